@@ -1,0 +1,127 @@
+// Package callctx is the call context: what a cell, Grad, Checkpoint or Trace
+// binds for the length of a call, and what goroutines started inside it inherit.
+// It carries the recorder, the interrupt, and the cell and line being run.
+//
+// Invariants:
+//   - A nil *Context is valid and means "no call": nothing records, nothing
+//     interrupts, and the site is unknown.
+//   - A context owns no memory. Dropping one releases nothing.
+//   - A long-lived goroutine that serves many callers, such as a kernel worker,
+//     calls Bind(nil) first and is handed each caller's context explicitly.
+package callctx
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// A Site is a place in the user's code. The zero Site means "unknown".
+type Site struct {
+	Cell int // execution count, from 1
+	Line int // line within the cell, or within the script that holds it
+}
+
+// A Recorder observes the ops run under a context. Its real methods belong to
+// the package that dispatches ops, which sits above this one.
+type Recorder interface {
+	// RecorderName is the call that bound it, such as "Grad", for errors.
+	RecorderName() string
+}
+
+// A Context is immutable once bound, apart from its site.
+type Context struct {
+	labels labelSet // first, so that a *Context is also a valid profiler label set
+
+	recorder  Recorder
+	interrupt *Interrupt
+	site      *atomic.Uint64 // shared with the contexts derived by With methods
+}
+
+// New returns a context with a site of its own, no recorder, and the given
+// interrupt, which may be nil.
+func New(site Site, interrupt *Interrupt) *Context {
+	c := &Context{interrupt: interrupt, site: new(atomic.Uint64)}
+	c.labels.init()
+	c.SetSite(site)
+	return c
+}
+
+// Current returns the calling goroutine's context, or nil.
+func Current() *Context {
+	labels := getLabels()
+	if labels == nil || !isOurs(labels) {
+		return nil
+	}
+	return (*Context)(labels)
+}
+
+// A Binding is what a goroutine had before Bind.
+type Binding struct{ previous unsafe.Pointer }
+
+// Bind makes c the calling goroutine's context:
+//
+//	defer callctx.Bind(c).Restore()
+func Bind(c *Context) Binding {
+	previous := getLabels()
+	setLabels(unsafe.Pointer(c))
+	return Binding{previous}
+}
+
+// Restore undoes Bind. It must run on the same goroutine.
+func (b Binding) Restore() { setLabels(b.previous) }
+
+func (c *Context) derive() *Context {
+	if c == nil {
+		return New(Site{}, nil)
+	}
+	d := &Context{recorder: c.recorder, interrupt: c.interrupt, site: c.site}
+	d.labels.init()
+	return d
+}
+
+// WithRecorder returns c with r, which may be nil, as its recorder.
+func (c *Context) WithRecorder(r Recorder) *Context {
+	d := c.derive()
+	d.recorder = r
+	return d
+}
+
+// Uninterruptible returns c without its interrupt, for work that must not stop
+// half done. A raised interrupt stays pending for the next check under c.
+func (c *Context) Uninterruptible() *Context {
+	d := c.derive()
+	d.interrupt = nil
+	return d
+}
+
+// Fork returns the context for a goroutine started under c that can be stopped
+// alone and tracks its own line.
+func (c *Context) Fork(interrupt *Interrupt) *Context {
+	d := New(c.Site(), interrupt)
+	d.recorder = c.Recorder()
+	return d
+}
+
+// Recorder returns the bound recorder, or nil.
+func (c *Context) Recorder() Recorder {
+	if c == nil {
+		return nil
+	}
+	return c.recorder
+}
+
+// Site returns the place that the call has reached.
+func (c *Context) Site() Site {
+	if c == nil {
+		return Site{}
+	}
+	packed := c.site.Load()
+	return Site{Cell: int(packed >> 32), Line: int(uint32(packed))}
+}
+
+// SetSite records the place that the call has reached.
+func (c *Context) SetSite(s Site) {
+	if c != nil {
+		c.site.Store(uint64(s.Cell)<<32 | uint64(uint32(s.Line)))
+	}
+}

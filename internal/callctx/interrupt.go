@@ -1,0 +1,112 @@
+package callctx
+
+import (
+	"bytes"
+	"errors"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrInterrupted is the value that an interrupted call panics with. Code that
+// recovers from panics lets this one go on.
+var ErrInterrupted = errors.New("interrupted")
+
+// An Interrupt asks one call to stop. While it is pending, every goroutine
+// under the call unwinds at its next check. It stops being pending when the
+// goroutine that owns it unwinds, so that the owner's deferred calls can run.
+type Interrupt struct {
+	pending atomic.Bool
+
+	mu    sync.Mutex
+	owner uint64
+	done  chan struct{} // made on demand; closed while pending
+}
+
+// Own makes the calling goroutine the one whose unwinding ends an interrupt.
+func (i *Interrupt) Own() {
+	id := goroutineID()
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.owner = id
+}
+
+// Raise makes the interrupt pending. Any goroutine may call it, at any time.
+func (i *Interrupt) Raise() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if !i.pending.Swap(true) && i.done != nil {
+		close(i.done)
+	}
+}
+
+// Clear withdraws a pending interrupt.
+func (i *Interrupt) Clear() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.clearLocked()
+}
+
+func (i *Interrupt) clearLocked() {
+	if i.pending.Swap(false) {
+		i.done = nil
+	}
+}
+
+// Interrupted reports whether the call should stop. Work that is skipped
+// because of it must end in Unwind, never in Check: the interrupt may no longer
+// be pending by then, and a half-made result would be returned.
+func (c *Context) Interrupted() bool {
+	return c != nil && c.interrupt != nil && c.interrupt.pending.Load()
+}
+
+// Check unwinds if the call should stop.
+func (c *Context) Check() {
+	if c.Interrupted() {
+		c.Unwind()
+	}
+}
+
+// Unwind panics with ErrInterrupted.
+func (c *Context) Unwind() {
+	if c != nil && c.interrupt != nil {
+		i, id := c.interrupt, goroutineID()
+		i.mu.Lock()
+		if i.owner == id {
+			i.clearLocked()
+		}
+		i.mu.Unlock()
+	}
+	panic(ErrInterrupted)
+}
+
+// Done returns a channel that is closed when the call should stop, or nil if
+// nothing can stop it. A wait that it ends calls Unwind.
+func (c *Context) Done() <-chan struct{} {
+	if c == nil || c.interrupt == nil {
+		return nil
+	}
+	i := c.interrupt
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.done == nil {
+		i.done = make(chan struct{})
+		if i.pending.Load() {
+			close(i.done)
+		}
+	}
+	return i.done
+}
+
+// goroutineID reads the number from "goroutine 7 [running]:". It is slow, and
+// is needed only when a call starts and when it is interrupted.
+func goroutineID() uint64 {
+	var buf [40]byte
+	fields := bytes.Fields(buf[:runtime.Stack(buf[:], false)])
+	id, err := strconv.ParseUint(string(fields[1]), 10, 64)
+	if err != nil {
+		panic("callctx: the runtime's stack header has changed: " + err.Error())
+	}
+	return id
+}
