@@ -1,0 +1,43 @@
+// Package assist completes and explains unfinished code, using go/types.
+//
+// Invariants:
+//   - Nothing is evaluated, and the scope's package is never changed.
+//   - Any text and any cursor get an answer, if only an empty one.
+package assist
+
+import "go/types"
+
+// A Match is one completion.
+type Match struct {
+	Text string // replaces the range that Complete returns
+	// Kind is one of "variable", "constant", "function", "type", "field",
+	// "method", "module", "keyword", "magic" and "path".
+	Kind      string
+	Signature string // the type of a value, or a line about a magic; may be empty
+}
+
+// A Magic is a command that is not Go.
+type Magic struct {
+	Name string // with its % or %%
+	// Help is the full text. If the magic takes a file or folder, its usage, the
+	// line that starts with Name, says FILE, DIR or PATH.
+	Help string
+}
+
+// A Scope is what a session knows.
+type Scope interface {
+	// Package returns a package "main" whose scope holds the session's
+	// variables, functions, types and constants.
+	Package() *types.Package
+	// PackageNames returns the names usable as qualifiers: those imported, and
+	// those imported on first use.
+	PackageNames() []string
+	// Import returns the package with such a name, or nil.
+	Import(name string) *types.Package
+	// ImportPaths returns every path that can be imported.
+	ImportPaths() []string
+	// Source returns the text of a session's declaration with its doc comment
+	// ("T.M" for a method), or "".
+	Source(name string) string
+	Magics() []Magic
+}
