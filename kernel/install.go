@@ -1,0 +1,133 @@
+package kernel
+
+import (
+	_ "embed" // for the logo
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const kernelName = "gox"
+
+//go:embed logo-svg.svg
+var logo []byte
+
+// kernelSpec is the content of kernel.json.
+type kernelSpec struct {
+	Argv          []string `json:"argv"`
+	DisplayName   string   `json:"display_name"`
+	Language      string   `json:"language"`
+	InterruptMode string   `json:"interrupt_mode"`
+}
+
+// Install registers the running program with Jupyter as the kernel "gox" and
+// returns the folder that it wrote: prefix/share/jupyter/kernels/gox or, with
+// an empty prefix, kernels/gox in the user's Jupyter data directory.
+func Install(prefix string) (dir string, err error) {
+	program, err := os.Executable()
+	if err == nil {
+		dir, err = install(prefix, program)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot install the kernel: %w", err)
+	}
+	return dir, nil
+}
+
+func install(prefix, program string) (dir string, err error) {
+	data := filepath.Join(prefix, "share", "jupyter")
+	if prefix == "" {
+		if data, err = userDataDir(runtime.GOOS, os.LookupEnv); err != nil {
+			return "", err
+		}
+	}
+	if dir, err = filepath.Abs(filepath.Join(data, "kernels", kernelName)); err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	if builtByGoRun(program) {
+		// The go command deletes such a binary when it likes, so keep a copy.
+		image, err := os.ReadFile(program)
+		if err != nil {
+			return "", err
+		}
+		program = filepath.Join(dir, filepath.Base(program))
+		if err := replaceFile(program, image, 0o755); err != nil {
+			return "", err
+		}
+	}
+	spec, err := json.MarshalIndent(kernelSpec{
+		Argv:        []string{program, "kernel", "-f", "{connection_file}"},
+		DisplayName: "Go (gox)",
+		Language:    "go",
+		// A signal reaches a cell's child process as early as the kernel, so the
+		// cell could see the child die, and go on, before it sees the interrupt.
+		InterruptMode: "message",
+	}, "", "  ")
+	if err != nil {
+		return "", err
+	}
+	if err := replaceFile(filepath.Join(dir, "logo-svg.svg"), logo, 0o644); err != nil {
+		return "", err
+	}
+	return dir, replaceFile(filepath.Join(dir, "kernel.json"), append(spec, '\n'), 0o644)
+}
+
+func builtByGoRun(program string) bool {
+	return slices.ContainsFunc(strings.Split(filepath.ToSlash(filepath.Dir(program)), "/"), func(folder string) bool {
+		return strings.TrimRight(folder, "0123456789") == "go-build"
+	})
+}
+
+// replaceFile swaps the new content in whole: Jupyter may be reading, or
+// running, the old file.
+func replaceFile(path string, content []byte, mode os.FileMode) error {
+	draft := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
+	defer os.Remove(draft)
+	if err := os.WriteFile(draft, content, mode); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// userDataDir gives the answer of "jupyter --data-dir".
+func userDataDir(goos string, lookupEnv func(string) (string, bool)) (string, error) {
+	// under joins elem to the folder that an environment variable names, if any.
+	under := func(variable string, elem ...string) string {
+		if folder, _ := lookupEnv(variable); folder != "" {
+			return filepath.Join(folder, filepath.Join(elem...))
+		}
+		return ""
+	}
+	setting, isSet := lookupEnv("JUPYTER_PLATFORM_DIRS")
+	platformDirs := isSet && !slices.Contains([]string{"no", "n", "false", "off", "0", "0.0"}, strings.ToLower(setting))
+
+	choices := []string{under("JUPYTER_DATA_DIR")}
+	switch {
+	case goos == "windows" && platformDirs:
+		choices = append(choices, under("LOCALAPPDATA", "Jupyter"))
+	case goos == "windows":
+		choices = append(choices, under("APPDATA", "jupyter"), under("JUPYTER_CONFIG_DIR", "data"),
+			under("USERPROFILE", ".jupyter", "data"))
+	case goos == "darwin" && platformDirs:
+		choices = append(choices, under("XDG_DATA_HOME", "Jupyter"),
+			under("HOME", "Library", "Application Support", "Jupyter"))
+	case goos == "darwin":
+		choices = append(choices, under("HOME", "Library", "Jupyter"))
+	default:
+		choices = append(choices, under("XDG_DATA_HOME", "jupyter"), under("HOME", ".local", "share", "jupyter"))
+	}
+	for _, dir := range choices {
+		if dir != "" {
+			return dir, nil
+		}
+	}
+	return "", errors.New("there is no home directory; set JUPYTER_DATA_DIR or give a prefix")
+}
