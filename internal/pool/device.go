@@ -1,0 +1,278 @@
+package pool
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+)
+
+// A Kind says which back end can use a device's memory.
+type Kind uint8
+
+// The kinds of device.
+const (
+	KindCPU Kind = iota
+	KindGPU
+)
+
+// A Device is one pool of memory and its ledger.
+type Device struct {
+	kind   Kind
+	index  int
+	name   string
+	source source
+	inUse  atomic.Bool
+
+	mu      sync.Mutex
+	policy  policy
+	buffers *Buffer // the live ones, newest first
+	ledger  Ledger
+	limit   int64 // 0 for the default
+	// highWater is the highest live since the cache was last emptied. Unlike the
+	// peak, it is not reset for each cell.
+	highWater int64
+	pressure  pressure
+}
+
+// A Ledger is a device's own figures, in bytes.
+type Ledger struct {
+	Live, Slack, Cached, Pool, Peak int64
+	SystemAllocs                    int64 // a count
+}
+
+// Stats has the fields of storage.Stats, which documents them.
+type Stats struct {
+	Live, Slack, Cached, Pool, Peak, Limit, LargestFree, SystemAllocs, Used, Total int64
+}
+
+func newDevice(kind Kind, index int, name string, from source) *Device {
+	return &Device{kind: kind, index: index, name: name, source: from, policy: &bestFit{source: from}}
+}
+
+// Kind returns the device's kind.
+func (d *Device) Kind() Kind { return d.kind }
+
+// String returns a name such as "cpu:0".
+func (d *Device) String() string { return d.name }
+
+// PoolType names the placement policy, such as "bestfit".
+func (d *Device) PoolType() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.policy.name()
+}
+
+// Ledger returns the device's own figures. Unlike Stats it asks nothing of the
+// system.
+func (d *Device) Ledger() Ledger {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.ledger
+}
+
+// Stats returns the ledger together with the system's figures.
+func (d *Device) Stats() Stats {
+	system := d.source.figures()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.statsLocked(system)
+}
+
+func (d *Device) statsLocked(system systemFigures) Stats {
+	l, limit := d.ledger, d.limit
+	if limit == 0 {
+		limit = l.Pool + system.room
+	}
+	return Stats{
+		Live: l.Live, Slack: l.Slack, Cached: l.Cached, Pool: l.Pool, Peak: l.Peak,
+		Limit: limit, LargestFree: d.policy.largestFree(), SystemAllocs: l.SystemAllocs,
+		Used: system.used, Total: system.total,
+	}
+}
+
+// ResetPeak sets the peak to what is live now.
+func (d *Device) ResetPeak() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ledger.Peak = d.ledger.Live
+}
+
+// SetLimit caps the pool; 0 restores the default. A pool that is over the new
+// limit empties its cache, and can grow again only once it is under it.
+func (d *Device) SetLimit(bytes int64) {
+	if bytes < 0 {
+		panic(deviceErrorf("SetLimit: the limit on %s is %d bytes; want a positive size, or 0 for the default", d, bytes))
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.limit = bytes
+	if d.overLimit() {
+		d.emptyLocked()
+	}
+}
+
+func (d *Device) overLimit() bool { return d.limit > 0 && d.ledger.Pool > d.limit }
+
+// EmptyCache hands free memory to the system and returns how many bytes.
+func (d *Device) EmptyCache() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.emptyLocked()
+}
+
+func (d *Device) emptyLocked() int64 {
+	released := d.policy.release(math.MaxInt64) + d.policy.trim()
+	d.shrank(released)
+	d.highWater = d.ledger.Live
+	d.pressure.reset(d.ledger.Live)
+	return released
+}
+
+func (d *Device) shrank(bytes int64) {
+	d.ledger.Cached -= bytes
+	d.ledger.Pool -= bytes
+}
+
+// Buffers describes the live buffers, oldest first. Their bytes add up to live.
+func (d *Device) Buffers() []BufferInfo {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var infos []BufferInfo
+	for b := d.buffers; b != nil; b = b.next {
+		infos = append(infos, BufferInfo{ID: b.id, Bytes: b.size, Device: d, Site: b.site})
+	}
+	slices.Reverse(infos)
+	return infos
+}
+
+// MaxBuffer is the largest size that Alloc takes. It leaves room for rounding.
+const MaxBuffer = math.MaxInt64 / 4
+
+// Alloc returns a buffer of size bytes, from 0 to MaxBuffer, with one count.
+// It may run the collector, so the caller must not hold a lock that Release needs.
+func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryError) {
+	if size < 0 || size > MaxBuffer {
+		panic("pool: buffer size out of range")
+	}
+	if !d.inUse.Load() {
+		d.inUse.Store(true)
+	}
+	b := &Buffer{device: d, size: size, site: site}
+	b.counts.Store(1)
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if size > 0 {
+		if b.block = d.place(size); b.block == nil {
+			return nil, d.outOfMemory(size)
+		}
+		b.addr = b.block.addr
+		d.ledger.Cached -= b.block.size
+		d.ledger.Slack += b.block.size - size
+		d.ledger.Live += size
+		d.ledger.Peak = max(d.ledger.Peak, d.ledger.Live)
+		d.highWater = max(d.highWater, d.ledger.Live)
+	}
+	b.id = lastBufferID.Add(1)
+	if b.next = d.buffers; b.next != nil {
+		b.next.prev = b
+	}
+	d.buffers = b
+	return b, nil
+}
+
+// place finds a block by ever dearer means. It drops the lock while it sweeps.
+func (d *Device) place(size int64) *block {
+	relieved := d.pressure.due(d.ledger.Live)
+	if relieved {
+		d.relieve()
+	}
+	if b := d.cachedBlock(size); b != nil {
+		return b
+	}
+	if !relieved && d.pressure.dueBeforeGrowing(d.ledger.Live, size) {
+		d.relieve()
+		if b := d.cachedBlock(size); b != nil {
+			return b
+		}
+	}
+	if b := d.grow(size); b != nil {
+		return b
+	}
+
+	d.mu.Unlock()
+	Collect()
+	d.mu.Lock()
+	if b := d.cachedBlock(size); b != nil {
+		return b
+	}
+	d.emptyLocked()
+	if b := d.grow(size); b != nil || d.kind != KindCPU {
+		return b
+	}
+	d.mu.Unlock()
+	reclaimHostMemory(d)
+	d.mu.Lock()
+	return d.grow(size)
+}
+
+func (d *Device) cachedBlock(size int64) *block {
+	if d.overLimit() {
+		// The limit was lowered under live buffers. What they have freed since
+		// goes back to the system rather than to new ones.
+		if d.emptyLocked(); d.overLimit() {
+			return nil
+		}
+	}
+	return d.policy.find(size)
+}
+
+// grow takes a new segment from the source, or returns nil.
+func (d *Device) grow(size int64) *block {
+	least := roundUp(size, d.source.granule())
+	preferred := max(least, d.policy.segmentSize(size))
+
+	// No cached segment could serve this request. Were they all kept, a run of
+	// rising sizes would fill the machine with them.
+	needed := max(d.highWater, d.ledger.Live+size)
+	if excess := d.ledger.Pool + preferred - (needed + needed/4 + minAllowance); excess > 0 {
+		d.shrank(d.policy.release(excess))
+	}
+
+	for _, segment := range slices.Compact([]int64{preferred, least}) {
+		if d.limit > 0 && d.ledger.Pool+segment > d.limit {
+			continue
+		}
+		if addr, ok := d.source.take(segment); ok {
+			d.ledger.Pool += segment
+			d.ledger.Cached += segment
+			d.ledger.SystemAllocs++
+			return d.policy.adopt(addr, segment, size)
+		}
+	}
+	return nil
+}
+
+func (d *Device) free(b *Buffer) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if b.block != nil {
+		d.ledger.Live -= b.size
+		d.ledger.Slack -= b.block.size - b.size
+		d.ledger.Cached += b.block.size
+		d.policy.put(b.block)
+		d.pressure.base = min(d.pressure.base, d.ledger.Live)
+	}
+	if b.next != nil {
+		b.next.prev = b.prev
+	}
+	if b.prev != nil {
+		b.prev.next = b.next
+	} else {
+		d.buffers = b.next
+	}
+	b.block, b.prev, b.next = nil, nil, nil
+}

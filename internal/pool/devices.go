@@ -1,0 +1,105 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// maxCPUs bounds the index of a CPU device. A device lasts as long as the process.
+const maxCPUs = 1024
+
+var (
+	firstCPU      = newDevice(KindCPU, 0, "cpu:0", host)
+	defaultDevice atomic.Pointer[Device]
+
+	devicesMu sync.Mutex
+	devices   = []*Device{firstCPU} // by kind, then index
+)
+
+// CPU returns the pool in host memory with the given index.
+func CPU(index int) (*Device, error) {
+	if index == 0 {
+		return firstCPU, nil
+	}
+	if index < 0 || index >= maxCPUs {
+		return nil, deviceErrorf("there is no device cpu:%d; the index must be from 0 to %d", index, maxCPUs-1)
+	}
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	at, found := slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
+		return cmp.Or(cmp.Compare(d.kind, KindCPU), cmp.Compare(d.index, index))
+	})
+	if !found {
+		devices = slices.Insert(devices, at, newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host))
+	}
+	return devices[at], nil
+}
+
+// GPU returns the graphics card with the given index.
+func GPU(index int) (*Device, error) {
+	return nil, deviceErrorf("there is no device gpu:%d: this build of gox has no GPU support; use cpu:0", index)
+}
+
+// Parse returns the device with a name such as "cpu:1". "cpu" means "cpu:0".
+func Parse(name string) (*Device, error) {
+	kind, number, hasIndex := strings.Cut(name, ":")
+	index, err := strconv.Atoi(number)
+	switch {
+	case hasIndex && err != nil:
+	case kind == "cpu":
+		return CPU(index)
+	case kind == "gpu":
+		return GPU(index)
+	}
+	return nil, deviceErrorf("%q is not a device; want a name such as cpu:0 or gpu:0", name)
+}
+
+// Devices returns cpu:0 and every other device that has been asked for.
+func Devices() []*Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	return slices.Clone(devices)
+}
+
+// InUse returns the devices on which an allocation has ever been tried.
+func InUse() []*Device {
+	return slices.DeleteFunc(Devices(), func(d *Device) bool { return !d.inUse.Load() })
+}
+
+// Default returns the device on which tensors are made unless another is named.
+func Default() *Device {
+	if d := defaultDevice.Load(); d != nil {
+		return d
+	}
+	return firstCPU
+}
+
+// SetDefault changes the default device for the whole process. Nil means cpu:0.
+func SetDefault(d *Device) { defaultDevice.Store(d) }
+
+// WaitAll returns when every device has finished the work queued on it. Ops on
+// a CPU device queue nothing: they finish before they return.
+func WaitAll() {}
+
+// reclaimHostMemory hands back what competes with d for the machine's memory:
+// the caches of other CPU devices, and the Go heap's spare pages.
+func reclaimHostMemory(d *Device) {
+	d.mu.Lock()
+	capped := d.limit > 0 && d.limit-d.ledger.Pool < d.source.figures().room
+	d.mu.Unlock()
+	if capped {
+		return
+	}
+	for _, other := range InUse() {
+		if other.kind == KindCPU {
+			other.EmptyCache()
+		}
+	}
+	debug.FreeOSMemory()
+}

@@ -1,0 +1,93 @@
+package pool
+
+import (
+	"os"
+	"sync"
+)
+
+// host is the source of every CPU device.
+var host = &hostSource{}
+
+// A hostSource maps the machine's memory. Systems promise more than they have
+// and kill a process when it touches too much, so it refuses what could not be
+// touched now.
+type hostSource struct {
+	mu     sync.Mutex
+	mapped int64
+	fresh  []span // may have pages that were never touched
+}
+
+type span struct{ start, end uintptr }
+
+// hostMemory is what the system says about memory, in bytes.
+type hostMemory struct {
+	resident  int64 // this process
+	total     int64 // the machine, or the container if that is less
+	available int64 // could be used without swapping
+}
+
+func (h *hostSource) granule() int64  { return int64(os.Getpagesize()) }
+func (h *hostSource) divisible() bool { return true }
+
+func (h *hostSource) take(size int64) (uintptr, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if size > h.figuresLocked().room {
+		return 0, false
+	}
+	addr, err := mapPages(uintptr(size))
+	if err != nil {
+		return 0, false
+	}
+	h.mapped += size
+	h.fresh = append(h.fresh, span{addr, addr + uintptr(size)})
+	return addr, true
+}
+
+func (h *hostSource) give(addr uintptr, size int64) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if unmapPages(addr, uintptr(size)) != nil {
+		return false
+	}
+	h.mapped -= size
+	end := addr + uintptr(size)
+	var fresh []span
+	for _, s := range h.fresh {
+		if s.start < addr {
+			fresh = append(fresh, span{s.start, min(s.end, addr)})
+		}
+		if s.end > end {
+			fresh = append(fresh, span{max(s.start, end), s.end})
+		}
+	}
+	h.fresh = fresh
+	return true
+}
+
+func (h *hostSource) figures() systemFigures {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.figuresLocked()
+}
+
+func (h *hostSource) figuresLocked() systemFigures {
+	// Pages are counted before the system is asked, so that one touched in
+	// between is counted twice rather than not at all.
+	var untouched int64
+	fresh := h.fresh[:0]
+	for _, s := range h.fresh {
+		if n := untouchedBytes(s); n > 0 {
+			untouched += n
+			fresh = append(fresh, s)
+		}
+	}
+	h.fresh = fresh
+
+	m := readHostMemory()
+	// Where the system cannot tell page by page, the resident set gives a bound.
+	untouched = max(untouched, h.mapped-m.resident)
+	// The Go heap and the page tables must still be able to grow.
+	margin := min(max(64<<20, m.total/50), m.total/8)
+	return systemFigures{used: m.resident, total: m.total, room: max(0, m.available-untouched-margin)}
+}

@@ -1,0 +1,47 @@
+package pool
+
+import (
+	"io/fs"
+	"os"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func adviseHugePages(addr, size uintptr) {
+	// Only advice: a kernel without huge pages refuses it, and ordinary ones serve.
+	_ = unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), size), unix.MADV_HUGEPAGE)
+}
+
+// untouchedBytes returns how much of s is not resident.
+func untouchedBytes(s span) (bytes int64) {
+	page := uintptr(os.Getpagesize())
+	var resident [4096]byte
+	for at := s.start; at < s.end; {
+		pages := min((s.end-at)/page, uintptr(len(resident)))
+		if _, _, errno := unix.Syscall(unix.SYS_MINCORE, at, pages*page, uintptr(unsafe.Pointer(&resident))); errno != 0 {
+			return 0
+		}
+		for _, state := range resident[:pages] {
+			bytes += int64(^state&1) * int64(page)
+		}
+		at += pages * page
+	}
+	return bytes
+}
+
+var (
+	rootFS     fs.FS = os.DirFS("/")
+	ownCgroups       = sync.OnceValue(func() []cgroup { return findCgroups(rootFS) })
+)
+
+func readHostMemory() hostMemory {
+	m := readProcMemory(rootFS)
+	var info unix.Sysinfo_t
+	if m.total == 0 && unix.Sysinfo(&info) == nil { // /proc is not mounted
+		m.total = int64(info.Totalram) * int64(info.Unit)
+		m.available = int64(info.Freeram) * int64(info.Unit)
+	}
+	return m.within(rootFS, ownCgroups())
+}

@@ -1,0 +1,44 @@
+package pool
+
+// A source is where a device's memory comes from.
+type source interface {
+	// take returns the address of size bytes, a multiple of the granule. It
+	// reports false if the system cannot really give that much.
+	take(size int64) (addr uintptr, ok bool)
+	// give hands back a range that take returned or, if divisible, whole
+	// granules of one. It reports false if the range is still ours.
+	give(addr uintptr, size int64) bool
+	granule() int64
+	divisible() bool
+	// figures are the system's own.
+	figures() systemFigures
+}
+
+type systemFigures struct {
+	used, total int64
+	room        int64 // how much more take would give
+}
+
+// A policy places buffers in segments. Its device serialises the calls.
+type policy interface {
+	name() string
+	// find takes a block of at least size bytes from the cache, or returns nil.
+	find(size int64) *block
+	// segmentSize is how much to ask of the source when find fails. The device
+	// may settle for less, but never for less than size.
+	segmentSize(size int64) int64
+	// adopt adds a new segment, and takes a block of at least size bytes from it.
+	adopt(addr uintptr, segment, size int64) *block
+	// put returns a block to the cache.
+	put(b *block)
+	// release hands whole free segments to the source until want bytes have
+	// gone, and returns how many did.
+	release(want int64) int64
+	// trim hands back free pages of segments that are partly in use.
+	trim() int64
+	largestFree() int64
+	// audit checks the policy's structures and returns the bytes in its cache.
+	audit() (cached int64, err error)
+}
+
+func roundUp(n, multiple int64) int64 { return (n + multiple - 1) / multiple * multiple }

@@ -1,0 +1,92 @@
+// Package storage has the devices that hold tensor data, and their ledgers.
+//
+// Data lives in pools outside the Go heap. A buffer returns to its pool when the
+// last tensor on it is freed, or is found unreachable by a sweep. A sweep runs
+// when live bytes have grown by much, before any allocation fails, and in
+// Collect. The pool keeps such memory for reuse until EmptyCache.
+//
+// On every device, Pool = Live + Slack + Cached at all times. Everything here is
+// safe from any goroutine.
+package storage
+
+import "github.com/gox-notebook/gox/internal/pool"
+
+// A Device is one pool of memory. Each has a single *Device, so they can be
+// compared with ==.
+type Device pool.Device
+
+// CPU returns a pool in host memory. CPU(0) is the usual one; CPU(1) and up are
+// further pools, each with its own ledger and limit. It panics unless the index
+// is from 0 to 1023.
+func CPU(index int) *Device { return must(pool.CPU(index)) }
+
+// GPU returns a graphics card. It panics, with the reason, if there is none;
+// tensor.Try returns that as an error.
+func GPU(index int) *Device { return must(pool.GPU(index)) }
+
+func must(d *pool.Device, err error) *Device {
+	if err != nil {
+		panic(err)
+	}
+	return (*Device)(d)
+}
+
+// Devices returns CPU(0) and every other device that has been asked for.
+func Devices() []*Device {
+	var devices []*Device
+	for _, d := range pool.Devices() {
+		devices = append(devices, (*Device)(d))
+	}
+	return devices
+}
+
+// Collect releases the buffers that only unreachable tensors hold, and returns
+// when it has. They become cached.
+func Collect() { pool.Collect() }
+
+// String returns a name such as "cpu:0".
+func (d *Device) String() string { return (*pool.Device)(d).String() }
+
+// Stats returns the device's figures. They are of one instant, apart from those
+// that come from the system.
+func (d *Device) Stats() Stats { return Stats((*pool.Device)(d).Stats()) }
+
+// SetLimit caps the pool at the given bytes. Zero restores the default, which is
+// what the machine or its container can really give; no limit goes beyond that.
+// Buffers that are already live stay so, even if they exceed the new limit.
+func (d *Device) SetLimit(bytes int64) { (*pool.Device)(d).SetLimit(bytes) }
+
+// EmptyCache hands cached memory to the system and returns how many bytes. It
+// does not look for unreachable tensors: Collect does.
+func (d *Device) EmptyCache() int64 { return (*pool.Device)(d).EmptyCache() }
+
+// Stats are a device's figures, in bytes unless noted.
+type Stats struct {
+	Live         int64 // asked for by buffers that something holds, workspace included
+	Slack        int64 // rounding on top of Live
+	Cached       int64 // free in the pool, ready for reuse
+	Pool         int64 // taken from the system: Live + Slack + Cached
+	Peak         int64 // the highest Live during this cell or, outside gox, ever
+	Limit        int64 // the most that Pool may be
+	LargestFree  int64 // the largest cached block
+	SystemAllocs int64 // how many times memory was taken from the system
+	Used         int64 // the system's figure: on a CPU, the process's resident set
+	Total        int64 // the system's figure: on a CPU, the machine's or container's memory
+}
+
+// An OutOfMemoryError reports a request that could not be met even after a sweep
+// and with the cache emptied. Sizes are in bytes, as of the failure.
+type OutOfMemoryError struct {
+	Device      string
+	Op          string // the op that asked
+	Shape       []int  // of the tensor that it was making; nil for workspace
+	Requested   int64
+	Live        int64
+	Cached      int64
+	Limit       int64
+	LargestFree int64
+	Capped      bool // Limit comes from SetLimit rather than from the system
+}
+
+// Error gives the request and the device's figures on one line.
+func (e *OutOfMemoryError) Error() string { return (*pool.OutOfMemoryError)(e).Error() }
