@@ -43,9 +43,9 @@ func SetThreads(n int) {
 // A caller that sized scratch space for each worker uses ForWorkers instead,
 // because Threads may have grown since.
 //
-// The interrupt is checked before each task, so a task should take a few
-// milliseconds at most; if any is skipped, For ends in ctx.Unwind. A panic in a
-// task skips the remaining ones and is raised again on the caller.
+// The interrupt is checked before each task, and a task that takes more than a
+// few milliseconds calls Check. If any is skipped, For ends in ctx.Unwind. A panic
+// in a task skips the remaining ones and is raised again on the caller.
 func For(ctx *callctx.Context, n int, body func(worker, task int)) {
 	ForWorkers(ctx, n, n, body)
 }
@@ -61,7 +61,7 @@ func ForWorkers(ctx *callctx.Context, workers, n int, body func(worker, task int
 		}
 	}
 	for task := range n {
-		ctx.Check()
+		Check(ctx)
 		body(0, task)
 	}
 }
@@ -80,6 +80,8 @@ type job struct {
 	ctx   *callctx.Context
 	body  func(worker, task int)
 	tasks int64
+
+	callerUnwound bool // one of the caller's own tasks ended in Unwind
 
 	next    atomic.Int64
 	joined  atomic.Int32            // workers that have taken an index
@@ -104,7 +106,7 @@ func (j *job) run(helpers, threads int) {
 		return
 	}
 	// Only the caller can be the interrupt's owner, so it must unwind itself.
-	if err, ok := f.value.(error); ok && errors.Is(err, callctx.ErrInterrupted) {
+	if isInterrupt(f.value) {
 		j.ctx.Unwind()
 	}
 	panic(f.value)
@@ -121,6 +123,9 @@ func (j *job) work(worker int) {
 		if value == nil {
 			value = errGoexit
 		}
+		if worker == 0 {
+			j.callerUnwound = isInterrupt(value)
+		}
 		j.failure.CompareAndSwap(nil, &failure{value})
 	}()
 	for j.failure.Load() == nil {
@@ -128,7 +133,7 @@ func (j *job) work(worker int) {
 		if task >= j.tasks {
 			break
 		}
-		if j.ctx.Interrupted() {
+		if interrupted(j.ctx) {
 			j.failure.CompareAndSwap(nil, &failure{callctx.ErrInterrupted})
 			break
 		}
@@ -144,6 +149,9 @@ func (j *job) finish(offered []*worker) {
 		if w.offer.CompareAndSwap(j, nil) {
 			j.leave()
 		}
+	}
+	if j.callerUnwound && !j.ctx.Interrupted() {
+		defer prolongInterrupt(j.ctx)()
 	}
 	done := func() bool { return j.helping.Load() == 0 }
 	if !spinUntil(done) {

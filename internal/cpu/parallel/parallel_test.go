@@ -209,6 +209,32 @@ func TestUnwindingOnAWorkerEndsTheOwnersInterrupt(t *testing.T) {
 	}
 }
 
+func TestLongTasksStopAfterTheOwnerHasUnwoundInItsOwn(t *testing.T) {
+	useThreads(t, 2)
+	interrupt := new(callctx.Interrupt)
+	interrupt.Own()
+	ctx := callctx.New(callctx.Site{}, interrupt)
+	ownerUnwound := make(chan struct{})
+	got := panicOf(func() {
+		onTwoWorkers(ctx, func(worker int) {
+			if worker == 0 {
+				defer close(ownerUnwound)
+				interrupt.Raise()
+				Check(ctx)
+			}
+			<-ownerUnwound
+			for range 10000 {
+				Check(ctx)
+				time.Sleep(time.Millisecond)
+			}
+			t.Error("the worker's task ran to its end")
+		})
+	})
+	if !isInterrupt(got) || interrupted(ctx) {
+		t.Errorf("got %v, still interrupted: %v", got, interrupted(ctx))
+	}
+}
+
 func BenchmarkFor(b *testing.B) {
 	for b.Loop() {
 		For(nil, 8, func(_, _ int) {})

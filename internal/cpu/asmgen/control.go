@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+type (
+	op  = operand.Op
+	mem = operand.Mem
+)
+
+const (
+	vectorBytes = 32
+	lineBytes   = 64
+)
+
+func imm(n int) op { return operand.I32(n) }
+
+func at(base reg.Register, offset int) mem { return mem{Base: base, Disp: offset} }
+
+func indexed(base, index reg.Register, scale uint8) mem {
+	return mem{Base: base, Index: index, Scale: scale}
+}
+
+// param loads an integer or pointer parameter.
+func param(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
+
+// paramSlot is a parameter as a memory operand, for when registers are short.
+func paramSlot(name string) mem {
+	slot, err := asm.Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return slot.Addr
+}
+
+func address(m mem) reg.Register {
+	r := asm.GP64()
+	asm.LEAQ(m, r)
+	return r
+}
+
+func clone(r op) reg.Register {
+	c := asm.GP64()
+	asm.MOVQ(r, c)
+	return c
+}
+
+var labels int // made so far in this function
+
+func newLabel(purpose string) operand.LabelRef {
+	labels++
+	return operand.LabelRef(fmt.Sprintf("%s%d", purpose, labels))
+}
+
+func place(label operand.LabelRef) { asm.Label(string(label)) }
+
+// unless emits body, skipped when jump is taken on the current flags.
+func unless(jump func(op), body func()) {
+	skip := newLabel("skip")
+	jump(skip)
+	body()
+	place(skip)
+}
+
+// when emits body, run if the named bool parameter is set.
+func when(flag string, body func()) {
+	asm.CMPB(paramSlot(flag), operand.U8(0))
+	unless(asm.JE, body)
+}
+
+// countDown runs body while count is at least step, taking step off each time.
+func countDown(count reg.Register, step int, body func()) {
+	asm.CMPQ(count, imm(step))
+	unless(asm.JL, func() {
+		loop := newLabel("loop")
+		place(loop)
+		body()
+		asm.SUBQ(imm(step), count)
+		asm.CMPQ(count, imm(step))
+		asm.JGE(loop)
+	})
+}
+
+func ret() {
+	asm.VZEROUPPER()
+	asm.RET()
+}
+
+// eachPrecision emits the whole body of a function twice, selected by wide.
+func eachPrecision(body func(p precision)) {
+	when("wide", func() {
+		body(double)
+		ret()
+	})
+	body(single)
+	ret()
+}
+
+var tables = map[string]mem{}
+
+// table returns read-only data, defining it on first use.
+func table(name string, words ...uint64) mem {
+	m, ok := tables[name]
+	if !ok {
+		m = asm.GLOBL(name, asm.RODATA|asm.NOPTR)
+		for i, word := range words {
+			asm.DATA(8*i, operand.U64(word))
+		}
+		tables[name] = m
+	}
+	return m
+}
+
+// leadingMask returns a mask of a vector's first n-skip bytes, from 0 to 32.
+func leadingMask(n reg.Register, skip int) op {
+	const on = ^uint64(0)
+	window := address(table("masks", on, on, on, on, 0, 0, 0, 0))
+	asm.SUBQ(n, window)
+	return load(at(window, vectorBytes+skip))
+}
