@@ -1,0 +1,80 @@
+// Package docindex holds the declarations and doc comments of the standard
+// library and of gox's public packages. Compiled packages reach a session
+// through reflection, which knows neither parameter names nor comments.
+//
+// Each index is a zip archive with one JSON file per package, so a look-up
+// decodes only the package that it needs, and start-up decodes nothing.
+package docindex
+
+import (
+	"archive/zip"
+	_ "embed"
+	"encoding/json"
+	"io/fs"
+	"strings"
+	"sync"
+)
+
+//go:generate go run ./gen
+
+var (
+	//go:embed std.zip
+	stdArchive string
+	//go:embed gox.zip
+	goxArchive string
+)
+
+// Builtin is the path under which predeclared names, such as append, are found.
+const Builtin = "builtin"
+
+// An Entry documents one name.
+type Entry struct {
+	Decl string // as written, less bodies and unexported fields
+	Doc  string // plain text, wrapped; may be empty
+}
+
+var archives = sync.OnceValue(func() []*zip.Reader {
+	var readers []*zip.Reader
+	for _, data := range []string{stdArchive, goxArchive} {
+		reader, err := zip.NewReader(strings.NewReader(data), int64(len(data)))
+		if err != nil {
+			panic("docindex: damaged archive; run go generate: " + err.Error())
+		}
+		readers = append(readers, reader)
+	}
+	return readers
+})
+
+// latest is the package decoded last. Look-ups come in runs on one package,
+// and keeping more would show as growth in a session's Go heap.
+var latest struct {
+	sync.Mutex
+	path    string
+	entries map[string]Entry
+}
+
+// Lookup finds a name in the package with the given import path. A method or
+// field is "Type.Name", and the package itself is "".
+func Lookup(path, name string) (entry Entry, found bool) {
+	latest.Lock()
+	defer latest.Unlock()
+	if latest.path != path {
+		entries := decode(path)
+		if entries == nil {
+			return Entry{}, false
+		}
+		latest.path, latest.entries = path, entries
+	}
+	entry, found = latest.entries[name]
+	return entry, found
+}
+
+func decode(path string) map[string]Entry {
+	for _, archive := range archives() {
+		var entries map[string]Entry
+		if data, err := fs.ReadFile(archive, path+".json"); err == nil && json.Unmarshal(data, &entries) == nil {
+			return entries
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"testing/fstest"
+)
+
+func sampleTree(t *testing.T) tree {
+	t.Helper()
+	files := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"a/a.go": `// Package a is first.
+package a
+
+import "m.test/internal/core"
+
+// Kind is an alias.
+type Kind = core.Kind
+
+// Sizes.
+const (
+	Small = 1 // the least
+	Large = 2
+	secret = 3
+)
+
+// T has a [Kind].
+type T struct {
+	// N counts.
+	N int
+	inner
+}
+
+type inner struct{}
+
+// Close is promoted.
+func (inner) Close() {}
+
+// New makes a T.
+func New(size int) *T { return nil }
+
+type I interface {
+	Do(times int) error // does it
+}
+`,
+		"a/a_windows.go":        "package a\nfunc OnlyOnWindows() {}",
+		"a/a_test.go":           "package a\nfunc Helper() {}",
+		"a/b/b.go":              "//go:build go1.26\n\npackage b",
+		"a/tool/main.go":        "package main",
+		"a/testdata/x.go":       "package x",
+		"internal/core/core.go": "package core\ntype Kind int\n// Size is in bytes.\nfunc (k Kind) Size() int\nfunc Private() {}",
+		"kernel/k.go":           "package kernel",
+		"other/go.mod":          "module other",
+		"other/o.go":            "package other",
+	} {
+		files[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, files); err != nil {
+		t.Fatal(err)
+	}
+	return tree{dir: dir, path: "m.test", skip: []string{"kernel"}, release: "go1.26"}
+}
+
+func TestIndex(t *testing.T) {
+	got, err := sampleTree(t).index()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := map[string]entries{
+		"m.test/a": {
+			"":            {`package a // import "m.test/a"`, "Package a is first."},
+			"Kind":        {"type Kind = core.Kind", "Kind is an alias."},
+			"Small":       {"const Small = 1", "the least"},
+			"Large":       {"const Large = 2", "Sizes."},
+			"T":           {"type T struct {\n\t// N counts.\n\tN int\n\t// contains filtered or unexported fields\n}", "T has a Kind."},
+			"T.N":         {"field T.N int", "N counts."},
+			"T.Close":     {"func (T) Close()", "Close is promoted."},
+			"inner.Close": {"func (inner) Close()", "Close is promoted."},
+			"New":         {"func New(size int) *T", "New makes a T."},
+			"I":           {"type I interface {\n\tDo(times int) error // does it\n}", ""},
+			"I.Do":        {"func (I) Do(times int) error", "does it"},
+		},
+		"m.test/a/b": {"": {`package b // import "m.test/a/b"`, ""}},
+		"m.test/internal/core": {
+			"Kind":      {"type Kind int", ""},
+			"Kind.Size": {"func (k Kind) Size() int", "Size is in bytes."},
+		},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("packages %q:\n got %q\nwant %q", slices.Sorted(maps.Keys(got)), got, want)
+	}
+}
+
+func TestArchiveFollowsOnlyTheSource(t *testing.T) {
+	write := func(name string, source tree) []byte {
+		t.Helper()
+		if err := writeIndex(name, notice, source); err != nil {
+			t.Fatal(err)
+		}
+		data, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return data
+	}
+	t.Chdir(t.TempDir())
+	source := sampleTree(t)
+	first := write("1.zip", source)
+	if !bytes.Equal(first, write("2.zip", sampleTree(t))) {
+		t.Error("the same source in another folder gave another archive")
+	}
+	if err := os.RemoveAll(filepath.Join(source.dir, "a", "b")); err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Equal(first, write("1.zip", source)) {
+		t.Error("the archive still holds a package that was removed")
+	}
+}
