@@ -7,13 +7,30 @@ package assist
 
 import "go/types"
 
+// maxCodeSize is the longest cell, in bytes, that gets help.
+const maxCodeSize = 1 << 20
+
+// The values of Match.Kind.
+const (
+	kindVariable = "variable"
+	kindConstant = "constant"
+	kindFunction = "function"
+	kindType     = "type"
+	kindField    = "field"
+	kindMethod   = "method"
+	kindModule   = "module"
+	kindKeyword  = "keyword"
+	kindMagic    = "magic"
+	kindPath     = "path"
+)
+
 // A Match is one completion.
 type Match struct {
 	Text string // replaces the range that Complete returns
 	// Kind is one of "variable", "constant", "function", "type", "field",
 	// "method", "module", "keyword", "magic" and "path".
 	Kind      string
-	Signature string // the type of a value, or a line about a magic; may be empty
+	Signature string // the type of a value, or a magic's usage; may be empty
 }
 
 // A Magic is a command that is not Go.
@@ -32,7 +49,8 @@ type Scope interface {
 	// PackageNames returns the names usable as qualifiers: those imported, and
 	// those imported on first use.
 	PackageNames() []string
-	// Import returns the package with such a name, or nil.
+	// Import returns the package with such a name, or nil. It is also asked for
+	// the paths that the unfinished cell imports, and may answer those too.
 	Import(name string) *types.Package
 	// ImportPaths returns every path that can be imported.
 	ImportPaths() []string

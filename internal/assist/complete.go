@@ -1,21 +1,186 @@
 package assist
 
-import "strings"
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+)
 
-// Complete returns what could replace code[start:end], given a cursor at a byte offset.
+// placeholder stands in for the name being typed, which may be empty or a keyword.
+const placeholder = "goxCursor_"
+
+// Complete returns what could replace code[start:end], most likely first. The
+// cursor and the range are byte offsets.
 func Complete(s Scope, code string, cursor int) (matches []Match, start, end int) {
 	end = min(max(cursor, 0), len(code))
-	start = strings.LastIndexAny(code[:end], " \t\n") + 1
-	for _, name := range s.Package().Scope().Names() {
-		if strings.HasPrefix(name, code[start:end]) {
-			matches = append(matches, Match{Text: name})
-		}
+	if len(code) > maxCodeSize {
+		return nil, end, end
 	}
+	defer func() {
+		if recover() != nil { // go/types promises nothing for broken syntax trees
+			matches, start = nil, end
+		}
+	}()
+	matches, start = complete(s, code, end)
 	return matches, start, end
 }
 
-// Inspect describes the name at the cursor, a byte offset. Detail 1 adds source.
-func Inspect(s Scope, code string, cursor, detail int) (text string, found bool) {
-	text = s.Source(strings.TrimSpace(code[:min(max(cursor, 0), len(code))]))
-	return text, text != ""
+func complete(s Scope, code string, cursor int) (matches []Match, start int) {
+	before := code[:cursor]
+	pieces := splitPieces(before)
+	here := pieces[len(pieces)-1]
+	if inFileBody(s, pieces) {
+		return nil, cursor
+	}
+	if here.magic != "" {
+		if matches, start, ok := completeMagicLine(s, before, here); ok {
+			return matches, start
+		}
+	}
+	if n := len(here.comments); n > 0 && here.comments[n-1].open && here.comments[n-1].end == cursor {
+		return nil, cursor
+	}
+	if n := len(here.lexemes); n > 0 && here.lexemes[n-1].end == cursor {
+		switch last := here.lexemes[n-1]; {
+		case last.tok == token.STRING && last.open && here.tok(0) == token.IMPORT:
+			return filter(named(kindModule, s.ImportPaths()), before[last.start+1:]), last.start + 1
+		case last.tok == token.STRING && last.open:
+			return completeFileInString(before[last.start+1:], before[last.start]), last.start + 1
+		case last.tok.IsLiteral() && last.tok != token.IDENT:
+			return nil, cursor
+		}
+	}
+	if here.tok(0) == token.IMPORT && len(strings.Fields(before[here.lexemes[0].start:]+"_")) > 1 {
+		return nil, cursor
+	}
+
+	start = len(strings.TrimRightFunc(before, isNameRune))
+	prefix := before[start:]
+	// Without the prefix, a half-typed "type" or "func" is an ordinary name.
+	edited := code[:start] + placeholder + code[cursor:]
+	pieces = splitPieces(edited)
+	target := pieceAt(pieces, start)
+	a := analyze(s, edited, pieces, target, edited[target.codeStart():start+len(placeholder)])
+	matches = a.candidates(a.pos(start), prefix)
+	if here.magic != "" && !strings.HasSuffix(code[:start], ".") {
+		matches = append(filter(usageWords(s, here.magic), prefix), matches...)
+	}
+	return matches, start
+}
+
+func isNameRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// candidates returns the names that start with prefix and may stand at pos.
+func (a *analysis) candidates(pos token.Pos, prefix string) []Match {
+	path := a.pathTo(pos)
+	var symbols []symbol
+	var words []Match
+	if selector := selectorOf(path); selector != nil {
+		symbols = a.members(selector.X)
+	} else {
+		if path != nil {
+			symbols = a.literalFields(path)
+		}
+		for _, obj := range a.locals(pos) {
+			symbols = append(symbols, symbol{Object: obj})
+		}
+		for _, scope := range a.globalScopes() {
+			for _, name := range scope.Names() {
+				symbols = append(symbols, symbol{Object: scope.Lookup(name)})
+			}
+		}
+		words = append(named(kindModule, slices.AppendSeq(slices.Clone(a.scope.PackageNames()), maps.Keys(a.imports))), keywords()...)
+	}
+
+	var all []Match
+	byName := map[string]symbol{}
+	for _, sym := range symbols {
+		if _, hidden := byName[sym.Name()]; !hidden && sym.Name() != placeholder {
+			byName[sym.Name()] = sym
+			all = append(all, Match{Text: sym.Name(), Kind: kindOf(sym.Object)})
+		}
+	}
+	for _, word := range words {
+		if _, hidden := byName[word.Text]; !hidden {
+			all = append(all, word)
+		}
+	}
+	matches := filter(all, prefix)
+	for i, match := range matches {
+		if sym, ok := byName[match.Text]; ok {
+			matches[i].Signature = a.signature(sym)
+		}
+	}
+	return matches
+}
+
+// selectorOf returns the x.name whose name is path's identifier, or nil.
+func selectorOf(path []ast.Node) *ast.SelectorExpr {
+	if len(path) > 1 {
+		if selector, ok := path[1].(*ast.SelectorExpr); ok && selector.Sel == path[0] {
+			return selector
+		}
+	}
+	return nil
+}
+
+func keywords() []Match {
+	var words []string
+	for tok := token.BREAK; tok.IsKeyword(); tok++ {
+		words = append(words, tok.String())
+	}
+	return named(kindKeyword, words)
+}
+
+// named returns a match for each distinct name, sorted.
+func named(kind string, names []string) []Match {
+	var matches []Match
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		matches = append(matches, Match{Text: name, Kind: kind})
+	}
+	return matches
+}
+
+// filter keeps the matches that start with prefix or, if none does, those that
+// would in another case, so that "x.ta" finds Tanh.
+func filter(matches []Match, prefix string) []Match {
+	var exact, folded []Match
+	for _, match := range matches {
+		if strings.HasPrefix(match.Text, prefix) {
+			exact = append(exact, match)
+		} else if len(match.Text) >= len(prefix) && strings.EqualFold(match.Text[:len(prefix)], prefix) {
+			folded = append(folded, match)
+		}
+	}
+	if exact == nil {
+		return folded
+	}
+	return exact
+}
+
+func kindOf(obj types.Object) string {
+	switch obj := obj.(type) {
+	case *types.PkgName:
+		return kindModule
+	case *types.TypeName:
+		return kindType
+	case *types.Const, *types.Nil:
+		return kindConstant
+	case *types.Builtin:
+		return kindFunction
+	case *types.Func:
+		if obj.Signature().Recv() != nil {
+			return kindMethod
+		}
+		return kindFunction
+	case *types.Var:
+		if obj.IsField() {
+			return kindField
+		}
+	}
+	return kindVariable
 }

@@ -1,0 +1,294 @@
+package assist
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An analysis is an unfinished cell, type-checked as far as it goes.
+//
+// The cell becomes one file: its declarations, then a function that holds its
+// statements up to the target, the piece with the cursor. The target comes
+// last in the file, where the parser closes whatever it leaves open.
+type analysis struct {
+	scope    Scope
+	fset     *token.FileSet
+	source   string
+	file     *ast.File
+	shift    int                       // added to an offset in the target, gives one in source
+	imports  map[string]*types.Package // the cell's own, by name; nil if it cannot be loaded
+	lastStmt token.Pos                 // in the innermost block of the statements before the target
+	pkg      *types.Package
+	info     *types.Info
+}
+
+// analyze checks code, with the text of the target piece replaced by targetText.
+func analyze(s Scope, code string, pieces []*piece, target *piece, targetText string) *analysis {
+	a := &analysis{scope: s, fset: token.NewFileSet(), imports: map[string]*types.Package{}}
+	var decls, stmts strings.Builder
+	blocks := 1
+	for _, p := range pieces {
+		text := code[p.codeStart():p.end]
+		switch {
+		case p.tok(0) == token.IMPORT:
+			a.readImports(text)
+		case p == target || len(p.lexemes) == 0 || p.magic == "!":
+		case p.isDeclaration():
+			if parses(text) {
+				decls.WriteString(text + "\n")
+			}
+		case (p.start < target.start || target.isDeclaration()) && parses("func _() {"+text+"\n}"):
+			stmts.WriteString(text + "\n")
+			// A cell may declare a name again, which Go allows only in a new block.
+			if p.tok(0) == token.VAR || slices.ContainsFunc(p.lexemes, func(l lexeme) bool { return l.tok == token.DEFINE }) {
+				stmts.WriteString("{\n")
+				blocks++
+			}
+		}
+	}
+	a.source = "package main; import _ \"session\"\n" + decls.String() + "func _() {\n" + stmts.String() + "\n"
+	lastStmt := len(a.source) - 1
+	if target.isDeclaration() {
+		a.source += strings.Repeat("}", blocks) + "\n"
+	}
+	a.shift = len(a.source) - target.codeStart()
+	a.source += blankGoAndDefer(targetText, target)
+
+	// Syntax errors are expected; the parser returns what it could make out.
+	a.file, _ = parser.ParseFile(a.fset, "", a.source, parser.AllErrors|parser.ParseComments|parser.SkipObjectResolution)
+	a.lastStmt = a.file.FileStart + token.Pos(lastStmt)
+	a.check(nil)
+	if target.isDeclaration() {
+		// A cell's top-level variables are visible in its functions.
+		a.check(a.locals(a.lastStmt))
+	}
+	return a
+}
+
+func parses(decl string) bool {
+	_, err := parser.ParseFile(token.NewFileSet(), "", "package p\n"+decl, parser.SkipObjectResolution)
+	return err == nil
+}
+
+// blankGoAndDefer removes those keywords from the target's text, because the
+// parser drops their operand for as long as it is not a call.
+func blankGoAndDefer(text string, target *piece) string {
+	blanked := []byte(text)
+	for _, l := range target.lexemes {
+		if start, end := l.start-target.codeStart(), l.end-target.codeStart(); (l.tok == token.GO || l.tok == token.DEFER) && end <= len(text) && text[start:end] == l.tok.String() {
+			copy(blanked[start:end], "     ")
+		}
+	}
+	return string(blanked)
+}
+
+// receiverName returns the name of a method's type, or "" for a function.
+func receiverName(f *ast.FuncDecl) string {
+	if f.Recv == nil || len(f.Recv.List) == 0 {
+		return ""
+	}
+	name, _, _ := strings.Cut(strings.TrimPrefix(types.ExprString(f.Recv.List[0].Type), "*"), "[")
+	return name
+}
+
+func (a *analysis) readImports(decl string) {
+	file, _ := parser.ParseFile(token.NewFileSet(), "", "package p\n"+decl, parser.ImportsOnly)
+	for _, spec := range file.Imports {
+		importPath, err := strconv.Unquote(spec.Path.Value)
+		if err != nil {
+			continue
+		}
+		name, pkg := packageByPath(a.scope, importPath)
+		if spec.Name != nil {
+			name = spec.Name.Name
+		}
+		if token.IsIdentifier(name) && name != "_" {
+			a.imports[name] = pkg
+		}
+	}
+}
+
+// packageByPath returns the name that an import would declare, and its package
+// if the scope has it.
+func packageByPath(s Scope, importPath string) (string, *types.Package) {
+	name := path.Base(importPath)
+	if major, ok := strings.CutPrefix(name, "v"); ok && major != "" && strings.Trim(major, "0123456789") == "" {
+		name = path.Base(path.Dir(importPath))
+	}
+	for _, key := range []string{importPath, name} {
+		if pkg := s.Import(key); pkg != nil && pkg.Path() == importPath {
+			return pkg.Name(), pkg
+		}
+	}
+	return name, nil
+}
+
+// check type-checks the file in a new package, with extra in scope.
+func (a *analysis) check(extra []types.Object) {
+	// With the same path, the session's unexported fields stay accessible.
+	a.pkg = types.NewPackage(a.scope.Package().Path(), "main")
+	a.info = &types.Info{
+		Types:  map[ast.Expr]types.TypeAndValue{},
+		Defs:   map[*ast.Ident]types.Object{},
+		Scopes: map[ast.Node]*types.Scope{},
+	}
+	// The file's one import acts as a dot import that also brings unexported
+	// names. They cannot go in the package's scope, where go/types expects only
+	// what it has declared itself.
+	config := types.Config{Error: func(error) {}, Importer: importerFunc(func(path string) (*types.Package, error) {
+		a.borrow(a.info.Scopes[a.file], extra)
+		return types.NewPackage(path, "_"), nil
+	})}
+	_ = types.NewChecker(&config, a.fset, a.pkg, a.info).Files([]*ast.File{a.file}) // unfinished code has errors
+}
+
+type importerFunc func(path string) (*types.Package, error)
+
+func (f importerFunc) Import(path string) (*types.Package, error) { return f(path) }
+
+// borrow fills into with what the file mentions but does not declare. The first
+// object of a name wins: extra, the cell's imports, the session, any package.
+func (a *analysis) borrow(into *types.Scope, extra []types.Object) {
+	declared := declarationsIn(a.file)
+	add := func(obj types.Object) {
+		if declared[obj.Name()] == nil {
+			into.Insert(obj)
+		}
+	}
+	for _, obj := range extra {
+		add(obj)
+	}
+	for name, pkg := range a.imports {
+		if pkg != nil {
+			add(types.NewPkgName(token.NoPos, a.pkg, name, pkg))
+		}
+	}
+	session := a.scope.Package().Scope()
+	for node := range ast.Preorder(a.file) {
+		switch node := node.(type) {
+		case *ast.Ident:
+			if obj := session.Lookup(node.Name); obj != nil {
+				add(obj)
+			}
+		case *ast.SelectorExpr:
+			if id, ok := node.X.(*ast.Ident); ok && into.Lookup(id.Name) == nil && session.Lookup(id.Name) == nil {
+				if pkg := a.packageNamed(id.Name); pkg != nil {
+					add(types.NewPkgName(token.NoPos, a.pkg, id.Name, pkg))
+				}
+			}
+		}
+	}
+}
+
+// globalScopes returns the scopes outside all functions, innermost first.
+func (a *analysis) globalScopes() []*types.Scope {
+	return []*types.Scope{a.info.Scopes[a.file], a.pkg.Scope(), a.scope.Package().Scope(), types.Universe}
+}
+
+func (a *analysis) packageNamed(name string) *types.Package {
+	if pkg, imported := a.imports[name]; imported {
+		return pkg
+	}
+	return a.scope.Import(name)
+}
+
+// declarationsIn returns a file's declarations by name, "T.M" for a method.
+func declarationsIn(file *ast.File) map[string]ast.Decl {
+	decls := map[string]ast.Decl{}
+	for _, decl := range file.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			name := decl.Name.Name
+			if owner := receiverName(decl); owner != "" {
+				name = owner + "." + name
+			}
+			decls[name] = decl
+		case *ast.GenDecl:
+			for _, spec := range decl.Specs {
+				switch spec := spec.(type) {
+				case *ast.TypeSpec:
+					decls[spec.Name.Name] = decl
+				case *ast.ValueSpec:
+					for _, name := range spec.Names {
+						decls[name.Name] = decl
+					}
+				}
+			}
+		}
+	}
+	return decls
+}
+
+// pos converts an offset in the target piece.
+func (a *analysis) pos(offset int) token.Pos { return a.file.FileStart + token.Pos(offset+a.shift) }
+
+// pathTo returns the identifier that starts at pos, then the nodes around it,
+// innermost first. It goes by the tree, since unclosed nodes have no sound end.
+func (a *analysis) pathTo(pos token.Pos) []ast.Node {
+	var found []ast.Node
+	ast.PreorderStack(a.file, nil, func(node ast.Node, stack []ast.Node) bool {
+		if _, ok := node.(*ast.Ident); ok && node.Pos() == pos && found == nil {
+			found = append(slices.Clone(stack), node)
+			slices.Reverse(found)
+		}
+		return found == nil
+	})
+	return found
+}
+
+// scopeAt returns the innermost scope around pos.
+func (a *analysis) scopeAt(pos token.Pos) *types.Scope {
+	for _, node := range a.pathTo(pos) {
+		switch f := node.(type) {
+		case *ast.FuncDecl:
+			node = f.Type
+		case *ast.FuncLit:
+			node = f.Type
+		}
+		if scope := a.info.Scopes[node]; scope != nil {
+			return scope
+		}
+	}
+	if scope := a.info.Scopes[a.file].Innermost(pos); scope != nil {
+		return scope
+	}
+	return a.info.Scopes[a.file]
+}
+
+// locals returns what is declared inside functions and visible at pos,
+// innermost first.
+func (a *analysis) locals(pos token.Pos) []types.Object {
+	var objects []types.Object
+	for scope := a.scopeAt(pos); scope != a.info.Scopes[a.file]; scope = scope.Parent() {
+		for _, name := range scope.Names() {
+			if where, obj := scope.LookupParent(name, pos); where == scope {
+				objects = append(objects, obj)
+			}
+		}
+	}
+	return objects
+}
+
+// lookup resolves an unqualified name as it would be at pos, or returns nil.
+func (a *analysis) lookup(name string, pos token.Pos) types.Object {
+	for _, obj := range a.locals(pos) {
+		if obj.Name() == name {
+			return obj
+		}
+	}
+	for _, scope := range a.globalScopes() {
+		if obj := scope.Lookup(name); obj != nil {
+			return obj
+		}
+	}
+	if pkg := a.packageNamed(name); pkg != nil {
+		return types.NewPkgName(token.NoPos, a.pkg, name, pkg)
+	}
+	return nil
+}
