@@ -1,0 +1,18 @@
+// Package stdio takes over the process's standard streams for a kernel.
+//
+// Invariants:
+//   - os.Stdin, os.Stdout and os.Stderr keep their addresses, so whatever stored
+//     one, such as package log or an earlier cell's bufio.Reader, follows along.
+//   - Printed text waits in a pipe of fixed size. A writer that outruns the
+//     kernel blocks; nothing else buffers it.
+//   - A fatal runtime error goes to the original standard error.
+package stdio
+
+import "os"
+
+// adopt makes std stand for the same open file as f. A File is one pointer, so
+// a goroutine that is using std sees either the old file or the new.
+//
+//go:norace
+//go:noinline
+func adopt(std, f *os.File) { *std = *f }
