@@ -1,0 +1,112 @@
+package kernel
+
+import (
+	"encoding/json"
+	"runtime"
+	"strings"
+
+	"github.com/gox-notebook/gox/kernel/internal/host"
+	"github.com/gox-notebook/gox/kernel/internal/wire"
+)
+
+func (s *server) kernelInfo(*request) (object, error) {
+	return object{
+		"status":                 "ok",
+		"protocol_version":       wire.Version,
+		"implementation":         kernelName,
+		"implementation_version": s.version,
+		"banner":                 "gox " + s.version + " on " + runtime.Version() + ". Type %help for help.",
+		"debugger":               false,
+		"supported_features":     []string{},
+		"language_info": object{
+			"name":            "go",
+			"version":         strings.TrimPrefix(runtime.Version(), "go"),
+			"mimetype":        "text/x-go",
+			"file_extension":  ".gox",
+			"pygments_lexer":  "go",
+			"codemirror_mode": "go",
+		},
+		"help_links": []object{
+			{"text": "Go language specification", "url": "https://go.dev/ref/spec"},
+			{"text": "Go standard library", "url": "https://pkg.go.dev/std"},
+		},
+	}, nil
+}
+
+// okWith returns a successful reply that has the fields of a struct.
+func okWith(fields any) (object, error) {
+	reply := object{"status": "ok"}
+	text, err := json.Marshal(fields)
+	if err == nil {
+		err = json.Unmarshal(text, &reply)
+	}
+	return reply, err
+}
+
+func (s *server) connectInfo(*request) (object, error) { return okWith(s.ports) }
+
+func (s *server) usage(*request) (object, error) { return okWith(s.meter().Read()) }
+
+func (s *server) interruptRequest(*request) (object, error) {
+	s.interruptWithChildren()
+	return object{"status": "ok"}, nil
+}
+
+// interrupt stops the running cell, and reports whether there was one.
+func (s *server) interrupt() bool {
+	cell := s.running.Load()
+	if cell == nil {
+		return false
+	}
+	cell.mu.Lock()
+	defer cell.mu.Unlock()
+	if cell.finished {
+		return false
+	}
+	cell.interrupted = true
+	// The session first, so that whatever is woken next finds the interrupt pending.
+	s.session.Interrupt()
+	s.input.Interrupt()
+	s.output.wake()
+	return true
+}
+
+// interruptWithChildren also does for the cell's child processes what an
+// interrupt by signal would have done.
+func (s *server) interruptWithChildren() {
+	if !s.interrupt() || !host.OwnsProcessGroup() {
+		return
+	}
+	catchSignals(s.signals)
+	s.selfSignals.Add(1)
+	if err := host.InterruptProcessGroup(); err != nil {
+		s.selfSignals.Store(0)
+		s.log.Printf("cannot interrupt child processes: %v", err)
+	}
+}
+
+type shutdownRequest struct {
+	Restart bool `json:"restart"`
+}
+
+// shutdown only answers; dispatch stops the kernel once the answer is sent. To
+// restart it is Jupyter's job.
+func (s *server) shutdown(r *request, content shutdownRequest) object {
+	reply := object{"status": "ok", "restart": content.Restart}
+	s.iopub.publish(r.Header, "shutdown_reply", reply)
+	return reply
+}
+
+func (s *server) commInfo(*request) (object, error) {
+	return object{"status": "ok", "comms": object{}}, nil
+}
+
+type commOpen struct {
+	ID string `json:"comm_id"`
+}
+
+// refuseComm closes the comm, as the protocol asks for an unknown target: gox has none.
+func (s *server) refuseComm(r *request, content commOpen) object {
+	s.iopub.publish(r.Header, "comm_close", object{"comm_id": content.ID, "data": object{}})
+	return nil
+}

@@ -1,0 +1,179 @@
+package kernel
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/kernel/internal/stdio"
+)
+
+type executeRequest struct {
+	Code            string            `json:"code"`
+	Silent          bool              `json:"silent"`
+	StoreHistory    *bool             `json:"store_history"` // true if absent
+	StopOnError     *bool             `json:"stop_on_error"` // true if absent
+	AllowStdin      bool              `json:"allow_stdin"`
+	UserExpressions map[string]string `json:"user_expressions"`
+}
+
+func isTrueOrAbsent(flag *bool) bool { return flag == nil || *flag }
+
+// A runningCell keeps an interrupt that is meant for one request from reaching the next.
+type runningCell struct {
+	mu                    sync.Mutex
+	interrupted, finished bool
+}
+
+// failure returns an error if the cell has been interrupted, which the session
+// does not notice between calls.
+func (c *runningCell) failure() *session.Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.interrupted {
+		return &session.Error{Name: session.Interrupted, Message: "interrupted"}
+	}
+	return nil
+}
+
+func (c *runningCell) finish() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.finished = true
+}
+
+func (s *server) execute(r *request, content executeRequest) object {
+	if r.arrival <= s.abortThrough {
+		return object{"status": "aborted"}
+	}
+	count := s.session.NextCount()
+	if content.Silent {
+		count--
+	}
+
+	cell := new(runningCell)
+	defer cell.finish()
+	failure, page := s.runCell(r, content, cell, count)
+	catchSignals(s.signals)
+	if !content.Silent && !isTrueOrAbsent(content.StoreHistory) && s.session.NextCount() > count {
+		s.unlisted[count] = true
+	}
+	if failure != nil {
+		if !content.Silent && isTrueOrAbsent(content.StopOnError) {
+			s.abortThrough = s.arrivals.settle()
+		}
+		reply := errorContent(failure)
+		reply["status"], reply["execution_count"] = "error", count
+		return reply
+	}
+	payload := []object{}
+	if page != "" {
+		payload = append(payload, object{"source": "page", "start": 0, "data": object{"text/plain": page}})
+	}
+	return object{
+		"status":           "ok",
+		"execution_count":  count,
+		"payload":          payload,
+		"user_expressions": s.evaluate(content.UserExpressions, cell),
+	}
+}
+
+// runCell publishes everything that the cell shows, its error included.
+func (s *server) runCell(r *request, content executeRequest, cell *runningCell, count int) (failure *session.Error, page string) {
+	var ask stdio.Asker
+	if content.AllowStdin {
+		ask = func(ctx context.Context) (string, bool) {
+			s.output.flush()
+			return s.prompts.ask(ctx, r)
+		}
+	}
+	// These fail only when descriptors have run out, and the cell may be the cure.
+	if err := s.input.Begin(ask); err != nil {
+		s.log.Printf("cannot give the cell standard input: %v", err)
+	}
+	defer s.input.End()
+	if err := s.output.begin(r.Header, count, content.Silent); err != nil {
+		s.log.Printf("cannot reopen standard output: %v", err)
+	}
+	defer func() { page = s.output.end(failure) }()
+
+	s.running.Store(cell)
+	if !content.Silent {
+		s.iopub.publish(r.Header, "execute_input", object{"code": content.Code, "execution_count": count})
+	}
+	if failure = cell.failure(); failure == nil {
+		failure = s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent}, s.output)
+	}
+	return failure, ""
+}
+
+func (s *server) evaluate(expressions map[string]string, cell *runningCell) object {
+	results := object{}
+	for _, name := range slices.Sorted(maps.Keys(expressions)) {
+		failure := cell.failure()
+		var result object
+		if failure == nil {
+			value, err := s.session.Evaluate(expressions[name])
+			result, failure = encodeBundle(value).content(), err
+			result["status"] = "ok"
+			s.output.flush()
+		}
+		if failure != nil {
+			result = errorContent(failure)
+			result["status"] = "error"
+		}
+		results[name] = result
+	}
+	return results
+}
+
+// errorContent repeats the message in the traceback, which is all that most
+// front ends show.
+func errorContent(e *session.Error) object {
+	const red, plain = "\x1b[31m", "\x1b[0m"
+	lines := strings.Split(red+e.Name+plain+": "+e.Message, "\n")
+	return object{"ename": e.Name, "evalue": e.Message, "traceback": append(lines, e.Trace...)}
+}
+
+// "Run all" sends its cells in a burst, and the first can fail before the last
+// has arrived. The burst is over after a gap of burstGap, or after maxBurst.
+const (
+	burstGap = 50 * time.Millisecond
+	maxBurst = time.Second
+)
+
+// arrivals numbers the shell's requests as they come.
+type arrivals struct {
+	mu       sync.Mutex
+	count    uint64
+	lastCell time.Time
+}
+
+func (a *arrivals) note(r *request) uint64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.Type == "execute_request" {
+		a.lastCell = time.Now()
+	}
+	a.count++
+	return a.count
+}
+
+// settle waits for the end of a burst of cells and returns the number of the
+// latest request. It comes before the failed cell's reply, so that no cell sent
+// in answer to that reply is aborted.
+func (a *arrivals) settle() uint64 {
+	for deadline := time.Now().Add(maxBurst); ; {
+		a.mu.Lock()
+		count, wait := a.count, burstGap-time.Since(a.lastCell)
+		a.mu.Unlock()
+		if wait <= 0 || time.Now().After(deadline) {
+			return count
+		}
+		time.Sleep(wait)
+	}
+}
