@@ -19,7 +19,7 @@ const (
 	tinyElements = 256     // in a B that is copied to the stack
 	minTaskWork  = 1 << 18 // multiply-adds that pay for handing a task over
 
-	streamRows    = 12 // up to which packing B costs more than it saves
+	streamRows    = 6  // up to which packing B costs more than it saves
 	streamDepth   = 8  // rows of B read side by side, few enough for the prefetcher
 	dotRows       = 8  // up to which the short side is better served by dot products
 	dotDepth      = 4096
@@ -111,6 +111,9 @@ func newPlan[T vec.Float](p *Product[T], work []T, threaded bool) plan[T] {
 	}
 	pl.sumStep = evenStep(p.K, sumParts(p.M, p.N, p.K), 16)
 	pl.chooseMethod()
+	if pl.method == dotted && max(p.M, p.N) >= 128 {
+		pl.parts, pl.sumStep = nil, p.K // there are tasks enough, and whole rows read faster
+	}
 	pl.cut()
 	return pl
 }
