@@ -21,8 +21,10 @@ import (
 )
 
 var generators = map[string]func(){
-	"gemm": generateGemm,
-	"vec":  generateVec,
+	"conv":    generateConv,
+	"pooling": generatePooling,
+	"gemm":    generateGemm,
+	"vec":     generateVec,
 }
 
 const assemblyFile = "avx2_amd64.s"

@@ -154,12 +154,6 @@ func TestStridesPast2To31Elements(t *testing.T) {
 	})
 }
 
-func panicOf(f func()) (value any) {
-	defer func() { value = recover() }()
-	f()
-	return nil
-}
-
 // Left to run, each product would take hours.
 func TestInterruptStopsAnEndlessProduct(t *testing.T) {
 	const m, n, k = 300, 300, 1 << 36
@@ -170,7 +164,7 @@ func TestInterruptStopsAnEndlessProduct(t *testing.T) {
 		ctx := callctx.New(callctx.Site{}, interrupt)
 		p := Product[float32]{M: m, N: n, K: k, A: one, B: one, C: make([]float32, m*n), CStride: n}
 		time.AfterFunc(20*time.Millisecond, interrupt.Raise)
-		err, _ := panicOf(func() { multiply(ctx, p, make([]float32, Workspace[float32](m, n, k))) }).(error)
+		err, _ := isatest.PanicOf(func() { multiply(ctx, p, make([]float32, Workspace[float32](m, n, k))) }).(error)
 		if !errors.Is(err, callctx.ErrInterrupted) || ctx.Interrupted() {
 			t.Errorf("got %v, still pending: %v", err, ctx.Interrupted())
 		}
@@ -189,7 +183,7 @@ func TestShortSlicesAreRefused(t *testing.T) {
 		p := Product[float32]{M: n, N: n, K: n, A: square, B: square, C: make([]float32, n*n), CStride: n}
 		work := make([]float32, SerialWorkspace[float32](n, n, n))
 		spoil(&p, &work)
-		if got := fmt.Sprint(panicOf(func() { Mul(nil, p, work) })); !strings.Contains(got, want) {
+		if got := fmt.Sprint(isatest.PanicOf(func() { Mul(nil, p, work) })); !strings.Contains(got, want) {
 			t.Errorf("got panic %q, want one about %q", got, want)
 		}
 	}

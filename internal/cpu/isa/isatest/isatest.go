@@ -57,3 +57,10 @@ func Uniform[T isa.Float](r *rand.Rand, n int) []T {
 	}
 	return x
 }
+
+// PanicOf returns what f panics with, or nil.
+func PanicOf(f func()) (value any) {
+	defer func() { value = recover() }()
+	f()
+	return nil
+}

@@ -1,0 +1,122 @@
+package conv
+
+import (
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
+)
+
+// A phase is the input coordinates along an axis that leave the same remainder
+// by the stride. The same taps reach all of them, so their gradient is a
+// correlation of the output's with stride 1: no zeros are multiplied, and no two
+// tasks add to one element.
+type phase struct {
+	sweep                     // over the output's gradient
+	start                 int // the first input coordinate
+	firstTap, tapInterval int // of the kernel
+}
+
+// phases returns those that some tap reaches, and whether that is all of them.
+func (a Axis) phases() (reached []phase, all bool) {
+	common := a.Stride
+	for rest := a.Dilation; rest != 0; {
+		common, rest = rest, common%rest
+	}
+	interval := a.Stride / common
+	for t := range min(interval, a.Kernel) {
+		start := ((t*a.Dilation-a.Padding)%a.Stride + a.Stride) % a.Stride
+		if start < a.Size {
+			reached = append(reached, phase{sweep{
+				size: a.Out(), positions: ceilDiv(a.Size-start, a.Stride), stride: 1, taps: ceilDiv(a.Kernel-t, interval),
+				origin: (start + a.Padding - t*a.Dilation) / a.Stride, step: -a.Dilation / common,
+			}, start, t, interval})
+		}
+	}
+	return reached, len(reached) == min(a.Stride, a.Size)
+}
+
+// backward returns the correlation for a pair of phases, without its weights, and their number.
+func backward[T vec.Float](s Shape, h, w phase, dx, dy []T) (c *correlation[T], weights int) {
+	c = &correlation[T]{
+		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.sweep, w: w.sweep},
+		groups: s.Groups, filters: s.In / s.Groups,
+		target: target[T]{
+			data: dx, plane: s.H.Size * s.W.Size, offset: h.start*s.W.Size + w.start,
+			rowStride: s.H.Stride * s.W.Size, colStride: s.W.Stride,
+		},
+	}
+	return c, evenStep(s.In*c.depth(), 1, 16) // whole cache lines
+}
+
+// InputGradWorkspace returns the workspace that InputGrad wants. It includes a
+// rearranged copy of the weights, or with strides of a part of them.
+func InputGradWorkspace[T vec.Float](s Shape) int {
+	s.mustBeValid()
+	rows, _ := s.H.phases()
+	cols, _ := s.W.phases()
+	most := 0
+	for _, h := range rows {
+		for _, w := range cols {
+			if c, weights := backward[T](s, h, w, nil, nil); !c.empty() {
+				most = max(most, weights+c.workspace())
+			}
+		}
+	}
+	return most
+}
+
+// InputGrad sets dx to the gradient of the input, given dy, that of the output.
+func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work []T) {
+	s.mustFit(len(dx), len(weight), len(dy))
+	if len(dx) == 0 {
+		return
+	}
+	rows, allRows := s.H.phases()
+	cols, allCols := s.W.phases()
+	if !allRows || !allCols {
+		clearAll(ctx, dx)
+	}
+	for _, h := range rows {
+		for _, w := range cols {
+			c, weights := backward(s, h, w, dx, dy)
+			workersIn(work, weights, 1)
+			c.weight = work[:weights]
+			swapChannels(ctx, s, h, w, c.weight, weight)
+			c.run(ctx, work[weights:])
+		}
+	}
+}
+
+// swapChannels copies the taps of a pair of phases to dst as in×(out/groups)×taps.
+func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w phase, dst, weight []T) {
+	ins, outs, kernel := s.In/s.Groups, s.Out/s.Groups, s.H.Kernel*s.W.Kernel
+	taps := make([]int, 0, h.taps*w.taps)
+	for i := range h.taps {
+		for j := range w.taps {
+			taps = append(taps, (h.firstTap+i*h.tapInterval)*s.W.Kernel+w.firstTap+j*w.tapInterval)
+		}
+	}
+	const side = 16 // of a square of channels, which uses whole cache lines of both slices
+	perChannel := outs * len(taps)
+	parallel.Ranges(ctx, s.In, side*max(1, taskElements/side/max(1, perChannel)), func(lo, hi int) {
+		for first := 0; first < outs; first += side {
+			parallel.Check(ctx)
+			count := min(side, outs-first)
+			for in := lo; in < hi; in++ {
+				src := weight[((in/ins*outs+first)*ins+in%ins)*kernel:]
+				pickTaps(dst[in*perChannel+first*len(taps):][:count*len(taps)], src, ins*kernel, taps)
+			}
+		}
+	})
+}
+
+// pickTaps fills dst with the given taps of kernels that are stride apart in src.
+func pickTaps[T vec.Float](dst, src []T, stride int, taps []int) {
+	for kernel := 0; len(dst) > 0; kernel += stride {
+		out := dst[:len(taps)]
+		for i, t := range taps {
+			out[i] = src[kernel+t]
+		}
+		dst = dst[len(taps):]
+	}
+}
