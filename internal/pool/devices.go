@@ -93,13 +93,34 @@ func reclaimHostMemory(d *Device) {
 	d.mu.Lock()
 	capped := d.limit > 0 && d.limit-d.ledger.Pool < d.source.figures().room
 	d.mu.Unlock()
-	if capped {
-		return
+	if !capped {
+		emptyHostCaches()
 	}
+}
+
+func emptyHostCaches() {
 	for _, other := range InUse() {
 		if other.kind == KindCPU {
 			other.EmptyCache()
 		}
 	}
 	debug.FreeOSMemory()
+}
+
+// CheckGoHeap returns an error if the system could not give the Go heap that
+// many more bytes, even with the CPU devices' caches emptied.
+func CheckGoHeap(bytes int64) *OutOfMemoryError {
+	if bytes < minAllowance || bytes <= host.figures().room {
+		return nil
+	}
+	Collect()
+	emptyHostCaches()
+	if bytes <= host.figures().room {
+		return nil
+	}
+	firstCPU.mu.Lock()
+	defer firstCPU.mu.Unlock()
+	err := firstCPU.outOfMemory(bytes)
+	err.Limit, err.Capped = firstCPU.ledger.Pool+host.figures().room, false
+	return err
 }

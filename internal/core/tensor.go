@@ -1,0 +1,149 @@
+// Package core is a tensor's insides: the handle, the one path by which ops are
+// dispatched, and the recording of gradients.
+//
+// Invariants:
+//   - Every op returns fresh handles and keeps none. Whoever needs the data
+//     longer takes a count of its own on the buffer.
+//   - Data is touched only under such a count, so Free racing with use gives a
+//     right answer or an error, never a fault.
+//   - A call that panics, for an error or an interrupt, keeps no memory.
+//   - All views of a buffer have the same dtype.
+package core
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// A Tensor is a handle: a view of a buffer, and one count on it.
+// tensor.Tensor is this type under another name.
+type Tensor struct {
+	handle pool.Handle
+	now    atomic.Pointer[contents] // nil once freed
+	first  contents                 // what now points to until Replace
+}
+
+type contents struct {
+	array.View
+	buffer *pool.Buffer
+}
+
+// newTensor returns a handle that owns one of the caller's counts on the buffer.
+func newTensor(c contents) *Tensor {
+	t := &Tensor{first: c}
+	t.now.Store(&t.first)
+	t.handle.Hold(c.buffer)
+	return t
+}
+
+// share returns a new handle. The caller holds a count on the buffer, and keeps it.
+func (c contents) share() *Tensor {
+	c.buffer.Retain()
+	return newTensor(c)
+}
+
+// Free releases the handle's count. It does nothing to a freed or nil tensor.
+func (t *Tensor) Free() {
+	if t != nil && t.now.Swap(nil) != nil {
+		t.handle.Drop()
+	}
+}
+
+// FreeAll frees each tensor.
+func FreeAll(tensors []*Tensor) {
+	for _, t := range tensors {
+		t.Free()
+	}
+}
+
+// Info describes a tensor without holding it. Its shape must not be changed.
+type Info struct {
+	array.Spec
+	Device      *pool.Device
+	BufferID    uint64 // as in pool.BufferInfo
+	BufferBytes int64  // may be more or less than Bytes, for a view
+}
+
+// Info describes t. It reports false if t is nil, zero or freed.
+func (t *Tensor) Info() (Info, bool) {
+	if t == nil {
+		return Info{}, false
+	}
+	c := t.now.Load()
+	if c == nil {
+		return Info{}, false
+	}
+	return Info{Spec: c.Spec, Device: c.buffer.Device(), BufferID: c.buffer.ID(), BufferBytes: c.buffer.Size()}, true
+}
+
+// MustInfo is Info, but panics in op's name.
+func (t *Tensor) MustInfo(op string) Info {
+	info, ok := t.Info()
+	if !ok {
+		panic(t.unusable(op))
+	}
+	return info
+}
+
+// Spec returns the dtype and shape. It panics if t is nil, zero or freed.
+func (t *Tensor) Spec() array.Spec { return t.MustInfo("Shape").Spec }
+
+func (t *Tensor) unusable(op string) *array.Error {
+	switch {
+	case t == nil:
+		return array.Errorf(op, array.ErrFreed, "the tensor is nil")
+	case t.handle.Serial() == 0:
+		return array.Errorf(op, array.ErrFreed, "the tensor is a zero Tensor; make one with a function such as tensor.Zeros")
+	}
+	return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was freed", t.first.DType, t.first.Shape)
+}
+
+// An Operand is a tensor as an op saw it. It is valid while the op holds its
+// count on the buffer.
+type Operand struct {
+	contents
+	serial  uint64 // of the handle
+	version uint64 // of the buffer, before the op read it
+}
+
+// pin takes a count on t's buffer, which the caller releases.
+func (t *Tensor) pin(op string) Operand {
+	for t != nil {
+		c := t.now.Load()
+		if c == nil {
+			break
+		}
+		if c.buffer.Retain() {
+			o := Operand{*c, t.handle.Serial(), c.buffer.Version()}
+			runtime.KeepAlive(t) // or a sweep could release the buffer before Retain
+			return o
+		}
+		if t.now.Load() == c { // or else Replace came in between
+			break
+		}
+	}
+	panic(t.unusable(op))
+}
+
+// replacing keeps a handle's contents and its count in step.
+var replacing sync.Mutex
+
+// Replace makes t a view of the same elements as src, whatever their device,
+// dtype or shape. Other views of t's old buffer are unaffected. It is how a
+// model is moved without changing the handles that an optimiser holds.
+func Replace(op string, t, src *Tensor) {
+	with := src.pin(op).contents
+	replacing.Lock()
+	defer replacing.Unlock()
+	if t != nil {
+		if old := t.now.Load(); old != nil && t.now.CompareAndSwap(old, &with) && t.handle.Retarget(with.buffer) {
+			return
+		}
+	}
+	with.buffer.Release()
+	panic(t.unusable(op))
+}

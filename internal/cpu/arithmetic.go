@@ -1,0 +1,229 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
+)
+
+// Arithmetic. Integers wrap round, and division rounds toward minus infinity.
+var (
+	Add = Floats(Loop2(vec.Add[float32]), Loop2(vec.Add[float64])).
+		withIntegers(Loop2(add[uint8]), Loop2(add[int32]), Loop2(add[int64])).withBool(Or[array.Bool])
+	Sub = Floats(Loop2(vec.Sub[float32]), Loop2(vec.Sub[float64])).
+		withIntegers(Loop2(sub[uint8]), Loop2(sub[int32]), Loop2(sub[int64]))
+	Mul = Floats(Loop2(vec.Mul[float32]), Loop2(vec.Mul[float64])).
+		withIntegers(Loop2(mul[uint8]), Loop2(mul[int32]), Loop2(mul[int64])).withBoolAsByte()
+	Div = Floats(Loop2(vec.Div[float32]), Loop2(vec.Div[float64]))
+	Pow = Floats(Loop2(floatPow[float32]), Loop2(floatPow[float64])).
+		withIntegers(Loop2(integerPow[uint8]), Loop2(integerPow[int32]), Loop2(integerPow[int64]))
+	FloorDiv = Each2(floatFloorDiv).withIntegers(Loop2(floorDiv[uint8]), Loop2(floorDiv[int32]), Loop2(floorDiv[int64]))
+	Mod      = Each2(floatMod).withIntegers(Loop2(mod[uint8]), Loop2(mod[int32]), Loop2(mod[int64]))
+	Maximum  = Floats(Loop2(vec.Max[float32]), Loop2(vec.Max[float64])).
+			withIntegers(Loop2(maximum[uint8]), Loop2(maximum[int32]), Loop2(maximum[int64])).withBoolAsByte()
+	Minimum = Floats(Loop2(vec.Min[float32]), Loop2(vec.Min[float64])).
+		withIntegers(Loop2(minimum[uint8]), Loop2(minimum[int32]), Loop2(minimum[int64])).withBoolAsByte()
+	Clamp = Floats(Loop3(clamp[float32]), Loop3(clamp[float64])).
+		withIntegers(Loop3(clamp[uint8]), Loop3(clamp[int32]), Loop3(clamp[int64]))
+
+	Neg = Floats(Loop1(vec.Neg[float32]), Loop1(vec.Neg[float64])).
+		withIntegers(Loop1(neg[uint8]), Loop1(neg[int32]), Loop1(neg[int64]))
+	Abs = Floats(Loop1(vec.Abs[float32]), Loop1(vec.Abs[float64])).
+		withIntegers(Loop1(same[uint8]), Loop1(abs[int32]), Loop1(abs[int64]))
+	Sign = Floats(Loop1(sign[float32]), Loop1(sign[float64])).
+		withIntegers(Loop1(sign[uint8]), Loop1(sign[int32]), Loop1(sign[int64])).withBoolAsByte()
+
+	Floor = rounding(math.Floor)
+	Ceil  = rounding(math.Ceil)
+	Round = rounding(math.RoundToEven)
+	Trunc = rounding(math.Trunc)
+)
+
+func rounding(f func(float64) float64) Loops {
+	return Each1(f).withIntegers(Loop1(same[uint8]), Loop1(same[int32]), Loop1(same[int64]))
+}
+
+func add[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i] = v + b[i]
+	}
+}
+
+func sub[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i] = v - b[i]
+	}
+}
+
+func mul[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i] = v * b[i]
+	}
+}
+
+func maximum[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i] = max(v, b[i])
+	}
+}
+
+func minimum[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i] = min(v, b[i])
+	}
+}
+
+func clamp[T array.Number](dst, x, low, high []T) {
+	for i, v := range x {
+		dst[i] = min(max(v, low[i]), high[i])
+	}
+}
+
+func neg[T array.Integer](dst, x []T) {
+	for i, v := range x {
+		dst[i] = -v
+	}
+}
+
+func abs[T int32 | int64](dst, x []T) {
+	for i, v := range x {
+		dst[i] = max(v, -v)
+	}
+}
+
+// sign gives 0 for NaN, as PyTorch does.
+func sign[T array.Number](dst, x []T) {
+	for i, v := range x {
+		dst[i] = T(truth(v > 0)) - T(truth(v < 0))
+	}
+}
+
+func floatPow[T array.Float](dst, a, b []T) {
+	for i, v := range a {
+		if b[i] == 2 {
+			dst[i] = v * v
+		} else {
+			dst[i] = T(math.Pow(float64(v), float64(b[i])))
+		}
+	}
+}
+
+func integerPow[T array.Integer](dst, a, b []T) {
+	for i, base := range a {
+		if b[i] < 0 {
+			panic(array.Errorf("Pow", array.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", b[i]))
+		}
+		result := T(1)
+		for exponent := b[i]; exponent > 0; exponent >>= 1 {
+			if exponent&1 != 0 {
+				result *= base
+			}
+			base *= base
+		}
+		dst[i] = result
+	}
+}
+
+func divMod[T array.Integer](op string, a, b T) (quotient, remainder T) {
+	if b == 0 {
+		panic(array.Errorf(op, array.ErrValue, "integer division by zero"))
+	}
+	quotient, remainder = a/b, a%b
+	if remainder != 0 && (remainder < 0) != (b < 0) {
+		return quotient - 1, remainder + b
+	}
+	return quotient, remainder
+}
+
+func floorDiv[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		dst[i], _ = divMod("FloorDiv", v, b[i])
+	}
+}
+
+func mod[T array.Integer](dst, a, b []T) {
+	for i, v := range a {
+		_, dst[i] = divMod("Mod", v, b[i])
+	}
+}
+
+func floatMod(a, b float64) float64 {
+	r := math.Mod(a, b)
+	if r != 0 && (r < 0) != (b < 0) {
+		r += b
+	}
+	return r
+}
+
+// floatFloorDiv starts from the exact remainder, so that it agrees with floatMod
+// where a/b rounds up to a whole number.
+func floatFloorDiv(a, b float64) float64 {
+	if b == 0 {
+		return a / b
+	}
+	r := math.Mod(a, b)
+	quotient := math.Round((a - r) / b)
+	if r != 0 && (r < 0) != (b < 0) {
+		quotient--
+	}
+	return quotient
+}
+
+// Gradients of arithmetic. Each takes the result's gradient, then the operands.
+var (
+	DivisorGrad = Floats(Loop3(divisorGrad[float32]), Loop3(divisorGrad[float64]))
+	BaseGrad    = Each3(func(g, a, b float64) float64 {
+		switch b {
+		case 0:
+			return 0
+		case 2:
+			return g * 2 * a
+		}
+		return g * b * math.Pow(a, b-1)
+	})
+	ExponentGrad = Each3(func(g, a, b float64) float64 {
+		if a == 0 && b >= 0 {
+			return 0
+		}
+		return g * math.Pow(a, b) * math.Log(a)
+	})
+	ModulusGrad = Each3(func(g, a, b float64) float64 { return -g * floatFloorDiv(a, b) })
+	AbsGrad     = Each2(func(g, x float64) float64 { return g * (float64(truth(x > 0)) - float64(truth(x < 0))) })
+
+	// GreaterGrad goes to the first of two operands unless it is less, and is shared in a tie.
+	GreaterGrad = Each3(func(g, a, b float64) float64 {
+		if a == b {
+			return g / 2
+		}
+		return keepIf(!(a < b), g)
+	})
+	ClampGrad     = clampGrad(func(x, low, high float64) bool { return x >= low && x <= high })
+	ClampLowGrad  = clampGrad(func(x, low, high float64) bool { return x < low && low < high })
+	ClampHighGrad = clampGrad(func(x, low, high float64) bool { return x > high || high < low })
+)
+
+func keepIf[T array.Number](keep bool, v T) T {
+	if keep {
+		return v
+	}
+	return 0
+}
+
+func divisorGrad[T array.Float](dst, g, a, b []T) {
+	for i, v := range g {
+		dst[i] = -v * (a[i] / b[i] / b[i])
+	}
+}
+
+func clampGrad(chosen func(x, low, high float64) bool) Loops {
+	return Floats(chosenGrad[float32](chosen), chosenGrad[float64](chosen))
+}
+
+func chosenGrad[T array.Float](chosen func(x, low, high float64) bool) Loop {
+	return Loop4(func(dst, g, x, low, high []T) {
+		for i, v := range g {
+			dst[i] = keepIf(chosen(float64(x[i]), float64(low[i]), float64(high[i])), v)
+		}
+	})
+}

@@ -1,0 +1,184 @@
+package cpu
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
+)
+
+// Copy writes in, broadcast and converted, to out. They must not overlap.
+func Copy(ctx *callctx.Context, out, in array.View) {
+	if out.DType != in.DType || out.Len() < taskSize || !out.IsDense() || !copyTransposed(ctx, out, in) {
+		Map(ctx, conversions[out.DType][in.DType], out, in)
+	}
+}
+
+// Fill sets every element of out.
+func Fill(ctx *callctx.Context, out array.View, value array.Scalar) {
+	Map(ctx, conversions[out.DType][out.DType], out, value.View(out.DType))
+}
+
+// Read converts elements of in, from the i-th in row-major order on, into the
+// dense view out, until that is full.
+func Read(out, in array.View, i int) {
+	var walk Walk
+	walk.Set(&in, in.Shape)
+	convert, stage := conversions[out.DType][in.DType], stagings.Get().(*staging)
+	for done, total := 0, out.Len(); done < total; done += chunk {
+		n := min(chunk, total-done)
+		from := in.Pointer(walk.Offset(i + done))
+		if !walk.consecutive(i+done, n) {
+			from = unsafe.Pointer(stage)
+			gatherBits(from, &in, &walk, i+done, n)
+		}
+		convert(n, out.Pointer(done), pointers{from})
+	}
+	stagings.Put(stage)
+}
+
+var conversions = [array.NumDTypes]Loops{
+	array.Bool: Floats(Loop1(nonZero[float32]), Loop1(nonZero[float64])).
+		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
+	array.Uint8:   toInteger[uint8](array.Uint8, math.MinInt64, math.MaxInt64),
+	array.Int32:   toInteger[int32](array.Int32, math.MinInt32, math.MaxInt32),
+	array.Int64:   toInteger[int64](array.Int64, math.MinInt64, math.MaxInt64),
+	array.Float32: to[float32](array.Float32),
+	array.Float64: to[float64](array.Float64),
+}
+
+func to[R array.Number](dtype array.DType) Loops {
+	loops := Floats(Loop1(convert[R, float32]), Loop1(convert[R, float64])).
+		withIntegers(Loop1(convert[R, uint8]), Loop1(convert[R, int32]), Loop1(convert[R, int64]))
+	loops[dtype] = Loop1(same[R])
+	return loops.withBoolAsByte()
+}
+
+func toInteger[R array.Integer](dtype array.DType, lowest, highest int64) Loops {
+	loops := to[R](dtype)
+	loops[array.Float32] = truncate[R, float32](lowest, highest)
+	loops[array.Float64] = truncate[R, float64](lowest, highest)
+	return loops
+}
+
+func same[T array.Number](dst, x []T) { copy(dst, x) }
+
+func convert[R, T array.Number](dst []R, x []T) {
+	for i, v := range x {
+		dst[i] = R(v)
+	}
+}
+
+// truncate gives NaN and values out of range a meaning, which Go leaves to the
+// processor.
+func truncate[R array.Integer, T array.Float](lowest, highest int64) Loop {
+	return Loop1(func(dst []R, x []T) {
+		for i, v := range x {
+			switch {
+			case v >= T(highest):
+				dst[i] = R(highest)
+			case v <= T(lowest):
+				dst[i] = R(lowest)
+			case v != v:
+				dst[i] = 0
+			default:
+				dst[i] = R(int64(v))
+			}
+		}
+	})
+}
+
+func nonZero[T array.Number](dst []uint8, x []T) {
+	for i, v := range x {
+		dst[i] = truth(v != 0)
+	}
+}
+
+func truth(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// copyTransposed handles an input whose columns are consecutive, in tiles, so
+// that it uses the whole of each cache line. It reports false for any other.
+func copyTransposed(ctx *callctx.Context, out, in array.View) bool {
+	w := new(Walk)
+	w.Set(&in, out.Shape)
+	if w.rank < 2 || w.strides[w.rank-2] != 1 || w.strides[w.rank-1] < 16 {
+		return false
+	}
+	switch in.DType.Size() {
+	case 1:
+		transpose(ctx, array.Elements[uint8](out), array.Elements[uint8](in), w)
+	case 4:
+		transpose(ctx, array.Elements[int32](out), array.Elements[int32](in), w)
+	default:
+		transpose(ctx, array.Elements[int64](out), array.Elements[int64](in), w)
+	}
+	return true
+}
+
+func transpose[T array.Number](ctx *callctx.Context, dst, src []T, w *Walk) {
+	const height, width = 64, 8
+	rows := w.shape[w.rank-2]
+	columns, stride := w.run()
+	down, across := ceilDiv(rows, height), ceilDiv(columns, width)
+	tiles := len(dst) / (rows * columns) * down * across
+	parallel.Ranges(ctx, tiles, taskSize/(height*width), func(lo, hi int) {
+		for tile := lo; tile < hi; tile++ {
+			matrix, row, column := tile/across/down, tile/across%down*height, tile%across*width
+			at := (matrix*rows+row)*columns + column
+			from, n := w.Offset(at), min(width, columns-column)
+			for r := range min(height, rows-row) {
+				line := dst[at+r*columns:][:n]
+				for c := range line {
+					line[c] = src[from+r+c*stride]
+				}
+			}
+		}
+	})
+}
+
+// Arange sets each element of the dense view out to its index.
+func Arange(ctx *callctx.Context, out array.View) {
+	generate(ctx, out, array.Int64, func(dst []int64, first int) {
+		for i := range dst {
+			dst[i] = int64(first + i)
+		}
+	})
+}
+
+// Linspace spaces the elements of the dense view out evenly. Each half is counted
+// from its own end, so that both ends are exact.
+func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
+	n := out.Len()
+	step := (end - start) / float64(max(n-1, 1))
+	generate(ctx, out, array.Float64, func(dst []float64, first int) {
+		for i := range dst {
+			if k := first + i; 2*k < n {
+				dst[i] = start + step*float64(k)
+			} else {
+				dst[i] = end - step*float64(n-1-k)
+			}
+		}
+	})
+}
+
+// generate fills the dense view out with what produce makes in the given dtype,
+// a chunk at a time. first is a multiple of chunk.
+func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int)) {
+	convert := conversions[out.DType][dtype]
+	parallel.Ranges(ctx, out.Len(), taskSize, func(lo, hi int) {
+		stage := stagings.Get().(*staging)
+		for ; lo < hi; lo += chunk {
+			n := min(chunk, hi-lo)
+			produce(staged[T](stage, 0, n), lo)
+			convert(n, out.Pointer(lo), pointers{unsafe.Pointer(stage)})
+		}
+		stagings.Put(stage)
+	})
+}

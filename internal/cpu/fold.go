@@ -1,0 +1,145 @@
+package cpu
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
+)
+
+// A folder reduces elements of type T through an accumulator A. Elements are
+// numbered in the order in which they are folded.
+type folder[T array.Number, A any] struct {
+	start A
+	// row folds up to a chunk of elements, the first of which has the given number.
+	row func(acc A, x []T, first int) A
+	// columns folds one element, of the given number, into each accumulator.
+	columns func(acc []A, x []T, number int)
+	// merge joins the accumulators of an earlier and a later part.
+	merge func(earlier, later A) A
+	// ordered has the elements folded in row-major order rather than memory order.
+	ordered bool
+}
+
+// A folding is one reduction, cut into units: runs of neighbouring outputs that
+// are computed together.
+type folding[T array.Number, A any] struct {
+	folder[T, A]
+	ctx           *callctx.Context
+	data          []T
+	kept, reduced Walk
+	line, width   int // each line of outputs is cut into units of this width
+}
+
+// fold reduces in over the axes and stores each output in the dense view out.
+func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, axes array.AxisSet, by folder[T, A], finish func(A) R) {
+	dst := array.Elements[R](out)
+	if in.Len() == 0 {
+		parallel.Ranges(ctx, len(dst), taskSize, func(lo, hi int) { fill(dst[lo:hi], finish(by.start)) })
+		return
+	}
+	f := &folding[T, A]{folder: by, ctx: ctx, data: array.Elements[T](in)}
+	f.plan(in, axes)
+	count, units := f.reduced.Len(), len(dst)/f.line*ceilDiv(f.line, f.width)
+
+	// With few outputs, threads must share the work of each.
+	parts := 1
+	if units < 16 {
+		parts = max(1, min(64, count*f.width/(2*taskSize), taskSize/len(dst)))
+	}
+	if parts == 1 {
+		parallel.Ranges(ctx, units, 2*taskSize/(count*f.width), func(lo, hi int) {
+			stage, accs := stagings.Get().(*staging), make([]A, f.width)
+			for unit := lo; unit < hi; unit++ {
+				first, width := f.outputs(unit)
+				f.accumulate(accs[:width], first, 0, count, stage)
+				for i, acc := range accs[:width] {
+					dst[first+i] = finish(acc)
+				}
+			}
+			stagings.Put(stage)
+		})
+		return
+	}
+	share := ceilDiv(count, parts)
+	parts = ceilDiv(count, share)
+	partial := make([]A, parts*len(dst))
+	parallel.For(ctx, parts*units, func(_, task int) {
+		stage, part := stagings.Get().(*staging), task/units
+		first, width := f.outputs(task % units)
+		f.accumulate(partial[part*len(dst)+first:][:width], first, part*share, min(count, (part+1)*share), stage)
+		stagings.Put(stage)
+	})
+	for i := range dst {
+		acc := partial[i]
+		for part := 1; part < parts; part++ {
+			acc = f.merge(acc, partial[part*len(dst)+i])
+		}
+		dst[i] = finish(acc)
+	}
+}
+
+func (f *folding[T, A]) plan(in array.View, axes array.AxisSet) {
+	f.kept.Reset()
+	f.reduced.Reset()
+	reduced := make([]int, 0, array.MaxRank)
+	for axis, size := range in.Shape {
+		if axes.Has(axis) {
+			reduced = append(reduced, axis)
+		} else {
+			f.kept.Append(size, in.Strides[axis])
+		}
+	}
+	if !f.ordered {
+		slices.SortStableFunc(reduced, func(a, b int) int { return cmp.Compare(in.Strides[b], in.Strides[a]) })
+	}
+	for _, axis := range reduced {
+		f.reduced.Append(in.Shape[axis], in.Strides[axis])
+	}
+	f.line, f.width = 1, 1
+	if size, stride := f.kept.run(); stride == 1 && size >= 4 {
+		f.line, f.width = size, min(size, chunk/2)
+	}
+}
+
+func (f *folding[T, A]) outputs(unit int) (first, width int) {
+	if f.line == 1 {
+		return unit, 1
+	}
+	perLine := ceilDiv(f.line, f.width)
+	column := unit % perLine * f.width
+	return unit/perLine*f.line + column, min(f.width, f.line-column)
+}
+
+// accumulate folds elements [lo, hi) of each of the outputs from first on.
+func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) {
+	data := f.data[f.kept.Offset(first):]
+	fill(accs, f.start)
+	size, stride := f.reduced.run()
+	for lo < hi {
+		f.ctx.Check()
+		n := min(chunk, hi-lo)
+		if f.line > 1 {
+			f.reduced.runs(lo, n, func(done, count, offset int) {
+				for i := range count {
+					f.columns(accs, data[offset+i*stride:][:len(accs)], lo+done+i)
+				}
+			})
+			lo += n
+			continue
+		}
+		if f.reduced.rank > 1 && stride == 1 && size >= 32 {
+			n = min(n, size-lo%size)
+		}
+		x := staged[T](stage, 0, n)
+		if f.reduced.consecutive(lo, n) {
+			x = data[f.reduced.Offset(lo):][:n]
+		} else {
+			Gather(x, data, &f.reduced, lo)
+		}
+		accs[0] = f.row(accs[0], x, lo)
+		lo += n
+	}
+}

@@ -1,0 +1,123 @@
+package cpu
+
+import (
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/gemm"
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
+)
+
+// Products is the size of a batch of matrix products: M×K by K×N, Batch times.
+type Products struct{ Batch, M, N, K int }
+
+// acrossBatch reports whether threads take whole products rather than share each.
+func (p Products) acrossBatch() bool {
+	return p.Batch > 1 && float64(p.M)*float64(p.N)*float64(p.K) <= 1<<23
+}
+
+// MatMulWorkspace returns the bytes of workspace that MatMul needs.
+func MatMulWorkspace(dtype array.DType, p Products) int64 {
+	switch dtype {
+	case array.Float32:
+		return 4 * int64(matMulWorkspace[float32](p))
+	case array.Float64:
+		return 8 * int64(matMulWorkspace[float64](p))
+	}
+	return 0
+}
+
+func matMulWorkspace[T array.Float](p Products) int {
+	if p.acrossBatch() {
+		return min(p.Batch, parallel.Threads()) * gemm.SerialWorkspace[T](p.M, p.N, p.K)
+	}
+	return gemm.Workspace[T](p.M, p.N, p.K)
+}
+
+// MatMul multiplies the matrices in the last two axes of a and b, whose other
+// axes are broadcast to those of the dense view out.
+func MatMul(ctx *callctx.Context, out, a, b array.View, work Workspace) {
+	switch out.DType {
+	case array.Float32:
+		floatMatMul(ctx, newBatch[float32](out, a, b), Scratch[float32](work))
+	case array.Float64:
+		floatMatMul(ctx, newBatch[float64](out, a, b), Scratch[float64](work))
+	case array.Int64:
+		integerMatMul(ctx, newBatch[int64](out, a, b))
+	case array.Int32:
+		integerMatMul(ctx, newBatch[int32](out, a, b))
+	default:
+		integerMatMul(ctx, newBatch[uint8](out, a, b))
+	}
+}
+
+type matrices[T array.Number] struct {
+	data                 []T
+	starts               Walk
+	rowStride, colStride int
+}
+
+func (m *matrices[T]) set(v array.View, shape []int) {
+	m.data, m.rowStride, m.colStride = array.Elements[T](v), v.Strides[v.Rank()-2], v.Strides[v.Rank()-1]
+	m.starts.Reset()
+	for axis, size := range shape[:len(shape)-2] {
+		m.starts.Append(size, v.BroadcastStride(axis, len(shape)))
+	}
+}
+
+type batch[T array.Number] struct {
+	Products
+	out  []T
+	a, b matrices[T]
+}
+
+func newBatch[T array.Number](out, a, b array.View) *batch[T] {
+	rank := out.Rank()
+	p := &batch[T]{out: array.Elements[T](out)}
+	p.Products = Products{array.Product(out.Shape[:rank-2]), out.Shape[rank-2], out.Shape[rank-1], a.Shape[a.Rank()-1]}
+	p.a.set(a, out.Shape)
+	p.b.set(b, out.Shape)
+	return p
+}
+
+func floatMatMul[T array.Float](ctx *callctx.Context, p *batch[T], work []T) {
+	matrix := func(m *matrices[T], i int) gemm.Matrix[T] {
+		return gemm.Matrix[T]{Data: m.data, Offset: m.starts.Offset(i), RowStride: m.rowStride, ColStride: m.colStride}
+	}
+	product := func(i int) gemm.Product[T] {
+		return gemm.Product[T]{M: p.M, N: p.N, K: p.K, A: matrix(&p.a, i), B: matrix(&p.b, i), C: p.out[i*p.M*p.N:][:p.M*p.N], CStride: p.N}
+	}
+	if !p.acrossBatch() {
+		for i := range p.Batch {
+			gemm.Mul(ctx, product(i), work)
+		}
+		return
+	}
+	each, workers := gemm.SerialWorkspace[T](p.M, p.N, p.K), p.Batch
+	if each > 0 {
+		workers = len(work) / each
+	}
+	group := max(1, 8*taskSize/(p.M*p.N*p.K))
+	parallel.ForWorkers(ctx, workers, ceilDiv(p.Batch, group), func(worker, task int) {
+		for i := task * group; i < min(p.Batch, (task+1)*group); i++ {
+			gemm.MulSerial(ctx, product(i), work[worker*each:][:each])
+		}
+	})
+}
+
+func integerMatMul[T array.Integer](ctx *callctx.Context, p *batch[T]) {
+	parallel.Ranges(ctx, p.Batch*p.M, taskSize/(p.N*p.K), func(lo, hi int) {
+		for row := lo; row < hi; row++ {
+			dst := p.out[row*p.N:][:p.N]
+			clear(dst)
+			a := p.a.data[p.a.starts.Offset(row/p.M)+row%p.M*p.a.rowStride:]
+			b := p.b.data[p.b.starts.Offset(row/p.M):]
+			for k := range p.K {
+				ctx.Check()
+				factor, line := a[k*p.a.colStride], b[k*p.b.rowStride:]
+				for j := range dst {
+					dst[j] += factor * line[j*p.b.colStride]
+				}
+			}
+		}
+	})
+}

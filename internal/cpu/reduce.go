@@ -1,0 +1,289 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
+)
+
+// A Reduction is one call of a reducing kernel.
+type Reduction struct {
+	Ctx        *callctx.Context
+	Out, In    array.View // Out is dense
+	Axes       array.AxisSet
+	Correction int // taken from the count by Var and Std
+}
+
+// Reducers has a reduction's kernel for each dtype of input that it supports.
+type Reducers [array.NumDTypes]func(Reduction)
+
+// The reductions. Floats are accumulated in float64, and integers in int64.
+var (
+	Sum       = reducers(integerSum[uint8], integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
+	Mean      = reducers(integerMean[uint8], integerMean[int32], integerMean[int64], floatMean[float32], floatMean[float64])
+	Prod      = reducers(prod[uint8, int64, int64], prod[int32, int64, int64], prod[int64, int64, int64], prod[float32, float64, float32], prod[float64, float64, float64])
+	Max       = reducers(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
+	Min       = reducers(integerMin[uint8], integerMin[int32], integerMin[int64], floatMin[float32], floatMin[float64])
+	ArgMax    = reducers(argMax[uint8], argMax[int32], argMax[int64], argMax[float32], argMax[float64])
+	ArgMin    = reducers(argMin[uint8], argMin[int32], argMin[int64], argMin[float32], argMin[float64])
+	Any       = reducers(anyOf[uint8], anyOf[int32], anyOf[int64], anyOf[float32], anyOf[float64])
+	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
+	Var       = reducers(nil, nil, nil, spread[float32](identity), spread[float64](identity))
+	Std       = reducers(nil, nil, nil, spread[float32](math.Sqrt), spread[float64](math.Sqrt))
+	LogSumExp = reducers(nil, nil, nil, logSumExp[float32], logSumExp[float64])
+)
+
+func reducers(u8, i32, i64, f32, f64 func(Reduction)) Reducers {
+	return Reducers{array.Bool: u8, array.Uint8: u8, array.Int32: i32, array.Int64: i64, array.Float32: f32, array.Float64: f64}
+}
+
+// count returns how many elements go into each output.
+func (r Reduction) count() float64 { return float64(r.In.Len() / r.Out.Len()) }
+
+func identity[T any](v T) T { return v }
+
+func adder[T array.Number, A int64 | float64]() folder[T, A] {
+	return folder[T, A]{
+		row: func(acc A, x []T, _ int) A {
+			for _, v := range x {
+				acc += A(v)
+			}
+			return acc
+		},
+		columns: func(acc []A, x []T, _ int) {
+			for i, v := range x {
+				acc[i] += A(v)
+			}
+		},
+		merge: func(a, b A) A { return a + b },
+	}
+}
+
+func floatAdder[T array.Float]() folder[T, float64] {
+	f := adder[T, float64]()
+	f.row = func(acc float64, x []T, _ int) float64 { return acc + vec.Sum(x) }
+	return f
+}
+
+func integerSum[T array.Integer](r Reduction) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, adder[T, int64](), identity[int64])
+}
+
+func floatSum[T array.Float](r Reduction) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, floatAdder[T](), func(sum float64) T { return T(sum) })
+}
+
+func integerMean[T array.Integer](r Reduction) {
+	n := r.count()
+	fold(r.Ctx, r.Out, r.In, r.Axes, adder[T, float64](), func(sum float64) float32 { return float32(sum / n) })
+}
+
+func floatMean[T array.Float](r Reduction) {
+	n := r.count()
+	fold(r.Ctx, r.Out, r.In, r.Axes, floatAdder[T](), func(sum float64) T { return T(sum / n) })
+}
+
+func prod[T array.Number, A int64 | float64, R array.Number](r Reduction) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, A]{
+		start: 1,
+		row: func(acc A, x []T, _ int) A {
+			for _, v := range x {
+				acc *= A(v)
+			}
+			return acc
+		},
+		columns: func(acc []A, x []T, _ int) {
+			for i, v := range x {
+				acc[i] *= A(v)
+			}
+		},
+		merge: func(a, b A) A { return a * b },
+	}, func(product A) R { return R(product) })
+}
+
+// extreme reduces with a function that picks one of its operands.
+func extreme[T array.Number](r Reduction, start T, pick func(a, b T) T, ofRow func([]T) T, ofEach func(dst, a, b []T)) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, T]{
+		start:   start,
+		row:     func(acc T, x []T, _ int) T { return pick(acc, ofRow(x)) },
+		columns: func(acc, x []T, _ int) { ofEach(acc, acc, x) },
+		merge:   pick,
+	}, identity[T])
+}
+
+func greater[T array.Number](a, b T) T { return max(a, b) }
+func lesser[T array.Number](a, b T) T  { return min(a, b) }
+
+func floatMax[T array.Float](r Reduction) {
+	extreme(r, T(math.Inf(-1)), greater[T], vec.ReduceMax[T], vec.Max[T])
+}
+
+func floatMin[T array.Float](r Reduction) {
+	extreme(r, T(math.Inf(1)), lesser[T], vec.ReduceMin[T], vec.Min[T])
+}
+
+func integerMax[T array.Integer](r Reduction) {
+	extreme(r, ^highest[T](), greater[T], slices.Max[[]T], maximum[T])
+}
+
+func integerMin[T array.Integer](r Reduction) {
+	extreme(r, highest[T](), lesser[T], slices.Min[[]T], minimum[T])
+}
+
+func highest[T array.Integer]() T {
+	if ones := ^T(0); ones > 0 {
+		return ones
+	}
+	return ^(T(1) << (8*unsafe.Sizeof(T(0)) - 1))
+}
+
+// A leader is the best element so far. NaN beats every number, and the first of
+// equals wins.
+type leader[T array.Number] struct {
+	value T
+	index int // -1 at the start
+}
+
+func (l leader[T]) losesTo(v T, greatest bool) bool {
+	return greatest && v > l.value || !greatest && v < l.value || l.index < 0 || v != v && l.value == l.value
+}
+
+func argMax[T array.Number](r Reduction) { argExtreme[T](r, true) }
+func argMin[T array.Number](r Reduction) { argExtreme[T](r, false) }
+
+func argExtreme[T array.Number](r Reduction, greatest bool) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, leader[T]]{
+		start: leader[T]{index: -1},
+		row: func(best leader[T], x []T, first int) leader[T] {
+			for i, v := range x {
+				if best.losesTo(v, greatest) {
+					best = leader[T]{v, first + i}
+				}
+			}
+			return best
+		},
+		columns: func(best []leader[T], x []T, number int) {
+			for i, v := range x {
+				if best[i].losesTo(v, greatest) {
+					best[i] = leader[T]{v, number}
+				}
+			}
+		},
+		merge: func(earlier, later leader[T]) leader[T] {
+			if earlier.losesTo(later.value, greatest) {
+				return later
+			}
+			return earlier
+		},
+		ordered: true,
+	}, func(best leader[T]) int64 { return int64(best.index) })
+}
+
+func nonZeroCounter[T array.Number]() folder[T, int] {
+	return folder[T, int]{
+		row: func(n int, x []T, _ int) int {
+			for _, v := range x {
+				n += int(truth(v != 0))
+			}
+			return n
+		},
+		columns: func(n []int, x []T, _ int) {
+			for i, v := range x {
+				n[i] += int(truth(v != 0))
+			}
+		},
+		merge: func(a, b int) int { return a + b },
+	}
+}
+
+func anyOf[T array.Number](r Reduction) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, nonZeroCounter[T](), func(n int) uint8 { return truth(n > 0) })
+}
+
+func allOf[T array.Number](r Reduction) {
+	count := r.In.Len() / r.Out.Len()
+	fold(r.Ctx, r.Out, r.In, r.Axes, nonZeroCounter[T](), func(n int) uint8 { return truth(n == count) })
+}
+
+// moments are kept about the running mean, so a large mean costs no precision.
+type moments struct{ n, mean, squares float64 }
+
+func (a moments) merge(b moments) moments {
+	if a.n == 0 {
+		return b
+	}
+	n, gap := a.n+b.n, b.mean-a.mean
+	return moments{n, a.mean + gap*b.n/n, a.squares + b.squares + gap*gap*a.n*b.n/n}
+}
+
+func spread[T array.Float](fromVariance func(float64) float64) func(Reduction) {
+	by := folder[T, moments]{
+		row: func(m moments, x []T, _ int) moments {
+			n := float64(len(x))
+			mean := vec.Sum(x) / n
+			return m.merge(moments{n, mean, vec.SumSquaredDeviations(x, mean)})
+		},
+		columns: func(all []moments, x []T, _ int) {
+			n := all[0].n + 1
+			share := 1 / n
+			for i, v := range x {
+				m := &all[i]
+				gap := float64(v) - m.mean
+				m.n, m.mean = n, m.mean+gap*share
+				m.squares += gap * (float64(v) - m.mean)
+			}
+		},
+		merge: moments.merge,
+	}
+	return func(r Reduction) {
+		freedom := max(0, r.count()-float64(r.Correction))
+		fold(r.Ctx, r.Out, r.In, r.Axes, by, func(m moments) T { return T(fromVariance(m.squares / freedom)) })
+	}
+}
+
+// An expSum stands for sum * exp(shift).
+type expSum struct{ shift, sum float64 }
+
+func (a expSum) merge(b expSum) expSum {
+	if a.shift < b.shift {
+		a, b = b, a
+	}
+	if !math.IsInf(a.shift, 0) || math.IsNaN(b.shift) {
+		a.sum += b.sum * math.Exp(b.shift-a.shift)
+	} else if math.IsNaN(b.sum) {
+		a.sum = b.sum
+	}
+	return a
+}
+
+func logSumExp[T array.Float](r Reduction) {
+	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, expSum]{
+		start: expSum{shift: math.Inf(-1)},
+		row: func(acc expSum, x []T, _ int) expSum {
+			top := vec.ReduceMax(x)
+			if math.IsInf(float64(top), 0) {
+				return acc.merge(expSum{float64(top), 1})
+			}
+			stage := stagings.Get().(*staging)
+			defer stagings.Put(stage)
+			return acc.merge(expSum{float64(top), expShifted(staged[T](stage, 0, len(x)), x, top)})
+		},
+		columns: func(acc []expSum, x []T, _ int) {
+			for i, v := range x {
+				acc[i] = acc[i].merge(expSum{float64(v), 1})
+			}
+		},
+		merge: expSum.merge,
+	}, func(acc expSum) T { return T(acc.shift + math.Log(acc.sum)) })
+}
+
+// expShifted sets dst to exp(x - shift) and returns its sum.
+func expShifted[T array.Float](dst, x []T, shift T) float64 {
+	vec.SubScalar(dst, x, shift)
+	vec.Exp(dst, dst)
+	return vec.Sum(dst)
+}

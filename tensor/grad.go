@@ -1,0 +1,33 @@
+package tensor
+
+import "github.com/gox-notebook/gox/internal/core"
+
+// Grad calls f, whose result must be a single float, and returns that result and
+// its gradient for each parameter. A parameter that it does not depend on gets zeros.
+//
+// Only what f, and goroutines that it starts, compute from the given handles is
+// followed; anything made beforehand is a constant, even a view of a parameter.
+// In-place changes are followed too, but it is an error to change a parameter
+// inside f, or to change a value that a gradient still needs.
+//
+// Each value kept for the backward pass is released once that has used it, and
+// nothing is kept when Grad returns or panics. Goroutines may take gradients of
+// the same parameters at once. Grad cannot be called inside Grad.
+func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
+	result, all := core.Grad(toCore(params), func() *core.Tensor { return f().core() })
+	return (*Tensor)(result), fromCore(all)
+}
+
+// Checkpoint returns f's result. Inside Grad it trades time for memory: the
+// values that f computes are not kept for the backward pass, which computes them
+// again.
+//
+//	x = tensor.Checkpoint(func() *tensor.Tensor { return block.Forward(x) })
+//
+// f is called only once. What runs again is the record of its ops, so random draws
+// are the same and other effects, such as a batch norm's update, are not repeated.
+// The tensors that f reads must not be changed in place until Grad returns.
+func Checkpoint(f func() *Tensor) (result *Tensor) {
+	core.Checkpoint(func() { result = f() })
+	return result
+}

@@ -1,0 +1,211 @@
+package tensor
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+)
+
+const (
+	maxPrinted = 1000 // elements; a larger tensor is summarised
+	edgeItems  = 3    // shown at each end of a summarised axis
+	lineWidth  = 80
+)
+
+// String lays out the elements as NumPy does, followed by the shape, dtype and
+// device. Of a tensor with more than 1,000 elements it reads and shows only the
+// edges. It does not panic on a nil or freed tensor.
+func (t *Tensor) String() string { return t.text("") }
+
+// Format implements fmt.Formatter. The verbs %v and %s give String. A verb for
+// numbers, such as %.2f or %d, applies to each element and gives only those.
+func (t *Tensor) Format(state fmt.State, verb rune) {
+	if strings.ContainsRune("bdeEfFgGotxX", verb) {
+		fmt.Fprint(state, t.text(fmt.FormatString(state, verb)))
+	} else {
+		fmt.Fprint(state, t.text(""))
+	}
+}
+
+func (t *Tensor) text(format string) (text string) {
+	if t == nil {
+		return "<nil>"
+	}
+	if catch(func() { text = t.layOut(format) }) != nil {
+		return "<freed tensor>"
+	}
+	return text
+}
+
+func (t *Tensor) layOut(format string) string {
+	info := t.core().MustInfo("String")
+	body := "[]"
+	if info.Len() > 0 {
+		p := printer{shape: info.Shape, shown: shownIndexes(info.Shape)}
+		p.cells = t.cells(info.DType, p.positions(), format)
+		for _, cell := range p.cells {
+			p.width = max(p.width, len(cell))
+		}
+		p.write(0)
+		body = p.text.String()
+	}
+	if format != "" {
+		return body
+	}
+	separator, suffix := " ", fmt.Sprintf("(shape %v, %v, %v)", info.Shape, info.DType, info.Device)
+	if strings.Contains(body, "\n") || len(body)+len(suffix) >= lineWidth {
+		separator = "\n"
+	}
+	return body + separator + suffix
+}
+
+// shownIndexes returns the indexes to print along each axis.
+func shownIndexes(shape []int) [][]int {
+	shown, count := make([][]int, len(shape)), 1
+	summarise := array.Product(shape) > maxPrinted
+	for axis := len(shape) - 1; axis >= 0; axis-- {
+		n := shape[axis]
+		head, tail := n, 0
+		if summarise && n > 2*edgeItems {
+			head, tail = edgeItems, edgeItems
+		}
+		if count*(head+tail) > maxPrinted { // many axes: the outer ones give way
+			head, tail = 1, min(n-1, 1)
+		}
+		if count*(head+tail) > maxPrinted {
+			tail = 0
+		}
+		for i := range head {
+			shown[axis] = append(shown[axis], i)
+		}
+		for i := range tail {
+			shown[axis] = append(shown[axis], n-tail+i)
+		}
+		count *= head + tail
+	}
+	return shown
+}
+
+type printer struct {
+	shape []int
+	shown [][]int
+	cells []string // those not yet written
+	width int
+	text  strings.Builder
+}
+
+// positions returns the row-major position of each element to print.
+func (p *printer) positions() []int {
+	positions := []int{0}
+	for axis, indexes := range p.shown {
+		var inner []int
+		for _, outer := range positions {
+			for _, i := range indexes {
+				inner = append(inner, outer*p.shape[axis]+i)
+			}
+		}
+		positions = inner
+	}
+	return positions
+}
+
+func (p *printer) write(axis int) {
+	if axis == len(p.shape) {
+		fmt.Fprintf(&p.text, "%*s", p.width, p.cells[0])
+		p.cells = p.cells[1:]
+		return
+	}
+	p.text.WriteByte('[')
+	next := 0
+	for _, i := range p.shown[axis] {
+		if i > next {
+			p.separate(axis)
+			p.text.WriteString("...")
+		}
+		if i > 0 {
+			p.separate(axis)
+		}
+		p.write(axis + 1)
+		next = i + 1
+	}
+	if next < p.shape[axis] {
+		p.separate(axis)
+		p.text.WriteString("...")
+	}
+	p.text.WriteByte(']')
+}
+
+// separate writes what goes between two items along an axis.
+func (p *printer) separate(axis int) {
+	breaks := min(len(p.shape)-1-axis, 2)
+	if text := p.text.String(); breaks == 0 {
+		if column := len(text) - 1 - strings.LastIndexByte(text, '\n'); column+1+p.width+len(p.shape) <= lineWidth {
+			p.text.WriteByte(' ')
+			return
+		}
+	}
+	p.text.WriteString(strings.Repeat("\n", max(breaks, 1)) + strings.Repeat(" ", axis+1))
+}
+
+// cells formats the elements at the given positions.
+func (t *Tensor) cells(dtype array.DType, positions []int, format string) []string {
+	cells := make([]string, len(positions))
+	if dtype.IsFloat() || strings.ContainsAny(format, "eEfFgG") {
+		values := core.Sample[float64]("String", t.core(), array.Float64, positions)
+		write := floatStyle(values)
+		for i, v := range values {
+			switch {
+			case format == "":
+				cells[i] = write(v)
+			case dtype == array.Float32:
+				cells[i] = fmt.Sprintf(format, float32(v))
+			default:
+				cells[i] = fmt.Sprintf(format, v)
+			}
+		}
+		return cells
+	}
+	for i, v := range core.Sample[int64]("String", t.core(), array.Int64, positions) {
+		switch {
+		case dtype == array.Bool && (format == "" || strings.HasSuffix(format, "t")):
+			cells[i] = strconv.FormatBool(v != 0)
+		case format == "":
+			cells[i] = strconv.FormatInt(v, 10)
+		default:
+			cells[i] = fmt.Sprintf(format, v)
+		}
+	}
+	return cells
+}
+
+// floatStyle chooses one notation for all of the values, so that they line up:
+// up to four decimals, or exponents where that would hide too much.
+func floatStyle(values []float64) func(float64) string {
+	largest, smallest, decimals := 0.0, math.Inf(1), 0
+	for _, v := range values {
+		if size := math.Abs(v); size > 0 && size <= math.MaxFloat64 {
+			largest, smallest = max(largest, size), min(smallest, size)
+			_, fraction, _ := strings.Cut(strconv.FormatFloat(min(size, 1e15), 'f', 4, 64), ".")
+			if size != math.Trunc(size) {
+				decimals = max(decimals, len(strings.TrimRight(fraction, "0")))
+				if fraction == "0000" {
+					decimals = 4 // it must not pass for a whole number
+				}
+			}
+		}
+	}
+	if largest >= 1e8 || smallest < 1e-4 || largest > 0 && largest < 1e-2 {
+		return func(v float64) string { return strconv.FormatFloat(v, 'e', 4, 64) }
+	}
+	return func(v float64) string {
+		text := strconv.FormatFloat(v, 'f', decimals, 64)
+		if decimals == 0 && math.Abs(v) <= math.MaxFloat64 {
+			text += "."
+		}
+		return text
+	}
+}

@@ -1,0 +1,175 @@
+// Package tensor has n-dimensional arrays in pooled memory, their ops, and
+// gradients. Semantics follow NumPy and PyTorch, and PyTorch where they differ.
+//
+// Every op returns a fresh *Tensor, even a view that shares its input's memory,
+// and keeps none. Memory is released when the last tensor on it is freed or
+// found unreachable; see package storage.
+//
+// A misused op panics with an [*Error], and a lack of memory with a
+// [*storage.OutOfMemoryError], so that calls chain. [Try] returns them instead.
+// A failed op keeps no memory and changes nothing.
+//
+// Everything is safe from any goroutine. As with a slice, writing elements in
+// place while another goroutine reads them gives it a mixture of old and new.
+package tensor
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// A Tensor is a view of elements of one dtype on one device. Use it only
+// through the pointers that this package returns.
+type Tensor core.Tensor
+
+func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
+
+func (t *Tensor) apply(o op.Op) *Tensor { return (*Tensor)(core.Apply(o, t.core())) }
+
+func toCore(tensors []*Tensor) []*core.Tensor {
+	converted := make([]*core.Tensor, len(tensors))
+	for i, t := range tensors {
+		converted[i] = t.core()
+	}
+	return converted
+}
+
+func fromCore(tensors []*core.Tensor) []*Tensor {
+	converted := make([]*Tensor, len(tensors))
+	for i, t := range tensors {
+		converted[i] = (*Tensor)(t)
+	}
+	return converted
+}
+
+// A DType is an element type.
+type DType array.DType
+
+// The dtypes. Operands of two dtypes combine in the later of them.
+const (
+	Bool    = DType(array.Bool)
+	Uint8   = DType(array.Uint8)
+	Int32   = DType(array.Int32)
+	Int64   = DType(array.Int64)
+	Float32 = DType(array.Float32)
+	Float64 = DType(array.Float64)
+)
+
+// String returns the Go name of the element type, such as "float32".
+func (d DType) String() string { return array.DType(d).String() }
+
+// Shape returns the length of each axis, in a new slice.
+func (t *Tensor) Shape() []int { return append([]int{}, t.core().MustInfo("Shape").Shape...) }
+
+// Rank returns the number of axes.
+func (t *Tensor) Rank() int { return t.core().MustInfo("Rank").Rank() }
+
+// Dim returns the length of one axis.
+func (t *Tensor) Dim(axis int) int {
+	shape := t.core().MustInfo("Dim").Shape
+	return shape[array.CheckAxis("Dim", axis, shape)]
+}
+
+// Size returns the number of elements.
+func (t *Tensor) Size() int { return t.core().MustInfo("Size").Len() }
+
+// DType returns the element type.
+func (t *Tensor) DType() DType { return DType(t.core().MustInfo("DType").DType) }
+
+// Device returns where the elements are.
+func (t *Tensor) Device() *storage.Device {
+	return (*storage.Device)(t.core().MustInfo("Device").Device)
+}
+
+// Free gives up t's share of its memory now rather than at the next sweep. It is
+// optional, and may be called again or on nil. Other views stay valid; any other
+// use of t is an error.
+func (t *Tensor) Free() { t.core().Free() }
+
+// Clone returns a copy in memory of its own.
+func (t *Tensor) Clone() *Tensor { return t.apply(op.Clone{}) }
+
+// Detach returns a view of t that Grad treats as a constant.
+func (t *Tensor) Detach() *Tensor { return t.apply(op.Detach{}) }
+
+// As returns a copy in another dtype, or a view if t already has it. A float
+// becomes an integer by truncation, and NaN becomes 0.
+func (t *Tensor) As(dtype DType) *Tensor {
+	if t.core().MustInfo("As").DType == array.DType(dtype) {
+		return t.apply(op.Alias{})
+	}
+	return t.apply(op.Cast{DType: array.DType(dtype)})
+}
+
+// To returns a copy on another device, or a view if t is already there.
+func (t *Tensor) To(device *storage.Device) *Tensor {
+	from, to := t.core().MustInfo("To").Device, checkDevice("To", device)
+	if from == to {
+		return t.apply(op.Alias{})
+	}
+	return t.apply(op.Transfer{From: from, To: to})
+}
+
+func checkDevice(name string, device *storage.Device) *pool.Device {
+	d := (*pool.Device)(device)
+	if !slices.Contains(pool.Devices(), d) {
+		panic(array.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
+	}
+	return d
+}
+
+// WaitAll returns when every device has finished its queued work. Ops on a CPU
+// finish before they return.
+func WaitAll() { pool.WaitAll() }
+
+// An Error is what a misused op panics with. Op is the op's name, Kind is one of
+// the Err variables, which errors.Is finds, and Message says what was wrong.
+type Error = array.Error
+
+// The kinds of [Error].
+var (
+	ErrShape  = array.ErrShape  // shapes or axes that do not fit, or a bad size
+	ErrDType  = array.ErrDType  // a dtype or Go type that the op does not take
+	ErrIndex  = array.ErrIndex  // an index out of range
+	ErrValue  = array.ErrValue  // any other bad argument or element
+	ErrDevice = array.ErrDevice // operands on different devices, or no such device
+	ErrFreed  = array.ErrFreed  // a freed or nil tensor
+	ErrGrad   = array.ErrGrad   // a misuse of Grad
+)
+
+// Try calls f and returns the error that an op in it panicked with, or nil: an
+// [*Error], a [*storage.OutOfMemoryError], or the reason why a device is missing.
+// Any other panic goes on, and so does an interrupt.
+func Try(f func()) error {
+	err := catch(f)
+	if memory := (*storage.OutOfMemoryError)(nil); errors.As(err, &memory) {
+		pool.Collect() // what f had made is unreachable now that its frames are gone
+	}
+	return err
+}
+
+func catch(f func()) (err error) {
+	defer func() {
+		value := recover()
+		if value == nil {
+			return
+		}
+		var (
+			misuse *Error
+			memory *storage.OutOfMemoryError
+			device *pool.DeviceError
+		)
+		err, _ = value.(error)
+		if !errors.As(err, &misuse) && !errors.As(err, &memory) && !errors.As(err, &device) {
+			panic(value)
+		}
+	}()
+	f()
+	return nil
+}
