@@ -18,11 +18,11 @@ func within(coordinate, last op) op {
 	return equalInts(emit(asm.VPMINUD, coordinate, last), coordinate)
 }
 
-// A laneLoader loads the lanes of a fixed mask from base + offset.
-type laneLoader func(base reg.Register, offset int) op
+// A laneLoader loads the lanes of a fixed mask from m on.
+type laneLoader func(m mem) op
 
 func adjacentLanes(mask op) laneLoader {
-	return func(base reg.Register, offset int) op { return loadMasked(at(base, offset), mask) }
+	return func(m mem) op { return loadMasked(m, mask) }
 }
 
 // alternateLanes loads every other element of two vectors.
@@ -32,9 +32,9 @@ func alternateLanes(mask op) laneLoader {
 	upper := asm.XMM()
 	asm.VEXTRACTI128(operand.U8(1), mask, upper)
 	asm.VPMOVZXDQ(upper, high)
-	return func(base reg.Register, offset int) op {
+	return func(m mem) op {
 		v := asm.YMM()
-		asm.VSHUFPS(operand.U8(0x88), loadMasked(at(base, 2*offset+vectorBytes), high), loadMasked(at(base, 2*offset), low), v)
+		asm.VSHUFPS(operand.U8(0x88), loadMasked(m.Offset(vectorBytes), high), loadMasked(m, low), v)
 		asm.VPERMPD(operand.U8(0xd8), v, v)
 		return v
 	}
@@ -42,9 +42,9 @@ func alternateLanes(mask op) laneLoader {
 
 // scatteredLanes loads from the given element offsets.
 func scatteredLanes(mask, offsets op) laneLoader {
-	return func(base reg.Register, _ int) op {
+	return func(m mem) op {
 		v := zero()
-		asm.VGATHERDPS(load(mask), indexed(base, offsets.(reg.Register), 4), v)
+		asm.VGATHERDPS(load(mask), m.Idx(offsets.(reg.Register), 4), v)
 		return v
 	}
 }
@@ -56,6 +56,11 @@ const (
 )
 
 func generateConv() {
+	generatePatches()
+	generateDepthwise()
+}
+
+func generatePatches() {
 	function("patches", "(dst *byte, dstRow, dstChannel int, src *byte, offset, srcChannel int, lanes, taps *byte, tapCount, pitch int, lastRow, lastCol, run int32, merge bool)",
 		"fills one panel, with a row for each tap and each of its channels.\n"+
 			"With a pitch of 1 or 2 it loads the lanes whose offset is run, that many words apart, and with\n"+
@@ -103,7 +108,7 @@ func emitPatches(pitch int, merge bool) {
 		asm.ADDQ(at(taps, tapOffset), from)
 		countDown(channels, 1, func() {
 			for i, half := range halves {
-				v := loaders[i](from, half)
+				v := loaders[i](at(from, pitch*half))
 				if merge {
 					v = or(v, at(to, half))
 				}
@@ -133,13 +138,7 @@ func generatePooling() {
 func emitMaxima(stride int) {
 	p := single
 	bestOut, whereOut, plane, vectors, firstCol := param("best"), param("where"), param("plane"), param("vectors"), param("col")
-	splat := func(r reg.Register) op {
-		x, v := asm.XMM(), asm.YMM()
-		asm.VMOVQ(r, x)
-		asm.VPBROADCASTD(x, v)
-		return v
-	}
-	spread := emit(asm.VPMULLD, splat(param("stride")), table("ramp", 1<<32, 3<<32|2, 5<<32|4, 7<<32|6))
+	spread := emit(asm.VPMULLD, splat(param("stride")), p.ramp())
 	lastCol := splat(param("lastCol"))
 	countDown(vectors, 1, func() {
 		best, where := load(p.constant(math.Inf(-1))), load(p.bits(1<<32-1))
@@ -158,7 +157,7 @@ func emitMaxima(stride int) {
 					loader = alternateLanes(inside)
 				}
 				index := address(indexed(rowStart, col, 1))
-				v := loader(address(indexed(plane, index, 4)), 0)
+				v := loader(at(address(indexed(plane, index, 4)), 0))
 				// The sign bit of where is set until a lane has seen an element.
 				wins := and(inside, or(or(p.compare(v, unordered, v), where), p.compare(best, less, v)))
 				asm.VBLENDVPS(wins, v, best, best)

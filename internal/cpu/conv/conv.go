@@ -6,7 +6,7 @@
 // position and a row for each input channel and kernel tap. That patch matrix is
 // never whole: a task copies one cache-sized block of it at a time straight from
 // the images. Its columns run on from image to image, so small images fill the
-// vectors as well as large ones.
+// vectors as well as large ones. Depthwise convolutions copy nothing.
 //
 // Invariants:
 //   - Outputs are overwritten, never read, and overlap no input.

@@ -35,6 +35,7 @@ func eachTerm(s Shape, visit func(x, w, y int)) {
 	}
 }
 
+// checkShape also puts a NaN in some inputs, which must reach just what it should.
 func checkShape[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Shape) {
 	input := func(n int) []T { return isatest.Fence(t, isatest.Uniform[T](r, n)) }
 	x, w, dy := input(s.Batch*s.In*s.H.Size*s.W.Size), input(s.Out*s.depth()), input(s.Batch*s.Out*s.outPlane())
@@ -90,7 +91,11 @@ func anyShape[T vec.Float](t *rapid.T) {
 		return Axis{Size: r.IntN(24), Kernel: draw("kernel", 1, 4), Stride: draw("stride", 1, 4), Padding: draw("padding", 0, 3), Dilation: draw("dilation", 1, 3)}
 	}
 	groups := draw("groups", 1, 3)
-	checkShape[T](t, r, Shape{Batch: 1 + r.IntN(3), In: groups * draw("in", 1, 4), Out: groups * draw("out", 1, 7), Groups: groups, H: axis(), W: axis()})
+	s := Shape{Batch: 1 + r.IntN(3), In: groups * draw("in", 1, 4), Out: groups * draw("out", 1, 7), Groups: groups, H: axis(), W: axis()}
+	checkShape[T](t, r, s)
+	s.Groups = draw("depthwise channels", 3, 9)
+	s.In, s.Out = s.Groups, s.Groups
+	checkShape[T](t, r, s)
 }
 
 func TestAgainstTheDefinition(t *testing.T) { isatest.Check(t, anyShape[float32], anyShape[float64]) }
@@ -106,7 +111,7 @@ func TestShapesOfSeveralBlocksAndOfNone(t *testing.T) {
 		square(2, 31, 50, 1, 7, 3, 1, 1), square(1, 3, 270, 1, 9, 2, 2, 0), square(1, 270, 5, 1, 6, 1, 1, 0),
 		square(3, 1, 8, 1, 28, 5, 1, 2), square(2, 40, 40, 40, 19, 3, 1, 1), square(1, 35, 70, 35, 20, 3, 2, 1),
 		square(1, 2, 3, 1, 20, 17, 1, 0), square(40, 6, 6, 2, 2, 3, 1, 1), square(300, 5, 4, 1, 1, 1, 1, 0),
-		square(2, 8, 8, 1, 15, 1, 2, 0), square(2, 66, 4, 2, 5, 3, 1, 1),
+		square(2, 8, 8, 1, 15, 1, 2, 0), square(3, 5, 5, 5, 57, 3, 1, 1), square(1, 74, 90, 2, 4, 1, 1, 0), square(2, 66, 4, 2, 5, 3, 1, 1),
 		square(0, 2, 2, 1, 4, 3, 1, 1), square(2, 0, 2, 1, 4, 3, 1, 1), square(2, 2, 0, 1, 4, 3, 1, 1),
 		{Batch: 2, In: 2, Out: 2, Groups: 1, H: huge, W: Axis{5, 3, 1, 1, 1}},
 	}
@@ -171,6 +176,7 @@ func BenchmarkConv(b *testing.B) {
 		square(8, 3, 64, 1, 224, 7, 2, 3), square(8, 64, 64, 1, 56, 3, 1, 1), square(8, 64, 128, 1, 56, 3, 2, 1),
 		square(8, 512, 512, 1, 7, 3, 1, 1), square(1, 256, 256, 1, 14, 3, 1, 1), square(1, 1024, 256, 1, 14, 1, 1, 0),
 		square(8, 64, 256, 1, 56, 1, 1, 0), square(8, 256, 64, 1, 56, 1, 1, 0), square(8, 128, 128, 128, 56, 3, 1, 1),
+		square(8, 128, 128, 128, 56, 3, 2, 1), square(8, 960, 960, 960, 7, 3, 1, 1),
 	} {
 		r := rand.New(rand.NewPCG(1, 1))
 		x := isatest.Uniform[float32](r, s.Batch*s.In*s.H.Size*s.W.Size)

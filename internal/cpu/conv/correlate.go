@@ -45,6 +45,9 @@ func (c *correlation[T]) workspace() int {
 	if c.empty() {
 		return 0
 	}
+	if c.source.isDepthwise(c.groups, c.filters) {
+		return c.usefulWorkers() * depthwiseChannels * c.depthwiseStride()
+	}
 	panels, results := c.scratchSizes()
 	return c.usefulWorkers() * (panels + results)
 }
@@ -60,6 +63,10 @@ func (c *correlation[T]) run(ctx *callctx.Context, work []T) {
 	if c.empty() {
 		return
 	}
+	if c.source.isDepthwise(c.groups, c.filters) {
+		c.runDepthwise(ctx, work)
+		return
+	}
 	panels, results := c.scratchSizes()
 	workers := min(workersIn(work, 0, panels+results), c.usefulWorkers())
 	columns, groupStep := c.source.columns(), c.groupStep()
@@ -70,7 +77,7 @@ func (c *correlation[T]) run(ctx *callctx.Context, work []T) {
 		b.groups, b.filters, b.columns = min(groupStep, c.groups-b.group), min(filterStep, c.filters-b.filter), min(columnStep, columns-b.column)
 		scratch := work[worker*(panels+results):]
 		c.compute(ctx, b, scratch[:panels], scratch[panels:][:results])
-		c.store(b, scratch[panels:][:results])
+		c.store(b, scratch[panels:][:results], rowStride[T](b.columns))
 	})
 }
 
@@ -111,8 +118,8 @@ func (c *correlation[T]) compute(ctx *callctx.Context, b block, buffer, results 
 }
 
 // store adds the bias to the block's results and moves them to the target.
-func (c *correlation[T]) store(b block, results []T) {
-	t, source, stride := &c.target, &c.source, rowStride[T](b.columns)
+func (c *correlation[T]) store(b block, results []T, stride int) {
+	t, source := &c.target, &c.source
 	first := b.group*c.filters + b.filter
 	wholePlanes := t.colStride == 1 && t.rowStride == source.w.positions
 	for j := 0; j < b.columns; {

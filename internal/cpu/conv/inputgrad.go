@@ -2,6 +2,7 @@ package conv
 
 import (
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
@@ -96,26 +97,37 @@ func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w phase, dst, w
 			taps = append(taps, (h.firstTap+i*h.tapInterval)*s.W.Kernel+w.firstTap+j*w.tapInterval)
 		}
 	}
-	const side = 16 // of a square of channels, which uses whole cache lines of both slices
+	const side = 32 // of a square of channels, which uses whole cache lines of both slices
 	perChannel := outs * len(taps)
 	parallel.Ranges(ctx, s.In, side*max(1, taskElements/side/max(1, perChannel)), func(lo, hi int) {
 		for first := 0; first < outs; first += side {
 			parallel.Check(ctx)
 			count := min(side, outs-first)
-			for in := lo; in < hi; in++ {
-				src := weight[((in/ins*outs+first)*ins+in%ins)*kernel:]
-				pickTaps(dst[in*perChannel+first*len(taps):][:count*len(taps)], src, ins*kernel, taps)
+			for in := lo; in < hi; {
+				to, from := dst[in*perChannel+first*len(taps):], weight[((in/ins*outs+first)*ins+in%ins)*kernel:]
+				n := 1
+				if kernel == 1 {
+					n = min(hi-in, ins-in%ins)
+					gemm.Copy(to, outs, gemm.Matrix[T]{Data: from, RowStride: 1, ColStride: ins}, n, count)
+				} else {
+					pickTaps(to[:count*len(taps)], from, ins*kernel, taps, len(taps) == kernel)
+				}
+				in += n
 			}
 		}
 	})
 }
 
 // pickTaps fills dst with the given taps of kernels that are stride apart in src.
-func pickTaps[T vec.Float](dst, src []T, stride int, taps []int) {
+func pickTaps[T vec.Float](dst, src []T, stride int, taps []int, all bool) {
 	for kernel := 0; len(dst) > 0; kernel += stride {
 		out := dst[:len(taps)]
-		for i, t := range taps {
-			out[i] = src[kernel+t]
+		if all {
+			copy(out, src[kernel:])
+		} else {
+			for i, t := range taps {
+				out[i] = src[kernel+t]
+			}
 		}
 		dst = dst[len(taps):]
 	}

@@ -46,6 +46,12 @@ func pack[T vec.Float](buffer []T, b Matrix[T], depth, cols int) Panels[T] {
 	return panels
 }
 
+// Copy copies rows×cols elements of src, at least one, to the row-major dst.
+func Copy[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
+	src.mustHold("the source", rows, cols)
+	copyMatrix(dst, dstStride, src, rows, cols)
+}
+
 // copyMatrix copies rows×cols elements of src to the row-major dst.
 func copyMatrix[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
 	size := isa.Size[T]()

@@ -15,7 +15,7 @@ TEXT ·maximaAVX2(SB), NOSPLIT, $0-96
 	MOVQ         stride+88(FP), DI
 	VMOVQ        DI, X0
 	VPBROADCASTD X0, Y0
-	VPMULLD      ramp<>+0(SB), Y0, Y0
+	VPMULLD      ramp32<>+0(SB), Y0, Y0
 	MOVQ         lastCol+80(FP), DI
 	VMOVQ        DI, X1
 	VPBROADCASTD X1, Y1
@@ -98,7 +98,7 @@ skip1:
 	MOVQ         stride+88(FP), DI
 	VMOVQ        DI, X0
 	VPBROADCASTD X0, Y0
-	VPMULLD      ramp<>+0(SB), Y0, Y0
+	VPMULLD      ramp32<>+0(SB), Y0, Y0
 	MOVQ         lastCol+80(FP), DI
 	VMOVQ        DI, X1
 	VPBROADCASTD X1, Y1
@@ -173,7 +173,7 @@ skip8:
 	MOVQ         stride+88(FP), DI
 	VMOVQ        DI, X0
 	VPBROADCASTD X0, Y0
-	VPMULLD      ramp<>+0(SB), Y0, Y0
+	VPMULLD      ramp32<>+0(SB), Y0, Y0
 	MOVQ         lastCol+80(FP), DI
 	VMOVQ        DI, X1
 	VPBROADCASTD X1, Y1
@@ -241,11 +241,11 @@ skip15:
 	VZEROUPPER
 	RET
 
-DATA ramp<>+0(SB)/8, $0x0000000100000000
-DATA ramp<>+8(SB)/8, $0x0000000300000002
-DATA ramp<>+16(SB)/8, $0x0000000500000004
-DATA ramp<>+24(SB)/8, $0x0000000700000006
-GLOBL ramp<>(SB), RODATA|NOPTR, $32
+DATA ramp32<>+0(SB)/8, $0x0000000100000000
+DATA ramp32<>+8(SB)/8, $0x0000000300000002
+DATA ramp32<>+16(SB)/8, $0x0000000500000004
+DATA ramp32<>+24(SB)/8, $0x0000000700000006
+GLOBL ramp32<>(SB), RODATA|NOPTR, $32
 
 DATA lanesff800000ff800000<>+0(SB)/8, $0xff800000ff800000
 DATA lanesff800000ff800000<>+8(SB)/8, $0xff800000ff800000
