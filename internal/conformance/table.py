@@ -1,0 +1,68 @@
+"""What the files in cases/ are written with."""
+import dataclasses
+import math
+import random
+import typing
+
+import torch
+
+f32, f64, i32, i64, u8, boolean = torch.float32, torch.float64, torch.int32, torch.int64, torch.uint8, torch.bool
+FLOATS = (f32, f64)
+INTEGERS = (u8, i32, i64)
+NUMBERS = INTEGERS + FLOATS
+DTYPES = (boolean,) + NUMBERS
+inf, nan = math.inf, math.nan
+
+
+@dataclasses.dataclass
+class Case:
+    call: str
+    reference: typing.Callable
+    args: tuple
+    grad: bool = True  # compare gradients with PyTorch's, where it has them
+    smooth: bool = True  # also with finite differences: no input is at a kink or a tie
+    mutates: bool = False  # the call changes its first argument; if it returns nothing, that is its result
+    slack: float = 1  # multiplies the tolerances
+
+
+cases = []
+_random = random.Random()
+
+
+def reset():
+    cases.clear()
+    _random.seed(1)
+
+
+def case(call, reference, *args, **options):
+    """Adds a case: the Go method or function `call` must agree with `reference` on args.
+
+    An argument is a tensor, number, bool, string, dtype, None, or a list of them.
+    """
+    cases.append(Case(call, reference, args, **options))
+
+
+def rand(dtype, *shape, low=-2, high=2):
+    """Floats from (low, high), or small integers, or bools."""
+    n = math.prod(shape)
+    if dtype.is_floating_point:
+        values = [_random.uniform(low, high) for _ in range(n)]
+    elif dtype == boolean:
+        values = [_random.random() < 0.5 for _ in range(n)]
+    else:
+        values = [_random.randint(0 if dtype == u8 else -9, 9) for _ in range(n)]
+    return torch.tensor(values, dtype=dtype).reshape(shape)
+
+
+def indexes(limit, *shape):
+    """Int64 values from [0, limit)."""
+    return torch.tensor([_random.randrange(limit) for _ in range(math.prod(shape))], dtype=i64).reshape(shape)
+
+
+def of(dtype, values):
+    return torch.tensor(values, dtype=dtype)
+
+
+def special(dtype):
+    """The floats at which functions tend to go wrong."""
+    return of(dtype, [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 0.5, -1.5, 2.5, 1e-20, 30.0, -30.0, 1000.0, -1000.0])
