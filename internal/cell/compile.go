@@ -1,0 +1,196 @@
+package cell
+
+import (
+	"errors"
+	"go/ast"
+	"go/types"
+	"slices"
+	"strings"
+)
+
+// Options say how a cell is compiled.
+type Options struct {
+	// Repeat makes the statements the body of a loop, for timing. Their
+	// variables are the loop's, and no value is shown.
+	Repeat bool
+}
+
+// A compilation is the work of compiling one cell.
+type compilation struct {
+	scope      *Scope
+	code       *Code
+	body       *body
+	imports    *imports // the session's and the cell's
+	ownImports map[string]*types.Package
+	// excluded holds the earlier declarations that stop compiling with this cell.
+	excluded map[*declaration]error
+}
+
+// Compile checks and links a cell. It returns an *Error if the code is at fault.
+func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.compile(code, nil, options)
+}
+
+// compile compiles code, and with it the earlier declarations that are outdated.
+func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
+	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}}
+	var err error
+	if c.imports, c.ownImports, err = s.imports.with(code.imports); err != nil {
+		return nil, err
+	}
+	s.resolveReceivers(code)
+	c.body = s.newBody(code, options)
+	for {
+		k, err := c.checkFully(s.plan(code, outdated, c.excluded, c.imports))
+		if err != nil {
+			return nil, err
+		} else if k != nil {
+			return k.link()
+		}
+	}
+}
+
+// resolveReceivers gives a method declared through an earlier alias to the type itself.
+func (s *Scope) resolveReceivers(code *Code) {
+	for _, d := range code.declarations {
+		b := s.bindings[d.receiver]
+		if d.kind != method || b == nil || slices.ContainsFunc(code.declarations, func(own *declaration) bool {
+			return slices.Contains(own.names, d.receiver)
+		}) {
+			continue
+		}
+		if named, ok := types.Unalias(b.object.Type()).(*types.Named); ok && !b.isVariable() {
+			if target := s.bindings[named.Obj().Name()]; target != nil && target.object == named.Obj() {
+				d.setReceiver(named.Obj().Name())
+			}
+		}
+	}
+}
+
+func (c *compilation) owns(d *declaration) bool { return d.saw == nil && d.stale == nil }
+
+// checkFully checks a plan. It returns nothing if it had to exclude earlier
+// declarations, and a new plan is needed.
+//
+// Functions may use the variables that the statements define, whose types may
+// depend on the functions' signatures. So a first check learns those types, and
+// a second has them declared at package level.
+func (c *compilation) checkFully(p *plan) (*check, error) {
+	k := c.check(p, nil)
+	wanted := k.wantedByDeclarations()
+	lastCall := c.body.last
+	faults := slices.DeleteFunc(slices.Clone(k.errors), func(err types.Error) bool {
+		if d := k.ownerOf(err); d != nil {
+			f, isFunc := d.node.(*ast.FuncDecl)
+			return len(wanted) > 0 && isFunc && f.Body != nil && err.Pos >= f.Body.Pos()
+		}
+		return lastCall != nil && err.Pos == lastCall.Pos() && strings.HasSuffix(err.Msg, "is not used")
+	})
+	if len(faults) == 0 {
+		if changed := c.body.showCall(k.info); changed || len(wanted) > 0 {
+			k.renameEarlier(wanted)
+			shared := map[string]types.Object{}
+			for name, d := range wanted {
+				shared[name] = k.info.Defs[d.ident]
+			}
+			k = c.check(p, shared)
+		}
+		faults = k.errors
+	}
+	k.shared = wanted
+	if len(faults) == 0 {
+		return k, nil
+	}
+	replan := false
+	for _, err := range faults {
+		if d := k.ownerOf(err); d != nil && !c.owns(d) && c.excluded[d] == nil {
+			c.excluded[d], replan = errors.New(k.problem(err).String()), true
+		}
+	}
+	if replan {
+		k.undoRenaming()
+		return nil, nil
+	}
+	return nil, k.failure(faults)
+}
+
+// wantedByDeclarations picks, for each name that a function mentions and a
+// statement defines, the definition in force where the first such function
+// stands, or else the first one.
+func (k *check) wantedByDeclarations() map[string]*definition {
+	firstUse := map[string]int{}
+	fset := k.scope.engine.FileSet()
+	for _, d := range k.plan.included {
+		if _, isFunc := d.node.(*ast.FuncDecl); !isFunc {
+			continue
+		}
+		line := 0
+		if k.owns(d) {
+			line = fset.Position(d.node.Pos()).Line
+		}
+		for name := range d.mentions {
+			if first, ok := firstUse[name]; d.imports[name] == nil && (!ok || line < first) {
+				firstUse[name] = line
+			}
+		}
+	}
+	wanted := map[string]*definition{}
+	for _, d := range k.body.definitions {
+		name := d.ident.Name
+		line, used := firstUse[name]
+		if !used || k.variables[name] || k.plan.declares(name) || k.ownImports[name] != nil || name == "main" || name == "init" {
+			continue
+		}
+		if wanted[name] == nil || fset.Position(d.ident.Pos()).Line <= line {
+			wanted[name] = d
+		}
+	}
+	return wanted
+}
+
+// renameEarlier keeps the body's uses of earlier definitions, as in "x := x + 1",
+// from being caught by the variables that are about to be declared around it.
+func (k *check) renameEarlier(wanted map[string]*definition) {
+	if len(wanted) == 0 {
+		return
+	}
+	k.eachBodyIdent(func(id *ast.Ident) {
+		object := k.info.Uses[id]
+		if object == nil || wanted[id.Name] == nil {
+			return
+		}
+		_, isPackage := object.(*types.PkgName)
+		if isPackage || k.outside[object] != nil || object.Parent() == k.pkg.Scope() {
+			id.Name += earlier
+		}
+	})
+	k.body.recount(k.whole)
+}
+
+func (k *check) undoRenaming() {
+	k.eachBodyIdent(func(id *ast.Ident) { id.Name = strings.TrimSuffix(id.Name, earlier) })
+	k.body.recount(k.whole)
+}
+
+func (k *check) eachBodyIdent(visit func(*ast.Ident)) {
+	nodes := []ast.Node{k.whole}
+	for _, decl := range k.body.variables {
+		nodes = append(nodes, decl)
+	}
+	for _, node := range nodes {
+		for node := range ast.Preorder(node) {
+			if id, ok := node.(*ast.Ident); ok {
+				visit(id)
+			}
+		}
+	}
+}
+
+func (b *body) recount(whole *ast.FuncDecl) {
+	b.mentions = mentionsIn(whole)
+	for _, decl := range b.variables {
+		b.mentions.add(decl)
+	}
+}

@@ -1,0 +1,116 @@
+// Package engine is the contract between the cell compiler and an interpreter.
+//
+// The compiler hands over type-checked units. All state that outlives a unit
+// is in slots, which the session owns, so an interpreter keeps no user value.
+//
+// Invariants:
+//   - A types.Named has one run-time type for the life of the engine.
+//   - An interrupt and an Abort run deferred calls, but recover cannot stop them.
+//   - Import and Link are called by one goroutine at a time.
+package engine
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+)
+
+// An Engine runs type-checked Go.
+type Engine interface {
+	// FileSet holds the positions of every unit.
+	FileSet() *token.FileSet
+	// Import loads a package, once. Its initialisers wait for Program.Init.
+	Import(path string) (*types.Package, error)
+	// Packages lists the import paths that are built in.
+	Packages() []string
+	// Link prepares a unit. None of its code runs, and no slot changes.
+	Link(unit *Unit) (Program, error)
+	// Protect calls f and returns what it panicked with, if it did.
+	Protect(f func()) *Panic
+}
+
+// A Host is what an engine needs from the session that it serves.
+type Host interface {
+	// Go runs f on a new goroutine that cannot bring the process down.
+	Go(f func())
+	// Guard gives f the same protection, for a goroutine that the runtime starts later.
+	Guard(f func()) func()
+	// Exit is os.Exit. It does not return.
+	Exit(status int)
+}
+
+// Hidden starts the name of a function that the user did not write.
+const Hidden = "·"
+
+// A Unit is one type-checked package.
+type Unit struct {
+	Package *types.Package
+	Files   []*ast.File
+	Info    *types.Info
+
+	// Outer stands for earlier units: it declares the variables and functions
+	// of theirs that this one mentions.
+	Outer *types.Package
+	// Needs are the units that declare the generics that this one mentions.
+	Needs []*Unit
+
+	// Slots places every package-level variable of Package and Outer, and every
+	// function that can be redefined. A method's slot holds a function that
+	// takes the receiver first.
+	Slots map[types.Object]*Slot
+	// Successors maps a type to the one in this unit that differs from it only
+	// in methods, so that values of either can be taken for the other.
+	Successors map[*types.Named]*types.Named
+	// Site gives the cell and line of a position. It is nil for library code.
+	Site func(token.Pos) callctx.Site
+}
+
+// A Program is a linked unit.
+type Program interface {
+	// Install fills the slots of the unit's functions, and tells the slots of
+	// its variables their types.
+	Install()
+	// Init runs the initialisers of packages imported for the first time, then
+	// the unit's own.
+	Init()
+	// Func returns one of the unit's hidden functions.
+	Func(name string) func()
+}
+
+// A Panic is what Protect caught.
+type Panic struct {
+	Value  any
+	Frames []Frame // innermost first
+}
+
+// A Frame is one interpreted call in a Panic.
+type Frame struct {
+	Func     string // empty for a cell's top level
+	Position token.Position
+	Omitted  int // how many frames were left out above this one
+}
+
+// Abort is a panic value that ends the goroutine with Err, which may be nil.
+type Abort struct{ Err error }
+
+func (a Abort) Error() string {
+	if a.Err == nil {
+		return "runtime.Goexit"
+	}
+	return a.Err.Error()
+}
+
+// NewInfo returns an Info that records all that a Unit needs.
+func NewInfo() *types.Info {
+	return &types.Info{
+		Types:        map[ast.Expr]types.TypeAndValue{},
+		Defs:         map[*ast.Ident]types.Object{},
+		Uses:         map[*ast.Ident]types.Object{},
+		Implicits:    map[ast.Node]types.Object{},
+		Instances:    map[*ast.Ident]types.Instance{},
+		Selections:   map[*ast.SelectorExpr]*types.Selection{},
+		FileVersions: map[*ast.File]string{},
+	}
+}

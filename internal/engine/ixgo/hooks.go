@@ -1,0 +1,141 @@
+package ixgo
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/goplus/ixgo"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// A hook is a host function that rewritten code calls without reflection.
+type hook string
+
+const hookPackage = "gox/hooks"
+
+// The hooks, with their operands. An operand in brackets is a Go value fixed at
+// link time; see linker.constant.
+const (
+	hookEnter     hook = "enter"     // () stack
+	hookLeave     hook = "leave"     // (stack)
+	hookPoll      hook = "poll"      // ()
+	hookCalling   hook = "calling"   // (stack, cell, line)
+	hookDeferring hook = "deferring" // (stack) func()
+	hookPanic     hook = "panic"     // (stack, value)
+	hookRecover   hook = "recover"   // (stack) any
+	hookLoad      hook = "load"      // ([slot], nil of the type wanted) content
+	hookMethod    hook = "method"    // ([methodSite], receiver) func
+	hookAssert    hook = "assert"    // ([assertSite], value, nil pointer to the type) value or tuple
+	hookGo        hook = "go"        // ([host], func, args...)
+	hookReceive   hook = "receive"   // (channel, commaOk) value or tuple
+	hookSend      hook = "send"      // (channel, value)
+	hookSelect    hook = "select"    // (directions, channel, value to send, ...) tuple
+	hookAllocate  hook = "allocate"  // (count, element size)
+)
+
+func constantAt[T any](a arguments, i int) T { return a.at(i).(func() any)().(T) }
+
+func init() {
+	adapters := map[hook]ixgo.DirectCallAdapter{
+		hookEnter: func(c ixgo.DirectCallContext) {
+			s := currentStack()
+			c.SetResult(s)
+			s.push(argumentsOf(&c).frame)
+			callctx.Current().Check()
+		},
+		hookLeave: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			a.at(0).(*stack).pop(a.frame)
+		},
+		hookPoll: func(ixgo.DirectCallContext) { callctx.Current().Check() },
+		hookCalling: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			a.at(0).(*stack).resume(a.frame)
+			ctx := callctx.Current()
+			if line := a.at(2).(int); line != 0 {
+				ctx.SetSite(callctx.Site{Cell: a.at(1).(int), Line: line})
+			}
+			ctx.Check()
+		},
+		hookDeferring: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			s := a.at(0).(*stack)
+			owner := s.owner(a.frame)
+			c.SetResult(func() { s.beforeDeferred(owner) })
+		},
+		hookPanic: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			s := a.at(0).(*stack)
+			s.resume(a.frame)
+			s.forgetTrace()
+			panic(a.at(1))
+		},
+		hookRecover: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(a.at(0).(*stack).recover(a.frame))
+		},
+		hookLoad: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(constantAt[*engine.Slot](a, 0).Load(a.at(1)))
+		},
+		hookMethod: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(constantAt[*methodSite](a, 0).lookup(a.at(1)))
+		},
+		hookAssert: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(constantAt[*assertSite](a, 0).assert(a.at(1), a.at(2)))
+		},
+		hookGo:       func(c ixgo.DirectCallContext) { goStatement(argumentsOf(&c)) },
+		hookReceive:  func(c ixgo.DirectCallContext) { c.SetResult(receive(argumentsOf(&c))) },
+		hookSend:     func(c ixgo.DirectCallContext) { send(argumentsOf(&c)) },
+		hookSelect:   func(c ixgo.DirectCallContext) { c.SetResult(selectStatement(argumentsOf(&c))) },
+		hookAllocate: func(c ixgo.DirectCallContext) { checkAllocation(argumentsOf(&c)) },
+	}
+	// ixgo wants a plain function behind each direct call, though it never calls it.
+	funcs := map[string]reflect.Value{}
+	direct := map[string]ixgo.DirectCallAdapter{}
+	for name, adapter := range adapters {
+		funcs[string(name)] = reflect.ValueOf(adapter)
+		direct[string(name)] = adapter
+	}
+	ixgo.RegisterPackage(&ixgo.Package{Name: "hooks", Path: hookPackage, Funcs: funcs})
+	ixgo.RegisterDirectCalls(hookPackage, direct)
+}
+
+func goStatement(a arguments) {
+	host, function := constantAt[engine.Host](a, 0), a.at(1)
+	args := make([]any, len(a.registers)-2)
+	for i := range args {
+		args[i] = a.at(i + 2)
+	}
+	host.Go(func() { call(function, args) })
+}
+
+// uncheckedBytes is the size up to which make and new are left alone.
+const uncheckedBytes = 256 << 20
+
+// checkAllocation refuses what the machine could never give, since Go answers
+// that by ending the process.
+func checkAllocation(a arguments) {
+	var count float64
+	if n := reflect.ValueOf(a.at(0)); n.CanInt() {
+		count = float64(n.Int())
+	} else if n.CanUint() {
+		count = float64(n.Uint())
+	}
+	// Go itself refuses sizes past its address space, with a panic.
+	const addressSpace = 1 << 48
+	bytes := count * float64(a.at(1).(int))
+	if bytes <= uncheckedBytes || bytes > addressSpace {
+		return
+	}
+	if total := storage.CPU(0).Stats().Total; total > 0 && int64(bytes) > total {
+		panic(ixgo.RuntimeError(fmt.Sprintf("out of memory: cannot make %s on a machine with %s",
+			pool.FormatBytes(int64(bytes)), pool.FormatBytes(total))))
+	}
+}

@@ -1,0 +1,425 @@
+package ixgo
+
+import (
+	"errors"
+	"fmt"
+	"go/token"
+	"go/types"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/goplus/ixgo"
+	"golang.org/x/tools/go/ssa"
+	"golang.org/x/tools/go/types/typeutil"
+
+	// A fixed supply of stubs lets compiled code call interpreted methods.
+	_ "github.com/goplus/reflectx/icall/icall8192"
+
+	"github.com/gox-notebook/gox/internal/engine"
+)
+
+var errOutOfStubs = errors.New("this session has declared more methods than the interpreter can hold; restart it")
+
+// A linker turns one unit into an interpreter.
+type linker struct {
+	engine *Engine
+	unit   *engine.Unit
+	ctx    *ixgo.Context
+	prog   *ssa.Program
+	pkg    *ssa.Package
+	units  map[*types.Package]*engine.Unit // this one, and those whose generics it can instantiate
+
+	functions []*ssa.Function // every one that can run
+	reached   map[*ssa.Function]bool
+	seenTypes typeutil.Map
+	newTypes  []*types.Named // those that get their run-time type here
+	missing   []*engine.Unit // declare generic methods that turned out to be needed
+
+	hooks     map[hook]*ssa.Function
+	constants map[any]*ssa.Function
+	members   int
+}
+
+// Link implements engine.Engine.
+func (e *Engine) Link(unit *engine.Unit) (p engine.Program, err error) {
+	defer asError(&err)
+	// A value's type can bring in generic methods that the unit never names.
+	// Those show only once it is built, so it is built again with them.
+	var extra []*engine.Unit
+	for {
+		l := &linker{
+			engine: e, unit: unit,
+			prog:      ssa.NewProgram(e.fset, ssa.InstantiateGenerics|ssa.BareInits|ssa.BuildSerially),
+			units:     map[*types.Package]*engine.Unit{},
+			reached:   map[*ssa.Function]bool{},
+			hooks:     map[hook]*ssa.Function{},
+			constants: map[any]*ssa.Function{},
+		}
+		l.build(extra)
+		if len(l.missing) == 0 {
+			return l.link()
+		}
+		extra = append(extra, l.missing...)
+	}
+}
+
+func (l *linker) build(extra []*engine.Unit) {
+	l.pkg = l.create(l.unit)
+	for _, unit := range extra {
+		l.create(unit)
+	}
+	l.pkg.Build()
+	for _, member := range l.pkg.Members {
+		switch member := member.(type) {
+		case *ssa.Function:
+			if member.TypeParams().Len() == 0 {
+				l.reach(member)
+			}
+		case *ssa.Type:
+			if named, ok := member.Type().(*types.Named); ok && named.TypeParams().Len() == 0 {
+				l.reachType(named)
+			}
+		case *ssa.Global:
+			l.reachType(member.Type())
+		}
+	}
+	for i := 0; i < len(l.functions); i++ {
+		l.scan(l.functions[i])
+	}
+}
+
+// create declares a unit and all that its code can refer to. Only the unit being
+// linked is built; the others lend the syntax of their generics.
+func (l *linker) create(unit *engine.Unit) *ssa.Package {
+	if pkg := l.prog.Package(unit.Package); pkg != nil {
+		return pkg
+	}
+	l.units[unit.Package] = unit
+	pkg := l.prog.CreatePackage(unit.Package, unit.Files, unit.Info, false)
+	if unit.Outer != nil {
+		l.units[unit.Outer] = unit
+		l.prog.CreatePackage(unit.Outer, nil, nil, false)
+	}
+	for _, needed := range unit.Needs {
+		l.create(needed)
+	}
+	for _, imported := range unit.Package.Imports() {
+		if library := l.engine.libraries[imported]; library != nil {
+			l.create(library.unit)
+		}
+		if l.prog.Package(imported) == nil {
+			l.prog.CreatePackage(imported, nil, nil, false)
+		}
+	}
+	return pkg
+}
+
+func (l *linker) reach(fn *ssa.Function) {
+	if fn == nil || l.reached[fn] {
+		return
+	}
+	l.reached[fn] = true
+	switch {
+	case fn.Blocks != nil:
+		l.functions = append(l.functions, fn)
+	case fn.Origin() != nil:
+		pkg := fn.Object().Pkg()
+		if unit := l.engine.genericUnits[pkg]; unit != nil && l.units[pkg] == nil {
+			l.missing = append(l.missing, unit)
+		}
+	case fn.Pkg == nil && fn.Object() != nil:
+		// ixgo finds a compiled method only if it belongs to a package.
+		fn.Pkg = &ssa.Package{Prog: l.prog, Pkg: fn.Object().Pkg()}
+	}
+	l.reachType(flatten(fn.Signature))
+}
+
+func (l *linker) scan(fn *ssa.Function) {
+	var operands []*ssa.Value
+	for _, block := range fn.Blocks {
+		for _, instr := range block.Instrs {
+			if value, ok := instr.(ssa.Value); ok {
+				l.reachType(value.Type())
+			}
+			operands = instr.Operands(operands[:0])
+			for _, operand := range operands {
+				switch value := (*operand).(type) {
+				case *ssa.Function:
+					l.reach(value)
+				case *ssa.Const, *ssa.Global:
+					l.reachType(value.Type())
+				}
+			}
+		}
+	}
+}
+
+// reachType finds the types that the interpreter will have to make, and builds
+// their methods now: ixgo would build them later, too late to be rewritten.
+func (l *linker) reachType(t types.Type) {
+	switch t := types.Unalias(t).(type) {
+	case *types.Map:
+		l.reachType(t.Key())
+		l.reachType(t.Elem())
+	case interface{ Elem() types.Type }:
+		l.reachType(t.Elem())
+	case *types.Tuple:
+		for v := range t.Variables() {
+			l.reachType(v.Type())
+		}
+	case *types.Signature:
+		l.reachType(t.Params())
+		l.reachType(t.Results())
+	case *types.Interface:
+		for method := range t.Methods() {
+			l.reachType(method.Type())
+		}
+	case *types.Struct:
+		for field := range t.Fields() {
+			l.reachType(field.Type())
+		}
+	case *types.Named:
+		if t.Obj().Pkg() == nil || l.seenTypes.Set(t, true) != nil {
+			return
+		}
+		if _, known := l.engine.types.LookupReflect(t); known {
+			return
+		}
+		if i, ok := t.Underlying().(*types.Interface); ok && !i.IsMethodSet() {
+			return // a constraint has no values
+		}
+		l.newTypes = append(l.newTypes, t)
+		l.reachType(t.Underlying())
+		for arg := range t.TypeArgs().Types() {
+			l.reachType(arg)
+		}
+		l.eachMethod(t, func(_ *types.Selection, fn *ssa.Function) { l.reach(fn) })
+	}
+}
+
+// eachMethod visits the methods of t and *t, but not those promoted from compiled types.
+func (l *linker) eachMethod(t *types.Named, visit func(*types.Selection, *ssa.Function)) {
+	if types.IsInterface(t) {
+		return
+	}
+	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
+		for selection := range l.prog.MethodSets.MethodSet(receiver).Methods() {
+			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.types.compiled[pkg] {
+				visit(selection, l.prog.MethodValue(selection))
+			}
+		}
+	}
+}
+
+// slotOf returns the slot that a variable or function is reached through, if any.
+func (l *linker) slotOf(object types.Object) *engine.Slot {
+	if object == nil {
+		return nil
+	}
+	if unit := l.units[object.Pkg()]; unit != nil && unit.Slots[object] != nil {
+		return unit.Slots[object]
+	}
+	return l.engine.slots[object]
+}
+
+func (l *linker) link() (*program, error) {
+	if err := l.checkStubs(); err != nil {
+		return nil, err
+	}
+	l.ctx = ixgo.NewContext(ixgo.SupportMultipleInterp | ixgo.DisableAutoLoadPatchs | ixgo.DisableMemo)
+	l.ctx.FileSet, l.ctx.Loader = l.engine.fset, l.engine.types
+	*printOutput.of(l.ctx) = standardError{}
+	for name, override := range l.engine.overrides {
+		l.ctx.RegisterExternal(name, override)
+	}
+	for _, fn := range l.functions {
+		if fn.Parent() == nil {
+			l.rewrite(fn)
+		}
+	}
+
+	// ixgo compiles the package's members and whatever is boxed. Give it
+	// exactly what was rewritten.
+	declared := l.pkg.Members
+	l.pkg.Members = map[string]ssa.Member{"init": declared["init"]}
+	clear(*boxedTypes.of(l.prog))
+	for _, fn := range l.functions {
+		if fn.Signature.Recv() != nil {
+			fn.Signature = flatten(fn.Signature)
+		}
+		if fn.Parent() == nil && len(fn.FreeVars) == 0 {
+			l.member(fn)
+		}
+	}
+	for _, t := range l.newTypes {
+		// A type first met inside an instance is named after that instance.
+		if isPackageLevel(t) {
+			l.typeMember(types.NewPointer(t))
+		}
+	}
+	interp, err := l.ctx.NewInterp(l.pkg)
+	if err != nil {
+		return nil, fmt.Errorf("the interpreter cannot compile this: %w", err)
+	}
+	return l.export(interp, declared), nil
+}
+
+// checkStubs refuses a unit that could exhaust the stubs, which ixgo answers by
+// ending the process.
+func (l *linker) checkStubs() error {
+	const reserve = 256 // for methods promoted into unnamed structs
+	needed := 0
+	for _, t := range l.newTypes {
+		if !types.IsInterface(t) {
+			needed += 2 * l.prog.MethodSets.MethodSet(types.NewPointer(t)).Len()
+		}
+	}
+	if _, _, available := ixgo.IcallStat(); needed > 0 && needed+reserve > available {
+		return errOutOfStubs
+	}
+	return nil
+}
+
+// member makes m reachable through the interpreter's lookups by name.
+func (l *linker) member(m ssa.Member) string {
+	l.members++
+	name := strconv.Itoa(l.members)
+	l.pkg.Members[name] = m
+	return name
+}
+
+func (l *linker) typeMember(t types.Type) string {
+	m := new(ssa.Type)
+	*typeObject.of(m) = types.NewTypeName(token.NoPos, nil, "", t)
+	return l.member(m)
+}
+
+// export records what later units need from this one, and returns its program.
+func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *program {
+	e := l.engine
+	runType := func(t types.Type) reflect.Type {
+		rt, _ := interp.GetType(l.typeMember(t))
+		return rt
+	}
+	funcValue := func(fn *ssa.Function) any {
+		f, _ := interp.GetFunc(l.member(fn))
+		return f
+	}
+	p := &program{
+		init:      funcValue(declared["init"].(*ssa.Function)).(func()),
+		libraries: e.librariesOf(l.unit.Package),
+		hidden:    map[string]func(){},
+	}
+	for name, member := range declared {
+		slot := l.unit.Slots[member.Object()]
+		switch member := member.(type) {
+		case *ssa.Function:
+			if slot != nil {
+				f := funcValue(member)
+				p.installs = append(p.installs, func() { slot.Set(f) })
+			} else if strings.HasPrefix(name, engine.Hidden) {
+				p.hidden[name] = funcValue(member).(func())
+			}
+		case *ssa.Global:
+			like := reflect.Zero(runType(member.Type())).Interface()
+			p.installs = append(p.installs, func() { retype(slot, like) })
+		case *ssa.Type:
+			if named, ok := member.Type().(*types.Named); ok && named.TypeParams().Len() > 0 && named.NumMethods() > 0 {
+				e.genericUnits[l.unit.Package] = l.unit
+			}
+		}
+	}
+	for _, t := range l.newTypes {
+		if isPackageLevel(t) {
+			e.types.pin(t, runType(t))
+		}
+		l.eachMethod(t, func(selection *types.Selection, fn *ssa.Function) {
+			method := selection.Obj()
+			found := &foundMethod{receiver: runType(selection.Recv()), function: funcValue(fn)}
+			if fn.Synthetic == forwarder {
+				found.slot = l.slotOf(method)
+				e.slots[method] = found.slot
+			} else if !isWrapper(fn) && fn.Origin() == nil {
+				e.slots[method] = new(engine.Slot)
+				e.slots[method].Set(found.function)
+			}
+			e.methods.Store(methodKey{found.receiver, method.Id()}, found)
+		})
+	}
+	for old, successor := range l.unit.Successors {
+		if before, known := e.types.LookupReflect(old); known {
+			after := runType(successor)
+			p.installs = append(p.installs, func() { e.lineages.successors.Store(before, after) })
+		}
+	}
+	return p
+}
+
+// retype makes a variable's slot report like's type from now on.
+func retype(slot *engine.Slot, like any) {
+	if slot != nil && slot.Get() != nil {
+		slot.Set(slot.Load(like))
+	}
+}
+
+// A program is a linked unit.
+type program struct {
+	installs  []func()
+	libraries []*library
+	init      func()
+	hidden    map[string]func()
+}
+
+func (p *program) Install() {
+	for _, install := range p.installs {
+		install()
+	}
+}
+
+func (p *program) Init() {
+	for _, library := range p.libraries {
+		library.initialise()
+	}
+	p.init()
+}
+
+func (p *program) Func(name string) func() { return p.hidden[name] }
+
+// standardError follows os.Stderr, which a front end may replace.
+type standardError struct{}
+
+func (standardError) Write(p []byte) (int, error) { return os.Stderr.Write(p) }
+
+// flatten turns a method's signature into a function's that takes the receiver first.
+func flatten(signature *types.Signature) *types.Signature {
+	if signature.Recv() == nil {
+		return signature
+	}
+	params := []*types.Var{signature.Recv()}
+	for param := range signature.Params().Variables() {
+		params = append(params, param)
+	}
+	return types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), signature.Results(), signature.Variadic())
+}
+
+// receiverOf returns the type that a method is declared on, or nil.
+func receiverOf(object types.Object) *types.Named {
+	signature, ok := object.Type().(*types.Signature)
+	if !ok || signature.Recv() == nil {
+		return nil
+	}
+	t := types.Unalias(signature.Recv().Type())
+	if pointer, ok := t.(*types.Pointer); ok {
+		t = types.Unalias(pointer.Elem())
+	}
+	named, _ := t.(*types.Named)
+	return named
+}
+
+// isPackageLevel reports whether t, and any instance's origin, is declared outside a function.
+func isPackageLevel(t *types.Named) bool {
+	object := t.Obj()
+	return object.Parent() == object.Pkg().Scope()
+}

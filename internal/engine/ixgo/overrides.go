@@ -1,0 +1,112 @@
+package ixgo
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"reflect"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/goplus/ixgo"
+
+	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/waits"
+)
+
+// overrides replaces the library functions that would block past an interrupt,
+// end the process, or run a cell's code on an unprotected goroutine.
+func overrides(host engine.Host) map[string]any {
+	fatal := func(logger *log.Logger, message string) {
+		_ = logger.Output(2, message) // as log.Fatal, exit whether or not it was written
+		host.Exit(1)
+	}
+	return map[string]any{
+		"os.Exit":        host.Exit,
+		"syscall.Exit":   host.Exit,
+		"runtime.Goexit": func() { panic(engine.Abort{}) },
+
+		"log.Fatal":             func(v ...any) { fatal(log.Default(), fmt.Sprint(v...)) },
+		"log.Fatalf":            func(format string, v ...any) { fatal(log.Default(), fmt.Sprintf(format, v...)) },
+		"log.Fatalln":           func(v ...any) { fatal(log.Default(), fmt.Sprintln(v...)) },
+		"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
+		"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
+		"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
+
+		"flag.Parse":            func() { _ = parseFlags(host, flag.CommandLine, os.Args[1:]) },
+		"(*flag.FlagSet).Parse": func(set *flag.FlagSet, args []string) error { return parseFlags(host, set, args) },
+
+		"(*sync.WaitGroup).Go": func(wg *sync.WaitGroup, f func()) {
+			wg.Add(1)
+			host.Go(func() {
+				defer wg.Done()
+				f()
+			})
+		},
+		"time.AfterFunc": func(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, host.Guard(f)) },
+		"context.AfterFunc": func(ctx context.Context, f func()) func() bool {
+			return context.AfterFunc(ctx, host.Guard(f))
+		},
+		supportPackage + ".AddCleanup": func(p unsafe.Pointer, f func()) runtime.Cleanup { return addCleanup(p, host.Guard(f)) },
+		"runtime.SetFinalizer":         func(object, finalizer any) { runtime.SetFinalizer(object, guardFunc(host, finalizer)) },
+
+		"time.Sleep":                    waits.Sleep,
+		"(*sync.WaitGroup).Wait":        waits.WaitGroup,
+		"(*sync.Cond).Wait":             waits.Cond,
+		"(*sync.Mutex).Lock":            func(m *sync.Mutex) { waits.Lock(m.TryLock, m) },
+		"(*sync.RWMutex).Lock":          func(m *sync.RWMutex) { waits.Lock(m.TryLock, m) },
+		"(*sync.RWMutex).RLock":         func(m *sync.RWMutex) { waits.Lock(m.TryRLock, m.RLocker()) },
+		"(*sync.Mutex).Unlock":          func(m *sync.Mutex) { unlock(m, m.TryLock, m.Unlock, "unlock of unlocked mutex") },
+		"(*sync.RWMutex).Unlock":        func(m *sync.RWMutex) { unlock(m, m.TryLock, m.Unlock, "Unlock of unlocked RWMutex") },
+		"(*sync.RWMutex).RUnlock":       func(m *sync.RWMutex) { unlock(m, m.TryLock, m.RUnlock, "RUnlock of unlocked RWMutex") },
+		"(*os/exec.Cmd).Run":            waits.Run,
+		"(*os/exec.Cmd).Wait":           waits.Process,
+		"(*os/exec.Cmd).Output":         waits.Output,
+		"(*os/exec.Cmd).CombinedOutput": waits.CombinedOutput,
+	}
+}
+
+// unlock turns what is fatal in Go, unlocking what is not locked, into a panic.
+func unlock(m sync.Locker, tryLock func() bool, release func(), complaint string) {
+	if tryLock() {
+		m.Unlock()
+		panic(ixgo.PlainError("sync: " + complaint))
+	}
+	release()
+}
+
+// parseFlags is set.Parse with flag.ExitOnError going through the host.
+func parseFlags(host engine.Host, set *flag.FlagSet, args []string) error {
+	if set.ErrorHandling() != flag.ExitOnError {
+		return set.Parse(args)
+	}
+	set.Init(set.Name(), flag.ContinueOnError)
+	defer set.Init(set.Name(), flag.ExitOnError)
+	switch err := set.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		host.Exit(0)
+	case err != nil:
+		host.Exit(2)
+	}
+	return nil
+}
+
+// guardFunc is Host.Guard for a func of any type, whose results are dropped.
+func guardFunc(host engine.Host, function any) any {
+	f := reflect.ValueOf(function)
+	if f.Kind() != reflect.Func {
+		return function
+	}
+	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) (results []reflect.Value) {
+		host.Guard(func() { f.Call(args) })()
+		for t := range f.Type().Outs() {
+			results = append(results, reflect.Zero(t))
+		}
+		return results
+	}).Interface()
+}

@@ -1,0 +1,125 @@
+package ixgo
+
+import (
+	"fmt"
+	"go/token"
+	"go/types"
+	"io"
+	"reflect"
+	"unsafe"
+
+	"github.com/goplus/ixgo"
+	"golang.org/x/tools/go/ssa"
+)
+
+// Neither ixgo nor go/ssa offers a way to add an instruction or to look at a
+// running frame, and go.mod cannot replace them. An upgrade that moves any of
+// these fields stops gox at start-up, and so fails every test.
+
+// A private is an unexported field of an S, seen as an F.
+type private[S, F any] struct{ offset uintptr }
+
+func privateField[S, F any](name string) private[S, F] {
+	t := reflect.TypeFor[S]()
+	field, ok := t.FieldByName(name)
+	want := reflect.TypeFor[F]()
+	if !ok || field.Type.Kind() != want.Kind() || field.Type.Size() != want.Size() {
+		panic(fmt.Sprintf("gox: %v has no field %s like %v", t, name, want))
+	}
+	var offset uintptr
+	for _, i := range field.Index {
+		offset += t.Field(i).Offset
+		t = t.Field(i).Type
+	}
+	return private[S, F]{offset}
+}
+
+func (p private[S, F]) of(s *S) *F { return (*F)(unsafe.Add(unsafe.Pointer(s), p.offset)) }
+
+var (
+	callType     = privateField[ssa.Call, types.Type]("typ")
+	callPos      = privateField[ssa.CallCommon, token.Pos]("pos")
+	callBlock    = privateField[ssa.Call, *ssa.BasicBlock]("block")
+	closureType  = privateField[ssa.MakeClosure, types.Type]("typ")
+	closureBlock = privateField[ssa.MakeClosure, *ssa.BasicBlock]("block")
+	deferBlock   = privateField[ssa.Defer, *ssa.BasicBlock]("block")
+	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
+	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
+	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")
+
+	printOutput = privateField[ixgo.Context, io.Writer]("output")
+	callFrame   = privateField[ixgo.DirectCallContext, *frame]("frame")
+	callArgs    = privateField[ixgo.DirectCallContext, []int]("args")
+)
+
+// frame, framePanic and function mirror the first fields of ixgo's types of
+// those names.
+type frame struct {
+	pfn     *function
+	caller  *frame
+	callee  *frame
+	_defer  unsafe.Pointer
+	_panic  *framePanic
+	block   *ssa.BasicBlock // nil in the stand-in for a compiled caller
+	stack   []any
+	phiVals []any
+	ipc     int32 // the next instruction
+	pred    int32
+	deferid uint64 // not 0 inside a deferred call
+}
+
+type framePanic struct {
+	arg       any
+	link      *framePanic
+	pcs       []uintptr
+	aborted   bool
+	recovered bool
+}
+
+type function struct {
+	Interp *ixgo.Interp
+	Fn     *ssa.Function
+}
+
+var ixgoFunction reflect.Type
+
+func init() {
+	ixgoFrame := reflect.TypeFor[ixgo.Frame]()
+	pfn, _ := ixgoFrame.FieldByName("pfn")
+	panicking, _ := ixgoFrame.FieldByName("_panic")
+	ixgoFunction = pfn.Type.Elem()
+	mustMirror(reflect.TypeFor[frame](), ixgoFrame)
+	mustMirror(reflect.TypeFor[function](), ixgoFunction)
+	mustMirror(reflect.TypeFor[framePanic](), panicking.Type.Elem())
+}
+
+func mustMirror(ours, theirs reflect.Type) {
+	for i := range ours.NumField() {
+		a, b := ours.Field(i), theirs.Field(i)
+		if a.Name != b.Name || a.Offset != b.Offset || a.Type.Size() != b.Type.Size() {
+			panic(fmt.Sprintf("gox: field %d of %v is %s, want %s", i, theirs, b.Name, a.Name))
+		}
+	}
+}
+
+// instruction returns the instruction that lies back places before the one
+// being run, or nil.
+func (f *frame) instruction(back int) ssa.Instruction {
+	pfn := reflect.NewAt(ixgoFunction, unsafe.Pointer(f.pfn)).Interface()
+	return pfn.(interface{ InstrForPC(int) ssa.Instruction }).InstrForPC(int(f.ipc) - 1 - back)
+}
+
+// arguments are the operands of a call to a hook.
+type arguments struct {
+	frame     *frame
+	registers []int
+}
+
+func argumentsOf(c *ixgo.DirectCallContext) arguments {
+	return arguments{*callFrame.of(c), *callArgs.of(c)}
+}
+
+func (a arguments) at(i int) any { return a.frame.stack[a.registers[i]] }
+
+// identity tells panic values apart without comparing them or keeping them alive.
+func identity(value any) [2]uintptr { return *(*[2]uintptr)(unsafe.Pointer(&value)) }

@@ -1,0 +1,367 @@
+package ixgo
+
+import (
+	"go/constant"
+	"go/token"
+	"go/types"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/gox-notebook/gox/internal/engine"
+)
+
+var (
+	anyType  = types.Universe.Lookup("any").Type()
+	noResult = types.NewTuple()
+	sizes    = types.SizesFor("gc", runtime.GOARCH)
+	hooksPkg = types.NewPackage(hookPackage, "hooks")
+)
+
+// A rewriter rewrites one function.
+type rewriter struct {
+	*linker
+	fn    *ssa.Function
+	stack ssa.Value
+	// replaced maps variables and rewritten instructions to what stands for them.
+	replaced map[ssa.Value]ssa.Value
+	// captures lists, for each function literal, the variables added to its bindings.
+	captures map[*ssa.Function][]*ssa.Global
+
+	block *ssa.BasicBlock
+	out   []ssa.Instruction // the block so far
+}
+
+// rewrite rewrites a declared function and the literals inside it.
+//
+// A declared function takes its variables from their slots on entry, so that it
+// never pins a replaced one. Literals capture them from there, as if they were
+// locals, so that a closure keeps exactly what Go's would.
+func (l *linker) rewrite(fn *ssa.Function) {
+	if fn.Signature.Recv() != nil && fn.Synthetic == "" && l.unit.Slots[fn.Object()] != nil {
+		fn.Synthetic = forwarder
+	}
+	captures := map[*ssa.Function][]*ssa.Global{}
+	l.findVariables(fn, captures)
+	for each := range captures {
+		r := &rewriter{linker: l, fn: each, captures: captures, replaced: map[ssa.Value]ssa.Value{}}
+		r.function()
+	}
+}
+
+// findVariables lists the variables in slots that fn and its literals use.
+func (l *linker) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.Global) {
+	var globals []*ssa.Global
+	seen := map[*ssa.Global]bool{}
+	add := func(g *ssa.Global) {
+		if !seen[g] {
+			seen[g] = true
+			globals = append(globals, g)
+		}
+	}
+	eachOperand(fn, func(operand *ssa.Value) {
+		if g, ok := (*operand).(*ssa.Global); ok && l.slotOf(g.Object()) != nil {
+			add(g)
+		}
+	})
+	for _, literal := range fn.AnonFuncs {
+		l.findVariables(literal, used)
+		for _, g := range used[literal] {
+			add(g)
+		}
+	}
+	used[fn] = globals
+}
+
+func eachOperand(fn *ssa.Function, visit func(*ssa.Value)) {
+	var operands []*ssa.Value
+	for _, block := range fn.Blocks {
+		for _, instr := range block.Instrs {
+			operands = instr.Operands(operands[:0])
+			for _, operand := range operands {
+				visit(operand)
+			}
+		}
+	}
+}
+
+func (r *rewriter) function() {
+	for _, block := range r.fn.Blocks {
+		r.block, r.out = block, make([]ssa.Instruction, 0, 2*len(block.Instrs))
+		if block.Index == 0 {
+			r.prologue()
+		}
+		for i, instr := range block.Instrs {
+			if i == len(block.Instrs)-1 {
+				r.beforeLeaving(block)
+			}
+			if _, isPhi := instr.(*ssa.Phi); !isPhi {
+				r.resolveFunctions(instr)
+			}
+			r.instruction(instr)
+		}
+		block.Instrs = r.out
+	}
+	eachOperand(r.fn, func(operand *ssa.Value) {
+		if *operand != nil && r.replaced[*operand] != nil {
+			*operand = r.replaced[*operand]
+		}
+	})
+}
+
+func (r *rewriter) prologue() {
+	r.stack = r.hook(hookEnter, token.NoPos, anyType)
+	for _, g := range r.captures[r.fn] {
+		if r.fn.Parent() == nil {
+			r.replaced[g] = r.load(r.slotOf(g.Object()), g.Type(), token.NoPos)
+			continue
+		}
+		captured := new(ssa.FreeVar)
+		*freeVarType.of(captured) = g.Type()
+		r.fn.FreeVars = append(r.fn.FreeVars, captured)
+		r.replaced[g] = captured
+	}
+}
+
+// beforeLeaving adds what belongs on the edges out of a block.
+func (r *rewriter) beforeLeaving(block *ssa.BasicBlock) {
+	// Every loop has an edge that does not go forward.
+	if slices.ContainsFunc(block.Succs, func(next *ssa.BasicBlock) bool { return next.Index <= block.Index }) {
+		r.hook(hookPoll, token.NoPos, noResult)
+	}
+	for _, next := range block.Succs {
+		for _, instr := range next.Instrs {
+			phi, ok := instr.(*ssa.Phi)
+			if !ok {
+				break
+			}
+			for i, from := range next.Preds {
+				if from == block {
+					phi.Edges[i] = r.resolve(phi.Edges[i], token.NoPos)
+				}
+			}
+		}
+	}
+}
+
+func (r *rewriter) resolveFunctions(instr ssa.Instruction) {
+	closure, _ := instr.(*ssa.MakeClosure)
+	for _, operand := range instr.Operands(nil) {
+		if closure == nil || operand != &closure.Fn {
+			*operand = r.resolve(*operand, instr.Pos())
+		}
+	}
+}
+
+// resolve returns what stands for a function operand: the content of its slot,
+// read at each use so that a running loop sees a new body, or a closure if it is
+// a literal that now captures variables.
+func (r *rewriter) resolve(value ssa.Value, pos token.Pos) ssa.Value {
+	fn, ok := value.(*ssa.Function)
+	switch {
+	case !ok:
+	case fn.Parent() != nil && len(r.captures[fn]) > 0:
+		closure := &ssa.MakeClosure{Fn: fn}
+		*closureType.of(closure), *closureBlock.of(closure) = fn.Signature, r.block
+		r.instruction(closure)
+		return closure
+	case r.throughSlot(fn):
+		return r.load(r.slotOf(fn.Object()), flatten(fn.Signature), pos)
+	}
+	return value
+}
+
+func (r *rewriter) throughSlot(fn *ssa.Function) bool {
+	if fn.Origin() != nil || isWrapper(fn) && fn.Synthetic != forwarder || r.slotOf(fn.Object()) == nil {
+		return false
+	}
+	// Library code is never redefined, and a function that calls itself means this body.
+	return fn.Blocks == nil || r.unit.Site != nil && fn != r.fn
+}
+
+func (r *rewriter) instruction(instr ssa.Instruction) {
+	switch instr := instr.(type) {
+	case *ssa.MakeClosure:
+		for _, g := range r.captures[instr.Fn.(*ssa.Function)] {
+			instr.Bindings = append(instr.Bindings, g)
+		}
+	case *ssa.Return:
+		r.hook(hookLeave, token.NoPos, noResult, r.stack)
+	case *ssa.Panic:
+		// ixgo would wrap the value, and compiled code that recovers would see that.
+		r.hook(hookPanic, instr.Pos(), noResult, r.stack, instr.X)
+	case *ssa.Call:
+		if builtin, ok := instr.Call.Value.(*ssa.Builtin); ok && builtin.Name() == "recover" {
+			r.replaced[instr] = r.hook(hookRecover, instr.Pos(), anyType, r.stack)
+			return
+		}
+		r.call(&instr.Call, instr.Pos())
+	case *ssa.Defer:
+		r.deferStatement(instr)
+		return
+	case *ssa.Go:
+		if r.goStatement(instr) {
+			return
+		}
+	case *ssa.TypeAssert:
+		site := &assertSite{lineages: &r.engine.lineages, commaOk: instr.CommaOk, from: instr.X.Type()}
+		like := ssa.NewConst(nil, types.NewPointer(instr.AssertedType))
+		r.replaced[instr] = r.hook(hookAssert, instr.Pos(), instr.Type(), r.constant(site), instr.X, like)
+		return
+	case *ssa.UnOp:
+		if instr.Op == token.ARROW {
+			commaOk := ssa.NewConst(constant.MakeBool(instr.CommaOk), types.Typ[types.Bool])
+			r.replaced[instr] = r.hook(hookReceive, instr.Pos(), instr.Type(), instr.X, commaOk)
+			return
+		}
+	case *ssa.Send:
+		r.hook(hookSend, instr.Pos(), noResult, instr.Chan, instr.X)
+		return
+	case *ssa.Select:
+		if instr.Blocking {
+			r.selectStatement(instr)
+			return
+		}
+	case *ssa.MakeSlice:
+		elem := instr.Type().Underlying().(*types.Slice).Elem()
+		r.hook(hookAllocate, instr.Pos(), noResult, instr.Cap, integer(int(sizes.Sizeof(elem))))
+	case *ssa.Alloc:
+		if array, ok := instr.Type().Underlying().(*types.Pointer).Elem().Underlying().(*types.Array); ok {
+			if size := sizes.Sizeof(array); size > uncheckedBytes {
+				instr.Heap = true // or ixgo makes one while it compiles
+				r.hook(hookAllocate, instr.Pos(), noResult, integer(1), integer(int(size)))
+			}
+		}
+	}
+	r.out = append(r.out, instr)
+}
+
+// call prepares a call: it finds an interface's method, and notes the site if
+// compiled code may come next.
+func (r *rewriter) call(call *ssa.CallCommon, pos token.Pos) {
+	r.findMethod(call, pos)
+	switch callee := call.Value.(type) {
+	case *ssa.Builtin, *ssa.MakeClosure:
+		return
+	case *ssa.Function:
+		if callee.Blocks != nil {
+			return
+		}
+	}
+	r.noteSite(pos)
+}
+
+func (r *rewriter) noteSite(pos token.Pos) {
+	cell, line := 0, 0
+	if r.unit.Site != nil && pos.IsValid() {
+		site := r.unit.Site(pos)
+		cell, line = site.Cell, site.Line
+	}
+	r.hook(hookCalling, pos, noResult, r.stack, integer(cell), integer(line))
+}
+
+// findMethod turns a call through an interface into a call of a func value.
+func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
+	if !call.IsInvoke() {
+		return
+	}
+	// ixgo has its own reflect.Type.Method, which knows interpreted types.
+	if named, ok := types.Unalias(call.Value.Type()).(*types.Named); ok && named.String() == "reflect.Type" {
+		return
+	}
+	method := call.Signature()
+	receiver := types.NewParam(token.NoPos, nil, "", anyType)
+	signature := flatten(types.NewSignatureType(receiver, nil, nil, method.Params(), method.Results(), method.Variadic()))
+	site := r.constant(&methodSite{engine: r.engine, method: call.Method})
+	call.Args = append([]ssa.Value{call.Value}, call.Args...)
+	call.Value, call.Method = r.hook(hookMethod, pos, signature, site, call.Value), nil
+}
+
+// deferStatement follows each defer with one of our own, which therefore runs first.
+func (r *rewriter) deferStatement(instr *ssa.Defer) {
+	r.findMethod(&instr.Call, instr.Pos())
+	first := &ssa.Defer{DeferStack: instr.DeferStack}
+	first.Call.Value = r.hook(hookDeferring, instr.Pos(), new(types.Signature), r.stack)
+	*deferBlock.of(first) = r.block
+	r.out = append(r.out, instr, first)
+}
+
+// builtinFuncs stand in for the built-ins that can panic on a new goroutine.
+var builtinFuncs = map[string]any{
+	"panic": func(value any) { panic(value) },
+	"close": closeChannel,
+}
+
+// goStatement hands the call to the host, and reports whether it did.
+func (r *rewriter) goStatement(instr *ssa.Go) bool {
+	r.findMethod(&instr.Call, instr.Pos())
+	callee := instr.Call.Value
+	if builtin, ok := callee.(*ssa.Builtin); ok {
+		if builtinFuncs[builtin.Name()] == nil {
+			return false
+		}
+		params := types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType))
+		callee = r.external(builtinFuncs[builtin.Name()], types.NewSignatureType(nil, nil, nil, params, nil, false))
+	}
+	r.noteSite(instr.Pos())
+	r.hook(hookGo, instr.Pos(), noResult, append([]ssa.Value{r.constant(r.engine.host), callee}, instr.Call.Args...)...)
+	return true
+}
+
+func (r *rewriter) selectStatement(instr *ssa.Select) {
+	var directions []byte
+	operands := []ssa.Value{nil}
+	for _, state := range instr.States {
+		if state.Send != nil {
+			directions, operands = append(directions, caseSend), append(operands, state.Chan, state.Send)
+		} else {
+			directions, operands = append(directions, caseReceive), append(operands, state.Chan, integer(0))
+		}
+	}
+	operands[0] = ssa.NewConst(constant.MakeString(string(directions)), types.Typ[types.String])
+	r.replaced[instr] = r.hook(hookSelect, instr.Pos(), instr.Type(), operands...)
+}
+
+func (r *rewriter) load(slot *engine.Slot, t types.Type, pos token.Pos) ssa.Value {
+	return r.hook(hookLoad, pos, t, r.constant(slot), ssa.NewConst(nil, t))
+}
+
+// hook appends a call to a hook and returns its result.
+func (r *rewriter) hook(name hook, pos token.Pos, result types.Type, operands ...ssa.Value) *ssa.Call {
+	fn := r.hooks[name]
+	if fn == nil {
+		fn = r.prog.NewFunction(string(name), new(types.Signature), "hook")
+		fn.Pkg = &ssa.Package{Prog: r.prog, Pkg: hooksPkg}
+		r.hooks[name] = fn
+	}
+	call := &ssa.Call{Call: ssa.CallCommon{Value: fn, Args: operands}}
+	*callType.of(call), *callBlock.of(call), *callPos.of(&call.Call) = result, r.block, pos
+	r.out = append(r.out, call)
+	return call
+}
+
+var constantSignature = types.NewSignatureType(nil, nil, nil, nil, types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType)), false)
+
+// constant makes a Go value an operand. SSA has no such constants, but the
+// register of an external function holds the func that was registered for it.
+func (l *linker) constant(value any) *ssa.Function {
+	fn := l.constants[value]
+	if fn == nil {
+		fn = l.external(func() any { return value }, constantSignature)
+		l.constants[value] = fn
+	}
+	return fn
+}
+
+func (l *linker) external(function any, signature *types.Signature) *ssa.Function {
+	l.members++
+	name := "external" + strconv.Itoa(l.members)
+	l.ctx.RegisterExternal(name, function)
+	return l.prog.NewFunction(name, signature, "constant")
+}
+
+func integer(n int) *ssa.Const {
+	return ssa.NewConst(constant.MakeInt64(int64(n)), types.Typ[types.Int])
+}

@@ -1,0 +1,105 @@
+package ixgo
+
+import (
+	"crypto/hkdf"
+	"crypto/pbkdf2"
+	"database/sql"
+	"database/sql/driver"
+	"hash"
+	"hash/maphash"
+	"iter"
+	"reflect"
+	"runtime"
+	"unique"
+	"unsafe"
+	"weak"
+
+	"github.com/goplus/ixgo"
+)
+
+// supportPackage is what the files in generics/ import: each generic function
+// of the standard library, compiled once for a type that can stand for any.
+const supportPackage = "gox/support"
+
+func init() {
+	funcs := map[string]reflect.Value{}
+	for name, f := range map[string]any{
+		"Pull":            pull,
+		"AddCleanup":      addCleanup,
+		"MakeWeak":        func(p unsafe.Pointer) any { return weak.Make((*byte)(p)) },
+		"WeakValue":       func(w any) unsafe.Pointer { return unsafe.Pointer(w.(weak.Pointer[byte]).Value()) },
+		"MakeUnique":      func(v any) any { return unique.Make(v) },
+		"UniqueValue":     func(h any) any { return h.(unique.Handle[any]).Value() },
+		"Comparable":      maphash.Comparable[any],
+		"WriteComparable": maphash.WriteComparable[any],
+		"HKDFExpand":      hkdf.Expand[hash.Hash],
+		"HKDFExtract":     hkdf.Extract[hash.Hash],
+		"HKDFKey":         hkdf.Key[hash.Hash],
+		"PBKDF2Key":       pbkdf2.Key[hash.Hash],
+		"ScanSQL":         scanSQL,
+		"SQLValue":        func(v any) (driver.Value, error) { return sql.Null[any]{V: v, Valid: true}.Value() },
+	} {
+		funcs[name] = reflect.ValueOf(f)
+	}
+	ixgo.RegisterPackage(&ixgo.Package{Name: "support", Path: supportPackage, Funcs: funcs})
+	// The source of package maps leaves this one to the runtime.
+	ixgo.RegisterExternal("maps._clone", cloneMap)
+}
+
+// pull is iter.Pull for a sequence whose values travel in the caller's variables.
+func pull(sequence func(yield func() bool)) (next func() bool, stop func()) {
+	advance, stop := iter.Pull(func(yield func(struct{}) bool) {
+		sequence(func() bool { return yield(struct{}{}) })
+	})
+	return func() bool { _, ok := advance(); return ok }, stop
+}
+
+func addCleanup(p unsafe.Pointer, f func()) runtime.Cleanup {
+	return runtime.AddCleanup((*byte)(p), func(f func()) { f() }, f)
+}
+
+func cloneMap(m any) any {
+	from := reflect.ValueOf(m)
+	to := reflect.MakeMapWithSize(from.Type(), from.Len())
+	for key, value := range from.Seq2() {
+		to.SetMapIndex(key, value)
+	}
+	return to.Interface()
+}
+
+// scanSQL stores a column's value in *destination. database/sql offers its
+// conversions only through compiled types, so it goes by kind.
+func scanSQL(destination, column any) error {
+	if scanner, ok := destination.(sql.Scanner); ok {
+		return scanner.Scan(column)
+	}
+	to := reflect.ValueOf(destination).Elem()
+	scan := sqlScanners[to.Kind()]
+	if scan == nil {
+		scan = scanAs[any]
+	}
+	value, err := scan(column)
+	if err != nil {
+		return err
+	}
+	if !value.CanConvert(to.Type()) {
+		return &reflect.ValueError{Method: "sql.Null.Scan into " + to.Type().String(), Kind: value.Kind()}
+	}
+	to.Set(value.Convert(to.Type()))
+	return nil
+}
+
+var sqlScanners = map[reflect.Kind]func(any) (reflect.Value, error){
+	reflect.Bool: scanAs[bool], reflect.String: scanAs[string], reflect.Slice: scanAs[[]byte],
+	reflect.Int: scanAs[int], reflect.Int8: scanAs[int8], reflect.Int16: scanAs[int16],
+	reflect.Int32: scanAs[int32], reflect.Int64: scanAs[int64],
+	reflect.Uint: scanAs[uint], reflect.Uint8: scanAs[uint8], reflect.Uint16: scanAs[uint16],
+	reflect.Uint32: scanAs[uint32], reflect.Uint64: scanAs[uint64],
+	reflect.Float32: scanAs[float32], reflect.Float64: scanAs[float64],
+}
+
+func scanAs[T any](column any) (reflect.Value, error) {
+	var n sql.Null[T]
+	err := n.Scan(column)
+	return reflect.ValueOf(n.V), err
+}
