@@ -34,13 +34,14 @@ type Context struct {
 
 	recorder  Recorder
 	interrupt *Interrupt
+	origin    *Interrupt
 	site      *atomic.Uint64 // shared with the contexts derived by With methods
 }
 
 // New returns a context with a site of its own, no recorder, and the given
 // interrupt, which may be nil.
 func New(site Site, interrupt *Interrupt) *Context {
-	c := &Context{interrupt: interrupt, site: new(atomic.Uint64)}
+	c := &Context{interrupt: interrupt, origin: interrupt, site: new(atomic.Uint64)}
 	c.labels.init()
 	c.SetSite(site)
 	return c
@@ -74,7 +75,7 @@ func (c *Context) derive() *Context {
 	if c == nil {
 		return New(Site{}, nil)
 	}
-	d := &Context{recorder: c.recorder, interrupt: c.interrupt, site: c.site}
+	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site}
 	d.labels.init()
 	return d
 }
@@ -98,8 +99,17 @@ func (c *Context) Uninterruptible() *Context {
 // alone and tracks its own line.
 func (c *Context) Fork(interrupt *Interrupt) *Context {
 	d := New(c.Site(), interrupt)
-	d.recorder = c.Recorder()
+	d.recorder, d.origin = c.Recorder(), c.Origin()
 	return d
+}
+
+// Origin returns the interrupt that New was given, however many forks ago. It
+// tells which cell's run a goroutine descends from.
+func (c *Context) Origin() *Interrupt {
+	if c == nil {
+		return nil
+	}
+	return c.origin
 }
 
 // Recorder returns the bound recorder, or nil.

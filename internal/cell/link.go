@@ -47,6 +47,7 @@ func (k *check) link() (*Program, error) {
 	main := k.files[len(k.files)-1]
 	main.Decls = append(main.Decls, k.body.separate(k.whole, k.pkg, k.info)...)
 	l.unit.Site = l.sites()
+	l.program.addsMethods = len(l.unit.Successors) > 0
 
 	var err error
 	if l.program.linked, err = k.scope.engine.Link(l.unit); err != nil {

@@ -20,6 +20,8 @@ type Program struct {
 	repeated []*declaration // the cell's that the scope has already
 	excluded map[*declaration]error
 	dropped  []*declaration
+	// addsMethods is set if a type is replaced by one that differs only in methods.
+	addsMethods bool
 
 	variables   []*binding // initialised with the package
 	definitions []*definition
@@ -109,6 +111,13 @@ func (p *Program) commit() {
 			s.pending[b.object.Name()] = b
 		}
 	})
+	if p.addsMethods {
+		for _, b := range s.bindings {
+			if b.isVariable() && b.slot.Get() != nil {
+				s.engine.Upgrade(b.slot.Variable())
+			}
+		}
+	}
 	for d, why := range p.excluded {
 		if s.declarations[d.names[0]] != d {
 			continue

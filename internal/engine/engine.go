@@ -13,6 +13,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"reflect"
 
 	"github.com/gox-notebook/gox/internal/callctx"
 )
@@ -27,18 +28,24 @@ type Engine interface {
 	Packages() []string
 	// Link prepares a unit. None of its code runs, and no slot changes.
 	Link(unit *Unit) (Program, error)
+	// Upgrade gives the values inside a variable's interfaces the methods that
+	// their types have gained since they were put there.
+	Upgrade(variable reflect.Value)
 	// Protect calls f and returns what it panicked with, if it did.
 	Protect(f func()) *Panic
 }
 
 // A Host is what an engine needs from the session that it serves.
 type Host interface {
-	// Go runs f on a new goroutine that cannot bring the process down.
-	Go(f func())
+	// Go runs f on a new goroutine that cannot bring the process down. Then,
+	// once any panic has been reported, it calls done, unless that is nil.
+	Go(f, done func())
 	// Guard gives f the same protection, for a goroutine that the runtime starts later.
 	Guard(f func()) func()
 	// Exit is os.Exit. It does not return.
 	Exit(status int)
+	// Busy reports whether goroutines that cells started are running.
+	Busy() bool
 }
 
 // Hidden starts the name of a function that the user did not write.

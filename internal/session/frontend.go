@@ -50,6 +50,7 @@ type Frontend interface {
 const (
 	CompileError = "CompileError"
 	Panic        = "Panic"
+	OutOfMemory  = "OutOfMemoryError"
 	Interrupted  = "Interrupted"
 	MagicError   = "MagicError"
 	Exit         = "Exit"

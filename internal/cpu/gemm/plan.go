@@ -19,9 +19,9 @@ const (
 	tinyElements = 256     // in a B that is copied to the stack
 	minTaskWork  = 1 << 18 // multiply-adds that pay for handing a task over
 
-	streamRows    = 6  // up to which packing B costs more than it saves
-	streamDepth   = 8  // rows of B read side by side, few enough for the prefetcher
-	dotRows       = 8  // up to which the short side is better served by dot products
+	streamRows    = 6 // up to which packing B costs more than it saves
+	streamDepth   = 8 // rows of B read side by side, few enough for the prefetcher
+	dotRows       = 8 // up to which the short side is better served by dot products
 	dotDepth      = 4096
 	minDotDepth   = 32
 	partDepth     = 512 // least length of a part of a sum that is split

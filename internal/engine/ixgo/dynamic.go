@@ -11,6 +11,7 @@ import (
 	"github.com/goplus/reflectx"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/walk"
 )
 
 // What depends on a value's dynamic type: method calls and assertions. ixgo
@@ -96,6 +97,21 @@ func (l *lineages) newest(t reflect.Type) reflect.Type {
 		}
 		t = next.(reflect.Type)
 	}
+}
+
+// Upgrade implements engine.Engine.
+func (e *Engine) Upgrade(variable reflect.Value) {
+	w := walk.Walker{
+		SkipMaps: e.host.Busy(),
+		Interface: func(held reflect.Value) (reflect.Value, bool) {
+			newest := e.lineages.newest(held.Type())
+			if newest == held.Type() {
+				return held, false
+			}
+			return reflect.ValueOf(engine.Retag(held.Interface(), reflect.Zero(newest).Interface())), true
+		},
+	}
+	w.Walk(variable)
 }
 
 // An assertSite is one type assertion, or one case of a type switch.

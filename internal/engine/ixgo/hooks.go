@@ -113,7 +113,7 @@ func goStatement(a arguments) {
 	for i := range args {
 		args[i] = a.at(i + 2)
 	}
-	host.Go(func() { call(function, args) })
+	host.Go(func() { call(function, args) }, nil)
 }
 
 // uncheckedBytes is the size up to which make and new are left alone.

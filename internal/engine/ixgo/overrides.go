@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net"
+	"net/http"
 	"os"
 	"reflect"
 	"runtime"
@@ -43,10 +45,7 @@ func overrides(host engine.Host) map[string]any {
 
 		"(*sync.WaitGroup).Go": func(wg *sync.WaitGroup, f func()) {
 			wg.Add(1)
-			host.Go(func() {
-				defer wg.Done()
-				f()
-			})
+			host.Go(f, wg.Done)
 		},
 		"time.AfterFunc": func(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, host.Guard(f)) },
 		"context.AfterFunc": func(ctx context.Context, f func()) func() bool {
@@ -55,15 +54,24 @@ func overrides(host engine.Host) map[string]any {
 		supportPackage + ".AddCleanup": func(p unsafe.Pointer, f func()) runtime.Cleanup { return addCleanup(p, host.Guard(f)) },
 		"runtime.SetFinalizer":         func(object, finalizer any) { runtime.SetFinalizer(object, guardFunc(host, finalizer)) },
 
-		"time.Sleep":                    waits.Sleep,
-		"(*sync.WaitGroup).Wait":        waits.WaitGroup,
-		"(*sync.Cond).Wait":             waits.Cond,
-		"(*sync.Mutex).Lock":            func(m *sync.Mutex) { waits.Lock(m.TryLock, m) },
-		"(*sync.RWMutex).Lock":          func(m *sync.RWMutex) { waits.Lock(m.TryLock, m) },
-		"(*sync.RWMutex).RLock":         func(m *sync.RWMutex) { waits.Lock(m.TryRLock, m.RLocker()) },
-		"(*sync.Mutex).Unlock":          func(m *sync.Mutex) { unlock(m, m.TryLock, m.Unlock, "unlock of unlocked mutex") },
-		"(*sync.RWMutex).Unlock":        func(m *sync.RWMutex) { unlock(m, m.TryLock, m.Unlock, "Unlock of unlocked RWMutex") },
-		"(*sync.RWMutex).RUnlock":       func(m *sync.RWMutex) { unlock(m, m.TryLock, m.RUnlock, "RUnlock of unlocked RWMutex") },
+		"time.Sleep":              waits.Sleep,
+		"(*sync.WaitGroup).Wait":  waits.WaitGroup,
+		"(*sync.Cond).Wait":       waits.Cond,
+		"(*sync.Mutex).Lock":      func(m *sync.Mutex) { waits.Lock(m.TryLock, m) },
+		"(*sync.RWMutex).Lock":    func(m *sync.RWMutex) { waits.Lock(m.TryLock, m) },
+		"(*sync.RWMutex).RLock":   func(m *sync.RWMutex) { waits.Lock(m.TryRLock, m.RLocker()) },
+		"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { unlock(m, m.TryLock, m.Unlock, "unlock of unlocked mutex") },
+		"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { unlock(m, m.TryLock, m.Unlock, "Unlock of unlocked RWMutex") },
+		"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { unlock(m, m.TryLock, m.RUnlock, "RUnlock of unlocked RWMutex") },
+		"net/http.ListenAndServe": func(address string, handler http.Handler) error {
+			return waits.ListenAndServe(&http.Server{Addr: address, Handler: handler})
+		},
+		"net/http.Serve": func(l net.Listener, handler http.Handler) error {
+			return waits.Serve(&http.Server{Handler: handler}, l)
+		},
+		"(*net/http.Server).ListenAndServe": waits.ListenAndServe,
+		"(*net/http.Server).Serve":          waits.Serve,
+
 		"(*os/exec.Cmd).Run":            waits.Run,
 		"(*os/exec.Cmd).Wait":           waits.Process,
 		"(*os/exec.Cmd).Output":         waits.Output,

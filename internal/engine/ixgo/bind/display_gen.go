@@ -20,6 +20,16 @@ func init() {
 				"Data":    reflect.TypeFor[q.Data](),
 				"MIMEMap": reflect.TypeFor[q.MIMEMap](),
 			},
+			Funcs: map[string]reflect.Value{
+				"Clear":    reflect.ValueOf(q.Clear),
+				"Display":  reflect.ValueOf(q.Display),
+				"HTML":     reflect.ValueOf(q.HTML),
+				"Markdown": reflect.ValueOf(q.Markdown),
+				"PNG":      reflect.ValueOf(q.PNG),
+				"SVG":      reflect.ValueOf(q.SVG),
+				"Show":     reflect.ValueOf(q.Show),
+				"Update":   reflect.ValueOf(q.Update),
+			},
 			UntypedConsts: map[string]ixgo.UntypedConst{
 				"MIMETypeText": {Typ: "untyped string", Value: constant.MakeString(string(q.MIMETypeText))},
 			},

@@ -1,0 +1,147 @@
+package magic
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/waits"
+)
+
+var systemMagics = []*Magic{
+	{
+		Name: "!", Arguments: "COMMAND", Effect: OnImports,
+		Summary: "Runs a command in the system's shell.",
+		Details: "The text is passed as typed, with no Go values put in. It reads no input. A status other than 0 stops the cell.",
+		Run:     shell,
+	},
+	{
+		Name: "%cd", Arguments: "[DIR]", Effect: OnImports,
+		Summary: "Changes the current directory, and prints it.",
+		Details: "With no DIR it goes home, and with `-` back. Imports follow the new directory's module.",
+		Run:     changeDirectory,
+	},
+	{
+		Name: "%env", Arguments: "[NAME[=VALUE]]", Effect: OnImports,
+		Summary: "Lists the environment, shows one variable, or sets it.",
+		Details: "The list hides values whose names suggest a secret, since notebooks get shared.",
+		Run:     environment,
+	},
+	{
+		Name: "%%writefile", Arguments: "[-a] FILE",
+		Summary: "Writes the rest of the cell to a file.",
+		Details: "`-a` appends.",
+		Run:     writeFile,
+	},
+}
+
+func shell(c *Call) error {
+	if c.Args == "" {
+		return c.usageError("it needs a command")
+	}
+	cmd, signal := shellCommand(c.Args)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	return waits.ProcessWith(cmd, signal)
+}
+
+func changeDirectory(c *Call) error {
+	dir := strings.Trim(c.Args, `"'`)
+	switch dir {
+	case "":
+		dir = "~"
+	case "-":
+		if dir = os.Getenv("OLDPWD"); dir == "" {
+			return errors.New("there is no previous directory")
+		}
+	}
+	previous, _ := os.Getwd() // it may have been removed; leaving it must still work
+	if err := os.Chdir(expandHome(dir)); err != nil {
+		return err
+	}
+	current, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	fmt.Println(current)
+	return errors.Join(os.Setenv("OLDPWD", previous), os.Setenv("PWD", current))
+}
+
+func environment(c *Call) error {
+	if c.Args == "" {
+		for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+			name, _, _ := strings.Cut(entry, "=")
+			if slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSW"}, func(word string) bool {
+				return strings.Contains(strings.ToUpper(name), word)
+			}) {
+				entry = name + "=<hidden>"
+			}
+			fmt.Println(entry)
+		}
+		return nil
+	}
+	if i := strings.IndexAny(c.Args, "= \t"); i >= 0 {
+		value := strings.TrimPrefix(strings.TrimSpace(c.Args[i:]), "=")
+		return os.Setenv(c.Args[:i], strings.TrimSpace(value))
+	}
+	value, ok := os.LookupEnv(c.Args)
+	if !ok {
+		return fmt.Errorf("%s is not set", c.Args)
+	}
+	fmt.Println(value)
+	return nil
+}
+
+func writeFile(c *Call) error {
+	words, err := c.words()
+	if err != nil {
+		return err
+	}
+	words, appending := takeFlag(words, "-a", "--append")
+	if len(words) != 1 {
+		return c.usageError("it needs one file")
+	}
+	path, content := expandHome(words[0]), c.Body.Text
+	if content != "" && !strings.HasSuffix(content, "\n") {
+		content += "\n"
+	}
+	if appending {
+		err = appendFile(path, content)
+	} else {
+		err = replaceFile(path, []byte(content))
+	}
+	if err == nil {
+		fmt.Printf("wrote %s to %s\n", plural(len(content), "byte"), path)
+	}
+	return err
+}
+
+func appendFile(path, content string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	return errors.Join(err, file.Close())
+}
+
+func replaceFile(path string, content []byte) error {
+	return atomicfile.Write(path, func(file *os.File) error {
+		_, err := file.Write(content)
+		return err
+	})
+}
+
+func expandHome(path string) string {
+	home, err := os.UserHomeDir()
+	if err != nil || path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
+	}
+	return filepath.Join(home, path[1:])
+}

@@ -1,0 +1,55 @@
+// Package output routes rich output to the front end of the latest cell.
+//
+// Invariant: outside a session there is still a sink, which prints the text form.
+package output
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+// Data is display.Data.
+type Data = struct{ Data, Metadata, Transient map[string]any }
+
+// Plain is the MIME type of the text form.
+const Plain = "text/plain"
+
+// Text returns a bundle that has only a text form.
+func Text(text string) Data { return Data{Data: map[string]any{Plain: text}} }
+
+// A Sink shows bundles.
+type Sink interface {
+	Display(data Data, update bool)
+	ClearOutput(wait bool)
+}
+
+var (
+	current atomic.Pointer[Sink]
+	ids     sync.Map
+)
+
+// Use makes s the sink of the whole process.
+func Use(s Sink) {
+	current.Store(&s)
+	ids.Clear()
+}
+
+// Seen reports whether it has been called with this display id since Use.
+func Seen(id string) bool {
+	_, seen := ids.Swap(id, true)
+	return seen
+}
+
+// Current returns the sink in use.
+func Current() Sink {
+	if s := current.Load(); s != nil {
+		return *s
+	}
+	return printer{}
+}
+
+type printer struct{}
+
+func (printer) Display(data Data, _ bool) { fmt.Println(data.Data[Plain]) }
+func (printer) ClearOutput(bool)          {}

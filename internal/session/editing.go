@@ -1,0 +1,63 @@
+package session
+
+import (
+	"github.com/gox-notebook/gox/internal/assist"
+	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/magic"
+)
+
+// IsComplete says whether code can run as it is and, if it needs more, how to
+// indent the next line. A cell magic needs more until it ends in a blank line.
+func (s *Session) IsComplete(code string) (c Completeness, indent string) {
+	if len(code) > cell.MaxSize {
+		return Invalid, ""
+	}
+	if more, indent := cell.NeedsMore(code); more {
+		return Incomplete, indent
+	}
+	if cell.CheckSyntax(cell.Source{Line: 1, Text: code}) != nil {
+		return Invalid, ""
+	}
+	return Complete, ""
+}
+
+// Complete returns what could replace code[start:end], around a byte offset.
+func (s *Session) Complete(code string, cursor int) (matches []assist.Match, start, end int) {
+	return assist.Complete(editorScope{s.scope}, code, cursor)
+}
+
+// Inspect describes what is at a byte offset.
+func (s *Session) Inspect(code string, cursor, detail int) (text string, found bool) {
+	return assist.Inspect(editorScope{s.scope}, code, cursor, detail)
+}
+
+type editorScope struct{ *cell.Scope }
+
+func (editorScope) Magics() []assist.Magic {
+	var magics []assist.Magic
+	for _, m := range magic.All() {
+		if m.Name[0] == '%' {
+			magics = append(magics, assist.Magic{Name: m.Name, Help: m.Help()})
+		}
+	}
+	return magics
+}
+
+// A Span is a run of text with one colour, and a SpanKind says which.
+type (
+	Span     = cell.Span
+	SpanKind = cell.SpanKind
+)
+
+// The kinds of Span.
+const (
+	Keyword = cell.Keyword
+	Builtin = cell.Builtin
+	String  = cell.String
+	Number  = cell.Number
+	Comment = cell.Comment
+	Magic   = cell.MagicLine
+)
+
+// Highlight returns the spans of code that have a colour, in order.
+func Highlight(code string) []Span { return cell.Highlight(code) }
