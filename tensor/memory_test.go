@@ -141,21 +141,3 @@ func TestASmallOpMakesFewGoObjects(t *testing.T) {
 		t.Errorf("Mul makes %v objects, want 2", got)
 	}
 }
-
-func BenchmarkSmallChain(b *testing.B) {
-	x := tensor.Rand(16)
-	for b.Loop() {
-		x.Mul(x).Add(1).Tanh()
-	}
-}
-
-func BenchmarkSmallChainFreed(b *testing.B) {
-	x := tensor.Rand(16)
-	for b.Loop() {
-		square := x.Mul(x)
-		sum := square.Add(1)
-		square.Free()
-		sum.Tanh().Free()
-		sum.Free()
-	}
-}

@@ -15,7 +15,6 @@ package tensor
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
@@ -118,7 +117,7 @@ func (t *Tensor) To(device *storage.Device) *Tensor {
 
 func checkDevice(name string, device *storage.Device) *pool.Device {
 	d := (*pool.Device)(device)
-	if !slices.Contains(pool.Devices(), d) {
+	if !d.Valid() {
 		panic(array.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
 	}
 	return d

@@ -34,7 +34,7 @@ var mappings = sync.Pool{New: func() any { return new(mapping) }}
 // input may share memory with out only if it has the same layout.
 func Map(ctx *callctx.Context, loop Loop, out array.View, in ...array.View) {
 	n := out.Len()
-	if n == 0 {
+	if n == 0 || n <= chunk && mapSmall(loop, n, &out, in) {
 		return
 	}
 	m := mappings.Get().(*mapping)
@@ -50,6 +50,43 @@ func Map(ctx *callctx.Context, loop Loop, out array.View, in ...array.View) {
 	}
 	clear(m.views[:m.inputs+1])
 	mappings.Put(m)
+}
+
+// mapSmall spares a small op the cost of planning, if each operand is dense or a
+// single value. It reports false if one is not.
+func mapSmall(loop Loop, n int, out *array.View, in []array.View) bool {
+	for i := range in {
+		if size := in[i].Len(); size != 1 && (size != n || !in[i].IsDense()) {
+			return false
+		}
+	}
+	if !out.IsDense() {
+		return false
+	}
+	var operands pointers
+	var stage *staging
+	for i := range in {
+		if operands[i] = in[i].Pointer(0); in[i].Len() == n {
+			continue
+		}
+		if stage == nil {
+			stage = stagings.Get().(*staging)
+		}
+		switch in[i].DType.Size() {
+		case 1:
+			fill(staged[uint8](stage, i, n), *(*uint8)(operands[i]))
+		case 4:
+			fill(staged[int32](stage, i, n), *(*int32)(operands[i]))
+		default:
+			fill(staged[int64](stage, i, n), *(*int64)(operands[i]))
+		}
+		operands[i] = unsafe.Pointer(&stage[i])
+	}
+	loop(n, out.Pointer(0), operands)
+	if stage != nil {
+		stagings.Put(stage)
+	}
+	return true
 }
 
 // run computes elements [lo, hi). Operands that are not consecutive in memory

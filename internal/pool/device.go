@@ -20,6 +20,7 @@ const (
 
 // A Device is one pool of memory and its ledger.
 type Device struct {
+	self   *Device // to tell a device from a copy or a zero value
 	kind   Kind
 	index  int
 	name   string
@@ -49,8 +50,13 @@ type Stats struct {
 }
 
 func newDevice(kind Kind, index int, name string, from source) *Device {
-	return &Device{kind: kind, index: index, name: name, source: from, policy: &bestFit{source: from}}
+	d := &Device{kind: kind, index: index, name: name, source: from, policy: &bestFit{source: from}}
+	d.self = d
+	return d
 }
+
+// Valid reports whether d came from this package.
+func (d *Device) Valid() bool { return d != nil && d.self == d }
 
 // Kind returns the device's kind.
 func (d *Device) Kind() Kind { return d.kind }
