@@ -9,6 +9,7 @@ require (
 	github.com/go-zeromq/zmq4 v0.17.0 // indirect
 	github.com/goplus/ixgo v1.2.8 // indirect
 	github.com/goplus/reflectx v1.8.4 // indirect
+	github.com/hinshun/vt10x v0.0.0-20220301184237-5011da428d02 // indirect
 	github.com/mmcloughlin/avo v0.6.0 // indirect
 	github.com/rogpeppe/go-internal v1.16.0 // indirect
 	github.com/visualfc/funcval v0.1.5 // indirect

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/kernel"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// commands are those that run no script. Each gets the arguments after its name.
+var commands = map[string]func(args []string) error{
+	"install":   install,
+	"kernel":    runKernel,
+	"devices":   devices,
+	"version":   version,
+	"--version": version,
+	"help":      func([]string) error { return flag.ErrHelp },
+}
+
+// parseFlagsOnly reads the flags of a command that takes nothing else.
+func parseFlagsOnly(flags *flag.FlagSet, args []string) error {
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 {
+		return usageErrorf("unexpected argument %q", flags.Arg(0))
+	}
+	return nil
+}
+
+func install(args []string) error {
+	flags := newFlagSet()
+	prefix := ""
+	flags.Func("prefix", "", func(dir string) error {
+		// An unset $CONDA_PREFIX must not turn into an install for the user.
+		if prefix = dir; dir == "" {
+			return usageError("want a folder")
+		}
+		return nil
+	})
+	if err := parseFlagsOnly(flags, args); err != nil {
+		return err
+	}
+	dir, err := kernel.Install(prefix)
+	if err == nil {
+		fmt.Println("Installed the gox kernel in", dir)
+	}
+	return err
+}
+
+func runKernel(args []string) error {
+	flags := newFlagSet()
+	connectionFile := flags.String("f", "", "")
+	// Other arguments are ignored: "jupyter run FILE" hands its own to the kernel.
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	if *connectionFile == "" {
+		return usageError("kernel needs -f FILE, the connection file that Jupyter writes")
+	}
+	return kernel.Run(*connectionFile)
+}
+
+func devices(args []string) error {
+	if err := parseFlagsOnly(newFlagSet(), args); err != nil {
+		return err
+	}
+	cpu, threads := storage.CPU(0), fmt.Sprint(parallel.Threads(), " threads")
+	if parallel.Threads() == 1 {
+		threads = "1 thread"
+	}
+	fmt.Printf("%s  %s · %s kernels · %s · %s\n", cpu, runtime.GOARCH, vec.InstructionSet(), threads, pool.FormatBytes(cpu.Stats().Total))
+	for index := 0; ; index++ {
+		gpu, err := pool.GPU(index)
+		if err != nil {
+			if index == 0 {
+				fmt.Println("gpu    none:", err)
+			}
+			return nil
+		}
+		fmt.Printf("%s  %s\n", gpu, pool.FormatBytes(gpu.Stats().Total))
+	}
+}
+
+func version(args []string) error {
+	if err := parseFlagsOnly(newFlagSet(), args); err != nil {
+		return err
+	}
+	fmt.Printf("gox %s %s %s/%s\n", session.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return nil
+}

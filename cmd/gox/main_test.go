@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"gox": main})
+}
+
+func TestCommandLine(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"status": wantStatus},
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+	})
+}
+
+// wantStatus is "status N PROGRAM ARG...": exec, expecting that exit status.
+func wantStatus(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+func TestReleaseCase(t *testing.T) {
+	build, _ := debug.ReadBuildInfo()
+	if testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("it takes 4 GB, and measures the resident set")
+	}
+	path := filepath.Join("..", "..", "..", "shared", "cases", "memory", "release.gox")
+	if _, err := os.Stat(path); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("the shared cases are absent:", err)
+	}
+	var stderr strings.Builder
+	cmd := exec.Command("gox", path)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
+	if err != nil || lines[len(lines)-1] != "ok" || !strings.Contains(stderr.String(), "cpu:0  live 3.73 GiB (+3.73 GiB)") {
+		t.Errorf("got %v, with output:\n%s\n%s", err, out, &stderr)
+	}
+}

@@ -1,0 +1,143 @@
+package repl
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/repl/internal/editor"
+)
+
+// A console is an interactive session.
+type console struct {
+	session *session.Session
+	term    *editor.Terminal
+	editor  *editor.Editor
+	history *editor.History
+	stdin   *cellInput
+	out     *terminalOutput
+	lang    language
+}
+
+func interact(o Options) (status int) {
+	term, err := editor.OpenTerminal(os.Stdin, os.Stdout, os.Stderr)
+	if err != nil {
+		return fail(err)
+	}
+	defer term.Close()
+	defer restoreOnDeath(term)()
+
+	c := &console{term: term, stdin: lendStdin()}
+	defer c.stdin.close()
+	if c.session, err = session.New(o.forSession("gox")); err != nil {
+		return fail(err)
+	}
+	defer c.session.Close()
+
+	var colours theme
+	if !term.Plain() && os.Getenv("NO_COLOR") == "" {
+		colours = colourTheme
+	}
+	c.out = &terminalOutput{term: term, theme: colours, stdout: os.Stdout, stderr: os.Stderr}
+	c.lang = language{c.session, colours}
+	fmt.Fprintf(c.out.stderr, "gox %s. %%help lists the magics, name? explains a name, Ctrl-D exits.\n", session.Version)
+	c.history, err = loadHistory()
+	c.warnOfHistory(err)
+	c.editor = editor.New(term, c.lang, c.history)
+
+	defer onSignal(func(os.Signal) {
+		c.session.Interrupt()
+		c.editor.Cancel()
+	}, os.Interrupt)()
+	return c.loop()
+}
+
+func (c *console) loop() (status int) {
+	for {
+		c.term.FreshLine()
+		fmt.Fprintln(c.out.stderr)
+		code, err := c.editor.ReadCell(c.prompt())
+		switch {
+		case errors.Is(err, editor.ErrCancelled):
+		case errors.Is(err, io.EOF):
+			if c.editor.Confirm("Do you really want to exit ([y]/n)? ") {
+				return 0
+			}
+		case err != nil:
+			return fail(fmt.Errorf("cannot read the terminal: %w", err))
+		case c.asksToExit(strings.TrimSpace(code)):
+			return 0
+		case code != "":
+			c.warnOfHistory(c.history.Add(code))
+			if failure := c.execute(code); failure != nil && failure.Name == session.Exit {
+				return failure.Status
+			} else if failure != nil {
+				c.out.failure(failure)
+			}
+		}
+	}
+}
+
+func (c *console) prompt() editor.Prompt {
+	first := fmt.Sprintf("In [%d]: ", c.session.NextCount())
+	return editor.Prompt{First: first, Next: fmt.Sprintf("%*s", len(first), "...: "), Style: c.out.theme.in}
+}
+
+func (c *console) execute(code string) *session.Error {
+	c.out.count.Store(int64(c.session.NextCount()))
+	c.stdin.allow()
+	defer c.term.Restore() // the cell may have been stopped with echo off
+	defer c.stdin.revoke()
+	return c.session.Execute(session.Cell{Code: code}, c.out)
+}
+
+// asksToExit recognises IPython's words for leaving, unless the user has
+// declared that name: "quit" is a common one for a channel.
+func (c *console) asksToExit(code string) bool {
+	word := strings.TrimSuffix(code, "()")
+	if word != "exit" && word != "quit" {
+		return false
+	}
+	declared, _, _ := c.lang.Complete(word, len(word))
+	return !slices.ContainsFunc(declared, func(choice editor.Choice) bool { return choice.Text == word })
+}
+
+func (c *console) warnOfHistory(err error) {
+	if err != nil {
+		fmt.Fprintln(c.out.stderr, "gox: history will not be saved:", err)
+	}
+}
+
+func loadHistory() (*editor.History, error) {
+	if path := os.Getenv("GOX_HISTORY"); path != "" {
+		return editor.LoadHistory(path)
+	}
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return &editor.History{}, err
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return editor.LoadHistory(filepath.Join(state, "gox", "history"))
+}
+
+// restoreOnDeath gives the terminal back before a signal ends the process.
+func restoreOnDeath(term *editor.Terminal) (stop func()) {
+	deadly := slices.DeleteFunc([]os.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT}, signal.Ignored)
+	return onSignal(func(s os.Signal) {
+		term.Close()
+		signal.Reset(s)
+		if self, err := os.FindProcess(os.Getpid()); err != nil || self.Signal(s) != nil {
+			os.Exit(statusFailed)
+		}
+	}, deadly...)
+}

@@ -1,0 +1,89 @@
+// Package repl is gox's front end for the terminal and for scripts. Each
+// function runs one session on the process's standard streams, handles the
+// interrupt signal while it does, and returns the status to exit with.
+//
+// Invariants:
+//   - A script's standard output holds only what it prints and its results.
+//     Errors and the memory line go to standard error.
+//   - A script stops at its first error.
+//   - The terminal is left in the mode in which it was found.
+package repl
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+
+	"github.com/gox-notebook/gox/internal/script"
+	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/repl/internal/editor"
+)
+
+// Options adjust a session. The zero value gives the defaults.
+type Options struct {
+	// NoMemoryLine leaves out the memory line that follows each cell.
+	NoMemoryLine bool
+	// Args follow the script's name in os.Args.
+	Args []string
+}
+
+const (
+	statusFailed      = 1
+	statusInterrupted = 130 // as a shell reports SIGINT
+)
+
+// stdinName stands for a file name in the positions of piped input.
+const stdinName = "<stdin>"
+
+// Run reads cells at a prompt if standard input is a terminal. Otherwise it
+// runs standard input as a script.
+func Run(o Options) (status int) {
+	if editor.IsTerminal(os.Stdin) {
+		return interact(o)
+	}
+	cells, err := script.Read(stdinName, os.Stdin)
+	if err != nil {
+		return fail(err)
+	}
+	return runScript(stdinName, cells, o)
+}
+
+// RunFile runs a script, or the code cells of a Jupyter notebook.
+func RunFile(path string, o Options) (status int) {
+	cells, err := script.Load(path)
+	if err != nil {
+		return fail(err)
+	}
+	return runScript(path, cells, o)
+}
+
+// RunCode runs one cell as a script named "-e".
+func RunCode(code string, o Options) (status int) {
+	return runScript("-e", []script.Cell{{Code: code}}, o)
+}
+
+func (o Options) forSession(name string) session.Options {
+	return session.Options{Args: append([]string{name}, o.Args...), NoMemoryLine: o.NoMemoryLine}
+}
+
+func fail(err error) (status int) {
+	fmt.Fprintln(os.Stderr, "gox:", err)
+	return statusFailed
+}
+
+// onSignal calls handle, in another goroutine, for each signal until stop is called.
+func onSignal(handle func(os.Signal), signals ...os.Signal) (stop func()) {
+	received := make(chan os.Signal, 1)
+	for _, s := range signals { // with none at all, Notify would relay every signal
+		signal.Notify(received, s)
+	}
+	go func() {
+		for s := range received {
+			handle(s)
+		}
+	}()
+	return func() {
+		signal.Stop(received)
+		close(received)
+	}
+}
