@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
@@ -53,6 +54,7 @@ func TestAnInterruptedOpKeepsNothing(t *testing.T) {
 			for len((*pool.Device)(device).Buffers()) == 1 { // until the op has begun
 				runtime.Gosched()
 			}
+			time.Sleep(2 * time.Millisecond) // so that it is likely to be inside a task
 			interrupt.Raise()
 		}()
 		err, _ := isatest.PanicOf(func() {

@@ -101,9 +101,14 @@ func sign[T array.Number](dst, x []T) {
 
 func floatPow[T array.Float](dst, a, b []T) {
 	for i, v := range a {
-		if b[i] == 2 {
+		switch b[i] {
+		case 2:
 			dst[i] = v * v
-		} else {
+		case 3:
+			dst[i] = v * v * v
+		case -1:
+			dst[i] = 1 / v
+		default:
 			dst[i] = T(math.Pow(float64(v), float64(b[i])))
 		}
 	}
@@ -179,6 +184,8 @@ var (
 			return 0
 		case 2:
 			return g * 2 * a
+		case 3:
+			return g * 3 * a * a
 		}
 		return g * b * math.Pow(a, b-1)
 	})

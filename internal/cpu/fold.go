@@ -119,7 +119,7 @@ func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) 
 	fill(accs, f.start)
 	size, stride := f.reduced.run()
 	for lo < hi {
-		f.ctx.Check()
+		parallel.Check(f.ctx)
 		n := min(chunk, hi-lo)
 		if f.line > 1 {
 			f.reduced.runs(lo, n, func(done, count, offset int) {

@@ -112,7 +112,7 @@ func integerMatMul[T array.Integer](ctx *callctx.Context, p *batch[T]) {
 			a := p.a.data[p.a.starts.Offset(row/p.M)+row%p.M*p.a.rowStride:]
 			b := p.b.data[p.b.starts.Offset(row/p.M):]
 			for k := range p.K {
-				ctx.Check()
+				parallel.Check(ctx)
 				factor, line := a[k*p.a.colStride], b[k*p.b.rowStride:]
 				for j := range dst {
 					dst[j] += factor * line[j*p.b.colStride]

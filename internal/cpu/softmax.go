@@ -41,7 +41,7 @@ func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, lo
 func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, stage *staging) {
 	inChunks := func(do func(dst, src []T)) {
 		for lo := 0; lo < len(src); lo += chunk {
-			ctx.Check()
+			parallel.Check(ctx)
 			hi := min(lo+chunk, len(src))
 			do(dst[lo:hi], src[lo:hi])
 		}
@@ -65,7 +65,7 @@ func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, sta
 func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride, width int, log bool, stage *staging) {
 	inRows := func(do func(dst, src []T)) {
 		for row := range n {
-			ctx.Check()
+			parallel.Check(ctx)
 			do(dst[row*stride:][:width], src[row*stride:][:width])
 		}
 	}

@@ -5,7 +5,8 @@
 //     what depends on the data, by panicking with an *array.Error.
 //   - A kernel writes every element of its outputs, which start undefined.
 //   - Work is cut into tasks by shape alone, so results do not depend on the
-//     thread count, and the interrupt is checked every few milliseconds.
+//     thread count, and the interrupt is checked every few milliseconds:
+//     inside a task with parallel.Check, never ctx.Check.
 //   - Nothing here keeps a view, or takes memory that grows with the data.
 package cpu
 
