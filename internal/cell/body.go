@@ -103,10 +103,16 @@ func (c *Code) withMagics() []ast.Stmt {
 	return append(all, rest...)
 }
 
-// takeVariables takes the leading var declarations, up to one that needs an
-// earlier variable of its own name, and returns the rest.
+// takeVariables takes the leading var declarations and returns the rest. It stops
+// at one that needs an earlier variable of its own name, or that is defined again.
 func (b *body) takeVariables(statements []ast.Stmt, defined func(name string) bool) []ast.Stmt {
-	taken := map[string]bool{}
+	definitions := map[string]int{}
+	for _, statement := range statements {
+		names, _ := definedBy(statement)
+		for _, id := range names {
+			definitions[id.Name]++
+		}
+	}
 	for i, statement := range statements {
 		declaration, ok := statement.(*ast.DeclStmt)
 		if !ok {
@@ -117,10 +123,9 @@ func (b *body) takeVariables(statements []ast.Stmt, defined func(name string) bo
 			spec := spec.(*ast.ValueSpec)
 			used := mentionsIn(&ast.ValueSpec{Type: spec.Type, Values: spec.Values})
 			for _, id := range spec.Names {
-				if taken[id.Name] || used[id.Name] != nil && defined(id.Name) {
+				if definitions[id.Name] > 1 || used[id.Name] != nil && defined(id.Name) {
 					return statements[i:]
 				}
-				taken[id.Name] = id.Name != "_"
 			}
 		}
 		b.variables = append(b.variables, decl)

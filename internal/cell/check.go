@@ -42,6 +42,15 @@ type check struct {
 // check runs the type checker. shared gives the types, from the previous check,
 // of the statements' variables that the declarations mention.
 func (c *compilation) check(p *plan, shared map[string]types.Object) *check {
+	for {
+		k := c.checkOnce(p, shared)
+		if !k.addKeys() {
+			return k
+		}
+	}
+}
+
+func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check {
 	k := &check{
 		compilation: c, plan: p, outer: types.NewPackage("main", "main"), info: engine.NewInfo(),
 		outside: map[types.Object]*binding{}, retyped: map[string]*ast.Ident{}, variables: map[string]bool{},
@@ -86,11 +95,15 @@ func (c *compilation) check(p *plan, shared map[string]types.Object) *check {
 	k.provide(main, used, c.ownImports)
 	k.files = append(k.files, main)
 
-	config := &types.Config{
-		Importer: c.scope.engine, Sizes: types.SizesFor("gc", runtime.GOARCH), DisableUnusedImportCheck: true,
-		Error: func(err error) { k.report(err.(types.Error)) },
+	var checker *types.Checker
+	config := &types.Config{Importer: c.scope.engine, Sizes: types.SizesFor("gc", runtime.GOARCH), DisableUnusedImportCheck: true}
+	config.Error = func(err error) {
+		if k.report(err.(types.Error)); len(k.errors) == 0 { //nolint:errorlint // the checker's contract
+			forgetError(checker)
+		}
 	}
-	_ = types.NewChecker(config, c.scope.engine.FileSet(), k.pkg, k.info).Files(k.files) // reported above
+	checker = types.NewChecker(config, c.scope.engine.FileSet(), k.pkg, k.info)
+	_ = checker.Files(k.files) // reported above
 	return k
 }
 
@@ -106,17 +119,6 @@ var hostSignatures = func() map[string]*types.Signature {
 		countFunc:  types.NewSignatureType(nil, nil, nil, nil, types.NewTuple(index), false),
 	}
 }()
-
-var unusedVariable = regexp.MustCompile(`^declared and not used|^\S+ declared and not used`)
-
-func (k *check) report(err types.Error) {
-	switch {
-	case err.Soft && unusedVariable.MatchString(err.Msg):
-	case strings.HasPrefix(err.Msg, "\t"): // continues the one before, as in "other declaration of f"
-	default:
-		k.errors = append(k.errors, err)
-	}
-}
 
 func (k *check) syntaxOf(d *declaration) []ast.Decl {
 	owner := k.plan.current(d.receiver)
@@ -236,7 +238,7 @@ func (k *check) problem(err types.Error) Problem {
 	if !position.IsValid() {
 		position = k.code.source.Position(0)
 	}
-	return Problem{position, madeUp.ReplaceAllString(err.Msg, "")}
+	return Problem{position, strings.TrimSuffix(madeUp.ReplaceAllString(err.Msg, ""), ":")}
 }
 
 // failure turns the checker's errors into one for the user.

@@ -24,6 +24,8 @@ type compilation struct {
 	ownImports map[string]*types.Package
 	// excluded holds the earlier declarations that stop compiling with this cell.
 	excluded map[*declaration]error
+	// unkeyed has the elements, as written, of the literals that addKeys changed.
+	unkeyed map[*ast.CompositeLit][]ast.Expr
 }
 
 // Compile checks and links a cell. It returns an *Error if the code is at fault.
@@ -78,6 +80,7 @@ func (c *compilation) owns(d *declaration) bool { return d.saw == nil && d.stale
 // depend on the functions' signatures. So a first check learns those types, and
 // a second has them declared at package level.
 func (c *compilation) checkFully(p *plan) (*check, error) {
+	defer c.removeKeys()
 	k := c.check(p, nil)
 	wanted := k.wantedByDeclarations()
 	lastCall := c.body.last

@@ -36,9 +36,9 @@ type entry struct {
 }
 
 // Go kills the process when a stack outgrows 1 GB, and stacks grow by doubling,
-// so half of that is all there is.
+// so half of that is all there is. The limit leaves room for compiled frames.
 const (
-	stackLimit         = 384 << 20
+	stackLimit         = 128 << 20
 	directFrameBytes   = 384
 	callbackFrameBytes = 4096
 )

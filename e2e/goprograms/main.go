@@ -1,0 +1,147 @@
+// Command goprograms runs the Go project's own test programs as gox scripts.
+//
+//	go run ./e2e/goprograms GOX
+//
+// It takes every "// run" program under $(go env GOROOT)/test that builds for this
+// system and imports neither unsafe nor runtime. One passes if it exits with 0 and
+// prints its .out file, or nothing if it has none. The command fails if under 97%
+// pass, or if one fails that docs/language.md does not list.
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"go/build"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"log"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	required = 0.97
+	timeout  = 30 * time.Second
+	manual   = "docs/language.md"
+)
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) != 2 {
+		log.Fatal("usage: goprograms GOX")
+	}
+	if err := run(os.Args[1]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(gox string) error {
+	goroot, err := exec.Command("go", "env", "GOROOT").Output()
+	if err != nil {
+		return err
+	}
+	root := filepath.Join(strings.TrimSpace(string(goroot)), "test")
+	programs, err := find(root)
+	if err != nil {
+		return err
+	}
+	failures := runAll(gox, root, programs)
+	listed, _ := os.ReadFile(manual) // if it is missing, no failure is listed
+	unlisted := 0
+	for _, name := range slices.Sorted(maps.Keys(failures)) {
+		mark := "listed"
+		if !bytes.Contains(listed, []byte("`"+name+"`")) {
+			mark = "NOT LISTED"
+			unlisted++
+		}
+		fmt.Printf("%s (%s): %s\n", name, mark, failures[name])
+	}
+	passed := len(programs) - len(failures)
+	rate := float64(passed) / float64(max(1, len(programs)))
+	fmt.Printf("%d of %d programs pass (%.1f%%)\n", passed, len(programs), 100*rate)
+	if rate < required || unlisted > 0 {
+		return fmt.Errorf("want %.0f%%, and every failure listed in %s", 100*required, manual)
+	}
+	return nil
+}
+
+func find(root string) (programs []string, err error) {
+	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".go" {
+			return err
+		}
+		source, err := os.ReadFile(path)
+		if err != nil || !bytes.HasPrefix(source, []byte("// run\n")) {
+			return err
+		}
+		if matches, err := build.Default.MatchFile(filepath.Split(path)); err != nil || !matches {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, source, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, spec := range file.Imports {
+			if spec.Path.Value == `"unsafe"` || spec.Path.Value == `"runtime"` {
+				return nil
+			}
+		}
+		name, err := filepath.Rel(root, path)
+		programs = append(programs, filepath.ToSlash(name))
+		return err
+	})
+	return programs, err
+}
+
+func runAll(gox, root string, programs []string) map[string]string {
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	failures := map[string]string{}
+	queue := make(chan string)
+	for range runtime.GOMAXPROCS(0) {
+		wg.Go(func() {
+			for name := range queue {
+				if why := runOne(gox, root, name); why != "" {
+					mu.Lock()
+					failures[name] = why
+					mu.Unlock()
+				}
+			}
+		})
+	}
+	for _, name := range programs {
+		queue <- name
+	}
+	close(queue)
+	wg.Wait()
+	return failures
+}
+
+// runOne returns why a program failed, or "".
+func runOne(gox, root, name string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, gox, "run", name)
+	cmd.Dir, cmd.WaitDelay = root, time.Second
+	got, err := cmd.CombinedOutput()
+	want, _ := os.ReadFile(filepath.Join(root, strings.TrimSuffix(name, ".go")+".out")) // most have none
+	firstLine, _, _ := strings.Cut(string(got), "\n")
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Sprint("still running after ", timeout)
+	case err != nil:
+		return fmt.Sprintf("%v: %.200s", err, firstLine)
+	case !bytes.Equal(got, want):
+		return fmt.Sprintf("wrong output: %.200s", firstLine)
+	}
+	return ""
+}
