@@ -54,6 +54,7 @@ func interact(o Options) (status int) {
 
 	defer onSignal(func(os.Signal) {
 		c.session.Interrupt()
+		c.stdin.revoke() // so that a cell waiting for input can unwind
 		c.editor.Cancel()
 	}, os.Interrupt)()
 	return c.loop()

@@ -138,6 +138,7 @@ func TestCellsReadTheTerminal(t *testing.T) {
 	// The interrupted read must not take the next cell's keys.
 	u.press("fmt.Print(\"again: \"); in.ReadString('\\n')\r", "\nagain:")
 	u.press(ctrlC, "In [5]:")
+	u.see("interrupted")
 	u.press("12345\r", "Out[5]: 12345", "", "In [6]:")
 }
 
