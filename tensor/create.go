@@ -2,7 +2,6 @@ package tensor
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -63,14 +62,11 @@ func renameErrors(name string) {
 	if value == nil {
 		return
 	}
-	var (
-		misuse *Error
-		memory *storage.OutOfMemoryError
-	)
-	if err, _ := value.(error); errors.As(err, &misuse) {
-		misuse.Op = name
-	} else if errors.As(err, &memory) {
-		memory.Op = name
+	switch err := value.(type) {
+	case *Error:
+		err.Op = name
+	case *storage.OutOfMemoryError:
+		err.Op = name
 	}
 	panic(value)
 }

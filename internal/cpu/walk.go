@@ -99,10 +99,10 @@ func Gather[T array.Number](dst, src []T, w *Walk, i int) {
 	_, stride := w.run()
 	w.runs(i, len(dst), func(done, count, offset int) {
 		part := dst[done : done+count]
-		switch {
-		case stride == 1:
+		switch stride {
+		case 1:
 			copy(part, src[offset:])
-		case stride == 0:
+		case 0:
 			fill(part, src[offset])
 		default:
 			for k := range part {
