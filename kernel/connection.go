@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/kernel/internal/prebind"
 )
 
 // ports has the fields that a connection file and a connect_reply share.
@@ -101,6 +103,10 @@ func (l *listeners) close() {
 func (c connection) bind(port int) (net.Listener, error) {
 	if c.Transport == "ipc" {
 		return listenIPC(fmt.Sprintf("%s-%d", c.IP, port))
+	}
+	if socket := prebind.Take(c.IP, port); socket != nil {
+		defer socket.Close()
+		return net.FileListener(socket)
 	}
 	host := strings.Trim(c.IP, "[]")
 	if host == "*" {

@@ -24,8 +24,8 @@ func TestOutputKeepsItsOrder(t *testing.T) {
 	c.equal(reply, `{"status": "ok", "execution_count": 1, "user_expressions": {},
 		"payload": [{"source": "page", "start": 0, "data": {"text/plain": "help"}}]}`)
 
-	reply, outputs = c.execute("print a\npage help\nfail boom")
-	c.equal(outputs, `["stdout a", "stdout help", "error"]`)
+	reply, outputs = c.execute("print a\npage help\nmemory cpu:0\nfail boom")
+	c.equal(outputs, `["stdout a", "stdout help", "error", "display_data cpu:0"]`)
 	c.equal(reply, `{"status": "error", "execution_count": 2, "ename": "Panic", "evalue": "boom",
 		"traceback": ["\u001b[31mPanic\u001b[0m: boom", "cell 1:1"]}`)
 

@@ -35,6 +35,7 @@ type output struct {
 	shown    outputCell // the latest cell that was not silent
 	running  bool
 	pages    []string
+	memory   object        // the running cell's memory line, or nil
 	paidTill time.Time     // the messages so far, at messageCost each, last until then
 	held     []bundle      // updates that came too fast: the latest for each display
 	woken    chan struct{} // closed, and replaced, to cut short every wait
@@ -87,8 +88,8 @@ func (o *output) begin(header []byte, count int, silent bool) error {
 	return o.captured.Reopen()
 }
 
-// end publishes the last of a cell's output and its error, if any, and returns
-// what the cell paged. Background output then goes to the latest visible cell.
+// end publishes the last of a cell's output, its error and its memory line, and
+// returns what it paged. Background output then goes to the latest visible cell.
 func (o *output) end(failure *session.Error) (page string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -99,7 +100,10 @@ func (o *output) end(failure *session.Error) (page string) {
 		o.sendText("stdout", page) // a failed cell's reply has no payload
 		o.send("error", errorContent(failure))
 	}
-	o.current, o.running, o.pages = o.shown, false, nil
+	if o.memory != nil {
+		o.send("display_data", o.memory)
+	}
+	o.current, o.running, o.pages, o.memory = o.shown, false, nil, nil
 	return page
 }
 
@@ -135,8 +139,14 @@ func (o *output) Display(data display.Data, update bool) {
 // ClearOutput implements session.Frontend.
 func (o *output) ClearOutput(wait bool) { o.show("clear_output", object{"wait": wait}, "") }
 
-// MemoryLine implements session.Frontend.
-func (o *output) MemoryLine(data display.Data) { o.Display(data, false) }
+// MemoryLine implements session.Frontend. The line waits for end, so that it
+// follows the cell's error.
+func (o *output) MemoryLine(data display.Data) {
+	content := encodeBundle(data).displayContent()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.memory = content
+}
 
 // Page implements session.Frontend.
 func (o *output) Page(text string) {

@@ -1,6 +1,10 @@
 package kernel
 
-import "github.com/gox-notebook/gox/internal/session"
+import (
+	"os"
+
+	"github.com/gox-notebook/gox/internal/session"
+)
 
 // Run serves the Jupyter protocol on the endpoints that a connection file names,
 // until it is asked to shut down or the program that started it ends. Meanwhile
@@ -8,6 +12,6 @@ import "github.com/gox-notebook/gox/internal/session"
 // should exit when it returns.
 func Run(connectionFile string) error {
 	return serve(connectionFile, session.Version, func() (interpreter, error) {
-		return session.New(session.Options{})
+		return session.New(session.Options{Args: os.Args[:1]})
 	})
 }
