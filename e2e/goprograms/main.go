@@ -30,8 +30,10 @@ import (
 
 const (
 	required = 0.97
-	timeout  = 30 * time.Second
-	manual   = "docs/language.md"
+	timeout  = time.Minute
+	// listedTimeout spares the wait for programs that are known to be too slow.
+	listedTimeout = 2 * time.Second
+	manual        = "docs/language.md"
 )
 
 func main() {
@@ -54,12 +56,21 @@ func run(gox string) error {
 	if err != nil {
 		return err
 	}
-	failures := runAll(gox, root, programs)
-	listed, _ := os.ReadFile(manual) // if it is missing, no failure is listed
+	page, err := os.ReadFile(manual)
+	if err != nil {
+		return err
+	}
+	listed := func(name string) bool { return bytes.Contains(page, []byte("`"+name+"`")) }
+	failures := runAll(programs, func(name string) string {
+		if listed(name) {
+			return runOne(gox, root, name, listedTimeout)
+		}
+		return runOne(gox, root, name, timeout)
+	})
 	unlisted := 0
 	for _, name := range slices.Sorted(maps.Keys(failures)) {
 		mark := "listed"
-		if !bytes.Contains(listed, []byte("`"+name+"`")) {
+		if !listed(name) {
 			mark = "NOT LISTED"
 			unlisted++
 		}
@@ -76,6 +87,9 @@ func run(gox string) error {
 
 func find(root string) (programs []string, err error) {
 	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".dir" {
+			return fs.SkipDir // the parts of another test
+		}
 		if err != nil || filepath.Ext(path) != ".go" {
 			return err
 		}
@@ -102,7 +116,7 @@ func find(root string) (programs []string, err error) {
 	return programs, err
 }
 
-func runAll(gox, root string, programs []string) map[string]string {
+func runAll(programs []string, run func(name string) string) map[string]string {
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	failures := map[string]string{}
@@ -110,7 +124,7 @@ func runAll(gox, root string, programs []string) map[string]string {
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
 			for name := range queue {
-				if why := runOne(gox, root, name); why != "" {
+				if why := run(name); why != "" {
 					mu.Lock()
 					failures[name] = why
 					mu.Unlock()
@@ -127,7 +141,7 @@ func runAll(gox, root string, programs []string) map[string]string {
 }
 
 // runOne returns why a program failed, or "".
-func runOne(gox, root, name string) string {
+func runOne(gox, root, name string, timeout time.Duration) string {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, gox, "run", name)

@@ -38,7 +38,7 @@ type lexed struct {
 	unfinished bool
 }
 
-var helpLine = regexp.MustCompile(`^(?:\?{1,2}\s*([%\pL_][%\pL\pN_.]*)?|([%\pL_][%\pL\pN_.]*)\?{1,2})\s*$`)
+var helpLine = regexp.MustCompile(`^(?:\?{1,2}\s*[%\w.[:^ascii:]]*|[%\w.[:^ascii:]]+\?{1,2})\s*$`)
 
 // Magics lists the magics in a cell. One starts a line where a top-level
 // statement could; elsewhere % and ! are Go's.

@@ -51,6 +51,9 @@ func (s *Scope) plan(code *Code, outdated []*declaration, excluded map[*declarat
 		if len(d.names) == 0 || d.callable() {
 			p.include(d)
 		}
+		if len(d.names) == 0 {
+			continue
+		}
 		if !p.repeats(d, imports) {
 			p.raise(d, different)
 		} else if d.kind == typeName && p.wholeProgram && slices.ContainsFunc(s.methodsOf(d.names[0]), p.carries) {

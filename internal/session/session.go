@@ -28,7 +28,7 @@ var Version = func() string {
 }()
 
 // Both are counted from the interrupt, and leave time to answer within 200 ms.
-const (
+var (
 	// abandonAfter is how long a cell has to unwind. One that is inside compiled
 	// code is then left to end in the background.
 	abandonAfter = 120 * time.Millisecond

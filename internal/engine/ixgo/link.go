@@ -35,6 +35,7 @@ type linker struct {
 	reached   map[*ssa.Function]bool
 	seenTypes typeutil.Map
 	newTypes  []*types.Named // those that get their run-time type here
+	methods   []*types.Selection
 	missing   []*engine.Unit // declare generic methods that turned out to be needed
 
 	hooks     map[hook]*ssa.Function
@@ -177,8 +178,12 @@ func (l *linker) reachType(t types.Type) {
 			l.reachType(method.Type())
 		}
 	case *types.Struct:
-		for field := range t.Fields() {
-			l.reachType(field.Type())
+		l.reachFields(t)
+		// ixgo calls an unexported method promoted into an unnamed struct wrongly.
+		for method := range l.prog.MethodSets.MethodSet(types.NewPointer(t)).Methods() {
+			if !method.Obj().Exported() && !l.engine.types.compiled[method.Obj().Pkg()] && l.seenTypes.Set(t, true) == nil {
+				l.reachMethods(t)
+			}
 		}
 	case *types.Named:
 		if t.Obj().Pkg() == nil || l.seenTypes.Set(t, true) != nil {
@@ -191,23 +196,34 @@ func (l *linker) reachType(t types.Type) {
 			return // a constraint has no values
 		}
 		l.newTypes = append(l.newTypes, t)
-		l.reachType(t.Underlying())
+		if fields, ok := t.Underlying().(*types.Struct); ok {
+			l.reachFields(fields)
+		} else {
+			l.reachType(t.Underlying())
+		}
 		for arg := range t.TypeArgs().Types() {
 			l.reachType(arg)
 		}
-		l.eachMethod(t, func(_ *types.Selection, fn *ssa.Function) { l.reach(fn) })
+		l.reachMethods(t)
 	}
 }
 
-// eachMethod visits the methods of t and *t, but not those promoted from compiled types.
-func (l *linker) eachMethod(t *types.Named, visit func(*types.Selection, *ssa.Function)) {
+func (l *linker) reachFields(t *types.Struct) {
+	for field := range t.Fields() {
+		l.reachType(field.Type())
+	}
+}
+
+// reachMethods builds the methods of t and *t, but not those promoted from compiled types.
+func (l *linker) reachMethods(t types.Type) {
 	if types.IsInterface(t) {
 		return
 	}
 	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
 		for selection := range l.prog.MethodSets.MethodSet(receiver).Methods() {
 			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.types.compiled[pkg] {
-				visit(selection, l.prog.MethodValue(selection))
+				l.methods = append(l.methods, selection)
+				l.reach(l.prog.MethodValue(selection))
 			}
 		}
 	}
@@ -335,18 +351,18 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		if isPackageLevel(t) {
 			e.types.pin(t, runType(t))
 		}
-		l.eachMethod(t, func(selection *types.Selection, fn *ssa.Function) {
-			method := selection.Obj()
-			found := &foundMethod{receiver: runType(selection.Recv()), function: funcValue(fn)}
-			if fn.Synthetic == forwarder {
-				found.slot = l.slotOf(method)
-				e.slots[method] = found.slot
-			} else if !isWrapper(fn) && fn.Origin() == nil {
-				e.slots[method] = new(engine.Slot)
-				e.slots[method].Set(found.function)
-			}
-			e.methods.Store(methodKey{found.receiver, method.Id()}, found)
-		})
+	}
+	for _, selection := range l.methods {
+		method, fn := selection.Obj(), l.prog.MethodValue(selection)
+		found := &foundMethod{receiver: runType(selection.Recv()), function: funcValue(fn)}
+		if fn.Synthetic == forwarder {
+			found.slot = l.slotOf(method)
+			e.slots[method] = found.slot
+		} else if !isWrapper(fn) && fn.Origin() == nil {
+			e.slots[method] = new(engine.Slot)
+			e.slots[method].Set(found.function)
+		}
+		e.methods.Store(methodKey{found.receiver, method.Id()}, found)
 	}
 	for old, successor := range l.unit.Successors {
 		if before, known := e.types.LookupReflect(old); known {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"iter"
 	"log"
 	"net"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/goplus/ixgo"
+	"github.com/goplus/reflectx"
 
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/waits"
@@ -54,6 +56,11 @@ func overrides(host engine.Host) map[string]any {
 		supportPackage + ".AddCleanup": func(p unsafe.Pointer, f func()) runtime.Cleanup { return addCleanup(p, host.Guard(f)) },
 		"runtime.SetFinalizer":         func(object, finalizer any) { runtime.SetFinalizer(object, guardFunc(host, finalizer)) },
 
+		// reflect's own give an interpreted method a Func that faults when called.
+		"(*reflect.rtype).Method":       reflectx.MethodByIndex,
+		"(*reflect.rtype).MethodByName": exportedMethod,
+		"(*reflect.rtype).Methods":      exportedMethods,
+
 		"time.Sleep":              waits.Sleep,
 		"(*sync.WaitGroup).Wait":  waits.WaitGroup,
 		"(*sync.Cond).Wait":       waits.Cond,
@@ -76,6 +83,20 @@ func overrides(host engine.Host) map[string]any {
 		"(*os/exec.Cmd).Wait":           waits.Process,
 		"(*os/exec.Cmd).Output":         waits.Output,
 		"(*os/exec.Cmd).CombinedOutput": waits.CombinedOutput,
+	}
+}
+
+func exportedMethod(t reflect.Type, name string) (reflect.Method, bool) {
+	if m, ok := t.MethodByName(name); ok {
+		return reflectx.MethodByIndex(t, m.Index), true
+	}
+	return reflect.Method{}, false
+}
+
+func exportedMethods(t reflect.Type) iter.Seq[reflect.Method] {
+	return func(yield func(reflect.Method) bool) {
+		for i := 0; i < t.NumMethod() && yield(reflectx.MethodByIndex(t, i)); i++ {
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package ixgo
 
 import (
+	"go/ast"
 	"go/constant"
 	"go/token"
 	"go/types"
@@ -129,7 +130,7 @@ func (r *rewriter) prologue() {
 func (r *rewriter) beforeLeaving(block *ssa.BasicBlock) {
 	// Every loop has an edge that does not go forward.
 	if slices.ContainsFunc(block.Succs, func(next *ssa.BasicBlock) bool { return next.Index <= block.Index }) {
-		r.hook(hookPoll, token.NoPos, noResult)
+		r.hook(hookPoll, emptyLoopPos(block), noResult)
 	}
 	for _, next := range block.Succs {
 		for _, instr := range next.Instrs {
@@ -144,6 +145,29 @@ func (r *rewriter) beforeLeaving(block *ssa.BasicBlock) {
 			}
 		}
 	}
+}
+
+// emptyLoopPos finds "for {}" in the syntax, since SSA keeps no position for it:
+// it is the first such loop after the code that leads to it.
+func emptyLoopPos(block *ssa.BasicBlock) token.Pos {
+	if len(block.Instrs) != 1 || block.Succs[0] != block || block.Parent().Syntax() == nil {
+		return token.NoPos
+	}
+	var after token.Pos
+	for b := block.Idom(); b != nil; b = b.Idom() {
+		for _, instr := range b.Instrs {
+			after = max(after, instr.Pos())
+		}
+	}
+	for node := range ast.Preorder(block.Parent().Syntax()) {
+		switch node.(type) {
+		case *ast.ForStmt, *ast.LabeledStmt:
+			if node.Pos() > after {
+				return node.Pos()
+			}
+		}
+	}
+	return token.NoPos
 }
 
 func (r *rewriter) resolveFunctions(instr ssa.Instruction) {
@@ -265,10 +289,6 @@ func (r *rewriter) noteSite(pos token.Pos) {
 // findMethod turns a call through an interface into a call of a func value.
 func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
 	if !call.IsInvoke() {
-		return
-	}
-	// ixgo has its own reflect.Type.Method, which knows interpreted types.
-	if named, ok := types.Unalias(call.Value.Type()).(*types.Named); ok && named.String() == "reflect.Type" {
 		return
 	}
 	method := call.Signature()

@@ -1,0 +1,133 @@
+package session
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/tools/txtar"
+)
+
+const workspace = `
+-- app/go.mod --
+module example.com/app
+go 1.26
+require (
+	example.com/Cached v1.2.0
+	example.com/absent v1.0.0
+	example.com/old v0.0.0
+)
+replace example.com/old => ../old
+-- app/shapes/shapes.go --
+package shapes
+
+import (
+	_ "embed"
+	"fmt"
+
+	cached "example.com/Cached/v"
+)
+
+//go:embed name.txt
+var Name string
+
+var Made int
+
+func init() { fmt.Println("loading shapes") }
+
+type Shape interface{ Area() int; sealed() }
+
+type Square struct{ side int }
+
+func New(side int) *Square   { Made++; return &Square{side} }
+func (s *Square) Area() int  { return s.side * s.side * cached.One }
+func (s *Square) sealed()    {}
+func Fail()                  { panic("in the library") }
+
+type Box[T any] struct{ items []T }
+
+func (b *Box[T]) Put(v T) int { b.items = append(b.items, v); return count(len(b.items)) }
+func count(n int) int          { return n + Made }
+-- app/shapes/name.txt --
+embedded
+-- app/fast/fast.go --
+package fast
+
+func Add(a, b int) int
+-- app/native/native.go --
+package native
+
+import "C"
+-- app/broken/broken.go --
+package broken
+
+var X int = "x"
+-- app/uses/uses.go --
+package uses
+
+import _ "example.com/app/fast"
+-- old/go.mod --
+module example.com/old
+go 1.21
+-- old/old.go --
+package old
+
+func Last() int {
+	var fs []func() int
+	for i := 0; i < 2; i++ {
+		fs = append(fs, func() int { return i })
+	}
+	return fs[0]()
+}
+-- cache/example.com/!cached@v1.2.0/v/v.go --
+package v
+
+var One = 1
+`
+
+func TestImportsFromTheCurrentModule(t *testing.T) {
+	root := t.TempDir()
+	files, err := txtar.FS(txtar.Parse([]byte(workspace)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.CopyFS(root, files); err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(root)
+	t.Setenv("PATH", "") // no toolchain
+	t.Setenv("GOMODCACHE", filepath.Join(root, "cache"))
+	n := newNotebook(t, Options{NoMemoryLine: true})
+
+	n.expect(`import "example.com/app/shapes"`, "CompileError: cell 1:1:8: cannot import ...: there is no go.mod in or above ...\n......")
+	n.expect("%cd app\nimport \"example.com/app/shapes\"\nundefined", "...app\nCompileError: cell 2:3:1: undefined: undefined\n......")
+	n.expect(`import "example.com/app/shapes"; var s shapes.Shape = shapes.New(3); box := &shapes.Box[string]{}`, "loading shapes")
+	n.expect(`import "example.com/app/shapes"; shapes.New(2); fmt.Print(s.Area(), shapes.Made, " ", shapes.Name)`, "9 2 embedded")
+	n.expect(`box.Put("a")`, "=> 3")
+	n.expect(`shapes.Fail()`, "Panic: cell 6:1: in the library\n  at ...shapes.go:24, in shapes.Fail\n  at cell 6:1\n......")
+	n.expect(`import "example.com/old"; old.Last()`, "=> 2") // its go.mod asks for one variable a loop
+
+	for path, why := range map[string]string{
+		"example.com/app/fast":   "...fast.go:3:1: Add is written in assembly ...",
+		"example.com/app/uses":   "...could not import example.com/app/fast ...assembly...",
+		"example.com/app/native": "it needs cgo...",
+		"example.com/app/broken": `...broken.go:3:13: cannot use "x" ...`,
+		"example.com/app/none":   "module example.com/app has no such package",
+		"example.com/absent":     "example.com/absent@v1.0.0 is not downloaded; run: go mod download",
+		"example.com/unknown":    "no module in go.mod provides it; run: go get example.com/unknown",
+		"nosuch":                 "it is not among the standard packages ...",
+	} {
+		n.expect("fmt.Println(`ran`)\nimport \""+path+`"`, `CompileError: cell ...:2:8: cannot import "`+path+`": `+why+"\n......")
+	}
+}
+
+func TestEveryBuiltInPackageImports(t *testing.T) {
+	n := newNotebook(t, Options{NoMemoryLine: true})
+	paths := n.scope.ImportPaths()
+	if len(paths) < 150 {
+		t.Errorf("only %d packages are built in", len(paths))
+	}
+	for _, path := range paths {
+		n.expect(`import _ "`+path+`"`, "")
+	}
+}
