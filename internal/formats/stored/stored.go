@@ -1,0 +1,164 @@
+// Package stored moves elements between a file's encoding and a tensor. A format
+// only has to describe its arrays.
+//
+// Invariants:
+//   - Elements go to pooled memory through a buffer of fixed size, or directly.
+//   - No value changes, except by rounding to a float dtype that was asked for.
+//   - A load that fails or is interrupted keeps nothing.
+package stored
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// An Array describes a run of elements in a file.
+type Array struct {
+	Name      string
+	Type      Type
+	Shape     []int
+	BigEndian bool
+	Fortran   bool // the first axis varies fastest
+
+	// Unreadable says why the array cannot be loaded. It is not the whole file's
+	// error, so that the arrays beside it still load. Only Name is then valid.
+	Unreadable error
+	// Open returns a reader of exactly the elements' bytes.
+	Open func() (io.Reader, error)
+	// Verify, if set, proves that Open will deliver them all. It is for
+	// compressed data, whose size only decompressing can tell.
+	Verify func() error
+}
+
+// Spec returns the shape, and the dtype that the array loads as by default.
+func (a *Array) Spec() array.Spec { return array.Spec{DType: a.Type.DType(), Shape: a.Shape} }
+
+// CheckSize returns an error unless the elements take exactly the bytes that the
+// file holds for them.
+func (a *Array) CheckSize(held int64) error {
+	if err := a.Spec().Check(""); err != nil {
+		return errors.New("the header is wrong: " + err.Message)
+	}
+	need := int64(array.Product(a.Shape)) * int64(a.Type.Size())
+	switch {
+	case need > held:
+		return fmt.Errorf("the data is truncated, or the header is wrong: %v of shape %v takes %d bytes, but there are only %d", a.Type, a.Shape, need, held)
+	case need < held:
+		return fmt.Errorf("the header does not match the data: %v of shape %v takes %d bytes, but there are %d", a.Type, a.Shape, need, held)
+	}
+	return nil
+}
+
+// A Target says what to load as. Its zero value is the default device and the
+// file's own dtype.
+type Target struct {
+	Op     string // for errors
+	Device *pool.Device
+	DType  array.DType
+}
+
+// LoadAll checks every array and only then loads them, in order. Like an op, it
+// panics for a lack of memory or an interrupt.
+func LoadAll(arrays []Array, to Target) ([]*core.Tensor, error) {
+	for _, a := range arrays {
+		err := a.Unreadable
+		if err == nil && a.Verify != nil {
+			err = a.Verify()
+		}
+		if err != nil {
+			return nil, Named(a.Name, err)
+		}
+	}
+	loaded := make([]*core.Tensor, 0, len(arrays))
+	defer func() {
+		if len(loaded) < len(arrays) {
+			core.FreeAll(loaded)
+		}
+	}()
+	for _, a := range arrays {
+		t, err := a.load(to)
+		if err != nil {
+			return nil, Named(a.Name, err)
+		}
+		loaded = append(loaded, t)
+	}
+	return loaded, nil
+}
+
+func (a *Array) load(to Target) (*core.Tensor, error) {
+	r, err := a.Open()
+	if err != nil {
+		return nil, err
+	}
+	spec := array.Spec{DType: cmp.Or(to.DType, a.Type.DType()), Shape: slices.Clone(a.Shape)}
+	if a.Fortran {
+		slices.Reverse(spec.Shape)
+	}
+	d := decoder{from: a, to: spec.DType, r: r, left: spec.Len()}
+	t, err := core.Produce(to.Op, to.Device, spec, d.fill)
+	if err != nil || !a.Fortran || spec.Rank() < 2 {
+		return t, err
+	}
+	// A view, as in NumPy: reordering would take a second copy.
+	defer t.Free()
+	axes := make([]int, spec.Rank())
+	for i := range axes {
+		axes[i] = len(axes) - 1 - i
+	}
+	return core.Apply(op.Permute{Axes: axes}, t), nil
+}
+
+// index returns the position of the nth element in the file.
+func (a *Array) index(n int) []int {
+	index := make([]int, len(a.Shape))
+	for i := range index {
+		axis := len(index) - 1 - i
+		if a.Fortran {
+			axis = i
+		}
+		index[axis], n = n%a.Shape[axis], n/a.Shape[axis]
+	}
+	return index
+}
+
+// Holds reports whether dtype has value: exactly if it is an integer type, and
+// without overflow if it is a float.
+func Holds(dtype array.DType, value float64) bool {
+	switch dtype {
+	case array.Float64:
+		return true
+	case array.Float32:
+		return math.IsInf(value, 0) || !math.IsInf(float64(float32(value)), 0)
+	}
+	return value == math.Trunc(value) && value >= -1<<63 && value < 1<<63 && dtype.HoldsIntegers(int64(value), int64(value))
+}
+
+// An Item is a tensor to save under a name.
+type Item struct {
+	Name   string
+	Tensor *core.Tensor
+	array.Spec
+}
+
+// Write writes the item's elements in row-major order, little-endian.
+func (item Item) Write(w io.Writer) error {
+	var swapped []byte
+	return core.Consume("Save", item.Tensor, item.DType, func(chunk []byte) error {
+		if hostBigEndian {
+			swapped = append(swapped[:0], chunk...)
+			swap(swapped, item.DType.Size())
+			chunk = swapped
+		}
+		_, err := w.Write(chunk)
+		return err
+	})
+}

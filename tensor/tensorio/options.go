@@ -1,0 +1,105 @@
+package tensorio
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/formats"
+	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// An Option adjusts a load or a save. One that does not apply to the call or to
+// the file's format is an error, never ignored. The zero Option does nothing.
+type Option struct {
+	name    string
+	when    direction
+	formats []formats.Format // nil for all
+	apply   func(*settings) error
+}
+
+type direction uint8
+
+const (
+	loading direction = 1 << iota
+	saving
+)
+
+type settings struct {
+	target   stored.Target
+	only     []string
+	compress bool
+	metadata map[string]string
+}
+
+func settle(options []Option, when direction, format formats.Format) (*settings, error) {
+	s := new(settings)
+	for _, o := range options {
+		switch {
+		case o.apply == nil:
+			continue
+		case o.when == loading && when == saving:
+			return nil, fmt.Errorf("tensorio.%s applies only to loading", o.name)
+		case o.when == saving && when == loading:
+			return nil, fmt.Errorf("tensorio.%s applies only to saving", o.name)
+		case o.formats != nil && !slices.Contains(o.formats, format):
+			return nil, fmt.Errorf("tensorio.%s does not apply to a %s file", o.name, format)
+		}
+		if err := o.apply(s); err != nil {
+			return nil, fmt.Errorf("tensorio.%s: %w", o.name, err)
+		}
+	}
+	return s, nil
+}
+
+// On loads onto a device instead of the default one.
+func On(device *storage.Device) Option {
+	return Option{"On", loading, nil, func(s *settings) error {
+		if s.target.Device = (*pool.Device)(device); !slices.Contains(pool.Devices(), s.target.Device) {
+			return errors.New("want a device from storage.CPU or storage.GPU")
+		}
+		return nil
+	}}
+}
+
+// Of converts to a dtype while loading. Values are never scaled. A float dtype
+// rounds them; any other value that the dtype cannot hold is an error.
+func Of(dtype tensor.DType) Option {
+	return Option{"Of", loading, nil, func(s *settings) error {
+		if s.target.DType = array.DType(dtype); !s.target.DType.Valid() {
+			return fmt.Errorf("%v is not a dtype", dtype)
+		}
+		return nil
+	}}
+}
+
+// Only loads just the named arrays of a .npz or .safetensors file.
+func Only(names ...string) Option {
+	names = append([]string{}, names...)
+	return Option{"Only", loading, []formats.Format{formats.NPZ, formats.Safetensors}, func(s *settings) error {
+		s.only = names
+		return nil
+	}}
+}
+
+// Compressed deflates the arrays of a .npz file, as numpy.savez_compressed does.
+func Compressed() Option {
+	return Option{"Compressed", saving, []formats.Format{formats.NPZ}, func(s *settings) error {
+		s.compress = true
+		return nil
+	}}
+}
+
+// Metadata saves text in a .safetensors file. [LoadMetadata] reads it.
+func Metadata(metadata map[string]string) Option {
+	metadata = maps.Clone(metadata)
+	return Option{"Metadata", saving, []formats.Format{formats.Safetensors}, func(s *settings) error {
+		s.metadata = metadata
+		return nil
+	}}
+}
