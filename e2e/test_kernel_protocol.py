@@ -147,6 +147,7 @@ class Requests(support.KernelTestCase):
         expressions = quiet.reply["user_expressions"]
         self.assertEqual(expressions["good"]["data"]["text/plain"], "42")
         self.assertEqual((expressions["bad"]["status"], expressions["bad"]["ename"]), ("error", "CompileError"))
+        self.assertEqual(self.kernel.run("", silent=True, user_expressions={"noisy": "fmt.Print(x)"}).stdout, "21")
         self.assertEqual(self.kernel.execute("y").reply["execution_count"], 2)
         self.assertEqual(self.kernel.run("x", store_history=False).result, "21")
         history = self.kernel.reply(self.kernel.client.history(hist_access_type="tail", n=10))["history"]

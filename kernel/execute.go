@@ -78,7 +78,7 @@ func (s *server) execute(r *request, content executeRequest) object {
 		"status":           "ok",
 		"execution_count":  count,
 		"payload":          payload,
-		"user_expressions": s.evaluate(content.UserExpressions, cell),
+		"user_expressions": s.evaluate(r, content.UserExpressions, cell),
 	}
 }
 
@@ -91,14 +91,12 @@ func (s *server) runCell(r *request, content executeRequest, cell *runningCell, 
 			return s.prompts.ask(ctx, r)
 		}
 	}
-	// These fail only when descriptors have run out, and the cell may be the cure.
+	// This fails only when descriptors have run out, and the cell may be the cure.
 	if err := s.input.Begin(ask); err != nil {
 		s.log.Printf("cannot give the cell standard input: %v", err)
 	}
 	defer s.input.End()
-	if err := s.output.begin(r.Header, count, content.Silent); err != nil {
-		s.log.Printf("cannot reopen standard output: %v", err)
-	}
+	s.beginOutput(r, count, content.Silent)
 	defer func() { page = s.output.end(failure) }()
 
 	s.running.Store(cell)
@@ -111,8 +109,19 @@ func (s *server) runCell(r *request, content executeRequest, cell *runningCell, 
 	return failure, ""
 }
 
-func (s *server) evaluate(expressions map[string]string, cell *runningCell) object {
+func (s *server) beginOutput(r *request, count int, silent bool) {
+	if err := s.output.begin(r.Header, count, silent); err != nil {
+		s.log.Printf("cannot reopen standard output: %v", err)
+	}
+}
+
+func (s *server) evaluate(r *request, expressions map[string]string, cell *runningCell) object {
 	results := object{}
+	if len(expressions) == 0 {
+		return results
+	}
+	s.beginOutput(r, 0, true)
+	defer s.output.end(nil)
 	for _, name := range slices.Sorted(maps.Keys(expressions)) {
 		failure := cell.failure()
 		var result object
@@ -120,7 +129,6 @@ func (s *server) evaluate(expressions map[string]string, cell *runningCell) obje
 			value, err := s.session.Evaluate(expressions[name])
 			result, failure = encodeBundle(value).content(), err
 			result["status"] = "ok"
-			s.output.flush()
 		}
 		if failure != nil {
 			result = errorContent(failure)
