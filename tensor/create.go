@@ -51,24 +51,10 @@ func (m Maker) spec(shape []int) array.Spec {
 // create runs an op, and has its errors name the function that the user called.
 func (m Maker) create(name string, o op.Op) *Tensor {
 	if name != o.Name() {
-		defer renameErrors(name)
+		s := scope{name: name}
+		defer s.end()
 	}
 	return (*Tensor)(core.Create(m.device, o))
-}
-
-// renameErrors is deferred by a function that is built on ops of other names.
-func renameErrors(name string) {
-	value := recover()
-	if value == nil {
-		return
-	}
-	switch err := value.(type) {
-	case *Error:
-		err.Op = name
-	case *storage.OutOfMemoryError:
-		err.Op = name
-	}
-	panic(value)
 }
 
 // Zeros returns a Float32 tensor of zeros on the default device.

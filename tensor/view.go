@@ -82,3 +82,23 @@ func (t *Tensor) SliceStep(axis, lo, hi, step int) *Tensor {
 // At returns a view with an index fixed along each of the first axes: At(1) is
 // the second row of a matrix, and At(1, -1) its last element.
 func (t *Tensor) At(index ...int) *Tensor { return t.apply(op.At{Index: slices.Clone(index)}) }
+
+// MoveAxis returns a view with one axis moved to another position, and the others
+// in their order.
+func (t *Tensor) MoveAxis(from, to int) *Tensor {
+	shape := t.core().MustInfo("MoveAxis").Shape
+	from, to = array.CheckAxis("MoveAxis", from, shape), array.CheckAxis("MoveAxis", to, shape)
+	others := make([]int, 0, len(shape))
+	for axis := range shape {
+		if axis != from {
+			others = append(others, axis)
+		}
+	}
+	return t.apply(op.Permute{Axes: slices.Insert(others, to, from)})
+}
+
+// Diagonal returns a view of a diagonal of the matrices in the last two axes: the
+// main one for an offset of 0, one above it for 1, one below it for -1.
+func (t *Tensor) Diagonal(offset int) *Tensor {
+	return t.apply(op.Diagonal{A: -2, B: -1, Offset: offset})
+}

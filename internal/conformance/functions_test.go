@@ -9,7 +9,13 @@ import (
 
 func init() {
 	maps.Copy(functions, map[string]any{
-		"Where": tensor.Where,
+		"Where":  tensor.Where,
+		"Concat": tensor.Concat,
+		"Stack":  tensor.Stack,
+		"PadBorder": func(x *tensor.Tensor, axis, before, after int, mode string) *tensor.Tensor {
+			borders := map[string]tensor.Border{"replicate": tensor.Edge, "reflect": tensor.Reflect, "circular": tensor.Wrap}
+			return x.PadWith(axis, before, after, borders[mode])
+		},
 
 		"Zeros":  func(on tensor.Maker, d tensor.DType, shape ...int) *tensor.Tensor { return on.Of(d).Zeros(shape...) },
 		"Ones":   func(on tensor.Maker, d tensor.DType, shape ...int) *tensor.Tensor { return on.Of(d).Ones(shape...) },

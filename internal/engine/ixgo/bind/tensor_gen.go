@@ -17,6 +17,7 @@ func init() {
 			Name: "tensor",
 			Path: "github.com/gox-notebook/gox/tensor",
 			NamedTypes: map[string]reflect.Type{
+				"Border": reflect.TypeFor[q.Border](),
 				"DType":  reflect.TypeFor[q.DType](),
 				"Maker":  reflect.TypeFor[q.Maker](),
 				"Tensor": reflect.TypeFor[q.Tensor](),
@@ -27,6 +28,7 @@ func init() {
 			Funcs: map[string]reflect.Value{
 				"Arange":     reflect.ValueOf(q.Arange),
 				"Checkpoint": reflect.ValueOf(q.Checkpoint),
+				"Concat":     reflect.ValueOf(q.Concat),
 				"Eye":        reflect.ValueOf(q.Eye),
 				"From":       reflect.ValueOf(q.From),
 				"Full":       reflect.ValueOf(q.Full),
@@ -40,6 +42,7 @@ func init() {
 				"RandPerm":   reflect.ValueOf(q.RandPerm),
 				"Randn":      reflect.ValueOf(q.Randn),
 				"Seed":       reflect.ValueOf(q.Seed),
+				"Stack":      reflect.ValueOf(q.Stack),
 				"Try":        reflect.ValueOf(q.Try),
 				"WaitAll":    reflect.ValueOf(q.WaitAll),
 				"Where":      reflect.ValueOf(q.Where),
@@ -56,11 +59,14 @@ func init() {
 			},
 			TypedConsts: map[string]ixgo.TypedConst{
 				"Bool":    {Typ: reflect.TypeOf(q.Bool), Value: constant.MakeInt64(int64(q.Bool))},
+				"Edge":    {Typ: reflect.TypeOf(q.Edge), Value: constant.MakeInt64(int64(q.Edge))},
 				"Float32": {Typ: reflect.TypeOf(q.Float32), Value: constant.MakeInt64(int64(q.Float32))},
 				"Float64": {Typ: reflect.TypeOf(q.Float64), Value: constant.MakeInt64(int64(q.Float64))},
 				"Int32":   {Typ: reflect.TypeOf(q.Int32), Value: constant.MakeInt64(int64(q.Int32))},
 				"Int64":   {Typ: reflect.TypeOf(q.Int64), Value: constant.MakeInt64(int64(q.Int64))},
+				"Reflect": {Typ: reflect.TypeOf(q.Reflect), Value: constant.MakeInt64(int64(q.Reflect))},
 				"Uint8":   {Typ: reflect.TypeOf(q.Uint8), Value: constant.MakeInt64(int64(q.Uint8))},
+				"Wrap":    {Typ: reflect.TypeOf(q.Wrap), Value: constant.MakeInt64(int64(q.Wrap))},
 			},
 		}
 	})

@@ -1,0 +1,74 @@
+package tensor
+
+import (
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// A scope is one call of a function that is built on other ops. It frees the
+// temporaries, and has errors name the function that the user called:
+//
+//	s := scope{name: "Outer"}
+//	defer s.end()
+type scope struct {
+	name        string
+	temporaries []*Tensor
+}
+
+// temp returns t, and frees it when the scope ends.
+func (s *scope) temp(t *Tensor) *Tensor {
+	s.temporaries = append(s.temporaries, t)
+	return t
+}
+
+func (s *scope) end() {
+	for _, t := range s.temporaries {
+		t.Free()
+	}
+	if value := recover(); value != nil {
+		switch err := value.(type) {
+		case *Error:
+			err.Op = s.name
+		case *storage.OutOfMemoryError:
+			err.Op = s.name
+		}
+		panic(value)
+	}
+}
+
+func (s *scope) fail(kind error, format string, args ...any) {
+	panic(array.Errorf(s.name, kind, format, args...))
+}
+
+func (s *scope) info(t *Tensor) core.Info { return t.core().MustInfo(s.name) }
+
+// axis returns t's shape, which must not be changed, and one of its axes counted
+// from the start.
+func (s *scope) axis(t *Tensor, axis int) ([]int, int) {
+	shape := s.info(t).Shape
+	return shape, array.CheckAxis(s.name, axis, shape)
+}
+
+// beside returns a Maker for t's device.
+func (s *scope) beside(t *Tensor, dtype DType) Maker {
+	return Maker{device: s.info(t).Device, dtype: array.DType(dtype)}
+}
+
+// tensorFor returns an operand of type any, as a tensor if it is a Go number. It
+// is to be stored in a tensor like t, so it must be of no higher kind.
+func (s *scope) tensorFor(t *Tensor, arg any) *Tensor {
+	given, number := operand(s.name, arg)
+	if number == (array.Scalar{}) {
+		return (*Tensor)(given)
+	}
+	info := s.info(t)
+	whole := number.Fits(array.Int64) && float64(number.Int()) == number.Float()
+	if !info.DType.IsFloat() && (!whole || !info.DType.HoldsIntegers(number.Int(), number.Int())) {
+		s.fail(ErrValue, "%v cannot hold %v", info.DType, number)
+	}
+	return s.temp((*Tensor)(core.Create(info.Device, op.Full{Spec: array.Spec{DType: info.DType}, Value: number})))
+}
+
+func apply(o op.Op, in ...*Tensor) *Tensor { return (*Tensor)(core.Apply(o, toCore(in)...)) }
