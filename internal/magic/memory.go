@@ -13,11 +13,14 @@ import (
 
 var memoryMagics = []*Magic{
 	{
-		Name: "%mem", Arguments: "[--json | auto on|off]",
+		Name: "%mem", Arguments: "[--json | limit [DEVICE] SIZE|off | auto on|off]",
 		Summary: "Shows each device's memory and who holds it.",
 		Details: "It sweeps first, so live is exact. `--json` prints the same as one line, with sizes in bytes. " +
 			"`auto off` stops the memory line after each cell.",
 		Run: func(c *Call) error {
+			if words := strings.Fields(c.Args); len(words) > 0 && words[0] == "limit" {
+				return memLimit(words[1:])
+			}
 			switch args := strings.Join(strings.Fields(c.Args), " "); args {
 			case "":
 				fmt.Println(measure(c))
@@ -88,4 +91,25 @@ var memoryMagics = []*Magic{
 
 func measure(c *Call) memory.Report {
 	return memory.Measure(c.Scope().Variables(), len(c.Goroutines()) > 0)
+}
+
+// takeDevice removes a leading device from words. Without one it is the default device.
+func takeDevice(words []string) (*pool.Device, []string, error) {
+	if len(words) == 0 || !strings.HasPrefix(words[0], "cpu") && !strings.HasPrefix(words[0], "gpu") {
+		return pool.Default(), words, nil
+	}
+	device, err := pool.Parse(words[0])
+	return device, words[1:], err
+}
+
+func memLimit(words []string) error {
+	device, words, err := takeDevice(words)
+	if err != nil {
+		return err
+	}
+	limit, err := pool.ParseLimit(strings.Join(words, " "))
+	if err == nil {
+		device.SetLimit(limit)
+	}
+	return err
 }
