@@ -77,9 +77,7 @@ func (c *console) loop() (status int) {
 			return 0
 		case code != "":
 			c.warnOfHistory(c.history.Add(code))
-			if failure := c.execute(code); failure != nil && failure.Name == session.Exit {
-				return failure.Status
-			} else if failure != nil {
+			if failure := c.execute(code); failure != nil {
 				c.out.failure(failure)
 			}
 		}

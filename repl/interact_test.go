@@ -146,9 +146,9 @@ func TestTerminalIsRestored(t *testing.T) {
 	for want, leave := range map[string]func(*user){
 		"signal: terminated": func(u *user) { must(u.t, u.cmd.Process.Signal(syscall.SIGTERM)) },
 		"exit status 2":      func(u *user) { must(u.t, u.cmd.Process.Signal(syscall.SIGQUIT)) },
-		"exit status 3":      func(u *user) { u.send("os.Exit(3)\r") },
 		"exit status 0": func(u *user) {
 			u.press("!stty -echo\r", "In [2]:")
+			u.press("os.Exit(3)\r", "In [3]:") // ends only the cell
 			u.send("quit\r")
 		},
 	} {

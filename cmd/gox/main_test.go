@@ -2,9 +2,7 @@ package main
 
 import (
 	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -12,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/gox-notebook/gox/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -43,10 +43,7 @@ func TestReleaseCase(t *testing.T) {
 	if testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("it takes 4 GB, and measures the resident set")
 	}
-	path := filepath.Join("..", "..", "..", "shared", "cases", "memory", "release.gox")
-	if _, err := os.Stat(path); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("the shared cases are absent:", err)
-	}
+	path := testenv.Shared(t, "cases", "memory", "release.gox")
 	var stderr strings.Builder
 	cmd := exec.Command("gox", path)
 	cmd.Stderr = &stderr
