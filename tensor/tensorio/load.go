@@ -6,7 +6,9 @@ import (
 
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/formats"
+	"github.com/gox-notebook/gox/internal/formats/picture"
 	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -31,7 +33,7 @@ func LoadAll(path string, options ...Option) (map[string]*tensor.Tensor, error) 
 	var all map[string]*tensor.Tensor
 	err := read("LoadAll", path, options, func(f *formats.File, s *settings) error {
 		if !f.Format.Named() {
-			return fmt.Errorf("a %s file has no named arrays; use Load, or a .npz or .safetensors file", f.Format)
+			return fmt.Errorf("got a file in %s format, want .npz or .safetensors; Load reads a single tensor", f.Format)
 		}
 		tensors, err := stored.LoadAll(f.Arrays, s.target)
 		if err != nil {
@@ -52,7 +54,7 @@ func LoadMetadata(path string) (map[string]string, error) {
 	var metadata map[string]string
 	err := read("LoadMetadata", path, nil, func(f *formats.File, _ *settings) error {
 		if f.Format != formats.Safetensors {
-			return fmt.Errorf("a %s file has no metadata", f.Format)
+			return fmt.Errorf("got a file in %s format, want .safetensors", f.Format)
 		}
 		if metadata = f.Metadata; metadata == nil {
 			metadata = map[string]string{}
@@ -86,6 +88,12 @@ func read(name, path string, options []Option, use func(*formats.File, *settings
 
 func loadOne(f *formats.File, s *settings) (*core.Tensor, error) {
 	switch {
+	case f.Format == formats.Table:
+		return table.Load(f.File, s.table, s.target)
+	case f.Format == formats.PNG:
+		return picture.PNG.Load(f.File, s.channels, s.target)
+	case f.Format == formats.JPEG:
+		return picture.JPEG.Load(f.File, s.channels, s.target)
 	case len(f.Arrays) == 0:
 		return nil, errors.New("it holds no array")
 	case len(f.Arrays) > 1:

@@ -9,6 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
@@ -35,6 +36,9 @@ type settings struct {
 	only     []string
 	compress bool
 	metadata map[string]string
+	table    table.Options
+	channels int
+	quality  int
 }
 
 func settle(options []Option, when direction, format formats.Format) (*settings, error) {
@@ -48,7 +52,7 @@ func settle(options []Option, when direction, format formats.Format) (*settings,
 		case o.when == saving && when == loading:
 			return nil, fmt.Errorf("tensorio.%s applies only to saving", o.name)
 		case o.formats != nil && !slices.Contains(o.formats, format):
-			return nil, fmt.Errorf("tensorio.%s does not apply to a %s file", o.name, format)
+			return nil, fmt.Errorf("tensorio.%s does not apply to %s files", o.name, format)
 		}
 		if err := o.apply(s); err != nil {
 			return nil, fmt.Errorf("tensorio.%s: %w", o.name, err)
@@ -100,6 +104,27 @@ func Metadata(metadata map[string]string) Option {
 	metadata = maps.Clone(metadata)
 	return Option{"Metadata", saving, []formats.Format{formats.Safetensors}, func(s *settings) error {
 		s.metadata = metadata
+		return nil
+	}}
+}
+
+// Channels converts an image to grey (1), grey and alpha (2), RGB (3) or RGBA (4).
+// Alpha that is not wanted is dropped, not blended.
+func Channels(n int) Option {
+	return Option{"Channels", loading, []formats.Format{formats.PNG, formats.JPEG}, func(s *settings) error {
+		if s.channels = n; n < 1 || n > 4 {
+			return fmt.Errorf("got %d, want 1 to 4", n)
+		}
+		return nil
+	}}
+}
+
+// Quality sets a JPEG file's quality, from 1 to 100. The default is 95.
+func Quality(quality int) Option {
+	return Option{"Quality", saving, []formats.Format{formats.JPEG}, func(s *settings) error {
+		if s.quality = quality; quality < 1 || quality > 100 {
+			return fmt.Errorf("got %d, want 1 to 100", quality)
+		}
 		return nil
 	}}
 }

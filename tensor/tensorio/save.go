@@ -15,8 +15,10 @@ import (
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/npy"
+	"github.com/gox-notebook/gox/internal/formats/picture"
 	"github.com/gox-notebook/gox/internal/formats/safetensors"
 	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -40,6 +42,17 @@ func Save(path string, x *tensor.Tensor, options ...Option) error {
 			return err
 		}
 		return write(path, name, options, func(w io.Writer, s *settings) error {
+			switch name.Format {
+			case formats.Table:
+				if s.table.Delimiter == 0 && name.Extension == ".tsv" {
+					s.table.Delimiter = '\t'
+				}
+				return table.Write(w, item, s.table)
+			case formats.PNG:
+				return picture.PNG.Write(w, item, 0)
+			case formats.JPEG:
+				return picture.JPEG.Write(w, item, s.quality)
+			}
 			return npy.Write(w, item)
 		})
 	})

@@ -1,12 +1,14 @@
 package tensorio_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/tensorio"
@@ -14,15 +16,17 @@ import (
 
 var dtypes = []tensor.DType{tensor.Bool, tensor.Uint8, tensor.Int32, tensor.Int64, tensor.Float32, tensor.Float64}
 
+var sizes = []int64{1, 1, 4, 8, 4, 8}
+
 // show gives a tensor's dtype, shape and exact values.
 func show(x *tensor.Tensor) string {
 	switch x.DType() {
 	case tensor.Float32:
-		return fmt.Sprint(x.DType(), x.Shape(), x.Float32s())
+		return fmt.Sprintf("%v%v %v", x.DType(), x.Shape(), x.Float32s())
 	case tensor.Float64:
-		return fmt.Sprint(x.DType(), x.Shape(), x.Float64s())
+		return fmt.Sprintf("%v%v %v", x.DType(), x.Shape(), x.Float64s())
 	}
-	return fmt.Sprint(x.DType(), x.Shape(), x.Int64s())
+	return fmt.Sprintf("%v%v %v", x.DType(), x.Shape(), x.Int64s())
 }
 
 func check(t testing.TB, err error) {
@@ -50,8 +54,14 @@ var lastDevice int
 
 // freshDevice returns a device whose ledger has only this test's doing.
 func freshDevice() *storage.Device {
-	lastDevice = lastDevice%1000 + 1
-	return storage.CPU(lastDevice)
+	if lastDevice++; lastDevice > 1000 {
+		lastDevice = 1
+		storage.Collect()
+	}
+	device := storage.CPU(lastDevice)
+	device.SetLimit(0)
+	(*pool.Device)(device).ResetPeak()
+	return device
 }
 
 func TestNamedTensorsRoundTrip(t *testing.T) {
@@ -62,7 +72,7 @@ func TestNamedTensorsRoundTrip(t *testing.T) {
 	var bytes int64 = 4 + 4 + 8 + 32
 	for i, dtype := range dtypes {
 		all[dtype.String()] = tensor.Arange(3).As(dtype)
-		bytes += 3 * []int64{1, 1, 4, 8, 4, 8}[i]
+		bytes += 3 * sizes[i]
 	}
 	for name, option := range map[string]tensorio.Option{
 		"a.npz": {}, "b.npz": tensorio.Compressed(), "c.npz.gz": {}, "a.safetensors": {}, "B.SAFETENSORS.GZ": {},
@@ -82,4 +92,12 @@ func TestNamedTensorsRoundTrip(t *testing.T) {
 			}
 		})
 	}
+}
+
+// TestMain seeds the property tests, unless -rapid.seed does.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run() // which parses the command line
 }
