@@ -115,7 +115,11 @@ func emptied[T any](list []T) []T {
 func (c *call) compute(device *pool.Device, in []*Tensor) {
 	c.prepare(device, in)
 	c.convertInputs()
-	c.produce()
+	if len(in) > 0 && c.takesOver(in[0]) {
+		c.overwrite()
+	} else {
+		c.produce()
+	}
 }
 
 // prepare pins the inputs and applies the shape rule.

@@ -25,6 +25,9 @@ type Tensor struct {
 	handle pool.Handle
 	now    atomic.Pointer[contents] // nil once freed
 	first  contents                 // what now points to until Replace
+
+	owner     atomic.Uintptr // see ownership.go
+	donatedTo string
 }
 
 type contents struct {

@@ -29,6 +29,8 @@ type Engine struct {
 	fset      *token.FileSet
 	types     *typeTable
 	overrides map[string]any
+	// keepAll turns release at last use off, so that tests can compare.
+	keepAll bool
 
 	imported  map[string]*types.Package
 	importing map[string]bool

@@ -2,6 +2,7 @@ package ixgo
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 
 	"github.com/goplus/ixgo"
@@ -99,6 +100,7 @@ func init() {
 	// ixgo wants a plain function behind each direct call, though it never calls it.
 	funcs := map[string]reflect.Value{}
 	direct := map[string]ixgo.DirectCallAdapter{}
+	maps.Copy(adapters, releaseAdapters)
 	for name, adapter := range adapters {
 		funcs[string(name)] = reflect.ValueOf(adapter)
 		direct[string(name)] = adapter

@@ -43,6 +43,7 @@ var (
 	closureType  = privateField[ssa.MakeClosure, types.Type]("typ")
 	closureBlock = privateField[ssa.MakeClosure, *ssa.BasicBlock]("block")
 	deferBlock   = privateField[ssa.Defer, *ssa.BasicBlock]("block")
+	rangeType    = privateField[ssa.Range, types.Type]("typ")
 	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
 	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
 	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")

@@ -30,6 +30,7 @@ type rewriter struct {
 	replaced map[ssa.Value]ssa.Value
 	// captures lists, for each function literal, the variables added to its bindings.
 	captures map[*ssa.Function][]*ssa.Global
+	releases releasePlan
 
 	block *ssa.BasicBlock
 	out   []ssa.Instruction // the block so far
@@ -89,6 +90,7 @@ func eachOperand(fn *ssa.Function, visit func(*ssa.Value)) {
 }
 
 func (r *rewriter) function() {
+	r.releases = r.planReleases()
 	for _, block := range r.fn.Blocks {
 		r.block, r.out = block, make([]ssa.Instruction, 0, 2*len(block.Instrs))
 		if block.Index == 0 {
@@ -101,7 +103,9 @@ func (r *rewriter) function() {
 			if _, isPhi := instr.(*ssa.Phi); !isPhi {
 				r.resolveFunctions(instr)
 			}
+			r.emit(r.releases.before[instr], instr.Pos())
 			r.instruction(instr)
+			r.emit(r.releases.after[instr], instr.Pos())
 		}
 		block.Instrs = r.out
 	}
@@ -110,6 +114,12 @@ func (r *rewriter) function() {
 			*operand = r.replaced[*operand]
 		}
 	})
+}
+
+func (r *rewriter) emit(actions []action, pos token.Pos) {
+	for _, a := range actions {
+		r.hook(a.hook, pos, noResult, append([]ssa.Value{r.stack}, a.operands...)...)
+	}
 }
 
 func (r *rewriter) prologue() {
@@ -222,6 +232,9 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 			return
 		}
 		r.call(&instr.Call, instr.Pos())
+		if lent, ok := r.releases.lent[instr]; ok {
+			r.hook(hookLend, instr.Pos(), noResult, append([]ssa.Value{r.stack}, lent.operands(instr.Call.Value)...)...)
+		}
 	case *ssa.Defer:
 		r.deferStatement(instr)
 		return

@@ -33,6 +33,8 @@ type stack struct {
 type entry struct {
 	frame *frame
 	bytes int // an upper estimate of the Go stack in use, this frame included
+	// since is the serial above which a tensor from the latest call is new.
+	since uint64
 }
 
 // Go kills the process when a stack outgrows 1 GB, and stacks grow by doubling,
@@ -93,7 +95,7 @@ func (s *stack) push(f *frame) {
 	if n := len(s.entries); n > 0 {
 		bytes += s.entries[n-1].bytes
 	}
-	s.entries = append(s.entries, entry{f, bytes})
+	s.entries = append(s.entries, entry{frame: f, bytes: bytes})
 	if bytes > stackLimit {
 		s.overflow()
 	}

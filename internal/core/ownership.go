@@ -1,0 +1,81 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/op"
+)
+
+// An interpreter frees a handle at its last use if one call frame is known to
+// hold the only reference to it. The frame is named by an Owner. Once a handle
+// has escaped, to wherever the interpreter cannot follow it, it never has an
+// owner again. Each method here does nothing to a nil tensor.
+
+// An Owner is the address of a call frame.
+type Owner uintptr
+
+const (
+	unowned uintptr = iota
+	escaped
+)
+
+// Adopt gives the result of a call to the caller's frame, if it was made during
+// the call: its serial is above since. Anything else may have another reference.
+func (t *Tensor) Adopt(owner Owner, since uint64) {
+	if t != nil && (t.handle.Serial() <= since || !t.owner.CompareAndSwap(unowned, uintptr(owner))) {
+		t.Escape()
+	}
+}
+
+// Escape leaves t to Free and to the sweeps.
+func (t *Tensor) Escape() {
+	if t != nil && t.owner.Load() != escaped {
+		t.owner.Store(escaped)
+	}
+}
+
+// HandOver lets the caller adopt a value that a frame returns, if it is the frame's own.
+func (t *Tensor) HandOver(owner Owner) {
+	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), unowned) {
+		t.Escape()
+	}
+}
+
+// FreeIfOwned frees t if it is the frame's own.
+func (t *Tensor) FreeIfOwned(owner Owner) {
+	if t != nil && t.owner.Load() == uintptr(owner) {
+		t.Free()
+	}
+}
+
+// Donate lets the element-wise op of that name write its result over t, if t is
+// the frame's own. The frame must not use t after that op.
+func (t *Tensor) Donate(owner Owner, name string) {
+	if t != nil && t.owner.Load() == uintptr(owner) {
+		t.donatedTo = name
+	}
+}
+
+// takesOver reports whether the op can use its first input's buffer for its
+// result: t has donated it, and nothing else can see it.
+func (c *call) takesOver(t *Tensor) bool {
+	if _, elementwise := c.op.(op.Map); !elementwise || t.donatedTo != c.name || c.recorder != nil {
+		return false
+	}
+	in, out := &c.in[0], c.infer.Out[0]
+	counts := int64(1)
+	for i := range c.in {
+		if c.in[i].serial == t.handle.Serial() {
+			counts++
+		}
+	}
+	return in.serial == t.handle.Serial() && in.buffer.Counts() == counts && in.buffer.Size() == out.Bytes() &&
+		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in)
+}
+
+// overwrite is produce for an op that takes over its first input.
+func (c *call) overwrite() {
+	c.in[0].buffer.Retain()
+	c.add(c.in[0].contents)
+	c.launch(c.ctx, c.out)
+}

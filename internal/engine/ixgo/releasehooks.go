@@ -1,0 +1,111 @@
+package ixgo
+
+import (
+	"math"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/goplus/ixgo"
+	"github.com/visualfc/funcval"
+
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// The hooks of release at last use. The first operand of each is the stack.
+const (
+	hookLend     hook = "lend"     // (func value or nil, tensors...): a call is about to be made
+	hookAdopt    hook = "adopt"    // (tensor): the result of that call
+	hookAdoptNew hook = "adoptNew" // (tensor): the result of an op
+	hookEscape   hook = "escape"   // (tensors...)
+	hookHandOver hook = "handOver" // (tensors...): the function's results
+	hookDonate   hook = "donate"   // (tensor, op's name)
+	hookFree     hook = "free"     // (tensors...)
+	hookFreeIf   hook = "freeIf"   // (condition, wanted, tensors...)
+	hookClear    hook = "clear"    // (registers...)
+)
+
+var releaseAdapters = map[hook]ixgo.DirectCallAdapter{
+	hookLend: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		since := uint64(math.MaxUint64)
+		if callee := a.at(1); callee == nil || isInterpreted(callee) {
+			since = pool.LastSerial()
+		} else {
+			a.eachTensor(2, func(t *core.Tensor, _ core.Owner) { t.Escape() })
+		}
+		if e := a.entry(); e != nil {
+			e.since = since
+		}
+	},
+	hookAdopt: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		if e := a.entry(); e != nil {
+			a.tensor(1).Adopt(a.owner(), e.since)
+		}
+	},
+	hookAdoptNew: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		a.tensor(1).Adopt(a.owner(), 0)
+	},
+	hookEscape: func(c ixgo.DirectCallContext) {
+		argumentsOf(&c).eachTensor(1, func(t *core.Tensor, _ core.Owner) { t.Escape() })
+	},
+	hookHandOver: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).HandOver) },
+	hookDonate: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		a.tensor(1).Donate(a.owner(), a.at(2).(string))
+	},
+	hookFree: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).FreeIfOwned) },
+	hookFreeIf: func(c ixgo.DirectCallContext) {
+		if a := argumentsOf(&c); reflect.ValueOf(a.at(1)).Bool() == a.at(2).(bool) {
+			a.eachTensor(3, (*core.Tensor).FreeIfOwned)
+		}
+	},
+	hookClear: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		for _, register := range a.registers[1:] {
+			a.frame.stack[register] = nil
+		}
+		clear(a.frame.phiVals)
+	},
+}
+
+func (a arguments) owner() core.Owner { return core.Owner(unsafe.Pointer(a.frame)) }
+
+func (a arguments) tensor(i int) *core.Tensor { return (*core.Tensor)(a.at(i).(*tensor.Tensor)) }
+
+func (a arguments) eachTensor(from int, visit func(*core.Tensor, core.Owner)) {
+	for i := from; i < len(a.registers); i++ {
+		visit(a.tensor(i), a.owner())
+	}
+}
+
+// entry returns the frame's entry in its stack.
+func (a arguments) entry() *entry {
+	if s := a.at(0).(*stack); s.resume(a.frame) {
+		return &s.entries[len(s.entries)-1]
+	}
+	return nil
+}
+
+// interpretedCode is where every interpreted func value that has parameters or results leads.
+var interpretedCode atomic.Uintptr
+
+func isInterpreted(function any) bool {
+	if reflect.ValueOf(function).IsNil() {
+		return false
+	}
+	value, bridges := funcval.Get(function)
+	if bridges != 1 {
+		return false
+	}
+	if interpretedCode.Load() == 0 && strings.HasSuffix(runtime.FuncForPC(value.Fn).Name(), "ixgo.DirectFuncVal.callReflect-fm") {
+		interpretedCode.Store(value.Fn)
+	}
+	return value.Fn == interpretedCode.Load()
+}
