@@ -103,10 +103,8 @@ func (s *server) runCell(r *request, content executeRequest, cell *runningCell, 
 	if !content.Silent {
 		s.iopub.publish(r.Header, "execute_input", object{"code": content.Code, "execution_count": count})
 	}
-	if failure = cell.failure(); failure == nil {
-		failure = s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent}, s.output)
-	}
-	return failure, ""
+	interrupted := func() bool { return cell.failure() != nil }
+	return s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent, Interrupted: interrupted}, s.output), ""
 }
 
 func (s *server) beginOutput(r *request, count int, silent bool) {

@@ -43,6 +43,9 @@ func plain(text string) display.Data { return display.Data{Data: display.MIMEMap
 
 func (s *fakeSession) Execute(c session.Cell, f session.Frontend) *session.Error {
 	s.interrupted.Store(false)
+	if c.Interrupted != nil && c.Interrupted() {
+		return &session.Error{Name: session.Interrupted}
+	}
 	if !c.Silent {
 		s.history = append(s.history, session.HistoryEntry{Count: s.NextCount(), Code: c.Code})
 	}

@@ -27,6 +27,9 @@ type Cell struct {
 	// Silent cells take no execution count, stay out of the history, and show
 	// neither a result nor the memory line.
 	Silent bool
+	// Interrupted, if set, is asked once Interrupt can reach the cell, so that an
+	// interrupt that came a moment too early is not lost.
+	Interrupted func() bool
 }
 
 // A Frontend shows what a session produces. Printed text is not sent here: the

@@ -128,6 +128,16 @@ func TestInterruptWhenIdleDoesNothing(t *testing.T) {
 	n.expect(`2`, "=> 2")
 }
 
+func TestInterruptJustBeforeACellIsNotLost(t *testing.T) {
+	patiently(t)
+	n := newNotebook(t, Options{NoMemoryLine: true})
+	failure := n.Execute(Cell{Code: `fmt.Println("ran")`, Interrupted: func() bool { return true }}, printer{})
+	if failure == nil || failure.Name != Interrupted {
+		t.Errorf("got %v, want an interrupt", failure)
+	}
+	n.expect(`1`, "=> 1")
+}
+
 func TestScriptEndsAsAProgramDoes(t *testing.T) {
 	for code, want := range map[string]Error{
 		`defer fmt.Println("never"); os.Exit(3)`:                       {Name: Exit, Status: 3},

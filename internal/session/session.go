@@ -115,7 +115,7 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 			device.ResetPeak()
 		}
 	}
-	failure := s.execute(source, f.Page, show)
+	failure := s.execute(source, c.Interrupted, f.Page, show)
 	for _, warning := range s.warnings(failure) {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
@@ -143,7 +143,7 @@ func (s *Session) warnings(failure *Error) []string {
 // Evaluate runs an expression silently and returns its value.
 func (s *Session) Evaluate(expression string) (display.Data, *Error) {
 	results := make(chan display.Data, 1)
-	failure := s.execute(s.admit(Cell{Code: expression, Silent: true}), func(string) {}, func(data display.Data) {
+	failure := s.execute(s.admit(Cell{Code: expression, Silent: true}), nil, func(string) {}, func(data display.Data) {
 		select {
 		case results <- data:
 		default:
@@ -178,11 +178,14 @@ func (s *Session) admit(c Cell) cell.Source {
 func cellName(count int) string { return fmt.Sprintf("cell %d", count) }
 
 // execute runs a cell on a goroutine of its own, so that it can be abandoned.
-func (s *Session) execute(source cell.Source, page func(string), show func(display.Data)) *Error {
+func (s *Session) execute(source cell.Source, interrupted func() bool, page func(string), show func(display.Data)) *Error {
 	e := &execution{session: s, page: page, show: show, raised: make(chan time.Time, 1)}
 	e.context = callctx.New(callctx.Site{Cell: source.Cell, Line: source.Line}, &e.interrupt)
 	s.setRunning(e)
 	defer s.setRunning(nil)
+	if interrupted != nil && interrupted() {
+		s.Interrupt()
+	}
 	finished := make(chan *Error, 1)
 	go func() {
 		defer callctx.Bind(e.context).Restore()

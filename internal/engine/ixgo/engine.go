@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
+	"maps"
 	"reflect"
 	"sync"
 
@@ -56,6 +57,7 @@ func New(host engine.Host) *Engine {
 	}
 	e.types = newTypeTable(e.Import)
 	e.overrides = overrides(host)
+	maps.Copy(e.overrides, printOverrides)
 	return e
 }
 
