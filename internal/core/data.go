@@ -68,6 +68,7 @@ func Elements[T array.Number](chunk []byte) []T {
 // converted to dtype, in native byte order. use must neither change nor keep a
 // chunk. It returns use's error, and panics if t is unusable or on an interrupt.
 func Consume(name string, t *Tensor, dtype array.DType, use func(chunk []byte) error) error {
+	refuseRead(name)
 	ctx := callctx.Current()
 	in := t.pin(name)
 	defer in.buffer.Release()
@@ -94,6 +95,7 @@ func Consume(name string, t *Tensor, dtype array.DType, use func(chunk []byte) e
 // ToSlice returns a row-major copy of t's elements, converted to dtype, which
 // must be stored as T.
 func ToSlice[T array.Number](name string, t *Tensor, dtype array.DType) []T {
+	refuseRead(name)
 	info := t.MustInfo(name)
 	// Go's own allocator would end the process instead.
 	if err := pool.CheckGoHeap(int64(info.Len()) * int64(dtype.Size())); err != nil {
@@ -109,6 +111,7 @@ func ToSlice[T array.Number](name string, t *Tensor, dtype array.DType) []T {
 
 // Sample returns the elements at the given row-major positions, as ToSlice would.
 func Sample[T array.Number](name string, t *Tensor, dtype array.DType, positions []int) []T {
+	refuseRead(name)
 	in := t.pin(name)
 	defer in.buffer.Release()
 	values := make([]T, len(positions))

@@ -44,6 +44,9 @@ type env struct {
 func current() env {
 	ctx := callctx.Current()
 	recorder, _ := ctx.Recorder().(Recorder)
+	if t, ok := recorder.(*tracer); ok && t.closed.Load() {
+		recorder = nil
+	}
 	return env{ctx, recorder}
 }
 
@@ -172,6 +175,8 @@ func (c *call) convert(i int, by op.Op) {
 func (c *call) produce() {
 	if viewer, ok := c.op.(op.Viewer); ok {
 		c.view(viewer)
+	} else if c.tracer() != nil {
+		c.addHollow()
 	} else {
 		device := c.device
 		if transfer, ok := c.op.(op.Transfer); ok {
@@ -191,7 +196,7 @@ func (c *call) produce() {
 func (c *call) add(out contents) {
 	version := out.buffer.Version()
 	t := newTensor(out)
-	c.made, c.out = append(c.made, t), append(c.out, Operand{out, t.handle.Serial(), version})
+	c.made, c.out = append(c.made, t), append(c.out, Operand{out, t.handle.Serial(), version, t})
 }
 
 func (c *call) view(viewer op.Viewer) {

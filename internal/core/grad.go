@@ -12,6 +12,7 @@ import (
 // of that for each parameter. Each returned tensor is dense and has a buffer of
 // its own size.
 func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
+	refuseUnderTrace("Grad", "gradients cannot be taken")
 	outer := current()
 	if r, ok := outer.recorder.(gradRecorder); ok {
 		if r.open() != nil {
@@ -260,9 +261,10 @@ func (v *variable) collect(e env, param Info) *Tensor {
 }
 
 // Unrecorded calls f with no recorder bound, so that what it computes is a
-// constant to Grad. f must not write to a tensor that Grad follows.
+// constant to Grad. f must not write to a tensor that Grad follows. A Trace
+// goes on, since it has no values to compute with.
 func Unrecorded(f func()) {
-	if ctx := callctx.Current(); ctx.Recorder() != nil {
+	if ctx := callctx.Current(); ctx.Recorder() != nil && !Tracing() {
 		defer callctx.Bind(ctx.WithRecorder(nil)).Restore()
 	}
 	f()

@@ -21,6 +21,9 @@ func Seed(seed uint64) {
 
 // NextStream returns the random bits for one draw, to be an attribute of its op.
 func NextStream() op.Stream {
+	if Tracing() {
+		return op.Stream{} // each run of the graph draws its own
+	}
 	streamMu.Lock()
 	defer streamMu.Unlock()
 	stream := nextStream

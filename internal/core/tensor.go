@@ -101,6 +101,8 @@ func (t *Tensor) unusable(op string) *array.Error {
 		return array.Errorf(op, array.ErrFreed, "the tensor is nil")
 	case t.handle.Serial() == 0:
 		return array.Errorf(op, array.ErrFreed, "the tensor is a zero Tensor; make one with a function such as tensor.Zeros")
+	case t.first.hollow():
+		return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was made under Trace, so it has no values and cannot be used outside it or after Free", t.first.DType, t.first.Shape)
 	}
 	return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was freed", t.first.DType, t.first.Shape)
 }
@@ -111,17 +113,18 @@ type Operand struct {
 	contents
 	serial  uint64 // of the handle
 	version uint64 // of the buffer, before the op read it
+	tensor  *Tensor
 }
 
 // pin takes a count on t's buffer, which the caller releases.
 func (t *Tensor) pin(op string) Operand {
 	for t != nil {
 		c := t.now.Load()
-		if c == nil {
+		if c == nil || c.hollow() && !Tracing() {
 			break
 		}
 		if c.buffer.Retain() {
-			o := Operand{*c, t.handle.Serial(), c.buffer.Version()}
+			o := Operand{*c, t.handle.Serial(), c.buffer.Version(), t}
 			runtime.KeepAlive(t) // or a sweep could release the buffer before Retain
 			return o
 		}
@@ -139,6 +142,7 @@ var replacing sync.Mutex
 // dtype or shape. Other views of t's old buffer are unaffected. It is how a
 // model is moved without changing the handles that an optimiser holds.
 func Replace(op string, t, src *Tensor) {
+	refuseUnderTrace(op, "a tensor cannot be moved or replaced")
 	with := src.pin(op).contents
 	replacing.Lock()
 	defer replacing.Unlock()

@@ -47,7 +47,9 @@ func (e env) assign(name string, target, source *Tensor) {
 	if watched {
 		replaceSource(op.Expand{Shape: dst.Shape})
 	}
-	write([]Operand{dst}, func() { cpu.Copy(nil, dst.View, src.View) })
+	if e.tracer() == nil {
+		write([]Operand{dst}, func() { cpu.Copy(nil, dst.View, src.View) })
+	}
 	if watched {
 		e.recorder.RecordWrite(&dst, &src)
 	}
@@ -148,6 +150,10 @@ func Update(o op.Op, in ...*Tensor) {
 	defer c.end()
 	c.prepare(nil, in)
 	targets := len(c.infer.Out)
+	if t := c.tracer(); t != nil {
+		t.recordUpdate(o, c.in, targets)
+		return
+	}
 	for i, spec := range c.infer.Out {
 		target := &c.in[i]
 		checkWritable(c.name, target)

@@ -68,15 +68,15 @@ type Run struct {
 	Work    cpu.Workspace
 }
 
-var registered = map[string]bool{}
+var registered = map[string]Op{}
 
 // register lists records, so that the conformance table can be held to all of them.
 func register(ops ...Op) {
 	for _, o := range ops {
-		if registered[o.Name()] {
+		if registered[o.Name()] != nil {
 			panic("op: two records are named " + o.Name())
 		}
-		registered[o.Name()] = true
+		registered[o.Name()] = o
 	}
 }
 

@@ -1,0 +1,315 @@
+package core
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// A Recording is what a function would compute, as ops on numbered values. No
+// value changes: a write in place has become ops that make a new one.
+type Recording struct {
+	Specs    []array.Spec // of each value; the first are the inputs
+	Steps    []Step
+	Captured []Captured
+	Outputs  []int
+
+	// Updates are the calls of Update, with their targets as outputs.
+	Updates []Step
+	// Changed has the inputs and captured values that were otherwise written to.
+	Changed []int
+}
+
+// A Step is one op of a Recording.
+type Step struct {
+	Op      op.Op
+	In, Out []int
+}
+
+// Captured is a tensor from outside that the function read, such as a weight.
+type Captured struct {
+	Value  int
+	Tensor *Tensor
+}
+
+// Trace calls f with hollow tensors, which have a layout but no elements, and
+// records its ops instead of running them. A nil device is the default one.
+func Trace(device *pool.Device, inputs []array.Spec, f func([]*Tensor) []*Tensor) *Recording {
+	if device == nil {
+		device = pool.Default()
+	}
+	ctx := callctx.Current()
+	t := &tracer{handles: map[uint64]*lineage{}}
+	defer t.close()
+	marker := hollowContents(ctx, device, array.Spec{}, nil).buffer
+	t.since = marker.ID()
+	marker.Release()
+
+	in := make([]*Tensor, len(inputs))
+	for i, spec := range inputs {
+		if err := spec.Check("Trace"); err != nil {
+			panic(err)
+		}
+		in[i] = newTensor(hollowContents(ctx, device, spec, array.DenseStrides(spec.Shape)))
+		t.hollow = append(t.hollow, in[i])
+		t.handles[in[i].handle.Serial()] = newRoot(t.newValue(spec), true)
+	}
+	defer callctx.Bind(ctx.WithRecorder(t)).Restore()
+	for i, result := range f(in) {
+		if _, ok := result.Info(); !ok {
+			panic(array.Errorf("Trace", array.ErrFreed, "result %d: %s", i, result.unusable("").Message))
+		}
+		t.addOutput(result)
+	}
+	t.close()
+	recording := t.Recording
+	return &recording
+}
+
+// Tracing reports whether the caller runs under Trace.
+func Tracing() bool { return current().tracer() != nil }
+
+// Recorded reports whether a Grad or a Trace is following the caller's ops.
+func Recorded() bool {
+	r := current().recorder
+	if grad, ok := r.(gradRecorder); ok {
+		return grad.open() != nil
+	}
+	return r != nil
+}
+
+func refuseUnderTrace(name, what string) {
+	if Tracing() {
+		panic(array.Errorf(name, array.ErrValue, "%s under Trace or Hybridize, which record ops without running them", what))
+	}
+}
+
+// refuseRead holds for weights too: what Go made of the value would be frozen
+// into the graph.
+func refuseRead(name string) { refuseUnderTrace(name, "a tensor's values cannot be read") }
+
+func (e env) tracer() *tracer {
+	t, _ := e.recorder.(*tracer)
+	return t
+}
+
+func (c *contents) hollow() bool { return c.Base == nil && c.buffer != nil && c.Len() > 0 }
+
+func hollowContents(ctx *callctx.Context, device *pool.Device, spec array.Spec, strides []int) contents {
+	buffer, _ := device.Alloc(0, ctx.Site()) // no bytes cannot fail
+	return contents{array.View{Spec: spec, Strides: strides}, buffer}
+}
+
+func (c *call) addHollow() {
+	if to, ok := c.op.(op.Transfer); ok {
+		panic(array.Errorf(c.name, array.ErrDevice, "cannot trace a move from %v to %v: a graph runs on one device", to.From, to.To))
+	}
+	for _, spec := range c.infer.Out {
+		c.add(hollowContents(c.ctx, c.device, spec, c.denseStrides(spec.Shape)))
+	}
+}
+
+// A tracer is the recorder of one Trace.
+type tracer struct {
+	closed atomic.Bool
+	since  uint64 // a buffer with a later ID was made during the trace
+
+	mu sync.Mutex
+	Recording
+	handles map[uint64]*lineage // by serial
+	hollow  []*Tensor
+}
+
+// A lineage says what a handle stands for: the contents of a buffer, which is
+// its root, or a view of another lineage.
+type lineage struct {
+	value  int
+	writes int // to the root, that value reflects
+
+	root, parent *lineage
+	view         op.Op
+	outside      bool // of a root: others can see a write to it
+	first        int  // of a root: its value before any write
+}
+
+func newRoot(value int, outside bool) *lineage {
+	l := &lineage{value: value, first: value, outside: outside}
+	l.root = l
+	return l
+}
+
+func (t *tracer) RecorderName() string { return "Trace" }
+
+// lock reports false, without the lock, once the trace is over.
+func (t *tracer) lock() bool {
+	t.mu.Lock()
+	if t.closed.Load() {
+		t.mu.Unlock()
+		return false
+	}
+	return true
+}
+
+func (t *tracer) close() {
+	if t.lock() {
+		defer t.mu.Unlock()
+		t.closed.Store(true)
+		FreeAll(t.hollow)
+		t.handles, t.hollow = nil, nil
+	}
+}
+
+func (t *tracer) newValue(spec array.Spec) int {
+	t.Specs = append(t.Specs, spec)
+	return len(t.Specs) - 1
+}
+
+// emit adds an op with one output.
+func (t *tracer) emit(o op.Op, spec array.Spec, in ...int) int {
+	switch o.(type) {
+	case op.Alias, op.Clone, op.Expand:
+		if slices.Equal(spec.Shape, t.Specs[in[0]].Shape) {
+			return in[0] // values never change, so a copy is the value itself
+		}
+	}
+	out := t.newValue(spec)
+	t.Steps = append(t.Steps, Step{o, in, []int{out}})
+	return out
+}
+
+func (t *tracer) lineageOf(o *Operand) *lineage {
+	l := t.handles[o.serial]
+	switch {
+	case l != nil:
+		return l
+	case o.hollow():
+		panic(array.Errorf("Trace", array.ErrFreed, "a tensor (%v, shape %v) belongs to another Trace", o.DType, o.Shape))
+	case o.buffer.ID() > t.since && o.IsDense():
+		// Made from Go data by the function itself.
+		data := string(unsafe.Slice((*byte)(o.Pointer(0)), o.Bytes()))
+		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data}, o.Spec), false)
+	default:
+		l = newRoot(t.newValue(o.Spec), true)
+		t.Captured = append(t.Captured, Captured{l.value, o.tensor})
+	}
+	t.handles[o.serial] = l
+	return l
+}
+
+// valueOf brings a view up to date with the writes to its buffer.
+func (t *tracer) valueOf(l *lineage) int {
+	if l.writes != l.root.writes {
+		l.value, l.writes = t.emit(l.view, t.Specs[l.value], t.valueOf(l.parent)), l.root.writes
+	}
+	return l.value
+}
+
+func (t *tracer) valuesOf(operands []Operand) []int {
+	values := make([]int, len(operands))
+	for i := range operands {
+		values[i] = t.valueOf(t.lineageOf(&operands[i]))
+	}
+	return values
+}
+
+func (t *tracer) addOutput(result *Tensor) {
+	o := result.pin("Trace")
+	defer o.buffer.Release()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.Outputs = append(t.Outputs, t.valueOf(t.lineageOf(&o)))
+}
+
+func (t *tracer) Record(o op.Op, in, out []Operand) {
+	if !t.lock() {
+		return
+	}
+	defer t.mu.Unlock()
+	step := Step{Op: o, In: t.valuesOf(in)}
+	if len(out) == 1 {
+		step.Out = []int{t.emit(o, out[0].Spec, step.In...)}
+	} else {
+		for i := range out {
+			step.Out = append(step.Out, t.newValue(out[i].Spec))
+		}
+		t.Steps = append(t.Steps, step)
+	}
+	for i, value := range step.Out {
+		l := newRoot(value, false)
+		if _, isView := o.(op.Viewer); isView {
+			l.parent, l.view = t.lineageOf(&in[0]), o
+			l.root, l.writes = l.parent.root, l.parent.root.writes
+		}
+		t.handles[out[i].serial] = l
+		if out[i].Base == nil {
+			t.hollow = append(t.hollow, out[i].tensor)
+		}
+	}
+}
+
+func (t *tracer) recordUpdate(o op.Op, in []Operand, targets int) {
+	if !t.lock() {
+		return
+	}
+	defer t.mu.Unlock()
+	for i := range targets {
+		if !t.lineageOf(&in[i]).root.outside {
+			panic(array.Errorf(o.Name(), array.ErrValue, "cannot trace an update of a tensor that the function itself made"))
+		}
+	}
+	values := t.valuesOf(in)
+	t.Updates = append(t.Updates, Step{o, values, values[:targets]})
+}
+
+func (t *tracer) Watches(string, *Operand, []Operand) bool { return true }
+
+func (t *tracer) RecordWrite(target, source *Operand) {
+	if !t.lock() {
+		return
+	}
+	defer t.mu.Unlock()
+	written, l := t.valueOf(t.lineageOf(source)), t.lineageOf(target)
+	whole := written
+	for part := l; part.parent != nil; part = part.parent {
+		whole = t.unview(part.view, t.valueOf(part.parent), whole)
+	}
+	if l.root.outside {
+		t.Changed = append(t.Changed, l.root.first)
+	}
+	l.root.value = whole
+	l.root.writes++
+	l.value, l.writes = written, l.root.writes
+}
+
+// unview returns what old becomes when part is written through a view of it.
+func (t *tracer) unview(view op.Op, old, part int) int {
+	spec := t.Specs[old]
+	switch view := view.(type) {
+	case op.Alias, op.Detach:
+		return part
+	case op.Transpose:
+		return t.emit(view, spec, part)
+	case op.Permute:
+		inverse := make([]int, len(view.Axes))
+		for i, axis := range view.Axes {
+			inverse[array.Wrap(axis, len(inverse))] = i
+		}
+		return t.emit(op.Permute{Axes: inverse}, spec, part)
+	case op.Slice, op.At, op.Diagonal:
+		embed := op.Embed{Part: view.(op.Selection), Shape: spec.Shape}
+		all := array.Spec{DType: array.Bool, Shape: t.Specs[part].Shape}
+		mask := t.emit(embed, array.Spec{DType: array.Bool, Shape: spec.Shape}, t.emit(op.Full{Spec: all, Value: array.BoolScalar(true)}, all))
+		return t.emit(op.Where.Op(), spec, mask, t.emit(embed, spec, part), old)
+	case op.Reshape, op.Expand:
+		if spec.Len() == t.Specs[part].Len() {
+			return t.emit(op.Reshape{Shape: spec.Shape}, spec, part)
+		}
+	}
+	panic(array.Errorf("Trace", array.ErrValue, "cannot trace a write through a view made by %s; Clone it first", view.Name()))
+}
