@@ -5,7 +5,8 @@
 // interpret, so that compiled code would not accept their loggers.
 //
 // Left out are expvar and net/http/pprof: linking them in would publish the
-// process's internals on every server that a cell starts.
+// process's internals on every server that a cell starts. net/rpc would fault on
+// an interpreted type's methods.
 package bind
 
 //go:generate go run ./generate
@@ -162,6 +163,7 @@ import (
 	_ "github.com/goplus/ixgo/pkg/testing/fstest"
 	_ "github.com/goplus/ixgo/pkg/testing/iotest"
 	_ "github.com/goplus/ixgo/pkg/testing/quick"
+	_ "github.com/goplus/ixgo/pkg/testing/slogtest"
 	_ "github.com/goplus/ixgo/pkg/text/scanner"
 	_ "github.com/goplus/ixgo/pkg/text/tabwriter"
 	_ "github.com/goplus/ixgo/pkg/text/template"

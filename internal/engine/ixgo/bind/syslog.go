@@ -1,0 +1,5 @@
+//go:build !windows && !plan9
+
+package bind
+
+import _ "github.com/goplus/ixgo/pkg/log/syslog"
