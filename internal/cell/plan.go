@@ -6,15 +6,14 @@ import (
 	"slices"
 )
 
-// A change is how far a name's new meaning is from its old one.
+// A change is how far a name's new meaning is from its old one. With none, code
+// compiled against the old one is right as it is.
 type change int
 
 const (
-	// same: code compiled against the old one is right as it is.
-	same change = iota
 	// methodsOnly: the layout is the same, so values and slots carry over. Only
 	// the methods of this type, or of one that it mentions, are different.
-	methodsOnly
+	methodsOnly change = iota + 1
 	different
 )
 

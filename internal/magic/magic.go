@@ -98,9 +98,10 @@ func Lookup(name string) (*Magic, error) {
 
 // Usage is the magic's name and arguments.
 func (m *Magic) Usage() string {
-	if m.Name == "!" {
+	switch m.Name {
+	case "!":
 		return m.Name + m.Arguments
-	} else if m.Name == "?" {
+	case "?":
 		return m.Arguments + m.Name
 	}
 	return strings.TrimSpace(m.Name + " " + m.Arguments)

@@ -140,9 +140,10 @@ func (e *execution) do(call *magic.Call) error {
 		return err
 	}
 	name := call.Magic.Name
-	if name == "!" {
+	switch name {
+	case "!":
 		name += call.Args
-	} else if name == "?" {
+	case "?":
 		name = ""
 	}
 	return &magicError{call.ArgsCode.Position(0), name, err}

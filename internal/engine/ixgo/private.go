@@ -71,9 +71,9 @@ type frame struct {
 
 type framePanic struct {
 	arg       any
-	link      *framePanic
+	_         *framePanic
 	pcs       []uintptr
-	aborted   bool
+	_         bool
 	recovered bool
 }
 
@@ -97,7 +97,7 @@ func init() {
 func mustMirror(ours, theirs reflect.Type) {
 	for i := range ours.NumField() {
 		a, b := ours.Field(i), theirs.Field(i)
-		if a.Name != b.Name || a.Offset != b.Offset || a.Type.Size() != b.Type.Size() {
+		if a.Name != b.Name && a.Name != "_" || a.Offset != b.Offset || a.Type.Size() != b.Type.Size() {
 			panic(fmt.Sprintf("gox: field %d of %v is %s, want %s", i, theirs, b.Name, a.Name))
 		}
 	}
