@@ -47,13 +47,14 @@ func (n *number) scan(cell []byte, decimal byte) bool {
 	if rest[0] != decimal && digits <= 3 && unsigned[0] != '0' {
 		rest = n.groups(rest, decimal)
 	}
+	grouped := len(unsigned)-len(rest) > digits // and so not in scientific notation
 	if len(rest) > 0 && rest[0] == decimal {
 		n.text, n.whole, n.marks = append(n.text, '.'), false, true
 		var fraction int
 		rest, fraction = n.digits(rest[1:])
 		digits += fraction
 	}
-	if digits > 0 && len(rest) > 0 && rest[0]|0x20 == 'e' {
+	if digits > 0 && !grouped && len(rest) > 0 && rest[0]|0x20 == 'e' {
 		n.text, n.whole = append(n.text, 'e'), false
 		rest, digits = n.digits(n.sign(rest[1:]))
 	}

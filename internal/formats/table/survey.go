@@ -65,7 +65,9 @@ type survey struct {
 	most           int // cells that a row may fill
 	filled         int // cells that the fullest row, or the header, fills
 	shortest       place
-	total          place // the label, if the latest row is one of totals
+	blank          int   // columns at the left that have neither a name nor a value
+	previous       int   // row
+	footer         place // the first label in the latest rows, if they are totals or notes
 }
 
 // survey checks every row, settles columns and decimal, and counts the rows.
@@ -73,6 +75,9 @@ func (l *layout) survey() (count int, err error) {
 	s := survey{layout: l, most: len(l.names)}
 	for s.filled = len(l.names); s.filled > 0 && l.names[s.filled-1] == ""; {
 		s.filled--
+	}
+	for s.blank < s.filled && l.names[s.blank] == "" {
+		s.blank++
 	}
 	r := l.rows()
 	var wanted []bool
@@ -97,12 +102,12 @@ func (l *layout) survey() (count int, err error) {
 		return 0, fmt.Errorf("there is no row %d: the file has %d", l.LastRow, r.line)
 	case s.shortest.column < s.filled:
 		return 0, s.tooShort(s.shortest.row, s.shortest.column)
-	case s.total.row > 0 && s.count > 1 && l.LastRow == 0:
-		return 0, l.errorf(s.total.row, s.total.column, "%s may mark a row of totals; pass tensorio.Rows(0, %d) to leave it out, or tensorio.Rows(0, %d) to keep it",
-			quote(s.total.cell), s.total.row-1, s.total.row)
+	case s.footer.row > 0 && l.LastRow == 0:
+		return 0, l.errorf(s.footer.row, s.footer.column, "%s may mark a row of totals or a note; pass tensorio.Rows(0, %d) to leave it out, or tensorio.Rows(0, %d) to keep it",
+			quote(s.footer.cell), s.footer.row-1, s.previous)
 	}
 	if l.Columns == nil {
-		for column := range max(s.filled, 1) { // not the empty ones that trailing delimiters make
+		for column := s.blank; column < max(s.filled, 1); column++ { // not the empty ones that trailing delimiters make
 			l.columns = append(l.columns, column)
 		}
 	}
@@ -146,8 +151,11 @@ func (s *survey) check(r *rows, wanted []bool) error {
 	if s.count == 1 || len(r.cells) < s.shortest.column {
 		s.shortest = place{row: r.row, column: len(r.cells)}
 	}
-	s.total = place{}
+	s.noteFooter(r)
 	for column, cell := range r.cells[:filled] {
+		if len(cell) > 0 {
+			s.blank = min(s.blank, column)
+		}
 		if s.isMissing(cell) {
 			continue
 		}
@@ -155,17 +163,26 @@ func (s *survey) check(r *rows, wanted []bool) error {
 		if wanted[column] {
 			seen = &s.chosen
 		}
-		if s.classify(seen, r.row, column, cell) {
-			continue
-		}
-		if len(cell) <= len("grand totals:") && totalLabel.Match(cell) {
-			s.total.note(r.row, column, cell)
-		}
-		if wanted[column] {
+		if !s.classify(seen, r.row, column, cell) && wanted[column] {
 			return s.errorf(r.row, column, "%s", s.explain(r, column))
 		}
 	}
 	return nil
+}
+
+// noteFooter watches for the rows that people put below a table. If the column
+// with their label is not chosen, they would pass for data.
+func (s *survey) noteFooter(r *rows) {
+	column := max(0, slices.IndexFunc(r.cells, func(cell []byte) bool { return len(cell) > 0 }))
+	label := r.cells[column]
+	apart := r.row > s.previous+1 || s.footer.row > 0 || column < len(s.numeric) && s.numeric[column]
+	switch s.previous = r.row; {
+	case s.count == 1 || s.isMissing(label) || isDigit(label[0]) || s.number.scan(label, '.'):
+	case totalLabel.Match(label), apart && s.width > 1 && used(r.cells) == 1 && !isNumber(label):
+		s.footer.note(r.row, column, label)
+		return
+	}
+	s.footer = place{}
 }
 
 func (s *survey) tooShort(row, cells int) error {
@@ -203,8 +220,8 @@ func (s *survey) explain(r *rows, column int) string {
 	switch {
 	case isNumber(cell):
 		return fmt.Sprintf("%s is not a number with the decimal mark %q", quote(cell), s.Decimal)
-	case s.total.row > 0:
-		return fmt.Sprintf("%s; to leave out a row of totals, pass tensorio.Rows(0, %d)", notNumber(cell), r.row-1)
+	case s.footer.row > 0:
+		return fmt.Sprintf("%s; if the table ends above it, pass tensorio.Rows(0, %d)", notNumber(cell), s.footer.row-1)
 	case s.count == 1 && s.header != nil && s.weight > 0 && !slices.ContainsFunc(r.cells, isNumber):
 		return fmt.Sprintf("%s; if the row is part of the header, pass tensorio.Rows(%d, 0)", notNumber(cell), r.row+1)
 	case missingMark.Match(cell):
@@ -233,8 +250,8 @@ func (s *survey) settleDecimal() error {
 	case seen.point.row > 0:
 		s.decimal = '.'
 	default:
-		// Semicolons are the delimiter of the places that write 1.234 for 1234.
-		if unclear.row == 0 && s.delimiter == ';' {
+		// Where 1.234 means 1234, spreadsheets save with semicolons, or as UTF-16 with tabs.
+		if unclear.row == 0 && (s.delimiter == ';' || s.delimiter == '\t' && s.text.encoding != nil) {
 			unclear = seen.eitherPoint
 		}
 		if unclear.row > 0 {

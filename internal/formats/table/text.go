@@ -93,20 +93,22 @@ func newScanner(r io.Reader, delimiter byte) *scanner {
 	return s
 }
 
-// splitLines ends a line at LF, CRLF or CR.
+// splitLines ends a line at LF, CR, CRLF, or the CRCRLF of a file converted twice.
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	for i, b := range data {
-		switch {
-		case b > '\r':
-		case b == '\n':
-			return i + 1, data[:i], nil
-		case b == '\r' && i+1 == len(data) && !atEOF:
-			return 0, nil, nil
-		case b == '\r' && i+1 < len(data) && data[i+1] == '\n':
-			return i + 2, data[:i], nil
-		case b == '\r':
-			return i + 1, data[:i], nil
+		if b > '\r' || b != '\r' && b != '\n' {
+			continue
 		}
+		rest := data[i:]
+		switch {
+		case b == '\r' && len(rest) < 3 && !atEOF:
+			return 0, nil, nil
+		case hasPrefix(rest, "\r\n"):
+			return i + 2, data[:i], nil
+		case hasPrefix(rest, "\r\r\n"):
+			return i + 3, data[:i], nil
+		}
+		return i + 1, data[:i], nil
 	}
 	if atEOF && len(data) > 0 {
 		return len(data), data, nil
@@ -235,7 +237,7 @@ func trim(cell []byte) []byte {
 	if n := len(cell); n == 0 || isInk(cell[0]) && isInk(cell[n-1]) {
 		return cell
 	}
-	return bytes.Trim(cell, " \t\n\x00\x1a\u00a0\u2009\u200b\u202f\u3000")
+	return bytes.Trim(cell, " \t\n\x1a\u00a0\u2009\u200b\u202f\u3000")
 }
 
 func isInk(b byte) bool { return b > ' ' && b < utf8.RuneSelf }
