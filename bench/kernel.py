@@ -1,6 +1,6 @@
 """Times the gox kernel beside ipykernel, in one run, with the same client.
 
-    GOX=path/to/gox python bench/kernel.py [--starts N] [--trips N] [--cells N]
+    GOX=path/to/gox python bench/kernel.py [--starts N] [--trips N] [--cells N] [--interrupts N]
 
 A start runs from launching the process to the first cell's result. A round trip
 runs from sending a trivial cell to having both its reply and its idle status.
@@ -120,13 +120,45 @@ def bench_long_session(count):
     print(f"{'Go heap growth':<24} {growth / 2**20:.2f} MiB  (target: under 20 at 10,000 cells)")
 
 
+BLOCKING = {
+    "loop": "for {}",
+    "sleep": "time.Sleep(time.Hour)",
+    "channel": "<-make(chan int)",
+    "Wait": "var wg sync.WaitGroup; wg.Add(1); wg.Wait()",
+    "shell command": "!sleep 100",
+    "endless output": "for { fmt.Println(1) }",
+    "MatMul": "a := tensor.Ones(8192, 8192); a.MatMul(a)",
+    "compiled read": "r, _ := io.Pipe(); io.ReadAll(r)",
+}
+
+
+def bench_interrupts(count):
+    """Times from the interrupt's request to the cell's reply."""
+    with started("gox") as (client, _):
+        for name, code in BLOCKING.items():
+            seconds = []
+            for _ in range(count):
+                msg_id = client.execute(code, stop_on_error=False)
+                time.sleep(0.4)
+                start = time.perf_counter()
+                client.control_channel.send(client.session.msg("interrupt_request"))
+                while (reply := client.get_shell_msg(timeout=TIMEOUT))["parent_header"]["msg_id"] != msg_id:
+                    pass
+                seconds.append(time.perf_counter() - start)
+                if reply["content"].get("ename") != "Interrupted":
+                    raise RuntimeError(f"{code!r} ended with {reply['content']}")
+                execute(client, "")
+            print(f"{'interrupt: ' + name:<26} worst of {count} {max(seconds) * 1e3:6.1f} ms  (target 200)")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--starts", type=int, default=11, help="starts of each kernel")
     parser.add_argument("--trips", type=int, default=1000, help="trivial cells in each kernel")
     parser.add_argument("--cells", type=int, default=10_000, help="cells in the long session")
+    parser.add_argument("--interrupts", type=int, default=5, help="interrupts of each kind of wait")
     args = parser.parse_args()
-    if min(args.starts, args.trips, args.cells) < 1:
+    if min(args.starts, args.trips, args.cells, args.interrupts) < 1:
         parser.error("counts must be positive")
     with tempfile.TemporaryDirectory() as prefix:
         subprocess.run([os.environ.get("GOX", "gox"), "install", "--prefix", prefix], check=True, stdout=subprocess.DEVNULL)
@@ -135,6 +167,7 @@ def main():
         bench_starts(args.starts)
         bench_trips(args.trips)
         bench_long_session(args.cells)
+        bench_interrupts(args.interrupts)
 
 
 if __name__ == "__main__":
