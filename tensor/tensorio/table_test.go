@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gox-notebook/gox/tensor"
-	. "github.com/gox-notebook/gox/tensor/tensorio" //nolint:staticcheck // the tables are mostly options
+	. "github.com/gox-notebook/gox/tensor/tensorio"
 )
 
 type options = []Option
@@ -258,12 +258,7 @@ func TestTablesRoundTripExactly(t *testing.T) {
 			name := rapid.SampledFrom([]string{"a", "b c", "x,y", "2019", "=1+1", "NA", `"`, "nan", "# n", "kg", "a;b", "1x1"})
 			save = options{Columns(rapid.SliceOfN(name, columns, columns).Draw(r, "names"))}
 		}
-		switch style := rapid.IntRange(0, 2).Draw(r, "style"); {
-		case style == 1:
-			save = append(save, Delimiter(';'))
-		case style == 2 && columns > 1:
-			save = append(save, Decimal(','))
-		}
+		save = append(save, rapid.SampledFrom([]options{nil, {Delimiter(';')}, {Delimiter('|')}, {Decimal(',')}}).Draw(r, "style")...)
 		path := filepath.Join(dir, rapid.SampledFrom([]string{"t.csv", "t.tsv"}).Draw(r, "name"))
 		check(t, Save(path, x, save...))
 		text, _ := os.ReadFile(path)

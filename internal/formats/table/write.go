@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,6 +89,9 @@ func (e *encoder) float(value float64, bits int) {
 			if e.shown = true; len(e.text)-start-point == len(".234") {
 				e.text = append(e.text, '0') // 1.234 alone could be read as 1234
 			}
+		}
+		if e.comma && e.width == 1 { // or it would be read as two columns
+			e.text = append(slices.Insert(e.text, start, '"'), '"')
 		}
 	}
 	e.endCell()
