@@ -27,6 +27,12 @@ func On(device *storage.Device) Maker { return Maker{}.On(device) }
 // Of returns a Maker for a dtype.
 func Of(dtype DType) Maker { return Maker{}.Of(dtype) }
 
+// Like returns a Maker for t's dtype and device: Like(x).Zeros(x.Shape()...).
+func Like(t *Tensor) Maker {
+	info := t.core().MustInfo("Like")
+	return Maker{device: info.Device, dtype: info.DType}
+}
+
 // On returns m with another device.
 func (m Maker) On(device *storage.Device) Maker {
 	m.device = checkDevice("On", device)

@@ -50,3 +50,29 @@ func (m Maker) RandPerm(n int) *Tensor {
 	defer order.Free()
 	return order.As(DType(dtype))
 }
+
+// Multinomial draws n Int64 indexes, with replacement, from each line of weights
+// along t's last axis. The weights must be finite, at least 0 and not all 0.
+func (t *Tensor) Multinomial(n int) *Tensor {
+	s := scope{name: "Multinomial"}
+	defer s.end()
+	shape, last := s.axis(t, -1)
+	if n < 0 || shape[last] == 0 {
+		s.fail(ErrValue, "cannot draw %d indexes from weights of shape %v", n, shape)
+	}
+	lines, on := array.Product(shape[:last]), s.beside(t, Float64)
+	weights := s.temp(s.temp(s.temp(t.Detach()).As(Float64)).Reshape(lines, shape[last]))
+	sums := s.temp(weights.CumSum(1))
+	shares := s.temp(sums.Div(s.temp(sums.Slice(1, -1, shape[last]))))
+	if !s.temp(s.temp(s.temp(weights.Ge(0)).And(s.temp(shares.IsFinite()))).All()).Bool() {
+		s.fail(ErrValue, "the weights must be finite and at least 0, and each line must have one above 0")
+	}
+	// Line i is moved up to [2i, 2i+1], so that one search serves all. The ceiling
+	// keeps a draw from being rounded up to its line's end.
+	line := s.temp(s.temp(s.beside(t, Int64).Arange(lines)).Unsqueeze(1))
+	floor := s.temp(s.temp(line.As(Float64)).Mul(2))
+	ceiling := s.temp(s.temp(floor.Add(1)).Mul(1 - 0x1p-52))
+	draws := s.temp(s.temp(s.temp(on.Rand(lines, n)).Add(floor)).Minimum(ceiling))
+	found := s.temp(apply(op.SearchSorted{After: true}, s.temp(s.temp(shares.Add(floor)).Flatten(0)), draws))
+	return s.temp(found.Sub(s.temp(line.Mul(shape[last])))).Reshape(resized(shape, last, n)...)
+}

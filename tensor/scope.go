@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"slices"
+
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
@@ -21,6 +23,12 @@ type scope struct {
 func (s *scope) temp(t *Tensor) *Tensor {
 	s.temporaries = append(s.temporaries, t)
 	return t
+}
+
+// keepBoth makes results of two temporaries, once nothing more can fail.
+func (s *scope) keepBoth(a, b *Tensor) (*Tensor, *Tensor) {
+	s.temporaries = slices.DeleteFunc(s.temporaries, func(t *Tensor) bool { return t == a || t == b })
+	return a, b
 }
 
 func (s *scope) end() {

@@ -11,6 +11,7 @@ func init() {
 	maps.Copy(functions, map[string]any{
 		"Where":  tensor.Where,
 		"Concat": tensor.Concat,
+		"Einsum": tensor.Einsum,
 		"Stack":  tensor.Stack,
 		"PadBorder": func(x *tensor.Tensor, axis, before, after int, mode string) *tensor.Tensor {
 			borders := map[string]tensor.Border{"replicate": tensor.Edge, "reflect": tensor.Reflect, "circular": tensor.Wrap}

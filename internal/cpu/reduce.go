@@ -15,7 +15,8 @@ type Reduction struct {
 	Ctx        *callctx.Context
 	Out, In    array.View // Out is dense
 	Axes       array.AxisSet
-	Correction int // taken from the count by Var and Std
+	Correction int     // taken from the count by Var and Std
+	Power      float64 // of Norm
 }
 
 // Reducers has a reduction's kernel for each dtype of input that it supports.
@@ -34,6 +35,7 @@ var (
 	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
 	Var       = reducers(nil, nil, nil, spread[float32](identity), spread[float64](identity))
 	Std       = reducers(nil, nil, nil, spread[float32](math.Sqrt), spread[float64](math.Sqrt))
+	Norm      = reducers(nil, nil, nil, norm[float32], norm[float64])
 	LogSumExp = reducers(nil, nil, nil, logSumExp[float32], logSumExp[float64])
 )
 
@@ -286,4 +288,55 @@ func expShifted[T array.Float](dst, x []T, shift T) float64 {
 	vec.SubScalar(dst, x, shift)
 	vec.Exp(dst, dst)
 	return vec.Sum(dst)
+}
+
+// A powerSum stands for sum * scale^p, so that no power overflows.
+type powerSum struct{ scale, sum float64 }
+
+func (a powerSum) merge(b powerSum, p float64) powerSum {
+	if a.scale < b.scale {
+		a, b = b, a
+	}
+	if ratio := b.scale / a.scale; a.scale == b.scale {
+		a.sum += b.sum
+	} else if p == 2 {
+		a.sum += b.sum * ratio * ratio
+	} else {
+		a.sum += b.sum * math.Pow(ratio, p)
+	}
+	return a
+}
+
+func norm[T array.Float](r Reduction) {
+	if r.Power == 2 && r.In.DType == array.Float32 { // whose squares all fit a float64
+		squares := adder[T, float64]()
+		squares.row = func(acc float64, x []T, _ int) float64 { return acc + vec.SumSquaredDeviations(x, 0) }
+		squares.columns = func(acc []float64, x []T, _ int) {
+			for i, v := range x {
+				acc[i] += float64(v) * float64(v)
+			}
+		}
+		fold(r.Ctx, r.Out, r.In, r.Axes, squares, func(sum float64) T { return T(math.Sqrt(sum)) })
+		return
+	}
+	add := func(acc powerSum, v T) powerSum { return acc.merge(powerSum{math.Abs(float64(v)), 1}, r.Power) }
+	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, powerSum]{
+		row: func(acc powerSum, x []T, _ int) powerSum {
+			if r.Power == 2 {
+				if sum := vec.SumSquaredDeviations(x, 0); sum > 1e-280 && sum < 1e280 {
+					return acc.merge(powerSum{1, sum}, 2)
+				}
+			}
+			for _, v := range x {
+				acc = add(acc, v)
+			}
+			return acc
+		},
+		columns: func(acc []powerSum, x []T, _ int) {
+			for i, v := range x {
+				acc[i] = add(acc[i], v)
+			}
+		},
+		merge: func(a, b powerSum) powerSum { return a.merge(b, r.Power) },
+	}, func(acc powerSum) T { return T(acc.scale * math.Pow(acc.sum, 1/r.Power)) })
 }

@@ -40,6 +40,7 @@ var (
 	All       = reduction(Reduction{name: "All", kernels: cpu.All, result: boolType})
 	Var       = reduction(Reduction{name: "Var", kernels: cpu.Var, result: sameType, saves: SavedInputs(0)})
 	Std       = reduction(Reduction{name: "Std", kernels: cpu.Std, result: sameType, saves: inputAndOutput})
+	Norm      = reduction(Reduction{name: "Norm", kernels: cpu.Norm, result: sameType, saves: inputAndOutput})
 	LogSumExp = reduction(Reduction{name: "LogSumExp", kernels: cpu.LogSumExp, result: sameType, saves: inputAndOutput})
 )
 
@@ -47,6 +48,7 @@ var (
 func init() {
 	Sum.gradient, Mean.gradient, Prod.gradient = sumGrad, meanGrad, prodGrad
 	Max.gradient, Min.gradient = extremeGrad, extremeGrad
+	Norm.gradient = normGrad
 	Var.gradient, Std.gradient, LogSumExp.gradient = varGrad, stdGrad, logSumExpGrad
 }
 
@@ -56,7 +58,8 @@ type Reduce struct {
 	Kind       *Reduction
 	Axes       []int
 	Keep       bool
-	Correction int // taken from the count by Var and Std
+	Correction int     // taken from the count by Var and Std
+	Power      float64 // of Norm: positive and finite
 }
 
 func (o Reduce) Name() string { return o.Kind.name }
@@ -92,7 +95,7 @@ func (o Reduce) Infer(s *Inference) {
 
 func (o Reduce) CPU(r *Run) {
 	in := r.In[0]
-	o.Kind.kernels[in.DType](cpu.Reduction{Ctx: r.Ctx, Out: r.Out[0], In: in, Axes: o.axes(in.Shape), Correction: o.Correction})
+	o.Kind.kernels[in.DType](cpu.Reduction{Ctx: r.Ctx, Out: r.Out[0], In: in, Axes: o.axes(in.Shape), Correction: o.Correction, Power: o.Power})
 }
 
 func (o Reduce) Saves(int) Saved { return o.Kind.saves }
@@ -157,4 +160,15 @@ func stdGrad(r *reduceGrad) Value {
 
 func logSumExpGrad(r *reduceGrad) Value {
 	return r.Map(Mul, r.grad(), r.Map(Exp, r.Map(Sub, r.Input(0), r.result())))
+}
+
+// normGrad is zero at an element that is zero, where there may be a kink.
+func normGrad(r *reduceGrad) Value {
+	x, norm := r.Input(0), r.result()
+	share := r.Map(Div, x, r.Map(Where, r.Map(Eq, norm, Number(0)), Number(1), norm))
+	if r.op.Power != 2 {
+		size := r.Map(Pow, r.Map(Abs, share), Number(r.op.Power-1))
+		share = r.Map(Where, r.Map(Eq, x, Number(0)), Number(0), r.Map(Mul, r.Map(Sign, x), size))
+	}
+	return r.Map(Mul, share, r.grad())
 }
