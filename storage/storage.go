@@ -5,6 +5,10 @@
 // when live bytes have grown by much, before any allocation fails, and in
 // Collect. The pool keeps such memory for reuse until EmptyCache.
 //
+// A device reads GOX_CPU_MEM_POOL_TYPE, GOX_CPU_MEM_LIMIT and the other variables
+// listed in docs/memory.md when it is first used. While one has a bad value,
+// making a tensor there panics with an error that names the valid ones.
+//
 // On every device, Pool = Live + Slack + Cached at all times. Everything here is
 // safe from any goroutine.
 package storage
@@ -56,6 +60,25 @@ func (d *Device) Stats() Stats { return Stats((*pool.Device)(d).Stats()) }
 // Buffers that are already live stay so, even if they exceed the new limit.
 func (d *Device) SetLimit(bytes int64) { (*pool.Device)(d).SetLimit(bytes) }
 
+// A PoolType is a way of placing buffers and of keeping freed memory.
+type PoolType string
+
+// The pool types. All but BestFit follow MXNet's rules.
+const (
+	BestFit  PoolType = "bestfit"  // the default: splits and merges blocks, and stays near the peak of live
+	Naive    PoolType = "naive"    // reuses a block only for the same size, rounded to pages
+	Round    PoolType = "round"    // the same, with sizes rounded to powers of two up to 16 MiB
+	Unpooled PoolType = "unpooled" // caches nothing
+)
+
+// PoolType returns the type of pool that places new buffers.
+func (d *Device) PoolType() PoolType { return PoolType((*pool.Device)(d).PoolType()) }
+
+// SetPoolType changes the type of pool, and empties the cache if that is a change.
+// Live buffers stay where they are. It fails for an unknown type, or for one that
+// the environment's settings do not suit.
+func (d *Device) SetPoolType(t PoolType) error { return (*pool.Device)(d).SetPoolType(string(t)) }
+
 // EmptyCache hands cached memory to the system and returns how many bytes. It
 // does not look for unreachable tensors: Collect does.
 func (d *Device) EmptyCache() int64 { return (*pool.Device)(d).EmptyCache() }
@@ -86,7 +109,20 @@ type OutOfMemoryError struct {
 	Limit       int64
 	LargestFree int64
 	Capped      bool // Limit comes from SetLimit rather than from the system
+
+	// These two are set only in a gox session, which knows the variables.
+	Holders []Holder // the largest first; the last may stand for all the rest
+	Advice  string   // a next step
 }
 
-// Error gives the request and the device's figures on one line.
+// A Holder is a variable that keeps memory live or, in brackets, the line that
+// allocated memory which no variable reaches.
+type Holder = struct {
+	Name   string
+	Bytes  int64
+	Detail string // shape, origin and sharing, for people to read
+}
+
+// Error gives the request and the device's figures on one line, then any holders
+// and advice.
 func (e *OutOfMemoryError) Error() string { return (*pool.OutOfMemoryError)(e).Error() }

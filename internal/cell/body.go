@@ -18,6 +18,7 @@ const (
 	reportFunc = engine.Hidden + "report" // (values...): the same, of a call made for its effect
 	magicFunc  = engine.Hidden + "magic"  // (index)
 	countFunc  = engine.Hidden + "count"  // () int: how often to repeat
+	afterFunc  = engine.Hidden + "after"  // (line): the top-level statement there has run
 	cellFunc   = engine.Hidden + "cell"
 )
 
@@ -66,6 +67,10 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 	for _, statement := range statements {
 		for _, statement := range splitVariables(statement) {
 			b.addStep(statement, declared)
+			if options.Stepwise {
+				line, last := s.engine.FileSet().Position(statement.Pos()).Line, &b.steps[len(b.steps)-1]
+				last.statements = append(last.statements, callStatement(token.NoPos, afterFunc, integer(line)))
+			}
 		}
 	}
 	if main := code.function("main"); main != nil && b.mentions["main"] == nil {

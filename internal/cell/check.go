@@ -116,6 +116,7 @@ var hostSignatures = func() map[string]*types.Signature {
 		reportFunc: values,
 		defineFunc: types.NewSignatureType(nil, nil, nil, types.NewTuple(index, param(anyType)), nil, false),
 		magicFunc:  types.NewSignatureType(nil, nil, nil, types.NewTuple(index), nil, false),
+		afterFunc:  types.NewSignatureType(nil, nil, nil, types.NewTuple(index), nil, false),
 		countFunc:  types.NewSignatureType(nil, nil, nil, nil, types.NewTuple(index), false),
 	}
 }()

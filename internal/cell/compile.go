@@ -13,6 +13,8 @@ type Options struct {
 	// Repeat makes the statements the body of a loop, for timing. Their
 	// variables are the loop's, and no value is shown.
 	Repeat bool
+	// Stepwise calls Hooks.After between the statements.
+	Stepwise bool
 }
 
 // A compilation is the work of compiling one cell.

@@ -43,6 +43,8 @@ type Hooks struct {
 	Magic func(index int) error
 	// Count is how often to run statements compiled with Options.Repeat.
 	Count int
+	// After gets the line of each top-level statement that has run, with Options.Stepwise.
+	After func(line int)
 }
 
 // Run defines the cell's declarations and runs its statements, panicking as they
@@ -67,6 +69,7 @@ func (p *Program) locked(f func()) {
 
 func (p *Program) setHooks(hooks Hooks) {
 	p.host[countFunc].Set(func() int { return hooks.Count })
+	p.host[afterFunc].Set(func(line int) { hooks.After(line) })
 	p.host[defineFunc].Set(func(index int, pointer any) {
 		b := p.definitions[index].binding
 		b.slot.Define(pointer)

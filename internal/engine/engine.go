@@ -31,6 +31,10 @@ type Engine interface {
 	// Upgrade gives the values inside a variable's interfaces the methods that
 	// their types have gained since they were put there.
 	Upgrade(variable reflect.Value)
+	// Captured returns what an interpreted func value has captured, which the
+	// caller must not change. A name may be empty. f may be a func of any type
+	// seen as a func(); it is not called. For a compiled one there is nothing.
+	Captured(f func()) (names []string, values []any)
 	// Protect calls f and returns what it panicked with, if it did.
 	Protect(f func()) *Panic
 }

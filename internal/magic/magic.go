@@ -16,6 +16,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/memory"
 	"github.com/gox-notebook/gox/internal/suggest"
 )
 
@@ -55,6 +56,11 @@ type Session interface {
 	Page(text string)
 	Describe(name string, detail int) (text string, found bool)
 	SetMemoryLine(on bool)
+	Memory() *memory.Inspector
+	// Idle is how long the session may wait for a cell before it empties the
+	// caches; 0 means for ever.
+	Idle() time.Duration
+	SetIdle(time.Duration)
 	Goroutines() []Goroutine
 	// Stop interrupts goroutines and returns those that have not ended.
 	Stop(ids []int) []Goroutine

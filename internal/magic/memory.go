@@ -1,38 +1,44 @@
 package magic
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"runtime/debug"
+	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/memory"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
 var memoryMagics = []*Magic{
 	{
-		Name: "%mem", Arguments: "[--json | limit [DEVICE] SIZE|off | auto on|off]",
-		Summary: "Shows each device's memory and who holds it.",
-		Details: "It sweeps first, so live is exact. `--json` prints the same as one line, with sizes in bytes. " +
-			"`auto off` stops the memory line after each cell.",
-		Run: func(c *Call) error {
-			if words := strings.Fields(c.Args); len(words) > 0 && words[0] == "limit" {
-				return memLimit(words[1:])
-			}
-			switch args := strings.Join(strings.Fields(c.Args), " "); args {
-			case "":
-				fmt.Println(measure(c))
-			case "--json":
-				return json.NewEncoder(os.Stdout).Encode(measure(c))
-			case "auto on", "auto off":
-				c.SetMemoryLine(args == "auto on")
-			default:
-				return c.usageError("cannot understand %q", args)
-			}
-			return nil
-		},
+		Name: "%mem", Arguments: "[NAME | --json | COMMAND]",
+		Summary: "Shows each device's memory and who holds it; sets limits and pools.",
+		Details: "It sweeps first, so live is exact.\n\n" +
+			"- `%mem NAME` lists the buffers that one variable holds, or a part of it such as `net.layers[0]`.\n" +
+			"- `%mem --json` prints the report as one line, with sizes in bytes.\n" +
+			"- `%mem limit [DEVICE] SIZE|off` caps a pool, at a size such as `1.5GiB`.\n" +
+			"- `%mem pool [DEVICE] bestfit|naive|round|unpooled` changes the type of pool.\n" +
+			"- `%mem idle DURATION|off` empties the caches once no cell has run for a time such as `10m`.\n" +
+			"- `%mem snapshot FILE` writes the pools for PyTorch's `torch.cuda._memory_viz`.\n" +
+			"- `%mem auto on|off` starts or stops the memory line after each cell.\n\n" +
+			"With no value, `limit`, `pool` and `idle` show the setting.",
+		Run: mem,
+	},
+	{
+		Name: "%%memit", Effect: OnNames,
+		Summary: "Runs the rest of the cell and gives its peak, with the line that reached it.",
+		Details: "The peak is the highest live, which includes unreachable tensors until they are swept.",
+		Run:     memit,
+	},
+	{
+		Name: "%%leak", Arguments: "[N]",
+		Summary: "Runs the rest of the cell N times (10) and says what grows with each run, and where.",
+		Details: "It watches tensors, the Go heap and goroutines, after one more run to warm up. " +
+			"Variables that the code defines are not kept.",
+		Run: leak,
 	},
 	{
 		Name:    "%gc",
@@ -89,27 +95,41 @@ var memoryMagics = []*Magic{
 	},
 }
 
-func measure(c *Call) memory.Report {
-	return memory.Measure(c.Scope().Variables(), len(c.Goroutines()) > 0)
-}
-
-// takeDevice removes a leading device from words. Without one it is the default device.
-func takeDevice(words []string) (*pool.Device, []string, error) {
-	if len(words) == 0 || !strings.HasPrefix(words[0], "cpu") && !strings.HasPrefix(words[0], "gpu") {
-		return pool.Default(), words, nil
+func memit(c *Call) error {
+	if strings.TrimSpace(c.Body.Text) == "" {
+		return c.usageError("there is no code to measure")
 	}
-	device, err := pool.Parse(words[0])
-	return device, words[1:], err
-}
-
-func memLimit(words []string) error {
-	device, words, err := takeDevice(words)
+	run, err := c.Prepare(c.Body)
 	if err != nil {
 		return err
 	}
-	limit, err := pool.ParseLimit(strings.Join(words, " "))
-	if err == nil {
-		device.SetLimit(limit)
+	// The peak of a cell that runs out of memory is of the most interest.
+	report := c.Memory().WatchPeak()
+	defer func() { fmt.Println(report()) }()
+	return run()
+}
+
+func leak(c *Call) error {
+	runs := 10
+	if c.Args != "" {
+		var err error
+		if runs, err = strconv.Atoi(c.Args); err != nil || runs < 2 {
+			return c.usageError("got %q, want a count of 2 or more", c.Args)
+		}
 	}
-	return err
+	program, err := compileRepeatable(c, c.Body, "run", cell.Options{Repeat: true, Stepwise: true})
+	if err != nil {
+		return err
+	}
+	fmt.Println(c.Memory().FindLeaks(runs, memory.Body{
+		Cell: c.Body.Cell, Line: c.Body.Line,
+		Run: func(after func(line int)) { program.Run(cell.Hooks{Count: 1, After: after}) },
+		Goroutines: func() (starts []callctx.Site) {
+			for _, g := range c.Goroutines() {
+				starts = append(starts, g.Started)
+			}
+			return starts
+		},
+	}))
+	return nil
 }

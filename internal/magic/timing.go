@@ -86,17 +86,7 @@ func timeRepeatedly(c *Call, options string, source cell.Source) error {
 		}
 		counts[option[1]] = n
 	}
-	if strings.TrimSpace(source.Text) == "" {
-		return c.usageError("there is no code to time")
-	}
-	code, err := c.Scope().Parse(source)
-	if err != nil {
-		return err
-	}
-	if len(code.Magics) > 0 {
-		return fmt.Errorf("it times Go, not %s", code.Magics[0].Name)
-	}
-	program, err := c.Scope().Compile(code, cell.Options{Repeat: true})
+	program, err := compileRepeatable(c, source, "time", cell.Options{Repeat: true})
 	if err != nil {
 		return err
 	}
@@ -124,6 +114,21 @@ func timeRepeatedly(c *Call, options string, source cell.Source) error {
 	fmt.Printf("%s ± %s per loop (mean ± std. dev. of %s, %s each)\n",
 		formatSeconds(mean), formatSeconds(math.Sqrt(squares/float64(runs))), plural(runs, "run"), plural(loops, "loop"))
 	return nil
+}
+
+// compileRepeatable compiles Go for a magic that will verb it many times.
+func compileRepeatable(c *Call, source cell.Source, verb string, options cell.Options) (*cell.Program, error) {
+	if strings.TrimSpace(source.Text) == "" {
+		return nil, c.usageError("there is no code to %s", verb)
+	}
+	code, err := c.Scope().Parse(source)
+	if err != nil {
+		return nil, err
+	}
+	if len(code.Magics) > 0 {
+		return nil, fmt.Errorf("it %ss Go, not %s", verb, code.Magics[0].Name)
+	}
+	return c.Scope().Compile(code, options)
 }
 
 // formatSeconds gives three significant figures.

@@ -1,6 +1,10 @@
-// Package memory reports on the pools: the line after each cell, and who holds what.
+// Package memory reports on the pools: the line after each cell, who holds what,
+// why an allocation failed, what leaks, and snapshots for PyTorch's viewer.
 //
-// Invariant: on each device, the holders' bytes add up to live.
+// Invariants:
+//   - On each device, the holders' bytes add up to live.
+//   - A report runs none of the user's code, keeps no tensor, and can be made from
+//     any goroutine while others go on working.
 package memory
 
 import (

@@ -3,18 +3,12 @@ package memory
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"runtime/metrics"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/cell"
-	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/pool"
-	"github.com/gox-notebook/gox/internal/walk"
-	"github.com/gox-notebook/gox/tensor"
 )
 
 // A Report is the state of every pool. Its JSON form is that of "%mem --json".
@@ -22,6 +16,8 @@ type Report struct {
 	Devices []Device `json:"devices"`
 	Holders []Holder `json:"holders"` // largest first
 	GoHeap  int64    `json:"go_heap"`
+
+	unfinished []string
 }
 
 // A Device is one pool's figures, in bytes.
@@ -46,66 +42,24 @@ type Holder struct {
 	Device string `json:"device"`
 	Bytes  int64  `json:"bytes"`
 	Cell   int    `json:"cell"` // that allocated its oldest buffer
+
+	contents, origin, note string
 }
 
-// Measure sweeps, then reports. busy says that other goroutines may be writing the variables.
-func Measure(variables []cell.Variable, busy bool) Report {
+// Measure sweeps, then reports.
+func (in *Inspector) Measure() Report {
 	pool.Collect()
-	owners := owners(variables, busy)
-	r := Report{Holders: []Holder{}, GoHeap: GoHeap()}
-	for _, device := range pool.Devices() {
-		s := device.Stats()
-		var live int64
-		index := map[string]int{}
-		for _, buffer := range device.Buffers() {
-			if buffer.Bytes == 0 {
-				continue
-			}
-			name, named := owners[buffer.ID]
-			if !named {
-				name = unnamed(buffer)
-			}
-			if _, ok := index[name]; !ok {
-				index[name] = len(r.Holders)
-				r.Holders = append(r.Holders, Holder{Name: name, Device: device.String(), Cell: buffer.Site.Cell})
-			}
-			r.Holders[index[name]].Bytes += buffer.Bytes
-			live += buffer.Bytes
+	s := in.survey(pool.Devices())
+	r := Report{Holders: []Holder{}, GoHeap: GoHeap(), unfinished: s.unfinished}
+	for _, d := range s.devices {
+		r.Devices = append(r.Devices, Device{d.String(), d.PoolType(),
+			d.Live, d.Slack, d.Cached, d.Pool, d.Stats.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total})
+		for _, h := range holdings(d.buffers) {
+			r.Holders = append(r.Holders, in.describe(h))
 		}
-		// Another goroutine may have allocated between the two readings.
-		s.Pool, s.Live, s.Peak = s.Pool+live-s.Live, live, max(s.Peak, live)
-		r.Devices = append(r.Devices, Device{device.String(), device.PoolType(),
-			s.Live, s.Slack, s.Cached, s.Pool, s.Peak, s.Limit, s.LargestFree, s.SystemAllocs, s.Used, s.Total})
 	}
 	slices.SortStableFunc(r.Holders, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return r
-}
-
-func unnamed(buffer pool.BufferInfo) string {
-	if buffer.Site.Cell == 0 {
-		return "(made outside any cell)"
-	}
-	return fmt.Sprintf("(made in cell %d, line %d)", buffer.Site.Cell, buffer.Site.Line)
-}
-
-// owners maps each buffer that a variable reaches to one such variable. Those
-// that are tensors themselves come before those that contain them.
-func owners(variables []cell.Variable, busy bool) map[uint64]string {
-	owners, name := map[uint64]string{}, ""
-	w := walk.Walker{Target: reflect.TypeFor[tensor.Tensor](), SkipMaps: busy, Found: func(p unsafe.Pointer) {
-		if info, ok := (*core.Tensor)(p).Info(); ok && owners[info.BufferID] == "" {
-			owners[info.BufferID] = name
-		}
-	}}
-	for _, direct := range []bool{true, false} {
-		for _, v := range variables {
-			if v.Value.IsValid() && direct == (v.Value.Type() == reflect.TypeFor[*tensor.Tensor]()) {
-				name = v.Name
-				w.Walk(v.Value)
-			}
-		}
-	}
-	return owners
 }
 
 // GoHeap returns the bytes in Go's own objects, live or not yet swept.
@@ -115,27 +69,88 @@ func GoHeap() int64 {
 	return int64(sample[0].Value.Uint64())
 }
 
+// mostRows keeps a report on one screen.
+const mostRows = 15
+
 // String lays the report out to fit a screen.
 func (r Report) String() string {
-	const mostHolders = 15
 	var text strings.Builder
-	size := pool.FormatBytes
 	for _, d := range r.Devices {
 		fmt.Fprintf(&text, "%s (%s)\n", d.Device, d.PoolType)
 		fmt.Fprintf(&text, "  live %s + slack %s + cached %s = pool %s\n", size(d.Live), size(d.Slack), size(d.Cached), size(d.Pool))
 		fmt.Fprintf(&text, "  peak %s · limit %s · largest free block %s │ used %s\n",
 			size(d.Peak), size(d.Limit), size(d.LargestFree), usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
-		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		holders := slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Device != d.Device })
-		rest := d.Live
-		for _, h := range holders[:min(len(holders), mostHolders)] {
-			fmt.Fprintf(table, "  \t%s\t%9s\tcell %d\n", h.Name, size(h.Bytes), h.Cell)
-			rest -= h.Bytes
-		}
-		if len(holders) > mostHolders {
-			fmt.Fprintf(table, "  \t%d more\t%9s\n", len(holders)-mostHolders, size(rest))
-		}
-		table.Flush()
+		text.WriteString(table(abridge(holders, max(mostRows/len(r.Devices), 5), "holder")))
 	}
-	return text.String() + "Go heap " + size(r.GoHeap)
+	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)
+}
+
+// abridge folds the holders after the first few into one.
+func abridge(holders []Holder, most int, noun string) []Holder {
+	if len(holders) <= most+1 {
+		return holders
+	}
+	rest := Holder{Name: count(len(holders)-most, "more "+noun)}
+	for _, h := range holders[most:] {
+		rest.Bytes += h.Bytes
+	}
+	return append(holders[:most:most], rest)
+}
+
+func table(holders []Holder) string {
+	var padded, text strings.Builder
+	w := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	for _, h := range holders {
+		fmt.Fprintf(w, "    %s\t%8s\t%s\t%s\t%s\n", h.Name, size(h.Bytes), h.contents, h.origin, h.note)
+	}
+	w.Flush()
+	for line := range strings.Lines(padded.String()) {
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
+
+func unfinishedNote(variables []string) string {
+	if len(variables) == 0 {
+		return ""
+	}
+	return "too large to search to the end: " + list(variables) + "\n"
+}
+
+// Open sweeps, then lists each buffer that a variable reaches, or a part of it
+// such as "net.layers[0]".
+func (in *Inspector) Open(name string) string {
+	pool.Collect()
+	s := in.survey(pool.Devices())
+	var text strings.Builder
+	for _, d := range s.devices {
+		var rows []Holder
+		var total, alone int64
+		for _, b := range d.buffers {
+			at := slices.IndexFunc(b.uses, func(u use) bool { return u.within(name) })
+			if at < 0 {
+				continue
+			}
+			row := holding{name: b.uses[at].variable, buffers: []*buffer{b}, bytes: b.Bytes}
+			rows = append(rows, Holder{Name: b.uses[at].String(), Bytes: b.Bytes, contents: b.uses[at].shape(),
+				origin: place(b.Site), note: join(row.sharingNote(), row.viewNote())})
+			if total += b.Bytes; !slices.ContainsFunc(b.uses, func(u use) bool { return !u.within(name) }) {
+				alone += b.Bytes
+			}
+		}
+		if len(rows) == 0 {
+			continue
+		}
+		fmt.Fprintf(&text, "%s holds %s in %s on %v", name, size(total), count(len(rows), "buffer"), d.Device)
+		if alone < total {
+			fmt.Fprintf(&text, "; %s of that is shared", size(total-alone))
+		}
+		slices.SortStableFunc(rows, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
+		text.WriteString("\n" + table(abridge(rows, mostRows+5, "buffer")))
+	}
+	if text.Len() == 0 {
+		text.WriteString(name + " holds no tensor memory\n")
+	}
+	return text.String() + unfinishedNote(s.unfinished)
 }

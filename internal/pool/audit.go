@@ -11,9 +11,13 @@ import (
 func (d *Device) Audit() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	cached, err := d.policy.audit()
-	if err != nil {
-		return fmt.Errorf("%s: %w", d, err)
+	var cached int64
+	for _, p := range d.policies {
+		bytes, err := p.audit()
+		if err != nil {
+			return fmt.Errorf("%s: %w", d, err)
+		}
+		cached += bytes
 	}
 	counted := Ledger{Cached: cached, Peak: max(d.ledger.Peak, d.ledger.Live), SystemAllocs: d.ledger.SystemAllocs}
 	var used []*block

@@ -1,6 +1,10 @@
 package pool
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+	"slices"
+)
 
 // Alignment divides the address of every buffer.
 const Alignment = 64
@@ -47,15 +51,30 @@ func (p *bestFit) find(size int64) *block {
 	return p.carve(b, size)
 }
 
-func (p *bestFit) segmentSize(size int64) int64 {
+func (p *bestFit) segmentSizes(size int64) (preferred, least int64) {
 	switch {
 	case size <= smallMax:
-		return smallSegment
+		preferred = smallSegment
 	case size <= mediumMax:
-		return mediumSegment
+		preferred = mediumSegment
+	default:
+		preferred = roundUp(size, largeRounding)
 	}
-	return roundUp(size, largeRounding)
+	least = roundUp(size, p.source.granule())
+	return max(preferred, least), least
 }
+
+// makeRoom keeps the pool near its need. No cached block could serve the request;
+// were they all kept, a run of changing sizes would fill the machine with them.
+func (p *bestFit) makeRoom(_, excess int64) int64 {
+	if excess <= 0 {
+		return 0
+	}
+	released := p.release(excess)
+	return released + p.trim(excess-released)
+}
+
+func (p *bestFit) empty() int64 { return p.makeRoom(0, math.MaxInt64) }
 
 func (p *bestFit) adopt(addr uintptr, segment, size int64) *block {
 	size = roundUp(size, Alignment)
@@ -106,7 +125,7 @@ func (p *bestFit) cache(b *block) {
 	p.set(b.small).insert(b)
 }
 
-func (p *bestFit) put(b *block) {
+func (p *bestFit) put(b *block, keep bool) int64 {
 	set := p.set(b.small)
 	if b.next != nil && b.next.free {
 		set.remove(b.next)
@@ -117,13 +136,18 @@ func (p *bestFit) put(b *block) {
 		set.remove(b)
 		p.absorbNext(b)
 	}
+	if !keep && b.prev == nil && b.next == nil && p.source.give(b.addr, b.size) {
+		return b.size
+	}
 	p.cache(b)
+	return 0
 }
 
 func (p *bestFit) freeBlocks() []*block {
 	return appendInOrder(appendInOrder(nil, p.large.root), p.small.root)
 }
 
+// release hands back whole free segments until want bytes have gone.
 func (p *bestFit) release(want int64) (released int64) {
 	for _, b := range p.freeBlocks() {
 		if released >= want {
@@ -137,12 +161,16 @@ func (p *bestFit) release(want int64) (released int64) {
 	return released
 }
 
-func (p *bestFit) trim() (released int64) {
-	if !p.source.divisible() {
+// trim does the same with free pages of segments that are partly in use.
+func (p *bestFit) trim(want int64) (released int64) {
+	if want <= 0 || !p.source.divisible() {
 		return 0
 	}
 	granule := p.source.granule()
-	for _, b := range p.freeBlocks() {
+	for _, b := range slices.Backward(p.freeBlocks()) {
+		if released >= want {
+			break
+		}
 		head, tail := int64(-b.addr%uintptr(granule)), int64(b.end()%uintptr(granule))
 		hole := b.size - head - tail
 		if hole < minHole || !p.source.give(b.addr+uintptr(head), hole) {

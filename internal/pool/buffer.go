@@ -80,6 +80,11 @@ func (b *Buffer) MarkWritten() { b.version.Add(1) }
 type BufferInfo struct {
 	ID     uint64
 	Bytes  int64
+	Counts int64
 	Device *Device
 	Site   callctx.Site // where it was allocated
+}
+
+func (b *Buffer) info() BufferInfo {
+	return BufferInfo{ID: b.id, Bytes: b.size, Counts: b.Counts(), Device: b.device, Site: b.site}
 }

@@ -27,11 +27,18 @@ type Device struct {
 	source source
 	inUse  atomic.Bool
 
-	mu      sync.Mutex
-	policy  policy
-	buffers *Buffer // the live ones, newest first
-	ledger  Ledger
-	limit   int64 // 0 for the default
+	mu         sync.Mutex
+	configured bool // the environment has been read
+	settings   settings
+	// policy places new buffers. The others in policies were in use before, and
+	// may still have some.
+	policy   policy
+	policies []policy
+	history  history
+	buffers  *Buffer // the live ones, newest first
+	ledger   Ledger
+	peakSite callctx.Site
+	limit    int64 // 0 for the default
 	// highWater is the highest live since the cache was last emptied. Unlike the
 	// peak, it is not reset for each cell.
 	highWater int64
@@ -50,8 +57,10 @@ type Stats struct {
 }
 
 func newDevice(kind Kind, index int, name string, from source) *Device {
-	d := &Device{kind: kind, index: index, name: name, source: from, policy: &bestFit{source: from}}
-	d.self = d
+	d := &Device{kind: kind, index: index, name: name}
+	d.self, d.source = d, recordedSource{from, &d.history}
+	d.policy = &bestFit{source: d.source}
+	d.policies = []policy{d.policy}
 	return d
 }
 
@@ -63,13 +72,6 @@ func (d *Device) Kind() Kind { return d.kind }
 
 // String returns a name such as "cpu:0".
 func (d *Device) String() string { return d.name }
-
-// PoolType names the placement policy, such as "bestfit".
-func (d *Device) PoolType() string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.policy.name()
-}
 
 // Ledger returns the device's own figures. Unlike Stats it asks nothing of the
 // system.
@@ -88,6 +90,7 @@ func (d *Device) Stats() Stats {
 }
 
 func (d *Device) statsLocked(system systemFigures) Stats {
+	_ = d.configure() // Alloc reports a bad setting; until then the defaults stand
 	l, limit := d.ledger, d.limit
 	if limit == 0 {
 		limit = l.Pool + system.room
@@ -100,10 +103,29 @@ func (d *Device) statsLocked(system systemFigures) Stats {
 }
 
 // ResetPeak sets the peak to what is live now.
-func (d *Device) ResetPeak() {
+func (d *Device) ResetPeak() { d.SetPeakAside() }
+
+// Peak returns the highest live and where it was reached. The site is zero if live
+// has not risen since the peak was reset.
+func (d *Device) Peak() (int64, callctx.Site) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ledger.Peak = d.ledger.Live
+	return d.ledger.Peak, d.peakSite
+}
+
+// SetPeakAside is ResetPeak, but restore puts the old peak back if that is higher.
+func (d *Device) SetPeakAside() (restore func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	peak, site := d.ledger.Peak, d.peakSite
+	d.ledger.Peak, d.peakSite = d.ledger.Live, callctx.Site{}
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if peak > d.ledger.Peak {
+			d.ledger.Peak, d.peakSite = peak, site
+		}
+	}
 }
 
 // SetLimit caps the pool; 0 restores the default. A pool that is over the new
@@ -114,6 +136,9 @@ func (d *Device) SetLimit(bytes int64) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if err := d.configure(); err != nil {
+		panic(err)
+	}
 	d.limit = bytes
 	if d.overLimit() {
 		d.emptyLocked()
@@ -130,7 +155,10 @@ func (d *Device) EmptyCache() int64 {
 }
 
 func (d *Device) emptyLocked() int64 {
-	released := d.policy.release(math.MaxInt64) + d.policy.trim()
+	var released int64
+	for _, p := range d.policies {
+		released += p.empty()
+	}
 	d.shrank(released)
 	d.highWater = d.ledger.Live
 	d.pressure.reset(d.ledger.Live)
@@ -146,9 +174,21 @@ func (d *Device) shrank(bytes int64) {
 func (d *Device) Buffers() []BufferInfo {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	return d.buffersLocked()
+}
+
+// Census returns Stats and Buffers as of one instant.
+func (d *Device) Census() (Stats, []BufferInfo) {
+	system := d.source.figures()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.statsLocked(system), d.buffersLocked()
+}
+
+func (d *Device) buffersLocked() []BufferInfo {
 	var infos []BufferInfo
 	for b := d.buffers; b != nil; b = b.next {
-		infos = append(infos, BufferInfo{ID: b.id, Bytes: b.size, Device: d, Site: b.site})
+		infos = append(infos, b.info())
 	}
 	slices.Reverse(infos)
 	return infos
@@ -159,6 +199,7 @@ const MaxBuffer = math.MaxInt64 / 4
 
 // Alloc returns a buffer of size bytes, from 0 to MaxBuffer, with one count.
 // It may run the collector, so the caller must not hold a lock that Release needs.
+// It panics with a *DeviceError while the environment has a bad setting.
 func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryError) {
 	if size < 0 || size > MaxBuffer {
 		panic("pool: buffer size out of range")
@@ -169,25 +210,41 @@ func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryErro
 	b := &Buffer{device: d, size: size, site: site}
 	b.counts.Store(1)
 
+	if err := d.admit(b); err != nil {
+		return nil, explained(err, site)
+	}
+	return b, nil
+}
+
+// admit gives a new buffer its memory and enters it in the ledger.
+func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if size > 0 {
-		if b.block = d.place(size); b.block == nil {
-			return nil, d.outOfMemory(size)
+	if err := d.configure(); err != nil {
+		panic(err)
+	}
+	if b.size > 0 {
+		if b.block = d.place(b.size); b.block == nil {
+			err := d.outOfMemory(b.size)
+			d.history.add(Event{Action: OutOfMemory, Size: b.size, Site: b.site, Room: max(0, err.Limit-d.ledger.Pool)})
+			return err
 		}
-		b.addr = b.block.addr
+		b.addr, b.block.owner = b.block.addr, d.policy
 		d.ledger.Cached -= b.block.size
-		d.ledger.Slack += b.block.size - size
-		d.ledger.Live += size
-		d.ledger.Peak = max(d.ledger.Peak, d.ledger.Live)
+		d.ledger.Slack += b.block.size - b.size
+		d.ledger.Live += b.size
+		if d.ledger.Live > d.ledger.Peak {
+			d.ledger.Peak, d.peakSite = d.ledger.Live, b.site
+		}
 		d.highWater = max(d.highWater, d.ledger.Live)
+		d.history.add(Event{Action: Allocated, Address: b.addr, Size: b.size, Site: b.site})
 	}
 	b.id = lastBufferID.Add(1)
 	if b.next = d.buffers; b.next != nil {
 		b.next.prev = b
 	}
 	d.buffers = b
-	return b, nil
+	return nil
 }
 
 // place finds a block by ever dearer means. It drops the lock while it sweeps.
@@ -236,18 +293,18 @@ func (d *Device) cachedBlock(size int64) *block {
 	return d.policy.find(size)
 }
 
+// minHeadroom is how far the pool may always exceed the most that has been live.
+const minHeadroom = mediumSegment
+
 // grow takes a new segment from the source, or returns nil.
 func (d *Device) grow(size int64) *block {
-	least := roundUp(size, d.source.granule())
-	preferred := max(least, d.policy.segmentSize(size))
-
-	// No cached segment could serve this request. Were they all kept, a run of
-	// rising sizes would fill the machine with them.
+	preferred, least := d.policy.segmentSizes(size)
 	needed := max(d.highWater, d.ledger.Live+size)
-	if excess := d.ledger.Pool + preferred - (needed + needed/4 + minAllowance); excess > 0 {
-		d.shrank(d.policy.release(excess))
+	ceiling := needed + max(needed/4, minHeadroom)
+	d.shrank(d.policy.makeRoom(preferred, d.ledger.Pool+preferred-ceiling))
+	if d.ledger.Pool+preferred > ceiling && size > smallMax {
+		preferred = least
 	}
-
 	for _, segment := range slices.Compact([]int64{preferred, least}) {
 		if d.limit > 0 && d.ledger.Pool+segment > d.limit {
 			continue
@@ -269,7 +326,8 @@ func (d *Device) free(b *Buffer) {
 		d.ledger.Live -= b.size
 		d.ledger.Slack -= b.block.size - b.size
 		d.ledger.Cached += b.block.size
-		d.policy.put(b.block)
+		d.history.add(Event{Action: Freed, Address: b.addr, Size: b.size, Site: b.site})
+		d.shrank(b.block.owner.put(b.block, b.block.owner == d.policy))
 		d.pressure.base = min(d.pressure.base, d.ledger.Live)
 	}
 	if b.next != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/callctx"
 )
 
 // maxCPUs bounds the index of a CPU device. A device lasts as long as the process.
@@ -119,8 +121,8 @@ func CheckGoHeap(bytes int64) *OutOfMemoryError {
 		return nil
 	}
 	firstCPU.mu.Lock()
-	defer firstCPU.mu.Unlock()
 	err := firstCPU.outOfMemory(bytes)
 	err.Limit, err.Capped = firstCPU.ledger.Pool+host.figures().room, false
-	return err
+	firstCPU.mu.Unlock()
+	return explained(err, callctx.Current().Site())
 }

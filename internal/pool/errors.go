@@ -3,6 +3,10 @@ package pool
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/gox-notebook/gox/internal/callctx"
 )
 
 // A DeviceError reports a device that does not exist or a setting it cannot take.
@@ -26,6 +30,35 @@ type OutOfMemoryError struct {
 	Limit       int64
 	LargestFree int64
 	Capped      bool
+	Holders     []Holder
+	Advice      string
+}
+
+// Holder is storage.Holder, which documents it.
+type Holder = struct {
+	Name   string
+	Bytes  int64
+	Detail string
+}
+
+// An Explainer fills in an error's Holders and Advice. It is called on the
+// goroutine that failed, which holds none of this package's locks.
+type Explainer func(err *OutOfMemoryError, site callctx.Site)
+
+var explainer atomic.Pointer[Explainer]
+
+// Lend has e explain every failure until the function returned is called, or
+// until Lend is called again.
+func Lend(e Explainer) (withdraw func()) {
+	explainer.Store(&e)
+	return func() { explainer.CompareAndSwap(&e, nil) }
+}
+
+func explained(err *OutOfMemoryError, site callctx.Site) *OutOfMemoryError {
+	if e := explainer.Load(); e != nil {
+		(*e)(err, site)
+	}
+	return err
 }
 
 // outOfMemory describes a failed request. d is locked.
@@ -55,5 +88,17 @@ func (e *OutOfMemoryError) Error() string {
 	}
 	fmt.Fprintf(&text, "; live %s, cached %s, largest free block %s, limit %s (%s)",
 		FormatBytes(e.Live), FormatBytes(e.Cached), FormatBytes(e.LargestFree), FormatBytes(e.Limit), origin)
+	width := 0
+	for i, h := range e.Holders {
+		if width = max(width, utf8.RuneCountInString(h.Name)); i == 0 {
+			text.WriteString("\nheld by:")
+		}
+	}
+	for _, h := range e.Holders {
+		text.WriteString(strings.TrimRight(fmt.Sprintf("\n  %-*s  %8s  %s", width, h.Name, FormatBytes(h.Bytes), h.Detail), " "))
+	}
+	if e.Advice != "" {
+		text.WriteString("\nnext step: " + e.Advice)
+	}
 	return text.String()
 }

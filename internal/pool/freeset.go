@@ -5,6 +5,7 @@ type block struct {
 	addr       uintptr
 	size       int64
 	prev, next *block // neighbours in the segment
+	owner      policy // that placed it, while it is in use
 	free       bool
 	small      bool // in a segment for small buffers
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"runtime"
 	"sync"
 	"weak"
@@ -108,6 +109,22 @@ func vacate(i int) *Buffer {
 	t.count--
 	t.base = min(t.base, t.count)
 	return b
+}
+
+// WithHandles calls f with every handle that has its count. No sweep runs
+// meanwhile, so f must not allocate a buffer.
+func WithHandles(f func([]*Handle)) {
+	sweeping.Lock()
+	defer sweeping.Unlock()
+	handles.Lock()
+	all := make([]*Handle, 0, handles.count)
+	for _, s := range handles.slots {
+		if h := cmp.Or(s.young, s.old.Value()); h != nil {
+			all = append(all, h)
+		}
+	}
+	handles.Unlock()
+	f(all)
 }
 
 // Swept is what a sweep found.

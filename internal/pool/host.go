@@ -6,7 +6,7 @@ import (
 )
 
 // host is the source of every CPU device.
-var host = &hostSource{}
+var host = &hostSource{small: map[uintptr]bool{}, parked: map[int64][]uintptr{}}
 
 // A hostSource maps the machine's memory. Systems promise more than they have
 // and kill a process when it touches too much, so it refuses what could not be
@@ -15,7 +15,17 @@ type hostSource struct {
 	mu     sync.Mutex
 	mapped int64
 	fresh  []span // may have pages that were never touched
+	// credit may be taken in small ranges before the system is asked again.
+	credit int64
+	// A small range that is given back loses its pages but keeps its addresses
+	// for the next of its size. Unmapped, each would split a mapping in two, and
+	// a process dies when it has too many of those.
+	small  map[uintptr]bool
+	parked map[int64][]uintptr
 }
+
+// maxCredit is well within the margin that figures leaves.
+const maxCredit = 4 << 20
 
 type span struct{ start, end uintptr }
 
@@ -32,24 +42,44 @@ func (h *hostSource) divisible() bool { return true }
 func (h *hostSource) take(size int64) (uintptr, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if size > h.figuresLocked().room {
-		return 0, false
+	if size >= minHole || size > h.credit {
+		room := h.figuresLocked().room
+		if size > room {
+			return 0, false
+		}
+		h.credit = min(room, size+maxCredit)
+	}
+	h.credit -= size
+	if parked := h.parked[size]; len(parked) > 0 {
+		h.parked[size] = parked[:len(parked)-1]
+		h.mapped += size
+		return parked[len(parked)-1], true
 	}
 	addr, err := mapPages(uintptr(size))
 	if err != nil {
 		return 0, false
 	}
 	h.mapped += size
-	h.fresh = append(h.fresh, span{addr, addr + uintptr(size)})
+	if size < minHole {
+		h.small[addr] = true
+	} else {
+		h.fresh = append(h.fresh, span{addr, addr + uintptr(size)})
+	}
 	return addr, true
 }
 
 func (h *hostSource) give(addr uintptr, size int64) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.small[addr] && discardPages(addr, uintptr(size)) {
+		h.parked[size] = append(h.parked[size], addr)
+		h.mapped -= size
+		return true
+	}
 	if unmapPages(addr, uintptr(size)) != nil {
 		return false
 	}
+	delete(h.small, addr)
 	h.mapped -= size
 	end := addr + uintptr(size)
 	var fresh []span

@@ -9,6 +9,8 @@ import (
 
 func adviseHugePages(_, _ uintptr) {}
 
+func discardPages(_, _ uintptr) bool { return false }
+
 func untouchedBytes(span) int64 { return 0 }
 
 func readHostMemory() hostMemory {

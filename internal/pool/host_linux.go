@@ -14,6 +14,11 @@ func adviseHugePages(addr, size uintptr) {
 	_ = unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), size), unix.MADV_HUGEPAGE)
 }
 
+// discardPages frees a range's pages and leaves it mapped.
+func discardPages(addr, size uintptr) bool {
+	return unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), size), unix.MADV_DONTNEED) == nil
+}
+
 // untouchedBytes returns how much of s is not resident.
 func untouchedBytes(s span) (bytes int64) {
 	page := uintptr(os.Getpagesize())

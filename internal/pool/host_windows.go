@@ -38,6 +38,8 @@ func unmapPages(addr, size uintptr) error {
 	return err
 }
 
+func discardPages(_, _ uintptr) bool { return false }
+
 func untouchedBytes(span) int64 { return 0 }
 
 var (

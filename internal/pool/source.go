@@ -24,18 +24,21 @@ type policy interface {
 	name() string
 	// find takes a block of at least size bytes from the cache, or returns nil.
 	find(size int64) *block
-	// segmentSize is how much to ask of the source when find fails. The device
-	// may settle for less, but never for less than size.
-	segmentSize(size int64) int64
+	// segmentSizes is how much to ask of the source when find fails, and how
+	// little to settle for.
+	segmentSizes(size int64) (preferred, least int64)
+	// makeRoom hands back what the pool should not keep as it grows by a segment,
+	// and returns how many bytes. excess is how far that growth would take the
+	// pool beyond what it has ever needed, with a margin.
+	makeRoom(segment, excess int64) int64
 	// adopt adds a new segment, and takes a block of at least size bytes from it.
 	adopt(addr uintptr, segment, size int64) *block
-	// put returns a block to the cache.
-	put(b *block)
-	// release hands whole free segments to the source until want bytes have
-	// gone, and returns how many did.
-	release(want int64) int64
-	// trim hands back free pages of segments that are partly in use.
-	trim() int64
+	// put returns a block to the cache. Unless keep is set, a segment that this
+	// leaves free goes to the source. It returns the bytes that did.
+	put(b *block, keep bool) int64
+	// empty hands back all that it can, and returns how many bytes.
+	empty() int64
+	freeBlocks() []*block
 	largestFree() int64
 	// audit checks the policy's structures and returns the bytes in its cache.
 	audit() (cached int64, err error)

@@ -82,7 +82,7 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 	failure := &Error{Name: Panic, Status: 1}
 	err, _ := caught.Value.(error)
 	abort, isAbort := caught.Value.(engine.Abort)
-	_, outOfMemory := caught.Value.(*storage.OutOfMemoryError)
+	shortage, outOfMemory := caught.Value.(*storage.OutOfMemoryError)
 	if isAbort {
 		err = abort.Err
 	}
@@ -100,6 +100,7 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 			failure.Name, failure.Status = Interrupted, statusInterrupted
 		case outOfMemory:
 			failure.Name = OutOfMemory
+			s.reconsider(shortage, caught.Frames)
 		}
 		failure.Message = render.Text(caught.Value)
 	}
@@ -128,18 +129,26 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 
 // lineAt returns the user's line at a position.
 func (s *Session) lineAt(position token.Position) (string, bool) {
+	if source, ok := s.sourceAt(position); ok {
+		return source.LineAt(position)
+	}
+	return "", false
+}
+
+// sourceAt returns the cell that holds a position.
+func (s *Session) sourceAt(position token.Position) (cell.Source, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sources := s.scripts[position.Filename]
 	if count, err := strconv.Atoi(strings.TrimPrefix(position.Filename, "cell ")); err == nil && 0 < count && count <= len(s.history) {
-		sources = []cell.Source{{Name: position.Filename, Line: 1, Text: s.history[count-1].code}}
+		sources = []cell.Source{{Name: position.Filename, Line: 1, Text: s.history[count-1].source.Text}}
 	}
 	for _, source := range slices.Backward(sources) {
-		if line, ok := source.LineAt(position); ok {
-			return line, true
+		if _, ok := source.LineAt(position); ok {
+			return source, true
 		}
 	}
-	return "", false
+	return cell.Source{}, false
 }
 
 const lineWidth = 160

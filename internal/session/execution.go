@@ -203,6 +203,9 @@ func (e *execution) RunFile(path string, args []string) error {
 		sources[source.Name], order = append(sources[source.Name], source), append(order, source)
 	}
 	e.session.mu.Lock()
+	if count := e.context.Site().Cell; count <= len(e.session.history) {
+		e.session.history[count-1].ranFile = true
+	}
 	for name, list := range sources {
 		e.session.scripts[name] = list
 	}

@@ -96,8 +96,8 @@ func TestHoldersAddUpToLive(t *testing.T) {
 		alias := []*tensor.Tensor{x.Slice(0, 0, 1)}
 		net := &Net{layers: map[string][]any{"a": {tensor.Ones(500), tensor.Ones(250)}}}
 		net.self = net
-		hidden := make(chan *tensor.Tensor, 1)
-		hidden <- tensor.Ones(10)`)
+		done := make(chan bool)
+		go func(t *tensor.Tensor) { <-done; t.Sum() }(tensor.Ones(10))`)
 	var report memory.Report
 	if err := json.Unmarshal([]byte(n.run(`%mem --json`)), &report); err != nil {
 		t.Fatal(err)
@@ -110,7 +110,7 @@ func TestHoldersAddUpToLive(t *testing.T) {
 	if d := report.Devices[0]; !slices.Equal(report.Holders, want) || d.Live != 7040 || d.Pool != d.Live+d.Slack+d.Cached {
 		t.Errorf("got %+v\nwant holders %+v", report, want)
 	}
-	n.expect(`%mem`, "cpu:0 (bestfit)\n  live 6.88 KiB + slack ...\n...\n    x  ... 3.91 KiB  cell 1\n......\nGo heap ...")
+	n.expect(`%mem`, "cpu:0 (bestfit)\n  live 6.88 KiB + slack ...\n...\n    x  ... 3.91 KiB  [1000] float32  cell 1, line 1  shared with alias\n......\nGo heap ...")
 }
 
 func TestOutOfMemoryLeavesTheSessionIntact(t *testing.T) {

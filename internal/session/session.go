@@ -42,12 +42,15 @@ const settleFor = 3 * time.Millisecond
 
 // A Session runs cells one at a time. Its other methods are safe from any goroutine.
 type Session struct {
-	options    Options
-	engine     engine.Engine
-	scope      *cell.Scope
-	goroutines goroutines
-	meter      memory.Meter
-	memoryLine atomic.Bool
+	options        Options
+	engine         engine.Engine
+	scope          *cell.Scope
+	goroutines     goroutines
+	meter          memory.Meter
+	memoryLine     atomic.Bool
+	inspector      *memory.Inspector
+	stopExplaining func()
+	idle           idler
 	// fatal carries what ends a script from outside its running cell.
 	fatal chan *Error
 
@@ -58,8 +61,9 @@ type Session struct {
 }
 
 type record struct {
-	code   string
-	failed bool
+	source  cell.Source
+	ranFile bool // so a line of this cell may be one of that file
+	failed  bool
 }
 
 // New starts a session.
@@ -67,6 +71,8 @@ func New(options Options) (*Session, error) {
 	s := &Session{options: options, fatal: make(chan *Error, 1), scripts: map[string][]cell.Source{}}
 	s.engine = ixgo.New(host{s})
 	s.scope = cell.NewScope(s.engine)
+	s.inspector = &memory.Inspector{Variables: s.scope.Variables, Captured: s.engine.Captured, Source: s.sourceOf}
+	s.stopExplaining = pool.Lend(s.inspector.Explain)
 	s.memoryLine.Store(!options.NoMemoryLine)
 	if options.Args != nil {
 		setArgs(options.Args)
@@ -77,6 +83,8 @@ func New(options Options) (*Session, error) {
 // Close stops the goroutines that cells started, and lets go of the variables.
 // A script's goroutines end with the process, as a program's do.
 func (s *Session) Close() {
+	s.stopExplaining()
+	s.idle.set(0)
 	if s.options.Script {
 		return
 	}
@@ -98,7 +106,7 @@ func (s *Session) History() []HistoryEntry {
 	defer s.mu.Unlock()
 	entries := make([]HistoryEntry, len(s.history))
 	for i, r := range s.history {
-		entries[i] = HistoryEntry{Count: i + 1, Code: r.code}
+		entries[i] = HistoryEntry{Count: i + 1, Code: r.source.Text}
 	}
 	return entries
 }
@@ -106,6 +114,10 @@ func (s *Session) History() []HistoryEntry {
 // Execute runs a cell, then shows the memory line. It returns nil on success.
 func (s *Session) Execute(c Cell, f Frontend) *Error {
 	source := s.admit(c)
+	if !c.Silent {
+		s.idle.pause()
+		defer s.idle.resume()
+	}
 	show := f.Result
 	if c.Silent {
 		show = func(display.Data) {}
@@ -170,7 +182,7 @@ func (s *Session) admit(c Cell) cell.Source {
 		source.Name = cellName(source.Cell)
 	}
 	if !c.Silent {
-		s.history = append(s.history, record{code: code})
+		s.history = append(s.history, record{source: source})
 	}
 	return source
 }

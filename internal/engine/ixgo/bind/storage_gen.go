@@ -3,6 +3,7 @@
 package bind
 
 import (
+	"go/constant"
 	"reflect"
 
 	"github.com/goplus/ixgo"
@@ -18,13 +19,23 @@ func init() {
 			NamedTypes: map[string]reflect.Type{
 				"Device":           reflect.TypeFor[q.Device](),
 				"OutOfMemoryError": reflect.TypeFor[q.OutOfMemoryError](),
+				"PoolType":         reflect.TypeFor[q.PoolType](),
 				"Stats":            reflect.TypeFor[q.Stats](),
+			},
+			AliasTypes: map[string]reflect.Type{
+				"Holder": reflect.TypeFor[q.Holder](),
 			},
 			Funcs: map[string]reflect.Value{
 				"CPU":     reflect.ValueOf(q.CPU),
 				"Collect": reflect.ValueOf(q.Collect),
 				"Devices": reflect.ValueOf(q.Devices),
 				"GPU":     reflect.ValueOf(q.GPU),
+			},
+			TypedConsts: map[string]ixgo.TypedConst{
+				"BestFit":  {Typ: reflect.TypeOf(q.BestFit), Value: constant.MakeString(string(q.BestFit))},
+				"Naive":    {Typ: reflect.TypeOf(q.Naive), Value: constant.MakeString(string(q.Naive))},
+				"Round":    {Typ: reflect.TypeOf(q.Round), Value: constant.MakeString(string(q.Round))},
+				"Unpooled": {Typ: reflect.TypeOf(q.Unpooled), Value: constant.MakeString(string(q.Unpooled))},
 			},
 		}
 	})

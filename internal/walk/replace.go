@@ -1,10 +1,3 @@
-// Package walk visits what a variable can reach through fields, elements,
-// pointers and interfaces. It does not see inside closures or channels.
-//
-// Invariants:
-//   - It ends on any value: each pointer, slice and map is followed once.
-//   - It reads no map that belongs to the standard library, whose goroutines
-//     may be writing it; to Go that is fatal. Any other race only cuts it short.
 package walk
 
 import (
@@ -14,12 +7,11 @@ import (
 	"unsafe"
 )
 
-// A Walker remembers what it has seen from one Walk to the next.
+// A Walker changes what the interfaces inside a value hold. It does not see into
+// closures or channels. Since it writes to maps, it leaves alone those of the
+// standard library, whose goroutines may be using them.
 type Walker struct {
-	// Target, if set, is the type to find. Found gets the address of each value of it.
-	Target reflect.Type
-	Found  func(unsafe.Pointer)
-	// Interface, if set, may replace what an interface holds.
+	// Interface may replace what an interface holds.
 	Interface func(held reflect.Value) (replacement reflect.Value, replace bool)
 	// SkipMaps is for when other goroutines may be writing the user's maps.
 	SkipMaps bool
@@ -77,10 +69,6 @@ func (w *Walker) firstVisit(v reflect.Value, length int) bool {
 }
 
 func (w *Walker) visit(v reflect.Value, inStandard bool) {
-	if v.Type() == w.Target {
-		w.Found(v.Addr().UnsafePointer())
-		return
-	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		if w.firstVisit(v, 0) {
@@ -119,7 +107,7 @@ func (w *Walker) visit(v reflect.Value, inStandard bool) {
 }
 
 func (w *Walker) replacement(v reflect.Value) (reflect.Value, bool) {
-	if w.Interface == nil || v.Kind() != reflect.Interface || v.IsNil() {
+	if v.Kind() != reflect.Interface || v.IsNil() {
 		return v, false
 	}
 	replacement, ok := w.Interface(v.Elem())
@@ -130,7 +118,7 @@ func isStandard(path string) bool {
 	return path != "" && path != "main" && !strings.Contains(path, ".")
 }
 
-// mayLead reports whether a value of a type can reach an interface or the target.
+// mayLead reports whether a value of a type can reach an interface.
 func (w *Walker) mayLead(t reflect.Type) bool {
 	leads, known := w.leads[t]
 	if !known {
@@ -141,7 +129,7 @@ func (w *Walker) mayLead(t reflect.Type) bool {
 }
 
 func (w *Walker) search(t reflect.Type, visited map[reflect.Type]bool) bool {
-	if t == w.Target || t.Kind() == reflect.Interface {
+	if t.Kind() == reflect.Interface {
 		return true
 	}
 	if visited[t] {

@@ -1,0 +1,84 @@
+package session
+
+import (
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/memory"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+)
+
+func (e *execution) Memory() *memory.Inspector { return e.session.inspector }
+func (e *execution) Idle() time.Duration       { return e.session.idle.get() }
+func (e *execution) SetIdle(d time.Duration)   { e.session.idle.set(d) }
+
+// sourceOf returns the cell with a count, if the lines of sites in it are its own.
+func (s *Session) sourceOf(count int) (cell.Source, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if count < 1 || count > len(s.history) || s.history[count-1].ranFile {
+		return cell.Source{}, false
+	}
+	return s.history[count-1].source, true
+}
+
+// reconsider improves an error's advice, now that all the calls that led to it
+// are known: an outer one may have been about to replace a variable.
+func (s *Session) reconsider(err *storage.OutOfMemoryError, frames []engine.Frame) {
+	var assignments []memory.Assignment
+	for _, frame := range frames {
+		if source, ok := s.sourceAt(frame.Position); ok {
+			assignments = append(assignments, memory.AssignmentsAt(source, frame.Position.Line)...)
+		}
+	}
+	if err != nil && len(assignments) > 0 {
+		s.inspector.Reconsider((*pool.OutOfMemoryError)(err), assignments)
+	}
+}
+
+// An idler empties the caches when no cell has run for a time.
+type idler struct {
+	mu    sync.Mutex
+	after time.Duration // 0 for never
+	timer *time.Timer
+}
+
+func (i *idler) get() time.Duration {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.after
+}
+
+// set takes effect at the next resume.
+func (i *idler) set(after time.Duration) {
+	i.pause()
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.after = after
+}
+
+func (i *idler) pause() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.timer != nil {
+		i.timer.Stop()
+	}
+}
+
+func (i *idler) resume() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.after > 0 {
+		i.timer = time.AfterFunc(i.after, func() {
+			pool.Collect()
+			for _, device := range pool.InUse() {
+				device.EmptyCache()
+			}
+			debug.FreeOSMemory()
+		})
+	}
+}

@@ -1,0 +1,13 @@
+// Package walk visits what a variable can reach. A Finder only reads, and sees
+// through fields, elements, pointers, interfaces, maps, channels and closures.
+// A Walker also writes, and sees less.
+//
+// Invariants:
+//   - Both end on any value: each pointer, slice and map is followed once.
+//   - A Finder cannot crash, whatever other goroutines write meanwhile. It calls
+//     nothing in the runtime's map code, whose check for races is fatal, and it
+//     keeps addresses as integers, so that one torn by a race never meets the
+//     collector. A race can make it miss a value or report a wrong address.
+//   - What it assumes of the runtime's layouts is in layout.go, and is tried on a
+//     sample before the first search.
+package walk
