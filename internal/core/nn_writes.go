@@ -1,0 +1,122 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// ApplyLast is Apply for a caller that has finished with the first input, which is
+// freed. If nothing else holds its buffer, the result may take it over.
+func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
+	defer in[0].Free()
+	c := current().begin(o)
+	defer c.end()
+	c.prepare(nil, in)
+	in[0].Free()
+	spent := &c.in[0]
+	alone := c.recorder == nil && spent.buffer.Counts() == 1 && spent.IsDense() && spent.Bytes() == spent.buffer.Size()
+	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) {
+		c.convertInputs()
+		c.reserveWorkspace()
+		c.launch(c.ctx, c.in[:1])
+		return spent.share()
+	}
+	c.convertInputs()
+	c.produce()
+	result := c.made[0]
+	c.made[0] = nil
+	return result
+}
+
+// Writable returns a handle on t for use in Commit. It panics if a write to t would
+// be refused, or would have to be recorded.
+func Writable(name string, t *Tensor) *Tensor {
+	target := t.pin(name)
+	defer target.buffer.Release()
+	checkWritable(name, &target)
+	mustNotBeFollowed(name, &target)
+	return target.share()
+}
+
+func mustNotBeFollowed(name string, target *Operand) {
+	if c := (call{env: current(), name: name}); c.followed(target) {
+		panic(array.Errorf(name, array.ErrGrad, "cannot change a tensor (shape %v) that %s follows", target.Shape, c.recorder.RecorderName()))
+	}
+}
+
+// IsDense reports whether t's elements are consecutive and in row-major order.
+func (t *Tensor) IsDense() bool {
+	c := t.now.Load()
+	return c != nil && c.IsDense()
+}
+
+// Commit calls f, which makes several writes that cannot fail, as one step: an
+// interrupt comes before it or after it.
+func Commit(f func()) {
+	ctx := callctx.Current()
+	ctx.Check()
+	if ctx != nil {
+		defer callctx.Bind(ctx.Uninterruptible()).Restore()
+	}
+	f()
+}
+
+// Convert gives each tensor the device and dtype that want returns for it, keeping
+// its handle. Those that shared a buffer still do. If it panics, none has changed.
+func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, array.DType)) {
+	sharers := map[uint64]int{}
+	for _, t := range tensors {
+		sharers[t.MustInfo(name).BufferID]++
+	}
+	results, wholes := make([]*Tensor, len(tensors)), map[uint64]*Tensor{}
+	defer func() {
+		FreeAll(results)
+		for _, whole := range wholes {
+			whole.Free()
+		}
+	}()
+	for i, t := range tensors {
+		info := t.MustInfo(name)
+		device, dtype := want(info)
+		if device == info.Device && dtype == info.DType {
+			continue
+		}
+		old := t.pin(name)
+		defer old.buffer.Release()
+		mustNotBeFollowed(name, &old)
+		if sharers[info.BufferID] == 1 {
+			results[i] = converted(old.contents, device, dtype)
+			continue
+		}
+		if wholes[info.BufferID] == nil {
+			all := old.contents
+			all.Shape, all.Strides, all.Offset = []int{int(info.BufferBytes) / info.DType.Size()}, []int{1}, 0
+			wholes[info.BufferID] = converted(all, device, dtype)
+		}
+		view := *wholes[info.BufferID].contents()
+		view.Shape, view.Strides, view.Offset = old.Shape, old.Strides, old.Offset
+		results[i] = view.share()
+	}
+	for i, t := range tensors {
+		if results[i] != nil {
+			Replace(name, t, results[i])
+		}
+	}
+}
+
+func converted(c contents, device *pool.Device, dtype array.DType) *Tensor {
+	e, source := env{ctx: callctx.Current()}, c.share()
+	defer source.Free()
+	if dtype != c.DType {
+		source = e.apply(nil, op.Cast{DType: dtype}, source)
+		defer source.Free()
+	}
+	if from := c.buffer.Device(); from != device {
+		return e.apply(nil, op.Transfer{From: from, To: device}, source)
+	}
+	return source.contents().share()
+}

@@ -1,0 +1,126 @@
+package nn
+
+import (
+	"cmp"
+
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// Layers without parameters. In a Forward method of your own, call the tensor's
+// method of the same name.
+type (
+	// Identity passes its input on.
+	Identity struct{}
+	// Flatten merges all axes but the first.
+	Flatten struct{}
+	// ReLU is max(x, 0).
+	ReLU struct{}
+	// LeakyReLU multiplies negative values by Slope, or by 0.01 if that is 0.
+	LeakyReLU struct{ Slope float64 }
+	// ELU is Alpha·(eˣ-1) for negative values. An Alpha of 0 stands for 1.
+	ELU struct{ Alpha float64 }
+	// GELU is x·Φ(x), in its exact form.
+	GELU struct{}
+	// SiLU is x·sigmoid(x).
+	SiLU struct{}
+	// Sigmoid is 1/(1+e⁻ˣ).
+	Sigmoid struct{}
+	// Tanh is the hyperbolic tangent.
+	Tanh struct{}
+	// Softplus is log(1+eˣ).
+	Softplus struct{}
+	// Softmax works along Axis, or along the last axis if that is 0.
+	Softmax struct{ Axis int }
+	// LogSoftmax is the logarithm of Softmax.
+	LogSoftmax struct{ Axis int }
+)
+
+// Forward returns a view of x.
+func (Identity) Forward(x *tensor.Tensor) *tensor.Tensor { return alias(x) }
+
+// Forward maps [batch ...] to [batch features].
+func (Flatten) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Flatten(1) }
+
+// Forward applies the function.
+func (ReLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ReLU() }
+
+// Forward applies the function.
+func (l LeakyReLU) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return x.LeakyReLU(cmp.Or(l.Slope, 0.01))
+}
+
+// Forward applies the function.
+func (e ELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ELU(cmp.Or(e.Alpha, 1)) }
+
+// Forward applies the function.
+func (GELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.GELU() }
+
+// Forward applies the function.
+func (SiLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.SiLU() }
+
+// Forward applies the function.
+func (Sigmoid) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Sigmoid() }
+
+// Forward applies the function.
+func (Tanh) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Tanh() }
+
+// Forward applies the function.
+func (Softplus) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Softplus() }
+
+// Forward applies the function.
+func (s Softmax) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Softmax(cmp.Or(s.Axis, -1)) }
+
+// Forward applies the function.
+func (s LogSoftmax) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return x.LogSoftmax(cmp.Or(s.Axis, -1))
+}
+
+func (ReLU) forward(x *tensor.Tensor, run applier) *tensor.Tensor    { return run(op.ReLU.Op(), x) }
+func (GELU) forward(x *tensor.Tensor, run applier) *tensor.Tensor    { return run(op.GELU.Op(), x) }
+func (SiLU) forward(x *tensor.Tensor, run applier) *tensor.Tensor    { return run(op.SiLU.Op(), x) }
+func (Sigmoid) forward(x *tensor.Tensor, run applier) *tensor.Tensor { return run(op.Sigmoid.Op(), x) }
+func (Tanh) forward(x *tensor.Tensor, run applier) *tensor.Tensor    { return run(op.Tanh.Op(), x) }
+
+// Dropout zeroes each element with probability Rate while Training, and scales the
+// rest by 1/(1-Rate). It keeps no mask: the backward pass draws the same one again.
+type Dropout struct {
+	Rate     float64
+	Training bool
+
+	member *member // in a replica
+}
+
+// NewDropout returns a layer that is not yet training.
+func NewDropout(rate float64) *Dropout {
+	return &Dropout{Rate: (&settings{op: "NewDropout"}).within("rate", rate, 0, 1)}
+}
+
+// Forward returns a view of x unless the layer is training.
+func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return d.forward(x, apply) }
+
+func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	if !d.Training || d.Rate == 0 || summarizing() != nil {
+		return observed(d, run(op.Alias{}, x))
+	}
+	if d.member == nil {
+		return run(op.Dropout{Rate: d.Rate, Stream: core.NextStream()}, x)
+	}
+	// Each replica takes its own part of the draws that one device would make.
+	own := share{count: infoOf("Dropout", x).Len()}
+	d.member.meet(&own, func(shares []*share) {
+		stream, first := core.NextStream(), 0
+		for _, s := range shares {
+			s.stream, s.first = stream, first
+			first += s.count
+		}
+	})
+	return run(op.Dropout{Rate: d.Rate, Stream: own.stream, First: own.first}, x)
+}
+
+// Drop does what [Dropout] does.
+func Drop(x *tensor.Tensor, rate float64, training bool) *tensor.Tensor {
+	d := Dropout{Rate: (&settings{op: "Drop"}).within("rate", rate, 0, 1), Training: training}
+	return d.Forward(x)
+}

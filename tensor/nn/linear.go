@@ -1,0 +1,135 @@
+package nn
+
+import (
+	"math"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+)
+
+// uniform draws from [-bound, bound).
+func uniform(made *scratch.List, bound float64, shape ...int) *tensor.Tensor {
+	t := made.Add(tensor.Rand(shape...))
+	t.SubInPlace(0.5)
+	t.MulInPlace(2 * bound)
+	return t
+}
+
+func normal(made *scratch.List, deviation float64, shape ...int) *tensor.Tensor {
+	t := made.Add(tensor.Randn(shape...))
+	t.MulInPlace(deviation)
+	return t
+}
+
+func (s *settings) positive(what string, sizes ...int) {
+	for _, n := range sizes {
+		if n < 1 {
+			fail(s.op, tensor.ErrShape, "the %s must be at least 1, got %v", what, sizes)
+		}
+	}
+}
+
+// weightAndBias initialises a layer whose weight has an output for each index of
+// its first axis.
+func (s *settings) weightAndBias(shape ...int) (weight, bias *tensor.Tensor) {
+	var made scratch.List
+	defer made.Free()
+	bound := 1 / math.Sqrt(float64(array.Product(shape[1:])))
+	if s.deviation != 0 {
+		weight = normal(&made, s.deviation, shape...)
+	} else {
+		weight = uniform(&made, bound, shape...)
+	}
+	switch {
+	case s.noBias:
+	case s.deviation != 0:
+		bias = tensor.Zeros(shape[0])
+	default:
+		bias = uniform(&made, bound, shape[0])
+	}
+	made.Keep()
+	return weight, bias
+}
+
+// Linear is a fully connected layer over the last axis.
+type Linear struct {
+	Weight *tensor.Tensor // [out in]
+	Bias   *tensor.Tensor // [out], or nil
+}
+
+// NewLinear returns a layer with values drawn uniformly from ±1/√in.
+// Options: [NoBias], [InitNormal].
+func NewLinear(in, out int, options ...Option) *Linear {
+	s := settle("NewLinear", "NoBias InitNormal", options)
+	s.positive("numbers of inputs and outputs", in, out)
+	weight, bias := s.weightAndBias(out, in)
+	return &Linear{weight, bias}
+}
+
+// Forward maps [... in] to [... out].
+func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return observed(l, Affine(x, l.Weight, l.Bias))
+}
+
+// Affine returns x·weightᵀ + bias, as [Linear] does. bias may be nil.
+func Affine(x, weight, bias *tensor.Tensor) *tensor.Tensor {
+	return apply(op.Linear{}, plus([]*tensor.Tensor{x, weight}, bias)...)
+}
+
+// Embedding is a table with a vector for each index.
+type Embedding struct {
+	Weight  *tensor.Tensor // [count width]
+	padding *int
+}
+
+// NewEmbedding returns a table of standard normal draws.
+// Options: [PaddingIndex], [InitNormal].
+func NewEmbedding(count, width int, options ...Option) *Embedding {
+	s := settle("NewEmbedding", "PaddingIndex InitNormal", options)
+	s.positive("count and width", count, width)
+	padding := paddingRow(s.op, s.paddingIndex, count)
+	var made scratch.List
+	defer made.Free()
+	if s.deviation == 0 {
+		s.deviation = 1
+	}
+	weight := normal(&made, s.deviation, count, width)
+	if padding >= 0 {
+		row := weight.At(padding)
+		defer row.Free()
+		row.Assign(0)
+	}
+	made.Keep()
+	return &Embedding{weight, s.paddingIndex}
+}
+
+// paddingRow counts an index from the start, and gives -1 for none.
+func paddingRow(op string, index *int, count int) int {
+	if index == nil {
+		return -1
+	}
+	if *index < -count || *index >= count {
+		fail(op, tensor.ErrIndex, "the padding index %d is out of range for a table of %d rows", *index, count)
+	}
+	return array.Wrap(*index, count)
+}
+
+// Forward maps integers of any shape to [... width].
+func (e *Embedding) Forward(indexes *tensor.Tensor) *tensor.Tensor {
+	return observed(e, embed(indexes, e.Weight, e.padding))
+}
+
+// Embed looks up rows of weight, as [Embedding] does. Option: [PaddingIndex].
+func Embed(indexes, weight *tensor.Tensor, options ...Option) *tensor.Tensor {
+	return embed(indexes, weight, settle("Embed", "PaddingIndex", options).paddingIndex)
+}
+
+func embed(indexes, weight *tensor.Tensor, padding *int) *tensor.Tensor {
+	o := op.Embedding{Padding: -1}
+	if table := infoOf(o.Name(), weight); table.Rank() == 2 {
+		o.Padding = paddingRow(o.Name(), padding, table.Shape[0])
+	}
+	return apply(o, indexes, weight)
+}

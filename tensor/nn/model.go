@@ -1,0 +1,133 @@
+package nn
+
+import (
+	"reflect"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// A Named is one of a model's tensors, and its path: "layer1.0.conv1.weight".
+type Named struct {
+	Name   string
+	Tensor *tensor.Tensor
+}
+
+// An entry is one of a model's tensors, with every name that the walk found for it.
+type entry struct {
+	names   []string
+	tensor  *tensor.Tensor
+	trained bool
+}
+
+func entries(op string, model any, visits int) (all []*entry) {
+	known := map[*tensor.Tensor]*entry{}
+	walk(op, model, visits, func(p part) {
+		if p.value.Type() != tensorType {
+			return
+		}
+		t := p.value.Interface().(*tensor.Tensor)
+		if known[t] == nil {
+			info, ok := (*core.Tensor)(t).Info()
+			if !ok {
+				fail(op, tensor.ErrFreed, `the model's tensor %q was freed; tag its field nn:"-" if it is no part of the model`, p.name)
+			}
+			known[t] = &entry{tensor: t, trained: !p.buffer && info.DType.IsFloat()}
+			all = append(all, known[t])
+		}
+		known[t].names = append(known[t].names, p.name)
+	})
+	return all
+}
+
+func named(op string, model any, trained bool) (list []Named) {
+	for _, e := range entries(op, model, 1) {
+		if e.trained == trained {
+			list = append(list, Named{e.names[0], e.tensor})
+		}
+	}
+	return list
+}
+
+// Params returns the tensors to train: the model's own handles, each once.
+//
+// It follows pointers, interfaces, struct fields, exported or not, slices, arrays,
+// and maps in the order of their keys. A field's name is in snake_case, and an
+// embedded field adds none. Tags adjust that:
+//
+//	`nn:"name"`     another name
+//	`nn:",buffer"`  saved and moved, with all below it, but not trained
+//	`nn:"-"`        no part of the model
+//
+// A tensor that is not of floats is a buffer.
+func Params(model any) []*tensor.Tensor {
+	var params []*tensor.Tensor
+	for _, p := range named("Params", model, true) {
+		params = append(params, p.Tensor)
+	}
+	return params
+}
+
+// NamedParams is [Params] with names. A tied weight has the first of its names.
+func NamedParams(model any) []Named { return named("NamedParams", model, true) }
+
+// NamedBuffers returns the model's other tensors, such as running statistics.
+func NamedBuffers(model any) []Named { return named("NamedBuffers", model, false) }
+
+// SetTraining turns batch norm's use of each batch, and dropout, on or off. They
+// start off. It sets every bool field in the model that is named Training or
+// training, so your own modules can have one.
+func SetTraining(model any, training bool) {
+	var flags []reflect.Value
+	walk("SetTraining", model, 1, func(p part) {
+		for i := 0; p.value.Kind() == reflect.Struct && i < p.value.NumField(); i++ {
+			if !isTrainingFlag(p.value.Type().Field(i)) || p.value.Field(i).Bool() == training {
+				continue
+			}
+			if p.copied {
+				fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.value.Type(), p.name)
+			}
+			flags = append(flags, fieldOf(p.value, i))
+		}
+	})
+	for _, flag := range flags {
+		flag.SetBool(training)
+	}
+}
+
+// To moves a model's parameters and buffers to a device. It keeps each handle, so
+// an optimiser stays valid, and moves nothing if it fails.
+func To(model any, device *storage.Device) {
+	checkDevice("To", device)
+	convert("To", model, func(t core.Info) (*pool.Device, array.DType) { return (*pool.Device)(device), t.DType })
+}
+
+// As converts a model's floats to Float32 or Float64, as [To] moves them.
+func As(model any, dtype tensor.DType) {
+	if dtype != tensor.Float32 && dtype != tensor.Float64 {
+		fail("As", tensor.ErrDType, "got %v, want float32 or float64", dtype)
+	}
+	convert("As", model, func(t core.Info) (*pool.Device, array.DType) {
+		if t.DType.IsFloat() {
+			t.DType = array.DType(dtype)
+		}
+		return t.Device, t.DType
+	})
+}
+
+func checkDevice(op string, device *storage.Device) {
+	if !(*pool.Device)(device).Valid() {
+		fail(op, tensor.ErrDevice, "want a device from storage.CPU or storage.GPU")
+	}
+}
+
+func convert(op string, model any, want func(core.Info) (*pool.Device, array.DType)) {
+	var tensors []*core.Tensor
+	for _, e := range entries(op, model, 1) {
+		tensors = append(tensors, (*core.Tensor)(e.tensor))
+	}
+	core.Convert(op, tensors, want)
+}

@@ -1,0 +1,141 @@
+// Package nn has layers and losses, and what works on a whole model: finding its
+// parameters, moving, saving and loading it. Semantics, names in files and default
+// initialisation are PyTorch's.
+//
+// A model is any value. Its tensors are found by walking its fields, so a struct
+// of your own needs no registration:
+//
+//	type Net struct{ Hidden, Out *nn.Linear }
+//
+//	func (n *Net) Forward(x *tensor.Tensor) *tensor.Tensor {
+//		return n.Out.Forward(n.Hidden.Forward(x).ReLU())
+//	}
+//
+// Invariants:
+//   - A layer of this package neither keeps, frees nor changes its input. It returns
+//     a fresh handle and frees its temporaries, also when it panics.
+//   - A handle that your own module was given or returned is never freed for you.
+//   - Loading and moving keep each handle, and change nothing if they fail.
+//   - Misuse panics with a *tensor.Error, as in an op.
+package nn
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// A Module is a layer or a whole model.
+type Module interface {
+	Forward(x *tensor.Tensor) *tensor.Tensor
+}
+
+// Func makes a function a Module. Tensors that it captures are not found by [Params].
+type Func func(x *tensor.Tensor) *tensor.Tensor
+
+// Forward calls f.
+func (f Func) Forward(x *tensor.Tensor) *tensor.Tensor { return f(x) }
+
+// Sequential applies its modules in order. They are named by position, from 0.
+type Sequential []Module
+
+// Forward frees each result once the next layer has used it, unless a module of
+// your own has seen it and so may have kept it.
+func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
+	var spent *tensor.Tensor // x, if nothing else can have that handle
+	defer func() { spent.Free() }()
+	if len(s) > 0 && !isTidy(s[0]) {
+		x = alias(x) // the caller may free its own
+	}
+	for i, m := range s {
+		if m == nil {
+			fail("Sequential", tensor.ErrValue, "module %d is nil", i)
+		}
+		if !isTidy(m) {
+			spent = nil
+			x = m.Forward(x)
+		} else {
+			if layer, ok := m.(overwriter); ok && spent != nil {
+				x = layer.forward(x, applyLast)
+			} else {
+				x = m.Forward(x)
+			}
+			spent.Free()
+			spent = x
+		}
+		observed(&s[i], x)
+	}
+	if spent == nil {
+		return alias(x)
+	}
+	spent = nil
+	return x
+}
+
+// An overwriter is a layer whose result can take the place of its input.
+type overwriter interface {
+	forward(x *tensor.Tensor, run applier) *tensor.Tensor
+}
+
+var (
+	ownPath = reflect.TypeFor[Func]().PkgPath()
+	// libraryPath is the prefix of this package and its siblings.
+	libraryPath = strings.TrimSuffix(ownPath, "nn")
+	zooPath     = libraryPath + "zoo"
+)
+
+// isTidy reports whether a module is known to keep the invariants above. It goes
+// by the concrete type, since a marker method would be inherited by embedding.
+func isTidy(m Module) bool {
+	if m == nil {
+		return false
+	}
+	t := reflect.TypeOf(m)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t != reflect.TypeFor[Func]() && (t.PkgPath() == ownPath || t.PkgPath() == zooPath)
+}
+
+// An applier is apply or applyLast.
+type applier func(o op.Op, in ...*tensor.Tensor) *tensor.Tensor
+
+func apply(o op.Op, in ...*tensor.Tensor) *tensor.Tensor {
+	return (*tensor.Tensor)(core.Apply(o, inner(in)...))
+}
+
+// applyLast frees the first input, and may reuse its memory.
+func applyLast(o op.Op, in ...*tensor.Tensor) *tensor.Tensor {
+	return (*tensor.Tensor)(core.ApplyLast(o, inner(in)...))
+}
+
+func inner(tensors []*tensor.Tensor) []*core.Tensor {
+	converted := make([]*core.Tensor, len(tensors))
+	for i, t := range tensors {
+		converted[i] = (*core.Tensor)(t)
+	}
+	return converted
+}
+
+// plus appends the optional inputs that are present.
+func plus(in []*tensor.Tensor, optional ...*tensor.Tensor) []*tensor.Tensor {
+	for _, t := range optional {
+		if t != nil {
+			in = append(in, t)
+		}
+	}
+	return in
+}
+
+func alias(x *tensor.Tensor) *tensor.Tensor { return apply(op.Alias{}, x) }
+
+// infoOf describes t, whose shape must not be changed, or panics in op's name.
+func infoOf(op string, t *tensor.Tensor) core.Info { return (*core.Tensor)(t).MustInfo(op) }
+
+func fail(op string, kind error, format string, args ...any) {
+	panic(array.Errorf(op, kind, format, args...))
+}

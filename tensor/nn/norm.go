@@ -1,0 +1,191 @@
+package nn
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+)
+
+// BatchNorm normalises each channel of [batch channels ...], so it serves for
+// PyTorch's BatchNorm1d, 2d and 3d.
+type BatchNorm struct {
+	Weight, Bias            *tensor.Tensor // [channels], or nil
+	RunningMean, RunningVar *tensor.Tensor `nn:",buffer"`
+	NumBatchesTracked       *tensor.Tensor `nn:",buffer"`
+
+	Epsilon, Momentum float64
+	// Training has the layer use each batch's statistics, and move the running ones
+	// towards them. Otherwise it uses the running ones.
+	Training bool
+
+	member *member // in a replica
+}
+
+func (s *settings) onesAndZeros(made *scratch.List, shape ...int) (weight, bias *tensor.Tensor) {
+	if !s.noAffine {
+		weight = made.Add(tensor.Ones(shape...))
+	}
+	if !s.noAffine && !s.noBias {
+		bias = made.Add(tensor.Zeros(shape...))
+	}
+	return weight, bias
+}
+
+// NewBatchNorm returns a layer that is not yet training.
+// Options: [Epsilon], [Momentum], [NoAffine].
+func NewBatchNorm(channels int, options ...Option) *BatchNorm {
+	s := settle("NewBatchNorm", "Epsilon Momentum NoAffine", options)
+	s.positive("number of channels", channels)
+	var made scratch.List
+	defer made.Free()
+	b := &BatchNorm{Epsilon: s.epsilon, Momentum: s.momentum}
+	b.Weight, b.Bias = s.onesAndZeros(&made, channels)
+	b.RunningMean, b.RunningVar = made.Add(tensor.Zeros(channels)), made.Add(tensor.Ones(channels))
+	b.NumBatchesTracked = tensor.Of(tensor.Int64).Zeros()
+	made.Keep()
+	return b
+}
+
+// Forward normalises x.
+func (b *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor { return b.forward(x, apply) }
+
+func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	o := op.BatchNorm{Affine: op.Affine{Weight: b.Weight != nil, Bias: b.Bias != nil}, Epsilon: b.Epsilon}
+	with := func(mean, variance *tensor.Tensor) *tensor.Tensor {
+		return observed(b, run(o, plus([]*tensor.Tensor{x, mean, variance}, b.Weight, b.Bias)...))
+	}
+	if !b.Training || summarizing() != nil {
+		return with(b.RunningMean, b.RunningVar)
+	}
+	if b.member != nil {
+		var own share
+		defer own.tensors.Free()
+		b.member.shareStatistics(x, &own)
+		return with(own.mean, own.variance)
+	}
+	o.Training = true
+	out := core.ApplyAll(o, inner(plus([]*tensor.Tensor{x}, b.Weight, b.Bias))...)
+	defer core.FreeAll(out)
+	b.track((*tensor.Tensor)(out[1]), (*tensor.Tensor)(out[2]), x.Size()/x.Dim(1))
+	y := out[0]
+	out[0] = nil
+	return (*tensor.Tensor)(y)
+}
+
+// track moves the running statistics towards those of count values a channel.
+func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
+	if b.RunningMean == nil && b.RunningVar == nil {
+		return
+	}
+	targets := inner(plus([]*tensor.Tensor{b.RunningMean, b.RunningVar}, b.NumBatchesTracked))
+	for _, t := range targets {
+		core.Writable("BatchNorm", t).Free()
+	}
+	core.Unrecorded(func() {
+		var temps scratch.List
+		defer temps.Free()
+		home := b.RunningMean.Device()
+		batch := inner([]*tensor.Tensor{temps.Add(mean.To(home)), temps.Add(variance.To(home))})
+		core.Update(op.RunningStats{Momentum: b.Momentum, Count: count}, append(targets, batch...)...)
+	})
+}
+
+// shareStatistics sets own's mean and variance to those of the whole batch, of which
+// x is this replica's part, and updates the original layer.
+func (m *member) shareStatistics(x *tensor.Tensor, own *share) {
+	shape := infoOf("BatchNorm", x).Shape
+	op.CheckBatch(shape)
+	axes := []int{0}
+	for axis := 2; axis < len(shape); axis++ {
+		axes = append(axes, axis)
+	}
+	own.count = array.Product(shape) / shape[1]
+	own.mean = own.tensors.Add(x.Mean(axes...))
+	own.variance = own.tensors.Add(apply(op.Reduce{Kind: op.Var, Axes: axes}, x))
+	m.meet(own, func(shares []*share) {
+		var temps scratch.List
+		defer temps.Free()
+		home, total := shares[0].mean.Device(), 0
+		for _, s := range shares {
+			total += s.count
+		}
+		if total == 1 {
+			fail("BatchNorm", tensor.ErrShape, "the input %v has one value for each channel, and training needs more", shape)
+		}
+		average := func(term func(*share) *tensor.Tensor) (sum *tensor.Tensor) {
+			for _, s := range shares {
+				weighted := temps.Add(term(s).Mul(float64(s.count) / float64(total)))
+				if sum != nil {
+					weighted = temps.Add(weighted.Add(sum))
+				}
+				sum = weighted
+			}
+			return sum
+		}
+		mean := average(func(s *share) *tensor.Tensor { return temps.Add(s.mean.To(home)) })
+		variance := average(func(s *share) *tensor.Tensor {
+			distance := temps.Add(temps.Add(s.mean.To(home)).Sub(mean))
+			return temps.Add(temps.Add(distance.Square()).Add(temps.Add(s.variance.To(home))))
+		})
+		for _, s := range shares {
+			device := s.mean.Device()
+			s.mean, s.variance = s.tensors.Add(mean.To(device)), s.tensors.Add(variance.To(device))
+		}
+		m.original.track(mean, variance, total)
+	})
+}
+
+// NormalizeBatch does what [BatchNorm] does. weight and bias may be nil, and in
+// training so may the running statistics. Options: [Epsilon], [Momentum].
+func NormalizeBatch(x, runningMean, runningVar, weight, bias *tensor.Tensor, training bool, options ...Option) *tensor.Tensor {
+	s := settle("NormalizeBatch", "Epsilon Momentum", options)
+	b := BatchNorm{Weight: weight, Bias: bias, RunningMean: runningMean, RunningVar: runningVar, Epsilon: s.epsilon, Momentum: s.momentum, Training: training}
+	return b.Forward(x)
+}
+
+// LayerNorm normalises over the last axes: those of Weight, or else just one.
+type LayerNorm struct {
+	Weight, Bias *tensor.Tensor // or nil
+	Epsilon      float64
+
+	width int
+}
+
+// NewLayerNorm returns a layer for [... width]. Options: [Epsilon], [NoBias], [NoAffine].
+func NewLayerNorm(width int, options ...Option) *LayerNorm {
+	s := settle("NewLayerNorm", "Epsilon NoBias NoAffine", options)
+	s.positive("width", width)
+	var made scratch.List
+	defer made.Free()
+	weight, bias := s.onesAndZeros(&made, width)
+	made.Keep()
+	return &LayerNorm{weight, bias, s.epsilon, width}
+}
+
+// Forward normalises x.
+func (l *LayerNorm) Forward(x *tensor.Tensor) *tensor.Tensor { return l.forward(x, apply) }
+
+func (l *LayerNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	o := op.LayerNorm{Affine: op.Affine{Weight: l.Weight != nil, Bias: l.Bias != nil}, Epsilon: l.Epsilon}
+	in := plus([]*tensor.Tensor{x}, l.Weight, l.Bias)
+	switch shape := infoOf(o.Name(), x).Shape; {
+	case len(in) > 1:
+		o.Shape = infoOf(o.Name(), in[1]).Shape
+	case l.width > 0:
+		o.Shape = []int{l.width}
+	default:
+		o.Shape = slices.Clip(shape[max(0, len(shape)-1):])
+	}
+	return observed(l, run(o, in...))
+}
+
+// NormalizeLayer does what [LayerNorm] does. weight and bias may be nil.
+// Option: [Epsilon].
+func NormalizeLayer(x, weight, bias *tensor.Tensor, options ...Option) *tensor.Tensor {
+	l := LayerNorm{Weight: weight, Bias: bias, Epsilon: settle("NormalizeLayer", "Epsilon", options).epsilon}
+	return l.Forward(x)
+}

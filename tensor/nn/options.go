@@ -1,0 +1,225 @@
+package nn
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// An Option adjusts a layer, a loss or a load. Each function lists those that it
+// takes; any other is an error, never ignored. The zero Option does nothing.
+type Option struct {
+	name string
+	set  func(*settings)
+}
+
+type settings struct {
+	op string // the function being adjusted
+
+	sliding                    op.Sliding
+	groups, kernelWidth        int
+	ceil, excludePadding       bool
+	noBias, noAffine           bool
+	deviation                  float64 // of the initial weights; 0 for the default
+	epsilon, momentum          float64
+	paddingIndex               *int
+	causal                     bool
+	allow, keyPadding, scoring *tensor.Tensor
+	scale                      *float64
+	dropRate                   float64
+
+	reduction                         reduction
+	classWeights, weights, posWeights *tensor.Tensor
+	ignore                            int
+	smoothing                         float64
+
+	skip []string
+}
+
+// settle applies options, whose names must be among the space-separated ones.
+func settle(name, allowed string, options []Option) *settings {
+	s := &settings{
+		op: name, sliding: op.Sliding{Dilation: op.Pair{1, 1}}, groups: 1,
+		epsilon: 1e-5, momentum: 0.1, ignore: -100,
+	}
+	for _, o := range options {
+		if o.set == nil {
+			continue
+		}
+		if names := strings.Fields(allowed); !slices.Contains(names, o.name) {
+			fail(name, tensor.ErrValue, "the option %s does not apply; it takes %s", o.name, strings.Join(names, ", "))
+		}
+		o.set(s)
+	}
+	return s
+}
+
+func (s *settings) within(what string, value, low, high float64) float64 {
+	if !(value >= low && value <= high) {
+		fail(s.op, tensor.ErrValue, "the %s is %v, want %v to %v", what, value, low, high)
+	}
+	return value
+}
+
+func (s *settings) pair(what string, sizes []int, least int) op.Pair {
+	if len(sizes) != 1 && len(sizes) != 2 {
+		fail(s.op, tensor.ErrValue, "the %s is %v, want one number, or one for rows and one for columns", what, sizes)
+	}
+	p := op.Pair{sizes[0], sizes[len(sizes)-1]}
+	op.CheckPair(s.op, what, p, least)
+	return p
+}
+
+func (s *settings) kernel(size int) op.Pair {
+	if s.kernelWidth != 0 {
+		return s.pair("kernel size", []int{size, s.kernelWidth}, 1)
+	}
+	return s.pair("kernel size", []int{size}, 1)
+}
+
+// Stride is how far a kernel moves: one number, or one for rows and one for
+// columns. The default is 1 for convolution, and the kernel's size for pooling.
+func Stride(n ...int) Option {
+	return Option{"Stride", func(s *settings) { s.sliding.Stride = s.pair("stride", n, 1) }}
+}
+
+// Padding is added on both sides of an image, and given as for [Stride].
+func Padding(n ...int) Option {
+	return Option{"Padding", func(s *settings) { s.sliding.Padding = s.pair("padding", n, 0) }}
+}
+
+// Dilation is the distance between a kernel's taps, given as for [Stride].
+func Dilation(n ...int) Option {
+	return Option{"Dilation", func(s *settings) { s.sliding.Dilation = s.pair("dilation", n, 1) }}
+}
+
+// KernelWidth makes a kernel oblong. The size given with it is then its height.
+func KernelWidth(n int) Option {
+	return Option{"KernelWidth", func(s *settings) { s.kernelWidth = s.pair("kernel width", []int{n}, 1)[0] }}
+}
+
+// Groups splits a convolution's channels into groups that do not mix.
+func Groups(n int) Option {
+	return Option{"Groups", func(s *settings) { s.groups = s.pair("number of groups", []int{n}, 1)[0] }}
+}
+
+// CeilMode keeps a last pooling window that overhangs the image.
+func CeilMode() Option { return Option{"CeilMode", func(s *settings) { s.ceil = true }} }
+
+// ExcludePadding leaves the padding out of an average's divisor.
+func ExcludePadding() Option {
+	return Option{"ExcludePadding", func(s *settings) { s.excludePadding = true }}
+}
+
+// NoBias makes a layer without a bias.
+func NoBias() Option { return Option{"NoBias", func(s *settings) { s.noBias = true }} }
+
+// NoAffine makes a normalisation without a weight or a bias.
+func NoAffine() Option { return Option{"NoAffine", func(s *settings) { s.noAffine = true }} }
+
+// InitNormal draws a layer's weight from a normal distribution with this standard
+// deviation, and starts its bias at zero.
+func InitNormal(deviation float64) Option {
+	return Option{"InitNormal", func(s *settings) {
+		s.deviation = s.within("standard deviation", deviation, math.SmallestNonzeroFloat64, math.MaxFloat64)
+	}}
+}
+
+// Epsilon is added to a normalisation's variance. The default is 1e-5.
+func Epsilon(epsilon float64) Option {
+	return Option{"Epsilon", func(s *settings) { s.epsilon = s.within("epsilon", epsilon, 0, math.MaxFloat64) }}
+}
+
+// Momentum is the share of each batch in the running statistics. The default is 0.1.
+func Momentum(momentum float64) Option {
+	return Option{"Momentum", func(s *settings) { s.momentum = s.within("momentum", momentum, 0, 1) }}
+}
+
+// PaddingIndex names a row of an embedding that starts at zero and gets no gradient.
+func PaddingIndex(index int) Option {
+	return Option{"PaddingIndex", func(s *settings) { s.paddingIndex = &index }}
+}
+
+// Causal lets each query attend only to the keys up to its own position.
+func Causal() Option { return Option{"Causal", func(s *settings) { s.causal = true }} }
+
+// tensorOption refuses nil, which would otherwise turn the option off unnoticed.
+func tensorOption(name string, t *tensor.Tensor, field func(*settings) **tensor.Tensor) Option {
+	return Option{name, func(s *settings) {
+		infoOf(s.op+": "+name, t)
+		*field(s) = t
+	}}
+}
+
+// Allow lets a query attend to a key only where a Bool mask is true. The mask is
+// broadcast to the scores, [... queries keys].
+func Allow(mask *tensor.Tensor) Option {
+	return tensorOption("Allow", mask, func(s *settings) **tensor.Tensor { return &s.allow })
+}
+
+// KeyPadding hides the keys at which a Bool mask, [batch keys], is true.
+func KeyPadding(mask *tensor.Tensor) Option {
+	return tensorOption("KeyPadding", mask, func(s *settings) **tensor.Tensor { return &s.keyPadding })
+}
+
+// ScoreBias adds floats to attention's scores, to which they are broadcast.
+func ScoreBias(bias *tensor.Tensor) Option {
+	return tensorOption("ScoreBias", bias, func(s *settings) **tensor.Tensor { return &s.scoring })
+}
+
+// Scale multiplies attention's scores. The default is 1/√width.
+func Scale(scale float64) Option { return Option{"Scale", func(s *settings) { s.scale = &scale }} }
+
+// DropRate applies dropout to attention's weights.
+func DropRate(rate float64) Option {
+	return Option{"DropRate", func(s *settings) { s.dropRate = s.within("rate", rate, 0, 1) }}
+}
+
+type reduction uint8
+
+const (
+	averaged reduction = iota
+	summed
+	unreduced
+)
+
+// Summed has a loss return the sum of its terms instead of their mean.
+func Summed() Option { return Option{"Summed", func(s *settings) { s.reduction = summed }} }
+
+// Unreduced has a loss return each of its terms.
+func Unreduced() Option { return Option{"Unreduced", func(s *settings) { s.reduction = unreduced }} }
+
+// ClassWeights gives a weight for each class. A mean over labels is weighted too.
+func ClassWeights(weights *tensor.Tensor) Option {
+	return tensorOption("ClassWeights", weights, func(s *settings) **tensor.Tensor { return &s.classWeights })
+}
+
+// Weights multiplies the terms of a binary loss, to which it is broadcast.
+func Weights(weights *tensor.Tensor) Option {
+	return tensorOption("Weights", weights, func(s *settings) **tensor.Tensor { return &s.weights })
+}
+
+// PositiveWeights is [Weights] for only the part of each term that comes from a
+// positive target.
+func PositiveWeights(weights *tensor.Tensor) Option {
+	return tensorOption("PositiveWeights", weights, func(s *settings) **tensor.Tensor { return &s.posWeights })
+}
+
+// IgnoreIndex names a label that counts for nothing. The default is -100.
+func IgnoreIndex(label int) Option {
+	return Option{"IgnoreIndex", func(s *settings) { s.ignore = label }}
+}
+
+// LabelSmoothing spreads this share of each label evenly over all classes.
+func LabelSmoothing(share float64) Option {
+	return Option{"LabelSmoothing", func(s *settings) { s.smoothing = s.within("label smoothing", share, 0, 1) }}
+}
+
+// Skip has [Load] pass over the names that start with any of these prefixes, in
+// both the model and the file.
+func Skip(prefixes ...string) Option {
+	return Option{"Skip", func(s *settings) { s.skip = append(s.skip, prefixes...) }}
+}

@@ -1,0 +1,171 @@
+package nn
+
+import (
+	"errors"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+)
+
+// DataParallel returns a module that splits each batch, along its first axis, among
+// devices. On each, a goroutine runs a replica of the model, copied for that call.
+// The results are joined on the input's device.
+//
+// Results and gradients are those of one device, up to rounding: [BatchNorm] layers
+// pool their statistics and update the model's once, and [Dropout] layers share out
+// one mask. The module has the model's own parameters, under the same names.
+//
+// The model must treat each row of a batch alone. What a replica stores in its own
+// fields is lost, and it makes tensors with tensor.On(x.Device()). If one panics,
+// so does the caller, once all have stopped.
+func DataParallel(model Module, devices ...*storage.Device) Module {
+	if len(devices) == 0 {
+		fail("DataParallel", tensor.ErrDevice, "want at least one device")
+	}
+	for i, device := range devices {
+		if checkDevice("DataParallel", device); slices.Contains(devices[:i], device) {
+			fail("DataParallel", tensor.ErrDevice, "%v is listed twice", device)
+		}
+	}
+	walk("DataParallel", model, 1, func(p part) {
+		if p.value.Type() == reflect.TypeFor[dataParallel]() {
+			fail("DataParallel", tensor.ErrValue, "the model is, or holds, a DataParallel already")
+		}
+	})
+	return &dataParallel{model, slices.Clone(devices)}
+}
+
+type dataParallel struct {
+	Module  // embedded, so that it adds nothing to names
+	devices []*storage.Device
+}
+
+func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if summarizing() != nil {
+		return Sequential{d.Module}.Forward(x)
+	}
+	if infoOf("DataParallel", x).Rank() == 0 {
+		fail("DataParallel", tensor.ErrShape, "the input has no axis to split")
+	}
+	size := max(1, min(len(d.devices), x.Dim(0)))
+	temps := scratch.List(x.Chunk(size, 0))
+	defer temps.Free()
+	t := newTeam(size)
+
+	// Copying here, in order, fixes the order in which the gradients are added up.
+	replicas, inputs := make([]Module, size), make([]*tensor.Tensor, size)
+	for i, device := range d.devices[:size] {
+		inputs[i] = temps.Add(temps[i].To(device))
+		replicas[i] = replicate(d.Module, device, member{team: t, index: i}, &temps)
+	}
+	results := make(scratch.List, size)
+	defer results.Free()
+	t.run(func(i int) { results[i] = Sequential{replicas[i]}.Forward(inputs[i]) })
+
+	for i, y := range results {
+		if y.Rank() == 0 || y.Dim(0) != inputs[i].Dim(0) {
+			fail("DataParallel", tensor.ErrShape, "a replica turned shape %v into %v, want a row of the result for each row of the input", inputs[i].Shape(), y.Shape())
+		}
+		results[i] = y.To(x.Device())
+		y.Free()
+	}
+	return tensor.Concat(0, results...)
+}
+
+// A team is the replicas of one call. They meet at each layer that needs the whole batch.
+type team struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	at      int      // the layer of the meeting in progress, or 0
+	shares  []*share // of those who have come to it
+	held    int      // how many meetings are over
+	left    bool     // a replica has stopped, so no further meeting can be whole
+	exited  bool     // by runtime.Goexit
+	failure any      // the first panic
+}
+
+// A member ties a layer of a replica to its team.
+type member struct {
+	*team
+	index    int        // of the replica
+	layer    int        // from 1, in the order of copying
+	original *BatchNorm // if the layer is one
+}
+
+// A share is what a replica brings to a meeting, and takes from it.
+type share struct {
+	count          int
+	mean, variance *tensor.Tensor
+	tensors        scratch.List // that the replica is to free
+	stream         op.Stream
+	first          int
+}
+
+func newTeam(size int) *team {
+	t := &team{shares: make([]*share, size)}
+	t.changed.L = &t.mu
+	return t
+}
+
+// run calls work on a goroutine for each member, and ends as the first to fail did.
+func (t *team) run(work func(index int)) {
+	var running sync.WaitGroup
+	for i := range t.shares {
+		running.Go(func() {
+			returned := false
+			defer func() { t.leave(recover(), returned) }()
+			work(i)
+			returned = true
+		})
+	}
+	running.Wait()
+	if t.exited {
+		runtime.Goexit()
+	}
+	if err, ok := t.failure.(error); ok && errors.Is(err, callctx.ErrInterrupted) {
+		callctx.Current().Unwind()
+	}
+	if t.failure != nil {
+		panic(t.failure)
+	}
+}
+
+func (t *team) leave(failure any, returned bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.left, t.exited = true, t.exited || failure == nil && !returned
+	if t.failure == nil {
+		t.failure = failure
+	}
+	t.changed.Broadcast()
+}
+
+// meet waits for every replica to reach the same layer. The last one calls combine.
+func (m *member) meet(own *share, combine func([]*share)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	meeting := m.held
+	if !m.left && (m.at == 0 || m.at == m.layer) && m.shares[m.index] == nil {
+		m.at, m.shares[m.index] = m.layer, own
+		if !slices.Contains(m.shares, nil) {
+			combine(m.shares)
+			clear(m.shares)
+			m.at = 0
+			m.held++
+			m.changed.Broadcast()
+		}
+		for m.held == meeting && !m.left {
+			m.changed.Wait()
+		}
+	}
+	if m.held == meeting { // if another has failed, the caller sees that instead
+		fail("DataParallel", tensor.ErrValue, "the replicas did not reach the same batch norm and dropout layers in the same order")
+	}
+}

@@ -1,0 +1,150 @@
+package nn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// A summarizer is bound to the call context while Summary runs a model. It records
+// no ops: layers tell it their results.
+type summarizer struct{ shapes sync.Map } // by a pointer to the layer, or to its place in a Sequential
+
+func (*summarizer) RecorderName() string { return "Summary" }
+
+func summarizing() *summarizer {
+	s, _ := callctx.Current().Recorder().(*summarizer)
+	return s
+}
+
+// observed returns y, the result of a layer.
+func observed(layer any, y *tensor.Tensor) *tensor.Tensor {
+	if s := summarizing(); s != nil {
+		s.shapes.Store(layer, fmt.Sprint(y.Shape()))
+	}
+	return y
+}
+
+// Summary returns a table of a model's layers, with their numbers of parameters,
+// and the memory that it holds. Given the shape of an input, it also runs the model
+// on zeros, as if not training, and shows the shape of each layer's result.
+func Summary(model any, input ...int) string {
+	all := entries("Summary", model, 1)
+	s, result := new(summarizer), ""
+	if len(input) > 0 {
+		result = s.run(model, all, input)
+	}
+	params, buffers := map[string]int{}, 0 // params by the names of the modules that hold them
+	var bytes int64
+	for _, e := range all {
+		info := infoOf("Summary", e.tensor)
+		if bytes += info.Bytes(); !e.trained {
+			buffers += info.Len()
+			continue
+		}
+		for name := e.names[0]; ; name = name[:max(0, strings.LastIndex(name, "."))] {
+			if params[name] += info.Len(); name == "" {
+				break
+			}
+		}
+	}
+
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	width := max(len("parameters"), len(grouped(params[""])))
+	row := func(name, kind, shape, count string) {
+		if len(input) > 0 {
+			kind += "\t" + shape
+		}
+		fmt.Fprintf(table, "%s\t%s\t%*s\n", name, kind, width, count)
+	}
+	row("name", "layer", "result", "parameters")
+	shown := map[string]bool{}
+	walk("Summary", model, 1, func(p part) {
+		if shown[p.name] || p.name != "" && !isModule(p.value.Type()) {
+			return
+		}
+		shown[p.name] = true
+		name, shape := "(model)", result
+		if p.name != "" {
+			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
+		}
+		row(name, kindOf(p.value), shape, grouped(params[p.name]))
+	})
+	_ = table.Flush() // to a Builder
+	return fmt.Sprintf("%s%s parameters and %s values in buffers, %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
+}
+
+// run returns the shape of the model's result.
+func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {
+	m, ok := model.(Module)
+	if !ok {
+		fail("Summary", tensor.ErrValue, "a %T has no Forward method to give an input to", model)
+	}
+	var on tensor.Maker
+	for _, e := range all {
+		if e.trained {
+			on = tensor.On(e.tensor.Device()).Of(e.tensor.DType())
+			break
+		}
+	}
+	defer callctx.Bind(callctx.Current().WithRecorder(s)).Restore()
+	forward := func() {
+		x := on.Zeros(shape...)
+		defer x.Free()
+		y := Sequential{m}.Forward(x)
+		defer y.Free()
+		result = fmt.Sprint(y.Shape())
+	}
+	err := tensor.Try(forward)
+	if errors.Is(err, tensor.ErrDType) { // it may take indexes
+		if on = on.Of(tensor.Int64); tensor.Try(forward) == nil {
+			return result
+		}
+	}
+	if err != nil {
+		panic(err)
+	}
+	return result
+}
+
+func (s *summarizer) shapeOf(p part) string {
+	keys := []any{p.slot, p.value.Addr().Interface()}
+	if layers, ok := p.value.Interface().(Sequential); ok && len(layers) > 0 {
+		keys = append(keys, &layers[len(layers)-1])
+	}
+	for _, key := range keys {
+		if shape, ok := s.shapes.Load(key); ok {
+			return shape.(string)
+		}
+	}
+	return ""
+}
+
+func kindOf(v reflect.Value) string {
+	switch layer := v.Interface().(type) {
+	case Pool2D:
+		return layer.op.Name()
+	case dataParallel:
+		return "DataParallel"
+	}
+	return cmp.Or(v.Type().Name(), v.Kind().String())
+}
+
+// grouped puts commas between thousands.
+func grouped(n int) string {
+	digits := strconv.Itoa(n)
+	for at := len(digits) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
+}

@@ -1,0 +1,63 @@
+package optim
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+)
+
+// ClipNorm scales gradients in place so that their joint Euclidean norm is at most
+// limit, and returns what it was before. If that is NaN or infinite it changes
+// nothing, and the step is best skipped.
+func ClipNorm(grads []*tensor.Tensor, limit float64) float64 {
+	within("ClipNorm", "limit", limit, 0, math.Inf(1))
+	var targets scratch.List
+	defer targets.Free()
+	collect("ClipNorm", grads, &targets)
+	total := 0.0
+	for _, g := range targets {
+		total = math.Hypot(total, normOf(g))
+	}
+	if scale := limit / (total + 1e-6); scale < 1 && !math.IsInf(total, 0) {
+		change(targets, func(g *tensor.Tensor) { g.MulInPlace(scale) })
+	}
+	return total
+}
+
+func normOf(g *tensor.Tensor) float64 {
+	squares := g.Square()
+	defer squares.Free()
+	norm := squares.Sum()
+	defer norm.Free()
+	return math.Sqrt(norm.Item())
+}
+
+// ClipValue limits each element of the gradients, in place, to ±limit.
+func ClipValue(grads []*tensor.Tensor, limit float64) {
+	within("ClipValue", "limit", limit, 0, math.Inf(1))
+	var targets scratch.List
+	defer targets.Free()
+	collect("ClipValue", grads, &targets)
+	change(targets, func(g *tensor.Tensor) { g.ClampInPlace(-limit, limit) })
+}
+
+// collect adds a handle on each gradient that is not nil or listed earlier.
+func collect(op string, grads []*tensor.Tensor, targets *scratch.List) {
+	for i, g := range grads {
+		if g != nil && !slices.Contains(grads[:i], g) {
+			floatInfo(op, "gradient", i, g)
+			targets.Add(writable(op, g))
+		}
+	}
+}
+
+func change(targets scratch.List, write func(*tensor.Tensor)) {
+	core.Commit(func() {
+		for _, g := range targets {
+			write(g)
+		}
+	})
+}

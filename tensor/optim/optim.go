@@ -1,0 +1,249 @@
+// Package optim has optimisers, learning-rate schedules, gradient clipping and
+// mini-batches. The update rules and their defaults are PyTorch's.
+//
+//	opt := optim.NewAdam(params, 1e-3)
+//	for x, y := range optim.Batches(images, labels, 64) {
+//		_, grads := tensor.Grad(params, func() *tensor.Tensor { return nn.CrossEntropy(net.Forward(x), y) })
+//		opt.Step(grads)
+//	}
+//
+// Invariants:
+//   - A step or a clip happens whole or not at all. Whatever can fail comes before
+//     the first write, and an interrupt then waits for the last.
+//   - An optimiser holds the parameters' own handles, and keeps no gradient.
+//   - Misuse panics with a *tensor.Error, as in an op.
+package optim
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+)
+
+// An Optimizer updates parameters in place. Its state is made at the first step,
+// and follows a parameter that is moved to another device. It is safe from any
+// goroutine.
+type Optimizer struct {
+	mu       sync.Mutex
+	settings settings
+	slots    []slot
+}
+
+// A slot is a parameter and its state.
+type slot struct {
+	param   *tensor.Tensor
+	steps   int
+	moments []*tensor.Tensor // none before the first step
+}
+
+// The kinds of optimiser.
+const (
+	sgd   = "SGD"
+	adam  = "Adam"
+	adamW = "AdamW"
+)
+
+// NewSGD returns stochastic gradient descent.
+// Options: [Momentum], [Dampening], [Nesterov], [WeightDecay].
+func NewSGD(params []*tensor.Tensor, lr float64, options ...Option) *Optimizer {
+	return newOptimizer(settings{Kind: sgd, LR: lr}, params, options)
+}
+
+// NewAdam returns Adam. Options: [Betas], [Epsilon], and [WeightDecay], which is
+// added to the gradient.
+func NewAdam(params []*tensor.Tensor, lr float64, options ...Option) *Optimizer {
+	return newOptimizer(settings{Kind: adam, LR: lr, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}, params, options)
+}
+
+// NewAdamW is [NewAdam], but weight decay shrinks the parameters directly, and is
+// 0.01 by default.
+func NewAdamW(params []*tensor.Tensor, lr float64, options ...Option) *Optimizer {
+	return newOptimizer(settings{Kind: adamW, LR: lr, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01}, params, options)
+}
+
+func newOptimizer(s settings, params []*tensor.Tensor, options []Option) *Optimizer {
+	name := "New" + s.Kind
+	for _, o := range options {
+		if o.set == nil {
+			continue
+		}
+		if !slices.Contains(o.kinds, s.Kind) {
+			fail(name, tensor.ErrValue, "the option %s does not apply", o.name)
+		}
+		o.set(&s)
+	}
+	s.check(name)
+	if len(params) == 0 {
+		fail(name, tensor.ErrValue, "there are no parameters")
+	}
+	o, first := &Optimizer{settings: s}, map[*tensor.Tensor]int{}
+	for i, p := range params {
+		floatInfo(name, "parameter", i, p)
+		if earlier, ok := first[p]; ok {
+			fail(name, tensor.ErrValue, "parameters %d and %d are the same tensor, which would be updated twice", earlier, i)
+		}
+		first[p], o.slots = i, append(o.slots, slot{param: p})
+	}
+	return o
+}
+
+// LR returns the learning rate.
+func (o *Optimizer) LR() float64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.settings.LR
+}
+
+// SetLR sets the learning rate for the steps that follow.
+func (o *Optimizer) SetLR(lr float64) {
+	within("SetLR", "learning rate", lr, 0, math.MaxFloat64)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.settings.LR = lr
+}
+
+// Free releases the state now. The next step is then like the first.
+func (o *Optimizer) Free() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range o.slots {
+		o.slots[i].set(0, nil)
+	}
+}
+
+func (s *slot) set(steps int, moments []*tensor.Tensor) {
+	for _, old := range s.moments {
+		if !slices.Contains(moments, old) {
+			old.Free()
+		}
+	}
+	s.steps, s.moments = steps, moments
+}
+
+// An update is one parameter's part of a step, made ready so that it cannot fail.
+type update struct {
+	*slot
+	target, dense, grad *tensor.Tensor // dense is target, or a copy if that has gaps
+	next                []*tensor.Tensor
+}
+
+// Step updates each parameter by its gradient, as tensor.Grad returns them. One
+// whose gradient is nil is left alone. If Step panics, nothing has changed.
+func (o *Optimizer) Step(grads []*tensor.Tensor) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(grads) != len(o.slots) {
+		fail("Step", tensor.ErrShape, "got %d gradients for %d parameters", len(grads), len(o.slots))
+	}
+	var temps, state scratch.List
+	defer temps.Free()
+	defer state.Free()
+	updates, written := make([]update, 0, len(grads)), make(map[uint64]bool, len(grads))
+	for i, grad := range grads {
+		if grad != nil {
+			written[o.slots[i].check(i, grad).BufferID] = true
+			updates = append(updates, update{slot: &o.slots[i], target: temps.Add(writable("Step", o.slots[i].param)), grad: grad})
+		}
+	}
+	core.Unrecorded(func() {
+		for i := range updates {
+			updates[i].prepare(len(o.settings.momentNames()), written, &temps, &state)
+		}
+		core.Commit(func() {
+			state.Keep()
+			for _, u := range updates {
+				u.set(u.steps+1, u.next)
+				u.run(o.settings.op(u.steps))
+			}
+		})
+	})
+}
+
+func (s *slot) check(i int, grad *tensor.Tensor) core.Info {
+	p, g := floatInfo("Step", "parameter", i, s.param), floatInfo("Step", "gradient", i, grad)
+	if !slices.Equal(g.Shape, p.Shape) {
+		fail("Step", tensor.ErrShape, "gradient %d has shape %v, but its parameter has %v", i, g.Shape, p.Shape)
+	}
+	if g.Device != p.Device {
+		fail("Step", tensor.ErrDevice, "gradient %d is on %v, but its parameter is on %v", i, g.Device, p.Device)
+	}
+	return p
+}
+
+// prepare takes all of the memory that run needs.
+func (u *update) prepare(moments int, written map[uint64]bool, temps, state *scratch.List) {
+	device, dtype := u.target.Device(), u.target.DType()
+	if u.dense = u.target; !(*core.Tensor)(u.target).IsDense() {
+		u.dense = temps.Add(u.target.Clone())
+	}
+	u.grad = temps.Add(u.grad.As(dtype))
+	if g := (*core.Tensor)(u.grad); !g.IsDense() || written[g.MustInfo("Step").BufferID] {
+		u.grad = temps.Add(u.grad.Clone())
+	}
+	u.next = u.moments
+	if moments == 0 || u.steps > 0 && u.moments[0].Device() == device && u.moments[0].DType() == dtype {
+		return
+	}
+	u.next = make([]*tensor.Tensor, moments)
+	for i := range u.next {
+		if u.steps == 0 {
+			u.next[i] = state.Add(tensor.On(device).Of(dtype).Zeros(u.target.Shape()...))
+		} else {
+			u.next[i] = state.Add(temps.Add(u.moments[i].As(dtype)).To(device))
+		}
+	}
+}
+
+func (u *update) run(step op.Op) {
+	in := append(make([]*core.Tensor, 0, 4), (*core.Tensor)(u.dense))
+	for _, m := range u.moments {
+		in = append(in, (*core.Tensor)(m))
+	}
+	core.Update(step, append(in, (*core.Tensor)(u.grad))...)
+	if u.dense != u.target {
+		u.target.Assign(u.dense)
+	}
+}
+
+func (s *settings) op(count int) op.Op {
+	if s.Kind == sgd {
+		return op.SGDStep{First: count == 1, SGD: vec.SGD{LR: s.LR, Momentum: s.Momentum, Dampening: s.Dampening, WeightDecay: s.WeightDecay, Nesterov: s.Nesterov}}
+	}
+	return op.AdamStep{Count: count, Adam: vec.Adam{LR: s.LR, Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: s.Epsilon, WeightDecay: s.WeightDecay, Decoupled: s.Kind == adamW}}
+}
+
+func fail(op string, kind error, format string, args ...any) {
+	panic(array.Errorf(op, kind, format, args...))
+}
+
+func within(op, what string, value, low, high float64) {
+	if value >= low && value <= high {
+		return
+	}
+	if high == math.MaxFloat64 {
+		fail(op, tensor.ErrValue, "the %s is %v, want a finite number of at least %v", what, value, low)
+	}
+	fail(op, tensor.ErrValue, "the %s is %v, want %v to %v", what, value, low, high)
+}
+
+func floatInfo(op, what string, i int, t *tensor.Tensor) core.Info {
+	info, ok := (*core.Tensor)(t).Info()
+	if !ok {
+		fail(op, tensor.ErrFreed, "%s %d is nil or was freed", what, i)
+	}
+	if !info.DType.IsFloat() {
+		fail(op, tensor.ErrDType, "%s %d is %v, want float32 or float64", what, i, info.DType)
+	}
+	return info
+}
+
+func writable(op string, t *tensor.Tensor) *tensor.Tensor {
+	return (*tensor.Tensor)(core.Writable(op, (*core.Tensor)(t)))
+}

@@ -1,0 +1,129 @@
+package optim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
+	"github.com/gox-notebook/gox/tensor/tensorio"
+)
+
+// The state is a .safetensors file. Its metadata has a header, as JSON, under
+// headerKey, and its tensors are named as "3.exp_avg" is. Every later version must
+// still read this one.
+const (
+	headerKey = "gox.optim"
+	version   = 1
+)
+
+type header struct {
+	Version  int      `json:"version"`
+	Settings settings `json:"settings"`
+	Steps    []int    `json:"steps"` // for each parameter
+}
+
+func momentName(param int, moment string) string { return fmt.Sprint(param, ".", moment) }
+
+// Save writes the optimiser's settings and state, but not the parameters, to a
+// .safetensors file. If it fails, the old file is left whole.
+func (o *Optimizer) Save(path string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h, all := header{Version: version, Settings: o.settings}, map[string]*tensor.Tensor{}
+	for i, s := range o.slots {
+		h.Steps = append(h.Steps, s.steps)
+		for k, moment := range s.moments {
+			all[momentName(i, o.settings.momentNames()[k])] = moment
+		}
+	}
+	text, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	return tensorio.SaveAll(path, all, tensorio.Metadata(map[string]string{headerKey: string(text)}))
+}
+
+// Load restores what Save wrote, the learning rate and other settings included. The
+// optimiser must be of the same kind, with parameters of the same shapes in the same
+// order. If it fails, nothing has changed.
+func (o *Optimizer) Load(path string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	metadata, err := tensorio.LoadMetadata(path)
+	if err != nil {
+		return err
+	}
+	var h header
+	if failure := tensor.Try(func() {
+		if h, err = o.readHeader(metadata[headerKey]); err == nil {
+			err = o.restore(path, h)
+		}
+	}); failure != nil {
+		err = failure
+	}
+	if err != nil {
+		return fmt.Errorf("load optimiser state from %s: %w", path, err)
+	}
+	return nil
+}
+
+func (o *Optimizer) readHeader(text string) (h header, err error) {
+	if text == "" {
+		return h, errors.New("the file was not written by an optimiser's Save; nn.Load reads weights")
+	}
+	err = json.Unmarshal([]byte(text), &h)
+	switch {
+	case h.Version > version:
+		return h, fmt.Errorf("the file has version %d, and this gox reads up to %d", h.Version, version)
+	case err != nil:
+		return h, fmt.Errorf("its header is damaged: %w", err)
+	case h.Version < 1 || slices.ContainsFunc(h.Steps, func(n int) bool { return n < 0 }):
+		return h, errors.New("its header is damaged")
+	case h.Settings.Kind != o.settings.Kind:
+		return h, fmt.Errorf("the file is for %s, not %s", h.Settings.Kind, o.settings.Kind)
+	case len(h.Steps) != len(o.slots):
+		return h, fmt.Errorf("the file is for %d parameters, not %d", len(h.Steps), len(o.slots))
+	}
+	h.Settings.check("Load")
+	return h, nil
+}
+
+func (o *Optimizer) restore(path string, h header) error {
+	all, err := tensorio.LoadAll(path, tensorio.On(o.slots[0].param.Device()))
+	if err != nil {
+		return err
+	}
+	loaded := scratch.List(slices.Collect(maps.Values(all)))
+	defer loaded.Free()
+	moments := make([][]*tensor.Tensor, len(o.slots))
+	for i, s := range o.slots {
+		if h.Steps[i] == 0 {
+			continue
+		}
+		for _, moment := range h.Settings.momentNames() {
+			name := momentName(i, moment)
+			t := all[name]
+			if t == nil {
+				return fmt.Errorf("%s is missing", name)
+			}
+			if !slices.Equal(t.Shape(), s.param.Shape()) || t.DType() < tensor.Float32 || len(moments[i]) > 0 && t.DType() != moments[i][0].DType() {
+				return fmt.Errorf("%s is %v of shape %v, but parameter %d is %v of shape %v", name, t.DType(), t.Shape(), i, s.param.DType(), s.param.Shape())
+			}
+			moments[i] = append(moments[i], t)
+			delete(all, name)
+		}
+	}
+	if len(all) > 0 {
+		return fmt.Errorf("the file has extra tensors: %v", slices.Sorted(maps.Keys(all)))
+	}
+	loaded.Keep()
+	o.settings = h.Settings
+	for i := range o.slots {
+		o.slots[i].set(h.Steps[i], moments[i])
+	}
+	return nil
+}
