@@ -3,10 +3,12 @@ package tensor
 import "github.com/gox-notebook/gox/internal/core"
 
 // Grad calls f, whose result must be a single float, and returns that result and
-// its gradient for each parameter. A parameter that it does not depend on gets zeros.
+// its gradient for each parameter. A parameter that it does not depend on gets zeros,
+// but it is an error if f uses none of them.
 //
-// Only what f, and goroutines that it starts, compute from the given handles is
-// followed; anything made beforehand is a constant, even a view of a parameter.
+// What f, and goroutines that it starts, compute from the parameters is followed.
+// So is any view of a parameter, whenever it was made, unless through Detach. Any
+// other value computed beforehand, or by another goroutine, is a constant.
 // In-place changes are followed too, but it is an error to change a parameter
 // inside f, or to change a value that a gradient still needs.
 //

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
@@ -54,11 +55,58 @@ func TestConstants(t *testing.T) {
 	before := w.Mul(2)
 	wantValues(t, gradOf(w, func() *tensor.Tensor { return w.Mul(before) }), 6)
 	wantValues(t, gradOf(w, func() *tensor.Tensor { return w.Mul(w.Detach()) }), 3)
-	wantValues(t, gradOf(w, func() *tensor.Tensor { return before }), 0)
+	wantValues(t, gradOf(w, w.Detach), 0)
 	loss, grads := tensor.Grad(tensors{w}, func() *tensor.Tensor { return w })
 	w.SubInPlace(grads[0])
 	wantValues(t, loss, 3)
 	wantValues(t, w, 2)
+}
+
+func TestViewsMadeBeforeGradAreFollowed(t *testing.T) {
+	w := tensor.From([][]float32{{1, 2}, {3, 4}})
+	tied, row, frozen := w.T(), w.At(1).Expand(3, 2), w.Detach().T()
+	wantValues(t, gradOf(w, func() *tensor.Tensor { return tied.At(0).Square().Sum().Add(w.Sum()) }), 3, 1, 7, 1)
+	wantValues(t, gradOf(w, func() *tensor.Tensor {
+		return tensor.Checkpoint(func() *tensor.Tensor { return row.Mul(1).Square().Sum() })
+	}), 0, 0, 18, 24)
+	wantValues(t, gradOf(w, func() *tensor.Tensor { return w.Mul(frozen).Sum() }), 1, 3, 2, 4)
+	wantValues(t, gradOf(frozen, func() *tensor.Tensor { return w.Mul(frozen).Sum() }), 1, 2, 3, 4)
+
+	// Parameters that are interleaved parts of one buffer, which is used whole.
+	_, grads := tensor.Grad(w.Unstack(1), func() *tensor.Tensor { return w.Square().Sum() })
+	wantValues(t, grads[0], 2, 6)
+	wantValues(t, grads[1], 4, 8)
+
+	// Two views of the same elements each get their own share.
+	_, grads = tensor.Grad(tensors{w, tied}, func() *tensor.Tensor { return w.Add(tied.Mul(2)).Sum() })
+	wantValues(t, grads[0], 1, 1, 1, 1)
+	wantValues(t, grads[1], 2, 2, 2, 2)
+}
+
+func TestADetachedViewStaysConstantAfterAWrite(t *testing.T) {
+	w := tensor.Full(3)
+	wantValues(t, gradOf(w, func() *tensor.Tensor {
+		y := w.Clone()
+		frozen := y.Detach()
+		y.MulInPlace(2)
+		return y.Mul(frozen)
+	}), 12)
+	wantValues(t, gradOf(w, func() *tensor.Tensor {
+		total := w.Clone().Detach()
+		total.AddInPlace(w.Square())
+		return total
+	}), 6)
+}
+
+func TestIndexesAreSavedAndPassNoGradient(t *testing.T) {
+	w, index := tensor.From([]float32{1.5, 2.5}), tensor.From([]int{1})
+	wantValues(t, gradOf(w, func() *tensor.Tensor { return w.Mul(w.As(tensor.Int64)).Sum() }), 1, 2)
+	wantError(t, tensor.ErrGrad, "Grad: the gradient of Gather needs a tensor (int64, shape [1]) that was changed", func() {
+		gradOf(w, func() *tensor.Tensor {
+			defer index.Assign(0)
+			return w.Gather(0, index)
+		})
+	})
 }
 
 func TestSavedValuesAreReleasedAsTheBackwardPassGoes(t *testing.T) {
@@ -145,6 +193,12 @@ func TestMisuseOfGrad(t *testing.T) {
 		{tensor.ErrGrad, "Grad: Grad cannot be called inside Grad", func() *tensor.Tensor {
 			return tensor.Checkpoint(func() *tensor.Tensor { return gradOf(x, x.Exp) })
 		}},
+		{tensor.ErrGrad, "Grad: the function used none of the parameters", func() *tensor.Tensor { return x.Sum() }},
+		{tensor.ErrGrad, "Grad: parameter 0 was loaded or moved", func() *tensor.Tensor {
+			before := w.Sum()
+			core.Replace("Load", (*core.Tensor)(w), (*core.Tensor)(tensor.Ones(2)))
+			return w.Sum().Add(before)
+		}},
 		{tensor.ErrGrad, "Assign: cannot change a parameter", func() *tensor.Tensor { w.At(0).Assign(0); return w.Sum() }},
 		{tensor.ErrGrad, "Grad: the gradient of Exp needs a tensor (float32, shape [2]) that was changed in place", func() *tensor.Tensor {
 			y := w.Exp()
@@ -170,6 +224,7 @@ func TestMisuseOfGrad(t *testing.T) {
 		wantError(t, c.kind, c.message, func() { gradOf(w, c.f) })
 	}
 	wantError(t, tensor.ErrDType, "Grad: parameter 0 is bool", func() { gradOf(w.Gt(0), w.Exp) })
+	wantError(t, tensor.ErrGrad, "Grad: parameter 0 is an expanded view", func() { gradOf(w.Expand(2, 2), w.Exp) })
 	wantError(t, tensor.ErrFreed, "Grad: parameter 0: the tensor is nil", func() { gradOf(nil, w.Exp) })
 	wantValues(t, w, 1, 1)
 }

@@ -210,8 +210,12 @@ func (c *call) view(viewer op.Viewer) {
 		offset = 0 // it could lie beyond the buffer
 	}
 	in := &c.in[0]
+	family := in.family
+	if _, detached := viewer.(op.Detach); detached {
+		family = lastFamily.Add(1)
+	}
 	in.buffer.Retain()
-	c.add(contents{array.View{Spec: spec, Strides: strides, Offset: offset, Base: in.Base}, in.buffer})
+	c.add(contents{array.View{Spec: spec, Strides: strides, Offset: offset, Base: in.Base}, in.buffer, family})
 }
 
 // denseStrides borrows an input's strides where it can, to save an allocation.
@@ -235,7 +239,7 @@ func allocate(ctx *callctx.Context, name string, device *pool.Device, spec array
 	if err != nil {
 		panic(outOfMemory(err, name, append([]int{}, spec.Shape...)))
 	}
-	return contents{array.View{Spec: spec, Strides: strides, Base: buffer.Data()}, buffer}
+	return contents{View: array.View{Spec: spec, Strides: strides, Base: buffer.Data()}, buffer: buffer}
 }
 
 func outOfMemory(err *pool.OutOfMemoryError, name string, shape []int) *storage.OutOfMemoryError {

@@ -43,6 +43,15 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 		return f()
 	}()
 	root, info := t.finish(result)
+	if root == nil && !t.used && len(params) > 0 {
+		panic(array.Errorf("Grad", array.ErrGrad,
+			"the function used none of the parameters; compute the loss inside it, or in goroutines that it starts"))
+	}
+	for i, p := range params {
+		if now, ok := p.Info(); ok && now.BufferID != infos[i].BufferID {
+			panic(array.Errorf("Grad", array.ErrGrad, "parameter %d was loaded or moved while Grad was following it", i))
+		}
+	}
 	if info.BufferBytes == info.Bytes() && !t.buffers[info.BufferID].isParameter() {
 		results = append(results, outer.apply(nil, op.Detach{}, result))
 	} else {
@@ -62,7 +71,7 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 	return results[0], results[1:]
 }
 
-func (h *history) isParameter() bool { return h != nil && h.parameter }
+func (h *history) isParameter() bool { return h != nil && len(h.parameters) > 0 }
 
 func (t *tape) addParameter(i int, p *Tensor) *variable {
 	if _, ok := p.Info(); !ok {
@@ -73,11 +82,15 @@ func (t *tape) addParameter(i int, p *Tensor) *variable {
 	if !o.DType.IsFloat() {
 		panic(array.Errorf("Grad", array.ErrDType, "parameter %d is %v, want float32 or float64", i, o.DType))
 	}
-	v := t.variableOf(&o)
+	if o.Repeats() {
+		panic(array.Errorf("Grad", array.ErrGrad, "parameter %d is an expanded view of shape %v, whose positions share elements; Clone it first", i, o.Shape))
+	}
+	v := t.handles[o.serial].variable
 	if v == nil {
 		v = new(variable)
 		t.track(&o, v)
-		t.buffers[o.buffer.ID()].parameter = true
+		h := t.buffers[o.buffer.ID()]
+		h.parameters = append(h.parameters, recordedWrite{op.WindowOf(&o.View), v, o.family})
 	}
 	return v
 }

@@ -103,7 +103,7 @@ func (c *contents) hollow() bool { return c.Base == nil && c.buffer != nil && c.
 
 func hollowContents(ctx *callctx.Context, device *pool.Device, spec array.Spec, strides []int) contents {
 	buffer, _ := device.Alloc(0, ctx.Site()) // no bytes cannot fail
-	return contents{array.View{Spec: spec, Strides: strides}, buffer}
+	return contents{View: array.View{Spec: spec, Strides: strides}, buffer: buffer}
 }
 
 func (c *call) addHollow() {

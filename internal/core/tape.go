@@ -14,6 +14,7 @@ import (
 type tape struct {
 	mu       sync.Mutex
 	closed   bool
+	used     bool // an op has read a parameter, if only to detach it
 	nodes    []*node
 	handles  map[uint64]tracked
 	buffers  map[uint64]*history // by ID, for each buffer that holds a variable
@@ -35,13 +36,14 @@ type tracked struct {
 // A history lists the writes to a buffer. A handle catches up with them when it
 // is next read, so a write need not know which other views exist.
 type history struct {
-	parameter bool
-	writes    []recordedWrite
+	parameters []recordedWrite // where they lie, as if they had been written first
+	writes     []recordedWrite
 }
 
 type recordedWrite struct {
 	window op.Window
 	source *variable
+	family uint64
 }
 
 // A node is an op with a variable among its inputs.
@@ -100,28 +102,45 @@ func (t *tape) variableOf(o *Operand) *variable {
 	if h == nil {
 		return nil
 	}
-	known := t.handles[o.serial]
-	if known.writes >= len(h.writes) {
+	known, seen := t.handles[o.serial]
+	if seen && known.writes == len(h.writes) {
 		return known.variable
 	}
-	v, window := known.variable, op.WindowOf(&o.View)
-	for _, w := range h.writes[known.writes:] {
-		switch {
-		case window.Equal(w.window):
-			v = w.source
-		case window.Apart(w.window), v == nil && w.source == nil:
-		default:
-			overlaid := new(variable)
-			t.nodes = append(t.nodes, &node{
-				name: "Assign", gradient: op.Overlay{Seen: window, Written: w.window}, device: o.buffer.Device(),
-				in: []array.Spec{o.Spec, {DType: o.DType, Shape: w.window.Shape}}, out: []array.Spec{o.Spec},
-				sources: []*variable{v, w.source}, results: []*variable{overlaid},
-			})
-			v = overlaid
+	v := known.variable
+	if !seen { // it was made before Grad, and may be another view of a parameter
+		for _, p := range h.parameters {
+			if p.family == o.family {
+				v = t.overlay(o, v, p.window, p.source)
+			}
 		}
+	}
+	for _, w := range h.writes[min(known.writes, len(h.writes)):] {
+		if o.family > w.family { // it was detached from the view that was written
+			w.source = nil
+		}
+		v = t.overlay(o, v, w.window, w.source)
 	}
 	t.track(o, v)
 	return v
+}
+
+// overlay returns what o stands for if it stood for v, and then a window of its
+// buffer came to hold source.
+func (t *tape) overlay(o *Operand, v *variable, written op.Window, source *variable) *variable {
+	seen := op.WindowOf(&o.View)
+	if seen.Equal(written) {
+		return source
+	}
+	if seen.Apart(written) || v == nil && source == nil {
+		return v
+	}
+	overlaid := new(variable)
+	t.nodes = append(t.nodes, &node{
+		name: "Assign", gradient: op.Overlay{Seen: seen, Written: written}, device: o.buffer.Device(),
+		in: []array.Spec{o.Spec, {DType: o.DType, Shape: written.Shape}}, out: []array.Spec{o.Spec},
+		sources: []*variable{v, source}, results: []*variable{overlaid},
+	})
+	return overlaid
 }
 
 func (t *tape) Record(o op.Op, in, out []Operand) {
@@ -136,6 +155,9 @@ func keep(o *Operand) *saved { return &saved{tensor: o.share(), version: o.versi
 
 func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	_, detached := o.(op.Detach)
+	for i := 0; i < len(in) && !t.used; i++ {
+		t.used = t.buffers[in[i].buffer.ID()].isParameter()
+	}
 	var sources []*variable
 	if !detached && hasFloat(out) {
 		for i := range in {
@@ -207,7 +229,7 @@ func (t *tape) follows(name string, target *Operand, in []Operand) bool {
 		return false
 	}
 	if h := t.buffers[target.buffer.ID()]; h != nil {
-		if h.parameter {
+		if h.isParameter() {
 			panic(array.Errorf(name, array.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
 		}
 		return true
@@ -237,7 +259,7 @@ func (t *tape) recordWrite(target, source *Operand) {
 		h = new(history)
 		t.buffers[target.buffer.ID()] = h
 	}
-	h.writes = append(h.writes, recordedWrite{op.WindowOf(&target.View), v})
+	h.writes = append(h.writes, recordedWrite{op.WindowOf(&target.View), v, target.family})
 	t.track(target, v)
 }
 

@@ -33,7 +33,12 @@ type Tensor struct {
 type contents struct {
 	array.View
 	buffer *pool.Buffer
+	// family is shared by views that gradients treat as the same elements. It is 0
+	// for a fresh buffer; Detach starts a new one, greater than any before.
+	family uint64
 }
+
+var lastFamily atomic.Uint64
 
 // newTensor returns a handle that owns one of the caller's counts on the buffer.
 func newTensor(c contents) *Tensor {
