@@ -19,6 +19,12 @@ func check(t *testing.T, property func(t *rapid.T)) {
 			t.Fatal(err)
 		}
 	}
+	// Few draws are needed to show a race, and each costs ten times as much.
+	if raceDetector && flag.Lookup("rapid.checks").Value.String() == "100" {
+		if err := flag.Set("rapid.checks", "12"); err != nil {
+			t.Fatal(err)
+		}
+	}
 	rapid.Check(t, property)
 }
 
@@ -61,11 +67,14 @@ func position(shape, index []int) (at int) {
 // drawShape favours the sizes at which kernels change their path.
 func drawShape(t *rapid.T, sizes ...int) []int {
 	shape := rapid.SliceOfN(rapid.SampledFrom(sizes), 0, 4).Draw(t, "shape")
-	for product(shape) > 150_000 {
+	for product(shape) > largest {
 		shape = shape[1:]
 	}
 	return shape
 }
+
+// largest bounds a drawn tensor. It is enough for several parallel tasks.
+const largest = 150_000
 
 var anySizes = []int{0, 1, 2, 3, 5, 33, 130, 1030, 70_000}
 
@@ -293,12 +302,21 @@ func TestGradientsFollowWritesThroughAnyViews(t *testing.T) {
 }
 
 func TestResultsDoNotDependOnTheThreadCount(t *testing.T) {
-	x := tensor.Randn(600, 500)
-	compute := func(threads int) (all []float32) {
+	compute := func(threads int) (all []float64) {
 		isatest.OnThreads(threads, func() {
-			batch := x.Reshape(30, 100, 100)
-			for _, y := range (tensors{x.Sum(), x.Sum(0), x.T().Var(1), x.Softmax(0), x.Tanh(), x.MatMul(x.T()), batch.MatMul(batch)}) {
-				all = append(all, y.Float32s()...)
+			tensor.Seed(5)
+			x, index := tensor.Randn(300, 500), tensor.RandInt(0, 7, 300, 500)
+			batch, wide := x.Reshape(15, 100, 100), x.Slice(0, 0, 70).As(tensor.Float64)
+			top, _ := x.TopK(9, 0)
+			q, r := wide.T().QR()
+			u, s, vt := wide.SVD()
+			for _, y := range (tensors{
+				x, index, tensor.Rand(100_000), tensor.RandPerm(100_000), x.Abs().Multinomial(3),
+				x.Sum(), x.Sum(0), x.T().Var(1), x.Softmax(0), x.Tanh(), x.MatMul(x.T()), batch.MatMul(batch),
+				x.CumSum(0), x.Norm(), x.PNorm(3, 0), x.ScatterAdd(0, index, x), x.Scatter(1, index, x), index.ArgSort(1), top,
+				q, r, u, s, vt, x.Reshape(-1, 10, 10).Slice(0, 0, 200).Det(), wide.Slice(1, 0, 70).Solve(wide),
+			}) {
+				all = append(all, y.Float64s()...)
 			}
 		})
 		return all

@@ -5,6 +5,7 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 // Products is the size of a batch of matrix products: M×K by K×N, Batch times.
@@ -86,6 +87,10 @@ func floatMatMul[T array.Float](ctx *callctx.Context, p *batch[T], work []T) {
 	product := func(i int) gemm.Product[T] {
 		return gemm.Product[T]{M: p.M, N: p.N, K: p.K, A: matrix(&p.a, i), B: matrix(&p.b, i), C: p.out[i*p.M*p.N:][:p.M*p.N], CStride: p.N}
 	}
+	if p.M == 1 && p.N == 1 && p.K >= taskSize {
+		longDots(ctx, p)
+		return
+	}
 	if !p.acrossBatch() {
 		for i := range p.Batch {
 			gemm.Mul(ctx, product(i), work)
@@ -102,6 +107,39 @@ func floatMatMul[T array.Float](ctx *callctx.Context, p *batch[T], work []T) {
 			gemm.MulSerial(ctx, product(i), work[worker*each:][:each])
 		}
 	})
+}
+
+// longDots adds each product of two vectors in float64, as Sum would. The error
+// of the matrix kernels grows with the length.
+func longDots[T array.Float](ctx *callctx.Context, p *batch[T]) {
+	var left, right Walk
+	left.Reset()
+	right.Reset()
+	left.Append(p.K, p.a.colStride)
+	right.Append(p.K, p.b.rowStride)
+	share := max(2*taskSize, ceilDiv(p.K, 64))
+	sums := make([]float64, ceilDiv(p.K, share))
+	for i := range p.Batch {
+		a, b := p.a.data[p.a.starts.Offset(i):], p.b.data[p.b.starts.Offset(i):]
+		parallel.Ranges(ctx, p.K, share, func(first, end int) {
+			stage, sum := stagings.Get().(*staging), 0.0
+			read := func(slot int, data []T, w *Walk, at, n int) []T {
+				if w.consecutive(at, n) {
+					return data[w.Offset(at):][:n]
+				}
+				Gather(staged[T](stage, slot, n), data, w, at)
+				return staged[T](stage, slot, n)
+			}
+			inChunks(ctx, end-first, func(lo, hi int) {
+				terms := staged[T](stage, 2, hi-lo)
+				vec.Mul(terms, read(0, a, &left, first+lo, hi-lo), read(1, b, &right, first+lo, hi-lo))
+				sum += vec.Sum(terms)
+			})
+			sums[first/share] = sum
+			stagings.Put(stage)
+		})
+		p.out[i] = T(vec.Sum(sums))
+	}
 }
 
 func integerMatMul[T array.Integer](ctx *callctx.Context, p *batch[T]) {

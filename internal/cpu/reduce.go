@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 	"unsafe"
@@ -24,7 +25,7 @@ type Reducers [array.NumDTypes]func(Reduction)
 
 // The reductions. Floats are accumulated in float64, and integers in int64.
 var (
-	Sum       = reducers(integerSum[uint8], integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
+	Sum       = reducers(byteSum, integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
 	Mean      = reducers(integerMean[uint8], integerMean[int32], integerMean[int64], floatMean[float32], floatMean[float64])
 	Prod      = reducers(prod[uint8, int64, int64], prod[int32, int64, int64], prod[int64, int64, int64], prod[float32, float64, float32], prod[float64, float64, float64])
 	Max       = reducers(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
@@ -73,6 +74,23 @@ func floatAdder[T array.Float]() folder[T, float64] {
 
 func integerSum[T array.Integer](r Reduction) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, adder[T, int64](), identity[int64])
+}
+
+// byteSum adds eight at a time, in 16-bit lanes, which a chunk cannot overflow.
+// It is how masks are counted.
+func byteSum(r Reduction) {
+	by := adder[uint8, int64]()
+	rest := by.row
+	by.row = func(acc int64, x []uint8, _ int) int64 {
+		const evens = 0x00ff00ff00ff00ff
+		var lanes uint64
+		for ; len(x) >= 8; x = x[8:] {
+			word := binary.LittleEndian.Uint64(x)
+			lanes += word&evens + word>>8&evens
+		}
+		return rest(acc+int64(lanes&0xffff+lanes>>16&0xffff+lanes>>32&0xffff+lanes>>48), x, 0)
+	}
+	fold(r.Ctx, r.Out, r.In, r.Axes, by, identity[int64])
 }
 
 func floatSum[T array.Float](r Reduction) {

@@ -1,0 +1,5 @@
+//go:build race
+
+package tensor_test
+
+const raceDetector = true
