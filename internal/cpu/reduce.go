@@ -36,7 +36,7 @@ var (
 	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
 	Var       = reducers(nil, nil, nil, spread[float32](identity), spread[float64](identity))
 	Std       = reducers(nil, nil, nil, spread[float32](math.Sqrt), spread[float64](math.Sqrt))
-	Norm      = reducers(nil, nil, nil, norm[float32], norm[float64])
+	Norm      = reducers(nil, nil, nil, powerNorm[float32], powerNorm[float64])
 	LogSumExp = reducers(nil, nil, nil, logSumExp[float32], logSumExp[float64])
 )
 
@@ -325,7 +325,7 @@ func (a powerSum) merge(b powerSum, p float64) powerSum {
 	return a
 }
 
-func norm[T array.Float](r Reduction) {
+func powerNorm[T array.Float](r Reduction) {
 	if r.Power == 2 && r.In.DType == array.Float32 { // whose squares all fit a float64
 		squares := adder[T, float64]()
 		squares.row = func(acc float64, x []T, _ int) float64 { return acc + vec.SumSquaredDeviations(x, 0) }
