@@ -53,8 +53,8 @@ func (t *Tensor) DiagEmbed() *Tensor {
 // Solve returns the x for which t.MatMul(x) is b. b holds matrices, or vectors if
 // it has one axis, or t's shape without the last.
 //
-// Like the other factorisations, it works on the matrices in t's last two axes and
-// broadcasts the others. It computes in float64, and gives Float32 for integers. It
+// Like the factorisations, it works on the matrices in t's last two axes, and the
+// axes before those are a batch. It computes in float64, and gives Float32 for integers. It
 // is an error, of kind ErrValue, if an element is not finite, or if a matrix is so
 // near to singular that the rounding of its dtype could change the answer entirely.
 func (t *Tensor) Solve(b *Tensor) *Tensor {
