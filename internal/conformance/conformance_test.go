@@ -52,7 +52,7 @@ func TestConformance(t *testing.T) {
 	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
 		return // only some cases were asked for
 	}
-	for _, name := range op.Names() {
+	for _, name := range opNames {
 		if _, ok := seen.names.LoadAndDelete(name); !ok {
 			t.Errorf("no case runs the op %s", name)
 		}
@@ -62,6 +62,8 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+var opNames = op.Names()
+
 // An observer notes which ops run outside Grad's function, and in its backward pass.
 type observer struct{ names sync.Map }
 
@@ -69,7 +71,7 @@ func (o *observer) RecorderName() string                { return "the conformanc
 func (o *observer) Record(r op.Op, _, _ []core.Operand) { o.names.Store(r.Name(), true) }
 func (o *observer) RecordWrite(_, _ *core.Operand)      {}
 func (o *observer) Watches(name string, _ *core.Operand, _ []core.Operand) bool {
-	if slices.Contains(op.Names(), name) {
+	if _, registered := slices.BinarySearch(opNames, name); registered {
 		o.names.Store(name, true)
 	}
 	return false
@@ -81,18 +83,24 @@ func (c testCase) check(device *storage.Device) (err error) {
 			err = fmt.Errorf("panic: %v", value)
 		}
 	}()
-	call := c.bind(device)
-	for _, layout := range layouts {
-		if err := c.checkLayout(device, call, layout); err != nil {
+	call, given := c.bind(device), c.inputs()
+	// A short run is for the race detector, to which more layouts and finite
+	// differences would show nothing new: every case is too small for threads.
+	chosen := layouts
+	if testing.Short() {
+		chosen = layouts[len(layouts)-1:]
+	}
+	for _, layout := range chosen {
+		if err := c.checkLayout(device, call, given, layout); err != nil {
 			return fmt.Errorf("%s: %w", layout.name, err)
 		}
 	}
 	return nil
 }
 
-func (c testCase) checkLayout(device *storage.Device, call func(tensors) tensors, layout layout) error {
+func (c testCase) checkLayout(device *storage.Device, call func(tensors) tensors, given []stored, layout layout) error {
 	var inputs tensors
-	for _, in := range c.inputs() {
+	for _, in := range given {
 		inputs = append(inputs, layout.arrange(in.on(device)))
 	}
 	defer freeAll(inputs)
@@ -113,7 +121,7 @@ func (c testCase) checkLayout(device *storage.Device, call func(tensors) tensors
 			return fmt.Errorf("a temporary of %d bytes was not freed", b.Bytes)
 		}
 	}
-	for i, in := range c.inputs() {
+	for i, in := range given {
 		if i == 0 && c.Mutates {
 			continue
 		}

@@ -73,8 +73,12 @@ func (c testCase) checkGradients(device *storage.Device, call func(tensors) tens
 // elements of each dense Float64 parameter.
 func (c testCase) checkDifferences(params tensors, loss func() *tensor.Tensor) error {
 	const step = 1e-6
-	_, grads := tensor.Grad(params, loss)
-	defer freeAll(grads)
+	var result *tensor.Tensor
+	value, grads := tensor.Grad(params, func() *tensor.Tensor {
+		result = loss()
+		return result
+	})
+	defer freeAll(append(tensors{result, value}, grads...))
 	for p, param := range params {
 		flat, got := param.Reshape(param.Size()), grads[p].Float64s()
 		defer flat.Free()
