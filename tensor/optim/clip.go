@@ -28,11 +28,9 @@ func ClipNorm(grads []*tensor.Tensor, limit float64) float64 {
 }
 
 func normOf(g *tensor.Tensor) float64 {
-	squares := g.Square()
-	defer squares.Free()
-	norm := squares.Sum()
+	norm := g.Norm()
 	defer norm.Free()
-	return math.Sqrt(norm.Item())
+	return norm.Item()
 }
 
 // ClipValue limits each element of the gradients, in place, to ±limit.

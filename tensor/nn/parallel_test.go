@@ -1,0 +1,172 @@
+package nn_test
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/devicetest"
+	"github.com/gox-notebook/gox/tensor/nn"
+)
+
+type mixed struct {
+	stem      nn.Sequential
+	attention *nn.MultiheadAttention
+	norms     map[string]*nn.BatchNorm
+	drop      nn.Dropout
+	again     *nn.Linear
+	calls     map[int]int
+	self      *mixed
+}
+
+func (m *mixed) Forward(x *tensor.Tensor) *tensor.Tensor {
+	m.calls[x.Dim(0)]++
+	x = tensor.Checkpoint(func() *tensor.Tensor { return m.stem.Forward(x) })
+	x = m.self.attention.Forward(m.norms["b"].Forward(x.Flatten(2)))
+	return m.again.Forward(m.drop.Forward(m.norms["a"].Forward(m.norms["b"].Forward(x))))
+}
+
+func newMixed() *mixed {
+	tensor.Seed(1)
+	m := &mixed{
+		stem:      nn.Sequential{nn.NewConv2D(1, 3, 3), nn.NewBatchNorm(3), nn.ReLU{}, nn.NewDropout(0.3), nn.NewAdaptiveAvgPool2D(2)},
+		attention: nn.NewMultiheadAttention(4, 2, nn.DropRate(0.2)), drop: nn.Dropout{Rate: 0.5},
+		norms: map[string]*nn.BatchNorm{"a": nn.NewBatchNorm(3), "b": nn.NewBatchNorm(3, nn.NoAffine())}, calls: map[int]int{},
+	}
+	m.again, m.self = m.attention.OutProj, m
+	nn.As(m, tensor.Float64)
+	return m
+}
+
+func threeDevices(t *testing.T) (devices []*storage.Device) {
+	for range 3 {
+		device, _ := devicetest.New(t)
+		devices = append(devices, device)
+	}
+	return devices
+}
+
+func TestDataParallelGivesTheSingleDeviceResult(t *testing.T) {
+	devices := threeDevices(t)
+	for _, training := range []bool{false, true} {
+		for _, rows := range []int{1, 2, 7} {
+			step := func(net nn.Module) (results tensors) {
+				nn.SetTraining(net, training)
+				x := tensor.Of(tensor.Float64).Randn(rows, 1, 5, 5)
+				_, grads := tensor.Grad(append(nn.Params(net), x), func() *tensor.Tensor {
+					results = append(results, net.Forward(x))
+					return results[0].Sin().Sum()
+				})
+				for _, buffer := range nn.NamedBuffers(net) {
+					results = append(results, buffer.Tensor)
+				}
+				return append(results, grads...)
+			}
+			want := step(newMixed())
+			got, again := step(nn.DataParallel(newMixed(), devices...)), step(nn.DataParallel(newMixed(), devices...))
+			for i := range want {
+				wantNear(t, "against one device", got[i], want[i], 1e-10)
+				wantNear(t, "against another run", again[i], got[i], 0)
+			}
+		}
+	}
+	if m := newMixed(); !slices.Equal(nn.NamedParams(nn.DataParallel(m, devices...)), nn.NamedParams(m)) {
+		t.Error("the names or the handles differ")
+	}
+}
+
+func TestReplicasRunAtOnceOnTheirOwnDevices(t *testing.T) {
+	devices := threeDevices(t)
+	var arrived sync.WaitGroup
+	arrived.Add(3)
+	whereabouts := nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		arrived.Done()
+		arrived.Wait()
+		return x.Add(slices.Index(devices, x.Device()))
+	})
+	wantNear(t, "devices", nn.DataParallel(whereabouts, devices...).Forward(tensor.Zeros(5)), tensor.From([]int{0, 0, 1, 1, 2}), 0)
+}
+
+func TestReplicasAreFreed(t *testing.T) {
+	devices := threeDevices(t)
+	net := nn.DataParallel(nn.Sequential{nn.NewLinear(2, 3), nn.NewBatchNorm(3), nn.NewDropout(0.5)}, devices...)
+	nn.SetTraining(net, true)
+	x := tensor.Randn(6, 2)
+	tensor.Grad(nn.Params(net), func() *tensor.Tensor { return net.Forward(x).Sum() })
+	for _, device := range devices {
+		devicetest.WantLive(t, device, 0)
+	}
+}
+
+// failing returns a model whose second replica does something else instead of
+// meeting the others at a batch norm.
+func failing(devices []*storage.Device, instead func(x *tensor.Tensor)) nn.Module {
+	net := nn.Sequential{nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		if x.Device() == devices[1] {
+			instead(x)
+		}
+		return x
+	}), nn.NewBatchNorm(2)}
+	nn.SetTraining(net, true)
+	return nn.DataParallel(net, devices...)
+}
+
+func ending(f func()) (value any, returned bool) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { value = recover() }()
+		f()
+		returned = true
+	}()
+	<-done
+	return value, returned
+}
+
+func TestAReplicasEndReachesTheCaller(t *testing.T) {
+	devices, x := threeDevices(t), tensor.Ones(6, 2)
+	if got, _ := ending(func() { failing(devices, func(*tensor.Tensor) { panic("boom") }).Forward(x) }); got != "boom" {
+		t.Errorf("a panic gave %v", got)
+	}
+	if got, returned := ending(func() { failing(devices, func(*tensor.Tensor) { runtime.Goexit() }).Forward(x) }); got != nil || returned {
+		t.Errorf("Goexit gave %v, returned %v", got, returned)
+	}
+	interrupt := new(callctx.Interrupt)
+	ctx := callctx.New(callctx.Site{}, interrupt)
+	got, _ := ending(func() {
+		interrupt.Own()
+		defer callctx.Bind(ctx).Restore()
+		failing(devices, func(*tensor.Tensor) { interrupt.Raise() }).Forward(x)
+	})
+	if err, _ := got.(error); !errors.Is(err, callctx.ErrInterrupted) || ctx.Interrupted() {
+		t.Errorf("an interrupt gave %v, and is pending: %v", got, ctx.Interrupted())
+	}
+}
+
+type wayward struct{ Norm *nn.BatchNorm }
+
+func (w wayward) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if x.Dim(0) == 1 {
+		return x
+	}
+	return w.Norm.Forward(x)
+}
+
+func TestDataParallelRefusesWhatItCannotMatch(t *testing.T) {
+	devices := threeDevices(t)
+	for want, net := range map[string]nn.Module{
+		"did not reach the same":           wayward{nn.NewBatchNorm(2)},
+		"a row of the result for each row": nn.Func(func(x *tensor.Tensor) *tensor.Tensor { return x.MeanKeep(0) }),
+	} {
+		nn.SetTraining(net, true)
+		if err := tensor.Try(func() { nn.DataParallel(net, devices...).Forward(tensor.Ones(5, 2)) }); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
