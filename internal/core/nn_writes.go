@@ -54,6 +54,16 @@ func (t *Tensor) IsDense() bool {
 	return c != nil && c.IsDense()
 }
 
+// A Kin is shared by views that Grad treats as the same elements.
+type Kin struct{ buffer, family uint64 }
+
+// Kin returns t's, and whether t has each element of its buffer exactly once.
+func (t *Tensor) Kin(name string) (kin Kin, whole bool) {
+	o := t.pin(name)
+	defer o.buffer.Release()
+	return Kin{o.buffer.ID(), o.family}, o.Bytes() == o.buffer.Size() && !o.Repeats()
+}
+
 // Commit calls f, which makes several writes that cannot fail, as one step: an
 // interrupt comes before it or after it.
 func Commit(f func()) {
@@ -98,7 +108,7 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 			wholes[info.BufferID] = converted(all, device, dtype)
 		}
 		view := *wholes[info.BufferID].contents()
-		view.Shape, view.Strides, view.Offset = old.Shape, old.Strides, old.Offset
+		view.Shape, view.Strides, view.Offset, view.family = old.Shape, old.Strides, old.Offset, old.family
 		results[i] = view.share()
 	}
 	for i, t := range tensors {

@@ -21,6 +21,7 @@ type entry struct {
 	names   []string
 	tensor  *tensor.Tensor
 	trained bool
+	tied    bool // it is a view of another entry, and is trained through that
 }
 
 func entries(op string, model any, visits int) (all []*entry) {
@@ -40,12 +41,27 @@ func entries(op string, model any, visits int) (all []*entry) {
 		}
 		known[t].names = append(known[t].names, p.name)
 	})
+	markViews(op, all)
 	return all
+}
+
+// markViews finds the parameters, such as w.T(), that another one covers.
+func markViews(op string, all []*entry) {
+	owners, kins := map[core.Kin]*entry{}, make([]core.Kin, len(all))
+	for i, e := range all {
+		kin, whole := (*core.Tensor)(e.tensor).Kin(op)
+		if kins[i] = kin; whole && e.trained && owners[kin] == nil {
+			owners[kin] = e
+		}
+	}
+	for i, e := range all {
+		e.tied = e.trained && owners[kins[i]] != nil && owners[kins[i]] != e
+	}
 }
 
 func named(op string, model any, trained bool) (list []Named) {
 	for _, e := range entries(op, model, 1) {
-		if e.trained == trained {
+		if e.trained == trained && !e.tied {
 			list = append(list, Named{e.names[0], e.tensor})
 		}
 	}
@@ -62,7 +78,8 @@ func named(op string, model any, trained bool) (list []Named) {
 //	`nn:",buffer"`  saved and moved, with all below it, but not trained
 //	`nn:"-"`        no part of the model
 //
-// A tensor that is not of floats is a buffer.
+// A tensor that is not of floats is a buffer. A view of another parameter, such as
+// its transpose, is trained through that one.
 func Params(model any) []*tensor.Tensor {
 	var params []*tensor.Tensor
 	for _, p := range named("Params", model, true) {

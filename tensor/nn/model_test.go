@@ -72,6 +72,18 @@ func TestParamsWalksEveryKindOfField(t *testing.T) {
 	}
 }
 
+func TestAViewOfAParameterIsTrainedThroughIt(t *testing.T) {
+	w := tensor.From([][]float32{{1, 2}})
+	net := nn.Sequential{&nn.Linear{Weight: w, Bias: w.At(0).Slice(0, 1, 2)}, &nn.Linear{Weight: w.T()}}
+	nn.To(net, storage.CPU(1))
+	x := tensor.On(storage.CPU(1)).Ones(2, 2)
+	for _, m := range []nn.Module{net, nn.DataParallel(net, storage.CPU(1), storage.CPU(2))} {
+		// For each row of x, the sum is (a+2b)(a+b).
+		_, grads := tensor.Grad(nn.Params(m), func() *tensor.Tensor { return m.Forward(x).Sum() })
+		wantNear(t, "the gradients", tensor.Concat(0, grads...), tensor.From([][]float32{{16, 22}}), 0)
+	}
+}
+
 func TestAWebOfCyclesIsWalkedQuickly(t *testing.T) {
 	type node struct {
 		W     *tensor.Tensor
@@ -216,7 +228,7 @@ func TestSummaryChangesNothing(t *testing.T) {
   1.0    BatchNorm   [1 100]         200
   1.1    ReLU        [1 100]           0
 2        Linear      [1 2]           202
-5,402 parameters and 201 values in buffers, 21.9 KiB`
+parameters 5,402 · values in buffers 201 · 21.9 KiB`
 	if got := nn.Summary(net, 1); got != want || norm.NumBatchesTracked.Item() != 0 || !norm.Training {
 		t.Errorf("got\n%s", got)
 	}

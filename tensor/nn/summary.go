@@ -46,6 +46,9 @@ func Summary(model any, input ...int) string {
 	params, buffers := map[string]int{}, 0 // params by the names of the modules that hold them
 	var bytes int64
 	for _, e := range all {
+		if e.tied {
+			continue
+		}
 		info := infoOf("Summary", e.tensor)
 		if bytes += info.Bytes(); !e.trained {
 			buffers += info.Len()
@@ -81,8 +84,11 @@ func Summary(model any, input ...int) string {
 		row(name, kindOf(p.value), shape, grouped(params[p.name]))
 	})
 	_ = table.Flush() // to a Builder
-	return fmt.Sprintf("%s%s parameters and %s values in buffers, %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
+	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
 }
+
+// String is the model's [Summary].
+func (s Sequential) String() string { return Summary(s) }
 
 // run returns the shape of the model's result.
 func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {

@@ -15,6 +15,7 @@
 package optim
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -92,6 +93,13 @@ func newOptimizer(s settings, params []*tensor.Tensor, options []Option) *Optimi
 		first[p], o.slots = i, append(o.slots, slot{param: p})
 	}
 	return o
+}
+
+// String gives the kind, the learning rate and the number of parameter tensors.
+func (o *Optimizer) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return fmt.Sprintf("%s(lr %v, tensors %d)", o.settings.Kind, o.settings.LR, len(o.slots))
 }
 
 // LR returns the learning rate.

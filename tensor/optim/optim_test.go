@@ -59,7 +59,8 @@ func TestAFailedStepChangesNothing(t *testing.T) {
 		"gradient 1 is nil or was": func() { opt.Step(tensors{one, new(tensor.Tensor)}) },
 		"inside Grad":              func() { tensor.Grad(params[1:], func() *tensor.Tensor { opt.Step(tensors{one, big}); return nil }) },
 		"out of memory": func() {
-			device.SetLimit(device.Stats().Pool + 6<<20)
+			device.EmptyCache()
+			device.SetLimit(live + 6<<20)
 			defer device.SetLimit(0)
 			opt.Step(tensors{one, big})
 		},

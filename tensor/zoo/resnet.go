@@ -23,6 +23,9 @@ func (r *ResNet) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return nn.Sequential{r.Conv1, r.BN1, nn.ReLU{}, r.MaxPool, r.Layer1, r.Layer2, r.Layer3, r.Layer4, r.AvgPool, nn.Flatten{}, r.FC}.Forward(x)
 }
 
+// String is the model's nn.Summary.
+func (r *ResNet) String() string { return nn.Summary(r) }
+
 // A block has two convolutions or, as a bottleneck, three.
 type block struct {
 	conv1      *nn.Conv2D

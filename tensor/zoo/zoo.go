@@ -33,6 +33,9 @@ func (p *Plain) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return nn.Sequential{p.Features, p.Pool, nn.Flatten{}, p.Classifier}.Forward(x)
 }
 
+// String is the model's nn.Summary.
+func (p *Plain) String() string { return nn.Summary(p) }
+
 // LeNet returns LeNet-5, with ReLU and max pooling, for [batch 1 28 28].
 func LeNet(classes int) *Plain {
 	return &Plain{

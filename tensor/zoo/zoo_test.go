@@ -7,7 +7,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/devicetest"
 	"github.com/gox-notebook/gox/tensor/nn"
 )
