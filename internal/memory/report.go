@@ -49,8 +49,9 @@ type Holder struct {
 // Measure sweeps, then reports.
 func (in *Inspector) Measure() Report {
 	pool.Collect()
+	r := Report{Holders: []Holder{}, GoHeap: GoHeap()} // before the survey adds to it
 	s := in.survey(pool.Devices())
-	r := Report{Holders: []Holder{}, GoHeap: GoHeap(), unfinished: s.unfinished}
+	r.unfinished = s.unfinished
 	for _, d := range s.devices {
 		r.Devices = append(r.Devices, Device{d.String(), d.PoolType(),
 			d.Live, d.Slack, d.Cached, d.Pool, d.Stats.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total})

@@ -44,3 +44,11 @@ func (d *Device) Audit() error {
 	}
 	return nil
 }
+
+// Intercept lets a test see each allocation that needs memory, and fail it by
+// returning true. refuse is called with the device locked. Nil ends this.
+func (d *Device) Intercept(refuse func() bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refuse = refuse
+}

@@ -43,6 +43,7 @@ type Device struct {
 	// peak, it is not reset for each cell.
 	highWater int64
 	pressure  pressure
+	refuse    func() bool // see Intercept
 }
 
 // A Ledger is a device's own figures, in bytes.
@@ -224,7 +225,10 @@ func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 		panic(err)
 	}
 	if b.size > 0 {
-		if b.block = d.place(b.size); b.block == nil {
+		if d.refuse == nil || !d.refuse() {
+			b.block = d.place(b.size)
+		}
+		if b.block == nil {
 			err := d.outOfMemory(b.size)
 			d.history.add(Event{Action: OutOfMemory, Size: b.size, Site: b.site, Room: max(0, err.Limit-d.ledger.Pool)})
 			return err
@@ -294,7 +298,7 @@ func (d *Device) cachedBlock(size int64) *block {
 }
 
 // minHeadroom is how far the pool may always exceed the most that has been live.
-const minHeadroom = mediumSegment
+const minHeadroom = 2 * smallSegment
 
 // grow takes a new segment from the source, or returns nil.
 func (d *Device) grow(size int64) *block {
