@@ -17,7 +17,9 @@ var ErrInterrupted = errors.New("interrupted")
 // under the call unwinds at its next check. It stops being pending when the
 // goroutine that owns it unwinds, so that the owner's deferred calls can run.
 type Interrupt struct {
-	pending atomic.Bool
+	pending   atomic.Bool
+	unwinding atomic.Bool // its owner has begun to
+	abandoned atomic.Bool
 
 	mu    sync.Mutex
 	owner uint64
@@ -41,10 +43,24 @@ func (i *Interrupt) Raise() {
 	}
 }
 
-// Clear withdraws a pending interrupt.
+// Abandon marks a call that did not stop in time, and that nobody waits for now.
+func (i *Interrupt) Abandon() { i.abandoned.Store(true) }
+
+// Abandoned reports whether the call was abandoned and has yet to unwind. It
+// must not so much as store the result of what it was waiting for.
+func (c *Context) Abandoned() bool { return c.Interrupted() && c.interrupt.abandoned.Load() }
+
+// Unwinding reports whether the call's owner has been interrupted, so that an
+// interrupt that other code has recovered from can be raised again.
+func (c *Context) Unwinding() bool {
+	return c != nil && c.interrupt != nil && c.interrupt.unwinding.Load()
+}
+
+// Clear withdraws an interrupt.
 func (i *Interrupt) Clear() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
+	i.unwinding.Store(false)
 	i.clearLocked()
 }
 
@@ -74,6 +90,7 @@ func (c *Context) Unwind() {
 		i, id := c.interrupt, goroutineID()
 		i.mu.Lock()
 		if i.owner == id {
+			i.unwinding.Store(true)
 			i.clearLocked()
 		}
 		i.mu.Unlock()

@@ -44,6 +44,7 @@ type step struct {
 type definition struct {
 	ident     *ast.Ident
 	published *ast.Ident // the use in its call of defineFunc
+	end       token.Pos  // of its statement
 	binding   *binding
 }
 
@@ -54,9 +55,7 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 		b.mentions.add(statement)
 	}
 	if !b.repeated {
-		statements = b.takeVariables(statements, func(name string) bool {
-			return !code.program && (s.bindings[name].isVariable() || s.imports.named(name) != nil)
-		})
+		statements = b.takeVariables(s, code, statements)
 	}
 	if n := len(statements); n > 0 {
 		if last, ok := statements[n-1].(*ast.ExprStmt); ok && !isHiddenCall(last) {
@@ -73,7 +72,7 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 			}
 		}
 	}
-	if main := code.function("main"); main != nil && b.mentions["main"] == nil {
+	if main := code.function("main"); main != nil && !calls(code.statements, "main") {
 		b.last = nil
 		b.steps = append(b.steps, step{statements: []ast.Stmt{callStatement(token.NoPos, "main")}})
 	}
@@ -83,6 +82,17 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 		}
 	}
 	return b
+}
+
+func calls(statements []ast.Stmt, function string) bool {
+	for node := range ast.Preorder(&ast.BlockStmt{List: statements}) {
+		if call, ok := node.(*ast.CallExpr); ok {
+			if id, ok := call.Fun.(*ast.Ident); ok && id.Name == function {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *Code) function(name string) *declaration {
@@ -108,9 +118,10 @@ func (c *Code) withMagics() []ast.Stmt {
 	return append(all, rest...)
 }
 
-// takeVariables takes the leading var declarations and returns the rest. It stops
-// at one that needs an earlier variable of its own name, or that is defined again.
-func (b *body) takeVariables(statements []ast.Stmt, defined func(name string) bool) []ast.Stmt {
+// takeVariables makes the leading var declarations the package's, and returns the
+// other statements. The package's variables start as zero, so if any of them has a
+// meaning that its initialisers may need, they all stay statements, in the same order.
+func (b *body) takeVariables(s *Scope, code *Code, statements []ast.Stmt) []ast.Stmt {
 	definitions := map[string]int{}
 	for _, statement := range statements {
 		names, _ := definedBy(statement)
@@ -118,24 +129,26 @@ func (b *body) takeVariables(statements []ast.Stmt, defined func(name string) bo
 			definitions[id.Name]++
 		}
 	}
-	for i, statement := range statements {
+	asProgram := code.program || slices.ContainsFunc(code.declarations, func(d *declaration) bool { return d.kind == initialiser })
+	var leading []*ast.GenDecl
+	for _, statement := range statements {
 		declaration, ok := statement.(*ast.DeclStmt)
 		if !ok {
-			return statements[i:]
+			break
 		}
 		decl := declaration.Decl.(*ast.GenDecl)
-		for _, spec := range decl.Specs {
-			spec := spec.(*ast.ValueSpec)
-			used := mentionsIn(&ast.ValueSpec{Type: spec.Type, Values: spec.Values})
-			for _, id := range spec.Names {
-				if definitions[id.Name] > 1 || used[id.Name] != nil && defined(id.Name) {
-					return statements[i:]
-				}
-			}
+		selected := mentionsIn(decl)
+		if slices.ContainsFunc(valueNames(decl), func(name string) bool {
+			return definitions[name] > 1 || !asProgram && (s.bindings[name] != nil || len(s.users[name]) > 0 || len(selected[name]) > 1)
+		}) {
+			return s.inInitOrder(statements, code)
 		}
-		b.variables = append(b.variables, decl)
+		leading = append(leading, decl)
 	}
-	return nil
+	if b.variables = leading; leading == nil {
+		return s.inInitOrder(statements, code)
+	}
+	return statements[len(leading):]
 }
 
 // splitVariables makes each line of "var (...)" a statement, so that each is
@@ -170,7 +183,7 @@ func (b *body) addStep(statement ast.Stmt, declared map[string]bool) {
 		if b.repeated {
 			continue
 		}
-		d := &definition{ident: id, published: identAt(id.Pos(), id.Name)}
+		d := &definition{ident: id, end: statement.End(), published: identAt(id.Pos(), id.Name)}
 		address := &ast.UnaryExpr{OpPos: id.Pos(), Op: token.AND, X: d.published}
 		next.statements = append(next.statements, callStatement(id.Pos(), defineFunc, integer(len(b.definitions)), address))
 		b.definitions = append(b.definitions, d)

@@ -44,7 +44,7 @@ type check struct {
 func (c *compilation) check(p *plan, shared map[string]types.Object) *check {
 	for {
 		k := c.checkOnce(p, shared)
-		if !k.addKeys() {
+		if !k.addKeys() && !k.unshadow() {
 			return k
 		}
 	}
@@ -153,7 +153,7 @@ func (k *check) retypeVariables() []ast.Decl {
 	var decls []ast.Decl
 	for _, name := range slices.Sorted(maps.Keys(k.scope.bindings)) {
 		b := k.scope.bindings[name]
-		if b.isVariable() && !k.plan.declares(name) && mentionsType(b.object.Type(), changesBy(methodsOnly)) {
+		if b.isVariable() && !k.plan.declares(name) && engine.MentionsType(b.object.Type(), changesBy(methodsOnly)) {
 			id := ast.NewIdent(name)
 			if k.variables[name] || k.ownImports[name] != nil || name == "main" || name == "init" {
 				id.Name += earlier
@@ -181,13 +181,13 @@ func (k *check) provide(file *ast.File, used mentions, imported map[string]*type
 		if name == base && (k.variables[name] || k.plan.declares(name)) || k.retyped[base] != nil && k.retyped[base].Name == name {
 			continue
 		}
-		b, pkg := k.scope.lookup(base), func() *types.Package { return k.imports.named(base) }
+		b := k.scope.lookup(base)
 		selects := slices.ContainsFunc(used[name], func(selected string) bool { return selected != "" })
 		switch {
 		case imported[base] != nil:
 			addImport(name, imported[base])
-		case b.isVariable() && meansPackage(b.object, used[name], pkg), b == nil && selects && pkg() != nil:
-			addImport(name, pkg())
+		case b == nil && selects && k.imports.named(base) != nil:
+			addImport(name, k.imports.named(base))
 		case b != nil:
 			k.standIn(name, b)
 		case k.imports.providerOf(name) != nil:
@@ -195,6 +195,7 @@ func (k *check) provide(file *ast.File, used mentions, imported map[string]*type
 			addImport("_", k.imports.providerOf(name))
 		}
 	}
+	k.provideUnshadowed(addImport)
 	file.Decls = append([]ast.Decl{imports}, file.Decls...)
 }
 
@@ -230,9 +231,12 @@ func (k *check) ownerOf(err types.Error) *declaration {
 }
 
 var (
-	madeUp     = regexp.MustCompile(engine.Hidden + `earlier|"main"\.|\bmain\.|\s+in argument to ` + engine.Hidden + `\w+`)
-	sameByName = regexp.MustCompile(`type (\S+)\) as (\S+) value`)
+	madeUp       = regexp.MustCompile(engine.Hidden + `(earlier|unshadowed)|"main"\.|\bmain\.|(\s+in argument to|in call to) ` + engine.Hidden + `\w+(, )?`)
+	noSuchMember = regexp.MustCompile(`type \*?(\w+) has no field or method (\w+)`)
+	sameByName   = regexp.MustCompile(`type (\S+)\) as (\S+) value`)
 )
+
+const redefined = "the type has been redefined since one of these was made; run the cell that makes it again"
 
 func (k *check) problem(err types.Error) Problem {
 	position := err.Fset.Position(err.Pos)
@@ -252,9 +256,18 @@ func (k *check) failure(errors []types.Error) *Error {
 	e.Problems = sorted(e.Problems)
 	e.Problems = e.Problems[:min(most, len(e.Problems))]
 	if match := sameByName.FindStringSubmatch(e.Problems[0].Message); match != nil && match[1] == match[2] {
-		e.Notes = append(e.Notes, "the type has been redefined since one of these was made; run the cell that makes it again")
+		e.Notes = append(e.Notes, redefined)
 	}
-	for _, name := range slices.Sorted(maps.Keys(k.body.mentions)) {
+	names := slices.Sorted(maps.Keys(k.body.mentions))
+	if match := noSuchMember.FindStringSubmatch(e.Problems[0].Message); match != nil {
+		names = append(names, match[1]+"."+match[2])
+		if b := k.scope.bindings[match[1]]; b != nil && !b.isVariable() {
+			if found, _, _ := types.LookupFieldOrMethod(b.object.Type(), true, k.pkg, match[2]); found != nil {
+				e.Notes = append(e.Notes, redefined)
+			}
+		}
+	}
+	for _, name := range names {
 		if d := k.scope.declarations[name]; d != nil && d.stale != nil {
 			e.Notes = append(e.Notes, d.stale.Error())
 		}

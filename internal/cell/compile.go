@@ -3,6 +3,7 @@ package cell
 import (
 	"errors"
 	"go/ast"
+	"go/token"
 	"go/types"
 	"slices"
 	"strings"
@@ -26,8 +27,11 @@ type compilation struct {
 	ownImports map[string]*types.Package
 	// excluded holds the earlier declarations that stop compiling with this cell.
 	excluded map[*declaration]error
+	tried    []*declaration // what genericsOfRetyped has listed
 	// unkeyed has the elements, as written, of the literals that addKeys changed.
 	unkeyed map[*ast.CompositeLit][]ast.Expr
+	// renamed has the names, as they were, of the identifiers that unshadow changed.
+	renamed map[*ast.Ident]string
 }
 
 // Compile checks and links a cell. It returns an *Error if the code is at fault.
@@ -50,10 +54,41 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 		k, err := c.checkFully(s.plan(code, outdated, c.excluded, c.imports))
 		if err != nil {
 			return nil, err
-		} else if k != nil {
-			return k.link()
+		} else if k == nil {
+			continue
+		}
+		if generics := k.genericsOfRetyped(); len(generics) > 0 {
+			k.undoRenaming()
+			outdated = append(outdated, generics...)
+			continue
+		}
+		return k.link()
+	}
+}
+
+// genericsOfRetyped lists the earlier generics that use a variable to which the
+// cell gives a new type before it first mentions a generic. They are compiled
+// into the cell, so they cannot wait for the definition as other functions do.
+func (k *check) genericsOfRetyped() (generics []*declaration) {
+	first := token.NoPos
+	for id, object := range k.info.Uses {
+		if b := k.outside[object]; b != nil && b.unit != nil && (first == token.NoPos || id.Pos() < first) {
+			first = id.Pos()
 		}
 	}
+	for _, definition := range k.body.definitions {
+		name := definition.ident.Name
+		old := k.scope.bindings[name]
+		if definition.end > first || !old.isVariable() || types.Identical(old.object.Type(), k.info.Defs[definition.ident].Type()) {
+			continue
+		}
+		for d := range k.scope.users[name] {
+			if d.generic && !k.plan.includes[d] && k.plan.carries(d) && k.excluded[d] == nil && !slices.Contains(k.tried, d) {
+				generics, k.tried = append(generics, d), append(k.tried, d)
+			}
+		}
+	}
+	return generics
 }
 
 // resolveReceivers gives a method declared through an earlier alias to the type itself.
@@ -84,6 +119,7 @@ func (c *compilation) owns(d *declaration) bool { return d.saw == nil && d.stale
 func (c *compilation) checkFully(p *plan) (*check, error) {
 	defer c.removeKeys()
 	k := c.check(p, nil)
+	defer func() { c.restoreNames(k.info) }()
 	wanted := k.wantedByDeclarations()
 	lastCall := c.body.last
 	faults := slices.DeleteFunc(slices.Clone(k.errors), func(err types.Error) bool {
@@ -128,7 +164,7 @@ func (k *check) wantedByDeclarations() map[string]*definition {
 	firstUse := map[string]int{}
 	fset := k.scope.engine.FileSet()
 	for _, d := range k.plan.included {
-		if _, isFunc := d.node.(*ast.FuncDecl); !isFunc {
+		if d.kind != function && d.kind != method {
 			continue
 		}
 		line := 0

@@ -120,15 +120,3 @@ func (i *imports) automaticPaths() map[string]string {
 	maps.Copy(i.automatic, preferred)
 	return i.automatic
 }
-
-// meansPackage reports whether code that selects these names from a variable
-// must mean the package of the same name, as in "image.Rect" after "image := x".
-func meansPackage(variable types.Object, selected []string, pkg func() *types.Package) bool {
-	for _, name := range selected {
-		if found, _, _ := types.LookupFieldOrMethod(variable.Type(), true, variable.Pkg(), name); found != nil || !token.IsExported(name) {
-			return false
-		}
-	}
-	p := pkg()
-	return p != nil && !slices.ContainsFunc(selected, func(name string) bool { return p.Scope().Lookup(name) == nil })
-}

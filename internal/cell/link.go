@@ -82,7 +82,7 @@ func (l *linker) bindDeclarations() {
 			switch {
 			case d.callable() && old != nil && !old.isVariable() && old.slot != nil && types.Identical(old.object.Type(), object.Type()):
 				b = old
-			case d.callable() && l.plan.changes[name] != different:
+			case d.callable() && l.plan.changes[name] != different && old != nil:
 				b.slot = old.slot
 			case d.callable():
 				b.slot = new(engine.Slot)
@@ -96,7 +96,7 @@ func (l *linker) bindDeclarations() {
 			}
 			l.program.declared = append(l.program.declared, declared{name, b, d, b.object})
 		}
-		if named, ok := l.declaredType(d); ok && !d.generic && l.plan.changes[d.names[0]] == methodsOnly {
+		if named, ok := l.declaredType(d); ok && l.plan.changes[d.names[0]] == methodsOnly {
 			l.unit.Successors[l.scope.bindings[d.names[0]].object.Type().(*types.Named)] = named
 		}
 	}
@@ -192,7 +192,12 @@ func (l *linker) noteUses() {
 				u.imports[id.Name] = name.Imported()
 			} else if b := l.bound[l.info.Uses[id]]; b != nil && !slices.Contains(d.names, id.Name) {
 				note(id.Name, b, d.inHeader(id.Pos()))
+			} else if object := l.info.Uses[id]; object != nil && object.Parent() == types.Universe && u.saw[id.Name] == nil {
+				note(id.Name, nil, d.inHeader(id.Pos())) // a later cell may declare that name
 			}
+		}
+		for name := range u.saw {
+			delete(u.imports, name) // it means both, and unshadow tells them apart
 		}
 		if d.kind == method && u.saw[d.receiver] == nil { // declared through an alias
 			b := l.bound[l.pkg.Scope().Lookup(d.receiver)]

@@ -62,6 +62,9 @@ func (s *Scope) plan(code *Code, outdated []*declaration, excluded map[*declarat
 	for _, d := range outdated {
 		switch {
 		case excluded[d] != nil:
+			if d.kind == method && d.generic && s.bindings[d.names[0]] != nil {
+				p.raise(p.current(d.receiver), methodsOnly) // declared again without it
+			}
 		case s.bindings[d.names[0]] == nil || s.outdated(d, d.headerUses) || d.stale != nil && !d.callable():
 			p.raise(d, different)
 		case d.callable():

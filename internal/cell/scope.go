@@ -144,8 +144,11 @@ func (s *Scope) methodsOf(typeName string) []*declaration {
 // outdated reports whether any of the names has changed since d saw it.
 func (s *Scope) outdated(d *declaration, names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {
-		saw := d.saw[name]
-		return saw != s.lookup(name) && (saw == nil || !saw.pending)
+		saw, now := d.saw[name], s.lookup(name)
+		if saw == nil && d.stale == nil && now.isVariable() {
+			return false // a variable does not take a predeclared name from its users
+		}
+		return saw != now && (saw == nil || !saw.pending)
 	})
 }
 
@@ -194,6 +197,11 @@ func (s *Scope) markStale(d *declaration, why error) {
 	s.setSaw(d, saw)
 	if b := s.bindings[d.names[0]]; b != nil && b.slot != nil {
 		b.slot.Release(d.stale)
+	} else if !d.callable() {
+		// It is compiled into its users, which become stale in their turn.
+		for _, name := range d.names {
+			s.bind(name, nil, d)
+		}
 	}
 }
 

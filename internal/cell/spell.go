@@ -19,44 +19,6 @@ type speller struct {
 	redeclared func(*types.TypeName) bool
 }
 
-// mentionsType reports whether t is built from a named type that matches.
-func mentionsType(t types.Type, match func(*types.TypeName) bool) bool {
-	var parts []types.Type
-	switch t := types.Unalias(t).(type) {
-	case *types.Named:
-		if match(t.Obj()) {
-			return true
-		}
-		for arg := range t.TypeArgs().Types() {
-			parts = append(parts, arg)
-		}
-	case *types.Map:
-		parts = []types.Type{t.Key(), t.Elem()}
-	case interface{ Elem() types.Type }:
-		parts = []types.Type{t.Elem()}
-	case *types.Signature:
-		parts = []types.Type{t.Params(), t.Results()}
-	case *types.Tuple:
-		for v := range t.Variables() {
-			parts = append(parts, v.Type())
-		}
-	case *types.Struct:
-		for field := range t.Fields() {
-			parts = append(parts, field.Type())
-		}
-	case *types.Interface:
-		for method := range t.Methods() {
-			parts = append(parts, method.Type())
-		}
-	}
-	for _, part := range parts {
-		if mentionsType(part, match) {
-			return true
-		}
-	}
-	return false
-}
-
 func (s *speller) madeUpName() string { return engine.Hidden + "type" + strconv.Itoa(s.scope.Len()) }
 
 func (s *speller) byReference(t types.Type) ast.Expr {
@@ -66,7 +28,7 @@ func (s *speller) byReference(t types.Type) ast.Expr {
 }
 
 func (s *speller) spell(t types.Type) ast.Expr {
-	if !mentionsType(t, s.redeclared) {
+	if !engine.MentionsType(t, s.redeclared) {
 		return s.byReference(t)
 	}
 	switch t := types.Unalias(t).(type) {
@@ -131,7 +93,7 @@ func (s *speller) structure(t *types.Struct) ast.Expr {
 		field := &ast.Field{Type: s.spell(v.Type())}
 		if !v.Embedded() {
 			field.Names = []*ast.Ident{ast.NewIdent(v.Name())}
-		} else if !mentionsType(v.Type(), s.redeclared) {
+		} else if !engine.MentionsType(v.Type(), s.redeclared) {
 			field.Type = s.embedded(v)
 		}
 		if tag := t.Tag(i); tag != "" {

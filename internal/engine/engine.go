@@ -48,8 +48,6 @@ type Host interface {
 	Guard(f func()) func()
 	// Exit is os.Exit. It does not return.
 	Exit(status int)
-	// Busy reports whether goroutines that cells started are running.
-	Busy() bool
 }
 
 // Hidden starts the name of a function that the user did not write.

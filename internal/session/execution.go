@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/gox-notebook/gox/display"
@@ -28,7 +27,6 @@ type execution struct {
 	context   *callctx.Context
 	interrupt callctx.Interrupt
 	raised    chan time.Time
-	abandoned atomic.Bool
 	nesting   int
 }
 
@@ -168,7 +166,7 @@ func (e *execution) compile(source cell.Source, last bool) (run func(), err erro
 			if !last {
 				return
 			}
-			if data, ok := render.Results(values); ok && !e.abandoned.Load() {
+			if data, ok := render.Results(values); ok && !e.context.Interrupted() {
 				e.show(data)
 			}
 		},

@@ -181,9 +181,3 @@ func (h host) Exit(status int) {
 	h.fail(&Error{Name: Exit, Message: exitError(status).Error(), Status: status})
 	select {} // no deferred call runs, as in a program
 }
-
-func (h host) Busy() bool {
-	h.goroutines.mu.Lock()
-	defer h.goroutines.mu.Unlock()
-	return len(h.goroutines.running) > 0
-}

@@ -47,6 +47,8 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 	n.expect(`kept := 42
 		var wg sync.WaitGroup; var mu sync.Mutex; var rw sync.RWMutex
 		wg.Add(1); mu.Lock(); rw.Lock()
+		type Endless struct{}
+		func (Endless) String() string { for {} }
 		func spin(n int) int { if n == 0 { return 0 }; return spin(n-1) + spin(n-1) }`, "")
 	for name, blocking := range map[string]string{
 		"loop":          `for {}`,
@@ -56,6 +58,7 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 		"recover":       `for { func() { defer func() { recover() }(); for {} }() }`,
 		"Try":           `for { tensor.Try(func() { for {} }) }`,
 		"callback":      `sort.Slice([]int{1, 2}, func(i, j int) bool { for {} })`,
+		"String":        `_ = fmt.Sprint(Endless{})`,
 		"sleep":         `time.Sleep(time.Hour)`,
 		"receive":       `<-make(chan int)`,
 		"send":          `make(chan int) <- 1`,
@@ -71,7 +74,7 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 		"tensor op":     `x := tensor.Ones(1).Expand(1<<22, 1<<22); x.Sum()`,
 	} {
 		got := n.interrupt("func() {\ndefer func() { for range 3 { fmt.Print(kept) }; fmt.Println() }()\nfmt.Println(`started`)\n" + blocking + "\n}()")
-		if want := "started\n424242\nInterrupted: cell ...:4: interrupted\n......\n"; !matches(got, want) {
+		if want := "started\n424242\nInterrupted: cell ...: interrupted\n......\n  at cell ...:4, in func literal\n......\n"; !matches(got, want) {
 			t.Errorf("%s: got\n%swant\n%s", name, got, want)
 		}
 	}
@@ -113,12 +116,12 @@ func TestServerOutlivesTheInterruptOfItsCell(t *testing.T) {
 
 func TestCellStuckInCompiledCodeIsLeftBehind(t *testing.T) {
 	n := newNotebook(t, Options{NoMemoryLine: true})
-	n.expect(`r, w := io.Pipe(); reached := false; ended := make(chan bool)`, "")
-	got := n.interrupt("defer close(ended)\nfmt.Println(`started`)\nio.ReadAll(r)\nreached = true")
+	n.expect(`r, w := io.Pipe(); reached, n := false, 7; ended := make(chan bool)`, "")
+	got := n.interrupt("defer close(ended)\nfmt.Println(`started`)\nn, _ = r.Read(make([]byte, 1))\nreached = true")
 	if want := "started\nInterrupted: cell 2, line 3: interrupted; ... goroutine 1 until it does"; !matches(got, want) {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
-	n.expect(`w.Close(); <-ended; reached`, "=> false")
+	n.expect(`w.Close(); <-ended; fmt.Sprint(reached, n)`, "=> false 7")
 }
 
 func TestInterruptWhenIdleDoesNothing(t *testing.T) {

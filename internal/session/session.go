@@ -216,7 +216,7 @@ func (s *Session) execute(source cell.Source, interrupted func() bool, page func
 	if failure == nil && len(s.fatal) > 0 {
 		failure = <-s.fatal
 	}
-	if failure == nil || failure.Name != Interrupted || !e.abandoned.Load() {
+	if !e.context.Abandoned() {
 		// Goroutines that compiled code started share the cell's context, and go on.
 		s.setRunning(nil)
 		e.interrupt.Clear()
@@ -228,7 +228,7 @@ func (s *Session) awaitInterrupted(e *execution, finished <-chan *Error, raised 
 	select {
 	case failure = <-finished:
 	case <-time.After(time.Until(raised.Add(abandonAfter))):
-		e.abandoned.Store(true)
+		e.interrupt.Abandon()
 		g := s.goroutines.add(e.context, &e.interrupt)
 		go func() {
 			<-finished

@@ -1,9 +1,8 @@
-// Package walk visits what a variable can reach. A Finder only reads, and sees
-// through fields, elements, pointers, interfaces, maps, channels and closures.
-// A Walker also writes, and sees less.
+// Package walk visits what a variable can reach, through fields, elements,
+// pointers, interfaces, maps, channels and closures.
 //
 // Invariants:
-//   - Both end on any value: each pointer, slice and map is followed once.
+//   - A search ends on any value: each pointer, slice and map is followed once.
 //   - A Finder cannot crash, whatever other goroutines write meanwhile. It calls
 //     nothing in the runtime's map code, whose check for races is fatal, and it
 //     keeps addresses as integers, so that one torn by a race never meets the

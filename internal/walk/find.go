@@ -3,6 +3,7 @@ package walk
 import (
 	"reflect"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"unsafe"
 )
@@ -17,6 +18,9 @@ type Finder struct {
 	Captured func(f func()) (names []string, values []any)
 	// Weigh makes the search cover everything, and count its bytes.
 	Weigh bool
+	// Retag, if set, gives the type that an interface holding a value of this one
+	// should hold instead. The two have one layout, and neither is ever collected.
+	Retag func(held reflect.Type) reflect.Type
 
 	plans map[reflect.Type]*plan
 	root  reflect.Value // kept here, it is alive and not on a stack, which could move
@@ -88,6 +92,10 @@ func (f *Finder) plan(t reflect.Type) *plan {
 	return p
 }
 
+func isStandard(path string) bool {
+	return path != "" && path != "main" && !strings.Contains(path, ".")
+}
+
 // searching is held while the collector is off.
 var searching sync.Mutex
 
@@ -105,7 +113,7 @@ func (f *Finder) search(v reflect.Value, steps int, containers bool) Result {
 	}
 	f.root = v
 	defer func() { f.root = reflect.Value{} }()
-	s := search{Finder: f, containers: containers, left: steps, seen: map[run]bool{}}
+	s := search{Finder: f, containers: containers, left: steps, seen: map[run]bool{}, tags: map[retagging]uintptr{}}
 	if v.Type() != reflect.PointerTo(f.Target) {
 		// So that what another goroutine drops meanwhile is not reused under us.
 		searching.Lock()
@@ -144,6 +152,7 @@ type search struct {
 	bytes      int64
 	seen       map[run]bool
 	queue      []pending
+	tags       map[retagging]uintptr
 
 	// The way to the value at hand is base, then steps. It is made a Path only
 	// when needed, which most elements never do.
@@ -267,7 +276,7 @@ func (s *search) value(p *plan, address uintptr) {
 			s.steps = s.steps[:len(s.steps)-1]
 		}
 	case reflect.Interface:
-		s.boxed(address, p.NumMethod() > 0)
+		s.boxed(p, address)
 	case reflect.Func:
 		s.closure(p, load[uintptr](address))
 	}
@@ -301,14 +310,17 @@ func (s *search) structure(p *plan, address uintptr) {
 	}
 }
 
-func (s *search) boxed(address uintptr, hasMethods bool) {
+func (s *search) boxed(in *plan, address uintptr) {
 	words := load[[2]uintptr](address)
 	if words[0] == 0 || words[1] == 0 {
 		return
 	}
-	t, direct := dynamicType(words[0], hasMethods)
+	t, direct := dynamicType(words[0], in.NumMethod() > 0)
 	if t == nil {
 		return
+	}
+	if s.Retag != nil && in.Type != registerType {
+		s.retag(in, address, words[0], t)
 	}
 	if p := s.plan(t); !direct {
 		s.follow(p, words[1], one, one)
@@ -316,6 +328,12 @@ func (s *search) boxed(address uintptr, hasMethods bool) {
 		s.value(p, address+word)
 	}
 }
+
+// A register is where an interpreted closure keeps what it captured. The closure's
+// code relies on the type there, so it is never retagged.
+type register any
+
+var registerType = reflect.TypeFor[register]()
 
 func (s *search) closure(p *plan, address uintptr) {
 	r := run{p, address, entries}
@@ -333,7 +351,7 @@ func (s *search) closure(p *plan, address uintptr) {
 			name = "a variable"
 		}
 		s.steps = append(s.steps, step{text: " (captures " + name + ")"})
-		s.follow(s.plan(reflect.TypeFor[any]()), uintptr(unsafe.Pointer(&values[i])), one, one)
+		s.follow(s.plan(registerType), uintptr(unsafe.Pointer(&values[i])), one, one)
 		s.steps = s.steps[:len(s.steps)-1]
 	}
 }

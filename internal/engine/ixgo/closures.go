@@ -1,6 +1,7 @@
 package ixgo
 
 import (
+	"math"
 	"reflect"
 	"runtime"
 	"unsafe"
@@ -44,20 +45,31 @@ func findMadeFuncBody() (code, offset uintptr) {
 	panic("gox: a func made by reflect does not hold its body where expected")
 }
 
-// Captured implements engine.Engine. A func value never changes, but f may have
-// come from its maker by way of a race.
+// closureOf returns the interpreted function behind f and at most that many of
+// reflect's bridges, or nil. A func value never changes, but f may have come from
+// its maker by way of a race.
 //
 //go:norace
 //go:nocheckptr
-func (e *Engine) Captured(f func()) (names []string, values []any) {
+func closureOf(f func(), bridges int) *ixgo.DirectFuncVal {
 	value := *(*unsafe.Pointer)(unsafe.Pointer(&f))
-	for value != nil && *(*uintptr)(value) == madeFuncCode {
+	for ; bridges > 0 && value != nil && *(*uintptr)(value) == madeFuncCode; bridges-- {
 		value = *(*unsafe.Pointer)(unsafe.Add(value, madeFuncBody))
 	}
 	if value == nil || !interpreted[runtime.FuncForPC(*(*uintptr)(value)).Name()] {
+		return nil
+	}
+	return &(*methodValue)(value).receiver
+}
+
+// Captured implements engine.Engine.
+//
+//go:norace
+func (e *Engine) Captured(f func()) (names []string, values []any) {
+	closure := closureOf(f, math.MaxInt)
+	if closure == nil {
 		return nil, nil
 	}
-	closure := &(*methodValue)(value).receiver
 	values = *closureEnv.of(closure)
 	for _, variable := range (*closureFunction.of(closure)).Fn.FreeVars[:len(values)] {
 		names = append(names, variable.Name())

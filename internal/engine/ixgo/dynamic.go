@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/goplus/reflectx"
 
 	"github.com/gox-notebook/gox/internal/engine"
-	"github.com/gox-notebook/gox/internal/walk"
 )
 
 // What depends on a value's dynamic type: method calls and assertions. ixgo
@@ -36,8 +36,9 @@ type foundMethod struct {
 	function any          // a nil of the slot's type, or the compiled method
 }
 
-// lookup returns a func that takes the receiver first.
-func (site *methodSite) lookup(receiver any) any {
+// lookup returns a func that takes the receiver first. like is a nil of the type
+// that the caller expects, but for the receiver's.
+func (site *methodSite) lookup(receiver, like any) any {
 	if receiver == nil {
 		panic(errNil)
 	}
@@ -45,12 +46,24 @@ func (site *methodSite) lookup(receiver any) any {
 	found := site.last.Load()
 	if found == nil || found.receiver != t {
 		found = site.engine.findMethod(t, site.method)
+		if site.engine.lineages.count.Load() > 0 {
+			found = found.as(reflect.TypeOf(like))
+		}
 		site.last.Store(found)
 	}
 	if found.slot != nil {
 		return found.slot.Load(found.function)
 	}
 	return found.function
+}
+
+// as suits a method to a caller whose types may be older or newer in their lineages.
+func (m foundMethod) as(caller reflect.Type) *foundMethod {
+	in := slices.Collect(caller.Ins())
+	in[0] = reflect.TypeOf(m.function).In(0)
+	t := reflect.FuncOf(in, slices.Collect(caller.Outs()), caller.IsVariadic())
+	m.function = engine.Retag(m.function, reflect.Zero(t).Interface())
+	return &m
 }
 
 func (e *Engine) findMethod(t reflect.Type, method *types.Func) *foundMethod {
@@ -68,50 +81,6 @@ func (e *Engine) findMethod(t reflect.Type, method *types.Func) *foundMethod {
 	}
 	e.methods.Store(key, found)
 	return found
-}
-
-// lineages remembers which types differ only in their methods.
-type lineages struct {
-	successors sync.Map // reflect.Type to the next reflect.Type
-}
-
-// newest returns the last type in t's lineage. Pointers and slices follow their elements.
-func (l *lineages) newest(t reflect.Type) reflect.Type {
-	if t.Name() == "" {
-		switch t.Kind() {
-		case reflect.Pointer:
-			if elem := l.newest(t.Elem()); elem != t.Elem() {
-				return reflect.PointerTo(elem)
-			}
-		case reflect.Slice:
-			if elem := l.newest(t.Elem()); elem != t.Elem() {
-				return reflect.SliceOf(elem)
-			}
-		}
-		return t
-	}
-	for {
-		next, ok := l.successors.Load(t)
-		if !ok {
-			return t
-		}
-		t = next.(reflect.Type)
-	}
-}
-
-// Upgrade implements engine.Engine.
-func (e *Engine) Upgrade(variable reflect.Value) {
-	w := walk.Walker{
-		SkipMaps: e.host.Busy(),
-		Interface: func(held reflect.Value) (reflect.Value, bool) {
-			newest := e.lineages.newest(held.Type())
-			if newest == held.Type() {
-				return held, false
-			}
-			return reflect.ValueOf(engine.Retag(held.Interface(), reflect.Zero(newest).Interface())), true
-		},
-	}
-	w.Walk(variable)
 }
 
 // An assertSite is one type assertion, or one case of a type switch.

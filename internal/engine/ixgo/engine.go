@@ -42,6 +42,7 @@ type Engine struct {
 	genericUnits map[*types.Package]*engine.Unit
 	methods      sync.Map // methodKey to *foundMethod
 	lineages     lineages
+	instances    []*types.Named // of generic types, each the newest of its lineage
 }
 
 // New returns an engine that serves host.

@@ -25,11 +25,13 @@ const (
 	hookLeave     hook = "leave"     // (stack)
 	hookPoll      hook = "poll"      // ()
 	hookCalling   hook = "calling"   // (stack, cell, line)
+	hookReturned  hook = "returned"  // (stack): from a call that may have been compiled code
+	hookBox       hook = "box"       // ([boxSite], value, nil pointer to the interface) value
 	hookDeferring hook = "deferring" // (stack) func()
 	hookPanic     hook = "panic"     // (stack, value)
 	hookRecover   hook = "recover"   // (stack) any
 	hookLoad      hook = "load"      // ([slot], nil of the type wanted) content
-	hookMethod    hook = "method"    // ([methodSite], receiver) func
+	hookMethod    hook = "method"    // ([methodSite], receiver, nil of the func's type) func
 	hookAssert    hook = "assert"    // ([assertSite], value, nil pointer to the type) value or tuple
 	hookGo        hook = "go"        // ([host], func, args...)
 	hookReceive   hook = "receive"   // (channel, commaOk) value or tuple
@@ -62,6 +64,20 @@ func init() {
 			}
 			ctx.Check()
 		},
+		hookReturned: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			s, ctx := a.at(0).(*stack), callctx.Current()
+			// Frames left above this one mean that compiled code recovered from a panic.
+			recovered := len(s.entries) > 0 && s.entries[len(s.entries)-1].frame != a.frame
+			if ctx.Abandoned() || recovered && ctx.Unwinding() {
+				ctx.Unwind()
+			}
+			s.resume(a.frame)
+		},
+		hookBox: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(constantAt[*boxSite](a, 0).box(a.at(1), a.at(2)))
+		},
 		hookDeferring: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
 			s := a.at(0).(*stack)
@@ -85,7 +101,7 @@ func init() {
 		},
 		hookMethod: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
-			c.SetResult(constantAt[*methodSite](a, 0).lookup(a.at(1)))
+			c.SetResult(constantAt[*methodSite](a, 0).lookup(a.at(1), a.at(2)))
 		},
 		hookAssert: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)

@@ -7,6 +7,7 @@ import (
 	"go/types"
 	"os"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,7 @@ type linker struct {
 	seenTypes typeutil.Map
 	newTypes  []*types.Named // those that get their run-time type here
 	methods   []*types.Selection
+	succeeded map[*types.Named]*types.Named
 	missing   []*engine.Unit // declare generic methods that turned out to be needed
 
 	hooks     map[hook]*ssa.Function
@@ -86,6 +88,10 @@ func (l *linker) build(extra []*engine.Unit) {
 			l.reachType(member.Type())
 		}
 	}
+	l.succeeded = l.successors()
+	for _, successor := range l.succeeded {
+		l.reachType(successor)
+	}
 	for i := 0; i < len(l.functions); i++ {
 		l.scan(l.functions[i])
 	}
@@ -101,7 +107,8 @@ func (l *linker) create(unit *engine.Unit) *ssa.Package {
 	pkg := l.prog.CreatePackage(unit.Package, unit.Files, unit.Info, false)
 	if unit.Outer != nil {
 		l.units[unit.Outer] = unit
-		l.prog.CreatePackage(unit.Outer, nil, nil, false)
+		// ixgo looks for this member, and a variable may have taken its name.
+		l.prog.CreatePackage(unit.Outer, nil, nil, false).Members["init"] = new(ssa.Function)
 	}
 	for _, needed := range unit.Needs {
 		l.create(needed)
@@ -214,19 +221,24 @@ func (l *linker) reachFields(t *types.Struct) {
 	}
 }
 
-// reachMethods builds the methods of t and *t, but not those promoted from compiled types.
+// reachMethods builds the methods of t and *t, but not those promoted from
+// compiled types, which ixgo reaches by reflection, unless they are overridden.
 func (l *linker) reachMethods(t types.Type) {
 	if types.IsInterface(t) {
 		return
 	}
 	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
 		for selection := range l.prog.MethodSets.MethodSet(receiver).Methods() {
-			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.types.compiled[pkg] {
+			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.types.compiled[pkg] || l.isOverridden(selection.Obj()) {
 				l.methods = append(l.methods, selection)
 				l.reach(l.prog.MethodValue(selection))
 			}
 		}
 	}
+}
+
+func (l *linker) isOverridden(method types.Object) bool {
+	return l.engine.overrides[method.(*types.Func).FullName()] != nil
 }
 
 // slotOf returns the slot that a variable or function is reached through, if any.
@@ -350,6 +362,9 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	for _, t := range l.newTypes {
 		if isPackageLevel(t) {
 			e.types.pin(t, runType(t))
+			if t.TypeArgs().Len() > 0 {
+				p.installs = append(p.installs, func() { e.instances = append(e.instances, t) })
+			}
 		}
 	}
 	for _, selection := range l.methods {
@@ -364,10 +379,13 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		}
 		e.methods.Store(methodKey{found.receiver, method.Id()}, found)
 	}
-	for old, successor := range l.unit.Successors {
+	for old, successor := range l.succeeded {
 		if before, known := e.types.LookupReflect(old); known {
 			after := runType(successor)
-			p.installs = append(p.installs, func() { e.lineages.successors.Store(before, after) })
+			p.installs = append(p.installs, func() {
+				e.lineages.add(before, after)
+				e.instances = slices.DeleteFunc(e.instances, func(t *types.Named) bool { return t == old })
+			})
 		}
 	}
 	return p

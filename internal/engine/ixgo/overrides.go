@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
+	"testing"
 	"time"
 	"unsafe"
 
@@ -49,6 +50,9 @@ func overrides(host engine.Host) map[string]any {
 			wg.Add(1)
 			host.Go(f, wg.Done)
 		},
+		"testing.Benchmark": func(f func(*testing.B)) testing.BenchmarkResult {
+			return testing.Benchmark(guardFunc(host, f).(func(*testing.B)))
+		},
 		"time.AfterFunc": func(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, host.Guard(f)) },
 		"context.AfterFunc": func(ctx context.Context, f func()) func() bool {
 			return context.AfterFunc(ctx, host.Guard(f))
@@ -63,13 +67,13 @@ func overrides(host engine.Host) map[string]any {
 
 		"time.Sleep":              waits.Sleep,
 		"(*sync.WaitGroup).Wait":  waits.WaitGroup,
-		"(*sync.Cond).Wait":       waits.Cond,
+		"(*sync.Cond).Wait":       func(c *sync.Cond) { mustHold(c.L); waits.Cond(c) },
 		"(*sync.Mutex).Lock":      func(m *sync.Mutex) { waits.Lock(m.TryLock, m) },
 		"(*sync.RWMutex).Lock":    func(m *sync.RWMutex) { waits.Lock(m.TryLock, m) },
 		"(*sync.RWMutex).RLock":   func(m *sync.RWMutex) { waits.Lock(m.TryRLock, m.RLocker()) },
-		"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { unlock(m, m.TryLock, m.Unlock, "unlock of unlocked mutex") },
-		"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { unlock(m, m.TryLock, m.Unlock, "Unlock of unlocked RWMutex") },
-		"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { unlock(m, m.TryLock, m.RUnlock, "RUnlock of unlocked RWMutex") },
+		"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { mustHold(m); m.Unlock() },
+		"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { mustHold(m); m.Unlock() },
+		"(*sync.RWMutex).RUnlock": readUnlock,
 		"net/http.ListenAndServe": func(address string, handler http.Handler) error {
 			return waits.ListenAndServe(&http.Server{Addr: address, Handler: handler})
 		},
@@ -100,13 +104,27 @@ func exportedMethods(t reflect.Type) iter.Seq[reflect.Method] {
 	}
 }
 
-// unlock turns what is fatal in Go, unlocking what is not locked, into a panic.
-func unlock(m sync.Locker, tryLock func() bool, release func(), complaint string) {
-	if tryLock() {
-		m.Unlock()
-		panic(ixgo.PlainError("sync: " + complaint))
+// mustHold turns what is fatal in Go, unlocking what is not locked, into a panic.
+func mustHold(lock sync.Locker) {
+	switch m := lock.(type) {
+	case *sync.Mutex:
+		if m.TryLock() {
+			m.Unlock()
+			panic(ixgo.PlainError("sync: unlock of unlocked mutex"))
+		}
+	case *sync.RWMutex:
+		if readerCount.of(m).Load() >= 0 {
+			panic(ixgo.PlainError("sync: Unlock of unlocked RWMutex"))
+		}
 	}
-	release()
+}
+
+func readUnlock(m *sync.RWMutex) {
+	const writer = -1 << 30 // what a writer adds to the count
+	if n := readerCount.of(m).Load(); n == 0 || n == writer {
+		panic(ixgo.PlainError("sync: RUnlock of unlocked RWMutex"))
+	}
+	m.RUnlock()
 }
 
 // parseFlags is set.Parse with flag.ExitOnError going through the host.

@@ -6,6 +6,8 @@ import (
 	"go/types"
 	"io"
 	"reflect"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/goplus/ixgo"
@@ -47,6 +49,8 @@ var (
 	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
 	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
 	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")
+
+	readerCount = privateField[sync.RWMutex, atomic.Int32]("readerCount")
 
 	printOutput = privateField[ixgo.Context, io.Writer]("output")
 	callFrame   = privateField[ixgo.DirectCallContext, *frame]("frame")

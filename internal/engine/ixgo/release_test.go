@@ -17,7 +17,6 @@ type plainHost struct{}
 
 func (plainHost) Guard(f func()) func() { return f }
 func (plainHost) Exit(int)              { panic("os.Exit") }
-func (plainHost) Busy() bool            { return false }
 func (plainHost) Go(f, done func()) {
 	go func() {
 		if f(); done != nil {

@@ -3,15 +3,12 @@ package ixgo
 import (
 	"math"
 	"reflect"
-	"runtime"
-	"strings"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/goplus/ixgo"
-	"github.com/visualfc/funcval"
 
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -93,19 +90,6 @@ func (a arguments) entry() *entry {
 	return nil
 }
 
-// interpretedCode is where every interpreted func value that has parameters or results leads.
-var interpretedCode atomic.Uintptr
-
 func isInterpreted(function any) bool {
-	if reflect.ValueOf(function).IsNil() {
-		return false
-	}
-	value, bridges := funcval.Get(function)
-	if bridges != 1 {
-		return false
-	}
-	if interpretedCode.Load() == 0 && strings.HasSuffix(runtime.FuncForPC(value.Fn).Name(), "ixgo.DirectFuncVal.callReflect-fm") {
-		interpretedCode.Store(value.Fn)
-	}
-	return value.Fn == interpretedCode.Load()
+	return !reflect.ValueOf(function).IsNil() && closureOf(engine.Retag(function, (func())(nil)).(func()), 1) != nil
 }

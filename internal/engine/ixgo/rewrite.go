@@ -231,7 +231,9 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 			r.replaced[instr] = r.hook(hookRecover, instr.Pos(), anyType, r.stack)
 			return
 		}
-		r.call(&instr.Call, instr.Pos())
+		if r.call(&instr.Call, instr.Pos()) {
+			defer r.hook(hookReturned, instr.Pos(), noResult, r.stack)
+		}
 		if lent, ok := r.releases.lent[instr]; ok {
 			r.hook(hookLend, instr.Pos(), noResult, append([]ssa.Value{r.stack}, lent.operands(instr.Call.Value)...)...)
 		}
@@ -240,6 +242,12 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		return
 	case *ssa.Go:
 		if r.goStatement(instr) {
+			return
+		}
+	case *ssa.MakeInterface:
+		if engine.MentionsType(instr.X.Type(), func(name *types.TypeName) bool { return name.Pkg() != nil && name.Pkg().Path() == "main" }) {
+			site, like := r.constant(&boxSite{lineages: &r.engine.lineages}), ssa.NewConst(nil, types.NewPointer(instr.Type()))
+			r.replaced[instr] = r.hook(hookBox, instr.Pos(), instr.Type(), site, instr.X, like)
 			return
 		}
 	case *ssa.TypeAssert:
@@ -264,30 +272,33 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 	case *ssa.MakeSlice:
 		elem := instr.Type().Underlying().(*types.Slice).Elem()
 		r.hook(hookAllocate, instr.Pos(), noResult, instr.Cap, integer(int(sizes.Sizeof(elem))))
+	case *ssa.MakeMap:
+		if m := instr.Type().Underlying().(*types.Map); instr.Reserve != nil {
+			r.hook(hookAllocate, instr.Pos(), noResult, instr.Reserve, integer(int(1+sizes.Sizeof(m.Key())+sizes.Sizeof(m.Elem()))))
+		}
 	case *ssa.Alloc:
-		if array, ok := instr.Type().Underlying().(*types.Pointer).Elem().Underlying().(*types.Array); ok {
-			if size := sizes.Sizeof(array); size > uncheckedBytes {
-				instr.Heap = true // or ixgo makes one while it compiles
-				r.hook(hookAllocate, instr.Pos(), noResult, integer(1), integer(int(size)))
-			}
+		if size := sizes.Sizeof(instr.Type().Underlying().(*types.Pointer).Elem()); size > uncheckedBytes {
+			instr.Heap = true // or ixgo makes one while it compiles
+			r.hook(hookAllocate, instr.Pos(), noResult, integer(1), integer(int(size)))
 		}
 	}
 	r.out = append(r.out, instr)
 }
 
 // call prepares a call: it finds an interface's method, and notes the site if
-// compiled code may come next.
-func (r *rewriter) call(call *ssa.CallCommon, pos token.Pos) {
+// compiled code may come next, which it reports.
+func (r *rewriter) call(call *ssa.CallCommon, pos token.Pos) (compiled bool) {
 	r.findMethod(call, pos)
 	switch callee := call.Value.(type) {
 	case *ssa.Builtin, *ssa.MakeClosure:
-		return
+		return false
 	case *ssa.Function:
 		if callee.Blocks != nil {
-			return
+			return false
 		}
 	}
 	r.noteSite(pos)
+	return true
 }
 
 func (r *rewriter) noteSite(pos token.Pos) {
@@ -309,7 +320,7 @@ func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
 	signature := flatten(types.NewSignatureType(receiver, nil, nil, method.Params(), method.Results(), method.Variadic()))
 	site := r.constant(&methodSite{engine: r.engine, method: call.Method})
 	call.Args = append([]ssa.Value{call.Value}, call.Args...)
-	call.Value, call.Method = r.hook(hookMethod, pos, signature, site, call.Value), nil
+	call.Value, call.Method = r.hook(hookMethod, pos, signature, site, call.Value, ssa.NewConst(nil, signature)), nil
 }
 
 // deferStatement follows each defer with one of our own, which therefore runs first.

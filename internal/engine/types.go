@@ -1,0 +1,41 @@
+package engine
+
+import "go/types"
+
+// MentionsType reports whether t is built from a named type that matches.
+func MentionsType(t types.Type, match func(*types.TypeName) bool) bool {
+	var parts []types.Type
+	switch t := types.Unalias(t).(type) {
+	case *types.Named:
+		if match(t.Obj()) {
+			return true
+		}
+		for arg := range t.TypeArgs().Types() {
+			parts = append(parts, arg)
+		}
+	case *types.Map:
+		parts = []types.Type{t.Key(), t.Elem()}
+	case interface{ Elem() types.Type }:
+		parts = []types.Type{t.Elem()}
+	case *types.Signature:
+		parts = []types.Type{t.Params(), t.Results()}
+	case *types.Tuple:
+		for v := range t.Variables() {
+			parts = append(parts, v.Type())
+		}
+	case *types.Struct:
+		for field := range t.Fields() {
+			parts = append(parts, field.Type())
+		}
+	case *types.Interface:
+		for method := range t.Methods() {
+			parts = append(parts, method.Type())
+		}
+	}
+	for _, part := range parts {
+		if MentionsType(part, match) {
+			return true
+		}
+	}
+	return false
+}
