@@ -31,7 +31,7 @@ type base struct{ Gain *tensor.Tensor }
 
 type sprawl struct {
 	base
-	QKVProj, absent *nn.Linear
+	QKVProj, Absent *nn.Linear
 	BN1             nn.BatchNorm
 	hidden          [1][]any
 	byName          map[string]base

@@ -46,34 +46,51 @@ type Sequential []Module
 // Forward frees each result once the next layer has used it, unless a module of
 // your own has seen it and so may have kept it.
 func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
-	var spent *tensor.Tensor // x, if nothing else can have that handle
-	defer func() { spent.Free() }()
-	if len(s) > 0 && !isTidy(s[0]) {
-		x = alias(x) // the caller may free its own
+	p := pass{input: x, x: x}
+	defer func() { p.own.Free() }()
+	p.through(s)
+	if p.own == nil {
+		return alias(p.x)
 	}
+	p.own = nil
+	return p.x
+}
+
+// A pass is a value on its way through a Sequential, and those nested in it.
+type pass struct {
+	input, x *tensor.Tensor
+	own      *tensor.Tensor // x, if nothing else can have that handle
+}
+
+func (p *pass) through(s Sequential) {
 	for i, m := range s {
-		if m == nil {
+		if nested, ok := m.(Sequential); ok {
+			p.through(nested)
+		} else if m != nil {
+			p.step(m)
+		} else {
 			fail("Sequential", tensor.ErrValue, "module %d is nil", i)
 		}
-		if !isTidy(m) {
-			spent = nil
-			x = m.Forward(x)
-		} else {
-			if layer, ok := m.(overwriter); ok && spent != nil {
-				x = layer.forward(x, applyLast)
-			} else {
-				x = m.Forward(x)
-			}
-			spent.Free()
-			spent = x
+		observed(&s[i], p.x)
+	}
+}
+
+func (p *pass) step(m Module) {
+	if !isTidy(m) {
+		if p.x == p.input {
+			p.x = alias(p.x) // the caller may free its own
 		}
-		observed(&s[i], x)
+		p.own = nil
+		p.x = m.Forward(p.x)
+		return
 	}
-	if spent == nil {
-		return alias(x)
+	if layer, ok := m.(overwriter); ok && p.own != nil {
+		p.x = layer.forward(p.x, applyLast)
+	} else {
+		p.x = m.Forward(p.x)
 	}
-	spent = nil
-	return x
+	p.own.Free()
+	p.own = p.x
 }
 
 // An overwriter is a layer whose result can take the place of its input.
@@ -91,9 +108,6 @@ var (
 // isTidy reports whether a module is known to keep the invariants above. It goes
 // by the concrete type, since a marker method would be inherited by embedding.
 func isTidy(m Module) bool {
-	if m == nil {
-		return false
-	}
 	t := reflect.TypeOf(m)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()

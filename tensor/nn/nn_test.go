@@ -31,7 +31,7 @@ func scale(on tensor.Maker, in, out int) *nn.Linear { return &nn.Linear{Weight: 
 func TestSequentialHoldsOneInputAndOneResult(t *testing.T) {
 	device, on := devicetest.New(t)
 	net := nn.Sequential{
-		nn.NewMaxPool2D(2), nn.NewBatchNorm(4), nn.ReLU{}, nn.NewDropout(0.5), nn.NewLayerNorm(32), nn.Tanh{},
+		nn.NewMaxPool2D(2), nn.Sequential{nn.NewBatchNorm(4), nn.ReLU{}}, nn.NewDropout(0.5), nn.NewLayerNorm(32), nn.Tanh{},
 		nn.Sequential{nn.NewAvgPool2D(2), nn.Identity{}, nn.GELU{}}, nn.NewAdaptiveAvgPool2D(1), nn.Flatten{},
 	}
 	nn.To(net, device)

@@ -61,10 +61,10 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	if !b.Training || summarizing() != nil {
 		return with(b.RunningMean, b.RunningVar)
 	}
-	if b.member != nil {
+	if b.member != nil && infoOf(o.Name(), x).Len() > 0 {
 		var own share
 		defer own.tensors.Free()
-		b.member.shareStatistics(x, &own)
+		b.shareStatistics(x, &own)
 		return with(own.mean, own.variance)
 	}
 	o.Training = true
@@ -78,6 +78,9 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 
 // track moves the running statistics towards those of count values a channel.
 func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
+	if b.member != nil {
+		b = b.member.original
+	}
 	if b.RunningMean == nil && b.RunningVar == nil {
 		return
 	}
@@ -96,7 +99,7 @@ func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
 
 // shareStatistics sets own's mean and variance to those of the whole batch, of which
 // x is this replica's part, and updates the original layer.
-func (m *member) shareStatistics(x *tensor.Tensor, own *share) {
+func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	shape := infoOf("BatchNorm", x).Shape
 	op.CheckBatch(shape)
 	axes := []int{0}
@@ -106,7 +109,7 @@ func (m *member) shareStatistics(x *tensor.Tensor, own *share) {
 	own.count = array.Product(shape) / shape[1]
 	own.mean = own.tensors.Add(x.Mean(axes...))
 	own.variance = own.tensors.Add(apply(op.Reduce{Kind: op.Var, Axes: axes}, x))
-	m.meet(own, func(shares []*share) {
+	b.member.meet(own, func(shares []*share) {
 		var temps scratch.List
 		defer temps.Free()
 		home, total := shares[0].mean.Device(), 0
@@ -135,7 +138,7 @@ func (m *member) shareStatistics(x *tensor.Tensor, own *share) {
 			device := s.mean.Device()
 			s.mean, s.variance = s.tensors.Add(mean.To(device)), s.tensors.Add(variance.To(device))
 		}
-		m.original.track(mean, variance, total)
+		b.track(mean, variance, total)
 	})
 }
 

@@ -55,7 +55,7 @@ func threeDevices(t *testing.T) (devices []*storage.Device) {
 func TestDataParallelGivesTheSingleDeviceResult(t *testing.T) {
 	devices := threeDevices(t)
 	for _, training := range []bool{false, true} {
-		for _, rows := range []int{1, 2, 7} {
+		for _, rows := range []int{0, 1, 2, 7} {
 			step := func(net nn.Module) (results tensors) {
 				nn.SetTraining(net, training)
 				x := tensor.Of(tensor.Float64).Randn(rows, 1, 5, 5)

@@ -20,7 +20,7 @@ func convolution(in, out, kernel int, options ...nn.Option) *nn.Conv2D {
 	return nn.NewConv2D(in, out, kernel, append(options, nn.Padding(kernel/2), nn.InitNormal(deviation))...)
 }
 
-// A Plain network is one stack of layers. Replace the last of Classifier to
+// A Plain network, LeNet or a VGG, is one stack of layers. Replace the last of Classifier to
 // fine-tune it for other classes.
 type Plain struct {
 	Features   nn.Sequential
