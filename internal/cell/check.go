@@ -44,7 +44,7 @@ type check struct {
 func (c *compilation) check(p *plan, shared map[string]types.Object) *check {
 	for {
 		k := c.checkOnce(p, shared)
-		if !k.addKeys() && !k.unshadow() {
+		if !k.addKeys() && !k.unshadow() && !k.keepInvalidTypes() {
 			return k
 		}
 	}
@@ -153,7 +153,7 @@ func (k *check) retypeVariables() []ast.Decl {
 	var decls []ast.Decl
 	for _, name := range slices.Sorted(maps.Keys(k.scope.bindings)) {
 		b := k.scope.bindings[name]
-		if b.isVariable() && !k.plan.declares(name) && engine.MentionsType(b.object.Type(), changesBy(methodsOnly)) {
+		if b.isVariable() && !k.plan.declares(name) && !k.keepsType[name] && engine.MentionsType(b.object.Type(), changesBy(methodsOnly)) {
 			id := ast.NewIdent(name)
 			if k.variables[name] || k.ownImports[name] != nil || name == "main" || name == "init" {
 				id.Name += earlier
@@ -163,6 +163,28 @@ func (k *check) retypeVariables() []ast.Decl {
 		}
 	}
 	return decls
+}
+
+// keepInvalidTypes finds the variables that cannot be retyped, because a type
+// argument has lost a method that its constraint needs. It reports whether there were any.
+func (k *check) keepInvalidTypes() (found bool) {
+	for name, id := range k.retyped {
+		if len(k.errors) > 0 && !satisfiesConstraints(k.info.Defs[id].Type()) {
+			k.keepsType[name], found = true, true
+		}
+	}
+	return found
+}
+
+func satisfiesConstraints(t types.Type) bool {
+	return !engine.ContainsNamed(t, func(named *types.Named) bool {
+		args := slices.Collect(named.TypeArgs().Types())
+		if len(args) == 0 {
+			return false
+		}
+		_, err := types.Instantiate(nil, named.Origin(), args, true)
+		return err != nil
+	})
 }
 
 // provide puts in scope what a file mentions: packages as imports of the file,

@@ -26,8 +26,9 @@ type compilation struct {
 	imports    *imports // the session's and the cell's
 	ownImports map[string]*types.Package
 	// excluded holds the earlier declarations that stop compiling with this cell.
-	excluded map[*declaration]error
-	tried    []*declaration // what genericsOfRetyped has listed
+	excluded  map[*declaration]error
+	tried     []*declaration  // what genericsOfRetyped has listed
+	keepsType map[string]bool // what keepInvalidTypes has found
 	// unkeyed has the elements, as written, of the literals that addKeys changed.
 	unkeyed map[*ast.CompositeLit][]ast.Expr
 	// renamed has the names, as they were, of the identifiers that unshadow changed.
@@ -43,7 +44,7 @@ func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
 
 // compile compiles code, and with it the earlier declarations that are outdated.
 func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
-	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}}
+	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}, keepsType: map[string]bool{}}
 	var err error
 	if c.imports, c.ownImports, err = s.imports.with(code.imports); err != nil {
 		return nil, err

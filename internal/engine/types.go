@@ -4,10 +4,15 @@ import "go/types"
 
 // MentionsType reports whether t is built from a named type that matches.
 func MentionsType(t types.Type, match func(*types.TypeName) bool) bool {
+	return ContainsNamed(t, func(named *types.Named) bool { return match(named.Obj()) })
+}
+
+// ContainsNamed is MentionsType for a match that tells instances apart.
+func ContainsNamed(t types.Type, match func(*types.Named) bool) bool {
 	var parts []types.Type
 	switch t := types.Unalias(t).(type) {
 	case *types.Named:
-		if match(t.Obj()) {
+		if match(t) {
 			return true
 		}
 		for arg := range t.TypeArgs().Types() {
@@ -33,7 +38,7 @@ func MentionsType(t types.Type, match func(*types.TypeName) bool) bool {
 		}
 	}
 	for _, part := range parts {
-		if MentionsType(part, match) {
+		if ContainsNamed(part, match) {
 			return true
 		}
 	}

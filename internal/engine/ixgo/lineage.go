@@ -152,7 +152,10 @@ func substitute(t types.Type, by map[*types.Named]*types.Named) types.Type {
 			args = append(args, in(arg))
 		}
 		if result = origin; changed && args != nil {
-			result, _ = types.Instantiate(nil, origin, args, false) // fails only if asked to validate
+			var err error
+			if result, err = types.Instantiate(nil, origin, args, true); err != nil {
+				return t // an argument has lost a method that the constraint needs
+			}
 		}
 	case *types.Pointer:
 		result = types.NewPointer(in(u.Elem()))
