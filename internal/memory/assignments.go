@@ -81,9 +81,10 @@ func lex(source cell.Source) (tokens []lexeme) {
 	s.Init(file, text, nil, 0)
 	for depth := 0; ; {
 		pos, kind, literal := s.Scan()
-		if kind == token.EOF {
+		switch kind {
+		case token.EOF:
 			return tokens
-		} else if kind == token.RPAREN || kind == token.RBRACK || kind == token.RBRACE {
+		case token.RPAREN, token.RBRACK, token.RBRACE:
 			depth--
 		}
 		tokens = append(tokens, lexeme{kind, literal, source.Line + file.PositionFor(pos, false).Line - 1, depth})

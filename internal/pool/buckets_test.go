@@ -170,6 +170,28 @@ func TestUnpooledSmallBuffersLeaveTheResidentSet(t *testing.T) {
 	}
 }
 
+func TestARepeatingLoopSettlesEvenIfItPacksBadly(t *testing.T) {
+	d := paperDevice(t, 1<<40)
+	step := func() {
+		// The small buffer lands in the large one's block, and outlives its turn.
+		alloc(t, d, 100*mib).Release()
+		a, b := alloc(t, d, 60*mib), alloc(t, d, 10*mib)
+		a.Release()
+		alloc(t, d, 90*mib).Release()
+		b.Release()
+	}
+	for range 20 {
+		step()
+	}
+	settled := d.Ledger()
+	for range 20 {
+		step()
+	}
+	if got := d.Ledger(); got != settled || got.Pool > 2*got.Peak {
+		t.Errorf("got %+v, after settling at %+v", got, settled)
+	}
+}
+
 func TestParseLimit(t *testing.T) {
 	for text, want := range map[string]int64{
 		"4096": 4096, "12B": 12, "128MiB": 128 * mib, "1.5 gib": 1536 * mib, "4GB": 4e9, "2g": 2 << 30, "0.1KB": 100, "off": 0,

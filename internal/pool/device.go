@@ -39,11 +39,9 @@ type Device struct {
 	ledger   Ledger
 	peakSite callctx.Site
 	limit    int64 // 0 for the default
-	// highWater is the highest live since the cache was last emptied. Unlike the
-	// peak, it is not reset for each cell.
-	highWater int64
-	pressure  pressure
-	refuse    func() bool // see Intercept
+	ceiling  ceiling
+	pressure pressure
+	refuse   func() bool // see Intercept
 }
 
 // A Ledger is a device's own figures, in bytes.
@@ -161,7 +159,7 @@ func (d *Device) emptyLocked() int64 {
 		released += p.empty()
 	}
 	d.shrank(released)
-	d.highWater = d.ledger.Live
+	d.ceiling = ceiling{highWater: d.ledger.Live}
 	d.pressure.reset(d.ledger.Live)
 	return released
 }
@@ -240,7 +238,7 @@ func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 		if d.ledger.Live > d.ledger.Peak {
 			d.ledger.Peak, d.peakSite = d.ledger.Live, b.site
 		}
-		d.highWater = max(d.highWater, d.ledger.Live)
+		d.ceiling.highWater = max(d.ceiling.highWater, d.ledger.Live)
 		d.history.add(Event{Action: Allocated, Address: b.addr, Size: b.size, Site: b.site})
 	}
 	b.id = lastBufferID.Add(1)
@@ -253,6 +251,7 @@ func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 
 // place finds a block by ever dearer means. It drops the lock while it sweeps.
 func (d *Device) place(size int64) *block {
+	d.ceiling.note(size)
 	relieved := d.pressure.due(d.ledger.Live)
 	if relieved {
 		d.relieve()
@@ -297,14 +296,10 @@ func (d *Device) cachedBlock(size int64) *block {
 	return d.policy.find(size)
 }
 
-// minHeadroom is how far the pool may always exceed the most that has been live.
-const minHeadroom = 2 * smallSegment
-
 // grow takes a new segment from the source, or returns nil.
 func (d *Device) grow(size int64) *block {
 	preferred, least := d.policy.segmentSizes(size)
-	needed := max(d.highWater, d.ledger.Live+size)
-	ceiling := needed + max(needed/4, minHeadroom)
+	ceiling := d.ceiling.before(size, d.ledger.Live, d.ledger.Pool+least)
 	d.shrank(d.policy.makeRoom(preferred, d.ledger.Pool+preferred-ceiling))
 	if d.ledger.Pool+preferred > ceiling && size > smallMax {
 		preferred = least

@@ -26,7 +26,7 @@ func paths(pointer any) map[uintptr]string {
 			found[address] = path.String()
 		}
 	}}
-	f.Search(reflect.ValueOf(pointer).Elem(), 1_000_000)
+	f.Search(reflect.ValueOf(pointer).Elem(), 500_000)
 	return found
 }
 
@@ -143,8 +143,8 @@ func TestSearchWhileAnotherGoroutineWrites(t *testing.T) {
 	type decoy struct{ a, b, c, d uintptr }
 	type holder struct {
 		x any
-		f func()
-		m map[int]any
+		_ func()
+		_ map[int]any
 	}
 	steady := new(needle)
 	v := &struct {
@@ -182,12 +182,12 @@ func TestSearchWhileAnotherGoroutineWrites(t *testing.T) {
 // A torn interface pairs one value's type with another's data.
 func TestTornInterfaces(t *testing.T) {
 	type victim struct {
-		x any
-		s fmt.Stringer
-		f func()
-		m map[string]any
-		c chan any
-		l []any
+		_ any
+		_ fmt.Stringer
+		_ func()
+		_ map[string]any
+		_ chan any
+		_ []any
 	}
 	junk := new([16]uintptr)
 	for _, fill := range []uintptr{1, 4096, 1 << 30, ^uintptr(0), uintptr(unsafe.Pointer(junk))} {

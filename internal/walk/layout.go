@@ -26,7 +26,7 @@ func load[T any](address uintptr) T {
 // The first fields of the runtime's structures, with pointers as integers.
 type (
 	sliceHeader struct{ data, length, capacity uintptr }
-	chanHeader  struct{ length, capacity, data uintptr }
+	chanHeader  struct{ _, capacity, data uintptr }
 	mapHeader   struct {
 		used                  uint64
 		_, directory, entries uintptr // with no entries, directory is a single group
