@@ -57,9 +57,9 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 	if !b.repeated {
 		statements = b.takeVariables(s, code, statements)
 	}
-	if n := len(statements); n > 0 {
-		if last, ok := statements[n-1].(*ast.ExprStmt); ok && !isHiddenCall(last) {
-			b.last = last
+	for _, statement := range statements {
+		if !isMagic(statement) {
+			b.last, _ = statement.(*ast.ExprStmt)
 		}
 	}
 	declared := map[string]bool{}

@@ -4,6 +4,7 @@ import (
 	"go/scanner"
 	"go/token"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -159,6 +160,11 @@ func startsDeclaration(code []lexeme) bool {
 		}
 	}
 	return false
+}
+
+// HasGo reports whether text has anything but magics and comments.
+func HasGo(text string) bool {
+	return slices.ContainsFunc(lex(text).code(), func(x lexeme) bool { return x.kind != magicToken })
 }
 
 // ImportsAfter reports whether an import declaration follows an offset.

@@ -52,7 +52,11 @@ func (e *execution) Prepare(source cell.Source) (run func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	runPart, err := e.compile(parts[0].code, len(parts) == 1)
+	last := len(parts) - 1 // with any Go in it
+	for last > 0 && !cell.HasGo(parts[last].code.Text) {
+		last--
+	}
+	runPart, err := e.compile(parts[0].code, last == 0)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +67,7 @@ func (e *execution) Prepare(source cell.Source) (run func() error, err error) {
 		defer func() { e.nesting-- }()
 		for i, p := range parts {
 			if i > 0 {
-				if runPart, err = e.compile(p.code, i == len(parts)-1); err != nil {
+				if runPart, err = e.compile(p.code, i == last); err != nil {
 					return alreadyRan(err, source.Line, parts[i-1].end)
 				}
 			}
