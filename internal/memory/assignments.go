@@ -63,6 +63,23 @@ func AssignmentsAt(source cell.Source, line int) (found []Assignment) {
 	return found
 }
 
+// functionsIn returns the tokens of each declared function or method, by name.
+func functionsIn(tokens []lexeme) map[string][]lexeme {
+	functions := map[string][]lexeme{}
+	for len(tokens) > 0 {
+		end := slices.IndexFunc(tokens, func(t lexeme) bool { return t.ends(0) })
+		if end < 0 {
+			break
+		}
+		name := slices.IndexFunc(tokens[:end], func(t lexeme) bool { return t.kind == token.IDENT && t.depth == 0 })
+		if tokens[0].kind == token.FUNC && name >= 0 {
+			functions[tokens[name].text] = tokens[name+1 : end]
+		}
+		tokens = tokens[end+1:]
+	}
+	return functions
+}
+
 // ends reports whether the token is just outside a statement at that depth.
 func (t lexeme) ends(depth int) bool {
 	return t.depth < depth || t.depth == depth && t.kind == token.SEMICOLON

@@ -208,8 +208,8 @@ func (h *leakHunt) heapLeaks() (lines []string) {
 	}
 	for _, name := range variables[:min(len(variables), mostCauses)] {
 		note := fmt.Sprintf("  %s, held by %s", h.perRun(h.weights[name]), name)
-		if at := cmp.Or(h.writerOf(name), line); at > 0 {
-			note += ", at " + h.quote(callctx.Site{Cell: h.body.Cell, Line: at})
+		if at := cmp.Or(h.writerOf(name), callctx.Site{Cell: h.body.Cell, Line: line}); at.Line > 0 {
+			note += ", at " + h.quote(at)
 		}
 		lines = append(lines, note)
 	}
@@ -243,17 +243,40 @@ func (h *leakHunt) blame() (line int) {
 	return slices.MaxFunc(order, func(a, b int) int { return cmp.Compare(change[a], change[b]) })
 }
 
-// writerOf returns the line of the body's first statement that starts with a
-// variable, as "log = append(log, x)", "m[k] = x" and "buf.Write(x)" do; or 0.
-func (h *leakHunt) writerOf(name string) int {
-	source, _ := h.Source(h.body.Cell)
-	tokens := lex(source)
-	for i, t := range tokens {
-		if i > 0 && t.text == name && t.line >= h.body.Line && tokens[i-1].ends(t.depth) && tokens[i-1].kind != token.LPAREN && tokens[i-1].kind != token.LBRACK {
-			return t.line
+// writerOf finds a statement that starts with a variable, as "log = append(log, x)",
+// "m[k] = x" and "buf.Write(x)" do: in the body, or else in the nearest of the
+// session's functions that it calls. Failing that the site is zero.
+func (h *leakHunt) writerOf(variable string) callctx.Site {
+	type code struct {
+		cell   int
+		tokens []lexeme
+	}
+	var queue []code
+	functions := map[string]code{}
+	for count := 1; count <= h.body.Cell; count++ {
+		source, _ := h.Source(count)
+		tokens := lex(source)
+		for name, body := range functionsIn(tokens) {
+			functions[name] = code{count, body}
+		}
+		if at := slices.IndexFunc(tokens, func(t lexeme) bool { return t.line >= h.body.Line }); count == h.body.Cell && at >= 0 {
+			queue = append(queue, code{count, tokens[at:]})
 		}
 	}
-	return 0
+	for ; len(queue) > 0; queue = queue[1:] {
+		previous := token.SEMICOLON
+		for _, t := range queue[0].tokens {
+			if t.text == variable && (previous == token.SEMICOLON || previous == token.LBRACE) {
+				return callctx.Site{Cell: queue[0].cell, Line: t.line}
+			}
+			if called, ok := functions[t.text]; ok {
+				queue = append(queue, called)
+				delete(functions, t.text)
+			}
+			previous = t.kind
+		}
+	}
+	return callctx.Site{}
 }
 
 func (h *leakHunt) goroutineLeaks() (lines []string) {

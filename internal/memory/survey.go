@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/walk"
+	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -65,9 +66,13 @@ const (
 	allSteps   = 16_000_000
 )
 
+// poolTypes lead to the records of every buffer, which are no variable's.
+var poolTypes = []reflect.Type{reflect.TypeFor[storage.Device](), reflect.TypeFor[pool.Device](), reflect.TypeFor[pool.Buffer]()}
+
 // search runs a finder over each variable. It sets *current to the one in hand.
 func (in *Inspector) search(variables []cell.Variable, finder walk.Finder, current *string, each func(walk.Result)) {
 	finder.Target, finder.Captured = reflect.TypeFor[tensor.Tensor](), in.Captured
+	finder.Opaque = poolTypes
 	left := allSteps
 	for _, v := range variables {
 		if v.Value.IsValid() {

@@ -3,6 +3,7 @@ package walk
 import (
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"unsafe"
@@ -16,6 +17,8 @@ type Finder struct {
 	Found  func(address uintptr, path *Path)
 	// Captured, if set, returns the variables that a func value has captured.
 	Captured func(f func()) (names []string, values []any)
+	// Opaque types are not looked into.
+	Opaque []reflect.Type
 	// Weigh makes the search cover everything, and count its bytes.
 	Weigh bool
 	// Retag, if set, gives the type that an interface holding a value of this one
@@ -57,6 +60,10 @@ func (f *Finder) plan(t reflect.Type) *plan {
 	// A type that contains itself sees its own unfinished plan, which leads.
 	p := &plan{Type: t, kind: t.Kind(), size: t.Size(), leads: true}
 	f.plans[t] = p
+	if slices.Contains(f.Opaque, t) {
+		p.leads = false
+		return p
+	}
 	if target := atomicTarget(t); target != nil {
 		p.kind, p.elem = reflect.Pointer, f.plan(target)
 		return p

@@ -125,6 +125,17 @@ func TestALongChainIsFollowedWithinItsSteps(t *testing.T) {
 	}
 }
 
+func TestOpaqueTypesAreNotSearched(t *testing.T) {
+	type sealed struct{ n *needle }
+	v := []any{&sealed{new(needle)}, sealed{new(needle)}, new(needle)}
+	var found []string
+	f := Finder{Target: reflect.TypeFor[needle](), Opaque: []reflect.Type{reflect.TypeFor[sealed]()}}
+	f.Found = func(_ uintptr, path *Path) { found = append(found, path.String()) }
+	if f.Search(reflect.ValueOf(&v).Elem(), 100); !slices.Equal(found, []string{"[2]"}) {
+		t.Errorf("found %v", found)
+	}
+}
+
 func TestWeigh(t *testing.T) {
 	data := make([]byte, 1000)
 	v := struct {
