@@ -47,9 +47,9 @@ func Trace(device *pool.Device, inputs []array.Spec, f func([]*Tensor) []*Tensor
 	ctx := callctx.Current()
 	t := &tracer{handles: map[uint64]*lineage{}}
 	defer t.close()
-	marker := hollowContents(ctx, device, array.Spec{}, nil).buffer
-	t.since = marker.ID()
-	marker.Release()
+	marker := newTensor(hollowContents(ctx, device, array.Spec{}, nil))
+	t.lastBuffer, t.lastHandle = marker.first.buffer.ID(), marker.handle.Serial()
+	marker.Free()
 
 	in := make([]*Tensor, len(inputs))
 	for i, spec := range inputs {
@@ -118,7 +118,8 @@ func (c *call) addHollow() {
 // A tracer is the recorder of one Trace.
 type tracer struct {
 	closed atomic.Bool
-	since  uint64 // a buffer with a later ID was made during the trace
+
+	lastBuffer, lastHandle uint64 // that were made before the trace
 
 	mu sync.Mutex
 	Recording
@@ -190,7 +191,7 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 		return l
 	case o.hollow():
 		panic(array.Errorf("Trace", array.ErrFreed, "a tensor (%v, shape %v) belongs to another Trace", o.DType, o.Shape))
-	case o.buffer.ID() > t.since && o.IsDense():
+	case o.buffer.ID() > t.lastBuffer && o.serial > t.lastHandle && o.IsDense():
 		// Made from Go data by the function itself.
 		data := string(unsafe.Slice((*byte)(o.Pointer(0)), o.Bytes()))
 		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data}, o.Spec), false)

@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/formats/idx"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/npy"
+	"github.com/gox-notebook/gox/internal/formats/params"
 	"github.com/gox-notebook/gox/internal/formats/safetensors"
 )
 
@@ -28,7 +29,6 @@ var foreign = []struct{ prefix, what string }{
 	{"<!DOCTYPE html", "a web page, as a failed download leaves"},
 	{"<!doctype html", "a web page, as a failed download leaves"},
 	{"<html", "a web page, as a failed download leaves"},
-	{"\x12\x01\x00\x00\x00\x00\x00\x00", "an MXNet .params file, which gox does not read"},
 	{"\x80\x02", "a Python pickle; save the arrays as .npz or .safetensors"},
 	{"\x80\x03", "a Python pickle; save the arrays as .npz or .safetensors"},
 	{"\x80\x04", "a Python pickle; save the arrays as .npz or .safetensors"},
@@ -54,6 +54,8 @@ func detect(content *input.File, name Name) (Format, error) {
 		return "", err
 	case len(head) == 0:
 		return "", errors.New("the file is empty")
+	case bytes.HasPrefix(head, []byte(params.Magic)) && !bytes.HasPrefix(head[len(params.Magic):], []byte("{")):
+		return Params, nil // unless it is the length of a safetensors header
 	case safetensors.Matches(head):
 		return Safetensors, nil
 	case idx.Matches(head):
@@ -75,7 +77,7 @@ func detect(content *input.File, name Name) (Format, error) {
 	case isText(head):
 		return Table, nil
 	}
-	return "", errors.New("it is not .npy, .npz, .safetensors, IDX, CSV, PNG or JPEG")
+	return "", errors.New("it is not .npy, .npz, .safetensors, .params, IDX, CSV, PNG or JPEG")
 }
 
 // isText allows for UTF-16, whose bytes can be anything, and for a stray control code.

@@ -20,6 +20,7 @@ import (
 	"github.com/gox-notebook/gox/internal/formats/idx"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/npy"
+	"github.com/gox-notebook/gox/internal/formats/params"
 	"github.com/gox-notebook/gox/internal/formats/safetensors"
 	"github.com/gox-notebook/gox/internal/formats/stored"
 )
@@ -32,6 +33,7 @@ const (
 	NPY         Format = ".npy"
 	NPZ         Format = ".npz"
 	Safetensors Format = ".safetensors"
+	Params      Format = ".params"
 	IDX         Format = "IDX"
 	Table       Format = "CSV"
 	PNG         Format = "PNG"
@@ -39,10 +41,10 @@ const (
 )
 
 // Named reports whether the format holds any number of arrays, each with a name.
-func (f Format) Named() bool { return f == NPZ || f == Safetensors }
+func (f Format) Named() bool { return f == NPZ || f == Safetensors || f == Params }
 
 var extensions = map[string]Format{
-	".npy": NPY, ".npz": NPZ, ".safetensors": Safetensors,
+	".npy": NPY, ".npz": NPZ, ".safetensors": Safetensors, ".params": Params,
 	".csv": Table, ".tsv": Table, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG,
 }
 
@@ -104,6 +106,8 @@ func (f *File) describe() (err error) {
 		f.Arrays[0], err = idx.Describe(f.File)
 	case NPZ:
 		f.Arrays, err = npy.DescribeArchive(f.File)
+	case Params:
+		f.Arrays, err = params.Describe(f.File)
 	case Safetensors:
 		f.Arrays, f.Metadata, err = safetensors.Describe(f.File)
 	}

@@ -153,7 +153,7 @@ func TestAFailedSaveLeavesTheOldFileWhole(t *testing.T) {
 		{"x.npz", "cannot have a NUL", func(path string) error { return tensorio.SaveAll(path, tensors{"a": x, "b\x00": x}) }},
 		{"x.safetensors", "reserves the name", func(path string) error { return tensorio.SaveAll(path, tensors{"__metadata__": x}) }},
 		{"x.safetensors", "use SaveAll", func(path string) error { return tensorio.Save(path, x) }},
-		{"x.npy", "must end in .npz or .safetensors", func(path string) error { return tensorio.SaveAll(path, nil) }},
+		{"x.npy", "must end in .npz, .safetensors or .params", func(path string) error { return tensorio.SaveAll(path, nil) }},
 		{"x.bin", "must end in .npy", func(path string) error { return tensorio.Save(path, x) }},
 		{"x.csv", "at most 2 axes", func(path string) error { return tensorio.Save(path, x.Unsqueeze(0)) }},
 		{"x.csv", "got 1 column names, want 2", func(path string) error { return tensorio.Save(path, x, tensorio.Columns("a")) }},

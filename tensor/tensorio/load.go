@@ -18,7 +18,7 @@ import (
 //   - CSV gives Float32 of shape [rows, columns], with NaN for an empty cell.
 //   - PNG and JPEG give [channels, height, width]: Uint8 from 0 to 255, or for a
 //     16-bit PNG, Int32 from 0 to 65535.
-//   - .npz and .safetensors must hold one array, unless [Only] picks one.
+//   - .npz, .safetensors and .params must hold one array, unless [Only] picks one.
 func Load(path string, options ...Option) (*tensor.Tensor, error) {
 	var t *core.Tensor
 	err := read("Load", path, options, func(f *formats.File, s *settings) (err error) {
@@ -28,12 +28,14 @@ func Load(path string, options ...Option) (*tensor.Tensor, error) {
 	return (*tensor.Tensor)(t), err
 }
 
-// LoadAll reads the named tensors of a .npz or .safetensors file.
+// LoadAll reads the named tensors of a .npz, .safetensors or MXNet .params file.
+// Names are as the file has them, "arg:" and "aux:" included; a .params file
+// without names gives "0", "1" and so on.
 func LoadAll(path string, options ...Option) (map[string]*tensor.Tensor, error) {
 	var all map[string]*tensor.Tensor
 	err := read("LoadAll", path, options, func(f *formats.File, s *settings) error {
 		if !f.Format.Named() {
-			return fmt.Errorf("got a file in %s format, want .npz or .safetensors; Load reads a single tensor", f.Format)
+			return fmt.Errorf("got a file in %s format, want .npz, .safetensors or .params; Load reads a single tensor", f.Format)
 		}
 		tensors, err := stored.LoadAll(f.Arrays, s.target)
 		if err != nil {

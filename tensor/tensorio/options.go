@@ -82,10 +82,10 @@ func Of(dtype tensor.DType) Option {
 	}}
 }
 
-// Only loads just the named arrays of a .npz or .safetensors file.
+// Only loads just the named arrays of a .npz, .safetensors or .params file.
 func Only(names ...string) Option {
 	names = append([]string{}, names...)
-	return Option{"Only", loading, []formats.Format{formats.NPZ, formats.Safetensors}, func(s *settings) error {
+	return Option{"Only", loading, []formats.Format{formats.NPZ, formats.Safetensors, formats.Params}, func(s *settings) error {
 		s.only = names
 		return nil
 	}}

@@ -15,6 +15,7 @@ import (
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/npy"
+	"github.com/gox-notebook/gox/internal/formats/params"
 	"github.com/gox-notebook/gox/internal/formats/picture"
 	"github.com/gox-notebook/gox/internal/formats/safetensors"
 	"github.com/gox-notebook/gox/internal/formats/stored"
@@ -58,13 +59,13 @@ func Save(path string, x *tensor.Tensor, options ...Option) error {
 	})
 }
 
-// SaveAll writes named tensors to a file whose name ends in .npz or
-// .safetensors, and then optionally in .gz.
+// SaveAll writes named tensors to a file whose name ends in .npz, .safetensors
+// or .params, and then optionally in .gz.
 func SaveAll(path string, all map[string]*tensor.Tensor, options ...Option) error {
 	return attempt("save", path, func() error {
 		name := formats.ParseName(path)
 		if !name.Format.Named() {
-			return errors.New("the name must end in .npz or .safetensors, and then optionally in .gz")
+			return errors.New("the name must end in .npz, .safetensors or .params, and then optionally in .gz")
 		}
 		var items []stored.Item
 		for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -75,8 +76,11 @@ func SaveAll(path string, all map[string]*tensor.Tensor, options ...Option) erro
 			items = append(items, item)
 		}
 		return write(path, name, options, func(w io.Writer, s *settings) error {
-			if name.Format == formats.NPZ {
+			switch name.Format {
+			case formats.NPZ:
 				return npy.WriteArchive(w, items, s.compress)
+			case formats.Params:
+				return params.Write(w, items)
 			}
 			return safetensors.Write(w, items, s.metadata)
 		})

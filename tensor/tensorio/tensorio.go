@@ -1,4 +1,4 @@
-// Package tensorio loads and saves tensors: .npy, .npz, .safetensors, CSV, PNG
+// Package tensorio loads and saves tensors: .npy, .npz, .safetensors, .params, CSV, PNG
 // and JPEG, and for loading, IDX. Any of them may be compressed with gzip.
 //
 // A file is loaded by its content, whatever its name, and saved by its extension.

@@ -1,0 +1,160 @@
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/plan"
+)
+
+// Lowered is a graph as op records on specs, ready to compile.
+type Lowered struct {
+	Builder   *plan.Builder
+	Arguments []Argument // as the builder numbers them
+	Outputs   []op.Value
+
+	graph     *Graph
+	caller    string
+	known     map[string]array.Spec
+	variables map[string]op.Value
+	results   map[*Node][]op.Value
+	misshaped []string
+}
+
+// An Argument is a variable with its spec.
+type Argument struct {
+	*Variable
+	Spec array.Spec
+}
+
+// Lower infers every spec from those that are known, whose dtypes may be 0 for the
+// default. It panics in the caller's name, with every mis-shaped variable listed.
+func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool) *Lowered {
+	l := &Lowered{
+		Builder: new(plan.Builder), graph: g, caller: caller, known: known,
+		variables: map[string]op.Value{}, results: make(map[*Node][]op.Value, len(g.Nodes)),
+	}
+	c := &mxop.Context{Builder: l.Builder, Training: training}
+	for _, n := range g.Nodes {
+		if n.Operator != nil {
+			l.lower(c, n)
+		}
+	}
+	for _, head := range g.Heads {
+		l.Outputs = append(l.Outputs, l.value(head, nil, array.Float32))
+	}
+	if l.misshaped != nil {
+		panic(array.Errorf(caller, array.ErrShape, "%s", List(l.misshaped)))
+	}
+	return l
+}
+
+// Spec returns the spec of any output in the graph.
+func (l *Lowered) Spec(e Entry) array.Spec { return l.value(e, nil, 0).Spec() }
+
+func (l *Lowered) lower(c *mxop.Context, n *Node) {
+	defer func() {
+		value := recover()
+		if err, ok := value.(*array.Error); ok {
+			problem := n.String() + ": " + strings.TrimPrefix(err.Error(), ": ")
+			panic(array.Errorf(l.caller, err.Kind, "%s", List(append(l.misshaped, problem))))
+		} else if value != nil {
+			panic(value)
+		}
+	}()
+	in := make([]op.Value, len(n.Inputs))
+	var shapes [][]int
+	dtype := array.Float32
+	for i, e := range n.Inputs {
+		if i == 0 {
+			in[0] = l.value(e, nil, l.weightType(n))
+			if dtype = in[0].Spec().DType.Floating(); n.Operator.Shapes != nil {
+				shapes = n.Operator.Shapes(append([]int{}, in[0].Spec().Shape...))
+			}
+		} else if shapes == nil || slices.Contains(shapes[i-1], -1) {
+			in[i] = l.value(e, nil, dtype)
+		} else {
+			in[i] = l.fitted(n, i, append([]int{}, shapes[i-1]...), dtype)
+		}
+	}
+	l.results[n] = n.Operator.Lower(c, in)
+}
+
+// weightType is the dtype of a node's weight, which its data has unless told otherwise.
+func (l *Lowered) weightType(n *Node) array.DType {
+	if len(n.Inputs) > 1 && n.Inputs[1].Node.Operator == nil {
+		return l.known[n.Inputs[1].Node.Name].DType.Floating()
+	}
+	return array.Float32
+}
+
+// fitted returns an input that should have a shape. If it has another, that is
+// noted and lowering goes on as if it had not.
+func (l *Lowered) fitted(n *Node, input int, want []int, dtype array.DType) op.Value {
+	e, slot := n.Inputs[input], n.Operator.Slots[input]
+	v := l.value(e, want, dtype)
+	if got := v.Spec().Shape; slot.Role.IsParameter() && !slot.Loose && !slices.Equal(got, want) {
+		l.misshaped = append(l.misshaped, misshaped(e, got, n, want))
+		return l.Builder.One(op.Full{Spec: array.Spec{DType: dtype, Shape: want}, Value: array.IntScalar(0)})
+	}
+	return v
+}
+
+func misshaped(e Entry, got []int, user *Node, want []int) string {
+	return fmt.Sprintf("%q has shape %v, but %v wants %s", e.Name(), got, user, strings.ReplaceAll(fmt.Sprint(want), "-1", "?"))
+}
+
+// value returns an output. A variable is settled at its first use.
+func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
+	if e.Node.Operator != nil {
+		return l.results[e.Node][e.Index]
+	}
+	name := e.Node.Name
+	if v := l.variables[name]; v != nil {
+		return v
+	}
+	v := l.graph.byName[name]
+	spec, ok := l.known[name]
+	switch {
+	case ok:
+	case inferred != nil:
+		spec.Shape = inferred
+	case v.HasShape:
+		spec.Shape = v.Shape
+	default:
+		panic(array.Errorf(l.caller, array.ErrShape, "the shape of %q is not given and cannot be inferred", name))
+	}
+	spec.DType = cmp.Or(spec.DType, v.DType, dtype)
+	if err := spec.Check(name); err != nil {
+		panic(err)
+	}
+	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
+	return l.variables[name]
+}
+
+// Misshaped lists the variables that no input could fit, as far as their
+// operators' attributes tell.
+func (g *Graph) Misshaped(known map[string]array.Spec) (problems []string) {
+	for _, n := range g.Nodes {
+		if n.Operator == nil || n.Operator.Shapes == nil {
+			continue
+		}
+		for i, want := range n.Operator.Shapes(nil) {
+			if i+1 >= len(n.Inputs) {
+				break
+			}
+			e, slot := n.Inputs[i+1], n.Operator.Slots[i+1]
+			got, ok := known[e.Node.Name]
+			fits := func(got, want int) bool { return want == -1 || got == want }
+			if ok && e.Node.Operator == nil && slot.Role.IsParameter() && !slot.Loose && !slices.EqualFunc(got.Shape, want, fits) {
+				problems = append(problems, misshaped(e, got.Shape, n, want))
+			}
+		}
+	}
+	return problems
+}

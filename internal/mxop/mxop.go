@@ -1,0 +1,181 @@
+// Package mxop is the table of MXNet's operators. It reads an operator's
+// attributes and lowers it to op records, and it names a record as an operator.
+//
+// Invariants:
+//   - Defaults and results are those of MXNet 1.9.1 on a CPU.
+//   - Every attribute is honoured, known to have no effect on results, or refused.
+//   - An Operator is immutable. Lowering it panics with an *array.Error on misuse.
+package mxop
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/internal/suggest"
+)
+
+// An Operator is an entry of the table together with its attributes.
+type Operator struct {
+	Slots   []Slot
+	Outputs int
+	// Shapes, if set, gives the shapes of the inputs after the first, from that of
+	// the first. If that is nil, a size that depends on it is -1, or a shape is nil.
+	Shapes func(data []int) [][]int
+	Lower  func(c *Context, in []op.Value) []op.Value
+}
+
+// A Slot is one of an operator's inputs.
+type Slot struct {
+	Name  string
+	Role  Role
+	Loose bool // it takes other shapes than Shapes gives, and Lower checks them
+}
+
+// A Role says what a variable in a slot is, and so how it starts out.
+type Role uint8
+
+// The roles.
+const (
+	Data Role = iota
+	Label
+	Weight
+	Bias
+	Gain
+	Slope
+	Mean     // a running statistic
+	Variance // likewise
+)
+
+// IsParameter reports whether a checkpoint holds the variable.
+func (r Role) IsParameter() bool { return r >= Weight }
+
+// IsAuxiliary reports whether the variable is saved but never trained.
+func (r Role) IsAuxiliary() bool { return r >= Mean }
+
+// A Context is what an operator is lowered into.
+type Context struct {
+	*plan.Builder
+	Training bool
+}
+
+func fail(kind error, format string, args ...any) {
+	panic(array.Errorf("", kind, format, args...))
+}
+
+// table has a constructor for each name. Files add to it from init.
+var table = map[string]func(a *reader) Operator{}
+
+func define(names string, build func(a *reader) Operator) {
+	for name := range strings.FieldsSeq(names) {
+		table[name] = build
+	}
+}
+
+// Names returns every MXNet name that New knows, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(table)) }
+
+// New returns an operator that is to be given so many inputs, or else all that is
+// wrong with it. It also returns the attributes that it does not know, sorted.
+func New(name string, attrs Attrs, inputs int) (o *Operator, problems, unknown []string) {
+	build := table[name]
+	if build == nil {
+		build = nativeOperator(name)
+	}
+	if build == nil {
+		problem := fmt.Sprintf("unknown operator %.60q", name)
+		if near := suggest.Nearest(name, Names()); len(name) > 3 && near != "" && abs(len(near)-len(name)) < 2 {
+			problem += fmt.Sprintf(" (the nearest is %q)", near)
+		}
+		return nil, []string{problem}, nil
+	}
+	a := &reader{attrs: attrs, inputs: inputs}
+	built := build(a)
+	built.Outputs = max(built.Outputs, 1)
+	for key := range attrs {
+		if !IsTag(key) && !slices.Contains(a.read, key) {
+			unknown = append(unknown, key)
+		}
+	}
+	slices.Sort(unknown)
+	if a.problems != nil {
+		return nil, a.problems, unknown
+	}
+	return &built, nil, unknown
+}
+
+func abs(n int) int { return max(n, -n) }
+
+var (
+	oneInput  = []Slot{{Name: "data"}}
+	twoInputs = []Slot{{Name: "lhs"}, {Name: "rhs"}}
+)
+
+// single is an operator with one output.
+func single(slots []Slot, lower func(c *Context, in []op.Value) op.Value) Operator {
+	return Operator{Slots: slots, Lower: func(c *Context, in []op.Value) []op.Value { return []op.Value{lower(c, in)} }}
+}
+
+// unary is an operator with one input and one output.
+func unary(lower func(c *Context, x op.Value) op.Value) Operator {
+	return single(oneInput, func(c *Context, in []op.Value) op.Value { return lower(c, in[0]) })
+}
+
+// record is an operator that is one op.
+func record(slots []Slot, o op.Op) Operator {
+	return Operator{Slots: slots, Lower: func(c *Context, in []op.Value) []op.Value { return c.Apply(o, in...) }}
+}
+
+func shapeOf(v op.Value) []int { return v.Spec().Shape }
+
+// size returns a size of a shape, or -1 if it has no such axis.
+func size(shape []int, axis int) int {
+	if axis < -len(shape) || axis >= len(shape) {
+		return -1
+	}
+	return shape[array.Wrap(axis, len(shape))]
+}
+
+func needRank(x op.Value, least int) []int {
+	shape := shapeOf(x)
+	if len(shape) < least {
+		fail(array.ErrShape, "the input has shape %v, want at least %d axes", shape, least)
+	}
+	return shape
+}
+
+// axesFrom returns lo, lo+1, ..., hi-1.
+func axesFrom(lo, hi int) (axes []int) {
+	for axis := lo; axis < hi; axis++ {
+		axes = append(axes, axis)
+	}
+	return axes
+}
+
+// filled returns one value throughout a shape, in the memory of one element.
+func (c *Context) filled(dtype array.DType, value float64, shape []int) op.Value {
+	return c.One(op.Expand{Shape: shape}, c.One(op.Full{Spec: array.Spec{DType: dtype}, Value: array.FloatScalar(value)}))
+}
+
+func (c *Context) scale(x op.Value, factor float64) op.Value {
+	if factor == 1 {
+		return x
+	}
+	return c.Map(op.Mul, x, op.Number(factor))
+}
+
+func (c *Context) cast(x op.Value, dtype array.DType) op.Value {
+	if x.Spec().DType == dtype {
+		return x
+	}
+	return c.One(op.Cast{DType: dtype}, x)
+}
+
+func (c *Context) flatten(x op.Value) op.Value {
+	shape := needRank(x, 1)
+	return c.Reshape(x, shape[0], array.Product(shape[1:]))
+}

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// A tenancy is a run of the arena for a span of steps. Its blocks follow one
+// another, each written over the last.
+type tenancy struct {
+	bytes       int64
+	first, last int
+	blocks      []*block
+	offset      int64
+}
+
+// arrange gives each block of the arena its offset, and returns the arena's size.
+//
+// The best layout is NP-hard to find. Placing the tenancies one by one, each at
+// the lowest offset that is free for its span, comes close in one order or another.
+func arrange(steps []*step) int64 {
+	all := tenancies(steps)
+	bound := mostAlive(all, len(steps))
+	span := func(t *tenancy) int { return t.last - t.first + 1 }
+	orders := []func(a, b *tenancy) int{
+		func(a, b *tenancy) int { return cmp.Compare(b.bytes, a.bytes) },
+		func(a, b *tenancy) int { return cmp.Compare(span(b), span(a)) },
+		func(a, b *tenancy) int {
+			return cmp.Compare(float64(b.bytes)*float64(span(b)), float64(a.bytes)*float64(span(a)))
+		},
+		func(a, b *tenancy) int { return cmp.Compare(a.first, b.first) },
+	}
+	best := int64(-1)
+	for _, order := range orders {
+		size := place(slices.SortedStableFunc(slices.Values(all), order))
+		if best < 0 || size < best {
+			best = size
+			for _, t := range all {
+				for _, block := range t.blocks {
+					block.home.offset = t.offset
+				}
+			}
+		}
+		if best == bound {
+			break
+		}
+	}
+	return best
+}
+
+func tenancies(steps []*step) []*tenancy {
+	lastUse := map[*block]int{}
+	for i, s := range steps {
+		for _, v := range s.in {
+			lastUse[v.block] = i
+		}
+	}
+	var all []*tenancy
+	var total int64
+	of := map[*block]*tenancy{}
+	for i, s := range steps {
+		for _, v := range s.out {
+			if v.block.home.kind != inArena || v.block.bytes == 0 {
+				continue
+			}
+			t := of[s.overwrites(func(b *block) bool { return lastUse[b] == i })]
+			if t == nil {
+				t = &tenancy{bytes: (v.block.bytes + pool.Alignment - 1) / pool.Alignment * pool.Alignment, first: i}
+				all = append(all, t)
+				if total += t.bytes; total > maxArena {
+					panic(array.Errorf("Bind", array.ErrShape, "the inputs are too large: the size of the activations overflows"))
+				}
+			}
+			t.last, t.blocks, of[v.block] = max(i, lastUse[v.block]), append(t.blocks, v.block), t
+		}
+	}
+	return all
+}
+
+// overwrites returns the block that the step may write its result over, or nil.
+func (s *step) overwrites(dies func(*block) bool) *block {
+	o, ok := s.op.(op.Overwriter)
+	if !ok || len(s.out) != 1 || !o.MayOverwrite(specs(s.in)) {
+		return nil
+	}
+	candidates, out := s.in, s.out[0].view
+	if _, elementwise := o.(op.Map); !elementwise {
+		candidates = s.in[:1]
+	}
+	for _, v := range candidates {
+		readsOtherwise := func(w *Value) bool { return w.block == v.block && !w.view.SameLayout(&v.view) }
+		if v.block.home.kind == inArena && dies(v.block) && v.whole() && v.view.DType == out.DType &&
+			slices.Equal(v.view.Shape, out.Shape) && !slices.ContainsFunc(s.in, readsOtherwise) {
+			return v.block
+		}
+	}
+	return nil
+}
+
+// mostAlive returns the size that no layout can beat.
+func mostAlive(all []*tenancy, steps int) (most int64) {
+	change := make([]int64, steps+1)
+	for _, t := range all {
+		change[t.first] += t.bytes
+		change[t.last+1] -= t.bytes
+	}
+	var alive int64
+	for _, bytes := range change {
+		alive += bytes
+		most = max(most, alive)
+	}
+	return most
+}
+
+func place(order []*tenancy) (size int64) {
+	type rectangle struct {
+		start, end  int64
+		first, last int
+	}
+	placed := make([]rectangle, 0, len(order)) // by start
+	for _, t := range order {
+		t.offset = 0
+		for i := range placed {
+			r := &placed[i]
+			if r.start >= t.offset+t.bytes {
+				break
+			}
+			if r.first <= t.last && t.first <= r.last {
+				t.offset = max(t.offset, r.end)
+			}
+		}
+		at := sort.Search(len(placed), func(i int) bool { return placed[i].start > t.offset })
+		placed = slices.Insert(placed, at, rectangle{t.offset, t.offset + t.bytes, t.first, t.last})
+		size = max(size, t.offset+t.bytes)
+	}
+	return size
+}

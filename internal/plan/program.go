@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/cpu"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
+)
+
+// A Program is a compiled forward pass, and perhaps its backward pass.
+type Program struct {
+	// Activations and Workspace are the two parts of the arena, in bytes.
+	Activations, Workspace int64
+	Outputs                []array.Spec
+	Reads                  []Reads // of each argument
+	Seeded                 []bool  // of each output: the backward pass takes its gradient
+
+	forward, backward []call
+	stores            []store
+	draws             int
+	replay            *replay
+}
+
+// Reads says what a program does with an argument.
+type Reads struct{ Forward, Backward, Stored bool }
+
+type call struct {
+	*step
+	work int64
+}
+
+// Arena returns the bytes that a pass needs.
+func (p *Program) Arena() int64 { return p.Activations + p.Workspace }
+
+// Memory is what a pass works in. The caller keeps all of it pinned, dense, and
+// of the specs that the program was compiled for. What a pass does not touch may
+// be left zero.
+type Memory struct {
+	Device    *pool.Device
+	Arena     core.Operand
+	Arguments []core.Operand
+	Outputs   []core.Operand
+	Gradients []core.Operand
+	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
+}
+
+func (m *Memory) locate(v *Value) array.View {
+	view, at := v.view, v.block.home
+	switch at.kind {
+	case inArena:
+		if v.block.bytes > 0 {
+			view.Base = unsafe.Add(m.Arena.First(), at.offset)
+		}
+	case inArgument:
+		view.Base = m.Arguments[at.index].First()
+	case inOutput:
+		view.Base = m.Outputs[at.index].First()
+	case inGradient:
+		view.Base = m.Gradients[at.index].First()
+	}
+	return view
+}
+
+// Draws are the random streams of one forward pass and its backward pass.
+type Draws []op.Stream
+
+func (p *Program) newDraws() Draws {
+	draws := make(Draws, p.draws)
+	for i := range draws {
+		draws[i] = core.NextStream()
+	}
+	return draws
+}
+
+// Forward computes the outputs, and then updates all running statistics or none.
+func (p *Program) Forward(m *Memory) Draws {
+	draws := p.newDraws()
+	p.run(p.forward, m, draws)
+	if len(p.stores) == 0 {
+		return draws
+	}
+	targets := make([]core.Operand, len(p.stores))
+	for i, st := range p.stores {
+		targets[i] = m.Arguments[st.target.block.home.index]
+	}
+	core.Write(targets, func() {
+		for _, st := range p.stores {
+			cpu.Copy(nil, m.locate(st.target), m.locate(st.source))
+		}
+	})
+	return draws
+}
+
+// Backward computes the gradients, in the arena as Forward left it, which it spoils.
+func (p *Program) Backward(m *Memory, draws Draws) {
+	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+}
+
+func (p *Program) run(calls []call, m *Memory, draws Draws) {
+	if m.Device.Kind() != pool.KindCPU {
+		panic(array.Errorf("Forward", array.ErrDevice, "there are no kernels for %v", m.Device))
+	}
+	ctx := callctx.Current()
+	r := new(op.Run)
+	for _, c := range calls {
+		ctx.Check()
+		*r = op.Run{Ctx: ctx, In: r.In[:0], Out: r.Out[:0]}
+		for _, v := range c.in {
+			r.In = append(r.In, m.locate(v))
+		}
+		for _, v := range c.out {
+			r.Out = append(r.Out, m.locate(v))
+		}
+		if c.work > 0 {
+			r.Work = cpu.Workspace{Base: unsafe.Add(m.Arena.First(), p.Activations), Bytes: c.work}
+		}
+		if c.seed > 0 && m.Seeds[c.seed-1].DType != 0 {
+			cpu.Copy(ctx, r.Out[0], m.Seeds[c.seed-1].View)
+		} else {
+			c.drawing(draws).(op.CPUKernel).CPU(r)
+		}
+	}
+}
+
+func (s *step) drawing(draws Draws) op.Op {
+	if s.draw == 0 {
+		return s.op
+	}
+	return withStream(s.op, draws[s.draw-1])
+}

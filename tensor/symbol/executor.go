@@ -1,0 +1,343 @@
+package symbol
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// An Executor runs a graph for inputs of fixed shapes, and keeps its arena and its
+// gradients from pass to pass. Its calls take turns.
+type Executor struct {
+	binding `nn:"-"`
+	own     *weights `nn:"-"` // shared with those made by Reshape
+	shared  *arena   `nn:"-"`
+
+	// The arena's lock guards the rest, and own.
+	freed  bool
+	local  map[string]*tensor.Tensor `nn:"-"` // what depends on its shapes: labels, and gradients of inputs
+	fed    map[int]*tensor.Tensor    `nn:"-"` // the inputs of the last Forward that Backward needs
+	given  map[string]bool           // for each label that Forward was ever given: whether the last one was
+	handed map[string]bool           // the labels that Arg has given out, to be set in place
+	stamps []core.Stamp              // of the arguments, as Forward saw them
+	draws  plan.Draws
+}
+
+type weights struct {
+	args, grads map[string]*tensor.Tensor
+	made        map[string]bool
+	users       int
+}
+
+type arena struct {
+	mu    sync.Mutex
+	arena *tensor.Tensor
+	users int
+	// holder identifies the executor whose Forward the arena holds. It is not a
+	// pointer to it, which would keep that alive.
+	holder *plan.Program
+}
+
+func newExecutor(b binding, own *weights, shared *arena) *Executor {
+	own.users++
+	shared.users++
+	return &Executor{
+		binding: b, own: own, shared: shared,
+		local: map[string]*tensor.Tensor{}, fed: map[int]*tensor.Tensor{}, given: map[string]bool{}, handed: map[string]bool{},
+	}
+}
+
+// lock returns the unlock.
+func (e *Executor) lock(op string) func() {
+	if e == nil || e.shared == nil {
+		fail(op, tensor.ErrValue, "the executor is nil or zero; make one with Bind")
+	}
+	e.shared.mu.Lock()
+	if e.freed {
+		e.shared.mu.Unlock()
+		fail(op, tensor.ErrFreed, "the executor was freed")
+	}
+	return e.shared.mu.Unlock
+}
+
+// Plan returns the memory that the executor takes, whether or not it has yet.
+func (e *Executor) Plan() Plan {
+	defer e.lock("Plan")()
+	p := planOf(e.program)
+	for _, i := range slices.Concat(e.weights, e.keptLabels()) {
+		p.Parameters += e.arguments[i].Spec.Bytes()
+	}
+	for _, i := range e.differentiated {
+		p.Gradients += e.arguments[i].Spec.Bytes()
+	}
+	return p
+}
+
+// String gives the outputs and the plan.
+func (e *Executor) String() string {
+	if err := tensor.Try(func() { e.lock("String")() }); err != nil {
+		return "a freed executor"
+	}
+	return fmt.Sprintf("executor of %v on %v\n%v", e.symbol, e.device, e.Plan())
+}
+
+func (e *Executor) keptLabels() []int {
+	return slices.DeleteFunc(slices.Clone(e.labels), func(i int) bool { return e.program.Reads[i] == plan.Reads{} })
+}
+
+// arg returns where a weight or a label is kept. A label that Args gave is with the weights.
+func (e *Executor) arg(i int) map[string]*tensor.Tensor {
+	if a := e.arguments[i]; isLabel(a.Variable) && !e.fits(e.own.args[a.Name], a.Spec) {
+		return e.local
+	}
+	return e.own.args
+}
+
+func (e *Executor) fits(t *tensor.Tensor, spec array.Spec) bool {
+	info, ok := inner(t).Info()
+	return ok && slices.Equal(info.Shape, spec.Shape)
+}
+
+// grad returns where a gradient is kept. That of an input has this executor's shape.
+func (e *Executor) grad(i int) map[string]*tensor.Tensor {
+	if slices.Contains(e.inputs, i) {
+		return e.local
+	}
+	return e.own.grads
+}
+
+// provide makes whichever of the given arguments and gradients do not exist yet, then
+// calls rest. If that panics, none of them is kept.
+func (e *Executor) provide(p *pass, args, grads []int, rest func()) {
+	args = slices.DeleteFunc(slices.Clone(args), func(i int) bool { return e.arg(i)[e.arguments[i].Name] != nil })
+	grads = slices.DeleteFunc(slices.Clone(grads), func(i int) bool { return e.grad(i)[e.arguments[i].Name] != nil })
+	done := false
+	defer func() {
+		for _, i := range args {
+			if name := e.arguments[i].Name; !done {
+				delete(e.arg(i), name)
+			} else if !isLabel(e.arguments[i].Variable) {
+				e.own.made[name] = true
+			}
+		}
+		for _, i := range grads {
+			if !done {
+				delete(e.grad(i), e.arguments[i].Name)
+			}
+		}
+	}()
+	for _, i := range args {
+		e.arg(i)[e.arguments[i].Name] = p.make(e.arguments[i].Spec)
+	}
+	for _, i := range grads {
+		e.grad(i)[e.arguments[i].Name] = p.make(e.arguments[i].Spec)
+	}
+	core.Unrecorded(func() {
+		for _, i := range args {
+			initialise(e.arg(i)[e.arguments[i].Name], e.arguments[i])
+		}
+		for _, i := range grads {
+			fill(e.grad(i)[e.arguments[i].Name], 0)
+		}
+	})
+	rest()
+	done = true
+	p.commit()
+}
+
+func refuseRecording(op string) {
+	if core.Recorded() {
+		fail(op, tensor.ErrGrad, "Grad and Trace cannot follow an executor; use its Model")
+	}
+}
+
+// Forward takes the inputs, in the order of [Symbol.Arguments], and then optionally
+// the labels, and returns every output.
+func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
+	defer e.lock("Forward")()
+	refuseRecording("Forward")
+	p := newPass("Forward", e.device)
+	defer p.end()
+	labels := e.takeInputs(p, inputs)
+
+	// What the old arena holds is spoiled either way, so it can go first.
+	e.shared.holder = nil
+	e.dropInputs()
+	arena := e.shared.arena
+	if arena == nil || bytesOf(arena) < e.program.Arena() {
+		arena.Free()
+		e.shared.arena = nil
+		arena = p.makeArena(e.program.Arena())
+	}
+	p.Arena, outputs = p.pin(arena), p.makeOutputs(e.program)
+	e.provide(p, slices.Concat(e.weights, e.keptLabels()), e.differentiated, func() {
+		e.setLabels(labels)
+		for _, i := range slices.Concat(e.weights, e.keptLabels()) {
+			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Name])
+		}
+		e.draws = e.program.Forward(&p.Memory)
+		for k, i := range e.inputs {
+			if e.program.Reads[i].Backward {
+				e.fed[i] = (*tensor.Tensor)(core.Share(p.name, inner(inputs[k])))
+			}
+		}
+	})
+	e.shared.arena, e.shared.holder = arena, e.program
+	return outputs
+}
+
+// takeInputs returns the labels among the inputs.
+func (e *Executor) takeInputs(p *pass, inputs []*tensor.Tensor) []*tensor.Tensor {
+	if n := len(e.inputs); len(inputs) != n && len(inputs) != n+len(e.labels) {
+		want := strings.Join(e.names(e.inputs), ", ")
+		if e.labels != nil {
+			want += ", and then optionally " + strings.Join(e.names(e.labels), ", ")
+		}
+		fail(p.name, tensor.ErrValue, "got %d inputs, want %s", len(inputs), want)
+	}
+	labels := inputs[len(e.inputs):]
+	for k, t := range labels {
+		a := e.arguments[e.labels[k]]
+		if got := describe(p.name, a.Name, t); got.Len() != a.Spec.Len() || got.Rank() > 0 && a.Spec.Rank() > 0 && got.Shape[0] != a.Spec.Shape[0] {
+			fail(p.name, tensor.ErrShape, "%s has shape %v, want %v", a.Name, got.Shape, a.Spec.Shape)
+		}
+	}
+	p.Arguments = make([]core.Operand, len(e.arguments))
+	stamps := e.stamps
+	defer func() { e.stamps = stamps }() // a refusal leaves the last Forward whole
+	e.stamps = make([]core.Stamp, len(e.arguments))
+	for k, i := range e.inputs {
+		e.takeArgument(p, i, inputs[k])
+	}
+	stamps = e.stamps
+	return labels
+}
+
+func (e *Executor) takeArgument(p *pass, i int, t *tensor.Tensor) {
+	a := e.arguments[i]
+	checked := p.check(a.Name, t, a.Spec)
+	if e.program.Reads[i].Stored && !checked.IsDense() {
+		fail(p.name, tensor.ErrValue, "%s is updated in place, so it cannot be a strided view; Clone it", a.Name)
+	}
+	e.stamps[i], p.Arguments[i] = checked.Stamp(), p.dense(t, checked)
+}
+
+// setLabels copies them, since they are small and may be of any dtype.
+func (e *Executor) setLabels(labels []*tensor.Tensor) {
+	for _, i := range e.keptLabels() {
+		a := e.arguments[i]
+		if len(labels) == 0 {
+			if e.given[a.Name] { // they were for the last batch
+				e.given[a.Name] = false
+			}
+			continue
+		}
+		shaped := core.Apply(op.Reshape{Shape: a.Spec.Shape}, inner(labels[slices.Index(e.labels, i)]))
+		defer shaped.Free()
+		core.Assign("Forward", inner(e.arg(i)[a.Name]), shaped)
+		e.given[a.Name] = true
+	}
+}
+
+func (e *Executor) dropInputs() {
+	for _, t := range e.fed {
+		t.Free()
+	}
+	clear(e.fed)
+}
+
+// Backward sets the gradients for the last Forward. It takes a gradient for each
+// output, or none for ones. A loss such as SoftmaxOutput needs none, so its is nil.
+func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
+	defer e.lock("Backward")()
+	refuseRecording("Backward")
+	switch {
+	case !e.training:
+		fail("Backward", tensor.ErrGrad, "the executor was bound without symbol.WithGrad")
+	case e.shared.holder != e.program:
+		fail("Backward", tensor.ErrGrad, "it needs a Forward of its own just before it, with no other pass in its arena between them")
+	}
+	p := newPass("Backward", e.device)
+	defer p.end()
+	e.takeSeeds(p, outputGrads)
+	p.Arena, p.Arguments = p.pin(e.shared.arena), make([]core.Operand, len(e.arguments))
+	for i, a := range e.arguments {
+		if !e.program.Reads[i].Backward {
+			continue
+		}
+		t := e.fed[i]
+		if t == nil {
+			t = e.arg(i)[a.Name]
+		}
+		checked := p.check(a.Name, t, a.Spec)
+		switch changed := checked.Stamp() != e.stamps[i]; {
+		case !isLabel(a.Variable) && changed:
+			fail(p.name, tensor.ErrGrad, "%s was changed after Forward, and the gradients need it as it was", a.Name)
+		case isLabel(a.Variable) && !e.hasLabel(a.Name, t):
+			fail(p.name, tensor.ErrValue, "it needs the label %s; pass it to Forward after the inputs, or bind with symbol.AllowMissing() for zeros", a.Name)
+		}
+		p.Arguments[i] = p.dense(t, checked)
+	}
+	for _, i := range e.differentiated {
+		a := e.arguments[i]
+		p.Gradients = append(p.Gradients, p.check("the gradient of "+a.Name, e.grad(i)[a.Name], a.Spec))
+	}
+	e.shared.holder = nil
+	e.dropInputs()
+	e.program.Backward(&p.Memory, e.draws)
+}
+
+// hasLabel reports whether a label is the user's, and meant for this batch.
+func (e *Executor) hasLabel(name string, t *tensor.Tensor) bool {
+	given, ever := e.given[name]
+	return given || e.handed[name] || e.own.args[name] == t || !ever && e.invents
+}
+
+func (e *Executor) takeSeeds(p *pass, grads []*tensor.Tensor) {
+	outputs := e.symbol.Outputs()
+	if len(grads) != 0 && len(grads) != len(outputs) {
+		fail(p.name, tensor.ErrValue, "got %d gradients, want none, or one for each of %s", len(grads), strings.Join(outputs, ", "))
+	}
+	p.Seeds = make([]core.Operand, len(outputs))
+	for i, t := range grads {
+		if t != nil && !e.program.Seeded[i] {
+			fail(p.name, tensor.ErrValue, "%s takes no gradient: it is a loss, or depends on nothing that is trained; pass nil", outputs[i])
+		} else if t != nil {
+			p.Seeds[i] = p.check("the gradient of "+outputs[i], t, e.program.Outputs[i])
+		}
+	}
+}
+
+// Free releases what the executor made, unless another still shares it. It is
+// optional, and may be called again or on nil.
+func (e *Executor) Free() {
+	if e == nil || e.shared == nil {
+		return
+	}
+	e.shared.mu.Lock()
+	defer e.shared.mu.Unlock()
+	if e.freed {
+		return
+	}
+	e.dropInputs()
+	owned := slices.Collect(maps.Values(e.local))
+	if e.own.users--; e.own.users == 0 {
+		for name := range e.own.made {
+			owned = append(owned, e.own.args[name])
+		}
+		owned = slices.AppendSeq(owned, maps.Values(e.own.grads))
+	}
+	if e.shared.users--; e.shared.users == 0 {
+		owned = append(owned, e.shared.arena)
+	}
+	core.FreeAll(innerAll(owned))
+	e.freed, e.own, e.local = true, nil, nil
+}

@@ -1,0 +1,220 @@
+package symbol
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/graph"
+	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/nn"
+	"github.com/gox-notebook/gox/tensor/tensorio"
+)
+
+// A Model is a graph with its weights, run for inference. It takes inputs of any
+// shape, from any number of goroutines at once, and between calls holds only its
+// weights. It is an nn.Module, and tensor.Grad can follow it.
+type Model struct {
+	params
+	statistics `nn:",buffer"`
+
+	symbol *Symbol `nn:"-"`
+	inputs []string
+	plans  cache `nn:"-"`
+}
+
+// These are embedded so that package nn adds nothing to their names.
+type (
+	params     map[string]*tensor.Tensor
+	statistics map[string]*tensor.Tensor
+)
+
+// NewModel returns a model on the given handles, whose names may start with "arg:"
+// or "aux:". Those that the graph does not have are passed over. The error lists
+// every weight that is missing, or has a shape that no input could fit.
+func NewModel(s *Symbol, weights map[string]*tensor.Tensor) (m *Model, err error) {
+	var problems []string
+	err = tensor.Try(func() {
+		g, weights := s.graph("NewModel"), withoutPrefixes(weights)
+		m = newModel(s, weights)
+		known := m.specs("NewModel")
+		problems = g.Misshaped(known)
+		missing := g.Names(func(v *graph.Variable) bool {
+			return weights[v.Name] == nil && !isLabel(v) && !slices.Contains(m.inputs, v.Name)
+		})
+		if missing != nil {
+			problems = append(problems, "missing "+strings.Join(missing, ", "))
+		}
+	})
+	if err == nil && problems != nil {
+		err = errors.New("the weights do not match the graph: " + graph.List(problems))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func newModel(s *Symbol, weights map[string]*tensor.Tensor) *Model {
+	g := s.graph("NewModel")
+	m := &Model{params: params{}, statistics: statistics{}, symbol: s, inputs: inputsOf(g, weights)}
+	for _, v := range g.Variables {
+		switch t := weights[v.Name]; {
+		case t == nil || isLabel(v) || v.IsDeclared():
+		case v.Buffer:
+			m.statistics[v.Name] = t
+		default:
+			m.params[v.Name] = t
+		}
+	}
+	return m
+}
+
+// LoadCheckpoint reads a graph, and its weights from any file that
+// tensorio.LoadAll reads, onto the default device. If it fails it keeps nothing.
+func LoadCheckpoint(symbolPath, paramsPath string) (*Model, error) {
+	s, err := Load(symbolPath)
+	if err != nil {
+		return nil, err
+	}
+	weights, err := tensorio.LoadAll(paramsPath)
+	if err != nil {
+		return nil, err
+	}
+	m, err := NewModel(s, weights)
+	used := map[*tensor.Tensor]bool{}
+	if err == nil {
+		for _, t := range m.Params() {
+			used[t] = true
+		}
+	}
+	for _, t := range weights {
+		if !used[t] {
+			t.Free()
+		}
+	}
+	return m, named("load", paramsPath, err)
+}
+
+// Save writes a checkpoint that [LoadCheckpoint] reads, and MXNet too if
+// paramsPath ends in .params.
+func (m *Model) Save(symbolPath, paramsPath string) error {
+	all := map[string]*tensor.Tensor{}
+	for name, t := range m.params {
+		all["arg:"+name] = t
+	}
+	for name, t := range m.statistics {
+		all["aux:"+name] = t
+	}
+	if err := tensorio.SaveAll(paramsPath, all); err != nil {
+		return err
+	}
+	return m.symbol.Save(symbolPath)
+}
+
+// Symbol returns the graph.
+func (m *Model) Symbol() *Symbol { return m.symbol }
+
+// Params returns the model's own handles on its weights and statistics, in a new map.
+func (m *Model) Params() map[string]*tensor.Tensor {
+	all := make(map[string]*tensor.Tensor, len(m.params)+len(m.statistics))
+	maps.Copy(all, m.params)
+	maps.Copy(all, m.statistics)
+	return all
+}
+
+// To moves the weights to a device, as nn.To does, and returns m.
+func (m *Model) To(device *storage.Device) *Model {
+	nn.To(m, device)
+	return m
+}
+
+// String gives the inputs and the graph.
+func (m *Model) String() string {
+	return fmt.Sprintf("model from %s to %v", strings.Join(m.inputs, ", "), m.symbol)
+}
+
+func (m *Model) specs(op string) map[string]array.Spec {
+	specs := map[string]array.Spec{}
+	for name, t := range m.Params() {
+		specs[name] = describe(op, name, t).Spec
+	}
+	return specs
+}
+
+func (m *Model) compile(op string, inputs []array.Spec) *compiled {
+	var key []byte
+	for _, spec := range inputs {
+		key = appendSpec(key, spec)
+	}
+	if c := m.plans.find(string(key)); c != nil && c.current() {
+		return c
+	}
+	known, weights := m.specs(op), m.Params()
+	for k, name := range m.inputs {
+		known[name] = inputs[k]
+	}
+	lowered := m.symbol.graph(op).Lower(op, known, false)
+	c := &compiled{key: string(key), program: lowered.Builder.Compile(lowered.Outputs, plan.Options{})}
+	for _, a := range lowered.Arguments {
+		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Name), append(c.tensors, weights[a.Name])
+	}
+	for _, name := range m.inputs {
+		c.inputs = append(c.inputs, slices.Index(c.names, name))
+	}
+	m.plans.add(c)
+	return c
+}
+
+// Plan returns the memory of a call with inputs of the given shapes.
+func (m *Model) Plan(inputs Shapes) Plan {
+	g := m.symbol.graph("Plan")
+	known := m.specs("Plan")
+	maps.Copy(known, inputs.specs("Plan", g))
+	specs := make([]array.Spec, len(m.inputs))
+	for _, a := range g.Lower("Plan", known, false).Arguments {
+		if k := slices.Index(m.inputs, a.Name); k >= 0 {
+			specs[k] = a.Spec
+		}
+	}
+	return m.compile("Plan", specs).plan()
+}
+
+// Run takes the inputs, in the order of [Symbol.Arguments], and returns every output.
+// It borrows an arena from the pool for the length of the call.
+func (m *Model) Run(inputs ...*tensor.Tensor) []*tensor.Tensor { return m.run("Run", inputs) }
+
+// Forward is Run for a model of one input, and returns the first output.
+func (m *Model) Forward(x *tensor.Tensor) *tensor.Tensor {
+	outputs := m.run("Forward", []*tensor.Tensor{x})
+	core.FreeAll(innerAll(outputs[1:]))
+	return outputs[0]
+}
+
+func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
+	if m == nil || m.symbol == nil {
+		fail(op, tensor.ErrValue, "the model is nil or zero; make one with LoadCheckpoint or NewModel")
+	}
+	if len(inputs) != len(m.inputs) {
+		fail(op, tensor.ErrValue, "got %d inputs, want %d: %s", len(inputs), len(m.inputs), strings.Join(m.inputs, ", "))
+	}
+	specs := make([]array.Spec, len(inputs))
+	for k, x := range inputs {
+		specs[k] = describe(op, m.inputs[k], x).Spec
+	}
+	c := m.compile(op, specs)
+	arguments := c.arguments(inputs)
+	device := deviceOf(op, slices.Concat(c.tensors, inputs))
+	if core.Recorded() {
+		return outerAll(c.program.Replay(device, innerAll(arguments)))
+	}
+	outputs, arena := c.run(op, device, inputs, nil)
+	arena.Free()
+	return outputs
+}

@@ -1,0 +1,196 @@
+package symbol
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// A Plan is the memory of a pass, in bytes. Inputs are the caller's, and are read
+// where they lie.
+type Plan struct {
+	Parameters  int64 // weights and statistics, given or made, and the labels that an executor keeps
+	Gradients   int64
+	Activations int64 // the arena's part for what passes between ops
+	Workspace   int64 // the arena's part for the kernels' scratch memory
+	Outputs     int64 // the fresh tensors that a forward pass returns
+}
+
+// Total returns the sum of the five.
+func (p Plan) Total() int64 {
+	return p.Parameters + p.Gradients + p.Activations + p.Workspace + p.Outputs
+}
+
+// String gives the figures on one line.
+func (p Plan) String() string {
+	size := pool.FormatBytes
+	return fmt.Sprintf("parameters %s · gradients %s · activations %s · workspace %s · outputs %s · total %s",
+		size(p.Parameters), size(p.Gradients), size(p.Activations), size(p.Workspace), size(p.Outputs), size(p.Total()))
+}
+
+func planOf(program *plan.Program) Plan {
+	p := Plan{Activations: program.Activations, Workspace: program.Workspace}
+	for _, spec := range program.Outputs {
+		p.Outputs += spec.Bytes()
+	}
+	return p
+}
+
+// A pass gathers the memory for one run of a program. When it ends it lets go of
+// all of it, and unless it was committed, frees what it made:
+//
+//	p := newPass(name, device)
+//	defer p.end()
+type pass struct {
+	plan.Memory
+	name        string
+	pins        []core.Operand
+	made        []*core.Tensor
+	temporaries []*core.Tensor
+}
+
+func newPass(name string, device *pool.Device) *pass {
+	return &pass{Memory: plan.Memory{Device: device}, name: name}
+}
+
+func (p *pass) end() {
+	for i := range p.pins {
+		p.pins[i].Unpin()
+	}
+	core.FreeAll(p.made)
+	core.FreeAll(p.temporaries)
+}
+
+// commit gives what the pass made to its caller.
+func (p *pass) commit() { p.made = nil }
+
+func (p *pass) make(spec array.Spec) *tensor.Tensor {
+	t := core.Empty(p.name, p.Device, spec)
+	p.made = append(p.made, t)
+	return (*tensor.Tensor)(t)
+}
+
+func (p *pass) makeArena(bytes int64) *tensor.Tensor {
+	defer func() {
+		if value := recover(); value != nil {
+			if err, ok := value.(*storage.OutOfMemoryError); ok {
+				err.Op, err.Shape = "the arena of "+p.name, nil
+			}
+			panic(value)
+		}
+	}()
+	return p.make(array.Spec{DType: array.Uint8, Shape: []int{int(bytes)}})
+}
+
+func (p *pass) makeOutputs(program *plan.Program) []*tensor.Tensor {
+	outputs := make([]*tensor.Tensor, len(program.Outputs))
+	for i, spec := range program.Outputs {
+		outputs[i] = p.make(spec)
+		p.Outputs = append(p.Outputs, p.pin(outputs[i]))
+	}
+	return outputs
+}
+
+func (p *pass) pin(t *tensor.Tensor) core.Operand {
+	p.pins = append(p.pins, core.Pin(p.name, inner(t)))
+	return p.pins[len(p.pins)-1]
+}
+
+// check pins a tensor, which must be on the device and have the spec.
+func (p *pass) check(what string, t *tensor.Tensor, want array.Spec) core.Operand {
+	describe(p.name, what, t)
+	o := p.pin(t)
+	switch {
+	case o.Device() != p.Device:
+		fail(p.name, tensor.ErrDevice, "%s is on %v, want %v; move it with To", what, o.Device(), p.Device)
+	case o.DType != want.DType:
+		fail(p.name, tensor.ErrDType, "%s is %v, want %v; convert it with As", what, o.DType, want.DType)
+	case !slices.Equal(o.Shape, want.Shape):
+		fail(p.name, tensor.ErrShape, "%s has shape %v, want %v", what, o.Shape, want.Shape)
+	}
+	return o
+}
+
+// dense returns a checked tensor, or if it is not dense, a copy for this pass.
+func (p *pass) dense(t *tensor.Tensor, checked core.Operand) core.Operand {
+	if checked.IsDense() {
+		return checked
+	}
+	copied := core.Apply(op.Clone{}, inner(t))
+	p.temporaries = append(p.temporaries, copied)
+	return p.pin((*tensor.Tensor)(copied))
+}
+
+// describe is MustInfo, but says which tensor it was.
+func describe(op, what string, t *tensor.Tensor) core.Info {
+	info, ok := inner(t).Info()
+	if !ok {
+		var misuse *tensor.Error
+		errors.As(tensor.Try(func() { inner(t).MustInfo(op) }), &misuse)
+		fail(op, tensor.ErrFreed, "%s: %s", what, misuse.Message)
+	}
+	return info
+}
+
+func checkDevice(op string, device *storage.Device) *pool.Device {
+	if !(*pool.Device)(device).Valid() {
+		fail(op, tensor.ErrDevice, "want a device from storage.CPU or storage.GPU")
+	}
+	return (*pool.Device)(device)
+}
+
+func inner(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) }
+
+func innerAll(tensors []*tensor.Tensor) []*core.Tensor {
+	converted := make([]*core.Tensor, len(tensors))
+	for i, t := range tensors {
+		converted[i] = inner(t)
+	}
+	return converted
+}
+
+func outerAll(tensors []*core.Tensor) []*tensor.Tensor {
+	converted := make([]*tensor.Tensor, len(tensors))
+	for i, t := range tensors {
+		converted[i] = (*tensor.Tensor)(t)
+	}
+	return converted
+}
+
+// bytesOf returns the size of an arena, or 0 for none.
+func bytesOf(arena *tensor.Tensor) int64 {
+	info, _ := inner(arena).Info()
+	return info.BufferBytes
+}
+
+// overwrite runs the kernel of an op without inputs into a tensor that was just
+// made. Assign would take memory for its source.
+func overwrite(t *tensor.Tensor, kernel op.CPUKernel) {
+	o := core.Pin("Bind", inner(t))
+	defer o.Unpin()
+	if o.Len() > 0 {
+		kernel.CPU(&op.Run{Ctx: callctx.Current(), Out: []array.View{o.View}})
+	}
+}
+
+func fill(t *tensor.Tensor, value float64) { overwrite(t, op.Full{Value: array.FloatScalar(value)}) }
+
+func fillUniform(t *tensor.Tensor, spec array.Spec) {
+	if !spec.DType.IsFloat() || spec.Len() == 0 || spec.Rank() == 0 {
+		fill(t, 0)
+		return
+	}
+	overwrite(t, op.Rand{Draw: op.Draw{Stream: core.NextStream()}})
+	t.SubInPlace(0.5)
+	t.MulInPlace(2 * math.Sqrt(6/float64(array.Product(spec.Shape[1:]))))
+}

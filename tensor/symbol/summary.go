@@ -1,0 +1,45 @@
+package symbol
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gox-notebook/gox/internal/graph"
+)
+
+// Summary returns a table of the operators, with the shapes that follow from those
+// of the inputs, and the number of values in their weights and statistics.
+func (s *Symbol) Summary(inputs Shapes) string {
+	g := s.graph("Summary")
+	lowered := g.Lower("Summary", inputs.specs("Summary", g), false)
+	fed := g.Inputs(func(v *graph.Variable) bool { return inputs[v.Name] == nil && v.HasShape })
+
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "node\toperator\toutput\tparameters\tfrom")
+	counted, total := map[string]bool{}, 0
+	for _, n := range g.Nodes {
+		if n.Operator == nil {
+			continue
+		}
+		var shapes, from []string
+		for _, e := range n.Outputs() {
+			shapes = append(shapes, fmt.Sprint(lowered.Spec(e).Shape))
+		}
+		own := 0
+		for _, e := range n.Inputs {
+			if name := e.Node.Name; e.Node.Operator != nil || slices.Contains(fed, name) || isLabel(g.Variable(name)) {
+				from = append(from, name)
+			} else if !counted[name] {
+				counted[name] = true
+				own += lowered.Spec(e).Len()
+			}
+		}
+		total += own
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Name, n.Op, strings.Join(shapes, " "), own, strings.Join(from, ", "))
+	}
+	_ = table.Flush() // a strings.Builder cannot fail
+	return fmt.Sprintf("%s%d parameters", &text, total)
+}
