@@ -38,6 +38,9 @@ func Writable(name string, t *Tensor) *Tensor {
 	target := t.pin(name)
 	defer target.buffer.Release()
 	checkWritable(name, &target)
+	if Tracing() { // which records the write itself
+		return Apply(op.Alias{}, t)
+	}
 	mustNotBeFollowed(name, &target)
 	return target.share()
 }

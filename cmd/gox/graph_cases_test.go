@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os/exec"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gox-notebook/gox/internal/testenv"
+)
+
+func TestGraphCases(t *testing.T) {
+	build, _ := debug.ReadBuildInfo()
+	if testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("they run full-sized networks, thousands of times")
+	}
+	for _, name := range []string{"oom", "serve", "tojson", "rebind"} {
+		t.Run(name, func(t *testing.T) {
+			var stderr strings.Builder
+			cmd := exec.Command("gox", testenv.Shared(t, "cases", "memory", name+".gox"), testenv.Shared(t, "data"))
+			cmd.Stderr = &stderr
+			out, err := cmd.Output()
+			if err != nil || !strings.HasSuffix("\n"+string(out), "\nok\n") {
+				t.Errorf("got %v, with output:\n%s\n%s", err, out, &stderr)
+			}
+		})
+	}
+}
