@@ -29,8 +29,6 @@ func arrange(steps []*step) int64 {
 	span := func(t *tenancy) int { return t.last - t.first + 1 }
 	orders := []func(a, b *tenancy) int{
 		func(a, b *tenancy) int { return cmp.Compare(b.bytes, a.bytes) },
-		func(a, b *tenancy) int { return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(b.last, a.last)) },
-		func(a, b *tenancy) int { return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(span(b), span(a))) },
 		func(a, b *tenancy) int { return cmp.Compare(span(b), span(a)) },
 		func(a, b *tenancy) int {
 			return cmp.Compare(float64(b.bytes)*float64(span(b)), float64(a.bytes)*float64(span(a)))
