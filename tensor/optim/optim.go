@@ -210,6 +210,9 @@ func (u *update) prepare(moments int, written map[uint64]bool, temps, state *scr
 }
 
 func (u *update) run(step op.Op) {
+	if u.dense != u.target {
+		u.dense.Assign(u.target) // only now: an earlier update may share these elements
+	}
 	in := append(make([]*core.Tensor, 0, 4), (*core.Tensor)(u.dense))
 	for _, m := range u.moments {
 		in = append(in, (*core.Tensor)(m))

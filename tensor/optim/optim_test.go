@@ -233,3 +233,9 @@ func TestMisuse(t *testing.T) {
 		}
 	}
 }
+
+func TestParametersThatShareElementsGetBothUpdates(t *testing.T) {
+	w := tensor.Zeros(2, 2)
+	optim.NewSGD([]*tensor.Tensor{w, w.T()}, 1).Step([]*tensor.Tensor{tensor.Full(10, 2, 2), tensor.Arange(4).Reshape(2, 2)})
+	wantValues(t, w, -10, -12, -11, -13)
+}
