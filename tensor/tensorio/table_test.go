@@ -171,6 +171,7 @@ func TestTableErrors(t *testing.T) {
 		{"x\n1,5\n2,5\n", "row 2 is ambiguous: it may be one number below a name", nil},
 		{"x\n1 234\n5 678\n", "row 2 is ambiguous: it may be one number below a name", nil},
 		{"a,b\n1,5,2,5\n3,5,4,5\n", "row 1 has 2 cells and the rows below it have 4", nil},
+		{"0,1,2\n0.5,1.0,2.5\n", "row 1 is ambiguous: it counts from 0", nil},
 		{"land,2019,2020\nFR,1,2\n", "row 1 is ambiguous: its numbers are years", options{Columns(1, 2)}},
 		{"1,2\n3,4\n5\n", "row 3, column 2: the row ends after 1 of 2 cells", nil},
 		{"1\n3,4\n5,6\n", "row 1, column 2: the row ends after 1 of 2 cells", nil},

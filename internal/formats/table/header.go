@@ -194,6 +194,9 @@ func (l *layout) skipTitles() error {
 	if isYears(r) {
 		return fmt.Errorf("row %d is ambiguous: its numbers are years, which may name the columns; %s", r.row, choose)
 	}
+	if isPositions(l.records[i:]) {
+		return fmt.Errorf("row %d is ambiguous: it counts from 0, as pandas names columns that have no names; %s", r.row, choose)
+	}
 	if r.numbers == 0 && !slices.ContainsFunc(r.cells, looksLikeValue) && l.Missing == nil {
 		return fmt.Errorf("row %d is ambiguous: it has text and no numbers; %s", r.row, choose)
 	}
@@ -204,12 +207,27 @@ func (l *layout) skipTitles() error {
 // columns with no names.
 func isIndexHeader(records []record) bool {
 	cells := records[0].cells
-	for i, cell := range cells[1:] {
+	return len(cells) > 1 && len(cells[0]) == 0 && countsUp(cells[1:]) && len(records) > 1 && string(records[1].cells[0]) == "0"
+}
+
+// isPositions recognises "0,1,2", which pandas writes when told to leave out the
+// index, above a row that is written in another way: with no bare whole number.
+func isPositions(records []record) bool {
+	isWhole := func(cell []byte) bool {
+		var n number
+		return n.scan(cell, '.') && n.whole
+	}
+	cells := records[0].cells
+	return len(cells) > 2 && countsUp(cells) && len(records) > 1 && records[1].numbers > 0 && !slices.ContainsFunc(records[1].cells, isWhole)
+}
+
+func countsUp(cells [][]byte) bool {
+	for i, cell := range cells {
 		if string(cell) != fmt.Sprint(i) {
 			return false
 		}
 	}
-	return len(cells) > 1 && len(cells[0]) == 0 && len(records) > 1 && string(records[1].cells[0]) == "0"
+	return true
 }
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
