@@ -67,6 +67,39 @@ func (t *Tensor) Kin(name string) (kin Kin, whole bool) {
 	return Kin{o.buffer.ID(), o.family}, o.Bytes() == o.buffer.Size() && !o.Repeats()
 }
 
+// CloneTogether copies the one buffer that the tensors share, and returns the same
+// views of the copy.
+func CloneTogether(name string, tensors []*Tensor) []*Tensor {
+	views := make([]contents, len(tensors))
+	for i, t := range tensors {
+		o := t.pin(name)
+		defer o.buffer.Release()
+		views[i] = o.contents
+	}
+	whole := views[0].whole().share()
+	defer whole.Free()
+	clone := env{ctx: callctx.Current()}.apply(nil, op.Clone{}, whole)
+	defer clone.Free()
+	clones := make([]*Tensor, len(views))
+	for i, view := range views {
+		clones[i] = view.over(clone)
+	}
+	return clones
+}
+
+// whole returns all of c's buffer, as a vector.
+func (c contents) whole() contents {
+	c.Shape, c.Strides, c.Offset = []int{int(c.buffer.Size()) / c.DType.Size()}, []int{1}, 0
+	return c
+}
+
+// over returns a handle with c's layout on a copy of its whole buffer.
+func (c contents) over(whole *Tensor) *Tensor {
+	view := *whole.contents()
+	view.Shape, view.Strides, view.Offset, view.family = c.Shape, c.Strides, c.Offset, c.family
+	return view.share()
+}
+
 // Commit calls f, which makes several writes that cannot fail, as one step: an
 // interrupt comes before it or after it.
 func Commit(f func()) {
@@ -106,13 +139,9 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 			continue
 		}
 		if wholes[info.BufferID] == nil {
-			all := old.contents
-			all.Shape, all.Strides, all.Offset = []int{int(info.BufferBytes) / info.DType.Size()}, []int{1}, 0
-			wholes[info.BufferID] = converted(all, device, dtype)
+			wholes[info.BufferID] = converted(old.whole(), device, dtype)
 		}
-		view := *wholes[info.BufferID].contents()
-		view.Shape, view.Strides, view.Offset, view.family = old.Shape, old.Strides, old.Offset, old.family
-		results[i] = view.share()
+		results[i] = old.over(wholes[info.BufferID])
 	}
 	for i, t := range tensors {
 		if results[i] != nil {

@@ -101,6 +101,7 @@ func NewDropout(rate float64) *Dropout {
 func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return d.forward(x, apply) }
 
 func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	mustExist(d)
 	if !d.Training || d.Rate == 0 || summarizing() != nil {
 		return observed(d, run(op.Alias{}, x))
 	}

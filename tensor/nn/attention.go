@@ -132,9 +132,11 @@ func NewMultiheadAttention(width, heads int, options ...Option) *MultiheadAttent
 func (a *MultiheadAttention) Forward(x *tensor.Tensor) *tensor.Tensor { return a.Attend(x, x, x) }
 
 // Attend returns a vector for each query. The scores, to which masks are broadcast,
-// have shape [batch heads queries keys].
+// have shape [batch heads queries keys]. For a batch, a mask of three axes is ambiguous,
+// and an error, unless the first has length 1.
 // Options: [Causal], [Allow], [KeyPadding], [ScoreBias], [Scale].
 func (a *MultiheadAttention) Attend(query, key, value *tensor.Tensor, options ...Option) *tensor.Tensor {
+	mustExist(a)
 	s := settle("MultiheadAttention", maskOptions, options)
 	s.causal = s.causal || a.causal
 	if a.heads == 0 {
@@ -150,6 +152,11 @@ func (a *MultiheadAttention) Attend(query, key, value *tensor.Tensor, options ..
 	defer temps.Free()
 	defer projections.Free()
 	batch := array.Product(q[:len(q)-2])
+	for _, mask := range plus(nil, s.allow, s.scoring) {
+		if shape := mask.Shape(); len(shape) == 3 && shape[0] > 1 && batch > 1 {
+			fail(s.op, tensor.ErrShape, "a mask of shape %v could be for each sequence or for each head; make it [batch 1 queries keys] or [1 heads queries keys] with Unsqueeze", shape)
+		}
+	}
 	project := func(x *tensor.Tensor, part int) *tensor.Tensor {
 		var bias *tensor.Tensor
 		if a.InProjBias != nil {

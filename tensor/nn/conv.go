@@ -34,6 +34,7 @@ func NewConv2D(in, out, kernel int, options ...Option) *Conv2D {
 
 // Forward convolves x.
 func (c *Conv2D) Forward(x *tensor.Tensor) *tensor.Tensor {
+	mustExist(c)
 	o := op.Conv2D{Sliding: c.sliding, Groups: cmp.Or(c.groups, 1)}
 	o.Stride, o.Dilation = cmp.Or(o.Stride, op.Pair{1, 1}), cmp.Or(o.Dilation, op.Pair{1, 1})
 	return observed(c, apply(o, plus([]*tensor.Tensor{x, c.Weight}, c.Bias)...))
@@ -50,7 +51,10 @@ func Convolve(x, weight, bias *tensor.Tensor, options ...Option) *tensor.Tensor 
 type Pool2D struct{ op op.Pool2D }
 
 // Forward pools x.
-func (p *Pool2D) Forward(x *tensor.Tensor) *tensor.Tensor { return observed(p, apply(p.op, x)) }
+func (p *Pool2D) Forward(x *tensor.Tensor) *tensor.Tensor {
+	mustExist(p)
+	return observed(p, apply(p.op, x))
+}
 
 func newPool(isMax bool, allowed string, kernel int, options []Option) *Pool2D {
 	o := op.Pool2D{Max: isMax}

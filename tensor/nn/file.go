@@ -99,11 +99,16 @@ func isCounter(name string) bool {
 // match returns the file's tensor for each entry, or nil for one that is left alone.
 func (s *settings) match(all []*entry, state, file map[string]*tensor.Tensor) ([]*tensor.Tensor, error) {
 	var missing, extra, misshaped, mistyped, untied []string
-	sources := make([]*tensor.Tensor, len(all))
+	sources, covered := make([]*tensor.Tensor, len(all)), map[core.Kin]bool{}
+	for _, e := range all {
+		if e.whole && slices.ContainsFunc(e.names, func(name string) bool { return file[name] != nil && !s.skips(name) }) {
+			covered[e.kin] = true
+		}
+	}
 	for i, e := range all {
 		names := slices.DeleteFunc(slices.Clone(e.names), s.skips)
 		present := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return file[name] == nil })
-		if len(present) == 0 && len(names) > 0 && !isCounter(names[0]) {
+		if len(present) == 0 && len(names) > 0 && !isCounter(names[0]) && !covered[e.kin] {
 			missing = append(missing, names[0])
 		}
 		for _, name := range present {
@@ -125,9 +130,56 @@ func (s *settings) match(all []*entry, state, file map[string]*tensor.Tensor) ([
 			extra = append(extra, name)
 		}
 	}
+	untied = append(untied, s.conflicts(all, sources)...)
 	return sources, errors.Join(
 		listed("missing from the file", missing), listed("extra in the file", extra), listed("mis-shaped", misshaped),
 		listed("of another dtype", mistyped), listed("tied in the model, but different in the file", untied))
+}
+
+// conflicts names the views of one buffer to which the file gives different elements.
+func (s *settings) conflicts(all []*entry, sources []*tensor.Tensor) (names []string) {
+	groups := map[core.Kin][]int{}
+	for i, e := range all {
+		if sources[i] != nil {
+			groups[e.kin] = append(groups[e.kin], i)
+		}
+	}
+	for i, e := range all {
+		group := groups[e.kin]
+		if len(group) < 2 || group[0] != i {
+			continue
+		}
+		var own []string
+		var views, values []*tensor.Tensor
+		for _, k := range group {
+			own, views, values = append(own, all[k].names[0]), append(views, all[k].tensor), append(values, sources[k])
+		}
+		if !s.canAllHold(views, values) {
+			names = append(names, strings.Join(own, " and "))
+		}
+	}
+	return names
+}
+
+// canAllHold tries the writes on a copy of the views' buffer.
+func (s *settings) canAllHold(views, values []*tensor.Tensor) bool {
+	copies := core.CloneTogether(s.op, inner(views))
+	defer core.FreeAll(copies)
+	for i, c := range copies {
+		core.Assign(s.op, c, (*core.Tensor)(values[i]))
+	}
+	for i, c := range copies {
+		if !holds((*tensor.Tensor)(c), values[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func holds(t, value *tensor.Tensor) bool {
+	var temps scratch.List
+	defer temps.Free()
+	return identical(t, temps.Add(temps.Add(value.As(t.DType())).To(t.Device())))
 }
 
 // convertible allows floats to be rounded, and integers to be widened.

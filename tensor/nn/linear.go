@@ -70,6 +70,7 @@ func NewLinear(in, out int, options ...Option) *Linear {
 
 // Forward maps [... in] to [... out].
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
+	mustExist(l)
 	return observed(l, Affine(x, l.Weight, l.Bias))
 }
 
@@ -118,6 +119,7 @@ func paddingRow(op string, index *int, count int) int {
 
 // Forward maps integers of any shape to [... width].
 func (e *Embedding) Forward(indexes *tensor.Tensor) *tensor.Tensor {
+	mustExist(e)
 	return observed(e, embed(indexes, e.Weight, e.padding))
 }
 

@@ -22,6 +22,8 @@ type entry struct {
 	tensor  *tensor.Tensor
 	trained bool
 	tied    bool // it is a view of another entry, and is trained through that
+	kin     core.Kin
+	whole   bool // it covers all of its kin
 }
 
 func entries(op string, model any, visits int) (all []*entry) {
@@ -47,15 +49,14 @@ func entries(op string, model any, visits int) (all []*entry) {
 
 // markViews finds the parameters, such as w.T(), that another one covers.
 func markViews(op string, all []*entry) {
-	owners, kins := map[core.Kin]*entry{}, make([]core.Kin, len(all))
-	for i, e := range all {
-		kin, whole := (*core.Tensor)(e.tensor).Kin(op)
-		if kins[i] = kin; whole && e.trained && owners[kin] == nil {
-			owners[kin] = e
+	owners := map[core.Kin]*entry{}
+	for _, e := range all {
+		if e.kin, e.whole = (*core.Tensor)(e.tensor).Kin(op); e.whole && e.trained && owners[e.kin] == nil {
+			owners[e.kin] = e
 		}
 	}
-	for i, e := range all {
-		e.tied = e.trained && owners[kins[i]] != nil && owners[kins[i]] != e
+	for _, e := range all {
+		e.tied = e.trained && owners[e.kin] != nil && owners[e.kin] != e
 	}
 }
 

@@ -3,6 +3,7 @@ package nn_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"path/filepath"
@@ -237,4 +238,29 @@ parameters 5,402 · values in buffers 201 · 21.9 KiB`
 	}
 	devicetest.WantLive(t, device, 4*(5402+200)+8)
 	runtime.KeepAlive(net)
+}
+
+func TestLoadingAWeightThatIsTiedThroughAView(t *testing.T) {
+	_, on := devicetest.New(t)
+	w, values := on.Zeros(2, 3), on.Arange(6).Reshape(2, 3)
+	model := map[string]*tensor.Tensor{"in": w, "out": w.T()}
+	path := filepath.Join(t.TempDir(), "w.safetensors")
+	for i, c := range []struct {
+		file  map[string]*tensor.Tensor
+		fault string
+	}{
+		{map[string]*tensor.Tensor{"in": values, "out": values.T()}, ""},
+		{map[string]*tensor.Tensor{"in": values}, ""},
+		{map[string]*tensor.Tensor{"out": values.T()}, ""},
+		{map[string]*tensor.Tensor{"in": values, "out": values.Reshape(3, 2)}, "tied in the model, but different in the file (1): in and out"},
+	} {
+		w.Assign(0)
+		if err := nn.Save(c.file, path); err != nil {
+			t.Fatal(err)
+		}
+		err := nn.Load(model, path)
+		if c.fault == "" && (err != nil || !w.Equal(values)) || c.fault != "" && (!strings.Contains(fmt.Sprint(err), c.fault) || w.Any().Bool()) {
+			t.Errorf("file %d gave %v and the error %v, want the error %q", i, w, err, c.fault)
+		}
+	}
 }

@@ -66,7 +66,7 @@ func (p *pass) through(s Sequential) {
 	for i, m := range s {
 		if nested, ok := m.(Sequential); ok {
 			p.through(nested)
-		} else if m != nil {
+		} else if !isNil(m) {
 			p.step(m)
 		} else {
 			fail("Sequential", tensor.ErrValue, "module %d is nil", i)
@@ -91,6 +91,24 @@ func (p *pass) step(m Module) {
 	}
 	p.own.Free()
 	p.own = p.x
+}
+
+// isNil also finds a layer that was declared and never made. A nil pointer to a type
+// of the user's may have a Forward that works.
+func isNil(m Module) bool {
+	if f, ok := m.(Func); ok || m == nil {
+		return f == nil
+	}
+	v := reflect.ValueOf(m)
+	return v.Kind() == reflect.Pointer && v.IsNil() && isTidy(m)
+}
+
+// mustExist fails for a layer, such as a field of a model, that was never made.
+func mustExist[T any](layer *T) {
+	if layer == nil {
+		name := reflect.TypeFor[T]().Name()
+		fail(name, tensor.ErrValue, "the layer is nil; make it before calling Forward")
+	}
 }
 
 // An overwriter is a layer whose result can take the place of its input.

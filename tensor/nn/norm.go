@@ -54,6 +54,7 @@ func NewBatchNorm(channels int, options ...Option) *BatchNorm {
 func (b *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor { return b.forward(x, apply) }
 
 func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	mustExist(b)
 	o := op.BatchNorm{Affine: op.Affine{Weight: b.Weight != nil, Bias: b.Bias != nil}, Epsilon: b.Epsilon}
 	with := func(mean, variance *tensor.Tensor) *tensor.Tensor {
 		return observed(b, run(o, plus([]*tensor.Tensor{x, mean, variance}, b.Weight, b.Bias)...))
@@ -173,6 +174,7 @@ func NewLayerNorm(width int, options ...Option) *LayerNorm {
 func (l *LayerNorm) Forward(x *tensor.Tensor) *tensor.Tensor { return l.forward(x, apply) }
 
 func (l *LayerNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
+	mustExist(l)
 	o := op.LayerNorm{Affine: op.Affine{Weight: l.Weight != nil, Bias: l.Bias != nil}, Epsilon: l.Epsilon}
 	in := plus([]*tensor.Tensor{x}, l.Weight, l.Bias)
 	switch shape := infoOf(o.Name(), x).Shape; {
