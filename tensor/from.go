@@ -15,7 +15,8 @@ import (
 // give Int32. Rows must have equal lengths.
 func From(data any) *Tensor { return Maker{}.From(data) }
 
-// From is like the function [From], but converts to m's dtype if it has one.
+// From is like the function [From], but converts to m's dtype if it has one. For an
+// integer dtype a value is truncated, and must be in range.
 func (m Maker) From(data any) *Tensor {
 	value := reflect.ValueOf(data)
 	spec := specOf(value)
@@ -23,6 +24,7 @@ func (m Maker) From(data any) *Tensor {
 	rows := rowReader{root: value, shape: spec.Shape}
 	t, _ := core.Produce("From", m.device, spec, func(chunk []byte) error { // this one cannot fail
 		rows.read(chunk, spec.DType)
+		m.mustHoldAll("From", chunk, spec.DType)
 		return nil
 	})
 	if m.dtype == 0 || m.dtype == spec.DType {
@@ -30,6 +32,32 @@ func (m Maker) From(data any) *Tensor {
 	}
 	defer t.Free()
 	return (*Tensor)(t).As(DType(m.dtype))
+}
+
+// mustHold fails if m has an integer dtype that a Go number does not fit.
+func (m Maker) mustHold(name string, value array.Scalar) {
+	if !value.Fits(m.dtype) {
+		panic(array.Errorf(name, ErrValue, "%v is out of range for %v", value, m.dtype))
+	}
+}
+
+// mustHoldAll is mustHold for each element of a chunk.
+func (m Maker) mustHoldAll(name string, chunk []byte, dtype array.DType) {
+	if m.dtype.Category() != array.Int64.Category() || m.dtype >= dtype {
+		return
+	}
+	for i := range len(chunk) / dtype.Size() {
+		switch dtype {
+		case array.Int32:
+			m.mustHold(name, array.IntScalar(int64(core.Elements[int32](chunk)[i])))
+		case array.Int64:
+			m.mustHold(name, array.IntScalar(core.Elements[int64](chunk)[i]))
+		case array.Float32:
+			m.mustHold(name, array.FloatScalar(float64(core.Elements[float32](chunk)[i])))
+		case array.Float64:
+			m.mustHold(name, array.FloatScalar(core.Elements[float64](chunk)[i]))
+		}
+	}
 }
 
 var dtypesByKind = map[reflect.Kind]array.DType{

@@ -1,6 +1,9 @@
 package tensor
 
-import "github.com/gox-notebook/gox/internal/core"
+import (
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
+)
 
 // Grad calls f, whose result must be a single float, and returns that result and
 // its gradient for each parameter. A parameter that it does not depend on gets zeros,
@@ -16,6 +19,7 @@ import "github.com/gox-notebook/gox/internal/core"
 // nothing is kept when Grad returns or panics. Goroutines may take gradients of
 // the same parameters at once. Grad cannot be called inside Grad.
 func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
+	checkFunc("Grad", f)
 	result, all := core.Grad(toCore(params), func() *core.Tensor { return f().core() })
 	return (*Tensor)(result), fromCore(all)
 }
@@ -30,6 +34,13 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 // are the same and other effects, such as a batch norm's update, are not repeated.
 // The tensors that f reads must not be changed in place until Grad returns.
 func Checkpoint(f func() *Tensor) (result *Tensor) {
+	checkFunc("Checkpoint", f)
 	core.Checkpoint(func() { result = f() })
 	return result
+}
+
+func checkFunc(name string, f func() *Tensor) {
+	if f == nil {
+		panic(array.Errorf(name, ErrValue, "the function is nil"))
+	}
 }

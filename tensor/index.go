@@ -166,10 +166,16 @@ func (t *Tensor) MaskedFill(mask *Tensor, value any) *Tensor {
 			s.fail(ErrShape, "shape %v does not broadcast to the tensor's %v", shape, info.Shape)
 		}
 	}
-	if dtype := s.info(fill).DType; dtype.Category() > info.DType.Category() {
-		s.fail(ErrDType, "the value is %v, but the tensor is %v; convert one with As", dtype, info.DType)
+	return Where(mask, s.filling(t, fill), t)
+}
+
+// filling returns value in t's dtype, which must be of no lower kind.
+func (s *scope) filling(t, value *Tensor) *Tensor {
+	from, to := s.info(value).DType, s.info(t).DType
+	if from.Category() > to.Category() {
+		s.fail(ErrDType, "the value is %v, but the tensor is %v; convert one with As", from, to)
 	}
-	return Where(mask, s.temp(fill.As(t.DType())), t)
+	return s.temp(value.As(DType(to)))
 }
 
 // OneHot returns Int64 with a new last axis of the given length, along which it

@@ -124,7 +124,7 @@ func (t *Tensor) PadWith(axis, before, after int, fill any) *Tensor {
 	stretch := func(x *Tensor, length int) *Tensor { return s.temp(x.Expand(resized(shape, axis, length)...)) }
 	border, isBorder := fill.(Border)
 	if !isBorder {
-		value := s.temp(s.tensorFor(t, fill).As(t.DType()))
+		value := s.filling(t, s.tensorFor(t, fill))
 		return Concat(axis, stretch(value, before), t, stretch(value, after))
 	}
 	widest := max(before, after)

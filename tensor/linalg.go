@@ -201,6 +201,7 @@ func (m Maker) FromDense(matrix mat.Matrix) *Tensor {
 			values[i] = matrix.At(next/columns, next%columns)
 			next++
 		}
+		m.mustHoldAll(s.name, chunk, array.Float64)
 		return nil
 	})
 	return s.temp((*Tensor)(t)).As(DType(cmp.Or(m.dtype, array.Float64)))

@@ -200,3 +200,31 @@ func TestAFailedWriteChangesNothing(t *testing.T) {
 	wantError(t, tensor.ErrValue, "Pow: ", func() { x.PowInPlace(tensor.From([]int{2, -1})) })
 	wantValues(t, x, 2, 3)
 }
+
+func TestNumbersAreNeverWrappedOnTheWayIn(t *testing.T) {
+	bytes := tensor.Of(tensor.Uint8)
+	wantValues(t, bytes.From([]float64{255.9, -0.5}), 255, 0)
+	wantValues(t, tensor.Of(tensor.Bool).From([]int{300, 0}), 1, 0)
+	wantError(t, tensor.ErrValue, "From: 300 is out of range for uint8", func() { bytes.From([]int{1, 300}) })
+	wantError(t, tensor.ErrValue, "From: -1 is out of range for uint8", func() { bytes.From([][]int8{{-1}}) })
+	wantError(t, tensor.ErrValue, "From: NaN is out of range for int64", func() { tensor.Of(tensor.Int64).From(float32(math.NaN())) })
+	wantError(t, tensor.ErrValue, "FromDense: 256 is out of range for uint8", func() { bytes.FromDense(tensor.Full(256, 1).Dense()) })
+	wantError(t, tensor.ErrDType, "PadWith: the value is float64", func() { bytes.Ones(1).PadWith(0, 1, 1, tensor.From(2.5)) })
+	wantValues(t, bytes.Full(44, 1).Eq(tensor.From(300)), 0)
+	wantValues(t, tensor.From(-1).Lt(bytes.Full(44, 1)), 1)
+}
+
+func TestLargeValuesKeepTheirSpread(t *testing.T) {
+	for _, dtype := range []tensor.DType{tensor.Int32, tensor.Int64} {
+		times := tensor.Of(dtype).Arange(6).Reshape(2, 3).Add(1_700_000_000)
+		wantValues(t, times.Std(1), 1, 1)
+		wantValues(t, times.Var(0), 4.5, 4.5, 4.5)
+	}
+	wantValues(t, tensor.Of(tensor.Float64).Linspace(-1e308, 1e308, 3), -1e308, 0, 1e308)
+	wantValues(t, tensor.Of(tensor.Float64).Linspace(-1e308, 1e308, 2), -1e308, 1e308)
+}
+
+func TestANilFunctionIsNamed(t *testing.T) {
+	wantError(t, tensor.ErrValue, "Grad: the function is nil", func() { tensor.Grad(nil, nil) })
+	wantError(t, tensor.ErrValue, "Checkpoint: the function is nil", func() { tensor.Checkpoint(nil) })
+}

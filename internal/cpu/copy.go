@@ -156,7 +156,11 @@ func Arange(ctx *callctx.Context, out array.View) {
 // from its own end, so that both ends are exact.
 func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 	n := out.Len()
-	step := (end - start) / float64(max(n-1, 1))
+	gaps := float64(max(n-1, 1))
+	step := (end - start) / gaps
+	if math.IsInf(step, 0) { // with one gap, the step is never taken
+		step = end/max(gaps, 2) - start/max(gaps, 2)
+	}
 	generate(ctx, out, array.Float64, func(dst []float64, first int) {
 		for i := range dst {
 			if k := first + i; 2*k < n {

@@ -34,8 +34,8 @@ var (
 	ArgMin    = reducers(argMin[uint8], argMin[int32], argMin[int64], argMin[float32], argMin[float64])
 	Any       = reducers(anyOf[uint8], anyOf[int32], anyOf[int64], anyOf[float32], anyOf[float64])
 	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
-	Var       = reducers(nil, nil, nil, spread[float32](identity), spread[float64](identity))
-	Std       = reducers(nil, nil, nil, spread[float32](math.Sqrt), spread[float64](math.Sqrt))
+	Var       = spreads(identity)
+	Std       = spreads(math.Sqrt)
 	Norm      = reducers(nil, nil, nil, powerNorm[float32], powerNorm[float64])
 	LogSumExp = reducers(nil, nil, nil, logSumExp[float32], logSumExp[float64])
 )
@@ -240,13 +240,35 @@ func (a moments) merge(b moments) moments {
 	return moments{n, a.mean + gap*b.n/n, a.squares + b.squares + gap*gap*a.n*b.n/n}
 }
 
-func spread[T array.Float](fromVariance func(float64) float64) func(Reduction) {
+func floatMoments[T array.Float](x []T) moments {
+	n := float64(len(x))
+	mean := vec.Sum(x) / n
+	return moments{n, mean, vec.SumSquaredDeviations(x, mean)}
+}
+
+func integerMoments[T array.Integer](x []T) (m moments) {
+	m.n = float64(len(x))
+	for _, v := range x {
+		m.mean += float64(v)
+	}
+	m.mean /= m.n
+	for _, v := range x {
+		m.squares += (float64(v) - m.mean) * (float64(v) - m.mean)
+	}
+	return m
+}
+
+// spreads reads integers as they are: rounded to float32, those as large as a
+// timestamp would all be equal.
+func spreads(fromVariance func(float64) float64) Reducers {
+	return reducers(spread[float32](integerMoments[uint8], fromVariance),
+		spread[float32](integerMoments[int32], fromVariance), spread[float32](integerMoments[int64], fromVariance),
+		spread[float32](floatMoments[float32], fromVariance), spread[float64](floatMoments[float64], fromVariance))
+}
+
+func spread[R array.Float, T array.Number](ofRow func([]T) moments, fromVariance func(float64) float64) func(Reduction) {
 	by := folder[T, moments]{
-		row: func(m moments, x []T, _ int) moments {
-			n := float64(len(x))
-			mean := vec.Sum(x) / n
-			return m.merge(moments{n, mean, vec.SumSquaredDeviations(x, mean)})
-		},
+		row: func(m moments, x []T, _ int) moments { return m.merge(ofRow(x)) },
 		columns: func(all []moments, x []T, _ int) {
 			n := all[0].n + 1
 			share := 1 / n
@@ -261,7 +283,7 @@ func spread[T array.Float](fromVariance func(float64) float64) func(Reduction) {
 	}
 	return func(r Reduction) {
 		freedom := max(0, r.count()-float64(r.Correction))
-		fold(r.Ctx, r.Out, r.In, r.Axes, by, func(m moments) T { return T(fromVariance(m.squares / freedom)) })
+		fold(r.Ctx, r.Out, r.In, r.Axes, by, func(m moments) R { return R(fromVariance(m.squares / freedom)) })
 	}
 }
 

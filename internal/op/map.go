@@ -117,6 +117,10 @@ func (m *Map) computeType(spec func(input int) array.Spec) array.DType {
 		if c := m.Constants[1]; c.DType() != 0 && !spec(0).DType.IsFloat() && (c.DType().IsFloat() || !c.Fits(dtype)) {
 			return c.DType()
 		}
+		// So is an integer with no axes, which the other's dtype may not hold.
+		if m.Func.arity == 2 && !m.isConstant(0) && !m.isConstant(1) && !dtype.IsFloat() {
+			return max(spec(0).DType, spec(1).DType)
+		}
 	}
 	return dtype
 }
