@@ -100,22 +100,18 @@ func (in *Inspector) FindLeaks(runs int, body Body) string {
 		buffers: make(series, readings), heap: make(series, readings), lines: map[int]int64{0: 0},
 	}
 	body.Run(func(line int) { h.lines[line] = 0 })
-	heap := h.read(0)
+	h.read(0)
 	for reading, done := 1, 0; reading < readings; reading++ {
 		for done++; done < runs*reading/(readings-1); done++ {
 			body.Run(func(int) {})
-			heap = -1
 		}
-		if heap < 0 {
-			heap = liveHeap()
+		// Collecting after each statement is slow, so it waits for a sign of growth.
+		if h.heap[:reading].growth() > heapNoise/4 {
+			h.runStepwise()
+		} else {
+			body.Run(func(int) {})
 		}
-		body.Run(func(line int) {
-			now := liveHeap()
-			h.lines[line], heap = h.lines[line]+now-heap, now
-		})
-		last := heap
-		heap = h.read(reading)
-		h.lines[0] += h.heap[reading] + h.own - last
+		h.read(reading)
 	}
 	lines := slices.Concat(h.tensorLeaks(), h.heapLeaks(), h.goroutineLeaks())
 	if len(lines) == 0 {
@@ -124,22 +120,34 @@ func (in *Inspector) FindLeaks(runs int, body Body) string {
 	return fmt.Sprintf("leak found in %d runs\n%s", runs, strings.Join(lines, "\n"))
 }
 
-// liveHeap collects twice, since a sync.Pool lets go only the second time.
-func liveHeap() int64 {
-	runtime.GC()
-	runtime.GC()
+// runStepwise runs the body, and notes how the heap changes over each statement.
+func (h *leakHunt) runStepwise() {
+	heap := liveHeap(2)
+	after := func(line int) {
+		now := liveHeap(2)
+		h.lines[line], heap = h.lines[line]+now-heap, now
+	}
+	h.body.Run(after)
+	after(0)
+}
+
+// liveHeap collects so many times first. A sync.Pool lets go only the second time.
+func liveHeap(collections int) int64 {
+	for range collections {
+		runtime.GC()
+	}
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	return int64(sample[0].Value.Uint64())
 }
 
-// read takes one reading of everything, and returns the heap as it leaves it.
-func (h *leakHunt) read(reading int) int64 {
+// read takes one reading of everything.
+func (h *leakHunt) read(reading int) {
 	if len(h.body.Goroutines()) > 0 {
 		time.Sleep(5 * time.Millisecond) // for those that are just finishing
 	}
 	pool.Collect()
-	before := liveHeap()
+	before := liveHeap(2)
 	h.heap[reading] = before - h.own
 	for _, device := range pool.InUse() {
 		for _, b := range device.Buffers() {
@@ -158,9 +166,7 @@ func (h *leakHunt) read(reading int) int64 {
 		}
 		h.weights.add(variable, reading, h.readings, r.Bytes)
 	})
-	after := liveHeap()
-	h.own += after - before
-	return after
+	h.own += liveHeap(1) - before
 }
 
 func (h *leakHunt) perRun(s series) string {
@@ -195,7 +201,7 @@ func (h *leakHunt) heapLeaks() (lines []string) {
 	for _, site := range h.goroutines.growing() {
 		explained += h.goroutines[site].growth() * heapNoise
 	}
-	overall := h.heap.grows() && h.heap.growth() > heapNoise+explained
+	overall := h.heap.grows() && h.heap[h.readings/2:].growth() > (heapNoise+explained)/2
 	switch {
 	case overall:
 		lines = append(lines, "Go heap  "+h.perRun(h.heap))
