@@ -197,3 +197,19 @@ func TestAMaskForEachSequenceIsNotTakenForEachHead(t *testing.T) {
 		t.Errorf("got %v, want the mask refused", err)
 	}
 }
+
+func TestASequentialThatHoldsItselfIsAnError(t *testing.T) {
+	s := make(nn.Sequential, 1)
+	s[0] = s
+	if err := tensor.Try(func() { s.Forward(tensor.Ones(1)) }); !strings.Contains(fmt.Sprint(err), "holds itself") {
+		t.Errorf("got %v, want an error that says so", err)
+	}
+}
+
+func TestAModelWithAFreedWeightStillPrints(t *testing.T) {
+	layer := nn.NewLinear(1, 1)
+	layer.Weight.Free()
+	if got := (nn.Sequential{layer}).String(); !strings.Contains(got, `"0.weight" was freed`) {
+		t.Errorf("got %q, want it to name the weight", got)
+	}
+}

@@ -48,7 +48,7 @@ type Sequential []Module
 func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 	p := pass{input: x, x: x}
 	defer func() { p.own.Free() }()
-	p.through(s)
+	p.through(s, 0)
 	if p.own == nil {
 		return alias(p.x)
 	}
@@ -62,10 +62,17 @@ type pass struct {
 	own      *tensor.Tensor // x, if nothing else can have that handle
 }
 
-func (p *pass) through(s Sequential) {
+// maxNesting stops a Sequential that holds itself before the stack overflows, which
+// would end the process.
+const maxNesting = 100_000
+
+func (p *pass) through(s Sequential, depth int) {
+	if depth > maxNesting {
+		fail("Sequential", tensor.ErrValue, "it is nested more than %d deep, so it probably holds itself", maxNesting)
+	}
 	for i, m := range s {
 		if nested, ok := m.(Sequential); ok {
-			p.through(nested)
+			p.through(nested, depth+1)
 		} else if !isNil(m) {
 			p.step(m)
 		} else {

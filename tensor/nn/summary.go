@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
 
 // A summarizer is bound to the call context while Summary runs a model. It records
@@ -87,8 +88,8 @@ func Summary(model any, input ...int) string {
 	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
 }
 
-// String is the model's [Summary].
-func (s Sequential) String() string { return Summary(s) }
+// String is the model's [Summary], or why there is none.
+func (s Sequential) String() string { return scratch.Text(func() string { return Summary(s) }) }
 
 // run returns the shape of the model's result.
 func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {

@@ -239,3 +239,15 @@ func TestParametersThatShareElementsGetBothUpdates(t *testing.T) {
 	optim.NewSGD([]*tensor.Tensor{w, w.T()}, 1).Step([]*tensor.Tensor{tensor.Full(10, 2, 2), tensor.Arange(4).Reshape(2, 2)})
 	wantValues(t, w, -10, -12, -11, -13)
 }
+
+func TestWhatWasNeverMadeIsNamed(t *testing.T) {
+	for want, err := range map[string]error{
+		"the optimiser has no parameters": new(optim.Optimizer).Load("state.safetensors"),
+		"Warmup: the schedule":            tensor.Try(func() { optim.Warmup(1, nil) }),
+		"OnPlateau: the optimiser is nil": tensor.Try(func() { optim.OnPlateau(nil, 0.5, 1) }),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -67,6 +67,9 @@ func Cosine(from, to float64, steps int) Schedule {
 // with then from its start.
 func Warmup(steps int, then Schedule) Schedule {
 	atLeast("Warmup", "number of steps", steps, 0)
+	if then == nil {
+		fail("Warmup", tensor.ErrValue, "the schedule to go on with is nil")
+	}
 	return func(step int) float64 {
 		if step < steps {
 			return then(0) * float64(step+1) / float64(steps)
@@ -93,6 +96,9 @@ func OneCycle(peak float64, steps int) Schedule {
 // multiplies the optimiser's rate by factor when the loss has failed, for more than
 // patience calls in a row, to beat its best by 0.01%.
 func OnPlateau(opt *Optimizer, factor float64, patience int) func(loss float64) {
+	if opt == nil {
+		fail("OnPlateau", tensor.ErrValue, "the optimiser is nil")
+	}
 	within("OnPlateau", "factor", factor, 0, 1)
 	atLeast("OnPlateau", "patience", patience, 0)
 	threshold, failures := math.Inf(1), 0

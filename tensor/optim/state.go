@@ -53,6 +53,9 @@ func (o *Optimizer) Save(path string) error {
 func (o *Optimizer) Load(path string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if len(o.slots) == 0 {
+		return errors.New("load optimiser state: the optimiser has no parameters; make it with a function such as NewSGD")
+	}
 	metadata, err := tensorio.LoadMetadata(path)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
 )
 
@@ -23,8 +24,8 @@ func (r *ResNet) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return nn.Sequential{r.Conv1, r.BN1, nn.ReLU{}, r.MaxPool, r.Layer1, r.Layer2, r.Layer3, r.Layer4, r.AvgPool, nn.Flatten{}, r.FC}.Forward(x)
 }
 
-// String is the model's nn.Summary.
-func (r *ResNet) String() string { return nn.Summary(r) }
+// String is the model's nn.Summary, or why there is none.
+func (r *ResNet) String() string { return scratch.Text(func() string { return nn.Summary(r) }) }
 
 // A block has two convolutions or, as a bottleneck, three.
 type block struct {

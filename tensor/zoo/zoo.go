@@ -10,6 +10,7 @@ import (
 	"math"
 
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
 )
 
@@ -33,8 +34,8 @@ func (p *Plain) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return nn.Sequential{p.Features, p.Pool, nn.Flatten{}, p.Classifier}.Forward(x)
 }
 
-// String is the model's nn.Summary.
-func (p *Plain) String() string { return nn.Summary(p) }
+// String is the model's nn.Summary, or why there is none.
+func (p *Plain) String() string { return scratch.Text(func() string { return nn.Summary(p) }) }
 
 // LeNet returns LeNet-5, with ReLU and max pooling, for [batch 1 28 28].
 func LeNet(classes int) *Plain {

@@ -1,4 +1,5 @@
-// Package scratch helps library code to free its temporaries, also when it panics.
+// Package scratch helps library code through an op's panic: to free its temporaries,
+// or to print all the same.
 package scratch
 
 import "github.com/gox-notebook/gox/tensor"
@@ -21,3 +22,11 @@ func (l *List) Free() {
 
 // Keep empties the list without freeing anything.
 func (l *List) Keep() { *l = nil }
+
+// Text returns f's result or, for a String method, which must not panic, its error.
+func Text(f func() string) (text string) {
+	if err := tensor.Try(func() { text = f() }); err != nil {
+		return "<" + err.Error() + ">"
+	}
+	return text
+}
