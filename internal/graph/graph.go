@@ -18,7 +18,7 @@ import (
 
 // The limits on a graph. A ResNet of 1,000 layers has about 10,000 nodes.
 const (
-	MaxNodes = 100_000
+	MaxNodes = 100_000  // where one with several outputs counts for each
 	MaxBytes = 64 << 20 // of JSON
 )
 
@@ -155,7 +155,11 @@ func New(heads []Entry) (*Graph, error) {
 	for _, head := range heads {
 		visit(head.Node)
 	}
-	if len(g.Nodes) > MaxNodes {
+	outputs := 0
+	for _, n := range g.Nodes {
+		outputs += n.outputs()
+	}
+	if outputs > MaxNodes {
 		return nil, errTooLarge
 	}
 	return g, nil

@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	define("Pooling Pooling_v1", newPooling)
+	define("Pooling", newPooling)
 	define("_contrib_AdaptiveAvgPooling2D", func(a *reader) Operator {
 		sizes := a.tuple("output_size", 1, maxSetting)
 		if len(sizes) > 2 {

@@ -122,8 +122,9 @@ func (h *hasher) addElements(v reflect.Value) {
 
 var hashedFields sync.Map // of each struct type
 
-// fieldsOf leaves out what is tagged as no part of a model, and the insides of the
-// standard library's and gox's own machinery, which other goroutines may be changing.
+// fieldsOf leaves out what other goroutines may be changing: the insides of the
+// standard library and of gox's own machinery, and whatever is tagged as no part of
+// a model, but for a tensor or a number.
 func fieldsOf(t reflect.Type) (fields []int) {
 	if known, ok := hashedFields.Load(t); ok {
 		return known.([]int)
@@ -133,7 +134,11 @@ func fieldsOf(t reflect.Type) (fields []int) {
 	opaque := slices.Contains(opaqueRoots, root) || isOurs && (own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/"))
 	for i := 0; !opaque && i < t.NumField(); i++ {
 		field := t.Field(i)
-		if field.Tag.Get("nn") != "-" && (t != reflect.TypeFor[Hybrid]() || field.Anonymous) {
+		included := field.Tag.Get("nn") != "-" || field.Type == reflect.TypeFor[*tensor.Tensor]() || field.Type.Kind() <= reflect.Float64
+		if own == "tensor/symbol" {
+			included = field.Anonymous && t != reflect.TypeFor[Executor]()
+		}
+		if included {
 			fields = append(fields, i)
 		}
 	}

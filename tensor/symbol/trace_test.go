@@ -14,6 +14,7 @@ import (
 
 type custom struct {
 	W     *tensor.Tensor
+	Shift *tensor.Tensor `nn:"-"`
 	Scale float64
 	calls int
 }
@@ -24,6 +25,9 @@ func (c *custom) Forward(x *tensor.Tensor) *tensor.Tensor {
 	defer turned.Free()
 	y := x.MatMul(turned)
 	y.MulInPlace(c.Scale)
+	if c.Shift != nil {
+		y.AddInPlace(c.Shift)
+	}
 	return y
 }
 
@@ -97,6 +101,8 @@ func TestHybridFollowsItsModule(t *testing.T) {
 	same("with another weight", 1)
 	net.Scale = 3
 	same("with another setting", 1)
+	net.Shift = tensor.Randn(5)
+	same("with a tensor that is no parameter", 1)
 	nn.As(fast, tensor.Float64)
 	same("in float64", 1)
 	for n := range 100 {
