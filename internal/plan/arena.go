@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -123,7 +124,9 @@ func place(order []*tenancy) (size int64) {
 		first, last int
 	}
 	placed := make([]rectangle, 0, len(order)) // by start
+	ctx := callctx.Current()
 	for _, t := range order {
+		ctx.Check() // the largest graphs take seconds
 		t.offset = 0
 		for i := range placed {
 			r := &placed[i]
