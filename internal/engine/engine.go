@@ -32,7 +32,7 @@ type Engine interface {
 	// their types have gained since they were put there.
 	Upgrade(variable reflect.Value)
 	// Captured returns what an interpreted func value has captured, which the
-	// caller must not change. A name may be empty. f may be a func of any type
+	// caller must not change. f may be a func of any type
 	// seen as a func(); it is not called. For a compiled one there is nothing.
 	Captured(f func()) (names []string, values []any)
 	// Protect calls f and returns what it panicked with, if it did.

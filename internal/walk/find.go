@@ -354,9 +354,6 @@ func (s *search) closure(p *plan, address uintptr) {
 	}
 	names, values := s.Captured(f)
 	for i, name := range names {
-		if name == "" {
-			name = "a variable"
-		}
 		s.steps = append(s.steps, step{text: " (captures " + name + ")"})
 		s.follow(s.plan(registerType), uintptr(unsafe.Pointer(&values[i])), one, one)
 		s.steps = s.steps[:len(s.steps)-1]

@@ -46,6 +46,7 @@ var (
 	closureBlock = privateField[ssa.MakeClosure, *ssa.BasicBlock]("block")
 	deferBlock   = privateField[ssa.Defer, *ssa.BasicBlock]("block")
 	rangeType    = privateField[ssa.Range, types.Type]("typ")
+	freeVarName  = privateField[ssa.FreeVar, string]("name")
 	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
 	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
 	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -131,6 +132,7 @@ func (r *rewriter) prologue() {
 		}
 		captured := new(ssa.FreeVar)
 		*freeVarType.of(captured) = g.Type()
+		*freeVarName.of(captured), _, _ = strings.Cut(g.Name(), engine.Hidden)
 		r.fn.FreeVars = append(r.fn.FreeVars, captured)
 		r.replaced[g] = captured
 	}
