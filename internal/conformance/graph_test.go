@@ -44,14 +44,19 @@ func TestGraphs(t *testing.T) {
 	}
 }
 
-func (c testCase) checkGraph(device *storage.Device) error {
-	var inputs tensors
-	var declared []symbol.Input
-	var floats []string
+func (c testCase) declare(device *storage.Device) (inputs tensors, declared []symbol.Input) {
 	for i, in := range c.inputs() {
 		x := in.on(device)
-		defer x.Free()
 		inputs, declared = append(inputs, x), append(declared, symbol.Input{Name: fmt.Sprint("x", i), Shape: x.Shape(), DType: x.DType(), Device: device})
+	}
+	return inputs, declared
+}
+
+func (c testCase) checkGraph(device *storage.Device) error {
+	inputs, declared := c.declare(device)
+	defer freeAll(inputs)
+	var floats []string
+	for i, x := range inputs {
 		if isFloat(x) {
 			floats = append(floats, declared[i].Name)
 		}

@@ -42,6 +42,9 @@ func nativeOperator(name string) func(*reader) Operator {
 		if m, ok := o.(op.Map); ok && (m.Inputs() != a.inputs || a.inputs == 0) {
 			a.problems = append(a.problems, fmt.Sprintf("it has %d inputs, want %d", a.inputs, max(1, m.Inputs())))
 		}
+		if w, ok := o.(op.WrapIndex); ok && (w.Axis < 0 || size(w.Shape, w.Axis) < 0) { // only its kernel reads these
+			a.reject("axis", "an axis of the shape")
+		}
 		return Operator{Slots: slots, Outputs: outputs, Lower: func(c *Context, in []op.Value) []op.Value {
 			// Rules trust their callers for the number of inputs, and a file is no such caller.
 			defer func() {
