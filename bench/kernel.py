@@ -33,6 +33,8 @@ def execute(client, code):
             continue
         if content.get("execution_state") == "idle":
             break
+        if content.get("name") == "stderr":  # ipykernel warns there when its output history fills
+            continue
         text += content.get("text", "") + content.get("data", {}).get("text/plain", "")
     reply = client.get_shell_msg(timeout=TIMEOUT)
     while reply["parent_header"]["msg_id"] != msg_id:
