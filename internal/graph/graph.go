@@ -134,7 +134,8 @@ type Variable struct {
 	Shape  []int       // if HasShape; only a hint
 	// HasShape is set if a tag gives every size.
 	HasShape bool
-	position int // from 1, among the inputs that Trace declared
+	position int  // from 1, among the inputs that Trace declared
+	isData   bool // an operator takes it first, so it is no label, even as an autoencoder's target
 }
 
 // New returns the graph of the given outputs.
@@ -176,7 +177,10 @@ func (g *Graph) add(n *Node) {
 	g.Nodes = append(g.Nodes, n)
 	for i, in := range n.Inputs {
 		if v := g.byName[in.Node.Name]; in.Node.Operator == nil && v.position == 0 && v.Role == mxop.Data {
-			v.Role = n.Operator.Slots[i].Role
+			role := n.Operator.Slots[i].Role
+			if v.isData = v.isData || i == 0; role != mxop.Label || !v.isData {
+				v.Role = role
+			}
 			v.Buffer = v.Buffer || v.Role.IsAuxiliary()
 		}
 	}
