@@ -2,10 +2,13 @@ package symbol
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/plan"
@@ -24,11 +27,16 @@ type Hybrid struct {
 	arena  *tensor.Tensor `nn:"-"`
 	using  sync.Mutex     // held while a call has the arena
 
-	tracing sync.RWMutex // held while the module's own Forward may be changing it
-	seen    state        // what the plans were traced from
+	tracing sync.RWMutex                      // held while the module's own Forward may be changing it
+	seen    state                             // what the plans were traced from
+	funcs   []reflect.Value                   `nn:"-"` // those that seen refers to
+	cells   []weak.Pointer[callctx.Interrupt] `nn:"-"` // the runs that have called it; a new one may have redefined what Forward uses
 }
 
 type module = nn.Module
+
+// maxCells is how many cells' goroutines can call a module in turn without its being traced again.
+const maxCells = 64
 
 // Hybridize returns a module that traces net once for each shape of input, and then
 // runs that plan in one arena, borrowed from the pool for the call. Option: [StaticAlloc].
@@ -46,6 +54,7 @@ func Hybridize(net nn.Module, options ...Option) *Hybrid {
 
 // Forward returns what the module's own Forward would.
 func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
+	h.check("Forward")
 	if core.Recorded() {
 		return h.module.Forward(x)
 	}
@@ -75,6 +84,7 @@ func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 // Plan returns the memory of a call with an input of the given shape, and of the
 // dtype and on the device of the module's weights.
 func (h *Hybrid) Plan(shape ...int) Plan {
+	h.check("Plan")
 	device, input := inputFor(nn.Params(h.module), shape)
 	c := h.compile(device, input)
 	if c.program == nil {
@@ -86,6 +96,9 @@ func (h *Hybrid) Plan(shape ...int) Plan {
 // Free releases the plans, and the arena that [StaticAlloc] keeps. The next call
 // makes them again.
 func (h *Hybrid) Free() {
+	if h == nil {
+		return
+	}
 	h.plans.clear()
 	h.using.Lock()
 	defer h.using.Unlock()
@@ -96,8 +109,14 @@ func (h *Hybrid) Free() {
 // String names the module's type.
 func (h *Hybrid) String() string { return fmt.Sprintf("hybridized %T", h.module) }
 
-func (h *Hybrid) cached(key string) *compiled {
-	if c := h.plans.find(key); c != nil && c.current() && stateOf(h.module) == h.seen {
+func (h *Hybrid) check(op string) {
+	if h == nil || h.module == nil {
+		fail(op, tensor.ErrValue, "the module is nil or zero; make one with Hybridize")
+	}
+}
+
+func (h *Hybrid) cached(key string, cell weak.Pointer[callctx.Interrupt]) *compiled {
+	if c := h.plans.find(key); c != nil && slices.Contains(h.cells, cell) && c.current() && stateOf(h.module) == h.seen {
 		return c
 	}
 	return nil
@@ -105,8 +124,9 @@ func (h *Hybrid) cached(key string) *compiled {
 
 func (h *Hybrid) compile(device *pool.Device, input array.Spec) *compiled {
 	key := string(appendSpec([]byte(device.String()), input))
+	cell := weak.Make(callctx.Current().Origin())
 	h.tracing.RLock()
-	c := h.cached(key)
+	c := h.cached(key, cell)
 	h.tracing.RUnlock()
 	if c != nil {
 		return c
@@ -114,17 +134,21 @@ func (h *Hybrid) compile(device *pool.Device, input array.Spec) *compiled {
 
 	h.tracing.Lock()
 	defer h.tracing.Unlock()
-	if c := h.cached(key); c != nil {
+	if c := h.cached(key, cell); c != nil {
 		return c
 	}
-	before := stateOf(h.module)
-	if before != h.seen {
+	if !slices.Contains(h.cells, cell) {
+		h.cells = append(slices.Delete(h.cells, 0, max(0, len(h.cells)+1-maxCells)), cell)
+		h.plans.clear()
+	} else if stateOf(h.module) != h.seen {
 		h.plans.clear()
 	}
-	r := record(h.module, device, input)
-	h.seen = stateOf(h.module)
+	r, effects := record(h.module, device, input)
+	var fields snapshot
+	h.seen = stateInto(h.module, &fields)
+	h.funcs = fields.funcs
 	c = &compiled{}
-	if len(r.Changed) == 0 && len(r.Updates) == 0 && h.seen.tensors == before.tensors {
+	if !effects {
 		c = compileRecording(r)
 	}
 	c.key = key

@@ -1,6 +1,7 @@
 package symbol
 
 import (
+	"hash/maphash"
 	"maps"
 	"math"
 	"reflect"
@@ -18,12 +19,12 @@ type state struct {
 	rest    uint64 // its numbers, flags and strings, and the types and lengths of its parts
 }
 
-// maxElements bounds how much of a slice of plain numbers is read on each call.
-const maxElements = 1 << 10
+var hashSeed = maphash.MakeSeed()
 
 type hasher struct {
 	state
-	seen map[visit]bool
+	seen     map[visit]bool
+	snapshot *snapshot // or nil
 }
 
 type visit struct {
@@ -32,8 +33,11 @@ type visit struct {
 	length  int
 }
 
-func stateOf(module any) state {
-	h := hasher{seen: map[visit]bool{}}
+func stateOf(module any) state { return stateInto(module, nil) }
+
+// stateInto also fills in a snapshot, unless that is nil.
+func stateInto(module any, s *snapshot) state {
+	h := hasher{seen: map[visit]bool{}, snapshot: s}
 	h.add(reflect.ValueOf(module))
 	return h.state
 }
@@ -44,6 +48,9 @@ func mix(hash *uint64, word uint64) {
 }
 
 func (h *hasher) add(v reflect.Value) {
+	if h.snapshot != nil {
+		h.snapshot.add(v)
+	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Bool && v.Bool():
 		mix(&h.rest, 1)
@@ -54,20 +61,24 @@ func (h *hasher) add(v reflect.Value) {
 	case v.CanFloat():
 		mix(&h.rest, math.Float64bits(v.Float()))
 	case kind == reflect.String:
-		for _, r := range v.String() {
-			mix(&h.rest, uint64(r))
-		}
+		mix(&h.rest, maphash.String(hashSeed, v.String()))
 	case kind == reflect.Func:
-		mix(&h.rest, uint64(v.Pointer()))
+		// Not the address of its code, which closures share, as do all interpreted functions.
+		mix(&h.rest, uint64(*(*uintptr)(addressable(v).Addr().UnsafePointer())))
 	case kind == reflect.Interface && !v.IsNil():
 		mix(&h.rest, uint64(reflect.ValueOf(v.Elem().Type()).Pointer()))
 		h.add(v.Elem())
 	case kind == reflect.Struct:
+		v = addressable(v)
 		for _, i := range fieldsOf(v.Type()) {
-			h.add(v.Field(i))
+			field := v.Field(i)
+			if !field.CanSet() { // it is not exported
+				field = reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+			}
+			h.add(field)
 		}
 	case kind == reflect.Array:
-		h.addElements(v)
+		h.addElements(addressable(v))
 	case (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && !v.IsNil():
 		h.follow(v)
 	}
@@ -96,7 +107,7 @@ func (h *hasher) follow(v reflect.Value) {
 		// A map has no order, so each entry is hashed alone and they are summed.
 		var sum state
 		for key, value := range v.Seq2() {
-			entry := hasher{seen: map[visit]bool{}}
+			entry := hasher{seen: map[visit]bool{}, snapshot: h.snapshot}
 			if value.Type() != reflect.TypeFor[*tensor.Tensor]() {
 				entry.seen = maps.Clone(h.seen)
 			}
@@ -111,13 +122,33 @@ func (h *hasher) follow(v reflect.Value) {
 
 func (h *hasher) addElements(v reflect.Value) {
 	n := v.Len()
-	if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 || kind == reflect.String {
-		n = min(n, maxElements)
+	mix(&h.rest, uint64(n))
+	if n > 0 && v.Type().Elem().Kind() <= reflect.Complex128 {
+		mix(&h.rest, maphash.Bytes(hashSeed, memoryOf(v.Index(0), n)))
+		return
 	}
-	mix(&h.rest, uint64(v.Len()))
 	for i := range n {
 		h.add(v.Index(i))
 	}
+}
+
+// addressable returns v, or a copy of it if it has no address.
+func addressable(v reflect.Value) reflect.Value {
+	if v.CanAddr() {
+		return v
+	}
+	return copyOf(v)
+}
+
+func copyOf(v reflect.Value) reflect.Value {
+	copied := reflect.New(v.Type()).Elem()
+	copied.Set(v)
+	return copied
+}
+
+// memoryOf returns the bytes of n values in a row.
+func memoryOf(first reflect.Value, n int) []byte {
+	return unsafe.Slice((*byte)(first.Addr().UnsafePointer()), n*int(first.Type().Size()))
 }
 
 var hashedFields sync.Map // of each struct type

@@ -29,13 +29,23 @@ func Trace(module nn.Module, shape ...int) *Symbol {
 		}
 	}
 	device, input := inputFor(weights, shape)
-	return fromGraph(graph.FromRecording(record(module, device, input), []string{"data"}, names))
+	recording, _ := record(module, device, input)
+	return fromGraph(graph.FromRecording(recording, []string{"data"}, names))
 }
 
-func record(module nn.Module, device *pool.Device, input array.Spec) *core.Recording {
+// record traces a module, and reports whether its Forward has effects that a
+// plan would not have. If so, the module's fields are put back as they were.
+func record(module nn.Module, device *pool.Device, input array.Spec) (r *core.Recording, effects bool) {
+	var fields snapshot
+	before := stateInto(module, &fields)
+	defer func() {
+		if effects = r == nil || len(r.Changed) > 0 || len(r.Updates) > 0 || stateOf(module).tensors != before.tensors; effects {
+			fields.restore()
+		}
+	}()
 	return core.Trace(device, []array.Spec{input}, func(in []*core.Tensor) []*core.Tensor {
 		return []*core.Tensor{inner(module.Forward((*tensor.Tensor)(in[0])))}
-	})
+	}), false
 }
 
 // Weights returns a module's parameters and buffers, as its own handles, by the
@@ -60,6 +70,9 @@ type Input struct {
 // that it captures become variables, named as in weights, which may be nil, or else
 // param0, param1 and so on.
 func TraceFunc(f func(inputs []*tensor.Tensor) []*tensor.Tensor, weights map[string]*tensor.Tensor, inputs ...Input) *Symbol {
+	if f == nil {
+		fail("TraceFunc", tensor.ErrValue, "the function is nil")
+	}
 	var device *pool.Device
 	specs, inputNames := make([]array.Spec, len(inputs)), make([]string, len(inputs))
 	for i, in := range inputs {

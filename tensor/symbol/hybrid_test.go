@@ -1,0 +1,91 @@
+package symbol_test
+
+import (
+	"testing"
+
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/nn"
+	"github.com/gox-notebook/gox/tensor/symbol"
+)
+
+type tabled struct {
+	step  nn.Module
+	table []float32
+}
+
+func (m *tabled) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return m.step.Forward(x).Add(tensor.From(m.table).Sum())
+}
+
+func TestHybridSeesClosuresTablesAndNewCells(t *testing.T) {
+	var steps []nn.Func // of the same code
+	factors := []float64{2, 3}
+	for i := range factors {
+		steps = append(steps, func(x *tensor.Tensor) *tensor.Tensor { return x.Mul(factors[i]) })
+	}
+	net := &tabled{step: steps[0], table: make([]float32, 2000)}
+	fast := symbol.Hybridize(net)
+	var cells [3]callctx.Interrupt
+	gives := func(when string, cell int, want float32) {
+		t.Helper()
+		defer callctx.Bind(callctx.New(callctx.Site{}, &cells[cell])).Restore()
+		near(t, when, fast.Forward(tensor.Ones(1)), tensor.From([]float32{want}), 0)
+	}
+	gives("at first", 1, 2)
+	net.step = steps[1]
+	gives("with another closure", 1, 3)
+	net.table[1999] = 10
+	gives("with another table", 1, 13)
+	factors[1] = 4
+	gives("in a new cell", 2, 14)
+}
+
+// recurrent stores tensors in each kind of place.
+type recurrent struct {
+	steps   int
+	state   *tensor.Tensor
+	history []*tensor.Tensor
+	named   map[string]*tensor.Tensor
+}
+
+func (m *recurrent) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if m.steps++; m.steps == 1 {
+		m.state, m.named["sum"] = tensor.Zeros(1), tensor.Zeros(1)
+	}
+	m.state = m.state.Add(x)
+	m.named["sum"] = m.named["sum"].Add(m.state)
+	m.history = append(m.history, m.state)
+	return m.named["sum"].Add(m.history[0]).Mul(m.steps)
+}
+
+func TestTracingLeavesStoredTensorsWhole(t *testing.T) {
+	net, x := &recurrent{named: map[string]*tensor.Tensor{}}, tensor.Ones(1)
+	fast := symbol.Hybridize(net)
+	for _, want := range []float32{2, 8, 21} {
+		near(t, "a step", fast.Forward(x), tensor.From([]float32{want}), 0)
+	}
+	symbol.Trace(net, 1)
+	near(t, "after Trace", net.Forward(x), tensor.From([]float32{44}), 0)
+}
+
+func TestNilsAreRefused(t *testing.T) {
+	var none *symbol.Hybrid
+	none.Free()
+	refuses(t, tensor.ErrValue, func() { none.Plan(1) }, "make one with Hybridize")
+	refuses(t, tensor.ErrValue, func() { new(symbol.Hybrid).Forward(tensor.Ones(1)) }, "make one with Hybridize")
+	refuses(t, tensor.ErrValue, func() { symbol.TraceFunc(nil, nil) }, "the function is nil")
+}
+
+func TestAnAutoencodersTargetIsItsInput(t *testing.T) {
+	data, x := symbol.Var("data"), tensor.From([]float32{1, 3})
+	s := symbol.Apply("LinearRegressionOutput", "out", nil, symbol.Apply("broadcast_mul", "scale", nil, data, symbol.Var("w")), data)
+	args := map[string]*tensor.Tensor{"w": tensor.From([]float32{2, 2})}
+	ex := s.Bind(storage.CPU(0), symbol.Shapes{"data": {2}}, symbol.Args(args), symbol.WithGrad())
+	defer ex.Free()
+	ex.Forward(x)
+	ex.Backward()
+	near(t, "the gradient", ex.Grad("w"), tensor.From([]float32{1, 9}), 0)
+	near(t, "the model", ex.Model().Forward(x), x.Mul(2), 0)
+}
