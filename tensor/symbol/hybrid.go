@@ -42,8 +42,9 @@ const maxCells = 64
 // runs that plan in one arena, borrowed from the pool for the call. Option: [StaticAlloc].
 //
 // It reads net's weights where they lie, so it sees every update. When a field of
-// net changes, as by nn.SetTraining, it traces again; it cannot see variables that a
-// closure captures. It calls net's own Forward under tensor.Grad and [Trace], and
+// net changes, as by nn.SetTraining, and in each new cell, it traces again; otherwise it
+// cannot see global or captured variables change. Each call reads net's fields, so no
+// goroutine may write a map of net's meanwhile. It calls net's own Forward under tensor.Grad and [Trace], and
 // also if that changes tensors outside itself, as batch norm does in training.
 func Hybridize(net nn.Module, options ...Option) *Hybrid {
 	if net == nil {
