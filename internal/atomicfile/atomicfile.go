@@ -48,3 +48,11 @@ func Write(path string, write func(*os.File) error) error {
 	}
 	return os.Rename(temporary, target)
 }
+
+// WriteBytes is Write for content that is already in memory.
+func WriteBytes(path string, content []byte) error {
+	return Write(path, func(file *os.File) error {
+		_, err := file.Write(content)
+		return err
+	})
+}

@@ -139,11 +139,9 @@ func (k *check) declareVariable(name *ast.Ident, t types.Type, redeclared func(*
 
 // retypeVariables declares again the variables whose types change only in methods.
 func (k *check) retypeVariables() []ast.Decl {
-	changesBy := func(c change) func(*types.TypeName) bool {
-		return func(t *types.TypeName) bool {
-			b := k.scope.bindings[t.Name()]
-			return b != nil && b.object == t && k.plan.changes[t.Name()] == c
-		}
+	hasSuccessor := func(t *types.TypeName) bool {
+		b := k.scope.bindings[t.Name()]
+		return b != nil && b.object == t && k.plan.changes[t.Name()] == methodsOnly
 	}
 	if !slices.ContainsFunc(k.plan.included, func(d *declaration) bool {
 		return d.kind == typeName && len(d.names) > 0 && k.plan.changes[d.names[0]] == methodsOnly
@@ -153,13 +151,13 @@ func (k *check) retypeVariables() []ast.Decl {
 	var decls []ast.Decl
 	for _, name := range slices.Sorted(maps.Keys(k.scope.bindings)) {
 		b := k.scope.bindings[name]
-		if b.isVariable() && !k.plan.declares(name) && !k.keepsType[name] && engine.MentionsType(b.object.Type(), changesBy(methodsOnly)) {
+		if b.isVariable() && !k.plan.declares(name) && !k.keepsType[name] && engine.MentionsType(b.object.Type(), hasSuccessor) {
 			id := ast.NewIdent(name)
 			if k.variables[name] || k.ownImports[name] != nil || name == "main" || name == "init" {
 				id.Name += earlier
 			}
 			k.retyped[name] = id
-			decls = append(decls, k.declareVariable(id, b.object.Type(), changesBy(methodsOnly)))
+			decls = append(decls, k.declareVariable(id, b.object.Type(), hasSuccessor))
 		}
 	}
 	return decls

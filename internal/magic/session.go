@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/script"
 )
 
@@ -115,7 +116,7 @@ func save(c *Call) error {
 	if _, err := os.Lstat(path); !force && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s exists; -f replaces it", path)
 	}
-	if err := replaceFile(path, script.Format(cells)); err != nil {
+	if err := atomicfile.WriteBytes(path, script.Format(cells)); err != nil {
 		return err
 	}
 	fmt.Printf("wrote %s to %s\n", plural(len(cells), "cell"), path)

@@ -114,7 +114,7 @@ func writeFile(c *Call) error {
 	if appending {
 		err = appendFile(path, content)
 	} else {
-		err = replaceFile(path, []byte(content))
+		err = atomicfile.WriteBytes(path, []byte(content))
 	}
 	if err == nil {
 		fmt.Printf("wrote %s to %s\n", plural(len(content), "byte"), path)
@@ -129,13 +129,6 @@ func appendFile(path, content string) error {
 	}
 	_, err = file.WriteString(content)
 	return errors.Join(err, file.Close())
-}
-
-func replaceFile(path string, content []byte) error {
-	return atomicfile.Write(path, func(file *os.File) error {
-		_, err := file.Write(content)
-		return err
-	})
 }
 
 func expandHome(path string) string {

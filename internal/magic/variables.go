@@ -66,7 +66,7 @@ var variableMagics = []*Magic{
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "Name\tType\tValue")
 			for _, v := range variables {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, clip(v.Type), clip(glimpse(v.Value)))
+				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, render.Clip(v.Type), render.Clip(glimpse(v.Value)))
 			}
 			return table.Flush()
 		},
@@ -93,7 +93,7 @@ func glimpse(v reflect.Value) string {
 	}
 	switch kind := v.Kind(); {
 	case kind == reflect.String:
-		return fmt.Sprintf("%q", clip(v.String()))
+		return fmt.Sprintf("%q", render.Clip(v.String()))
 	case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map || kind == reflect.Chan:
 		return fmt.Sprintf("len %d", v.Len())
 	case (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil():
@@ -114,14 +114,3 @@ var basicTypes = func() map[reflect.Kind]reflect.Type {
 	}
 	return types
 }()
-
-func clip(text string) string {
-	const width = 60
-	count := 0
-	for i := range text {
-		if count++; count > width {
-			return text[:i] + "…"
-		}
-	}
-	return text
-}

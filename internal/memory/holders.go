@@ -10,6 +10,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/render"
 )
 
 // A holding is some buffers of one device, under one name.
@@ -61,9 +62,9 @@ func (in *Inspector) describe(h *holding) Holder {
 	}
 	u, where := largest.uses[0], ""
 	if len(h.buffers) > 1 {
-		where = "largest " + clip(u.String())
+		where = "largest " + render.Clip(u.String())
 	} else if holder.contents = u.shape(); u.path != nil {
-		where = "at " + clip(u.String())
+		where = "at " + render.Clip(u.String())
 	}
 	holder.note = join(where, h.sharingNote(), h.viewNote())
 	return holder
@@ -125,7 +126,7 @@ func (in *Inspector) lineAt(site callctx.Site) string {
 		return ""
 	}
 	line, _ := source.LineAt(token.Position{Filename: source.Name, Line: site.Line})
-	return clip(strings.Join(strings.Fields(line), " "))
+	return render.Clip(strings.Join(strings.Fields(line), " "))
 }
 
 // quote gives a site with its code.
@@ -163,12 +164,4 @@ func list(names []string) string {
 // join joins the notes that are not empty.
 func join(notes ...string) string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
-}
-
-func clip(text string) string {
-	const width = 60
-	if runes := []rune(text); len(runes) > width {
-		return string(runes[:width]) + "…"
-	}
-	return text
 }

@@ -60,6 +60,18 @@ func Text(value any) string {
 	return text
 }
 
+// Clip shortens text to fit a table's column.
+func Clip(text string) string {
+	const width = 60
+	count := 0
+	for i := range text {
+		if count++; count > width {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
+
 type printer struct{ strings.Builder }
 
 func (p *printer) value(v reflect.Value, depth int) {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/atomicfile"
 )
 
 // maxHistory is how many entries are kept. The file may grow to twice that
@@ -41,29 +43,12 @@ func LoadHistory(path string) (*History, error) {
 	surplus := max(0, len(lines)-maxHistory)
 	h.entries = h.entries[surplus:]
 	if surplus > maxHistory {
-		if err := replaceFile(path, strings.Join(lines[surplus:], "")); err != nil {
+		if err := atomicfile.WriteBytes(path, []byte(strings.Join(lines[surplus:], ""))); err != nil {
 			h.path = ""
 			return h, err
 		}
 	}
 	return h, nil
-}
-
-func replaceFile(path, content string) error {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), "history")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(content)
-	if err := errors.Join(err, temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
 }
 
 // Add records an entry, unless it repeats the last. After one error, entries
