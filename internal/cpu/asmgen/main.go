@@ -1,5 +1,6 @@
-// Asmgen writes the AVX2+FMA assembly of one kernel package, with its Go
-// declarations, into the current folder. It runs under go generate.
+// Asmgen writes the amd64 assembly of one kernel package for one instruction
+// set, with its Go declarations, into the current folder. It runs under go
+// generate, and writes AVX2+FMA unless given -avx512.
 //
 // Conventions of the generated functions:
 //   - Memory is passed as *byte, and lengths and strides are in bytes unless the
@@ -27,11 +28,23 @@ var generators = map[string]func(){
 	"vec":     generateVec,
 }
 
-const assemblyFile = "avx2_amd64.s"
+// avx512 is set while the generators write AVX-512.
+var avx512 = flag.Bool("avx512", false, "write AVX-512 rather than AVX2")
+
+// instructionSet ends the name of each function, and in lower case starts that of each file.
+func instructionSet() string {
+	if *avx512 {
+		return "AVX512"
+	}
+	return "AVX2"
+}
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("asmgen: ")
+	flag.Parse()
+	stem := strings.ToLower(instructionSet())
+	assemblyFile := stem + "_amd64.s"
 	pkg := os.Getenv("GOPACKAGE")
 	generate, ok := generators[pkg]
 	if !ok {
@@ -42,13 +55,16 @@ func main() {
 		log.Fatal(err)
 	}
 	asm.Generate()
-	refuseAVX512()
-	writeGo("avx2_amd64.go", "package "+pkg, "//go:noescape\nfunc %s%s")
-	writeGo("avx2_other.go", "//go:build !amd64\n\npackage "+pkg, `func %s%s { panic("no AVX2 on this architecture") }`)
+	if !*avx512 {
+		refuseAVX512(assemblyFile)
+	}
+	writeGo(stem+"_amd64.go", "package "+pkg, "//go:noescape\nfunc %s%s")
+	writeGo(stem+"_other.go", "//go:build !amd64\n\npackage "+pkg,
+		`func %s%s { panic("no `+instructionSet()+` on this architecture") }`)
 }
 
 // refuseAVX512 stops if avo, short of vector registers, took some that AVX2 lacks.
-func refuseAVX512() {
+func refuseAVX512(assemblyFile string) {
 	text, err := os.ReadFile(assemblyFile)
 	if err != nil {
 		log.Fatal(err)
@@ -62,9 +78,9 @@ type declaration struct{ name, signature, doc string }
 
 var declarations []declaration
 
-// function starts the assembly function nameAVX2.
+// function starts the assembly function nameAVX2 or nameAVX512.
 func function(name, signature, doc string) {
-	name += "AVX2"
+	name += instructionSet()
 	declarations = append(declarations, declaration{name, signature, doc})
 	asm.TEXT(name, asm.NOSPLIT, "func"+signature)
 	labels = 0

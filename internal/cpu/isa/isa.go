@@ -1,6 +1,8 @@
-// Package isa decides, once, which instruction set the CPU kernels use.
+// Package isa decides, once, which instruction sets the CPU kernels use.
 //
-// Setting GOX_ISA=portable in the environment turns the assembly off.
+// GOX_ISA in the environment caps the choice: "avx2" leaves AVX-512 out, and
+// "portable" turns the assembly off. Only tests write the variables, through
+// isatest, and only while no kernel is running.
 package isa
 
 import (
@@ -10,14 +12,28 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// AVX2 reports whether kernels run AVX2 and FMA assembly. Only tests write it,
-// through isatest, and only while no kernel is running.
-var AVX2 = runtime.GOARCH == "amd64" && cpu.X86.HasAVX2 && cpu.X86.HasFMA && os.Getenv("GOX_ISA") != "portable"
+var ceiling = os.Getenv("GOX_ISA")
 
-// Name names the instruction set in use.
+// AVX2 reports whether kernels may run AVX2 and FMA assembly.
+var AVX2 = runtime.GOARCH == "amd64" && cpu.X86.HasAVX2 && cpu.X86.HasFMA && ceiling != "portable"
+
+// AVX512 reports whether kernels may run AVX-512 F, DQ, BW and VL assembly. It
+// implies AVX2, which a kernel with no wider form uses.
+var AVX512 = AVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL &&
+	ceiling != "avx2"
+
+// NEON reports whether kernels may run arm64's vector assembly.
+var NEON = runtime.GOARCH == "arm64" && ceiling != "portable"
+
+// Name names the widest instruction set in use.
 func Name() string {
-	if AVX2 {
+	switch {
+	case AVX512:
+		return "AVX-512"
+	case AVX2:
 		return "AVX2+FMA"
+	case NEON:
+		return "NEON"
 	}
 	return "portable"
 }

@@ -15,10 +15,12 @@ import (
 
 // Each runs test once for each instruction set that this machine may use.
 func Each(t *testing.T, test func(t *testing.T)) {
-	if isa.AVX2 {
-		t.Run(isa.Name(), test)
-		isa.AVX2 = false
-		defer func() { isa.AVX2 = true }()
+	for _, enabled := range []*bool{&isa.AVX512, &isa.AVX2, &isa.NEON} {
+		if *enabled {
+			t.Run(isa.Name(), test)
+			*enabled = false
+			defer func() { *enabled = true }()
+		}
 	}
 	t.Run(isa.Name(), test)
 }
