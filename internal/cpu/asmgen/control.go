@@ -13,10 +13,10 @@ type (
 	mem = operand.Mem
 )
 
-const (
-	vectorBytes = 32
-	lineBytes   = 64
-)
+const lineBytes = 64
+
+// vectorBytes is the width of a register. It is set before any generator runs.
+var vectorBytes = 32
 
 func imm(n int) op { return operand.I32(n) }
 
@@ -114,12 +114,4 @@ func table(name string, words ...uint64) mem {
 		tables[name] = m
 	}
 	return m
-}
-
-// leadingMask returns a mask of a vector's first n-skip bytes, from 0 to 32.
-func leadingMask(n reg.Register, skip int) op {
-	const on = ^uint64(0)
-	window := address(table("masks", on, on, on, on, 0, 0, 0, 0))
-	asm.SUBQ(n, window)
-	return load(at(window, vectorBytes+skip))
 }

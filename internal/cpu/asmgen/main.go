@@ -43,6 +43,9 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("asmgen: ")
 	flag.Parse()
+	if *avx512 {
+		vectorBytes = 64
+	}
 	stem := strings.ToLower(instructionSet())
 	assemblyFile := stem + "_amd64.s"
 	pkg := os.Getenv("GOPACKAGE")

@@ -60,12 +60,12 @@ func (p precision) exp(x op) op {
 	// Lanes that underflow to zero are computed as e^0 and cleared, which spares
 	// masked attention scores the slow path that some processors have for it.
 	vanishes := p.compare(x, less, p.constant(pick(p, -104.0, -746.0)))
-	rounded, n, fraction := p.splitExp(p.atMost(notAnd(vanishes, x), pick(p, 89.0, 710.0)))
+	rounded, n, fraction := p.splitExp(p.atMost(p.drop(vanishes, x), pick(p, 89.0, 710.0)))
 	// Two factors reach the denormals and infinity, where one 2^n would wrap.
 	firstHalf := p.addProduct(load(p.rounder()), n, p.constant(0.5))
 	secondHalf := p.sub(rounded, p.sub(firstHalf, p.rounder()))
 	scale := p.power(firstHalf)
-	return notAnd(vanishes, p.mul(p.mulAdd(fraction, scale, scale), p.power(secondHalf)))
+	return p.drop(vanishes, p.mul(p.mulAdd(fraction, scale, scale), p.power(secondHalf)))
 }
 
 // expm1 is e^x - 1 for x that is NaN or far from overflow and underflow.
@@ -100,7 +100,7 @@ func (p precision) log(x op) op {
 	exponent := emit(pick(p, asm.VPSRLD, asm.VPSRLQ), shifted, operand.U8(bits))
 	integers := math.Ldexp(1, bits) // from here on, the low bits count in ones
 	n := p.sub(or(exponent, p.constant(integers)), p.constant(integers+float64(bias)))
-	n = p.sub(n, and(denormal, p.constant(float64(bits))))
+	n = p.sub(n, p.keep(denormal, p.constant(float64(bits))))
 
 	s := p.div(f, p.add(f, p.constant(2)))
 	z := p.mul(s, s)
@@ -116,7 +116,7 @@ func (p precision) log(x op) op {
 
 	result = p.choose(p.compare(x, less, p.constant(math.Inf(1))), x, result)
 	result = p.choose(p.compare(x, equal, zero()), result, p.constant(math.Inf(-1)))
-	return or(result, p.compare(x, less, zero()))
+	return p.spoil(p.compare(x, less, zero()), result)
 }
 
 // Minimax fits for float32, lowest power first, each good to 4e-9 in erf(x).

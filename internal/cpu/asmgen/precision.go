@@ -34,57 +34,63 @@ func (p precision) bitsOf(v float64) uint64 {
 	return pick(p, uint64(math.Float32bits(float32(v))), math.Float64bits(v))
 }
 
-// bits returns a vector in memory with the given bits in every lane.
+// bits returns a vector with the given bits in every lane, which must not be
+// written. It is in memory for AVX2. The linker does not align 64 bytes, so
+// AVX-512 broadcasts it to a register.
 func (p precision) bits(b uint64) op {
 	word := pick(p, b<<32|b, b)
+	if *avx512 {
+		return double.broadcast(table(fmt.Sprintf("lane%016x", word), word))
+	}
 	return table(fmt.Sprintf("lanes%016x", word), word, word, word, word)
 }
 
 func (p precision) constant(v float64) op { return p.bits(p.bitsOf(v)) }
 func (p precision) signBit() op           { return p.bits(1 << (8*p - 1)) }
 
+// vector returns a new register of the full width.
+func vector() reg.VecVirtual {
+	if *avx512 {
+		return asm.ZMM()
+	}
+	return asm.YMM()
+}
+
 func load(m op) op {
-	v := asm.YMM()
+	v := vector()
 	asm.VMOVUPS(m, v)
 	return v
 }
 
-// loadMasked is load where mask is set and zero elsewhere. A nil mask is all set.
-func loadMasked(m, mask op) op {
-	if mask == nil {
-		return load(m)
-	}
-	v := asm.YMM()
-	asm.VMASKMOVPS(m, mask, v)
-	return v
-}
-
-func storeMasked(v, mask, m op) {
-	if mask == nil {
-		asm.VMOVUPS(v, m)
-	} else {
-		asm.VMASKMOVPS(v, mask, m)
-	}
-}
-
 func zero() op {
-	v := asm.YMM()
+	v := vector()
 	asm.VXORPS(v, v, v)
 	return v
 }
 
+// lowHalf is the low 16 bytes of v.
 func lowHalf(v op) reg.Register { return v.(reg.VecVirtual).AsX() }
 
 func emit(instruction func(...op), a, b op) op {
-	v := asm.YMM()
+	v := vector()
 	instruction(b, a, v)
 	return v
 }
 
-func and(a, b op) op    { return emit(asm.VANDPS, a, b) }
-func or(a, b op) op     { return emit(asm.VORPS, a, b) }
-func xor(a, b op) op    { return emit(asm.VXORPS, a, b) }
-func notAnd(a, b op) op { return emit(asm.VANDNPS, a, b) }
+// The bitwise operations take two vectors or two masks.
+func and(a, b op) op    { return bitwise(asm.VANDPS, asm.KANDW, a, b) }
+func or(a, b op) op     { return bitwise(asm.VORPS, asm.KORW, a, b) }
+func xor(a, b op) op    { return bitwise(asm.VXORPS, asm.KXORW, a, b) }
+func notAnd(a, b op) op { return bitwise(asm.VANDNPS, asm.KANDNW, a, b) }
+
+func bitwise(onVectors func(...op), onMasks func(b, a, result op), a, b op) op {
+	if !operand.IsK(a) {
+		return emit(onVectors, a, b)
+	}
+	k := asm.K()
+	onMasks(b, a, k)
+	return k
+}
 
 func (p precision) add(a, b op) op    { return emit(pick(p, asm.VADDPS, asm.VADDPD), a, b) }
 func (p precision) sub(a, b op) op    { return emit(pick(p, asm.VSUBPS, asm.VSUBPD), a, b) }
@@ -99,20 +105,20 @@ func (p precision) greater(a, b op) op { return emit(pick(p, asm.VMAXPS, asm.VMA
 // min and max are Go's: NaN wins, and -0 is less than +0.
 func (p precision) min(a, b op) op { return or(p.lesser(a, b), p.lesser(b, a)) }
 func (p precision) max(a, b op) op {
-	return or(and(p.greater(a, b), p.greater(b, a)), p.compare(a, unordered, b))
+	return p.spoil(p.compare(a, unordered, b), and(p.greater(a, b), p.greater(b, a)))
 }
 
 func (p precision) neg(x op) op { return xor(x, p.signBit()) }
 func (p precision) abs(x op) op { return and(x, p.bits(1<<(8*p-1)-1)) }
 
 func (p precision) sqrt(x op) op {
-	v := asm.YMM()
+	v := vector()
 	pick(p, asm.VSQRTPS, asm.VSQRTPD)(x, v)
 	return v
 }
 
 func (p precision) broadcast(m mem) op {
-	v := asm.YMM()
+	v := vector()
 	pick(p, asm.VBROADCASTSS, asm.VBROADCASTSD)(m, v)
 	return v
 }
@@ -139,34 +145,19 @@ func (p precision) polynomial(x op, coefficients []float64) op {
 	return v
 }
 
-// Predicates of compare. Only unordered and notLessOrEqual hold for NaN.
-const (
-	equal          = operand.U8(0)
-	less           = operand.U8(1)
-	unordered      = operand.U8(3)
-	notLessOrEqual = operand.U8(6)
-)
-
-func (p precision) compare(a op, predicate operand.U8, b op) op {
-	v := asm.YMM()
-	pick(p, asm.VCMPPS, asm.VCMPPD)(predicate, b, a, v)
-	return v
-}
-
-// choose returns ifSet where the sign bit of mask is set, and otherwise elsewhere.
-func (p precision) choose(mask, otherwise, ifSet op) op {
-	v := asm.YMM()
-	pick(p, asm.VBLENDVPS, asm.VBLENDVPD)(mask, ifSet, otherwise, v)
-	return v
-}
-
-// fold combines the lanes of x and returns a vector with the result in the first.
+// fold combines the lanes of x and returns a vector with the result in each.
 func (p precision) fold(x op, combine func(a, b op) op) op {
-	swapped := asm.YMM()
-	asm.VPERM2F128(operand.U8(1), x, x, swapped)
-	x = combine(x, swapped)
+	for _, order := range []uint8{0x4e, 0xb1}[:vectorBytes/32] {
+		swapped := vector()
+		if *avx512 {
+			asm.VSHUFF64X2(operand.U8(order), x, x, swapped)
+		} else {
+			asm.VPERM2F128(operand.U8(1), x, x, swapped)
+		}
+		x = combine(x, swapped)
+	}
 	for _, order := range pick(p, []uint8{0x4e, 0xb1}, []uint8{0x4e}) {
-		swapped = asm.YMM()
+		swapped := vector()
 		asm.VPERMILPS(operand.U8(order), x, swapped)
 		x = combine(x, swapped)
 	}

@@ -118,7 +118,7 @@ func generateArithmetic() {
 	simple("sqrt", "x", "", func(e element) op { return e.sqrt(e.get("x")) })
 	simple("relu", "x", "", func(e element) op { return e.greater(zero(), e.get("x")) })
 	simple("reluGrad", "grad x", "", func(e element) op {
-		return and(e.compare(e.get("x"), notLessOrEqual, zero()), e.get("grad"))
+		return e.keep(e.compare(e.get("x"), notLessOrEqual, zero()), e.get("grad"))
 	})
 	simple("axpy", "x", "alpha", func(e element) op { return e.addProduct(e.get("dst"), e.get("alpha"), e.get("x")) })
 	simple("addProduct", "a b", "", func(e element) op { return e.addProduct(e.get("dst"), e.get("a"), e.get("b")) })
@@ -198,10 +198,10 @@ func sum(name, slices string, addTerm func(acc, mean op, v []op)) {
 			pointers = append(pointers, param(name))
 		}
 		mean := double.broadcast(paramSlot("mean"))
-		total := accumulate(pointers, 4*int(p), zero, func(acc op, offset int) {
+		total := accumulate(pointers, double.lanes()*int(p), zero, func(acc op, offset int) {
 			var operands []op
 			for _, pointer := range pointers {
-				v := asm.YMM()
+				v := vector()
 				pick(p, asm.VCVTPS2PD, asm.VMOVUPD)(at(pointer, offset), v)
 				operands = append(operands, v)
 			}

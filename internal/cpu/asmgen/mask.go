@@ -1,0 +1,120 @@
+package main
+
+import (
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// A mask picks lanes. In AVX2 it is a vector whose lanes are all ones or all
+// zeros, and in AVX-512 a mask register. Loads and stores take masks of 4-byte
+// lanes whatever the precision; the methods of a precision make and take masks of its lanes.
+
+// leadingMask returns a mask of a vector's first n-skip bytes, from 0 to vectorBytes.
+func leadingMask(n reg.Register, skip int) op {
+	const on = ^uint64(0)
+	if *avx512 {
+		// Each 4 bytes of the table hold the mask of as many lanes as come before them.
+		var words []uint64
+		for lanes := 0; lanes <= 16; lanes += 2 {
+			words = append(words, (1<<lanes-1)|(1<<(lanes+1)-1)<<32)
+		}
+		k := asm.K()
+		asm.KMOVW(indexed(address(table("masks", words...)), n, 1).Offset(-skip), k)
+		return k
+	}
+	window := address(table("masks", on, on, on, on, 0, 0, 0, 0))
+	asm.SUBQ(n, window)
+	return load(at(window, vectorBytes+skip))
+}
+
+// loadMasked is load where mask is set and zero elsewhere. A nil mask is all set.
+func loadMasked(m, mask op) op {
+	if mask == nil {
+		return load(m)
+	}
+	v := vector()
+	if *avx512 {
+		asm.VMOVUPS_Z(m, mask, v)
+	} else {
+		asm.VMASKMOVPS(m, mask, v)
+	}
+	return v
+}
+
+func storeMasked(v, mask, m op) {
+	switch {
+	case mask == nil:
+		asm.VMOVUPS(v, m)
+	case *avx512:
+		asm.VMOVUPS(v, mask, m)
+	default:
+		asm.VMASKMOVPS(v, mask, m)
+	}
+}
+
+// Predicates of compare. Only unordered, notEqual and notLessOrEqual hold for NaN.
+const (
+	equal          = operand.U8(0)
+	less           = operand.U8(1)
+	lessOrEqual    = operand.U8(2)
+	unordered      = operand.U8(3)
+	notEqual       = operand.U8(4)
+	notLessOrEqual = operand.U8(6)
+)
+
+func newMask() op {
+	if *avx512 {
+		return asm.K()
+	}
+	return vector()
+}
+
+func (p precision) compare(a op, predicate operand.U8, b op) op {
+	mask := newMask()
+	pick(p, asm.VCMPPS, asm.VCMPPD)(predicate, b, a, mask)
+	return mask
+}
+
+// choose returns ifSet where mask is set, and otherwise elsewhere. The mask may
+// also be any vector, of which the sign bits count.
+func (p precision) choose(mask, otherwise, ifSet op) op {
+	v := vector()
+	if !*avx512 {
+		pick(p, asm.VBLENDVPS, asm.VBLENDVPD)(mask, ifSet, otherwise, v)
+		return v
+	}
+	if !operand.IsK(mask) {
+		signs := asm.K()
+		pick(p, asm.VPMOVD2M, asm.VPMOVQ2M)(mask, signs)
+		mask = signs
+	}
+	pick(p, asm.VBLENDMPS, asm.VBLENDMPD)(ifSet, otherwise, mask, v)
+	return v
+}
+
+// keep returns x where mask is set, and zero elsewhere.
+func (p precision) keep(mask, x op) op {
+	if !*avx512 {
+		return and(mask, x)
+	}
+	v := vector()
+	pick(p, asm.VMOVUPS_Z, asm.VMOVUPD_Z)(x, mask, v)
+	return v
+}
+
+// drop returns zero where mask is set, and x elsewhere.
+func (p precision) drop(mask, x op) op {
+	if !*avx512 {
+		return notAnd(mask, x)
+	}
+	return p.choose(mask, x, zero())
+}
+
+// spoil returns NaN where mask is set, and x elsewhere.
+func (p precision) spoil(mask, x op) op {
+	if !*avx512 {
+		return or(x, mask)
+	}
+	return p.choose(mask, x, double.bits(^uint64(0)))
+}
