@@ -1,14 +1,18 @@
 package main
 
 import (
+	"fmt"
+
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A tile of C is 6 rows of 2 vectors: with 2 vectors of B, a broadcast element
-// of A and a mask, that fills the 16 registers.
+// A tile of C is 6 rows of tileVectors. With as many vectors of B and a broadcast
+// element of A, that nearly fills the registers.
 const tileRows = 6
+
+func tileVectors() int { return vectorBytes / 16 }
 
 func generateGemm() {
 	generateTiles()
@@ -42,15 +46,26 @@ func generateTiles() {
 			"Each 64 bytes of B's columns start bPanel after the last.")
 	eachPrecision(func(p precision) {
 		t := tileRow{p: p, a: newRowAddresser(param("aRow")), b: param("b"), c: param("c"), width: param("width")}
-		for t.rows = tileRows; t.rows > 1; t.rows-- {
-			asm.CMPQ(paramSlot("rows"), imm(t.rows))
-			unless(asm.JNE, func() {
-				t.emit()
-				ret()
-			})
+		if *avx512 {
+			t.panels = newRowAddresser(param("bPanel"))
 		}
-		t.emit()
+		eachCount("rows", tileRows, func(rows int) {
+			t.rows = rows
+			t.emit()
+		})
 	})
+}
+
+// eachCount emits body once for each value of a parameter, from most down to 1.
+func eachCount(name string, most int, body func(n int)) {
+	for n := most; n > 1; n-- {
+		asm.CMPQ(paramSlot(name), imm(n))
+		unless(asm.JNE, func() {
+			body(n)
+			ret()
+		})
+	}
+	body(1)
 }
 
 // A tileRow emits the code for a row of tiles. Every form of tile does the same
@@ -58,44 +73,61 @@ func generateTiles() {
 type tileRow struct {
 	p           precision
 	rows        int
-	a           rowAddresser
+	a, panels   rowAddresser
 	b, c, width reg.Register
 }
 
+// column addresses the vth vector of a row of B.
+func (t tileRow) column(b reg.Register, v int) mem {
+	if *avx512 {
+		return t.panels.row(b, v)
+	}
+	return at(b, v*vectorBytes)
+}
+
 func (t tileRow) emit() {
+	tileBytes := tileVectors() * vectorBytes
 	var nextA reg.Register
 	if t.rows == tileRows {
 		nextA = param("a")
 		asm.LEAQ(indexed(nextA, t.a.stride3, 2), nextA)
 	}
-	countDown(t.width, lineBytes, func() {
+	countDown(t.width, tileBytes, func() {
 		if nextA != nil {
-			// A line for each tile: a block of B is about as wide as it is deep.
-			for i := range tileRows {
-				asm.PREFETCHT1(t.a.row(nextA, i))
+			// As much of the next rows as the tile is wide: a block of B is about as wide as it is deep.
+			for line := 0; line < tileBytes; line += lineBytes {
+				for i := range tileRows {
+					asm.PREFETCHT1(t.a.row(nextA, i).Offset(line))
+				}
 			}
-			asm.ADDQ(imm(lineBytes), nextA)
+			asm.ADDQ(imm(tileBytes), nextA)
 		}
-		t.tile(nil, nil)
-		asm.ADDQ(paramSlot("bPanel"), t.b)
-		asm.ADDQ(imm(lineBytes), t.c)
+		t.tile(make([]op, tileVectors()))
+		if *avx512 {
+			asm.LEAQ(t.column(t.b, tileVectors()), t.b)
+		} else {
+			asm.ADDQ(paramSlot("bPanel"), t.b)
+		}
+		asm.ADDQ(imm(tileBytes), t.c)
 	})
-	asm.CMPQ(t.width, imm(vectorBytes))
-	unless(asm.JLE, func() {
-		t.tile(nil, leadingMask(t.width, vectorBytes))
-		ret()
-	})
-	asm.TESTQ(t.width, t.width)
-	unless(asm.JE, func() { t.tile(leadingMask(t.width, 0)) })
+	for whole := tileVectors() - 1; whole >= 0; whole-- {
+		asm.CMPQ(t.width, imm(whole*vectorBytes))
+		unless(asm.JLE, func() {
+			t.tile(append(make([]op, whole), leadingMask(t.width, whole*vectorBytes)))
+			ret()
+		})
+	}
 }
 
 // tile emits one tile that has a vector of columns for each mask.
-func (t tileRow) tile(masks ...op) {
+func (t tileRow) tile(masks []op) {
 	p := t.p
 	sums := make([][]op, t.rows)
 	c := clone(t.c)
 	for i := range sums {
-		asm.PREFETCHT0(at(c, lineBytes-1))
+		for end := lineBytes; end < len(masks)*vectorBytes+lineBytes; end += lineBytes {
+			asm.PREFETCHT0(at(c, end-1))
+		}
 		asm.ADDQ(paramSlot("cRow"), c)
 		for range masks {
 			sums[i] = append(sums[i], zero())
@@ -105,7 +137,7 @@ func (t tileRow) tile(masks ...op) {
 	step := func(aOffset, bOffset int) {
 		var columns []op
 		for v, mask := range masks {
-			columns = append(columns, loadMasked(at(b, bOffset+v*vectorBytes), mask))
+			columns = append(columns, loadMasked(t.column(b, v).Offset(bOffset), mask))
 		}
 		for i := range sums {
 			element := p.broadcast(t.a.row(a, i).Offset(aOffset))
@@ -114,16 +146,18 @@ func (t tileRow) tile(masks ...op) {
 			}
 		}
 	}
-	aCol, bRow := param("aCol"), param("bRow")
 	if t.rows == tileRows && masks[len(masks)-1] == nil {
-		const unroll = 4
-		asm.CMPQ(aCol, imm(int(p)))
+		// The usual case, a row-major A and a packed B, has its strides built in.
+		unroll := 8 / tileVectors()
+		asm.CMPQ(paramSlot("aCol"), imm(int(p)))
 		unless(asm.JNE, func() {
-			asm.CMPQ(bRow, imm(lineBytes))
+			asm.CMPQ(paramSlot("bRow"), imm(lineBytes))
 			unless(asm.JNE, func() {
 				countDown(depth, unroll, func() {
 					for u := range unroll {
-						asm.PREFETCHT0(at(b, (u+8)*lineBytes))
+						for v := 0; v < len(masks); v += lineBytes / vectorBytes {
+							asm.PREFETCHT0(t.column(b, v).Offset((u + 8) * lineBytes))
+						}
 						step(u*int(p), u*lineBytes)
 					}
 					asm.ADDQ(imm(unroll*int(p)), a)
@@ -134,8 +168,8 @@ func (t tileRow) tile(masks ...op) {
 	}
 	countDown(depth, 1, func() {
 		step(0, 0)
-		asm.ADDQ(aCol, a)
-		asm.ADDQ(bRow, b)
+		asm.ADDQ(paramSlot("aCol"), a)
+		asm.ADDQ(paramSlot("bRow"), b)
 	})
 	eachVector := func(do func(sum, mask op, m mem)) {
 		c := clone(t.c)
@@ -148,134 +182,91 @@ func (t tileRow) tile(masks ...op) {
 	}
 	when("accumulate", func() {
 		eachVector(func(sum, mask op, m mem) {
-			pick(p, asm.VADDPS, asm.VADDPD)(loadMasked(m, mask), sum, sum)
+			if mask == nil {
+				pick(p, asm.VADDPS, asm.VADDPD)(m, sum, sum)
+			} else {
+				pick(p, asm.VADDPS, asm.VADDPD)(loadMasked(m, mask), sum, sum)
+			}
 		})
 	})
 	eachVector(func(sum, mask op, m mem) { storeMasked(sum, mask, m) })
 }
 
 func generateDots() {
-	function("dots", "(out, x0, x1, x2, x3, y *byte, yRow, yRows, length int, wide bool)",
-		"sets element 4*j+i of out to the dot product of xi and row j of y, which has 1 to 3 rows.")
+	most := 3 * vectorBytes / 32
+	function("dots", "(out *byte, outRow int, x *byte, xRow, fours int, y *byte, yRow, yRows, length int, accumulate, wide bool)",
+		fmt.Sprintf("sets element i of row j of out to the dot product of row i of x and row j of y.\n"+
+			"x has 4*fours rows, y has 1 to %d, and each is length bytes long.", most))
 	eachPrecision(func(p precision) {
-		for rows := 3; rows > 1; rows-- {
-			asm.CMPQ(paramSlot("yRows"), imm(rows))
-			unless(asm.JNE, func() {
-				emitDots(p, rows)
-				ret()
+		out, x, fours := param("out"), param("x"), param("fours")
+		xs, ys := newRowAddresser(param("xRow")), newRowAddresser(param("yRow"))
+		eachCount("yRows", most, func(yRows int) {
+			countDown(fours, 1, func() {
+				storeDots(p, clone(out), dotSums(p, clone(x), xs, ys, yRows))
+				asm.LEAQ(xs.row(x, 4), x)
+				asm.ADDQ(imm(4*int(p)), out)
 			})
-		}
-		emitDots(p, 1)
+		})
 	})
 }
 
-func emitDots(p precision, yRows int) {
-	xs := []reg.Register{param("x0"), param("x1"), param("x2"), param("x3")}
-	y, ys, length := param("y"), rowAddresser{stride: param("yRow")}, param("length")
-	offset := asm.GP64()
-	asm.XORQ(offset, offset)
-	sums := make([]op, len(xs)*yRows)
-	for i := range sums {
-		sums[i] = zero()
+// dotSums returns, for each row of y, four vectors whose lanes add up to its dot products.
+func dotSums(p precision, x reg.Register, xs, ys rowAddresser, yRows int) [][4]op {
+	y, length := param("y"), param("length")
+	sums := make([][4]op, yRows)
+	for j := range sums {
+		sums[j] = [4]op{zero(), zero(), zero(), zero()}
 	}
 	countDown(length, vectorBytes, func() {
 		var rows []op
 		for j := range yRows {
 			rows = append(rows, load(ys.row(y, j)))
 		}
-		for i, x := range xs {
-			v := load(indexed(x, offset, 1))
+		for i := range 4 {
+			v := load(xs.row(x, i))
 			for j, row := range rows {
-				p.addProduct(sums[4*j+i], v, row)
+				p.addProduct(sums[j][i], v, row)
 			}
 		}
 		asm.ADDQ(imm(vectorBytes), y)
-		asm.ADDQ(imm(vectorBytes), offset)
+		asm.ADDQ(imm(vectorBytes), x)
 	})
 	asm.TESTQ(length, length)
 	unless(asm.JE, func() {
 		mask := leadingMask(length, 0)
 		for j := range yRows {
 			row := loadMasked(ys.row(y, j), mask)
-			for i, x := range xs {
-				p.addProduct(sums[4*j+i], loadMasked(indexed(x, offset, 1), mask), row)
+			for i := range 4 {
+				p.addProduct(sums[j][i], loadMasked(xs.row(x, i), mask), row)
 			}
 		}
 	})
-	out := param("out")
-	for i, sum := range sums {
-		p.storeFirst(p.fold(sum, p.add), at(out, i*int(p)))
+	return sums
+}
+
+// storeDots adds up the lanes of each sum, 16 bytes of results at a time.
+func storeDots(p precision, out reg.Register, sums [][4]op) {
+	merge := func(q precision, a, b op) op {
+		return p.add(emit(pick(q, asm.VUNPCKLPS, asm.VUNPCKLPD), a, b), emit(pick(q, asm.VUNPCKHPS, asm.VUNPCKHPD), a, b))
 	}
-}
-
-func generatePack() {
-	function("pack", "(dst *byte, dstPanel int, src *byte, srcRow, rows, width int)",
-		"copies rows of width bytes into panels that are 64 bytes wide.")
-	dst, dstPanel, src, srcRow, rows := param("dst"), param("dstPanel"), param("src"), param("srcRow"), param("rows")
-	countDown(rows, 1, func() {
-		to, from, width := clone(dst), clone(src), param("width")
-		move := func(offset int, mask op) { asm.VMOVUPS(loadMasked(at(from, offset), mask), at(to, offset)) }
-		countDown(width, lineBytes, func() {
-			asm.PREFETCHT0(indexed(from, srcRow, 4))
-			move(0, nil)
-			move(vectorBytes, nil)
-			asm.ADDQ(imm(lineBytes), from)
-			asm.ADDQ(dstPanel, to)
-		})
-		countDown(width, vectorBytes, func() {
-			move(0, nil)
-			asm.ADDQ(imm(vectorBytes), from)
-			asm.ADDQ(imm(vectorBytes), to)
-		})
-		asm.TESTQ(width, width)
-		unless(asm.JE, func() { move(0, leadingMask(width, 0)) })
-		asm.ADDQ(imm(lineBytes), dst)
-		asm.ADDQ(srcRow, src)
-	})
-	ret()
-}
-
-func generateTranspose() {
-	function("transpose", "(dst *byte, dstRow int, src *byte, srcRow, width int, wide bool)",
-		"transposes as many rows as a vector has lanes. Their width is a multiple of 16.")
-	eachPrecision(func(p precision) {
-		half := p.lanes() / 2
-		dst, dstRow, width := param("dst"), param("dstRow"), param("width")
-		top, rows := param("src"), newRowAddresser(param("srcRow"))
-		bottom := address(indexed(top, rows.stride, uint8(half)))
-		ahead := address(indexed(top, rows.stride, uint8(p.lanes())))
-		aheadBottom := address(indexed(ahead, rows.stride, uint8(half)))
-		step := func() {
-			v := make([]op, half)
-			for i := range v {
-				v[i] = asm.YMM()
-				asm.VBROADCASTF128(rows.row(top, i), v[i])
-				asm.VINSERTF128(operand.U8(1), rows.row(bottom, i), v[i], v[i])
-			}
-			if p == single {
-				low01, low23 := emit(asm.VUNPCKLPS, v[0], v[1]), emit(asm.VUNPCKLPS, v[2], v[3])
-				v = []op{low01, low23, emit(asm.VUNPCKHPS, v[0], v[1]), emit(asm.VUNPCKHPS, v[2], v[3])}
-			}
-			for i := 0; i < half; i += 2 {
-				for _, unpack := range []func(...op){asm.VUNPCKLPD, asm.VUNPCKHPD} {
-					asm.VMOVUPS(emit(unpack, v[i], v[i+1]), at(dst, 0))
-					asm.ADDQ(dstRow, dst)
-				}
-			}
-			asm.ADDQ(imm(16), top)
-			asm.ADDQ(imm(16), bottom)
+	for _, four := range sums {
+		merged := []op{merge(p, four[0], four[1]), merge(p, four[2], four[3])}
+		if p == single {
+			merged = []op{merge(double, merged[0], merged[1])}
 		}
-		countDown(width, lineBytes, func() {
-			for _, base := range []reg.Register{ahead, aheadBottom} {
-				for i := range half {
-					asm.PREFETCHT1(rows.row(base, i))
+		for i, v := range merged {
+			for _, order := range []uint8{0x4e, 0xb1}[:vectorBytes/32] {
+				swapped := vector()
+				if *avx512 {
+					asm.VSHUFF64X2(operand.U8(order), v, v, swapped)
+				} else {
+					asm.VPERM2F128(operand.U8(1), v, v, swapped)
 				}
-				asm.ADDQ(imm(lineBytes), base)
+				v = p.add(v, swapped)
 			}
-			for range lineBytes / 16 {
-				step()
-			}
-		})
-		countDown(width, 16, step)
-	})
+			when("accumulate", func() { pick(p, asm.VADDPS, asm.VADDPD)(at(out, 16*i), lowHalf(v), lowHalf(v)) })
+			asm.VMOVUPS(lowHalf(v), at(out, 16*i))
+		}
+		asm.ADDQ(paramSlot("outRow"), out)
+	}
 }

@@ -8,10 +8,11 @@ package gemm
 //go:noescape
 func tilesAVX2(a *byte, aRow, aCol int, b *byte, bRow, bPanel int, c *byte, cRow, rows, width, depth int, accumulate, wide bool)
 
-// dotsAVX2 sets element 4*j+i of out to the dot product of xi and row j of y, which has 1 to 3 rows.
+// dotsAVX2 sets element i of row j of out to the dot product of row i of x and row j of y.
+// x has 4*fours rows, y has 1 to 3, and each is length bytes long.
 //
 //go:noescape
-func dotsAVX2(out, x0, x1, x2, x3, y *byte, yRow, yRows, length int, wide bool)
+func dotsAVX2(out *byte, outRow int, x *byte, xRow, fours int, y *byte, yRow, yRows, length int, accumulate, wide bool)
 
 // packAVX2 copies rows of width bytes into panels that are 64 bytes wide.
 //

@@ -56,11 +56,9 @@ loop4:
 	MOVQ       a+0(FP), R9
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
-	MOVQ       aCol+16(FP), R12
-	MOVQ       bRow+32(FP), R13
-	CMPQ       R12, $+8
+	CMPQ       aCol+16(FP), $+8
 	JNE        skip5
-	CMPQ       R13, $+64
+	CMPQ       bRow+32(FP), $+64
 	JNE        skip6
 	CMPQ       R11, $+4
 	JL         skip7
@@ -183,46 +181,34 @@ loop10:
 	VBROADCASTSD (R9)(DX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         R12, R9
-	ADDQ         R13, R10
+	ADDQ         aCol+16(FP), R9
+	ADDQ         bRow+32(FP), R10
 	SUBQ         $+1, R11
 	CMPQ         R11, $+1
 	JGE          loop10
 
 skip9:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip11
-	MOVQ    SI, R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y0, Y0
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y1, Y1
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y2, Y2
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y3, Y3
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y4, Y4
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y5, Y5
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y6, Y6
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y7, Y7
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y8, Y8
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y9, Y9
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPD  Y12, Y10, Y10
-	VMOVUPS 32(R9), Y12
-	VADDPD  Y12, Y11, Y11
-	ADDQ    cRow+56(FP), R9
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip11
+	MOVQ   SI, R9
+	VADDPD (R9), Y0, Y0
+	VADDPD 32(R9), Y1, Y1
+	ADDQ   cRow+56(FP), R9
+	VADDPD (R9), Y2, Y2
+	VADDPD 32(R9), Y3, Y3
+	ADDQ   cRow+56(FP), R9
+	VADDPD (R9), Y4, Y4
+	VADDPD 32(R9), Y5, Y5
+	ADDQ   cRow+56(FP), R9
+	VADDPD (R9), Y6, Y6
+	VADDPD 32(R9), Y7, Y7
+	ADDQ   cRow+56(FP), R9
+	VADDPD (R9), Y8, Y8
+	VADDPD 32(R9), Y9, Y9
+	ADDQ   cRow+56(FP), R9
+	VADDPD (R9), Y10, Y10
+	VADDPD 32(R9), Y11, Y11
+	ADDQ   cRow+56(FP), R9
 
 skip11:
 	MOVQ    SI, R9
@@ -283,8 +269,6 @@ skip3:
 	VXORPS     Y12, Y12, Y12
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip13
 
@@ -309,8 +293,8 @@ loop14:
 	VBROADCASTSD (DI)(DX*1), Y15
 	VFMADD231PD  Y13, Y15, Y11
 	VFMADD231PD  Y14, Y15, Y12
-	ADDQ         R9, DI
-	ADDQ         R10, BX
+	ADDQ         aCol+16(FP), DI
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop14
@@ -319,33 +303,27 @@ skip13:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip15
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y3, Y3
+	VADDPD     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y5, Y5
+	VADDPD     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y7, Y7
+	VADDPD     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y8, Y8
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y9, Y9
+	VADDPD     (AX), Y9, Y9
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y10, Y10
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPD     Y13, Y11, Y11
+	VADDPD     (AX), Y11, Y11
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPD     Y13, Y12, Y12
 	ADDQ       cRow+56(FP), AX
@@ -374,8 +352,8 @@ skip15:
 	RET
 
 skip12:
-	TESTQ      DI, DI
-	JE         skip16
+	CMPQ       DI, $+0
+	JLE        skip16
 	LEAQ       masks<>+0(SB), R8
 	SUBQ       DI, R8
 	VMOVUPS    32(R8), Y0
@@ -400,8 +378,6 @@ skip12:
 	VXORPS     Y6, Y6, Y6
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip17
 
@@ -419,8 +395,8 @@ loop18:
 	VFMADD231PD  Y7, Y8, Y5
 	VBROADCASTSD (DI)(DX*1), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         R9, DI
-	ADDQ         R10, BX
+	ADDQ         aCol+16(FP), DI
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop18
@@ -462,6 +438,8 @@ skip19:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y6, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip16:
 	VZEROUPPER
@@ -498,8 +476,6 @@ loop22:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	MOVQ       aCol+16(FP), R10
-	MOVQ       bRow+32(FP), R11
 	CMPQ       R9, $+1
 	JL         skip23
 
@@ -521,41 +497,31 @@ loop24:
 	VBROADCASTSD (DX)(AX*4), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         R10, DX
-	ADDQ         R11, R8
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
 	JGE          loop24
 
 skip23:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip25
-	MOVQ    SI, DX
-	VMOVUPS (DX), Y10
-	VADDPD  Y10, Y0, Y0
-	VMOVUPS 32(DX), Y10
-	VADDPD  Y10, Y1, Y1
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPD  Y10, Y2, Y2
-	VMOVUPS 32(DX), Y10
-	VADDPD  Y10, Y3, Y3
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPD  Y10, Y4, Y4
-	VMOVUPS 32(DX), Y10
-	VADDPD  Y10, Y5, Y5
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPD  Y10, Y6, Y6
-	VMOVUPS 32(DX), Y10
-	VADDPD  Y10, Y7, Y7
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPD  Y10, Y8, Y8
-	VMOVUPS 32(DX), Y10
-	VADDPD  Y10, Y9, Y9
-	ADDQ    cRow+56(FP), DX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip25
+	MOVQ   SI, DX
+	VADDPD (DX), Y0, Y0
+	VADDPD 32(DX), Y1, Y1
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y2, Y2
+	VADDPD 32(DX), Y3, Y3
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y4, Y4
+	VADDPD 32(DX), Y5, Y5
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y6, Y6
+	VADDPD 32(DX), Y7, Y7
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y8, Y8
+	VADDPD 32(DX), Y9, Y9
+	ADDQ   cRow+56(FP), DX
 
 skip25:
 	MOVQ    SI, DX
@@ -609,8 +575,6 @@ skip21:
 	VXORPS     Y10, Y10, Y10
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip27
 
@@ -632,8 +596,8 @@ loop28:
 	VBROADCASTSD (DX)(AX*4), Y13
 	VFMADD231PD  Y11, Y13, Y9
 	VFMADD231PD  Y12, Y13, Y10
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop28
@@ -642,28 +606,23 @@ skip27:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip29
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y11
-	VADDPD     Y11, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPD     Y11, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPD     Y11, Y3, Y3
+	VADDPD     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPD     Y11, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPD     Y11, Y5, Y5
+	VADDPD     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPD     Y11, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPD     Y11, Y7, Y7
+	VADDPD     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPD     Y11, Y8, Y8
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPD     Y11, Y9, Y9
+	VADDPD     (AX), Y9, Y9
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPD     Y11, Y10, Y10
 	ADDQ       cRow+56(FP), AX
@@ -689,8 +648,8 @@ skip29:
 	RET
 
 skip26:
-	TESTQ      DI, DI
-	JE         skip30
+	CMPQ       DI, $+0
+	JLE        skip30
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -712,8 +671,6 @@ skip26:
 	VXORPS     Y5, Y5, Y5
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip31
 
@@ -729,8 +686,8 @@ loop32:
 	VFMADD231PD  Y6, Y7, Y4
 	VBROADCASTSD (DX)(AX*4), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop32
@@ -767,6 +724,8 @@ skip33:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y5, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip30:
 	VZEROUPPER
@@ -799,8 +758,6 @@ loop36:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	MOVQ       aCol+16(FP), R10
-	MOVQ       bRow+32(FP), R11
 	CMPQ       R9, $+1
 	JL         skip37
 
@@ -819,36 +776,28 @@ loop38:
 	VBROADCASTSD (DX)(CX*1), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         R10, DX
-	ADDQ         R11, R8
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
 	JGE          loop38
 
 skip37:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip39
-	MOVQ    SI, DX
-	VMOVUPS (DX), Y8
-	VADDPD  Y8, Y0, Y0
-	VMOVUPS 32(DX), Y8
-	VADDPD  Y8, Y1, Y1
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPD  Y8, Y2, Y2
-	VMOVUPS 32(DX), Y8
-	VADDPD  Y8, Y3, Y3
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPD  Y8, Y4, Y4
-	VMOVUPS 32(DX), Y8
-	VADDPD  Y8, Y5, Y5
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPD  Y8, Y6, Y6
-	VMOVUPS 32(DX), Y8
-	VADDPD  Y8, Y7, Y7
-	ADDQ    cRow+56(FP), DX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip39
+	MOVQ   SI, DX
+	VADDPD (DX), Y0, Y0
+	VADDPD 32(DX), Y1, Y1
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y2, Y2
+	VADDPD 32(DX), Y3, Y3
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y4, Y4
+	VADDPD 32(DX), Y5, Y5
+	ADDQ   cRow+56(FP), DX
+	VADDPD (DX), Y6, Y6
+	VADDPD 32(DX), Y7, Y7
+	ADDQ   cRow+56(FP), DX
 
 skip39:
 	MOVQ    SI, DX
@@ -895,8 +844,6 @@ skip35:
 	VXORPS     Y8, Y8, Y8
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip41
 
@@ -915,8 +862,8 @@ loop42:
 	VBROADCASTSD (DX)(CX*1), Y11
 	VFMADD231PD  Y9, Y11, Y7
 	VFMADD231PD  Y10, Y11, Y8
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop42
@@ -925,23 +872,19 @@ skip41:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip43
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y9
-	VADDPD     Y9, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPD     Y9, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPD     Y9, Y3, Y3
+	VADDPD     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPD     Y9, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPD     Y9, Y5, Y5
+	VADDPD     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPD     Y9, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPD     Y9, Y7, Y7
+	VADDPD     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPD     Y9, Y8, Y8
 	ADDQ       cRow+56(FP), AX
@@ -964,8 +907,8 @@ skip43:
 	RET
 
 skip40:
-	TESTQ      DI, DI
-	JE         skip44
+	CMPQ       DI, $+0
+	JLE        skip44
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -984,8 +927,6 @@ skip40:
 	VXORPS     Y4, Y4, Y4
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip45
 
@@ -999,8 +940,8 @@ loop46:
 	VFMADD231PD  Y5, Y6, Y3
 	VBROADCASTSD (DX)(CX*1), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop46
@@ -1032,6 +973,8 @@ skip47:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y4, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip44:
 	VZEROUPPER
@@ -1060,8 +1003,6 @@ loop50:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip51
 
@@ -1077,31 +1018,25 @@ loop52:
 	VBROADCASTSD (CX)(AX*2), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         R9, CX
-	ADDQ         R10, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop52
 
 skip51:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip53
-	MOVQ    SI, CX
-	VMOVUPS (CX), Y6
-	VADDPD  Y6, Y0, Y0
-	VMOVUPS 32(CX), Y6
-	VADDPD  Y6, Y1, Y1
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y6
-	VADDPD  Y6, Y2, Y2
-	VMOVUPS 32(CX), Y6
-	VADDPD  Y6, Y3, Y3
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y6
-	VADDPD  Y6, Y4, Y4
-	VMOVUPS 32(CX), Y6
-	VADDPD  Y6, Y5, Y5
-	ADDQ    cRow+56(FP), CX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip53
+	MOVQ   SI, CX
+	VADDPD (CX), Y0, Y0
+	VADDPD 32(CX), Y1, Y1
+	ADDQ   cRow+56(FP), CX
+	VADDPD (CX), Y2, Y2
+	VADDPD 32(CX), Y3, Y3
+	ADDQ   cRow+56(FP), CX
+	VADDPD (CX), Y4, Y4
+	VADDPD 32(CX), Y5, Y5
+	ADDQ   cRow+56(FP), CX
 
 skip53:
 	MOVQ    SI, CX
@@ -1142,8 +1077,6 @@ skip49:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip55
 
@@ -1159,8 +1092,8 @@ loop56:
 	VBROADCASTSD (CX)(AX*2), Y9
 	VFMADD231PD  Y7, Y9, Y5
 	VFMADD231PD  Y8, Y9, Y6
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop56
@@ -1169,18 +1102,15 @@ skip55:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip57
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y7
-	VADDPD     Y7, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPD     Y7, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y7
-	VADDPD     Y7, Y3, Y3
+	VADDPD     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPD     Y7, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y7
-	VADDPD     Y7, Y5, Y5
+	VADDPD     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPD     Y7, Y6, Y6
 	ADDQ       cRow+56(FP), AX
@@ -1200,8 +1130,8 @@ skip57:
 	RET
 
 skip54:
-	TESTQ      DI, DI
-	JE         skip58
+	CMPQ       DI, $+0
+	JLE        skip58
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -1218,8 +1148,6 @@ skip54:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip59
 
@@ -1231,8 +1159,8 @@ loop60:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD (CX)(AX*2), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop60
@@ -1259,6 +1187,8 @@ skip61:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y3, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip58:
 	VZEROUPPER
@@ -1283,8 +1213,6 @@ loop64:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip65
 
@@ -1297,26 +1225,22 @@ loop66:
 	VBROADCASTSD (CX)(AX*1), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         R9, CX
-	ADDQ         R10, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop66
 
 skip65:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip67
-	MOVQ    SI, CX
-	VMOVUPS (CX), Y4
-	VADDPD  Y4, Y0, Y0
-	VMOVUPS 32(CX), Y4
-	VADDPD  Y4, Y1, Y1
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y4
-	VADDPD  Y4, Y2, Y2
-	VMOVUPS 32(CX), Y4
-	VADDPD  Y4, Y3, Y3
-	ADDQ    cRow+56(FP), CX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip67
+	MOVQ   SI, CX
+	VADDPD (CX), Y0, Y0
+	VADDPD 32(CX), Y1, Y1
+	ADDQ   cRow+56(FP), CX
+	VADDPD (CX), Y2, Y2
+	VADDPD 32(CX), Y3, Y3
+	ADDQ   cRow+56(FP), CX
 
 skip67:
 	MOVQ    SI, CX
@@ -1350,8 +1274,6 @@ skip63:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip69
 
@@ -1364,8 +1286,8 @@ loop70:
 	VBROADCASTSD (CX)(AX*1), Y7
 	VFMADD231PD  Y5, Y7, Y3
 	VFMADD231PD  Y6, Y7, Y4
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop70
@@ -1374,13 +1296,11 @@ skip69:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip71
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y5
-	VADDPD     Y5, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y5
 	VADDPD     Y5, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y5
-	VADDPD     Y5, Y3, Y3
+	VADDPD     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y5
 	VADDPD     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
@@ -1397,8 +1317,8 @@ skip71:
 	RET
 
 skip68:
-	TESTQ      DI, DI
-	JE         skip72
+	CMPQ       DI, $+0
+	JLE        skip72
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -1412,8 +1332,6 @@ skip68:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip73
 
@@ -1423,8 +1341,8 @@ loop74:
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD (CX)(AX*1), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop74
@@ -1446,6 +1364,8 @@ skip75:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip72:
 	VZEROUPPER
@@ -1464,8 +1384,6 @@ loop77:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DX, $+1
 	JL         skip78
 
@@ -1475,21 +1393,19 @@ loop79:
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y3, Y4, Y1
-	ADDQ         R8, AX
-	ADDQ         R9, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop79
 
 skip78:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip80
-	MOVQ    SI, AX
-	VMOVUPS (AX), Y2
-	VADDPD  Y2, Y0, Y0
-	VMOVUPS 32(AX), Y2
-	VADDPD  Y2, Y1, Y1
-	ADDQ    cRow+56(FP), AX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip80
+	MOVQ   SI, AX
+	VADDPD (AX), Y0, Y0
+	VADDPD 32(AX), Y1, Y1
+	ADDQ   cRow+56(FP), AX
 
 skip80:
 	MOVQ    SI, AX
@@ -1516,8 +1432,6 @@ skip76:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), BX
-	MOVQ       bRow+32(FP), DI
 	CMPQ       DX, $+1
 	JL         skip82
 
@@ -1527,8 +1441,8 @@ loop83:
 	VBROADCASTSD (AX), Y5
 	VFMADD231PD  Y3, Y5, Y1
 	VFMADD231PD  Y4, Y5, Y2
-	ADDQ         BX, AX
-	ADDQ         DI, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop83
@@ -1537,8 +1451,7 @@ skip82:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip84
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y3
-	VADDPD     Y3, Y1, Y1
+	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y3
 	VADDPD     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
@@ -1552,8 +1465,8 @@ skip84:
 	RET
 
 skip81:
-	TESTQ      DI, DI
-	JE         skip85
+	CMPQ       DI, $+0
+	JLE        skip85
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    32(AX), Y0
@@ -1564,8 +1477,6 @@ skip81:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), BX
-	MOVQ       bRow+32(FP), DI
 	CMPQ       DX, $+1
 	JL         skip86
 
@@ -1573,8 +1484,8 @@ loop87:
 	VMASKMOVPS   (CX), Y0, Y2
 	VBROADCASTSD (AX), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         BX, AX
-	ADDQ         DI, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop87
@@ -1591,6 +1502,8 @@ skip88:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip85:
 	VZEROUPPER
@@ -1646,11 +1559,9 @@ loop91:
 	MOVQ       a+0(FP), R9
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
-	MOVQ       aCol+16(FP), R12
-	MOVQ       bRow+32(FP), R13
-	CMPQ       R12, $+4
+	CMPQ       aCol+16(FP), $+4
 	JNE        skip92
-	CMPQ       R13, $+64
+	CMPQ       bRow+32(FP), $+64
 	JNE        skip93
 	CMPQ       R11, $+4
 	JL         skip94
@@ -1773,46 +1684,34 @@ loop97:
 	VBROADCASTSS (R9)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R12, R9
-	ADDQ         R13, R10
+	ADDQ         aCol+16(FP), R9
+	ADDQ         bRow+32(FP), R10
 	SUBQ         $+1, R11
 	CMPQ         R11, $+1
 	JGE          loop97
 
 skip96:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip98
-	MOVQ    SI, R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y0, Y0
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y1, Y1
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y2, Y2
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y3, Y3
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y4, Y4
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y5, Y5
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y6, Y6
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y7, Y7
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y8, Y8
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y9, Y9
-	ADDQ    cRow+56(FP), R9
-	VMOVUPS (R9), Y12
-	VADDPS  Y12, Y10, Y10
-	VMOVUPS 32(R9), Y12
-	VADDPS  Y12, Y11, Y11
-	ADDQ    cRow+56(FP), R9
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip98
+	MOVQ   SI, R9
+	VADDPS (R9), Y0, Y0
+	VADDPS 32(R9), Y1, Y1
+	ADDQ   cRow+56(FP), R9
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	ADDQ   cRow+56(FP), R9
+	VADDPS (R9), Y4, Y4
+	VADDPS 32(R9), Y5, Y5
+	ADDQ   cRow+56(FP), R9
+	VADDPS (R9), Y6, Y6
+	VADDPS 32(R9), Y7, Y7
+	ADDQ   cRow+56(FP), R9
+	VADDPS (R9), Y8, Y8
+	VADDPS 32(R9), Y9, Y9
+	ADDQ   cRow+56(FP), R9
+	VADDPS (R9), Y10, Y10
+	VADDPS 32(R9), Y11, Y11
+	ADDQ   cRow+56(FP), R9
 
 skip98:
 	MOVQ    SI, R9
@@ -1873,8 +1772,6 @@ skip90:
 	VXORPS     Y12, Y12, Y12
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip100
 
@@ -1899,8 +1796,8 @@ loop101:
 	VBROADCASTSS (DI)(DX*1), Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         R9, DI
-	ADDQ         R10, BX
+	ADDQ         aCol+16(FP), DI
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop101
@@ -1909,33 +1806,27 @@ skip100:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip102
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y3, Y3
+	VADDPS     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y5, Y5
+	VADDPS     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y7, Y7
+	VADDPS     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y8, Y8
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y9, Y9
+	VADDPS     (AX), Y9, Y9
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y10, Y10
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y13
-	VADDPS     Y13, Y11, Y11
+	VADDPS     (AX), Y11, Y11
 	VMASKMOVPS 32(AX), Y0, Y13
 	VADDPS     Y13, Y12, Y12
 	ADDQ       cRow+56(FP), AX
@@ -1964,8 +1855,8 @@ skip102:
 	RET
 
 skip99:
-	TESTQ      DI, DI
-	JE         skip103
+	CMPQ       DI, $+0
+	JLE        skip103
 	LEAQ       masks<>+0(SB), R8
 	SUBQ       DI, R8
 	VMOVUPS    32(R8), Y0
@@ -1990,8 +1881,6 @@ skip99:
 	VXORPS     Y6, Y6, Y6
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip104
 
@@ -2009,8 +1898,8 @@ loop105:
 	VFMADD231PS  Y7, Y8, Y5
 	VBROADCASTSS (DI)(DX*1), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         R9, DI
-	ADDQ         R10, BX
+	ADDQ         aCol+16(FP), DI
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop105
@@ -2052,6 +1941,8 @@ skip106:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y6, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip103:
 	VZEROUPPER
@@ -2088,8 +1979,6 @@ loop109:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	MOVQ       aCol+16(FP), R10
-	MOVQ       bRow+32(FP), R11
 	CMPQ       R9, $+1
 	JL         skip110
 
@@ -2111,41 +2000,31 @@ loop111:
 	VBROADCASTSS (DX)(AX*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         R10, DX
-	ADDQ         R11, R8
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
 	JGE          loop111
 
 skip110:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip112
-	MOVQ    SI, DX
-	VMOVUPS (DX), Y10
-	VADDPS  Y10, Y0, Y0
-	VMOVUPS 32(DX), Y10
-	VADDPS  Y10, Y1, Y1
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPS  Y10, Y2, Y2
-	VMOVUPS 32(DX), Y10
-	VADDPS  Y10, Y3, Y3
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPS  Y10, Y4, Y4
-	VMOVUPS 32(DX), Y10
-	VADDPS  Y10, Y5, Y5
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPS  Y10, Y6, Y6
-	VMOVUPS 32(DX), Y10
-	VADDPS  Y10, Y7, Y7
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y10
-	VADDPS  Y10, Y8, Y8
-	VMOVUPS 32(DX), Y10
-	VADDPS  Y10, Y9, Y9
-	ADDQ    cRow+56(FP), DX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip112
+	MOVQ   SI, DX
+	VADDPS (DX), Y0, Y0
+	VADDPS 32(DX), Y1, Y1
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y2, Y2
+	VADDPS 32(DX), Y3, Y3
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y4, Y4
+	VADDPS 32(DX), Y5, Y5
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y6, Y6
+	VADDPS 32(DX), Y7, Y7
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y8, Y8
+	VADDPS 32(DX), Y9, Y9
+	ADDQ   cRow+56(FP), DX
 
 skip112:
 	MOVQ    SI, DX
@@ -2199,8 +2078,6 @@ skip108:
 	VXORPS     Y10, Y10, Y10
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip114
 
@@ -2222,8 +2099,8 @@ loop115:
 	VBROADCASTSS (DX)(AX*4), Y13
 	VFMADD231PS  Y11, Y13, Y9
 	VFMADD231PS  Y12, Y13, Y10
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop115
@@ -2232,28 +2109,23 @@ skip114:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip116
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y11
-	VADDPS     Y11, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPS     Y11, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPS     Y11, Y3, Y3
+	VADDPS     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPS     Y11, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPS     Y11, Y5, Y5
+	VADDPS     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPS     Y11, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPS     Y11, Y7, Y7
+	VADDPS     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPS     Y11, Y8, Y8
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y11
-	VADDPS     Y11, Y9, Y9
+	VADDPS     (AX), Y9, Y9
 	VMASKMOVPS 32(AX), Y0, Y11
 	VADDPS     Y11, Y10, Y10
 	ADDQ       cRow+56(FP), AX
@@ -2279,8 +2151,8 @@ skip116:
 	RET
 
 skip113:
-	TESTQ      DI, DI
-	JE         skip117
+	CMPQ       DI, $+0
+	JLE        skip117
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -2302,8 +2174,6 @@ skip113:
 	VXORPS     Y5, Y5, Y5
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip118
 
@@ -2319,8 +2189,8 @@ loop119:
 	VFMADD231PS  Y6, Y7, Y4
 	VBROADCASTSS (DX)(AX*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop119
@@ -2357,6 +2227,8 @@ skip120:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y5, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip117:
 	VZEROUPPER
@@ -2389,8 +2261,6 @@ loop123:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	MOVQ       aCol+16(FP), R10
-	MOVQ       bRow+32(FP), R11
 	CMPQ       R9, $+1
 	JL         skip124
 
@@ -2409,36 +2279,28 @@ loop125:
 	VBROADCASTSS (DX)(CX*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         R10, DX
-	ADDQ         R11, R8
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
 	JGE          loop125
 
 skip124:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip126
-	MOVQ    SI, DX
-	VMOVUPS (DX), Y8
-	VADDPS  Y8, Y0, Y0
-	VMOVUPS 32(DX), Y8
-	VADDPS  Y8, Y1, Y1
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPS  Y8, Y2, Y2
-	VMOVUPS 32(DX), Y8
-	VADDPS  Y8, Y3, Y3
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPS  Y8, Y4, Y4
-	VMOVUPS 32(DX), Y8
-	VADDPS  Y8, Y5, Y5
-	ADDQ    cRow+56(FP), DX
-	VMOVUPS (DX), Y8
-	VADDPS  Y8, Y6, Y6
-	VMOVUPS 32(DX), Y8
-	VADDPS  Y8, Y7, Y7
-	ADDQ    cRow+56(FP), DX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip126
+	MOVQ   SI, DX
+	VADDPS (DX), Y0, Y0
+	VADDPS 32(DX), Y1, Y1
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y2, Y2
+	VADDPS 32(DX), Y3, Y3
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y4, Y4
+	VADDPS 32(DX), Y5, Y5
+	ADDQ   cRow+56(FP), DX
+	VADDPS (DX), Y6, Y6
+	VADDPS 32(DX), Y7, Y7
+	ADDQ   cRow+56(FP), DX
 
 skip126:
 	MOVQ    SI, DX
@@ -2485,8 +2347,6 @@ skip122:
 	VXORPS     Y8, Y8, Y8
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip128
 
@@ -2505,8 +2365,8 @@ loop129:
 	VBROADCASTSS (DX)(CX*1), Y11
 	VFMADD231PS  Y9, Y11, Y7
 	VFMADD231PS  Y10, Y11, Y8
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop129
@@ -2515,23 +2375,19 @@ skip128:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip130
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y9
-	VADDPS     Y9, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPS     Y9, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPS     Y9, Y3, Y3
+	VADDPS     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPS     Y9, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPS     Y9, Y5, Y5
+	VADDPS     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPS     Y9, Y6, Y6
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y9
-	VADDPS     Y9, Y7, Y7
+	VADDPS     (AX), Y7, Y7
 	VMASKMOVPS 32(AX), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 	ADDQ       cRow+56(FP), AX
@@ -2554,8 +2410,8 @@ skip130:
 	RET
 
 skip127:
-	TESTQ      DI, DI
-	JE         skip131
+	CMPQ       DI, $+0
+	JLE        skip131
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -2574,8 +2430,6 @@ skip127:
 	VXORPS     Y4, Y4, Y4
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DI, $+1
 	JL         skip132
 
@@ -2589,8 +2443,8 @@ loop133:
 	VFMADD231PS  Y5, Y6, Y3
 	VBROADCASTSS (DX)(CX*1), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         R8, DX
-	ADDQ         R9, BX
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
 	JGE          loop133
@@ -2622,6 +2476,8 @@ skip134:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y4, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip131:
 	VZEROUPPER
@@ -2650,8 +2506,6 @@ loop137:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip138
 
@@ -2667,31 +2521,25 @@ loop139:
 	VBROADCASTSS (CX)(AX*2), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         R9, CX
-	ADDQ         R10, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop139
 
 skip138:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip140
-	MOVQ    SI, CX
-	VMOVUPS (CX), Y6
-	VADDPS  Y6, Y0, Y0
-	VMOVUPS 32(CX), Y6
-	VADDPS  Y6, Y1, Y1
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y6
-	VADDPS  Y6, Y2, Y2
-	VMOVUPS 32(CX), Y6
-	VADDPS  Y6, Y3, Y3
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y6
-	VADDPS  Y6, Y4, Y4
-	VMOVUPS 32(CX), Y6
-	VADDPS  Y6, Y5, Y5
-	ADDQ    cRow+56(FP), CX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip140
+	MOVQ   SI, CX
+	VADDPS (CX), Y0, Y0
+	VADDPS 32(CX), Y1, Y1
+	ADDQ   cRow+56(FP), CX
+	VADDPS (CX), Y2, Y2
+	VADDPS 32(CX), Y3, Y3
+	ADDQ   cRow+56(FP), CX
+	VADDPS (CX), Y4, Y4
+	VADDPS 32(CX), Y5, Y5
+	ADDQ   cRow+56(FP), CX
 
 skip140:
 	MOVQ    SI, CX
@@ -2732,8 +2580,6 @@ skip136:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip142
 
@@ -2749,8 +2595,8 @@ loop143:
 	VBROADCASTSS (CX)(AX*2), Y9
 	VFMADD231PS  Y7, Y9, Y5
 	VFMADD231PS  Y8, Y9, Y6
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop143
@@ -2759,18 +2605,15 @@ skip142:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip144
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y7
-	VADDPS     Y7, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPS     Y7, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y7
-	VADDPS     Y7, Y3, Y3
+	VADDPS     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPS     Y7, Y4, Y4
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y7
-	VADDPS     Y7, Y5, Y5
+	VADDPS     (AX), Y5, Y5
 	VMASKMOVPS 32(AX), Y0, Y7
 	VADDPS     Y7, Y6, Y6
 	ADDQ       cRow+56(FP), AX
@@ -2790,8 +2633,8 @@ skip144:
 	RET
 
 skip141:
-	TESTQ      DI, DI
-	JE         skip145
+	CMPQ       DI, $+0
+	JLE        skip145
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -2808,8 +2651,6 @@ skip141:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip146
 
@@ -2821,8 +2662,8 @@ loop147:
 	VFMADD231PS  Y4, Y5, Y2
 	VBROADCASTSS (CX)(AX*2), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop147
@@ -2849,6 +2690,8 @@ skip148:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y3, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip145:
 	VZEROUPPER
@@ -2873,8 +2716,6 @@ loop151:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	MOVQ       aCol+16(FP), R9
-	MOVQ       bRow+32(FP), R10
 	CMPQ       R8, $+1
 	JL         skip152
 
@@ -2887,26 +2728,22 @@ loop153:
 	VBROADCASTSS (CX)(AX*1), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         R9, CX
-	ADDQ         R10, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
 	JGE          loop153
 
 skip152:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip154
-	MOVQ    SI, CX
-	VMOVUPS (CX), Y4
-	VADDPS  Y4, Y0, Y0
-	VMOVUPS 32(CX), Y4
-	VADDPS  Y4, Y1, Y1
-	ADDQ    cRow+56(FP), CX
-	VMOVUPS (CX), Y4
-	VADDPS  Y4, Y2, Y2
-	VMOVUPS 32(CX), Y4
-	VADDPS  Y4, Y3, Y3
-	ADDQ    cRow+56(FP), CX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip154
+	MOVQ   SI, CX
+	VADDPS (CX), Y0, Y0
+	VADDPS 32(CX), Y1, Y1
+	ADDQ   cRow+56(FP), CX
+	VADDPS (CX), Y2, Y2
+	VADDPS 32(CX), Y3, Y3
+	ADDQ   cRow+56(FP), CX
 
 skip154:
 	MOVQ    SI, CX
@@ -2940,8 +2777,6 @@ skip150:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip156
 
@@ -2954,8 +2789,8 @@ loop157:
 	VBROADCASTSS (CX)(AX*1), Y7
 	VFMADD231PS  Y5, Y7, Y3
 	VFMADD231PS  Y6, Y7, Y4
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop157
@@ -2964,13 +2799,11 @@ skip156:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip158
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y5
-	VADDPS     Y5, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y5
 	VADDPS     Y5, Y2, Y2
 	ADDQ       cRow+56(FP), AX
-	VMOVUPS    (AX), Y5
-	VADDPS     Y5, Y3, Y3
+	VADDPS     (AX), Y3, Y3
 	VMASKMOVPS 32(AX), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
@@ -2987,8 +2820,8 @@ skip158:
 	RET
 
 skip155:
-	TESTQ      DI, DI
-	JE         skip159
+	CMPQ       DI, $+0
+	JLE        skip159
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -3002,8 +2835,6 @@ skip155:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
-	MOVQ       aCol+16(FP), DI
-	MOVQ       bRow+32(FP), R8
 	CMPQ       BX, $+1
 	JL         skip160
 
@@ -3013,8 +2844,8 @@ loop161:
 	VFMADD231PS  Y3, Y4, Y1
 	VBROADCASTSS (CX)(AX*1), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         DI, CX
-	ADDQ         R8, DX
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
 	JGE          loop161
@@ -3036,6 +2867,8 @@ skip162:
 	ADDQ       cRow+56(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip159:
 	VZEROUPPER
@@ -3054,8 +2887,6 @@ loop164:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), R8
-	MOVQ       bRow+32(FP), R9
 	CMPQ       DX, $+1
 	JL         skip165
 
@@ -3065,21 +2896,19 @@ loop166:
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         R8, AX
-	ADDQ         R9, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop166
 
 skip165:
-	CMPB    accumulate+88(FP), $0x00
-	JE      skip167
-	MOVQ    SI, AX
-	VMOVUPS (AX), Y2
-	VADDPS  Y2, Y0, Y0
-	VMOVUPS 32(AX), Y2
-	VADDPS  Y2, Y1, Y1
-	ADDQ    cRow+56(FP), AX
+	CMPB   accumulate+88(FP), $0x00
+	JE     skip167
+	MOVQ   SI, AX
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   cRow+56(FP), AX
 
 skip167:
 	MOVQ    SI, AX
@@ -3106,8 +2935,6 @@ skip163:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), BX
-	MOVQ       bRow+32(FP), DI
 	CMPQ       DX, $+1
 	JL         skip169
 
@@ -3117,8 +2944,8 @@ loop170:
 	VBROADCASTSS (AX), Y5
 	VFMADD231PS  Y3, Y5, Y1
 	VFMADD231PS  Y4, Y5, Y2
-	ADDQ         BX, AX
-	ADDQ         DI, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop170
@@ -3127,8 +2954,7 @@ skip169:
 	CMPB       accumulate+88(FP), $0x00
 	JE         skip171
 	MOVQ       SI, AX
-	VMOVUPS    (AX), Y3
-	VADDPS     Y3, Y1, Y1
+	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
@@ -3142,8 +2968,8 @@ skip171:
 	RET
 
 skip168:
-	TESTQ      DI, DI
-	JE         skip172
+	CMPQ       DI, $+0
+	JLE        skip172
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    32(AX), Y0
@@ -3154,8 +2980,6 @@ skip168:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	MOVQ       aCol+16(FP), BX
-	MOVQ       bRow+32(FP), DI
 	CMPQ       DX, $+1
 	JL         skip173
 
@@ -3163,8 +2987,8 @@ loop174:
 	VMASKMOVPS   (CX), Y0, Y2
 	VBROADCASTSS (AX), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         BX, AX
-	ADDQ         DI, CX
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
 	JGE          loop174
@@ -3181,6 +3005,8 @@ skip175:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
+	VZEROUPPER
+	RET
 
 skip172:
 	VZEROUPPER
@@ -3196,21 +3022,30 @@ DATA masks<>+48(SB)/8, $0x0000000000000000
 DATA masks<>+56(SB)/8, $0x0000000000000000
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func dotsAVX2(out *byte, x0 *byte, x1 *byte, x2 *byte, x3 *byte, y *byte, yRow int, yRows int, length int, wide bool)
+// func dotsAVX2(out *byte, outRow int, x *byte, xRow int, fours int, y *byte, yRow int, yRows int, length int, accumulate bool, wide bool)
 // Requires: AVX, FMA3
-TEXT ·dotsAVX2(SB), NOSPLIT, $0-73
-	CMPB   wide+72(FP), $0x00
-	JE     skip1
-	CMPQ   yRows+56(FP), $+3
-	JNE    skip2
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), R8
-	XORQ   R9, R9
+TEXT ·dotsAVX2(SB), NOSPLIT, $0-74
+	CMPB wide+73(FP), $0x00
+	JE   skip1
+	MOVQ out+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ fours+32(FP), DX
+	MOVQ xRow+24(FP), BX
+	LEAQ (BX)(BX*2), SI
+	LEAQ (BX)(BX*4), DI
+	MOVQ yRow+48(FP), DI
+	LEAQ (DI)(DI*2), R8
+	LEAQ (DI)(DI*4), R8
+	CMPQ yRows+56(FP), $+3
+	JNE  skip2
+	CMPQ DX, $+1
+	JL   skip3
+
+loop4:
+	MOVQ   AX, R8
+	MOVQ   CX, R9
+	MOVQ   y+40(FP), R10
+	MOVQ   length+64(FP), R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3223,145 +3058,160 @@ TEXT ·dotsAVX2(SB), NOSPLIT, $0-73
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	CMPQ   R8, $+32
-	JL     skip3
+	CMPQ   R11, $+32
+	JL     skip5
 
-loop4:
-	VMOVUPS     (SI), Y12
-	VMOVUPS     (SI)(DI*1), Y13
-	VMOVUPS     (SI)(DI*2), Y14
-	VMOVUPS     (AX)(R9*1), Y15
+loop6:
+	VMOVUPS     (R10), Y12
+	VMOVUPS     (R10)(DI*1), Y13
+	VMOVUPS     (R10)(DI*2), Y14
+	VMOVUPS     (R9), Y15
 	VFMADD231PD Y12, Y15, Y0
 	VFMADD231PD Y13, Y15, Y4
 	VFMADD231PD Y14, Y15, Y8
-	VMOVUPS     (CX)(R9*1), Y15
+	VMOVUPS     (R9)(BX*1), Y15
 	VFMADD231PD Y12, Y15, Y1
 	VFMADD231PD Y13, Y15, Y5
 	VFMADD231PD Y14, Y15, Y9
-	VMOVUPS     (DX)(R9*1), Y15
+	VMOVUPS     (R9)(BX*2), Y15
 	VFMADD231PD Y12, Y15, Y2
 	VFMADD231PD Y13, Y15, Y6
 	VFMADD231PD Y14, Y15, Y10
-	VMOVUPS     (BX)(R9*1), Y15
+	VMOVUPS     (R9)(SI*1), Y15
 	VFMADD231PD Y12, Y15, Y3
 	VFMADD231PD Y13, Y15, Y7
 	VFMADD231PD Y14, Y15, Y11
-	ADDQ        $+32, SI
+	ADDQ        $+32, R10
 	ADDQ        $+32, R9
-	SUBQ        $+32, R8
-	CMPQ        R8, $+32
-	JGE         loop4
-
-skip3:
-	TESTQ       R8, R8
-	JE          skip5
-	LEAQ        masks<>+0(SB), R10
-	SUBQ        R8, R10
-	VMOVUPS     32(R10), Y12
-	VMASKMOVPS  (SI), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y0
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y1
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y2
-	VMASKMOVPS  (BX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y3
-	VMASKMOVPS  (SI)(DI*1), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y4
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y5
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y6
-	VMASKMOVPS  (BX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y7
-	VMASKMOVPS  (SI)(DI*2), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y8
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y9
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
-	VFMADD231PD Y13, Y14, Y10
-	VMASKMOVPS  (BX)(R9*1), Y12, Y12
-	VFMADD231PD Y13, Y12, Y11
+	SUBQ        $+32, R11
+	CMPQ        R11, $+32
+	JGE         loop6
 
 skip5:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y12
-	VADDPD     Y12, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y12
-	VADDPD     Y12, Y0, Y0
-	VMOVSD     X0, (AX)
+	TESTQ       R11, R11
+	JE          skip7
+	LEAQ        masks<>+0(SB), R12
+	SUBQ        R11, R12
+	VMOVUPS     32(R12), Y12
+	VMASKMOVPS  (R10), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y13, Y14, Y0
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y1
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y2
+	VMASKMOVPS  (R9)(SI*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y3
+	VMASKMOVPS  (R10)(DI*1), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y13, Y14, Y4
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y5
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y6
+	VMASKMOVPS  (R9)(SI*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y7
+	VMASKMOVPS  (R10)(DI*2), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y13, Y14, Y8
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y9
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y10
+	VMASKMOVPS  (R9)(SI*1), Y12, Y12
+	VFMADD231PD Y13, Y12, Y11
+
+skip7:
+	VUNPCKLPD  Y1, Y0, Y12
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y12, Y0
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip8
+	VADDPD     (R8), X0, X0
+
+skip8:
+	VMOVUPS    X0, (R8)
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPD     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip9
+	VADDPD     16(R8), X0, X0
+
+skip9:
+	VMOVUPS    X0, 16(R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 8(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
-	VADDPD     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VUNPCKLPD  Y7, Y6, Y1
+	VUNPCKHPD  Y7, Y6, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip10
+	VADDPD     (R8), X0, X0
+
+skip10:
+	VMOVUPS    X0, (R8)
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPD     Y0, Y1, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip11
+	VADDPD     16(R8), X0, X0
+
+skip11:
+	VMOVUPS    X0, 16(R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPD  Y9, Y8, Y0
+	VUNPCKHPD  Y9, Y8, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 16(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPD     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 24(AX)
-	VPERM2F128 $0x01, Y4, Y4, Y0
-	VADDPD     Y0, Y4, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 32(AX)
-	VPERM2F128 $0x01, Y5, Y5, Y0
-	VADDPD     Y0, Y5, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 40(AX)
-	VPERM2F128 $0x01, Y6, Y6, Y0
-	VADDPD     Y0, Y6, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 48(AX)
-	VPERM2F128 $0x01, Y7, Y7, Y0
-	VADDPD     Y0, Y7, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 56(AX)
-	VPERM2F128 $0x01, Y8, Y8, Y0
-	VADDPD     Y0, Y8, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 64(AX)
-	VPERM2F128 $0x01, Y9, Y9, Y0
-	VADDPD     Y0, Y9, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 72(AX)
-	VPERM2F128 $0x01, Y10, Y10, Y0
-	VADDPD     Y0, Y10, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 80(AX)
-	VPERM2F128 $0x01, Y11, Y11, Y0
-	VADDPD     Y0, Y11, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 88(AX)
+	VUNPCKLPD  Y11, Y10, Y1
+	VUNPCKHPD  Y11, Y10, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip12
+	VADDPD     (R8), X0, X0
+
+skip12:
+	VMOVUPS    X0, (R8)
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPD     Y0, Y1, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip13
+	VADDPD     16(R8), X0, X0
+
+skip13:
+	VMOVUPS X0, 16(R8)
+	ADDQ    outRow+8(FP), R8
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+32, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop4
+
+skip3:
 	VZEROUPPER
 	RET
 
 skip2:
-	CMPQ   yRows+56(FP), $+2
-	JNE    skip6
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), R8
-	XORQ   R9, R9
+	CMPQ yRows+56(FP), $+2
+	JNE  skip14
+	CMPQ DX, $+1
+	JL   skip15
+
+loop16:
+	MOVQ   AX, R8
+	MOVQ   CX, R9
+	MOVQ   y+40(FP), R10
+	MOVQ   length+64(FP), R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3370,184 +3220,214 @@ skip2:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+32
-	JL     skip7
+	CMPQ   R11, $+32
+	JL     skip17
 
-loop8:
-	VMOVUPS     (SI), Y8
-	VMOVUPS     (SI)(DI*1), Y9
-	VMOVUPS     (AX)(R9*1), Y10
+loop18:
+	VMOVUPS     (R10), Y8
+	VMOVUPS     (R10)(DI*1), Y9
+	VMOVUPS     (R9), Y10
 	VFMADD231PD Y8, Y10, Y0
 	VFMADD231PD Y9, Y10, Y4
-	VMOVUPS     (CX)(R9*1), Y10
+	VMOVUPS     (R9)(BX*1), Y10
 	VFMADD231PD Y8, Y10, Y1
 	VFMADD231PD Y9, Y10, Y5
-	VMOVUPS     (DX)(R9*1), Y10
+	VMOVUPS     (R9)(BX*2), Y10
 	VFMADD231PD Y8, Y10, Y2
 	VFMADD231PD Y9, Y10, Y6
-	VMOVUPS     (BX)(R9*1), Y10
+	VMOVUPS     (R9)(SI*1), Y10
 	VFMADD231PD Y8, Y10, Y3
 	VFMADD231PD Y9, Y10, Y7
-	ADDQ        $+32, SI
+	ADDQ        $+32, R10
 	ADDQ        $+32, R9
-	SUBQ        $+32, R8
-	CMPQ        R8, $+32
-	JGE         loop8
+	SUBQ        $+32, R11
+	CMPQ        R11, $+32
+	JGE         loop18
 
-skip7:
-	TESTQ       R8, R8
-	JE          skip9
-	LEAQ        masks<>+0(SB), R10
-	SUBQ        R8, R10
-	VMOVUPS     32(R10), Y8
-	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (AX)(R9*1), Y8, Y10
+skip17:
+	TESTQ       R11, R11
+	JE          skip19
+	LEAQ        masks<>+0(SB), R12
+	SUBQ        R11, R12
+	VMOVUPS     32(R12), Y8
+	VMASKMOVPS  (R10), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PD Y9, Y10, Y0
-	VMASKMOVPS  (CX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*1), Y8, Y10
 	VFMADD231PD Y9, Y10, Y1
-	VMASKMOVPS  (DX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*2), Y8, Y10
 	VFMADD231PD Y9, Y10, Y2
-	VMASKMOVPS  (BX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(SI*1), Y8, Y10
 	VFMADD231PD Y9, Y10, Y3
-	VMASKMOVPS  (SI)(DI*1), Y8, Y9
-	VMASKMOVPS  (AX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R10)(DI*1), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PD Y9, Y10, Y4
-	VMASKMOVPS  (CX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*1), Y8, Y10
 	VFMADD231PD Y9, Y10, Y5
-	VMASKMOVPS  (DX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*2), Y8, Y10
 	VFMADD231PD Y9, Y10, Y6
-	VMASKMOVPS  (BX)(R9*1), Y8, Y8
+	VMASKMOVPS  (R9)(SI*1), Y8, Y8
 	VFMADD231PD Y9, Y8, Y7
 
-skip9:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y8
-	VADDPD     Y8, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y8
-	VADDPD     Y8, Y0, Y0
-	VMOVSD     X0, (AX)
+skip19:
+	VUNPCKLPD  Y1, Y0, Y8
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y8, Y0
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip20
+	VADDPD     (R8), X0, X0
+
+skip20:
+	VMOVUPS    X0, (R8)
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPD     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip21
+	VADDPD     16(R8), X0, X0
+
+skip21:
+	VMOVUPS    X0, 16(R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 8(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
-	VADDPD     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 16(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPD     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 24(AX)
-	VPERM2F128 $0x01, Y4, Y4, Y0
-	VADDPD     Y0, Y4, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 32(AX)
-	VPERM2F128 $0x01, Y5, Y5, Y0
-	VADDPD     Y0, Y5, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 40(AX)
-	VPERM2F128 $0x01, Y6, Y6, Y0
-	VADDPD     Y0, Y6, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 48(AX)
-	VPERM2F128 $0x01, Y7, Y7, Y0
-	VADDPD     Y0, Y7, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 56(AX)
+	VUNPCKLPD  Y7, Y6, Y1
+	VUNPCKHPD  Y7, Y6, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip22
+	VADDPD     (R8), X0, X0
+
+skip22:
+	VMOVUPS    X0, (R8)
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPD     Y0, Y1, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip23
+	VADDPD     16(R8), X0, X0
+
+skip23:
+	VMOVUPS X0, 16(R8)
+	ADDQ    outRow+8(FP), R8
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+32, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop16
+
+skip15:
 	VZEROUPPER
 	RET
 
-skip6:
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), DI
-	XORQ   R8, R8
+skip14:
+	CMPQ DX, $+1
+	JL   skip24
+
+loop25:
+	MOVQ   AX, DI
+	MOVQ   CX, R8
+	MOVQ   y+40(FP), R9
+	MOVQ   length+64(FP), R10
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	CMPQ   DI, $+32
-	JL     skip10
+	CMPQ   R10, $+32
+	JL     skip26
 
-loop11:
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (AX)(R8*1), Y5
+loop27:
+	VMOVUPS     (R9), Y4
+	VMOVUPS     (R8), Y5
 	VFMADD231PD Y4, Y5, Y0
-	VMOVUPS     (CX)(R8*1), Y5
+	VMOVUPS     (R8)(BX*1), Y5
 	VFMADD231PD Y4, Y5, Y1
-	VMOVUPS     (DX)(R8*1), Y5
+	VMOVUPS     (R8)(BX*2), Y5
 	VFMADD231PD Y4, Y5, Y2
-	VMOVUPS     (BX)(R8*1), Y5
+	VMOVUPS     (R8)(SI*1), Y5
 	VFMADD231PD Y4, Y5, Y3
-	ADDQ        $+32, SI
+	ADDQ        $+32, R9
 	ADDQ        $+32, R8
-	SUBQ        $+32, DI
-	CMPQ        DI, $+32
-	JGE         loop11
+	SUBQ        $+32, R10
+	CMPQ        R10, $+32
+	JGE         loop27
 
-skip10:
-	TESTQ       DI, DI
-	JE          skip12
-	LEAQ        masks<>+0(SB), R9
-	SUBQ        DI, R9
-	VMOVUPS     32(R9), Y4
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (AX)(R8*1), Y4, Y6
+skip26:
+	TESTQ       R10, R10
+	JE          skip28
+	LEAQ        masks<>+0(SB), R11
+	SUBQ        R10, R11
+	VMOVUPS     32(R11), Y4
+	VMASKMOVPS  (R9), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PD Y5, Y6, Y0
-	VMASKMOVPS  (CX)(R8*1), Y4, Y6
+	VMASKMOVPS  (R8)(BX*1), Y4, Y6
 	VFMADD231PD Y5, Y6, Y1
-	VMASKMOVPS  (DX)(R8*1), Y4, Y6
+	VMASKMOVPS  (R8)(BX*2), Y4, Y6
 	VFMADD231PD Y5, Y6, Y2
-	VMASKMOVPS  (BX)(R8*1), Y4, Y4
+	VMASKMOVPS  (R8)(SI*1), Y4, Y4
 	VFMADD231PD Y5, Y4, Y3
 
-skip12:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y4
-	VADDPD     Y4, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y4
-	VADDPD     Y4, Y0, Y0
-	VMOVSD     X0, (AX)
+skip28:
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip29
+	VADDPD     (DI), X0, X0
+
+skip29:
+	VMOVUPS    X0, (DI)
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPD     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 8(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
-	VADDPD     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 16(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPD     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 24(AX)
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip30
+	VADDPD     16(DI), X0, X0
+
+skip30:
+	VMOVUPS X0, 16(DI)
+	ADDQ    outRow+8(FP), DI
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+32, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop25
+
+skip24:
 	VZEROUPPER
 	RET
 
 skip1:
-	CMPQ   yRows+56(FP), $+3
-	JNE    skip13
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), R8
-	XORQ   R9, R9
+	MOVQ out+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ fours+32(FP), DX
+	MOVQ xRow+24(FP), BX
+	LEAQ (BX)(BX*2), SI
+	LEAQ (BX)(BX*4), DI
+	MOVQ yRow+48(FP), DI
+	LEAQ (DI)(DI*2), R8
+	LEAQ (DI)(DI*4), R8
+	CMPQ yRows+56(FP), $+3
+	JNE  skip31
+	CMPQ DX, $+1
+	JL   skip32
+
+loop33:
+	MOVQ   AX, R8
+	MOVQ   CX, R9
+	MOVQ   y+40(FP), R10
+	MOVQ   length+64(FP), R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3560,169 +3440,145 @@ skip1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	CMPQ   R8, $+32
-	JL     skip14
+	CMPQ   R11, $+32
+	JL     skip34
 
-loop15:
-	VMOVUPS     (SI), Y12
-	VMOVUPS     (SI)(DI*1), Y13
-	VMOVUPS     (SI)(DI*2), Y14
-	VMOVUPS     (AX)(R9*1), Y15
+loop35:
+	VMOVUPS     (R10), Y12
+	VMOVUPS     (R10)(DI*1), Y13
+	VMOVUPS     (R10)(DI*2), Y14
+	VMOVUPS     (R9), Y15
 	VFMADD231PS Y12, Y15, Y0
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y8
-	VMOVUPS     (CX)(R9*1), Y15
+	VMOVUPS     (R9)(BX*1), Y15
 	VFMADD231PS Y12, Y15, Y1
 	VFMADD231PS Y13, Y15, Y5
 	VFMADD231PS Y14, Y15, Y9
-	VMOVUPS     (DX)(R9*1), Y15
+	VMOVUPS     (R9)(BX*2), Y15
 	VFMADD231PS Y12, Y15, Y2
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y10
-	VMOVUPS     (BX)(R9*1), Y15
+	VMOVUPS     (R9)(SI*1), Y15
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	ADDQ        $+32, SI
+	ADDQ        $+32, R10
 	ADDQ        $+32, R9
-	SUBQ        $+32, R8
-	CMPQ        R8, $+32
-	JGE         loop15
+	SUBQ        $+32, R11
+	CMPQ        R11, $+32
+	JGE         loop35
 
-skip14:
-	TESTQ       R8, R8
-	JE          skip16
-	LEAQ        masks<>+0(SB), R10
-	SUBQ        R8, R10
-	VMOVUPS     32(R10), Y12
-	VMASKMOVPS  (SI), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
+skip34:
+	TESTQ       R11, R11
+	JE          skip36
+	LEAQ        masks<>+0(SB), R12
+	SUBQ        R11, R12
+	VMOVUPS     32(R12), Y12
+	VMASKMOVPS  (R10), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
 	VFMADD231PS Y13, Y14, Y0
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
 	VFMADD231PS Y13, Y14, Y1
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
 	VFMADD231PS Y13, Y14, Y2
-	VMASKMOVPS  (BX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(SI*1), Y12, Y14
 	VFMADD231PS Y13, Y14, Y3
-	VMASKMOVPS  (SI)(DI*1), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R10)(DI*1), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
 	VFMADD231PS Y13, Y14, Y4
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
 	VFMADD231PS Y13, Y14, Y5
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
 	VFMADD231PS Y13, Y14, Y6
-	VMASKMOVPS  (BX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(SI*1), Y12, Y14
 	VFMADD231PS Y13, Y14, Y7
-	VMASKMOVPS  (SI)(DI*2), Y12, Y13
-	VMASKMOVPS  (AX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R10)(DI*2), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
 	VFMADD231PS Y13, Y14, Y8
-	VMASKMOVPS  (CX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*1), Y12, Y14
 	VFMADD231PS Y13, Y14, Y9
-	VMASKMOVPS  (DX)(R9*1), Y12, Y14
+	VMASKMOVPS  (R9)(BX*2), Y12, Y14
 	VFMADD231PS Y13, Y14, Y10
-	VMASKMOVPS  (BX)(R9*1), Y12, Y12
+	VMASKMOVPS  (R9)(SI*1), Y12, Y12
 	VFMADD231PS Y13, Y12, Y11
 
-skip16:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y12
-	VADDPS     Y12, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y12
-	VADDPS     Y12, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y12
-	VADDPS     Y12, Y0, Y0
-	VMOVSS     X0, (AX)
-	VPERM2F128 $0x01, Y1, Y1, Y0
-	VADDPS     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 4(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
+skip36:
+	VUNPCKLPS  Y1, Y0, Y12
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip37
+	VADDPS     (R8), X0, X0
+
+skip37:
+	VMOVUPS    X0, (R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPS  Y5, Y4, Y0
+	VUNPCKHPS  Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 8(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPS     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VUNPCKLPS  Y7, Y6, Y1
+	VUNPCKHPS  Y7, Y6, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip38
+	VADDPS     (R8), X0, X0
+
+skip38:
+	VMOVUPS    X0, (R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPS  Y9, Y8, Y0
+	VUNPCKHPS  Y9, Y8, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 12(AX)
-	VPERM2F128 $0x01, Y4, Y4, Y0
-	VADDPS     Y0, Y4, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VUNPCKLPS  Y11, Y10, Y1
+	VUNPCKHPS  Y11, Y10, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 16(AX)
-	VPERM2F128 $0x01, Y5, Y5, Y0
-	VADDPS     Y0, Y5, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 20(AX)
-	VPERM2F128 $0x01, Y6, Y6, Y0
-	VADDPS     Y0, Y6, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 24(AX)
-	VPERM2F128 $0x01, Y7, Y7, Y0
-	VADDPS     Y0, Y7, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 28(AX)
-	VPERM2F128 $0x01, Y8, Y8, Y0
-	VADDPS     Y0, Y8, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 32(AX)
-	VPERM2F128 $0x01, Y9, Y9, Y0
-	VADDPS     Y0, Y9, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 36(AX)
-	VPERM2F128 $0x01, Y10, Y10, Y0
-	VADDPS     Y0, Y10, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 40(AX)
-	VPERM2F128 $0x01, Y11, Y11, Y0
-	VADDPS     Y0, Y11, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 44(AX)
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip39
+	VADDPS     (R8), X0, X0
+
+skip39:
+	VMOVUPS X0, (R8)
+	ADDQ    outRow+8(FP), R8
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+16, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop33
+
+skip32:
 	VZEROUPPER
 	RET
 
-skip13:
-	CMPQ   yRows+56(FP), $+2
-	JNE    skip17
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), R8
-	XORQ   R9, R9
+skip31:
+	CMPQ yRows+56(FP), $+2
+	JNE  skip40
+	CMPQ DX, $+1
+	JL   skip41
+
+loop42:
+	MOVQ   AX, R8
+	MOVQ   CX, R9
+	MOVQ   y+40(FP), R10
+	MOVQ   length+64(FP), R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3731,194 +3587,176 @@ skip13:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+32
-	JL     skip18
+	CMPQ   R11, $+32
+	JL     skip43
 
-loop19:
-	VMOVUPS     (SI), Y8
-	VMOVUPS     (SI)(DI*1), Y9
-	VMOVUPS     (AX)(R9*1), Y10
+loop44:
+	VMOVUPS     (R10), Y8
+	VMOVUPS     (R10)(DI*1), Y9
+	VMOVUPS     (R9), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y4
-	VMOVUPS     (CX)(R9*1), Y10
+	VMOVUPS     (R9)(BX*1), Y10
 	VFMADD231PS Y8, Y10, Y1
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (DX)(R9*1), Y10
+	VMOVUPS     (R9)(BX*2), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y6
-	VMOVUPS     (BX)(R9*1), Y10
+	VMOVUPS     (R9)(SI*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        $+32, SI
+	ADDQ        $+32, R10
 	ADDQ        $+32, R9
-	SUBQ        $+32, R8
-	CMPQ        R8, $+32
-	JGE         loop19
+	SUBQ        $+32, R11
+	CMPQ        R11, $+32
+	JGE         loop44
 
-skip18:
-	TESTQ       R8, R8
-	JE          skip20
-	LEAQ        masks<>+0(SB), R10
-	SUBQ        R8, R10
-	VMOVUPS     32(R10), Y8
-	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (AX)(R9*1), Y8, Y10
+skip43:
+	TESTQ       R11, R11
+	JE          skip45
+	LEAQ        masks<>+0(SB), R12
+	SUBQ        R11, R12
+	VMOVUPS     32(R12), Y8
+	VMASKMOVPS  (R10), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PS Y9, Y10, Y0
-	VMASKMOVPS  (CX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*1), Y8, Y10
 	VFMADD231PS Y9, Y10, Y1
-	VMASKMOVPS  (DX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*2), Y8, Y10
 	VFMADD231PS Y9, Y10, Y2
-	VMASKMOVPS  (BX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(SI*1), Y8, Y10
 	VFMADD231PS Y9, Y10, Y3
-	VMASKMOVPS  (SI)(DI*1), Y8, Y9
-	VMASKMOVPS  (AX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R10)(DI*1), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PS Y9, Y10, Y4
-	VMASKMOVPS  (CX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*1), Y8, Y10
 	VFMADD231PS Y9, Y10, Y5
-	VMASKMOVPS  (DX)(R9*1), Y8, Y10
+	VMASKMOVPS  (R9)(BX*2), Y8, Y10
 	VFMADD231PS Y9, Y10, Y6
-	VMASKMOVPS  (BX)(R9*1), Y8, Y8
+	VMASKMOVPS  (R9)(SI*1), Y8, Y8
 	VFMADD231PS Y9, Y8, Y7
 
-skip20:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y8
-	VADDPS     Y8, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y8
-	VADDPS     Y8, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y8
-	VADDPS     Y8, Y0, Y0
-	VMOVSS     X0, (AX)
-	VPERM2F128 $0x01, Y1, Y1, Y0
-	VADDPS     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 4(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
+skip45:
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip46
+	VADDPS     (R8), X0, X0
+
+skip46:
+	VMOVUPS    X0, (R8)
+	ADDQ       outRow+8(FP), R8
+	VUNPCKLPS  Y5, Y4, Y0
+	VUNPCKHPS  Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 8(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPS     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VUNPCKLPS  Y7, Y6, Y1
+	VUNPCKHPS  Y7, Y6, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 12(AX)
-	VPERM2F128 $0x01, Y4, Y4, Y0
-	VADDPS     Y0, Y4, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 16(AX)
-	VPERM2F128 $0x01, Y5, Y5, Y0
-	VADDPS     Y0, Y5, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 20(AX)
-	VPERM2F128 $0x01, Y6, Y6, Y0
-	VADDPS     Y0, Y6, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 24(AX)
-	VPERM2F128 $0x01, Y7, Y7, Y0
-	VADDPS     Y0, Y7, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 28(AX)
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip47
+	VADDPS     (R8), X0, X0
+
+skip47:
+	VMOVUPS X0, (R8)
+	ADDQ    outRow+8(FP), R8
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+16, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop42
+
+skip41:
 	VZEROUPPER
 	RET
 
-skip17:
-	MOVQ   x0+8(FP), AX
-	MOVQ   x1+16(FP), CX
-	MOVQ   x2+24(FP), DX
-	MOVQ   x3+32(FP), BX
-	MOVQ   y+40(FP), SI
-	MOVQ   yRow+48(FP), DI
-	MOVQ   length+64(FP), DI
-	XORQ   R8, R8
+skip40:
+	CMPQ DX, $+1
+	JL   skip48
+
+loop49:
+	MOVQ   AX, DI
+	MOVQ   CX, R8
+	MOVQ   y+40(FP), R9
+	MOVQ   length+64(FP), R10
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	CMPQ   DI, $+32
-	JL     skip21
+	CMPQ   R10, $+32
+	JL     skip50
 
-loop22:
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (AX)(R8*1), Y5
+loop51:
+	VMOVUPS     (R9), Y4
+	VMOVUPS     (R8), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (CX)(R8*1), Y5
+	VMOVUPS     (R8)(BX*1), Y5
 	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (DX)(R8*1), Y5
+	VMOVUPS     (R8)(BX*2), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (BX)(R8*1), Y5
+	VMOVUPS     (R8)(SI*1), Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        $+32, SI
+	ADDQ        $+32, R9
 	ADDQ        $+32, R8
-	SUBQ        $+32, DI
-	CMPQ        DI, $+32
-	JGE         loop22
+	SUBQ        $+32, R10
+	CMPQ        R10, $+32
+	JGE         loop51
 
-skip21:
-	TESTQ       DI, DI
-	JE          skip23
-	LEAQ        masks<>+0(SB), R9
-	SUBQ        DI, R9
-	VMOVUPS     32(R9), Y4
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (AX)(R8*1), Y4, Y6
+skip50:
+	TESTQ       R10, R10
+	JE          skip52
+	LEAQ        masks<>+0(SB), R11
+	SUBQ        R10, R11
+	VMOVUPS     32(R11), Y4
+	VMASKMOVPS  (R9), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PS Y5, Y6, Y0
-	VMASKMOVPS  (CX)(R8*1), Y4, Y6
+	VMASKMOVPS  (R8)(BX*1), Y4, Y6
 	VFMADD231PS Y5, Y6, Y1
-	VMASKMOVPS  (DX)(R8*1), Y4, Y6
+	VMASKMOVPS  (R8)(BX*2), Y4, Y6
 	VFMADD231PS Y5, Y6, Y2
-	VMASKMOVPS  (BX)(R8*1), Y4, Y4
+	VMASKMOVPS  (R8)(SI*1), Y4, Y4
 	VFMADD231PS Y5, Y4, Y3
 
-skip23:
-	MOVQ       out+0(FP), AX
-	VPERM2F128 $0x01, Y0, Y0, Y4
-	VADDPS     Y4, Y0, Y0
-	VPERMILPS  $0x4e, Y0, Y4
-	VADDPS     Y4, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y4
-	VADDPS     Y4, Y0, Y0
-	VMOVSS     X0, (AX)
-	VPERM2F128 $0x01, Y1, Y1, Y0
-	VADDPS     Y0, Y1, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 4(AX)
-	VPERM2F128 $0x01, Y2, Y2, Y0
+skip52:
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VPERMILPS  $0x4e, Y0, Y1
+	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 8(AX)
-	VPERM2F128 $0x01, Y3, Y3, Y0
-	VADDPS     Y0, Y3, Y0
-	VPERMILPS  $0x4e, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y0
-	VMOVSS     X0, 12(AX)
+	CMPB       accumulate+72(FP), $0x00
+	JE         skip53
+	VADDPS     (DI), X0, X0
+
+skip53:
+	VMOVUPS X0, (DI)
+	ADDQ    outRow+8(FP), DI
+	LEAQ    (CX)(BX*4), CX
+	ADDQ    $+16, AX
+	SUBQ    $+1, DX
+	CMPQ    DX, $+1
+	JGE     loop49
+
+skip48:
 	VZEROUPPER
 	RET
 

@@ -47,7 +47,7 @@ func (p *Product[T]) block(scratch []T, b Panels[T]) {
 
 // tiles computes so many rows of C, from row first on, out of the top rows of a.
 func (p *Product[T]) tiles(a *Matrix[T], b *Panels[T], first, rows int) {
-	if !isa.AVX2 {
+	if !vectorized() {
 		p.portableTiles(a, b, first, rows)
 		return
 	}
@@ -57,7 +57,7 @@ func (p *Product[T]) tiles(a *Matrix[T], b *Panels[T], first, rows int) {
 		if left := rows - i; left == 7 || left == 8 {
 			n = 4 // fewer rows cannot keep the multipliers busy
 		}
-		tilesAVX2(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
+		tileKernel(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
 			isa.Addr(&b.Data[b.Offset]), b.RowStride*size, b.PanelStride*size,
 			isa.Addr(&p.C[(first+i)*p.CStride]), p.CStride*size, n, p.N*size, p.K, p.Accumulate, isa.Wide[T]())
 		i += n
@@ -116,36 +116,4 @@ func (p *Product[T]) store(index int, sum T) {
 		sum += p.C[index]
 	}
 	p.C[index] = sum
-}
-
-// dots computes p from a row-major A and a column-major B, taking the vectors of
-// the long side four at a time against those of the short side.
-func (p *Product[T]) dots() {
-	long, short, longs, shorts, longStride, shortStride := p.A, p.B.T(), p.M, p.N, p.CStride, 1
-	if longs < shorts {
-		long, short, longs, shorts, longStride, shortStride = short, long, shorts, longs, 1, p.CStride
-	}
-	size := isa.Size[T]()
-	for i := 0; i < longs; i += 4 {
-		var x [4][]T
-		for r := range x {
-			x[r] = long.Data[long.index(min(i+r, longs-1), 0):][:p.K]
-		}
-		for j := 0; j < shorts; j += 3 {
-			var sums [12]T
-			xs, ys := min(4, longs-i), min(3, shorts-j)
-			if isa.AVX2 {
-				dotsAVX2(isa.Addr(&sums), isa.Start(x[0]), isa.Start(x[1]), isa.Start(x[2]), isa.Start(x[3]),
-					isa.Addr(&short.Data[short.index(j, 0)]), short.RowStride*size, ys, p.K*size, isa.Wide[T]())
-			}
-			for s := range ys {
-				for r := range xs {
-					if !isa.AVX2 {
-						sums[4*s+r] = T(vec.Dot(x[r], short.Data[short.index(j+s, 0):]))
-					}
-					p.store((i+r)*longStride+(j+s)*shortStride, sums[4*s+r])
-				}
-			}
-		}
-	}
 }

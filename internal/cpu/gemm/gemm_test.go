@@ -106,7 +106,7 @@ func TestEveryEdgeOfATile(t *testing.T) {
 	isatest.Each(t, func(t *testing.T) {
 		r := rand.New(rand.NewPCG(1, 1))
 		for m := 1; m <= 9; m++ {
-			for n := 1; n <= 33; n++ {
+			for n := 1; n <= 2*TileWidth[float32]()+1; n += 1 + n/33*2 {
 				checkProduct[float32](t, r, m, n, 31+n%9, m%2, n%2)
 				checkProduct[float64](t, r, m, n, 31+n%9, n%2, m%2)
 			}

@@ -36,8 +36,8 @@ func rowMajorPanels[T vec.Float](b Matrix[T]) Panels[T] {
 func pack[T vec.Float](buffer []T, b Matrix[T], depth, cols int) Panels[T] {
 	buffer = buffer[:PanelsSize[T](depth, cols)]
 	panels, width, size := NewPanels(buffer, depth), PanelWidth[T](), isa.Size[T]()
-	if isa.AVX2 && b.ColStride == 1 {
-		packAVX2(isa.Start(buffer), panels.PanelStride*size, isa.Addr(&b.Data[b.Offset]), b.RowStride*size, depth, cols*size)
+	if vectorized() && b.ColStride == 1 {
+		packKernel(isa.Start(buffer), panels.PanelStride*size, isa.Addr(&b.Data[b.Offset]), b.RowStride*size, depth, cols*size)
 		return panels
 	}
 	for j := 0; j < cols; j += width {
@@ -54,26 +54,44 @@ func Copy[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
 
 // copyMatrix copies rows×cols elements of src to the row-major dst.
 func copyMatrix[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
-	size := isa.Size[T]()
 	_ = dst[(rows-1)*dstStride+cols-1]
-	j := 0
-	if lanes, tall := 32/size, rows&^(16/size-1); isa.AVX2 && src.RowStride == 1 && tall > 0 {
-		for ; j+lanes <= cols; j += lanes {
-			transposeAVX2(isa.Addr(&dst[j]), dstStride*size, isa.Addr(&src.Data[src.index(0, j)]), src.ColStride*size, tall*size, isa.Wide[T]())
+	switch {
+	case src.RowStride == 1 && transpose(dst, dstStride, &src, rows, cols):
+	case src.ColStride == 1 && cols >= 8:
+		for i := range rows {
+			copy(dst[i*dstStride:][:cols], src.Data[src.index(i, 0):])
 		}
-		for i := tall; i < rows; i++ {
-			copyStrided(dst, i*dstStride, 1, src.Data, src.index(i, 0), src.ColStride, j)
-		}
-	}
-	if max(src.RowStride, -src.RowStride) < max(src.ColStride, -src.ColStride) {
-		for ; j < cols; j++ {
+	case max(src.RowStride, -src.RowStride) < max(src.ColStride, -src.ColStride):
+		for j := range cols {
 			copyStrided(dst, j, dstStride, src.Data, src.index(0, j), src.RowStride, rows)
 		}
-	} else if j < cols {
+	default:
 		for i := range rows {
-			copyStrided(dst, i*dstStride+j, 1, src.Data, src.index(i, j), src.ColStride, cols-j)
+			copyStrided(dst, i*dstStride, 1, src.Data, src.index(i, 0), src.ColStride, cols)
 		}
 	}
+}
+
+// transpose is copyMatrix for a column-major src. It reports false if no kernel
+// fits. The last blocks overlap those before them, which leaves no remainder.
+func transpose[T vec.Float](dst []T, dstStride int, src *Matrix[T], rows, cols int) bool {
+	size := isa.Size[T]()
+	kernel, height, width := transposerFor(rows*size, cols*size)
+	if kernel == noTransposer {
+		return false
+	}
+	height, width = height/size, width/size
+	block := func(i, j, rows int) {
+		kernel.run(isa.Addr(&dst[i*dstStride+j]), dstStride*size, isa.Addr(&src.Data[src.index(i, j)]), src.ColStride*size, rows*size, isa.Wide[T]())
+	}
+	tall := rows &^ (height - 1)
+	for j := 0; j < cols; j += width {
+		j := min(j, cols-width)
+		if block(0, j, tall); tall < rows {
+			block(rows-height, j, height)
+		}
+	}
+	return true
 }
 
 func copyStrided[T vec.Float](dst []T, to, dstStride int, src []T, from, srcStride, n int) {

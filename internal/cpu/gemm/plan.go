@@ -158,7 +158,7 @@ func (pl *plan[T]) cut() {
 			down = max(down, min(ceilDiv(want, across), pl.M/shortest))
 		}
 	}
-	pl.rowStep, pl.colStep = evenStep(pl.M, down, tileRows), evenStep(pl.N, across, panel)
+	pl.rowStep, pl.colStep = evenStep(pl.M, down, tileRows), evenStep(pl.N, across, TileWidth[T]())
 }
 
 func (pl *plan[T]) tasks() int {
