@@ -7,11 +7,288 @@ import (
 
 	"github.com/goplus/ixgo"
 
+	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
 	q "github.com/gox-notebook/gox/tensor/nn"
 )
 
 func init() {
 	ixgo.RegisterPackageLazy("github.com/gox-notebook/gox/tensor/nn", func() *ixgo.Package {
+		ixgo.RegisterDirectCalls("github.com/gox-notebook/gox/tensor/nn", map[string]ixgo.DirectCallAdapter{
+			"AdaptiveAvgPool": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.AdaptiveAvgPool(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"AdaptiveMaxPool": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.AdaptiveMaxPool(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"Affine": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Affine(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2)))
+			},
+			"Allow": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Allow(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+			"As": func(c ixgo.DirectCallContext) {
+				q.As(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[tensor.DType](c, 1))
+			},
+			"Attention": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Attention(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"AvgPool": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.AvgPool(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"(*BatchNorm).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.BatchNorm](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"BinaryCrossEntropy": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.BinaryCrossEntropy(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"BinaryCrossEntropyWithLogits": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.BinaryCrossEntropyWithLogits(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"Causal": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Causal())
+			},
+			"CeilMode": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.CeilMode())
+			},
+			"ClassWeights": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.ClassWeights(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+			"(*Conv2D).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Conv2D](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Convolve": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Convolve(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"CrossEntropy": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.CrossEntropy(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"Dilation": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Dilation(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"Drop": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Drop(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[bool](c, 2)))
+			},
+			"DropRate": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.DropRate(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"(*Dropout).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Dropout](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(ELU).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.ELU](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Embed": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Embed(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"(*Embedding).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Embedding](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Epsilon": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Epsilon(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"ExcludePadding": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.ExcludePadding())
+			},
+			"(Flatten).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Flatten](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(Func).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Func](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(GELU).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.GELU](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Groups": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Groups(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"Huber": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Huber(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"(Identity).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Identity](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"IgnoreIndex": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.IgnoreIndex(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"InitNormal": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.InitNormal(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"KLDivergence": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.KLDivergence(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"KernelWidth": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.KernelWidth(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"KeyPadding": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.KeyPadding(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+			"L1": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.L1(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"LabelSmoothing": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.LabelSmoothing(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"(*LayerNorm).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.LayerNorm](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(LeakyReLU).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.LeakyReLU](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(*Linear).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Linear](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Load": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Load(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[string](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"(LogSoftmax).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.LogSoftmax](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"MSE": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.MSE(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"MaxPool": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.MaxPool(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"Momentum": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Momentum(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"(*MultiheadAttention).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.MultiheadAttention](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(*MultiheadAttention).Attend": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.MultiheadAttention](c, 0).Attend(ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2), ixgo.DirectCallArg[*tensor.Tensor](c, 3), ixgo.DirectCallArg[[]q.Option](c, 4)...))
+			},
+			"NLL": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NLL(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NamedBuffers": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NamedBuffers(ixgo.DirectCallArg[any](c, 0)))
+			},
+			"NamedParams": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NamedParams(ixgo.DirectCallArg[any](c, 0)))
+			},
+			"NewAdaptiveAvgPool2D": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewAdaptiveAvgPool2D(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"NewAdaptiveMaxPool2D": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewAdaptiveMaxPool2D(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"NewAvgPool2D": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewAvgPool2D(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
+			},
+			"NewBatchNorm": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewBatchNorm(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
+			},
+			"NewConv2D": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewConv2D(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"NewDropout": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewDropout(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"NewEmbedding": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewEmbedding(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewLayerNorm": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewLayerNorm(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
+			},
+			"NewLinear": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewLinear(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewMaxPool2D": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewMaxPool2D(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
+			},
+			"NewMultiheadAttention": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewMultiheadAttention(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NoAffine": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NoAffine())
+			},
+			"NoBias": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NoBias())
+			},
+			"NormalizeBatch": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NormalizeBatch(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2), ixgo.DirectCallArg[*tensor.Tensor](c, 3), ixgo.DirectCallArg[*tensor.Tensor](c, 4), ixgo.DirectCallArg[bool](c, 5), ixgo.DirectCallArg[[]q.Option](c, 6)...))
+			},
+			"NormalizeLayer": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NormalizeLayer(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[*tensor.Tensor](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"Padding": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Padding(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"PaddingIndex": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.PaddingIndex(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"Params": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Params(ixgo.DirectCallArg[any](c, 0)))
+			},
+			"(*Pool2D).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Pool2D](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"PositiveWeights": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.PositiveWeights(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+			"(ReLU).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.ReLU](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Save": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Save(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[string](c, 1)))
+			},
+			"Scale": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Scale(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"ScoreBias": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.ScoreBias(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+			"(Sequential).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Sequential](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(Sequential).String": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Sequential](c, 0).String())
+			},
+			"SetTraining": func(c ixgo.DirectCallContext) {
+				q.SetTraining(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[bool](c, 1))
+			},
+			"(SiLU).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.SiLU](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(Sigmoid).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Sigmoid](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Skip": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Skip(ixgo.DirectCallArg[[]string](c, 0)...))
+			},
+			"SmoothL1": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.SmoothL1(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[[]q.Option](c, 3)...))
+			},
+			"(Softmax).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Softmax](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"(Softplus).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Softplus](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"Stride": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Stride(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"Summary": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Summary(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"Summed": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Summed())
+			},
+			"(Tanh).Forward": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Tanh](c, 0).Forward(ixgo.DirectCallArg[*tensor.Tensor](c, 1)))
+			},
+			"To": func(c ixgo.DirectCallContext) {
+				q.To(ixgo.DirectCallArg[any](c, 0), ixgo.DirectCallArg[*storage.Device](c, 1))
+			},
+			"Unreduced": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Unreduced())
+			},
+			"Weights": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Weights(ixgo.DirectCallArg[*tensor.Tensor](c, 0)))
+			},
+		})
 		return &ixgo.Package{
 			Name: "nn",
 			Path: "github.com/gox-notebook/gox/tensor/nn",

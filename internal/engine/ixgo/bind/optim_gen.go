@@ -7,11 +7,98 @@ import (
 
 	"github.com/goplus/ixgo"
 
+	"github.com/gox-notebook/gox/tensor"
 	q "github.com/gox-notebook/gox/tensor/optim"
 )
 
 func init() {
 	ixgo.RegisterPackageLazy("github.com/gox-notebook/gox/tensor/optim", func() *ixgo.Package {
+		ixgo.RegisterDirectCalls("github.com/gox-notebook/gox/tensor/optim", map[string]ixgo.DirectCallAdapter{
+			"Batches": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Batches(ixgo.DirectCallArg[*tensor.Tensor](c, 0), ixgo.DirectCallArg[*tensor.Tensor](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[[]q.BatchOption](c, 3)...))
+			},
+			"Betas": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Betas(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1)))
+			},
+			"ClipNorm": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.ClipNorm(ixgo.DirectCallArg[[]*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1)))
+			},
+			"ClipValue": func(c ixgo.DirectCallContext) {
+				q.ClipValue(ixgo.DirectCallArg[[]*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1))
+			},
+			"Cosine": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Cosine(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"Dampening": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Dampening(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"DropLast": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.DropLast())
+			},
+			"Epsilon": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Epsilon(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"InOrder": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.InOrder())
+			},
+			"Linear": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Linear(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"Milestones": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Milestones(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"Momentum": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Momentum(ixgo.DirectCallArg[float64](c, 0)))
+			},
+			"Nesterov": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Nesterov())
+			},
+			"NewAdam": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewAdam(ixgo.DirectCallArg[[]*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewAdamW": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewAdamW(ixgo.DirectCallArg[[]*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewSGD": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewSGD(ixgo.DirectCallArg[[]*tensor.Tensor](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"OnPlateau": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.OnPlateau(ixgo.DirectCallArg[*q.Optimizer](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"OneCycle": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.OneCycle(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Optimizer).String": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Optimizer](c, 0).String())
+			},
+			"(*Optimizer).LR": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Optimizer](c, 0).LR())
+			},
+			"(*Optimizer).SetLR": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Optimizer](c, 0).SetLR(ixgo.DirectCallArg[float64](c, 1))
+			},
+			"(*Optimizer).Free": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Optimizer](c, 0).Free()
+			},
+			"(*Optimizer).Step": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Optimizer](c, 0).Step(ixgo.DirectCallArg[[]*tensor.Tensor](c, 1))
+			},
+			"(*Optimizer).Save": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Optimizer](c, 0).Save(ixgo.DirectCallArg[string](c, 1)))
+			},
+			"(*Optimizer).Load": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Optimizer](c, 0).Load(ixgo.DirectCallArg[string](c, 1)))
+			},
+			"StepDecay": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.StepDecay(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[float64](c, 2)))
+			},
+			"Warmup": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Warmup(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[q.Schedule](c, 1)))
+			},
+			"WeightDecay": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.WeightDecay(ixgo.DirectCallArg[float64](c, 0)))
+			},
+		})
 		return &ixgo.Package{
 			Name: "optim",
 			Path: "github.com/gox-notebook/gox/tensor/optim",

@@ -8,11 +8,671 @@ import (
 
 	"github.com/goplus/ixgo"
 
+	"github.com/gox-notebook/gox/storage"
 	q "github.com/gox-notebook/gox/tensor"
 )
 
 func init() {
 	ixgo.RegisterPackageLazy("github.com/gox-notebook/gox/tensor", func() *ixgo.Package {
+		ixgo.RegisterDirectCalls("github.com/gox-notebook/gox/tensor", map[string]ixgo.DirectCallAdapter{
+			"Arange": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Arange(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"Concat": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Concat(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]*q.Tensor](c, 1)...))
+			},
+			"(DType).String": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.DType](c, 0).String())
+			},
+			"Einsum": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Einsum(ixgo.DirectCallArg[string](c, 0), ixgo.DirectCallArg[[]*q.Tensor](c, 1)...))
+			},
+			"Eye": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Eye(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"From": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.From(ixgo.DirectCallArg[any](c, 0)))
+			},
+			"Full": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Full(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"Like": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Like(ixgo.DirectCallArg[*q.Tensor](c, 0)))
+			},
+			"Linspace": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Linspace(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(Maker).On": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).On(ixgo.DirectCallArg[*storage.Device](c, 1)))
+			},
+			"(Maker).Of": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Of(ixgo.DirectCallArg[q.DType](c, 1)))
+			},
+			"(Maker).Zeros": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Zeros(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(Maker).Ones": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Ones(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(Maker).Full": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Full(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(Maker).Arange": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Arange(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(Maker).Linspace": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Linspace(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[int](c, 3)))
+			},
+			"(Maker).Eye": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Eye(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(Maker).From": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).From(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(Maker).Rand": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Rand(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(Maker).Randn": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).Randn(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(Maker).RandInt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).RandInt(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[[]int](c, 3)...))
+			},
+			"(Maker).RandPerm": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[q.Maker](c, 0).RandPerm(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"Of": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Of(ixgo.DirectCallArg[q.DType](c, 0)))
+			},
+			"On": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.On(ixgo.DirectCallArg[*storage.Device](c, 0)))
+			},
+			"Ones": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Ones(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"Rand": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Rand(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"RandInt": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.RandInt(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"RandPerm": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.RandPerm(ixgo.DirectCallArg[int](c, 0)))
+			},
+			"Randn": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Randn(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+			"Seed": func(c ixgo.DirectCallContext) {
+				q.Seed(ixgo.DirectCallArg[int](c, 0))
+			},
+			"Stack": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Stack(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]*q.Tensor](c, 1)...))
+			},
+			"(*Tensor).Add": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Add(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Sub": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sub(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Mul": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Mul(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Div": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Div(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Pow": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Pow(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).FloorDiv": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).FloorDiv(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Mod": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Mod(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Maximum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Maximum(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Minimum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Minimum(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Atan2": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Atan2(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Eq": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Eq(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Ne": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Ne(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Lt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Lt(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Le": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Le(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Gt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Gt(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Ge": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Ge(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).And": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).And(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Or": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Or(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Xor": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Xor(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Clamp": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Clamp(ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[any](c, 2)))
+			},
+			"(*Tensor).MatMul": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MatMul(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).Equal": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Equal(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).AllClose": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).AllClose(ixgo.DirectCallArg[*q.Tensor](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[float64](c, 3)))
+			},
+			"(*Tensor).Neg": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Neg())
+			},
+			"(*Tensor).Abs": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Abs())
+			},
+			"(*Tensor).Sign": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sign())
+			},
+			"(*Tensor).Floor": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Floor())
+			},
+			"(*Tensor).Ceil": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Ceil())
+			},
+			"(*Tensor).Round": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Round())
+			},
+			"(*Tensor).Trunc": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Trunc())
+			},
+			"(*Tensor).Not": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Not())
+			},
+			"(*Tensor).IsNaN": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IsNaN())
+			},
+			"(*Tensor).IsInf": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IsInf())
+			},
+			"(*Tensor).IsFinite": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IsFinite())
+			},
+			"(*Tensor).Sqrt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sqrt())
+			},
+			"(*Tensor).Rsqrt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Rsqrt())
+			},
+			"(*Tensor).Reciprocal": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Reciprocal())
+			},
+			"(*Tensor).Exp": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Exp())
+			},
+			"(*Tensor).Expm1": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Expm1())
+			},
+			"(*Tensor).Log": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Log())
+			},
+			"(*Tensor).Log1p": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Log1p())
+			},
+			"(*Tensor).Log2": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Log2())
+			},
+			"(*Tensor).Log10": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Log10())
+			},
+			"(*Tensor).Sin": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sin())
+			},
+			"(*Tensor).Cos": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Cos())
+			},
+			"(*Tensor).Tan": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Tan())
+			},
+			"(*Tensor).Asin": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Asin())
+			},
+			"(*Tensor).Acos": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Acos())
+			},
+			"(*Tensor).Atan": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Atan())
+			},
+			"(*Tensor).Sinh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sinh())
+			},
+			"(*Tensor).Cosh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Cosh())
+			},
+			"(*Tensor).Tanh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Tanh())
+			},
+			"(*Tensor).Asinh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Asinh())
+			},
+			"(*Tensor).Acosh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Acosh())
+			},
+			"(*Tensor).Atanh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Atanh())
+			},
+			"(*Tensor).Erf": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Erf())
+			},
+			"(*Tensor).ReLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ReLU())
+			},
+			"(*Tensor).Sigmoid": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sigmoid())
+			},
+			"(*Tensor).GELU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).GELU())
+			},
+			"(*Tensor).SiLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SiLU())
+			},
+			"(*Tensor).Softplus": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Softplus())
+			},
+			"(*Tensor).Square": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Square())
+			},
+			"(*Tensor).LeakyReLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).LeakyReLU(ixgo.DirectCallArg[float64](c, 1)))
+			},
+			"(*Tensor).ELU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ELU(ixgo.DirectCallArg[float64](c, 1)))
+			},
+			"(*Tensor).Softmax": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Softmax(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).LogSoftmax": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).LogSoftmax(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Gather": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Gather(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*q.Tensor](c, 2)))
+			},
+			"(*Tensor).Scatter": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Scatter(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*q.Tensor](c, 2), ixgo.DirectCallArg[any](c, 3)))
+			},
+			"(*Tensor).ScatterAdd": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ScatterAdd(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*q.Tensor](c, 2), ixgo.DirectCallArg[any](c, 3)))
+			},
+			"(*Tensor).IndexSelect": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IndexSelect(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*q.Tensor](c, 2)))
+			},
+			"(*Tensor).IndexAdd": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IndexAdd(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*q.Tensor](c, 2), ixgo.DirectCallArg[any](c, 3)))
+			},
+			"(*Tensor).Index": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Index(ixgo.DirectCallArg[[]*q.Tensor](c, 1)...))
+			},
+			"(*Tensor).IndexPut": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).IndexPut(ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[[]*q.Tensor](c, 2)...))
+			},
+			"(*Tensor).NonZero": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).NonZero())
+			},
+			"(*Tensor).MaskedSelect": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MaskedSelect(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).MaskedFill": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MaskedFill(ixgo.DirectCallArg[*q.Tensor](c, 1), ixgo.DirectCallArg[any](c, 2)))
+			},
+			"(*Tensor).OneHot": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).OneHot(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Triu": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Triu(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Tril": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Tril(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Assign": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).Assign(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).AddInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).AddInPlace(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).SubInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).SubInPlace(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).MulInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).MulInPlace(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).DivInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).DivInPlace(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).PowInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).PowInPlace(ixgo.DirectCallArg[any](c, 1))
+			},
+			"(*Tensor).ClampInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).ClampInPlace(ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[any](c, 2))
+			},
+			"(*Tensor).ReLUInPlace": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).ReLUInPlace()
+			},
+			"(*Tensor).Split": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Split(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(*Tensor).Chunk": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Chunk(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(*Tensor).Unstack": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Unstack(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Pad": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Pad(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[int](c, 3)))
+			},
+			"(*Tensor).PadWith": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PadWith(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[int](c, 3), ixgo.DirectCallArg[any](c, 4)))
+			},
+			"(*Tensor).Flip": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Flip(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Roll": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Roll(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(*Tensor).Tile": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Tile(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).RepeatEach": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).RepeatEach(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(*Tensor).Dot": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Dot(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).Outer": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Outer(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).Trace": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Trace())
+			},
+			"(*Tensor).DiagEmbed": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).DiagEmbed())
+			},
+			"(*Tensor).Solve": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Solve(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).Inverse": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Inverse())
+			},
+			"(*Tensor).LeastSquares": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).LeastSquares(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).Det": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Det())
+			},
+			"(*Tensor).Cholesky": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Cholesky())
+			},
+			"(*Tensor).SingularValues": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SingularValues())
+			},
+			"(*Tensor).Eigvalsh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Eigvalsh())
+			},
+			"(*Tensor).Dense": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Dense())
+			},
+			"(*Tensor).Sort": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sort(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).SortDescending": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SortDescending(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).ArgSort": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgSort(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).ArgSortDescending": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgSortDescending(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Median": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Median(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Quantile": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Quantile(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(*Tensor).BinCount": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).BinCount(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).SearchSorted": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SearchSorted(ixgo.DirectCallArg[*q.Tensor](c, 1)))
+			},
+			"(*Tensor).CumSum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).CumSum(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).CumProd": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).CumProd(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Diff": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Diff(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).String": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).String())
+			},
+			"(*Tensor).Multinomial": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Multinomial(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Item": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Item())
+			},
+			"(*Tensor).Int64": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Int64())
+			},
+			"(*Tensor).Bool": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Bool())
+			},
+			"(*Tensor).Float32s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Float32s())
+			},
+			"(*Tensor).Float64s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Float64s())
+			},
+			"(*Tensor).Int64s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Int64s())
+			},
+			"(*Tensor).Uint8s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Uint8s())
+			},
+			"(*Tensor).Bools": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Bools())
+			},
+			"(*Tensor).Sum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Sum(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).SumKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SumKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Mean": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Mean(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).MeanKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MeanKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Prod": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Prod(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).ProdKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ProdKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Max": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Max(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).MaxKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MaxKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Min": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Min(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).MinKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MinKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).ArgMax": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgMax(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).ArgMaxKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgMaxKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).ArgMin": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgMin(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).ArgMinKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).ArgMinKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Any": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Any(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).AnyKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).AnyKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).All": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).All(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).AllKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).AllKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Var": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Var(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).VarKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).VarKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Std": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Std(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).StdKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).StdKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).LogSumExp": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).LogSumExp(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).LogSumExpKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).LogSumExpKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).PopVar": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PopVar(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).PopVarKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PopVarKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).PopStd": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PopStd(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).PopStdKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PopStdKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Norm": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Norm(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).NormKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).NormKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).PNorm": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PNorm(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(*Tensor).PNormKeep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).PNormKeep(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(*Tensor).Shape": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Shape())
+			},
+			"(*Tensor).Rank": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Rank())
+			},
+			"(*Tensor).Dim": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Dim(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Size": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Size())
+			},
+			"(*Tensor).DType": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).DType())
+			},
+			"(*Tensor).Device": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Device())
+			},
+			"(*Tensor).Free": func(c ixgo.DirectCallContext) {
+				ixgo.DirectCallArg[*q.Tensor](c, 0).Free()
+			},
+			"(*Tensor).Clone": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Clone())
+			},
+			"(*Tensor).Detach": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Detach())
+			},
+			"(*Tensor).As": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).As(ixgo.DirectCallArg[q.DType](c, 1)))
+			},
+			"(*Tensor).To": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).To(ixgo.DirectCallArg[*storage.Device](c, 1)))
+			},
+			"(*Tensor).Reshape": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Reshape(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Flatten": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Flatten(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Squeeze": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Squeeze(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Unsqueeze": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Unsqueeze(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).T": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).T())
+			},
+			"(*Tensor).Transpose": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Transpose(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(*Tensor).Permute": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Permute(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Expand": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Expand(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Slice": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Slice(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[int](c, 3)))
+			},
+			"(*Tensor).SliceStep": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).SliceStep(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2), ixgo.DirectCallArg[int](c, 3), ixgo.DirectCallArg[int](c, 4)))
+			},
+			"(*Tensor).At": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).At(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).MoveAxis": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).MoveAxis(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[int](c, 2)))
+			},
+			"(*Tensor).Diagonal": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*q.Tensor](c, 0).Diagonal(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"WaitAll": func(c ixgo.DirectCallContext) {
+				q.WaitAll()
+			},
+			"Where": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Where(ixgo.DirectCallArg[*q.Tensor](c, 0), ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[any](c, 2)))
+			},
+			"Zeros": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.Zeros(ixgo.DirectCallArg[[]int](c, 0)...))
+			},
+		})
 		return &ixgo.Package{
 			Name: "tensor",
 			Path: "github.com/gox-notebook/gox/tensor",
