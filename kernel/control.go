@@ -3,8 +3,8 @@ package kernel
 import (
 	"encoding/json"
 	"runtime"
-	"strings"
 
+	"github.com/gox-notebook/gox/internal/notebook"
 	"github.com/gox-notebook/gox/kernel/internal/host"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
@@ -18,14 +18,7 @@ func (s *server) kernelInfo(*request) (object, error) {
 		"banner":                 "gox " + s.version + " on " + runtime.Version() + ". Type %help for help.",
 		"debugger":               false,
 		"supported_features":     []string{},
-		"language_info": object{
-			"name":            "go",
-			"version":         strings.TrimPrefix(runtime.Version(), "go"),
-			"mimetype":        "text/x-go",
-			"file_extension":  ".gox",
-			"pygments_lexer":  "go",
-			"codemirror_mode": "go",
-		},
+		"language_info":          notebook.LanguageInfo(),
 		"help_links": []object{
 			{"text": "Go language specification", "url": "https://go.dev/ref/spec"},
 			{"text": "Go standard library", "url": "https://pkg.go.dev/std"},

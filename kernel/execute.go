@@ -4,12 +4,12 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/bundle"
 	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/kernel/internal/stdio"
+	"github.com/gox-notebook/gox/internal/stdio"
 )
 
 type executeRequest struct {
@@ -66,7 +66,7 @@ func (s *server) execute(r *request, content executeRequest) object {
 		if !content.Silent && isTrueOrAbsent(content.StopOnError) {
 			s.abortThrough = s.arrivals.settle()
 		}
-		reply := errorContent(failure)
+		reply := bundle.Error(failure)
 		reply["status"], reply["execution_count"] = "error", count
 		return reply
 	}
@@ -125,24 +125,16 @@ func (s *server) evaluate(r *request, expressions map[string]string, cell *runni
 		var result object
 		if failure == nil {
 			value, err := s.session.Evaluate(expressions[name])
-			result, failure = encodeBundle(value).content(), err
+			result, failure = bundle.Encode(value).Content(), err
 			result["status"] = "ok"
 		}
 		if failure != nil {
-			result = errorContent(failure)
+			result = bundle.Error(failure)
 			result["status"] = "error"
 		}
 		results[name] = result
 	}
 	return results
-}
-
-// errorContent repeats the message in the traceback, which is all that most
-// front ends show.
-func errorContent(e *session.Error) object {
-	const red, plain = "\x1b[31m", "\x1b[0m"
-	lines := strings.Split(red+e.Name+plain+": "+e.Message, "\n")
-	return object{"ename": e.Name, "evalue": e.Message, "traceback": append(lines, e.Trace...)}
 }
 
 // "Run all" sends its cells in a burst, and the first can fail before the last

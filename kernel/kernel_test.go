@@ -12,6 +12,7 @@ import (
 	"github.com/go-zeromq/zmq4"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/bundle"
 	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
@@ -239,11 +240,11 @@ func TestHistoryQueries(t *testing.T) {
 }
 
 func TestBytesTakeTheFormOfTheirMIMEType(t *testing.T) {
-	b := encodeBundle(display.Data{Data: display.MIMEMap{
+	b := bundle.Encode(display.Data{Data: display.MIMEMap{
 		"image/png": []byte("png"), "image/svg+xml": []byte("<svg/>"), "application/json": []byte("[1]"), "text/plain": "\xff",
 	}})
 	const want = `{"data":{"application/json":[1],"image/png":"cG5n","image/svg+xml":"<svg/>","text/plain":"\ufffd"},"metadata":{}}`
-	if got := string(marshal(b.content())); got != want {
+	if got := string(marshal(b.Content())); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/bundle"
 	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/kernel/internal/stdio"
+	"github.com/gox-notebook/gox/internal/stdio"
 )
 
 const (
@@ -35,10 +36,10 @@ type output struct {
 	shown    outputCell // the latest cell that was not silent
 	running  bool
 	pages    []string
-	memory   object        // the running cell's memory line, or nil
-	paidTill time.Time     // the messages so far, at messageCost each, last until then
-	held     []bundle      // updates that came too fast: the latest for each display
-	woken    chan struct{} // closed, and replaced, to cut short every wait
+	memory   object          // the running cell's memory line, or nil
+	paidTill time.Time       // the messages so far, at messageCost each, last until then
+	held     []bundle.Bundle // updates that came too fast: the latest for each display
+	woken    chan struct{}   // closed, and replaced, to cut short every wait
 }
 
 type outputCell struct {
@@ -98,7 +99,7 @@ func (o *output) end(failure *session.Error) (page string) {
 	page = strings.Join(o.pages, "\n")
 	if failure != nil {
 		o.sendText("stdout", page) // a failed cell's reply has no payload
-		o.send("error", errorContent(failure))
+		o.send("error", bundle.Error(failure))
 	}
 	if o.memory != nil {
 		o.send("display_data", o.memory)
@@ -117,22 +118,22 @@ func (o *output) flush() {
 
 // Result implements session.Frontend.
 func (o *output) Result(data display.Data) {
-	b := encodeBundle(data)
-	content := b.content()
+	b := bundle.Encode(data)
+	content := b.Content()
 	o.mu.Lock()
 	content["execution_count"] = o.current.count
 	o.mu.Unlock()
-	o.show("execute_result", content, b.problems)
+	o.show("execute_result", content, b.Problems)
 }
 
 // Display implements session.Frontend.
 func (o *output) Display(data display.Data, update bool) {
-	b := encodeBundle(data)
+	b := bundle.Encode(data)
 	switch {
 	case !update:
-		o.show("display_data", b.displayContent(), b.problems)
+		o.show("display_data", b.DisplayContent(), b.Problems)
 	case !o.hold(b):
-		o.show("update_display_data", b.displayContent(), b.problems)
+		o.show("update_display_data", b.DisplayContent(), b.Problems)
 	}
 }
 
@@ -142,7 +143,7 @@ func (o *output) ClearOutput(wait bool) { o.show("clear_output", object{"wait": 
 // MemoryLine implements session.Frontend. The line waits for end, so that it
 // follows the cell's error.
 func (o *output) MemoryLine(data display.Data) {
-	content := encodeBundle(data).displayContent()
+	content := bundle.Encode(data).DisplayContent()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.memory = content
@@ -184,10 +185,10 @@ func (o *output) show(kind string, content object, problems string) {
 
 // hold keeps back an update that would have to wait, and reports whether it
 // did. A loop that reports its progress then runs at full speed.
-func (o *output) hold(b bundle) bool {
+func (o *output) hold(b bundle.Bundle) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if i := slices.IndexFunc(o.held, func(h bundle) bool { return h.displayID == b.displayID }); i >= 0 {
+	if i := slices.IndexFunc(o.held, func(h bundle.Bundle) bool { return h.DisplayID == b.DisplayID }); i >= 0 {
 		o.held[i] = b
 		return true
 	}
@@ -219,8 +220,8 @@ func (o *output) drain(last bool) { o.captured.Drain(last, o.sendText) }
 
 func (o *output) sendHeld() {
 	for _, b := range o.held {
-		o.sendText("stderr", b.problems)
-		o.send("update_display_data", b.displayContent())
+		o.sendText("stderr", b.Problems)
+		o.send("update_display_data", b.DisplayContent())
 	}
 	o.held = nil
 }

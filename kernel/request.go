@@ -1,12 +1,12 @@
 package kernel
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"runtime/debug"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/bundle"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )
@@ -99,18 +99,9 @@ func (s *server) handle(r *request) (content object, err error) {
 	return handle(s, r)
 }
 
-// toJSON is json.Marshal without the escapes that are meant for web pages.
-func toJSON(v any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
-}
-
 // marshal is for the kernel's own values, all of which have a JSON form.
 func marshal(content object) []byte {
-	text, err := toJSON(content)
+	text, err := bundle.JSON(content)
 	if err != nil {
 		panic(err)
 	}

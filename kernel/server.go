@@ -14,8 +14,8 @@ import (
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/assist"
 	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/stdio"
 	"github.com/gox-notebook/gox/kernel/internal/host"
-	"github.com/gox-notebook/gox/kernel/internal/stdio"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )

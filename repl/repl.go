@@ -5,15 +5,17 @@
 // Invariants:
 //   - A script's standard output holds only what it prints and its results.
 //     Errors and the memory line go to standard error.
-//   - A script stops at its first error.
+//   - A script stops at its first error, unless that cell is tagged raises-exception.
 //   - The terminal is left in the mode in which it was found.
 package repl
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 
+	"github.com/gox-notebook/gox/internal/notebook"
 	"github.com/gox-notebook/gox/internal/script"
 	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
@@ -25,6 +27,10 @@ type Options struct {
 	NoMemoryLine bool
 	// Args follow the script's name in os.Args.
 	Args []string
+	// Output names a notebook to write, with the cells of a script and what they
+	// gave, which then does not go to the standard streams. It is written also
+	// if a cell fails.
+	Output string
 }
 
 const (
@@ -39,27 +45,30 @@ const stdinName = "<stdin>"
 // runs standard input as a script.
 func Run(o Options) (status int) {
 	if editor.IsTerminal(os.Stdin) {
+		if o.Output != "" {
+			return fail(errors.New("only a script or notebook can be written as a notebook; in the REPL, use %save"))
+		}
 		return interact(o)
 	}
-	cells, err := script.Read(stdinName, os.Stdin)
+	nb, err := script.Read(stdinName, os.Stdin)
 	if err != nil {
 		return fail(err)
 	}
-	return runScript(stdinName, cells, o)
+	return runScript(stdinName, nb, o)
 }
 
 // RunFile runs a script, or the code cells of a Jupyter notebook.
 func RunFile(path string, o Options) (status int) {
-	cells, err := script.Load(path)
+	nb, err := script.Load(path)
 	if err != nil {
 		return fail(err)
 	}
-	return runScript(path, cells, o)
+	return runScript(path, nb, o)
 }
 
 // RunCode runs one cell as a script named "-e".
 func RunCode(code string, o Options) (status int) {
-	return runScript("-e", []script.Cell{{Code: code}}, o)
+	return runScript("-e", notebook.New([]*notebook.Cell{{Type: notebook.Code, Source: code}}), o)
 }
 
 func (o Options) forSession(name string) session.Options {

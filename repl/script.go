@@ -1,16 +1,26 @@
 package repl
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/notebook"
 	"github.com/gox-notebook/gox/internal/script"
 	"github.com/gox-notebook/gox/internal/session"
 )
 
-func runScript(name string, cells []script.Cell, o Options) (status int) {
+// A scriptFrontend also hears where each cell begins and ends. An error from it
+// means that output was lost.
+type scriptFrontend interface {
+	session.Frontend
+	begin(cell script.Cell) error
+	end(failure *session.Error) error
+}
+
+func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 	options := o.forSession(name)
 	options.Script = true
 	s, err := session.New(options)
@@ -18,7 +28,28 @@ func runScript(name string, cells []script.Cell, o Options) (status int) {
 		return fail(err)
 	}
 	defer s.Close()
+	if o.Output == "" {
+		if status, _, err = runCells(s, name, nb, &scriptOutput{stdout: os.Stdout, stderr: os.Stderr}); err != nil {
+			return fail(err)
+		}
+		return status
+	}
 
+	out, err := record(nb, o.Output)
+	if err != nil {
+		return fail(err)
+	}
+	status, failure, err := runCells(s, name, nb, out)
+	err = errors.Join(err, out.finish())
+	printFailure(os.Stderr, failure)
+	if err != nil {
+		return fail(err)
+	}
+	return status
+}
+
+// runCells also returns the failure that ended the run, if one did.
+func runCells(s *session.Session, name string, nb *notebook.Notebook, out scriptFrontend) (status int, _ *session.Error, _ error) {
 	// Between cells the session has nothing to interrupt, so remember the signal.
 	var interrupted atomic.Bool
 	defer onSignal(func(os.Signal) {
@@ -26,33 +57,49 @@ func runScript(name string, cells []script.Cell, o Options) (status int) {
 		s.Interrupt()
 	}, os.Interrupt)()
 
-	out := &scriptOutput{stdout: os.Stdout, stderr: os.Stderr}
-	for _, cell := range cells {
+	for _, cell := range script.Runnable(nb) {
 		placed := session.Cell{Code: cell.Code}
 		if cell.Line > 0 {
 			placed.File, placed.Line = name, cell.Line
 		}
-		if failure := s.Execute(placed, out); failure != nil {
-			if failure.Name != session.Exit {
-				fmt.Fprintln(out.stderr, failure.Message+traceText(failure))
-			}
-			return failure.Status
+		if err := out.begin(cell); err != nil {
+			return statusFailed, nil, err
 		}
-		if err := out.err.Load(); err != nil {
-			return fail(*err)
-		}
-		if interrupted.Load() {
-			return statusInterrupted
+		failure := s.Execute(placed, out)
+		err := out.end(failure)
+		switch {
+		case failure != nil && (!cell.MayFail || failure.Name == session.Exit || failure.Name == session.Interrupted):
+			return failure.Status, failure, err
+		case err != nil:
+			return statusFailed, nil, err
+		case interrupted.Load():
+			return statusInterrupted, nil, nil
 		}
 	}
-	return 0
+	return 0, nil, nil
 }
 
-// scriptOutput is a script's session.Frontend. A write to a closed pipe never
+func printFailure(stderr *os.File, failure *session.Error) {
+	if failure != nil && failure.Name != session.Exit {
+		fmt.Fprintln(stderr, failure.Message+traceText(failure))
+	}
+}
+
+// scriptOutput is a plain run's scriptFrontend. A write to a closed pipe never
 // returns: the Go runtime ends the process with SIGPIPE, as a shell expects.
 type scriptOutput struct {
 	stdout, stderr *os.File
 	err            atomic.Pointer[error] // why a result was lost, such as a full disk
+}
+
+func (o *scriptOutput) begin(script.Cell) error { return nil }
+
+func (o *scriptOutput) end(failure *session.Error) error {
+	printFailure(o.stderr, failure)
+	if err := o.err.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func (o *scriptOutput) Result(data display.Data)          { o.Page(plainText(data)) }

@@ -15,6 +15,7 @@ import (
 
 // commands are those that run no script. Each gets the arguments after its name.
 var commands = map[string]func(args []string) error{
+	"convert":   convert,
 	"install":   install,
 	"kernel":    runKernel,
 	"devices":   devices,

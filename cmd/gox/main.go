@@ -14,6 +14,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/script"
 	"github.com/gox-notebook/gox/repl"
 )
 
@@ -25,6 +26,7 @@ Usage:
   gox run FILE [ARG...]       the same, whatever the file is called
   gox - [ARG...]              run piped input, with arguments
   gox -e CODE [ARG...]        run one cell
+  gox convert FILE [RESULT]   turn a notebook into a script, or a script into one
   gox install [--prefix DIR]  register the kernel with Jupyter, as "gox"
   gox kernel -f FILE          be that kernel; Jupyter runs this
   gox devices                 show the devices that gox found
@@ -33,6 +35,7 @@ Usage:
 
 Flags, before FILE:
   --mem=off                   leave out the memory line after each cell
+  --output NOTEBOOK           write the cells and their outputs to an .ipynb file
 
 Everything after FILE belongs to the script, as os.Args[1:].
 `
@@ -80,6 +83,13 @@ func dispatch(args []string) (status int, err error) {
 			return errors.New("want on or off")
 		}
 		options.NoMemoryLine = value == "off"
+		return nil
+	})
+	flags.Func("output", "", func(path string) error {
+		if !script.HasNotebookName(path) {
+			return errors.New("want a name that ends in .ipynb")
+		}
+		options.Output = path
 		return nil
 	})
 	flags.Func("e", "", func(value string) error {

@@ -49,6 +49,15 @@ func Write(path string, write func(*os.File) error) error {
 	return os.Rename(temporary, target)
 }
 
+// Check returns the error with which Write would fail to begin, if any. It changes nothing.
+func Check(path string) error {
+	began := errors.New("began")
+	if err := Write(path, func(*os.File) error { return began }); !errors.Is(err, began) {
+		return err
+	}
+	return nil
+}
+
 // WriteBytes is Write for content that is already in memory.
 func WriteBytes(path string, content []byte) error {
 	return Write(path, func(file *os.File) error {

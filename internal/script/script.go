@@ -1,12 +1,12 @@
-// Package script reads .gox scripts and Jupyter notebooks as lists of cells,
-// and writes cells as a script.
+// Package script reads .gox scripts and Jupyter notebooks alike, as
+// notebooks, and writes a notebook as a script.
 //
 // Invariants:
 //   - How a file was saved (line endings, byte-order mark, last newline) never
 //     changes its cells.
 //   - A cell's Code is valid UTF-8 with "\n" line endings, is not blank, and
 //     neither starts nor ends with a blank line.
-//   - Parse undoes Format, for cells that close their strings and comments.
+//   - Parse undoes FromNotebook, for cells that close their strings and comments.
 package script
 
 import (
@@ -17,6 +17,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/notebook"
 )
 
 // The largest inputs, in bytes. A notebook may be larger than a script because
@@ -32,10 +34,26 @@ type Cell struct {
 	// Line is the line of the script, from 1, on which Code starts. It is 0 for
 	// a notebook's cells.
 	Line int
+	// MayFail is set by the tag raises-exception: a run goes on after its error.
+	MayFail bool
+	// Of is where the cell's outputs belong.
+	Of *notebook.Cell
+}
+
+// Runnable returns the cells of code, less those that are blank or have the tag
+// skip-execution. Both tags mean what they do to nbclient.
+func Runnable(nb *notebook.Notebook) []Cell {
+	var cells []Cell
+	for _, c := range nb.Cells {
+		if code := trimmed(c.Source); c.Type == notebook.Code && code != "" && !c.HasTag("skip-execution") {
+			cells = append(cells, Cell{Code: code, Line: c.Line, MayFail: c.HasTag("raises-exception"), Of: c})
+		}
+	}
+	return cells
 }
 
 // Load reads the script or notebook at path.
-func Load(path string) ([]Cell, error) {
+func Load(path string) (*notebook.Notebook, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, readError(path, err)
@@ -55,7 +73,7 @@ func Load(path string) ([]Cell, error) {
 }
 
 // Read is Parse for a stream. It stops reading at the size limit.
-func Read(name string, r io.Reader) ([]Cell, error) {
+func Read(name string, r io.Reader) (*notebook.Notebook, error) {
 	content, err := io.ReadAll(io.LimitReader(r, sizeLimit(name)+1))
 	if err != nil {
 		return nil, readError(name, err)
@@ -63,10 +81,9 @@ func Read(name string, r io.Reader) ([]Cell, error) {
 	return Parse(name, content)
 }
 
-// Parse returns the cells of a script, or the code cells of a notebook. Errors
-// start with name. Content is a notebook if name ends in ".ipynb", or if it is
-// a notebook's JSON, which no Go code is.
-func Parse(name string, content []byte) ([]Cell, error) {
+// Parse reads a script or a notebook. Errors start with name. Content is a
+// notebook if name ends in ".ipynb", or if it is a notebook's JSON.
+func Parse(name string, content []byte) (*notebook.Notebook, error) {
 	if err := checkSize(name, int64(len(content))); err != nil {
 		return nil, err
 	}
@@ -74,16 +91,17 @@ func Parse(name string, content []byte) ([]Cell, error) {
 	if err != nil {
 		return nil, err
 	}
-	if hasNotebookName(name) || isNotebookJSON(text) {
-		return notebookCells(name, text)
+	if HasNotebookName(name) || notebook.Is(text) {
+		return notebook.Parse(name, text)
 	}
 	return split(normalizeNewlines(text)), nil
 }
 
-func hasNotebookName(name string) bool { return strings.EqualFold(filepath.Ext(name), ".ipynb") }
+// HasNotebookName reports whether name ends in ".ipynb".
+func HasNotebookName(name string) bool { return strings.EqualFold(filepath.Ext(name), ".ipynb") }
 
 func sizeLimit(name string) int64 {
-	if hasNotebookName(name) {
+	if HasNotebookName(name) {
 		return MaxNotebookSize
 	}
 	return MaxScriptSize

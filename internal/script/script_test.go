@@ -2,6 +2,7 @@ package script
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"flag"
 	"io/fs"
@@ -13,11 +14,28 @@ import (
 	"unicode/utf16"
 
 	"pgregory.net/rapid"
+
+	"github.com/gox-notebook/gox/internal/notebook"
 )
 
-func wantCells(t *testing.T, name, content string, want ...Cell) {
+type placed struct {
+	Code string
+	Line int
+}
+
+func places(nb *notebook.Notebook, err error) (cells []placed, _ error) {
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range Runnable(nb) {
+		cells = append(cells, placed{c.Code, c.Line})
+	}
+	return cells, nil
+}
+
+func wantCells(t *testing.T, name, content string, want ...placed) {
 	t.Helper()
-	got, err := Parse(name, []byte(content))
+	got, err := places(Parse(name, []byte(content)))
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("Parse(%q) = %+v, %v; want %+v", content, got, err, want)
 	}
@@ -26,11 +44,11 @@ func wantCells(t *testing.T, name, content string, want ...Cell) {
 func TestSplit(t *testing.T) {
 	wantCells(t, "a.gox", "")
 	wantCells(t, "a.gox", "#!/usr/bin/env gox")
-	wantCells(t, "a.gox", "#!/usr/bin/env gox\nx := 1\n", Cell{"x := 1", 2})
-	wantCells(t, "a.gox", "// %%\n\n\n\tx\n\n// %%\n \n// %%\ny\n\nz\n\n", Cell{"\tx", 4}, Cell{"y\n\nz", 9})
-	wantCells(t, "a.gox", "%%writefile b.gox\n\\// %%\n\\\\// %%\n\\x", Cell{"%%writefile b.gox\n// %%\n\\// %%\n\\x", 1})
+	wantCells(t, "a.gox", "#!/usr/bin/env gox\nx := 1\n", placed{"x := 1", 2})
+	wantCells(t, "a.gox", "// %%\n\n\n\tx\n\n// %%\n \n// %%\ny\n\nz\n\n", placed{"\tx", 4}, placed{"y\n\nz", 9})
+	wantCells(t, "a.gox", "%%writefile b.gox\n\\// %%\n\\\\// %%\n\\x", placed{"%%writefile b.gox\n// %%\n\\// %%\n\\x", 1})
 	for _, line := range []string{"// %%", "//%%", "// %%  ", "// %% Load the data", "// %% [markdown]", "  // %%"} {
-		wantCells(t, "a.gox", "a\n"+line+"\nb", Cell{"a", 1}, Cell{"b", 3})
+		wantCells(t, "a.gox", "a\n"+line+"\nb", placed{"a", 1}, placed{"b", 3})
 	}
 }
 
@@ -49,7 +67,7 @@ func TestWhatIsNotAMarker(t *testing.T) {
 		"func f() {\n\t// %% prints a percent sign\n}",
 		"%%writefile a.go\n\t// %%\nb",
 	} {
-		wantCells(t, "a.gox", code, Cell{code, 1})
+		wantCells(t, "a.gox", code, placed{code, 1})
 	}
 }
 
@@ -72,7 +90,7 @@ func TestStrayQuotesDoNotHideMarkers(t *testing.T) {
 		"func unclosed() {",
 		"/* ` */",
 	} {
-		wantCells(t, "a.gox", code+"\n// %%\nb", Cell{code, 1}, Cell{"b", strings.Count(code, "\n") + 3})
+		wantCells(t, "a.gox", code+"\n// %%\nb", placed{code, 1}, placed{"b", strings.Count(code, "\n") + 3})
 	}
 }
 
@@ -92,7 +110,7 @@ func TestWaysOfSaving(t *testing.T) {
 		strings.ReplaceAll(text, "\n", "\r"), strings.ReplaceAll(text, "\n", "\r\r\n"), strings.Replace(text, "\n", "\r\n", 2),
 		inUTF16(crlf, binary.LittleEndian), inUTF16(text, binary.BigEndian),
 	} {
-		wantCells(t, "a.gox", saved, Cell{"s := `é\n😀`", 2}, Cell{"%del s", 5})
+		wantCells(t, "a.gox", saved, placed{"s := `é\n😀`", 2}, placed{"%del s", 5})
 	}
 }
 
@@ -104,10 +122,10 @@ func TestNotebook(t *testing.T) {
 		{"cell_type": "raw", "source": "r"},
 		{"cell_type": "code", "source": "c"}]}`
 	for _, name := range []string{"a.ipynb", "A.IPYNB", "<stdin>"} {
-		wantCells(t, name, "\ufeff"+content, Cell{Code: "a\n// %%\nb"}, Cell{Code: "c"})
+		wantCells(t, name, "\ufeff"+content, placed{Code: "a\n// %%\nb"}, placed{Code: "c"})
 	}
 	wantCells(t, "a.ipynb", `{"nbformat": 4, "cells": []}`)
-	wantCells(t, "a.gox", "{}", Cell{"{}", 1})
+	wantCells(t, "a.gox", "{}", placed{"{}", 1})
 }
 
 func TestBadContent(t *testing.T) {
@@ -147,7 +165,7 @@ func TestLoad(t *testing.T) {
 	if err := os.WriteFile(path, []byte("x"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if cells, err := Load(path); err != nil || !slices.Equal(cells, []Cell{{"x", 1}}) {
+	if cells, err := places(Load(path)); err != nil || !slices.Equal(cells, []placed{{"x", 1}}) {
 		t.Errorf("got %v, %v", cells, err)
 	}
 	if err := os.Truncate(path, MaxScriptSize+1); err != nil {
@@ -177,9 +195,52 @@ func TestParseUndoesFormat(t *testing.T) {
 	cell := rapid.Map(rapid.SliceOfN(piece, 1, 5), func(pieces []string) string { return strings.Join(pieces, "\n") })
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(cell, 0, 4).Draw(t, "cells")
-		got, err := Parse("a.gox", Format(want))
-		if err != nil || !slices.EqualFunc(got, want, func(c Cell, code string) bool { return c.Code == code }) {
+		got, err := places(Parse("a.gox", Format(want)))
+		if err != nil || !slices.EqualFunc(got, want, func(c placed, code string) bool { return c.Code == code }) {
 			t.Fatalf("got %+v, %v", got, err)
+		}
+	})
+}
+
+func TestScriptAsNotebook(t *testing.T) {
+	const text = "#!/usr/bin/env gox\n// %% Intro [markdown] {\"attachments\":{\"a.png\":{\"image/png\":\"AA==\"}}}\n// # <T>\n//\n\\// %% x\n\n" +
+		"// %% {\"tags\":[\"raises-exception\"]}\nf()\n\n// %% Not {JSON\ng()\n\n// %% {\"tags\":[\"skip-execution\"]}\nh()\n"
+	nb, err := Parse("a.gox", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c := nb.Cells[0]; c.Type != "markdown" || c.Source != "# <T>\n\n%% x" || c.Metadata.Text("title") != "Intro" || c.Attachments == nil {
+		t.Errorf("got %+v", c)
+	}
+	if cells := Runnable(nb); len(cells) != 2 || !cells[0].MayFail || cells[1].MayFail || cells[1].Line != 11 {
+		t.Errorf("got %+v", cells)
+	}
+	if nb, err = Parse("a.ipynb", nb.JSON()); err != nil {
+		t.Fatal(err)
+	}
+	want := strings.Replace(text, "Not {JSON", `{"title":"Not {JSON"}`, 1)
+	if got, unclosed := FromNotebook(nb); string(got) != want || unclosed != nil {
+		t.Errorf("got %q, %v; want %q", got, unclosed, want)
+	}
+}
+
+func TestParseUndoesFromNotebook(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	piece := rapid.SampledFrom([]string{"x", "#!x", "%% x", "// %%", `\%%`, " y  ", "a\n\nb", "/* */", `{"nbformat": 4}`, "[raw]", "a {}"})
+	cell := rapid.Custom(func(t *rapid.T) *notebook.Cell {
+		return &notebook.Cell{
+			Type:     rapid.SampledFrom([]string{notebook.Code, notebook.Markdown, notebook.Raw}).Draw(t, "type"),
+			Source:   strings.Join(rapid.SliceOfN(piece, 1, 3).Draw(t, "lines"), "\n"),
+			Metadata: rapid.MapOfN(rapid.SampledFrom([]string{"title", "k"}), rapid.Map(piece, func(s string) json.RawMessage { return notebook.Encode(s) }), 0, 2).Draw(t, "metadata"),
+		}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		want := notebook.New(rapid.SliceOfN(cell, 0, 4).Draw(t, "cells"))
+		text, _ := FromNotebook(want)
+		if got, err := Parse("a.gox", text); err != nil || string(got.JSON()) != string(want.JSON()) {
+			t.Fatalf("%s: got %s, %v", text, got.JSON(), err)
 		}
 	})
 }

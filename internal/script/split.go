@@ -2,6 +2,8 @@ package script
 
 import (
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/notebook"
 )
 
 const marker = "// %%"
@@ -10,48 +12,25 @@ const marker = "// %%"
 // current one. That is how a "%%writefile" cell can write a script.
 const escape = `\`
 
-// Format writes cells as a script. Blank cells are left out.
-func Format(cells []string) []byte {
-	var script []byte
-	for _, cell := range cells {
-		code, _ := trimBlankLines(strings.Split(normalizeNewlines(cell), "\n"))
-		if code == "" {
-			continue
-		}
-		if len(script) > 0 {
-			script = append(script, "\n"+marker+"\n"...)
-		}
-		var lex lexer
-		for line := range strings.SplitSeq(code, "\n") {
-			if lex.startsCell(strings.TrimLeft(line, escape)) {
-				script = append(script, escape...)
-			}
-			lex.advance(line)
-			script = append(append(script, line...), '\n')
-		}
-	}
-	return script
-}
-
 // split cuts text, whose lines end in "\n", at its markers.
-func split(text string) []Cell {
+func split(text string) *notebook.Notebook {
 	lines := strings.Split(text, "\n")
-	start := 0
-	if strings.HasPrefix(text, "#!") {
+	start, markerLine := 0, ""
+	hasShebang := strings.HasPrefix(text, "#!")
+	if hasShebang {
 		start = 1
 	}
-	var cells []Cell
+	var cells []*notebook.Cell
 	endCell := func(end int) {
-		if code, skipped := trimBlankLines(lines[start:end]); code != "" {
-			cells = append(cells, Cell{Code: code, Line: start + skipped + 1})
+		if source, skipped := trimBlankLines(lines[start:end]); source != "" {
+			cells = append(cells, newCell(markerLine, source, start+skipped+1))
 		}
-		start = end + 1
 	}
 	var lex lexer
 	for i := start; i < len(lines); i++ {
 		if lex.startsCell(lines[i]) {
 			endCell(i)
-			lex = lexer{}
+			start, markerLine, lex = i+1, lines[i], lexer{}
 			continue
 		}
 		if lex.startsCell(strings.TrimLeft(lines[i], escape)) {
@@ -60,7 +39,17 @@ func split(text string) []Cell {
 		lex.advance(lines[i])
 	}
 	endCell(len(lines))
-	return cells
+	nb := notebook.New(cells)
+	if hasShebang {
+		nb.Metadata[shebangKey] = notebook.Encode(lines[0])
+	}
+	return nb
+}
+
+// trimmed returns source with "\n" line endings and no blank line at either end.
+func trimmed(source string) string {
+	source, _ = trimBlankLines(strings.Split(normalizeNewlines(source), "\n"))
+	return source
 }
 
 // trimBlankLines joins lines, less the blank ones at either end, and says how

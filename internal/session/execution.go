@@ -190,13 +190,14 @@ func (e *execution) compile(source cell.Source, last bool) (run func(), err erro
 
 // RunFile implements magic.Session.
 func (e *execution) RunFile(path string, args []string) error {
-	cells, err := script.Load(path)
+	nb, err := script.Load(path)
 	if err != nil {
 		return err
 	}
 	defer setArgs(append([]string{path}, args...))()
 	sources := map[string][]cell.Source{}
 	var order []cell.Source
+	cells := script.Runnable(nb)
 	for i, c := range cells {
 		source := cell.Source{Name: path, Line: c.Line, Cell: e.context.Site().Cell, Text: c.Code}
 		if c.Line == 0 {

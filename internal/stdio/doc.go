@@ -1,10 +1,11 @@
-// Package stdio takes over the process's standard streams for a kernel.
+// Package stdio takes over the process's standard streams, for a kernel or for
+// a run that writes a notebook.
 //
 // Invariants:
 //   - os.Stdin, os.Stdout and os.Stderr keep their addresses, so whatever stored
 //     one, such as package log or an earlier cell's bufio.Reader, follows along.
 //   - Printed text waits in a pipe of fixed size. A writer that outruns the
-//     kernel blocks; nothing else buffers it.
+//     reader blocks; nothing else buffers it.
 //   - A fatal runtime error goes to the original standard error.
 package stdio
 
