@@ -1,11 +1,17 @@
-"""Times the cells in bench/workloads beside PyTorch, in one run.
+"""Times the cells in bench/workloads beside PyTorch, NumPy and ONNX Runtime, on Linux.
 
-    GOX=path/to/gox python bench/tensors.py PEER [WORKLOAD...] [--rounds N]
+    python bench/tensors.py                           the twelve main workloads
+    python bench/tensors.py other                     other sizes and models
+    python bench/tensors.py 'matmul-*' mlp-train-128  some of either set
+    python bench/tensors.py matmul,300x200x100,tb     a recipe; see catalog.py
 
-PEER is a script that takes a workload's name and prints {"seconds": ...}. The
-two take turns, each in a new process, and every figure is a median.
+gox and the peers take turns on the same cores, each in a new process, and every
+figure is the median of the rounds. gox is built from this tree, unless $GOX names
+a binary. The result is a Markdown table, with a ! after each figure that misses its
+target. Memory is the most that was resident, above the idle process.
 """
 import argparse
+import fnmatch
 import json
 import os
 import pathlib
@@ -13,33 +19,138 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 
-WORKLOADS = pathlib.Path(__file__).parent / "workloads"
+import catalog
+
+BENCH = pathlib.Path(__file__).resolve().parent
+PEER_NAMES = {"pytorch": "PyTorch", "numpy": "NumPy", "onnxruntime": "ONNX Runtime"}
+COLUMNS = {"Workload": 30, "gox": 9, "Fastest peer": 22, "Ratio": 6, "Target": 6,
+           "PyTorch": 9, "gox MiB": 7, "PyTorch MiB": 11}
+SMALL_MIB = 50  # up to which memory has no target
+
+# ONNX Runtime has no such switch.
+AVX2_ONLY = {"GOX_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2",
+             "MKL_ENABLE_INSTRUCTIONS": "AVX2", "OPENBLAS_CORETYPE": "Haswell"}
 
 
 def output(*command, cwd=None):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(map(str, command))} ended with status {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def select(patterns):
+    sets = {"main": list(catalog.MAIN), "other": list(catalog.OTHER)}
+    chosen = []
+    for pattern in patterns:
+        chosen += sets.get(pattern) or fnmatch.filter(sets["main"] + sets["other"], pattern) or [pattern]
+    for workload in chosen:
+        catalog.recipe(workload)
+    return chosen
+
+
+def contestants(workload, gox, args):
+    """Returns the command of each form of gox and of each peer, to run in workloads/."""
+    kind, arguments = catalog.recipe(workload)
+    cell = f"%device {'gpu:0' if args.device == 'cuda' else 'cpu:0'}\n%run {kind}.gox {' '.join(arguments)}"
+    commands = {"eager": [gox, "--mem=off", "-e", cell]}
+    if kind == "infer":
+        commands["hybridized"] = [gox, "--mem=off", "-e", cell + " hybridized"]
+    for peer in catalog.PEERS[kind]:
+        if peer in args.peers and (args.device == "cpu" or peer == "pytorch"):
+            commands[peer] = [sys.executable, args.peer_script.resolve(), workload, "--peer", peer, "--device", args.device]
+    return commands
+
+
+def measure(commands, rounds):
+    """Returns the median of each figure, for each command that prints any."""
+    results = {}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            if line := output(*command, cwd=BENCH / "workloads").strip():
+                results.setdefault(name, []).append(json.loads(line))
+    figures = ("seconds", "peak_mib", "weights_mib")
+    return {name: {figure: statistics.median(run[figure] for run in runs) for figure in figures if figure in runs[0]}
+            for name, runs in results.items()}
+
+
+def duration(seconds):
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms")
+    return f"{seconds * scale:.0f} {unit}" if seconds * scale >= 100 else f"{seconds * scale:#.3g} {unit}"
+
+
+def rows(workload, results, on_cpu):
+    peers = {name: results[name]["seconds"] for name in PEER_NAMES if name in results}
+    forms = [form for form in ("eager", "hybridized") if form in results]
+    for form in forms:
+        ours = results[form]
+        row = {"Workload": workload if len(forms) == 1 else f"{workload}, {form}", "gox": duration(ours["seconds"])}
+        target = catalog.MAIN[workload][1] if on_cpu and workload in catalog.MAIN and form == forms[-1] else None
+        if target:
+            row["Target"] = f"{target:.2f}"
+        if peers:
+            fastest = min(peers, key=peers.get)
+            ratio = ours["seconds"] / peers[fastest]
+            row["Fastest peer"] = f"{PEER_NAMES[fastest]} {duration(peers[fastest])}"
+            row["Ratio"] = f"{ratio:.2f}" + (" !" if target and ratio > target else "")
+        if on_cpu:
+            row["gox MiB"] = f"{ours['peak_mib']:.0f}"
+        if "pytorch" in results:
+            row["PyTorch"] = duration(peers["pytorch"])
+            if (theirs := results["pytorch"].get("peak_mib")) is not None:
+                row["PyTorch MiB"] = f"{theirs:.0f}"
+                packed_weights = ours["weights_mib"] if form == "hybridized" else 0
+                if ours["peak_mib"] > max(SMALL_MIB, theirs + packed_weights):
+                    row["gox MiB"] += " !"
+        yield row
+
+
+def print_row(row):
+    print("| " + " | ".join(row.get(title, "").ljust(width) for title, width in COLUMNS.items()) + " |", flush=True)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", default=["main"], help="main, other, names, patterns or recipes")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--peers", nargs="*", choices=PEER_NAMES, default=list(PEER_NAMES), help="with none, gox runs alone")
+    parser.add_argument("--peer-script", type=pathlib.Path, default=BENCH / "peer.py", metavar="FILE",
+                        help="another script with the command line and output of peer.py")
+    parser.add_argument("--cores", type=int, nargs="+", metavar="N", help="run everything on these cores")
+    parser.add_argument("--avx2", action="store_true", help="keep gox, PyTorch and NumPy from using AVX-512")
+    args = parser.parse_args()
+    try:
+        args.workloads = select(args.workloads)
+        if args.cores:
+            os.sched_setaffinity(0, args.cores)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if "GOX" in os.environ and not shutil.which(os.environ["GOX"]):
+        parser.error(f"$GOX is {os.environ['GOX']!r}, which is not a program")
+    return args
 
 
 def main():
-    names = sorted(path.stem for path in WORKLOADS.glob("*-*.gox"))
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("peer")
-    parser.add_argument("workloads", nargs="*", default=names)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
-    gox = shutil.which(os.environ.get("GOX", "gox"))
-    if not gox:
-        parser.error("set GOX to the path of a gox binary")
-
-    print(f"{'workload':<20}{'gox ms':>10}{'PyTorch ms':>12}{'ratio':>8}")
-    for name in args.workloads:
-        ours, theirs = [], []
-        for _ in range(args.rounds):
-            ours.append(float(output(os.path.abspath(gox), "--mem=off", name + ".gox", cwd=WORKLOADS)))
-            theirs.append(json.loads(output(sys.executable, args.peer, name))["seconds"])
-        a, b = statistics.median(ours), statistics.median(theirs)
-        print(f"{name:<20}{1000 * a:>10.4g}{1000 * b:>12.4g}{a / b:>8.2f}")
+    args = parse_arguments()
+    if args.avx2:
+        os.environ.update(AVX2_ONLY)
+    with tempfile.TemporaryDirectory() as folder:
+        if "GOX" in os.environ:
+            gox = os.path.abspath(shutil.which(os.environ["GOX"]))
+        else:
+            gox = os.path.join(folder, "gox")
+            output("go", "build", *(["-tags", "cuda"] if args.device == "cuda" else []), "-o", gox, "./cmd/gox", cwd=BENCH.parent)
+        print(output(gox, "devices"))
+        print_row({title: title for title in COLUMNS})
+        print_row({title: "-" * width for title, width in COLUMNS.items()})
+        for workload in args.workloads:
+            for row in rows(workload, measure(contestants(workload, gox, args), args.rounds), args.device == "cpu"):
+                print_row(row)
 
 
 if __name__ == "__main__":

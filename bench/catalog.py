@@ -1,0 +1,77 @@
+"""The workloads that tensors.py and peer.py know.
+
+A recipe is the name of a script in workloads/ and its arguments. Wherever a name
+is taken, so is a recipe with commas for its spaces: matmul,300x200x100,tb.
+"""
+
+# The name, the recipe, and the most that gox's time may be over the fastest peer's.
+MAIN = {
+    "matmul-256": ("matmul 256x256x256", 1.0),
+    "matmul-2048": ("matmul 2048x2048x2048", 1.05),
+    "matmul-1024-f64": ("matmul 1024x1024x1024 f64", 1.05),
+    "matvec-4096": ("matmul 1x4096x4096", 1.0),
+    "chain-16": ("chain 16", 0.8),
+    "chain-16m": ("chain 16777216", 0.2),
+    "sum-16m": ("sum 16777216 all", 1.0),
+    "softmax-4096": ("softmax 4096x4096 1", 0.4),
+    "mlp-train-128": ("train mlp 128x784 10", 0.7),
+    "resnet101-infer-1": ("infer resnet101 1x3x224x224", 1.0),
+    "vgg16-infer-4": ("infer vgg16 4x3x224x224", 1.0),
+    "resnet18-train-8": ("train resnet18 8x3x224x224 1000", 0.8),
+}
+
+# Other sizes and models, which show whether a gain is general. They have no targets.
+OTHER = {
+    "matmul-odd": "matmul 257x263x251",
+    "matmul-odd-f64": "matmul 777x1001x555 f64",
+    "matmul-4400": "matmul 4400x4400x4400",
+    "matmul-32": "matmul 32x32x32",
+    "matmul-ta": "matmul 1000x1000x1000 ta",
+    "matmul-tb": "matmul 1000x1000x1000 tb",
+    "matmul-tall": "matmul 100000x64x16",
+    "matmul-deep": "matmul 48x100000x48 ta",
+    "matmul-shallow": "matmul 2000x8x2000",
+    "matmul-4-rows": "matmul 4x25088x4096 tb",
+    "matmul-24-rows": "matmul 24x4096x4096 tb",
+    "batched-4": "matmul 20000x4x4x4",
+    "batched-heads": "matmul 96x128x64x128 tb",
+    "matvec-column": "matmul 4099x4093x1",
+    "matvec-13000": "matmul 1x13000x13000",
+    "chain-1001": "chain 1001",
+    "chain-1m-f64": "chain 1000003 f64",
+    "chain-160m": "chain 160000000",
+    "sum-160m": "sum 160000000 all",
+    "sum-columns": "sum 4001x3999 0",
+    "sum-short-rows": "sum 1000000x10 1",
+    "softmax-columns": "softmax 3001x2999 0",
+    "softmax-short-rows": "softmax 500000x10 1",
+    "mlp-train-1": "train mlp 1x784 10",
+    "mlp-train-1280": "train mlp 1280x784 10",
+    "widemlp-train-50": "train widemlp 50x1000 100",
+    "transformer-train-8": "train transformer 8x128x256 10",
+    "mobilenet-train-8": "train mobilenet 8x3x128x128 1000",
+    "resnet50-train-4": "train resnet50 4x3x161x161 1000",
+    "transformer-infer-8": "infer transformer 8x128x256",
+    "mobilenet-infer-1": "infer mobilenet 1x3x224x224",
+    "resnet18-infer-odd": "infer resnet18 3x3x199x301",
+    "resnet50-infer-10": "infer resnet50 10x3x224x224",
+}
+
+# The peers that do each kind of workload.
+PEERS = {
+    "matmul": ["pytorch", "numpy"],
+    "chain": ["pytorch"],
+    "sum": ["pytorch"],
+    "softmax": ["pytorch"],
+    "train": ["pytorch"],
+    "infer": ["pytorch", "onnxruntime"],
+}
+
+
+def recipe(workload):
+    """Returns the kind of a workload and its arguments."""
+    text = MAIN[workload][0] if workload in MAIN else OTHER.get(workload, workload.replace(",", " "))
+    kind, _, arguments = text.partition(" ")
+    if kind not in PEERS or not arguments:
+        raise ValueError(f"{workload!r} is neither a workload nor a recipe; bench/catalog.py lists them")
+    return kind, arguments.split()

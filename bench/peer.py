@@ -1,0 +1,172 @@
+"""Times a workload of catalog.py in PyTorch, NumPy or ONNX Runtime.
+
+Prints one line of JSON: the median "seconds" of a call and, for PyTorch on the
+CPU, "peak_mib", the most resident memory above that of the process with its
+imports done. A peer that does not do the workload prints nothing.
+"""
+import argparse
+import functools
+import io
+import json
+import os
+import pathlib
+import re
+import time
+
+import torch
+import torchvision
+from torch import nn
+
+import catalog
+
+
+def sizes(argument):
+    return [int(word) for word in argument.split("x")]
+
+
+def dtype(flags):
+    return torch.float64 if "f64" in flags else torch.float32
+
+
+# The models of workloads/models.gox.
+
+def perceptron(*widths):
+    layers = [layer for pair in zip(widths, widths[1:]) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+def mobilenet():
+    def unit(channels, out, kernel, stride, groups):
+        conv = nn.Conv2d(channels, out, kernel, stride, kernel // 2, groups=groups, bias=False)
+        return [conv, nn.BatchNorm2d(out), nn.ReLU(inplace=True)]
+
+    widths = [32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024]
+    layers = unit(3, 32, 3, 2, 1)
+    for channels, out in zip(widths, widths[1:]):
+        layers += unit(channels, channels, 3, 2 if out > channels > 32 else 1, channels) + unit(channels, out, 1, 1, 1)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1024, 1000))
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(*(
+            nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, activation="gelu", batch_first=True, norm_first=True)
+            for _ in range(4)))
+        self.head = nn.Linear(256, 10)
+
+    def forward(self, x):
+        return self.head(self.layers(x).mean(1))
+
+
+def model(name):
+    own = {
+        "mlp": functools.partial(perceptron, 784, 256, 128, 10),
+        "widemlp": functools.partial(perceptron, 1000, 2000, 1500, 100),
+        "mobilenet": mobilenet,
+        "transformer": Transformer,
+    }
+    return own[name]() if name in own else torchvision.models.get_model(name)
+
+
+class Calls:
+    """Has a method for each script in workloads/, which takes its arguments and returns the call to time."""
+
+    def __init__(self, peer, device):
+        self.peer, self.device = peer, device
+
+    def normal(self, shape, flags=()):
+        return torch.randn(sizes(shape), dtype=dtype(flags), device=self.device)
+
+    def matmul(self, shape, *flags):
+        *batch, m, k, n = sizes(shape)
+
+        def operand(rows, cols, flag):
+            uniform = functools.partial(torch.rand, *batch, dtype=dtype(flags), device=self.device)
+            x = uniform(cols, rows).mT if flag in flags else uniform(rows, cols)
+            return x.numpy() if self.peer == "numpy" else x
+
+        left, right = operand(m, k, "ta"), operand(k, n, "tb")
+        return lambda: left @ right
+
+    def chain(self, shape, *flags):
+        x = self.normal(shape, flags)
+        return lambda: (x * x + x).tanh()
+
+    def sum(self, shape, axis, *flags):
+        x = self.normal(shape, flags)
+        return x.sum if axis == "all" else functools.partial(x.sum, sizes(axis))
+
+    def softmax(self, shape, axis, *flags):
+        return functools.partial(self.normal(shape, flags).softmax, int(axis))
+
+    def infer(self, name, shape):
+        net, x = model(name).to(self.device).eval(), self.normal(shape)
+        if self.peer == "pytorch":
+            return functools.partial(torch.inference_mode()(net.forward), x)
+        import onnxruntime
+
+        graph = io.BytesIO()
+        torch.onnx.export(net, (x,), graph, input_names=["input"], dynamo=False)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = len(os.sched_getaffinity(0))  # by default it ignores affinity
+        session = onnxruntime.InferenceSession(graph.getvalue(), settings)
+        return functools.partial(session.run, None, {"input": x.numpy()})
+
+    def train(self, name, shape, classes):
+        net, x = model(name).to(self.device), self.normal(shape)
+        labels = torch.randint(int(classes), [len(x)], device=self.device)
+        sgd, loss = torch.optim.SGD(net.parameters(), lr=0.001, momentum=0.9), nn.functional.cross_entropy
+
+        def call():
+            sgd.zero_grad()
+            loss(net(x), labels).backward()
+            sgd.step()
+
+        return call
+
+
+def measure(call, wait):
+    """Follows report in workloads/timing.gox."""
+    def mean_of(count):
+        began = time.perf_counter()
+        for _ in range(count):
+            call()
+        wait()
+        return (time.perf_counter() - began) / count
+
+    mean_of(2)
+    count = max(1, int(0.1 / mean_of(1)))
+    return sorted(mean_of(count) for _ in range(7))[3]
+
+
+def memory_mib(field):
+    return int(re.search(field + r":\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1]) // 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload")
+    parser.add_argument("--peer", choices=["pytorch", "numpy", "onnxruntime"], default="pytorch")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_args()
+    try:
+        kind, arguments = catalog.recipe(args.workload)
+    except ValueError as error:
+        parser.error(str(error))
+    on_gpu = args.device == "cuda"
+    if args.peer not in catalog.PEERS[kind] or on_gpu and args.peer != "pytorch":
+        return
+    torch.backends.cudnn.allow_tf32 = False  # gox computes in full float32
+
+    idle = memory_mib("VmRSS")
+    call = getattr(Calls(args.peer, args.device), kind)(*arguments)
+    result = {"workload": args.workload, "peer": args.peer}
+    result["seconds"] = measure(call, torch.cuda.synchronize if on_gpu else lambda: None)
+    if args.peer == "pytorch" and not on_gpu:
+        result["peak_mib"] = memory_mib("VmHWM") - idle
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
