@@ -3,10 +3,10 @@
 // A record is a type that implements Op. Its fields are the op's attributes, and
 // its other methods say what else is true of it:
 //
-//	CPUKernel, Viewer   how it is computed
-//	CPUWorkspacer       the scratch memory that it needs
-//	Overwriter          that its result may take an input's place
-//	Differentiable      its gradient, as other ops, and what that saves
+//	CPUKernel, GPUKernel, Viewer   how it is computed
+//	CPUWorkspacer, GPUWorkspacer   the scratch memory that it needs
+//	Overwriter                     that its result may take an input's place
+//	Differentiable                 its gradient, as other ops, and what that saves
 //
 // Invariants:
 //   - An op is immutable and holds no tensor.
@@ -24,6 +24,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu"
+	"github.com/gox-notebook/gox/internal/cuda"
 )
 
 // An Op is an operation together with its attributes.
@@ -46,6 +47,25 @@ type CPUWorkspacer interface {
 	CPUWorkspace(in, out []array.Spec) int64
 }
 
+// A GPUKernel is a CPUKernel for a GPU's memory. It queues its work on the stream.
+type GPUKernel interface {
+	GPU(r *Run)
+}
+
+// A GPUWorkspacer needs scratch memory for its GPU kernel.
+type GPUWorkspacer interface {
+	GPUWorkspace(in, out []array.Spec) int64
+}
+
+// NoGPUKernel returns the error of an op that a GPU cannot run. what is the case
+// that it cannot, such as a dtype, or empty for all.
+func NoGPUKernel(name, what string) *array.Error {
+	if what != "" {
+		what = " for " + what
+	}
+	return array.Errorf(name, array.ErrDevice, "there is no GPU kernel%s; move the tensors to the CPU with To(storage.CPU(0))", what)
+}
+
 // A Viewer has one output, which shares the memory of its one input.
 type Viewer interface {
 	// View lays out a result of the given shape over in. If it reports false,
@@ -66,6 +86,9 @@ type Run struct {
 	Ctx     *callctx.Context // for the interrupt
 	In, Out []array.View
 	Work    cpu.Workspace
+
+	Stream  *cuda.Stream // nil on the CPU
+	GPUWork cuda.Workspace
 }
 
 var registered = map[string]Op{}

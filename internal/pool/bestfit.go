@@ -60,7 +60,7 @@ func (p *bestFit) segmentSizes(size int64) (preferred, least int64) {
 	default:
 		preferred = roundUp(size, largeRounding)
 	}
-	least = roundUp(size, p.source.granule())
+	least = roundUp(size, p.source.granule(size))
 	return max(preferred, least), least
 }
 
@@ -166,7 +166,7 @@ func (p *bestFit) trim(want int64) (released int64) {
 	if want <= 0 || !p.source.divisible() {
 		return 0
 	}
-	granule := p.source.granule()
+	granule := p.source.granule(minHole)
 	for _, b := range slices.Backward(p.freeBlocks()) {
 		if released >= want {
 			break

@@ -33,7 +33,8 @@ func (p *buckets) rounded(size int64) int64 {
 }
 
 func (p *buckets) segmentSizes(size int64) (preferred, least int64) {
-	size = roundUp(p.rounded(size), p.source.granule())
+	size = p.rounded(size)
+	size = roundUp(size, p.source.granule(size))
 	return size, size
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/driver"
 )
 
 // A Kind says which back end can use a device's memory.
@@ -25,6 +26,7 @@ type Device struct {
 	index  int
 	name   string
 	source source
+	gpu    *driver.GPU // nil for a CPU device
 	inUse  atomic.Bool
 
 	mu         sync.Mutex
@@ -198,7 +200,8 @@ const MaxBuffer = math.MaxInt64 / 4
 
 // Alloc returns a buffer of size bytes, from 0 to MaxBuffer, with one count.
 // It may run the collector, so the caller must not hold a lock that Release needs.
-// It panics with a *DeviceError while the environment has a bad setting.
+// It panics with a *DeviceError while the environment has a bad setting, and
+// with Lost's error if that is why there is no memory.
 func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryError) {
 	if size < 0 || size > MaxBuffer {
 		panic("pool: buffer size out of range")
@@ -210,6 +213,9 @@ func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryErro
 	b.counts.Store(1)
 
 	if err := d.admit(b); err != nil {
+		if lost := d.Lost(); lost != nil {
+			panic(lost)
+		}
 		return nil, explained(err, site)
 	}
 	return b, nil

@@ -32,20 +32,37 @@ func CPU(index int) (*Device, error) {
 	if index < 0 || index >= maxCPUs {
 		return nil, deviceErrorf("there is no device cpu:%d; the index must be from 0 to %d", index, maxCPUs-1)
 	}
-	devicesMu.Lock()
-	defer devicesMu.Unlock()
-	at, found := slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
-		return cmp.Or(cmp.Compare(d.kind, KindCPU), cmp.Compare(d.index, index))
-	})
-	if !found {
-		devices = slices.Insert(devices, at, newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host))
+	if d := findDevice(KindCPU, index); d != nil {
+		return d, nil
 	}
-	return devices[at], nil
+	return addDevice(newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host)), nil
 }
 
-// GPU returns the graphics card with the given index.
-func GPU(index int) (*Device, error) {
-	return nil, deviceErrorf("there is no device gpu:%d: this build of gox has no GPU support; use cpu:0", index)
+// searchDevices needs devicesMu.
+func searchDevices(kind Kind, index int) (at int, found bool) {
+	return slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
+		return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
+	})
+}
+
+func findDevice(kind Kind, index int) *Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	if at, found := searchDevices(kind, index); found {
+		return devices[at]
+	}
+	return nil
+}
+
+// addDevice returns d, or the one of its name that was added first.
+func addDevice(d *Device) *Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	at, found := searchDevices(d.kind, d.index)
+	if !found {
+		devices = slices.Insert(devices, at, d)
+	}
+	return devices[at]
 }
 
 // Parse returns the device with a name such as "cpu:1". "cpu" means "cpu:0".
@@ -84,10 +101,6 @@ func Default() *Device {
 
 // SetDefault changes the default device for the whole process. Nil means cpu:0.
 func SetDefault(d *Device) { defaultDevice.Store(d) }
-
-// WaitAll returns when every device has finished the work queued on it. Ops on
-// a CPU device queue nothing: they finish before they return.
-func WaitAll() {}
 
 // reclaimHostMemory hands back what competes with d for the machine's memory:
 // the caches of other CPU devices, and the Go heap's spare pages.

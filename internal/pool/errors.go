@@ -78,7 +78,11 @@ func (e *OutOfMemoryError) Error() string {
 	if e.Op != "" {
 		text.WriteString(e.Op + " ")
 	}
-	text.WriteString("asked for " + FormatBytes(e.Requested))
+	if e.Requested > 0 {
+		text.WriteString("asked for " + FormatBytes(e.Requested))
+	} else {
+		text.WriteString("needs more than the driver has left")
+	}
 	if e.Shape != nil {
 		fmt.Fprintf(&text, " for shape %v", e.Shape)
 	}

@@ -36,8 +36,8 @@ type hostMemory struct {
 	available int64 // could be used without swapping
 }
 
-func (h *hostSource) granule() int64  { return int64(os.Getpagesize()) }
-func (h *hostSource) divisible() bool { return true }
+func (h *hostSource) granule(int64) int64 { return int64(os.Getpagesize()) }
+func (h *hostSource) divisible() bool     { return true }
 
 func (h *hostSource) take(size int64) (uintptr, bool) {
 	h.mu.Lock()

@@ -8,7 +8,8 @@ type source interface {
 	// give hands back a range that take returned or, if divisible, whole
 	// granules of one. It reports false if the range is still ours.
 	give(addr uintptr, size int64) bool
-	granule() int64
+	// granule returns what a segment of about that size must be a multiple of.
+	granule(size int64) int64
 	divisible() bool
 	// figures are the system's own.
 	figures() systemFigures

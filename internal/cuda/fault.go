@@ -1,0 +1,57 @@
+package cuda
+
+import (
+	"math"
+	"sync"
+)
+
+// A Fault is bad data that a kernel reported. It mirrors the struct in device.h.
+type Fault struct {
+	Position int64
+	value    uint64
+	Code     int64
+}
+
+// Int returns the value given to report.
+func (f Fault) Int() int64 { return int64(f.value) }
+
+// Float returns the value given to report_float.
+func (f Fault) Float() float64 { return math.Float64frombits(f.value) }
+
+// A faultRecord is the one Fault in a GPU's memory. It is outside the pool, where
+// it would count as live for good.
+type faultRecord struct {
+	sync.Mutex
+	at    Ptr
+	clear bool // all its bytes are 0xff, which is a position beyond any
+	copy  Fault
+}
+
+// Checked calls launch, which queues kernels that may report to record, and waits
+// for them. It returns the fault with the lowest position, if there is one. To
+// learn that one's value it calls launch again, so the kernels must not change
+// what they check.
+func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
+	r := &s.faults
+	r.Lock()
+	defer r.Unlock()
+	host := bytesOf(&r.copy)
+	if r.at == 0 {
+		s.must(func() (err error) {
+			r.at, err = s.gpu.Alloc(int64(len(host)))
+			return err
+		})
+	}
+	if !r.clear {
+		s.must(func() error { return s.gpu.Fill(r.at, 0xff, int64(len(host))) })
+	}
+	r.clear = false
+	launch(r.at)
+	s.Download(host, r.at)
+	if r.clear = r.copy.Position == -1; r.clear {
+		return Fault{}, false
+	}
+	launch(r.at)
+	s.Download(host, r.at)
+	return r.copy, true
+}

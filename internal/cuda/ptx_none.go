@@ -1,0 +1,7 @@
+//go:build !cuda
+
+package cuda
+
+import "embed"
+
+var ptxFiles embed.FS

@@ -1,0 +1,102 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+)
+
+// A Gemm is the arguments of cublasSgemmStridedBatched, or of its Dgemm, with an
+// alpha of 1. Matrices are column-major.
+type Gemm struct {
+	Double                    bool
+	TransposeA, TransposeB    bool
+	Accumulate                bool // beta is 1, not 0
+	M, N, K, Batch            int32
+	A, B, C                   Ptr
+	LeadA, LeadB, LeadC       int32
+	StrideA, StrideB, StrideC int64
+	Work                      Ptr // aligned to 256 bytes
+	WorkBytes                 int64
+}
+
+// A blasStatus is a cublasStatus_t.
+type blasStatus int
+
+const blasInvalidValue blasStatus = 7
+
+// BLASLibrary loads cuBLAS, and returns the name that it was found by, or why it
+// is not used.
+func BLASLibrary() (string, error) { return blasLibrary() }
+
+var blasLibrary = sync.OnceValues(func() (string, error) {
+	names := []string{"libcublas.so.12"}
+	if version() >= 13000 { // it loads with an older driver, but does not start
+		names = []string{"libcublas.so.13", "libcublas.so.12"}
+	}
+	switch chosen := os.Getenv("GOX_CUBLAS"); chosen {
+	case "off":
+		return "", errors.New("GOX_CUBLAS is off")
+	case "":
+	default:
+		names = []string{chosen}
+	}
+	var reasons []string
+	for _, name := range names {
+		err := loadBLAS(name)
+		if err == nil {
+			return name, nil
+		}
+		reasons = append(reasons, err.Error())
+	}
+	return "", errors.New(strings.Join(reasons, "; "))
+})
+
+// blas is a GPU's cuBLAS handle. Its workspace is state, hence the lock.
+type blas struct {
+	sync.Mutex
+	handle blasHandle
+	ready  bool
+	// Making the handle fails on a full card, which passes, and with a library that
+	// does not suit the card, which does not. So it is tried ever less often.
+	calls, nextTry int64
+}
+
+// Gemm queues a product. It reports false, with nothing written, if cuBLAS is not
+// to be had or declines. reclaim is called if more free memory might help.
+func (g *GPU) Gemm(p *Gemm, reclaim func()) (bool, error) {
+	if _, err := BLASLibrary(); err != nil {
+		return false, nil
+	}
+	g.blas.Lock()
+	defer g.blas.Unlock()
+	if !g.blas.ready && !g.startBLAS(reclaim) {
+		return false, nil
+	}
+	s := g.context.gemm(g.blas.handle, p)
+	if s == 0 {
+		return true, g.Lost()
+	}
+	if err := g.Wait(); err != nil { // cuBLAS does not say which error it met
+		return false, err
+	}
+	if s == blasInvalidValue || p.Accumulate {
+		return false, fmt.Errorf("cuBLAS failed with status %d on a product of %d×%d×%d; GOX_CUBLAS=off does without it", s, p.N, p.M, p.K)
+	}
+	return false, nil
+}
+
+func (g *GPU) startBLAS(reclaim func()) bool {
+	b := &g.blas
+	if b.calls++; b.calls < b.nextTry {
+		return false
+	}
+	b.nextTry = 2 * b.calls
+	if b.handle, b.ready = g.context.startBLAS(); !b.ready {
+		reclaim()
+		b.handle, b.ready = g.context.startBLAS()
+	}
+	return b.ready
+}

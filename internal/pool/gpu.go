@@ -1,0 +1,125 @@
+package pool
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/driver"
+)
+
+// opening is held while a GPU's context is made, which is slow.
+var opening sync.Mutex
+
+// GPU returns the graphics card with the given index. The first call loads the driver.
+func GPU(index int) (*Device, error) {
+	if d := findDevice(KindGPU, index); d != nil {
+		return d, nil
+	}
+	opening.Lock()
+	defer opening.Unlock()
+	if d := findDevice(KindGPU, index); d != nil {
+		return d, nil
+	}
+	name := fmt.Sprint("gpu:", index)
+	gpu, err := driver.Open(index)
+	if err != nil {
+		return nil, deviceErrorf("cannot use %s: %v", name, err)
+	}
+	d := newDevice(KindGPU, index, name, gpuSource{gpu})
+	d.gpu = gpu
+	return addDevice(d), nil
+}
+
+// Index returns the number in the device's name.
+func (d *Device) Index() int { return d.index }
+
+// Driver returns a GPU's context, or nil for a CPU device.
+func (d *Device) Driver() *driver.GPU { return d.gpu }
+
+// Lost returns the sticky error that has made a GPU unusable, or nil.
+func (d *Device) Lost() error {
+	if d.gpu == nil || d.gpu.Lost() == nil {
+		return nil
+	}
+	return d.Failure(d.gpu.Lost())
+}
+
+// Failure returns an error of the driver's as one to panic with. It names no op,
+// since what failed may have been queued long before.
+func (d *Device) Failure(err error) *array.Error {
+	return array.Errorf(d.name, array.ErrDevice, "%v", err)
+}
+
+// Reclaim sweeps and empties the cache, for the sake of something that takes its
+// memory from the driver itself.
+func (d *Device) Reclaim() {
+	Collect()
+	d.EmptyCache()
+}
+
+// Exhausted describes a failure to get such memory even after Reclaim.
+func (d *Device) Exhausted(doing string) *OutOfMemoryError {
+	d.mu.Lock()
+	err := d.outOfMemory(0)
+	d.mu.Unlock()
+	err.Op = doing
+	return explained(err, callctx.Current().Site())
+}
+
+// WaitAll returns when every device has finished the work queued on it. It panics
+// if some of that work failed. A GPU that was lost earlier has nothing queued.
+func WaitAll() {
+	var failed error
+	for _, d := range Devices() {
+		if d.gpu == nil || d.gpu.Lost() != nil {
+			continue
+		}
+		if err := d.gpu.Wait(); err != nil && failed == nil {
+			failed = d.Failure(err)
+		}
+	}
+	if failed != nil {
+		panic(failed)
+	}
+}
+
+// gpuSource takes memory from the driver.
+type gpuSource struct{ gpu *driver.GPU }
+
+// The driver serves large requests in whole pages, and small ones from shared pages.
+const (
+	gpuPage      = 2 << 20
+	gpuAlignment = 512
+)
+
+func (gpuSource) granule(size int64) int64 {
+	if size > gpuPage/2 {
+		return gpuPage
+	}
+	return gpuAlignment
+}
+
+func (gpuSource) divisible() bool { return false }
+
+func (s gpuSource) take(size int64) (uintptr, bool) {
+	if size > s.figures().room {
+		return 0, false
+	}
+	p, err := s.gpu.Alloc(size)
+	return uintptr(p), err == nil
+}
+
+func (s gpuSource) give(addr uintptr, _ int64) bool { return s.gpu.Free(driver.Ptr(addr)) == nil }
+
+// figures leaves the driver a reserve. It needs memory to load and to launch a
+// kernel, so on a full card nothing could be so much as printed.
+func (s gpuSource) figures() systemFigures {
+	free, total, err := s.gpu.Memory()
+	if err != nil {
+		return systemFigures{total: s.gpu.Total}
+	}
+	reserve := min(total/32, 256<<20)
+	return systemFigures{used: total - free, total: total, room: max(0, free-reserve) / gpuPage * gpuPage}
+}
