@@ -60,7 +60,7 @@ func TestJoiningOnAnyLayout(t *testing.T) {
 		m.mapLines(axis, n+3, func(_ int, line []float64) []float64 {
 			return slices.Concat([]float64{4}, line, []float64{4, 4})
 		}).match(t, "PadWith", x.PadWith(axis, 1, 2, 4), 0)
-		m.match(t, "Concat of Chunk", tensor.Concat(axis, x.Chunk(3, axis)...), 0)
+		m.match(t, "Concat of Chunk", tensor.Concat(axis, x.Chunk(axis, 3)...), 0)
 		m.match(t, "Unstack of Stack", tensor.Stack(axis, x.Neg(), x).Unstack(axis)[1], 0)
 
 		picked := model{shape: []int{0}}
@@ -150,7 +150,7 @@ func TestOrderAndRunningSumsOnAnyLayout(t *testing.T) {
 		}
 		order(n, 1).match(t, "ArgSort", x.ArgSort(axis), 0)
 		k := min(n, rapid.SampledFrom([]int{0, 1, 3, 40, 500}).Draw(t, "k"))
-		_, top := x.TopK(k, axis)
+		_, top := x.TopK(axis, k)
 		order(k, -1).match(t, "TopK", top, 0)
 	})
 }
@@ -261,13 +261,13 @@ func TestMisusedIndexingIsNamedAndKeepsNothing(t *testing.T) {
 		{tensor.ErrFreed, "Concat: the tensor is nil", func() { tensor.Concat(0, x, nil) }},
 		{tensor.ErrShape, "Split: got sizes [1 1]", func() { x.Split(1, 1, 1) }},
 		{tensor.ErrShape, "Split: got sizes [0]", func() { x.Split(1, 0) }},
-		{tensor.ErrValue, "Chunk: that makes", func() { x.Chunk(math.MaxInt, 0) }},
+		{tensor.ErrValue, "Chunk: that makes", func() { x.Chunk(0, math.MaxInt) }},
 		{tensor.ErrShape, "Pad: shape", func() { x.Pad(0, math.MaxInt, math.MaxInt) }},
 		{tensor.ErrShape, "Tile: shape", func() { x.Tile(math.MaxInt, 2) }},
 		{tensor.ErrShape, "PadWith: axis 0 of shape [2 3] is too short", func() { x.PadWith(0, 2, 0, tensor.Reflect) }},
 		{tensor.ErrValue, "PadWith: uint8 cannot hold -1", func() { whole.PadWith(0, 1, 1, -1) }},
 		{tensor.ErrValue, "MaskedFill: int64 cannot hold 0.5", func() { three.MaskedFill(mask, 0.5) }},
-		{tensor.ErrValue, "TopK: cannot take 4 elements", func() { x.TopK(4, 1) }},
+		{tensor.ErrValue, "TopK: cannot take 4 elements", func() { x.TopK(1, 4) }},
 		{tensor.ErrValue, "SearchSorted: the tensor is not in ascending order", func() { descending.SearchSorted(three) }},
 		{tensor.ErrValue, "Multinomial: the weights must be", func() { zeros.Multinomial(1) }},
 		{tensor.ErrValue, "Multinomial: the weights must be", func() { negative.Multinomial(1) }},

@@ -74,7 +74,7 @@ func (t *Tensor) Split(axis int, sizes ...int) []*Tensor {
 // Chunk returns exactly n views of consecutive parts of an axis. If n does not
 // divide its length, the first parts are longer by one, as with NumPy's
 // array_split and PyTorch's tensor_split.
-func (t *Tensor) Chunk(n, axis int) []*Tensor {
+func (t *Tensor) Chunk(axis, n int) []*Tensor {
 	s := scope{name: "Chunk"}
 	defer s.end()
 	shape, axis := s.axis(t, axis)
@@ -155,7 +155,7 @@ func (t *Tensor) Flip(axes ...int) *Tensor { return t.apply(op.Flip{Axes: slices
 
 // Roll returns a copy shifted toward the end of an axis, or toward its start if
 // shift is negative. What leaves at one end comes in at the other.
-func (t *Tensor) Roll(shift, axis int) *Tensor {
+func (t *Tensor) Roll(axis, shift int) *Tensor {
 	s := scope{name: "Roll"}
 	defer s.end()
 	shape, axis := s.axis(t, axis)
@@ -176,7 +176,7 @@ func (t *Tensor) Tile(counts ...int) *Tensor {
 
 // RepeatEach returns a copy with each element repeated n times along an axis:
 // a b becomes a a b b. It is NumPy's repeat and PyTorch's repeat_interleave.
-func (t *Tensor) RepeatEach(n, axis int) *Tensor {
+func (t *Tensor) RepeatEach(axis, n int) *Tensor {
 	s := scope{name: "RepeatEach"}
 	defer s.end()
 	shape, axis := s.axis(t, axis)

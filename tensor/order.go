@@ -37,12 +37,12 @@ func (t *Tensor) ArgSortDescending(axis int) *Tensor {
 
 // TopK returns the k greatest elements along an axis, in the order of
 // SortDescending, and their Int64 indexes.
-func (t *Tensor) TopK(k, axis int) (values, indexes *Tensor) {
+func (t *Tensor) TopK(axis, k int) (values, indexes *Tensor) {
 	return t.first("TopK", op.ArgSort{Axis: axis, First: k, Descending: true})
 }
 
 // BottomK is TopK for the least elements, in the order of Sort.
-func (t *Tensor) BottomK(k, axis int) (values, indexes *Tensor) {
+func (t *Tensor) BottomK(axis, k int) (values, indexes *Tensor) {
 	return t.first("BottomK", op.ArgSort{Axis: axis, First: k})
 }
 

@@ -307,7 +307,7 @@ func TestResultsDoNotDependOnTheThreadCount(t *testing.T) {
 			tensor.Seed(5)
 			x, index := tensor.Randn(300, 500), tensor.RandInt(0, 7, 300, 500)
 			batch, wide := x.Reshape(15, 100, 100), x.Slice(0, 0, 70).As(tensor.Float64)
-			top, _ := x.TopK(9, 0)
+			top, _ := x.TopK(0, 9)
 			q, r := wide.T().QR()
 			u, s, vt := wide.SVD()
 			for _, y := range (tensors{

@@ -99,8 +99,8 @@ func scheduledRates(on tensor.Maker, name string) *tensor.Tensor {
 	opt := optim.NewSGD(tensors{param}, 0.5)
 	observe := optim.OnPlateau(opt, 0.5, 1)
 	schedule := map[string]optim.Schedule{
-		"StepDecay": optim.StepDecay(0.5, 3, 0.1), "Milestones": optim.Milestones(0.5, 0.1, 9, 2), "Linear": optim.Linear(0.5, 0.1, 10),
-		"Cosine": optim.Cosine(0.5, 0.1, 14), "OneCycle": optim.OneCycle(0.5, 15), "Warmup": optim.Warmup(4, optim.StepDecay(0.5, 3, 0.1)),
+		"StepDecay": optim.StepDecay(0.5, 0.1, 3), "Milestones": optim.Milestones(0.5, 0.1, 9, 2), "Linear": optim.Linear(0.5, 0.1, 10),
+		"Cosine": optim.Cosine(0.5, 0.1, 14), "OneCycle": optim.OneCycle(0.5, 15), "Warmup": optim.Warmup(4, optim.StepDecay(0.5, 0.1, 3)),
 		"OnPlateau": func(step int) float64 {
 			defer observe(float64(10 - step/4))
 			return opt.LR()

@@ -1,8 +1,6 @@
 package nn
 
 import (
-	"cmp"
-
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/tensor"
@@ -17,10 +15,10 @@ type (
 	Flatten struct{}
 	// ReLU is max(x, 0).
 	ReLU struct{}
-	// LeakyReLU multiplies negative values by Slope, or by 0.01 if that is 0.
-	LeakyReLU struct{ Slope float64 }
-	// ELU is Alpha·(eˣ-1) for negative values. An Alpha of 0 stands for 1.
-	ELU struct{ Alpha float64 }
+	// LeakyReLU multiplies negative values by a slope. LeakyReLU{} has 0.01.
+	LeakyReLU struct{ slope choice }
+	// ELU is alpha·(eˣ-1) for negative values. ELU{} has an alpha of 1.
+	ELU struct{ alpha choice }
 	// GELU is x·Φ(x), in its exact form.
 	GELU struct{}
 	// SiLU is x·sigmoid(x).
@@ -31,11 +29,36 @@ type (
 	Tanh struct{}
 	// Softplus is log(1+eˣ).
 	Softplus struct{}
-	// Softmax works along Axis, or along the last axis if that is 0.
-	Softmax struct{ Axis int }
+	// Softmax works along an axis. Softmax{} has the last.
+	Softmax struct{ axis choice }
 	// LogSoftmax is the logarithm of Softmax.
-	LogSoftmax struct{ Axis int }
+	LogSoftmax struct{ axis choice }
 )
+
+// A choice tells a chosen zero from no choice.
+type choice struct {
+	value  float64
+	chosen bool
+}
+
+func (c choice) or(usual float64) float64 {
+	if c.chosen {
+		return c.value
+	}
+	return usual
+}
+
+// NewLeakyReLU returns the layer with another slope.
+func NewLeakyReLU(slope float64) LeakyReLU { return LeakyReLU{choice{slope, true}} }
+
+// NewELU returns the layer with another alpha.
+func NewELU(alpha float64) ELU { return ELU{choice{alpha, true}} }
+
+// NewSoftmax returns the layer for another axis.
+func NewSoftmax(axis int) Softmax { return Softmax{choice{float64(axis), true}} }
+
+// NewLogSoftmax returns the layer for another axis.
+func NewLogSoftmax(axis int) LogSoftmax { return LogSoftmax{choice{float64(axis), true}} }
 
 // Forward returns a view of x.
 func (Identity) Forward(x *tensor.Tensor) *tensor.Tensor { return alias(x) }
@@ -48,11 +71,11 @@ func (ReLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ReLU() }
 
 // Forward applies the function.
 func (l LeakyReLU) Forward(x *tensor.Tensor) *tensor.Tensor {
-	return x.LeakyReLU(cmp.Or(l.Slope, 0.01))
+	return x.LeakyReLU(l.slope.or(0.01))
 }
 
 // Forward applies the function.
-func (e ELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ELU(cmp.Or(e.Alpha, 1)) }
+func (e ELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.ELU(e.alpha.or(1)) }
 
 // Forward applies the function.
 func (GELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.GELU() }
@@ -70,11 +93,11 @@ func (Tanh) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Tanh() }
 func (Softplus) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Softplus() }
 
 // Forward applies the function.
-func (s Softmax) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Softmax(cmp.Or(s.Axis, -1)) }
+func (s Softmax) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Softmax(int(s.axis.or(-1))) }
 
 // Forward applies the function.
 func (s LogSoftmax) Forward(x *tensor.Tensor) *tensor.Tensor {
-	return x.LogSoftmax(cmp.Or(s.Axis, -1))
+	return x.LogSoftmax(int(s.axis.or(-1)))
 }
 
 func (ReLU) forward(x *tensor.Tensor, run applier) *tensor.Tensor    { return run(op.ReLU.Op(), x) }

@@ -199,3 +199,18 @@ func TestMisuse(t *testing.T) {
 		}
 	}
 }
+
+func TestAChosenZeroIsNotTheDefault(t *testing.T) {
+	x := tensor.From([][]float32{{-1, 2}, {3, 5}})
+	for name, c := range map[string]struct {
+		layer nn.Module
+		want  *tensor.Tensor
+	}{
+		"LeakyReLU": {nn.NewLeakyReLU(0), x.ReLU()}, "ELU": {nn.NewELU(0), x.ReLU()},
+		"Softmax": {nn.NewSoftmax(0), x.Softmax(0)}, "LogSoftmax": {nn.NewLogSoftmax(0), x.LogSoftmax(0)},
+	} {
+		if got := c.layer.Forward(x); !got.Equal(c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}

@@ -55,7 +55,7 @@ func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
 		fail("DataParallel", tensor.ErrShape, "the input has no axis to split")
 	}
 	size := max(1, min(len(d.devices), x.Dim(0)))
-	temps := scratch.List(x.Chunk(size, 0))
+	temps := scratch.List(x.Chunk(0, size))
 	defer temps.Free()
 	t := newTeam(size)
 

@@ -225,7 +225,7 @@ func TestMisuse(t *testing.T) {
 		"the betas are 0.9 and 1":     func() { optim.NewAdamW(p, 1, optim.Betas(0.9, 1)) },
 		"the size is 0":               func() { optim.Batches(p[0], nil, 0) },
 		"as many rows":                func() { optim.Batches(p[0], tensor.Ones(2), 1) },
-		"the period is 0":             func() { optim.StepDecay(1, 0, 1) },
+		"the period is 0":             func() { optim.StepDecay(1, 1, 0) },
 		"the limit is -1":             func() { optim.ClipNorm(p, -1) },
 	} {
 		if err := tensor.Try(call); err == nil || !strings.Contains(err.Error(), want) {

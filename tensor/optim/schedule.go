@@ -21,7 +21,7 @@ func atLeast(op, what string, n, least int) {
 
 // StepDecay multiplies lr by factor after each period. With a period of 1 the decay
 // is exponential.
-func StepDecay(lr float64, period int, factor float64) Schedule {
+func StepDecay(lr, factor float64, period int) Schedule {
 	atLeast("StepDecay", "period", period, 1)
 	return func(step int) float64 { return lr * math.Pow(factor, float64(step/period)) }
 }

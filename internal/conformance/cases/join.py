@@ -37,15 +37,15 @@ for axis in (0, -1):
     case("Stack", lambda axis, *parts: torch.stack(parts, axis), axis, x[0, 0, 0], x[1, 1, 1])
 for name, reference, calls in [
     ("Split", split, [(x, 2, 3), (x, -1, 1, 0, 3), (x, 0, 9), (empty, 1, 2)]),
-    ("Chunk", torch.tensor_split, [(x, 3, 2), (x, 2, -1), (x, 3, 0)]),
+    ("Chunk", lambda x, axis, n: x.tensor_split(n, axis), [(x, 2, 3), (x, -1, 2), (x, 0, 3)]),
     ("Unstack", torch.unbind, [(x, 1), (x[0, 0], -1)]),
     ("Pad", pad, [(x, 1, 0, 2), (x, -1, 0, 0), (empty, 1, 1, 1)]),
     ("PadWith", pad, [(x, 0, 1, 0, 2.5), (rand(i32, 2), 0, 1, 1, -7)]),
     ("PadBorder", border, [(x, 1, 2, 1, "reflect"), (x, -1, 0, 3, "reflect"), (x, 0, 3, 1, "replicate"), (x, 1, 3, 1, "circular"), (x, 1, 0, 2, "circular")]),
     ("Flip", lambda x, *axes: x.flip(axes or tuple(range(x.dim()))), [(x,), (x, 0), (x, 1, 2), (x, -1, 0), (empty, 1), (x[0, 0, 0],)]),
-    ("Roll", torch.roll, [(x, 1, 2), (x, -4, 1), (x, 6, 1), (empty, 1, 1)]),
+    ("Roll", lambda x, axis, shift: x.roll(shift, axis), [(x, 2, 1), (x, 1, -4), (x, 1, 6), (empty, 1, 1)]),
     ("Tile", lambda x, *counts: x.tile(counts), [(x[0], 2), (x[0], 2, 1, 2), (x[0], 0, 1), (x[0, 0, 0], 3)]),
-    ("RepeatEach", torch.repeat_interleave, [(x[0], 2, 0), (x[0], 3, -1), (x[0], 0, 1)]),
+    ("RepeatEach", lambda x, axis, n: x.repeat_interleave(n, axis), [(x[0], 0, 2), (x[0], -1, 3), (x[0], 1, 0)]),
     ("MoveAxis", torch.movedim, [(x, 0, -1), (x, 2, 0), (x, 1, 1)]),
     ("Diagonal", lambda x, k: x.diagonal(k, -2, -1), [(x, 0), (x, 2), (x, -1), (x, 9), (x, -3), (empty, 0)]),
 ]:

@@ -8,7 +8,7 @@ def sort(descending, part):
 
 
 def first(descending):
-    return lambda x, k, axis: [part.narrow(axis, 0, k) for part in x.sort(dim=axis, descending=descending, stable=True)]
+    return lambda x, axis, k: [part.narrow(axis, 0, k) for part in x.sort(dim=axis, descending=descending, stable=True)]
 
 
 def running(f):
@@ -40,8 +40,8 @@ for dtype in DTYPES:
     a = rand(dtype, 2, 7)
     for name, reference in SORTS:
         case(name, reference, a, -1)
-    case("TopK", first(True), a, 3, 1)
-    case("BottomK", first(False), a, 1, 0)
+    case("TopK", first(True), a, 1, 3)
+    case("BottomK", first(False), a, 0, 1)
     case("CumSum", running(torch.cumsum), a, 1)
     case("CumProd", running(torch.cumprod), a, 0)
     case("Unique", lambda x: x.unique(return_counts=True), a, grad=False)
@@ -58,7 +58,7 @@ for name, reference in SORTS:
     for dtype in FLOATS:
         case(name, reference, special(dtype).repeat(2), 0, smooth=False)
 for name, reference, calls in [
-    ("TopK", first(True), [(x, 0, 1), (x, 4, -1), (rand(f64, 50), 2, 0)]),
+    ("TopK", first(True), [(x, 1, 0), (x, -1, 4), (rand(f64, 50), 0, 2)]),
     ("CumSum", running(torch.cumsum), [(x,), (x, 0), (x, 2, 1), (empty, 1), (x[0, 0, 0],), (rand(f64, 20), 0)]),
     ("CumProd", running(torch.cumprod), [(x,), (x, 1, 2), (empty, 0), (of(f64, [[2, 0, 3, 0, 5], [0, 1, 2, 3, 4]]), 1)]),
     ("Median", lambda x, *axes: grouped(x, axes).median(-1)[0], [(x, 2), (x, 0, 2), (empty, 0)]),

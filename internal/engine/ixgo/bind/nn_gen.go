@@ -186,20 +186,32 @@ func init() {
 			"NewDropout": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewDropout(ixgo.DirectCallArg[float64](c, 0)))
 			},
+			"NewELU": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewELU(ixgo.DirectCallArg[float64](c, 0)))
+			},
 			"NewEmbedding": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewEmbedding(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
 			},
 			"NewLayerNorm": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewLayerNorm(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
 			},
+			"NewLeakyReLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewLeakyReLU(ixgo.DirectCallArg[float64](c, 0)))
+			},
 			"NewLinear": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewLinear(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewLogSoftmax": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewLogSoftmax(ixgo.DirectCallArg[int](c, 0)))
 			},
 			"NewMaxPool2D": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewMaxPool2D(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]q.Option](c, 1)...))
 			},
 			"NewMultiheadAttention": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NewMultiheadAttention(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[[]q.Option](c, 2)...))
+			},
+			"NewSoftmax": func(c ixgo.DirectCallContext) {
+				c.SetResult(q.NewSoftmax(ixgo.DirectCallArg[int](c, 0)))
 			},
 			"NoAffine": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.NoAffine())
@@ -363,11 +375,15 @@ func init() {
 				"NewBatchNorm":                 reflect.ValueOf(q.NewBatchNorm),
 				"NewConv2D":                    reflect.ValueOf(q.NewConv2D),
 				"NewDropout":                   reflect.ValueOf(q.NewDropout),
+				"NewELU":                       reflect.ValueOf(q.NewELU),
 				"NewEmbedding":                 reflect.ValueOf(q.NewEmbedding),
 				"NewLayerNorm":                 reflect.ValueOf(q.NewLayerNorm),
+				"NewLeakyReLU":                 reflect.ValueOf(q.NewLeakyReLU),
 				"NewLinear":                    reflect.ValueOf(q.NewLinear),
+				"NewLogSoftmax":                reflect.ValueOf(q.NewLogSoftmax),
 				"NewMaxPool2D":                 reflect.ValueOf(q.NewMaxPool2D),
 				"NewMultiheadAttention":        reflect.ValueOf(q.NewMultiheadAttention),
+				"NewSoftmax":                   reflect.ValueOf(q.NewSoftmax),
 				"NoAffine":                     reflect.ValueOf(q.NoAffine),
 				"NoBias":                       reflect.ValueOf(q.NoBias),
 				"NormalizeBatch":               reflect.ValueOf(q.NormalizeBatch),

@@ -90,7 +90,7 @@ func init() {
 				c.SetResult(ixgo.DirectCallArg[*q.Optimizer](c, 0).Load(ixgo.DirectCallArg[string](c, 1)))
 			},
 			"StepDecay": func(c ixgo.DirectCallContext) {
-				c.SetResult(q.StepDecay(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[float64](c, 2)))
+				c.SetResult(q.StepDecay(ixgo.DirectCallArg[float64](c, 0), ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[int](c, 2)))
 			},
 			"Warmup": func(c ixgo.DirectCallContext) {
 				c.SetResult(q.Warmup(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[q.Schedule](c, 1)))

@@ -1,0 +1,27 @@
+package optim_test
+
+import (
+	"fmt"
+
+	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/nn"
+	"github.com/gox-notebook/gox/tensor/optim"
+)
+
+// This fits a line to points on y = 3x + 2.
+func Example() {
+	xs := tensor.Linspace(-1, 1, 64).Unsqueeze(1)
+	ys := xs.Mul(3).Add(2)
+
+	line := nn.NewLinear(1, 1)
+	params := nn.Params(line)
+	opt := optim.NewSGD(params, 0.1, optim.Momentum(0.5))
+	for range 50 {
+		for x, y := range optim.Batches(xs, ys, 16) {
+			_, grads := tensor.Grad(params, func() *tensor.Tensor { return nn.MSE(line.Forward(x), y) })
+			opt.Step(grads)
+		}
+	}
+	fmt.Printf("y = %.2fx + %.2f\n", line.Weight.Item(), line.Bias.Item())
+	// Output: y = 3.00x + 2.00
+}
