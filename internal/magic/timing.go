@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
@@ -47,6 +48,30 @@ var timingMagics = []*Magic{
 			return timeRepeatedly(c, c.Args, c.Body)
 		},
 	},
+	{
+		Name: "%threads", Arguments: "[N|auto]",
+		Summary: "Shows how many threads tensor ops use on the CPU, or sets it.",
+		Details: "`auto`, the default, follows the processors that the process may run on and the container's CPU limit, " +
+			"or `GOMAXPROCS` if that is set. Goroutines that run ops at the same time share the threads. Results do not depend on the count.",
+		Run: threads,
+	},
+}
+
+func threads(c *Call) error {
+	switch n, err := strconv.Atoi(c.Args); {
+	case c.Args == "":
+		fmt.Println(plural(parallel.Threads(), "thread"))
+	case c.Args == "auto":
+		parallel.SetThreads(0)
+	case err != nil || n < 1 || n > parallel.MaxThreads:
+		return c.usageError("%q is not a count from 1 to %d", c.Args, parallel.MaxThreads)
+	default:
+		parallel.SetThreads(n)
+		if most := parallel.DefaultThreads(); n > most {
+			fmt.Printf("this process has processors for %s, so %d will not be faster\n", plural(most, "thread"), n)
+		}
+	}
+	return nil
 }
 
 var (

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gox-notebook/gox/internal/cgroup"
 )
 
 func adviseHugePages(addr, size uintptr) {
@@ -38,7 +40,7 @@ func untouchedBytes(s span) (bytes int64) {
 
 var (
 	rootFS     fs.FS = os.DirFS("/")
-	ownCgroups       = sync.OnceValue(func() []cgroup { return findCgroups(rootFS) })
+	ownCgroups       = sync.OnceValue(func() []cgroup.Group { return cgroup.Find(rootFS, "memory") })
 )
 
 func readHostMemory() hostMemory {
@@ -48,5 +50,5 @@ func readHostMemory() hostMemory {
 		m.total = int64(info.Totalram) * int64(info.Unit)
 		m.available = int64(info.Freeram) * int64(info.Unit)
 	}
-	return m.within(rootFS, ownCgroups())
+	return m.within(ownCgroups())
 }

@@ -3,10 +3,10 @@ package pool
 import (
 	"io/fs"
 	"os"
-	"path"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/cgroup"
 )
 
 // readText returns "" for a file that cannot be read: which of these files
@@ -45,71 +45,24 @@ func readProcMemory(root fs.FS) hostMemory {
 	return m
 }
 
-// A cgroup is a control group that may cap this process's memory.
-type cgroup struct {
-	dir          string
-	limit, usage string // file names
-	statPrefix   string // of the keys in memory.stat that include descendants
-}
-
-// findCgroups returns the process's memory cgroup and its visible ancestors.
-func findCgroups(root fs.FS) (groups []cgroup) {
-	var v1Path, v2Path string
-	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
-		switch parts := strings.SplitN(strings.TrimSpace(line), ":", 3); {
-		case len(parts) < 3:
-		case parts[1] == "":
-			v2Path = parts[2]
-		case slices.Contains(strings.Split(parts[1], ","), "memory"):
-			v1Path = parts[2]
-		}
-	}
-	for line := range strings.Lines(readText(root, "proc/self/mountinfo")) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount, system := strings.Fields(before), strings.Fields(after)
-		if len(mount) < 5 || len(system) < 3 {
-			continue
-		}
-		var group cgroup
-		var own string
-		switch {
-		case system[0] == "cgroup2":
-			own, group = v2Path, cgroup{limit: "memory.max", usage: "memory.current"}
-		case system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), "memory"):
-			own, group = v1Path, cgroup{limit: "memory.limit_in_bytes", usage: "memory.usage_in_bytes", statPrefix: "total_"}
-		default:
-			continue
-		}
-		// A container often has only its own part of the hierarchy mounted.
-		below, inside := strings.CutPrefix(own+"/", strings.TrimSuffix(mount[3], "/")+"/")
-		if !inside {
-			below = ""
-		}
-		for below = path.Clean("/" + below); ; below = path.Dir(below) {
-			group.dir = path.Join(mount[4], below)[1:]
-			groups = append(groups, group)
-			if below == "/" {
-				break
-			}
-		}
-	}
-	return groups
-}
-
 // within lowers m to what the groups allow.
-func (m hostMemory) within(root fs.FS, groups []cgroup) hostMemory {
+func (m hostMemory) within(groups []cgroup.Group) hostMemory {
 	machine := m.total
 	for _, g := range groups {
-		read := func(name string) string { return strings.TrimSpace(readText(root, path.Join(g.dir, name))) }
-		limit, err := strconv.ParseInt(read(g.limit), 10, 64)
+		// The keys of memory.stat that include descendants have a prefix in version 1.
+		limitFile, usageFile, statPrefix := "memory.max", "memory.current", ""
+		if g.Version == 1 {
+			limitFile, usageFile, statPrefix = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
+		}
+		limit, err := strconv.ParseInt(g.Read(limitFile), 10, 64)
 		if err != nil || limit >= machine { // "max", or version 1's huge number
 			continue
 		}
-		usage, _ := strconv.ParseInt(read(g.usage), 10, 64)
+		usage, _ := strconv.ParseInt(g.Read(usageFile), 10, 64)
 		// Usage includes the page cache, which the kernel drops before it kills.
-		stat := read("memory.stat")
-		inactive, _ := keyedNumber(stat, g.statPrefix+"inactive_file")
-		active, _ := keyedNumber(stat, g.statPrefix+"active_file")
+		stat := g.Read("memory.stat")
+		inactive, _ := keyedNumber(stat, statPrefix+"inactive_file")
+		active, _ := keyedNumber(stat, statPrefix+"active_file")
 		m.total = min(m.total, limit)
 		m.available = min(m.available, limit-max(0, usage-inactive-active))
 	}

@@ -3,6 +3,8 @@ package pool
 import (
 	"testing"
 	"testing/fstest"
+
+	"github.com/gox-notebook/gox/internal/cgroup"
 )
 
 func TestContainerLimits(t *testing.T) {
@@ -33,7 +35,7 @@ func TestContainerLimits(t *testing.T) {
 		for file, text := range c.files {
 			root[file] = &fstest.MapFile{Data: []byte(text)}
 		}
-		if got := readProcMemory(root).within(root, findCgroups(root)); got.total != c.total || got.available != c.available {
+		if got := readProcMemory(root).within(cgroup.Find(root, "memory")); got.total != c.total || got.available != c.available {
 			t.Errorf("%s: got %+v, want total %d and available %d", name, got, c.total, c.available)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/memory"
 	"github.com/gox-notebook/gox/storage"
 )
@@ -125,6 +126,17 @@ func TestDefaultDevice(t *testing.T) {
 	n := newNotebook(t, Options{NoMemoryLine: true})
 	n.expect("%device cpu:1\nd := tensor.Ones(1).Device()\n%device\n%device cpu\n%waitall\nd", "cpu:1\n=> cpu:1")
 	n.expect(`%device tpu`, "MagicError: cell 2:1: %device: ...tpu...")
+}
+
+func TestThreads(t *testing.T) {
+	n := newNotebook(t, Options{NoMemoryLine: true})
+	n.expect("%threads 1\n%threads", "1 thread")
+	for _, bad := range []string{"0", "-2", "1025", "2 3", "many"} {
+		n.expect("%threads "+bad, "MagicError: ...is not a count from 1 to 1024; usage: %threads [N|auto]")
+	}
+	n.expect("%threads", "1 thread")
+	n.expect("%threads 1024\n%threads", "this process has processors for ..., so 1024 will not be faster\n1024 threads")
+	n.expect("%threads auto\n%threads", fmt.Sprint(parallel.DefaultThreads(), " thread..."))
 }
 
 // A long session may keep each cell's text, and little else.

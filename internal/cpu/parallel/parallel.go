@@ -9,34 +9,17 @@
 //   - Which worker runs which task varies. Results stay independent of the thread
 //     count if the split into tasks decides the arithmetic and the worker index
 //     only picks scratch space.
+//   - Each worker starts on a run of neighbouring tasks, the same from call to call,
+//     so that it finds in its own cache what the last kernel left there. Then it
+//     takes what the others have not reached.
 package parallel
 
 import (
 	"errors"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/callctx"
 )
-
-// MaxThreads is the most threads that SetThreads will set.
-const MaxThreads = 1024
-
-var chosenThreads atomic.Int32 // 0 follows GOMAXPROCS
-
-// Threads returns how many goroutines may work at once. By default that is
-// GOMAXPROCS, which follows the container's CPU limit and can change at any time.
-func Threads() int {
-	if n := chosenThreads.Load(); n > 0 {
-		return int(n)
-	}
-	return min(runtime.GOMAXPROCS(0), MaxThreads)
-}
-
-// SetThreads sets what Threads returns. Zero or less restores the default.
-func SetThreads(n int) {
-	chosenThreads.Store(int32(max(0, min(n, MaxThreads))))
-}
 
 // For calls body once for each task in [0, n) and returns when all are done.
 // Tasks that run at the same time have different worker indexes, all below n.
@@ -45,7 +28,8 @@ func SetThreads(n int) {
 //
 // The interrupt is checked before each task, and a task that takes more than a
 // few milliseconds calls Check. If any is skipped, For ends in ctx.Unwind. A panic
-// in a task skips the remaining ones and is raised again on the caller.
+// in a task skips the later ones, and that of the earliest task is raised again on
+// the caller, as it would be on one thread.
 func For(ctx *callctx.Context, n int, body func(worker, task int)) {
 	ForWorkers(ctx, n, n, body)
 }
@@ -55,8 +39,7 @@ func ForWorkers(ctx *callctx.Context, workers, n int, body func(worker, task int
 	workers = min(workers, n)
 	if workers > 1 {
 		if threads := Threads(); threads > 1 {
-			j := &job{ctx: ctx, body: body, tasks: int64(n)}
-			j.run(min(workers, threads)-1, threads)
+			newJob(ctx, body, n, min(workers, threads)).run(threads)
 			return
 		}
 	}
@@ -77,26 +60,61 @@ func Ranges(ctx *callctx.Context, n, size int, body func(lo, hi int)) {
 
 // A job is one call's tasks.
 type job struct {
-	ctx   *callctx.Context
-	body  func(worker, task int)
-	tasks int64
+	ctx    *callctx.Context
+	body   func(worker, task int)
+	shares []share // one for each worker index
+	pair   [2]share
 
 	callerUnwound bool // one of the caller's own tasks ended in Unwind
 
-	next    atomic.Int64
-	joined  atomic.Int32            // workers that have taken an index
-	failure atomic.Pointer[failure] // the first reason to stop
+	failure atomic.Pointer[failure] // of the earliest task
 	helping atomic.Int32            // workers offered the job and not yet done with it
 	asleep  atomic.Pointer[chan struct{}]
 }
 
-type failure struct{ value any }
+// A share is a run of tasks, on a cache line of its own.
+type share struct {
+	next atomic.Int64
+	end  int64
+	_    [48]byte
+}
+
+func newJob(ctx *callctx.Context, body func(worker, task int), tasks, workers int) *job {
+	j := &job{ctx: ctx, body: body}
+	if j.shares = j.pair[:]; workers > len(j.pair) {
+		j.shares = make([]share, workers)
+	}
+	first := int64(0)
+	for i := range j.shares {
+		j.shares[i].next.Store(first)
+		first += int64((tasks + workers - 1 - i) / workers)
+		j.shares[i].end = first
+	}
+	return j
+}
+
+// A failure stops the tasks after its own. That of an interrupt stops all.
+type failure struct {
+	task  int64
+	value any
+}
+
+func (j *job) fail(task int64, value any) {
+	if isInterrupt(value) {
+		task = -1
+	}
+	for f := (&failure{task, value}); ; {
+		if old := j.failure.Load(); old != nil && old.task <= task || j.failure.CompareAndSwap(old, f) {
+			return
+		}
+	}
+}
 
 var errGoexit = errors.New("parallel: a task called runtime.Goexit")
 
-func (j *job) run(helpers, threads int) {
+func (j *job) run(threads int) {
 	atWork.Add(1)
-	offered := recruit(j, helpers, threads)
+	offered := recruit(j, threads)
 	func() {
 		defer j.finish(offered) // also if a task calls Goexit
 		j.work(0)
@@ -112,9 +130,10 @@ func (j *job) run(helpers, threads int) {
 	panic(f.value)
 }
 
-// work runs tasks until none is left or the job has failed.
+// work runs tasks until none is left. The caller, worker 0, meets them in order,
+// so none before the earliest failure is left out.
 func (j *job) work(worker int) {
-	returned := false
+	returned, task := false, int64(0)
 	defer func() {
 		if returned {
 			return
@@ -126,18 +145,22 @@ func (j *job) work(worker int) {
 		if worker == 0 {
 			j.callerUnwound = isInterrupt(value)
 		}
-		j.failure.CompareAndSwap(nil, &failure{value})
+		j.fail(task, value)
 	}()
-	for j.failure.Load() == nil {
-		task := j.next.Add(1) - 1
-		if task >= j.tasks {
-			break
+	for i := range j.shares {
+		s := &j.shares[(worker+i)%len(j.shares)]
+		for s.next.Load() < s.end {
+			if task = s.next.Add(1) - 1; task >= s.end {
+				break
+			}
+			if interrupted(j.ctx) {
+				j.fail(task, callctx.ErrInterrupted)
+			}
+			if f := j.failure.Load(); f != nil && f.task < task {
+				break
+			}
+			j.body(worker, int(task))
 		}
-		if interrupted(j.ctx) {
-			j.failure.CompareAndSwap(nil, &failure{callctx.ErrInterrupted})
-			break
-		}
-		j.body(worker, int(task))
 	}
 	returned = true
 }
@@ -146,7 +169,7 @@ func (j *job) work(worker int) {
 // for the others.
 func (j *job) finish(offered []*worker) {
 	for _, w := range offered {
-		if w.offer.CompareAndSwap(j, nil) {
+		if w.offer.Load() == j && w.offer.CompareAndSwap(j, nil) {
 			j.leave()
 		}
 	}

@@ -3,6 +3,7 @@ package parallel
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -40,6 +41,7 @@ func onTwoWorkers(ctx *callctx.Context, body func(worker int)) {
 }
 
 func TestThreadsFollowGOMAXPROCSUnlessSet(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "3") // which overrides a container's limit
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	for _, c := range [][2]int{{5, 5}, {1 << 30, MaxThreads}, {-1, 3}, {0, 3}} {
 		if SetThreads(c[0]); Threads() != c[1] {
@@ -151,6 +153,40 @@ func TestAPanicReachesTheCallerAfterRunningTasksEnd(t *testing.T) {
 	}
 }
 
+func TestTheEarliestPanicWins(t *testing.T) {
+	useThreads(t, 4)
+	for first := range 40 {
+		got := panicOf(func() {
+			For(nil, 40, func(_, task int) {
+				if task >= first {
+					panic(task)
+				}
+				time.Sleep(20 * time.Microsecond)
+			})
+		})
+		if got != first {
+			t.Errorf("got the panic of task %v, want that of %d", got, first)
+		}
+	}
+}
+
+func TestWorkersStartOnTheirOwnShares(t *testing.T) {
+	useThreads(t, 3)
+	var all sync.WaitGroup
+	all.Add(3)
+	firsts := [3]int{-1, -1, -1}
+	For(nil, 10, func(worker, task int) {
+		if firsts[worker] < 0 {
+			firsts[worker] = task
+			all.Done()
+			all.Wait()
+		}
+	})
+	if want := [3]int{0, 4, 7}; firsts != want {
+		t.Errorf("the workers started on tasks %v, want %v", firsts, want)
+	}
+}
+
 func TestGoexitOnAWorkerIsAPanicAndTheWorkerSurvives(t *testing.T) {
 	useThreads(t, 2)
 	for range 2 {
@@ -238,5 +274,32 @@ func TestLongTasksStopAfterTheOwnerHasUnwoundInItsOwn(t *testing.T) {
 func BenchmarkFor(b *testing.B) {
 	for b.Loop() {
 		For(nil, 8, func(_, _ int) {})
+	}
+}
+
+// BenchmarkWake reports the median time until a second worker is in a task.
+func BenchmarkWake(b *testing.B) {
+	if Threads() < 2 {
+		b.Skip("there is one thread")
+	}
+	for name, gap := range map[string]time.Duration{"polling": 0, "asleep": 4 * spinTime} {
+		b.Run(name, func(b *testing.B) {
+			var delays []time.Duration
+			for b.Loop() {
+				for idle := time.Now(); time.Since(idle) < gap; {
+				}
+				var arrived atomic.Int32
+				start := time.Now()
+				For(nil, 2, func(worker, _ int) {
+					for arrived.Add(1); arrived.Load() < 2; {
+					}
+					if worker == 0 {
+						delays = append(delays, time.Since(start))
+					}
+				})
+			}
+			slices.Sort(delays)
+			b.ReportMetric(float64(delays[len(delays)/2].Nanoseconds())/1e3, "median-µs")
+		})
 	}
 }

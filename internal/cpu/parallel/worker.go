@@ -9,16 +9,22 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 )
 
-// spinTime is how long a goroutine polls before it sleeps. Waking a sleeping
-// thread takes tens of microseconds, longer than many kernels, and kernels come
-// in bursts.
-const spinTime = 200 * time.Microsecond
+const (
+	// spinTime is how long a goroutine polls before it sleeps. Waking a sleeping
+	// thread takes tens of microseconds, longer than many kernels, and kernels come
+	// in bursts.
+	spinTime = 500 * time.Microsecond
+	// yieldTime is how long it polls before it lets other goroutines run, which
+	// takes a lock that all of them share.
+	yieldTime = 25 * time.Microsecond
+)
 
 type worker struct {
-	offer  atomic.Pointer[job] // nil when free, taken while it works
+	offer  atomic.Pointer[job] // nil when free, taken while it is recruited or works
+	index  int                 // in the job on offer
 	asleep atomic.Bool
 	wake   chan struct{}
-	_      [104]byte // keeps neighbours off the cache line being polled
+	_      [96]byte // keeps neighbours off the cache line being polled
 }
 
 var (
@@ -49,30 +55,39 @@ func firstWorkers(n int) []*worker {
 	return all[:n]
 }
 
-// recruit offers j to at most want free workers. All that got the offer are
-// among those it returns.
-func recruit(j *job, want, threads int) []*worker {
-	workers := firstWorkers(threads - 1)
+// recruit offers j to a free worker for each share but the caller's. All that got
+// the offer are among those it returns.
+func recruit(j *job, threads int) []*worker {
+	workers, index, woken := firstWorkers(threads-1), 1, false
 	for i, w := range workers {
-		if want == 0 {
-			return workers[:i]
-		}
 		if w.offer.Load() != nil {
 			continue
 		}
 		if int(atWork.Add(1)) > threads {
 			atWork.Add(-1)
-			return workers[:i]
+			workers = workers[:i]
+			break
 		}
-		j.helping.Add(1)
-		if !w.offer.CompareAndSwap(nil, j) {
-			j.leave()
+		if !w.offer.CompareAndSwap(nil, taken) {
+			atWork.Add(-1)
 			continue
 		}
-		want--
-		if w.asleep.CompareAndSwap(true, false) {
+		j.helping.Add(1)
+		w.index = index
+		w.offer.Store(j)
+		if w.asleep.Load() && w.asleep.CompareAndSwap(true, false) {
 			w.wake <- struct{}{}
+			woken = true
 		}
+		if index++; index == len(j.shares) {
+			workers = workers[:i+1]
+			break
+		}
+	}
+	if woken {
+		// The runtime holds the goroutine woken last for this thread, and another
+		// thread naps before it takes it away. This one takes that place.
+		go func() {}()
 	}
 	return workers
 }
@@ -87,7 +102,10 @@ func (w *worker) serve() {
 }
 
 func (w *worker) awaitOffer() {
-	offered := func() bool { return w.offer.Load() != nil }
+	offered := func() bool {
+		j := w.offer.Load()
+		return j != nil && j != taken
+	}
 	for !spinUntil(offered) {
 		w.asleep.Store(true)
 		// Whoever clears the flag first decides whether a wake-up is sent.
@@ -103,31 +121,34 @@ func (w *worker) awaitOffer() {
 //go:noinline
 func (w *worker) help() {
 	j := w.offer.Load()
-	if j == nil || !w.offer.CompareAndSwap(j, taken) {
+	if j == nil || j == taken || !w.offer.CompareAndSwap(j, taken) {
 		return
 	}
 	defer func() {
 		w.offer.Store(nil)
 		j.leave()
 	}()
-	j.work(int(j.joined.Add(1)))
+	j.work(w.index)
 }
 
 // spinUntil polls for up to spinTime, letting runnable goroutines go first, and
 // reports whether the condition came true.
 func spinUntil(condition func() bool) bool {
 	var start time.Time
-	for {
-		for range 2048 {
+	for nextYield := yieldTime; ; {
+		for range 64 {
 			if condition() {
 				return true
 			}
+			pause()
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > spinTime {
+		} else if waited := time.Since(start); waited > spinTime {
 			return false
+		} else if waited > nextYield {
+			runtime.Gosched()
+			nextYield = waited + yieldTime
 		}
-		runtime.Gosched()
 	}
 }
