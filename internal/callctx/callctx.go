@@ -131,7 +131,8 @@ func (c *Context) Site() Site {
 
 // SetSite records the place that the call has reached.
 func (c *Context) SetSite(s Site) {
-	if c != nil {
-		c.site.Store(uint64(s.Cell)<<32 | uint64(uint32(s.Line)))
+	// A load is much the cheaper, and most calls are on the line of the last.
+	if packed := uint64(s.Cell)<<32 | uint64(uint32(s.Line)); c != nil && c.site.Load() != packed {
+		c.site.Store(packed)
 	}
 }

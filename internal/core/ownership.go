@@ -48,18 +48,30 @@ func (t *Tensor) FreeIfOwned(owner Owner) {
 	}
 }
 
-// Donate lets the element-wise op of that name write its result over t, if t is
-// the frame's own. The frame must not use t after that op.
+// Donate lets the element-wise op of that name write its result over t and return
+// t itself, if t is the frame's own. The frame calls Succeed after that op, and
+// makes no other use of t.
 func (t *Tensor) Donate(owner Owner, name string) {
 	if t != nil && t.owner.Load() == uintptr(owner) {
 		t.donatedTo = name
 	}
 }
 
+// Succeed adopts t, the result of an op, and frees the donor unless it became t.
+func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
+	if t != donor {
+		t.Adopt(owner, 0)
+		donor.FreeIfOwned(owner)
+	}
+}
+
 // takesOver reports whether the op can use its first input's buffer for its
 // result: t has donated it, and nothing else can see it.
 func (c *call) takesOver(t *Tensor) bool {
-	if _, elementwise := c.op.(op.Map); !elementwise || t.donatedTo != c.name || c.recorder != nil {
+	if t.donatedTo != c.name || c.recorder != nil {
+		return false
+	}
+	if _, elementwise := c.op.(op.Map); !elementwise {
 		return false
 	}
 	in, out := &c.in[0], c.infer.Out[0]
@@ -73,9 +85,10 @@ func (c *call) takesOver(t *Tensor) bool {
 		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in)
 }
 
-// overwrite is produce for an op that takes over its first input.
+// overwrite is produce for an op that takes over its first input. Nobody can
+// tell that handle from a fresh one, so it serves again.
 func (c *call) overwrite() {
-	c.in[0].buffer.Retain()
-	c.add(c.in[0].contents)
-	c.launch(c.ctx, c.out)
+	t := c.in[0].tensor
+	t.donatedTo, c.made = "", append(c.made, t)
+	c.launch(c.ctx, c.in[:1])
 }

@@ -237,20 +237,26 @@ func (p *releasePlanner) freeInBlock(block *ssa.BasicBlock) {
 		}
 		// Nothing can come between phis, or after the last instruction.
 		if len(dying) > 0 && !isPhi && !isReturn && instr != block.Instrs[len(block.Instrs)-1] {
-			p.addAfter(instr, hookFree, dying...)
-			p.donate(instr, dying)
+			if dying = p.donate(instr, dying); len(dying) > 0 {
+				p.addAfter(instr, hookFree, dying...)
+			}
 		}
 		p.stepBack(live, instr)
 	}
 }
 
-// donate offers a method's receiver, if it dies in the call, as room for the result.
-func (p *releasePlanner) donate(instr ssa.Instruction, dying []ssa.Value) {
+// donate offers a method's receiver, if it dies in the call, as room for the
+// result. It returns the dying values that are still to be freed.
+func (p *releasePlanner) donate(instr ssa.Instruction, dying []ssa.Value) []ssa.Value {
 	call, ok := instr.(*ssa.Call)
-	if ok && p.trustOf(&call.Call) == op && len(call.Call.Args) > 0 && slices.Contains(dying, call.Call.Args[0]) && isTensor(call.Type()) {
-		name := ssa.NewConst(constant.MakeString(call.Call.Value.Name()), types.Typ[types.String])
-		p.addBefore(call, hookDonate, call.Call.Args[0], name)
+	if !ok || p.trustOf(&call.Call) != op || len(call.Call.Args) == 0 || !slices.Contains(dying, call.Call.Args[0]) || !isTensor(call.Type()) {
+		return dying
 	}
+	donor := call.Call.Args[0]
+	p.addBefore(call, hookDonate, donor, ssa.NewConst(constant.MakeString(call.Call.Value.Name()), types.Typ[types.String]))
+	p.after[call] = slices.DeleteFunc(p.after[call], func(a action) bool { return a.hook == hookAdoptNew })
+	p.addAfter(call, hookSucceed, call, donor)
+	return slices.DeleteFunc(dying, func(v ssa.Value) bool { return v == donor })
 }
 
 // freeOnEdges frees what one branch needs and the other does not. A phi takes

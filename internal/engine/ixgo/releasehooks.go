@@ -21,6 +21,7 @@ const (
 	hookEscape   hook = "escape"   // (tensors...)
 	hookHandOver hook = "handOver" // (tensors...): the function's results
 	hookDonate   hook = "donate"   // (tensor, op's name)
+	hookSucceed  hook = "succeed"  // (tensor, donor): in place of adoptNew and free, after donate
 	hookFree     hook = "free"     // (tensors...)
 	hookFreeIf   hook = "freeIf"   // (condition, wanted, tensors...)
 	hookClear    hook = "clear"    // (registers...)
@@ -56,6 +57,10 @@ var releaseAdapters = map[hook]ixgo.DirectCallAdapter{
 	hookDonate: func(c ixgo.DirectCallContext) {
 		a := argumentsOf(&c)
 		a.tensor(1).Donate(a.owner(), a.at(2).(string))
+	},
+	hookSucceed: func(c ixgo.DirectCallContext) {
+		a := argumentsOf(&c)
+		a.tensor(1).Succeed(a.owner(), a.tensor(2))
 	},
 	hookFree: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).FreeIfOwned) },
 	hookFreeIf: func(c ixgo.DirectCallContext) {
