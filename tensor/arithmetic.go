@@ -7,10 +7,9 @@ import (
 	"github.com/gox-notebook/gox/internal/op"
 )
 
-// bind returns the op that applies f to t and further operands, each a tensor or
-// a Go number, and appends its inputs to in.
-func (t *Tensor) bind(name string, f *op.Func, in []*core.Tensor, operands []any) (op.Op, []*core.Tensor) {
-	m := op.Map{Func: f}
+// bind makes m apply its function to t and further operands, each a tensor or a
+// Go number, and appends its inputs to in.
+func (t *Tensor) bind(name string, m *op.Map, in []*core.Tensor, operands []any) []*core.Tensor {
 	in = append(in, t.core())
 	for i, arg := range operands {
 		tensor, constant := operand(name, arg)
@@ -18,15 +17,31 @@ func (t *Tensor) bind(name string, f *op.Func, in []*core.Tensor, operands []any
 			in = append(in, tensor)
 		}
 	}
-	if len(in) > len(operands) {
-		return f.Op(), in
-	}
-	return m, in
+	return in
 }
 
 func (t *Tensor) with(f *op.Func, operands ...any) *Tensor {
-	o, in := t.bind(f.Name(), f, make([]*core.Tensor, 0, cpu.MaxOperands), operands)
-	return (*Tensor)(core.Apply(o, in...))
+	m := op.Map{Func: f}
+	in := t.bind(f.Name(), &m, make([]*core.Tensor, 0, cpu.MaxOperands), operands)
+	return (*Tensor)(core.ApplyMap(&m, in...))
+}
+
+// withExact is with, for a function whose result is not merely wrapped round if
+// an operand is. Promotion narrows an integer tensor that has no axes.
+func (t *Tensor) withExact(f *op.Func, operands ...any) *Tensor {
+	m := op.Map{Func: f}
+	in := t.bind(f.Name(), &m, make([]*core.Tensor, 0, cpu.MaxOperands), operands)
+	dtype := m.ComputeType(func(i int) array.Spec { return in[i].MustInfo(f.Name()).Spec })
+	if !dtype.IsFloat() {
+		s := scope{name: f.Name()}
+		defer s.end()
+		for _, input := range in {
+			if info := s.info((*Tensor)(input)); info.Rank() == 0 {
+				s.mustHold(dtype, (*Tensor)(input))
+			}
+		}
+	}
+	return (*Tensor)(core.ApplyMap(&m, in...))
 }
 
 // Add returns t + u. Like every method that takes an operand of type any, it
@@ -43,19 +58,19 @@ func (t *Tensor) Mul(u any) *Tensor { return t.with(op.Mul, u) }
 func (t *Tensor) Div(u any) *Tensor { return t.with(op.Div, u) }
 
 // Pow returns t to the power u.
-func (t *Tensor) Pow(u any) *Tensor { return t.with(op.Pow, u) }
+func (t *Tensor) Pow(u any) *Tensor { return t.withExact(op.Pow, u) }
 
 // FloorDiv returns t / u, rounded down.
-func (t *Tensor) FloorDiv(u any) *Tensor { return t.with(op.FloorDiv, u) }
+func (t *Tensor) FloorDiv(u any) *Tensor { return t.withExact(op.FloorDiv, u) }
 
 // Mod returns the remainder of FloorDiv, which has the sign of u.
-func (t *Tensor) Mod(u any) *Tensor { return t.with(op.Mod, u) }
+func (t *Tensor) Mod(u any) *Tensor { return t.withExact(op.Mod, u) }
 
 // Maximum returns the greater of t and u, or NaN if either is.
-func (t *Tensor) Maximum(u any) *Tensor { return t.with(op.Maximum, u) }
+func (t *Tensor) Maximum(u any) *Tensor { return t.withExact(op.Maximum, u) }
 
 // Minimum returns the lesser of t and u, or NaN if either is.
-func (t *Tensor) Minimum(u any) *Tensor { return t.with(op.Minimum, u) }
+func (t *Tensor) Minimum(u any) *Tensor { return t.withExact(op.Minimum, u) }
 
 // Atan2 returns the angle of the point (u, t).
 func (t *Tensor) Atan2(u any) *Tensor { return t.with(op.Atan2, u) }
@@ -89,11 +104,11 @@ func (t *Tensor) Xor(u any) *Tensor { return t.with(op.Xor, u) }
 
 // Clamp returns t limited to the range from low to high. For one bound, use
 // Maximum or Minimum.
-func (t *Tensor) Clamp(low, high any) *Tensor { return t.with(op.Clamp, low, high) }
+func (t *Tensor) Clamp(low, high any) *Tensor { return t.withExact(op.Clamp, low, high) }
 
 // Where returns a where the Bool condition is true and b elsewhere. Each of a and
 // b is a *Tensor or a Go number; all three are broadcast together.
-func Where(condition *Tensor, a, b any) *Tensor { return condition.with(op.Where, a, b) }
+func Where(condition *Tensor, a, b any) *Tensor { return condition.withExact(op.Where, a, b) }
 
 // MatMul returns the matrix product. It multiplies the last two axes and
 // broadcasts the others. A vector is a row on the left and a column on the right.

@@ -22,9 +22,23 @@ func (t *Tensor) AllClose(u *Tensor, rtol, atol float64) bool {
 	if t.DType() == Float32 && u.DType() == Float32 {
 		dtype = Float32
 	}
-	t, u = s.temp(s.temp(t.Detach()).As(dtype)), s.temp(s.temp(u.Detach()).As(dtype))
-	gap := s.temp(s.temp(t.Sub(u)).Abs())
-	allowed := s.temp(s.temp(s.temp(u.Abs()).Mul(rtol)).Add(atol))
+	t, u = s.temp(t.Detach()), s.temp(u.Detach())
+	var gap *Tensor
+	if t.DType() <= Int64 && u.DType() <= Int64 {
+		t, u = s.temp(t.As(Int64)), s.temp(u.As(Int64))
+		gap = s.integerGap(t, u)
+	} else {
+		t, u = s.temp(t.As(dtype)), s.temp(u.As(dtype))
+		gap = s.temp(s.temp(t.Sub(u)).Abs())
+	}
+	allowed := s.temp(s.temp(s.temp(s.temp(u.As(dtype)).Abs()).Mul(rtol)).Add(atol))
 	near := s.temp(s.temp(gap.Le(allowed)).And(s.temp(gap.IsFinite())))
 	return s.temp(s.temp(near.Or(s.temp(t.Eq(u)))).All()).Bool()
+}
+
+// integerGap returns |t - u| in Float64. It subtracts before it rounds.
+func (s *scope) integerGap(t, u *Tensor) *Tensor {
+	gap := s.temp(s.temp(s.temp(t.Maximum(u)).Sub(s.temp(t.Minimum(u)))).As(Float64))
+	wrapped := s.temp(gap.Lt(0))
+	return s.temp(Where(wrapped, s.temp(gap.Add(0x1p64)), gap))
 }

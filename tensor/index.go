@@ -169,12 +169,13 @@ func (t *Tensor) MaskedFill(mask *Tensor, value any) *Tensor {
 	return Where(mask, s.filling(t, fill), t)
 }
 
-// filling returns value in t's dtype, which must be of no lower kind.
+// filling returns value in t's dtype, which must be of no lower kind and hold it.
 func (s *scope) filling(t, value *Tensor) *Tensor {
 	from, to := s.info(value).DType, s.info(t).DType
 	if from.Category() > to.Category() {
 		s.fail(ErrDType, "the value is %v, but the tensor is %v; convert one with As", from, to)
 	}
+	s.mustHold(to, value)
 	return s.temp(value.As(DType(to)))
 }
 

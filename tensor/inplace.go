@@ -25,8 +25,9 @@ func (t *Tensor) Assign(u any) {
 }
 
 func (t *Tensor) inPlace(name string, f *op.Func, operands ...any) {
-	o, in := t.bind(name, f, make([]*core.Tensor, 0, cpu.MaxOperands), operands)
-	core.ApplyInPlace(name, o, in...)
+	m := op.Map{Func: f}
+	in := t.bind(name, &m, make([]*core.Tensor, 0, cpu.MaxOperands), operands)
+	core.ApplyInPlace(name, m.Op(), in...)
 }
 
 // AddInPlace sets t to t + u. The result must have t's shape, and cannot be a

@@ -79,4 +79,19 @@ func (s *scope) tensorFor(t *Tensor, arg any) *Tensor {
 	return s.temp((*Tensor)(core.Create(info.Device, op.Full{Spec: array.Spec{DType: info.DType}, Value: number})))
 }
 
+// mustHold fails if an integer dtype cannot hold all of a wider tensor's elements.
+func (s *scope) mustHold(dtype array.DType, t *Tensor) {
+	from := s.info(t).DType
+	if from <= dtype || from.IsFloat() {
+		return
+	}
+	if core.Tracing() {
+		s.fail(ErrDType, "the value is %v, and under Trace there is no telling if %v holds it; convert one with As", from, dtype)
+	}
+	if lost := s.temp(s.temp(t.As(DType(dtype))).Ne(t)); s.temp(lost.Any()).Bool() {
+		first := s.temp(lost.ArgMax()).Int64()
+		s.fail(ErrValue, "%d is out of range for %v", s.temp(s.temp(t.Reshape(-1)).At(int(first))).Int64(), dtype)
+	}
+}
+
 func apply(o op.Op, in ...*Tensor) *Tensor { return (*Tensor)(core.Apply(o, toCore(in)...)) }

@@ -67,6 +67,18 @@ func DenseStrides(shape []int) []int {
 	return strides
 }
 
+// AreDenseStrides reports whether strides are exactly DenseStrides(shape).
+func AreDenseStrides(strides, shape []int) bool {
+	if len(strides) != len(shape) {
+		return false
+	}
+	axis := len(shape) - 1
+	for want := 1; axis >= 0 && strides[axis] == want; axis-- {
+		want *= max(shape[axis], 1)
+	}
+	return axis < 0
+}
+
 // Broadcast returns the shape that a and b combine to, or false.
 func Broadcast(a, b []int) ([]int, bool) {
 	if BroadcastsTo(b, a) {

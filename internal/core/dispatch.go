@@ -220,15 +220,8 @@ func (c *call) view(viewer op.Viewer) {
 
 // denseStrides borrows an input's strides where it can, to save an allocation.
 func (c *call) denseStrides(shape []int) []int {
-	if len(c.in) > 0 && len(c.in[0].Strides) == len(shape) {
-		strides, want := c.in[0].Strides, 1
-		axis := len(shape) - 1
-		for ; axis >= 0 && strides[axis] == want; axis-- {
-			want *= max(shape[axis], 1)
-		}
-		if axis < 0 {
-			return strides
-		}
+	if len(c.in) > 0 && array.AreDenseStrides(c.in[0].Strides, shape) {
+		return c.in[0].Strides
 	}
 	return array.DenseStrides(shape)
 }

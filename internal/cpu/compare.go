@@ -67,7 +67,7 @@ func where[T array.Integer](dst []T, condition []uint8, a, b []T) {
 func (l Loops) negated() Loops {
 	for dtype, loop := range l {
 		if loop != nil {
-			l[dtype] = func(n int, out unsafe.Pointer, in pointers) {
+			l[dtype] = func(n int, out unsafe.Pointer, in Pointers) {
 				loop(n, out, in)
 				not(sliceAt[uint8](out, n), sliceAt[uint8](out, n))
 			}
@@ -79,7 +79,7 @@ func (l Loops) negated() Loops {
 func (l Loops) swapped() Loops {
 	for dtype, loop := range l {
 		if loop != nil {
-			l[dtype] = func(n int, out unsafe.Pointer, in pointers) { loop(n, out, pointers{in[1], in[0]}) }
+			l[dtype] = func(n int, out unsafe.Pointer, in Pointers) { loop(n, out, Pointers{in[1], in[0]}) }
 		}
 	}
 	return l

@@ -34,7 +34,7 @@ func Read(out, in array.View, i int) {
 			from = unsafe.Pointer(stage)
 			gatherBits(from, &in, &walk, i+done, n)
 		}
-		convert(n, out.Pointer(done), pointers{from})
+		convert(n, out.Pointer(done), Pointers{from})
 	}
 	stagings.Put(stage)
 }
@@ -181,7 +181,7 @@ func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.
 		for ; lo < hi; lo += chunk {
 			n := min(chunk, hi-lo)
 			produce(staged[T](stage, 0, n), lo)
-			convert(n, out.Pointer(lo), pointers{unsafe.Pointer(stage)})
+			convert(n, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
 		}
 		stagings.Put(stage)
 	})

@@ -115,7 +115,7 @@ func gated[T array.Float](gate func(dst, x []T)) Loop {
 		gate(temporary, x)
 		vec.Mul(dst, x, temporary)
 	}))
-	return func(n int, out unsafe.Pointer, in pointers) { loop(n, out, pointers{in[0], in[0]}) }
+	return func(n int, out unsafe.Pointer, in Pointers) { loop(n, out, Pointers{in[0], in[0]}) }
 }
 
 func leakyReLU[T array.Float](dst, x, slope []T) { leakyReLUGrad(dst, x, x, slope) }

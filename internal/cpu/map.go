@@ -7,15 +7,17 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 // MaxOperands is the most inputs that an element-wise loop may have.
 const MaxOperands = 4
 
-type pointers = [MaxOperands]unsafe.Pointer
+// Pointers has where each input of a Loop starts.
+type Pointers = [MaxOperands]unsafe.Pointer
 
 // A Loop computes n consecutive elements. Its output may be one of its inputs.
-type Loop func(n int, out unsafe.Pointer, in pointers)
+type Loop func(n int, out unsafe.Pointer, in Pointers)
 
 // Loops has a function's Loop for each dtype of its operands that it supports.
 type Loops [array.NumDTypes]Loop
@@ -34,7 +36,7 @@ var mappings = sync.Pool{New: func() any { return new(mapping) }}
 // input may share memory with out only if it has the same layout.
 func Map(ctx *callctx.Context, loop Loop, out array.View, in ...array.View) {
 	n := out.Len()
-	if n == 0 || n <= chunk && mapSmall(loop, n, &out, in) {
+	if n == 0 || n <= chunk && mapUnplanned(loop, n, &out, in) {
 		return
 	}
 	m := mappings.Get().(*mapping)
@@ -52,9 +54,39 @@ func Map(ctx *callctx.Context, loop Loop, out array.View, in ...array.View) {
 	mappings.Put(m)
 }
 
-// mapSmall spares a small op the cost of planning, if each operand is dense or a
+// SmallMap is the most elements that MapSmall takes.
+const SmallMap = chunk
+
+// MapSmall runs a loop over n dense floats. It has an operand for each of
+// constants: that number, or where there is none the next of the inputs.
+func MapSmall(loop Loop, dtype array.DType, n int, out unsafe.Pointer, inputs Pointers, constants []array.Scalar) {
+	var operands Pointers
+	var stage *staging
+	next := 0
+	for i, c := range constants {
+		if c.DType() == 0 {
+			operands[i] = inputs[next]
+			next++
+			continue
+		}
+		if stage == nil {
+			stage = stagings.Get().(*staging)
+		}
+		if operands[i] = unsafe.Pointer(&stage[i]); dtype == array.Float32 {
+			vec.Fill(staged[float32](stage, i, n), float32(c.Float()))
+		} else {
+			vec.Fill(staged[float64](stage, i, n), c.Float())
+		}
+	}
+	loop(n, out, operands)
+	if stage != nil {
+		stagings.Put(stage)
+	}
+}
+
+// mapUnplanned spares a small op the cost of planning, if each operand is dense or a
 // single value. It reports false if one is not.
-func mapSmall(loop Loop, n int, out *array.View, in []array.View) bool {
+func mapUnplanned(loop Loop, n int, out *array.View, in []array.View) bool {
 	for i := range in {
 		if size := in[i].Len(); size != 1 && (size != n || !in[i].IsDense()) {
 			return false
@@ -63,7 +95,7 @@ func mapSmall(loop Loop, n int, out *array.View, in []array.View) bool {
 	if !out.IsDense() {
 		return false
 	}
-	var operands pointers
+	var operands Pointers
 	var stage *staging
 	for i := range in {
 		if operands[i] = in[i].Pointer(0); in[i].Len() == n {
@@ -96,7 +128,7 @@ func (m *mapping) run(lo, hi int) {
 	var repeated [MaxOperands]int // elements of a constant input that are staged
 	for lo < hi {
 		n := m.span(lo, hi-lo)
-		var in pointers
+		var in Pointers
 		for i := range m.inputs {
 			view, walk := &m.views[i], &m.walks[i]
 			if walk.consecutive(lo, n) {
@@ -140,26 +172,26 @@ func (m *mapping) span(lo, n int) int {
 
 // Loop1 makes a Loop of a function on slices of equal length.
 func Loop1[R, A array.Number](f func(dst []R, a []A)) Loop {
-	return func(n int, out unsafe.Pointer, in pointers) { f(sliceAt[R](out, n), sliceAt[A](in[0], n)) }
+	return func(n int, out unsafe.Pointer, in Pointers) { f(sliceAt[R](out, n), sliceAt[A](in[0], n)) }
 }
 
 // Loop2 is Loop1 for two inputs.
 func Loop2[R, A, B array.Number](f func(dst []R, a []A, b []B)) Loop {
-	return func(n int, out unsafe.Pointer, in pointers) {
+	return func(n int, out unsafe.Pointer, in Pointers) {
 		f(sliceAt[R](out, n), sliceAt[A](in[0], n), sliceAt[B](in[1], n))
 	}
 }
 
 // Loop3 is Loop1 for three inputs.
 func Loop3[R, A, B array.Number](f func(dst []R, a []A, b, c []B)) Loop {
-	return func(n int, out unsafe.Pointer, in pointers) {
+	return func(n int, out unsafe.Pointer, in Pointers) {
 		f(sliceAt[R](out, n), sliceAt[A](in[0], n), sliceAt[B](in[1], n), sliceAt[B](in[2], n))
 	}
 }
 
 // Loop4 is Loop1 for four inputs.
 func Loop4[T array.Number](f func(dst, a, b, c, d []T)) Loop {
-	return func(n int, out unsafe.Pointer, in pointers) {
+	return func(n int, out unsafe.Pointer, in Pointers) {
 		f(sliceAt[T](out, n), sliceAt[T](in[0], n), sliceAt[T](in[1], n), sliceAt[T](in[2], n), sliceAt[T](in[3], n))
 	}
 }

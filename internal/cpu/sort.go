@@ -79,7 +79,7 @@ func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, w
 			inChunks(ctx, r.Len, func(lo, hi int) {
 				keys := staged[int64](stage, 1, hi-lo)
 				gatherBits(unsafe.Pointer(stage), &source, &along, lo, hi-lo)
-				keyLoops[in.DType](hi-lo, unsafe.Pointer(&keys[0]), pointers{unsafe.Pointer(stage)})
+				keyLoops[in.DType](hi-lo, unsafe.Pointer(&keys[0]), Pointers{unsafe.Pointer(stage)})
 				best.offer(keys, lo)
 			})
 			best.cut()

@@ -79,6 +79,23 @@ type Map struct {
 
 func (m Map) Name() string { return m.Func.name }
 
+// Op returns m as an Op, which allocates only if it has constants.
+func (m *Map) Op() Op {
+	if m.Constants == (Map{}).Constants {
+		return m.Func.plain
+	}
+	return *m
+}
+
+// Loop returns the CPU loop for inputs that all have the given dtype, if that is
+// a float and is the result's too. Otherwise it returns nil.
+func (m *Map) Loop(dtype array.DType) cpu.Loop {
+	if !dtype.IsFloat() || m.Func.rule > floating {
+		return nil
+	}
+	return m.Func.loops[dtype]
+}
+
 func (m *Map) isConstant(operand int) bool { return m.Constants[operand].DType() != 0 }
 
 // isCondition reports whether an operand is Bool whatever the others are.
@@ -94,8 +111,8 @@ func (m *Map) input(operand int) (input int) {
 	return input
 }
 
-// computeType returns the dtype that the operands are converted to.
-func (m *Map) computeType(spec func(input int) array.Spec) array.DType {
+// ComputeType returns the dtype that the operands are converted to.
+func (m *Map) ComputeType(spec func(input int) array.Spec) array.DType {
 	var p array.Promotion
 	for operand := range m.Func.arity {
 		switch {
@@ -126,7 +143,7 @@ func (m *Map) computeType(spec func(input int) array.Spec) array.DType {
 }
 
 func (m Map) Infer(s *Inference) {
-	dtype := m.computeType(func(i int) array.Spec { return s.In[i] })
+	dtype := m.ComputeType(func(i int) array.Spec { return s.In[i] })
 	if m.Func.loops[dtype] == nil {
 		s.Fail(array.ErrDType, "not defined for %v; convert it with As", dtype)
 	}

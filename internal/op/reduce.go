@@ -158,8 +158,13 @@ func stdGrad(r *reduceGrad) Value {
 	return r.deviationsTimes(r.Map(Where, r.Map(Eq, std, Number(0)), Number(0), r.Map(Div, r.grad(), std)))
 }
 
+// logSumExpGrad scales the shares to sum to 1, since a large result has lost to
+// rounding what it had above the greatest element.
 func logSumExpGrad(r *reduceGrad) Value {
-	return r.Map(Mul, r.grad(), r.Map(Exp, r.Map(Sub, r.Input(0), r.result())))
+	shares := r.Map(Exp, r.Map(Sub, r.Input(0), r.result()))
+	total := r.reduce(Sum, shares)
+	total = r.Map(Where, r.Map(IsNaN, total), Number(1), total) // beside an infinity, the others get 0
+	return r.Map(Mul, shares, r.Map(Div, r.grad(), total))
 }
 
 // normGrad is zero at an element that is zero, where there may be a kink.
