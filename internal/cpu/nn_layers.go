@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/conv"
+	"github.com/gox-notebook/gox/internal/cpu/convgrad"
 	"github.com/gox-notebook/gox/internal/cpu/norm"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/cpu/pooling"
@@ -78,11 +79,11 @@ func (l layers[T]) Conv(ctx *callctx.Context, s conv.Shape, y, x, weight, bias a
 }
 
 func (l layers[T]) ConvInputGrad(ctx *callctx.Context, s conv.Shape, dx, dy, weight array.View, work Workspace) {
-	conv.InputGrad(ctx, s, l.of(dx), l.of(dy), l.of(weight), Scratch[T](work))
+	convgrad.Input(ctx, s, l.of(dx), l.of(dy), l.of(weight), Scratch[T](work))
 }
 
 func (l layers[T]) ConvWeightGrad(ctx *callctx.Context, s conv.Shape, dWeight, dy, x array.View, work Workspace) {
-	conv.WeightGrad(ctx, s, l.of(dWeight), l.of(dy), l.of(x), Scratch[T](work))
+	convgrad.Weight(ctx, s, l.of(dWeight), l.of(dy), l.of(x), Scratch[T](work))
 }
 
 func (l layers[T]) ConvBiasGrad(ctx *callctx.Context, s conv.Shape, dBias, dy array.View) {
@@ -90,8 +91,8 @@ func (l layers[T]) ConvBiasGrad(ctx *callctx.Context, s conv.Shape, dBias, dy ar
 }
 
 func (layers[T]) ConvWorkspace(s conv.Shape) int           { return conv.ForwardWorkspace[T](s) }
-func (layers[T]) ConvInputGradWorkspace(s conv.Shape) int  { return conv.InputGradWorkspace[T](s) }
-func (layers[T]) ConvWeightGradWorkspace(s conv.Shape) int { return conv.WeightGradWorkspace[T](s) }
+func (layers[T]) ConvInputGradWorkspace(s conv.Shape) int  { return convgrad.InputWorkspace[T](s) }
+func (layers[T]) ConvWeightGradWorkspace(s conv.Shape) int { return convgrad.WeightWorkspace[T](s) }
 
 func (l layers[T]) MaxPool(ctx *callctx.Context, s pooling.Shape, y, x array.View) {
 	pooling.Max(ctx, s, l.of(y), nil, l.of(x))

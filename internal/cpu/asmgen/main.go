@@ -22,10 +22,11 @@ import (
 )
 
 var generators = map[string]func(){
-	"conv":    generateConv,
-	"pooling": generatePooling,
-	"gemm":    generateGemm,
-	"vec":     generateVec,
+	"conv":     generateConv,
+	"pooling":  generatePooling,
+	"convgrad": generateConvGrad,
+	"gemm":     generateGemm,
+	"vec":      generateVec,
 }
 
 // avx512 is set while the generators write AVX-512.

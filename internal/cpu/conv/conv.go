@@ -56,15 +56,16 @@ type Shape struct {
 	H, W                   Axis
 }
 
-func (s Shape) mustBeValid() {
+// MustBeValid panics unless s is a convolution.
+func (s Shape) MustBeValid() {
 	if min(s.Batch, s.In, s.Out) < 0 || s.Groups < 1 || s.In%s.Groups != 0 || s.Out%s.Groups != 0 || !s.H.valid() || !s.W.valid() {
 		panic(fmt.Sprintf("conv: invalid shape %+v", s))
 	}
 }
 
-// mustFit panics unless the lengths are those of the input, weights and output.
-func (s Shape) mustFit(input, weights, output int) {
-	s.mustBeValid()
+// MustFit panics unless the lengths are those of the input, weights and output.
+func (s Shape) MustFit(input, weights, output int) {
+	s.MustBeValid()
 	got, want := [3]int{input, weights, output}, [3]int{s.Batch * s.In * s.H.Size * s.W.Size, s.Out * s.depth(), s.Batch * s.Out * s.outPlane()}
 	if got != want {
 		panic(fmt.Sprintf("conv: the input, weights and output have %v elements, want %v", got, want))
@@ -89,13 +90,13 @@ func forward[T vec.Float](s Shape, y, x, weight, bias []T) *correlation[T] {
 
 // ForwardWorkspace returns the workspace that Forward wants.
 func ForwardWorkspace[T vec.Float](s Shape) int {
-	s.mustBeValid()
+	s.MustBeValid()
 	return forward[T](s, nil, nil, nil, nil).workspace()
 }
 
 // Forward sets y to the convolution of x with weight, plus bias unless that is nil.
 func Forward[T vec.Float](ctx *callctx.Context, s Shape, y, x, weight, bias, work []T) {
-	s.mustFit(len(x), len(weight), len(y))
+	s.MustFit(len(x), len(weight), len(y))
 	forward(s, y, x, weight, bias).run(ctx, work)
 }
 

@@ -7,18 +7,22 @@ import (
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
-// A phase is the input coordinates along an axis that leave the same remainder
+// A Phase is the input coordinates along an axis that leave the same remainder
 // by the stride. The same taps reach all of them, so their gradient is a
 // correlation of the output's with stride 1: no zeros are multiplied, and no two
 // tasks add to one element.
-type phase struct {
-	sweep                     // over the output's gradient
-	start                 int // the first input coordinate
-	firstTap, tapInterval int // of the kernel
+type Phase struct {
+	Start, Positions            int // the first input coordinate, and how many there are
+	FirstTap, TapInterval, Taps int // of the kernel
+	Origin, Step                int // at position p, the t-th of those taps reads output Origin + p + t*Step
 }
 
-// phases returns those that some tap reaches, and whether that is all of them.
-func (a Axis) phases() (reached []phase, all bool) {
+func (p Phase) sweep(a Axis) sweep {
+	return sweep{size: a.Out(), positions: p.Positions, stride: 1, taps: p.Taps, origin: p.Origin, step: p.Step}
+}
+
+// Phases returns those that some tap reaches, and whether that is all of them.
+func (a Axis) Phases() (reached []Phase, all bool) {
 	common := a.Stride
 	for rest := a.Dilation; rest != 0; {
 		common, rest = rest, common%rest
@@ -27,22 +31,23 @@ func (a Axis) phases() (reached []phase, all bool) {
 	for t := range min(interval, a.Kernel) {
 		start := ((t*a.Dilation-a.Padding)%a.Stride + a.Stride) % a.Stride
 		if start < a.Size {
-			reached = append(reached, phase{sweep{
-				size: a.Out(), positions: ceilDiv(a.Size-start, a.Stride), stride: 1, taps: ceilDiv(a.Kernel-t, interval),
-				origin: (start + a.Padding - t*a.Dilation) / a.Stride, step: -a.Dilation / common,
-			}, start, t, interval})
+			reached = append(reached, Phase{
+				Start: start, Positions: ceilDiv(a.Size-start, a.Stride),
+				FirstTap: t, TapInterval: interval, Taps: ceilDiv(a.Kernel-t, interval),
+				Origin: (start + a.Padding - t*a.Dilation) / a.Stride, Step: -a.Dilation / common,
+			})
 		}
 	}
 	return reached, len(reached) == min(a.Stride, a.Size)
 }
 
 // backward returns the correlation for a pair of phases, without its weights, and their number.
-func backward[T vec.Float](s Shape, h, w phase, dx, dy []T) (c *correlation[T], weights int) {
+func backward[T vec.Float](s Shape, h, w Phase, dx, dy []T) (c *correlation[T], weights int) {
 	c = &correlation[T]{
-		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.sweep, w: w.sweep},
+		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.sweep(s.H), w: w.sweep(s.W)},
 		groups: s.Groups, filters: s.In / s.Groups,
 		target: target[T]{
-			data: dx, plane: s.H.Size * s.W.Size, offset: h.start*s.W.Size + w.start,
+			data: dx, plane: s.H.Size * s.W.Size, offset: h.Start*s.W.Size + w.Start,
 			rowStride: s.H.Stride * s.W.Size, colStride: s.W.Stride,
 		},
 	}
@@ -52,9 +57,9 @@ func backward[T vec.Float](s Shape, h, w phase, dx, dy []T) (c *correlation[T], 
 // InputGradWorkspace returns the workspace that InputGrad wants. It includes a
 // rearranged copy of the weights, or with strides of a part of them.
 func InputGradWorkspace[T vec.Float](s Shape) int {
-	s.mustBeValid()
-	rows, _ := s.H.phases()
-	cols, _ := s.W.phases()
+	s.MustBeValid()
+	rows, _ := s.H.Phases()
+	cols, _ := s.W.Phases()
 	most := 0
 	for _, h := range rows {
 		for _, w := range cols {
@@ -68,12 +73,12 @@ func InputGradWorkspace[T vec.Float](s Shape) int {
 
 // InputGrad sets dx to the gradient of the input, given dy, that of the output.
 func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work []T) {
-	s.mustFit(len(dx), len(weight), len(dy))
+	s.MustFit(len(dx), len(weight), len(dy))
 	if len(dx) == 0 {
 		return
 	}
-	rows, allRows := s.H.phases()
-	cols, allCols := s.W.phases()
+	rows, allRows := s.H.Phases()
+	cols, allCols := s.W.Phases()
 	if !allRows || !allCols {
 		clearAll(ctx, dx)
 	}
@@ -89,12 +94,12 @@ func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work 
 }
 
 // swapChannels copies the taps of a pair of phases to dst as in×(out/groups)×taps.
-func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w phase, dst, weight []T) {
+func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w Phase, dst, weight []T) {
 	ins, outs, kernel := s.In/s.Groups, s.Out/s.Groups, s.H.Kernel*s.W.Kernel
-	taps := make([]int, 0, h.taps*w.taps)
-	for i := range h.taps {
-		for j := range w.taps {
-			taps = append(taps, (h.firstTap+i*h.tapInterval)*s.W.Kernel+w.firstTap+j*w.tapInterval)
+	taps := make([]int, 0, h.Taps*w.Taps)
+	for i := range h.Taps {
+		for j := range w.Taps {
+			taps = append(taps, (h.FirstTap+i*h.TapInterval)*s.W.Kernel+w.FirstTap+j*w.TapInterval)
 		}
 	}
 	const side = 32 // of a square of channels, which uses whole cache lines of both slices

@@ -73,7 +73,7 @@ func (g *weightGrad[T]) usefulWorkers() int {
 
 // WeightGradWorkspace returns the workspace that WeightGrad wants.
 func WeightGradWorkspace[T vec.Float](s Shape) int {
-	s.mustBeValid()
+	s.MustBeValid()
 	g := newWeightGrad[T](s, nil, nil)
 	if g == nil {
 		return 0
@@ -83,7 +83,7 @@ func WeightGradWorkspace[T vec.Float](s Shape) int {
 
 // WeightGrad sets dWeight to the gradient of the weights, given dy, that of the output.
 func WeightGrad[T vec.Float](ctx *callctx.Context, s Shape, dWeight, dy, x, work []T) {
-	s.mustFit(len(x), len(dWeight), len(dy))
+	s.MustFit(len(x), len(dWeight), len(dy))
 	g := newWeightGrad(s, dy, x)
 	if g == nil {
 		clearAll(ctx, dWeight)
