@@ -24,7 +24,9 @@ type worker struct {
 	index  int                 // in the job on offer
 	asleep atomic.Bool
 	wake   chan struct{}
-	_      [96]byte // keeps neighbours off the cache line being polled
+	_      [32]byte // keeps the rest off the cache line being polled
+	seat   seat
+	_      [48]byte
 }
 
 var (
@@ -58,6 +60,7 @@ func firstWorkers(n int) []*worker {
 // recruit offers j to a free worker for each share but the caller's. All that got
 // the offer are among those it returns.
 func recruit(j *job, threads int) []*worker {
+	callerSeat.look()
 	workers, index, woken := firstWorkers(threads-1), 1, false
 	for i, w := range workers {
 		if w.offer.Load() != nil {
@@ -128,6 +131,7 @@ func (w *worker) help() {
 		w.offer.Store(nil)
 		j.leave()
 	}()
+	w.spread()
 	j.work(w.index)
 }
 
