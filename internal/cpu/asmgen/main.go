@@ -27,6 +27,7 @@ var generators = map[string]func(){
 	"convgrad": generateConvGrad,
 	"gemm":     generateGemm,
 	"vec":      generateVec,
+	"nhwc":     generateNHWC,
 }
 
 // avx512 is set while the generators write AVX-512.

@@ -7,6 +7,7 @@
 // never whole: a task copies one cache-sized block of it at a time straight from
 // the images. Its columns run on from image to image, so small images fill the
 // vectors as well as large ones. Depthwise convolutions copy nothing.
+// Forward hands most float32 convolutions to package nhwc, which is faster.
 //
 // Invariants:
 //   - Outputs are overwritten, never read, and overlap no input.
@@ -23,6 +24,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/gemm"
+	"github.com/gox-notebook/gox/internal/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
@@ -91,12 +93,20 @@ func forward[T vec.Float](s Shape, y, x, weight, bias []T) *correlation[T] {
 // ForwardWorkspace returns the workspace that Forward wants.
 func ForwardWorkspace[T vec.Float](s Shape) int {
 	s.MustBeValid()
+	if c, ok := transposed[T](s); ok {
+		return c.Workspace()
+	}
 	return forward[T](s, nil, nil, nil, nil).workspace()
 }
 
 // Forward sets y to the convolution of x with weight, plus bias unless that is nil.
 func Forward[T vec.Float](ctx *callctx.Context, s Shape, y, x, weight, bias, work []T) {
 	s.MustFit(len(x), len(weight), len(y))
+	if c, ok := transposed[T](s); ok {
+		single := func(s []T) []float32 { return any(s).([]float32) }
+		c.Run(ctx, nhwc.Operands{Y: single(y), X: single(x), Weights: single(weight), Bias: single(bias)}, single(work))
+		return
+	}
 	forward(s, y, x, weight, bias).run(ctx, work)
 }
 

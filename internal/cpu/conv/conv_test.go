@@ -139,7 +139,7 @@ func TestImagesPast2To31Elements(t *testing.T) {
 
 func TestWorkspaceDoesNotGrowWithTheImages(t *testing.T) {
 	for _, workspace := range []func(Shape) int{ForwardWorkspace[float32], InputGradWorkspace[float32], WeightGradWorkspace[float32]} {
-		if small, large := workspace(square(8, 64, 64, 1, 64, 3, 1, 1)), workspace(square(80, 64, 64, 1, 640, 3, 1, 1)); small != large {
+		if small, large := workspace(square(8, 64, 64, 1, 256, 3, 1, 1)), workspace(square(80, 64, 64, 1, 2560, 3, 1, 1)); small != large {
 			t.Errorf("the workspace grew from %d to %d elements", small, large)
 		}
 	}

@@ -25,14 +25,18 @@ func Each(t *testing.T, test func(t *testing.T)) {
 	t.Run(isa.Name(), test)
 }
 
-// Check tests a property, given for float32 and float64, on each instruction
-// set. The seed is fixed unless -rapid.seed gives one.
-func Check(t *testing.T, single, double func(t *rapid.T)) {
+// Seed fixes the seed of properties, unless -rapid.seed gives one.
+func Seed(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		if err := flag.Set("rapid.seed", "1"); err != nil {
 			t.Fatal(err)
 		}
 	}
+}
+
+// Check tests a seeded property, given for float32 and float64, on each instruction set.
+func Check(t *testing.T, single, double func(t *rapid.T)) {
+	Seed(t)
 	Each(t, func(t *testing.T) {
 		t.Run("float32", rapid.MakeCheck(single))
 		t.Run("float64", rapid.MakeCheck(double))

@@ -1,0 +1,231 @@
+package main
+
+import (
+	"math"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The kernels of package nhwc are for float32, with a lane for each channel.
+
+func generateNHWC() {
+	generateCorrelate()
+	generateWinograd()
+	generateFinish()
+	generateInterleave()
+	if !*avx512 {
+		generatePoolWindows()
+	}
+}
+
+// given emits body, run unless the named pointer is nil.
+func given(pointer string, body func()) {
+	asm.CMPQ(paramSlot(pointer), imm(0))
+	unless(asm.JE, body)
+}
+
+// repeat emits body, run as many times as the named parameter says, which it uses up.
+// That is at least once.
+func repeat(count string, body func()) {
+	again := newLabel("again")
+	place(again)
+	body()
+	asm.DECQ(paramSlot(count))
+	asm.JG(again)
+}
+
+// advance adds the parameter step to the parameter pointer.
+func advance(pointer, step string) { asm.ADDQ(param(step), paramSlot(pointer)) }
+
+// acrossChannels emits body for each whole vector in the first width bytes, and
+// again for what is left.
+func acrossChannels(body func(offset reg.Register, mask op)) {
+	left, offset := param("width"), clone(imm(0))
+	countDown(left, vectorBytes, func() {
+		body(offset, nil)
+		asm.ADDQ(imm(vectorBytes), offset)
+	})
+	asm.TESTQ(left, left)
+	unless(asm.JE, func() { body(offset, leadingMask(left, 0)) })
+}
+
+// clampInPlace keeps a NaN.
+func clampInPlace(x, low, high op) {
+	asm.VMAXPS(x, low, x)
+	asm.VMINPS(x, high, x)
+}
+
+func generateFinish() {
+	function("finish", "(dst *byte, dstRow int, src *byte, srcRow, pixels, width int, scale, shift, addend, slopes, limits *byte) (finite bool)",
+		"sets width bytes of each pixel to src*scale + shift + addend, times slopes where that is\n"+
+			"negative, clamped to the two limits. Each of those may be nil. The addend is laid out as dst, and\n"+
+			"the others have an element for each channel. It reports whether all of src was finite.")
+	p := single
+	dst, src, addend := param("dst"), param("src"), param("addend")
+	scale, shift, slopes, limits := param("scale"), param("shift"), param("slopes"), param("limits")
+	optional := func(pointer reg.Register, body func()) {
+		asm.TESTQ(pointer, pointer)
+		unless(asm.JE, body)
+	}
+	low, high := load(p.constant(math.Inf(-1))), load(p.constant(math.Inf(1)))
+	optional(limits, func() {
+		asm.VBROADCASTSS(at(limits, 0), low)
+		asm.VBROADCASTSS(at(limits, 4), high)
+	})
+	spoiled, pixels := zero(), param("pixels")
+	countDown(pixels, 1, func() {
+		acrossChannels(func(offset reg.Register, mask op) {
+			of := func(pointer reg.Register) op { return loadMasked(indexed(pointer, offset, 1), mask) }
+			x := of(src)
+			asm.VORPS(p.sub(x, x), spoiled, spoiled)
+			optional(scale, func() { asm.VMULPS(of(scale), x, x) })
+			optional(shift, func() { asm.VADDPS(of(shift), x, x) })
+			optional(addend, func() { asm.VADDPS(of(addend), x, x) })
+			optional(slopes, func() { asm.VMOVUPS(p.choose(p.compare(zero(), less, x), p.mul(x, of(slopes)), x), x) })
+			clampInPlace(x, low, high)
+			storeMasked(x, mask, indexed(dst, offset, 1))
+		})
+		asm.ADDQ(paramSlot("dstRow"), dst)
+		asm.ADDQ(paramSlot("srcRow"), src)
+		optional(addend, func() { asm.ADDQ(paramSlot("dstRow"), addend) })
+	})
+	first, finite := lowHalf(p.fold(spoiled, or)), asm.GP8()
+	asm.VUCOMISS(first, first)
+	asm.SETPC(finite)
+	asm.Store(finite, asm.Return("finite"))
+	ret()
+}
+
+func generateInterleave() {
+	function("transpose", "(dst *byte, step, period, jump int, src *byte, srcRow, rows, cols int)",
+		"makes each column of src, of at least a vector's length, a run of dst. A run starts step\n"+
+			"after the last, but jump after every period-th. Rows, cols and period are counts.")
+	lanes, stride, period := single.lanes(), param("srcRow"), param("period")
+	stride3, row := address(indexed(stride, stride, 2)), clone(imm(0))
+	block, done := newLabel("block"), newLabel("done")
+	place(block)
+	to, from, left := address(indexed(param("dst"), row, 4)), clone(row), clone(period)
+	asm.IMULQ(stride, from)
+	asm.ADDQ(paramSlot("src"), from)
+	quarters := []reg.Register{from}
+	for len(quarters) < lanes/4 {
+		quarters = append(quarters, address(indexed(quarters[len(quarters)-1], stride, 4)))
+	}
+	source := func(i int) mem {
+		base := quarters[i/4]
+		return [4]mem{at(base, 0), indexed(base, stride, 1), indexed(base, stride, 2), indexed(base, stride3, 1)}[i%4]
+	}
+	nextRun := func() {
+		step := param("step")
+		asm.DECQ(left)
+		asm.CMOVQEQ(paramSlot("jump"), step)
+		asm.CMOVQEQ(period, left)
+		asm.ADDQ(step, to)
+	}
+	skipColumns := func(n int) {
+		for _, base := range quarters {
+			asm.ADDQ(imm(4*n), base)
+		}
+	}
+	cols := param("cols")
+	countDown(cols, 4, func() {
+		var r [4]op // each 16 bytes of r[i] are from another row
+		for i := range r {
+			r[i] = vector()
+			asm.VMOVUPS(source(i), lowHalf(r[i]))
+			for q := 1; q < len(quarters); q++ {
+				insert := asm.VINSERTF128
+				if *avx512 {
+					insert = func(lane, m, x, result op) { asm.VINSERTF32X4(lane, m, x, result) }
+				}
+				insert(operand.U8(q), source(4*q+i), r[i], r[i])
+			}
+		}
+		for _, unpack := range []func(...op){asm.VUNPCKLPS, asm.VUNPCKHPS} {
+			upper, lower := emit(unpack, r[0], r[1]), emit(unpack, r[2], r[3])
+			for _, join := range []func(...op){asm.VUNPCKLPD, asm.VUNPCKHPD} {
+				asm.VMOVUPS(emit(join, upper, lower), at(to, 0))
+				nextRun()
+			}
+		}
+		skipColumns(4)
+	})
+	countDown(cols, 1, func() {
+		for i := range lanes {
+			word := asm.GP32()
+			asm.MOVL(source(i), word)
+			asm.MOVL(word, at(to, 4*i))
+		}
+		nextRun()
+		skipColumns(1)
+	})
+	// The last block reaches back over the one before it.
+	last := param("rows")
+	asm.SUBQ(imm(lanes), last)
+	asm.CMPQ(row, last)
+	asm.JGE(done)
+	asm.ADDQ(imm(lanes), row)
+	asm.CMPQ(row, last)
+	asm.CMOVQGT(last, row)
+	asm.JMP(block)
+	place(done)
+	ret()
+}
+
+func generatePoolWindows() {
+	function("windows", "(dst, src *byte, width, pixels, pixelStep, rows, rowStep, cols, colStep int, divisor float64, maximum bool)",
+		"sets pixels of width bytes, one after another, to the maximum of rows×cols pixels of src,\n"+
+			"which is NaN if any is, or to their sum over divisor. Pixels, rows and cols are counts.")
+	// pool emits a reduction: start returns how to take in a vector, and how to get the result.
+	pool := func(start func() (take func(v op), result func() op)) {
+		dst, src := param("dst"), param("src")
+		repeat("pixels", func() {
+			acrossChannels(func(offset reg.Register, mask op) {
+				take, result := start()
+				row, rows := address(indexed(src, offset, 1)), param("rows")
+				countDown(rows, 1, func() {
+					from, cols := clone(row), param("cols")
+					countDown(cols, 1, func() {
+						take(loadMasked(at(from, 0), mask))
+						asm.ADDQ(paramSlot("colStep"), from)
+					})
+					asm.ADDQ(paramSlot("rowStep"), row)
+				})
+				storeMasked(result(), mask, indexed(dst, offset, 1))
+			})
+			asm.ADDQ(paramSlot("width"), dst)
+			asm.ADDQ(paramSlot("pixelStep"), src)
+		})
+		ret()
+	}
+	when("maximum", func() {
+		pool(func() (func(op), func() op) {
+			best, nans := load(single.constant(math.Inf(-1))), zero()
+			return func(v op) {
+				asm.VMAXPS(best, v, best)
+				asm.VORPS(single.compare(v, unordered, v), nans, nans)
+			}, func() op { return or(best, nans) }
+		})
+	})
+	divisor := double.broadcast(paramSlot("divisor"))
+	pool(func() (func(op), func() op) {
+		sums := [2]op{zero(), zero()} // in float64
+		return func(v op) {
+				upper := asm.XMM()
+				asm.VEXTRACTF128(operand.U8(1), v, upper)
+				for i, half := range []op{lowHalf(v), upper} {
+					wide := vector()
+					asm.VCVTPS2PD(half, wide)
+					asm.VADDPD(wide, sums[i], sums[i])
+				}
+			}, func() op {
+				means, upper := vector(), asm.XMM()
+				asm.VCVTPD2PSY(double.div(sums[0], divisor), lowHalf(means))
+				asm.VCVTPD2PSY(double.div(sums[1], divisor), upper)
+				asm.VINSERTF128(operand.U8(1), upper, means, means)
+				return means
+			}
+	})
+}
