@@ -17,6 +17,9 @@ import (
 // Since the mark is on the handle, this holds across calls whose bodies a later
 // cell replaces. See core.Owner.
 //
+// The gradients that Grad returns are freed in the same way, with no mark, if the
+// function does nothing with their slice but lend it to package optim.
+//
 // Dead registers of every type are also cleared before each call, because a call
 // is where a sweep can happen.
 
@@ -162,8 +165,8 @@ func (p *releasePlanner) markEscapes(instr ssa.Instruction, adopt bool) {
 	case *ssa.Phi, *ssa.BinOp:
 		return
 	case *ssa.Extract:
-		if adopt && p.mayOwn(instr) {
-			p.addAfter(instr, hookAdopt, instr)
+		if adopt && p.mayOwn(instr) && isTensor(instr.Type()) {
+			p.addAfter(instr, map[bool]hook{true: hookAdoptNew, false: hookAdopt}[isFromGrad(instr)], instr)
 		}
 		return
 	case *ssa.Return:
@@ -201,8 +204,28 @@ func returnsTensor(call *ssa.Call) bool {
 	return slices.ContainsFunc(slices.Collect(call.Call.Signature().Results().Variables()), func(v *types.Var) bool { return isTensor(v.Type()) })
 }
 
-// mayOwn reports whether a value can be a tensor that its frame has adopted.
+// calls reports whether a call is straight to one of the named functions of a package.
+func calls(call *ssa.Call, path string, names ...string) bool {
+	callee, ok := call.Call.Value.(*ssa.Function)
+	return ok && callee.Blocks == nil && callee.Object().Pkg().Path() == path && slices.Contains(names, callee.Name())
+}
+
+func isFromGrad(v *ssa.Extract) bool { return callOf(v) != nil && calls(callOf(v), tensorPath, "Grad") }
+
+// mayKeepGradients reports whether an instruction that uses a slice of gradients
+// could leave a way to reach one of them.
+func mayKeepGradients(user ssa.Instruction) bool {
+	call, ok := user.(*ssa.Call)
+	return !ok || !calls(call, tensorPath+"/optim", "Step", "ClipNorm", "ClipValue")
+}
+
+// mayOwn reports whether a value can be a tensor that its frame has adopted, or is
+// a slice of gradients that only the frame can reach.
 func (p *releasePlanner) mayOwn(v ssa.Value) bool {
+	if result, ok := v.(*ssa.Extract); ok && isFromGrad(result) {
+		users := *result.Referrers()
+		return len(users) > 0 && (isTensor(v.Type()) || !slices.ContainsFunc(users, mayKeepGradients))
+	}
 	if !isTensor(v.Type()) {
 		return false
 	}

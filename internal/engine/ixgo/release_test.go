@@ -95,6 +95,34 @@ func TestPeakIsWhatMustBeAlive(t *testing.T) {
 	}
 }
 
+func TestGradientsAreFreedUnlessTheyCanBeReached(t *testing.T) {
+	b := newBench(t, false)
+	b.run(`type T = *tensor.Tensor
+		params := []T{tensor.Ones(1000)}
+		opt := optim.NewSGD(params, 0)
+		var kept []T
+		func f() T { return params[0].Sum() }
+		func live() int64 { return storage.CPU(0).Stats().Live / 4000 }
+		func keep(grads []T) { kept = grads }`)
+	for body, want := range map[string]string{
+		`opt.Step(grads)`: "1",
+		`optim.ClipValue(grads, 1); if optim.ClipNorm(grads, 1e9) < float64(i%2*99) { opt.Step(grads) }; loss.Item()`: "1",
+		`if i%2 == 0 { continue }; for range 2 { opt.Step(grads) }`:                                                   "1",
+		`kept = grads; opt.Step(grads); kept[0].Sum()`:                                                                "5",
+		`keep(grads); opt.Step(grads); kept[0].Sum()`:                                                                 "5",
+		`g := grads[0]; opt.Step(grads); g.Sum()`:                                                                     "5",
+		`part := grads[:1]; opt.Step(grads); part[0].Sum()`:                                                           "5",
+		`defer opt.Step(grads)`:                                                                                       "5",
+		`later := func() { opt.Step(grads) }; opt.Step(grads); later()`:                                               "5",
+	} {
+		b.run("kept = nil")
+		storage.Collect()
+		if got := b.run("func() int64 { for i := range 4 { loss, grads := tensor.Grad(params, f); _, _ = i, loss; " + body + " }; return live() }()"); got != want {
+			t.Errorf("%s: %s tensors of the parameter's size were live, want %s", body, got, want)
+		}
+	}
+}
+
 func TestDeadRegistersHoldNothing(t *testing.T) {
 	b := newBench(t, false)
 	b.run(`type Model struct{ w *tensor.Tensor }

@@ -22,8 +22,8 @@ const (
 	hookHandOver hook = "handOver" // (tensors...): the function's results
 	hookDonate   hook = "donate"   // (tensor, op's name)
 	hookSucceed  hook = "succeed"  // (tensor, donor): in place of adoptNew and free, after donate
-	hookFree     hook = "free"     // (tensors...)
-	hookFreeIf   hook = "freeIf"   // (condition, wanted, tensors...)
+	hookFree     hook = "free"     // (tensors or slices of gradients...)
+	hookFreeIf   hook = "freeIf"   // (condition, wanted, the same...)
 	hookClear    hook = "clear"    // (registers...)
 )
 
@@ -62,10 +62,10 @@ var releaseAdapters = map[hook]ixgo.DirectCallAdapter{
 		a := argumentsOf(&c)
 		a.tensor(1).Succeed(a.owner(), a.tensor(2))
 	},
-	hookFree: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).FreeIfOwned) },
+	hookFree: func(c ixgo.DirectCallContext) { argumentsOf(&c).free(1) },
 	hookFreeIf: func(c ixgo.DirectCallContext) {
 		if a := argumentsOf(&c); reflect.ValueOf(a.at(1)).Bool() == a.at(2).(bool) {
-			a.eachTensor(3, (*core.Tensor).FreeIfOwned)
+			a.free(3)
 		}
 	},
 	hookClear: func(c ixgo.DirectCallContext) {
@@ -84,6 +84,19 @@ func (a arguments) tensor(i int) *core.Tensor { return (*core.Tensor)(a.at(i).(*
 func (a arguments) eachTensor(from int, visit func(*core.Tensor, core.Owner)) {
 	for i := from; i < len(a.registers); i++ {
 		visit(a.tensor(i), a.owner())
+	}
+}
+
+func (a arguments) free(from int) {
+	for i := from; i < len(a.registers); i++ {
+		switch v := a.at(i).(type) {
+		case *tensor.Tensor:
+			(*core.Tensor)(v).FreeIfOwned(a.owner())
+		case []*tensor.Tensor:
+			for _, gradient := range v {
+				gradient.Free()
+			}
+		}
 	}
 }
 
