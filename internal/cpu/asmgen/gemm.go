@@ -93,16 +93,7 @@ func (t tileRow) emit() {
 		asm.LEAQ(indexed(nextA, t.a.stride3, 2), nextA)
 	}
 	countDown(t.width, tileBytes, func() {
-		if nextA != nil {
-			// As much of the next rows as the tile is wide: a block of B is about as wide as it is deep.
-			for line := 0; line < tileBytes; line += lineBytes {
-				for i := range tileRows {
-					asm.PREFETCHT1(t.a.row(nextA, i).Offset(line))
-				}
-			}
-			asm.ADDQ(imm(tileBytes), nextA)
-		}
-		t.tile(make([]op, tileVectors()))
+		t.tile(make([]op, tileVectors()), nextA)
 		if *avx512 {
 			asm.LEAQ(t.column(t.b, tileVectors()), t.b)
 		} else {
@@ -113,14 +104,15 @@ func (t tileRow) emit() {
 	for whole := tileVectors() - 1; whole >= 0; whole-- {
 		asm.CMPQ(t.width, imm(whole*vectorBytes))
 		unless(asm.JLE, func() {
-			t.tile(append(make([]op, whole), leadingMask(t.width, whole*vectorBytes)))
+			t.tile(append(make([]op, whole), leadingMask(t.width, whole*vectorBytes)), nil)
 			ret()
 		})
 	}
 }
 
-// tile emits one tile that has a vector of columns for each mask.
-func (t tileRow) tile(masks []op) {
+// tile emits one tile that has a vector of columns for each mask. Given nextA, it
+// prefetches a row or two of A from there as it goes, and leaves nextA below them.
+func (t tileRow) tile(masks []op, nextA reg.Register) {
 	p := t.p
 	sums := make([][]op, t.rows)
 	c := clone(t.c)
@@ -146,14 +138,20 @@ func (t tileRow) tile(masks []op) {
 			}
 		}
 	}
-	if t.rows == tileRows && masks[len(masks)-1] == nil {
+	if nextA != nil {
 		// The usual case, a row-major A and a packed B, has its strides built in.
 		unroll := 8 / tileVectors()
 		asm.CMPQ(paramSlot("aCol"), imm(int(p)))
 		unless(asm.JNE, func() {
 			asm.CMPQ(paramSlot("bRow"), imm(lineBytes))
 			unless(asm.JNE, func() {
+				ahead, aheadRows := clone(nextA), tileVectors()/2
+				asm.LEAQ(t.a.row(nextA, aheadRows), nextA)
 				countDown(depth, unroll, func() {
+					for i := range aheadRows {
+						asm.PREFETCHT1(t.a.row(ahead, i))
+					}
+					asm.ADDQ(imm(unroll*int(p)), ahead)
 					for u := range unroll {
 						for v := 0; v < len(masks); v += lineBytes / vectorBytes {
 							asm.PREFETCHT0(t.column(b, v).Offset((u + 8) * lineBytes))
@@ -166,11 +164,21 @@ func (t tileRow) tile(masks []op) {
 			})
 		})
 	}
-	countDown(depth, 1, func() {
+	stridedStep := func() {
 		step(0, 0)
 		asm.ADDQ(paramSlot("aCol"), a)
 		asm.ADDQ(paramSlot("bRow"), b)
-	})
+	}
+	if t.rows <= 4 && masks[len(masks)-1] == nil {
+		// With few rows, B streams from memory 8 rows abreast. The processor's
+		// prefetcher follows a row best when it has a load instruction of its own.
+		countDown(depth, 8, func() {
+			for range 8 {
+				stridedStep()
+			}
+		})
+	}
+	countDown(depth, 1, stridedStep)
 	eachVector := func(do func(sum, mask op, m mem)) {
 		c := clone(t.c)
 		for i := range sums {

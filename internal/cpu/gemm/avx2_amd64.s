@@ -21,13 +21,6 @@ TEXT ·tilesAVX2(SB), NOSPLIT, $0-90
 	JL   skip3
 
 loop4:
-	PREFETCHT1 (R8)
-	PREFETCHT1 (R8)(AX*1)
-	PREFETCHT1 (R8)(AX*2)
-	PREFETCHT1 (R8)(CX*1)
-	PREFETCHT1 (R8)(AX*4)
-	PREFETCHT1 (R8)(DX*1)
-	ADDQ       $+64, R8
 	MOVQ       SI, R9
 	PREFETCHT0 63(R9)
 	ADDQ       cRow+56(FP), R9
@@ -60,10 +53,14 @@ loop4:
 	JNE        skip5
 	CMPQ       bRow+32(FP), $+64
 	JNE        skip6
+	MOVQ       R8, R12
+	LEAQ       (R8)(AX*1), R8
 	CMPQ       R11, $+4
 	JL         skip7
 
 loop8:
+	PREFETCHT1   (R12)
+	ADDQ         $+32, R12
 	PREFETCHT0   512(R10)
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
@@ -758,7 +755,7 @@ loop36:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	CMPQ       R9, $+1
+	CMPQ       R9, $+8
 	JL         skip37
 
 loop38:
@@ -778,13 +775,150 @@ loop38:
 	VFMADD231PD  Y9, Y10, Y7
 	ADDQ         aCol+16(FP), DX
 	ADDQ         bRow+32(FP), R8
-	SUBQ         $+1, R9
-	CMPQ         R9, $+1
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	SUBQ         $+8, R9
+	CMPQ         R9, $+8
 	JGE          loop38
 
 skip37:
+	CMPQ R9, $+1
+	JL   skip39
+
+loop40:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(AX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (DX)(AX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DX)(CX*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+1
+	JGE          loop40
+
+skip39:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip39
+	JE     skip41
 	MOVQ   SI, DX
 	VADDPD (DX), Y0, Y0
 	VADDPD 32(DX), Y1, Y1
@@ -799,7 +933,7 @@ skip37:
 	VADDPD 32(DX), Y7, Y7
 	ADDQ   cRow+56(FP), DX
 
-skip39:
+skip41:
 	MOVQ    SI, DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -821,7 +955,7 @@ skip39:
 
 skip35:
 	CMPQ       DI, $+32
-	JLE        skip40
+	JLE        skip42
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    64(DX), Y0
@@ -845,9 +979,9 @@ skip35:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip41
+	JL         skip43
 
-loop42:
+loop44:
 	VMOVUPS      (BX), Y9
 	VMASKMOVPS   32(BX), Y0, Y10
 	VBROADCASTSD (DX), Y11
@@ -866,11 +1000,11 @@ loop42:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop42
+	JGE          loop44
 
-skip41:
+skip43:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip43
+	JE         skip45
 	MOVQ       SI, AX
 	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y9
@@ -889,7 +1023,7 @@ skip41:
 	VADDPD     Y9, Y8, Y8
 	ADDQ       cRow+56(FP), AX
 
-skip43:
+skip45:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -906,9 +1040,9 @@ skip43:
 	VZEROUPPER
 	RET
 
-skip40:
+skip42:
 	CMPQ       DI, $+0
-	JLE        skip44
+	JLE        skip46
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -928,9 +1062,9 @@ skip40:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip45
+	JL         skip47
 
-loop46:
+loop48:
 	VMASKMOVPS   (BX), Y0, Y5
 	VBROADCASTSD (DX), Y6
 	VFMADD231PD  Y5, Y6, Y1
@@ -944,11 +1078,11 @@ loop46:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop46
+	JGE          loop48
 
-skip45:
+skip47:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip47
+	JE         skip49
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y5
 	VADDPD     Y5, Y1, Y1
@@ -963,7 +1097,7 @@ skip45:
 	VADDPD     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
 
-skip47:
+skip49:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -976,17 +1110,17 @@ skip47:
 	VZEROUPPER
 	RET
 
-skip44:
+skip46:
 	VZEROUPPER
 	RET
 
 skip34:
 	CMPQ rows+64(FP), $+3
-	JNE  skip48
+	JNE  skip50
 	CMPQ DI, $+64
-	JL   skip49
+	JL   skip51
 
-loop50:
+loop52:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	ADDQ       cRow+56(FP), CX
@@ -1003,10 +1137,123 @@ loop50:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	CMPQ       R8, $+1
-	JL         skip51
+	CMPQ       R8, $+8
+	JL         skip53
 
-loop52:
+loop54:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSD (CX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (CX)(AX*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (CX)(AX*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R8
+	CMPQ         R8, $+8
+	JGE          loop54
+
+skip53:
+	CMPQ R8, $+1
+	JL   skip55
+
+loop56:
 	VMOVUPS      (DX), Y6
 	VMOVUPS      32(DX), Y7
 	VBROADCASTSD (CX), Y8
@@ -1022,11 +1269,11 @@ loop52:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop52
+	JGE          loop56
 
-skip51:
+skip55:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip53
+	JE     skip57
 	MOVQ   SI, CX
 	VADDPD (CX), Y0, Y0
 	VADDPD 32(CX), Y1, Y1
@@ -1038,7 +1285,7 @@ skip51:
 	VADDPD 32(CX), Y5, Y5
 	ADDQ   cRow+56(FP), CX
 
-skip53:
+skip57:
 	MOVQ    SI, CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1053,11 +1300,11 @@ skip53:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop50
+	JGE     loop52
 
-skip49:
+skip51:
 	CMPQ       DI, $+32
-	JLE        skip54
+	JLE        skip58
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    64(CX), Y0
@@ -1078,9 +1325,9 @@ skip49:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip55
+	JL         skip59
 
-loop56:
+loop60:
 	VMOVUPS      (DX), Y7
 	VMASKMOVPS   32(DX), Y0, Y8
 	VBROADCASTSD (CX), Y9
@@ -1096,11 +1343,11 @@ loop56:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop56
+	JGE          loop60
 
-skip55:
+skip59:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip57
+	JE         skip61
 	MOVQ       SI, AX
 	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y7
@@ -1115,7 +1362,7 @@ skip55:
 	VADDPD     Y7, Y6, Y6
 	ADDQ       cRow+56(FP), AX
 
-skip57:
+skip61:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -1129,9 +1376,9 @@ skip57:
 	VZEROUPPER
 	RET
 
-skip54:
+skip58:
 	CMPQ       DI, $+0
-	JLE        skip58
+	JLE        skip62
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -1149,9 +1396,9 @@ skip54:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip59
+	JL         skip63
 
-loop60:
+loop64:
 	VMASKMOVPS   (DX), Y0, Y4
 	VBROADCASTSD (CX), Y5
 	VFMADD231PD  Y4, Y5, Y1
@@ -1163,11 +1410,11 @@ loop60:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop60
+	JGE          loop64
 
-skip59:
+skip63:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip61
+	JE         skip65
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y4
 	VADDPD     Y4, Y1, Y1
@@ -1179,7 +1426,7 @@ skip59:
 	VADDPD     Y4, Y3, Y3
 	ADDQ       cRow+56(FP), AX
 
-skip61:
+skip65:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -1190,17 +1437,17 @@ skip61:
 	VZEROUPPER
 	RET
 
-skip58:
+skip62:
 	VZEROUPPER
 	RET
 
-skip48:
+skip50:
 	CMPQ rows+64(FP), $+2
-	JNE  skip62
+	JNE  skip66
 	CMPQ DI, $+64
-	JL   skip63
+	JL   skip67
 
-loop64:
+loop68:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	ADDQ       cRow+56(FP), CX
@@ -1213,10 +1460,99 @@ loop64:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	CMPQ       R8, $+1
-	JL         skip65
+	CMPQ       R8, $+8
+	JL         skip69
 
-loop66:
+loop70:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSD (CX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (CX)(AX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R8
+	CMPQ         R8, $+8
+	JGE          loop70
+
+skip69:
+	CMPQ R8, $+1
+	JL   skip71
+
+loop72:
 	VMOVUPS      (DX), Y4
 	VMOVUPS      32(DX), Y5
 	VBROADCASTSD (CX), Y6
@@ -1229,11 +1565,11 @@ loop66:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop66
+	JGE          loop72
 
-skip65:
+skip71:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip67
+	JE     skip73
 	MOVQ   SI, CX
 	VADDPD (CX), Y0, Y0
 	VADDPD 32(CX), Y1, Y1
@@ -1242,7 +1578,7 @@ skip65:
 	VADDPD 32(CX), Y3, Y3
 	ADDQ   cRow+56(FP), CX
 
-skip67:
+skip73:
 	MOVQ    SI, CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1254,11 +1590,11 @@ skip67:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop64
+	JGE     loop68
 
-skip63:
+skip67:
 	CMPQ       DI, $+32
-	JLE        skip68
+	JLE        skip74
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    64(CX), Y0
@@ -1275,9 +1611,9 @@ skip63:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip69
+	JL         skip75
 
-loop70:
+loop76:
 	VMOVUPS      (DX), Y5
 	VMASKMOVPS   32(DX), Y0, Y6
 	VBROADCASTSD (CX), Y7
@@ -1290,11 +1626,11 @@ loop70:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop70
+	JGE          loop76
 
-skip69:
+skip75:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip71
+	JE         skip77
 	MOVQ       SI, AX
 	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y5
@@ -1305,7 +1641,7 @@ skip69:
 	VADDPD     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
 
-skip71:
+skip77:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -1316,9 +1652,9 @@ skip71:
 	VZEROUPPER
 	RET
 
-skip68:
+skip74:
 	CMPQ       DI, $+0
-	JLE        skip72
+	JLE        skip78
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -1333,9 +1669,9 @@ skip68:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip73
+	JL         skip79
 
-loop74:
+loop80:
 	VMASKMOVPS   (DX), Y0, Y3
 	VBROADCASTSD (CX), Y4
 	VFMADD231PD  Y3, Y4, Y1
@@ -1345,11 +1681,11 @@ loop74:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop74
+	JGE          loop80
 
-skip73:
+skip79:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip75
+	JE         skip81
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y3
 	VADDPD     Y3, Y1, Y1
@@ -1358,7 +1694,7 @@ skip73:
 	VADDPD     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
 
-skip75:
+skip81:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -1367,15 +1703,15 @@ skip75:
 	VZEROUPPER
 	RET
 
-skip72:
+skip78:
 	VZEROUPPER
 	RET
 
-skip62:
+skip66:
 	CMPQ DI, $+64
-	JL   skip76
+	JL   skip82
 
-loop77:
+loop83:
 	MOVQ       SI, AX
 	PREFETCHT0 63(AX)
 	ADDQ       cRow+56(FP), AX
@@ -1384,10 +1720,75 @@ loop77:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	CMPQ       DX, $+1
-	JL         skip78
+	CMPQ       DX, $+8
+	JL         skip84
 
-loop79:
+loop85:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	SUBQ         $+8, DX
+	CMPQ         DX, $+8
+	JGE          loop85
+
+skip84:
+	CMPQ DX, $+1
+	JL   skip86
+
+loop87:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSD (AX), Y4
@@ -1397,17 +1798,17 @@ loop79:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop79
+	JGE          loop87
 
-skip78:
+skip86:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip80
+	JE     skip88
 	MOVQ   SI, AX
 	VADDPD (AX), Y0, Y0
 	VADDPD 32(AX), Y1, Y1
 	ADDQ   cRow+56(FP), AX
 
-skip80:
+skip88:
 	MOVQ    SI, AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -1416,11 +1817,11 @@ skip80:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop77
+	JGE     loop83
 
-skip76:
+skip82:
 	CMPQ       DI, $+32
-	JLE        skip81
+	JLE        skip89
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    64(AX), Y0
@@ -1433,9 +1834,9 @@ skip76:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip82
+	JL         skip90
 
-loop83:
+loop91:
 	VMOVUPS      (CX), Y3
 	VMASKMOVPS   32(CX), Y0, Y4
 	VBROADCASTSD (AX), Y5
@@ -1445,18 +1846,18 @@ loop83:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop83
+	JGE          loop91
 
-skip82:
+skip90:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip84
+	JE         skip92
 	MOVQ       SI, AX
 	VADDPD     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y3
 	VADDPD     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
 
-skip84:
+skip92:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -1464,9 +1865,9 @@ skip84:
 	VZEROUPPER
 	RET
 
-skip81:
+skip89:
 	CMPQ       DI, $+0
-	JLE        skip85
+	JLE        skip93
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    32(AX), Y0
@@ -1478,9 +1879,9 @@ skip81:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip86
+	JL         skip94
 
-loop87:
+loop95:
 	VMASKMOVPS   (CX), Y0, Y2
 	VBROADCASTSD (AX), Y3
 	VFMADD231PD  Y2, Y3, Y1
@@ -1488,24 +1889,24 @@ loop87:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop87
+	JGE          loop95
 
-skip86:
+skip94:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip88
+	JE         skip96
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	ADDQ       cRow+56(FP), AX
 
-skip88:
+skip96:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
 	VZEROUPPER
 	RET
 
-skip85:
+skip93:
 	VZEROUPPER
 	RET
 
@@ -1517,20 +1918,13 @@ skip1:
 	MOVQ c+48(FP), SI
 	MOVQ width+72(FP), DI
 	CMPQ rows+64(FP), $+6
-	JNE  skip89
+	JNE  skip97
 	MOVQ a+0(FP), R8
 	LEAQ (R8)(CX*2), R8
 	CMPQ DI, $+64
-	JL   skip90
+	JL   skip98
 
-loop91:
-	PREFETCHT1 (R8)
-	PREFETCHT1 (R8)(AX*1)
-	PREFETCHT1 (R8)(AX*2)
-	PREFETCHT1 (R8)(CX*1)
-	PREFETCHT1 (R8)(AX*4)
-	PREFETCHT1 (R8)(DX*1)
-	ADDQ       $+64, R8
+loop99:
 	MOVQ       SI, R9
 	PREFETCHT0 63(R9)
 	ADDQ       cRow+56(FP), R9
@@ -1560,13 +1954,17 @@ loop91:
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
 	CMPQ       aCol+16(FP), $+4
-	JNE        skip92
+	JNE        skip100
 	CMPQ       bRow+32(FP), $+64
-	JNE        skip93
+	JNE        skip101
+	MOVQ       R8, R12
+	LEAQ       (R8)(AX*1), R8
 	CMPQ       R11, $+4
-	JL         skip94
+	JL         skip102
 
-loop95:
+loop103:
+	PREFETCHT1   (R12)
+	ADDQ         $+16, R12
 	PREFETCHT0   512(R10)
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
@@ -1655,15 +2053,15 @@ loop95:
 	ADDQ         $+256, R10
 	SUBQ         $+4, R11
 	CMPQ         R11, $+4
-	JGE          loop95
+	JGE          loop103
 
-skip94:
-skip93:
-skip92:
+skip102:
+skip101:
+skip100:
 	CMPQ R11, $+1
-	JL   skip96
+	JL   skip104
 
-loop97:
+loop105:
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
 	VBROADCASTSS (R9), Y14
@@ -1688,11 +2086,11 @@ loop97:
 	ADDQ         bRow+32(FP), R10
 	SUBQ         $+1, R11
 	CMPQ         R11, $+1
-	JGE          loop97
+	JGE          loop105
 
-skip96:
+skip104:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip98
+	JE     skip106
 	MOVQ   SI, R9
 	VADDPS (R9), Y0, Y0
 	VADDPS 32(R9), Y1, Y1
@@ -1713,7 +2111,7 @@ skip96:
 	VADDPS 32(R9), Y11, Y11
 	ADDQ   cRow+56(FP), R9
 
-skip98:
+skip106:
 	MOVQ    SI, R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
@@ -1737,11 +2135,11 @@ skip98:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop91
+	JGE     loop99
 
-skip90:
+skip98:
 	CMPQ       DI, $+32
-	JLE        skip99
+	JLE        skip107
 	LEAQ       masks<>+0(SB), R8
 	SUBQ       DI, R8
 	VMOVUPS    64(R8), Y0
@@ -1773,9 +2171,9 @@ skip90:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
 	CMPQ       R8, $+1
-	JL         skip100
+	JL         skip108
 
-loop101:
+loop109:
 	VMOVUPS      (BX), Y13
 	VMASKMOVPS   32(BX), Y0, Y14
 	VBROADCASTSS (DI), Y15
@@ -1800,11 +2198,11 @@ loop101:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop101
+	JGE          loop109
 
-skip100:
+skip108:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip102
+	JE         skip110
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y13
@@ -1831,7 +2229,7 @@ skip100:
 	VADDPS     Y13, Y12, Y12
 	ADDQ       cRow+56(FP), AX
 
-skip102:
+skip110:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -1854,9 +2252,9 @@ skip102:
 	VZEROUPPER
 	RET
 
-skip99:
+skip107:
 	CMPQ       DI, $+0
-	JLE        skip103
+	JLE        skip111
 	LEAQ       masks<>+0(SB), R8
 	SUBQ       DI, R8
 	VMOVUPS    32(R8), Y0
@@ -1882,9 +2280,9 @@ skip99:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
 	CMPQ       R8, $+1
-	JL         skip104
+	JL         skip112
 
-loop105:
+loop113:
 	VMASKMOVPS   (BX), Y0, Y7
 	VBROADCASTSS (DI), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -1902,11 +2300,11 @@ loop105:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop105
+	JGE          loop113
 
-skip104:
+skip112:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip106
+	JE         skip114
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y7
 	VADDPS     Y7, Y1, Y1
@@ -1927,7 +2325,7 @@ skip104:
 	VADDPS     Y7, Y6, Y6
 	ADDQ       cRow+56(FP), AX
 
-skip106:
+skip114:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -1944,17 +2342,17 @@ skip106:
 	VZEROUPPER
 	RET
 
-skip103:
+skip111:
 	VZEROUPPER
 	RET
 
-skip89:
+skip97:
 	CMPQ rows+64(FP), $+5
-	JNE  skip107
+	JNE  skip115
 	CMPQ DI, $+64
-	JL   skip108
+	JL   skip116
 
-loop109:
+loop117:
 	MOVQ       SI, DX
 	PREFETCHT0 63(DX)
 	ADDQ       cRow+56(FP), DX
@@ -1980,9 +2378,9 @@ loop109:
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
 	CMPQ       R9, $+1
-	JL         skip110
+	JL         skip118
 
-loop111:
+loop119:
 	VMOVUPS      (R8), Y10
 	VMOVUPS      32(R8), Y11
 	VBROADCASTSS (DX), Y12
@@ -2004,11 +2402,11 @@ loop111:
 	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
-	JGE          loop111
+	JGE          loop119
 
-skip110:
+skip118:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip112
+	JE     skip120
 	MOVQ   SI, DX
 	VADDPS (DX), Y0, Y0
 	VADDPS 32(DX), Y1, Y1
@@ -2026,7 +2424,7 @@ skip110:
 	VADDPS 32(DX), Y9, Y9
 	ADDQ   cRow+56(FP), DX
 
-skip112:
+skip120:
 	MOVQ    SI, DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -2047,11 +2445,11 @@ skip112:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop109
+	JGE     loop117
 
-skip108:
+skip116:
 	CMPQ       DI, $+32
-	JLE        skip113
+	JLE        skip121
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    64(DX), Y0
@@ -2079,9 +2477,9 @@ skip108:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip114
+	JL         skip122
 
-loop115:
+loop123:
 	VMOVUPS      (BX), Y11
 	VMASKMOVPS   32(BX), Y0, Y12
 	VBROADCASTSS (DX), Y13
@@ -2103,11 +2501,11 @@ loop115:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop115
+	JGE          loop123
 
-skip114:
+skip122:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip116
+	JE         skip124
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y11
@@ -2130,7 +2528,7 @@ skip114:
 	VADDPS     Y11, Y10, Y10
 	ADDQ       cRow+56(FP), AX
 
-skip116:
+skip124:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -2150,9 +2548,9 @@ skip116:
 	VZEROUPPER
 	RET
 
-skip113:
+skip121:
 	CMPQ       DI, $+0
-	JLE        skip117
+	JLE        skip125
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -2175,9 +2573,9 @@ skip113:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip118
+	JL         skip126
 
-loop119:
+loop127:
 	VMASKMOVPS   (BX), Y0, Y6
 	VBROADCASTSS (DX), Y7
 	VFMADD231PS  Y6, Y7, Y1
@@ -2193,11 +2591,11 @@ loop119:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop119
+	JGE          loop127
 
-skip118:
+skip126:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip120
+	JE         skip128
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y6
 	VADDPS     Y6, Y1, Y1
@@ -2215,7 +2613,7 @@ skip118:
 	VADDPS     Y6, Y5, Y5
 	ADDQ       cRow+56(FP), AX
 
-skip120:
+skip128:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -2230,17 +2628,17 @@ skip120:
 	VZEROUPPER
 	RET
 
-skip117:
+skip125:
 	VZEROUPPER
 	RET
 
-skip107:
+skip115:
 	CMPQ rows+64(FP), $+4
-	JNE  skip121
+	JNE  skip129
 	CMPQ DI, $+64
-	JL   skip122
+	JL   skip130
 
-loop123:
+loop131:
 	MOVQ       SI, DX
 	PREFETCHT0 63(DX)
 	ADDQ       cRow+56(FP), DX
@@ -2261,10 +2659,147 @@ loop123:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R8
 	MOVQ       depth+80(FP), R9
-	CMPQ       R9, $+1
-	JL         skip124
+	CMPQ       R9, $+8
+	JL         skip132
 
-loop125:
+loop133:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (DX)(AX*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R8
+	SUBQ         $+8, R9
+	CMPQ         R9, $+8
+	JGE          loop133
+
+skip132:
+	CMPQ R9, $+1
+	JL   skip134
+
+loop135:
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VBROADCASTSS (DX), Y10
@@ -2283,11 +2818,11 @@ loop125:
 	ADDQ         bRow+32(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
-	JGE          loop125
+	JGE          loop135
 
-skip124:
+skip134:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip126
+	JE     skip136
 	MOVQ   SI, DX
 	VADDPS (DX), Y0, Y0
 	VADDPS 32(DX), Y1, Y1
@@ -2302,7 +2837,7 @@ skip124:
 	VADDPS 32(DX), Y7, Y7
 	ADDQ   cRow+56(FP), DX
 
-skip126:
+skip136:
 	MOVQ    SI, DX
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
@@ -2320,11 +2855,11 @@ skip126:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop123
+	JGE     loop131
 
-skip122:
+skip130:
 	CMPQ       DI, $+32
-	JLE        skip127
+	JLE        skip137
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    64(DX), Y0
@@ -2348,9 +2883,9 @@ skip122:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip128
+	JL         skip138
 
-loop129:
+loop139:
 	VMOVUPS      (BX), Y9
 	VMASKMOVPS   32(BX), Y0, Y10
 	VBROADCASTSS (DX), Y11
@@ -2369,11 +2904,11 @@ loop129:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop129
+	JGE          loop139
 
-skip128:
+skip138:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip130
+	JE         skip140
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y9
@@ -2392,7 +2927,7 @@ skip128:
 	VADDPS     Y9, Y8, Y8
 	ADDQ       cRow+56(FP), AX
 
-skip130:
+skip140:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -2409,9 +2944,9 @@ skip130:
 	VZEROUPPER
 	RET
 
-skip127:
+skip137:
 	CMPQ       DI, $+0
-	JLE        skip131
+	JLE        skip141
 	LEAQ       masks<>+0(SB), DX
 	SUBQ       DI, DX
 	VMOVUPS    32(DX), Y0
@@ -2431,9 +2966,9 @@ skip127:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip132
+	JL         skip142
 
-loop133:
+loop143:
 	VMASKMOVPS   (BX), Y0, Y5
 	VBROADCASTSS (DX), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -2447,11 +2982,11 @@ loop133:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop133
+	JGE          loop143
 
-skip132:
+skip142:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip134
+	JE         skip144
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y1, Y1
@@ -2466,7 +3001,7 @@ skip132:
 	VADDPS     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
 
-skip134:
+skip144:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -2479,17 +3014,17 @@ skip134:
 	VZEROUPPER
 	RET
 
-skip131:
+skip141:
 	VZEROUPPER
 	RET
 
-skip121:
+skip129:
 	CMPQ rows+64(FP), $+3
-	JNE  skip135
+	JNE  skip145
 	CMPQ DI, $+64
-	JL   skip136
+	JL   skip146
 
-loop137:
+loop147:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	ADDQ       cRow+56(FP), CX
@@ -2506,10 +3041,123 @@ loop137:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	CMPQ       R8, $+1
-	JL         skip138
+	CMPQ       R8, $+8
+	JL         skip148
 
-loop139:
+loop149:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (CX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (CX)(AX*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (CX)(AX*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R8
+	CMPQ         R8, $+8
+	JGE          loop149
+
+skip148:
+	CMPQ R8, $+1
+	JL   skip150
+
+loop151:
 	VMOVUPS      (DX), Y6
 	VMOVUPS      32(DX), Y7
 	VBROADCASTSS (CX), Y8
@@ -2525,11 +3173,11 @@ loop139:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop139
+	JGE          loop151
 
-skip138:
+skip150:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip140
+	JE     skip152
 	MOVQ   SI, CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
@@ -2541,7 +3189,7 @@ skip138:
 	VADDPS 32(CX), Y5, Y5
 	ADDQ   cRow+56(FP), CX
 
-skip140:
+skip152:
 	MOVQ    SI, CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2556,11 +3204,11 @@ skip140:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop137
+	JGE     loop147
 
-skip136:
+skip146:
 	CMPQ       DI, $+32
-	JLE        skip141
+	JLE        skip153
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    64(CX), Y0
@@ -2581,9 +3229,9 @@ skip136:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip142
+	JL         skip154
 
-loop143:
+loop155:
 	VMOVUPS      (DX), Y7
 	VMASKMOVPS   32(DX), Y0, Y8
 	VBROADCASTSS (CX), Y9
@@ -2599,11 +3247,11 @@ loop143:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop143
+	JGE          loop155
 
-skip142:
+skip154:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip144
+	JE         skip156
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y7
@@ -2618,7 +3266,7 @@ skip142:
 	VADDPS     Y7, Y6, Y6
 	ADDQ       cRow+56(FP), AX
 
-skip144:
+skip156:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -2632,9 +3280,9 @@ skip144:
 	VZEROUPPER
 	RET
 
-skip141:
+skip153:
 	CMPQ       DI, $+0
-	JLE        skip145
+	JLE        skip157
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -2652,9 +3300,9 @@ skip141:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip146
+	JL         skip158
 
-loop147:
+loop159:
 	VMASKMOVPS   (DX), Y0, Y4
 	VBROADCASTSS (CX), Y5
 	VFMADD231PS  Y4, Y5, Y1
@@ -2666,11 +3314,11 @@ loop147:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop147
+	JGE          loop159
 
-skip146:
+skip158:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip148
+	JE         skip160
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y4
 	VADDPS     Y4, Y1, Y1
@@ -2682,7 +3330,7 @@ skip146:
 	VADDPS     Y4, Y3, Y3
 	ADDQ       cRow+56(FP), AX
 
-skip148:
+skip160:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -2693,17 +3341,17 @@ skip148:
 	VZEROUPPER
 	RET
 
-skip145:
+skip157:
 	VZEROUPPER
 	RET
 
-skip135:
+skip145:
 	CMPQ rows+64(FP), $+2
-	JNE  skip149
+	JNE  skip161
 	CMPQ DI, $+64
-	JL   skip150
+	JL   skip162
 
-loop151:
+loop163:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	ADDQ       cRow+56(FP), CX
@@ -2716,10 +3364,99 @@ loop151:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R8
-	CMPQ       R8, $+1
-	JL         skip152
+	CMPQ       R8, $+8
+	JL         skip164
 
-loop153:
+loop165:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(AX*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R8
+	CMPQ         R8, $+8
+	JGE          loop165
+
+skip164:
+	CMPQ R8, $+1
+	JL   skip166
+
+loop167:
 	VMOVUPS      (DX), Y4
 	VMOVUPS      32(DX), Y5
 	VBROADCASTSS (CX), Y6
@@ -2732,11 +3469,11 @@ loop153:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop153
+	JGE          loop167
 
-skip152:
+skip166:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip154
+	JE     skip168
 	MOVQ   SI, CX
 	VADDPS (CX), Y0, Y0
 	VADDPS 32(CX), Y1, Y1
@@ -2745,7 +3482,7 @@ skip152:
 	VADDPS 32(CX), Y3, Y3
 	ADDQ   cRow+56(FP), CX
 
-skip154:
+skip168:
 	MOVQ    SI, CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2757,11 +3494,11 @@ skip154:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop151
+	JGE     loop163
 
-skip150:
+skip162:
 	CMPQ       DI, $+32
-	JLE        skip155
+	JLE        skip169
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    64(CX), Y0
@@ -2778,9 +3515,9 @@ skip150:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip156
+	JL         skip170
 
-loop157:
+loop171:
 	VMOVUPS      (DX), Y5
 	VMASKMOVPS   32(DX), Y0, Y6
 	VBROADCASTSS (CX), Y7
@@ -2793,11 +3530,11 @@ loop157:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop157
+	JGE          loop171
 
-skip156:
+skip170:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip158
+	JE         skip172
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y5
@@ -2808,7 +3545,7 @@ skip156:
 	VADDPS     Y5, Y4, Y4
 	ADDQ       cRow+56(FP), AX
 
-skip158:
+skip172:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -2819,9 +3556,9 @@ skip158:
 	VZEROUPPER
 	RET
 
-skip155:
+skip169:
 	CMPQ       DI, $+0
-	JLE        skip159
+	JLE        skip173
 	LEAQ       masks<>+0(SB), CX
 	SUBQ       DI, CX
 	VMOVUPS    32(CX), Y0
@@ -2836,9 +3573,9 @@ skip155:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip160
+	JL         skip174
 
-loop161:
+loop175:
 	VMASKMOVPS   (DX), Y0, Y3
 	VBROADCASTSS (CX), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -2848,11 +3585,11 @@ loop161:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop161
+	JGE          loop175
 
-skip160:
+skip174:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip162
+	JE         skip176
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y3
 	VADDPS     Y3, Y1, Y1
@@ -2861,7 +3598,7 @@ skip160:
 	VADDPS     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
 
-skip162:
+skip176:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
@@ -2870,15 +3607,15 @@ skip162:
 	VZEROUPPER
 	RET
 
-skip159:
+skip173:
 	VZEROUPPER
 	RET
 
-skip149:
+skip161:
 	CMPQ DI, $+64
-	JL   skip163
+	JL   skip177
 
-loop164:
+loop178:
 	MOVQ       SI, AX
 	PREFETCHT0 63(AX)
 	ADDQ       cRow+56(FP), AX
@@ -2887,10 +3624,75 @@ loop164:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	CMPQ       DX, $+1
-	JL         skip165
+	CMPQ       DX, $+8
+	JL         skip179
 
-loop166:
+loop180:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	SUBQ         $+8, DX
+	CMPQ         DX, $+8
+	JGE          loop180
+
+skip179:
+	CMPQ DX, $+1
+	JL   skip181
+
+loop182:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSS (AX), Y4
@@ -2900,17 +3702,17 @@ loop166:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop166
+	JGE          loop182
 
-skip165:
+skip181:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip167
+	JE     skip183
 	MOVQ   SI, AX
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   cRow+56(FP), AX
 
-skip167:
+skip183:
 	MOVQ    SI, AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -2919,11 +3721,11 @@ skip167:
 	ADDQ    $+64, SI
 	SUBQ    $+64, DI
 	CMPQ    DI, $+64
-	JGE     loop164
+	JGE     loop178
 
-skip163:
+skip177:
 	CMPQ       DI, $+32
-	JLE        skip168
+	JLE        skip184
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    64(AX), Y0
@@ -2936,9 +3738,9 @@ skip163:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip169
+	JL         skip185
 
-loop170:
+loop186:
 	VMOVUPS      (CX), Y3
 	VMASKMOVPS   32(CX), Y0, Y4
 	VBROADCASTSS (AX), Y5
@@ -2948,18 +3750,18 @@ loop170:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop170
+	JGE          loop186
 
-skip169:
+skip185:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip171
+	JE         skip187
 	MOVQ       SI, AX
 	VADDPS     (AX), Y1, Y1
 	VMASKMOVPS 32(AX), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 	ADDQ       cRow+56(FP), AX
 
-skip171:
+skip187:
 	MOVQ       SI, AX
 	VMOVUPS    Y1, (AX)
 	VMASKMOVPS Y2, Y0, 32(AX)
@@ -2967,9 +3769,9 @@ skip171:
 	VZEROUPPER
 	RET
 
-skip168:
+skip184:
 	CMPQ       DI, $+0
-	JLE        skip172
+	JLE        skip188
 	LEAQ       masks<>+0(SB), AX
 	SUBQ       DI, AX
 	VMOVUPS    32(AX), Y0
@@ -2981,9 +3783,9 @@ skip168:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip173
+	JL         skip189
 
-loop174:
+loop190:
 	VMASKMOVPS   (CX), Y0, Y2
 	VBROADCASTSS (AX), Y3
 	VFMADD231PS  Y2, Y3, Y1
@@ -2991,24 +3793,24 @@ loop174:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop174
+	JGE          loop190
 
-skip173:
+skip189:
 	CMPB       accumulate+88(FP), $0x00
-	JE         skip175
+	JE         skip191
 	MOVQ       SI, AX
 	VMASKMOVPS (AX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	ADDQ       cRow+56(FP), AX
 
-skip175:
+skip191:
 	MOVQ       SI, AX
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       cRow+56(FP), AX
 	VZEROUPPER
 	RET
 
-skip172:
+skip188:
 	VZEROUPPER
 	RET
 

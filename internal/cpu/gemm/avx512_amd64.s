@@ -24,31 +24,6 @@ TEXT ·tilesAVX512(SB), NOSPLIT, $0-90
 	JL   skip3
 
 loop4:
-	PREFETCHT1 (R10)
-	PREFETCHT1 (R10)(AX*1)
-	PREFETCHT1 (R10)(AX*2)
-	PREFETCHT1 (R10)(CX*1)
-	PREFETCHT1 (R10)(AX*4)
-	PREFETCHT1 (R10)(DX*1)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 64(R10)(AX*1)
-	PREFETCHT1 64(R10)(AX*2)
-	PREFETCHT1 64(R10)(CX*1)
-	PREFETCHT1 64(R10)(AX*4)
-	PREFETCHT1 64(R10)(DX*1)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 128(R10)(AX*1)
-	PREFETCHT1 128(R10)(AX*2)
-	PREFETCHT1 128(R10)(CX*1)
-	PREFETCHT1 128(R10)(AX*4)
-	PREFETCHT1 128(R10)(DX*1)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 192(R10)(AX*1)
-	PREFETCHT1 192(R10)(AX*2)
-	PREFETCHT1 192(R10)(CX*1)
-	PREFETCHT1 192(R10)(AX*4)
-	PREFETCHT1 192(R10)(DX*1)
-	ADDQ       $+256, R10
 	MOVQ       SI, R11
 	PREFETCHT0 63(R11)
 	PREFETCHT0 127(R11)
@@ -111,10 +86,15 @@ loop4:
 	JNE        skip5
 	CMPQ       bRow+32(FP), $+64
 	JNE        skip6
+	MOVQ       R10, R14
+	LEAQ       (R10)(AX*2), R10
 	CMPQ       R13, $+2
 	JL         skip7
 
 loop8:
+	PREFETCHT1   (R14)
+	PREFETCHT1   (R14)(AX*1)
+	ADDQ         $+16, R14
 	PREFETCHT0   512(R12)
 	PREFETCHT0   512(R12)(R8*1)
 	PREFETCHT0   512(R12)(R8*2)
@@ -1544,7 +1524,7 @@ loop52:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
-	CMPQ       R11, $+1
+	CMPQ       R11, $+8
 	JL         skip53
 
 loop54:
@@ -1574,13 +1554,230 @@ loop54:
 	VFMADD231PD  Z19, Z20, Z15
 	ADDQ         aCol+16(FP), DX
 	ADDQ         bRow+32(FP), R10
-	SUBQ         $+1, R11
-	CMPQ         R11, $+1
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	SUBQ         $+8, R11
+	CMPQ         R11, $+8
 	JGE          loop54
 
 skip53:
+	CMPQ R11, $+1
+	JL   skip55
+
+loop56:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(AX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(AX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DX)(CX*1), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	SUBQ         $+1, R11
+	CMPQ         R11, $+1
+	JGE          loop56
+
+skip55:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip55
+	JE     skip57
 	MOVQ   SI, DX
 	VADDPD (DX), Z0, Z0
 	VADDPD 64(DX), Z1, Z1
@@ -1603,7 +1800,7 @@ skip53:
 	VADDPD 192(DX), Z15, Z15
 	ADDQ   cRow+56(FP), DX
 
-skip55:
+skip57:
 	MOVQ    SI, DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -1633,7 +1830,7 @@ skip55:
 
 skip51:
 	CMPQ       DI, $+192
-	JLE        skip56
+	JLE        skip58
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -192(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -1676,9 +1873,9 @@ skip51:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip57
+	JL         skip59
 
-loop58:
+loop60:
 	VMOVUPS      (BX), Z16
 	VMOVUPS      (BX)(R8*1), Z17
 	VMOVUPS      (BX)(R8*2), Z18
@@ -1707,11 +1904,11 @@ loop58:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop58
+	JGE          loop60
 
-skip57:
+skip59:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip59
+	JE        skip61
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -1738,7 +1935,7 @@ skip57:
 	VADDPD    Z16, Z15, Z15
 	ADDQ      cRow+56(FP), AX
 
-skip59:
+skip61:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -1763,9 +1960,9 @@ skip59:
 	VZEROUPPER
 	RET
 
-skip56:
+skip58:
 	CMPQ       DI, $+128
-	JLE        skip60
+	JLE        skip62
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -128(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -1800,9 +1997,9 @@ skip56:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip61
+	JL         skip63
 
-loop62:
+loop64:
 	VMOVUPS      (BX), Z12
 	VMOVUPS      (BX)(R8*1), Z13
 	VMOVUPS.Z    (BX)(R8*2), K1, Z14
@@ -1826,11 +2023,11 @@ loop62:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop62
+	JGE          loop64
 
-skip61:
+skip63:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip63
+	JE        skip65
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -1853,7 +2050,7 @@ skip61:
 	VADDPD    Z12, Z11, Z11
 	ADDQ      cRow+56(FP), AX
 
-skip63:
+skip65:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -1874,9 +2071,9 @@ skip63:
 	VZEROUPPER
 	RET
 
-skip60:
+skip62:
 	CMPQ       DI, $+64
-	JLE        skip64
+	JLE        skip66
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -64(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -1903,9 +2100,9 @@ skip60:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip65
+	JL         skip67
 
-loop66:
+loop68:
 	VMOVUPS      (BX), Z8
 	VMOVUPS.Z    (BX)(R8*1), K1, Z9
 	VBROADCASTSD (DX), Z10
@@ -1924,11 +2121,11 @@ loop66:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop66
+	JGE          loop68
 
-skip65:
+skip67:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip67
+	JE        skip69
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z8
@@ -1947,7 +2144,7 @@ skip65:
 	VADDPD    Z8, Z7, Z7
 	ADDQ      cRow+56(FP), AX
 
-skip67:
+skip69:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -1964,9 +2161,9 @@ skip67:
 	VZEROUPPER
 	RET
 
-skip64:
+skip66:
 	CMPQ       DI, $+0
-	JLE        skip68
+	JLE        skip70
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      (DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -1985,9 +2182,9 @@ skip64:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip69
+	JL         skip71
 
-loop70:
+loop72:
 	VMOVUPS.Z    (BX), K1, Z4
 	VBROADCASTSD (DX), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -2001,11 +2198,11 @@ loop70:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop70
+	JGE          loop72
 
-skip69:
+skip71:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip71
+	JE        skip73
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z4
 	VADDPD    Z4, Z0, Z0
@@ -2020,7 +2217,7 @@ skip69:
 	VADDPD    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip71:
+skip73:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -2033,17 +2230,17 @@ skip71:
 	VZEROUPPER
 	RET
 
-skip68:
+skip70:
 	VZEROUPPER
 	RET
 
 skip50:
 	CMPQ rows+64(FP), $+3
-	JNE  skip72
+	JNE  skip74
 	CMPQ DI, $+256
-	JL   skip73
+	JL   skip75
 
-loop74:
+loop76:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	PREFETCHT0 127(CX)
@@ -2075,10 +2272,187 @@ loop74:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R10
-	CMPQ       R10, $+1
-	JL         skip75
+	CMPQ       R10, $+8
+	JL         skip77
 
-loop76:
+loop78:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSD (CX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (CX)(AX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (CX)(AX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R10
+	CMPQ         R10, $+8
+	JGE          loop78
+
+skip77:
+	CMPQ R10, $+1
+	JL   skip79
+
+loop80:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -2102,11 +2476,11 @@ loop76:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R10
 	CMPQ         R10, $+1
-	JGE          loop76
+	JGE          loop80
 
-skip75:
+skip79:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip77
+	JE     skip81
 	MOVQ   SI, CX
 	VADDPD (CX), Z0, Z0
 	VADDPD 64(CX), Z1, Z1
@@ -2124,7 +2498,7 @@ skip75:
 	VADDPD 192(CX), Z11, Z11
 	ADDQ   cRow+56(FP), CX
 
-skip77:
+skip81:
 	MOVQ    SI, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -2145,11 +2519,11 @@ skip77:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop74
+	JGE     loop76
 
-skip73:
+skip75:
 	CMPQ       DI, $+192
-	JLE        skip78
+	JLE        skip82
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -192(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2184,9 +2558,9 @@ skip73:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip79
+	JL         skip83
 
-loop80:
+loop84:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -2210,11 +2584,11 @@ loop80:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop80
+	JGE          loop84
 
-skip79:
+skip83:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip81
+	JE        skip85
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -2235,7 +2609,7 @@ skip79:
 	VADDPD    Z12, Z11, Z11
 	ADDQ      cRow+56(FP), AX
 
-skip81:
+skip85:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2255,9 +2629,9 @@ skip81:
 	VZEROUPPER
 	RET
 
-skip78:
+skip82:
 	CMPQ       DI, $+128
-	JLE        skip82
+	JLE        skip86
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -128(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2286,9 +2660,9 @@ skip78:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip83
+	JL         skip87
 
-loop84:
+loop88:
 	VMOVUPS      (DX), Z9
 	VMOVUPS      (DX)(R8*1), Z10
 	VMOVUPS.Z    (DX)(R8*2), K1, Z11
@@ -2308,11 +2682,11 @@ loop84:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop84
+	JGE          loop88
 
-skip83:
+skip87:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip85
+	JE        skip89
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -2330,7 +2704,7 @@ skip83:
 	VADDPD    Z9, Z8, Z8
 	ADDQ      cRow+56(FP), AX
 
-skip85:
+skip89:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2347,9 +2721,9 @@ skip85:
 	VZEROUPPER
 	RET
 
-skip82:
+skip86:
 	CMPQ       DI, $+64
-	JLE        skip86
+	JLE        skip90
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -64(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2372,9 +2746,9 @@ skip82:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip87
+	JL         skip91
 
-loop88:
+loop92:
 	VMOVUPS      (DX), Z6
 	VMOVUPS.Z    (DX)(R8*1), K1, Z7
 	VBROADCASTSD (CX), Z8
@@ -2390,11 +2764,11 @@ loop88:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop88
+	JGE          loop92
 
-skip87:
+skip91:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip89
+	JE        skip93
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z6
@@ -2409,7 +2783,7 @@ skip87:
 	VADDPD    Z6, Z5, Z5
 	ADDQ      cRow+56(FP), AX
 
-skip89:
+skip93:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -2423,9 +2797,9 @@ skip89:
 	VZEROUPPER
 	RET
 
-skip86:
+skip90:
 	CMPQ       DI, $+0
-	JLE        skip90
+	JLE        skip94
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      (CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2442,9 +2816,9 @@ skip86:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip91
+	JL         skip95
 
-loop92:
+loop96:
 	VMOVUPS.Z    (DX), K1, Z3
 	VBROADCASTSD (CX), Z4
 	VFMADD231PD  Z3, Z4, Z0
@@ -2456,11 +2830,11 @@ loop92:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop92
+	JGE          loop96
 
-skip91:
+skip95:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip93
+	JE        skip97
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z3
 	VADDPD    Z3, Z0, Z0
@@ -2472,7 +2846,7 @@ skip91:
 	VADDPD    Z3, Z2, Z2
 	ADDQ      cRow+56(FP), AX
 
-skip93:
+skip97:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -2483,17 +2857,17 @@ skip93:
 	VZEROUPPER
 	RET
 
-skip90:
+skip94:
 	VZEROUPPER
 	RET
 
-skip72:
+skip74:
 	CMPQ rows+64(FP), $+2
-	JNE  skip94
+	JNE  skip98
 	CMPQ DI, $+256
-	JL   skip95
+	JL   skip99
 
-loop96:
+loop100:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	PREFETCHT0 127(CX)
@@ -2516,10 +2890,147 @@ loop96:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R10
-	CMPQ       R10, $+1
-	JL         skip97
+	CMPQ       R10, $+8
+	JL         skip101
 
-loop98:
+loop102:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSD (CX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (CX)(AX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R10
+	CMPQ         R10, $+8
+	JGE          loop102
+
+skip101:
+	CMPQ R10, $+1
+	JL   skip103
+
+loop104:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VMOVUPS      (DX)(R8*2), Z10
@@ -2538,11 +3049,11 @@ loop98:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R10
 	CMPQ         R10, $+1
-	JGE          loop98
+	JGE          loop104
 
-skip97:
+skip103:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip99
+	JE     skip105
 	MOVQ   SI, CX
 	VADDPD (CX), Z0, Z0
 	VADDPD 64(CX), Z1, Z1
@@ -2555,7 +3066,7 @@ skip97:
 	VADDPD 192(CX), Z7, Z7
 	ADDQ   cRow+56(FP), CX
 
-skip99:
+skip105:
 	MOVQ    SI, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -2571,11 +3082,11 @@ skip99:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop96
+	JGE     loop100
 
-skip95:
+skip99:
 	CMPQ       DI, $+192
-	JLE        skip100
+	JLE        skip106
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -192(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2601,9 +3112,9 @@ skip95:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip101
+	JL         skip107
 
-loop102:
+loop108:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VMOVUPS      (DX)(R8*2), Z10
@@ -2622,11 +3133,11 @@ loop102:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop102
+	JGE          loop108
 
-skip101:
+skip107:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip103
+	JE        skip109
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -2641,7 +3152,7 @@ skip101:
 	VADDPD    Z8, Z7, Z7
 	ADDQ      cRow+56(FP), AX
 
-skip103:
+skip109:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2656,9 +3167,9 @@ skip103:
 	VZEROUPPER
 	RET
 
-skip100:
+skip106:
 	CMPQ       DI, $+128
-	JLE        skip104
+	JLE        skip110
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -128(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2680,9 +3191,9 @@ skip100:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip105
+	JL         skip111
 
-loop106:
+loop112:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(R8*1), Z7
 	VMOVUPS.Z    (DX)(R8*2), K1, Z8
@@ -2698,11 +3209,11 @@ loop106:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop106
+	JGE          loop112
 
-skip105:
+skip111:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip107
+	JE        skip113
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -2715,7 +3226,7 @@ skip105:
 	VADDPD    Z6, Z5, Z5
 	ADDQ      cRow+56(FP), AX
 
-skip107:
+skip113:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2728,9 +3239,9 @@ skip107:
 	VZEROUPPER
 	RET
 
-skip104:
+skip110:
 	CMPQ       DI, $+64
-	JLE        skip108
+	JLE        skip114
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -64(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2748,9 +3259,9 @@ skip104:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip109
+	JL         skip115
 
-loop110:
+loop116:
 	VMOVUPS      (DX), Z4
 	VMOVUPS.Z    (DX)(R8*1), K1, Z5
 	VBROADCASTSD (CX), Z6
@@ -2763,11 +3274,11 @@ loop110:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop110
+	JGE          loop116
 
-skip109:
+skip115:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip111
+	JE        skip117
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z4
@@ -2778,7 +3289,7 @@ skip109:
 	VADDPD    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip111:
+skip117:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -2789,9 +3300,9 @@ skip111:
 	VZEROUPPER
 	RET
 
-skip108:
+skip114:
 	CMPQ       DI, $+0
-	JLE        skip112
+	JLE        skip118
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      (CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -2805,9 +3316,9 @@ skip108:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip113
+	JL         skip119
 
-loop114:
+loop120:
 	VMOVUPS.Z    (DX), K1, Z2
 	VBROADCASTSD (CX), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -2817,11 +3328,11 @@ loop114:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop114
+	JGE          loop120
 
-skip113:
+skip119:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip115
+	JE        skip121
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z2
 	VADDPD    Z2, Z0, Z0
@@ -2830,7 +3341,7 @@ skip113:
 	VADDPD    Z2, Z1, Z1
 	ADDQ      cRow+56(FP), AX
 
-skip115:
+skip121:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -2839,15 +3350,15 @@ skip115:
 	VZEROUPPER
 	RET
 
-skip112:
+skip118:
 	VZEROUPPER
 	RET
 
-skip94:
+skip98:
 	CMPQ DI, $+256
-	JL   skip116
+	JL   skip122
 
-loop117:
+loop123:
 	MOVQ       SI, AX
 	PREFETCHT0 63(AX)
 	PREFETCHT0 127(AX)
@@ -2861,10 +3372,107 @@ loop117:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	CMPQ       DX, $+1
-	JL         skip118
+	CMPQ       DX, $+8
+	JL         skip124
 
-loop119:
+loop125:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	SUBQ         $+8, DX
+	CMPQ         DX, $+8
+	JGE          loop125
+
+skip124:
+	CMPQ DX, $+1
+	JL   skip126
+
+loop127:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      (CX)(R8*1), Z5
 	VMOVUPS      (CX)(R8*2), Z6
@@ -2878,11 +3486,11 @@ loop119:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop119
+	JGE          loop127
 
-skip118:
+skip126:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip120
+	JE     skip128
 	MOVQ   SI, AX
 	VADDPD (AX), Z0, Z0
 	VADDPD 64(AX), Z1, Z1
@@ -2890,7 +3498,7 @@ skip118:
 	VADDPD 192(AX), Z3, Z3
 	ADDQ   cRow+56(FP), AX
 
-skip120:
+skip128:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2901,11 +3509,11 @@ skip120:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop117
+	JGE     loop123
 
-skip116:
+skip122:
 	CMPQ       DI, $+192
-	JLE        skip121
+	JLE        skip129
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -192(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -2922,9 +3530,9 @@ skip116:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip122
+	JL         skip130
 
-loop123:
+loop131:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      (CX)(R8*1), Z5
 	VMOVUPS      (CX)(R8*2), Z6
@@ -2938,11 +3546,11 @@ loop123:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop123
+	JGE          loop131
 
-skip122:
+skip130:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip124
+	JE        skip132
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -2951,7 +3559,7 @@ skip122:
 	VADDPD    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip124:
+skip132:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -2961,9 +3569,9 @@ skip124:
 	VZEROUPPER
 	RET
 
-skip121:
+skip129:
 	CMPQ       DI, $+128
-	JLE        skip125
+	JLE        skip133
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -128(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -2978,9 +3586,9 @@ skip121:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip126
+	JL         skip134
 
-loop127:
+loop135:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      (CX)(R8*1), Z4
 	VMOVUPS.Z    (CX)(R8*2), K1, Z5
@@ -2992,11 +3600,11 @@ loop127:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop127
+	JGE          loop135
 
-skip126:
+skip134:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip128
+	JE        skip136
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VADDPD    64(AX), Z1, Z1
@@ -3004,7 +3612,7 @@ skip126:
 	VADDPD    Z3, Z2, Z2
 	ADDQ      cRow+56(FP), AX
 
-skip128:
+skip136:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -3013,9 +3621,9 @@ skip128:
 	VZEROUPPER
 	RET
 
-skip125:
+skip133:
 	CMPQ       DI, $+64
-	JLE        skip129
+	JLE        skip137
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -64(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -3028,9 +3636,9 @@ skip125:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip130
+	JL         skip138
 
-loop131:
+loop139:
 	VMOVUPS      (CX), Z2
 	VMOVUPS.Z    (CX)(R8*1), K1, Z3
 	VBROADCASTSD (AX), Z4
@@ -3040,18 +3648,18 @@ loop131:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop131
+	JGE          loop139
 
-skip130:
+skip138:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip132
+	JE        skip140
 	MOVQ      SI, AX
 	VADDPD    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z2
 	VADDPD    Z2, Z1, Z1
 	ADDQ      cRow+56(FP), AX
 
-skip132:
+skip140:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -3059,9 +3667,9 @@ skip132:
 	VZEROUPPER
 	RET
 
-skip129:
+skip137:
 	CMPQ       DI, $+0
-	JLE        skip133
+	JLE        skip141
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      (AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -3072,9 +3680,9 @@ skip129:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip134
+	JL         skip142
 
-loop135:
+loop143:
 	VMOVUPS.Z    (CX), K1, Z1
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -3082,24 +3690,24 @@ loop135:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop135
+	JGE          loop143
 
-skip134:
+skip142:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip136
+	JE        skip144
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	ADDQ      cRow+56(FP), AX
 
-skip136:
+skip144:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
 	VZEROUPPER
 	RET
 
-skip133:
+skip141:
 	VZEROUPPER
 	RET
 
@@ -3114,38 +3722,13 @@ skip1:
 	LEAQ (R8)(R8*2), R9
 	LEAQ (R8)(R8*4), R10
 	CMPQ rows+64(FP), $+6
-	JNE  skip137
+	JNE  skip145
 	MOVQ a+0(FP), R10
 	LEAQ (R10)(CX*2), R10
 	CMPQ DI, $+256
-	JL   skip138
+	JL   skip146
 
-loop139:
-	PREFETCHT1 (R10)
-	PREFETCHT1 (R10)(AX*1)
-	PREFETCHT1 (R10)(AX*2)
-	PREFETCHT1 (R10)(CX*1)
-	PREFETCHT1 (R10)(AX*4)
-	PREFETCHT1 (R10)(DX*1)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 64(R10)(AX*1)
-	PREFETCHT1 64(R10)(AX*2)
-	PREFETCHT1 64(R10)(CX*1)
-	PREFETCHT1 64(R10)(AX*4)
-	PREFETCHT1 64(R10)(DX*1)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 128(R10)(AX*1)
-	PREFETCHT1 128(R10)(AX*2)
-	PREFETCHT1 128(R10)(CX*1)
-	PREFETCHT1 128(R10)(AX*4)
-	PREFETCHT1 128(R10)(DX*1)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 192(R10)(AX*1)
-	PREFETCHT1 192(R10)(AX*2)
-	PREFETCHT1 192(R10)(CX*1)
-	PREFETCHT1 192(R10)(AX*4)
-	PREFETCHT1 192(R10)(DX*1)
-	ADDQ       $+256, R10
+loop147:
 	MOVQ       SI, R11
 	PREFETCHT0 63(R11)
 	PREFETCHT0 127(R11)
@@ -3205,13 +3788,18 @@ loop139:
 	MOVQ       BX, R12
 	MOVQ       depth+80(FP), R13
 	CMPQ       aCol+16(FP), $+4
-	JNE        skip140
+	JNE        skip148
 	CMPQ       bRow+32(FP), $+64
-	JNE        skip141
+	JNE        skip149
+	MOVQ       R10, R14
+	LEAQ       (R10)(AX*2), R10
 	CMPQ       R13, $+2
-	JL         skip142
+	JL         skip150
 
-loop143:
+loop151:
+	PREFETCHT1   (R14)
+	PREFETCHT1   (R14)(AX*1)
+	ADDQ         $+8, R14
 	PREFETCHT0   512(R12)
 	PREFETCHT0   512(R12)(R8*1)
 	PREFETCHT0   512(R12)(R8*2)
@@ -3292,15 +3880,15 @@ loop143:
 	ADDQ         $+128, R12
 	SUBQ         $+2, R13
 	CMPQ         R13, $+2
-	JGE          loop143
+	JGE          loop151
 
-skip142:
-skip141:
-skip140:
+skip150:
+skip149:
+skip148:
 	CMPQ R13, $+1
-	JL   skip144
+	JL   skip152
 
-loop145:
+loop153:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      (R12)(R8*1), Z25
 	VMOVUPS      (R12)(R8*2), Z26
@@ -3339,11 +3927,11 @@ loop145:
 	ADDQ         bRow+32(FP), R12
 	SUBQ         $+1, R13
 	CMPQ         R13, $+1
-	JGE          loop145
+	JGE          loop153
 
-skip144:
+skip152:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip146
+	JE     skip154
 	MOVQ   SI, R11
 	VADDPS (R11), Z0, Z0
 	VADDPS 64(R11), Z1, Z1
@@ -3376,7 +3964,7 @@ skip144:
 	VADDPS 192(R11), Z23, Z23
 	ADDQ   cRow+56(FP), R11
 
-skip146:
+skip154:
 	MOVQ    SI, R11
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, 64(R11)
@@ -3412,11 +4000,11 @@ skip146:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop139
+	JGE     loop147
 
-skip138:
+skip146:
 	CMPQ       DI, $+192
-	JLE        skip147
+	JLE        skip155
 	LEAQ       masks<>+0(SB), R10
 	KMOVW      -192(R10)(DI*1), K1
 	MOVQ       SI, DI
@@ -3477,9 +4065,9 @@ skip138:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R10
 	CMPQ       R10, $+1
-	JL         skip148
+	JL         skip156
 
-loop149:
+loop157:
 	VMOVUPS      (BX), Z24
 	VMOVUPS      (BX)(R8*1), Z25
 	VMOVUPS      (BX)(R8*2), Z26
@@ -3518,11 +4106,11 @@ loop149:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R10
 	CMPQ         R10, $+1
-	JGE          loop149
+	JGE          loop157
 
-skip148:
+skip156:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip150
+	JE        skip158
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -3561,7 +4149,7 @@ skip148:
 	VADDPS    Z24, Z23, Z23
 	ADDQ      cRow+56(FP), AX
 
-skip150:
+skip158:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -3596,9 +4184,9 @@ skip150:
 	VZEROUPPER
 	RET
 
-skip147:
+skip155:
 	CMPQ       DI, $+128
-	JLE        skip151
+	JLE        skip159
 	LEAQ       masks<>+0(SB), R9
 	KMOVW      -128(R9)(DI*1), K1
 	MOVQ       SI, DI
@@ -3647,9 +4235,9 @@ skip147:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R9
 	CMPQ       R9, $+1
-	JL         skip152
+	JL         skip160
 
-loop153:
+loop161:
 	VMOVUPS      (BX), Z18
 	VMOVUPS      (BX)(R8*1), Z19
 	VMOVUPS.Z    (BX)(R8*2), K1, Z20
@@ -3681,11 +4269,11 @@ loop153:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
-	JGE          loop153
+	JGE          loop161
 
-skip152:
+skip160:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip154
+	JE        skip162
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -3718,7 +4306,7 @@ skip152:
 	VADDPS    Z18, Z17, Z17
 	ADDQ      cRow+56(FP), AX
 
-skip154:
+skip162:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -3747,9 +4335,9 @@ skip154:
 	VZEROUPPER
 	RET
 
-skip151:
+skip159:
 	CMPQ       DI, $+64
-	JLE        skip155
+	JLE        skip163
 	LEAQ       masks<>+0(SB), R9
 	KMOVW      -64(R9)(DI*1), K1
 	MOVQ       SI, DI
@@ -3786,9 +4374,9 @@ skip151:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R9
 	CMPQ       R9, $+1
-	JL         skip156
+	JL         skip164
 
-loop157:
+loop165:
 	VMOVUPS      (BX), Z12
 	VMOVUPS.Z    (BX)(R8*1), K1, Z13
 	VBROADCASTSS (DI), Z14
@@ -3813,11 +4401,11 @@ loop157:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
-	JGE          loop157
+	JGE          loop165
 
-skip156:
+skip164:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip158
+	JE        skip166
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z12
@@ -3844,7 +4432,7 @@ skip156:
 	VADDPS    Z12, Z11, Z11
 	ADDQ      cRow+56(FP), AX
 
-skip158:
+skip166:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -3867,9 +4455,9 @@ skip158:
 	VZEROUPPER
 	RET
 
-skip155:
+skip163:
 	CMPQ       DI, $+0
-	JLE        skip159
+	JLE        skip167
 	LEAQ       masks<>+0(SB), R8
 	KMOVW      (R8)(DI*1), K1
 	MOVQ       SI, DI
@@ -3894,9 +4482,9 @@ skip155:
 	MOVQ       a+0(FP), DI
 	MOVQ       depth+80(FP), R8
 	CMPQ       R8, $+1
-	JL         skip160
+	JL         skip168
 
-loop161:
+loop169:
 	VMOVUPS.Z    (BX), K1, Z6
 	VBROADCASTSS (DI), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -3914,11 +4502,11 @@ loop161:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
-	JGE          loop161
+	JGE          loop169
 
-skip160:
+skip168:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip162
+	JE        skip170
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z6
 	VADDPS    Z6, Z0, Z0
@@ -3939,7 +4527,7 @@ skip160:
 	VADDPS    Z6, Z5, Z5
 	ADDQ      cRow+56(FP), AX
 
-skip162:
+skip170:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -3956,17 +4544,17 @@ skip162:
 	VZEROUPPER
 	RET
 
-skip159:
+skip167:
 	VZEROUPPER
 	RET
 
-skip137:
+skip145:
 	CMPQ rows+64(FP), $+5
-	JNE  skip163
+	JNE  skip171
 	CMPQ DI, $+256
-	JL   skip164
+	JL   skip172
 
-loop165:
+loop173:
 	MOVQ       SI, DX
 	PREFETCHT0 63(DX)
 	PREFETCHT0 127(DX)
@@ -4017,9 +4605,9 @@ loop165:
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
 	CMPQ       R11, $+1
-	JL         skip166
+	JL         skip174
 
-loop167:
+loop175:
 	VMOVUPS      (R10), Z20
 	VMOVUPS      (R10)(R8*1), Z21
 	VMOVUPS      (R10)(R8*2), Z22
@@ -4053,11 +4641,11 @@ loop167:
 	ADDQ         bRow+32(FP), R10
 	SUBQ         $+1, R11
 	CMPQ         R11, $+1
-	JGE          loop167
+	JGE          loop175
 
-skip166:
+skip174:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip168
+	JE     skip176
 	MOVQ   SI, DX
 	VADDPS (DX), Z0, Z0
 	VADDPS 64(DX), Z1, Z1
@@ -4085,7 +4673,7 @@ skip166:
 	VADDPS 192(DX), Z19, Z19
 	ADDQ   cRow+56(FP), DX
 
-skip168:
+skip176:
 	MOVQ    SI, DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -4116,11 +4704,11 @@ skip168:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop165
+	JGE     loop173
 
-skip164:
+skip172:
 	CMPQ       DI, $+192
-	JLE        skip169
+	JLE        skip177
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -192(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4172,9 +4760,9 @@ skip164:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip170
+	JL         skip178
 
-loop171:
+loop179:
 	VMOVUPS      (BX), Z20
 	VMOVUPS      (BX)(R8*1), Z21
 	VMOVUPS      (BX)(R8*2), Z22
@@ -4208,11 +4796,11 @@ loop171:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop171
+	JGE          loop179
 
-skip170:
+skip178:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip172
+	JE        skip180
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -4245,7 +4833,7 @@ skip170:
 	VADDPS    Z20, Z19, Z19
 	ADDQ      cRow+56(FP), AX
 
-skip172:
+skip180:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -4275,9 +4863,9 @@ skip172:
 	VZEROUPPER
 	RET
 
-skip169:
+skip177:
 	CMPQ       DI, $+128
-	JLE        skip173
+	JLE        skip181
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -128(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4319,9 +4907,9 @@ skip169:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip174
+	JL         skip182
 
-loop175:
+loop183:
 	VMOVUPS      (BX), Z15
 	VMOVUPS      (BX)(R8*1), Z16
 	VMOVUPS.Z    (BX)(R8*2), K1, Z17
@@ -4349,11 +4937,11 @@ loop175:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop175
+	JGE          loop183
 
-skip174:
+skip182:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip176
+	JE        skip184
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -4381,7 +4969,7 @@ skip174:
 	VADDPS    Z15, Z14, Z14
 	ADDQ      cRow+56(FP), AX
 
-skip176:
+skip184:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -4406,9 +4994,9 @@ skip176:
 	VZEROUPPER
 	RET
 
-skip173:
+skip181:
 	CMPQ       DI, $+64
-	JLE        skip177
+	JLE        skip185
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -64(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4440,9 +5028,9 @@ skip173:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip178
+	JL         skip186
 
-loop179:
+loop187:
 	VMOVUPS      (BX), Z10
 	VMOVUPS.Z    (BX)(R8*1), K1, Z11
 	VBROADCASTSS (DX), Z12
@@ -4464,11 +5052,11 @@ loop179:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop179
+	JGE          loop187
 
-skip178:
+skip186:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip180
+	JE        skip188
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z10
@@ -4491,7 +5079,7 @@ skip178:
 	VADDPS    Z10, Z9, Z9
 	ADDQ      cRow+56(FP), AX
 
-skip180:
+skip188:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -4511,9 +5099,9 @@ skip180:
 	VZEROUPPER
 	RET
 
-skip177:
+skip185:
 	CMPQ       DI, $+0
-	JLE        skip181
+	JLE        skip189
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      (DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4535,9 +5123,9 @@ skip177:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip182
+	JL         skip190
 
-loop183:
+loop191:
 	VMOVUPS.Z    (BX), K1, Z5
 	VBROADCASTSS (DX), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -4553,11 +5141,11 @@ loop183:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop183
+	JGE          loop191
 
-skip182:
+skip190:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip184
+	JE        skip192
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z5
 	VADDPS    Z5, Z0, Z0
@@ -4575,7 +5163,7 @@ skip182:
 	VADDPS    Z5, Z4, Z4
 	ADDQ      cRow+56(FP), AX
 
-skip184:
+skip192:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -4590,17 +5178,17 @@ skip184:
 	VZEROUPPER
 	RET
 
-skip181:
+skip189:
 	VZEROUPPER
 	RET
 
-skip163:
+skip171:
 	CMPQ rows+64(FP), $+4
-	JNE  skip185
+	JNE  skip193
 	CMPQ DI, $+256
-	JL   skip186
+	JL   skip194
 
-loop187:
+loop195:
 	MOVQ       SI, DX
 	PREFETCHT0 63(DX)
 	PREFETCHT0 127(DX)
@@ -4641,10 +5229,227 @@ loop187:
 	MOVQ       a+0(FP), DX
 	MOVQ       BX, R10
 	MOVQ       depth+80(FP), R11
-	CMPQ       R11, $+1
-	JL         skip188
+	CMPQ       R11, $+8
+	JL         skip196
 
-loop189:
+loop197:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      (R10)(R8*1), Z17
+	VMOVUPS      (R10)(R8*2), Z18
+	VMOVUPS      (R10)(R9*1), Z19
+	VBROADCASTSS (DX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(AX*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (DX)(AX*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DX)(CX*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         aCol+16(FP), DX
+	ADDQ         bRow+32(FP), R10
+	SUBQ         $+8, R11
+	CMPQ         R11, $+8
+	JGE          loop197
+
+skip196:
+	CMPQ R11, $+1
+	JL   skip198
+
+loop199:
 	VMOVUPS      (R10), Z16
 	VMOVUPS      (R10)(R8*1), Z17
 	VMOVUPS      (R10)(R8*2), Z18
@@ -4673,11 +5478,11 @@ loop189:
 	ADDQ         bRow+32(FP), R10
 	SUBQ         $+1, R11
 	CMPQ         R11, $+1
-	JGE          loop189
+	JGE          loop199
 
-skip188:
+skip198:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip190
+	JE     skip200
 	MOVQ   SI, DX
 	VADDPS (DX), Z0, Z0
 	VADDPS 64(DX), Z1, Z1
@@ -4700,7 +5505,7 @@ skip188:
 	VADDPS 192(DX), Z15, Z15
 	ADDQ   cRow+56(FP), DX
 
-skip190:
+skip200:
 	MOVQ    SI, DX
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
@@ -4726,11 +5531,11 @@ skip190:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop187
+	JGE     loop195
 
-skip186:
+skip194:
 	CMPQ       DI, $+192
-	JLE        skip191
+	JLE        skip201
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -192(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4773,9 +5578,9 @@ skip186:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip192
+	JL         skip202
 
-loop193:
+loop203:
 	VMOVUPS      (BX), Z16
 	VMOVUPS      (BX)(R8*1), Z17
 	VMOVUPS      (BX)(R8*2), Z18
@@ -4804,11 +5609,11 @@ loop193:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop193
+	JGE          loop203
 
-skip192:
+skip202:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip194
+	JE        skip204
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -4835,7 +5640,7 @@ skip192:
 	VADDPS    Z16, Z15, Z15
 	ADDQ      cRow+56(FP), AX
 
-skip194:
+skip204:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -4860,9 +5665,9 @@ skip194:
 	VZEROUPPER
 	RET
 
-skip191:
+skip201:
 	CMPQ       DI, $+128
-	JLE        skip195
+	JLE        skip205
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -128(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -4897,9 +5702,9 @@ skip191:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip196
+	JL         skip206
 
-loop197:
+loop207:
 	VMOVUPS      (BX), Z12
 	VMOVUPS      (BX)(R8*1), Z13
 	VMOVUPS.Z    (BX)(R8*2), K1, Z14
@@ -4923,11 +5728,11 @@ loop197:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop197
+	JGE          loop207
 
-skip196:
+skip206:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip198
+	JE        skip208
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -4950,7 +5755,7 @@ skip196:
 	VADDPS    Z12, Z11, Z11
 	ADDQ      cRow+56(FP), AX
 
-skip198:
+skip208:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -4971,9 +5776,9 @@ skip198:
 	VZEROUPPER
 	RET
 
-skip195:
+skip205:
 	CMPQ       DI, $+64
-	JLE        skip199
+	JLE        skip209
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      -64(DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -5000,9 +5805,9 @@ skip195:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip200
+	JL         skip210
 
-loop201:
+loop211:
 	VMOVUPS      (BX), Z8
 	VMOVUPS.Z    (BX)(R8*1), K1, Z9
 	VBROADCASTSS (DX), Z10
@@ -5021,11 +5826,11 @@ loop201:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop201
+	JGE          loop211
 
-skip200:
+skip210:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip202
+	JE        skip212
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z8
@@ -5044,7 +5849,7 @@ skip200:
 	VADDPS    Z8, Z7, Z7
 	ADDQ      cRow+56(FP), AX
 
-skip202:
+skip212:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -5061,9 +5866,9 @@ skip202:
 	VZEROUPPER
 	RET
 
-skip199:
+skip209:
 	CMPQ       DI, $+0
-	JLE        skip203
+	JLE        skip213
 	LEAQ       masks<>+0(SB), DX
 	KMOVW      (DX)(DI*1), K1
 	MOVQ       SI, DX
@@ -5082,9 +5887,9 @@ skip199:
 	MOVQ       a+0(FP), DX
 	MOVQ       depth+80(FP), DI
 	CMPQ       DI, $+1
-	JL         skip204
+	JL         skip214
 
-loop205:
+loop215:
 	VMOVUPS.Z    (BX), K1, Z4
 	VBROADCASTSS (DX), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -5098,11 +5903,11 @@ loop205:
 	ADDQ         bRow+32(FP), BX
 	SUBQ         $+1, DI
 	CMPQ         DI, $+1
-	JGE          loop205
+	JGE          loop215
 
-skip204:
+skip214:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip206
+	JE        skip216
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z0, Z0
@@ -5117,7 +5922,7 @@ skip204:
 	VADDPS    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip206:
+skip216:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -5130,17 +5935,17 @@ skip206:
 	VZEROUPPER
 	RET
 
-skip203:
+skip213:
 	VZEROUPPER
 	RET
 
-skip185:
+skip193:
 	CMPQ rows+64(FP), $+3
-	JNE  skip207
+	JNE  skip217
 	CMPQ DI, $+256
-	JL   skip208
+	JL   skip218
 
-loop209:
+loop219:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	PREFETCHT0 127(CX)
@@ -5172,10 +5977,187 @@ loop209:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R10
-	CMPQ       R10, $+1
-	JL         skip210
+	CMPQ       R10, $+8
+	JL         skip220
 
-loop211:
+loop221:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      (DX)(R8*1), Z13
+	VMOVUPS      (DX)(R8*2), Z14
+	VMOVUPS      (DX)(R9*1), Z15
+	VBROADCASTSS (CX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (CX)(AX*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (CX)(AX*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R10
+	CMPQ         R10, $+8
+	JGE          loop221
+
+skip220:
+	CMPQ R10, $+1
+	JL   skip222
+
+loop223:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -5199,11 +6181,11 @@ loop211:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R10
 	CMPQ         R10, $+1
-	JGE          loop211
+	JGE          loop223
 
-skip210:
+skip222:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip212
+	JE     skip224
 	MOVQ   SI, CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
@@ -5221,7 +6203,7 @@ skip210:
 	VADDPS 192(CX), Z11, Z11
 	ADDQ   cRow+56(FP), CX
 
-skip212:
+skip224:
 	MOVQ    SI, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -5242,11 +6224,11 @@ skip212:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop209
+	JGE     loop219
 
-skip208:
+skip218:
 	CMPQ       DI, $+192
-	JLE        skip213
+	JLE        skip225
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -192(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5281,9 +6263,9 @@ skip208:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip214
+	JL         skip226
 
-loop215:
+loop227:
 	VMOVUPS      (DX), Z12
 	VMOVUPS      (DX)(R8*1), Z13
 	VMOVUPS      (DX)(R8*2), Z14
@@ -5307,11 +6289,11 @@ loop215:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop215
+	JGE          loop227
 
-skip214:
+skip226:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip216
+	JE        skip228
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -5332,7 +6314,7 @@ skip214:
 	VADDPS    Z12, Z11, Z11
 	ADDQ      cRow+56(FP), AX
 
-skip216:
+skip228:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -5352,9 +6334,9 @@ skip216:
 	VZEROUPPER
 	RET
 
-skip213:
+skip225:
 	CMPQ       DI, $+128
-	JLE        skip217
+	JLE        skip229
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -128(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5383,9 +6365,9 @@ skip213:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip218
+	JL         skip230
 
-loop219:
+loop231:
 	VMOVUPS      (DX), Z9
 	VMOVUPS      (DX)(R8*1), Z10
 	VMOVUPS.Z    (DX)(R8*2), K1, Z11
@@ -5405,11 +6387,11 @@ loop219:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop219
+	JGE          loop231
 
-skip218:
+skip230:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip220
+	JE        skip232
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -5427,7 +6409,7 @@ skip218:
 	VADDPS    Z9, Z8, Z8
 	ADDQ      cRow+56(FP), AX
 
-skip220:
+skip232:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -5444,9 +6426,9 @@ skip220:
 	VZEROUPPER
 	RET
 
-skip217:
+skip229:
 	CMPQ       DI, $+64
-	JLE        skip221
+	JLE        skip233
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -64(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5469,9 +6451,9 @@ skip217:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip222
+	JL         skip234
 
-loop223:
+loop235:
 	VMOVUPS      (DX), Z6
 	VMOVUPS.Z    (DX)(R8*1), K1, Z7
 	VBROADCASTSS (CX), Z8
@@ -5487,11 +6469,11 @@ loop223:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop223
+	JGE          loop235
 
-skip222:
+skip234:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip224
+	JE        skip236
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z6
@@ -5506,7 +6488,7 @@ skip222:
 	VADDPS    Z6, Z5, Z5
 	ADDQ      cRow+56(FP), AX
 
-skip224:
+skip236:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -5520,9 +6502,9 @@ skip224:
 	VZEROUPPER
 	RET
 
-skip221:
+skip233:
 	CMPQ       DI, $+0
-	JLE        skip225
+	JLE        skip237
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      (CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5539,9 +6521,9 @@ skip221:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip226
+	JL         skip238
 
-loop227:
+loop239:
 	VMOVUPS.Z    (DX), K1, Z3
 	VBROADCASTSS (CX), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -5553,11 +6535,11 @@ loop227:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop227
+	JGE          loop239
 
-skip226:
+skip238:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip228
+	JE        skip240
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z3
 	VADDPS    Z3, Z0, Z0
@@ -5569,7 +6551,7 @@ skip226:
 	VADDPS    Z3, Z2, Z2
 	ADDQ      cRow+56(FP), AX
 
-skip228:
+skip240:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -5580,17 +6562,17 @@ skip228:
 	VZEROUPPER
 	RET
 
-skip225:
+skip237:
 	VZEROUPPER
 	RET
 
-skip207:
+skip217:
 	CMPQ rows+64(FP), $+2
-	JNE  skip229
+	JNE  skip241
 	CMPQ DI, $+256
-	JL   skip230
+	JL   skip242
 
-loop231:
+loop243:
 	MOVQ       SI, CX
 	PREFETCHT0 63(CX)
 	PREFETCHT0 127(CX)
@@ -5613,10 +6595,147 @@ loop231:
 	MOVQ       a+0(FP), CX
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), R10
-	CMPQ       R10, $+1
-	JL         skip232
+	CMPQ       R10, $+8
+	JL         skip244
 
-loop233:
+loop245:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (DX)(R8*1), Z9
+	VMOVUPS      (DX)(R8*2), Z10
+	VMOVUPS      (DX)(R9*1), Z11
+	VBROADCASTSS (CX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(AX*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         aCol+16(FP), CX
+	ADDQ         bRow+32(FP), DX
+	SUBQ         $+8, R10
+	CMPQ         R10, $+8
+	JGE          loop245
+
+skip244:
+	CMPQ R10, $+1
+	JL   skip246
+
+loop247:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VMOVUPS      (DX)(R8*2), Z10
@@ -5635,11 +6754,11 @@ loop233:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, R10
 	CMPQ         R10, $+1
-	JGE          loop233
+	JGE          loop247
 
-skip232:
+skip246:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip234
+	JE     skip248
 	MOVQ   SI, CX
 	VADDPS (CX), Z0, Z0
 	VADDPS 64(CX), Z1, Z1
@@ -5652,7 +6771,7 @@ skip232:
 	VADDPS 192(CX), Z7, Z7
 	ADDQ   cRow+56(FP), CX
 
-skip234:
+skip248:
 	MOVQ    SI, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -5668,11 +6787,11 @@ skip234:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop231
+	JGE     loop243
 
-skip230:
+skip242:
 	CMPQ       DI, $+192
-	JLE        skip235
+	JLE        skip249
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -192(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5698,9 +6817,9 @@ skip230:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip236
+	JL         skip250
 
-loop237:
+loop251:
 	VMOVUPS      (DX), Z8
 	VMOVUPS      (DX)(R8*1), Z9
 	VMOVUPS      (DX)(R8*2), Z10
@@ -5719,11 +6838,11 @@ loop237:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop237
+	JGE          loop251
 
-skip236:
+skip250:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip238
+	JE        skip252
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -5738,7 +6857,7 @@ skip236:
 	VADDPS    Z8, Z7, Z7
 	ADDQ      cRow+56(FP), AX
 
-skip238:
+skip252:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -5753,9 +6872,9 @@ skip238:
 	VZEROUPPER
 	RET
 
-skip235:
+skip249:
 	CMPQ       DI, $+128
-	JLE        skip239
+	JLE        skip253
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -128(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5777,9 +6896,9 @@ skip235:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip240
+	JL         skip254
 
-loop241:
+loop255:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      (DX)(R8*1), Z7
 	VMOVUPS.Z    (DX)(R8*2), K1, Z8
@@ -5795,11 +6914,11 @@ loop241:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop241
+	JGE          loop255
 
-skip240:
+skip254:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip242
+	JE        skip256
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -5812,7 +6931,7 @@ skip240:
 	VADDPS    Z6, Z5, Z5
 	ADDQ      cRow+56(FP), AX
 
-skip242:
+skip256:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -5825,9 +6944,9 @@ skip242:
 	VZEROUPPER
 	RET
 
-skip239:
+skip253:
 	CMPQ       DI, $+64
-	JLE        skip243
+	JLE        skip257
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      -64(CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5845,9 +6964,9 @@ skip239:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip244
+	JL         skip258
 
-loop245:
+loop259:
 	VMOVUPS      (DX), Z4
 	VMOVUPS.Z    (DX)(R8*1), K1, Z5
 	VBROADCASTSS (CX), Z6
@@ -5860,11 +6979,11 @@ loop245:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop245
+	JGE          loop259
 
-skip244:
+skip258:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip246
+	JE        skip260
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z4
@@ -5875,7 +6994,7 @@ skip244:
 	VADDPS    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip246:
+skip260:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -5886,9 +7005,9 @@ skip246:
 	VZEROUPPER
 	RET
 
-skip243:
+skip257:
 	CMPQ       DI, $+0
-	JLE        skip247
+	JLE        skip261
 	LEAQ       masks<>+0(SB), CX
 	KMOVW      (CX)(DI*1), K1
 	MOVQ       SI, CX
@@ -5902,9 +7021,9 @@ skip243:
 	MOVQ       BX, DX
 	MOVQ       depth+80(FP), BX
 	CMPQ       BX, $+1
-	JL         skip248
+	JL         skip262
 
-loop249:
+loop263:
 	VMOVUPS.Z    (DX), K1, Z2
 	VBROADCASTSS (CX), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -5914,11 +7033,11 @@ loop249:
 	ADDQ         bRow+32(FP), DX
 	SUBQ         $+1, BX
 	CMPQ         BX, $+1
-	JGE          loop249
+	JGE          loop263
 
-skip248:
+skip262:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip250
+	JE        skip264
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z2
 	VADDPS    Z2, Z0, Z0
@@ -5927,7 +7046,7 @@ skip248:
 	VADDPS    Z2, Z1, Z1
 	ADDQ      cRow+56(FP), AX
 
-skip250:
+skip264:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
@@ -5936,15 +7055,15 @@ skip250:
 	VZEROUPPER
 	RET
 
-skip247:
+skip261:
 	VZEROUPPER
 	RET
 
-skip229:
+skip241:
 	CMPQ DI, $+256
-	JL   skip251
+	JL   skip265
 
-loop252:
+loop266:
 	MOVQ       SI, AX
 	PREFETCHT0 63(AX)
 	PREFETCHT0 127(AX)
@@ -5958,10 +7077,107 @@ loop252:
 	MOVQ       a+0(FP), AX
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
-	CMPQ       DX, $+1
-	JL         skip253
+	CMPQ       DX, $+8
+	JL         skip267
 
-loop254:
+loop268:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVUPS      (CX)(R8*2), Z6
+	VMOVUPS      (CX)(R9*1), Z7
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         aCol+16(FP), AX
+	ADDQ         bRow+32(FP), CX
+	SUBQ         $+8, DX
+	CMPQ         DX, $+8
+	JGE          loop268
+
+skip267:
+	CMPQ DX, $+1
+	JL   skip269
+
+loop270:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      (CX)(R8*1), Z5
 	VMOVUPS      (CX)(R8*2), Z6
@@ -5975,11 +7191,11 @@ loop254:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop254
+	JGE          loop270
 
-skip253:
+skip269:
 	CMPB   accumulate+88(FP), $0x00
-	JE     skip255
+	JE     skip271
 	MOVQ   SI, AX
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
@@ -5987,7 +7203,7 @@ skip253:
 	VADDPS 192(AX), Z3, Z3
 	ADDQ   cRow+56(FP), AX
 
-skip255:
+skip271:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -5998,11 +7214,11 @@ skip255:
 	ADDQ    $+256, SI
 	SUBQ    $+256, DI
 	CMPQ    DI, $+256
-	JGE     loop252
+	JGE     loop266
 
-skip251:
+skip265:
 	CMPQ       DI, $+192
-	JLE        skip256
+	JLE        skip272
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -192(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -6019,9 +7235,9 @@ skip251:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip257
+	JL         skip273
 
-loop258:
+loop274:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      (CX)(R8*1), Z5
 	VMOVUPS      (CX)(R8*2), Z6
@@ -6035,11 +7251,11 @@ loop258:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop258
+	JGE          loop274
 
-skip257:
+skip273:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip259
+	JE        skip275
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -6048,7 +7264,7 @@ skip257:
 	VADDPS    Z4, Z3, Z3
 	ADDQ      cRow+56(FP), AX
 
-skip259:
+skip275:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -6058,9 +7274,9 @@ skip259:
 	VZEROUPPER
 	RET
 
-skip256:
+skip272:
 	CMPQ       DI, $+128
-	JLE        skip260
+	JLE        skip276
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -128(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -6075,9 +7291,9 @@ skip256:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip261
+	JL         skip277
 
-loop262:
+loop278:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      (CX)(R8*1), Z4
 	VMOVUPS.Z    (CX)(R8*2), K1, Z5
@@ -6089,11 +7305,11 @@ loop262:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop262
+	JGE          loop278
 
-skip261:
+skip277:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip263
+	JE        skip279
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VADDPS    64(AX), Z1, Z1
@@ -6101,7 +7317,7 @@ skip261:
 	VADDPS    Z3, Z2, Z2
 	ADDQ      cRow+56(FP), AX
 
-skip263:
+skip279:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -6110,9 +7326,9 @@ skip263:
 	VZEROUPPER
 	RET
 
-skip260:
+skip276:
 	CMPQ       DI, $+64
-	JLE        skip264
+	JLE        skip280
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      -64(AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -6125,9 +7341,9 @@ skip260:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip265
+	JL         skip281
 
-loop266:
+loop282:
 	VMOVUPS      (CX), Z2
 	VMOVUPS.Z    (CX)(R8*1), K1, Z3
 	VBROADCASTSS (AX), Z4
@@ -6137,18 +7353,18 @@ loop266:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop266
+	JGE          loop282
 
-skip265:
+skip281:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip267
+	JE        skip283
 	MOVQ      SI, AX
 	VADDPS    (AX), Z0, Z0
 	VMOVUPS.Z 64(AX), K1, Z2
 	VADDPS    Z2, Z1, Z1
 	ADDQ      cRow+56(FP), AX
 
-skip267:
+skip283:
 	MOVQ    SI, AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, K1, 64(AX)
@@ -6156,9 +7372,9 @@ skip267:
 	VZEROUPPER
 	RET
 
-skip264:
+skip280:
 	CMPQ       DI, $+0
-	JLE        skip268
+	JLE        skip284
 	LEAQ       masks<>+0(SB), AX
 	KMOVW      (AX)(DI*1), K1
 	MOVQ       SI, AX
@@ -6169,9 +7385,9 @@ skip264:
 	MOVQ       BX, CX
 	MOVQ       depth+80(FP), DX
 	CMPQ       DX, $+1
-	JL         skip269
+	JL         skip285
 
-loop270:
+loop286:
 	VMOVUPS.Z    (CX), K1, Z1
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -6179,24 +7395,24 @@ loop270:
 	ADDQ         bRow+32(FP), CX
 	SUBQ         $+1, DX
 	CMPQ         DX, $+1
-	JGE          loop270
+	JGE          loop286
 
-skip269:
+skip285:
 	CMPB      accumulate+88(FP), $0x00
-	JE        skip271
+	JE        skip287
 	MOVQ      SI, AX
 	VMOVUPS.Z (AX), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	ADDQ      cRow+56(FP), AX
 
-skip271:
+skip287:
 	MOVQ    SI, AX
 	VMOVUPS Z0, K1, (AX)
 	ADDQ    cRow+56(FP), AX
 	VZEROUPPER
 	RET
 
-skip268:
+skip284:
 	VZEROUPPER
 	RET
 

@@ -31,9 +31,10 @@ func MulPanels[T vec.Float](p Product[T], b Panels[T]) {
 }
 
 // block multiplies A by b. Given scratch space, it first copies rows of A that
-// are not contiguous, which would use a sliver of each cache line.
+// are spread widely, which would use a sliver of each cache line.
 func (p *Product[T]) block(scratch []T, b Panels[T]) {
-	if p.A.ColStride == 1 || scratch == nil || p.M*p.K <= 1024 {
+	span := p.K * max(p.A.ColStride, -p.A.ColStride) * isa.Size[T]()
+	if p.A.ColStride == 1 || scratch == nil || p.M*p.K <= 1024 || span <= blockBytes()/8 {
 		p.tiles(&p.A, &b, 0, p.M)
 		return
 	}

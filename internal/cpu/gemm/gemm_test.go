@@ -118,6 +118,7 @@ func TestProductsOfSeveralBlocks(t *testing.T) {
 	shapes := [][3]int{
 		{50, 261, 259}, {1030, 35, 33}, {1, 4200, 70}, {7, 1100, 43}, {1100, 1, 300},
 		{300, 5, 270}, {1, 1, 140000}, {13, 18, 4500}, {3, 70, 2100}, {200, 300, 1},
+		{23, 131, 190}, {141, 11, 180}, {3, 1024, 530}, {150, 70, 520},
 	}
 	isatest.Each(t, func(t *testing.T) {
 		r := rand.New(rand.NewPCG(1, 2))
@@ -129,6 +130,39 @@ func TestProductsOfSeveralBlocks(t *testing.T) {
 			checkProduct[float64](t, r, s[0], s[1], s[2], r.IntN(4), r.IntN(4))
 		}
 	})
+}
+
+// A block that is empty, or too wide for the scratch space, needs many threads to arise.
+func TestBlocksCoverTheResultOnAnyThreadCount(t *testing.T) {
+	property := func(t *rapid.T) {
+		size, layout := rapid.IntRange(17, 5000), rapid.IntRange(0, 1)
+		p := Product[float32]{M: size.Draw(t, "m") - 16, N: size.Draw(t, "n"), K: size.Draw(t, "k")}
+		p.A.RowStride, p.A.ColStride = layouts[layout.Draw(t, "A's layout")](p.M, p.K)
+		p.B.RowStride, p.B.ColStride = layouts[layout.Draw(t, "B's layout")](p.K, p.N)
+		pl := plan[float32]{Product: p, sumStep: p.K, workers: rapid.IntRange(1, 200).Draw(t, "workers")}
+		pl.chooseMethod()
+		pl.cut()
+		covers := func(pieces, n, unit, longest int) {
+			end := 0
+			for i := range pieces {
+				start, length := piece(i, pieces, n, unit)
+				if start != end || length < 1 || length > longest {
+					t.Fatalf("piece %d of %d starts at %d, after %d, and is %d long", i, pieces, start, end, length)
+				}
+				end += length
+			}
+			if end != n {
+				t.Fatalf("the pieces end at %d, want %d", end, n)
+			}
+		}
+		widest := BlockWidth[float32]()
+		if pl.method == streamed {
+			widest = pl.N
+		}
+		covers(pl.down, pl.M, tileRows, blockRows)
+		covers(pl.across, pl.N, pl.columnUnit(), widest)
+	}
+	isatest.Check(t, property, property)
 }
 
 func TestStridesPast2To31Elements(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxDepth is the most rows in a packed block of B. With BlockWidth columns,
-	// that is half of a 512 KiB cache.
+	// MaxDepth is the most rows in a block of B for MulPanels. With BlockWidth
+	// columns, that is half of a 512 KiB cache.
 	MaxDepth = 256
 
 	blockPanels  = 16      // panels in a block of B
@@ -19,10 +19,8 @@ const (
 	tinyElements = 256     // in a B that is copied to the stack
 	minTaskWork  = 1 << 18 // multiply-adds that pay for handing a task over
 
-	streamRows    = 6 // up to which packing B costs more than it saves
-	streamDepth   = 8 // rows of B read side by side, few enough for the prefetcher
-	dotRows       = 8 // up to which the short side is better served by dot products
-	dotDepth      = 4096
+	skinnyRows    = 24 // up to which packing the other operand may cost more than it saves
+	streamDepth   = 8  // rows of B read side by side, few enough for the prefetcher
 	minDotDepth   = 32
 	partDepth     = 512 // least length of a part of a sum that is split
 	maxParts      = 32
@@ -32,12 +30,33 @@ const (
 // BlockWidth returns the most columns in a packed block of B.
 func BlockWidth[T vec.Float]() int { return blockPanels * PanelWidth[T]() }
 
+// blockDepth returns the most rows in a block of B that Mul packs. Processors with
+// AVX-512 have a second-level cache of twice the size.
+func blockDepth() int {
+	if isa.AVX512 {
+		return 2 * MaxDepth
+	}
+	return MaxDepth
+}
+
+// blockBytes returns how much may be counted on to stay in that cache.
+func blockBytes() int { return blockDepth() * blockPanels * 64 }
+
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func roundUp(a, b int) int { return ceilDiv(a, b) * b }
 
 // evenStep returns a step, a multiple of unit, that cuts n into at most so many
 // nearly equal pieces.
 func evenStep(n, pieces, unit int) int { return roundUp(ceilDiv(n, pieces), unit) }
+
+// piece returns the start and length of the ith of so many pieces of n. They start
+// at multiples of unit, and are as even as that allows.
+func piece(i, pieces, n, unit int) (start, length int) {
+	units := ceilDiv(n, unit)
+	each, longer := units/pieces, units%pieces
+	start = (i*each + min(i, longer)) * unit
+	return start, min(n, ((i+1)*each+min(i+1, longer))*unit) - start
+}
 
 func isTiny(m, n, k int) bool { return m <= 64 && n*k <= tinyElements }
 
@@ -58,7 +77,7 @@ func usefulWorkers(m, n, k, threads int) int {
 
 // scratchSizes returns the elements that one worker needs for each operand.
 func scratchSizes[T vec.Float](m, n, k int) (a, b int) {
-	depth := min(k, MaxDepth)
+	depth := min(k, blockDepth())
 	return min(m, copiedRows) * copiedRowStride[T](depth), PanelsSize[T](depth, min(n, BlockWidth[T]()))
 }
 
@@ -89,12 +108,13 @@ const (
 // A plan cuts a product into tasks.
 type plan[T vec.Float] struct {
 	Product[T]
-	method                    method
-	rowStep, colStep, sumStep int // a task's share of M, N and K
-	workers                   int
-	parts                     []T // the result of each part of split sums
-	scratch                   []T
-	scratchA, scratchB        int
+	method             method
+	down, across       int // the blocks of C
+	sumStep, depth     int // a task's share of K, and how much of that it takes at once
+	workers            int
+	parts              []T // the result of each part of split sums
+	scratch            []T
+	scratchA, scratchB int
 }
 
 func newPlan[T vec.Float](p *Product[T], work []T, threaded bool) plan[T] {
@@ -111,81 +131,113 @@ func newPlan[T vec.Float](p *Product[T], work []T, threaded bool) plan[T] {
 	}
 	pl.sumStep = evenStep(p.K, sumParts(p.M, p.N, p.K), 16)
 	pl.chooseMethod()
-	if pl.method == dotted && max(p.M, p.N) >= 128 {
-		pl.parts, pl.sumStep = nil, p.K // there are tasks enough, and whole rows read faster
-	}
 	pl.cut()
 	return pl
 }
 
+// chooseMethod settles the order of the sums, so it must not look at the workers.
 func (pl *plan[T]) chooseMethod() {
 	// A column of results from a column-major A is a row of them from a row-major B.
 	if pl.N == 1 && pl.CStride == 1 && pl.A.RowStride == 1 && pl.A.ColStride != 1 {
 		pl.M, pl.N, pl.A, pl.B = 1, pl.M, pl.B.T(), pl.A.T()
 	}
+	size := isa.Size[T]()
+	span := pl.K * max(pl.N, pl.B.RowStride, -pl.B.RowStride) * size // of a row-major B
+	pl.depth = blockDepth()
 	switch {
-	case min(pl.M, pl.N) <= dotRows && pl.K >= minDotDepth && pl.A.ColStride == 1 && pl.B.RowStride == 1:
-		pl.method = dotted
+	case pl.A.ColStride == 1 && pl.B.RowStride == 1 && pl.dotsPay():
+		pl.method, pl.depth = dotted, min(1<<15, blockBytes()/(min(pl.M, pl.N)*size))
+		if max(pl.M, pl.N) >= 128 {
+			pl.parts, pl.sumStep = nil, pl.K // there are tasks enough, and whole rows read faster
+		}
 	case pl.B.ColStride != 1 && pl.N > 1:
 		pl.method = packed
-	case pl.K*max(pl.N, pl.B.RowStride)*isa.Size[T]() <= 16<<10, pl.B.RowStride == pl.N && pl.N <= PanelWidth[T]():
+	case span <= 16<<10, span <= blockBytes()/4 && pl.M <= 256, pl.B.RowStride == pl.N && pl.N <= PanelWidth[T]():
 		pl.method = direct
-	case pl.M <= streamRows && pl.N >= 4*PanelWidth[T]():
-		pl.method = streamed
+	case pl.M <= skinnyRows && pl.N >= 4*PanelWidth[T]():
+		pl.method, pl.depth = streamed, streamDepth
+		// If B is in a cache, the traffic to C matters more, unless a narrow tile's rows of B share a few sets.
+		if span <= 4*blockBytes() && (isa.AVX512 || pl.B.RowStride*size%1024 != 0) {
+			pl.depth = 16 * streamDepth
+		}
 	}
+}
+
+// dotsPay weighs adding up the lanes of each dot product against packing B, if M
+// is the short side, or against tiles that are mostly empty, if N is.
+func (pl *plan[T]) dotsPay() bool {
+	switch {
+	case pl.K < minDotDepth:
+		return false
+	case min(pl.M, pl.N) <= 8:
+		return true
+	case pl.M <= pl.N:
+		return pl.M <= skinnyRows && pl.K >= 8*pl.M
+	}
+	return pl.N <= max(3*PanelWidth[T]()/4, 3*TileWidth[T]()/8) && pl.K >= 16*pl.N
 }
 
 // cut chooses the blocks of C. It narrows them before it shortens them, because
 // blocks in the same columns each pack the same part of B.
 func (pl *plan[T]) cut() {
 	panel := PanelWidth[T]()
-	widest, narrowest := BlockWidth[T](), 4*panel
-	if pl.method == streamed {
-		widest, narrowest = 16*widest, 2*widest
-	} else if pl.A.ColStride != 1 {
+	widest, narrowest, shortest := BlockWidth[T](), 4*panel, 4*tileRows
+	switch {
+	case pl.method == streamed:
+		widest, narrowest, shortest = 16*widest, 2*widest, pl.M
+	case pl.method == dotted && pl.M <= pl.N:
+		narrowest = panel
+	case pl.A.ColStride != 1:
 		narrowest = 8 * panel // each block copies A again
 	}
-	down, across := ceilDiv(pl.M, blockRows), ceilDiv(pl.N, widest)
-	if pl.workers > 1 {
-		// Several tasks each let the others make up for a worker that starts late.
-		want := ceilDiv(min(4*pl.workers, usefulWorkers(pl.M, pl.N, pl.K, 4*pl.workers)), ceilDiv(pl.K, pl.sumStep))
-		across = max(across, min(ceilDiv(want, down), pl.N/narrowest))
-		if down*across < want {
-			shortest := 32 * tileRows
-			if down*across < pl.workers || pl.method != packed {
-				shortest = 4 * tileRows
-			}
-			down = max(down, min(ceilDiv(want, across), pl.M/shortest))
+	pl.down, pl.across = ceilDiv(pl.M, blockRows), ceilDiv(pl.N, widest)
+	if pl.workers == 1 {
+		return
+	}
+	// Several tasks each let the others make up for a worker that starts late.
+	parts, mostAcross := ceilDiv(pl.K, pl.sumStep), ceilDiv(pl.N, pl.columnUnit())
+	want := ceilDiv(usefulWorkers(pl.M, pl.N, pl.K, 4*pl.workers), parts)
+	pl.across = max(pl.across, min(ceilDiv(want, pl.down), pl.N/narrowest))
+	if pl.method == packed && pl.tasks() >= pl.workers {
+		shortest = 32 * tileRows
+	}
+	pl.down = max(pl.down, min(ceilDiv(want, pl.across), pl.M/shortest))
+	// A few more blocks may save a last round in which some workers have none.
+	for across := pl.across; across <= min(mostAcross, pl.across+pl.workers-1); across++ {
+		if across*pl.down*parts%pl.workers == 0 {
+			pl.across = across
+			break
 		}
 	}
-	pl.rowStep, pl.colStep = evenStep(pl.M, down, tileRows), evenStep(pl.N, across, TileWidth[T]())
 }
 
-func (pl *plan[T]) tasks() int {
-	return ceilDiv(pl.M, pl.rowStep) * ceilDiv(pl.N, pl.colStep) * ceilDiv(pl.K, pl.sumStep)
+// columnUnit returns the multiple of columns at which blocks start.
+func (pl *plan[T]) columnUnit() int {
+	if pl.method == dotted {
+		return PanelWidth[T]()
+	}
+	return TileWidth[T]()
 }
+
+func (pl *plan[T]) tasks() int { return pl.down * pl.across * ceilDiv(pl.K, pl.sumStep) }
 
 func (pl *plan[T]) run(ctx *callctx.Context, worker, task int) {
-	down, across := ceilDiv(pl.M, pl.rowStep), ceilDiv(pl.N, pl.colStep)
-	part := task / (down * across)
-	i, j, k := task/across%down*pl.rowStep, task%across*pl.colStep, part*pl.sumStep
-	p := pl.Product
+	p, part := pl.Product, task/(pl.down*pl.across)
 	if len(pl.parts) > 0 {
 		p.C, p.CStride, p.Accumulate = pl.parts[part*pl.M*pl.N:], pl.N, false
 	}
-	p.M, p.N, p.C = min(pl.rowStep, pl.M-i), min(pl.colStep, pl.N-j), p.C[i*p.CStride+j:]
+	i, rows := piece(task/pl.across%pl.down, pl.down, pl.M, tileRows)
+	j, cols := piece(task%pl.across, pl.across, pl.N, pl.columnUnit())
+	p.M, p.N, p.C = rows, cols, p.C[i*p.CStride+j:]
 
-	length := min(pl.sumStep, pl.K-k)
-	depth := streamDepth
-	switch pl.method {
-	case dotted:
-		depth = dotDepth
-	case packed, direct:
-		depth = evenStep(length, ceilDiv(length, MaxDepth), 16)
+	k, depth := part*pl.sumStep, pl.depth
+	end := min(k+pl.sumStep, pl.K)
+	if pl.method != streamed {
+		depth = evenStep(end-k, ceilDiv(end-k, depth), 16)
 	}
 	scratch := pl.scratch[worker*(pl.scratchA+pl.scratchB):]
 	scratchA, scratchB := scratch[:pl.scratchA], scratch[pl.scratchA:][:pl.scratchB]
-	for end := k + length; k < end; k += depth {
+	for ; k < end; k += depth {
 		parallel.Check(ctx)
 		p.K, p.A, p.B = min(depth, end-k), pl.A.from(i, k), pl.B.from(k, j)
 		switch pl.method {
