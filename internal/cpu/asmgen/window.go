@@ -1,8 +1,6 @@
 package main
 
 import (
-	"math"
-
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -123,54 +121,3 @@ func emitPatches(pitch int, merge bool) {
 	ret()
 }
 
-func generatePooling() {
-	function("maxima", "(best, where, plane *byte, vectors, rowStart, rowStep, rows, col, colStep, cols, lastCol, stride int)",
-		"finds the float32 maximum, and its int32 index in the plane or -1, for vectors of 8 windows\n"+
-			"along a row. The first starts at column col, and all rows are inside the plane. Units are elements.")
-	for stride := 2; stride > 0; stride-- {
-		asm.CMPQ(paramSlot("stride"), imm(stride))
-		unless(asm.JNE, func() { emitMaxima(stride) })
-	}
-	emitMaxima(0)
-}
-
-// emitMaxima is for one stride, or with 0 for any.
-func emitMaxima(stride int) {
-	p := single
-	bestOut, whereOut, plane, vectors, firstCol := param("best"), param("where"), param("plane"), param("vectors"), param("col")
-	spread := emit(asm.VPMULLD, splat(param("stride")), p.ramp())
-	lastCol := splat(param("lastCol"))
-	countDown(vectors, 1, func() {
-		best, where := load(p.constant(math.Inf(-1))), load(p.bits(1<<32-1))
-		rowStart, rows := param("rowStart"), param("rows")
-		countDown(rows, 1, func() {
-			col, cols := clone(firstCol), param("cols")
-			countDown(cols, 1, func() {
-				inside := within(p.addInt(splat(col), spread), lastCol)
-				var loader laneLoader
-				switch stride {
-				case 0:
-					loader = scatteredLanes(inside, spread)
-				case 1:
-					loader = adjacentLanes(inside)
-				case 2:
-					loader = alternateLanes(inside)
-				}
-				index := address(indexed(rowStart, col, 1))
-				v := loader(at(address(indexed(plane, index, 4)), 0))
-				// The sign bit of where is set until a lane has seen an element.
-				wins := and(inside, or(or(p.compare(v, unordered, v), where), p.compare(best, less, v)))
-				asm.VBLENDVPS(wins, v, best, best)
-				asm.VBLENDVPS(wins, p.addInt(splat(index), spread), where, where)
-				asm.ADDQ(paramSlot("colStep"), col)
-			})
-			asm.ADDQ(paramSlot("rowStep"), rowStart)
-		})
-		asm.VMOVUPS(best, at(bestOut, 0))
-		asm.VMOVUPS(where, at(whereOut, 0))
-		asm.ADDQ(imm(vectorBytes), bestOut)
-		asm.ADDQ(imm(vectorBytes), whereOut)
-		asm.LEAQ(indexed(firstCol, param("stride"), 8), firstCol)
-	})
-	ret()
-}

@@ -2,242 +2,318 @@
 
 #include "textflag.h"
 
-// func maximaAVX2(best *byte, where *byte, plane *byte, vectors int, rowStart int, rowStep int, rows int, col int, colStep int, cols int, lastCol int, stride int)
+// func maximaAVX2(best *byte, where *byte, plane *byte, outRows int, count int, first int, outRowStep int, rows int, rowStep int, col int, cols int, colStep int, width int, stride int) (unsure bool)
 // Requires: AVX, AVX2
-TEXT ·maximaAVX2(SB), NOSPLIT, $0-96
-	CMPQ         stride+88(FP), $+2
+TEXT ·maximaAVX2(SB), NOSPLIT, $0-113
+	CMPQ         stride+104(FP), $+2
 	JNE          skip1
-	MOVQ         best+0(FP), AX
-	MOVQ         where+8(FP), CX
-	MOVQ         plane+16(FP), DX
-	MOVQ         vectors+24(FP), BX
-	MOVQ         col+56(FP), SI
-	MOVQ         stride+88(FP), DI
-	VMOVQ        DI, X0
+	MOVQ         stride+104(FP), AX
+	VMOVQ        AX, X0
 	VPBROADCASTD X0, Y0
 	VPMULLD      ramp32<>+0(SB), Y0, Y0
-	MOVQ         lastCol+80(FP), DI
-	VMOVQ        DI, X1
+	VPERMPD      $0xd8, Y0, Y0
+	MOVQ         width+96(FP), AX
+	VMOVQ        AX, X1
 	VPBROADCASTD X1, Y1
+	VXORPS       lanes8000000080000000<>+0(SB), Y1, Y1
+	MOVQ         colStep+88(FP), AX
+	VMOVQ        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      lanesff800000ff800000<>+0(SB), Y3
+	VXORPS       Y4, Y4, Y4
+	MOVQ         best+0(FP), AX
+	MOVQ         where+8(FP), CX
+	MOVQ         first+40(FP), DX
+	MOVQ         outRows+24(FP), BX
 	CMPQ         BX, $+1
 	JL           skip2
 
 loop3:
-	VMOVUPS lanesff800000ff800000<>+0(SB), Y2
-	VMOVUPS lanesffffffffffffffff<>+0(SB), Y3
-	MOVQ    rowStart+32(FP), DI
-	MOVQ    rows+48(FP), R8
-	CMPQ    R8, $+1
-	JL      skip4
+	MOVQ count+32(FP), SI
+	MOVQ col+72(FP), DI
 
-loop5:
-	MOVQ SI, R9
-	MOVQ cols+72(FP), R10
-	CMPQ R10, $+1
-	JL   skip6
+vector4:
+	VMOVUPS      Y3, Y5
+	VMOVUPS      lanesffffffffffffffff<>+0(SB), Y6
+	VXORPS       Y7, Y7, Y7
+	VMOVQ        DI, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       Y0, Y8, Y8
+	VXORPS       lanes8000000080000000<>+0(SB), Y8, Y8
+	MOVQ         DX, R8
+	MOVQ         rows+56(FP), R9
+	CMPQ         R9, $+1
+	JL           skip5
 
-loop7:
-	VMOVQ        R9, X4
-	VPBROADCASTD X4, Y4
-	VPADDD       Y0, Y4, Y4
-	VPMINUD      Y1, Y4, Y5
-	VPCMPEQD     Y4, Y5, Y4
-	VPMOVZXDQ    X4, Y5
-	VEXTRACTI128 $0x01, Y4, X6
-	VPMOVZXDQ    X6, Y6
-	LEAQ         (DI)(R9*1), R11
-	LEAQ         (DX)(R11*4), R12
-	VMASKMOVPS   32(R12), Y6, Y6
-	VMASKMOVPS   (R12), Y5, Y5
-	VSHUFPS      $0x88, Y6, Y5, Y5
-	VPERMPD      $0xd8, Y5, Y5
-	VCMPPS       $0x03, Y5, Y5, Y6
-	VORPS        Y3, Y6, Y6
-	VCMPPS       $0x01, Y5, Y2, Y7
+loop6:
+	MOVQ         plane+16(FP), R10
+	LEAQ         (R8)(DI*1), R11
+	LEAQ         (R10)(R11*4), R10
+	VMOVUPS      Y8, Y9
+	VMOVQ        R8, X10
+	VPBROADCASTD X10, Y10
+	VXORPS       lanes8000000080000000<>+0(SB), Y10, Y10
+	MOVQ         cols+80(FP), R11
+	CMPQ         R11, $+1
+	JL           skip7
+
+loop8:
+	VPCMPGTD  Y9, Y1, Y11
+	VMOVUPS   (R10), Y12
+	VSHUFPS   $0x88, 32(R10), Y12, Y12
+	VBLENDVPS Y11, Y12, Y3, Y11
+	VCMPPS    $0x03, Y11, Y11, Y12
+	VORPS     Y12, Y7, Y7
+	VCMPPS    $0x01, Y11, Y5, Y12
+	VPADDD    Y10, Y9, Y13
+	VBLENDVPS Y12, Y13, Y6, Y6
+	VMAXPS    Y5, Y11, Y5
+	VPADDD    Y2, Y9, Y9
+	MOVQ      colStep+88(FP), R12
+	LEAQ      (R10)(R12*4), R10
+	SUBQ      $+1, R11
+	CMPQ      R11, $+1
+	JGE       loop8
+
+skip7:
+	ADDQ rowStep+64(FP), R8
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  loop6
+
+skip5:
 	VORPS        Y7, Y6, Y6
-	VANDPS       Y6, Y4, Y4
-	VBLENDVPS    Y4, Y5, Y2, Y2
-	VMOVQ        R11, X5
+	VPERMPD      $0xd8, Y6, Y6
+	VPERMPD      $0xd8, Y5, Y5
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y6, (CX)
+	VMOVQ        SI, X5
 	VPBROADCASTD X5, Y5
-	VPADDD       Y0, Y5, Y5
-	VBLENDVPS    Y4, Y5, Y3, Y3
-	ADDQ         colStep+64(FP), R9
-	SUBQ         $+1, R10
-	CMPQ         R10, $+1
-	JGE          loop7
-
-skip6:
-	ADDQ rowStep+40(FP), DI
-	SUBQ $+1, R8
-	CMPQ R8, $+1
-	JGE  loop5
-
-skip4:
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, (CX)
-	ADDQ    $+32, AX
-	ADDQ    $+32, CX
-	MOVQ    stride+88(FP), DI
-	LEAQ    (SI)(DI*8), SI
-	SUBQ    $+1, BX
-	CMPQ    BX, $+1
-	JGE     loop3
+	VPCMPGTD     ramp32<>+0(SB), Y5, Y5
+	VANDPS       Y5, Y6, Y5
+	VORPS        Y5, Y4, Y4
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	MOVQ         stride+104(FP), R8
+	LEAQ         (DI)(R8*8), DI
+	SUBQ         $+8, SI
+	JG           vector4
+	LEAQ         (AX)(SI*4), AX
+	LEAQ         (CX)(SI*4), CX
+	ADDQ         outRowStep+48(FP), DX
+	SUBQ         $+1, BX
+	CMPQ         BX, $+1
+	JGE          loop3
 
 skip2:
+	VTESTPS Y4, Y4
+	SETNE   unsure+112(FP)
 	VZEROUPPER
 	RET
 
 skip1:
-	CMPQ         stride+88(FP), $+1
-	JNE          skip8
-	MOVQ         best+0(FP), AX
-	MOVQ         where+8(FP), CX
-	MOVQ         plane+16(FP), DX
-	MOVQ         vectors+24(FP), BX
-	MOVQ         col+56(FP), SI
-	MOVQ         stride+88(FP), DI
-	VMOVQ        DI, X0
+	CMPQ         stride+104(FP), $+1
+	JNE          skip9
+	MOVQ         stride+104(FP), AX
+	VMOVQ        AX, X0
 	VPBROADCASTD X0, Y0
 	VPMULLD      ramp32<>+0(SB), Y0, Y0
-	MOVQ         lastCol+80(FP), DI
-	VMOVQ        DI, X1
+	MOVQ         width+96(FP), AX
+	VMOVQ        AX, X1
 	VPBROADCASTD X1, Y1
+	VXORPS       lanes8000000080000000<>+0(SB), Y1, Y1
+	MOVQ         colStep+88(FP), AX
+	VMOVQ        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      lanesff800000ff800000<>+0(SB), Y3
+	VXORPS       Y4, Y4, Y4
+	MOVQ         best+0(FP), AX
+	MOVQ         where+8(FP), CX
+	MOVQ         first+40(FP), DX
+	MOVQ         outRows+24(FP), BX
 	CMPQ         BX, $+1
-	JL           skip9
+	JL           skip10
 
-loop10:
-	VMOVUPS lanesff800000ff800000<>+0(SB), Y2
-	VMOVUPS lanesffffffffffffffff<>+0(SB), Y3
-	MOVQ    rowStart+32(FP), DI
-	MOVQ    rows+48(FP), R8
-	CMPQ    R8, $+1
-	JL      skip11
+loop11:
+	MOVQ count+32(FP), SI
+	MOVQ col+72(FP), DI
 
-loop12:
-	MOVQ SI, R9
-	MOVQ cols+72(FP), R10
-	CMPQ R10, $+1
-	JL   skip13
+vector12:
+	VMOVUPS      Y3, Y5
+	VMOVUPS      lanesffffffffffffffff<>+0(SB), Y6
+	VXORPS       Y7, Y7, Y7
+	VMOVQ        DI, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       Y0, Y8, Y8
+	VXORPS       lanes8000000080000000<>+0(SB), Y8, Y8
+	MOVQ         DX, R8
+	MOVQ         rows+56(FP), R9
+	CMPQ         R9, $+1
+	JL           skip13
 
 loop14:
-	VMOVQ        R9, X4
-	VPBROADCASTD X4, Y4
-	VPADDD       Y0, Y4, Y4
-	VPMINUD      Y1, Y4, Y5
-	VPCMPEQD     Y4, Y5, Y4
-	LEAQ         (DI)(R9*1), R11
-	LEAQ         (DX)(R11*4), R12
-	VMASKMOVPS   (R12), Y4, Y5
-	VCMPPS       $0x03, Y5, Y5, Y6
-	VORPS        Y3, Y6, Y6
-	VCMPPS       $0x01, Y5, Y2, Y7
-	VORPS        Y7, Y6, Y6
-	VANDPS       Y6, Y4, Y4
-	VBLENDVPS    Y4, Y5, Y2, Y2
-	VMOVQ        R11, X5
-	VPBROADCASTD X5, Y5
-	VPADDD       Y0, Y5, Y5
-	VBLENDVPS    Y4, Y5, Y3, Y3
-	ADDQ         colStep+64(FP), R9
-	SUBQ         $+1, R10
-	CMPQ         R10, $+1
-	JGE          loop14
-
-skip13:
-	ADDQ rowStep+40(FP), DI
-	SUBQ $+1, R8
-	CMPQ R8, $+1
-	JGE  loop12
-
-skip11:
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, (CX)
-	ADDQ    $+32, AX
-	ADDQ    $+32, CX
-	MOVQ    stride+88(FP), DI
-	LEAQ    (SI)(DI*8), SI
-	SUBQ    $+1, BX
-	CMPQ    BX, $+1
-	JGE     loop10
-
-skip9:
-	VZEROUPPER
-	RET
-
-skip8:
-	MOVQ         best+0(FP), AX
-	MOVQ         where+8(FP), CX
-	MOVQ         plane+16(FP), DX
-	MOVQ         vectors+24(FP), BX
-	MOVQ         col+56(FP), SI
-	MOVQ         stride+88(FP), DI
-	VMOVQ        DI, X0
-	VPBROADCASTD X0, Y0
-	VPMULLD      ramp32<>+0(SB), Y0, Y0
-	MOVQ         lastCol+80(FP), DI
-	VMOVQ        DI, X1
-	VPBROADCASTD X1, Y1
-	CMPQ         BX, $+1
+	MOVQ         plane+16(FP), R10
+	LEAQ         (R8)(DI*1), R11
+	LEAQ         (R10)(R11*4), R10
+	VMOVUPS      Y8, Y9
+	VMOVQ        R8, X10
+	VPBROADCASTD X10, Y10
+	VXORPS       lanes8000000080000000<>+0(SB), Y10, Y10
+	MOVQ         cols+80(FP), R11
+	CMPQ         R11, $+1
 	JL           skip15
 
 loop16:
-	VMOVUPS lanesff800000ff800000<>+0(SB), Y2
-	VMOVUPS lanesffffffffffffffff<>+0(SB), Y3
-	MOVQ    rowStart+32(FP), DI
-	MOVQ    rows+48(FP), R8
-	CMPQ    R8, $+1
-	JL      skip17
-
-loop18:
-	MOVQ SI, R9
-	MOVQ cols+72(FP), R10
-	CMPQ R10, $+1
-	JL   skip19
-
-loop20:
-	VMOVQ        R9, X4
-	VPBROADCASTD X4, Y4
-	VPADDD       Y0, Y4, Y4
-	VPMINUD      Y1, Y4, Y5
-	VPCMPEQD     Y4, Y5, Y4
-	LEAQ         (DI)(R9*1), R11
-	LEAQ         (DX)(R11*4), R12
-	VXORPS       Y5, Y5, Y5
-	VMOVUPS      Y4, Y6
-	VGATHERDPS   Y6, (R12)(Y0*4), Y5
-	VCMPPS       $0x03, Y5, Y5, Y6
-	VORPS        Y3, Y6, Y6
-	VCMPPS       $0x01, Y5, Y2, Y7
-	VORPS        Y7, Y6, Y6
-	VANDPS       Y6, Y4, Y4
-	VBLENDVPS    Y4, Y5, Y2, Y2
-	VMOVQ        R11, X5
-	VPBROADCASTD X5, Y5
-	VPADDD       Y0, Y5, Y5
-	VBLENDVPS    Y4, Y5, Y3, Y3
-	ADDQ         colStep+64(FP), R9
-	SUBQ         $+1, R10
-	CMPQ         R10, $+1
-	JGE          loop20
-
-skip19:
-	ADDQ rowStep+40(FP), DI
-	SUBQ $+1, R8
-	CMPQ R8, $+1
-	JGE  loop18
-
-skip17:
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, (CX)
-	ADDQ    $+32, AX
-	ADDQ    $+32, CX
-	MOVQ    stride+88(FP), DI
-	LEAQ    (SI)(DI*8), SI
-	SUBQ    $+1, BX
-	CMPQ    BX, $+1
-	JGE     loop16
+	VPCMPGTD  Y9, Y1, Y11
+	VMOVUPS   (R10), Y12
+	VBLENDVPS Y11, Y12, Y3, Y11
+	VCMPPS    $0x03, Y11, Y11, Y12
+	VORPS     Y12, Y7, Y7
+	VCMPPS    $0x01, Y11, Y5, Y12
+	VPADDD    Y10, Y9, Y13
+	VBLENDVPS Y12, Y13, Y6, Y6
+	VMAXPS    Y5, Y11, Y5
+	VPADDD    Y2, Y9, Y9
+	MOVQ      colStep+88(FP), R12
+	LEAQ      (R10)(R12*4), R10
+	SUBQ      $+1, R11
+	CMPQ      R11, $+1
+	JGE       loop16
 
 skip15:
+	ADDQ rowStep+64(FP), R8
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  loop14
+
+skip13:
+	VORPS        Y7, Y6, Y6
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y6, (CX)
+	VMOVQ        SI, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     ramp32<>+0(SB), Y5, Y5
+	VANDPS       Y5, Y6, Y5
+	VORPS        Y5, Y4, Y4
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	MOVQ         stride+104(FP), R8
+	LEAQ         (DI)(R8*8), DI
+	SUBQ         $+8, SI
+	JG           vector12
+	LEAQ         (AX)(SI*4), AX
+	LEAQ         (CX)(SI*4), CX
+	ADDQ         outRowStep+48(FP), DX
+	SUBQ         $+1, BX
+	CMPQ         BX, $+1
+	JGE          loop11
+
+skip10:
+	VTESTPS Y4, Y4
+	SETNE   unsure+112(FP)
+	VZEROUPPER
+	RET
+
+skip9:
+	MOVQ         stride+104(FP), AX
+	VMOVQ        AX, X0
+	VPBROADCASTD X0, Y0
+	VPMULLD      ramp32<>+0(SB), Y0, Y0
+	MOVQ         width+96(FP), AX
+	VMOVQ        AX, X1
+	VPBROADCASTD X1, Y1
+	VXORPS       lanes8000000080000000<>+0(SB), Y1, Y1
+	MOVQ         colStep+88(FP), AX
+	VMOVQ        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      lanesff800000ff800000<>+0(SB), Y3
+	VXORPS       Y4, Y4, Y4
+	MOVQ         best+0(FP), AX
+	MOVQ         where+8(FP), CX
+	MOVQ         first+40(FP), DX
+	MOVQ         outRows+24(FP), BX
+	CMPQ         BX, $+1
+	JL           skip17
+
+loop18:
+	MOVQ count+32(FP), SI
+	MOVQ col+72(FP), DI
+
+vector19:
+	VMOVUPS      Y3, Y5
+	VMOVUPS      lanesffffffffffffffff<>+0(SB), Y6
+	VXORPS       Y7, Y7, Y7
+	VMOVQ        DI, X8
+	VPBROADCASTD X8, Y8
+	VPADDD       Y0, Y8, Y8
+	VXORPS       lanes8000000080000000<>+0(SB), Y8, Y8
+	MOVQ         DX, R8
+	MOVQ         rows+56(FP), R9
+	CMPQ         R9, $+1
+	JL           skip20
+
+loop21:
+	MOVQ         plane+16(FP), R10
+	LEAQ         (R8)(DI*1), R11
+	LEAQ         (R10)(R11*4), R10
+	VMOVUPS      Y8, Y9
+	VMOVQ        R8, X10
+	VPBROADCASTD X10, Y10
+	VXORPS       lanes8000000080000000<>+0(SB), Y10, Y10
+	MOVQ         cols+80(FP), R11
+	CMPQ         R11, $+1
+	JL           skip22
+
+loop23:
+	VPCMPGTD   Y9, Y1, Y11
+	VXORPS     Y12, Y12, Y12
+	VMOVUPS    Y11, Y13
+	VGATHERDPS Y13, (R10)(Y0*4), Y12
+	VBLENDVPS  Y11, Y12, Y3, Y11
+	VCMPPS     $0x03, Y11, Y11, Y12
+	VORPS      Y12, Y7, Y7
+	VCMPPS     $0x01, Y11, Y5, Y12
+	VPADDD     Y10, Y9, Y13
+	VBLENDVPS  Y12, Y13, Y6, Y6
+	VMAXPS     Y5, Y11, Y5
+	VPADDD     Y2, Y9, Y9
+	MOVQ       colStep+88(FP), R12
+	LEAQ       (R10)(R12*4), R10
+	SUBQ       $+1, R11
+	CMPQ       R11, $+1
+	JGE        loop23
+
+skip22:
+	ADDQ rowStep+64(FP), R8
+	SUBQ $+1, R9
+	CMPQ R9, $+1
+	JGE  loop21
+
+skip20:
+	VORPS        Y7, Y6, Y6
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y6, (CX)
+	VMOVQ        SI, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     ramp32<>+0(SB), Y5, Y5
+	VANDPS       Y5, Y6, Y5
+	VORPS        Y5, Y4, Y4
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	MOVQ         stride+104(FP), R8
+	LEAQ         (DI)(R8*8), DI
+	SUBQ         $+8, SI
+	JG           vector19
+	LEAQ         (AX)(SI*4), AX
+	LEAQ         (CX)(SI*4), CX
+	ADDQ         outRowStep+48(FP), DX
+	SUBQ         $+1, BX
+	CMPQ         BX, $+1
+	JGE          loop18
+
+skip17:
+	VTESTPS Y4, Y4
+	SETNE   unsure+112(FP)
 	VZEROUPPER
 	RET
 
@@ -246,6 +322,12 @@ DATA ramp32<>+8(SB)/8, $0x0000000300000002
 DATA ramp32<>+16(SB)/8, $0x0000000500000004
 DATA ramp32<>+24(SB)/8, $0x0000000700000006
 GLOBL ramp32<>(SB), RODATA|NOPTR, $32
+
+DATA lanes8000000080000000<>+0(SB)/8, $0x8000000080000000
+DATA lanes8000000080000000<>+8(SB)/8, $0x8000000080000000
+DATA lanes8000000080000000<>+16(SB)/8, $0x8000000080000000
+DATA lanes8000000080000000<>+24(SB)/8, $0x8000000080000000
+GLOBL lanes8000000080000000<>(SB), RODATA|NOPTR, $32
 
 DATA lanesff800000ff800000<>+0(SB)/8, $0xff800000ff800000
 DATA lanesff800000ff800000<>+8(SB)/8, $0xff800000ff800000

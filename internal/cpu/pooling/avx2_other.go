@@ -4,8 +4,10 @@
 
 package pooling
 
-// maximaAVX2 finds the float32 maximum, and its int32 index in the plane or -1, for vectors of 8 windows
-// along a row. The first starts at column col, and all rows are inside the plane. Units are elements.
-func maximaAVX2(best, where, plane *byte, vectors, rowStart, rowStep, rows, col, colStep, cols, lastCol, stride int) {
+// maximaAVX2 finds the float32 maximum, and its int32 index in the plane, of count windows in each of
+// outRows. Their rows lie in the plane, the first from index first on, and their columns start at col.
+// It reads whole vectors, whatever the width, and writes up to 7 results too many. It is unsure of a
+// window that has a NaN or nothing above -Inf. Units are elements.
+func maximaAVX2(best, where, plane *byte, outRows, count, first, outRowStep, rows, rowStep, col, cols, colStep, width, stride int) (unsure bool) {
 	panic("no AVX2 on this architecture")
 }

@@ -40,9 +40,10 @@ func taps(a Axis, position int) (inside []int, padded int) {
 func checkShape[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Shape) {
 	rows, cols := s.H.Out(), s.W.Out()
 	x, dy := isatest.Fenced[T](t, s.Planes*s.plane()), isatest.Uniform[T](r, s.Planes*rows*cols)
+	rarity := []int{12, 500, 1 << 30}[r.IntN(3)] // the assembly gives up a block with a NaN
 	for i := range x {
 		x[i] = T(r.IntN(9) - 4) // few values, for many ties
-		if r.IntN(12) == 0 {
+		if r.IntN(rarity) == 0 {
 			x[i] = T([]float64{math.NaN(), math.Inf(-1), math.Inf(-1), math.Copysign(0, -1)}[r.IntN(4)])
 		}
 	}
@@ -109,8 +110,10 @@ func TestSeveralTasksAndSegments(t *testing.T) {
 		r := rand.New(rand.NewPCG(1, 1))
 		for stride := 1; stride <= 3; stride++ {
 			h := Axis{Size: 20, Kernel: 3, Stride: 2, Padding: 1, Dilation: 1}
-			w := Axis{Size: 401, Kernel: 3, Stride: stride, Padding: 1, Dilation: 1}
-			isatest.OnThreads(3, func() { checkShape[float32](t, r, Shape{Planes: 9, H: h, W: w}) })
+			w := Axis{Kernel: 3, Stride: stride, Padding: 1, Dilation: 1}
+			for _, w.Size = range []int{1101, 1101, 150, 150, 150} {
+				isatest.OnThreads(3, func() { checkShape[float32](t, r, Shape{Planes: 4, H: h, W: w}) })
+			}
 		}
 		global := Axis{Size: 7, Adaptive: 1}
 		checkShape[float32](t, r, Shape{Planes: 700, H: global, W: global})
