@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/gputest"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
@@ -25,9 +26,13 @@ type tensors = []*tensor.Tensor
 // file may add to it from init. The ops that they run count as covered.
 var checks = map[string]func(t *testing.T, on tensor.Maker){}
 
-// eachBackEnd runs test on each device and set of kernels that this build has.
+// eachBackEnd runs test on each set of CPU kernels or, if one is asked for, on a GPU.
 // The device is not the default one, so that an op which ignores it is caught.
 func eachBackEnd(t *testing.T, test func(t *testing.T, device *storage.Device)) {
+	if gputest.Enabled() {
+		t.Run("gpu", func(t *testing.T) { test(t, gputest.GPU(t, 0)) })
+		return
+	}
 	isatest.Each(t, func(t *testing.T) { test(t, storage.CPU(1)) })
 }
 

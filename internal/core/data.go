@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu"
+	"github.com/gox-notebook/gox/internal/cuda"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
@@ -29,9 +30,20 @@ func Produce(name string, device *pool.Device, spec array.Spec, fill func(chunk 
 	ctx := callctx.Current()
 	c := allocate(ctx, name, device, spec, array.DenseStrides(spec.Shape))
 	defer c.buffer.Release()
-	for rest := unsafe.Slice((*byte)(c.Base), spec.Bytes()); len(rest) > 0; {
+	stream, total := c.stream(), int(spec.Bytes())
+	var staging []byte
+	if stream != nil {
+		staging = alignedBytes(min(total, chunkBytes))
+	}
+	for done := 0; done < total; done += chunkBytes {
 		ctx.Check()
-		chunk := rest[:min(len(rest), chunkBytes):min(len(rest), chunkBytes)]
+		n := min(total-done, chunkBytes)
+		var chunk []byte
+		if stream == nil {
+			chunk = hostBytes(unsafe.Add(c.Base, done), int64(n))
+		} else {
+			chunk = staging[:n:n]
+		}
 		if err := fill(chunk); err != nil {
 			return nil, err
 		}
@@ -40,7 +52,9 @@ func Produce(name string, device *pool.Device, spec array.Spec, fill func(chunk 
 				chunk[i] = min(b, 1)
 			}
 		}
-		rest = rest[len(chunk):]
+		if stream != nil {
+			stream.Upload(cuda.Addr(&c.View)+cuda.Ptr(done), chunk)
+		}
 	}
 	return c.share(), nil
 }
@@ -72,24 +86,7 @@ func Consume(name string, t *Tensor, dtype array.DType, use func(chunk []byte) e
 	ctx := callctx.Current()
 	in := t.pin(name)
 	defer in.buffer.Release()
-	size, total := dtype.Size(), in.Len()
-	var staging []int64 // of this type for its alignment
-	if dtype != in.DType || !in.IsDense() {
-		staging = make([]int64, min(total*size, chunkBytes)/8+1)
-	}
-	for done := 0; done < total; done += chunkBytes / size {
-		ctx.Check()
-		n, data := min(total-done, chunkBytes/size), unsafe.Pointer(unsafe.SliceData(staging))
-		if staging == nil {
-			data = in.Pointer(done)
-		} else {
-			cpu.Read(array.ViewOf(staging, array.Spec{DType: dtype, Shape: []int{n}}), in.View, done)
-		}
-		if err := use(unsafe.Slice((*byte)(data), n*size)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return in.consume(ctx, dtype, use)
 }
 
 // ToSlice returns a row-major copy of t's elements, converted to dtype, which
@@ -109,17 +106,28 @@ func ToSlice[T array.Number](name string, t *Tensor, dtype array.DType) []T {
 	return values
 }
 
+// sampleBytes is about how much a GPU can send in the time that one more copy takes.
+const sampleBytes = 4 << 10
+
 // Sample returns the elements at the given row-major positions, as ToSlice would.
 func Sample[T array.Number](name string, t *Tensor, dtype array.DType, positions []int) []T {
 	refuseRead(name)
 	in := t.pin(name)
 	defer in.buffer.Release()
 	values := make([]T, len(positions))
+	view, stream := in.View, in.stream()
+	if stream != nil && view.Bytes() <= int64(len(positions))*sampleBytes {
+		view, stream = download(stream, view, alignedBytes(int(view.Bytes()))), nil
+	}
 	for i, position := range positions {
 		if position < 0 || position >= in.Len() {
 			panic(array.Errorf(name, array.ErrIndex, "position %d is out of range for shape %v", position, in.Shape))
 		}
-		cpu.Read(array.ViewOf(values[i:], array.Spec{DType: dtype}), in.View, position)
+		element := view.At(position)
+		if stream != nil {
+			element = download(stream, element, alignedBytes(element.DType.Size()))
+		}
+		cpu.Read(array.ViewOf(values[i:], array.Spec{DType: dtype}), element, 0)
 	}
 	return values
 }

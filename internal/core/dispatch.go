@@ -6,7 +6,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
-	"github.com/gox-notebook/gox/internal/cpu"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
@@ -177,19 +176,22 @@ func (c *call) produce() {
 		c.view(viewer)
 	} else if c.tracer() != nil {
 		c.addHollow()
+	} else if transfer, ok := c.op.(op.Transfer); ok {
+		c.allocateOutputs(transfer.To)
+		copyContents(c.ctx, &c.out[0].contents, &c.in[0].contents)
 	} else {
-		device := c.device
-		if transfer, ok := c.op.(op.Transfer); ok {
-			device = transfer.To
-		}
-		for _, spec := range c.infer.Out {
-			c.add(allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
-		}
+		c.allocateOutputs(c.device)
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.out)
 	}
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.out)
+	}
+}
+
+func (c *call) allocateOutputs(device *pool.Device) {
+	for _, spec := range c.infer.Out {
+		c.add(allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
 	}
 }
 
@@ -245,11 +247,10 @@ func (c *call) hasWork() bool {
 }
 
 func (c *call) reserveWorkspace() {
-	needs, ok := c.op.(op.CPUWorkspacer)
-	if !ok || !c.hasWork() {
+	if !c.hasWork() {
 		return
 	}
-	if bytes := needs.CPUWorkspace(c.infer.In, c.infer.Out); bytes != 0 {
+	if bytes := op.WorkspaceOf(c.op, c.device.Kind(), c.infer.In, c.infer.Out); bytes != 0 {
 		if bytes < 0 || bytes > pool.MaxBuffer {
 			panic(array.Errorf(c.name, array.ErrShape, "the inputs are too large: the size of the workspace overflows"))
 		}
@@ -257,25 +258,22 @@ func (c *call) reserveWorkspace() {
 		if c.work, err = c.device.Alloc(bytes, c.ctx.Site()); err != nil {
 			panic(outOfMemory(err, c.name, nil))
 		}
-		c.run.Work = cpu.Workspace{Base: c.work.Data(), Bytes: bytes}
+		c.run.SetWork(c.work.Data(), bytes)
 	}
 }
 
 // launch runs the device's kernel, which ctx may interrupt.
 func (c *call) launch(ctx *callctx.Context, out []Operand) {
-	kernel, ok := c.op.(op.CPUKernel)
-	if !ok || c.device.Kind() != pool.KindCPU {
-		panic(array.Errorf(c.name, array.ErrDevice, "there is no kernel for %v", c.device))
-	}
+	op.CheckKernel(c.name, c.op, c.device.Kind())
 	if !c.hasWork() {
 		return
 	}
-	c.run.Ctx = ctx
+	c.run.Ctx, c.run.Stream = ctx, op.StreamOf(c.device)
 	for i := range c.in {
 		c.run.In = append(c.run.In, c.in[i].View)
 	}
 	for i := range out {
 		c.run.Out = append(c.run.Out, out[i].View)
 	}
-	kernel.CPU(&c.run)
+	c.run.Launch(c.op)
 }

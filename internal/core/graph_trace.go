@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
+	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
@@ -193,8 +193,13 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 		panic(array.Errorf("Trace", array.ErrFreed, "a tensor (%v, shape %v) belongs to another Trace", o.DType, o.Shape))
 	case o.buffer.ID() > t.lastBuffer && o.serial > t.lastHandle && o.IsDense():
 		// Made from Go data by the function itself.
-		data := string(unsafe.Slice((*byte)(o.Pointer(0)), o.Bytes()))
-		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data}, o.Spec), false)
+		var data strings.Builder
+		data.Grow(int(o.Bytes()))
+		_ = o.consume(nil, o.DType, func(chunk []byte) error { // this one cannot fail
+			data.Write(chunk)
+			return nil
+		})
+		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data.String()}, o.Spec), false)
 	default:
 		l = newRoot(t.newValue(o.Spec), true)
 		t.Captured = append(t.Captured, Captured{l.value, o.tensor})

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/cpu"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -35,7 +34,7 @@ func (e env) assign(name string, target, source *Tensor) {
 		src = source.pin(name)
 	}
 	watched := e.recorder != nil && e.recorder.Watches(name, &dst, []Operand{src})
-	if from, to := src.buffer.Device(), dst.buffer.Device(); from != to && watched {
+	if from, to := src.buffer.Device(), dst.buffer.Device(); from != to && (watched || !canCopy(&dst.contents, &src.contents)) {
 		replaceSource(op.Transfer{From: from, To: to})
 	}
 	if src.DType != dst.DType && watched {
@@ -48,7 +47,7 @@ func (e env) assign(name string, target, source *Tensor) {
 		replaceSource(op.Expand{Shape: dst.Shape})
 	}
 	if e.tracer() == nil {
-		write([]Operand{dst}, func() { cpu.Copy(nil, dst.View, src.View) })
+		write([]Operand{dst}, func() { copyContents(nil, &dst.contents, &src.contents) })
 	}
 	if watched {
 		e.recorder.RecordWrite(&dst, &src)
@@ -183,7 +182,7 @@ func Update(o op.Op, in ...*Tensor) {
 		c.launch(nil, c.in[:targets])
 		for i, original := range originals {
 			if original.buffer != c.in[i].buffer {
-				cpu.Copy(nil, original.View, c.in[i].View)
+				copyContents(nil, &original.contents, &c.in[i].contents)
 			}
 		}
 	})

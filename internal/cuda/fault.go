@@ -36,12 +36,7 @@ func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
 	r.Lock()
 	defer r.Unlock()
 	host := bytesOf(&r.copy)
-	if r.at == 0 {
-		s.must(func() (err error) {
-			r.at, err = s.gpu.Alloc(int64(len(host)))
-			return err
-		})
-	}
+	s.reserve(&r.at, int64(len(host)))
 	if !r.clear {
 		s.must(func() error { return s.gpu.Fill(r.at, 0xff, int64(len(host))) })
 	}

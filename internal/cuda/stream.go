@@ -31,6 +31,7 @@ type Stream struct {
 
 	kernels loadedKernels
 	faults  faultRecord
+	staging staging
 }
 
 var streams sync.Map // by device
@@ -88,6 +89,19 @@ func (s *Stream) must(call func() error) {
 		panic((*storage.OutOfMemoryError)(s.device.Exhausted(failed.Doing)))
 	} else if err != nil {
 		panic(s.device.Failure(err))
+	}
+}
+
+// reserve takes memory outside the pool for good, unless at already has it.
+func (s *Stream) reserve(at *Ptr, bytes int64) {
+	if *at == 0 {
+		s.must(func() error {
+			p, err := s.gpu.Alloc(bytes)
+			if err == nil {
+				*at = p
+			}
+			return err
+		})
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 // Options say what to compile beside the forward pass.
 type Options struct {
+	Kind      pool.Kind // of the devices that it will run on
 	Backward  bool
 	Gradients []int // the arguments to differentiate by
 	Recompute bool
@@ -21,7 +22,7 @@ func (b *Builder) Compile(outputs []op.Value, options Options) *Program {
 	for i, v := range outputs {
 		results[i] = v.(*Value)
 	}
-	p := &Program{Reads: make([]Reads, len(b.arguments)), draws: b.draws, stores: b.stores}
+	p := &Program{Reads: make([]Reads, len(b.arguments)), kind: options.Kind, draws: b.draws, stores: b.stores}
 	var gradients []*Value
 	var backward []*step
 	if options.Backward {
@@ -136,14 +137,10 @@ func (p *Program) calls(steps []*step) []call {
 		if !slices.ContainsFunc(s.out, func(v *Value) bool { return v.view.Len() > 0 }) {
 			continue
 		}
-		if _, ok := s.op.(op.CPUKernel); !ok {
-			panic(array.Errorf(s.op.Name(), array.ErrDevice, "there is no kernel for the CPU"))
-		}
-		c := call{step: s}
-		if needs, ok := s.op.(op.CPUWorkspacer); ok {
-			if c.work = needs.CPUWorkspace(specs(s.in), specs(s.out)); c.work < 0 || c.work > maxArena {
-				panic(array.Errorf(s.op.Name(), array.ErrShape, "the inputs are too large: the size of the workspace overflows"))
-			}
+		op.CheckKernel(s.op.Name(), s.op, p.kind)
+		c := call{step: s, work: op.WorkspaceOf(s.op, p.kind, specs(s.in), specs(s.out))}
+		if c.work < 0 || c.work > maxArena {
+			panic(array.Errorf(s.op.Name(), array.ErrShape, "the inputs are too large: the size of the workspace overflows"))
 		}
 		p.Workspace = max(p.Workspace, c.work)
 		calls = append(calls, c)

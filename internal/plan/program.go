@@ -6,7 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/cpu"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -19,6 +18,7 @@ type Program struct {
 	Reads                  []Reads // of each argument
 	Seeded                 []bool  // of each output: the backward pass takes its gradient
 
+	kind              pool.Kind
 	forward, backward []call
 	stores            []store
 	draws             int
@@ -87,9 +87,10 @@ func (p *Program) Forward(m *Memory) Draws {
 	for i, st := range p.stores {
 		targets[i] = m.Arguments[st.target.block.home.index]
 	}
+	r := op.Run{Stream: op.StreamOf(m.Device)}
 	core.Write(targets, func() {
 		for _, st := range p.stores {
-			cpu.Copy(nil, m.locate(st.target), m.locate(st.source))
+			r.Copy(m.locate(st.target), m.locate(st.source))
 		}
 	})
 	return draws
@@ -101,14 +102,11 @@ func (p *Program) Backward(m *Memory, draws Draws) {
 }
 
 func (p *Program) run(calls []call, m *Memory, draws Draws) {
-	if m.Device.Kind() != pool.KindCPU {
-		panic(array.Errorf("Forward", array.ErrDevice, "there are no kernels for %v", m.Device))
-	}
-	ctx := callctx.Current()
+	ctx, stream := callctx.Current(), op.StreamOf(m.Device)
 	r := new(op.Run)
 	for _, c := range calls {
 		ctx.Check()
-		*r = op.Run{Ctx: ctx, In: r.In[:0], Out: r.Out[:0]}
+		*r = op.Run{Ctx: ctx, Stream: stream, In: r.In[:0], Out: r.Out[:0]}
 		for _, v := range c.in {
 			r.In = append(r.In, m.locate(v))
 		}
@@ -116,12 +114,12 @@ func (p *Program) run(calls []call, m *Memory, draws Draws) {
 			r.Out = append(r.Out, m.locate(v))
 		}
 		if c.work > 0 {
-			r.Work = cpu.Workspace{Base: unsafe.Add(m.Arena.First(), p.Activations), Bytes: c.work}
+			r.SetWork(unsafe.Add(m.Arena.First(), p.Activations), c.work)
 		}
 		if c.seed > 0 && m.Seeds[c.seed-1].DType != 0 {
-			cpu.Copy(ctx, r.Out[0], m.Seeds[c.seed-1].View)
+			r.Copy(r.Out[0], m.Seeds[c.seed-1].View)
 		} else {
-			c.drawing(draws).(op.CPUKernel).CPU(r)
+			r.Launch(c.drawing(draws))
 		}
 	}
 }

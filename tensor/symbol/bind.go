@@ -130,7 +130,7 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 		}
 		b.differentiated = append(b.differentiated, i)
 	}
-	b.program = lowered.Builder.Compile(lowered.Outputs, plan.Options{Backward: b.training, Gradients: b.differentiated, Recompute: b.recompute})
+	b.program = lowered.Builder.Compile(lowered.Outputs, plan.Options{Kind: b.device.Kind(), Backward: b.training, Gradients: b.differentiated, Recompute: b.recompute})
 }
 
 func (b *binding) missing(given map[string]*tensor.Tensor) (names []string) {

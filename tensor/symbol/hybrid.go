@@ -150,14 +150,14 @@ func (h *Hybrid) compile(device *pool.Device, input array.Spec) *compiled {
 	h.funcs = fields.funcs
 	c = &compiled{}
 	if !effects {
-		c = compileRecording(r)
+		c = compileRecording(r, device.Kind())
 	}
 	c.key = key
 	h.plans.add(c)
 	return c
 }
 
-func compileRecording(r *core.Recording) *compiled {
+func compileRecording(r *core.Recording, kind pool.Kind) *compiled {
 	b, values := new(plan.Builder), make([]op.Value, len(r.Specs))
 	c := &compiled{inputs: []int{0}, specs: r.Specs[:1:1], names: []string{"the input"}, tensors: []*tensor.Tensor{nil}}
 	values[0] = b.Argument(r.Specs[0])
@@ -174,7 +174,7 @@ func compileRecording(r *core.Recording) *compiled {
 			values[s.Out[i]] = v
 		}
 	}
-	c.program = b.Compile([]op.Value{values[r.Outputs[0]]}, plan.Options{})
+	c.program = b.Compile([]op.Value{values[r.Outputs[0]]}, plan.Options{Kind: kind})
 	return c
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
@@ -148,8 +149,18 @@ func (m *Model) specs(op string) map[string]array.Spec {
 	return specs
 }
 
-func (m *Model) compile(op string, inputs []array.Spec) *compiled {
-	var key []byte
+// device returns that of a weight, or else of an input.
+func (m *Model) device(op string, inputs []*tensor.Tensor) *pool.Device {
+	for _, t := range m.params {
+		if info, ok := inner(t).Info(); ok {
+			return info.Device
+		}
+	}
+	return deviceOf(op, inputs)
+}
+
+func (m *Model) compile(op string, kind pool.Kind, inputs []array.Spec) *compiled {
+	key := []byte{byte(kind)}
 	for _, spec := range inputs {
 		key = appendSpec(key, spec)
 	}
@@ -161,7 +172,7 @@ func (m *Model) compile(op string, inputs []array.Spec) *compiled {
 		known[name] = inputs[k]
 	}
 	lowered := m.symbol.graph(op).Lower(op, known, false)
-	c := &compiled{key: string(key), program: lowered.Builder.Compile(lowered.Outputs, plan.Options{})}
+	c := &compiled{key: string(key), program: lowered.Builder.Compile(lowered.Outputs, plan.Options{Kind: kind})}
 	for _, a := range lowered.Arguments {
 		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Name), append(c.tensors, weights[a.Name])
 	}
@@ -183,7 +194,7 @@ func (m *Model) Plan(inputs Shapes) Plan {
 			specs[k] = a.Spec
 		}
 	}
-	return m.compile("Plan", specs).plan()
+	return m.compile("Plan", m.device("Plan", nil).Kind(), specs).plan()
 }
 
 // Run takes the inputs, in the order of [Symbol.Arguments], and returns every output.
@@ -208,9 +219,9 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	for k, x := range inputs {
 		specs[k] = describe(op, m.inputs[k], x).Spec
 	}
-	c := m.compile(op, specs)
+	device := m.device(op, inputs)
+	c := m.compile(op, device.Kind(), specs)
 	arguments := c.arguments(inputs)
-	device := deviceOf(op, slices.Concat(c.tensors, inputs))
 	if core.Recorded() {
 		return outerAll(c.program.Replay(device, innerAll(arguments)))
 	}

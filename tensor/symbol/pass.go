@@ -175,11 +175,12 @@ func bytesOf(arena *tensor.Tensor) int64 {
 
 // overwrite runs the kernel of an op without inputs into a tensor that was just
 // made. Assign would take memory for its source.
-func overwrite(t *tensor.Tensor, kernel op.CPUKernel) {
+func overwrite(t *tensor.Tensor, kernel op.Op) {
 	o := core.Pin("Bind", inner(t))
 	defer o.Unpin()
 	if o.Len() > 0 {
-		kernel.CPU(&op.Run{Ctx: callctx.Current(), Out: []array.View{o.View}})
+		run := op.Run{Ctx: callctx.Current(), Stream: op.StreamOf(o.Device()), Out: []array.View{o.View}}
+		run.Launch(kernel)
 	}
 }
 

@@ -1,0 +1,72 @@
+// A stand-in for libcuda.so.1 and cuBLAS, for tests. It is built against NVIDIA's
+// headers, and runs the kernels' own sources, compiled for the host.
+//
+// Where the documentation leaves the real driver a choice, this makes the one most
+// likely to expose a mistake:
+//   - Work stays queued until something waits for it, or the queue is full. That
+//     includes copies to and from the host. Freeing memory waits for nothing.
+//   - A device address is not mapped, so the host faults on it. Queued work finds the
+//     memory when it runs, and a stale address or another device's is a sticky error.
+//   - Fresh memory, shared memory and workspaces hold NaNs.
+//   - Threads and blocks run forwards in one launch and backwards in the next.
+//
+// It does not run PTX, so it says nothing of speed, or of how NVIDIA's compiler and
+// hardware treat a kernel. One lock guards all of it.
+#pragma once
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+struct CUctx_st {
+  int retained;
+  size_t used;  // by this process
+  size_t used_by_others;
+  CUresult sticky;
+  bool reaches_peer;
+};
+
+struct CUstream_st {
+  CUcontext context;
+  std::deque<std::function<CUresult()>> queue;
+  uint64_t done;  // how many items have left the queue
+};
+
+constexpr int max_devices = 2;
+extern CUctx_st contexts[max_devices];
+extern thread_local CUcontext current;
+extern std::recursive_mutex the_lock;
+
+// state.cc
+
+long setting(const char* variable, long otherwise);
+// refuse reports a misuse on standard error, and returns result.
+__attribute__((format(printf, 2, 3))) CUresult refuse(CUresult result, const char* format, ...);
+// injected counts a call, and returns the failure that a test has ordered for it, or 0.
+int injected(const char* call);
+CUresult admit(const char* call, bool needs_context);
+
+// ENTER opens each function of the driver.
+#define ENTER(needs_context)       \
+  std::lock_guard guard(the_lock); \
+  if (CUresult result = admit(__func__, needs_context)) return result
+
+// memory.cc
+
+size_t capacity();
+// charge takes memory from a device without giving it an address.
+bool charge(CUcontext context, size_t bytes);
+bool is_device_address(uint64_t value);
+// locate returns where a range of a context's memory really is, or null.
+char* locate(CUcontext context, CUdeviceptr address, size_t bytes);
+
+// streams.cc
+
+CUresult check_stream(CUstream stream);
+CUresult enqueue(CUstream stream, std::function<CUresult()> work);

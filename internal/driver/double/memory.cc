@@ -1,0 +1,154 @@
+// Device memory. An address lies in a range that is never mapped; the bytes are at
+// the same offset in a second range, with a gap after each allocation.
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include <map>
+
+#include "double.h"
+
+namespace {
+
+constexpr size_t span = size_t(64) << 30, host_page = 4096, device_page = 2 << 20;
+constexpr size_t spoiled_bytes = 16 << 20;  // of an allocation; more would be slow
+
+struct Allocation {
+  CUcontext context;
+  size_t size;
+};
+
+auto& allocations = *new std::map<size_t, Allocation>;  // by offset
+size_t next_offset;
+
+char* reserve(void* hint) {
+  return (char*)mmap(hint, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+// Pointers among a kernel's arguments are known by their value, so this is a range
+// in which no size, stride or pair of them is likely to fall.
+const uint64_t addresses = (uint64_t)reserve((void*)0x6d3b00000000);
+char* const contents = reserve(nullptr);
+
+size_t round_up(size_t n, size_t multiple) { return (n + multiple - 1) / multiple * multiple; }
+size_t footprint(size_t size) { return round_up(size, size > device_page / 2 ? device_page : 512); }
+size_t extent(size_t size) { return round_up(size, host_page) + host_page; }
+
+// find_room moves on through the span, so that a freed address stays stale for long.
+size_t find_room(size_t size) {
+  for (;;) {
+    if (next_offset + extent(size) > span) next_offset = 0;
+    auto after = allocations.lower_bound(next_offset);
+    if (after == allocations.end() || next_offset + extent(size) <= after->first) break;
+    next_offset = after->first + extent(after->second.size);
+  }
+  size_t offset = next_offset;
+  next_offset += extent(size);
+  return offset;
+}
+
+size_t free_bytes(CUcontext context) {
+  return capacity() - std::min(capacity(), context->used + context->used_by_others);
+}
+
+// copy queues a copy. A null context stands for the host.
+CUresult copy(CUcontext to_context, CUdeviceptr to, CUcontext from_context, CUdeviceptr from, size_t bytes, CUstream stream) {
+  auto find = [bytes](CUcontext context, CUdeviceptr address) {
+    return context ? locate(context, address, bytes) : is_device_address(address) ? nullptr : (char*)address;
+  };
+  if (!find(to_context, to) || !find(from_context, from))
+    return refuse(CUDA_ERROR_INVALID_VALUE, "a copy of %zu bytes from %#llx to %#llx is out of bounds", bytes, from, to);
+  if (to < from + bytes && from < to + bytes) return refuse(CUDA_ERROR_INVALID_VALUE, "a copy overlaps itself");
+  return enqueue(stream, [=] {
+    char *target = find(to_context, to), *source = find(from_context, from);
+    if (!target || !source) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a queued copy");
+    memcpy(target, source, bytes);
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // namespace
+
+size_t capacity() {
+  static size_t bytes = size_t(setting("GOX_DOUBLE_MIB", 1024)) << 20;
+  return bytes;
+}
+
+bool charge(CUcontext context, size_t bytes) {
+  if (bytes > free_bytes(context)) return false;
+  context->used += bytes;
+  return true;
+}
+
+bool is_device_address(uint64_t value) { return value - addresses < span; }
+
+char* locate(CUcontext context, CUdeviceptr address, size_t bytes) {
+  size_t offset = address - addresses;
+  auto after = allocations.upper_bound(offset);
+  if (offset >= span || after == allocations.begin()) return nullptr;
+  auto& [start, allocation] = *--after;
+  return allocation.context == context && offset + bytes <= start + allocation.size ? contents + offset : nullptr;
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  ENTER(true);
+  *free = free_bytes(current), *total = capacity();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  ENTER(true);
+  if (size == 0) return refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
+  if (size > capacity() || !charge(current, footprint(size))) return CUDA_ERROR_OUT_OF_MEMORY;
+  size_t offset = find_room(size);
+  mprotect(contents + offset, size, PROT_READ | PROT_WRITE);
+  memset(contents + offset, 0xff, std::min(size, spoiled_bytes));
+  allocations[offset] = {current, size};
+  *address = addresses + offset;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  ENTER(true);
+  auto found = allocations.find(address - addresses);
+  if (found == allocations.end() || found->second.context != current)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "%#llx is not an allocation of this context", address);
+  auto [offset, allocation] = *found;
+  mmap(contents + offset, allocation.size, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  current->used -= footprint(allocation.size);
+  allocations.erase(found);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  ENTER(true);
+  return copy(current, to, nullptr, (CUdeviceptr)from, bytes, stream);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  ENTER(true);
+  return copy(nullptr, (CUdeviceptr)to, current, from, bytes, stream);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  ENTER(true);
+  return copy(current, to, current, from, bytes, stream);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes,
+                           CUstream stream) {
+  ENTER(true);
+  if (!to_context || !from_context) return refuse(CUDA_ERROR_INVALID_CONTEXT, "a copy between peers lacks a context");
+  return copy(to_context, to, from_context, from, bytes, stream);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  ENTER(true);
+  if (!locate(current, to, bytes)) return refuse(CUDA_ERROR_INVALID_VALUE, "a fill of %zu bytes at %#llx is out of bounds", bytes, to);
+  return enqueue(stream, [=] {
+    char* target = locate(stream->context, to, bytes);
+    if (!target) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a queued fill");
+    memset(target, value, bytes);
+    return CUDA_SUCCESS;
+  });
+}

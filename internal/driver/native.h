@@ -1,0 +1,29 @@
+// The calls that gorgonia.org/cu lacks, or makes too slowly. Those that return a
+// string return why they failed, or NULL.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Hidden, so that no library takes loader.c's functions for the driver's own.
+#pragma GCC visibility push(hidden)
+#include <cuda.h>
+
+const char* gox_load(void);
+CUresult gox_init(void);
+CUresult gox_launch(CUcontext context, CUstream stream, CUfunction function, unsigned grid_x, unsigned grid_y,
+                    unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, char* args, size_t size);
+
+typedef struct {
+  bool is_double, transpose_a, transpose_b, accumulate;
+  int m, n, k, batch, lead_a, lead_b, lead_c;
+  long long stride_a, stride_b, stride_c;
+  uintptr_t a, b, c, work;
+  size_t work_bytes;
+} gox_product;
+
+const char* gox_load_blas(const char* name);
+uintptr_t gox_start_blas(CUcontext context, CUstream stream);
+int gox_gemm(CUcontext context, uintptr_t handle, gox_product p);
+
+#pragma GCC visibility pop

@@ -1,0 +1,59 @@
+//go:build cuda
+
+package gputest
+
+/*
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#define CONTROL(name, type) ((type)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "gox_double_" #name))
+
+static void fail(char* call, long skip, long times, int result) {
+	CONTROL(fail, void (*)(char*, long, long, int))(call, skip, times, result);
+}
+static long calls(char* call) { return CONTROL(calls, long (*)(char*))(call); }
+static long queued(int device) { return CONTROL(queued, long (*)(int))(device); }
+static void occupy(int device, long bytes) { CONTROL(occupy, void (*)(int, long))(device, bytes); }
+*/
+import "C"
+
+import (
+	"testing"
+	"unsafe"
+)
+
+// Results that tests inject.
+const (
+	OutOfMemory    = 2
+	IllegalAddress = 700
+)
+
+// Fail has the double let skip calls of a function through, and then fail it with
+// result so many times, or until the test ends.
+func Fail(t testing.TB, call string, skip, times, result int) {
+	NeedDouble(t)
+	name := C.CString(call)
+	C.fail(name, C.long(skip), C.long(times), C.int(result))
+	t.Cleanup(func() {
+		C.fail(name, 0, 0, 0)
+		C.free(unsafe.Pointer(name))
+	})
+}
+
+// Calls returns how often a function of the double has been called.
+func Calls(call string) int {
+	name := C.CString(call)
+	defer C.free(unsafe.Pointer(name))
+	return int(C.calls(name))
+}
+
+// Queued returns how many pieces of work a device of the double has yet to run.
+func Queued(device int) int { return int(C.queued(C.int(device))) }
+
+// Occupy has another process hold bytes of a device of the double until the test ends.
+func Occupy(t testing.TB, device int, bytes int64) {
+	NeedDouble(t)
+	C.occupy(C.int(device), C.long(bytes))
+	t.Cleanup(func() { C.occupy(C.int(device), 0) })
+}
