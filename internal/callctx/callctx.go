@@ -112,6 +112,15 @@ func (c *Context) Origin() *Interrupt {
 	return c.origin
 }
 
+// Strand returns a value that is equal for c and the contexts derived from it
+// other than by Fork, which as a rule are those of one goroutine.
+func (c *Context) Strand() any {
+	if c == nil {
+		return nil
+	}
+	return c.site
+}
+
 // Recorder returns the bound recorder, or nil.
 func (c *Context) Recorder() Recorder {
 	if c == nil {

@@ -6,7 +6,6 @@ import (
 	"go/types"
 	"maps"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,7 +95,7 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 	k.files = append(k.files, main)
 
 	var checker *types.Checker
-	config := &types.Config{Importer: c.scope.engine, Sizes: types.SizesFor("gc", runtime.GOARCH), DisableUnusedImportCheck: true}
+	config := &types.Config{Importer: c.scope.engine, Sizes: engine.Sizes, DisableUnusedImportCheck: true}
 	config.Error = func(err error) {
 		if k.report(err.(types.Error)); len(k.errors) == 0 { //nolint:errorlint // the checker's contract
 			forgetError(checker)

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"errors"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -51,6 +52,9 @@ func (k *check) link() (*Program, error) {
 
 	var err error
 	if l.program.linked, err = k.scope.engine.Link(l.unit); err != nil {
+		if refusal, ok := errors.AsType[*engine.Refusal](err); ok && refusal.Position.IsValid() {
+			return nil, errorAt(refusal.Position, "%s", refusal.Reason)
+		}
 		return nil, errorAt(k.code.source.Position(0), "%v", err)
 	}
 	// Types from this unit must not keep every definition that it mentioned alive.

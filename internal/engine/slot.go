@@ -60,6 +60,13 @@ func (s *Slot) Define(pointer any) {
 	s.Set(pointer)
 }
 
+// Retype makes a variable's slot, which may be nil, report like's type from now on.
+func (s *Slot) Retype(like any) {
+	if s != nil && s.Get() != nil {
+		s.Set(s.Load(like))
+	}
+}
+
 // Variable returns the variable, addressable, or the zero Value if it has no storage.
 func (s *Slot) Variable() reflect.Value {
 	if pointer := s.Get(); pointer != nil {

@@ -1,6 +1,18 @@
 package engine
 
-import "go/types"
+import (
+	"go/types"
+	"iter"
+	"reflect"
+	"runtime"
+)
+
+// Sizes are those of the compiler that built gox.
+var Sizes = types.SizesFor("gc", runtime.GOARCH)
+
+// A MethodLister lists the methods of a type that is no interface, unexported
+// ones too. Type takes the receiver first, and is nil if the linker dropped it.
+type MethodLister func(reflect.Type) iter.Seq[reflect.Method]
 
 // MentionsType reports whether t is built from a named type that matches.
 func MentionsType(t types.Type, match func(*types.TypeName) bool) bool {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/goplus/ixgo"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/waits"
 )
 
 // Channel operations that an interrupt can end. Each tries first without
@@ -15,7 +15,7 @@ func receive(a arguments) any {
 	channel := reflect.ValueOf(a.at(0))
 	value, ok := channel.TryRecv()
 	if !value.IsValid() {
-		_, value, ok = wait([]reflect.SelectCase{{Dir: reflect.SelectRecv, Chan: channel}})
+		_, value, ok = waits.Select([]reflect.SelectCase{{Dir: reflect.SelectRecv, Chan: channel}})
 	}
 	if a.at(1).(bool) {
 		return ixgo.Tuple{value.Interface(), ok}
@@ -27,7 +27,7 @@ func send(a arguments) {
 	channel := reflect.ValueOf(a.at(0))
 	value := valueOf(a.at(1), channel.Type().Elem())
 	if !channel.TrySend(value) {
-		wait([]reflect.SelectCase{{Dir: reflect.SelectSend, Chan: channel, Send: value}})
+		waits.Select([]reflect.SelectCase{{Dir: reflect.SelectSend, Chan: channel, Send: value}})
 	}
 }
 
@@ -48,7 +48,7 @@ func selectStatement(a arguments) ixgo.Tuple {
 			cases[i].Dir, cases[i].Send = reflect.SelectSend, valueOf(a.at(2+2*i), channel.Type().Elem())
 		}
 	}
-	chosen, value, ok := wait(cases)
+	chosen, value, ok := waits.Select(cases)
 	result := ixgo.Tuple{chosen, ok}
 	for i, c := range cases {
 		switch {
@@ -60,16 +60,6 @@ func selectStatement(a arguments) ixgo.Tuple {
 		}
 	}
 	return result
-}
-
-func wait(cases []reflect.SelectCase) (chosen int, value reflect.Value, ok bool) {
-	ctx := callctx.Current()
-	interrupt := reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}
-	chosen, value, ok = reflect.Select(append(cases, interrupt))
-	if chosen == len(cases) {
-		ctx.Unwind()
-	}
-	return chosen, value, ok
 }
 
 func closeChannel(channel any) { reflect.ValueOf(channel).Close() }

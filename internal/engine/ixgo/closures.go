@@ -2,11 +2,12 @@ package ixgo
 
 import (
 	"math"
-	"reflect"
 	"runtime"
 	"unsafe"
 
 	"github.com/goplus/ixgo"
+
+	"github.com/gox-notebook/gox/internal/engine"
 )
 
 // To Go, an interpreted func is a method value of an ixgo.DirectFuncVal, which
@@ -26,24 +27,7 @@ var interpreted = map[string]bool{
 var (
 	closureFunction = privateField[ixgo.DirectFuncVal, *function]("pfn")
 	closureEnv      = privateField[ixgo.DirectFuncVal, []any]("env")
-
-	madeFuncCode, madeFuncBody = findMadeFuncBody()
 )
-
-// findMadeFuncBody returns the code of every func that reflect makes, and where
-// such a func keeps the one that it was given.
-func findMadeFuncBody() (code, offset uintptr) {
-	body := func([]reflect.Value) []reflect.Value { return nil }
-	made := reflect.MakeFunc(reflect.TypeFor[func()](), body).Interface().(func())
-	words := *(*unsafe.Pointer)(unsafe.Pointer(&made))
-	const step = unsafe.Sizeof(words)
-	for offset = step; offset <= 5*step; offset += step {
-		if *(*uintptr)(unsafe.Add(words, offset)) == *(*uintptr)(unsafe.Pointer(&body)) {
-			return *(*uintptr)(words), offset
-		}
-	}
-	panic("gox: a func made by reflect does not hold its body where expected")
-}
 
 // closureOf returns the interpreted function behind f and at most that many of
 // reflect's bridges, or nil. A func value never changes, but f may have come from
@@ -53,8 +37,8 @@ func findMadeFuncBody() (code, offset uintptr) {
 //go:nocheckptr
 func closureOf(f func(), bridges int) *ixgo.DirectFuncVal {
 	value := *(*unsafe.Pointer)(unsafe.Pointer(&f))
-	for ; bridges > 0 && value != nil && *(*uintptr)(value) == madeFuncCode; bridges-- {
-		value = *(*unsafe.Pointer)(unsafe.Add(value, madeFuncBody))
+	for ; bridges > 0 && engine.MadeFrom(value) != nil; bridges-- {
+		value = engine.MadeFrom(value)
 	}
 	if value == nil || !interpreted[runtime.FuncForPC(*(*uintptr)(value)).Name()] {
 		return nil

@@ -3,9 +3,9 @@ package ixgo
 import (
 	"fmt"
 	"go/types"
+	"iter"
 	"reflect"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/goplus/ixgo"
@@ -14,9 +14,8 @@ import (
 	"github.com/gox-notebook/gox/internal/engine"
 )
 
-// What depends on a value's dynamic type: method calls and assertions. ixgo
-// knows only the types of the unit at hand, and it lets an assertion to a
-// concrete type succeed for any type that is assignable to it.
+// Calls that depend on a value's dynamic type. ixgo knows only the types of the
+// unit at hand.
 
 type methodKey struct {
 	receiver reflect.Type
@@ -46,7 +45,7 @@ func (site *methodSite) lookup(receiver, like any) any {
 	found := site.last.Load()
 	if found == nil || found.receiver != t {
 		found = site.engine.findMethod(t, site.method)
-		if site.engine.lineages.count.Load() > 0 {
+		if site.engine.lineages.Any() {
 			found = found.as(reflect.TypeOf(like))
 		}
 		site.last.Store(found)
@@ -83,99 +82,32 @@ func (e *Engine) findMethod(t reflect.Type, method *types.Func) *foundMethod {
 	return found
 }
 
-// An assertSite is one type assertion, or one case of a type switch.
-type assertSite struct {
-	lineages *lineages
-	commaOk  bool
-	from     types.Type
-	// verdicts maps a dynamic type to the type that it passes as, or to nil.
-	verdicts sync.Map
-}
-
-// assert gives the result of ssa.TypeAssert. like is a nil pointer to the asserted type.
-func (site *assertSite) assert(value, like any) any {
-	t, want := reflect.TypeOf(value), reflect.TypeOf(like).Elem()
-	ok := t == want
-	if !ok && t != nil {
-		verdict, known := site.verdicts.Load(t)
-		if !known {
-			verdict = site.judge(t, want)
-			site.verdicts.Store(t, verdict)
-		}
-		if ok = verdict != nil; ok {
-			value = engine.Retag(value, verdict)
+// allMethods is an engine.MethodLister.
+func allMethods(t reflect.Type) iter.Seq[reflect.Method] {
+	return func(yield func(reflect.Method) bool) {
+		for i := 0; i < reflectx.NumMethodX(t) && yield(reflectx.MethodX(t, i)); i++ {
 		}
 	}
-	switch {
-	case site.commaOk && ok:
-		return ixgo.Tuple{value, true}
-	case site.commaOk:
-		return ixgo.Tuple{reflect.Zero(want).Interface(), false}
-	case !ok:
-		panic(ixgo.PlainError("interface conversion: " + site.explain(t, want)))
-	}
-	return value
 }
 
-// judge returns a value of the type that t passes the assertion as, or nil.
-func (site *assertSite) judge(t, want reflect.Type) any {
-	newest := site.lineages.newest(t)
-	switch {
-	case want.Kind() == reflect.Interface && t.Implements(want):
-		return reflect.Zero(t).Interface()
-	case want.Kind() == reflect.Interface && newest.Implements(want):
-		return reflect.Zero(newest).Interface()
-	case want.Kind() == reflect.Interface:
-		return nil
-	case newest == site.lineages.newest(want) || sameUnnamed(t, want):
-		return reflect.Zero(want).Interface()
-	}
-	return nil
+// reflectOverrides stand in for reflect's own, which give an interpreted method
+// a Func that faults when called.
+var reflectOverrides = map[string]any{
+	"(*reflect.rtype).Method":       reflectx.MethodByIndex,
+	"(*reflect.rtype).MethodByName": exportedMethod,
+	"(*reflect.rtype).Methods":      exportedMethods,
 }
 
-// sameUnnamed reports whether two types are one to Go. Each interpreter makes
-// its own copy of an unnamed struct or interface type that has methods.
-func sameUnnamed(a, b reflect.Type) bool {
-	if a == b {
-		return true
+func exportedMethod(t reflect.Type, name string) (reflect.Method, bool) {
+	if m, ok := t.MethodByName(name); ok {
+		return reflectx.MethodByIndex(t, m.Index), true
 	}
-	if a.Name() != "" || b.Name() != "" || a.Kind() != b.Kind() || a.String() != b.String() {
-		return false
-	}
-	switch a.Kind() {
-	case reflect.Interface:
-		return a.Implements(b) && b.Implements(a)
-	case reflect.Map:
-		return sameUnnamed(a.Key(), b.Key()) && sameUnnamed(a.Elem(), b.Elem())
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Chan:
-		return sameUnnamed(a.Elem(), b.Elem())
-	}
-	return a.AssignableTo(b)
+	return reflect.Method{}, false
 }
 
-func (site *assertSite) explain(t, want reflect.Type) string {
-	from := types.TypeString(site.from, (*types.Package).Name)
-	if i, ok := types.Unalias(site.from).(*types.Interface); ok && i.Empty() {
-		from = "interface {}"
-	}
-	switch {
-	case t == nil && want.Kind() == reflect.Interface:
-		return fmt.Sprintf("interface is nil, not %v", want)
-	case t == nil:
-		return fmt.Sprintf("%s is nil, not %v", from, want)
-	case want.Kind() == reflect.Interface:
-		return fmt.Sprintf("%v is not %v: missing method %s", t, want, missingMethod(t, want))
-	case t.String() == want.String():
-		return fmt.Sprintf("%s is %v, not %v (types from different scopes)", from, t, want)
-	}
-	return fmt.Sprintf("%s is %v, not %v", from, t, want)
-}
-
-func missingMethod(t, iface reflect.Type) string {
-	for want := range iface.Methods() {
-		if _, ok := reflectx.MethodByName(t, want.Name); !ok {
-			return want.Name
+func exportedMethods(t reflect.Type) iter.Seq[reflect.Method] {
+	return func(yield func(reflect.Method) bool) {
+		for i := 0; i < t.NumMethod() && yield(reflectx.MethodByIndex(t, i)); i++ {
 		}
 	}
-	return iface.Method(0).Name
 }

@@ -14,34 +14,37 @@
 package ixgo
 
 import (
-	"fmt"
+	"go/ast"
+	"go/build"
 	"go/token"
 	"go/types"
 	"maps"
 	"reflect"
 	"sync"
 
+	"github.com/goplus/ixgo"
+	"github.com/goplus/ixgo/load/embed"
+
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/ixgo/bind"
+	"github.com/gox-notebook/gox/internal/engine/library"
+	"github.com/gox-notebook/gox/internal/engine/lineage"
 )
 
 // An Engine is an engine.Engine on ixgo.
 type Engine struct {
+	*library.Importer
 	host      engine.Host
 	fset      *token.FileSet
-	types     *typeTable
 	overrides map[string]any
 	// keepAll turns release at last use off, so that tests can compare.
 	keepAll bool
-
-	imported  map[string]*types.Package
-	importing map[string]bool
-	libraries map[*types.Package]*library // by the package that users import
 
 	// What later units can reach through a value's type, without naming it.
 	slots        map[types.Object]*engine.Slot // of methods, and of library functions and variables
 	genericUnits map[*types.Package]*engine.Unit
 	methods      sync.Map // methodKey to *foundMethod
-	lineages     lineages
+	lineages     lineage.Table
 	instances    []*types.Named // of generic types, each the newest of its lineage
 }
 
@@ -50,20 +53,41 @@ func New(host engine.Host) *Engine {
 	e := &Engine{
 		host:         host,
 		fset:         token.NewFileSet(),
-		imported:     map[string]*types.Package{},
-		importing:    map[string]bool{},
-		libraries:    map[*types.Package]*library{},
+		lineages:     lineage.Table{Methods: allMethods},
 		slots:        map[types.Object]*engine.Slot{},
 		genericUnits: map[*types.Package]*engine.Unit{},
 	}
-	e.types = newTypeTable(e.Import)
-	e.overrides = overrides(host)
-	maps.Copy(e.overrides, printOverrides)
+	e.Importer = library.NewImporter(library.Options{
+		FileSet: e.fset, Catalog: bind.Catalog{}, Methods: allMethods, Link: e.Link,
+		Embed: func(listing *build.Package, files []*ast.File) (*ast.File, error) {
+			return embed.Embed(listing, e.fset, files, false, false)
+		},
+	})
+	e.overrides = library.Overrides(host)
+	maps.Copy(e.overrides, reflectOverrides)
 	return e
 }
 
-// FileSet implements engine.Engine.
-func (e *Engine) FileSet() *token.FileSet { return e.fset }
+func init() {
+	ixgo.RegisterPackage(&ixgo.Package{Name: "support", Path: library.SupportPath, Funcs: library.Support().Funcs})
+	// The source of package maps leaves this one to the runtime.
+	ixgo.RegisterExternal("maps._clone", library.CloneMap)
+}
+
+// A loader is the ixgo.Loader of every interpreter.
+type loader struct {
+	ixgo.Loader // nil: interpreters call only the three methods defined here
+	types       *library.TypeTable
+}
+
+func (l loader) LookupReflect(t types.Type) (reflect.Type, bool) { return l.types.RunType(t) }
+func (loader) Installed(path string) (*ixgo.Package, bool)       { return ixgo.LookupPackage(path) }
+
+// LookupTypes is needed only by ixgo's own assertions.
+func (loader) LookupTypes(reflect.Type) (types.Type, bool) { return nil, false }
+
+// Upgrade implements engine.Engine.
+func (e *Engine) Upgrade(variable reflect.Value) { e.lineages.Upgrade(variable, e.Captured) }
 
 // Protect implements engine.Engine.
 func (e *Engine) Protect(f func()) (caught *engine.Panic) {
@@ -106,11 +130,4 @@ func valueOf(register any, t reflect.Type) reflect.Value {
 		return reflect.Zero(t)
 	}
 	return reflect.ValueOf(register)
-}
-
-// asError turns a panic inside go/ssa or ixgo into an error. Use it deferred.
-func asError(err *error) {
-	if value := recover(); value != nil {
-		*err = fmt.Errorf("the interpreter cannot compile this: %v", value)
-	}
 }

@@ -1,7 +1,6 @@
 package ixgo
 
 import (
-	"fmt"
 	"maps"
 	"reflect"
 
@@ -9,8 +8,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/engine"
-	"github.com/gox-notebook/gox/internal/pool"
-	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/internal/engine/lineage"
 )
 
 // A hook is a host function that rewritten code calls without reflection.
@@ -26,13 +24,13 @@ const (
 	hookPoll      hook = "poll"      // ()
 	hookCalling   hook = "calling"   // (stack, cell, line)
 	hookReturned  hook = "returned"  // (stack): from a call that may have been compiled code
-	hookBox       hook = "box"       // ([boxSite], value, nil pointer to the interface) value
+	hookBox       hook = "box"       // ([BoxSite], value, nil pointer to the interface) value
 	hookDeferring hook = "deferring" // (stack) func()
 	hookPanic     hook = "panic"     // (stack, value)
 	hookRecover   hook = "recover"   // (stack) any
 	hookLoad      hook = "load"      // ([slot], nil of the type wanted) content
 	hookMethod    hook = "method"    // ([methodSite], receiver, nil of the func's type) func
-	hookAssert    hook = "assert"    // ([assertSite], value, nil pointer to the type) value or tuple
+	hookAssert    hook = "assert"    // ([AssertSite], value, nil pointer to the type) value or tuple
 	hookGo        hook = "go"        // ([host], func, args...)
 	hookReceive   hook = "receive"   // (channel, commaOk) value or tuple
 	hookSend      hook = "send"      // (channel, value)
@@ -76,7 +74,7 @@ func init() {
 		},
 		hookBox: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
-			c.SetResult(constantAt[*boxSite](a, 0).box(a.at(1), a.at(2)))
+			c.SetResult(constantAt[*lineage.BoxSite](a, 0).Box(a.at(1), a.at(2)))
 		},
 		hookDeferring: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
@@ -105,7 +103,12 @@ func init() {
 		},
 		hookAssert: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
-			c.SetResult(constantAt[*assertSite](a, 0).assert(a.at(1), a.at(2)))
+			site := constantAt[*lineage.AssertSite](a, 0)
+			if value, ok := site.Assert(a.at(1), a.at(2)); site.CommaOk {
+				c.SetResult(ixgo.Tuple{value, ok})
+			} else {
+				c.SetResult(value)
+			}
 		},
 		hookGo:       func(c ixgo.DirectCallContext) { goStatement(argumentsOf(&c)) },
 		hookReceive:  func(c ixgo.DirectCallContext) { c.SetResult(receive(argumentsOf(&c))) },
@@ -134,11 +137,6 @@ func goStatement(a arguments) {
 	host.Go(func() { call(function, args) }, nil)
 }
 
-// uncheckedBytes is the size up to which make and new are left alone.
-const uncheckedBytes = 256 << 20
-
-// checkAllocation refuses what the machine could never give, since Go answers
-// that by ending the process.
 func checkAllocation(a arguments) {
 	var count float64
 	if n := reflect.ValueOf(a.at(0)); n.CanInt() {
@@ -146,14 +144,5 @@ func checkAllocation(a arguments) {
 	} else if n.CanUint() {
 		count = float64(n.Uint())
 	}
-	// Go itself refuses sizes past its address space, with a panic.
-	const addressSpace = 1 << 48
-	bytes := count * float64(a.at(1).(int))
-	if bytes <= uncheckedBytes || bytes > addressSpace {
-		return
-	}
-	if total := storage.CPU(0).Stats().Total; total > 0 && int64(bytes) > total {
-		panic(ixgo.RuntimeError(fmt.Sprintf("out of memory: cannot make %s on a machine with %s",
-			pool.FormatBytes(int64(bytes)), pool.FormatBytes(total))))
-	}
+	engine.CheckAllocation(count * float64(a.at(1).(int)))
 }

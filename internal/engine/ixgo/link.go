@@ -19,6 +19,8 @@ import (
 	_ "github.com/goplus/reflectx/icall/icall8192"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/lineage"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
 
 var errOutOfStubs = errors.New("this session has declared more methods than the interpreter can hold; restart it")
@@ -28,9 +30,8 @@ type linker struct {
 	engine *Engine
 	unit   *engine.Unit
 	ctx    *ixgo.Context
-	prog   *ssa.Program
+	prog   *ssaunit.Program
 	pkg    *ssa.Package
-	units  map[*types.Package]*engine.Unit // this one, and those whose generics it can instantiate
 
 	functions []*ssa.Function // every one that can run
 	reached   map[*ssa.Function]bool
@@ -47,15 +48,14 @@ type linker struct {
 
 // Link implements engine.Engine.
 func (e *Engine) Link(unit *engine.Unit) (p engine.Program, err error) {
-	defer asError(&err)
+	defer engine.AsError(&err)
 	// A value's type can bring in generic methods that the unit never names.
 	// Those show only once it is built, so it is built again with them.
 	var extra []*engine.Unit
 	for {
 		l := &linker{
 			engine: e, unit: unit,
-			prog:      ssa.NewProgram(e.fset, ssa.InstantiateGenerics|ssa.BareInits|ssa.BuildSerially),
-			units:     map[*types.Package]*engine.Unit{},
+			prog:      ssaunit.New(e.fset, e.Unit),
 			reached:   map[*ssa.Function]bool{},
 			hooks:     map[hook]*ssa.Function{},
 			constants: map[any]*ssa.Function{},
@@ -69,9 +69,9 @@ func (e *Engine) Link(unit *engine.Unit) (p engine.Program, err error) {
 }
 
 func (l *linker) build(extra []*engine.Unit) {
-	l.pkg = l.create(l.unit)
+	l.pkg = l.prog.Create(l.unit)
 	for _, unit := range extra {
-		l.create(unit)
+		l.prog.Create(unit)
 	}
 	l.pkg.Build()
 	for _, member := range l.pkg.Members {
@@ -88,40 +88,13 @@ func (l *linker) build(extra []*engine.Unit) {
 			l.reachType(member.Type())
 		}
 	}
-	l.succeeded = l.successors()
+	l.succeeded = lineage.Successors(l.unit, l.engine.instances)
 	for _, successor := range l.succeeded {
 		l.reachType(successor)
 	}
 	for i := 0; i < len(l.functions); i++ {
 		l.scan(l.functions[i])
 	}
-}
-
-// create declares a unit and all that its code can refer to. Only the unit being
-// linked is built; the others lend the syntax of their generics.
-func (l *linker) create(unit *engine.Unit) *ssa.Package {
-	if pkg := l.prog.Package(unit.Package); pkg != nil {
-		return pkg
-	}
-	l.units[unit.Package] = unit
-	pkg := l.prog.CreatePackage(unit.Package, unit.Files, unit.Info, false)
-	if unit.Outer != nil {
-		l.units[unit.Outer] = unit
-		// ixgo looks for this member, and a variable may have taken its name.
-		l.prog.CreatePackage(unit.Outer, nil, nil, false).Members["init"] = new(ssa.Function)
-	}
-	for _, needed := range unit.Needs {
-		l.create(needed)
-	}
-	for _, imported := range unit.Package.Imports() {
-		if library := l.engine.libraries[imported]; library != nil {
-			l.create(library.unit)
-		}
-		if l.prog.Package(imported) == nil {
-			l.prog.CreatePackage(imported, nil, nil, false)
-		}
-	}
-	return pkg
 }
 
 func (l *linker) reach(fn *ssa.Function) {
@@ -134,14 +107,14 @@ func (l *linker) reach(fn *ssa.Function) {
 		l.functions = append(l.functions, fn)
 	case fn.Origin() != nil:
 		pkg := fn.Object().Pkg()
-		if unit := l.engine.genericUnits[pkg]; unit != nil && l.units[pkg] == nil {
+		if unit := l.engine.genericUnits[pkg]; unit != nil && l.prog.Units[pkg] == nil {
 			l.missing = append(l.missing, unit)
 		}
 	case fn.Pkg == nil && fn.Object() != nil:
 		// ixgo finds a compiled method only if it belongs to a package.
-		fn.Pkg = &ssa.Package{Prog: l.prog, Pkg: fn.Object().Pkg()}
+		fn.Pkg = &ssa.Package{Prog: l.prog.Program, Pkg: fn.Object().Pkg()}
 	}
-	l.reachType(flatten(fn.Signature))
+	l.reachType(ssaunit.Flatten(fn.Signature))
 }
 
 func (l *linker) scan(fn *ssa.Function) {
@@ -188,7 +161,7 @@ func (l *linker) reachType(t types.Type) {
 		l.reachFields(t)
 		// ixgo calls an unexported method promoted into an unnamed struct wrongly.
 		for method := range l.prog.MethodSets.MethodSet(types.NewPointer(t)).Methods() {
-			if !method.Obj().Exported() && !l.engine.types.compiled[method.Obj().Pkg()] && l.seenTypes.Set(t, true) == nil {
+			if !method.Obj().Exported() && !l.engine.Types.IsCompiled(method.Obj().Pkg()) && l.seenTypes.Set(t, true) == nil {
 				l.reachMethods(t)
 			}
 		}
@@ -196,7 +169,7 @@ func (l *linker) reachType(t types.Type) {
 		if t.Obj().Pkg() == nil || l.seenTypes.Set(t, true) != nil {
 			return
 		}
-		if _, known := l.engine.types.LookupReflect(t); known {
+		if _, known := l.engine.Types.RunType(t); known {
 			return
 		}
 		if i, ok := t.Underlying().(*types.Interface); ok && !i.IsMethodSet() {
@@ -229,7 +202,7 @@ func (l *linker) reachMethods(t types.Type) {
 	}
 	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
 		for selection := range l.prog.MethodSets.MethodSet(receiver).Methods() {
-			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.types.compiled[pkg] || l.isOverridden(selection.Obj()) {
+			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.Types.IsCompiled(pkg) || l.isOverridden(selection.Obj()) {
 				l.methods = append(l.methods, selection)
 				l.reach(l.prog.MethodValue(selection))
 			}
@@ -243,11 +216,8 @@ func (l *linker) isOverridden(method types.Object) bool {
 
 // slotOf returns the slot that a variable or function is reached through, if any.
 func (l *linker) slotOf(object types.Object) *engine.Slot {
-	if object == nil {
-		return nil
-	}
-	if unit := l.units[object.Pkg()]; unit != nil && unit.Slots[object] != nil {
-		return unit.Slots[object]
+	if slot := l.prog.Slot(object); slot != nil {
+		return slot
 	}
 	return l.engine.slots[object]
 }
@@ -257,7 +227,7 @@ func (l *linker) link() (*program, error) {
 		return nil, err
 	}
 	l.ctx = ixgo.NewContext(ixgo.SupportMultipleInterp | ixgo.DisableAutoLoadPatchs | ixgo.DisableMemo)
-	l.ctx.FileSet, l.ctx.Loader = l.engine.fset, l.engine.types
+	l.ctx.FileSet, l.ctx.Loader = l.engine.fset, loader{types: l.engine.Types}
 	*printOutput.of(l.ctx) = standardError{}
 	for name, override := range l.engine.overrides {
 		l.ctx.RegisterExternal(name, override)
@@ -272,10 +242,10 @@ func (l *linker) link() (*program, error) {
 	// exactly what was rewritten.
 	declared := l.pkg.Members
 	l.pkg.Members = map[string]ssa.Member{"init": declared["init"]}
-	clear(*boxedTypes.of(l.prog))
+	clear(*boxedTypes.of(l.prog.Program))
 	for _, fn := range l.functions {
 		if fn.Signature.Recv() != nil {
-			fn.Signature = flatten(fn.Signature)
+			fn.Signature = ssaunit.Flatten(fn.Signature)
 		}
 		if fn.Parent() == nil && len(fn.FreeVars) == 0 {
 			l.member(fn)
@@ -337,7 +307,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	}
 	p := &program{
 		init:      funcValue(declared["init"].(*ssa.Function)).(func()),
-		libraries: e.librariesOf(l.unit.Package),
+		libraries: e.Initialiser(l.unit.Package),
 		hidden:    map[string]func(){},
 	}
 	for name, member := range declared {
@@ -352,7 +322,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 			}
 		case *ssa.Global:
 			like := reflect.Zero(runType(member.Type())).Interface()
-			p.installs = append(p.installs, func() { retype(slot, like) })
+			p.installs = append(p.installs, func() { slot.Retype(like) })
 		case *ssa.Type:
 			if named, ok := member.Type().(*types.Named); ok && named.TypeParams().Len() > 0 && named.NumMethods() > 0 {
 				e.genericUnits[l.unit.Package] = l.unit
@@ -361,7 +331,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	}
 	for _, t := range l.newTypes {
 		if isPackageLevel(t) {
-			e.types.pin(t, runType(t))
+			e.Types.Pin(t, runType(t))
 			if t.TypeArgs().Len() > 0 {
 				p.installs = append(p.installs, func() { e.instances = append(e.instances, t) })
 			}
@@ -373,17 +343,17 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		if fn.Synthetic == forwarder {
 			found.slot = l.slotOf(method)
 			e.slots[method] = found.slot
-		} else if !isWrapper(fn) && fn.Origin() == nil {
+		} else if !ssaunit.IsWrapper(fn) && fn.Origin() == nil {
 			e.slots[method] = new(engine.Slot)
 			e.slots[method].Set(found.function)
 		}
 		e.methods.Store(methodKey{found.receiver, method.Id()}, found)
 	}
 	for old, successor := range l.succeeded {
-		if before, known := e.types.LookupReflect(old); known {
+		if before, known := e.Types.RunType(old); known {
 			after := runType(successor)
 			p.installs = append(p.installs, func() {
-				e.lineages.add(before, after)
+				e.lineages.Add(before, after)
 				e.instances = slices.DeleteFunc(e.instances, func(t *types.Named) bool { return t == old })
 			})
 		}
@@ -391,17 +361,10 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	return p
 }
 
-// retype makes a variable's slot report like's type from now on.
-func retype(slot *engine.Slot, like any) {
-	if slot != nil && slot.Get() != nil {
-		slot.Set(slot.Load(like))
-	}
-}
-
 // A program is a linked unit.
 type program struct {
 	installs  []func()
-	libraries []*library
+	libraries func()
 	init      func()
 	hidden    map[string]func()
 }
@@ -413,9 +376,7 @@ func (p *program) Install() {
 }
 
 func (p *program) Init() {
-	for _, library := range p.libraries {
-		library.initialise()
-	}
+	p.libraries()
 	p.init()
 }
 
@@ -425,32 +386,6 @@ func (p *program) Func(name string) func() { return p.hidden[name] }
 type standardError struct{}
 
 func (standardError) Write(p []byte) (int, error) { return os.Stderr.Write(p) }
-
-// flatten turns a method's signature into a function's that takes the receiver first.
-func flatten(signature *types.Signature) *types.Signature {
-	if signature.Recv() == nil {
-		return signature
-	}
-	params := []*types.Var{signature.Recv()}
-	for param := range signature.Params().Variables() {
-		params = append(params, param)
-	}
-	return types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), signature.Results(), signature.Variadic())
-}
-
-// receiverOf returns the type that a method is declared on, or nil.
-func receiverOf(object types.Object) *types.Named {
-	signature, ok := object.Type().(*types.Signature)
-	if !ok || signature.Recv() == nil {
-		return nil
-	}
-	t := types.Unalias(signature.Recv().Type())
-	if pointer, ok := t.(*types.Pointer); ok {
-		t = types.Unalias(pointer.Elem())
-	}
-	named, _ := t.(*types.Named)
-	return named
-}
 
 // isPackageLevel reports whether t, and any instance's origin, is declared outside a function.
 func isPackageLevel(t *types.Named) bool {

@@ -6,8 +6,6 @@ import (
 	"go/types"
 	"io"
 	"reflect"
-	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/goplus/ixgo"
@@ -50,8 +48,6 @@ var (
 	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
 	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
 	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")
-
-	readerCount = privateField[sync.RWMutex, atomic.Int32]("readerCount")
 
 	printOutput = privateField[ixgo.Context, io.Writer]("output")
 	callFrame   = privateField[ixgo.DirectCallContext, *frame]("frame")
@@ -126,6 +122,3 @@ func argumentsOf(c *ixgo.DirectCallContext) arguments {
 }
 
 func (a arguments) at(i int) any { return a.frame.stack[a.registers[i]] }
-
-// identity tells panic values apart without comparing them or keeping them alive.
-func identity(value any) [2]uintptr { return *(*[2]uintptr)(unsafe.Pointer(&value)) }

@@ -5,7 +5,6 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,14 +12,18 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/lineage"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
 
 var (
 	anyType  = types.Universe.Lookup("any").Type()
 	noResult = types.NewTuple()
-	sizes    = types.SizesFor("gc", runtime.GOARCH)
 	hooksPkg = types.NewPackage(hookPackage, "hooks")
 )
+
+// forwarder marks a method that only calls what its slot holds.
+const forwarder = "wrapper that forwards to a slot"
 
 // A rewriter rewrites one function.
 type rewriter struct {
@@ -46,47 +49,10 @@ func (l *linker) rewrite(fn *ssa.Function) {
 	if fn.Signature.Recv() != nil && fn.Synthetic == "" && l.unit.Slots[fn.Object()] != nil {
 		fn.Synthetic = forwarder
 	}
-	captures := map[*ssa.Function][]*ssa.Global{}
-	l.findVariables(fn, captures)
+	captures := l.prog.Variables(fn)
 	for each := range captures {
 		r := &rewriter{linker: l, fn: each, captures: captures, replaced: map[ssa.Value]ssa.Value{}}
 		r.function()
-	}
-}
-
-// findVariables lists the variables in slots that fn and its literals use.
-func (l *linker) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.Global) {
-	var globals []*ssa.Global
-	seen := map[*ssa.Global]bool{}
-	add := func(g *ssa.Global) {
-		if !seen[g] {
-			seen[g] = true
-			globals = append(globals, g)
-		}
-	}
-	eachOperand(fn, func(operand *ssa.Value) {
-		if g, ok := (*operand).(*ssa.Global); ok && l.slotOf(g.Object()) != nil {
-			add(g)
-		}
-	})
-	for _, literal := range fn.AnonFuncs {
-		l.findVariables(literal, used)
-		for _, g := range used[literal] {
-			add(g)
-		}
-	}
-	used[fn] = globals
-}
-
-func eachOperand(fn *ssa.Function, visit func(*ssa.Value)) {
-	var operands []*ssa.Value
-	for _, block := range fn.Blocks {
-		for _, instr := range block.Instrs {
-			operands = instr.Operands(operands[:0])
-			for _, operand := range operands {
-				visit(operand)
-			}
-		}
 	}
 }
 
@@ -110,7 +76,7 @@ func (r *rewriter) function() {
 		}
 		block.Instrs = r.out
 	}
-	eachOperand(r.fn, func(operand *ssa.Value) {
+	ssaunit.EachOperand(r.fn, func(operand *ssa.Value) {
 		if *operand != nil && r.replaced[*operand] != nil {
 			*operand = r.replaced[*operand]
 		}
@@ -204,13 +170,13 @@ func (r *rewriter) resolve(value ssa.Value, pos token.Pos) ssa.Value {
 		r.instruction(closure)
 		return closure
 	case r.throughSlot(fn):
-		return r.load(r.slotOf(fn.Object()), flatten(fn.Signature), pos)
+		return r.load(r.slotOf(fn.Object()), ssaunit.Flatten(fn.Signature), pos)
 	}
 	return value
 }
 
 func (r *rewriter) throughSlot(fn *ssa.Function) bool {
-	if fn.Origin() != nil || isWrapper(fn) && fn.Synthetic != forwarder || r.slotOf(fn.Object()) == nil {
+	if fn.Origin() != nil || ssaunit.IsWrapper(fn) && fn.Synthetic != forwarder || r.slotOf(fn.Object()) == nil {
 		return false
 	}
 	// Library code is never redefined, and a function that calls itself means this body.
@@ -248,12 +214,12 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		}
 	case *ssa.MakeInterface:
 		if engine.MentionsType(instr.X.Type(), func(name *types.TypeName) bool { return name.Pkg() != nil && name.Pkg().Path() == "main" }) {
-			site, like := r.constant(&boxSite{lineages: &r.engine.lineages}), ssa.NewConst(nil, types.NewPointer(instr.Type()))
+			site, like := r.constant(&lineage.BoxSite{Lineages: &r.engine.lineages}), ssa.NewConst(nil, types.NewPointer(instr.Type()))
 			r.replaced[instr] = r.hook(hookBox, instr.Pos(), instr.Type(), site, instr.X, like)
 			return
 		}
 	case *ssa.TypeAssert:
-		site := &assertSite{lineages: &r.engine.lineages, commaOk: instr.CommaOk, from: instr.X.Type()}
+		site := &lineage.AssertSite{Lineages: &r.engine.lineages, CommaOk: instr.CommaOk, From: lineage.TypeName(instr.X.Type())}
 		like := ssa.NewConst(nil, types.NewPointer(instr.AssertedType))
 		r.replaced[instr] = r.hook(hookAssert, instr.Pos(), instr.Type(), r.constant(site), instr.X, like)
 		return
@@ -273,13 +239,13 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		}
 	case *ssa.MakeSlice:
 		elem := instr.Type().Underlying().(*types.Slice).Elem()
-		r.hook(hookAllocate, instr.Pos(), noResult, instr.Cap, integer(int(sizes.Sizeof(elem))))
+		r.hook(hookAllocate, instr.Pos(), noResult, instr.Cap, integer(int(engine.Sizes.Sizeof(elem))))
 	case *ssa.MakeMap:
 		if m := instr.Type().Underlying().(*types.Map); instr.Reserve != nil {
-			r.hook(hookAllocate, instr.Pos(), noResult, instr.Reserve, integer(int(1+sizes.Sizeof(m.Key())+sizes.Sizeof(m.Elem()))))
+			r.hook(hookAllocate, instr.Pos(), noResult, instr.Reserve, integer(int(1+engine.Sizes.Sizeof(m.Key())+engine.Sizes.Sizeof(m.Elem()))))
 		}
 	case *ssa.Alloc:
-		if size := sizes.Sizeof(instr.Type().Underlying().(*types.Pointer).Elem()); size > uncheckedBytes {
+		if size := engine.Sizes.Sizeof(instr.Type().Underlying().(*types.Pointer).Elem()); size > engine.UncheckedBytes {
 			instr.Heap = true // or ixgo makes one while it compiles
 			r.hook(hookAllocate, instr.Pos(), noResult, integer(1), integer(int(size)))
 		}
@@ -319,7 +285,7 @@ func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
 	}
 	method := call.Signature()
 	receiver := types.NewParam(token.NoPos, nil, "", anyType)
-	signature := flatten(types.NewSignatureType(receiver, nil, nil, method.Params(), method.Results(), method.Variadic()))
+	signature := ssaunit.Flatten(types.NewSignatureType(receiver, nil, nil, method.Params(), method.Results(), method.Variadic()))
 	site := r.constant(&methodSite{engine: r.engine, method: call.Method})
 	call.Args = append([]ssa.Value{call.Value}, call.Args...)
 	call.Value, call.Method = r.hook(hookMethod, pos, signature, site, call.Value, ssa.NewConst(nil, signature)), nil
@@ -379,7 +345,7 @@ func (r *rewriter) hook(name hook, pos token.Pos, result types.Type, operands ..
 	fn := r.hooks[name]
 	if fn == nil {
 		fn = r.prog.NewFunction(string(name), new(types.Signature), "hook")
-		fn.Pkg = &ssa.Package{Prog: r.prog, Pkg: hooksPkg}
+		fn.Pkg = &ssa.Package{Prog: r.prog.Program, Pkg: hooksPkg}
 		r.hooks[name] = fn
 	}
 	call := &ssa.Call{Call: ssa.CallCommon{Value: fn, Args: operands}}

@@ -1,7 +1,6 @@
 package ixgo
 
 import (
-	"errors"
 	"go/token"
 	"reflect"
 	"runtime"
@@ -13,8 +12,8 @@ import (
 	"github.com/goplus/ixgo"
 	"golang.org/x/tools/go/ssa"
 
-	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
 
 // A stack is the interpreted frames of one goroutine. ixgo's own chain of
@@ -44,8 +43,6 @@ const (
 	directFrameBytes   = 384
 	callbackFrameBytes = 4096
 )
-
-var errTooDeep = errors.New("stack overflow: calls are nested too deeply; is the recursion endless?")
 
 var (
 	// heldStacks is a cache of the stacks of goroutines inside Protect.
@@ -108,7 +105,7 @@ func (s *stack) overflow() {
 	for _, e := range s.entries[keep:] {
 		e.frame._defer = nil
 	}
-	panic(engine.Abort{Err: errTooDeep})
+	panic(engine.Abort{Err: engine.ErrTooDeep})
 }
 
 // resume drops the frames above f, and reports whether f is on the stack.
@@ -152,7 +149,7 @@ func (s *stack) beforeDeferred(f *frame) {
 // is the body of a range over a function.
 func (s *stack) owner(f *frame) *frame {
 	fn := f.pfn.Fn
-	for isRangeBody(fn) {
+	for ssaunit.IsRangeBody(fn) {
 		fn = fn.Parent()
 	}
 	for i := len(s.entries) - 1; i >= 0; i-- {
@@ -168,11 +165,11 @@ func (s *stack) recover(f *frame) any {
 	s.resume(f)
 	for i := len(s.entries) - 2; i >= 0; i-- {
 		deferring := s.entries[i].frame
-		if isWrapper(deferring.pfn.Fn) {
+		if ssaunit.IsWrapper(deferring.pfn.Fn) {
 			continue
 		}
 		p := deferring._panic
-		if p == nil || p.recovered || isUnstoppable(p.arg) {
+		if p == nil || p.recovered || engine.IsUnstoppable(p.arg) {
 			return nil
 		}
 		p.recovered, deferring.callee = true, nil
@@ -182,19 +179,14 @@ func (s *stack) recover(f *frame) any {
 	return nil
 }
 
-func isUnstoppable(value any) bool {
-	_, isAbort := value.(engine.Abort)
-	return isAbort || value == any(callctx.ErrInterrupted)
-}
-
 func (s *stack) forgetTrace() { s.trace, s.traced = nil, [2]uintptr{} }
 
 // caught returns a panic's value as compiled code would have raised it, and the
 // frames that it was raised in.
 func (s *stack) caught(value any) (any, []engine.Frame) {
-	if s.trace == nil || s.traced != identity(value) {
+	if s.trace == nil || s.traced != engine.Identity(value) {
 		value = s.normalise(value)
-		s.trace, s.traced = s.frames(), identity(value)
+		s.trace, s.traced = s.frames(), engine.Identity(value)
 	}
 	return value, s.trace
 }
@@ -240,10 +232,10 @@ func (s *stack) frames() []engine.Frame {
 			callee = ""
 		}
 		position := f.position()
-		if plumbing || isWrapper(fn) || !position.IsValid() {
+		if plumbing || ssaunit.IsWrapper(fn) || !position.IsValid() {
 			continue
 		}
-		frames = append(frames, engine.Frame{Func: displayName(fn), Position: position, Omitted: omitted})
+		frames = append(frames, engine.Frame{Func: ssaunit.DisplayName(fn), Position: position, Omitted: omitted})
 		omitted = 0
 	}
 	return frames
@@ -262,42 +254,3 @@ func (f *frame) position() token.Position {
 		}
 	}
 }
-
-func displayName(fn *ssa.Function) string {
-	if parent := fn.Parent(); parent != nil {
-		name := displayName(parent)
-		switch {
-		case isRangeBody(fn):
-			return name
-		case name == "":
-			return "func literal"
-		case strings.HasPrefix(name, "func literal"):
-			return name
-		}
-		return "func literal in " + name
-	}
-	if strings.HasPrefix(fn.Name(), engine.Hidden) || fn.Synthetic == "package initializer" {
-		return ""
-	}
-	name, _, _ := strings.Cut(fn.Name(), "[")
-	name, _, _ = strings.Cut(name, "#")
-	if object := fn.Object(); object != nil {
-		if receiver := receiverOf(object); receiver != nil {
-			name = receiver.Obj().Name() + "." + name
-		}
-		if pkg := object.Pkg(); pkg != nil && pkg.Path() != "main" {
-			name = pkg.Name() + "." + name
-		}
-	}
-	return name
-}
-
-// forwarder marks a method that only calls what its slot holds.
-const forwarder = "wrapper that forwards to a slot"
-
-func isWrapper(fn *ssa.Function) bool {
-	kind := fn.Synthetic
-	return kind != "" && (strings.HasPrefix(kind, "wrapper ") || strings.HasPrefix(kind, "bound ") || strings.HasPrefix(kind, "thunk "))
-}
-
-func isRangeBody(fn *ssa.Function) bool { return fn.Synthetic == "range-over-func yield" }

@@ -80,7 +80,7 @@ func bind(pkg *types.Package) ([]byte, error) {
 			continue
 		}
 		if generic, ok := object.Type().(interface{ TypeParams() *types.TypeParamList }); ok && generic.TypeParams().Len() > 0 {
-			return nil, fmt.Errorf("%s.%s is generic: write it in ../generics and skip it here", pkg.Path(), name)
+			return nil, fmt.Errorf("%s.%s is generic: write it in internal/engine/library/generics and skip it here", pkg.Path(), name)
 		}
 		field, value := entry(object)
 		entries[field] = append(entries[field], fmt.Sprintf("%q: %s,\n", name, value))

@@ -1,4 +1,4 @@
-package ixgo
+package library
 
 import (
 	"go/token"
@@ -8,17 +8,16 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/goplus/ixgo"
-	"github.com/goplus/reflectx"
 	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/gox-notebook/gox/internal/engine"
 )
 
-// A typeTable pairs the checker's named types with run-time types. It describes
+// A TypeTable pairs the checker's named types with run-time types. It describes
 // compiled types from reflection, and remembers the run-time type that an
-// interpreted one was first given. It is the Loader of every interpreter.
-type typeTable struct {
-	ixgo.Loader // nil: interpreters call only the three methods defined here
-
+// interpreted one was first given.
+type TypeTable struct {
+	methodsOf     engine.MethodLister
 	importPackage func(path string) (*types.Package, error)
 	packages      map[string]*types.Package // compiled ones, imported or only referred to
 	described     map[reflect.Type]types.Type
@@ -28,8 +27,9 @@ type typeTable struct {
 	compiled map[*types.Package]bool
 }
 
-func newTypeTable(importPackage func(string) (*types.Package, error)) *typeTable {
-	return &typeTable{
+func newTypeTable(methodsOf engine.MethodLister, importPackage func(string) (*types.Package, error)) *TypeTable {
+	return &TypeTable{
+		methodsOf:     methodsOf,
 		importPackage: importPackage,
 		packages:      map[string]*types.Package{},
 		compiled:      map[*types.Package]bool{},
@@ -40,10 +40,10 @@ func newTypeTable(importPackage func(string) (*types.Package, error)) *typeTable
 	}
 }
 
-// LookupReflect implements ixgo.Loader.
-func (t *typeTable) LookupReflect(typ types.Type) (reflect.Type, bool) {
+// RunType returns the run-time type of a type that has been given one, or of a pointer to such a type.
+func (t *TypeTable) RunType(typ types.Type) (reflect.Type, bool) {
 	if pointer, ok := typ.(*types.Pointer); ok {
-		if elem, ok := t.LookupReflect(pointer.Elem()); ok {
+		if elem, ok := t.RunType(pointer.Elem()); ok {
 			return reflect.PointerTo(elem), true
 		}
 		return nil, false
@@ -54,19 +54,17 @@ func (t *typeTable) LookupReflect(typ types.Type) (reflect.Type, bool) {
 	return rt, ok
 }
 
-// LookupTypes implements ixgo.Loader. Only ixgo's own assertions need it.
-func (t *typeTable) LookupTypes(reflect.Type) (types.Type, bool) { return nil, false }
+// IsCompiled reports whether a package is built into gox.
+func (t *TypeTable) IsCompiled(pkg *types.Package) bool { return t.compiled[pkg] }
 
-// Installed implements ixgo.Loader.
-func (t *typeTable) Installed(path string) (*ixgo.Package, bool) { return ixgo.LookupPackage(path) }
-
-func (t *typeTable) pin(typ types.Type, rt reflect.Type) {
+// Pin gives a type its run-time type.
+func (t *TypeTable) Pin(typ types.Type, rt reflect.Type) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.run.Set(typ, rt)
 }
 
-func (t *typeTable) pkg(path, name string) *types.Package {
+func (t *TypeTable) pkg(path, name string) *types.Package {
 	pkg := t.packages[path]
 	if pkg == nil {
 		pkg = types.NewPackage(path, name)
@@ -76,18 +74,16 @@ func (t *typeTable) pkg(path, name string) *types.Package {
 }
 
 // declare fills in a compiled package from its bindings.
-func (t *typeTable) declare(bound *ixgo.Package) *types.Package {
+func (t *TypeTable) declare(bound *Package) *types.Package {
 	pkg := t.pkg(bound.Path, bound.Name)
 	pkg.SetName(bound.Name)
 	scope := pkg.Scope()
-	for _, named := range []map[string]reflect.Type{bound.NamedTypes, bound.Interfaces, bound.AliasTypes} {
-		for name, rt := range named {
-			typ := t.describe(rt)
-			if scope.Lookup(name) == nil {
-				alias := types.NewTypeName(token.NoPos, pkg, name, nil)
-				types.NewAlias(alias, typ)
-				scope.Insert(alias)
-			}
+	for name, rt := range bound.Types {
+		typ := t.describe(rt)
+		if scope.Lookup(name) == nil {
+			alias := types.NewTypeName(token.NoPos, pkg, name, nil)
+			types.NewAlias(alias, typ)
+			scope.Insert(alias)
 		}
 	}
 	for name, f := range bound.Funcs {
@@ -96,21 +92,18 @@ func (t *typeTable) declare(bound *ixgo.Package) *types.Package {
 	for name, pointer := range bound.Vars {
 		scope.Insert(types.NewVar(token.NoPos, pkg, name, t.describe(pointer.Type().Elem())))
 	}
-	for name, c := range bound.TypedConsts {
-		scope.Insert(types.NewConst(token.NoPos, pkg, name, t.describe(c.Typ), c.Value))
-	}
-	for name, c := range bound.UntypedConsts {
-		for _, basic := range types.Typ {
-			if basic.Name() == c.Typ {
-				scope.Insert(types.NewConst(token.NoPos, pkg, name, basic, c.Value))
-			}
+	for name, c := range bound.Consts {
+		var typ types.Type = types.Typ[c.Untyped]
+		if c.Type != nil {
+			typ = t.describe(c.Type)
 		}
+		scope.Insert(types.NewConst(token.NoPos, pkg, name, typ, c.Value))
 	}
 	pkg.MarkComplete()
 	return pkg
 }
 
-func (t *typeTable) describe(rt reflect.Type) types.Type {
+func (t *TypeTable) describe(rt reflect.Type) types.Type {
 	if typ, ok := t.described[rt]; ok {
 		return typ
 	}
@@ -119,7 +112,7 @@ func (t *typeTable) describe(rt reflect.Type) types.Type {
 	}
 	if instance := t.iterator(rt); instance != nil {
 		t.described[rt] = instance
-		t.pin(instance, rt)
+		t.Pin(instance, rt)
 		return instance
 	}
 	qualifier, _, _ := strings.Cut(rt.String(), ".")
@@ -127,7 +120,7 @@ func (t *typeTable) describe(rt reflect.Type) types.Type {
 	name := types.NewTypeName(token.NoPos, pkg, rt.Name(), nil)
 	named := types.NewNamed(name, nil, nil)
 	t.described[rt] = named
-	t.pin(named, rt)
+	t.Pin(named, rt)
 	if token.IsExported(rt.Name()) && token.IsIdentifier(rt.Name()) {
 		pkg.Scope().Insert(name)
 	}
@@ -140,7 +133,7 @@ func (t *typeTable) describe(rt reflect.Type) types.Type {
 
 // iterator describes a compiled iter.Seq or iter.Seq2 as the instance that it
 // is, so that generic code accepts it. Other compiled instances stay opaque.
-func (t *typeTable) iterator(rt reflect.Type) types.Type {
+func (t *TypeTable) iterator(rt reflect.Type) types.Type {
 	name, _, generic := strings.Cut(rt.Name(), "[")
 	if !generic || rt.PkgPath() != "iter" || rt.Kind() != reflect.Func {
 		return nil
@@ -164,12 +157,12 @@ func (t *typeTable) iterator(rt reflect.Type) types.Type {
 // spell without importing those packages. They must get the compiled type.
 var commonIterators = []reflect.Type{reflect.TypeFor[iter.Seq[string]](), reflect.TypeFor[iter.Seq[[]byte]]()}
 
-func (t *typeTable) addMethods(named *types.Named, rt reflect.Type) {
+func (t *TypeTable) addMethods(named *types.Named, rt reflect.Type) {
 	pkg, seen := named.Obj().Pkg(), map[string]bool{}
 	add := func(receiver types.Type, rt reflect.Type) {
-		for i := range reflectx.NumMethodX(rt) {
+		for m := range t.methodsOf(rt) {
 			// The linker drops the type of a method that nothing can call.
-			if m := reflectx.MethodX(rt, i); m.Type != nil && !seen[m.Name] {
+			if m.Type != nil && !seen[m.Name] {
 				seen[m.Name] = true
 				signature := t.signature(m.Type, types.NewParam(token.NoPos, pkg, "", receiver), 1)
 				named.AddMethod(types.NewFunc(token.NoPos, pkg, m.Name, signature))
@@ -180,7 +173,7 @@ func (t *typeTable) addMethods(named *types.Named, rt reflect.Type) {
 	add(types.NewPointer(named), reflect.PointerTo(rt))
 }
 
-func (t *typeTable) signature(rt reflect.Type, receiver *types.Var, skip int) *types.Signature {
+func (t *TypeTable) signature(rt reflect.Type, receiver *types.Var, skip int) *types.Signature {
 	var params, results []*types.Var
 	for i := skip; i < rt.NumIn(); i++ {
 		params = append(params, types.NewParam(token.NoPos, nil, "", t.describe(rt.In(i))))
@@ -192,7 +185,7 @@ func (t *typeTable) signature(rt reflect.Type, receiver *types.Var, skip int) *t
 }
 
 // underlying describes rt's structure. named is its name, if it has one.
-func (t *typeTable) underlying(rt reflect.Type, named *types.Named) types.Type {
+func (t *TypeTable) underlying(rt reflect.Type, named *types.Named) types.Type {
 	owner := func(path string) *types.Package {
 		if path != "" {
 			return t.pkg(path, path[strings.LastIndex(path, "/")+1:])

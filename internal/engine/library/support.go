@@ -1,4 +1,4 @@
-package ixgo
+package library
 
 import (
 	"crypto/hkdf"
@@ -10,21 +10,22 @@ import (
 	"iter"
 	"reflect"
 	"runtime"
+	"sync"
 	"unique"
 	"unsafe"
 	"weak"
-
-	"github.com/goplus/ixgo"
 )
 
-// supportPackage is what the files in generics/ import: each generic function
+// SupportPath is what the files in generics/ import: each generic function
 // of the standard library, compiled once for a type that can stand for any.
-const supportPackage = "gox/support"
+const SupportPath = "gox/support"
 
-func init() {
+// Support returns the bindings of that package.
+var Support = sync.OnceValue(func() *Package {
 	funcs := map[string]reflect.Value{}
 	for name, f := range map[string]any{
 		"Pull":            pull,
+		"CloneMap":        CloneMap,
 		"AddCleanup":      addCleanup,
 		"MakeWeak":        func(p unsafe.Pointer) any { return weak.Make((*byte)(p)) },
 		"WeakValue":       func(w any) unsafe.Pointer { return unsafe.Pointer(w.(weak.Pointer[byte]).Value()) },
@@ -41,10 +42,8 @@ func init() {
 	} {
 		funcs[name] = reflect.ValueOf(f)
 	}
-	ixgo.RegisterPackage(&ixgo.Package{Name: "support", Path: supportPackage, Funcs: funcs})
-	// The source of package maps leaves this one to the runtime.
-	ixgo.RegisterExternal("maps._clone", cloneMap)
-}
+	return &Package{Name: "support", Path: SupportPath, Funcs: funcs}
+})
 
 // pull is iter.Pull for a sequence whose values travel in the caller's variables.
 func pull(sequence func(yield func() bool)) (next func() bool, stop func()) {
@@ -58,7 +57,8 @@ func addCleanup(p unsafe.Pointer, f func()) runtime.Cleanup {
 	return runtime.AddCleanup((*byte)(p), func(f func()) { f() }, f)
 }
 
-func cloneMap(m any) any {
+// CloneMap is maps.Clone for a map of any type that is not nil.
+func CloneMap(m any) any {
 	from := reflect.ValueOf(m)
 	to := reflect.MakeMapWithSize(from.Type(), from.Len())
 	for key, value := range from.Seq2() {

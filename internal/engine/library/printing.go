@@ -1,4 +1,4 @@
-package ixgo
+package library
 
 import (
 	"errors"

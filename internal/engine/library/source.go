@@ -1,4 +1,4 @@
-package ixgo
+package library
 
 import (
 	"errors"
@@ -9,8 +9,6 @@ import (
 	"go/types"
 	"path/filepath"
 
-	"github.com/goplus/ixgo/load/embed"
-
 	"github.com/gox-notebook/gox/internal/modules"
 )
 
@@ -18,7 +16,7 @@ import (
 var pureGoTags = []string{"purego", "noasm", "safe"}
 
 // importSource loads a package of the current module or of its dependencies.
-func (e *Engine) importSource(path string) (*types.Package, error) {
+func (i *Importer) importSource(path string) (*types.Package, error) {
 	found, err := modules.Find(path)
 	if err != nil {
 		return nil, err
@@ -36,35 +34,35 @@ func (e *Engine) importSource(path string) (*types.Package, error) {
 	}
 	var files []*ast.File
 	for _, name := range listing.GoFiles {
-		file, err := parser.ParseFile(e.fset, filepath.Join(found.Dir, name), nil, parser.ParseComments|parser.SkipObjectResolution)
+		file, err := parser.ParseFile(i.FileSet(), filepath.Join(found.Dir, name), nil, parser.ParseComments|parser.SkipObjectResolution)
 		if err != nil {
 			return nil, err
 		}
-		if err := e.refuseAssembly(file); err != nil {
+		if err := i.refuseAssembly(file); err != nil {
 			return nil, err
 		}
 		files = append(files, file)
 	}
-	embedded, err := embed.Embed(listing, e.fset, files, false, false)
+	embedded, err := i.options.Embed(listing, files)
 	if err != nil {
 		return nil, err
 	}
 	if embedded != nil {
 		files = append(files, embedded)
 	}
-	library, err := e.loadLibrary(path, found.GoVersion, files)
+	library, err := i.loadLibrary(path, found.GoVersion, files)
 	if err != nil {
 		return nil, err
 	}
-	e.libraries[library.unit.Package] = library
+	i.libraries[library.unit.Package] = library
 	return library.unit.Package, nil
 }
 
-func (e *Engine) refuseAssembly(file *ast.File) error {
+func (i *Importer) refuseAssembly(file *ast.File) error {
 	for _, decl := range file.Decls {
 		if f, ok := decl.(*ast.FuncDecl); ok && f.Body == nil {
 			return fmt.Errorf("%v: %s is written in assembly or linked by name, and only Go can be interpreted",
-				e.fset.Position(f.Pos()), f.Name.Name)
+				i.FileSet().Position(f.Pos()), f.Name.Name)
 		}
 	}
 	return nil

@@ -1,37 +1,36 @@
-package ixgo
+package library
 
 import (
 	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"iter"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"os"
 	"reflect"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
-
-	"github.com/goplus/ixgo"
-	"github.com/goplus/reflectx"
 
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/waits"
 )
 
-// overrides replaces the library functions that would block past an interrupt,
-// end the process, or run a cell's code on an unprotected goroutine.
-func overrides(host engine.Host) map[string]any {
+// Overrides replaces the library functions that would block past an interrupt,
+// end the process, or run a cell's code on an unprotected goroutine. Each is
+// listed by its types.Func.FullName, and a method takes its receiver first.
+func Overrides(host engine.Host) map[string]any {
 	fatal := func(logger *log.Logger, message string) {
 		_ = logger.Output(2, message) // as log.Fatal, exit whether or not it was written
 		host.Exit(1)
 	}
-	return map[string]any{
+	all := map[string]any{
 		"os.Exit":        host.Exit,
 		"syscall.Exit":   host.Exit,
 		"runtime.Goexit": func() { panic(engine.Abort{}) },
@@ -57,13 +56,8 @@ func overrides(host engine.Host) map[string]any {
 		"context.AfterFunc": func(ctx context.Context, f func()) func() bool {
 			return context.AfterFunc(ctx, host.Guard(f))
 		},
-		supportPackage + ".AddCleanup": func(p unsafe.Pointer, f func()) runtime.Cleanup { return addCleanup(p, host.Guard(f)) },
-		"runtime.SetFinalizer":         func(object, finalizer any) { runtime.SetFinalizer(object, guardFunc(host, finalizer)) },
-
-		// reflect's own give an interpreted method a Func that faults when called.
-		"(*reflect.rtype).Method":       reflectx.MethodByIndex,
-		"(*reflect.rtype).MethodByName": exportedMethod,
-		"(*reflect.rtype).Methods":      exportedMethods,
+		SupportPath + ".AddCleanup": func(p unsafe.Pointer, f func()) runtime.Cleanup { return addCleanup(p, host.Guard(f)) },
+		"runtime.SetFinalizer":      func(object, finalizer any) { runtime.SetFinalizer(object, guardFunc(host, finalizer)) },
 
 		"time.Sleep":              waits.Sleep,
 		"(*sync.WaitGroup).Wait":  waits.WaitGroup,
@@ -88,20 +82,8 @@ func overrides(host engine.Host) map[string]any {
 		"(*os/exec.Cmd).Output":         waits.Output,
 		"(*os/exec.Cmd).CombinedOutput": waits.CombinedOutput,
 	}
-}
-
-func exportedMethod(t reflect.Type, name string) (reflect.Method, bool) {
-	if m, ok := t.MethodByName(name); ok {
-		return reflectx.MethodByIndex(t, m.Index), true
-	}
-	return reflect.Method{}, false
-}
-
-func exportedMethods(t reflect.Type) iter.Seq[reflect.Method] {
-	return func(yield func(reflect.Method) bool) {
-		for i := 0; i < t.NumMethod() && yield(reflectx.MethodByIndex(t, i)); i++ {
-		}
-	}
+	maps.Copy(all, printOverrides)
+	return all
 }
 
 // mustHold turns what is fatal in Go, unlocking what is not locked, into a panic.
@@ -110,19 +92,29 @@ func mustHold(lock sync.Locker) {
 	case *sync.Mutex:
 		if m.TryLock() {
 			m.Unlock()
-			panic(ixgo.PlainError("sync: unlock of unlocked mutex"))
+			panic(engine.PlainError("sync: unlock of unlocked mutex"))
 		}
 	case *sync.RWMutex:
-		if readerCount.of(m).Load() >= 0 {
-			panic(ixgo.PlainError("sync: Unlock of unlocked RWMutex"))
+		if n, known := readerCount(m); known && n >= 0 {
+			panic(engine.PlainError("sync: Unlock of unlocked RWMutex"))
 		}
 	}
 }
 
+var readerCountField, _ = reflect.TypeFor[sync.RWMutex]().FieldByName("readerCount")
+
+// readerCount reads a private field, if this release of Go has it.
+func readerCount(m *sync.RWMutex) (n int32, known bool) {
+	if readerCountField.Type != reflect.TypeFor[atomic.Int32]() || m == nil {
+		return 0, false
+	}
+	return (*atomic.Int32)(unsafe.Add(unsafe.Pointer(m), readerCountField.Offset)).Load(), true
+}
+
 func readUnlock(m *sync.RWMutex) {
 	const writer = -1 << 30 // what a writer adds to the count
-	if n := readerCount.of(m).Load(); n == 0 || n == writer {
-		panic(ixgo.PlainError("sync: RUnlock of unlocked RWMutex"))
+	if n, known := readerCount(m); known && (n == 0 || n == writer) {
+		panic(engine.PlainError("sync: RUnlock of unlocked RWMutex"))
 	}
 	m.RUnlock()
 }

@@ -1,4 +1,12 @@
-package ixgo
+// Package lineage lets a type gain methods while its values live on.
+//
+// A run-time type cannot gain a method, so it gets a successor with the same
+// layout. Interfaces are then made to hold the newest type of a lineage: those
+// that variables reach are changed in place, and old code boxes as the new type.
+//
+// Invariant: the types of one lineage have one layout, and pass for each other
+// in assertions.
+package lineage
 
 import (
 	"go/types"
@@ -12,21 +20,25 @@ import (
 	"github.com/gox-notebook/gox/internal/walk"
 )
 
-// A run-time type cannot gain a method, so it gets a successor with the same
-// layout. Interfaces are then made to hold the newest type of a lineage: those
-// that variables reach are changed in place, and old code boxes as the new type.
-type lineages struct {
+// A Table holds one engine's lineages.
+type Table struct {
+	Methods engine.MethodLister
+
 	successors sync.Map     // reflect.Type to the next reflect.Type
 	count      atomic.Int64 // of successors
 }
 
-func (l *lineages) add(before, after reflect.Type) {
+// Any reports whether any type has a successor.
+func (l *Table) Any() bool { return l.count.Load() > 0 }
+
+// Add makes after the successor of before.
+func (l *Table) Add(before, after reflect.Type) {
 	l.successors.Store(before, after)
 	l.count.Add(1)
 }
 
-// newest returns the last type in t's lineage. An unnamed type follows its parts.
-func (l *lineages) newest(t reflect.Type) reflect.Type {
+// Newest returns the last type in t's lineage. An unnamed type follows its parts.
+func (l *Table) Newest(t reflect.Type) reflect.Type {
 	if t.Name() != "" {
 		for {
 			next, ok := l.successors.Load(t)
@@ -38,7 +50,7 @@ func (l *lineages) newest(t reflect.Type) reflect.Type {
 	}
 	changed := false
 	follow := func(part reflect.Type) reflect.Type {
-		newest := l.newest(part)
+		newest := l.Newest(part)
 		changed = changed || newest != part
 		return newest
 	}
@@ -77,15 +89,15 @@ func withElem(t, elem reflect.Type) reflect.Type {
 	return reflect.ChanOf(t.ChanDir(), elem)
 }
 
-// Upgrade implements engine.Engine.
-func (e *Engine) Upgrade(variable reflect.Value) {
-	finder := walk.Finder{Target: reflect.TypeFor[lineages](), Captured: e.Captured, Retag: e.lineages.newest} // a target that is never found
+// Upgrade is engine.Engine's, given its Captured.
+func (l *Table) Upgrade(variable reflect.Value, captured func(func()) ([]string, []any)) {
+	finder := walk.Finder{Target: reflect.TypeFor[Table](), Captured: captured, Retag: l.Newest} // a target that is never found
 	finder.Search(variable, math.MaxInt)
 }
 
-// A boxSite is one conversion, to an interface, of a type that may get a successor.
-type boxSite struct {
-	lineages *lineages
+// A BoxSite is one conversion, to an interface, of a type that may get a successor.
+type BoxSite struct {
+	Lineages *Table
 	last     atomic.Pointer[boxing]
 }
 
@@ -94,16 +106,16 @@ type boxing struct {
 	like  any // a value of the type to box as
 }
 
-// box returns value as the newest type that it can be. like is a nil pointer to the interface.
-func (site *boxSite) box(value, like any) any {
-	count := site.lineages.count.Load()
+// Box returns value as the newest type that it can be. like is a nil pointer to the interface.
+func (site *BoxSite) Box(value, like any) any {
+	count := site.Lineages.count.Load()
 	if count == 0 {
 		return value
 	}
 	last := site.last.Load()
 	if last == nil || last.count != count {
 		t := reflect.TypeOf(value)
-		if newest := site.lineages.newest(t); newest.Implements(reflect.TypeOf(like).Elem()) {
+		if newest := site.Lineages.Newest(t); newest.Implements(reflect.TypeOf(like).Elem()) {
 			t = newest
 		}
 		last = &boxing{count, reflect.Zero(t).Interface()}
@@ -112,20 +124,20 @@ func (site *boxSite) box(value, like any) any {
 	return engine.Retag(value, last.like)
 }
 
-// successors pairs each type that the unit replaces with its replacement: those
+// Successors pairs each type that the unit replaces with its replacement: those
 // that it declares again, and the instances made so far that mention them.
-func (l *linker) successors() map[*types.Named]*types.Named {
-	if len(l.unit.Successors) == 0 {
+func Successors(unit *engine.Unit, instances []*types.Named) map[*types.Named]*types.Named {
+	if len(unit.Successors) == 0 {
 		return nil
 	}
 	pairs := map[*types.Named]*types.Named{}
-	for old, successor := range l.unit.Successors {
+	for old, successor := range unit.Successors {
 		if old.TypeParams().Len() == 0 {
 			pairs[old] = successor
 		}
 	}
-	for _, instance := range l.engine.instances {
-		if successor := substitute(instance, l.unit.Successors); successor != instance {
+	for _, instance := range instances {
+		if successor := substitute(instance, unit.Successors); successor != instance {
 			pairs[instance] = successor.(*types.Named)
 		}
 	}
