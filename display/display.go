@@ -2,29 +2,10 @@ package display
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/render"
 )
-
-// HTML returns a bundle that a notebook renders as HTML. The markup is not escaped.
-func HTML(html string) Data { return markup("text/html", html) }
-
-// Markdown returns a bundle that a notebook renders as Markdown.
-func Markdown(markdown string) Data { return markup("text/markdown", markdown) }
-
-// SVG returns a bundle that a notebook draws.
-func SVG(svg string) Data { return markup("image/svg+xml", svg) }
-
-// PNG returns a bundle that a notebook draws, from the bytes of a PNG file.
-func PNG(png []byte) Data {
-	return Data{Data: MIMEMap{"image/png": png, MIMETypeText: fmt.Sprintf("PNG image, %d bytes", len(png))}}
-}
-
-func markup(mimeType, text string) Data {
-	return Data{Data: MIMEMap{mimeType: text, MIMETypeText: text}}
-}
 
 // Display shows a bundle now. Cells can call it without the package's name.
 func Display(data Data) error {
@@ -40,10 +21,10 @@ func Show(value any) { output.Current().Display(render.Value(value), false) }
 
 // Update shows a value in place of those shown with the same id. The first call
 // in a cell also gives it a place beneath that cell, so that a cell can be run
-// again. A terminal prints each value in turn.
+// again. Where output goes to a pipe or a file, a cell prints only its last value.
 func Update(id string, value any) {
 	data := render.Value(value)
-	data.Transient = MIMEMap{"display_id": id}
+	data.Transient = MIMEMap{output.ID: id}
 	output.Current().Display(data, output.Seen(id))
 }
 

@@ -137,6 +137,9 @@ func (o *output) Display(data display.Data, update bool) {
 	}
 }
 
+// ShowsMarkup implements output.RichSink.
+func (*output) ShowsMarkup() {}
+
 // ClearOutput implements session.Frontend.
 func (o *output) ClearOutput(wait bool) { o.show("clear_output", object{"wait": wait}, "") }
 

@@ -32,7 +32,6 @@ func interact(o Options) (status int) {
 		return fail(err)
 	}
 	defer term.Close()
-	defer restoreOnDeath(term)()
 
 	c := &console{term: term, stdin: lendStdin()}
 	defer c.stdin.close()
@@ -46,6 +45,8 @@ func interact(o Options) (status int) {
 		colours = colourTheme
 	}
 	c.out = &terminalOutput{term: term, theme: colours, stdout: os.Stdout, stderr: os.Stderr}
+	c.out.liveDisplays = newLiveDisplays(os.Stdout, c.out.Page)
+	defer restoreOnDeath(c.out.footer.Close, term.Close)()
 	c.lang = language{c.session, colours}
 	fmt.Fprintf(c.out.stderr, "gox %s. %%help lists the magics, name? explains a name, Ctrl-D exits.\n", session.Version)
 	c.history, err = loadHistory()
@@ -91,6 +92,8 @@ func (c *console) prompt() editor.Prompt {
 
 func (c *console) execute(code string) *session.Error {
 	c.out.count.Store(int64(c.session.NextCount()))
+	c.out.begin()
+	defer c.out.settle()
 	c.stdin.allow()
 	defer c.term.Restore() // the cell may have been stopped with echo off
 	defer c.stdin.revoke()
@@ -130,10 +133,12 @@ func loadHistory() (*editor.History, error) {
 }
 
 // restoreOnDeath gives the terminal back before a signal ends the process.
-func restoreOnDeath(term *editor.Terminal) (stop func()) {
+func restoreOnDeath(restores ...func()) (stop func()) {
 	deadly := slices.DeleteFunc([]os.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT}, signal.Ignored)
 	return onSignal(func(s os.Signal) {
-		term.Close()
+		for _, restore := range restores {
+			restore()
+		}
 		signal.Reset(s)
 		if self, err := os.FindProcess(os.Getpid()); err != nil || self.Signal(s) != nil {
 			os.Exit(statusFailed)

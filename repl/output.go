@@ -32,6 +32,7 @@ var colourTheme = theme{
 
 // terminalOutput is the prompt's session.Frontend.
 type terminalOutput struct {
+	*liveDisplays
 	term           *editor.Terminal
 	theme          theme
 	stdout, stderr *os.File
@@ -39,6 +40,7 @@ type terminalOutput struct {
 }
 
 func (o *terminalOutput) Result(data display.Data) {
+	o.settle()
 	text, separator := endLine(plainText(data)), " "
 	if strings.Count(text, "\n") > 1 {
 		separator = "\n" // keeps a table's columns in line
@@ -46,11 +48,11 @@ func (o *terminalOutput) Result(data display.Data) {
 	o.print(o.stdout, o.theme.out.Apply(fmt.Sprintf("Out[%d]:", o.count.Load()))+separator+text)
 }
 
-func (o *terminalOutput) Display(data display.Data, _ bool) { o.print(o.stdout, plainText(data)) }
-func (o *terminalOutput) ClearOutput(bool)                  { o.term.EraseLine() }
-func (o *terminalOutput) Page(text string)                  { o.print(o.stdout, text) }
+func (o *terminalOutput) ClearOutput(bool) { o.term.EraseLine() }
+func (o *terminalOutput) Page(text string) { o.print(o.stdout, text) }
 
 func (o *terminalOutput) MemoryLine(data display.Data) {
+	o.settle()
 	o.print(o.stderr, o.theme.memory.Apply(strings.TrimSuffix(plainText(data), "\n")))
 }
 

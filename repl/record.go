@@ -144,6 +144,9 @@ func (r *recorder) Display(data display.Data, update bool) {
 	})
 }
 
+// ShowsMarkup implements output.RichSink.
+func (*recorder) ShowsMarkup() {}
+
 func (r *recorder) ClearOutput(wait bool) {
 	r.locked(func() {
 		if c := r.cells[len(r.cells)-1]; wait {

@@ -29,7 +29,11 @@ func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 	}
 	defer s.Close()
 	if o.Output == "" {
-		if status, _, err = runCells(s, name, nb, &scriptOutput{stdout: os.Stdout, stderr: os.Stderr}); err != nil {
+		out := &scriptOutput{stdout: os.Stdout, stderr: os.Stderr}
+		if out.liveDisplays = newLiveDisplays(os.Stdout, out.Page); out.footer != nil {
+			defer restoreOnDeath(out.footer.Close)()
+		}
+		if status, _, err = runCells(s, name, nb, out); err != nil {
 			return fail(err)
 		}
 		return status
@@ -88,13 +92,18 @@ func printFailure(stderr *os.File, failure *session.Error) {
 // scriptOutput is a plain run's scriptFrontend. A write to a closed pipe never
 // returns: the Go runtime ends the process with SIGPIPE, as a shell expects.
 type scriptOutput struct {
+	*liveDisplays
 	stdout, stderr *os.File
 	err            atomic.Pointer[error] // why a result was lost, such as a full disk
 }
 
-func (o *scriptOutput) begin(script.Cell) error { return nil }
+func (o *scriptOutput) begin(script.Cell) error {
+	o.liveDisplays.begin()
+	return nil
+}
 
 func (o *scriptOutput) end(failure *session.Error) error {
+	o.settle()
 	printFailure(o.stderr, failure)
 	if err := o.err.Load(); err != nil {
 		return *err
@@ -102,10 +111,17 @@ func (o *scriptOutput) end(failure *session.Error) error {
 	return nil
 }
 
-func (o *scriptOutput) Result(data display.Data)          { o.Page(plainText(data)) }
-func (o *scriptOutput) Display(data display.Data, _ bool) { o.Page(plainText(data)) }
-func (o *scriptOutput) ClearOutput(bool)                  {}
-func (o *scriptOutput) MemoryLine(data display.Data)      { fmt.Fprint(o.stderr, endLine(plainText(data))) }
+func (o *scriptOutput) Result(data display.Data) {
+	o.settle()
+	o.Page(plainText(data))
+}
+
+func (o *scriptOutput) ClearOutput(bool) {}
+
+func (o *scriptOutput) MemoryLine(data display.Data) {
+	o.settle()
+	fmt.Fprint(o.stderr, endLine(plainText(data)))
+}
 
 func (o *scriptOutput) Page(text string) {
 	if _, err := o.stdout.WriteString(endLine(text)); err != nil {

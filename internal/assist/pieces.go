@@ -112,7 +112,7 @@ func splitPieces(code string) []*piece {
 
 func startsMagic(code string, offset int) bool {
 	before := strings.TrimRight(code[:offset], " \t")
-	return (code[offset] == '%' || code[offset] == '!') && (before == "" || strings.HasSuffix(before, "\n"))
+	return strings.IndexByte("%!$", code[offset]) >= 0 && (before == "" || strings.HasSuffix(before, "\n"))
 }
 
 func lineEnd(code string, offset int) int {

@@ -12,7 +12,7 @@ import (
 // one, and how the next line should be indented.
 func NeedsMore(text string) (more bool, indent string) {
 	l := lex(text)
-	if n := len(l.magics); n > 0 && strings.HasPrefix(l.magics[n-1].Name, "%%") {
+	if n := len(l.magics); n > 0 && l.magics[n-1].takesBody() {
 		lastLine := text[strings.LastIndexByte(text, '\n')+1:]
 		return strings.TrimSpace(lastLine) != "", ""
 	}

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"errors"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -43,11 +44,10 @@ func (i *imports) with(specs []*ast.ImportSpec) (all *imports, own map[string]*t
 	own = map[string]*types.Package{}
 	for _, spec := range specs {
 		importPath, _ := strconv.Unquote(spec.Path.Value)
-		pkg, err := i.engine.Import(importPath)
+		pkg, name, err := i.load(importPath)
 		if err != nil {
 			return nil, nil, errorAt(i.engine.FileSet().Position(spec.Path.Pos()), "cannot import %q: %v", importPath, err)
 		}
-		name := pkg.Name()
 		if spec.Name != nil {
 			name = spec.Name.Name
 		}
@@ -62,6 +62,21 @@ func (i *imports) with(specs []*ast.ImportSpec) (all *imports, own map[string]*t
 		}
 	}
 	return all, own, nil
+}
+
+// load returns a package, and the name that importing it declares.
+func (i *imports) load(importPath string) (pkg *types.Package, name string, err error) {
+	switch {
+	case importPath == "display" || importPath == "github.com/gopherdata/gophernotes": // its two paths in gophernotes
+		pkg, err = i.engine.Import(module + "/display")
+		return pkg, path.Base(importPath), err
+	case strings.HasPrefix(importPath, "github.com/janpfeifer/gonb/gonbui"):
+		return nil, "", errors.New("it works only in GoNB; package display shows HTML, Markdown, images and plots, as in Display(display.HTML(text))")
+	}
+	if pkg, err = i.engine.Import(importPath); err != nil {
+		return nil, "", err
+	}
+	return pkg, pkg.Name(), nil
 }
 
 // named returns the package that a name stands for, importing it if need be, or nil.

@@ -8,16 +8,18 @@ import (
 	"strings"
 )
 
-// A Magic is a line that is not Go: "%name args", "!command" or "name?". A
-// "%%name" takes the rest of the cell as its body.
+// A Magic is a line that is not Go: "%name args", "!command", "$command" or
+// "name?". A "%%name" or "%main" takes the rest of the cell as its body.
 type Magic struct {
-	Name string // "%name", "%%name", "!" or "?"
+	Name string // "%name", "%%name", "!", "$" or "?"
 
 	// Offsets in the text.
 	Start, End         int
 	ArgsStart, ArgsEnd int
 	BodyStart          int // End, unless it has a body
 }
+
+func (m Magic) takesBody() bool { return strings.HasPrefix(m.Name, "%%") || m.Name == "%main" }
 
 // A lexeme is a Go token, or a magic if its kind is magicToken.
 type lexeme struct {
@@ -114,7 +116,14 @@ func magicAt(text string, start int) (Magic, bool) {
 		m.Name = "?"
 		return m, true
 	case strings.HasPrefix(line, "!"):
-		m.Name = "!"
+		for strings.HasSuffix(line, " \\") && end+1 < len(text) {
+			next, _, _ := strings.Cut(text[end+1:], "\n")
+			end += 1 + len(next)
+			line = text[start:end]
+		}
+		m.Name, m.End, m.BodyStart = "!", end, end
+	case strings.HasPrefix(line, "$"):
+		m.Name = "$"
 	case strings.HasPrefix(line, "%"):
 		m.Name = strings.Fields(line)[0]
 	default:
@@ -123,7 +132,7 @@ func magicAt(text string, start int) (Magic, bool) {
 	args := strings.TrimLeft(line[len(m.Name):], " \t")
 	m.ArgsStart = end - len(args)
 	m.ArgsEnd = m.ArgsStart + len(strings.TrimRight(args, " \t\r"))
-	if strings.HasPrefix(m.Name, "%%") {
+	if m.takesBody() {
 		m.BodyStart, m.End = min(end+1, len(text)), len(text)
 	}
 	return m, true

@@ -20,7 +20,7 @@ func init() {
 					return nil
 				}
 				name := c.Args
-				if !strings.ContainsAny(name[:1], "%!?") {
+				if !strings.ContainsAny(name[:1], "%!?$") {
 					name = "%" + name
 					if _, err := Lookup(name); err != nil && known("%"+name) {
 						name = "%" + name

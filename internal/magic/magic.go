@@ -22,7 +22,7 @@ import (
 
 // A Magic is one command.
 type Magic struct {
-	Name      string // with its %, %% or !
+	Name      string // with its %, %%, ! or $
 	Arguments string // as in a usage line; with none, it takes none
 	Summary   string
 	Details   string
@@ -55,7 +55,14 @@ type Session interface {
 	Failed(count int) bool
 	Page(text string)
 	Describe(name string, detail int) (text string, found bool)
+	// SetArguments puts args after the name in os.Args until the cell ends, and
+	// flags back to their defaults.
+	SetArguments(args []string)
+	// ParseFlags is SetArguments and then flag.Parse. With no args it uses those
+	// that the cell has set.
+	ParseFlags(args []string) error
 	SetMemoryLine(on bool)
+	Meter() *memory.Meter
 	Memory() *memory.Inspector
 	// Idle is how long the session may wait for a cell before it empties the
 	// caches; 0 means for ever.
@@ -84,7 +91,7 @@ type Call struct {
 
 // All lists the magics in the order of the help.
 func All() []*Magic {
-	return slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, systemMagics, helpMagics)
+	return slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, systemMagics, compatibilityMagics, helpMagics)
 }
 
 // Lookup finds a magic by name.
@@ -96,6 +103,9 @@ func Lookup(name string) (*Magic, error) {
 		}
 		names = append(names, m.Name)
 	}
+	if nearest := lacking[name]; nearest != "" {
+		return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
+	}
 	if nearest := suggest.Nearest(name, names); nearest != "" && strings.Trim(name, "%") != "" {
 		return nil, fmt.Errorf("unknown magic %s; did you mean %s?", name, nearest)
 	}
@@ -105,7 +115,7 @@ func Lookup(name string) (*Magic, error) {
 // Usage is the magic's name and arguments.
 func (m *Magic) Usage() string {
 	switch m.Name {
-	case "!":
+	case "!", "$":
 		return m.Name + m.Arguments
 	case "?":
 		return m.Arguments + m.Name

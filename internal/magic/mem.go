@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/suggest"
 )
@@ -15,6 +16,7 @@ import (
 // memCommands are given the words after their own.
 var memCommands = map[string]func(c *Call, words []string) error{
 	"--json": memJSON, "auto": memAuto, "idle": memIdle, "limit": memLimit, "pool": memPool, "snapshot": memSnapshot,
+	"timeline": memTimeline, "map": memMap,
 }
 
 func mem(c *Call) error {
@@ -22,7 +24,7 @@ func mem(c *Call) error {
 		return err
 	}
 	if c.Args == "" {
-		fmt.Println(c.Memory().Measure())
+		output.Print(c.Memory().Measure().Bundle())
 		return nil
 	}
 	var variables []string
@@ -53,7 +55,7 @@ func mem(c *Call) error {
 	if nearest := suggest.Nearest(root, variables); nearest != "" {
 		return fmt.Errorf("%s is neither a variable nor a command; did you mean %s?", root, nearest)
 	}
-	return fmt.Errorf("%s is neither a variable nor one of --json, limit, pool, idle, snapshot and auto", root)
+	return fmt.Errorf("%s is neither a variable nor one of --json, timeline, map, limit, pool, idle, snapshot and auto", root)
 }
 
 func memUsage(words []string, usage string) error {
@@ -65,6 +67,28 @@ func memJSON(c *Call, words []string) error {
 		return memUsage(words, "--json")
 	}
 	return json.NewEncoder(os.Stdout).Encode(c.Memory().Measure())
+}
+
+func memTimeline(c *Call, words []string) error {
+	if len(words) > 0 {
+		return memUsage(words, "timeline")
+	}
+	bundles := c.Meter().Timeline()
+	if bundles == nil {
+		fmt.Println("the timeline starts when a cell that has made a tensor ends")
+	}
+	for _, data := range bundles {
+		output.Print(data)
+	}
+	return nil
+}
+
+func memMap(c *Call, words []string) error {
+	if len(words) > 0 {
+		return memUsage(words, "map")
+	}
+	output.Print(c.Memory().Map())
+	return nil
 }
 
 func memAuto(c *Call, words []string) error {

@@ -18,6 +18,8 @@ var memoryMagics = []*Magic{
 		Summary: "Shows each device's memory and who holds it; sets limits and pools.",
 		Details: "It sweeps first, so live is exact.\n\n" +
 			"- `%mem NAME` lists the buffers that one variable holds, or a part of it such as `net.layers[0]`.\n" +
+			"- `%mem timeline` plots live, pool and used after each cell, with peaks and failures.\n" +
+			"- `%mem map` draws the pool's blocks.\n" +
 			"- `%mem --json` prints the report as one line, with sizes in bytes.\n" +
 			"- `%mem limit [DEVICE] SIZE|off` caps a pool, at a size such as `1.5GiB`.\n" +
 			"- `%mem pool [DEVICE] bestfit|naive|round|unpooled` changes the type of pool.\n" +

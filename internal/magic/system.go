@@ -16,8 +16,9 @@ var systemMagics = []*Magic{
 	{
 		Name: "!", Arguments: "COMMAND", Effect: OnImports,
 		Summary: "Runs a command in the system's shell.",
-		Details: "The text is passed as typed, with no Go values put in. It reads no input. A status other than 0 stops the cell.",
-		Run:     shell,
+		Details: "The text is passed as typed, with no Go values put in. It reads no input. " +
+			"A line that ends in a space and a backslash goes on. A status other than 0 stops the cell.",
+		Run: shell,
 	},
 	{
 		Name: "%cd", Arguments: "[DIR]", Effect: OnImports,
@@ -42,6 +43,9 @@ var systemMagics = []*Magic{
 func shell(c *Call) error {
 	if c.Args == "" {
 		return c.usageError("it needs a command")
+	}
+	if c.Args[0] == '*' {
+		return errBuildDirectory
 	}
 	cmd, signal := shellCommand(c.Args)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr

@@ -1,6 +1,7 @@
 package magic
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -31,7 +32,9 @@ var variableMagics = []*Magic{
 		Summary: "Removes every definition and import, and stops the goroutines that cells started.",
 		Details: "It never asks; `-f` is accepted because IPython needs it.",
 		Run: func(c *Call) error {
-			if c.Args != "" && c.Args != "-f" {
+			if c.Args == "go.mod" {
+				return errors.New("%reset go.mod is GoNB's, and gox lacks it: imports follow the current directory's go.mod, which !go mod edits")
+			} else if c.Args != "" && c.Args != "-f" {
 				return c.usageError("cannot understand %q", c.Args)
 			}
 			stop(c, ids(c.Goroutines()))

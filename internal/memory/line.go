@@ -10,25 +10,40 @@ package memory
 import (
 	"fmt"
 	"strings"
+	"sync"
 
+	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/render/markup"
 )
 
-// A Meter writes the memory line, which compares live with its previous reading.
-type Meter struct{ live map[*pool.Device]int64 }
+// A Meter reads the devices after each cell, for the memory line and the timeline.
+type Meter struct {
+	mu       sync.Mutex
+	readings map[*pool.Device][]reading // the latest, oldest first
+}
 
-// Read returns a line for each device in use, or "" if there is none.
-func (m *Meter) Read() string {
+// Read returns the memory line, which has a row for each device in use and compares
+// live with its previous reading. It reports false if there is none.
+func (m *Meter) Read(cell int, outcome Outcome) (output.Data, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	var lines []string
+	var body markup.HTML
 	for _, device := range pool.InUse() {
-		stats := device.Stats()
-		lines = append(lines, line(device, stats, stats.Live-m.live[device]))
-		if m.live == nil {
-			m.live = map[*pool.Device]int64{}
+		stats, readings := device.Stats(), m.readings[device]
+		change := stats.Live
+		if len(readings) > 0 {
+			change -= readings[len(readings)-1].live
 		}
-		m.live[device] = stats.Live
+		if m.readings == nil {
+			m.readings = map[*pool.Device][]reading{}
+		}
+		m.readings[device] = append(readings[max(len(readings)+1-keptReadings, 0):], reading{cell, outcome, stats.Live, stats.Pool, stats.Used, stats.Peak})
+		text := line(device, stats, change)
+		lines, body = append(lines, text), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, text)
 	}
-	return strings.Join(lines, "\n")
+	return markup.Bundle(strings.Join(lines, "\n"), body), lines != nil
 }
 
 func line(device *pool.Device, s pool.Stats, change int64) string {

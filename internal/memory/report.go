@@ -81,10 +81,15 @@ func (r Report) String() string {
 		fmt.Fprintf(&text, "  live %s + slack %s + cached %s = pool %s\n", size(d.Live), size(d.Slack), size(d.Cached), size(d.Pool))
 		fmt.Fprintf(&text, "  peak %s · limit %s · largest free block %s │ used %s\n",
 			size(d.Peak), size(d.Limit), size(d.LargestFree), usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
-		holders := slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Device != d.Device })
-		text.WriteString(table(abridge(holders, max(mostRows/len(r.Devices), 5), "holder")))
+		text.WriteString(d.textBar() + table(r.holdersOn(d)))
 	}
 	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)
+}
+
+// holdersOn returns a device's holders, abridged to its share of a screen.
+func (r Report) holdersOn(d Device) []Holder {
+	holders := slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Device != d.Device })
+	return abridge(holders, max(mostRows/len(r.Devices), 5), "holder")
 }
 
 // abridge folds the holders after the first few into one.

@@ -18,15 +18,8 @@ var actions = map[pool.Action][]string{
 // torch.cuda.memory._dump_snapshot. Devices are numbered in the order of %mem.
 func (in *Inspector) Snapshot() []byte {
 	pool.Collect()
-	s := snapshot{Inspector: in, holders: map[uint64]string{}, lines: map[callctx.Site]string{}}
 	devices := pool.Devices()
-	for _, d := range in.survey(devices).devices {
-		for _, b := range d.buffers {
-			if len(b.uses) > 0 {
-				s.holders[b.ID] = b.uses[0].variable
-			}
-		}
-	}
+	s := snapshot{Inspector: in, holders: in.holderNames(devices), lines: map[callctx.Site]string{}}
 	histories := make([][]pool.Event, len(devices))
 	s.pickle = pickle{0x80, 2} // the protocol
 	s.dict(func() {

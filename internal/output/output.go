@@ -15,6 +15,13 @@ type Data = struct{ Data, Metadata, Transient map[string]any }
 // Plain is the MIME type of the text form.
 const Plain = "text/plain"
 
+// The keys of a bundle's Transient.
+const (
+	ID = "display_id"
+	// Final, if present, says whether no more updates are expected.
+	Final = "final"
+)
+
 // Text returns a bundle that has only a text form.
 func Text(text string) Data { return Data{Data: map[string]any{Plain: text}} }
 
@@ -22,6 +29,27 @@ func Text(text string) Data { return Data{Data: map[string]any{Plain: text}} }
 type Sink interface {
 	Display(data Data, update bool)
 	ClearOutput(wait bool)
+}
+
+// A RichSink is a Sink that shows more than the text form.
+type RichSink interface {
+	Sink
+	ShowsMarkup()
+}
+
+// Rich reports whether the sink in use shows more than the text form.
+func Rich() bool {
+	_, rich := Current().(RichSink)
+	return rich
+}
+
+// Print shows a report: as a bundle in a notebook, and elsewhere as printed text.
+func Print(data Data) {
+	if Rich() {
+		Current().Display(data, false)
+	} else {
+		fmt.Println(data.Data[Plain])
+	}
 }
 
 var (
@@ -51,5 +79,11 @@ func Current() Sink {
 
 type printer struct{}
 
-func (printer) Display(data Data, _ bool) { fmt.Println(data.Data[Plain]) }
-func (printer) ClearOutput(bool)          {}
+func (printer) ClearOutput(bool) {}
+
+// Display cannot know which update is the last unless it says so, as a Live's does.
+func (printer) Display(data Data, _ bool) {
+	if final, says := data.Transient[Final].(bool); final || !says {
+		fmt.Println(data.Data[Plain])
+	}
+}

@@ -1,7 +1,8 @@
-// Package render turns a value into a MIME bundle.
+// Package render turns a value into a MIME bundle. Tensors and graphs are drawn,
+// and other values may render themselves.
 //
-// Invariant: the text is what fmt's %v gives, cut short where that would be
-// long, and finite even for a value that contains itself.
+// Invariant: the text of any other value is what fmt's %v gives, cut short where
+// that would be long, and finite even for a value that contains itself.
 package render
 
 import (
@@ -11,7 +12,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/render/diagram"
+	"github.com/gox-notebook/gox/tensor"
 )
 
 const (
@@ -22,8 +26,17 @@ const (
 
 // Value renders one value.
 func Value(value any) output.Data {
-	if data, ok := value.(output.Data); ok {
-		return data
+	switch value := value.(type) {
+	case output.Data:
+		return value
+	case *tensor.Tensor:
+		return tensorBundle(value)
+	}
+	if outline, ok := graph.OutlineOf(value); ok {
+		return diagram.Bundle(outline)
+	}
+	if RendersItself(value) {
+		return selfRendered(value)
 	}
 	return output.Text(Text(value))
 }
@@ -39,6 +52,9 @@ func Results(values []any) (output.Data, bool) {
 		return output.Data{}, false
 	case 1:
 		return Value(values[0]), true
+	}
+	if present := slices.DeleteFunc(slices.Clone(values), isNil); len(present) == 1 && RendersItself(present[0]) {
+		return Value(present[0]), true
 	}
 	texts, separator := make([]string, len(values)), " "
 	for i, value := range values {

@@ -2,9 +2,7 @@ package session
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -28,6 +26,8 @@ type execution struct {
 	interrupt callctx.Interrupt
 	raised    chan time.Time
 	nesting   int
+	// argsBefore is what os.Args was, if a magic has changed it.
+	argsBefore []string
 }
 
 // A part is code that compiles as a whole, and the magic that ends it, if any.
@@ -143,7 +143,7 @@ func (e *execution) do(call *magic.Call) error {
 	}
 	name := call.Magic.Name
 	switch name {
-	case "!":
+	case "!", "$":
 		name += call.Args
 	case "?":
 		name = ""
@@ -184,6 +184,7 @@ func (e *execution) compile(source cell.Source, last bool) (run func(), err erro
 	}
 	return func() {
 		e.context.Check()
+		forgetFlags(source.Text)
 		program.Run(hooks)
 	}, nil
 }
@@ -219,14 +220,6 @@ func (e *execution) RunFile(path string, args []string) error {
 		}
 	}
 	return nil
-}
-
-// setArgs makes os.Args, and package flag, those of a program just started.
-func setArgs(args []string) (restore func()) {
-	oldArgs, oldFlags := os.Args, flag.CommandLine
-	os.Args, flag.CommandLine = args, flag.NewFlagSet(args[0], flag.ExitOnError)
-	flag.CommandLine.Usage = func() { flag.Usage() }
-	return func() { os.Args, flag.CommandLine = oldArgs, oldFlags }
 }
 
 func (e *execution) Scope() *cell.Scope    { return e.session.scope }

@@ -13,8 +13,19 @@ import (
 )
 
 func (e *execution) Memory() *memory.Inspector { return e.session.inspector }
+func (e *execution) Meter() *memory.Meter      { return &e.session.meter }
 func (e *execution) Idle() time.Duration       { return e.session.idle.get() }
 func (e *execution) SetIdle(d time.Duration)   { e.session.idle.set(d) }
+
+func outcomeOf(failure *Error) memory.Outcome {
+	switch {
+	case failure == nil:
+		return memory.Succeeded
+	case failure.Name == OutOfMemory:
+		return memory.OutOfMemory
+	}
+	return memory.Failed
+}
 
 // sourceOf returns the cell with a count, if the lines of sites in it are its own.
 func (s *Session) sourceOf(count int) (cell.Source, bool) {

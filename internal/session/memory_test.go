@@ -111,7 +111,7 @@ func TestHoldersAddUpToLive(t *testing.T) {
 	if d := report.Devices[0]; !slices.Equal(report.Holders, want) || d.Live != 7040 || d.Pool != d.Live+d.Slack+d.Cached {
 		t.Errorf("got %+v\nwant holders %+v", report, want)
 	}
-	n.expect(`%mem`, "cpu:0 (bestfit)\n  live 6.88 KiB + slack ...\n...\n    x  ... 3.91 KiB  [1000] float32  cell 1, line 1  shared with alias\n......\nGo heap ...")
+	n.expect(`%mem`, "cpu:0 (bestfit)\n  live 6.88 KiB + slack ...\n...\n  ... of ...\n  █ live 6.88 KiB  ▓ slack ...  ▒ cached ...  ░ rest ...\n    x  ... 3.91 KiB  [1000] float32  cell 1, line 1  shared with alias\n......\nGo heap ...")
 }
 
 func TestOutOfMemoryLeavesTheSessionIntact(t *testing.T) {

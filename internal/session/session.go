@@ -118,7 +118,10 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 		s.idle.pause()
 		defer s.idle.resume()
 	}
-	show := f.Result
+	show := func(data display.Data) {
+		output.Flush()
+		f.Result(data)
+	}
 	if c.Silent {
 		show = func(display.Data) {}
 	} else {
@@ -128,6 +131,7 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 		}
 	}
 	failure := s.execute(source, c.Interrupted, f.Page, show)
+	output.Flush()
 	for _, warning := range s.warnings(failure) {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
@@ -138,8 +142,8 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 	s.history[source.Cell-1].failed = failure != nil
 	s.mu.Unlock()
 	pool.Collect()
-	if line := s.meter.Read(); line != "" && s.memoryLine.Load() {
-		f.MemoryLine(output.Text(line))
+	if line, ok := s.meter.Read(source.Cell, outcomeOf(failure)); ok && s.memoryLine.Load() {
+		f.MemoryLine(line)
 	}
 	return failure
 }
@@ -202,7 +206,10 @@ func (s *Session) execute(source cell.Source, interrupted func() bool, page func
 	go func() {
 		defer callctx.Bind(e.context).Restore()
 		e.interrupt.Own()
-		finished <- s.protect(func() error { return e.run(source) })
+		finished <- s.protect(func() error {
+			defer e.restoreArguments()
+			return e.run(source)
+		})
 	}()
 
 	var failure *Error

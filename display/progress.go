@@ -1,0 +1,105 @@
+package display
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/render/markup"
+)
+
+// A Progress is a bar that updates in place, at most ten times a second, so it can
+// be told of every step of a tight loop.
+type Progress struct {
+	live output.Live
+
+	mu             sync.Mutex
+	label, status  string
+	count, total   int
+	started, moved time.Time
+}
+
+// NewProgress shows a bar for total steps. If that is not positive, it only counts.
+func NewProgress(label string, total int) *Progress {
+	now := time.Now()
+	p := &Progress{label: label, total: total, started: now, moved: now}
+	p.live.Changed(p.Render)
+	return p
+}
+
+// Add counts n more steps. The bar is done when they reach the total.
+func (p *Progress) Add(n int) {
+	p.mu.Lock()
+	before := p.count
+	p.count, p.moved = p.count+n, time.Now()
+	reached := p.total > 0 && before < p.total && p.count >= p.total
+	p.mu.Unlock()
+	if p.live.Changed(p.Render); reached {
+		p.Done()
+	}
+}
+
+// SetStatus sets the text after the bar, such as the latest loss.
+func (p *Progress) SetStatus(text string) {
+	p.mu.Lock()
+	p.status = text
+	p.mu.Unlock()
+	p.live.Changed(p.Render)
+}
+
+// Done shows the bar as it stands, and leaves it there. A cell's end does the same.
+func (p *Progress) Done() { p.live.Finish() }
+
+// Render returns the bar as it stands.
+func (p *Progress) Render() Data {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	elapsed := p.moved.Sub(p.started)
+	facts := []string{fmt.Sprint(p.count), clock(elapsed.Seconds())}
+	if p.count > 0 && elapsed > 0 {
+		each := elapsed.Seconds() / float64(p.count)
+		if p.count < p.total {
+			facts[1] += ", " + clock(each*float64(p.total-p.count)) + " left"
+		}
+		facts = append(facts, pace(each))
+	}
+	if p.status != "" {
+		facts = append(facts, markup.Printable(p.status))
+	}
+	label := markup.Printable(p.label)
+	var textBar string
+	var htmlBar markup.HTML
+	if p.total > 0 {
+		done := int64(min(max(p.count, 0), p.total))
+		facts[0] = fmt.Sprintf("%d%% %d/%d", int(100*float64(done)/float64(p.total)), p.count, p.total)
+		parts := []markup.Part{{Size: done, Colour: markup.Blue, Glyph: '█'}}
+		textBar = markup.TextBar(parts, int64(p.total), 20) + " "
+		htmlBar = markup.Format(`<div style="width:240px">%s</div>`, markup.Bar(parts, int64(p.total), 10))
+	}
+	rest := strings.Join(facts, " · ")
+	return markup.Bundle(strings.TrimLeft(label+" "+textBar+rest, " "), markup.Format(
+		`<div style="display:flex;align-items:center;flex-wrap:wrap;gap:8px"><span>%s</span>%s<span>%s</span></div>`, label, htmlBar, rest))
+}
+
+// String returns the bar as one line.
+func (p *Progress) String() string { return p.Render().Data[MIMETypeText].(string) }
+
+func clock(seconds float64) string {
+	s := int64(min(seconds, 1e15) + 0.5)
+	if s >= 3600 {
+		return fmt.Sprintf("%d:%02d:%02d", s/3600, s/60%60, s%60)
+	}
+	return fmt.Sprintf("%d:%02d", s/60, s%60)
+}
+
+func pace(secondsEach float64) string {
+	switch {
+	case secondsEach > 1:
+		return fmt.Sprintf("%.1f s each", secondsEach)
+	case secondsEach > 0.01:
+		return fmt.Sprintf("%.1f/s", 1/secondsEach)
+	}
+	return fmt.Sprintf("%.0f/s", 1/secondsEach)
+}

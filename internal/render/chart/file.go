@@ -1,0 +1,82 @@
+package chart
+
+import (
+	"fmt"
+	"image/color"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/charmap"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/vgimg"
+	"gonum.org/v1/plot/vg/vgpdf"
+	"gonum.org/v1/plot/vg/vgsvg"
+
+	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/render/markup"
+)
+
+const (
+	pixel = vg.Inch / 96
+	// density is how many of a PNG's pixels lie along one of the screen's.
+	density = 2
+)
+
+func raster(width, height int, background color.Color) *vgimg.Canvas {
+	return vgimg.NewWith(vgimg.UseWH(vg.Length(width)*pixel, vg.Length(height)*pixel), vgimg.UseDPI(96*density), vgimg.UseBackgroundColor(background))
+}
+
+// Bundle returns the chart as text and as a PNG. Unlike an SVG, that shows in a
+// notebook that is not trusted, and does not grow with the points. It has no
+// background, and its grey reads on white and on black.
+func (c Chart) Bundle() output.Data {
+	width, height := c.size()
+	canvas := raster(width, height, color.Transparent)
+	c.draw(canvas, markup.Grey)
+	return output.Data{
+		Data:     map[string]any{"image/png": Encode(canvas.Image()), output.Plain: c.Text()},
+		Metadata: map[string]any{"image/png": map[string]any{"width": width, "height": height}},
+	}
+}
+
+// Save writes the chart on white, in the format that a path ends in.
+func (c Chart) Save(path string) error {
+	width, height := c.size()
+	w, h := vg.Length(width)*pixel, vg.Length(height)*pixel
+	var canvas vg.CanvasWriterTo
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".png":
+		canvas = vgimg.PngCanvas{Canvas: raster(width, height, color.White)}
+	case ".svg":
+		canvas = vgsvg.New(w, h)
+	case ".pdf":
+		canvas = pdfCanvas{vgpdf.New(w, h)}
+	default:
+		return fmt.Errorf("save %s: want a name that ends in .png, .svg or .pdf", path)
+	}
+	canvas.SetColor(color.White)
+	canvas.Fill(vg.Rectangle{Max: vg.Point{X: w, Y: h}}.Path())
+	c.draw(canvas, color.Gray{0x28})
+	return atomicfile.Write(path, func(f *os.File) error {
+		_, err := canvas.WriteTo(f)
+		return err
+	})
+}
+
+// A pdfCanvas writes text in the one code page that vgpdf's fonts have.
+type pdfCanvas struct{ *vgpdf.Canvas }
+
+func (c pdfCanvas) FillString(face font.Face, at vg.Point, text string) {
+	var encoded []byte
+	for _, r := range text {
+		b, ok := charmap.Windows1252.EncodeRune(r)
+		if !ok {
+			b = '?'
+		}
+		encoded = append(encoded, b)
+	}
+	c.Canvas.FillString(face, at, string(encoded))
+}

@@ -1,0 +1,88 @@
+package repl
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/repl/internal/editor"
+)
+
+// maxLive is how many displays can be changing at once. Past that the oldest settles.
+const maxLive = 100
+
+// liveDisplays are those that have an id, and so may change. While a cell runs they
+// are drawn in a terminal's footer. Each is printed only once it has settled: when
+// it is final, or when the cell has its result or ends.
+type liveDisplays struct {
+	print  func(text string)
+	footer *editor.Footer // nil unless output goes to a terminal
+
+	mu      sync.Mutex
+	running bool
+	frames  []frame
+}
+
+type frame struct{ id, text string }
+
+func newLiveDisplays(stdout *os.File, print func(string)) *liveDisplays {
+	return &liveDisplays{print: print, footer: editor.NewFooter(stdout)}
+}
+
+// Display implements session.Frontend.
+func (l *liveDisplays) Display(data display.Data, _ bool) {
+	id, _ := data.Transient[output.ID].(string)
+	if id == "" {
+		l.print(plainText(data))
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := slices.IndexFunc(l.frames, func(f frame) bool { return f.id == id })
+	if i < 0 {
+		i, l.frames = len(l.frames), append(l.frames, frame{id: id})
+	}
+	l.frames[i].text = plainText(data)
+	switch final, _ := data.Transient[output.Final].(bool); {
+	case final && l.running:
+		l.settleRange(i, i+1)
+	case len(l.frames) > maxLive:
+		l.settleRange(0, 1)
+	default:
+		l.draw()
+	}
+}
+
+func (l *liveDisplays) begin() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running = true
+}
+
+// settle prints them all, and takes the footer away until the next cell begins.
+func (l *liveDisplays) settle() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running = false
+	l.settleRange(0, len(l.frames))
+}
+
+func (l *liveDisplays) settleRange(from, to int) {
+	settled := slices.Clone(l.frames[from:to])
+	l.frames = slices.Delete(l.frames, from, to)
+	l.draw()
+	for _, f := range settled {
+		l.print(f.text)
+	}
+}
+
+func (l *liveDisplays) draw() {
+	var lines []string
+	for i := 0; l.running && l.footer != nil && i < len(l.frames); i++ {
+		lines = append(lines, strings.Split(strings.TrimSuffix(l.frames[i].text, "\n"), "\n")...)
+	}
+	l.footer.Show(lines)
+}
