@@ -23,6 +23,7 @@ import (
 
 var generators = map[string]func(){
 	"conv":     generateConv,
+	"norm":     generateNorm,
 	"pooling":  generatePooling,
 	"convgrad": generateConvGrad,
 	"gemm":     generateGemm,

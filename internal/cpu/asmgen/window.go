@@ -120,4 +120,3 @@ func emitPatches(pitch int, merge bool) {
 	})
 	ret()
 }
-

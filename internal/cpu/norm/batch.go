@@ -2,7 +2,7 @@ package norm
 
 import (
 	"github.com/gox-notebook/gox/internal/callctx"
-	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
@@ -22,18 +22,42 @@ func (s Batch) count() int { return s.Size * s.Plane }
 func BatchForward[T vec.Float](ctx *callctx.Context, s Batch, y, x, mean, variance, weight, bias []T) {
 	mustHave(s.Channels*s.count(), y, x)
 	mustHave(s.Channels, mean, variance, weight, bias)
-	s.eachTask(ctx, func(t channels) {
+	eachStrip(ctx, s, func(t *strip[T]) {
 		if s.Training {
-			statistics(t, mean[t.first:], variance[t.first:], x)
+			t.statistics(mean[t.first:], variance[t.first:], x)
 		}
-		var lines [maxChannels]line[T]
 		for c := range t.n {
 			i := t.first + c
 			scale := valueOr(weight, i, 1) * inverseDeviation(float64(variance[i]), s.Epsilon)
-			lines[c] = line[T]{mean: mean[i], scale: T(scale), shift: T(valueOr(bias, i, 0))}
+			t.set(&t.centre, c, mean[i])
+			t.set(&t.scale, c, T(scale))
+			t.set(&t.shift, c, T(valueOr(bias, i, 0)))
 		}
-		apply(t, y, nil, x, &lines)
+		t.apply(y, nil, x)
 	})
+}
+
+// statistics takes one pass for float32, whose squares about any of the values
+// float64 holds with digits to spare. float64 takes a second, about the mean.
+func (t *strip[T]) statistics(mean, variance, x []T) {
+	count := float64(max(1, t.count()))
+	clear(mean[:t.n])
+	for c := 0; c < t.n && t.count() > 0; c++ {
+		mean[c] = x[(t.first+c)*t.Plane]
+	}
+	for range isa.Size[T]() / 4 {
+		for c, centre := range mean[:t.n] {
+			if centre-centre != 0 {
+				mean[c] = 0
+			}
+			t.set(&t.centre, c, mean[c])
+		}
+		sums, squares := t.moments(nil, x)
+		for c := range t.n {
+			offset := sums[c] / count
+			mean[c], variance[c] = T(float64(mean[c])+offset), T(max(0, squares[c]/count-offset*offset))
+		}
+	}
 }
 
 // UpdateRunning moves the running statistics towards those that BatchForward
@@ -55,16 +79,14 @@ func UpdateRunning[T vec.Float](s Batch, momentum float64, runningMean, runningV
 func BatchGrad[T vec.Float](ctx *callctx.Context, s Batch, dx, dWeight, dBias, dy, x, mean, variance, weight []T) {
 	mustHave(s.Channels*s.count(), dx, dy, x)
 	mustHave(s.Channels, dWeight, dBias, mean, variance, weight)
-	s.eachTask(ctx, func(t channels) {
-		var means [maxChannels]float64
+	eachStrip(ctx, s, func(t *strip[T]) {
 		for c := range t.n {
-			means[c] = float64(mean[t.first+c])
+			t.set(&t.centre, c, mean[t.first+c])
 		}
-		var sums, dots [maxChannels]float64
+		var sums, dots [maxLanes]float64
 		if s.Training || dWeight != nil || dBias != nil {
-			sums, dots = sum(t, dy), dotDeviations(t, dy, x, &means)
+			sums, dots = t.moments(dy, x)
 		}
-		var lines [maxChannels]line[T]
 		for c := range t.n {
 			i := t.first + c
 			w, inverse := valueOr(weight, i, 1), inverseDeviation(float64(variance[i]), s.Epsilon)
@@ -74,107 +96,19 @@ func BatchGrad[T vec.Float](ctx *callctx.Context, s Batch, dx, dWeight, dBias, d
 			if dBias != nil {
 				dBias[i] = T(sums[c])
 			}
-			lines[c].scale = T(w * inverse)
+			scale, shift := w*inverse, 0.0
 			if s.Training {
-				scale, shift := throughStatistics(w*sums[c], w*dots[c], inverse, s.count())
-				lines[c] = line[T]{gain: T(w * inverse), mean: mean[i], scale: T(scale), shift: T(shift)}
+				t.set(&t.gain, c, T(scale))
+				scale, shift = throughStatistics(w*sums[c], w*dots[c], inverse, s.count())
 			}
+			t.set(&t.scale, c, T(scale))
+			t.set(&t.shift, c, T(shift))
 		}
 		if dx != nil && s.Training {
-			apply(t, dx, dy, x, &lines)
+			t.apply(dx, dy, x)
 		} else if dx != nil {
-			apply(t, dx, nil, dy, &lines)
-		}
-	})
-}
-
-const maxChannels = 64
-
-// channels is a task: n neighbouring channels, through the whole batch. Doing all
-// passes over them at once lets the later ones read from the cache.
-type channels struct {
-	Batch
-	ctx      *callctx.Context
-	first, n int
-}
-
-func (s Batch) eachTask(ctx *callctx.Context, body func(channels)) {
-	wholeLines := 16 / max(1, s.Plane)
-	step := min(maxChannels, max(1, wholeLines, taskElements/max(1, s.count())))
-	parallel.Ranges(ctx, s.Channels, step, func(lo, hi int) { body(channels{s, ctx, lo, hi - lo}) })
-}
-
-// each visits the task's elements, as runs lo to hi of its c-th channel. If a plane
-// is one element, it calls row instead, with where each row of n channels starts.
-func (t channels) each(run func(c, lo, hi int), row func(start int)) {
-	for image := range t.Size {
-		start := (image*t.Channels + t.first) * t.Plane
-		if t.Plane == 1 {
-			parallel.Check(t.ctx)
-			row(start)
-			continue
-		}
-		for c := range t.n {
-			for end := start + t.Plane; start < end; start = min(start+taskElements, end) {
-				parallel.Check(t.ctx)
-				run(c, start, min(start+taskElements, end))
-			}
-		}
-	}
-}
-
-func sum[T vec.Float](t channels, x []T) (sums [maxChannels]float64) {
-	t.each(func(c, lo, hi int) { sums[c] += vec.Sum(x[lo:hi]) }, func(start int) {
-		for c, v := range x[start:][:t.n] {
-			sums[c] += float64(v)
-		}
-	})
-	return sums
-}
-
-func dotDeviations[T vec.Float](t channels, a, x []T, means *[maxChannels]float64) (dots [maxChannels]float64) {
-	t.each(func(c, lo, hi int) { dots[c] += vec.DotDeviations(a[lo:hi], x[lo:hi], means[c]) }, func(start int) {
-		for c, v := range x[start:][:t.n] {
-			dots[c] += float64(a[start+c]) * (float64(v) - means[c])
-		}
-	})
-	return dots
-}
-
-func statistics[T vec.Float](t channels, mean, variance, x []T) {
-	means, count := sum(t, x), float64(max(1, t.count()))
-	for c := range t.n {
-		means[c] /= count
-	}
-	var squares [maxChannels]float64
-	t.each(func(c, lo, hi int) { squares[c] += vec.SumSquaredDeviations(x[lo:hi], means[c]) }, func(start int) {
-		for c, v := range x[start:][:t.n] {
-			d := float64(v) - means[c]
-			squares[c] += d * d
-		}
-	})
-	for c := range t.n {
-		mean[c], variance[c] = T(means[c]), T(squares[c]/count)
-	}
-}
-
-// A line maps x to (x-mean)*scale + shift, plus grad*gain if there is a grad.
-type line[T vec.Float] struct{ gain, mean, scale, shift T }
-
-func apply[T vec.Float](t channels, dst, grad, x []T, lines *[maxChannels]line[T]) {
-	t.each(func(c, lo, hi int) {
-		if l := lines[c]; grad == nil {
-			vec.Normalize(dst[lo:hi], x[lo:hi], l.mean, l.scale, l.shift)
-		} else {
-			vec.NormalizeGrad(dst[lo:hi], grad[lo:hi], x[lo:hi], l.gain, l.mean, l.scale, l.shift)
-		}
-	}, func(start int) {
-		for c, l := range lines[:t.n] {
-			v := (x[start+c]-l.mean)*l.scale + l.shift
-			if grad != nil {
-				v += grad[start+c] * l.gain
-			}
-			dst[start+c] = v
+			clear(t.centre[:])
+			t.apply(dx, nil, dy)
 		}
 	})
 }

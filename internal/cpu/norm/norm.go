@@ -2,8 +2,8 @@
 // PyTorch, over contiguous slices.
 //
 // Invariants:
-//   - Statistics are summed in float64, the variance around the finished mean, so
-//     a large mean costs no accuracy.
+//   - Statistics are summed in float64, the variance around the mean or one of the
+//     values, so a large mean costs no accuracy.
 //   - A nil weight is all ones and a nil bias all zeros. A nil gradient is not computed.
 //   - Outputs are overwritten. y may be x, and dx may be dy; nothing else overlaps.
 //   - Results do not depend on the thread count.
@@ -15,6 +15,9 @@ import (
 
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
+
+//go:generate go run ../asmgen
+//go:generate go run ../asmgen -avx512
 
 const taskElements = 1 << 15
 

@@ -1,6 +1,7 @@
 package norm
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -92,9 +93,10 @@ func (m *model[T]) check(t isatest.Failer, forward func(y, x []T), backward func
 	isatest.Identical(t, "the second results", slices.Concat(y2, dx2, dWeight2, dBias2), slices.Concat(y, dx, dWeight, dBias))
 }
 
-func checkBatch[T vec.Float](t isatest.Failer, r *rand.Rand, s Batch) {
+func checkBatch[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Batch) {
 	channel := func(i int) int { return i / s.Plane % s.Channels }
 	m := newModel[T](r, s.Channels*s.count(), s.Channels, s.Channels, channel, channel)
+	m.x, m.dy = isatest.Fence(t, m.x), isatest.Fence(t, m.dy)
 	mean, variance := isatest.NaNs[T](s.Channels), isatest.NaNs[T](s.Channels)
 	if !s.Training {
 		for c := range mean {
@@ -143,6 +145,23 @@ func TestALargeMeanCostsNoAccuracy(t *testing.T) {
 	isatest.Near(t, "the batch", y, want, 0)
 }
 
+func infinities[T vec.Float](t *testing.T) {
+	for _, plane := range []int{1, 3, 20} {
+		s, inf, nan := Batch{Size: 2, Channels: 3, Plane: plane, Training: true}, T(math.Inf(1)), T(math.NaN())
+		x, mean, variance := make([]T, 6*plane), make([]T, 3), make([]T, 3)
+		x[0], x[len(x)-1] = inf, -inf
+		BatchForward(nil, s, x, x, mean, variance, nil, nil)
+		isatest.Identical(t, "the statistics", slices.Concat(mean, variance), []T{inf, 0, -inf, nan, 0, nan})
+	}
+}
+
+func TestAnInfinityStaysInItsChannel(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		infinities[float32](t)
+		infinities[float64](t)
+	})
+}
+
 func TestAnEmptyBatchHasZeroGradients(t *testing.T) {
 	dWeight, dBias := isatest.NaNs[float32](2), isatest.NaNs[float32](2)
 	LayerGrad(nil, Layer{Width: 2}, nil, dWeight, dBias, nil, nil, nil, nil)
@@ -162,4 +181,17 @@ func TestRunningVarianceIsUnbiased(t *testing.T) {
 	running := []float64{10, 1}
 	UpdateRunning(Batch{Size: 2, Channels: 1, Plane: 2}, 0.25, running[:1], running[1:], []float64{2}, []float64{6})
 	isatest.Near(t, "the running statistics", running, []float64{8, 2.75}, 1)
+}
+
+func BenchmarkBatch(b *testing.B) {
+	for _, s := range []Batch{{8, 64, 112 * 112, epsilon, true}, {8, 128, 28 * 28, epsilon, true}, {8, 512, 49, epsilon, true}, {64, 512, 4, epsilon, true}, {128, 256, 1, epsilon, true}} {
+		r := rand.New(rand.NewPCG(1, 1))
+		x, dy := isatest.Uniform[float32](r, s.Channels*s.count()), isatest.Uniform[float32](r, s.Channels*s.count())
+		out, mean, variance := make([]float32, len(x)), make([]float32, s.Channels), make([]float32, s.Channels)
+		run := func(pass string, call func()) {
+			b.Run(fmt.Sprintf("%dx%dx%d-%s", s.Size, s.Channels, s.Plane, pass), func(b *testing.B) { isatest.Best(b, len(x), call) })
+		}
+		run("forward", func() { BatchForward(nil, s, out, x, mean, variance, nil, nil) })
+		run("backward", func() { BatchGrad(nil, s, out, nil, nil, dy, x, mean, variance, nil) })
+	}
 }
