@@ -41,6 +41,7 @@ func observed(layer any, y *tensor.Tensor) *tensor.Tensor {
 func Summary(model any, input ...int) string {
 	all := entries("Summary", model, 1)
 	s, result := new(summarizer), ""
+	defer s.shapes.Clear() // a goroutine may still have s in its context, and must not hold the model
 	if len(input) > 0 {
 		result = s.run(model, all, input)
 	}
