@@ -136,12 +136,22 @@ type builder struct {
 	made []*Tensor
 }
 
-func (b *builder) Apply(o op.Op, in ...op.Value) []op.Value {
-	tensors := make([]*Tensor, len(in))
-	for i, v := range in {
+func tensorsOf(values []op.Value) []*Tensor {
+	tensors := make([]*Tensor, len(values))
+	for i, v := range values {
 		tensors[i] = v.(*Tensor)
 	}
-	out := b.applyAll(b.n.device, o, tensors)
+	return tensors
+}
+
+func (b *builder) ApplyLast(o op.Op, in ...op.Value) op.Value {
+	out := b.applyLast(o, tensorsOf(in))
+	b.made = append(b.made, out)
+	return out
+}
+
+func (b *builder) Apply(o op.Op, in ...op.Value) []op.Value {
+	out := b.applyAll(b.n.device, o, tensorsOf(in))
 	b.made = append(b.made, out...)
 	values := make([]op.Value, len(out))
 	for i, t := range out {

@@ -68,7 +68,7 @@ func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
 // takesOver reports whether the op can use its first input's buffer for its
 // result: t has donated it, and nothing else can see it.
 func (c *call) takesOver(t *Tensor) bool {
-	if t.donatedTo != c.name || c.recorder != nil {
+	if t.donatedTo != c.name {
 		return false
 	}
 	if _, elementwise := c.op.(op.Map); !elementwise {
@@ -82,7 +82,14 @@ func (c *call) takesOver(t *Tensor) bool {
 		}
 	}
 	return in.serial == t.handle.Serial() && in.buffer.Counts() == counts && in.buffer.Size() == out.Bytes() &&
-		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in)
+		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in) && c.recorderLetsGo()
+}
+
+// recorderLetsGo reports whether the op can be recorded after the values of its
+// first input are gone.
+func (c *call) recorderLetsGo() bool {
+	t, isTape := c.recorder.(*tape)
+	return c.recorder == nil || isTape && !t.needsFirst(c.op, c.in)
 }
 
 // overwrite is produce for an op that takes over its first input. Nobody can
@@ -91,4 +98,7 @@ func (c *call) overwrite() {
 	t := c.in[0].tensor
 	t.donatedTo, c.made = "", append(c.made, t)
 	c.launch(c.ctx, c.in[:1])
+	if c.recorder != nil {
+		c.recorder.Record(c.op, c.in, c.in[:1])
+	}
 }

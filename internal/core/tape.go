@@ -151,6 +151,30 @@ func (t *tape) Record(o op.Op, in, out []Operand) {
 	}
 }
 
+// needsFirst reports whether the buffer of an op's first input holds a parameter,
+// or would be saved for the op's gradient.
+func (t *tape) needsFirst(o op.Op, in []Operand) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return false
+	}
+	var saves op.Saved
+	if gradient, ok := o.(op.Differentiable); ok && in[0].DType.IsFloat() {
+		for i := range in {
+			if t.variableOf(&in[i]) != nil {
+				saves |= gradient.Saves(i)
+			}
+		}
+	}
+	for i := range in {
+		if saves.HasInput(i) && in[i].buffer == in[0].buffer {
+			return true
+		}
+	}
+	return t.buffers[in[0].buffer.ID()].isParameter()
+}
+
 func keep(o *Operand) *saved { return &saved{tensor: o.share(), version: o.version} }
 
 func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {

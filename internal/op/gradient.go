@@ -49,6 +49,11 @@ type Builder interface {
 	Apply(o Op, in ...Value) []Value
 }
 
+// A Recycler is a Builder that can give an op's first input over to its only output.
+type Recycler interface {
+	ApplyLast(o Op, in ...Value) Value
+}
+
 // A Backward is one op's turn in a backward pass.
 type Backward struct {
 	In, Out []array.Spec // after conversion
@@ -102,6 +107,15 @@ func (b *Backward) Set(input int, grad Value) {
 // Apply applies an op and returns its first output.
 func (b *Backward) Apply(o Op, in ...Value) Value { return b.Builder.Apply(o, in...)[0] }
 
+// applyLast is Apply where the first input is the gradient of an output, and
+// nothing will read that again.
+func (b *Backward) applyLast(o Op, in ...Value) Value {
+	if r, ok := b.Builder.(Recycler); ok {
+		return r.ApplyLast(o, in...)
+	}
+	return b.Apply(o, in...)
+}
+
 // A Const is a Go number among the operands of Backward.Map.
 type Const array.Scalar
 
@@ -113,6 +127,11 @@ func (c Const) Spec() array.Spec { return array.Spec{DType: array.Scalar(c).DTyp
 
 // Map applies an element-wise function to values and Consts.
 func (b *Backward) Map(f *Func, operands ...Value) Value {
+	o, in := mapOver(f, operands)
+	return b.Apply(o, in...)
+}
+
+func mapOver(f *Func, operands []Value) (Op, []Value) {
 	o := Map{Func: f}
 	var in []Value
 	for i, v := range operands {
@@ -122,7 +141,7 @@ func (b *Backward) Map(f *Func, operands ...Value) Value {
 			in = append(in, v)
 		}
 	}
-	return b.Apply(o, in...)
+	return o.Op(), in
 }
 
 // Reshape returns v with another shape.

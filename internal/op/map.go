@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/cpu"
 )
@@ -227,7 +229,10 @@ func (m Map) Backward(b *Backward) {
 		for k, t := range p.terms {
 			values[k] = m.value(b, t)
 		}
-		if p.f != nil {
+		if alone := !slices.Contains(b.Needed[:i], true) && !slices.Contains(b.Needed[i+1:], true); p.f != nil && alone && p.terms[0] == grad {
+			o, in := mapOver(p.f, values)
+			b.Set(i, b.applyLast(o, in...))
+		} else if p.f != nil {
 			b.Set(i, b.Map(p.f, values...))
 		} else if len(values) > 0 {
 			b.Set(i, values[0])

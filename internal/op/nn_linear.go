@@ -183,4 +183,4 @@ func (o Dropout) CPU(r *Run) {
 	r.layers().Dropout(r.Ctx, r.Out[0], r.In[0], o.Rate, o.Stream, o.First)
 }
 
-func (o Dropout) Backward(b *Backward) { b.Set(0, b.Apply(o, b.Grad(0))) }
+func (o Dropout) Backward(b *Backward) { b.Set(0, b.applyLast(o, b.Grad(0))) }

@@ -123,6 +123,40 @@ func TestGradientsAreFreedUnlessTheyCanBeReached(t *testing.T) {
 	}
 }
 
+func TestUnderGradAnOpOverwritesWhatNoGradientNeeds(t *testing.T) {
+	const one = 4000
+	with, without := newBench(t, false), newBench(t, true)
+	for _, b := range []bench{with, without} {
+		b.run(`w := tensor.Arange(1000).Div(500).Sub(1)
+			func gradient(f func() *tensor.Tensor) float64 {
+				_, grads := tensor.Grad([]*tensor.Tensor{w}, f)
+				return grads[0].Dot(w).Item()
+			}`)
+	}
+	for body, tensors := range map[string]int64{
+		`y := w.Neg().Add(1).Mul(2).ReLU()`:           1,
+		`y := w.Neg().Exp().Add(1)`:                   2,
+		`y := w.Neg().Sin()`:                          2,
+		`y := w.Neg(); y = y.Mul(y)`:                  2,
+		`y := w.Neg().Mul(w)`:                         2,
+		`y := w.Neg().Detach().Add(w).Tanh()`:         1,
+		`y := w.Neg().Add(1); y.At(3).MulInPlace(-2)`: 1,
+	} {
+		var peak int64
+		storage.Collect()
+		before := pool.Default().Ledger().Live
+		pool.Default().ResetPeak()
+		loss := "func() *tensor.Tensor { " + body + "; peak = storage.CPU(0).Stats().Peak; return y.Cos().Sum() }"
+		got := with.run("var peak int64; gradient(" + loss + ")")
+		if _, err := fmt.Sscan(with.run("peak"), &peak); err != nil || (peak-before)/one != tensors {
+			t.Errorf("%s: the peak was %d tensors, want %d", body, (peak-before)/one, tensors)
+		}
+		if want := without.run("var peak int64; gradient(" + loss + ")"); got != want {
+			t.Errorf("%s: got %s, want %s", body, got, want)
+		}
+	}
+}
+
 func TestDeadRegistersHoldNothing(t *testing.T) {
 	b := newBench(t, false)
 	b.run(`type Model struct{ w *tensor.Tensor }
