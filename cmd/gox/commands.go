@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
-	"github.com/gox-notebook/gox/internal/cpu/vec"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/kernel"
@@ -76,7 +76,7 @@ func devices(args []string) error {
 	if parallel.Threads() == 1 {
 		threads = "1 thread"
 	}
-	fmt.Printf("%s  %s · %s kernels · %s · %s\n", cpu, runtime.GOARCH, vec.InstructionSet(), threads, pool.FormatBytes(cpu.Stats().Total))
+	fmt.Printf("%s  %s · %s kernels · %s · %s\n", cpu, runtime.GOARCH, isa.Name(), threads, pool.FormatBytes(cpu.Stats().Total))
 	for index := 0; ; index++ {
 		gpu, err := pool.GPU(index)
 		if err != nil {

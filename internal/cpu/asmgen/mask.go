@@ -6,7 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A mask picks lanes. In AVX2 it is a vector whose lanes are all ones or all
+// A mask picks lanes. In AVX2 and NEON it is a vector whose lanes are all ones or all
 // zeros, and in AVX-512 a mask register. Loads and stores take masks of 4-byte
 // lanes whatever the precision; the methods of a precision make and take masks of its lanes.
 
@@ -71,23 +71,40 @@ func newMask() op {
 }
 
 func (p precision) compare(a op, predicate operand.U8, b op) op {
+	if *neon {
+		return arm.compare(p, a, predicate, b)
+	}
 	mask := newMask()
 	pick(p, asm.VCMPPS, asm.VCMPPD)(predicate, b, a, mask)
 	return mask
 }
 
-// choose returns ifSet where mask is set, and otherwise elsewhere. The mask may
-// also be any vector, of which the sign bits count.
+// signs returns, for choose alone, a mask of the lanes whose sign bit is set.
+func (p precision) signs(x op) op {
+	switch {
+	case *neon:
+		return arm.emit(p, neonCMLT0, x)
+	case *avx512:
+		mask := asm.K()
+		pick(p, asm.VPMOVD2M, asm.VPMOVQ2M)(x, mask)
+		return mask
+	}
+	return x
+}
+
+// choose returns ifSet where mask is set, and otherwise elsewhere. On x86 the
+// mask may also be any vector, of which the sign bits count.
 func (p precision) choose(mask, otherwise, ifSet op) op {
+	if *neon {
+		return arm.into(p, neonBSL, load(mask), ifSet, otherwise)
+	}
 	v := vector()
 	if !*avx512 {
 		pick(p, asm.VBLENDVPS, asm.VBLENDVPD)(mask, ifSet, otherwise, v)
 		return v
 	}
 	if !operand.IsK(mask) {
-		signs := asm.K()
-		pick(p, asm.VPMOVD2M, asm.VPMOVQ2M)(mask, signs)
-		mask = signs
+		mask = p.signs(mask)
 	}
 	pick(p, asm.VBLENDMPS, asm.VBLENDMPD)(ifSet, otherwise, mask, v)
 	return v

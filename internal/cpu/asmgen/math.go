@@ -4,20 +4,42 @@ import (
 	"math"
 
 	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
 )
 
+func unary(name string, apply func(p precision, x op) op) {
+	formula(name, "x", "", func(e element) op { return apply(e.precision, e.get("x")) })
+}
+
 func generateMath() {
-	for _, f := range []struct {
-		name  string
-		apply func(p precision, x op) op
-	}{
-		{"exp", precision.exp}, {"log", precision.log}, {"tanh", precision.tanh},
-		{"sigmoid", precision.sigmoid}, {"erf", precision.erf},
-	} {
-		loop{name: f.name, doc: "is the vector loop of that name.", slices: "dst x", singleOnly: f.name == "erf"}.
-			generate(func(e element) { e.set("dst", f.apply(e.precision, e.get("x"))) })
+	unary("exp", precision.exp)
+	unary("expm1", precision.expm1)
+	unary("log", precision.log)
+	unary("log1p", precision.log1p)
+	unary("tanh", precision.tanh)
+	unary("erf", precision.erf)
+	unary("sin", func(p precision, x op) op { return p.sine(x, 0) })
+	unary("cos", func(p precision, x op) op { return p.sine(x, 1) })
+	formula("expShifted", "x", "shift", func(e element) op { return e.exp(e.sub(e.get("x"), e.get("shift"))) })
+}
+
+func generateActivations() {
+	unary("sigmoid", precision.sigmoid)
+	unary("silu", func(p precision, x op) op { return p.mul(x, p.sigmoid(x)) })
+	unary("gelu", func(p precision, x op) op { return p.mul(x, p.normalCDF(x)) })
+
+	gradient := func(name string, slope func(p precision, x op) op) {
+		formula(name, "grad x", "", func(e element) op { return e.mul(slope(e.precision, e.get("x")), e.get("grad")) })
 	}
+	gradient("tanhGrad", func(p precision, y op) op { return p.addProduct(load(p.constant(1)), p.neg(y), y) })
+	gradient("sigmoidGrad", func(p precision, y op) op { return p.mul(p.sub(load(p.constant(1)), y), y) })
+	gradient("siluGrad", func(p precision, x op) op {
+		s := p.sigmoid(x)
+		return p.mul(p.mulAdd(p.sub(load(p.constant(1)), s), x, p.constant(1)), s)
+	})
+	gradient("geluGrad", func(p precision, x op) op {
+		density := p.exp(p.mul(p.mul(x, x), p.constant(-0.5)))
+		return p.addProduct(p.normalCDF(x), p.mul(density, x), p.constant(1/(math.Sqrt2*math.SqrtPi)))
+	})
 }
 
 // ln2 returns the logarithm of 2 in two parts. The first is short enough that
@@ -35,7 +57,7 @@ func (p precision) rounder() op {
 
 // power returns 2^n from n + rounder.
 func (p precision) power(rounded op) op {
-	return emit(pick(p, asm.VPSLLD, asm.VPSLLQ), rounded, operand.U8(p.mantissaBits()))
+	return p.shiftLeft(rounded, p.mantissaBits())
 }
 
 // splitExp writes e^x as 2^n * (1 + fraction), and returns n + rounder, n and
@@ -61,6 +83,9 @@ func (p precision) exp(x op) op {
 	// masked attention scores the slow path that some processors have for it.
 	vanishes := p.compare(x, less, p.constant(pick(p, -104.0, -746.0)))
 	rounded, n, fraction := p.splitExp(p.atMost(p.drop(vanishes, x), pick(p, 89.0, 710.0)))
+	if *avx512 {
+		return p.drop(vanishes, emit(pick(p, asm.VSCALEFPS, asm.VSCALEFPD), p.add(fraction, p.constant(1)), n))
+	}
 	// Two factors reach the denormals and infinity, where one 2^n would wrap.
 	firstHalf := p.addProduct(load(p.rounder()), n, p.constant(0.5))
 	secondHalf := p.sub(rounded, p.sub(firstHalf, p.rounder()))
@@ -68,8 +93,17 @@ func (p precision) exp(x op) op {
 	return p.drop(vanishes, p.mul(p.mulAdd(fraction, scale, scale), p.power(secondHalf)))
 }
 
-// expm1 is e^x - 1 for x that is NaN or far from overflow and underflow.
+// expm1 computes half of e^x - 1 where x is above 1, which keeps 2^n finite.
 func (p precision) expm1(x op) op {
+	rounded, _, fraction := p.splitExp(p.atMost(p.greater(load(p.constant(-40)), x), pick(p, 89.0, 710.0)))
+	halved := p.keep(p.compare(load(p.constant(1)), less, x), p.constant(1))
+	scale, factor := p.power(p.sub(rounded, halved)), p.add(halved, p.constant(1))
+	one := p.addProduct(load(p.constant(1)), halved, p.constant(-0.5))
+	return or(p.mul(p.mulAdd(fraction, scale, p.sub(scale, one)), factor), and(x, p.signBit()))
+}
+
+// moderateExpm1 is e^x - 1 for x that is NaN or far from overflow and underflow.
+func (p precision) moderateExpm1(x op) op {
 	rounded, _, fraction := p.splitExp(x)
 	scale := p.power(rounded)
 	return p.mulAdd(fraction, scale, p.sub(scale, p.constant(1)))
@@ -77,14 +111,14 @@ func (p precision) expm1(x op) op {
 
 func (p precision) tanh(x op) op {
 	a := p.atMost(p.abs(x), pick(p, 10.0, 20.0)) // beyond which it rounds to 1
-	t := p.expm1(p.add(a, a))
+	t := p.moderateExpm1(p.add(a, a))
 	return or(p.div(t, p.add(t, p.constant(2))), and(x, p.signBit()))
 }
 
 func (p precision) sigmoid(x op) op {
 	e := p.exp(or(x, p.signBit())) // never overflows
 	one := load(p.constant(1))
-	return p.div(p.choose(x, one, e), p.add(e, one))
+	return p.div(p.choose(p.signs(x), one, e), p.add(e, one))
 }
 
 // log writes x as 2^n * (1+f), with 1+f within a factor √2 of 1, and sums the
@@ -97,7 +131,7 @@ func (p precision) log(x op) op {
 	lowest := p.bitsOf(math.Sqrt2 / 2)
 	shifted := p.addInt(normal, p.bits(p.bitsOf(1)-lowest))
 	f := p.sub(p.addInt(and(shifted, p.bits(1<<bits-1)), p.bits(lowest)), p.constant(1))
-	exponent := emit(pick(p, asm.VPSRLD, asm.VPSRLQ), shifted, operand.U8(bits))
+	exponent := p.shiftRight(shifted, bits)
 	integers := math.Ldexp(1, bits) // from here on, the low bits count in ones
 	n := p.sub(or(exponent, p.constant(integers)), p.constant(integers+float64(bias)))
 	n = p.sub(n, p.keep(denormal, p.constant(float64(bits))))
@@ -119,17 +153,75 @@ func (p precision) log(x op) op {
 	return p.spoil(p.compare(x, less, zero()), result)
 }
 
-// Minimax fits for float32, lowest power first, each good to 4e-9 in erf(x).
+// log1p corrects the logarithm of 1+x by what that sum lost to rounding.
+func (p precision) log1p(x op) op {
+	sum := p.add(x, p.constant(1))
+	lost := p.div(p.sub(x, p.sub(sum, p.constant(1))), sum)
+	corrected := p.add(p.log(sum), p.keep(p.compare(lost, equal, lost), lost))
+	return or(corrected, and(x, p.signBit()))
+}
+
+// sine returns sin(x + quarters*π/2). It leaves alone an x so large that three
+// parts of π/2 no longer reduce it.
+func (p precision) sine(x op, quarters int) op {
+	rounder := math.Ldexp(1.5, p.mantissaBits()) + float64(quarters)
+	turns := p.addProduct(load(p.constant(rounder)), x, p.constant(2/math.Pi))
+	n, r := p.sub(turns, p.constant(rounder)), load(x)
+	for _, part := range pick(p, []float64{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50},
+		[]float64{0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}) {
+		p.addProduct(r, n, p.constant(-part))
+	}
+	sines, cosines := sineSeries, cosineSeries
+	if p == double { // Taylor's
+		sines, cosines = nil, nil
+		for k, term := 1, 1.0; k <= 8; k++ {
+			term /= -float64(2*k) * float64(2*k-1)
+			sines, cosines = append(sines, term/float64(2*k+1)), append(cosines, term)
+		}
+	}
+	z := p.mul(r, r)
+	sin := p.mulAdd(p.mul(p.polynomial(z, sines), z), r, r)
+	cos := p.mulAdd(p.polynomial(z, cosines), z, p.constant(1))
+	top := 8*int(p) - 1
+	result := xor(p.choose(p.signs(p.shiftLeft(turns, top)), sin, cos), and(p.shiftLeft(turns, top-1), p.signBit()))
+	unchanged := p.compare(p.abs(x), notLessOrEqual, p.constant(pick(p, 1e5, 1e9)))
+	if quarters == 0 {
+		unchanged = or(unchanged, p.compare(x, equal, zero())) // for its sign
+	}
+	return p.choose(unchanged, result, x)
+}
+
+// Minimax fits, lowest power first.
 var (
-	// erf(x)/x - 1 on [0, 1], in powers of x².
-	erfNear = []float64{0.128379166, -0.37612626, 0.112835854, -0.026853811, 0.00518832542, -0.000801017333, 7.85378725e-05}
-	// ln(1 - erf(x)) on [1, 4], in powers of x - 1.
-	erfFar = []float64{-1.84960556, -2.63896561, -0.84313494, -0.0414262526, 0.00975201186, -0.00171527057, 0.000154536217}
+	// (sin(x)/x - 1)/x² and (cos(x) - 1)/x² up to π/4, in powers of x², for float32.
+	sineSeries   = []float64{-0.16666653465806266, 0.008332083212999395, -0.00019504291471464076}
+	cosineSeries = []float64{-0.49999999677929147, 0.04166661786654205, -0.0013886589263413455, 2.4373949266795352e-05}
+
+	// erf(x)/x - 1 on [0, 1], in powers of x², good to 4e-9 and to 8e-18.
+	erfNear     = []float64{0.128379166, -0.37612626, 0.112835854, -0.026853811, 0.00518832542, -0.000801017333, 7.85378725e-05}
+	erfNearWide = []float64{
+		0.12837916709551256, -0.3761263890318355, 0.1128379167094524, -0.026866170643274158, 0.005223977607407243,
+		-0.0008548325988950234, 0.00012055295299047827, -1.4924744267136346e-05, 1.6447512970836358e-06,
+		-1.6209141154808426e-07, 1.3722831112899325e-08, -7.8009269173609e-10,
+	}
+	// ln(1 - erf(x)) on [1, 4] and on [1, 6], in powers of x - 1, as good in erf(x).
+	erfFar     = []float64{-1.84960556, -2.63896561, -0.84313494, -0.0414262526, 0.00975201186, -0.00171527057, 0.000154536217}
+	erfFarWide = []float64{
+		-1.8496055099332482, -2.6389675142347757, -0.8431072563594155, -0.04156109802500818, 0.010033825178267244,
+		-0.0019779012100597333, 0.0002373164106711059, 2.6296394186911323e-05, -2.7199102759820115e-05,
+		9.671555860952219e-06, -2.1321173348000847e-06, 2.0493973146634745e-07, 5.794505452351002e-08,
+		-3.336655137862367e-08, 8.51241639856796e-09, -1.31803049260354e-09, 1.192195049709877e-10, -4.860336842580477e-12,
+	}
 )
 
 func (p precision) erf(x op) op {
-	a := p.atMost(p.abs(x), 4) // beyond which it rounds to 1
-	near := p.mulAdd(p.polynomial(p.mul(a, a), erfNear), a, a)
-	far := p.abs(p.expm1(p.polynomial(p.sub(a, p.constant(1)), erfFar)))
+	a := p.atMost(p.abs(x), pick(p, 4.0, 6.0)) // beyond which it rounds to 1
+	near := p.mulAdd(p.polynomial(p.mul(a, a), pick(p, erfNear, erfNearWide)), a, a)
+	far := p.abs(p.moderateExpm1(p.polynomial(p.sub(a, p.constant(1)), pick(p, erfFar, erfFarWide))))
 	return or(p.choose(p.compare(a, less, p.constant(1)), far, near), and(x, p.signBit()))
+}
+
+func (p precision) normalCDF(x op) op {
+	half := load(p.constant(0.5))
+	return p.mulAdd(p.erf(p.mul(x, p.constant(1/math.Sqrt2))), half, half)
 }

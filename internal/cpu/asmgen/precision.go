@@ -39,6 +39,9 @@ func (p precision) bitsOf(v float64) uint64 {
 // AVX-512 broadcasts it to a register.
 func (p precision) bits(b uint64) op {
 	word := pick(p, b<<32|b, b)
+	if *neon {
+		return arm.constant(word)
+	}
 	if *avx512 {
 		return double.broadcast(table(fmt.Sprintf("lane%016x", word), word))
 	}
@@ -57,12 +60,27 @@ func vector() reg.VecVirtual {
 }
 
 func load(m op) op {
+	if *neon {
+		return arm.emit(single, neonORR, m, m)
+	}
 	v := vector()
 	asm.VMOVUPS(m, v)
 	return v
 }
 
+// assign copies v to a register that exists.
+func assign(to, v op) op {
+	if *neon {
+		return arm.into(single, neonORR, to, v, v)
+	}
+	asm.VMOVUPS(v, to)
+	return to
+}
+
 func zero() op {
+	if *neon {
+		return load(arm.constant(0))
+	}
 	v := vector()
 	asm.VXORPS(v, v, v)
 	return v
@@ -78,40 +96,114 @@ func emit(instruction func(...op), a, b op) op {
 }
 
 // The bitwise operations take two vectors or two masks.
-func and(a, b op) op    { return bitwise(asm.VANDPS, asm.KANDW, a, b) }
-func or(a, b op) op     { return bitwise(asm.VORPS, asm.KORW, a, b) }
-func xor(a, b op) op    { return bitwise(asm.VXORPS, asm.KXORW, a, b) }
-func notAnd(a, b op) op { return bitwise(asm.VANDNPS, asm.KANDNW, a, b) }
+func and(a, b op) op { return bitwise(asm.VANDPS, asm.KANDW, neonAND, a, b) }
+func or(a, b op) op  { return bitwise(asm.VORPS, asm.KORW, neonORR, a, b) }
+func xor(a, b op) op { return bitwise(asm.VXORPS, asm.KXORW, neonEOR, a, b) }
 
-func bitwise(onVectors func(...op), onMasks func(b, a, result op), a, b op) op {
+func notAnd(a, b op) op {
+	if *neon {
+		a, b = b, a
+	}
+	return bitwise(asm.VANDNPS, asm.KANDNW, neonBIC, a, b)
+}
+
+func bitwise(onVectors func(...op), onMasks func(b, a, result op), onARM neonOp, a, b op) op {
 	if !operand.IsK(a) {
-		return emit(onVectors, a, b)
+		return single.binary(onVectors, nil, onARM, a, b)
 	}
 	k := asm.K()
 	onMasks(b, a, k)
 	return k
 }
 
-func (p precision) add(a, b op) op    { return emit(pick(p, asm.VADDPS, asm.VADDPD), a, b) }
-func (p precision) sub(a, b op) op    { return emit(pick(p, asm.VSUBPS, asm.VSUBPD), a, b) }
-func (p precision) mul(a, b op) op    { return emit(pick(p, asm.VMULPS, asm.VMULPD), a, b) }
-func (p precision) div(a, b op) op    { return emit(pick(p, asm.VDIVPS, asm.VDIVPD), a, b) }
-func (p precision) addInt(a, b op) op { return emit(pick(p, asm.VPADDD, asm.VPADDQ), a, b) }
+func (p precision) binary(forSingle, forDouble func(...op), onARM neonOp, a, b op) op {
+	if *neon {
+		return arm.emit(p, onARM, a, b)
+	}
+	return emit(pick(p, forSingle, forDouble), a, b)
+}
+
+func (p precision) add(a, b op) op    { return p.binary(asm.VADDPS, asm.VADDPD, neonFADD, a, b) }
+func (p precision) sub(a, b op) op    { return p.binary(asm.VSUBPS, asm.VSUBPD, neonFSUB, a, b) }
+func (p precision) mul(a, b op) op    { return p.binary(asm.VMULPS, asm.VMULPD, neonFMUL, a, b) }
+func (p precision) div(a, b op) op    { return p.binary(asm.VDIVPS, asm.VDIVPD, neonFDIV, a, b) }
+func (p precision) addInt(a, b op) op { return p.binary(asm.VPADDD, asm.VPADDQ, neonADD, a, b) }
 
 // lesser and greater return b if either is NaN or both are zero.
-func (p precision) lesser(a, b op) op  { return emit(pick(p, asm.VMINPS, asm.VMINPD), a, b) }
-func (p precision) greater(a, b op) op { return emit(pick(p, asm.VMAXPS, asm.VMAXPD), a, b) }
+func (p precision) lesser(a, b op) op {
+	if *neon {
+		return p.choose(p.compare(a, less, b), b, a)
+	}
+	return emit(pick(p, asm.VMINPS, asm.VMINPD), a, b)
+}
+
+func (p precision) greater(a, b op) op {
+	if *neon {
+		return p.choose(p.compare(b, less, a), b, a)
+	}
+	return emit(pick(p, asm.VMAXPS, asm.VMAXPD), a, b)
+}
 
 // min and max are Go's: NaN wins, and -0 is less than +0.
-func (p precision) min(a, b op) op { return or(p.lesser(a, b), p.lesser(b, a)) }
+func (p precision) min(a, b op) op {
+	if *neon {
+		return arm.emit(p, neonFMIN, a, b)
+	}
+	return or(p.lesser(a, b), p.lesser(b, a))
+}
+
 func (p precision) max(a, b op) op {
+	if *neon {
+		return arm.emit(p, neonFMAX, a, b)
+	}
 	return p.spoil(p.compare(a, unordered, b), and(p.greater(a, b), p.greater(b, a)))
 }
 
 func (p precision) neg(x op) op { return xor(x, p.signBit()) }
 func (p precision) abs(x op) op { return and(x, p.bits(1<<(8*p-1)-1)) }
 
+// A rounding is a direction, as x86 numbers them.
+type rounding uint8
+
+const (
+	toEven rounding = iota
+	down
+	up
+	towardZero
+)
+
+// round returns whole numbers.
+func (p precision) round(x op, direction rounding) op {
+	if *neon {
+		return arm.emit(p, neonFRINT[direction], x)
+	}
+	v, mode := vector(), operand.U8(8|direction) // 8 keeps it quiet
+	if *avx512 {
+		pick(p, asm.VRNDSCALEPS, asm.VRNDSCALEPD)(mode, x, v)
+	} else {
+		pick(p, asm.VROUNDPS, asm.VROUNDPD)(mode, x, v)
+	}
+	return v
+}
+
+func (p precision) shiftLeft(x op, n int) op {
+	if *neon {
+		return arm.emit(p, neonSHL(p, n), x)
+	}
+	return emit(pick(p, asm.VPSLLD, asm.VPSLLQ), x, operand.U8(n))
+}
+
+func (p precision) shiftRight(x op, n int) op {
+	if *neon {
+		return arm.emit(p, neonUSHR(p, n), x)
+	}
+	return emit(pick(p, asm.VPSRLD, asm.VPSRLQ), x, operand.U8(n))
+}
+
 func (p precision) sqrt(x op) op {
+	if *neon {
+		return arm.emit(p, neonFSQRT, x)
+	}
 	v := vector()
 	pick(p, asm.VSQRTPS, asm.VSQRTPD)(x, v)
 	return v
@@ -125,12 +217,19 @@ func (p precision) broadcast(m mem) op {
 
 // addProduct adds a*b to sum, in place, and returns it.
 func (p precision) addProduct(sum, a, b op) op {
+	if *neon {
+		return arm.into(p, neonFMLA, sum, a, b)
+	}
 	pick(p, asm.VFMADD231PS, asm.VFMADD231PD)(b, a, sum)
 	return sum
 }
 
 // mulAdd sets x to x*a + b, in place, and returns it.
 func (p precision) mulAdd(x, a, b op) op {
+	if *neon {
+		*x.(*neonValue) = *p.addProduct(load(b), x, a).(*neonValue)
+		return x
+	}
 	pick(p, asm.VFMADD213PS, asm.VFMADD213PD)(b, a, x)
 	return x
 }

@@ -1,99 +1,19 @@
 package main
 
-import (
-	"math"
-	"strings"
-
-	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/reg"
-)
+import asm "github.com/mmcloughlin/avo/build"
 
 func generateVec() {
 	generateArithmetic()
+	generatePiecewise()
 	generateMath()
+	generateActivations()
 	generateUpdates()
 	generateReductions()
-}
-
-// An element gives a loop body one vector's worth of its operands, by name.
-type element struct {
-	precision
-	pointers map[string]reg.Register
-	scalars  map[string]op
-	offset   reg.Register
-	extra    int
-	mask     op
-}
-
-func (e element) address(name string) mem {
-	return indexed(e.pointers[name], e.offset, 1).Offset(e.extra)
-}
-
-func (e element) get(name string) op {
-	if scalar, ok := e.scalars[name]; ok {
-		return scalar
+	if !*neon {
+		generateConversions()
+		generateSelections()
+		generatePhilox()
 	}
-	return loadMasked(e.address(name), e.mask)
-}
-
-func (e element) set(name string, v op) { storeMasked(v, e.mask, e.address(name)) }
-
-// A loop is an element-wise function. The tail runs the same body under a mask,
-// so that an element's result does not depend on its position.
-type loop struct {
-	name, doc              string
-	slices, scalars, flags string // parameter names, separated by spaces
-	unroll                 int
-	singleOnly             bool
-}
-
-func (l loop) generate(body func(e element)) {
-	signature := "(" + strings.Join(strings.Fields(l.slices+" "+l.scalars), ", ") + " *byte, length int"
-	if !l.singleOnly {
-		signature += ", " + strings.Join(strings.Fields(l.flags+" wide"), ", ") + " bool"
-	}
-	function(l.name, signature+")", l.doc)
-	emitLoop := func(p precision) {
-		e := element{precision: p, pointers: map[string]reg.Register{}, scalars: map[string]op{}, offset: asm.GP64()}
-		for name := range strings.FieldsSeq(l.slices) {
-			e.pointers[name] = param(name)
-		}
-		for name := range strings.FieldsSeq(l.scalars) {
-			e.scalars[name] = p.broadcast(at(param(name), 0))
-		}
-		length := param("length")
-		asm.XORQ(e.offset, e.offset)
-		vectors := func(n int) {
-			countDown(length, n*vectorBytes, func() {
-				for i := range n {
-					e.extra = i * vectorBytes
-					body(e)
-				}
-				asm.ADDQ(imm(n*vectorBytes), e.offset)
-			})
-		}
-		if l.unroll > 1 {
-			vectors(l.unroll)
-		}
-		vectors(1)
-		asm.TESTQ(length, length)
-		unless(asm.JE, func() {
-			e.extra, e.mask = 0, leadingMask(length, 0)
-			body(e)
-		})
-	}
-	if l.singleOnly {
-		emitLoop(single)
-		ret()
-	} else {
-		eachPrecision(emitLoop)
-	}
-}
-
-// simple generates a short loop that sets dst.
-func simple(name, slices, scalars string, value func(e element) op) {
-	loop{name: name, doc: "is the vector loop of that name.", slices: "dst " + slices, scalars: scalars, unroll: 2}.
-		generate(func(e element) { e.set("dst", value(e)) })
 }
 
 func generateArithmetic() {
@@ -129,6 +49,33 @@ func generateArithmetic() {
 	simple("normalize", "x", "mean scale shift", centred)
 	simple("normalizeGrad", "grad x", "gain mean scale shift", func(e element) op {
 		return e.addProduct(centred(e), e.get("grad"), e.get("gain"))
+	})
+}
+
+func generatePiecewise() {
+	for direction, name := range []string{toEven: "round", down: "floor", up: "ceil", towardZero: "trunc"} {
+		formula(name, "x", "", func(e element) op { return e.round(e.get("x"), rounding(direction)) })
+	}
+	formula("sign", "x", "", func(e element) op {
+		x, one := e.get("x"), load(e.constant(1))
+		return e.sub(e.keep(e.compare(zero(), less, x), one), e.keep(e.compare(x, less, zero()), one))
+	})
+	formula("clamp", "x low high", "", func(e element) op { return e.min(e.max(e.get("x"), e.get("low")), e.get("high")) })
+	formula("clampGrad", "grad x low high", "", func(e element) op {
+		x := e.get("x")
+		return e.keep(and(e.compare(e.get("low"), lessOrEqual, x), e.compare(x, lessOrEqual, e.get("high"))), e.get("grad"))
+	})
+	formula("greaterGrad", "grad a b", "", func(e element) op {
+		g, a, b := e.get("grad"), e.get("a"), e.get("b")
+		return e.choose(e.compare(a, equal, b), e.drop(e.compare(a, less, b), g), e.mul(g, e.constant(0.5)))
+	})
+	formula("leakyReLUGrad", "grad x slope", "", func(e element) op {
+		g := e.get("grad")
+		return e.choose(e.compare(zero(), less, e.get("x")), e.mul(g, e.get("slope")), g)
+	})
+	formula("noteMatches", "x wanted", "note", func(e element) op {
+		x := e.get("x")
+		return e.choose(or(e.compare(x, equal, e.get("wanted")), e.compare(x, unordered, x)), e.get("dst"), e.get("note"))
 	})
 }
 
@@ -170,68 +117,24 @@ func generateUpdates() {
 	})
 }
 
-// accumulate emits a reduction over four independent accumulators. Each step
-// consumes stepBytes from every pointer, and the length is a multiple of that.
-func accumulate(pointers []reg.Register, stepBytes int, start func() op, step func(acc op, offset int), combine func(a, b op) op) op {
-	accs := []op{start(), start(), start(), start()}
-	length := param("length")
-	for _, n := range []int{len(accs), 1} {
-		countDown(length, n*stepBytes, func() {
-			for i := range n {
-				step(accs[i], i*stepBytes)
-			}
-			for _, pointer := range pointers {
-				asm.ADDQ(imm(n*stepBytes), pointer)
-			}
-		})
-	}
-	return combine(combine(accs[0], accs[1]), combine(accs[2], accs[3]))
-}
-
-// sum generates a float64 sum of terms, each added by addTerm from its operands.
-func sum(name, slices string, addTerm func(acc, mean op, v []op)) {
-	function(name, "("+strings.ReplaceAll(slices, " ", ", ")+" *byte, length int, mean float64, wide bool) float64",
-		"is the vector loop of that name, over a multiple of 4 elements.")
-	eachPrecision(func(p precision) {
-		var pointers []reg.Register
-		for name := range strings.FieldsSeq(slices) {
-			pointers = append(pointers, param(name))
-		}
-		mean := double.broadcast(paramSlot("mean"))
-		total := accumulate(pointers, double.lanes()*int(p), zero, func(acc op, offset int) {
-			var operands []op
-			for _, pointer := range pointers {
-				v := vector()
-				pick(p, asm.VCVTPS2PD, asm.VMOVUPD)(at(pointer, offset), v)
-				operands = append(operands, v)
-			}
-			addTerm(acc, mean, operands)
-		}, double.add)
-		result, err := asm.ReturnIndex(0).Resolve()
-		if err != nil {
-			panic(err)
-		}
-		double.storeFirst(double.fold(total, double.add), result.Addr)
-	})
-}
-
 func generateReductions() {
+	sum := func(name, slices string, term func(p precision, acc, mean op, v []op) op) {
+		reduction{name: name, doc: loopDoc, slices: slices, scalar: "mean", sums: true, term: term}.generate()
+	}
 	// A multiply-add by one leaves the adders free for the conversions.
-	sum("sum", "x", func(acc, _ op, v []op) { double.addProduct(acc, v[0], double.constant(1)) })
-	sum("dotDeviations", "a x", func(acc, mean op, v []op) { double.addProduct(acc, v[0], double.sub(v[1], mean)) })
-	sum("sumSquaredDeviations", "x", func(acc, mean op, v []op) {
-		d := double.sub(v[0], mean)
-		double.addProduct(acc, d, d)
+	sum("sum", "x", func(p precision, acc, _ op, v []op) op { return p.addProduct(acc, v[0], p.constant(1)) })
+	sum("dotDeviations", "a x", func(p precision, acc, mean op, v []op) op { return p.addProduct(acc, v[0], p.sub(v[1], mean)) })
+	sum("sumSquaredDeviations", "x", func(p precision, acc, mean op, v []op) op {
+		d := p.sub(v[0], mean)
+		return p.addProduct(acc, d, d)
 	})
-
-	function("least", "(out, x, flip *byte, length int, wide bool)",
-		"finds the least of x, with the bits of flip inverted in each, over whole vectors.")
-	eachPrecision(func(p precision) {
-		x, flip := param("x"), p.broadcast(at(param("flip"), 0))
-		start := func() op { return load(p.constant(math.Inf(1))) }
-		least := accumulate([]reg.Register{x}, vectorBytes, start, func(acc op, offset int) {
-			asm.VMOVUPS(p.min(acc, xor(flip, at(x, offset))), acc)
-		}, p.min)
-		p.storeFirst(p.fold(least, p.min), at(param("out"), 0))
-	})
+	reduction{
+		name: "least", doc: "finds the least of x, with the bits of flip inverted in each.", slices: "x", scalar: "flip",
+		term: func(p precision, acc, flip op, v []op) op {
+			if acc == nil {
+				return xor(flip, v[0])
+			}
+			return assign(acc, p.min(acc, xor(flip, v[0])))
+		},
+	}.generate()
 }

@@ -9,8 +9,7 @@ import (
 // Add sets dst[i] = a[i] + b[i].
 func Add[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		addAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if addVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -21,8 +20,7 @@ func Add[T Float](dst, a, b []T) {
 // AddScalar sets dst[i] = a[i] + s.
 func AddScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		addScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if addScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -33,8 +31,7 @@ func AddScalar[T Float](dst, a []T, s T) {
 // Sub sets dst[i] = a[i] - b[i].
 func Sub[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		subAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if subVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -45,8 +42,7 @@ func Sub[T Float](dst, a, b []T) {
 // SubScalar sets dst[i] = a[i] - s.
 func SubScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		subScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if subScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -57,8 +53,7 @@ func SubScalar[T Float](dst, a []T, s T) {
 // ScalarSub sets dst[i] = s - b[i].
 func ScalarSub[T Float](dst []T, s T, b []T) {
 	b = b[:len(dst)]
-	if isa.AVX2 {
-		scalarSubAVX2(isa.Start(dst), isa.Start(b), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if scalarSubVector(isa.Start(dst), isa.Start(b), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -69,8 +64,7 @@ func ScalarSub[T Float](dst []T, s T, b []T) {
 // Mul sets dst[i] = a[i] * b[i].
 func Mul[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		mulAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if mulVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -81,8 +75,7 @@ func Mul[T Float](dst, a, b []T) {
 // MulScalar sets dst[i] = a[i] * s.
 func MulScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		mulScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if mulScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -93,8 +86,7 @@ func MulScalar[T Float](dst, a []T, s T) {
 // Div sets dst[i] = a[i] / b[i].
 func Div[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		divAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if divVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -105,8 +97,7 @@ func Div[T Float](dst, a, b []T) {
 // DivScalar sets dst[i] = a[i] / s.
 func DivScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		divScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if divScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -117,8 +108,7 @@ func DivScalar[T Float](dst, a []T, s T) {
 // ScalarDiv sets dst[i] = s / b[i].
 func ScalarDiv[T Float](dst []T, s T, b []T) {
 	b = b[:len(dst)]
-	if isa.AVX2 {
-		scalarDivAVX2(isa.Start(dst), isa.Start(b), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if scalarDivVector(isa.Start(dst), isa.Start(b), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -129,8 +119,7 @@ func ScalarDiv[T Float](dst []T, s T, b []T) {
 // Min sets dst[i] = min(a[i], b[i]).
 func Min[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		minAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if minVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -141,8 +130,7 @@ func Min[T Float](dst, a, b []T) {
 // MinScalar sets dst[i] = min(a[i], s).
 func MinScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		minScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if minScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -153,8 +141,7 @@ func MinScalar[T Float](dst, a []T, s T) {
 // Max sets dst[i] = max(a[i], b[i]).
 func Max[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		maxAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if maxVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -165,8 +152,7 @@ func Max[T Float](dst, a, b []T) {
 // MaxScalar sets dst[i] = max(a[i], s).
 func MaxScalar[T Float](dst, a []T, s T) {
 	a = a[:len(dst)]
-	if isa.AVX2 {
-		maxScalarAVX2(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]())
+	if maxScalarVector(isa.Start(dst), isa.Start(a), isa.Addr(&s), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -176,8 +162,7 @@ func MaxScalar[T Float](dst, a []T, s T) {
 
 // Fill sets dst[i] = v.
 func Fill[T Float](dst []T, v T) {
-	if isa.AVX2 {
-		fillAVX2(isa.Start(dst), isa.Addr(&v), bytesIn(dst), isa.Wide[T]())
+	if fillVector(isa.Start(dst), isa.Addr(&v), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -188,8 +173,7 @@ func Fill[T Float](dst []T, v T) {
 // Neg sets dst[i] = -x[i].
 func Neg[T Float](dst, x []T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		negAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if negVector(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -200,8 +184,7 @@ func Neg[T Float](dst, x []T) {
 // Abs sets dst[i] = |x[i]|.
 func Abs[T Float](dst, x []T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		absAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if absVector(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -212,8 +195,7 @@ func Abs[T Float](dst, x []T) {
 // Sqrt sets dst[i] = √x[i], correctly rounded.
 func Sqrt[T Float](dst, x []T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		sqrtAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if sqrtVector(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -224,8 +206,7 @@ func Sqrt[T Float](dst, x []T) {
 // ReLU sets dst[i] = 0 where x[i] < 0, and x[i] elsewhere.
 func ReLU[T Float](dst, x []T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		reluAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if reluVector(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -240,8 +221,7 @@ func ReLU[T Float](dst, x []T) {
 // ReLUGrad sets dst[i] = 0 where x[i] <= 0, and grad[i] elsewhere.
 func ReLUGrad[T Float](dst, grad, x []T) {
 	grad, x = grad[:len(dst)], x[:len(dst)]
-	if isa.AVX2 {
-		reluGradAVX2(isa.Start(dst), isa.Start(grad), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if reluGradVector(isa.Start(dst), isa.Start(grad), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -256,8 +236,7 @@ func ReLUGrad[T Float](dst, grad, x []T) {
 // Axpy sets dst[i] += alpha*x[i].
 func Axpy[T Float](dst []T, alpha T, x []T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		axpyAVX2(isa.Start(dst), isa.Start(x), isa.Addr(&alpha), bytesIn(dst), isa.Wide[T]())
+	if axpyVector(isa.Start(dst), isa.Start(x), isa.Addr(&alpha), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -268,8 +247,7 @@ func Axpy[T Float](dst []T, alpha T, x []T) {
 // AddProduct sets dst[i] += a[i]*b[i].
 func AddProduct[T Float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if isa.AVX2 {
-		addProductAVX2(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]())
+	if addProductVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -280,8 +258,7 @@ func AddProduct[T Float](dst, a, b []T) {
 // Affine sets dst[i] = x[i]*scale + shift.
 func Affine[T Float](dst, x []T, scale, shift T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		affineAVX2(isa.Start(dst), isa.Start(x), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]())
+	if affineVector(isa.Start(dst), isa.Start(x), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -292,8 +269,7 @@ func Affine[T Float](dst, x []T, scale, shift T) {
 // Normalize sets dst[i] = (x[i]-mean)*scale + shift.
 func Normalize[T Float](dst, x []T, mean, scale, shift T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		normalizeAVX2(isa.Start(dst), isa.Start(x), isa.Addr(&mean), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]())
+	if normalizeVector(isa.Start(dst), isa.Start(x), isa.Addr(&mean), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {
@@ -304,8 +280,7 @@ func Normalize[T Float](dst, x []T, mean, scale, shift T) {
 // NormalizeGrad sets dst[i] = (x[i]-mean)*scale + shift + grad[i]*gain.
 func NormalizeGrad[T Float](dst, grad, x []T, gain, mean, scale, shift T) {
 	grad, x = grad[:len(dst)], x[:len(dst)]
-	if isa.AVX2 {
-		normalizeGradAVX2(isa.Start(dst), isa.Start(grad), isa.Start(x), isa.Addr(&gain), isa.Addr(&mean), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]())
+	if normalizeGradVector(isa.Start(dst), isa.Start(grad), isa.Start(x), isa.Addr(&gain), isa.Addr(&mean), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i := range dst {

@@ -127,30 +127,135 @@ func normalizeAVX2(dst, x, mean, scale, shift *byte, length int, wide bool)
 //go:noescape
 func normalizeGradAVX2(dst, grad, x, gain, mean, scale, shift *byte, length int, wide bool)
 
+// roundAVX2 is the vector loop of that name.
+//
+//go:noescape
+func roundAVX2(dst, x *byte, length int, wide bool)
+
+// floorAVX2 is the vector loop of that name.
+//
+//go:noescape
+func floorAVX2(dst, x *byte, length int, wide bool)
+
+// ceilAVX2 is the vector loop of that name.
+//
+//go:noescape
+func ceilAVX2(dst, x *byte, length int, wide bool)
+
+// truncAVX2 is the vector loop of that name.
+//
+//go:noescape
+func truncAVX2(dst, x *byte, length int, wide bool)
+
+// signAVX2 is the vector loop of that name.
+//
+//go:noescape
+func signAVX2(dst, x *byte, length int, wide bool)
+
+// clampAVX2 is the vector loop of that name.
+//
+//go:noescape
+func clampAVX2(dst, x, low, high *byte, length int, wide bool)
+
+// clampGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func clampGradAVX2(dst, grad, x, low, high *byte, length int, wide bool)
+
+// greaterGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func greaterGradAVX2(dst, grad, a, b *byte, length int, wide bool)
+
+// leakyReLUGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func leakyReLUGradAVX2(dst, grad, x, slope *byte, length int, wide bool)
+
+// noteMatchesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func noteMatchesAVX2(dst, x, wanted, note *byte, length int, wide bool)
+
 // expAVX2 is the vector loop of that name.
 //
 //go:noescape
 func expAVX2(dst, x *byte, length int, wide bool)
+
+// expm1AVX2 is the vector loop of that name.
+//
+//go:noescape
+func expm1AVX2(dst, x *byte, length int, wide bool)
 
 // logAVX2 is the vector loop of that name.
 //
 //go:noescape
 func logAVX2(dst, x *byte, length int, wide bool)
 
+// log1pAVX2 is the vector loop of that name.
+//
+//go:noescape
+func log1pAVX2(dst, x *byte, length int, wide bool)
+
 // tanhAVX2 is the vector loop of that name.
 //
 //go:noescape
 func tanhAVX2(dst, x *byte, length int, wide bool)
+
+// erfAVX2 is the vector loop of that name.
+//
+//go:noescape
+func erfAVX2(dst, x *byte, length int, wide bool)
+
+// sinAVX2 is the vector loop of that name.
+//
+//go:noescape
+func sinAVX2(dst, x *byte, length int, wide bool)
+
+// cosAVX2 is the vector loop of that name.
+//
+//go:noescape
+func cosAVX2(dst, x *byte, length int, wide bool)
+
+// expShiftedAVX2 is the vector loop of that name.
+//
+//go:noescape
+func expShiftedAVX2(dst, x, shift *byte, length int, wide bool)
 
 // sigmoidAVX2 is the vector loop of that name.
 //
 //go:noescape
 func sigmoidAVX2(dst, x *byte, length int, wide bool)
 
-// erfAVX2 is the vector loop of that name.
+// siluAVX2 is the vector loop of that name.
 //
 //go:noescape
-func erfAVX2(dst, x *byte, length int)
+func siluAVX2(dst, x *byte, length int, wide bool)
+
+// geluAVX2 is the vector loop of that name.
+//
+//go:noescape
+func geluAVX2(dst, x *byte, length int, wide bool)
+
+// tanhGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func tanhGradAVX2(dst, grad, x *byte, length int, wide bool)
+
+// sigmoidGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func sigmoidGradAVX2(dst, grad, x *byte, length int, wide bool)
+
+// siluGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func siluGradAVX2(dst, grad, x *byte, length int, wide bool)
+
+// geluGradAVX2 is the vector loop of that name.
+//
+//go:noescape
+func geluGradAVX2(dst, grad, x *byte, length int, wide bool)
 
 // sgdAVX2 is the loop of SGD.Step.
 //
@@ -162,22 +267,83 @@ func sgdAVX2(param, grad, velocity, step, decay, momentum, gain *byte, length in
 //go:noescape
 func adamAVX2(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool)
 
-// sumAVX2 is the vector loop of that name, over a multiple of 4 elements.
+// sumAVX2 is the vector loop of that name.
 //
 //go:noescape
-func sumAVX2(x *byte, length int, mean float64, wide bool) float64
+func sumAVX2(out, x, mean *byte, length int, wide bool)
 
-// dotDeviationsAVX2 is the vector loop of that name, over a multiple of 4 elements.
+// dotDeviationsAVX2 is the vector loop of that name.
 //
 //go:noescape
-func dotDeviationsAVX2(a, x *byte, length int, mean float64, wide bool) float64
+func dotDeviationsAVX2(out, a, x, mean *byte, length int, wide bool)
 
-// sumSquaredDeviationsAVX2 is the vector loop of that name, over a multiple of 4 elements.
+// sumSquaredDeviationsAVX2 is the vector loop of that name.
 //
 //go:noescape
-func sumSquaredDeviationsAVX2(x *byte, length int, mean float64, wide bool) float64
+func sumSquaredDeviationsAVX2(out, x, mean *byte, length int, wide bool)
 
-// leastAVX2 finds the least of x, with the bits of flip inverted in each, over whole vectors.
+// leastAVX2 finds the least of x, with the bits of flip inverted in each.
 //
 //go:noescape
 func leastAVX2(out, x, flip *byte, length int, wide bool)
+
+// widenAVX2 is the vector loop of that name.
+//
+//go:noescape
+func widenAVX2(dst, x *byte, count int)
+
+// addWidenedAVX2 is the vector loop of that name.
+//
+//go:noescape
+func addWidenedAVX2(dst, x *byte, count int)
+
+// narrowAVX2 is the vector loop of that name.
+//
+//go:noescape
+func narrowAVX2(dst, x *byte, count int)
+
+// fromBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func fromBytesAVX2(dst, x *byte, count int)
+
+// fromInt32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func fromInt32sAVX2(dst, x *byte, count int)
+
+// toInt32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func toInt32sAVX2(dst, x *byte, count int)
+
+// equalAVX2 is the vector loop of that name.
+//
+//go:noescape
+func equalAVX2(dst, a, b *byte, count int, wide bool)
+
+// notEqualAVX2 is the vector loop of that name.
+//
+//go:noescape
+func notEqualAVX2(dst, a, b *byte, count int, wide bool)
+
+// lessAVX2 is the vector loop of that name.
+//
+//go:noescape
+func lessAVX2(dst, a, b *byte, count int, wide bool)
+
+// lessOrEqualAVX2 is the vector loop of that name.
+//
+//go:noescape
+func lessOrEqualAVX2(dst, a, b *byte, count int, wide bool)
+
+// whereAVX2 is the vector loop of that name.
+//
+//go:noescape
+func whereAVX2(dst, condition, a, b *byte, count int, wide bool)
+
+// philoxAVX2 sets first and second to the halves of a Philox4x32-10 block for each 64-bit counter.
+// keys has two 64-bit words for each round.
+//
+//go:noescape
+func philoxAVX2(first, second, counters, number, keys *byte, count int)

@@ -2794,6 +2794,866 @@ skip11:
 	VZEROUPPER
 	RET
 
+// func roundAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·roundAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPD $0x08, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop3
+
+skip2:
+	TESTQ      BX, BX
+	JE         skip4
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPD   $0x08, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPS $0x08, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop6
+
+skip5:
+	TESTQ      BX, BX
+	JE         skip7
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPS   $0x08, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func floorAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·floorAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPD $0x09, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop3
+
+skip2:
+	TESTQ      BX, BX
+	JE         skip4
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPD   $0x09, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPS $0x09, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop6
+
+skip5:
+	TESTQ      BX, BX
+	JE         skip7
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPS   $0x09, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func ceilAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·ceilAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPD $0x0a, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop3
+
+skip2:
+	TESTQ      BX, BX
+	JE         skip4
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPD   $0x0a, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPS $0x0a, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop6
+
+skip5:
+	TESTQ      BX, BX
+	JE         skip7
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPS   $0x0a, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func truncAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·truncAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPD $0x0b, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop3
+
+skip2:
+	TESTQ      BX, BX
+	JE         skip4
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPD   $0x0b, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS  (DX)(AX*1), Y0
+	VROUNDPS $0x0b, Y0, Y0
+	VMOVUPS  Y0, (CX)(AX*1)
+	ADDQ     $+32, AX
+	SUBQ     $+32, BX
+	CMPQ     BX, $+32
+	JGE      loop6
+
+skip5:
+	TESTQ      BX, BX
+	JE         skip7
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VROUNDPS   $0x0b, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func signAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·signAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS lanes3ff0000000000000<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	VCMPPD  $0x01, Y0, Y2, Y2
+	VANDPS  Y1, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPD  $0x01, Y3, Y0, Y0
+	VANDPS  Y1, Y0, Y0
+	VSUBPD  Y0, Y2, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, BX
+	CMPQ    BX, $+32
+	JGE     loop3
+
+skip2:
+	TESTQ      BX, BX
+	JE         skip4
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMOVUPS    lanes3ff0000000000000<>+0(SB), Y2
+	VXORPS     Y3, Y3, Y3
+	VCMPPD     $0x01, Y1, Y3, Y3
+	VANDPS     Y2, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VCMPPD     $0x01, Y4, Y1, Y1
+	VANDPS     Y2, Y1, Y1
+	VSUBPD     Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS lanes3f8000003f800000<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	VCMPPS  $0x01, Y0, Y2, Y2
+	VANDPS  Y1, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPS  $0x01, Y3, Y0, Y0
+	VANDPS  Y1, Y0, Y0
+	VSUBPS  Y0, Y2, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, BX
+	CMPQ    BX, $+32
+	JGE     loop6
+
+skip5:
+	TESTQ      BX, BX
+	JE         skip7
+	LEAQ       masks<>+0(SB), SI
+	SUBQ       BX, SI
+	VMOVUPS    32(SI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMOVUPS    lanes3f8000003f800000<>+0(SB), Y2
+	VXORPS     Y3, Y3, Y3
+	VCMPPS     $0x01, Y1, Y3, Y3
+	VANDPS     Y2, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VCMPPS     $0x01, Y4, Y1, Y1
+	VANDPS     Y2, Y1, Y1
+	VSUBPS     Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
+GLOBL lanes3ff0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f8000003f800000<>+0(SB)/8, $0x3f8000003f800000
+DATA lanes3f8000003f800000<>+8(SB)/8, $0x3f8000003f800000
+DATA lanes3f8000003f800000<>+16(SB)/8, $0x3f8000003f800000
+DATA lanes3f8000003f800000<>+24(SB)/8, $0x3f8000003f800000
+GLOBL lanes3f8000003f800000<>(SB), RODATA|NOPTR, $32
+
+// func clampAVX2(dst *byte, x *byte, low *byte, high *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·clampAVX2(SB), NOSPLIT, $0-41
+	CMPB wide+40(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ low+16(FP), BX
+	MOVQ high+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VCMPPD  $0x03, Y1, Y0, Y2
+	VMAXPD  Y1, Y0, Y3
+	VMAXPD  Y0, Y1, Y0
+	VANDPS  Y0, Y3, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VMINPD  Y1, Y0, Y2
+	VMINPD  Y0, Y1, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, DI
+	CMPQ    DI, $+32
+	JGE     loop3
+
+skip2:
+	TESTQ      DI, DI
+	JE         skip4
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VCMPPD     $0x03, Y2, Y1, Y3
+	VMAXPD     Y2, Y1, Y4
+	VMAXPD     Y1, Y2, Y1
+	VANDPS     Y1, Y4, Y1
+	VORPS      Y3, Y1, Y1
+	VMASKMOVPS (SI)(AX*1), Y0, Y2
+	VMINPD     Y2, Y1, Y3
+	VMINPD     Y1, Y2, Y1
+	VORPS      Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ low+16(FP), BX
+	MOVQ high+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VCMPPS  $0x03, Y1, Y0, Y2
+	VMAXPS  Y1, Y0, Y3
+	VMAXPS  Y0, Y1, Y0
+	VANDPS  Y0, Y3, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, DI
+	CMPQ    DI, $+32
+	JGE     loop6
+
+skip5:
+	TESTQ      DI, DI
+	JE         skip7
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VCMPPS     $0x03, Y2, Y1, Y3
+	VMAXPS     Y2, Y1, Y4
+	VMAXPS     Y1, Y2, Y1
+	VANDPS     Y1, Y4, Y1
+	VORPS      Y3, Y1, Y1
+	VMASKMOVPS (SI)(AX*1), Y0, Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y1
+	VORPS      Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func clampGradAVX2(dst *byte, grad *byte, x *byte, low *byte, high *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·clampGradAVX2(SB), NOSPLIT, $0-49
+	CMPB wide+48(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ low+24(FP), SI
+	MOVQ high+32(FP), DI
+	MOVQ length+40(FP), R8
+	XORQ AX, AX
+	CMPQ R8, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(AX*1), Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VCMPPD  $0x02, Y0, Y1, Y1
+	VMOVUPS (DI)(AX*1), Y2
+	VCMPPD  $0x02, Y2, Y0, Y0
+	VANDPS  Y0, Y1, Y0
+	VMOVUPS (DX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, R8
+	CMPQ    R8, $+32
+	JGE     loop3
+
+skip2:
+	TESTQ      R8, R8
+	JE         skip4
+	LEAQ       masks<>+0(SB), R9
+	SUBQ       R8, R9
+	VMOVUPS    32(R9), Y0
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	VMASKMOVPS (SI)(AX*1), Y0, Y2
+	VCMPPD     $0x02, Y1, Y2, Y2
+	VMASKMOVPS (DI)(AX*1), Y0, Y3
+	VCMPPD     $0x02, Y3, Y1, Y1
+	VANDPS     Y1, Y2, Y1
+	VMASKMOVPS (DX)(AX*1), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ low+24(FP), SI
+	MOVQ high+32(FP), DI
+	MOVQ length+40(FP), R8
+	XORQ AX, AX
+	CMPQ R8, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(AX*1), Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VCMPPS  $0x02, Y0, Y1, Y1
+	VMOVUPS (DI)(AX*1), Y2
+	VCMPPS  $0x02, Y2, Y0, Y0
+	VANDPS  Y0, Y1, Y0
+	VMOVUPS (DX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, R8
+	CMPQ    R8, $+32
+	JGE     loop6
+
+skip5:
+	TESTQ      R8, R8
+	JE         skip7
+	LEAQ       masks<>+0(SB), R9
+	SUBQ       R8, R9
+	VMOVUPS    32(R9), Y0
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	VMASKMOVPS (SI)(AX*1), Y0, Y2
+	VCMPPS     $0x02, Y1, Y2, Y2
+	VMASKMOVPS (DI)(AX*1), Y0, Y3
+	VCMPPS     $0x02, Y3, Y1, Y1
+	VANDPS     Y1, Y2, Y1
+	VMASKMOVPS (DX)(AX*1), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func greaterGradAVX2(dst *byte, grad *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·greaterGradAVX2(SB), NOSPLIT, $0-41
+	CMPB wide+40(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ a+16(FP), BX
+	MOVQ b+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS   (DX)(AX*1), Y0
+	VMOVUPS   (BX)(AX*1), Y1
+	VMOVUPS   (SI)(AX*1), Y2
+	VCMPPD    $0x00, Y2, Y1, Y3
+	VCMPPD    $0x01, Y2, Y1, Y1
+	VANDNPS   Y0, Y1, Y1
+	VMULPD    lanes3fe0000000000000<>+0(SB), Y0, Y0
+	VBLENDVPD Y3, Y0, Y1, Y0
+	VMOVUPS   Y0, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, DI
+	CMPQ      DI, $+32
+	JGE       loop3
+
+skip2:
+	TESTQ      DI, DI
+	JE         skip4
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VMASKMOVPS (SI)(AX*1), Y0, Y3
+	VCMPPD     $0x00, Y3, Y2, Y4
+	VCMPPD     $0x01, Y3, Y2, Y2
+	VANDNPS    Y1, Y2, Y2
+	VMULPD     lanes3fe0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD  Y4, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ a+16(FP), BX
+	MOVQ b+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS   (DX)(AX*1), Y0
+	VMOVUPS   (BX)(AX*1), Y1
+	VMOVUPS   (SI)(AX*1), Y2
+	VCMPPS    $0x00, Y2, Y1, Y3
+	VCMPPS    $0x01, Y2, Y1, Y1
+	VANDNPS   Y0, Y1, Y1
+	VMULPS    lanes3f0000003f000000<>+0(SB), Y0, Y0
+	VBLENDVPS Y3, Y0, Y1, Y0
+	VMOVUPS   Y0, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, DI
+	CMPQ      DI, $+32
+	JGE       loop6
+
+skip5:
+	TESTQ      DI, DI
+	JE         skip7
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VMASKMOVPS (SI)(AX*1), Y0, Y3
+	VCMPPS     $0x00, Y3, Y2, Y4
+	VCMPPS     $0x01, Y3, Y2, Y2
+	VANDNPS    Y1, Y2, Y2
+	VMULPS     lanes3f0000003f000000<>+0(SB), Y1, Y1
+	VBLENDVPS  Y4, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes3fe0000000000000<>+0(SB)/8, $0x3fe0000000000000
+DATA lanes3fe0000000000000<>+8(SB)/8, $0x3fe0000000000000
+DATA lanes3fe0000000000000<>+16(SB)/8, $0x3fe0000000000000
+DATA lanes3fe0000000000000<>+24(SB)/8, $0x3fe0000000000000
+GLOBL lanes3fe0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f0000003f000000<>+0(SB)/8, $0x3f0000003f000000
+DATA lanes3f0000003f000000<>+8(SB)/8, $0x3f0000003f000000
+DATA lanes3f0000003f000000<>+16(SB)/8, $0x3f0000003f000000
+DATA lanes3f0000003f000000<>+24(SB)/8, $0x3f0000003f000000
+GLOBL lanes3f0000003f000000<>(SB), RODATA|NOPTR, $32
+
+// func leakyReLUGradAVX2(dst *byte, grad *byte, x *byte, slope *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·leakyReLUGradAVX2(SB), NOSPLIT, $0-41
+	CMPB wide+40(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ slope+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS   (DX)(AX*1), Y0
+	VXORPS    Y1, Y1, Y1
+	VMOVUPS   (BX)(AX*1), Y2
+	VCMPPD    $0x01, Y2, Y1, Y1
+	VMOVUPS   (SI)(AX*1), Y2
+	VMULPD    Y2, Y0, Y2
+	VBLENDVPD Y1, Y0, Y2, Y0
+	VMOVUPS   Y0, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, DI
+	CMPQ      DI, $+32
+	JGE       loop3
+
+skip2:
+	TESTQ      DI, DI
+	JE         skip4
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VXORPS     Y2, Y2, Y2
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	VCMPPD     $0x01, Y3, Y2, Y2
+	VMASKMOVPS (SI)(AX*1), Y0, Y3
+	VMULPD     Y3, Y1, Y3
+	VBLENDVPD  Y2, Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ slope+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	CMPQ DI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS   (DX)(AX*1), Y0
+	VXORPS    Y1, Y1, Y1
+	VMOVUPS   (BX)(AX*1), Y2
+	VCMPPS    $0x01, Y2, Y1, Y1
+	VMOVUPS   (SI)(AX*1), Y2
+	VMULPS    Y2, Y0, Y2
+	VBLENDVPS Y1, Y0, Y2, Y0
+	VMOVUPS   Y0, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, DI
+	CMPQ      DI, $+32
+	JGE       loop6
+
+skip5:
+	TESTQ      DI, DI
+	JE         skip7
+	LEAQ       masks<>+0(SB), R8
+	SUBQ       DI, R8
+	VMOVUPS    32(R8), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VXORPS     Y2, Y2, Y2
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	VCMPPS     $0x01, Y3, Y2, Y2
+	VMASKMOVPS (SI)(AX*1), Y0, Y3
+	VMULPS     Y3, Y1, Y3
+	VBLENDVPS  Y2, Y1, Y3, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func noteMatchesAVX2(dst *byte, x *byte, wanted *byte, note *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·noteMatchesAVX2(SB), NOSPLIT, $0-41
+	CMPB         wide+40(FP), $0x00
+	JE           skip1
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         wanted+16(FP), BX
+	MOVQ         note+24(FP), AX
+	VBROADCASTSD (AX), Y0
+	MOVQ         length+32(FP), SI
+	XORQ         AX, AX
+	CMPQ         SI, $+32
+	JL           skip2
+
+loop3:
+	VMOVUPS   (DX)(AX*1), Y1
+	VMOVUPS   (BX)(AX*1), Y2
+	VCMPPD    $0x00, Y2, Y1, Y2
+	VCMPPD    $0x03, Y1, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   (CX)(AX*1), Y2
+	VBLENDVPD Y1, Y0, Y2, Y1
+	VMOVUPS   Y1, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, SI
+	CMPQ      SI, $+32
+	JGE       loop3
+
+skip2:
+	TESTQ      SI, SI
+	JE         skip4
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y1
+	VMASKMOVPS (DX)(AX*1), Y1, Y2
+	VMASKMOVPS (BX)(AX*1), Y1, Y3
+	VCMPPD     $0x00, Y3, Y2, Y3
+	VCMPPD     $0x03, Y2, Y2, Y2
+	VORPS      Y2, Y3, Y2
+	VMASKMOVPS (CX)(AX*1), Y1, Y3
+	VBLENDVPD  Y2, Y0, Y3, Y0
+	VMASKMOVPS Y0, Y1, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         wanted+16(FP), BX
+	MOVQ         note+24(FP), AX
+	VBROADCASTSS (AX), Y0
+	MOVQ         length+32(FP), SI
+	XORQ         AX, AX
+	CMPQ         SI, $+32
+	JL           skip5
+
+loop6:
+	VMOVUPS   (DX)(AX*1), Y1
+	VMOVUPS   (BX)(AX*1), Y2
+	VCMPPS    $0x00, Y2, Y1, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   (CX)(AX*1), Y2
+	VBLENDVPS Y1, Y0, Y2, Y1
+	VMOVUPS   Y1, (CX)(AX*1)
+	ADDQ      $+32, AX
+	SUBQ      $+32, SI
+	CMPQ      SI, $+32
+	JGE       loop6
+
+skip5:
+	TESTQ      SI, SI
+	JE         skip7
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y1
+	VMASKMOVPS (DX)(AX*1), Y1, Y2
+	VMASKMOVPS (BX)(AX*1), Y1, Y3
+	VCMPPS     $0x00, Y3, Y2, Y3
+	VCMPPS     $0x03, Y2, Y2, Y2
+	VORPS      Y2, Y3, Y2
+	VMASKMOVPS (CX)(AX*1), Y1, Y3
+	VBLENDVPS  Y2, Y0, Y3, Y0
+	VMASKMOVPS Y0, Y1, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
 // func expAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
 TEXT ·expAVX2(SB), NOSPLIT, $0-25
@@ -3078,12 +3938,6 @@ DATA lanes3fc5555555555555<>+16(SB)/8, $0x3fc5555555555555
 DATA lanes3fc5555555555555<>+24(SB)/8, $0x3fc5555555555555
 GLOBL lanes3fc5555555555555<>(SB), RODATA|NOPTR, $32
 
-DATA lanes3fe0000000000000<>+0(SB)/8, $0x3fe0000000000000
-DATA lanes3fe0000000000000<>+8(SB)/8, $0x3fe0000000000000
-DATA lanes3fe0000000000000<>+16(SB)/8, $0x3fe0000000000000
-DATA lanes3fe0000000000000<>+24(SB)/8, $0x3fe0000000000000
-GLOBL lanes3fe0000000000000<>(SB), RODATA|NOPTR, $32
-
 DATA lanesc2d00000c2d00000<>+0(SB)/8, $0xc2d00000c2d00000
 DATA lanesc2d00000c2d00000<>+8(SB)/8, $0xc2d00000c2d00000
 DATA lanesc2d00000c2d00000<>+16(SB)/8, $0xc2d00000c2d00000
@@ -3150,11 +4004,227 @@ DATA lanes3e2aaaab3e2aaaab<>+16(SB)/8, $0x3e2aaaab3e2aaaab
 DATA lanes3e2aaaab3e2aaaab<>+24(SB)/8, $0x3e2aaaab3e2aaaab
 GLOBL lanes3e2aaaab3e2aaaab<>(SB), RODATA|NOPTR, $32
 
-DATA lanes3f0000003f000000<>+0(SB)/8, $0x3f0000003f000000
-DATA lanes3f0000003f000000<>+8(SB)/8, $0x3f0000003f000000
-DATA lanes3f0000003f000000<>+16(SB)/8, $0x3f0000003f000000
-DATA lanes3f0000003f000000<>+24(SB)/8, $0x3f0000003f000000
-GLOBL lanes3f0000003f000000<>(SB), RODATA|NOPTR, $32
+// func expm1AVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expm1AVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanesc044000000000000<>+0(SB), Y1
+	VMAXPD      Y0, Y1, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y2
+	VMINPD      Y1, Y2, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y3, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y3, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y3
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y3
+	VMULPD      Y1, Y1, Y4
+	VFMADD213PD Y1, Y4, Y3
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y1
+	VCMPPD      $0x01, Y0, Y1, Y1
+	VANDPS      lanes3ff0000000000000<>+0(SB), Y1, Y1
+	VSUBPD      Y1, Y2, Y2
+	VPSLLQ      $0x34, Y2, Y2
+	VADDPD      lanes3ff0000000000000<>+0(SB), Y1, Y4
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y5
+	VFMADD231PD lanesbfe0000000000000<>+0(SB), Y1, Y5
+	VSUBPD      Y5, Y2, Y1
+	VFMADD213PD Y1, Y2, Y3
+	VMULPD      Y4, Y3, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanesc044000000000000<>+0(SB), Y2
+	VMAXPD      Y1, Y2, Y2
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y2, Y3, Y2
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y2, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y2, Y2
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y2
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y2
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y4
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y2, Y4
+	VMULPD      Y2, Y2, Y5
+	VFMADD213PD Y2, Y5, Y4
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y2
+	VCMPPD      $0x01, Y1, Y2, Y2
+	VANDPS      lanes3ff0000000000000<>+0(SB), Y2, Y2
+	VSUBPD      Y2, Y3, Y3
+	VPSLLQ      $0x34, Y3, Y3
+	VADDPD      lanes3ff0000000000000<>+0(SB), Y2, Y5
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y6
+	VFMADD231PD lanesbfe0000000000000<>+0(SB), Y2, Y6
+	VSUBPD      Y6, Y3, Y2
+	VFMADD213PD Y2, Y3, Y4
+	VMULPD      Y5, Y4, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanesc2200000c2200000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y3, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y3, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y3
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y3
+	VMULPS      Y1, Y1, Y4
+	VFMADD213PS Y1, Y4, Y3
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y1
+	VCMPPS      $0x01, Y0, Y1, Y1
+	VANDPS      lanes3f8000003f800000<>+0(SB), Y1, Y1
+	VSUBPS      Y1, Y2, Y2
+	VPSLLD      $0x17, Y2, Y2
+	VADDPS      lanes3f8000003f800000<>+0(SB), Y1, Y4
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y5
+	VFMADD231PS lanesbf000000bf000000<>+0(SB), Y1, Y5
+	VSUBPS      Y5, Y2, Y1
+	VFMADD213PS Y1, Y2, Y3
+	VMULPS      Y4, Y3, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanesc2200000c2200000<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y2
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y2, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y2, Y2
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y2
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y2
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y4
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y2, Y4
+	VMULPS      Y2, Y2, Y5
+	VFMADD213PS Y2, Y5, Y4
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y2
+	VCMPPS      $0x01, Y1, Y2, Y2
+	VANDPS      lanes3f8000003f800000<>+0(SB), Y2, Y2
+	VSUBPS      Y2, Y3, Y3
+	VPSLLD      $0x17, Y3, Y3
+	VADDPS      lanes3f8000003f800000<>+0(SB), Y2, Y5
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y6
+	VFMADD231PS lanesbf000000bf000000<>+0(SB), Y2, Y6
+	VSUBPS      Y6, Y3, Y2
+	VFMADD213PS Y2, Y3, Y4
+	VMULPS      Y5, Y4, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanesc044000000000000<>+0(SB)/8, $0xc044000000000000
+DATA lanesc044000000000000<>+8(SB)/8, $0xc044000000000000
+DATA lanesc044000000000000<>+16(SB)/8, $0xc044000000000000
+DATA lanesc044000000000000<>+24(SB)/8, $0xc044000000000000
+GLOBL lanesc044000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfe0000000000000<>+0(SB)/8, $0xbfe0000000000000
+DATA lanesbfe0000000000000<>+8(SB)/8, $0xbfe0000000000000
+DATA lanesbfe0000000000000<>+16(SB)/8, $0xbfe0000000000000
+DATA lanesbfe0000000000000<>+24(SB)/8, $0xbfe0000000000000
+GLOBL lanesbfe0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesc2200000c2200000<>+0(SB)/8, $0xc2200000c2200000
+DATA lanesc2200000c2200000<>+8(SB)/8, $0xc2200000c2200000
+DATA lanesc2200000c2200000<>+16(SB)/8, $0xc2200000c2200000
+DATA lanesc2200000c2200000<>+24(SB)/8, $0xc2200000c2200000
+GLOBL lanesc2200000c2200000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf000000bf000000<>+0(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000bf000000<>+8(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000bf000000<>+16(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000bf000000<>+24(SB)/8, $0xbf000000bf000000
+GLOBL lanesbf000000bf000000<>(SB), RODATA|NOPTR, $32
 
 // func logAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
@@ -3392,12 +4462,6 @@ DATA lanes3fe6a09e667f3bcd<>+16(SB)/8, $0x3fe6a09e667f3bcd
 DATA lanes3fe6a09e667f3bcd<>+24(SB)/8, $0x3fe6a09e667f3bcd
 GLOBL lanes3fe6a09e667f3bcd<>(SB), RODATA|NOPTR, $32
 
-DATA lanes3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
-DATA lanes3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
-DATA lanes3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
-DATA lanes3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
-GLOBL lanes3ff0000000000000<>(SB), RODATA|NOPTR, $32
-
 DATA lanes43300000000003ff<>+0(SB)/8, $0x43300000000003ff
 DATA lanes43300000000003ff<>+8(SB)/8, $0x43300000000003ff
 DATA lanes43300000000003ff<>+16(SB)/8, $0x43300000000003ff
@@ -3530,12 +4594,6 @@ DATA lanes3f3504f33f3504f3<>+16(SB)/8, $0x3f3504f33f3504f3
 DATA lanes3f3504f33f3504f3<>+24(SB)/8, $0x3f3504f33f3504f3
 GLOBL lanes3f3504f33f3504f3<>(SB), RODATA|NOPTR, $32
 
-DATA lanes3f8000003f800000<>+0(SB)/8, $0x3f8000003f800000
-DATA lanes3f8000003f800000<>+8(SB)/8, $0x3f8000003f800000
-DATA lanes3f8000003f800000<>+16(SB)/8, $0x3f8000003f800000
-DATA lanes3f8000003f800000<>+24(SB)/8, $0x3f8000003f800000
-GLOBL lanes3f8000003f800000<>(SB), RODATA|NOPTR, $32
-
 DATA lanes4b00007f4b00007f<>+0(SB)/8, $0x4b00007f4b00007f
 DATA lanes4b00007f4b00007f<>+8(SB)/8, $0x4b00007f4b00007f
 DATA lanes4b00007f4b00007f<>+16(SB)/8, $0x4b00007f4b00007f
@@ -3601,6 +4659,248 @@ DATA lanesff800000ff800000<>+8(SB)/8, $0xff800000ff800000
 DATA lanesff800000ff800000<>+16(SB)/8, $0xff800000ff800000
 DATA lanesff800000ff800000<>+24(SB)/8, $0xff800000ff800000
 GLOBL lanesff800000ff800000<>(SB), RODATA|NOPTR, $32
+
+// func log1pAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·log1pAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VADDPD      lanes3ff0000000000000<>+0(SB), Y0, Y1
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y1, Y2
+	VSUBPD      Y2, Y0, Y2
+	VDIVPD      Y1, Y2, Y2
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y1, Y3
+	VMULPD      lanes4330000000000000<>+0(SB), Y1, Y4
+	VBLENDVPD   Y3, Y4, Y1, Y4
+	VPADDQ      lanes00095f619980c433<>+0(SB), Y4, Y4
+	VANDPS      lanes000fffffffffffff<>+0(SB), Y4, Y5
+	VPADDQ      lanes3fe6a09e667f3bcd<>+0(SB), Y5, Y5
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y5, Y5
+	VPSRLQ      $0x34, Y4, Y4
+	VORPS       lanes4330000000000000<>+0(SB), Y4, Y4
+	VSUBPD      lanes43300000000003ff<>+0(SB), Y4, Y4
+	VANDPS      lanes404a000000000000<>+0(SB), Y3, Y3
+	VSUBPD      Y3, Y4, Y3
+	VADDPD      lanes4000000000000000<>+0(SB), Y5, Y4
+	VDIVPD      Y4, Y5, Y4
+	VMULPD      Y4, Y4, Y6
+	VMOVUPS     lanes3fb8618618618618<>+0(SB), Y7
+	VFMADD213PD lanes3fbaf286bca1af28<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fbe1e1e1e1e1e1e<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fc1111111111111<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fc3b13b13b13b14<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fc745d1745d1746<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fcc71c71c71c71c<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fd2492492492492<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fd999999999999a<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fe5555555555555<>+0(SB), Y6, Y7
+	VXORPS      lanes8000000000000000<>+0(SB), Y5, Y8
+	VFMADD213PD Y8, Y6, Y7
+	VMULPD      lanes3dea39ef35793c76<>+0(SB), Y3, Y6
+	VFMADD213PD Y6, Y4, Y7
+	VADDPD      Y5, Y7, Y4
+	VFMADD231PD lanes3fe62e42fee00000<>+0(SB), Y3, Y4
+	VCMPPD      $0x01, lanes7ff0000000000000<>+0(SB), Y1, Y3
+	VBLENDVPD   Y3, Y4, Y1, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPD      $0x00, Y4, Y1, Y4
+	VBLENDVPD   Y4, lanesfff0000000000000<>+0(SB), Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPD      $0x01, Y4, Y1, Y1
+	VORPS       Y1, Y3, Y1
+	VCMPPD      $0x00, Y2, Y2, Y3
+	VANDPS      Y2, Y3, Y2
+	VADDPD      Y2, Y1, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VADDPD      lanes3ff0000000000000<>+0(SB), Y1, Y2
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD      Y3, Y1, Y3
+	VDIVPD      Y2, Y3, Y3
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y2, Y4
+	VMULPD      lanes4330000000000000<>+0(SB), Y2, Y5
+	VBLENDVPD   Y4, Y5, Y2, Y5
+	VPADDQ      lanes00095f619980c433<>+0(SB), Y5, Y5
+	VANDPS      lanes000fffffffffffff<>+0(SB), Y5, Y6
+	VPADDQ      lanes3fe6a09e667f3bcd<>+0(SB), Y6, Y6
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y6, Y6
+	VPSRLQ      $0x34, Y5, Y5
+	VORPS       lanes4330000000000000<>+0(SB), Y5, Y5
+	VSUBPD      lanes43300000000003ff<>+0(SB), Y5, Y5
+	VANDPS      lanes404a000000000000<>+0(SB), Y4, Y4
+	VSUBPD      Y4, Y5, Y4
+	VADDPD      lanes4000000000000000<>+0(SB), Y6, Y5
+	VDIVPD      Y5, Y6, Y5
+	VMULPD      Y5, Y5, Y7
+	VMOVUPS     lanes3fb8618618618618<>+0(SB), Y8
+	VFMADD213PD lanes3fbaf286bca1af28<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fbe1e1e1e1e1e1e<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fc1111111111111<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fc3b13b13b13b14<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fc745d1745d1746<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fcc71c71c71c71c<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fd2492492492492<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fd999999999999a<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fe5555555555555<>+0(SB), Y7, Y8
+	VXORPS      lanes8000000000000000<>+0(SB), Y6, Y9
+	VFMADD213PD Y9, Y7, Y8
+	VMULPD      lanes3dea39ef35793c76<>+0(SB), Y4, Y7
+	VFMADD213PD Y7, Y5, Y8
+	VADDPD      Y6, Y8, Y5
+	VFMADD231PD lanes3fe62e42fee00000<>+0(SB), Y4, Y5
+	VCMPPD      $0x01, lanes7ff0000000000000<>+0(SB), Y2, Y4
+	VBLENDVPD   Y4, Y5, Y2, Y4
+	VXORPS      Y5, Y5, Y5
+	VCMPPD      $0x00, Y5, Y2, Y5
+	VBLENDVPD   Y5, lanesfff0000000000000<>+0(SB), Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VCMPPD      $0x01, Y5, Y2, Y2
+	VORPS       Y2, Y4, Y2
+	VCMPPD      $0x00, Y3, Y3, Y4
+	VANDPS      Y3, Y4, Y3
+	VADDPD      Y3, Y2, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VADDPS      lanes3f8000003f800000<>+0(SB), Y0, Y1
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y1, Y3
+	VMULPS      lanes4b0000004b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPADDD      lanes004afb0d004afb0d<>+0(SB), Y4, Y4
+	VANDPS      lanes007fffff007fffff<>+0(SB), Y4, Y5
+	VPADDD      lanes3f3504f33f3504f3<>+0(SB), Y5, Y5
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y5, Y5
+	VPSRLD      $0x17, Y4, Y4
+	VORPS       lanes4b0000004b000000<>+0(SB), Y4, Y4
+	VSUBPS      lanes4b00007f4b00007f<>+0(SB), Y4, Y4
+	VANDPS      lanes41b8000041b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y4, Y3
+	VADDPS      lanes4000000040000000<>+0(SB), Y5, Y4
+	VDIVPS      Y4, Y5, Y4
+	VMULPS      Y4, Y4, Y6
+	VMOVUPS     lanes3e638e393e638e39<>+0(SB), Y7
+	VFMADD213PS lanes3e9249253e924925<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3ecccccd3ecccccd<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3f2aaaab3f2aaaab<>+0(SB), Y6, Y7
+	VXORPS      lanes8000000080000000<>+0(SB), Y5, Y8
+	VFMADD213PS Y8, Y6, Y7
+	VMULPS      lanes35bfbe8e35bfbe8e<>+0(SB), Y3, Y6
+	VFMADD213PS Y6, Y4, Y7
+	VADDPS      Y5, Y7, Y4
+	VFMADD231PS lanes3f3172003f317200<>+0(SB), Y3, Y4
+	VCMPPS      $0x01, lanes7f8000007f800000<>+0(SB), Y1, Y3
+	VBLENDVPS   Y3, Y4, Y1, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPS      $0x00, Y4, Y1, Y4
+	VBLENDVPS   Y4, lanesff800000ff800000<>+0(SB), Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPS      $0x01, Y4, Y1, Y1
+	VORPS       Y1, Y3, Y1
+	VCMPPS      $0x00, Y2, Y2, Y3
+	VANDPS      Y2, Y3, Y2
+	VADDPS      Y2, Y1, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VADDPS      lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS      Y3, Y1, Y3
+	VDIVPS      Y2, Y3, Y3
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y2, Y4
+	VMULPS      lanes4b0000004b000000<>+0(SB), Y2, Y5
+	VBLENDVPS   Y4, Y5, Y2, Y5
+	VPADDD      lanes004afb0d004afb0d<>+0(SB), Y5, Y5
+	VANDPS      lanes007fffff007fffff<>+0(SB), Y5, Y6
+	VPADDD      lanes3f3504f33f3504f3<>+0(SB), Y6, Y6
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y6, Y6
+	VPSRLD      $0x17, Y5, Y5
+	VORPS       lanes4b0000004b000000<>+0(SB), Y5, Y5
+	VSUBPS      lanes4b00007f4b00007f<>+0(SB), Y5, Y5
+	VANDPS      lanes41b8000041b80000<>+0(SB), Y4, Y4
+	VSUBPS      Y4, Y5, Y4
+	VADDPS      lanes4000000040000000<>+0(SB), Y6, Y5
+	VDIVPS      Y5, Y6, Y5
+	VMULPS      Y5, Y5, Y7
+	VMOVUPS     lanes3e638e393e638e39<>+0(SB), Y8
+	VFMADD213PS lanes3e9249253e924925<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3ecccccd3ecccccd<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3f2aaaab3f2aaaab<>+0(SB), Y7, Y8
+	VXORPS      lanes8000000080000000<>+0(SB), Y6, Y9
+	VFMADD213PS Y9, Y7, Y8
+	VMULPS      lanes35bfbe8e35bfbe8e<>+0(SB), Y4, Y7
+	VFMADD213PS Y7, Y5, Y8
+	VADDPS      Y6, Y8, Y5
+	VFMADD231PS lanes3f3172003f317200<>+0(SB), Y4, Y5
+	VCMPPS      $0x01, lanes7f8000007f800000<>+0(SB), Y2, Y4
+	VBLENDVPS   Y4, Y5, Y2, Y4
+	VXORPS      Y5, Y5, Y5
+	VCMPPS      $0x00, Y5, Y2, Y5
+	VBLENDVPS   Y5, lanesff800000ff800000<>+0(SB), Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VCMPPS      $0x01, Y5, Y2, Y2
+	VORPS       Y2, Y4, Y2
+	VCMPPS      $0x00, Y3, Y3, Y4
+	VANDPS      Y3, Y4, Y3
+	VADDPS      Y3, Y2, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
 
 // func tanhAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
@@ -3787,6 +5087,1318 @@ DATA lanes4120000041200000<>+8(SB)/8, $0x4120000041200000
 DATA lanes4120000041200000<>+16(SB)/8, $0x4120000041200000
 DATA lanes4120000041200000<>+24(SB)/8, $0x4120000041200000
 GLOBL lanes4120000041200000<>(SB), RODATA|NOPTR, $32
+
+// func erfAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·erfAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y1
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y2
+	VMINPD      Y1, Y2, Y1
+	VMULPD      Y1, Y1, Y2
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y3
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y2, Y3
+	VFMADD213PD Y1, Y1, Y3
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y1, Y2
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y4
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y2, Y4
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y2, Y4
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y4, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y5
+	VMOVUPS     Y4, Y4
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y5, Y4
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y5, Y4
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y4, Y5
+	VMULPD      Y4, Y4, Y6
+	VFMADD213PD Y4, Y6, Y5
+	VPSLLQ      $0x34, Y2, Y2
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y2, Y4
+	VFMADD213PD Y4, Y2, Y5
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y5, Y2
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD   Y1, Y3, Y2, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y2
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y3
+	VMINPD      Y2, Y3, Y2
+	VMULPD      Y2, Y2, Y3
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y4
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y3, Y4
+	VFMADD213PD Y2, Y2, Y4
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y5
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y3, Y5
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y3, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y5, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y6
+	VMOVUPS     Y5, Y5
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y6, Y5
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y6, Y5
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y6
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y5, Y6
+	VMULPD      Y5, Y5, Y7
+	VFMADD213PD Y5, Y7, Y6
+	VPSLLQ      $0x34, Y3, Y3
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y3, Y5
+	VFMADD213PD Y5, Y3, Y6
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y6, Y3
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y2, Y2
+	VBLENDVPD   Y2, Y4, Y3, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y1
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y3
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y2, Y3
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y2, Y3
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y2, Y3
+	VFMADD213PS Y1, Y1, Y3
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y4
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y2, Y4
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y2, Y4
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y2, Y4
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y2, Y4
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y2, Y4
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y4, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y5
+	VMOVUPS     Y4, Y4
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y4
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y4
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y4, Y5
+	VMULPS      Y4, Y4, Y6
+	VFMADD213PS Y4, Y6, Y5
+	VPSLLD      $0x17, Y2, Y2
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y2, Y4
+	VFMADD213PS Y4, Y2, Y5
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y5, Y2
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y3, Y2, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y2
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMULPS      Y2, Y2, Y3
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y4
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y3, Y4
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y3, Y4
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y3, Y4
+	VFMADD213PS Y2, Y2, Y4
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y5
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y3, Y5
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y3, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y5, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y6
+	VMOVUPS     Y5, Y5
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y6, Y5
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y6, Y5
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y6
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y5, Y6
+	VMULPS      Y5, Y5, Y7
+	VFMADD213PS Y5, Y7, Y6
+	VPSLLD      $0x17, Y3, Y3
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y3, Y5
+	VFMADD213PS Y5, Y3, Y6
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y6, Y3
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y2, Y2
+	VBLENDVPS   Y2, Y4, Y3, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes4018000000000000<>+0(SB)/8, $0x4018000000000000
+DATA lanes4018000000000000<>+8(SB)/8, $0x4018000000000000
+DATA lanes4018000000000000<>+16(SB)/8, $0x4018000000000000
+DATA lanes4018000000000000<>+24(SB)/8, $0x4018000000000000
+GLOBL lanes4018000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe0acdc493f1d097<>+0(SB)/8, $0xbe0acdc493f1d097
+DATA lanesbe0acdc493f1d097<>+8(SB)/8, $0xbe0acdc493f1d097
+DATA lanesbe0acdc493f1d097<>+16(SB)/8, $0xbe0acdc493f1d097
+DATA lanesbe0acdc493f1d097<>+24(SB)/8, $0xbe0acdc493f1d097
+GLOBL lanesbe0acdc493f1d097<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e4d7834c8b13243<>+0(SB)/8, $0x3e4d7834c8b13243
+DATA lanes3e4d7834c8b13243<>+8(SB)/8, $0x3e4d7834c8b13243
+DATA lanes3e4d7834c8b13243<>+16(SB)/8, $0x3e4d7834c8b13243
+DATA lanes3e4d7834c8b13243<>+24(SB)/8, $0x3e4d7834c8b13243
+GLOBL lanes3e4d7834c8b13243<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe85c16b2252eeb7<>+0(SB)/8, $0xbe85c16b2252eeb7
+DATA lanesbe85c16b2252eeb7<>+8(SB)/8, $0xbe85c16b2252eeb7
+DATA lanesbe85c16b2252eeb7<>+16(SB)/8, $0xbe85c16b2252eeb7
+DATA lanesbe85c16b2252eeb7<>+24(SB)/8, $0xbe85c16b2252eeb7
+GLOBL lanesbe85c16b2252eeb7<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ebb98272d0a9ba8<>+0(SB)/8, $0x3ebb98272d0a9ba8
+DATA lanes3ebb98272d0a9ba8<>+8(SB)/8, $0x3ebb98272d0a9ba8
+DATA lanes3ebb98272d0a9ba8<>+16(SB)/8, $0x3ebb98272d0a9ba8
+DATA lanes3ebb98272d0a9ba8<>+24(SB)/8, $0x3ebb98272d0a9ba8
+GLOBL lanes3ebb98272d0a9ba8<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbeef4ca93ba02680<>+0(SB)/8, $0xbeef4ca93ba02680
+DATA lanesbeef4ca93ba02680<>+8(SB)/8, $0xbeef4ca93ba02680
+DATA lanesbeef4ca93ba02680<>+16(SB)/8, $0xbeef4ca93ba02680
+DATA lanesbeef4ca93ba02680<>+24(SB)/8, $0xbeef4ca93ba02680
+GLOBL lanesbeef4ca93ba02680<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f1f9a2bf64d952d<>+0(SB)/8, $0x3f1f9a2bf64d952d
+DATA lanes3f1f9a2bf64d952d<>+8(SB)/8, $0x3f1f9a2bf64d952d
+DATA lanes3f1f9a2bf64d952d<>+16(SB)/8, $0x3f1f9a2bf64d952d
+DATA lanes3f1f9a2bf64d952d<>+24(SB)/8, $0x3f1f9a2bf64d952d
+GLOBL lanes3f1f9a2bf64d952d<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf4c02db0724be3e<>+0(SB)/8, $0xbf4c02db0724be3e
+DATA lanesbf4c02db0724be3e<>+8(SB)/8, $0xbf4c02db0724be3e
+DATA lanesbf4c02db0724be3e<>+16(SB)/8, $0xbf4c02db0724be3e
+DATA lanesbf4c02db0724be3e<>+24(SB)/8, $0xbf4c02db0724be3e
+GLOBL lanesbf4c02db0724be3e<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f7565bccfa95f13<>+0(SB)/8, $0x3f7565bccfa95f13
+DATA lanes3f7565bccfa95f13<>+8(SB)/8, $0x3f7565bccfa95f13
+DATA lanes3f7565bccfa95f13<>+16(SB)/8, $0x3f7565bccfa95f13
+DATA lanes3f7565bccfa95f13<>+24(SB)/8, $0x3f7565bccfa95f13
+GLOBL lanes3f7565bccfa95f13<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf9b82ce3120606a<>+0(SB)/8, $0xbf9b82ce3120606a
+DATA lanesbf9b82ce3120606a<>+8(SB)/8, $0xbf9b82ce3120606a
+DATA lanesbf9b82ce3120606a<>+16(SB)/8, $0xbf9b82ce3120606a
+DATA lanesbf9b82ce3120606a<>+24(SB)/8, $0xbf9b82ce3120606a
+GLOBL lanesbf9b82ce3120606a<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fbce2f21a04100e<>+0(SB)/8, $0x3fbce2f21a04100e
+DATA lanes3fbce2f21a04100e<>+8(SB)/8, $0x3fbce2f21a04100e
+DATA lanes3fbce2f21a04100e<>+16(SB)/8, $0x3fbce2f21a04100e
+DATA lanes3fbce2f21a04100e<>+24(SB)/8, $0x3fbce2f21a04100e
+GLOBL lanes3fbce2f21a04100e<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfd812746b0379c2<>+0(SB)/8, $0xbfd812746b0379c2
+DATA lanesbfd812746b0379c2<>+8(SB)/8, $0xbfd812746b0379c2
+DATA lanesbfd812746b0379c2<>+16(SB)/8, $0xbfd812746b0379c2
+DATA lanesbfd812746b0379c2<>+24(SB)/8, $0xbfd812746b0379c2
+GLOBL lanesbfd812746b0379c2<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fc06eba8214db68<>+0(SB)/8, $0x3fc06eba8214db68
+DATA lanes3fc06eba8214db68<>+8(SB)/8, $0x3fc06eba8214db68
+DATA lanes3fc06eba8214db68<>+16(SB)/8, $0x3fc06eba8214db68
+DATA lanes3fc06eba8214db68<>+24(SB)/8, $0x3fc06eba8214db68
+GLOBL lanes3fc06eba8214db68<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbd956040b7636f21<>+0(SB)/8, $0xbd956040b7636f21
+DATA lanesbd956040b7636f21<>+8(SB)/8, $0xbd956040b7636f21
+DATA lanesbd956040b7636f21<>+16(SB)/8, $0xbd956040b7636f21
+DATA lanesbd956040b7636f21<>+24(SB)/8, $0xbd956040b7636f21
+GLOBL lanesbd956040b7636f21<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3de062a9d61969b5<>+0(SB)/8, $0x3de062a9d61969b5
+DATA lanes3de062a9d61969b5<>+8(SB)/8, $0x3de062a9d61969b5
+DATA lanes3de062a9d61969b5<>+16(SB)/8, $0x3de062a9d61969b5
+DATA lanes3de062a9d61969b5<>+24(SB)/8, $0x3de062a9d61969b5
+GLOBL lanes3de062a9d61969b5<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe16a4c268a99c80<>+0(SB)/8, $0xbe16a4c268a99c80
+DATA lanesbe16a4c268a99c80<>+8(SB)/8, $0xbe16a4c268a99c80
+DATA lanesbe16a4c268a99c80<>+16(SB)/8, $0xbe16a4c268a99c80
+DATA lanesbe16a4c268a99c80<>+24(SB)/8, $0xbe16a4c268a99c80
+GLOBL lanesbe16a4c268a99c80<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e4247c01a909da2<>+0(SB)/8, $0x3e4247c01a909da2
+DATA lanes3e4247c01a909da2<>+8(SB)/8, $0x3e4247c01a909da2
+DATA lanes3e4247c01a909da2<>+16(SB)/8, $0x3e4247c01a909da2
+DATA lanes3e4247c01a909da2<>+24(SB)/8, $0x3e4247c01a909da2
+GLOBL lanes3e4247c01a909da2<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe61e9dd28b5f80c<>+0(SB)/8, $0xbe61e9dd28b5f80c
+DATA lanesbe61e9dd28b5f80c<>+8(SB)/8, $0xbe61e9dd28b5f80c
+DATA lanesbe61e9dd28b5f80c<>+16(SB)/8, $0xbe61e9dd28b5f80c
+DATA lanesbe61e9dd28b5f80c<>+24(SB)/8, $0xbe61e9dd28b5f80c
+GLOBL lanesbe61e9dd28b5f80c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e6f1be85beb8abb<>+0(SB)/8, $0x3e6f1be85beb8abb
+DATA lanes3e6f1be85beb8abb<>+8(SB)/8, $0x3e6f1be85beb8abb
+DATA lanes3e6f1be85beb8abb<>+16(SB)/8, $0x3e6f1be85beb8abb
+DATA lanes3e6f1be85beb8abb<>+24(SB)/8, $0x3e6f1be85beb8abb
+GLOBL lanes3e6f1be85beb8abb<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e8b81acf121f3c6<>+0(SB)/8, $0x3e8b81acf121f3c6
+DATA lanes3e8b81acf121f3c6<>+8(SB)/8, $0x3e8b81acf121f3c6
+DATA lanes3e8b81acf121f3c6<>+16(SB)/8, $0x3e8b81acf121f3c6
+DATA lanes3e8b81acf121f3c6<>+24(SB)/8, $0x3e8b81acf121f3c6
+GLOBL lanes3e8b81acf121f3c6<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbec1e2afe694206f<>+0(SB)/8, $0xbec1e2afe694206f
+DATA lanesbec1e2afe694206f<>+8(SB)/8, $0xbec1e2afe694206f
+DATA lanesbec1e2afe694206f<>+16(SB)/8, $0xbec1e2afe694206f
+DATA lanesbec1e2afe694206f<>+24(SB)/8, $0xbec1e2afe694206f
+GLOBL lanesbec1e2afe694206f<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ee448608416f467<>+0(SB)/8, $0x3ee448608416f467
+DATA lanes3ee448608416f467<>+8(SB)/8, $0x3ee448608416f467
+DATA lanes3ee448608416f467<>+16(SB)/8, $0x3ee448608416f467
+DATA lanes3ee448608416f467<>+24(SB)/8, $0x3ee448608416f467
+GLOBL lanes3ee448608416f467<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbefc85341bfdf00d<>+0(SB)/8, $0xbefc85341bfdf00d
+DATA lanesbefc85341bfdf00d<>+8(SB)/8, $0xbefc85341bfdf00d
+DATA lanesbefc85341bfdf00d<>+16(SB)/8, $0xbefc85341bfdf00d
+DATA lanesbefc85341bfdf00d<>+24(SB)/8, $0xbefc85341bfdf00d
+GLOBL lanesbefc85341bfdf00d<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3efb92e272d55c8c<>+0(SB)/8, $0x3efb92e272d55c8c
+DATA lanes3efb92e272d55c8c<>+8(SB)/8, $0x3efb92e272d55c8c
+DATA lanes3efb92e272d55c8c<>+16(SB)/8, $0x3efb92e272d55c8c
+DATA lanes3efb92e272d55c8c<>+24(SB)/8, $0x3efb92e272d55c8c
+GLOBL lanes3efb92e272d55c8c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f2f1b0471fd697a<>+0(SB)/8, $0x3f2f1b0471fd697a
+DATA lanes3f2f1b0471fd697a<>+8(SB)/8, $0x3f2f1b0471fd697a
+DATA lanes3f2f1b0471fd697a<>+16(SB)/8, $0x3f2f1b0471fd697a
+DATA lanes3f2f1b0471fd697a<>+24(SB)/8, $0x3f2f1b0471fd697a
+GLOBL lanes3f2f1b0471fd697a<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf6033f5a061b156<>+0(SB)/8, $0xbf6033f5a061b156
+DATA lanesbf6033f5a061b156<>+8(SB)/8, $0xbf6033f5a061b156
+DATA lanesbf6033f5a061b156<>+16(SB)/8, $0xbf6033f5a061b156
+DATA lanesbf6033f5a061b156<>+24(SB)/8, $0xbf6033f5a061b156
+GLOBL lanesbf6033f5a061b156<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f848c9d37f49c88<>+0(SB)/8, $0x3f848c9d37f49c88
+DATA lanes3f848c9d37f49c88<>+8(SB)/8, $0x3f848c9d37f49c88
+DATA lanes3f848c9d37f49c88<>+16(SB)/8, $0x3f848c9d37f49c88
+DATA lanes3f848c9d37f49c88<>+24(SB)/8, $0x3f848c9d37f49c88
+GLOBL lanes3f848c9d37f49c88<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfa5477f099b44f0<>+0(SB)/8, $0xbfa5477f099b44f0
+DATA lanesbfa5477f099b44f0<>+8(SB)/8, $0xbfa5477f099b44f0
+DATA lanesbfa5477f099b44f0<>+16(SB)/8, $0xbfa5477f099b44f0
+DATA lanesbfa5477f099b44f0<>+24(SB)/8, $0xbfa5477f099b44f0
+GLOBL lanesbfa5477f099b44f0<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfeafabc11a2aff2<>+0(SB)/8, $0xbfeafabc11a2aff2
+DATA lanesbfeafabc11a2aff2<>+8(SB)/8, $0xbfeafabc11a2aff2
+DATA lanesbfeafabc11a2aff2<>+16(SB)/8, $0xbfeafabc11a2aff2
+DATA lanesbfeafabc11a2aff2<>+24(SB)/8, $0xbfeafabc11a2aff2
+GLOBL lanesbfeafabc11a2aff2<>(SB), RODATA|NOPTR, $32
+
+DATA lanesc0051c9b0006c21a<>+0(SB)/8, $0xc0051c9b0006c21a
+DATA lanesc0051c9b0006c21a<>+8(SB)/8, $0xc0051c9b0006c21a
+DATA lanesc0051c9b0006c21a<>+16(SB)/8, $0xc0051c9b0006c21a
+DATA lanesc0051c9b0006c21a<>+24(SB)/8, $0xc0051c9b0006c21a
+GLOBL lanesc0051c9b0006c21a<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbffd97fbf27aa2a1<>+0(SB)/8, $0xbffd97fbf27aa2a1
+DATA lanesbffd97fbf27aa2a1<>+8(SB)/8, $0xbffd97fbf27aa2a1
+DATA lanesbffd97fbf27aa2a1<>+16(SB)/8, $0xbffd97fbf27aa2a1
+DATA lanesbffd97fbf27aa2a1<>+24(SB)/8, $0xbffd97fbf27aa2a1
+GLOBL lanesbffd97fbf27aa2a1<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4080000040800000<>+0(SB)/8, $0x4080000040800000
+DATA lanes4080000040800000<>+8(SB)/8, $0x4080000040800000
+DATA lanes4080000040800000<>+16(SB)/8, $0x4080000040800000
+DATA lanes4080000040800000<>+24(SB)/8, $0x4080000040800000
+GLOBL lanes4080000040800000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes38a4b4b338a4b4b3<>+0(SB)/8, $0x38a4b4b338a4b4b3
+DATA lanes38a4b4b338a4b4b3<>+8(SB)/8, $0x38a4b4b338a4b4b3
+DATA lanes38a4b4b338a4b4b3<>+16(SB)/8, $0x38a4b4b338a4b4b3
+DATA lanes38a4b4b338a4b4b3<>+24(SB)/8, $0x38a4b4b338a4b4b3
+GLOBL lanes38a4b4b338a4b4b3<>(SB), RODATA|NOPTR, $32
+
+DATA lanesba51fb5dba51fb5d<>+0(SB)/8, $0xba51fb5dba51fb5d
+DATA lanesba51fb5dba51fb5d<>+8(SB)/8, $0xba51fb5dba51fb5d
+DATA lanesba51fb5dba51fb5d<>+16(SB)/8, $0xba51fb5dba51fb5d
+DATA lanesba51fb5dba51fb5d<>+24(SB)/8, $0xba51fb5dba51fb5d
+GLOBL lanesba51fb5dba51fb5d<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3baa02d43baa02d4<>+0(SB)/8, $0x3baa02d43baa02d4
+DATA lanes3baa02d43baa02d4<>+8(SB)/8, $0x3baa02d43baa02d4
+DATA lanes3baa02d43baa02d4<>+16(SB)/8, $0x3baa02d43baa02d4
+DATA lanes3baa02d43baa02d4<>+24(SB)/8, $0x3baa02d43baa02d4
+GLOBL lanes3baa02d43baa02d4<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbcdbfc86bcdbfc86<>+0(SB)/8, $0xbcdbfc86bcdbfc86
+DATA lanesbcdbfc86bcdbfc86<>+8(SB)/8, $0xbcdbfc86bcdbfc86
+DATA lanesbcdbfc86bcdbfc86<>+16(SB)/8, $0xbcdbfc86bcdbfc86
+DATA lanesbcdbfc86bcdbfc86<>+24(SB)/8, $0xbcdbfc86bcdbfc86
+GLOBL lanesbcdbfc86bcdbfc86<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3de7167c3de7167c<>+0(SB)/8, $0x3de7167c3de7167c
+DATA lanes3de7167c3de7167c<>+8(SB)/8, $0x3de7167c3de7167c
+DATA lanes3de7167c3de7167c<>+16(SB)/8, $0x3de7167c3de7167c
+DATA lanes3de7167c3de7167c<>+24(SB)/8, $0x3de7167c3de7167c
+GLOBL lanes3de7167c3de7167c<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbec0939fbec0939f<>+0(SB)/8, $0xbec0939fbec0939f
+DATA lanesbec0939fbec0939f<>+8(SB)/8, $0xbec0939fbec0939f
+DATA lanesbec0939fbec0939f<>+16(SB)/8, $0xbec0939fbec0939f
+DATA lanesbec0939fbec0939f<>+24(SB)/8, $0xbec0939fbec0939f
+GLOBL lanesbec0939fbec0939f<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e0375d43e0375d4<>+0(SB)/8, $0x3e0375d43e0375d4
+DATA lanes3e0375d43e0375d4<>+8(SB)/8, $0x3e0375d43e0375d4
+DATA lanes3e0375d43e0375d4<>+16(SB)/8, $0x3e0375d43e0375d4
+DATA lanes3e0375d43e0375d4<>+24(SB)/8, $0x3e0375d43e0375d4
+GLOBL lanes3e0375d43e0375d4<>(SB), RODATA|NOPTR, $32
+
+DATA lanes39220b0039220b00<>+0(SB)/8, $0x39220b0039220b00
+DATA lanes39220b0039220b00<>+8(SB)/8, $0x39220b0039220b00
+DATA lanes39220b0039220b00<>+16(SB)/8, $0x39220b0039220b00
+DATA lanes39220b0039220b00<>+24(SB)/8, $0x39220b0039220b00
+GLOBL lanes39220b0039220b00<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbae0d2eebae0d2ee<>+0(SB)/8, $0xbae0d2eebae0d2ee
+DATA lanesbae0d2eebae0d2ee<>+8(SB)/8, $0xbae0d2eebae0d2ee
+DATA lanesbae0d2eebae0d2ee<>+16(SB)/8, $0xbae0d2eebae0d2ee
+DATA lanesbae0d2eebae0d2ee<>+24(SB)/8, $0xbae0d2eebae0d2ee
+GLOBL lanesbae0d2eebae0d2ee<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3c1fc6e73c1fc6e7<>+0(SB)/8, $0x3c1fc6e73c1fc6e7
+DATA lanes3c1fc6e73c1fc6e7<>+8(SB)/8, $0x3c1fc6e73c1fc6e7
+DATA lanes3c1fc6e73c1fc6e7<>+16(SB)/8, $0x3c1fc6e73c1fc6e7
+DATA lanes3c1fc6e73c1fc6e7<>+24(SB)/8, $0x3c1fc6e73c1fc6e7
+GLOBL lanes3c1fc6e73c1fc6e7<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbd29ae93bd29ae93<>+0(SB)/8, $0xbd29ae93bd29ae93
+DATA lanesbd29ae93bd29ae93<>+8(SB)/8, $0xbd29ae93bd29ae93
+DATA lanesbd29ae93bd29ae93<>+16(SB)/8, $0xbd29ae93bd29ae93
+DATA lanesbd29ae93bd29ae93<>+24(SB)/8, $0xbd29ae93bd29ae93
+GLOBL lanesbd29ae93bd29ae93<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf57d7b1bf57d7b1<>+0(SB)/8, $0xbf57d7b1bf57d7b1
+DATA lanesbf57d7b1bf57d7b1<>+8(SB)/8, $0xbf57d7b1bf57d7b1
+DATA lanesbf57d7b1bf57d7b1<>+16(SB)/8, $0xbf57d7b1bf57d7b1
+DATA lanesbf57d7b1bf57d7b1<>+24(SB)/8, $0xbf57d7b1bf57d7b1
+GLOBL lanesbf57d7b1bf57d7b1<>(SB), RODATA|NOPTR, $32
+
+DATA lanesc028e4d0c028e4d0<>+0(SB)/8, $0xc028e4d0c028e4d0
+DATA lanesc028e4d0c028e4d0<>+8(SB)/8, $0xc028e4d0c028e4d0
+DATA lanesc028e4d0c028e4d0<>+16(SB)/8, $0xc028e4d0c028e4d0
+DATA lanesc028e4d0c028e4d0<>+24(SB)/8, $0xc028e4d0c028e4d0
+GLOBL lanesc028e4d0c028e4d0<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfecbfe0bfecbfe0<>+0(SB)/8, $0xbfecbfe0bfecbfe0
+DATA lanesbfecbfe0bfecbfe0<>+8(SB)/8, $0xbfecbfe0bfecbfe0
+DATA lanesbfecbfe0bfecbfe0<>+16(SB)/8, $0xbfecbfe0bfecbfe0
+DATA lanesbfecbfe0bfecbfe0<>+24(SB)/8, $0xbfecbfe0bfecbfe0
+GLOBL lanesbfecbfe0bfecbfe0<>(SB), RODATA|NOPTR, $32
+
+// func sinAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes4338000000000000<>+0(SB), Y1
+	VFMADD231PD lanes3fe45f306dc9c883<>+0(SB), Y0, Y1
+	VSUBPD      lanes4338000000000000<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y3
+	VFMADD231PD lanesbff921fb54442d18<>+0(SB), Y2, Y3
+	VFMADD231PD lanesbc91a62633145c07<>+0(SB), Y2, Y3
+	VFMADD231PD lanes391f1976b7ed8fbc<>+0(SB), Y2, Y3
+	VMULPD      Y3, Y3, Y2
+	VMOVUPS     lanes3ce952c77030ad49<>+0(SB), Y4
+	VFMADD213PD lanesbd6ae7f3e733b81e<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3de6124613a86d09<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbe5ae64567f544e3<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3ec71de3a556c733<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbf2a01a01a01a019<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbfc5555555555555<>+0(SB), Y2, Y4
+	VMULPD      Y2, Y4, Y4
+	VFMADD213PD Y3, Y3, Y4
+	VMOVUPS     lanes3d2ae7f3e733b81e<>+0(SB), Y3
+	VFMADD213PD lanesbda93974a8c07c9c<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3e21eed8eff8d897<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbe927e4fb7789f5c<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3efa01a01a01a019<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbf56c16c16c16c16<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbfe0000000000000<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VPSLLQ      $0x3f, Y1, Y2
+	VBLENDVPD   Y2, Y3, Y4, Y2
+	VPSLLQ      $0x3e, Y1, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VXORPS      Y1, Y2, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y2
+	VCMPPD      $0x06, lanes41cdcd6500000000<>+0(SB), Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPD      $0x00, Y3, Y0, Y3
+	VORPS       Y3, Y2, Y2
+	VBLENDVPD   Y2, Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes4338000000000000<>+0(SB), Y2
+	VFMADD231PD lanes3fe45f306dc9c883<>+0(SB), Y1, Y2
+	VSUBPD      lanes4338000000000000<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y4
+	VFMADD231PD lanesbff921fb54442d18<>+0(SB), Y3, Y4
+	VFMADD231PD lanesbc91a62633145c07<>+0(SB), Y3, Y4
+	VFMADD231PD lanes391f1976b7ed8fbc<>+0(SB), Y3, Y4
+	VMULPD      Y4, Y4, Y3
+	VMOVUPS     lanes3ce952c77030ad49<>+0(SB), Y5
+	VFMADD213PD lanesbd6ae7f3e733b81e<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3de6124613a86d09<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbe5ae64567f544e3<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3ec71de3a556c733<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf2a01a01a01a019<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfc5555555555555<>+0(SB), Y3, Y5
+	VMULPD      Y3, Y5, Y5
+	VFMADD213PD Y4, Y4, Y5
+	VMOVUPS     lanes3d2ae7f3e733b81e<>+0(SB), Y4
+	VFMADD213PD lanesbda93974a8c07c9c<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3e21eed8eff8d897<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbe927e4fb7789f5c<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3efa01a01a01a019<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbf56c16c16c16c16<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbfe0000000000000<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y3, Y4
+	VPSLLQ      $0x3f, Y2, Y3
+	VBLENDVPD   Y3, Y4, Y5, Y3
+	VPSLLQ      $0x3e, Y2, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y2, Y2
+	VXORPS      Y2, Y3, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VCMPPD      $0x06, lanes41cdcd6500000000<>+0(SB), Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPD      $0x00, Y4, Y1, Y4
+	VORPS       Y4, Y3, Y3
+	VBLENDVPD   Y3, Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes4b4000004b400000<>+0(SB), Y1
+	VFMADD231PS lanes3f22f9833f22f983<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b4000004b400000<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y3
+	VFMADD231PS lanesbfc90fdbbfc90fdb<>+0(SB), Y2, Y3
+	VFMADD231PS lanes333bbd2e333bbd2e<>+0(SB), Y2, Y3
+	VFMADD231PS lanes26f72ced26f72ced<>+0(SB), Y2, Y3
+	VMULPS      Y3, Y3, Y2
+	VMOVUPS     lanesb94c846fb94c846f<>+0(SB), Y4
+	VFMADD213PS lanes3c08834a3c08834a<>+0(SB), Y2, Y4
+	VFMADD213PS lanesbe2aaaa2be2aaaa2<>+0(SB), Y2, Y4
+	VMULPS      Y2, Y4, Y4
+	VFMADD213PS Y3, Y3, Y4
+	VMOVUPS     lanes37cc76a837cc76a8<>+0(SB), Y3
+	VFMADD213PS lanesbab603a9bab603a9<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3d2aaa9e3d2aaa9e<>+0(SB), Y2, Y3
+	VFMADD213PS lanesbf000000bf000000<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VPSLLD      $0x1f, Y1, Y2
+	VBLENDVPS   Y2, Y3, Y4, Y2
+	VPSLLD      $0x1e, Y1, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VXORPS      Y1, Y2, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y2
+	VCMPPS      $0x06, lanes47c3500047c35000<>+0(SB), Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPS      $0x00, Y3, Y0, Y3
+	VORPS       Y3, Y2, Y2
+	VBLENDVPS   Y2, Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes4b4000004b400000<>+0(SB), Y2
+	VFMADD231PS lanes3f22f9833f22f983<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b4000004b400000<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y4
+	VFMADD231PS lanesbfc90fdbbfc90fdb<>+0(SB), Y3, Y4
+	VFMADD231PS lanes333bbd2e333bbd2e<>+0(SB), Y3, Y4
+	VFMADD231PS lanes26f72ced26f72ced<>+0(SB), Y3, Y4
+	VMULPS      Y4, Y4, Y3
+	VMOVUPS     lanesb94c846fb94c846f<>+0(SB), Y5
+	VFMADD213PS lanes3c08834a3c08834a<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbe2aaaa2be2aaaa2<>+0(SB), Y3, Y5
+	VMULPS      Y3, Y5, Y5
+	VFMADD213PS Y4, Y4, Y5
+	VMOVUPS     lanes37cc76a837cc76a8<>+0(SB), Y4
+	VFMADD213PS lanesbab603a9bab603a9<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3d2aaa9e3d2aaa9e<>+0(SB), Y3, Y4
+	VFMADD213PS lanesbf000000bf000000<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y3, Y4
+	VPSLLD      $0x1f, Y2, Y3
+	VBLENDVPS   Y3, Y4, Y5, Y3
+	VPSLLD      $0x1e, Y2, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y2, Y2
+	VXORPS      Y2, Y3, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VCMPPS      $0x06, lanes47c3500047c35000<>+0(SB), Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPS      $0x00, Y4, Y1, Y4
+	VORPS       Y4, Y3, Y3
+	VBLENDVPS   Y3, Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes4338000000000000<>+0(SB)/8, $0x4338000000000000
+DATA lanes4338000000000000<>+8(SB)/8, $0x4338000000000000
+DATA lanes4338000000000000<>+16(SB)/8, $0x4338000000000000
+DATA lanes4338000000000000<>+24(SB)/8, $0x4338000000000000
+GLOBL lanes4338000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fe45f306dc9c883<>+0(SB)/8, $0x3fe45f306dc9c883
+DATA lanes3fe45f306dc9c883<>+8(SB)/8, $0x3fe45f306dc9c883
+DATA lanes3fe45f306dc9c883<>+16(SB)/8, $0x3fe45f306dc9c883
+DATA lanes3fe45f306dc9c883<>+24(SB)/8, $0x3fe45f306dc9c883
+GLOBL lanes3fe45f306dc9c883<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbff921fb54442d18<>+0(SB)/8, $0xbff921fb54442d18
+DATA lanesbff921fb54442d18<>+8(SB)/8, $0xbff921fb54442d18
+DATA lanesbff921fb54442d18<>+16(SB)/8, $0xbff921fb54442d18
+DATA lanesbff921fb54442d18<>+24(SB)/8, $0xbff921fb54442d18
+GLOBL lanesbff921fb54442d18<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbc91a62633145c07<>+0(SB)/8, $0xbc91a62633145c07
+DATA lanesbc91a62633145c07<>+8(SB)/8, $0xbc91a62633145c07
+DATA lanesbc91a62633145c07<>+16(SB)/8, $0xbc91a62633145c07
+DATA lanesbc91a62633145c07<>+24(SB)/8, $0xbc91a62633145c07
+GLOBL lanesbc91a62633145c07<>(SB), RODATA|NOPTR, $32
+
+DATA lanes391f1976b7ed8fbc<>+0(SB)/8, $0x391f1976b7ed8fbc
+DATA lanes391f1976b7ed8fbc<>+8(SB)/8, $0x391f1976b7ed8fbc
+DATA lanes391f1976b7ed8fbc<>+16(SB)/8, $0x391f1976b7ed8fbc
+DATA lanes391f1976b7ed8fbc<>+24(SB)/8, $0x391f1976b7ed8fbc
+GLOBL lanes391f1976b7ed8fbc<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ce952c77030ad49<>+0(SB)/8, $0x3ce952c77030ad49
+DATA lanes3ce952c77030ad49<>+8(SB)/8, $0x3ce952c77030ad49
+DATA lanes3ce952c77030ad49<>+16(SB)/8, $0x3ce952c77030ad49
+DATA lanes3ce952c77030ad49<>+24(SB)/8, $0x3ce952c77030ad49
+GLOBL lanes3ce952c77030ad49<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbd6ae7f3e733b81e<>+0(SB)/8, $0xbd6ae7f3e733b81e
+DATA lanesbd6ae7f3e733b81e<>+8(SB)/8, $0xbd6ae7f3e733b81e
+DATA lanesbd6ae7f3e733b81e<>+16(SB)/8, $0xbd6ae7f3e733b81e
+DATA lanesbd6ae7f3e733b81e<>+24(SB)/8, $0xbd6ae7f3e733b81e
+GLOBL lanesbd6ae7f3e733b81e<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe5ae64567f544e3<>+0(SB)/8, $0xbe5ae64567f544e3
+DATA lanesbe5ae64567f544e3<>+8(SB)/8, $0xbe5ae64567f544e3
+DATA lanesbe5ae64567f544e3<>+16(SB)/8, $0xbe5ae64567f544e3
+DATA lanesbe5ae64567f544e3<>+24(SB)/8, $0xbe5ae64567f544e3
+GLOBL lanesbe5ae64567f544e3<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ec71de3a556c733<>+0(SB)/8, $0x3ec71de3a556c733
+DATA lanes3ec71de3a556c733<>+8(SB)/8, $0x3ec71de3a556c733
+DATA lanes3ec71de3a556c733<>+16(SB)/8, $0x3ec71de3a556c733
+DATA lanes3ec71de3a556c733<>+24(SB)/8, $0x3ec71de3a556c733
+GLOBL lanes3ec71de3a556c733<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf2a01a01a01a019<>+0(SB)/8, $0xbf2a01a01a01a019
+DATA lanesbf2a01a01a01a019<>+8(SB)/8, $0xbf2a01a01a01a019
+DATA lanesbf2a01a01a01a019<>+16(SB)/8, $0xbf2a01a01a01a019
+DATA lanesbf2a01a01a01a019<>+24(SB)/8, $0xbf2a01a01a01a019
+GLOBL lanesbf2a01a01a01a019<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfc5555555555555<>+0(SB)/8, $0xbfc5555555555555
+DATA lanesbfc5555555555555<>+8(SB)/8, $0xbfc5555555555555
+DATA lanesbfc5555555555555<>+16(SB)/8, $0xbfc5555555555555
+DATA lanesbfc5555555555555<>+24(SB)/8, $0xbfc5555555555555
+GLOBL lanesbfc5555555555555<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3d2ae7f3e733b81e<>+0(SB)/8, $0x3d2ae7f3e733b81e
+DATA lanes3d2ae7f3e733b81e<>+8(SB)/8, $0x3d2ae7f3e733b81e
+DATA lanes3d2ae7f3e733b81e<>+16(SB)/8, $0x3d2ae7f3e733b81e
+DATA lanes3d2ae7f3e733b81e<>+24(SB)/8, $0x3d2ae7f3e733b81e
+GLOBL lanes3d2ae7f3e733b81e<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbda93974a8c07c9c<>+0(SB)/8, $0xbda93974a8c07c9c
+DATA lanesbda93974a8c07c9c<>+8(SB)/8, $0xbda93974a8c07c9c
+DATA lanesbda93974a8c07c9c<>+16(SB)/8, $0xbda93974a8c07c9c
+DATA lanesbda93974a8c07c9c<>+24(SB)/8, $0xbda93974a8c07c9c
+GLOBL lanesbda93974a8c07c9c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e21eed8eff8d897<>+0(SB)/8, $0x3e21eed8eff8d897
+DATA lanes3e21eed8eff8d897<>+8(SB)/8, $0x3e21eed8eff8d897
+DATA lanes3e21eed8eff8d897<>+16(SB)/8, $0x3e21eed8eff8d897
+DATA lanes3e21eed8eff8d897<>+24(SB)/8, $0x3e21eed8eff8d897
+GLOBL lanes3e21eed8eff8d897<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe927e4fb7789f5c<>+0(SB)/8, $0xbe927e4fb7789f5c
+DATA lanesbe927e4fb7789f5c<>+8(SB)/8, $0xbe927e4fb7789f5c
+DATA lanesbe927e4fb7789f5c<>+16(SB)/8, $0xbe927e4fb7789f5c
+DATA lanesbe927e4fb7789f5c<>+24(SB)/8, $0xbe927e4fb7789f5c
+GLOBL lanesbe927e4fb7789f5c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3efa01a01a01a019<>+0(SB)/8, $0x3efa01a01a01a019
+DATA lanes3efa01a01a01a019<>+8(SB)/8, $0x3efa01a01a01a019
+DATA lanes3efa01a01a01a019<>+16(SB)/8, $0x3efa01a01a01a019
+DATA lanes3efa01a01a01a019<>+24(SB)/8, $0x3efa01a01a01a019
+GLOBL lanes3efa01a01a01a019<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf56c16c16c16c16<>+0(SB)/8, $0xbf56c16c16c16c16
+DATA lanesbf56c16c16c16c16<>+8(SB)/8, $0xbf56c16c16c16c16
+DATA lanesbf56c16c16c16c16<>+16(SB)/8, $0xbf56c16c16c16c16
+DATA lanesbf56c16c16c16c16<>+24(SB)/8, $0xbf56c16c16c16c16
+GLOBL lanesbf56c16c16c16c16<>(SB), RODATA|NOPTR, $32
+
+DATA lanes41cdcd6500000000<>+0(SB)/8, $0x41cdcd6500000000
+DATA lanes41cdcd6500000000<>+8(SB)/8, $0x41cdcd6500000000
+DATA lanes41cdcd6500000000<>+16(SB)/8, $0x41cdcd6500000000
+DATA lanes41cdcd6500000000<>+24(SB)/8, $0x41cdcd6500000000
+GLOBL lanes41cdcd6500000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4b4000004b400000<>+0(SB)/8, $0x4b4000004b400000
+DATA lanes4b4000004b400000<>+8(SB)/8, $0x4b4000004b400000
+DATA lanes4b4000004b400000<>+16(SB)/8, $0x4b4000004b400000
+DATA lanes4b4000004b400000<>+24(SB)/8, $0x4b4000004b400000
+GLOBL lanes4b4000004b400000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f22f9833f22f983<>+0(SB)/8, $0x3f22f9833f22f983
+DATA lanes3f22f9833f22f983<>+8(SB)/8, $0x3f22f9833f22f983
+DATA lanes3f22f9833f22f983<>+16(SB)/8, $0x3f22f9833f22f983
+DATA lanes3f22f9833f22f983<>+24(SB)/8, $0x3f22f9833f22f983
+GLOBL lanes3f22f9833f22f983<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfc90fdbbfc90fdb<>+0(SB)/8, $0xbfc90fdbbfc90fdb
+DATA lanesbfc90fdbbfc90fdb<>+8(SB)/8, $0xbfc90fdbbfc90fdb
+DATA lanesbfc90fdbbfc90fdb<>+16(SB)/8, $0xbfc90fdbbfc90fdb
+DATA lanesbfc90fdbbfc90fdb<>+24(SB)/8, $0xbfc90fdbbfc90fdb
+GLOBL lanesbfc90fdbbfc90fdb<>(SB), RODATA|NOPTR, $32
+
+DATA lanes333bbd2e333bbd2e<>+0(SB)/8, $0x333bbd2e333bbd2e
+DATA lanes333bbd2e333bbd2e<>+8(SB)/8, $0x333bbd2e333bbd2e
+DATA lanes333bbd2e333bbd2e<>+16(SB)/8, $0x333bbd2e333bbd2e
+DATA lanes333bbd2e333bbd2e<>+24(SB)/8, $0x333bbd2e333bbd2e
+GLOBL lanes333bbd2e333bbd2e<>(SB), RODATA|NOPTR, $32
+
+DATA lanes26f72ced26f72ced<>+0(SB)/8, $0x26f72ced26f72ced
+DATA lanes26f72ced26f72ced<>+8(SB)/8, $0x26f72ced26f72ced
+DATA lanes26f72ced26f72ced<>+16(SB)/8, $0x26f72ced26f72ced
+DATA lanes26f72ced26f72ced<>+24(SB)/8, $0x26f72ced26f72ced
+GLOBL lanes26f72ced26f72ced<>(SB), RODATA|NOPTR, $32
+
+DATA lanesb94c846fb94c846f<>+0(SB)/8, $0xb94c846fb94c846f
+DATA lanesb94c846fb94c846f<>+8(SB)/8, $0xb94c846fb94c846f
+DATA lanesb94c846fb94c846f<>+16(SB)/8, $0xb94c846fb94c846f
+DATA lanesb94c846fb94c846f<>+24(SB)/8, $0xb94c846fb94c846f
+GLOBL lanesb94c846fb94c846f<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3c08834a3c08834a<>+0(SB)/8, $0x3c08834a3c08834a
+DATA lanes3c08834a3c08834a<>+8(SB)/8, $0x3c08834a3c08834a
+DATA lanes3c08834a3c08834a<>+16(SB)/8, $0x3c08834a3c08834a
+DATA lanes3c08834a3c08834a<>+24(SB)/8, $0x3c08834a3c08834a
+GLOBL lanes3c08834a3c08834a<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe2aaaa2be2aaaa2<>+0(SB)/8, $0xbe2aaaa2be2aaaa2
+DATA lanesbe2aaaa2be2aaaa2<>+8(SB)/8, $0xbe2aaaa2be2aaaa2
+DATA lanesbe2aaaa2be2aaaa2<>+16(SB)/8, $0xbe2aaaa2be2aaaa2
+DATA lanesbe2aaaa2be2aaaa2<>+24(SB)/8, $0xbe2aaaa2be2aaaa2
+GLOBL lanesbe2aaaa2be2aaaa2<>(SB), RODATA|NOPTR, $32
+
+DATA lanes37cc76a837cc76a8<>+0(SB)/8, $0x37cc76a837cc76a8
+DATA lanes37cc76a837cc76a8<>+8(SB)/8, $0x37cc76a837cc76a8
+DATA lanes37cc76a837cc76a8<>+16(SB)/8, $0x37cc76a837cc76a8
+DATA lanes37cc76a837cc76a8<>+24(SB)/8, $0x37cc76a837cc76a8
+GLOBL lanes37cc76a837cc76a8<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbab603a9bab603a9<>+0(SB)/8, $0xbab603a9bab603a9
+DATA lanesbab603a9bab603a9<>+8(SB)/8, $0xbab603a9bab603a9
+DATA lanesbab603a9bab603a9<>+16(SB)/8, $0xbab603a9bab603a9
+DATA lanesbab603a9bab603a9<>+24(SB)/8, $0xbab603a9bab603a9
+GLOBL lanesbab603a9bab603a9<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3d2aaa9e3d2aaa9e<>+0(SB)/8, $0x3d2aaa9e3d2aaa9e
+DATA lanes3d2aaa9e3d2aaa9e<>+8(SB)/8, $0x3d2aaa9e3d2aaa9e
+DATA lanes3d2aaa9e3d2aaa9e<>+16(SB)/8, $0x3d2aaa9e3d2aaa9e
+DATA lanes3d2aaa9e3d2aaa9e<>+24(SB)/8, $0x3d2aaa9e3d2aaa9e
+GLOBL lanes3d2aaa9e3d2aaa9e<>(SB), RODATA|NOPTR, $32
+
+DATA lanes47c3500047c35000<>+0(SB)/8, $0x47c3500047c35000
+DATA lanes47c3500047c35000<>+8(SB)/8, $0x47c3500047c35000
+DATA lanes47c3500047c35000<>+16(SB)/8, $0x47c3500047c35000
+DATA lanes47c3500047c35000<>+24(SB)/8, $0x47c3500047c35000
+GLOBL lanes47c3500047c35000<>(SB), RODATA|NOPTR, $32
+
+// func cosAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cosAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes4338000000000001<>+0(SB), Y1
+	VFMADD231PD lanes3fe45f306dc9c883<>+0(SB), Y0, Y1
+	VSUBPD      lanes4338000000000001<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y3
+	VFMADD231PD lanesbff921fb54442d18<>+0(SB), Y2, Y3
+	VFMADD231PD lanesbc91a62633145c07<>+0(SB), Y2, Y3
+	VFMADD231PD lanes391f1976b7ed8fbc<>+0(SB), Y2, Y3
+	VMULPD      Y3, Y3, Y2
+	VMOVUPS     lanes3ce952c77030ad49<>+0(SB), Y4
+	VFMADD213PD lanesbd6ae7f3e733b81e<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3de6124613a86d09<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbe5ae64567f544e3<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3ec71de3a556c733<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbf2a01a01a01a019<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y4
+	VFMADD213PD lanesbfc5555555555555<>+0(SB), Y2, Y4
+	VMULPD      Y2, Y4, Y4
+	VFMADD213PD Y3, Y3, Y4
+	VMOVUPS     lanes3d2ae7f3e733b81e<>+0(SB), Y3
+	VFMADD213PD lanesbda93974a8c07c9c<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3e21eed8eff8d897<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbe927e4fb7789f5c<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3efa01a01a01a019<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbf56c16c16c16c16<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y3
+	VFMADD213PD lanesbfe0000000000000<>+0(SB), Y2, Y3
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VPSLLQ      $0x3f, Y1, Y2
+	VBLENDVPD   Y2, Y3, Y4, Y2
+	VPSLLQ      $0x3e, Y1, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VXORPS      Y1, Y2, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y2
+	VCMPPD      $0x06, lanes41cdcd6500000000<>+0(SB), Y2, Y2
+	VBLENDVPD   Y2, Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes4338000000000001<>+0(SB), Y2
+	VFMADD231PD lanes3fe45f306dc9c883<>+0(SB), Y1, Y2
+	VSUBPD      lanes4338000000000001<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y4
+	VFMADD231PD lanesbff921fb54442d18<>+0(SB), Y3, Y4
+	VFMADD231PD lanesbc91a62633145c07<>+0(SB), Y3, Y4
+	VFMADD231PD lanes391f1976b7ed8fbc<>+0(SB), Y3, Y4
+	VMULPD      Y4, Y4, Y3
+	VMOVUPS     lanes3ce952c77030ad49<>+0(SB), Y5
+	VFMADD213PD lanesbd6ae7f3e733b81e<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3de6124613a86d09<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbe5ae64567f544e3<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3ec71de3a556c733<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf2a01a01a01a019<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfc5555555555555<>+0(SB), Y3, Y5
+	VMULPD      Y3, Y5, Y5
+	VFMADD213PD Y4, Y4, Y5
+	VMOVUPS     lanes3d2ae7f3e733b81e<>+0(SB), Y4
+	VFMADD213PD lanesbda93974a8c07c9c<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3e21eed8eff8d897<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbe927e4fb7789f5c<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3efa01a01a01a019<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbf56c16c16c16c16<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y3, Y4
+	VFMADD213PD lanesbfe0000000000000<>+0(SB), Y3, Y4
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y3, Y4
+	VPSLLQ      $0x3f, Y2, Y3
+	VBLENDVPD   Y3, Y4, Y5, Y3
+	VPSLLQ      $0x3e, Y2, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y2, Y2
+	VXORPS      Y2, Y3, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VCMPPD      $0x06, lanes41cdcd6500000000<>+0(SB), Y3, Y3
+	VBLENDVPD   Y3, Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes4b4000014b400001<>+0(SB), Y1
+	VFMADD231PS lanes3f22f9833f22f983<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b4000014b400001<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y3
+	VFMADD231PS lanesbfc90fdbbfc90fdb<>+0(SB), Y2, Y3
+	VFMADD231PS lanes333bbd2e333bbd2e<>+0(SB), Y2, Y3
+	VFMADD231PS lanes26f72ced26f72ced<>+0(SB), Y2, Y3
+	VMULPS      Y3, Y3, Y2
+	VMOVUPS     lanesb94c846fb94c846f<>+0(SB), Y4
+	VFMADD213PS lanes3c08834a3c08834a<>+0(SB), Y2, Y4
+	VFMADD213PS lanesbe2aaaa2be2aaaa2<>+0(SB), Y2, Y4
+	VMULPS      Y2, Y4, Y4
+	VFMADD213PS Y3, Y3, Y4
+	VMOVUPS     lanes37cc76a837cc76a8<>+0(SB), Y3
+	VFMADD213PS lanesbab603a9bab603a9<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3d2aaa9e3d2aaa9e<>+0(SB), Y2, Y3
+	VFMADD213PS lanesbf000000bf000000<>+0(SB), Y2, Y3
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VPSLLD      $0x1f, Y1, Y2
+	VBLENDVPS   Y2, Y3, Y4, Y2
+	VPSLLD      $0x1e, Y1, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VXORPS      Y1, Y2, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y2
+	VCMPPS      $0x06, lanes47c3500047c35000<>+0(SB), Y2, Y2
+	VBLENDVPS   Y2, Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes4b4000014b400001<>+0(SB), Y2
+	VFMADD231PS lanes3f22f9833f22f983<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b4000014b400001<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y4
+	VFMADD231PS lanesbfc90fdbbfc90fdb<>+0(SB), Y3, Y4
+	VFMADD231PS lanes333bbd2e333bbd2e<>+0(SB), Y3, Y4
+	VFMADD231PS lanes26f72ced26f72ced<>+0(SB), Y3, Y4
+	VMULPS      Y4, Y4, Y3
+	VMOVUPS     lanesb94c846fb94c846f<>+0(SB), Y5
+	VFMADD213PS lanes3c08834a3c08834a<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbe2aaaa2be2aaaa2<>+0(SB), Y3, Y5
+	VMULPS      Y3, Y5, Y5
+	VFMADD213PS Y4, Y4, Y5
+	VMOVUPS     lanes37cc76a837cc76a8<>+0(SB), Y4
+	VFMADD213PS lanesbab603a9bab603a9<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3d2aaa9e3d2aaa9e<>+0(SB), Y3, Y4
+	VFMADD213PS lanesbf000000bf000000<>+0(SB), Y3, Y4
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y3, Y4
+	VPSLLD      $0x1f, Y2, Y3
+	VBLENDVPS   Y3, Y4, Y5, Y3
+	VPSLLD      $0x1e, Y2, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y2, Y2
+	VXORPS      Y2, Y3, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VCMPPS      $0x06, lanes47c3500047c35000<>+0(SB), Y3, Y3
+	VBLENDVPS   Y3, Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes4338000000000001<>+0(SB)/8, $0x4338000000000001
+DATA lanes4338000000000001<>+8(SB)/8, $0x4338000000000001
+DATA lanes4338000000000001<>+16(SB)/8, $0x4338000000000001
+DATA lanes4338000000000001<>+24(SB)/8, $0x4338000000000001
+GLOBL lanes4338000000000001<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4b4000014b400001<>+0(SB)/8, $0x4b4000014b400001
+DATA lanes4b4000014b400001<>+8(SB)/8, $0x4b4000014b400001
+DATA lanes4b4000014b400001<>+16(SB)/8, $0x4b4000014b400001
+DATA lanes4b4000014b400001<>+24(SB)/8, $0x4b4000014b400001
+GLOBL lanes4b4000014b400001<>(SB), RODATA|NOPTR, $32
+
+// func expShiftedAVX2(dst *byte, x *byte, shift *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expShiftedAVX2(SB), NOSPLIT, $0-33
+	CMPB         wide+32(FP), $0x00
+	JE           skip1
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         shift+16(FP), AX
+	VBROADCASTSD (AX), Y0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	CMPQ         BX, $+32
+	JL           skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y1
+	VSUBPD      Y0, Y1, Y1
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y1, Y3, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
+	VMULPD      Y1, Y1, Y6
+	VFMADD213PD Y1, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y1, Y1
+	VFMADD213PD Y1, Y1, Y5
+	VPSLLQ      $0x34, Y3, Y1
+	VMULPD      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     Y1, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y1
+	VMASKMOVPS  (DX)(AX*1), Y1, Y2
+	VSUBPD      Y0, Y2, Y0
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y0, Y2
+	VANDNPS     Y0, Y2, Y0
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y0, Y3, Y0
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y0, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y0, Y0
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y0
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y0
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y0, Y5
+	VMULPD      Y0, Y0, Y6
+	VFMADD213PD Y0, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y0
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y0
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y0, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y0, Y0
+	VFMADD213PD Y0, Y0, Y5
+	VPSLLQ      $0x34, Y3, Y0
+	VMULPD      Y0, Y5, Y0
+	VANDNPS     Y0, Y2, Y0
+	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         shift+16(FP), AX
+	VBROADCASTSS (AX), Y0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	CMPQ         BX, $+32
+	JL           skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y1
+	VSUBPS      Y0, Y1, Y1
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y1, Y3, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
+	VMULPS      Y1, Y1, Y6
+	VFMADD213PS Y1, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS Y1, Y1, Y5
+	VPSLLD      $0x17, Y3, Y1
+	VMULPS      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     Y1, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y1
+	VMASKMOVPS  (DX)(AX*1), Y1, Y2
+	VSUBPS      Y0, Y2, Y0
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y0, Y2
+	VANDNPS     Y0, Y2, Y0
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y0, Y3, Y0
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y0, Y0
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y0
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y0
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y0, Y5
+	VMULPS      Y0, Y0, Y6
+	VFMADD213PS Y0, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y0
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y0
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y0, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y0, Y0
+	VFMADD213PS Y0, Y0, Y5
+	VPSLLD      $0x17, Y3, Y0
+	VMULPS      Y0, Y5, Y0
+	VANDNPS     Y0, Y2, Y0
+	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
 
 // func sigmoidAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
@@ -3990,210 +6602,1341 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func erfAVX2(dst *byte, x *byte, length int)
+// func siluAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·erfAVX2(SB), NOSPLIT, $0-24
+TEXT ·siluAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
 	MOVQ dst+0(FP), CX
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
 	CMPQ BX, $+32
-	JL   skip1
+	JL   skip2
 
-loop2:
+loop3:
 	VMOVUPS     (DX)(AX*1), Y0
-	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y1
-	VMOVUPS     lanes4080000040800000<>+0(SB), Y2
-	VMINPS      Y1, Y2, Y1
-	VMULPS      Y1, Y1, Y2
-	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y3
-	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y2, Y3
-	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y2, Y3
-	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y2, Y3
-	VFMADD213PS Y1, Y1, Y3
-	VSUBPS      lanes3f8000003f800000<>+0(SB), Y1, Y2
-	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y4
-	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y2, Y4
-	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y2, Y4
-	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y2, Y4
-	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y2, Y4
-	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y2, Y4
-	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y2, Y4
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
-	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y4, Y2
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y5
-	VMOVUPS     Y4, Y4
-	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y4
-	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y4
-	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
-	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y4, Y5
-	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y4, Y5
-	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y4, Y5
-	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y4, Y5
-	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y4, Y5
-	VMULPS      Y4, Y4, Y6
-	VFMADD213PS Y4, Y6, Y5
-	VPSLLD      $0x17, Y2, Y2
-	VSUBPS      lanes3f8000003f800000<>+0(SB), Y2, Y4
-	VFMADD213PS Y4, Y2, Y5
-	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y5, Y2
-	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y1, Y1
-	VBLENDVPS   Y1, Y3, Y2, Y1
-	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
-	VORPS       Y0, Y1, Y0
+	VORPS       lanes8000000000000000<>+0(SB), Y0, Y1
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y1, Y3, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
+	VMULPD      Y1, Y1, Y6
+	VFMADD213PD Y1, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y1, Y1
+	VFMADD213PD Y1, Y1, Y5
+	VPSLLQ      $0x34, Y3, Y1
+	VMULPD      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y2
+	VBLENDVPD   Y0, Y1, Y2, Y3
+	VADDPD      Y2, Y1, Y1
+	VDIVPD      Y1, Y3, Y1
+	VMULPD      Y1, Y0, Y0
 	VMOVUPS     Y0, (CX)(AX*1)
 	ADDQ        $+32, AX
 	SUBQ        $+32, BX
 	CMPQ        BX, $+32
-	JGE         loop2
+	JGE         loop3
 
-skip1:
+skip2:
 	TESTQ       BX, BX
-	JE          skip3
+	JE          skip4
 	LEAQ        masks<>+0(SB), SI
 	SUBQ        BX, SI
 	VMOVUPS     32(SI), Y0
 	VMASKMOVPS  (DX)(AX*1), Y0, Y1
-	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y2
-	VMOVUPS     lanes4080000040800000<>+0(SB), Y3
-	VMINPS      Y2, Y3, Y2
-	VMULPS      Y2, Y2, Y3
-	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y4
-	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y3, Y4
-	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y3, Y4
-	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y3, Y4
-	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y3, Y4
-	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y3, Y4
-	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y3, Y4
-	VFMADD213PS Y2, Y2, Y4
-	VSUBPS      lanes3f8000003f800000<>+0(SB), Y2, Y3
-	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y5
-	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y3, Y5
-	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y3, Y5
-	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y3, Y5
-	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y3, Y5
-	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y3, Y5
-	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y3, Y5
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
-	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y5, Y3
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y6
-	VMOVUPS     Y5, Y5
-	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y6, Y5
-	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y6, Y5
-	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y6
-	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y5, Y6
-	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y5, Y6
-	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y5, Y6
-	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y5, Y6
-	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y5, Y6
-	VMULPS      Y5, Y5, Y7
-	VFMADD213PS Y5, Y7, Y6
-	VPSLLD      $0x17, Y3, Y3
-	VSUBPS      lanes3f8000003f800000<>+0(SB), Y3, Y5
-	VFMADD213PS Y5, Y3, Y6
-	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y6, Y3
-	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y2, Y2
-	VBLENDVPS   Y2, Y4, Y3, Y2
-	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
-	VORPS       Y1, Y2, Y1
+	VORPS       lanes8000000000000000<>+0(SB), Y1, Y2
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y4
+	VMINPD      Y2, Y4, Y2
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y4
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y2, Y4
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y5, Y2
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y5, Y2
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y6
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y2, Y6
+	VMULPD      Y2, Y2, Y7
+	VFMADD213PD Y2, Y7, Y6
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y5, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y5
+	VSUBPD      Y5, Y4, Y4
+	VPSLLQ      $0x34, Y2, Y2
+	VFMADD213PD Y2, Y2, Y6
+	VPSLLQ      $0x34, Y4, Y2
+	VMULPD      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y3
+	VBLENDVPD   Y1, Y2, Y3, Y4
+	VADDPD      Y3, Y2, Y2
+	VDIVPD      Y2, Y4, Y2
+	VMULPD      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
-skip3:
+skip4:
 	VZEROUPPER
 	RET
 
-DATA lanes4080000040800000<>+0(SB)/8, $0x4080000040800000
-DATA lanes4080000040800000<>+8(SB)/8, $0x4080000040800000
-DATA lanes4080000040800000<>+16(SB)/8, $0x4080000040800000
-DATA lanes4080000040800000<>+24(SB)/8, $0x4080000040800000
-GLOBL lanes4080000040800000<>(SB), RODATA|NOPTR, $32
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
 
-DATA lanes38a4b4b338a4b4b3<>+0(SB)/8, $0x38a4b4b338a4b4b3
-DATA lanes38a4b4b338a4b4b3<>+8(SB)/8, $0x38a4b4b338a4b4b3
-DATA lanes38a4b4b338a4b4b3<>+16(SB)/8, $0x38a4b4b338a4b4b3
-DATA lanes38a4b4b338a4b4b3<>+24(SB)/8, $0x38a4b4b338a4b4b3
-GLOBL lanes38a4b4b338a4b4b3<>(SB), RODATA|NOPTR, $32
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VORPS       lanes8000000080000000<>+0(SB), Y0, Y1
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y1, Y3, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
+	VMULPS      Y1, Y1, Y6
+	VFMADD213PS Y1, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS Y1, Y1, Y5
+	VPSLLD      $0x17, Y3, Y1
+	VMULPS      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y2
+	VBLENDVPS   Y0, Y1, Y2, Y3
+	VADDPS      Y2, Y1, Y1
+	VDIVPS      Y1, Y3, Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
 
-DATA lanesba51fb5dba51fb5d<>+0(SB)/8, $0xba51fb5dba51fb5d
-DATA lanesba51fb5dba51fb5d<>+8(SB)/8, $0xba51fb5dba51fb5d
-DATA lanesba51fb5dba51fb5d<>+16(SB)/8, $0xba51fb5dba51fb5d
-DATA lanesba51fb5dba51fb5d<>+24(SB)/8, $0xba51fb5dba51fb5d
-GLOBL lanesba51fb5dba51fb5d<>(SB), RODATA|NOPTR, $32
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VORPS       lanes8000000080000000<>+0(SB), Y1, Y2
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y4
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y4
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y2, Y4
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y2
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y2
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y6
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y2, Y6
+	VMULPS      Y2, Y2, Y7
+	VFMADD213PS Y2, Y7, Y6
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y5, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y5
+	VSUBPS      Y5, Y4, Y4
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS Y2, Y2, Y6
+	VPSLLD      $0x17, Y4, Y2
+	VMULPS      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y3
+	VBLENDVPS   Y1, Y2, Y3, Y4
+	VADDPS      Y3, Y2, Y2
+	VDIVPS      Y2, Y4, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
-DATA lanes3baa02d43baa02d4<>+0(SB)/8, $0x3baa02d43baa02d4
-DATA lanes3baa02d43baa02d4<>+8(SB)/8, $0x3baa02d43baa02d4
-DATA lanes3baa02d43baa02d4<>+16(SB)/8, $0x3baa02d43baa02d4
-DATA lanes3baa02d43baa02d4<>+24(SB)/8, $0x3baa02d43baa02d4
-GLOBL lanes3baa02d43baa02d4<>(SB), RODATA|NOPTR, $32
+skip7:
+	VZEROUPPER
+	RET
 
-DATA lanesbcdbfc86bcdbfc86<>+0(SB)/8, $0xbcdbfc86bcdbfc86
-DATA lanesbcdbfc86bcdbfc86<>+8(SB)/8, $0xbcdbfc86bcdbfc86
-DATA lanesbcdbfc86bcdbfc86<>+16(SB)/8, $0xbcdbfc86bcdbfc86
-DATA lanesbcdbfc86bcdbfc86<>+24(SB)/8, $0xbcdbfc86bcdbfc86
-GLOBL lanesbcdbfc86bcdbfc86<>(SB), RODATA|NOPTR, $32
+// func geluAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
 
-DATA lanes3de7167c3de7167c<>+0(SB)/8, $0x3de7167c3de7167c
-DATA lanes3de7167c3de7167c<>+8(SB)/8, $0x3de7167c3de7167c
-DATA lanes3de7167c3de7167c<>+16(SB)/8, $0x3de7167c3de7167c
-DATA lanes3de7167c3de7167c<>+24(SB)/8, $0x3de7167c3de7167c
-GLOBL lanes3de7167c3de7167c<>(SB), RODATA|NOPTR, $32
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes3fe0000000000000<>+0(SB), Y1
+	VMULPD      lanes3fe6a09e667f3bcd<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y2, Y3
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y4
+	VMINPD      Y3, Y4, Y3
+	VMULPD      Y3, Y3, Y4
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y5
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y4, Y5
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y4, Y5
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y4, Y5
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y4, Y5
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y4, Y5
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y4, Y5
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y4, Y5
+	VFMADD213PD Y3, Y3, Y5
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y3, Y4
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y6
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y4, Y6
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y4, Y6
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y4
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y6, Y4
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y4, Y7
+	VMOVUPS     Y6, Y6
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y7, Y6
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y7, Y6
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y7
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y6, Y7
+	VMULPD      Y6, Y6, Y8
+	VFMADD213PD Y6, Y8, Y7
+	VPSLLQ      $0x34, Y4, Y4
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y4, Y6
+	VFMADD213PD Y6, Y4, Y7
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y7, Y4
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y3, Y3
+	VBLENDVPD   Y3, Y5, Y4, Y3
+	VANDPS      lanes8000000000000000<>+0(SB), Y2, Y2
+	VORPS       Y2, Y3, Y2
+	VFMADD213PD Y1, Y1, Y2
+	VMULPD      Y2, Y0, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
 
-DATA lanesbec0939fbec0939f<>+0(SB)/8, $0xbec0939fbec0939f
-DATA lanesbec0939fbec0939f<>+8(SB)/8, $0xbec0939fbec0939f
-DATA lanesbec0939fbec0939f<>+16(SB)/8, $0xbec0939fbec0939f
-DATA lanesbec0939fbec0939f<>+24(SB)/8, $0xbec0939fbec0939f
-GLOBL lanesbec0939fbec0939f<>(SB), RODATA|NOPTR, $32
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes3fe0000000000000<>+0(SB), Y2
+	VMULPD      lanes3fe6a09e667f3bcd<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y3, Y4
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y5
+	VMINPD      Y4, Y5, Y4
+	VMULPD      Y4, Y4, Y5
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y6
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y5, Y6
+	VFMADD213PD Y4, Y4, Y6
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y7
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y5, Y7
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y5, Y7
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y5
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y7, Y5
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y5, Y8
+	VMOVUPS     Y7, Y7
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y8, Y7
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y8, Y7
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y8
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y7, Y8
+	VMULPD      Y7, Y7, Y9
+	VFMADD213PD Y7, Y9, Y8
+	VPSLLQ      $0x34, Y5, Y5
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y5, Y7
+	VFMADD213PD Y7, Y5, Y8
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y8, Y5
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y4, Y4
+	VBLENDVPD   Y4, Y6, Y5, Y4
+	VANDPS      lanes8000000000000000<>+0(SB), Y3, Y3
+	VORPS       Y3, Y4, Y3
+	VFMADD213PD Y2, Y2, Y3
+	VMULPD      Y3, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
-DATA lanes3e0375d43e0375d4<>+0(SB)/8, $0x3e0375d43e0375d4
-DATA lanes3e0375d43e0375d4<>+8(SB)/8, $0x3e0375d43e0375d4
-DATA lanes3e0375d43e0375d4<>+16(SB)/8, $0x3e0375d43e0375d4
-DATA lanes3e0375d43e0375d4<>+24(SB)/8, $0x3e0375d43e0375d4
-GLOBL lanes3e0375d43e0375d4<>(SB), RODATA|NOPTR, $32
+skip4:
+	VZEROUPPER
+	RET
 
-DATA lanes39220b0039220b00<>+0(SB)/8, $0x39220b0039220b00
-DATA lanes39220b0039220b00<>+8(SB)/8, $0x39220b0039220b00
-DATA lanes39220b0039220b00<>+16(SB)/8, $0x39220b0039220b00
-DATA lanes39220b0039220b00<>+24(SB)/8, $0x39220b0039220b00
-GLOBL lanes39220b0039220b00<>(SB), RODATA|NOPTR, $32
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
 
-DATA lanesbae0d2eebae0d2ee<>+0(SB)/8, $0xbae0d2eebae0d2ee
-DATA lanesbae0d2eebae0d2ee<>+8(SB)/8, $0xbae0d2eebae0d2ee
-DATA lanesbae0d2eebae0d2ee<>+16(SB)/8, $0xbae0d2eebae0d2ee
-DATA lanesbae0d2eebae0d2ee<>+24(SB)/8, $0xbae0d2eebae0d2ee
-GLOBL lanesbae0d2eebae0d2ee<>(SB), RODATA|NOPTR, $32
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     lanes3f0000003f000000<>+0(SB), Y1
+	VMULPS      lanes3f3504f33f3504f3<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y2, Y3
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y4
+	VMINPS      Y3, Y4, Y3
+	VMULPS      Y3, Y3, Y4
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y5
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y4, Y5
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y4, Y5
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y4, Y5
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y4, Y5
+	VFMADD213PS Y3, Y3, Y5
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y3, Y4
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y6
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y4, Y6
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y4, Y6
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y4, Y6
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y4
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y6, Y4
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y4, Y7
+	VMOVUPS     Y6, Y6
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y7, Y6
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y7, Y6
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y7
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y6, Y7
+	VMULPS      Y6, Y6, Y8
+	VFMADD213PS Y6, Y8, Y7
+	VPSLLD      $0x17, Y4, Y4
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y4, Y6
+	VFMADD213PS Y6, Y4, Y7
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y7, Y4
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y3, Y3
+	VBLENDVPS   Y3, Y5, Y4, Y3
+	VANDPS      lanes8000000080000000<>+0(SB), Y2, Y2
+	VORPS       Y2, Y3, Y2
+	VFMADD213PS Y1, Y1, Y2
+	VMULPS      Y2, Y0, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
 
-DATA lanes3c1fc6e73c1fc6e7<>+0(SB)/8, $0x3c1fc6e73c1fc6e7
-DATA lanes3c1fc6e73c1fc6e7<>+8(SB)/8, $0x3c1fc6e73c1fc6e7
-DATA lanes3c1fc6e73c1fc6e7<>+16(SB)/8, $0x3c1fc6e73c1fc6e7
-DATA lanes3c1fc6e73c1fc6e7<>+24(SB)/8, $0x3c1fc6e73c1fc6e7
-GLOBL lanes3c1fc6e73c1fc6e7<>(SB), RODATA|NOPTR, $32
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMOVUPS     lanes3f0000003f000000<>+0(SB), Y2
+	VMULPS      lanes3f3504f33f3504f3<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y3, Y4
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y5
+	VMINPS      Y4, Y5, Y4
+	VMULPS      Y4, Y4, Y5
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y6
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y5, Y6
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y5, Y6
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y5, Y6
+	VFMADD213PS Y4, Y4, Y6
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y4, Y5
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y7
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y5, Y7
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y5, Y7
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y5, Y7
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y5
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y7, Y5
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y5, Y8
+	VMOVUPS     Y7, Y7
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y8, Y7
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y8, Y7
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y8
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y7, Y8
+	VMULPS      Y7, Y7, Y9
+	VFMADD213PS Y7, Y9, Y8
+	VPSLLD      $0x17, Y5, Y5
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y5, Y7
+	VFMADD213PS Y7, Y5, Y8
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y8, Y5
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y4, Y4
+	VBLENDVPS   Y4, Y6, Y5, Y4
+	VANDPS      lanes8000000080000000<>+0(SB), Y3, Y3
+	VORPS       Y3, Y4, Y3
+	VFMADD213PS Y2, Y2, Y3
+	VMULPS      Y3, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
-DATA lanesbd29ae93bd29ae93<>+0(SB)/8, $0xbd29ae93bd29ae93
-DATA lanesbd29ae93bd29ae93<>+8(SB)/8, $0xbd29ae93bd29ae93
-DATA lanesbd29ae93bd29ae93<>+16(SB)/8, $0xbd29ae93bd29ae93
-DATA lanesbd29ae93bd29ae93<>+24(SB)/8, $0xbd29ae93bd29ae93
-GLOBL lanesbd29ae93bd29ae93<>(SB), RODATA|NOPTR, $32
+skip7:
+	VZEROUPPER
+	RET
 
-DATA lanesbf57d7b1bf57d7b1<>+0(SB)/8, $0xbf57d7b1bf57d7b1
-DATA lanesbf57d7b1bf57d7b1<>+8(SB)/8, $0xbf57d7b1bf57d7b1
-DATA lanesbf57d7b1bf57d7b1<>+16(SB)/8, $0xbf57d7b1bf57d7b1
-DATA lanesbf57d7b1bf57d7b1<>+24(SB)/8, $0xbf57d7b1bf57d7b1
-GLOBL lanesbf57d7b1bf57d7b1<>(SB), RODATA|NOPTR, $32
+// func tanhGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// Requires: AVX, FMA3
+TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
 
-DATA lanesc028e4d0c028e4d0<>+0(SB)/8, $0xc028e4d0c028e4d0
-DATA lanesc028e4d0c028e4d0<>+8(SB)/8, $0xc028e4d0c028e4d0
-DATA lanesc028e4d0c028e4d0<>+16(SB)/8, $0xc028e4d0c028e4d0
-DATA lanesc028e4d0c028e4d0<>+24(SB)/8, $0xc028e4d0c028e4d0
-GLOBL lanesc028e4d0c028e4d0<>(SB), RODATA|NOPTR, $32
+loop3:
+	VMOVUPS     (BX)(AX*1), Y0
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y1
+	VXORPS      lanes8000000000000000<>+0(SB), Y0, Y2
+	VFMADD231PD Y0, Y2, Y1
+	VMOVUPS     (DX)(AX*1), Y0
+	VMULPD      Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop3
 
-DATA lanesbfecbfe0bfecbfe0<>+0(SB)/8, $0xbfecbfe0bfecbfe0
-DATA lanesbfecbfe0bfecbfe0<>+8(SB)/8, $0xbfecbfe0bfecbfe0
-DATA lanesbfecbfe0bfecbfe0<>+16(SB)/8, $0xbfecbfe0bfecbfe0
-DATA lanesbfecbfe0bfecbfe0<>+24(SB)/8, $0xbfecbfe0bfecbfe0
-GLOBL lanesbfecbfe0bfecbfe0<>(SB), RODATA|NOPTR, $32
+skip2:
+	TESTQ       SI, SI
+	JE          skip4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y2
+	VXORPS      lanes8000000000000000<>+0(SB), Y1, Y3
+	VFMADD231PD Y1, Y3, Y2
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMULPD      Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (BX)(AX*1), Y0
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y1
+	VXORPS      lanes8000000080000000<>+0(SB), Y0, Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     (DX)(AX*1), Y0
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y2
+	VXORPS      lanes8000000080000000<>+0(SB), Y1, Y3
+	VFMADD231PS Y1, Y3, Y2
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMULPS      Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func sigmoidGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(AX*1), Y0
+	VMOVUPS lanes3ff0000000000000<>+0(SB), Y1
+	VSUBPD  Y0, Y1, Y1
+	VMULPD  Y0, Y1, Y0
+	VMOVUPS (DX)(AX*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop3
+
+skip2:
+	TESTQ      SI, SI
+	JE         skip4
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	VMOVUPS    lanes3ff0000000000000<>+0(SB), Y2
+	VSUBPD     Y1, Y2, Y2
+	VMULPD     Y1, Y2, Y1
+	VMASKMOVPS (DX)(AX*1), Y0, Y2
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(AX*1), Y0
+	VMOVUPS lanes3f8000003f800000<>+0(SB), Y1
+	VSUBPS  Y0, Y1, Y1
+	VMULPS  Y0, Y1, Y0
+	VMOVUPS (DX)(AX*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop6
+
+skip5:
+	TESTQ      SI, SI
+	JE         skip7
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	VMOVUPS    lanes3f8000003f800000<>+0(SB), Y2
+	VSUBPS     Y1, Y2, Y2
+	VMULPS     Y1, Y2, Y1
+	VMASKMOVPS (DX)(AX*1), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func siluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·siluGradAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (BX)(AX*1), Y0
+	VORPS       lanes8000000000000000<>+0(SB), Y0, Y1
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y1, Y3, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
+	VMULPD      Y1, Y1, Y6
+	VFMADD213PD Y1, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y1, Y1
+	VFMADD213PD Y1, Y1, Y5
+	VPSLLQ      $0x34, Y3, Y1
+	VMULPD      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y2
+	VBLENDVPD   Y0, Y1, Y2, Y3
+	VADDPD      Y2, Y1, Y1
+	VDIVPD      Y1, Y3, Y1
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y2
+	VSUBPD      Y1, Y2, Y2
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y0, Y2
+	VMULPD      Y1, Y2, Y0
+	VMOVUPS     (DX)(AX*1), Y1
+	VMULPD      Y1, Y0, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       SI, SI
+	JE          skip4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VORPS       lanes8000000000000000<>+0(SB), Y1, Y2
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y4
+	VMINPD      Y2, Y4, Y2
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y4
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y2, Y4
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y5, Y2
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y5, Y2
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y6
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y2, Y6
+	VMULPD      Y2, Y2, Y7
+	VFMADD213PD Y2, Y7, Y6
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y5, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y5
+	VSUBPD      Y5, Y4, Y4
+	VPSLLQ      $0x34, Y2, Y2
+	VFMADD213PD Y2, Y2, Y6
+	VPSLLQ      $0x34, Y4, Y2
+	VMULPD      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y3
+	VBLENDVPD   Y1, Y2, Y3, Y4
+	VADDPD      Y3, Y2, Y2
+	VDIVPD      Y2, Y4, Y2
+	VMOVUPS     lanes3ff0000000000000<>+0(SB), Y3
+	VSUBPD      Y2, Y3, Y3
+	VFMADD213PD lanes3ff0000000000000<>+0(SB), Y1, Y3
+	VMULPD      Y2, Y3, Y1
+	VMASKMOVPS  (DX)(AX*1), Y0, Y2
+	VMULPD      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (BX)(AX*1), Y0
+	VORPS       lanes8000000080000000<>+0(SB), Y0, Y1
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y1, Y3, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
+	VMULPS      Y1, Y1, Y6
+	VFMADD213PS Y1, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS Y1, Y1, Y5
+	VPSLLD      $0x17, Y3, Y1
+	VMULPS      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y2
+	VBLENDVPS   Y0, Y1, Y2, Y3
+	VADDPS      Y2, Y1, Y1
+	VDIVPS      Y1, Y3, Y1
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y2
+	VSUBPS      Y1, Y2, Y2
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y0, Y2
+	VMULPS      Y1, Y2, Y0
+	VMOVUPS     (DX)(AX*1), Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VORPS       lanes8000000080000000<>+0(SB), Y1, Y2
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y4
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y4
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y2, Y4
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y2
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y2
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y6
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y2, Y6
+	VMULPS      Y2, Y2, Y7
+	VFMADD213PS Y2, Y7, Y6
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y5, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y5
+	VSUBPS      Y5, Y4, Y4
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS Y2, Y2, Y6
+	VPSLLD      $0x17, Y4, Y2
+	VMULPS      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y3
+	VBLENDVPS   Y1, Y2, Y3, Y4
+	VADDPS      Y3, Y2, Y2
+	VDIVPS      Y2, Y4, Y2
+	VMOVUPS     lanes3f8000003f800000<>+0(SB), Y3
+	VSUBPS      Y2, Y3, Y3
+	VFMADD213PS lanes3f8000003f800000<>+0(SB), Y1, Y3
+	VMULPS      Y2, Y3, Y1
+	VMASKMOVPS  (DX)(AX*1), Y0, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func geluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluGradAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (BX)(AX*1), Y0
+	VMULPD      Y0, Y0, Y1
+	VMULPD      lanesbfe0000000000000<>+0(SB), Y1, Y1
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y1, Y3, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
+	VMULPD      Y1, Y1, Y6
+	VFMADD213PD Y1, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y1, Y1
+	VFMADD213PD Y1, Y1, Y5
+	VPSLLQ      $0x34, Y3, Y1
+	VMULPD      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3fe0000000000000<>+0(SB), Y2
+	VMULPD      lanes3fe6a09e667f3bcd<>+0(SB), Y0, Y3
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y3, Y4
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y5
+	VMINPD      Y4, Y5, Y4
+	VMULPD      Y4, Y4, Y5
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y6
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y5, Y6
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y5, Y6
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y5, Y6
+	VFMADD213PD Y4, Y4, Y6
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y7
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y5, Y7
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y5, Y7
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y5, Y7
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y5, Y7
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y5
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y7, Y5
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y5, Y8
+	VMOVUPS     Y7, Y7
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y8, Y7
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y8, Y7
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y8
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y7, Y8
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y7, Y8
+	VMULPD      Y7, Y7, Y9
+	VFMADD213PD Y7, Y9, Y8
+	VPSLLQ      $0x34, Y5, Y5
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y5, Y7
+	VFMADD213PD Y7, Y5, Y8
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y8, Y5
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y4, Y4
+	VBLENDVPD   Y4, Y6, Y5, Y4
+	VANDPS      lanes8000000000000000<>+0(SB), Y3, Y3
+	VORPS       Y3, Y4, Y3
+	VFMADD213PD Y2, Y2, Y3
+	VMULPD      Y0, Y1, Y0
+	VFMADD231PD lanes3fd9884533d43651<>+0(SB), Y0, Y3
+	VMOVUPS     (DX)(AX*1), Y0
+	VMULPD      Y0, Y3, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       SI, SI
+	JE          skip4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VMULPD      Y1, Y1, Y2
+	VMULPD      lanesbfe0000000000000<>+0(SB), Y2, Y2
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y4
+	VMINPD      Y2, Y4, Y2
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y4
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y2, Y4
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y5, Y2
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y5, Y2
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y6
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y2, Y6
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y2, Y6
+	VMULPD      Y2, Y2, Y7
+	VFMADD213PD Y2, Y7, Y6
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y5, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y5
+	VSUBPD      Y5, Y4, Y4
+	VPSLLQ      $0x34, Y2, Y2
+	VFMADD213PD Y2, Y2, Y6
+	VPSLLQ      $0x34, Y4, Y2
+	VMULPD      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3fe0000000000000<>+0(SB), Y3
+	VMULPD      lanes3fe6a09e667f3bcd<>+0(SB), Y1, Y4
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y4, Y5
+	VMOVUPS     lanes4018000000000000<>+0(SB), Y6
+	VMINPD      Y5, Y6, Y5
+	VMULPD      Y5, Y5, Y6
+	VMOVUPS     lanesbe0acdc493f1d097<>+0(SB), Y7
+	VFMADD213PD lanes3e4d7834c8b13243<>+0(SB), Y6, Y7
+	VFMADD213PD lanesbe85c16b2252eeb7<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3ebb98272d0a9ba8<>+0(SB), Y6, Y7
+	VFMADD213PD lanesbeef4ca93ba02680<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3f1f9a2bf64d952d<>+0(SB), Y6, Y7
+	VFMADD213PD lanesbf4c02db0724be3e<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3f7565bccfa95f13<>+0(SB), Y6, Y7
+	VFMADD213PD lanesbf9b82ce3120606a<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fbce2f21a04100e<>+0(SB), Y6, Y7
+	VFMADD213PD lanesbfd812746b0379c2<>+0(SB), Y6, Y7
+	VFMADD213PD lanes3fc06eba8214db68<>+0(SB), Y6, Y7
+	VFMADD213PD Y5, Y5, Y7
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y5, Y6
+	VMOVUPS     lanesbd956040b7636f21<>+0(SB), Y8
+	VFMADD213PD lanes3de062a9d61969b5<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbe16a4c268a99c80<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3e4247c01a909da2<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbe61e9dd28b5f80c<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3e6f1be85beb8abb<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3e8b81acf121f3c6<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbec1e2afe694206f<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3ee448608416f467<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbefc85341bfdf00d<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3efb92e272d55c8c<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3f2f1b0471fd697a<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbf6033f5a061b156<>+0(SB), Y6, Y8
+	VFMADD213PD lanes3f848c9d37f49c88<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbfa5477f099b44f0<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbfeafabc11a2aff2<>+0(SB), Y6, Y8
+	VFMADD213PD lanesc0051c9b0006c21a<>+0(SB), Y6, Y8
+	VFMADD213PD lanesbffd97fbf27aa2a1<>+0(SB), Y6, Y8
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y6
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y8, Y6
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y6, Y9
+	VMOVUPS     Y8, Y8
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y9, Y8
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y9, Y8
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y9
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y8, Y9
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y8, Y9
+	VMULPD      Y8, Y8, Y10
+	VFMADD213PD Y8, Y10, Y9
+	VPSLLQ      $0x34, Y6, Y6
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y6, Y8
+	VFMADD213PD Y8, Y6, Y9
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y9, Y6
+	VCMPPD      $0x01, lanes3ff0000000000000<>+0(SB), Y5, Y5
+	VBLENDVPD   Y5, Y7, Y6, Y5
+	VANDPS      lanes8000000000000000<>+0(SB), Y4, Y4
+	VORPS       Y4, Y5, Y4
+	VFMADD213PD Y3, Y3, Y4
+	VMULPD      Y1, Y2, Y1
+	VFMADD231PD lanes3fd9884533d43651<>+0(SB), Y1, Y4
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMULPD      Y1, Y4, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (BX)(AX*1), Y0
+	VMULPS      Y0, Y0, Y1
+	VMULPS      lanesbf000000bf000000<>+0(SB), Y1, Y1
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y1, Y3, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
+	VMULPS      Y1, Y1, Y6
+	VFMADD213PS Y1, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS Y1, Y1, Y5
+	VPSLLD      $0x17, Y3, Y1
+	VMULPS      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes3f0000003f000000<>+0(SB), Y2
+	VMULPS      lanes3f3504f33f3504f3<>+0(SB), Y0, Y3
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y3, Y4
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y5
+	VMINPS      Y4, Y5, Y4
+	VMULPS      Y4, Y4, Y5
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y6
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y5, Y6
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y5, Y6
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y5, Y6
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y5, Y6
+	VFMADD213PS Y4, Y4, Y6
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y4, Y5
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y7
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y5, Y7
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y5, Y7
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y5, Y7
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y5, Y7
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y5
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y7, Y5
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y5, Y8
+	VMOVUPS     Y7, Y7
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y8, Y7
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y8, Y7
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y8
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y7, Y8
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y7, Y8
+	VMULPS      Y7, Y7, Y9
+	VFMADD213PS Y7, Y9, Y8
+	VPSLLD      $0x17, Y5, Y5
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y5, Y7
+	VFMADD213PS Y7, Y5, Y8
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y8, Y5
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y4, Y4
+	VBLENDVPS   Y4, Y6, Y5, Y4
+	VANDPS      lanes8000000080000000<>+0(SB), Y3, Y3
+	VORPS       Y3, Y4, Y3
+	VFMADD213PS Y2, Y2, Y3
+	VMULPS      Y0, Y1, Y0
+	VFMADD231PS lanes3ecc422a3ecc422a<>+0(SB), Y0, Y3
+	VMOVUPS     (DX)(AX*1), Y0
+	VMULPS      Y0, Y3, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (BX)(AX*1), Y0, Y1
+	VMULPS      Y1, Y1, Y2
+	VMULPS      lanesbf000000bf000000<>+0(SB), Y2, Y2
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y2, Y3
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y4
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y4
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y2, Y4
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VMOVUPS     Y2, Y2
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y2
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y2
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y6
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y2, Y6
+	VMULPS      Y2, Y2, Y7
+	VFMADD213PS Y2, Y7, Y6
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y5, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y5
+	VSUBPS      Y5, Y4, Y4
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS Y2, Y2, Y6
+	VPSLLD      $0x17, Y4, Y2
+	VMULPS      Y2, Y6, Y2
+	VANDNPS     Y2, Y3, Y2
+	VMOVUPS     lanes3f0000003f000000<>+0(SB), Y3
+	VMULPS      lanes3f3504f33f3504f3<>+0(SB), Y1, Y4
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y4, Y5
+	VMOVUPS     lanes4080000040800000<>+0(SB), Y6
+	VMINPS      Y5, Y6, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     lanes38a4b4b338a4b4b3<>+0(SB), Y7
+	VFMADD213PS lanesba51fb5dba51fb5d<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3baa02d43baa02d4<>+0(SB), Y6, Y7
+	VFMADD213PS lanesbcdbfc86bcdbfc86<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3de7167c3de7167c<>+0(SB), Y6, Y7
+	VFMADD213PS lanesbec0939fbec0939f<>+0(SB), Y6, Y7
+	VFMADD213PS lanes3e0375d43e0375d4<>+0(SB), Y6, Y7
+	VFMADD213PS Y5, Y5, Y7
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y5, Y6
+	VMOVUPS     lanes39220b0039220b00<>+0(SB), Y8
+	VFMADD213PS lanesbae0d2eebae0d2ee<>+0(SB), Y6, Y8
+	VFMADD213PS lanes3c1fc6e73c1fc6e7<>+0(SB), Y6, Y8
+	VFMADD213PS lanesbd29ae93bd29ae93<>+0(SB), Y6, Y8
+	VFMADD213PS lanesbf57d7b1bf57d7b1<>+0(SB), Y6, Y8
+	VFMADD213PS lanesc028e4d0c028e4d0<>+0(SB), Y6, Y8
+	VFMADD213PS lanesbfecbfe0bfecbfe0<>+0(SB), Y6, Y8
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y6
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y8, Y6
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y6, Y9
+	VMOVUPS     Y8, Y8
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y9, Y8
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y9, Y8
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y9
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y8, Y9
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y8, Y9
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y8, Y9
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y8, Y9
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y8, Y9
+	VMULPS      Y8, Y8, Y10
+	VFMADD213PS Y8, Y10, Y9
+	VPSLLD      $0x17, Y6, Y6
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y6, Y8
+	VFMADD213PS Y8, Y6, Y9
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y9, Y6
+	VCMPPS      $0x01, lanes3f8000003f800000<>+0(SB), Y5, Y5
+	VBLENDVPS   Y5, Y7, Y6, Y5
+	VANDPS      lanes8000000080000000<>+0(SB), Y4, Y4
+	VORPS       Y4, Y5, Y4
+	VFMADD213PS Y3, Y3, Y4
+	VMULPS      Y1, Y2, Y1
+	VFMADD231PS lanes3ecc422a3ecc422a<>+0(SB), Y1, Y4
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMULPS      Y1, Y4, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes3fd9884533d43651<>+0(SB)/8, $0x3fd9884533d43651
+DATA lanes3fd9884533d43651<>+8(SB)/8, $0x3fd9884533d43651
+DATA lanes3fd9884533d43651<>+16(SB)/8, $0x3fd9884533d43651
+DATA lanes3fd9884533d43651<>+24(SB)/8, $0x3fd9884533d43651
+GLOBL lanes3fd9884533d43651<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ecc422a3ecc422a<>+0(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a3ecc422a<>+8(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a3ecc422a<>+16(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a3ecc422a<>+24(SB)/8, $0x3ecc422a3ecc422a
+GLOBL lanes3ecc422a3ecc422a<>(SB), RODATA|NOPTR, $32
 
 // func sgdAVX2(param *byte, grad *byte, velocity *byte, step *byte, decay *byte, momentum *byte, gain *byte, length int, decays bool, moves bool, underway bool, nesterov bool, wide bool)
 // Requires: AVX, FMA3
@@ -4561,29 +8304,30 @@ skip10:
 	VZEROUPPER
 	RET
 
-// func sumAVX2(x *byte, length int, mean float64, wide bool) float64
+// func sumAVX2(out *byte, x *byte, mean *byte, length int, wide bool)
 // Requires: AVX, FMA3
-TEXT ·sumAVX2(SB), NOSPLIT, $0-40
-	CMPB         wide+24(FP), $0x00
+TEXT ·sumAVX2(SB), NOSPLIT, $0-33
+	CMPB         wide+32(FP), $0x00
 	JE           skip1
-	MOVQ         x+0(FP), AX
-	VBROADCASTSD mean+16(FP), Y0
+	MOVQ         x+8(FP), AX
+	MOVQ         length+24(FP), CX
+	MOVQ         mean+16(FP), DX
+	VBROADCASTSD (DX), Y0
 	VXORPS       Y0, Y0, Y0
-	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	MOVQ         length+8(FP), CX
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
 	CMPQ         CX, $+128
 	JL           skip2
 
 loop3:
-	VMOVUPD     (AX), Y4
+	VMOVUPS     (AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y0
-	VMOVUPD     32(AX), Y4
+	VMOVUPS     32(AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y1
-	VMOVUPD     64(AX), Y4
+	VMOVUPS     64(AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y2
-	VMOVUPD     96(AX), Y4
+	VMOVUPS     96(AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y3
 	ADDQ        $+128, AX
 	SUBQ        $+128, CX
@@ -4595,7 +8339,7 @@ skip2:
 	JL   skip4
 
 loop5:
-	VMOVUPD     (AX), Y4
+	VMOVUPS     (AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y0
 	ADDQ        $+32, AX
 	SUBQ        $+32, CX
@@ -4610,18 +8354,20 @@ skip4:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+32(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
 skip1:
-	MOVQ         x+0(FP), AX
-	VBROADCASTSD mean+16(FP), Y0
+	MOVQ         x+8(FP), AX
+	MOVQ         length+24(FP), CX
+	MOVQ         mean+16(FP), DX
+	VBROADCASTSD (DX), Y0
 	VXORPS       Y0, Y0, Y0
-	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	MOVQ         length+8(FP), CX
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
 	CMPQ         CX, $+64
 	JL           skip6
 
@@ -4659,41 +8405,43 @@ skip8:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+32(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
-// func dotDeviationsAVX2(a *byte, x *byte, length int, mean float64, wide bool) float64
+// func dotDeviationsAVX2(out *byte, a *byte, x *byte, mean *byte, length int, wide bool)
 // Requires: AVX, FMA3
-TEXT ·dotDeviationsAVX2(SB), NOSPLIT, $0-48
-	CMPB         wide+32(FP), $0x00
+TEXT ·dotDeviationsAVX2(SB), NOSPLIT, $0-41
+	CMPB         wide+40(FP), $0x00
 	JE           skip1
-	MOVQ         a+0(FP), AX
-	MOVQ         x+8(FP), CX
-	VBROADCASTSD mean+24(FP), Y0
+	MOVQ         a+8(FP), AX
+	MOVQ         x+16(FP), CX
+	MOVQ         length+32(FP), DX
+	MOVQ         mean+24(FP), BX
+	VBROADCASTSD (BX), Y0
 	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	MOVQ         length+16(FP), DX
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         DX, $+128
 	JL           skip2
 
 loop3:
-	VMOVUPD     (AX), Y5
-	VMOVUPD     (CX), Y6
+	VMOVUPS     (AX), Y5
+	VMOVUPS     (CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y1
-	VMOVUPD     32(AX), Y5
-	VMOVUPD     32(CX), Y6
+	VMOVUPS     32(AX), Y5
+	VMOVUPS     32(CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPD     64(AX), Y5
-	VMOVUPD     64(CX), Y6
+	VMOVUPS     64(AX), Y5
+	VMOVUPS     64(CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y3
-	VMOVUPD     96(AX), Y5
-	VMOVUPD     96(CX), Y6
+	VMOVUPS     96(AX), Y5
+	VMOVUPS     96(CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y4
 	ADDQ        $+128, AX
@@ -4707,8 +8455,8 @@ skip2:
 	JL   skip4
 
 loop5:
-	VMOVUPD     (AX), Y5
-	VMOVUPD     (CX), Y6
+	VMOVUPS     (AX), Y5
+	VMOVUPS     (CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y1
 	ADDQ        $+32, AX
@@ -4725,19 +8473,21 @@ skip4:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+40(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
 skip1:
-	MOVQ         a+0(FP), AX
-	MOVQ         x+8(FP), CX
-	VBROADCASTSD mean+24(FP), Y0
+	MOVQ         a+8(FP), AX
+	MOVQ         x+16(FP), CX
+	MOVQ         length+32(FP), DX
+	MOVQ         mean+24(FP), BX
+	VBROADCASTSD (BX), Y0
 	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	MOVQ         length+16(FP), DX
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         DX, $+64
 	JL           skip6
 
@@ -4787,36 +8537,38 @@ skip8:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+40(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
-// func sumSquaredDeviationsAVX2(x *byte, length int, mean float64, wide bool) float64
+// func sumSquaredDeviationsAVX2(out *byte, x *byte, mean *byte, length int, wide bool)
 // Requires: AVX, FMA3
-TEXT ·sumSquaredDeviationsAVX2(SB), NOSPLIT, $0-40
-	CMPB         wide+24(FP), $0x00
+TEXT ·sumSquaredDeviationsAVX2(SB), NOSPLIT, $0-33
+	CMPB         wide+32(FP), $0x00
 	JE           skip1
-	MOVQ         x+0(FP), AX
-	VBROADCASTSD mean+16(FP), Y0
+	MOVQ         x+8(FP), AX
+	MOVQ         length+24(FP), CX
+	MOVQ         mean+16(FP), DX
+	VBROADCASTSD (DX), Y0
 	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	MOVQ         length+8(FP), CX
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         CX, $+128
 	JL           skip2
 
 loop3:
-	VMOVUPD     (AX), Y5
+	VMOVUPS     (AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
-	VMOVUPD     32(AX), Y5
+	VMOVUPS     32(AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y2
-	VMOVUPD     64(AX), Y5
+	VMOVUPS     64(AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y3
-	VMOVUPD     96(AX), Y5
+	VMOVUPS     96(AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y4
 	ADDQ        $+128, AX
@@ -4829,7 +8581,7 @@ skip2:
 	JL   skip4
 
 loop5:
-	VMOVUPD     (AX), Y5
+	VMOVUPS     (AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
 	ADDQ        $+32, AX
@@ -4845,18 +8597,20 @@ skip4:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+32(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
 skip1:
-	MOVQ         x+0(FP), AX
-	VBROADCASTSD mean+16(FP), Y0
+	MOVQ         x+8(FP), AX
+	MOVQ         length+24(FP), CX
+	MOVQ         mean+16(FP), DX
+	VBROADCASTSD (DX), Y0
 	VXORPS       Y1, Y1, Y1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	MOVQ         length+8(FP), CX
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         CX, $+64
 	JL           skip6
 
@@ -4899,7 +8653,8 @@ skip8:
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, ret+32(FP)
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -4909,33 +8664,39 @@ TEXT ·leastAVX2(SB), NOSPLIT, $0-33
 	CMPB         wide+32(FP), $0x00
 	JE           skip1
 	MOVQ         x+8(FP), AX
-	MOVQ         flip+16(FP), CX
-	VBROADCASTSD (CX), Y0
-	VMOVUPS      lanes7ff0000000000000<>+0(SB), Y1
-	VMOVUPS      lanes7ff0000000000000<>+0(SB), Y2
-	VMOVUPS      lanes7ff0000000000000<>+0(SB), Y3
-	VMOVUPS      lanes7ff0000000000000<>+0(SB), Y4
 	MOVQ         length+24(FP), CX
+	MOVQ         flip+16(FP), DX
+	VBROADCASTSD (DX), Y0
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      -32(AX)(CX*1), Y1
+	VXORPS       Y1, Y0, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         CX, $+128
 	JL           skip2
 
 loop3:
-	VXORPS  (AX), Y0, Y5
+	VMOVUPS (AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPD  Y5, Y1, Y6
 	VMINPD  Y1, Y5, Y1
 	VORPS   Y1, Y6, Y1
 	VMOVUPS Y1, Y1
-	VXORPS  32(AX), Y0, Y5
+	VMOVUPS 32(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPD  Y5, Y2, Y6
 	VMINPD  Y2, Y5, Y2
 	VORPS   Y2, Y6, Y2
 	VMOVUPS Y2, Y2
-	VXORPS  64(AX), Y0, Y5
+	VMOVUPS 64(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPD  Y5, Y3, Y6
 	VMINPD  Y3, Y5, Y3
 	VORPS   Y3, Y6, Y3
 	VMOVUPS Y3, Y3
-	VXORPS  96(AX), Y0, Y5
+	VMOVUPS 96(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPD  Y5, Y4, Y6
 	VMINPD  Y4, Y5, Y4
 	VORPS   Y4, Y6, Y4
@@ -4950,7 +8711,8 @@ skip2:
 	JL   skip4
 
 loop5:
-	VXORPS  (AX), Y0, Y5
+	VMOVUPS (AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPD  Y5, Y1, Y6
 	VMINPD  Y1, Y5, Y1
 	VORPS   Y1, Y6, Y1
@@ -4985,33 +8747,39 @@ skip4:
 
 skip1:
 	MOVQ         x+8(FP), AX
-	MOVQ         flip+16(FP), CX
-	VBROADCASTSS (CX), Y0
-	VMOVUPS      lanes7f8000007f800000<>+0(SB), Y1
-	VMOVUPS      lanes7f8000007f800000<>+0(SB), Y2
-	VMOVUPS      lanes7f8000007f800000<>+0(SB), Y3
-	VMOVUPS      lanes7f8000007f800000<>+0(SB), Y4
 	MOVQ         length+24(FP), CX
+	MOVQ         flip+16(FP), DX
+	VBROADCASTSS (DX), Y0
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      -32(AX)(CX*1), Y1
+	VXORPS       Y1, Y0, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      Y1, Y4
 	CMPQ         CX, $+128
 	JL           skip6
 
 loop7:
-	VXORPS  (AX), Y0, Y5
+	VMOVUPS (AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPS  Y5, Y1, Y6
 	VMINPS  Y1, Y5, Y1
 	VORPS   Y1, Y6, Y1
 	VMOVUPS Y1, Y1
-	VXORPS  32(AX), Y0, Y5
+	VMOVUPS 32(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPS  Y5, Y2, Y6
 	VMINPS  Y2, Y5, Y2
 	VORPS   Y2, Y6, Y2
 	VMOVUPS Y2, Y2
-	VXORPS  64(AX), Y0, Y5
+	VMOVUPS 64(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPS  Y5, Y3, Y6
 	VMINPS  Y3, Y5, Y3
 	VORPS   Y3, Y6, Y3
 	VMOVUPS Y3, Y3
-	VXORPS  96(AX), Y0, Y5
+	VMOVUPS 96(AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPS  Y5, Y4, Y6
 	VMINPS  Y4, Y5, Y4
 	VORPS   Y4, Y6, Y4
@@ -5026,7 +8794,8 @@ skip6:
 	JL   skip8
 
 loop9:
-	VXORPS  (AX), Y0, Y5
+	VMOVUPS (AX), Y5
+	VXORPS  Y5, Y0, Y5
 	VMINPS  Y5, Y1, Y6
 	VMINPS  Y1, Y5, Y1
 	VORPS   Y1, Y6, Y1
@@ -5062,3 +8831,719 @@ skip8:
 	VMOVSS     X0, (AX)
 	VZEROUPPER
 	RET
+
+// func widenAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·widenAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VCVTPS2PD (BX)(CX*4), Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func addWidenedAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·addWidenedAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VCVTPS2PD (BX)(CX*4), Y0
+	VADDPD    (DX)(CX*8), Y0, Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func narrowAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·narrowAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VCVTPD2PSY (BX)(CX*8), X0
+	VMOVUPS    X0, (DX)(CX*4)
+	ADDQ       $+4, CX
+	SUBQ       $+4, AX
+	CMPQ       AX, $+4
+	JGE        loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fromBytesAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·fromBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VPMOVZXBD (BX)(CX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (DX)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func fromInt32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·fromInt32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VCVTDQ2PS (BX)(CX*4), Y0
+	VMOVUPS   Y0, (DX)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func toInt32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·toInt32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS    (BX)(CX*4), Y0
+	VCMPPS     $0x00, Y0, Y0, Y1
+	VANDPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VMOVUPS    lanes4f0000004f000000<>+0(SB), Y2
+	VCMPPS     $0x02, Y0, Y2, Y0
+	VBLENDVPS  Y0, lanes7fffffff7fffffff<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (DX)(CX*4)
+	ADDQ       $+8, CX
+	SUBQ       $+8, AX
+	CMPQ       AX, $+8
+	JGE        loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes4f0000004f000000<>+0(SB)/8, $0x4f0000004f000000
+DATA lanes4f0000004f000000<>+8(SB)/8, $0x4f0000004f000000
+DATA lanes4f0000004f000000<>+16(SB)/8, $0x4f0000004f000000
+DATA lanes4f0000004f000000<>+24(SB)/8, $0x4f0000004f000000
+GLOBL lanes4f0000004f000000<>(SB), RODATA|NOPTR, $32
+
+// func equalAVX2(dst *byte, a *byte, b *byte, count int, wide bool)
+// Requires: AVX
+TEXT ·equalAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip2
+
+loop3:
+	VMOVUPS   (BX)(CX*8), Y0
+	VCMPPD    $0x00, (SI)(CX*8), Y0, Y0
+	VMOVMSKPD Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVL      DI, (DX)(CX*1)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip4
+
+loop5:
+	VMOVUPS   (BX)(CX*4), Y0
+	VCMPPS    $0x00, (SI)(CX*4), Y0, Y0
+	VMOVMSKPS Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVQ      DI, (DX)(CX*1)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop5
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func notEqualAVX2(dst *byte, a *byte, b *byte, count int, wide bool)
+// Requires: AVX
+TEXT ·notEqualAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip2
+
+loop3:
+	VMOVUPS   (BX)(CX*8), Y0
+	VCMPPD    $0x04, (SI)(CX*8), Y0, Y0
+	VMOVMSKPD Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVL      DI, (DX)(CX*1)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip4
+
+loop5:
+	VMOVUPS   (BX)(CX*4), Y0
+	VCMPPS    $0x04, (SI)(CX*4), Y0, Y0
+	VMOVMSKPS Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVQ      DI, (DX)(CX*1)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop5
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func lessAVX2(dst *byte, a *byte, b *byte, count int, wide bool)
+// Requires: AVX
+TEXT ·lessAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip2
+
+loop3:
+	VMOVUPS   (BX)(CX*8), Y0
+	VCMPPD    $0x01, (SI)(CX*8), Y0, Y0
+	VMOVMSKPD Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVL      DI, (DX)(CX*1)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip4
+
+loop5:
+	VMOVUPS   (BX)(CX*4), Y0
+	VCMPPS    $0x01, (SI)(CX*4), Y0, Y0
+	VMOVMSKPS Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVQ      DI, (DX)(CX*1)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop5
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func lessOrEqualAVX2(dst *byte, a *byte, b *byte, count int, wide bool)
+// Requires: AVX
+TEXT ·lessOrEqualAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip2
+
+loop3:
+	VMOVUPS   (BX)(CX*8), Y0
+	VCMPPD    $0x02, (SI)(CX*8), Y0, Y0
+	VMOVMSKPD Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVL      DI, (DX)(CX*1)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip4
+
+loop5:
+	VMOVUPS   (BX)(CX*4), Y0
+	VCMPPS    $0x02, (SI)(CX*4), Y0, Y0
+	VMOVMSKPS Y0, DI
+	MOVQ      $0x0101010101010101, R8
+	IMULQ     R8, DI
+	MOVQ      $0x8040201008040201, R8
+	ANDQ      R8, DI
+	MOVQ      $0x7f7f7f7f7f7f7f7f, R8
+	ADDQ      R8, DI
+	MOVQ      $0x8080808080808080, R8
+	ANDQ      R8, DI
+	SHRQ      $0x07, DI
+	MOVQ      DI, (DX)(CX*1)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop5
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func whereAVX2(dst *byte, condition *byte, a *byte, b *byte, count int, wide bool)
+// Requires: AVX, AVX2
+TEXT ·whereAVX2(SB), NOSPLIT, $0-41
+	CMPB wide+40(FP), $0x00
+	JE   skip1
+	MOVQ count+32(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ condition+8(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+24(FP), DI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip2
+
+loop3:
+	VPMOVZXBQ (BX)(CX*1), Y0
+	VPSLLQ    $0x3f, Y0, Y0
+	VMOVUPS   (DI)(CX*8), Y1
+	VBLENDVPD Y0, (SI)(CX*8), Y1, Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ count+32(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ condition+8(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+24(FP), DI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip4
+
+loop5:
+	VPMOVZXBD (BX)(CX*1), Y0
+	VPSLLD    $0x1f, Y0, Y0
+	VMOVUPS   (DI)(CX*4), Y1
+	VBLENDVPS Y0, (SI)(CX*4), Y1, Y0
+	VMOVUPS   Y0, (DX)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop5
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func philoxAVX2(first *byte, second *byte, counters *byte, number *byte, keys *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·philoxAVX2(SB), NOSPLIT, $0-48
+	MOVQ         keys+32(FP), AX
+	MOVQ         number+24(FP), CX
+	VBROADCASTSD (CX), Y0
+	MOVQ         count+40(FP), CX
+	MOVQ         first+0(FP), BX
+	MOVQ         second+8(FP), SI
+	MOVQ         counters+16(FP), DI
+	XORQ         DX, DX
+	CMPQ         CX, $+8
+	JL           skip1
+
+loop2:
+	VMOVUPS      (DI)(DX*8), Y1
+	VPSRLQ       $0x20, Y1, Y2
+	VPSRLQ       $0x20, Y0, Y3
+	VMOVUPS      32(DI)(DX*8), Y4
+	VPSRLQ       $0x20, Y4, Y5
+	VPSRLQ       $0x20, Y0, Y6
+	VBROADCASTSD (AX), Y7
+	VBROADCASTSD 8(AX), Y8
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y1, Y1
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y0, Y9
+	VPSRLQ       $0x20, Y9, Y10
+	VXORPS       Y7, Y2, Y2
+	VXORPS       Y2, Y10, Y2
+	VPSRLQ       $0x20, Y1, Y10
+	VXORPS       Y8, Y3, Y3
+	VXORPS       Y3, Y10, Y3
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y4, Y4
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y0, Y10
+	VPSRLQ       $0x20, Y10, Y11
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y5, Y11, Y5
+	VPSRLQ       $0x20, Y4, Y7
+	VXORPS       Y8, Y6, Y6
+	VXORPS       Y6, Y7, Y6
+	VBROADCASTSD 16(AX), Y7
+	VBROADCASTSD 24(AX), Y8
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y2, Y2
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y3, Y3
+	VPSRLQ       $0x20, Y3, Y11
+	VXORPS       Y7, Y9, Y9
+	VXORPS       Y9, Y11, Y9
+	VPSRLQ       $0x20, Y2, Y11
+	VXORPS       Y8, Y1, Y1
+	VXORPS       Y1, Y11, Y1
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y5, Y5
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y6, Y6
+	VPSRLQ       $0x20, Y6, Y11
+	VXORPS       Y7, Y10, Y7
+	VXORPS       Y7, Y11, Y7
+	VPSRLQ       $0x20, Y5, Y10
+	VXORPS       Y8, Y4, Y4
+	VXORPS       Y4, Y10, Y4
+	VBROADCASTSD 32(AX), Y8
+	VBROADCASTSD 40(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y9, Y9
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y1, Y1
+	VPSRLQ       $0x20, Y1, Y11
+	VXORPS       Y8, Y3, Y3
+	VXORPS       Y3, Y11, Y3
+	VPSRLQ       $0x20, Y9, Y11
+	VXORPS       Y10, Y2, Y2
+	VXORPS       Y2, Y11, Y2
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y7, Y7
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y4, Y4
+	VPSRLQ       $0x20, Y4, Y11
+	VXORPS       Y8, Y6, Y6
+	VXORPS       Y6, Y11, Y6
+	VPSRLQ       $0x20, Y7, Y8
+	VXORPS       Y10, Y5, Y5
+	VXORPS       Y5, Y8, Y5
+	VBROADCASTSD 48(AX), Y8
+	VBROADCASTSD 56(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y3, Y3
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y2, Y2
+	VPSRLQ       $0x20, Y2, Y11
+	VXORPS       Y8, Y1, Y1
+	VXORPS       Y1, Y11, Y1
+	VPSRLQ       $0x20, Y3, Y11
+	VXORPS       Y10, Y9, Y9
+	VXORPS       Y9, Y11, Y9
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y6, Y6
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y5, Y5
+	VPSRLQ       $0x20, Y5, Y11
+	VXORPS       Y8, Y4, Y4
+	VXORPS       Y4, Y11, Y4
+	VPSRLQ       $0x20, Y6, Y8
+	VXORPS       Y10, Y7, Y7
+	VXORPS       Y7, Y8, Y7
+	VBROADCASTSD 64(AX), Y8
+	VBROADCASTSD 72(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y1, Y1
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y9, Y9
+	VPSRLQ       $0x20, Y9, Y11
+	VXORPS       Y8, Y2, Y2
+	VXORPS       Y2, Y11, Y2
+	VPSRLQ       $0x20, Y1, Y11
+	VXORPS       Y10, Y3, Y3
+	VXORPS       Y3, Y11, Y3
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y4, Y4
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y7, Y7
+	VPSRLQ       $0x20, Y7, Y11
+	VXORPS       Y8, Y5, Y5
+	VXORPS       Y5, Y11, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VXORPS       Y10, Y6, Y6
+	VXORPS       Y6, Y8, Y6
+	VBROADCASTSD 80(AX), Y8
+	VBROADCASTSD 88(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y2, Y2
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y3, Y3
+	VPSRLQ       $0x20, Y3, Y11
+	VXORPS       Y8, Y9, Y9
+	VXORPS       Y9, Y11, Y9
+	VPSRLQ       $0x20, Y2, Y11
+	VXORPS       Y10, Y1, Y1
+	VXORPS       Y1, Y11, Y1
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y5, Y5
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y6, Y6
+	VPSRLQ       $0x20, Y6, Y11
+	VXORPS       Y8, Y7, Y7
+	VXORPS       Y7, Y11, Y7
+	VPSRLQ       $0x20, Y5, Y8
+	VXORPS       Y10, Y4, Y4
+	VXORPS       Y4, Y8, Y4
+	VBROADCASTSD 96(AX), Y8
+	VBROADCASTSD 104(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y9, Y9
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y1, Y1
+	VPSRLQ       $0x20, Y1, Y11
+	VXORPS       Y8, Y3, Y3
+	VXORPS       Y3, Y11, Y3
+	VPSRLQ       $0x20, Y9, Y11
+	VXORPS       Y10, Y2, Y2
+	VXORPS       Y2, Y11, Y2
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y7, Y7
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y4, Y4
+	VPSRLQ       $0x20, Y4, Y11
+	VXORPS       Y8, Y6, Y6
+	VXORPS       Y6, Y11, Y6
+	VPSRLQ       $0x20, Y7, Y8
+	VXORPS       Y10, Y5, Y5
+	VXORPS       Y5, Y8, Y5
+	VBROADCASTSD 112(AX), Y8
+	VBROADCASTSD 120(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y3, Y3
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y2, Y2
+	VPSRLQ       $0x20, Y2, Y11
+	VXORPS       Y8, Y1, Y1
+	VXORPS       Y1, Y11, Y1
+	VPSRLQ       $0x20, Y3, Y11
+	VXORPS       Y10, Y9, Y9
+	VXORPS       Y9, Y11, Y9
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y6, Y6
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y5, Y5
+	VPSRLQ       $0x20, Y5, Y11
+	VXORPS       Y8, Y4, Y4
+	VXORPS       Y4, Y11, Y4
+	VPSRLQ       $0x20, Y6, Y8
+	VXORPS       Y10, Y7, Y7
+	VXORPS       Y7, Y8, Y7
+	VBROADCASTSD 128(AX), Y8
+	VBROADCASTSD 136(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y1, Y1
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y9, Y9
+	VPSRLQ       $0x20, Y9, Y11
+	VXORPS       Y8, Y2, Y2
+	VXORPS       Y2, Y11, Y2
+	VPSRLQ       $0x20, Y1, Y11
+	VXORPS       Y10, Y3, Y3
+	VXORPS       Y3, Y11, Y3
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y4, Y4
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y7, Y7
+	VPSRLQ       $0x20, Y7, Y11
+	VXORPS       Y8, Y5, Y5
+	VXORPS       Y5, Y11, Y5
+	VPSRLQ       $0x20, Y4, Y8
+	VXORPS       Y10, Y6, Y6
+	VXORPS       Y6, Y8, Y6
+	VBROADCASTSD 144(AX), Y8
+	VBROADCASTSD 152(AX), Y10
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y2, Y2
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y3, Y3
+	VPSRLQ       $0x20, Y3, Y11
+	VXORPS       Y8, Y9, Y9
+	VXORPS       Y9, Y11, Y9
+	VPSRLQ       $0x20, Y2, Y11
+	VXORPS       Y10, Y1, Y1
+	VXORPS       Y1, Y11, Y1
+	VPMULUDQ     lanes00000000d2511f53<>+0(SB), Y5, Y5
+	VPMULUDQ     lanes00000000cd9e8d57<>+0(SB), Y6, Y6
+	VPSRLQ       $0x20, Y6, Y11
+	VXORPS       Y8, Y7, Y7
+	VXORPS       Y7, Y11, Y7
+	VPSRLQ       $0x20, Y5, Y8
+	VXORPS       Y10, Y4, Y4
+	VXORPS       Y4, Y8, Y4
+	VPSLLQ       $0x20, Y9, Y8
+	VANDPS       lanes00000000ffffffff<>+0(SB), Y3, Y3
+	VORPS        Y3, Y8, Y3
+	VMOVUPS      Y3, (BX)(DX*8)
+	VPSLLQ       $0x20, Y1, Y1
+	VANDPS       lanes00000000ffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      Y1, (SI)(DX*8)
+	VPSLLQ       $0x20, Y7, Y1
+	VANDPS       lanes00000000ffffffff<>+0(SB), Y6, Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      Y1, 32(BX)(DX*8)
+	VPSLLQ       $0x20, Y4, Y1
+	VANDPS       lanes00000000ffffffff<>+0(SB), Y5, Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      Y1, 32(SI)(DX*8)
+	ADDQ         $+8, DX
+	SUBQ         $+8, CX
+	CMPQ         CX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes00000000d2511f53<>+0(SB)/8, $0x00000000d2511f53
+DATA lanes00000000d2511f53<>+8(SB)/8, $0x00000000d2511f53
+DATA lanes00000000d2511f53<>+16(SB)/8, $0x00000000d2511f53
+DATA lanes00000000d2511f53<>+24(SB)/8, $0x00000000d2511f53
+GLOBL lanes00000000d2511f53<>(SB), RODATA|NOPTR, $32
+
+DATA lanes00000000cd9e8d57<>+0(SB)/8, $0x00000000cd9e8d57
+DATA lanes00000000cd9e8d57<>+8(SB)/8, $0x00000000cd9e8d57
+DATA lanes00000000cd9e8d57<>+16(SB)/8, $0x00000000cd9e8d57
+DATA lanes00000000cd9e8d57<>+24(SB)/8, $0x00000000cd9e8d57
+GLOBL lanes00000000cd9e8d57<>(SB), RODATA|NOPTR, $32
+
+DATA lanes00000000ffffffff<>+0(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+8(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+16(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+24(SB)/8, $0x00000000ffffffff
+GLOBL lanes00000000ffffffff<>(SB), RODATA|NOPTR, $32

@@ -85,20 +85,95 @@ func normalizeGradAVX2(dst, grad, x, gain, mean, scale, shift *byte, length int,
 	panic("no AVX2 on this architecture")
 }
 
+// roundAVX2 is the vector loop of that name.
+func roundAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// floorAVX2 is the vector loop of that name.
+func floorAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// ceilAVX2 is the vector loop of that name.
+func ceilAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// truncAVX2 is the vector loop of that name.
+func truncAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// signAVX2 is the vector loop of that name.
+func signAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// clampAVX2 is the vector loop of that name.
+func clampAVX2(dst, x, low, high *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// clampGradAVX2 is the vector loop of that name.
+func clampGradAVX2(dst, grad, x, low, high *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// greaterGradAVX2 is the vector loop of that name.
+func greaterGradAVX2(dst, grad, a, b *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// leakyReLUGradAVX2 is the vector loop of that name.
+func leakyReLUGradAVX2(dst, grad, x, slope *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// noteMatchesAVX2 is the vector loop of that name.
+func noteMatchesAVX2(dst, x, wanted, note *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
 // expAVX2 is the vector loop of that name.
 func expAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// expm1AVX2 is the vector loop of that name.
+func expm1AVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // logAVX2 is the vector loop of that name.
 func logAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
+// log1pAVX2 is the vector loop of that name.
+func log1pAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
 // tanhAVX2 is the vector loop of that name.
 func tanhAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// erfAVX2 is the vector loop of that name.
+func erfAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// sinAVX2 is the vector loop of that name.
+func sinAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// cosAVX2 is the vector loop of that name.
+func cosAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// expShiftedAVX2 is the vector loop of that name.
+func expShiftedAVX2(dst, x, shift *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
 
 // sigmoidAVX2 is the vector loop of that name.
 func sigmoidAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// erfAVX2 is the vector loop of that name.
-func erfAVX2(dst, x *byte, length int) { panic("no AVX2 on this architecture") }
+// siluAVX2 is the vector loop of that name.
+func siluAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// geluAVX2 is the vector loop of that name.
+func geluAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// tanhGradAVX2 is the vector loop of that name.
+func tanhGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// sigmoidGradAVX2 is the vector loop of that name.
+func sigmoidGradAVX2(dst, grad, x *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// siluGradAVX2 is the vector loop of that name.
+func siluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// geluGradAVX2 is the vector loop of that name.
+func geluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // sgdAVX2 is the loop of SGD.Step.
 func sgdAVX2(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool) {
@@ -110,20 +185,59 @@ func adamAVX2(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain
 	panic("no AVX2 on this architecture")
 }
 
-// sumAVX2 is the vector loop of that name, over a multiple of 4 elements.
-func sumAVX2(x *byte, length int, mean float64, wide bool) float64 {
+// sumAVX2 is the vector loop of that name.
+func sumAVX2(out, x, mean *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// dotDeviationsAVX2 is the vector loop of that name.
+func dotDeviationsAVX2(out, a, x, mean *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 
-// dotDeviationsAVX2 is the vector loop of that name, over a multiple of 4 elements.
-func dotDeviationsAVX2(a, x *byte, length int, mean float64, wide bool) float64 {
+// sumSquaredDeviationsAVX2 is the vector loop of that name.
+func sumSquaredDeviationsAVX2(out, x, mean *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 
-// sumSquaredDeviationsAVX2 is the vector loop of that name, over a multiple of 4 elements.
-func sumSquaredDeviationsAVX2(x *byte, length int, mean float64, wide bool) float64 {
-	panic("no AVX2 on this architecture")
-}
-
-// leastAVX2 finds the least of x, with the bits of flip inverted in each, over whole vectors.
+// leastAVX2 finds the least of x, with the bits of flip inverted in each.
 func leastAVX2(out, x, flip *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// widenAVX2 is the vector loop of that name.
+func widenAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// addWidenedAVX2 is the vector loop of that name.
+func addWidenedAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// narrowAVX2 is the vector loop of that name.
+func narrowAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// fromBytesAVX2 is the vector loop of that name.
+func fromBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// fromInt32sAVX2 is the vector loop of that name.
+func fromInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// toInt32sAVX2 is the vector loop of that name.
+func toInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// equalAVX2 is the vector loop of that name.
+func equalAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }
+
+// notEqualAVX2 is the vector loop of that name.
+func notEqualAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }
+
+// lessAVX2 is the vector loop of that name.
+func lessAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }
+
+// lessOrEqualAVX2 is the vector loop of that name.
+func lessOrEqualAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }
+
+// whereAVX2 is the vector loop of that name.
+func whereAVX2(dst, condition, a, b *byte, count int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// philoxAVX2 sets first and second to the halves of a Philox4x32-10 block for each 64-bit counter.
+// keys has two 64-bit words for each round.
+func philoxAVX2(first, second, counters, number, keys *byte, count int) {
+	panic("no AVX2 on this architecture")
+}

@@ -10,67 +10,63 @@ import (
 // the whole range, denormals included, and infinities and NaN are as in package math.
 
 // Exp sets dst[i] = e^x[i], to 1.5 ulps.
-func Exp[T Float](dst, x []T) {
+func Exp[T Float](dst, x []T) { unary(dst, x, expVector, exp) }
+
+// ExpShifted is Exp of x[i] - shift.
+func ExpShifted[T Float](dst, x []T, shift T) {
 	x = x[:len(dst)]
-	if isa.AVX2 {
-		expAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
+	if expShiftedVector(isa.Start(dst), isa.Start(x), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i, v := range x {
-		dst[i] = T(exp(float64(v)))
+		dst[i] = T(exp(float64(v - shift)))
 	}
 }
+
+// Expm1 sets dst[i] = e^x[i] - 1, to 2.5 ulps.
+func Expm1[T Float](dst, x []T) { unary(dst, x, expm1Vector, math.Expm1) }
 
 // Log sets dst[i] to the natural logarithm of x[i], to 1.5 ulps.
-func Log[T Float](dst, x []T) {
-	x = x[:len(dst)]
-	if isa.AVX2 {
-		logAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
-		return
-	}
-	for i, v := range x {
-		dst[i] = T(log(float64(v)))
-	}
-}
+func Log[T Float](dst, x []T) { unary(dst, x, logVector, log) }
+
+// Log1p sets dst[i] = log(1 + x[i]), to 2.5 ulps.
+func Log1p[T Float](dst, x []T) { unary(dst, x, log1pVector, math.Log1p) }
 
 // Tanh sets dst[i] = tanh(x[i]), to 3 ulps.
-func Tanh[T Float](dst, x []T) {
-	x = x[:len(dst)]
-	if isa.AVX2 {
-		tanhAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
-		return
-	}
-	for i, v := range x {
-		dst[i] = T(math.Tanh(float64(v)))
-	}
-}
-
-// Sigmoid sets dst[i] = 1 / (1 + e^-x[i]), to 3 ulps.
-func Sigmoid[T Float](dst, x []T) {
-	x = x[:len(dst)]
-	if isa.AVX2 {
-		sigmoidAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]())
-		return
-	}
-	for i, v := range x {
-		e := exp(-math.Abs(float64(v)))
-		if v < 0 {
-			dst[i] = T(e / (1 + e))
-		} else {
-			dst[i] = T(1 / (1 + e))
-		}
-	}
-}
+func Tanh[T Float](dst, x []T) { unary(dst, x, tanhVector, math.Tanh) }
 
 // Erf sets dst[i] = erf(x[i]), to 1.5 ulps.
-func Erf[T Float](dst, x []T) {
+func Erf[T Float](dst, x []T) { unary(dst, x, erfVector, math.Erf) }
+
+// Sin sets dst[i] = sin(x[i]), to 2.5 ulps. In float64 those are ulps of 1/2,
+// as they are for package math.
+func Sin[T Float](dst, x []T) { periodic(dst, x, sinVector, math.Sin) }
+
+// Cos sets dst[i] = cos(x[i]), as exactly as Sin.
+func Cos[T Float](dst, x []T) { periodic(dst, x, cosVector, math.Cos) }
+
+type unaryVector func(dst, x *byte, length int, wide bool) bool
+
+func unary[T Float](dst, x []T, vector unaryVector, scalar func(float64) float64) {
 	x = x[:len(dst)]
-	if isa.AVX2 && !isa.Wide[T]() {
-		erfAVX2(isa.Start(dst), isa.Start(x), bytesIn(dst))
+	if vector(isa.Start(dst), isa.Start(x), bytesIn(dst), isa.Wide[T]()) {
 		return
 	}
 	for i, v := range x {
-		dst[i] = T(math.Erf(float64(v)))
+		dst[i] = T(scalar(float64(v)))
+	}
+}
+
+// periodic sees to the huge arguments, which the assembly passes through unchanged.
+func periodic[T Float](dst, x []T, vector unaryVector, scalar func(float64) float64) {
+	unary(dst, x, vector, scalar)
+	if ReduceMin(dst) >= -2 && ReduceMax(dst) <= 2 {
+		return
+	}
+	for i, v := range dst {
+		if v < -2 || v > 2 {
+			dst[i] = T(scalar(float64(v)))
+		}
 	}
 }
 

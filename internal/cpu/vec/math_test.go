@@ -4,7 +4,10 @@ import (
 	"flag"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
@@ -29,6 +32,8 @@ func functions[T Float]() []function[T] {
 	return []function[T]{
 		{"Exp", Exp[T], exp, 1.5}, {"Log", Log[T], log, 1.5}, {"Tanh", Tanh[T], math.Tanh, 3},
 		{"Sigmoid", Sigmoid[T], sigmoid, 3}, {"Erf", Erf[T], math.Erf, 1.5},
+		{"Expm1", Expm1[T], math.Expm1, 2.5}, {"Log1p", Log1p[T], math.Log1p, 2.5},
+		{"Sin", Sin[T], math.Sin, 2.5}, {"Cos", Cos[T], math.Cos, 2.5},
 	}
 }
 
@@ -55,7 +60,11 @@ func checkErrors[T Float](t *testing.T, x []T, slack float64) {
 		f.run(got, x)
 		for i, v := range x {
 			want := f.want(float64(v))
-			if off := ulpsOff(got[i], want); off > f.ulps+slack {
+			off := ulpsOff(got[i], want)
+			if isa.Wide[T]() && (f.name == "Sin" || f.name == "Cos") && math.Abs(float64(v)) > 1 && off != 0 {
+				off = math.Abs(float64(got[i])-want) * 0x1p53
+			}
+			if !(off <= f.ulps+slack) {
 				t.Fatalf("%s(%v) is %v, want %v: off by %.2f ulps", f.name, v, got[i], want, off)
 			}
 		}
@@ -96,3 +105,31 @@ func TestEndsOfTheFloat64Range(t *testing.T) {
 		isatest.Near(t, "the result", got, []float64{1.7398368732641605e+308, -744.4400719213812, -713.9415959767437}, 1.5)
 	})
 }
+
+// An activation's error is in epsilons of the greater of 1 and its value.
+func activations[T Float](t *rapid.T) {
+	x := isatest.Uniform[T](isatest.Source(t), 99)
+	MulScalar(x, x, rapid.SampledFrom([]T{1, 6, 200}).Draw(t, "scale"))
+	x[0], x[1] = T(math.NaN()), 0
+	grad, got := slices.Repeat([]T{-0.5}, len(x)), isatest.Fenced[T](t, len(x))
+	check := func(name string, f func(x float64) float64) {
+		want := widen(x)
+		for i, v := range want {
+			want[i] = f(v)
+		}
+		isatest.Near(t, name, got, want, 6)
+	}
+	cdf := func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }
+	gate := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+	GELU(got, x)
+	check("GELU", func(x float64) float64 { return x * cdf(x) })
+	SiLU(got, x)
+	check("SiLU", func(x float64) float64 { return x * gate(x) })
+	GELUGrad(got, grad, x)
+	check("GELUGrad", func(x float64) float64 { return -0.5 * (cdf(x) + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)) })
+	SiLUGrad(got, grad, x)
+	MulScalar(got, got, 0.25) // 1 - sigmoid(x) has lost a few bits, which x magnifies
+	check("SiLUGrad", func(x float64) float64 { return -0.125 * gate(x) * (1 + x*gate(-x)) })
+}
+
+func TestActivations(t *testing.T) { isatest.Check(t, activations[float32], activations[float64]) }

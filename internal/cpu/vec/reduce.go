@@ -13,14 +13,8 @@ const pairwiseAbove = 2048
 // half returns where to split a long sum, keeping the first part whole vectors.
 func half(n int) int { return n / 2 &^ 63 }
 
-// vectorPart returns how many of n elements the assembly takes, in steps of
-// step, a power of two.
-func vectorPart(n, step int) int {
-	if !isa.AVX2 {
-		return 0
-	}
-	return n &^ (step - 1)
-}
+// summed returns how many of n elements the assembly of a sum takes.
+func summed(n int) int { return n &^ 7 }
 
 // Sum returns the sum of x.
 func Sum[T Float](x []T) float64 {
@@ -28,9 +22,9 @@ func Sum[T Float](x []T) float64 {
 		h := half(len(x))
 		return Sum(x[:h]) + Sum(x[h:])
 	}
-	sum, n := 0.0, vectorPart(len(x), 4)
-	if n > 0 {
-		sum = sumAVX2(isa.Start(x), n*isa.Size[T](), 0, isa.Wide[T]())
+	sum, mean, n := 0.0, 0.0, summed(len(x))
+	if n > 0 && !sumVector(isa.Addr(&sum), isa.Start(x), isa.Addr(&mean), n*isa.Size[T](), isa.Wide[T]()) {
+		n = 0
 	}
 	for _, v := range x[n:] {
 		sum += float64(v)
@@ -48,9 +42,9 @@ func DotDeviations[T Float](a, x []T, mean float64) float64 {
 		h := half(len(a))
 		return DotDeviations(a[:h], x[:h], mean) + DotDeviations(a[h:], x[h:], mean)
 	}
-	sum, n := 0.0, vectorPart(len(a), 4)
-	if n > 0 {
-		sum = dotDeviationsAVX2(isa.Start(a), isa.Start(x), n*isa.Size[T](), mean, isa.Wide[T]())
+	sum, n := 0.0, summed(len(a))
+	if n > 0 && !dotDeviationsVector(isa.Addr(&sum), isa.Start(a), isa.Start(x), isa.Addr(&mean), n*isa.Size[T](), isa.Wide[T]()) {
+		n = 0
 	}
 	for i := n; i < len(a); i++ {
 		sum += float64(a[i]) * (float64(x[i]) - mean)
@@ -64,9 +58,9 @@ func SumSquaredDeviations[T Float](x []T, mean float64) float64 {
 		h := half(len(x))
 		return SumSquaredDeviations(x[:h], mean) + SumSquaredDeviations(x[h:], mean)
 	}
-	sum, n := 0.0, vectorPart(len(x), 4)
-	if n > 0 {
-		sum = sumSquaredDeviationsAVX2(isa.Start(x), n*isa.Size[T](), mean, isa.Wide[T]())
+	sum, n := 0.0, summed(len(x))
+	if n > 0 && !sumSquaredDeviationsVector(isa.Addr(&sum), isa.Start(x), isa.Addr(&mean), n*isa.Size[T](), isa.Wide[T]()) {
+		n = 0
 	}
 	for _, v := range x[n:] {
 		d := float64(v) - mean
@@ -75,15 +69,16 @@ func SumSquaredDeviations[T Float](x []T, mean float64) float64 {
 	return sum
 }
 
+// leastBytes is the shortest that the assembly of a minimum takes.
+const leastBytes = 64
+
 // ReduceMin returns the least element, NaN if there is one, or +Inf if x is empty.
 func ReduceMin[T Float](x []T) T {
-	least, n := T(math.Inf(1)), vectorPart(len(x), 8)
-	if n > 0 {
-		var noFlip T
-		leastAVX2(isa.Addr(&least), isa.Start(x), isa.Addr(&noFlip), n*isa.Size[T](), isa.Wide[T]())
-	}
-	for _, v := range x[n:] {
-		least = min(least, v)
+	least, noFlip := T(math.Inf(1)), T(0)
+	if bytesIn(x) < leastBytes || !leastVector(isa.Addr(&least), isa.Start(x), isa.Addr(&noFlip), bytesIn(x), isa.Wide[T]()) {
+		for _, v := range x {
+			least = min(least, v)
+		}
 	}
 	return least
 }
@@ -91,13 +86,11 @@ func ReduceMin[T Float](x []T) T {
 // ReduceMax returns the greatest element, NaN if there is one, or -Inf if x is empty.
 func ReduceMax[T Float](x []T) T {
 	// A minimum that propagates NaN is the cheaper one, so this negates.
-	least, n := T(math.Inf(1)), vectorPart(len(x), 8)
-	if n > 0 {
-		sign := T(math.Copysign(0, -1))
-		leastAVX2(isa.Addr(&least), isa.Start(x), isa.Addr(&sign), n*isa.Size[T](), isa.Wide[T]())
-	}
-	for _, v := range x[n:] {
-		least = min(least, -v)
+	least, sign := T(math.Inf(1)), T(math.Copysign(0, -1))
+	if bytesIn(x) < leastBytes || !leastVector(isa.Addr(&least), isa.Start(x), isa.Addr(&sign), bytesIn(x), isa.Wide[T]()) {
+		for _, v := range x {
+			least = min(least, -v)
+		}
 	}
 	return -least
 }

@@ -21,10 +21,9 @@ func SGDStep[T Float](o SGD, first bool, param, grad, velocity []T) {
 		velocity = velocity[:len(param)]
 	}
 	step, decay, momentum, gain := T(-o.LR), T(o.WeightDecay), T(o.Momentum), T(1-o.Dampening)
-	if isa.AVX2 {
-		sgdAVX2(isa.Start(param), isa.Start(grad), isa.Start(velocity),
-			isa.Addr(&step), isa.Addr(&decay), isa.Addr(&momentum), isa.Addr(&gain),
-			bytesIn(param), decays, moves, !first, o.Nesterov, isa.Wide[T]())
+	if sgdVector(isa.Start(param), isa.Start(grad), isa.Start(velocity),
+		isa.Addr(&step), isa.Addr(&decay), isa.Addr(&momentum), isa.Addr(&gain),
+		bytesIn(param), decays, moves, !first, o.Nesterov, isa.Wide[T]()) {
 		return
 	}
 	for i, g := range grad {
@@ -63,10 +62,9 @@ func AdamStep[T Float](o Adam, count int, param, grad, mean, square []T) {
 	if o.Decoupled {
 		decays, shrink = false, T(1-o.LR*o.WeightDecay)
 	}
-	if isa.AVX2 {
-		adamAVX2(isa.Start(param), isa.Start(grad), isa.Start(mean), isa.Start(square),
-			isa.Addr(&step), isa.Addr(&decay), isa.Addr(&shrink), isa.Addr(&gain1), isa.Addr(&beta2),
-			isa.Addr(&gain2), isa.Addr(&unbias), isa.Addr(&epsilon), bytesIn(param), decays, isa.Wide[T]())
+	if adamVector(isa.Start(param), isa.Start(grad), isa.Start(mean), isa.Start(square),
+		isa.Addr(&step), isa.Addr(&decay), isa.Addr(&shrink), isa.Addr(&gain1), isa.Addr(&beta2),
+		isa.Addr(&gain2), isa.Addr(&unbias), isa.Addr(&epsilon), bytesIn(param), decays, isa.Wide[T]()) {
 		return
 	}
 	for i, g := range grad {

@@ -8,7 +8,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
 )
 
@@ -69,6 +68,23 @@ func loopCases[T Float]() []loopCase[T] {
 	exact("ScalarDiv", func(dst, a, _ []T, s T) { ScalarDiv(dst, s, a) }, func(a, _, s T) T { return s / a })
 	exact("Fill", func(dst, _, _ []T, s T) { Fill(dst, s) }, func(_, _, s T) T { return s })
 	exact("ReLUGrad", func(dst, a, b []T, _ T) { ReLUGrad(dst, a, b) }, func(a, b, _ T) T { return unless(b <= 0, a) })
+	exact("Clamp", func(dst, a, b []T, s T) { Clamp(dst, a, b, slices.Repeat([]T{s}, len(dst))) }, func(a, b, s T) T { return min(max(a, b), s) })
+	exact("ClampGrad", func(dst, a, b []T, s T) { ClampGrad(dst, b, a, b, slices.Repeat([]T{s}, len(dst))) },
+		func(a, b, s T) T { return unless(!(b <= a && a <= s), b) })
+	exact("GreaterGrad", func(dst, a, b []T, s T) { GreaterGrad(dst, slices.Repeat([]T{s}, len(dst)), a, b) },
+		func(a, b, s T) T { return unless(a < b, s/T(1+flagOf(a == b))) })
+	exact("LeakyReLUGrad", func(dst, a, b []T, s T) { LeakyReLUGrad(dst, a, b, slices.Repeat([]T{s}, len(dst))) },
+		func(a, b, s T) T { return [2]T{a * s, a}[flagOf(b > 0)] })
+	exact("NoteMatches", func(dst, a, b []T, s T) { NoteMatches(dst, a, b, s) },
+		func(a, b, s T) T { return [2]T{a, s}[flagOf(a == b || a != a)] })
+	unary("Floor", Floor, func(x T) T { return T(math.Floor(float64(x))) })
+	unary("Ceil", Ceil, func(x T) T { return T(math.Ceil(float64(x))) })
+	unary("Round", Round, func(x T) T { return T(math.RoundToEven(float64(x))) })
+	unary("Trunc", Trunc, func(x T) T { return T(math.Trunc(float64(x))) })
+	unary("Sign", Sign, func(x T) T { return unless(x == 0 || x != x, T(math.Copysign(1, float64(x)))) })
+	near("ExpShifted", func(dst, a, _ []T, s T) { ExpShifted(dst, a, s) }, func(_, a, _, s float64) float64 { return math.Exp(a - s) })
+	near("TanhGrad", func(dst, a, b []T, _ T) { TanhGrad(dst, a, b) }, func(_, g, y, _ float64) float64 { return g - g*y*y })
+	near("SigmoidGrad", func(dst, a, b []T, _ T) { SigmoidGrad(dst, a, b) }, func(_, g, y, _ float64) float64 { return g*y - g*y*y })
 	unary("Neg", Neg, func(x T) T { return -x })
 	unary("Abs", Abs, func(x T) T { return T(math.Abs(float64(x))) })
 	unary("Sqrt", Sqrt, func(x T) T { return T(math.Sqrt(float64(x))) })
@@ -145,14 +161,6 @@ func TestLongSumsStayAccurate(t *testing.T) {
 	isatest.Each(t, func(t *testing.T) {
 		isatest.Near(t, "the float32 sum", []float64{Sum(single)}, []float64{n * float64(single[0])}, 0)
 		isatest.Near(t, "the float64 sum", []float64{Sum(double)}, []float64{n * 0.1}, 256)
-	})
-}
-
-func TestInstructionSetFollowsTheSwitch(t *testing.T) {
-	isatest.Each(t, func(t *testing.T) {
-		if got := InstructionSet(); (got == "AVX2+FMA") != isa.AVX2 {
-			t.Errorf("got %q with AVX2 %v", got, isa.AVX2)
-		}
 	})
 }
 

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"strings"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// An element gives a loop body one vector's worth of its operands, by name.
+type element struct {
+	precision
+	scalars map[string]op
+	load    func(name string) op
+	store   func(name string, v op)
+}
+
+func (e element) get(name string) op {
+	if scalar, ok := e.scalars[name]; ok {
+		return scalar
+	}
+	return e.load(name)
+}
+
+func (e element) set(name string, v op) { e.store(name, v) }
+
+// A loop is an element-wise function. The tail runs the same body under a mask,
+// so that an element's result does not depend on its position.
+type loop struct {
+	name, doc              string
+	slices, scalars, flags string // parameter names, separated by spaces
+	unroll                 int
+}
+
+func signatureOf(pointers []string, flags ...string) string {
+	return "(" + strings.Join(pointers, ", ") + " *byte, length int, " + strings.Join(append(flags, "wide"), ", ") + " bool)"
+}
+
+// generate writes the function. One with flags has no NEON form.
+func (l loop) generate(body func(e element)) {
+	if *neon {
+		if l.flags == "" {
+			arm.loop(l, body)
+		}
+		return
+	}
+	function(l.name, signatureOf(strings.Fields(l.slices+" "+l.scalars), strings.Fields(l.flags)...), l.doc)
+	eachPrecision(func(p precision) {
+		e := element{precision: p, scalars: map[string]op{}}
+		pointers, offset := map[string]reg.Register{}, asm.GP64()
+		for name := range strings.FieldsSeq(l.slices) {
+			pointers[name] = param(name)
+		}
+		for name := range strings.FieldsSeq(l.scalars) {
+			e.scalars[name] = p.broadcast(at(param(name), 0))
+		}
+		one := func(extra int, mask op) {
+			address := func(name string) mem { return indexed(pointers[name], offset, 1).Offset(extra) }
+			e.load = func(name string) op { return loadMasked(address(name), mask) }
+			e.store = func(name string, v op) { storeMasked(v, mask, address(name)) }
+			body(e)
+		}
+		length := param("length")
+		asm.XORQ(offset, offset)
+		vectors := func(n int) {
+			countDown(length, n*vectorBytes, func() {
+				for i := range n {
+					one(i*vectorBytes, nil)
+				}
+				asm.ADDQ(imm(n*vectorBytes), offset)
+			})
+		}
+		if l.unroll > 1 && !*avx512 {
+			vectors(l.unroll)
+		}
+		vectors(1)
+		asm.TESTQ(length, length)
+		unless(asm.JE, func() { one(0, leadingMask(length, 0)) })
+	})
+}
+
+const loopDoc = "is the vector loop of that name."
+
+// simple generates a short loop that sets dst.
+func simple(name, slices, scalars string, value func(e element) op) {
+	loop{name: name, doc: loopDoc, slices: "dst " + slices, scalars: scalars, unroll: 2}.
+		generate(func(e element) { e.set("dst", value(e)) })
+}
+
+// formula is simple for a longer one, which is not worth unrolling.
+func formula(name, slices, scalars string, value func(e element) op) {
+	loop{name: name, doc: loopDoc, slices: "dst " + slices, scalars: scalars}.
+		generate(func(e element) { e.set("dst", value(e)) })
+}
+
+// A reduction folds slices into out, through four independent accumulators. A
+// sum is kept in float64, as is its scalar, and its length is a multiple of 8
+// elements. Otherwise it is a minimum, over any length from 64 bytes up.
+type reduction struct {
+	name, doc, slices, scalar string
+	sums                      bool
+	// term folds one vector of each slice into acc, in place. For a minimum, a nil
+	// acc asks for the vector's own value.
+	term func(p precision, acc, scalar op, v []op) op
+}
+
+func (r reduction) pointers() []string { return strings.Fields("out " + r.slices + " " + r.scalar) }
+
+func (r reduction) kept(p precision) precision {
+	if r.sums {
+		return double
+	}
+	return p
+}
+
+func (r reduction) combine(p precision) func(a, b op) op {
+	if r.sums {
+		return p.add
+	}
+	return p.min
+}
+
+func (r reduction) generate() {
+	if *neon {
+		arm.reduction(r)
+		return
+	}
+	function(r.name, signatureOf(r.pointers()), r.doc)
+	eachPrecision(func(p precision) {
+		var pointers []reg.Register
+		for name := range strings.FieldsSeq(r.slices) {
+			pointers = append(pointers, param(name))
+		}
+		kept, length := r.kept(p), param("length")
+		scalar, step := kept.broadcast(at(param(r.scalar), 0)), kept.lanes()*int(p)
+		start := zero()
+		if !r.sums { // the last vector makes up for a ragged end
+			start = r.term(p, nil, scalar, []op{load(indexed(pointers[0], length, 1).Offset(-vectorBytes))})
+		}
+		accs := []op{start, load(start), load(start), load(start)}
+		for _, n := range []int{len(accs), 1} {
+			countDown(length, n*step, func() {
+				for i, acc := range accs[:n] {
+					var operands []op
+					for _, pointer := range pointers {
+						v := vector()
+						pick(p, pick(kept, asm.VMOVUPS, asm.VCVTPS2PD), asm.VMOVUPS)(at(pointer, i*step), v)
+						operands = append(operands, v)
+					}
+					r.term(kept, acc, scalar, operands)
+				}
+				for _, pointer := range pointers {
+					asm.ADDQ(imm(n*step), pointer)
+				}
+			})
+		}
+		combine := r.combine(kept)
+		total := combine(combine(accs[0], accs[1]), combine(accs[2], accs[3]))
+		kept.storeFirst(kept.fold(total, combine), at(param("out"), 0))
+	})
+}
