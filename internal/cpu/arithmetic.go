@@ -16,7 +16,7 @@ var (
 	Mul = Floats(Loop2(vec.Mul[float32]), Loop2(vec.Mul[float64])).
 		withIntegers(Loop2(mul[uint8]), Loop2(mul[int32]), Loop2(mul[int64])).withBoolAsByte()
 	Div = Floats(Loop2(vec.Div[float32]), Loop2(vec.Div[float64]))
-	Pow = Floats(Loop2(floatPow[float32]), Loop2(floatPow[float64])).
+	Pow = Floats(inSteps(floatPow[float32]), inSteps(floatPow[float64])).
 		withIntegers(Loop2(integerPow[uint8]), Loop2(integerPow[int32]), Loop2(integerPow[int64]))
 	FloorDiv = Each2(floatFloorDiv).withIntegers(Loop2(floorDiv[uint8]), Loop2(floorDiv[int32]), Loop2(floorDiv[int64]))
 	Mod      = Each2(floatMod).withIntegers(Loop2(mod[uint8]), Loop2(mod[int32]), Loop2(mod[int64]))
@@ -24,24 +24,24 @@ var (
 			withIntegers(Loop2(maximum[uint8]), Loop2(maximum[int32]), Loop2(maximum[int64])).withBoolAsByte()
 	Minimum = Floats(Loop2(vec.Min[float32]), Loop2(vec.Min[float64])).
 		withIntegers(Loop2(minimum[uint8]), Loop2(minimum[int32]), Loop2(minimum[int64])).withBoolAsByte()
-	Clamp = Floats(Loop3(clamp[float32]), Loop3(clamp[float64])).
+	Clamp = Floats(Loop3(vec.Clamp[float32]), Loop3(vec.Clamp[float64])).
 		withIntegers(Loop3(clamp[uint8]), Loop3(clamp[int32]), Loop3(clamp[int64]))
 
 	Neg = Floats(Loop1(vec.Neg[float32]), Loop1(vec.Neg[float64])).
 		withIntegers(Loop1(neg[uint8]), Loop1(neg[int32]), Loop1(neg[int64]))
 	Abs = Floats(Loop1(vec.Abs[float32]), Loop1(vec.Abs[float64])).
 		withIntegers(Loop1(same[uint8]), Loop1(abs[int32]), Loop1(abs[int64]))
-	Sign = Floats(Loop1(sign[float32]), Loop1(sign[float64])).
+	Sign = Floats(Loop1(vec.Sign[float32]), Loop1(vec.Sign[float64])).
 		withIntegers(Loop1(sign[uint8]), Loop1(sign[int32]), Loop1(sign[int64])).withBoolAsByte()
 
-	Floor = rounding(math.Floor)
-	Ceil  = rounding(math.Ceil)
-	Round = rounding(math.RoundToEven)
-	Trunc = rounding(math.Trunc)
+	Floor = Floats(Loop1(vec.Floor[float32]), Loop1(vec.Floor[float64])).withWholeNumbers()
+	Ceil  = Floats(Loop1(vec.Ceil[float32]), Loop1(vec.Ceil[float64])).withWholeNumbers()
+	Round = Floats(Loop1(vec.Round[float32]), Loop1(vec.Round[float64])).withWholeNumbers()
+	Trunc = Floats(Loop1(vec.Trunc[float32]), Loop1(vec.Trunc[float64])).withWholeNumbers()
 )
 
-func rounding(f func(float64) float64) Loops {
-	return Each1(f).withIntegers(Loop1(same[uint8]), Loop1(same[int32]), Loop1(same[int64]))
+func (l Loops) withWholeNumbers() Loops {
+	return l.withIntegers(Loop1(same[uint8]), Loop1(same[int32]), Loop1(same[int64]))
 }
 
 func add[T array.Integer](dst, a, b []T) {
@@ -74,7 +74,7 @@ func minimum[T array.Integer](dst, a, b []T) {
 	}
 }
 
-func clamp[T array.Number](dst, x, low, high []T) {
+func clamp[T array.Integer](dst, x, low, high []T) {
 	for i, v := range x {
 		dst[i] = min(max(v, low[i]), high[i])
 	}
@@ -92,41 +92,9 @@ func abs[T int32 | int64](dst, x []T) {
 	}
 }
 
-// sign gives 0 for NaN, as PyTorch does.
-func sign[T array.Number](dst, x []T) {
+func sign[T array.Integer](dst, x []T) {
 	for i, v := range x {
 		dst[i] = T(truth(v > 0)) - T(truth(v < 0))
-	}
-}
-
-func floatPow[T array.Float](dst, a, b []T) {
-	for i, v := range a {
-		switch b[i] {
-		case 2:
-			dst[i] = v * v
-		case 3:
-			dst[i] = v * v * v
-		case -1:
-			dst[i] = 1 / v
-		default:
-			dst[i] = T(math.Pow(float64(v), float64(b[i])))
-		}
-	}
-}
-
-func integerPow[T array.Integer](dst, a, b []T) {
-	for i, base := range a {
-		if b[i] < 0 {
-			panic(array.Errorf("Pow", array.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", b[i]))
-		}
-		result := T(1)
-		for exponent := b[i]; exponent > 0; exponent >>= 1 {
-			if exponent&1 != 0 {
-				result *= base
-			}
-			base *= base
-		}
-		dst[i] = result
 	}
 }
 
@@ -177,18 +145,8 @@ func floatFloorDiv(a, b float64) float64 {
 
 // Gradients of arithmetic. Each takes the result's gradient, then the operands.
 var (
-	DivisorGrad = Floats(Loop3(divisorGrad[float32]), Loop3(divisorGrad[float64]))
-	BaseGrad    = Each3(func(g, a, b float64) float64 {
-		switch b {
-		case 0:
-			return 0
-		case 2:
-			return g * 2 * a
-		case 3:
-			return g * 3 * a * a
-		}
-		return g * b * math.Pow(a, b-1)
-	})
+	DivisorGrad  = Floats(inSteps(divisorGrad[float32]), inSteps(divisorGrad[float64]))
+	BaseGrad     = Floats(inSteps(baseGrad[float32]), inSteps(baseGrad[float64]))
 	ExponentGrad = Each3(func(g, a, b float64) float64 {
 		if a == 0 && b >= 0 {
 			return 0
@@ -196,16 +154,11 @@ var (
 		return g * math.Pow(a, b) * math.Log(a)
 	})
 	ModulusGrad = Each3(func(g, a, b float64) float64 { return -g * floatFloorDiv(a, b) })
-	AbsGrad     = Each2(func(g, x float64) float64 { return g * (float64(truth(x > 0)) - float64(truth(x < 0))) })
+	AbsGrad     = Floats(inSteps(absGrad[float32]), inSteps(absGrad[float64]))
 
 	// GreaterGrad goes to the first of two operands unless it is less, and is shared in a tie.
-	GreaterGrad = Each3(func(g, a, b float64) float64 {
-		if a == b {
-			return g / 2
-		}
-		return keepIf(!(a < b), g)
-	})
-	ClampGrad     = clampGrad(func(x, low, high float64) bool { return x >= low && x <= high })
+	GreaterGrad   = Floats(Loop3(vec.GreaterGrad[float32]), Loop3(vec.GreaterGrad[float64]))
+	ClampGrad     = Floats(Loop4(vec.ClampGrad[float32]), Loop4(vec.ClampGrad[float64]))
 	ClampLowGrad  = clampGrad(func(x, low, high float64) bool { return x < low && low < high })
 	ClampHighGrad = clampGrad(func(x, low, high float64) bool { return x > high || high < low })
 )
@@ -217,10 +170,18 @@ func keepIf[T array.Number](keep bool, v T) T {
 	return 0
 }
 
-func divisorGrad[T array.Float](dst, g, a, b []T) {
-	for i, v := range g {
-		dst[i] = -v * (a[i] / b[i] / b[i])
-	}
+func divisorGrad[T array.Float](dst, g, a, b []T, stage *staging) {
+	slope := staged[T](stage, 0, len(a))
+	vec.Div(slope, a, b)
+	vec.Div(slope, slope, b)
+	vec.Neg(slope, slope)
+	vec.Mul(dst, g, slope)
+}
+
+func absGrad[T array.Float](dst, g, x, _ []T, stage *staging) {
+	slope := staged[T](stage, 0, len(x))
+	vec.Sign(slope, x)
+	vec.Mul(dst, g, slope)
 }
 
 func clampGrad(chosen func(x, low, high float64) bool) Loops {

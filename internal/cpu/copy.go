@@ -7,13 +7,12 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 // Copy writes in, broadcast and converted, to out. They must not overlap.
 func Copy(ctx *callctx.Context, out, in array.View) {
-	if out.DType != in.DType || out.Len() < taskSize || !out.IsDense() || !copyTransposed(ctx, out, in) {
-		Map(ctx, conversions[out.DType][in.DType], out, in)
-	}
+	mapOrCopy(ctx, conversions[out.DType][in.DType], out.DType == in.DType, out, in)
 }
 
 // Fill sets every element of out.
@@ -42,11 +41,12 @@ func Read(out, in array.View, i int) {
 var conversions = [array.NumDTypes]Loops{
 	array.Bool: Floats(Loop1(nonZero[float32]), Loop1(nonZero[float64])).
 		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
-	array.Uint8:   toInteger[uint8](array.Uint8, math.MinInt64, math.MaxInt64),
-	array.Int32:   toInteger[int32](array.Int32, math.MinInt32, math.MaxInt32),
-	array.Int64:   toInteger[int64](array.Int64, math.MinInt64, math.MaxInt64),
-	array.Float32: to[float32](array.Float32),
-	array.Float64: to[float64](array.Float64),
+	array.Uint8: toInteger[uint8](array.Uint8, math.MinInt64, math.MaxInt64),
+	array.Int32: toInteger[int32](array.Int32, math.MinInt32, math.MaxInt32).with(array.Float32, Loop1(vec.ToInt32s)),
+	array.Int64: toInteger[int64](array.Int64, math.MinInt64, math.MaxInt64),
+	array.Float32: to[float32](array.Float32).with(array.Float64, Loop1(vec.Narrow[float32])).
+		with(array.Int32, Loop1(vec.FromInt32s)).with(array.Uint8, Loop1(vec.FromBytes)).withBoolAsByte(),
+	array.Float64: to[float64](array.Float64).with(array.Float32, Loop1(vec.Widen[float32])),
 }
 
 func to[R array.Number](dtype array.DType) Loops {
@@ -66,6 +66,7 @@ func toInteger[R array.Integer](dtype array.DType, lowest, highest int64) Loops 
 func same[T array.Number](dst, x []T) { copy(dst, x) }
 
 func convert[R, T array.Number](dst []R, x []T) {
+	dst = dst[:len(x)]
 	for i, v := range x {
 		dst[i] = R(v)
 	}
@@ -77,14 +78,14 @@ func truncate[R array.Integer, T array.Float](lowest, highest int64) Loop {
 	return Loop1(func(dst []R, x []T) {
 		for i, v := range x {
 			switch {
+			case v < T(highest) && v > T(lowest):
+				dst[i] = R(int64(v))
 			case v >= T(highest):
 				dst[i] = R(highest)
 			case v <= T(lowest):
 				dst[i] = R(lowest)
-			case v != v:
-				dst[i] = 0
 			default:
-				dst[i] = R(int64(v))
+				dst[i] = 0
 			}
 		}
 	})
@@ -103,49 +104,9 @@ func truth(b bool) uint8 {
 	return 0
 }
 
-// copyTransposed handles an input whose columns are consecutive, in tiles, so
-// that it uses the whole of each cache line. It reports false for any other.
-func copyTransposed(ctx *callctx.Context, out, in array.View) bool {
-	w := new(Walk)
-	w.Set(&in, out.Shape)
-	if w.rank < 2 || w.strides[w.rank-2] != 1 || w.strides[w.rank-1] < 16 {
-		return false
-	}
-	switch in.DType.Size() {
-	case 1:
-		transpose(ctx, array.Elements[uint8](out), array.Elements[uint8](in), w)
-	case 4:
-		transpose(ctx, array.Elements[int32](out), array.Elements[int32](in), w)
-	default:
-		transpose(ctx, array.Elements[int64](out), array.Elements[int64](in), w)
-	}
-	return true
-}
-
-func transpose[T array.Number](ctx *callctx.Context, dst, src []T, w *Walk) {
-	const height, width = 64, 8
-	rows := w.shape[w.rank-2]
-	columns, stride := w.run()
-	down, across := ceilDiv(rows, height), ceilDiv(columns, width)
-	tiles := len(dst) / (rows * columns) * down * across
-	parallel.Ranges(ctx, tiles, taskSize/(height*width), func(lo, hi int) {
-		for tile := lo; tile < hi; tile++ {
-			matrix, row, column := tile/across/down, tile/across%down*height, tile%across*width
-			at := (matrix*rows+row)*columns + column
-			from, n := w.Offset(at), min(width, columns-column)
-			for r := range min(height, rows-row) {
-				line := dst[at+r*columns:][:n]
-				for c := range line {
-					line[c] = src[from+r+c*stride]
-				}
-			}
-		}
-	})
-}
-
 // Arange sets each element of the dense view out to its index.
 func Arange(ctx *callctx.Context, out array.View) {
-	generate(ctx, out, array.Int64, func(dst []int64, first int) {
+	generate(ctx, out, array.Int64, func(dst []int64, first int, _ *staging) {
 		for i := range dst {
 			dst[i] = int64(first + i)
 		}
@@ -161,7 +122,7 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 	if math.IsInf(step, 0) { // with one gap, the step is never taken
 		step = end/max(gaps, 2) - start/max(gaps, 2)
 	}
-	generate(ctx, out, array.Float64, func(dst []float64, first int) {
+	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *staging) {
 		for i := range dst {
 			if k := first + i; 2*k < n {
 				dst[i] = start + step*float64(k)
@@ -173,14 +134,14 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 }
 
 // generate fills the dense view out with what produce makes in the given dtype,
-// a chunk at a time. first is a multiple of chunk.
-func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int)) {
+// a chunk at a time. first is a multiple of chunk, and dst is the stage's first slot.
+func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int, stage *staging)) {
 	convert := conversions[out.DType][dtype]
 	parallel.Ranges(ctx, out.Len(), taskSize, func(lo, hi int) {
 		stage := stagings.Get().(*staging)
 		for ; lo < hi; lo += chunk {
 			n := min(chunk, hi-lo)
-			produce(staged[T](stage, 0, n), lo)
+			produce(staged[T](stage, 0, n), lo, stage)
 			convert(n, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
 		}
 		stagings.Put(stage)

@@ -15,12 +15,42 @@ type folder[T array.Number, A any] struct {
 	start A
 	// row folds up to a chunk of elements, the first of which has the given number.
 	row func(acc A, x []T, first int) A
-	// columns folds one element, of the given number, into each accumulator.
-	columns func(acc []A, x []T, number int)
+	// columns folds each column of a band into its accumulator.
+	columns func(acc []A, b band[T])
 	// merge joins the accumulators of an earlier and a later part.
 	merge func(earlier, later A) A
 	// ordered has the elements folded in row-major order rather than memory order.
 	ordered bool
+}
+
+// A band has the next few elements of neighbouring outputs, a column for each.
+type band[T array.Number] struct {
+	data          []T
+	stride        int // between rows
+	height, width int // at most shortRun and half a chunk
+	first         int // the number of the first row's elements
+	stage         *staging
+}
+
+func (b *band[T]) row(i int) []T { return b.data[i*b.stride:][:b.width] }
+
+// extremes returns the columns, each reduced by pick, in the first staging slot.
+func (b *band[T]) extremes(pick func(dst, a, b []T)) []T {
+	best := staged[T](b.stage, 0, b.width)
+	copy(best, b.row(0))
+	for i := 1; i < b.height; i++ {
+		pick(best, best, b.row(i))
+	}
+	return best
+}
+
+// byRow makes a folder's columns of a function that folds in one numbered row.
+func byRow[T array.Number, A any](fold func(acc []A, x []T, number int)) func([]A, band[T]) {
+	return func(acc []A, b band[T]) {
+		for i := range b.height {
+			fold(acc, b.row(i), b.first+i)
+		}
+	}
 }
 
 // A folding is one reduction, cut into units: runs of neighbouring outputs that
@@ -99,8 +129,11 @@ func (f *folding[T, A]) plan(in array.View, axes array.AxisSet) {
 		f.reduced.Append(in.Shape[axis], in.Strides[axis])
 	}
 	f.line, f.width = 1, 1
-	if size, stride := f.kept.run(); stride == 1 && size >= 4 {
+	switch size, stride := f.kept.run(); {
+	case stride == 1 && size >= 16:
 		f.line, f.width = size, min(size, chunk/2)
+	case f.reduced.Len() < shortRun && size >= 4:
+		f.line, f.width = size, min(size, chunk/2, tileSize/f.reduced.Len())
 	}
 }
 
@@ -117,19 +150,14 @@ func (f *folding[T, A]) outputs(unit int) (first, width int) {
 func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) {
 	data := f.data[f.kept.Offset(first):]
 	fill(accs, f.start)
+	if f.line > 1 {
+		f.accumulateColumns(accs, data, lo, hi, stage)
+		return
+	}
 	size, stride := f.reduced.run()
 	for lo < hi {
 		parallel.Check(f.ctx)
 		n := min(chunk, hi-lo)
-		if f.line > 1 {
-			f.reduced.runs(lo, n, func(done, count, offset int) {
-				for i := range count {
-					f.columns(accs, data[offset+i*stride:][:len(accs)], lo+done+i)
-				}
-			})
-			lo += n
-			continue
-		}
 		if f.reduced.rank > 1 && stride == 1 && size >= 32 {
 			n = min(n, size-lo%size)
 		}
@@ -141,5 +169,29 @@ func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) 
 		}
 		accs[0] = f.row(accs[0], x, lo)
 		lo += n
+	}
+}
+
+// accumulateColumns first transposes outputs that are not neighbours in memory.
+func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage *staging) {
+	_, across := f.kept.run()
+	_, down := f.reduced.run()
+	b := band[T]{width: len(accs), stage: stage}
+	if across != 1 {
+		tile := stagings.Get().(*staging)
+		b.data, b.stride, b.height, b.first = stagedTile[T](tile, (hi-lo)*b.width), b.width, hi-lo, lo
+		f.reduced.runs(lo, hi-lo, func(done, count, offset int) {
+			copyTile(grid[T]{b.data[done*b.width:], b.width, 1}, grid[T]{data[offset:], down, across}, count, b.width)
+		})
+		f.columns(accs, b)
+		stagings.Put(tile)
+		return
+	}
+	for ; lo < hi; lo += shortRun {
+		parallel.Check(f.ctx)
+		f.reduced.runs(lo, min(shortRun, hi-lo), func(done, count, offset int) {
+			b.data, b.stride, b.height, b.first = data[offset:], down, count, lo+done
+			f.columns(accs, b)
+		})
 	}
 }

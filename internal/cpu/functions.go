@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
@@ -21,23 +20,18 @@ var (
 
 	Reciprocal = Floats(Loop1(reciprocal[float32]), Loop1(reciprocal[float64]))
 	Rsqrt      = Floats(Loop1(rsqrt[float32]), Loop1(rsqrt[float64]))
-	GELU       = Floats(gated(normalCDF[float32]), gated(normalCDF[float64]))
-	SiLU       = Floats(gated(vec.Sigmoid[float32]), gated(vec.Sigmoid[float64]))
+	GELU       = Floats(Loop1(vec.GELU[float32]), Loop1(vec.GELU[float64]))
+	SiLU       = Floats(Loop1(vec.SiLU[float32]), Loop1(vec.SiLU[float64]))
 	LeakyReLU  = Floats(Loop2(leakyReLU[float32]), Loop2(leakyReLU[float64]))
-	Softplus   = Each1(func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) })
-	ELU        = Each2(func(x, alpha float64) float64 {
-		if x > 0 {
-			return x
-		}
-		return alpha * math.Expm1(x)
-	})
+	Softplus   = Floats(inSteps(softplus[float32]), inSteps(softplus[float64]))
+	ELU        = Floats(inSteps(elu[float32]), inSteps(elu[float64]))
 
-	Expm1 = Each1(math.Expm1)
-	Log1p = Each1(math.Log1p)
-	Log2  = Each1(math.Log2)
-	Log10 = Each1(math.Log10)
-	Sin   = Each1(math.Sin)
-	Cos   = Each1(math.Cos)
+	Expm1 = Floats(Loop1(vec.Expm1[float32]), Loop1(vec.Expm1[float64]))
+	Log1p = Floats(Loop1(vec.Log1p[float32]), Loop1(vec.Log1p[float64]))
+	Log2  = Each1(math.Log2).with(array.Float32, scaledLog(math.Log2E))
+	Log10 = Each1(math.Log10).with(array.Float32, scaledLog(math.Log10E))
+	Sin   = Floats(Loop1(vec.Sin[float32]), Loop1(vec.Sin[float64]))
+	Cos   = Floats(Loop1(vec.Cos[float32]), Loop1(vec.Cos[float64]))
 	Tan   = Each1(math.Tan)
 	Asin  = Each1(math.Asin)
 	Acos  = Each1(math.Acos)
@@ -54,29 +48,24 @@ var (
 // result y.
 var (
 	ReLUGrad      = Floats(Loop2(vec.ReLUGrad[float32]), Loop2(vec.ReLUGrad[float64]))
-	TanhGrad      = Floats(Loop2(tanhGrad[float32]), Loop2(tanhGrad[float64]))
-	SigmoidGrad   = Floats(Loop2(sigmoidGrad[float32]), Loop2(sigmoidGrad[float64]))
-	GELUGrad      = Floats(Loop2(viaStaging(geluGrad[float32])), Loop2(viaStaging(geluGrad[float64])))
-	SiLUGrad      = Floats(Loop2(viaStaging(siluGrad[float32])), Loop2(viaStaging(siluGrad[float64])))
-	LeakyReLUGrad = Floats(Loop3(leakyReLUGrad[float32]), Loop3(leakyReLUGrad[float64]))
-	SoftplusGrad  = Each2(func(g, x float64) float64 { return g / (1 + math.Exp(-x)) })
-	ELUGrad       = Each3(func(g, x, alpha float64) float64 {
-		if x > 0 {
-			return g
-		}
-		return g * alpha * math.Exp(x)
-	})
+	TanhGrad      = Floats(Loop2(vec.TanhGrad[float32]), Loop2(vec.TanhGrad[float64]))
+	SigmoidGrad   = Floats(Loop2(vec.SigmoidGrad[float32]), Loop2(vec.SigmoidGrad[float64]))
+	GELUGrad      = Floats(Loop2(vec.GELUGrad[float32]), Loop2(vec.GELUGrad[float64]))
+	SiLUGrad      = Floats(Loop2(vec.SiLUGrad[float32]), Loop2(vec.SiLUGrad[float64]))
+	LeakyReLUGrad = Floats(Loop3(vec.LeakyReLUGrad[float32]), Loop3(vec.LeakyReLUGrad[float64]))
+	SoftplusGrad  = Floats(times(vec.Sigmoid[float32]), times(vec.Sigmoid[float64]))
+	ELUGrad       = Floats(inSteps(eluGrad[float32]), inSteps(eluGrad[float64]))
 
-	SqrtGrad       = Each2(func(g, y float64) float64 { return g / (2 * y) })
-	RsqrtGrad      = Each2(func(g, y float64) float64 { return -0.5 * g * y * y * y })
-	ReciprocalGrad = Each2(func(g, y float64) float64 { return -g * y * y })
-	ErfGrad        = Each2(func(g, x float64) float64 { return g * 2 / math.SqrtPi * math.Exp(-x*x) })
+	SqrtGrad       = Floats(inSteps(sqrtGrad[float32]), inSteps(sqrtGrad[float64]))
+	RsqrtGrad      = Floats(Loop2(rsqrtGrad[float32]), Loop2(rsqrtGrad[float64]))
+	ReciprocalGrad = Floats(Loop2(reciprocalGrad[float32]), Loop2(reciprocalGrad[float64]))
+	ErfGrad        = Floats(times(erfSlope[float32]), times(erfSlope[float64]))
 	Expm1Grad      = Each2(func(g, y float64) float64 { return g * (y + 1) })
 	Log1pGrad      = Each2(func(g, x float64) float64 { return g / (x + 1) })
 	Log2Grad       = Each2(func(g, x float64) float64 { return g / (x * math.Ln2) })
 	Log10Grad      = Each2(func(g, x float64) float64 { return g / (x * math.Ln10) })
-	SinGrad        = Each2(func(g, x float64) float64 { return g * math.Cos(x) })
-	CosGrad        = Each2(func(g, x float64) float64 { return -g * math.Sin(x) })
+	SinGrad        = Floats(times(vec.Cos[float32]), times(vec.Cos[float64]))
+	CosGrad        = Floats(times(cosSlope[float32]), times(cosSlope[float64]))
 	TanGrad        = Each2(func(g, y float64) float64 { return g * (1 + y*y) })
 	AsinGrad       = Each2(func(g, x float64) float64 { return g / math.Sqrt(1-x*x) })
 	AcosGrad       = Each2(func(g, x float64) float64 { return -g / math.Sqrt(1-x*x) })
@@ -103,57 +92,81 @@ func rsqrt[T array.Float](dst, x []T) {
 	reciprocal(dst, dst)
 }
 
-func normalCDF[T array.Float](dst, x []T) {
-	vec.MulScalar(dst, x, 1/math.Sqrt2)
-	vec.Erf(dst, dst)
-	vec.Affine(dst, dst, 0.5, 0.5)
+// scaledLog works in float64, so that the powers of its base come out whole.
+func scaledLog(scale float64) Loop {
+	return inSteps(func(dst, x, _, _ []float32, stage *staging) {
+		logs := staged[float64](stage, 0, len(x))
+		vec.Widen(logs, x)
+		vec.Log(logs, logs)
+		vec.MulScalar(logs, logs, scale)
+		vec.Narrow(dst, logs)
+	})
 }
 
-// gated returns the loop for x * gate(x).
-func gated[T array.Float](gate func(dst, x []T)) Loop {
-	loop := Loop2(viaStaging(func(dst, x, _, temporary []T) {
-		gate(temporary, x)
-		vec.Mul(dst, x, temporary)
-	}))
-	return func(n int, out unsafe.Pointer, in Pointers) { loop(n, out, Pointers{in[0], in[0]}) }
+func leakyReLU[T array.Float](dst, x, slope []T) { vec.LeakyReLUGrad(dst, x, x, slope) }
+
+// softplus is max(x, 0) + log(1 + e^-|x|), which does not overflow.
+func softplus[T array.Float](dst, x, _, _ []T, stage *staging) {
+	excess := staged[T](stage, 0, len(x))
+	vec.Abs(excess, x)
+	vec.Neg(excess, excess)
+	vec.Exp(excess, excess)
+	vec.Log1p(excess, excess)
+	vec.ReLU(dst, x)
+	vec.Add(dst, dst, excess)
 }
 
-func leakyReLU[T array.Float](dst, x, slope []T) { leakyReLUGrad(dst, x, x, slope) }
-
-func leakyReLUGrad[T array.Float](dst, g, x, slope []T) {
-	for i, v := range g {
-		dst[i] = v * [2]T{slope[i], 1}[truth(x[i] > 0)]
-	}
+func elu[T array.Float](dst, x, alpha, _ []T, stage *staging) {
+	below := staged[T](stage, 0, len(x))
+	vec.MinScalar(below, x, 0)
+	vec.Expm1(below, below)
+	vec.Mul(below, below, alpha)
+	vec.ReLU(dst, x)
+	vec.Add(dst, dst, below)
 }
 
-func tanhGrad[T array.Float](dst, g, y []T) {
+func eluGrad[T array.Float](dst, g, x, alpha []T, stage *staging) {
+	slope := staged[T](stage, 0, len(x))
+	vec.Exp(slope, x)
+	vec.Mul(slope, slope, alpha)
+	vec.LeakyReLUGrad(dst, g, x, slope)
+}
+
+func sqrtGrad[T array.Float](dst, g, y, _ []T, stage *staging) {
+	twice := staged[T](stage, 0, len(y))
+	vec.Add(twice, y, y)
+	vec.Div(dst, g, twice)
+}
+
+// times returns the loop for g * slope(x).
+func times[T array.Float](slope func(dst, x []T)) Loop {
+	return inSteps(func(dst, g, x, _ []T, stage *staging) {
+		factor := staged[T](stage, 0, len(x))
+		slope(factor, x)
+		vec.Mul(dst, g, factor)
+	})
+}
+
+func reciprocalGrad[T array.Float](dst, g, y []T) {
 	for i, v := range y {
-		dst[i] = g[i] * (1 - v*v)
+		dst[i] = -g[i] * v * v
 	}
 }
 
-func sigmoidGrad[T array.Float](dst, g, y []T) {
+func rsqrtGrad[T array.Float](dst, g, y []T) {
 	for i, v := range y {
-		dst[i] = g[i] * (1 - v) * v
+		dst[i] = -0.5 * g[i] * v * v * v
 	}
 }
 
-func geluGrad[T array.Float](dst, g, x, slope []T) {
-	stage := stagings.Get().(*staging)
-	density := staged[T](stage, 0, len(x))
-	vec.Mul(density, x, x)
-	vec.MulScalar(density, density, -0.5)
-	vec.Exp(density, density)
-	vec.Mul(density, density, x)
-	normalCDF(slope, x)
-	vec.Axpy(slope, 1/(math.Sqrt2*math.SqrtPi), density)
-	vec.Mul(dst, g, slope)
-	stagings.Put(stage)
+func erfSlope[T array.Float](dst, x []T) {
+	vec.Neg(dst, x)
+	vec.Mul(dst, dst, x)
+	vec.Exp(dst, dst)
+	vec.MulScalar(dst, dst, 2/math.SqrtPi)
 }
 
-func siluGrad[T array.Float](dst, g, x, gate []T) {
-	vec.Sigmoid(gate, x)
-	for i, s := range gate {
-		dst[i] = g[i] * s * (1 + x[i]*(1-s))
-	}
+func cosSlope[T array.Float](dst, x []T) {
+	vec.Sin(dst, x)
+	vec.Neg(dst, dst)
 }

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -25,9 +27,11 @@ type Loops [array.NumDTypes]Loop
 // A mapping is one call of Map. The output comes after the inputs.
 type mapping struct {
 	loop   Loop
+	copies bool // the loop only copies its one input
 	inputs int
 	views  [MaxOperands + 1]array.View
 	walks  [MaxOperands + 1]Walk
+	tiling tiling
 }
 
 var mappings = sync.Pool{New: func() any { return new(mapping) }}
@@ -35,20 +39,34 @@ var mappings = sync.Pool{New: func() any { return new(mapping) }}
 // Map runs loop over out and the inputs, which are broadcast to its shape. An
 // input may share memory with out only if it has the same layout.
 func Map(ctx *callctx.Context, loop Loop, out array.View, in ...array.View) {
+	mapOrCopy(ctx, loop, false, out, in...)
+}
+
+func mapOrCopy(ctx *callctx.Context, loop Loop, copies bool, out array.View, in ...array.View) {
 	n := out.Len()
 	if n == 0 || n <= chunk && mapUnplanned(loop, n, &out, in) {
 		return
 	}
 	m := mappings.Get().(*mapping)
-	m.loop, m.inputs = loop, copy(m.views[:], in)
+	m.loop, m.copies, m.inputs = loop, copies, copy(m.views[:], in)
 	m.views[m.inputs] = out
-	for i := range m.inputs + 1 {
-		m.walks[i].Set(&m.views[i], out.Shape)
+	// The axes are taken in the order of the output's memory.
+	order := make([]int, 0, array.MaxRank)
+	for axis, size := range out.Shape {
+		if size > 1 {
+			order = append(order, axis)
+		}
 	}
-	if n < 2*taskSize {
-		m.run(0, n)
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(out.Strides[b], out.Strides[a]) })
+	if m.planTiles(out.Shape, order) {
+		m.runTiles(ctx, n)
 	} else {
-		parallel.Ranges(ctx, n, taskSize, m.run)
+		m.planRuns(out.Shape, order)
+		if n < 2*taskSize {
+			m.run(0, n)
+		} else {
+			parallel.Ranges(ctx, n, taskSize, m.run)
+		}
 	}
 	clear(m.views[:m.inputs+1])
 	mappings.Put(m)
@@ -121,6 +139,15 @@ func mapUnplanned(loop Loop, n int, out *array.View, in []array.View) bool {
 	return true
 }
 
+func (m *mapping) planRuns(shape, order []int) {
+	for i := range m.inputs + 1 {
+		m.walks[i].Reset()
+		for _, axis := range order {
+			m.walks[i].Append(shape[axis], m.views[i].BroadcastStride(axis, len(shape)))
+		}
+	}
+}
+
 // run computes elements [lo, hi). Operands that are not consecutive in memory
 // pass through a staging area, so a Loop is all that a function needs.
 func (m *mapping) run(lo, hi int) {
@@ -157,11 +184,10 @@ func (m *mapping) run(lo, hi int) {
 
 // span returns how many of the n elements from lo on to compute in one call.
 func (m *mapping) span(lo, n int) int {
-	const worthStopping = 128 // a run this long is better used in place than staged
 	for i := range m.inputs + 1 {
 		switch size, stride := m.walks[i].run(); {
 		case stride == 1 && m.walks[i].rank == 1:
-		case stride == 1 && size >= worthStopping:
+		case stride == 1 && size >= shortRun: // better used in place than staged
 			n = min(n, size-lo%size)
 		default:
 			n = min(n, chunk)
@@ -205,10 +231,12 @@ func (l Loops) withIntegers(u8, i32, i64 Loop) Loops {
 	return l
 }
 
-func (l Loops) withBool(loop Loop) Loops {
-	l[array.Bool] = loop
+func (l Loops) with(dtype array.DType, loop Loop) Loops {
+	l[dtype] = loop
 	return l
 }
+
+func (l Loops) withBool(loop Loop) Loops { return l.with(array.Bool, loop) }
 
 // withBoolAsByte lets the Uint8 loop serve Bool.
 func (l Loops) withBoolAsByte() Loops { return l.withBool(l[array.Uint8]) }
@@ -248,14 +276,19 @@ func each3[T array.Float](f func(a, b, c float64) float64) Loop {
 	})
 }
 
-// viaStaging makes a Loop-ready function of one that needs a temporary as long
-// as its operands, which it is given a chunk at a time.
-func viaStaging[T array.Float](f func(dst, a, b, temporary []T)) func(dst, a, b []T) {
-	return func(dst, a, b []T) {
+// inSteps makes a Loop of a function of up to three inputs that needs temporaries.
+// It is given a chunk at a time, and nil for the inputs that it does not have.
+func inSteps[T array.Float](f func(dst, a, b, c []T, stage *staging)) Loop {
+	return func(n int, out unsafe.Pointer, in Pointers) {
 		stage := stagings.Get().(*staging)
-		for lo := 0; lo < len(dst); lo += chunk {
-			hi := min(lo+chunk, len(dst))
-			f(dst[lo:hi], a[lo:hi], b[lo:hi], staged[T](stage, 0, hi-lo))
+		for lo := 0; lo < n; lo += chunk {
+			part := func(p unsafe.Pointer) []T {
+				if p == nil {
+					return nil
+				}
+				return sliceAt[T](p, n)[lo:min(lo+chunk, n)]
+			}
+			f(part(out), part(in[0]), part(in[1]), part(in[2]), stage)
 		}
 		stagings.Put(stage)
 	}

@@ -1,6 +1,11 @@
 package cpu
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
+)
 
 // The known answers published with the algorithm, in Random123's kat_vectors.
 func TestPhilox(t *testing.T) {
@@ -18,4 +23,28 @@ func TestPhilox(t *testing.T) {
 			t.Errorf("%+v: got %x, want %x", c.stream, got, c.want)
 		}
 	}
+}
+
+// A draw is defined by its block alone, however many are computed at once.
+func TestDrawsFollowTheirBlocks(t *testing.T) {
+	const n = 200_003
+	s := Stream{Seed: 7, Number: 1 << 40}
+	uniforms, normals := make([]float32, n), make([]float32, n)
+	wantUniforms, wantNormals := make([]float32, n), make([]float32, n)
+	for i := range uint64(n) {
+		var words [4]uint32
+		words[0], words[1], words[2], words[3] = s.Block(i / 4)
+		wantUniforms[i] = float32(words[i%4]>>8) / (1 << 24)
+		a, b, c, d := s.Block(i / 2)
+		var pair [2]float64
+		pair[0], pair[1] = boxMuller(uint64(a)<<32|uint64(b), uint64(c)<<32|uint64(d))
+		wantNormals[i] = float32(pair[i%2])
+	}
+	isatest.Each(t, func(t *testing.T) {
+		spec := array.Spec{DType: array.Float32, Shape: []int{n}}
+		Uniform(nil, array.ViewOf(uniforms, spec), s)
+		isatest.Identical(t, "Uniform", uniforms, wantUniforms)
+		Normal(nil, array.ViewOf(normals, spec), s)
+		isatest.Identical(t, "Normal", normals, wantNormals)
+	})
 }

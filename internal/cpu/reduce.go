@@ -30,8 +30,8 @@ var (
 	Prod      = reducers(prod[uint8, int64, int64], prod[int32, int64, int64], prod[int64, int64, int64], prod[float32, float64, float32], prod[float64, float64, float64])
 	Max       = reducers(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
 	Min       = reducers(integerMin[uint8], integerMin[int32], integerMin[int64], floatMin[float32], floatMin[float64])
-	ArgMax    = reducers(argMax[uint8], argMax[int32], argMax[int64], argMax[float32], argMax[float64])
-	ArgMin    = reducers(argMin[uint8], argMin[int32], argMin[int64], argMin[float32], argMin[float64])
+	ArgMax    = reducers(argMax[uint8], argMax[int32], argMax[int64], floatArgMax[float32], floatArgMax[float64])
+	ArgMin    = reducers(argMin[uint8], argMin[int32], argMin[int64], floatArgMin[float32], floatArgMin[float64])
 	Any       = reducers(anyOf[uint8], anyOf[int32], anyOf[int64], anyOf[float32], anyOf[float64])
 	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
 	Var       = spreads(identity)
@@ -57,11 +57,11 @@ func adder[T array.Number, A int64 | float64]() folder[T, A] {
 			}
 			return acc
 		},
-		columns: func(acc []A, x []T, _ int) {
+		columns: byRow(func(acc []A, x []T, _ int) {
 			for i, v := range x {
 				acc[i] += A(v)
 			}
-		},
+		}),
 		merge: func(a, b A) A { return a + b },
 	}
 }
@@ -69,6 +69,7 @@ func adder[T array.Number, A int64 | float64]() folder[T, A] {
 func floatAdder[T array.Float]() folder[T, float64] {
 	f := adder[T, float64]()
 	f.row = func(acc float64, x []T, _ int) float64 { return acc + vec.Sum(x) }
+	f.columns = byRow(func(acc []float64, x []T, _ int) { vec.AddWidened(acc, x) })
 	return f
 }
 
@@ -116,11 +117,11 @@ func prod[T array.Number, A int64 | float64, R array.Number](r Reduction) {
 			}
 			return acc
 		},
-		columns: func(acc []A, x []T, _ int) {
+		columns: byRow(func(acc []A, x []T, _ int) {
 			for i, v := range x {
 				acc[i] *= A(v)
 			}
-		},
+		}),
 		merge: func(a, b A) A { return a * b },
 	}, func(product A) R { return R(product) })
 }
@@ -130,7 +131,7 @@ func extreme[T array.Number](r Reduction, start T, pick func(a, b T) T, ofRow fu
 	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, T]{
 		start:   start,
 		row:     func(acc T, x []T, _ int) T { return pick(acc, ofRow(x)) },
-		columns: func(acc, x []T, _ int) { ofEach(acc, acc, x) },
+		columns: byRow(func(acc, x []T, _ int) { ofEach(acc, acc, x) }),
 		merge:   pick,
 	}, identity[T])
 }
@@ -161,48 +162,6 @@ func highest[T array.Integer]() T {
 	return ^(T(1) << (8*unsafe.Sizeof(T(0)) - 1))
 }
 
-// A leader is the best element so far. NaN beats every number, and the first of
-// equals wins.
-type leader[T array.Number] struct {
-	value T
-	index int // -1 at the start
-}
-
-func (l leader[T]) losesTo(v T, greatest bool) bool {
-	return greatest && v > l.value || !greatest && v < l.value || l.index < 0 || v != v && l.value == l.value
-}
-
-func argMax[T array.Number](r Reduction) { argExtreme[T](r, true) }
-func argMin[T array.Number](r Reduction) { argExtreme[T](r, false) }
-
-func argExtreme[T array.Number](r Reduction, greatest bool) {
-	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, leader[T]]{
-		start: leader[T]{index: -1},
-		row: func(best leader[T], x []T, first int) leader[T] {
-			for i, v := range x {
-				if best.losesTo(v, greatest) {
-					best = leader[T]{v, first + i}
-				}
-			}
-			return best
-		},
-		columns: func(best []leader[T], x []T, number int) {
-			for i, v := range x {
-				if best[i].losesTo(v, greatest) {
-					best[i] = leader[T]{v, number}
-				}
-			}
-		},
-		merge: func(earlier, later leader[T]) leader[T] {
-			if earlier.losesTo(later.value, greatest) {
-				return later
-			}
-			return earlier
-		},
-		ordered: true,
-	}, func(best leader[T]) int64 { return int64(best.index) })
-}
-
 func nonZeroCounter[T array.Number]() folder[T, int] {
 	return folder[T, int]{
 		row: func(n int, x []T, _ int) int {
@@ -211,11 +170,11 @@ func nonZeroCounter[T array.Number]() folder[T, int] {
 			}
 			return n
 		},
-		columns: func(n []int, x []T, _ int) {
+		columns: byRow(func(n []int, x []T, _ int) {
 			for i, v := range x {
 				n[i] += int(truth(v != 0))
 			}
-		},
+		}),
 		merge: func(a, b int) int { return a + b },
 	}
 }
@@ -227,64 +186,6 @@ func anyOf[T array.Number](r Reduction) {
 func allOf[T array.Number](r Reduction) {
 	count := r.In.Len() / r.Out.Len()
 	fold(r.Ctx, r.Out, r.In, r.Axes, nonZeroCounter[T](), func(n int) uint8 { return truth(n == count) })
-}
-
-// moments are kept about the running mean, so a large mean costs no precision.
-type moments struct{ n, mean, squares float64 }
-
-func (a moments) merge(b moments) moments {
-	if a.n == 0 {
-		return b
-	}
-	n, gap := a.n+b.n, b.mean-a.mean
-	return moments{n, a.mean + gap*b.n/n, a.squares + b.squares + gap*gap*a.n*b.n/n}
-}
-
-func floatMoments[T array.Float](x []T) moments {
-	n := float64(len(x))
-	mean := vec.Sum(x) / n
-	return moments{n, mean, vec.SumSquaredDeviations(x, mean)}
-}
-
-func integerMoments[T array.Integer](x []T) (m moments) {
-	m.n = float64(len(x))
-	for _, v := range x {
-		m.mean += float64(v)
-	}
-	m.mean /= m.n
-	for _, v := range x {
-		m.squares += (float64(v) - m.mean) * (float64(v) - m.mean)
-	}
-	return m
-}
-
-// spreads reads integers as they are: rounded to float32, those as large as a
-// timestamp would all be equal.
-func spreads(fromVariance func(float64) float64) Reducers {
-	return reducers(spread[float32](integerMoments[uint8], fromVariance),
-		spread[float32](integerMoments[int32], fromVariance), spread[float32](integerMoments[int64], fromVariance),
-		spread[float32](floatMoments[float32], fromVariance), spread[float64](floatMoments[float64], fromVariance))
-}
-
-func spread[R array.Float, T array.Number](ofRow func([]T) moments, fromVariance func(float64) float64) func(Reduction) {
-	by := folder[T, moments]{
-		row: func(m moments, x []T, _ int) moments { return m.merge(ofRow(x)) },
-		columns: func(all []moments, x []T, _ int) {
-			n := all[0].n + 1
-			share := 1 / n
-			for i, v := range x {
-				m := &all[i]
-				gap := float64(v) - m.mean
-				m.n, m.mean = n, m.mean+gap*share
-				m.squares += gap * (float64(v) - m.mean)
-			}
-		},
-		merge: moments.merge,
-	}
-	return func(r Reduction) {
-		freedom := max(0, r.count()-float64(r.Correction))
-		fold(r.Ctx, r.Out, r.In, r.Axes, by, func(m moments) R { return R(fromVariance(m.squares / freedom)) })
-	}
 }
 
 // An expSum stands for sum * exp(shift).
@@ -314,9 +215,19 @@ func logSumExp[T array.Float](r Reduction) {
 			defer stagings.Put(stage)
 			return acc.merge(expSum{float64(top), expShifted(staged[T](stage, 0, len(x)), x, top)})
 		},
-		columns: func(acc []expSum, x []T, _ int) {
-			for i, v := range x {
-				acc[i] = acc[i].merge(expSum{float64(v), 1})
+		columns: func(acc []expSum, b band[T]) {
+			top, exps, sums := b.extremes(vec.Max[T]), staged[T](b.stage, 1, b.width), staged[float64](b.stage, 2, b.width)
+			clear(sums)
+			for i := range b.height {
+				vec.Sub(exps, b.row(i), top)
+				vec.Exp(exps, exps)
+				vec.AddWidened(sums, exps)
+			}
+			for i, sum := range sums {
+				if math.IsInf(float64(top[i]), 0) {
+					sum = 1
+				}
+				acc[i] = acc[i].merge(expSum{float64(top[i]), sum})
 			}
 		},
 		merge: expSum.merge,
@@ -325,8 +236,7 @@ func logSumExp[T array.Float](r Reduction) {
 
 // expShifted sets dst to exp(x - shift) and returns its sum.
 func expShifted[T array.Float](dst, x []T, shift T) float64 {
-	vec.SubScalar(dst, x, shift)
-	vec.Exp(dst, dst)
+	vec.ExpShifted(dst, x, shift)
 	return vec.Sum(dst)
 }
 
@@ -351,9 +261,11 @@ func powerNorm[T array.Float](r Reduction) {
 	if r.Power == 2 && r.In.DType == array.Float32 { // whose squares all fit a float64
 		squares := adder[T, float64]()
 		squares.row = func(acc float64, x []T, _ int) float64 { return acc + vec.SumSquaredDeviations(x, 0) }
-		squares.columns = func(acc []float64, x []T, _ int) {
-			for i, v := range x {
-				acc[i] += float64(v) * float64(v)
+		squares.columns = func(acc []float64, b band[T]) {
+			wide := staged[float64](b.stage, 0, b.width)
+			for i := range b.height {
+				vec.Widen(wide, b.row(i))
+				vec.AddProduct(acc, wide, wide)
 			}
 		}
 		fold(r.Ctx, r.Out, r.In, r.Axes, squares, func(sum float64) T { return T(math.Sqrt(sum)) })
@@ -372,11 +284,11 @@ func powerNorm[T array.Float](r Reduction) {
 			}
 			return acc
 		},
-		columns: func(acc []powerSum, x []T, _ int) {
+		columns: byRow(func(acc []powerSum, x []T, _ int) {
 			for i, v := range x {
 				acc[i] = add(acc[i], v)
 			}
-		},
+		}),
 		merge: func(a, b powerSum) powerSum { return a.merge(b, r.Power) },
 	}, func(acc powerSum) T { return T(acc.scale * math.Pow(acc.sum, 1/r.Power)) })
 }

@@ -21,44 +21,85 @@ func Softmax(ctx *callctx.Context, out, in array.View, axis int, log bool) {
 }
 
 func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
-	width := min(inner, chunk)
-	across := ceilDiv(inner, width)
-	parallel.Ranges(ctx, len(src)/(n*inner)*across, taskSize/(n*width), func(lo, hi int) {
-		stage := stagings.Get().(*staging)
-		for unit := lo; unit < hi; unit++ {
-			if inner == 1 {
-				softmaxRow(ctx, dst[unit*n:][:n], src[unit*n:][:n], log, stage)
-				continue
+	outer := len(src) / (n * inner)
+	switch {
+	case inner < 16 && n < shortRun && outer >= 4:
+		softmaxShort(ctx, dst, src, n, inner, log)
+	case inner == 1 || inner < 16 && n <= tileSize:
+		softmaxRows(ctx, dst, src, n, inner, log)
+	default:
+		width := min(inner, chunk)
+		across := ceilDiv(inner, width)
+		parallel.Ranges(ctx, outer*across, taskSize/(n*width), func(lo, hi int) {
+			stage := stagings.Get().(*staging)
+			for unit := lo; unit < hi; unit++ {
+				column := unit % across * width
+				at := unit/across*n*inner + column
+				softmaxColumns(ctx, dst[at:], src[at:], n, inner, min(width, inner-column), log, stage)
 			}
-			column := unit % across * width
-			at := unit/across*n*inner + column
-			softmaxColumns(ctx, dst[at:], src[at:], n, inner, min(width, inner-column), log, stage)
+			stagings.Put(stage)
+		})
+	}
+}
+
+// softmaxShort turns short lines into the columns of a tile, to take many at once.
+func softmaxShort[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
+	size, most := n*inner, min(chunk, tileSize/n)&^15
+	parallel.Ranges(ctx, len(src)/size, most*max(1, taskSize/(most*size)), func(lo, hi int) {
+		stage, tile := stagings.Get().(*staging), stagings.Get().(*staging)
+		for ; lo < hi; lo += most {
+			width := min(most, hi-lo)
+			columns := grid[T]{stagedTile[T](tile, n*width), width, 1}
+			for at := lo * size; at < lo*size+inner; at++ {
+				copyTile(columns, grid[T]{src[at:], inner, size}, n, width)
+				softmaxColumns(ctx, columns.data, columns.data, n, width, width, log, stage)
+				copyTile(grid[T]{dst[at:], inner, size}, columns, n, width)
+			}
 		}
 		stagings.Put(stage)
+		stagings.Put(tile)
+	})
+}
+
+// softmaxRows takes one line at a time. Unless inner is 1, a line fits a tile.
+func softmaxRows[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
+	parallel.Ranges(ctx, len(src)/n, taskSize/n, func(lo, hi int) {
+		stage, tile := stagings.Get().(*staging), stagings.Get().(*staging)
+		for line := lo; line < hi; line++ {
+			if inner == 1 {
+				softmaxRow(ctx, dst[line*n:][:n], src[line*n:][:n], log, stage)
+				continue
+			}
+			row, at := stagedTile[T](tile, n), line/inner*n*inner+line%inner
+			copyStrided(row, src[at:], 1, inner, n)
+			softmaxRow(ctx, row, row, log, stage)
+			copyStrided(dst[at:], row, inner, 1, n)
+		}
+		stagings.Put(stage)
+		stagings.Put(tile)
 	})
 }
 
 func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, stage *staging) {
-	inChunks := func(do func(dst, src []T)) {
-		for lo := 0; lo < len(src); lo += chunk {
-			parallel.Check(ctx)
-			hi := min(lo+chunk, len(src))
+	inPieces := func(size int, do func(dst, src []T)) {
+		for lo := 0; lo < len(src); lo += size {
+			if lo > 0 {
+				parallel.Check(ctx)
+			}
+			hi := min(lo+size, len(src))
 			do(dst[lo:hi], src[lo:hi])
 		}
 	}
 	top, sum := T(math.Inf(-1)), 0.0
-	inChunks(func(_, src []T) { top = max(top, vec.ReduceMax(src)) })
+	inPieces(taskSize, func(_, src []T) { top = max(top, vec.ReduceMax(src)) })
 	if !log {
-		inChunks(func(dst, src []T) { sum += expShifted(dst, src, top) })
-		inChunks(func(dst, _ []T) { vec.DivScalar(dst, dst, T(sum)) })
+		inPieces(chunk, func(dst, src []T) { sum += expShifted(dst, src, top) })
+		inPieces(taskSize, func(dst, _ []T) { vec.MulScalar(dst, dst, T(1/sum)) })
 		return
 	}
-	inChunks(func(_, src []T) { sum += expShifted(staged[T](stage, 0, len(src)), src, top) })
+	inPieces(chunk, func(_, src []T) { sum += expShifted(staged[T](stage, 0, len(src)), src, top) })
 	logSum := T(math.Log(sum))
-	inChunks(func(dst, src []T) {
-		vec.SubScalar(dst, src, top)
-		vec.SubScalar(dst, dst, logSum)
-	})
+	inPieces(taskSize, func(dst, src []T) { vec.Normalize(dst, src, top, 1, -logSum) })
 }
 
 // softmaxColumns handles width neighbouring columns of n rows.
@@ -80,15 +121,14 @@ func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride
 			exps = temporary
 		}
 		vec.Exp(exps, dst)
-		for i, v := range exps {
-			sums[i] += float64(v)
-		}
+		vec.AddWidened(sums, exps)
 	})
-	convert(temporary, sums)
+	vec.Narrow(temporary, sums)
 	if log {
 		vec.Log(temporary, temporary)
 		inRows(func(dst, _ []T) { vec.Sub(dst, dst, temporary) })
 	} else {
-		inRows(func(dst, _ []T) { vec.Div(dst, dst, temporary) })
+		vec.ScalarDiv(temporary, 1, temporary)
+		inRows(func(dst, _ []T) { vec.Mul(dst, dst, temporary) })
 	}
 }

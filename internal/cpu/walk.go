@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 const (
@@ -105,10 +106,7 @@ func Gather[T array.Number](dst, src []T, w *Walk, i int) {
 		case 0:
 			fill(part, src[offset])
 		default:
-			for k := range part {
-				part[k] = src[offset]
-				offset += stride
-			}
+			copyStrided(part, src[offset:], 1, stride, count)
 		}
 	})
 }
@@ -117,14 +115,21 @@ func Gather[T array.Number](dst, src []T, w *Walk, i int) {
 func Scatter[T array.Number](dst, src []T, w *Walk, i int) {
 	_, stride := w.run()
 	w.runs(i, len(src), func(done, count, offset int) {
-		for _, v := range src[done : done+count] {
-			dst[offset] = v
-			offset += stride
-		}
+		copyStrided(dst[offset:], src[done:], stride, 1, count)
 	})
 }
 
+// fill sets every element. T holds no pointers.
 func fill[T any](dst []T, v T) {
+	switch size, start := unsafe.Sizeof(v), unsafe.Pointer(unsafe.SliceData(dst)); {
+	case len(dst) < 16:
+	case size == 4:
+		vec.Fill(sliceAt[float32](start, len(dst)), *(*float32)(unsafe.Pointer(&v)))
+		return
+	case size == 8:
+		vec.Fill(sliceAt[float64](start, len(dst)), *(*float64)(unsafe.Pointer(&v)))
+		return
+	}
 	done := min(len(dst), 16)
 	for i := range done {
 		dst[i] = v

@@ -70,10 +70,14 @@ func periodic[T Float](dst, x []T, vector unaryVector, scalar func(float64) floa
 	}
 }
 
-// exp is math.Exp, whose amd64 assembly overflows a little too early.
+// exp is math.Exp, whose amd64 assembly overflows, and whose arm64 assembly
+// underflows, a little too early.
 func exp(x float64) float64 {
 	if x > 709 {
 		return math.Exp(x-1) * math.E
+	}
+	if x < -744 {
+		return math.Exp(x+1) / math.E
 	}
 	return math.Exp(x)
 }
