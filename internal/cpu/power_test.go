@@ -19,7 +19,11 @@ func TestFloat32PowersAreThoseOfPackageMath(t *testing.T) {
 			got := slices.Clone(a)
 			floatPow(got, got, b, nil, stage)
 			for i, g := range got {
-				want := float32(math.Pow(float64(a[i]), float64(b[i])))
+				exact := math.Pow(float64(a[i]), float64(b[i]))
+				want := float32(exact * (1 + 1e-12))
+				if want != g { // a power such as 11⁷ lies half way between two floats
+					want = float32(exact * (1 - 1e-12))
+				}
 				if b[i] == 3 {
 					want = a[i] * a[i] * a[i]
 				}
