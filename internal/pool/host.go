@@ -22,7 +22,13 @@ type hostSource struct {
 	// a process dies when it has too many of those.
 	small  map[uintptr]bool
 	parked map[int64][]uintptr
+	// The first segment for small buffers keeps ordinary pages until there is a
+	// second, so that a few of them do not make a whole huge page resident.
+	hadSmallSegment bool
+	plainSegment    uintptr // or 0
 }
+
+const hugePage = 2 << 20
 
 // maxCredit is well within the margin that figures leaves.
 const maxCredit = 4 << 20
@@ -65,7 +71,22 @@ func (h *hostSource) take(size int64) (uintptr, bool) {
 	} else {
 		h.fresh = append(h.fresh, span{addr, addr + uintptr(size)})
 	}
+	h.choosePages(addr, size)
 	return addr, true
+}
+
+func (h *hostSource) choosePages(addr uintptr, size int64) {
+	switch {
+	case size < hugePage:
+		return
+	case size == smallSegment && !h.hadSmallSegment:
+		h.hadSmallSegment, h.plainSegment = true, addr
+		return
+	case size == smallSegment && h.plainSegment != 0:
+		mergeHugePage(h.plainSegment)
+		h.plainSegment = 0
+	}
+	adviseHugePages(addr, uintptr(size))
 }
 
 func (h *hostSource) give(addr uintptr, size int64) bool {
@@ -82,6 +103,9 @@ func (h *hostSource) give(addr uintptr, size int64) bool {
 	delete(h.small, addr)
 	h.mapped -= size
 	end := addr + uintptr(size)
+	if addr < h.plainSegment+smallSegment && h.plainSegment < end {
+		h.plainSegment = 0
+	}
 	var fresh []span
 	for _, s := range h.fresh {
 		if s.start < addr {

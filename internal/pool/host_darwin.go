@@ -8,6 +8,7 @@ import (
 )
 
 func adviseHugePages(_, _ uintptr) {}
+func mergeHugePage(uintptr)        {}
 
 func discardPages(_, _ uintptr) bool { return false }
 

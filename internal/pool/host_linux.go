@@ -16,6 +16,13 @@ func adviseHugePages(addr, size uintptr) {
 	_ = unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), size), unix.MADV_HUGEPAGE)
 }
 
+// mergeHugePage is adviseHugePages for a huge page's worth that is in use. Before
+// Linux 6.1 the merging is left to the kernel's own time.
+func mergeHugePage(addr uintptr) {
+	adviseHugePages(addr, hugePage)
+	_ = unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), hugePage), unix.MADV_COLLAPSE)
+}
+
 // discardPages frees a range's pages and leaves it mapped.
 func discardPages(addr, size uintptr) bool {
 	return unix.Madvise(unsafe.Slice((*byte)(pointer(addr)), size), unix.MADV_DONTNEED) == nil

@@ -4,8 +4,6 @@ package pool
 
 import "golang.org/x/sys/unix"
 
-const hugePage = 2 << 20
-
 // mapPages maps size bytes. A large range starts on a huge page, so that the
 // system can back all of it with them.
 func mapPages(size uintptr) (uintptr, error) {
@@ -24,7 +22,6 @@ func mapPages(size uintptr) (uintptr, error) {
 		_ = unmapPages(addr, head)
 	}
 	_ = unmapPages(addr+head+size, extra-head)
-	adviseHugePages(addr+head, size)
 	return addr + head, nil
 }
 

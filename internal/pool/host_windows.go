@@ -67,3 +67,6 @@ func readHostMemory() hostMemory {
 	_, _, _ = getProcessMemoryInfo.Call(uintptr(windows.CurrentProcess()), uintptr(unsafe.Pointer(&counters)), uintptr(counters.length))
 	return hostMemory{resident: int64(counters.workingSet), total: int64(status.totalPhys), available: int64(status.availPhys)}
 }
+
+func adviseHugePages(_, _ uintptr) {}
+func mergeHugePage(uintptr)        {}
