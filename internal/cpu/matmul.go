@@ -39,9 +39,9 @@ func matMulWorkspace[T array.Float](p Products) int {
 func MatMul(ctx *callctx.Context, out, a, b array.View, work Workspace) {
 	switch out.DType {
 	case array.Float32:
-		floatMatMul(ctx, newBatch[float32](out, a, b), Scratch[float32](work))
+		floatMatMul(ctx, &out, &a, &b, Scratch[float32](work))
 	case array.Float64:
-		floatMatMul(ctx, newBatch[float64](out, a, b), Scratch[float64](work))
+		floatMatMul(ctx, &out, &a, &b, Scratch[float64](work))
 	case array.Int64:
 		integerMatMul(ctx, newBatch[int64](out, a, b))
 	case array.Int32:
@@ -80,16 +80,30 @@ func newBatch[T array.Number](out, a, b array.View) *batch[T] {
 	return p
 }
 
-func floatMatMul[T array.Float](ctx *callctx.Context, p *batch[T], work []T) {
-	matrix := func(m *matrices[T], i int) gemm.Matrix[T] {
-		return gemm.Matrix[T]{Data: m.data, Offset: m.starts.Offset(i), RowStride: m.rowStride, ColStride: m.colStride}
-	}
-	product := func(i int) gemm.Product[T] {
-		return gemm.Product[T]{M: p.M, N: p.N, K: p.K, A: matrix(&p.a, i), B: matrix(&p.b, i), C: p.out[i*p.M*p.N:][:p.M*p.N], CStride: p.N}
-	}
-	if p.M == 1 && p.N == 1 && p.K >= taskSize {
-		longDots(ctx, p)
+// firstMatrix returns the matrix at the start of a batch.
+func firstMatrix[T array.Float](v *array.View) gemm.Matrix[T] {
+	return gemm.Matrix[T]{Data: array.Elements[T](*v), RowStride: v.Strides[v.Rank()-2], ColStride: v.Strides[v.Rank()-1]}
+}
+
+func floatMatMul[T array.Float](ctx *callctx.Context, out, a, b *array.View, work []T) {
+	m, n, k := out.Shape[out.Rank()-2], out.Shape[out.Rank()-1], a.Shape[a.Rank()-1]
+	if m == 1 && n == 1 && k >= taskSize {
+		longDots(ctx, newBatch[T](*out, *a, *b))
 		return
+	}
+	first := gemm.Product[T]{M: m, N: n, K: k, A: firstMatrix[T](a), B: firstMatrix[T](b), C: array.Elements[T](*out), CStride: n}
+	if out.Len() == m*n {
+		gemm.Mul(ctx, first, work)
+	} else {
+		floatBatch(ctx, newBatch[T](*out, *a, *b), first, work)
+	}
+}
+
+func floatBatch[T array.Float](ctx *callctx.Context, p *batch[T], first gemm.Product[T], work []T) {
+	product := func(i int) gemm.Product[T] {
+		q := first
+		q.A.Offset, q.B.Offset, q.C = p.a.starts.Offset(i), p.b.starts.Offset(i), q.C[i*p.M*p.N:]
+		return q
 	}
 	if !p.acrossBatch() {
 		for i := range p.Batch {
@@ -101,10 +115,15 @@ func floatMatMul[T array.Float](ctx *callctx.Context, p *batch[T], work []T) {
 	if each > 0 {
 		workers = len(work) / each
 	}
-	group := max(1, 8*taskSize/(p.M*p.N*p.K))
+	const fixedCost = 512 // of a product, in multiply-adds
+	group := max(1, 8*taskSize/(fixedCost+p.M*p.N*p.K))
+	aRun, aStep := p.a.starts.run()
+	bRun, bStep := p.b.starts.run()
 	parallel.ForWorkers(ctx, workers, ceilDiv(p.Batch, group), func(worker, task int) {
-		for i := task * group; i < min(p.Batch, (task+1)*group); i++ {
-			gemm.MulSerial(ctx, product(i), work[worker*each:][:each])
+		for i, end := task*group, min(p.Batch, (task+1)*group); i < end; {
+			count := min(end-i, aRun-i%aRun, bRun-i%bRun)
+			gemm.MulSeries(ctx, product(i), gemm.Series{Count: count, A: aStep, B: bStep, C: p.M * p.N}, work[worker*each:][:each])
+			i += count
 		}
 	})
 }

@@ -23,8 +23,11 @@ func matrixShapes(left, right []int) (a, b, out []int, ok bool) {
 	if len(b) == 1 {
 		b = []int{b[0], 1}
 	}
-	if len(a) == 1 || len(b) == 2 {
+	if len(a) == 1 || len(a) > 2 && len(b) == 2 {
 		a = []int{array.Product(a[:len(a)-1]), a[len(a)-1]}
+	}
+	if len(b) == 2 {
+		return a, b, []int{a[0], b[1]}, true
 	}
 	batch, ok := array.Broadcast(a[:len(a)-2], b[:len(b)-2])
 	return a, b, slices.Concat(batch, []int{a[len(a)-2], b[len(b)-1]}), ok
@@ -43,6 +46,7 @@ func (MatMul) Infer(s *Inference) {
 		s.Fail(array.ErrShape, "shapes %v and %v do not broadcast before their last two axes", left, right)
 	}
 	switch {
+	case len(left) == 2 && len(right) == 2:
 	case len(right) <= 2:
 		shape = slices.Concat(left[:len(left)-1], right[1:])
 		if len(left) > 2 {
@@ -61,6 +65,9 @@ func (MatMul) Infer(s *Inference) {
 }
 
 func (MatMul) CPUWorkspace(in, _ []array.Spec) int64 {
+	if a, b := in[0].Shape, in[1].Shape; len(a) == 2 && len(b) == 2 { // with no allocation
+		return cpu.MatMulWorkspace(in[0].DType, cpu.Products{Batch: 1, M: a[0], N: b[1], K: a[1]})
+	}
 	a, _, out, _ := matrixShapes(in[0].Shape, in[1].Shape)
 	rank := len(out)
 	return cpu.MatMulWorkspace(in[0].DType, cpu.Products{Batch: array.Product(out[:rank-2]), M: out[rank-2], N: out[rank-1], K: a[len(a)-1]})
@@ -69,6 +76,10 @@ func (MatMul) CPUWorkspace(in, _ []array.Spec) int64 {
 func (MatMul) CPU(r *Run) {
 	if r.In[0].Len() == 0 {
 		cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
+		return
+	}
+	if r.In[0].Rank() == 2 && r.In[1].Rank() == 2 {
+		cpu.MatMul(r.Ctx, r.Out[0], r.In[0], r.In[1], r.Work)
 		return
 	}
 	a, b, out, _ := matrixShapes(r.In[0].Shape, r.In[1].Shape)

@@ -86,18 +86,54 @@ func MulSerial[T vec.Float](ctx *callctx.Context, p Product[T], work []T) {
 	p.multiply(ctx, work, false)
 }
 
+// A Series is so many products of one size. Each operand of one starts so many
+// elements after that of the last.
+type Series struct{ Count, A, B, C int }
+
+// MulSeries is MulSerial for a series that starts with p.
+func MulSeries[T vec.Float](ctx *callctx.Context, p Product[T], s Series, work []T) {
+	// Tiny products take less time than their checks, and the first and last bound the rest.
+	checked := func(i int) bool { return i == 0 || p.M*p.N*p.K == 0 || !isTiny(p.M, p.N, p.K) }
+	if last := p; s.Count > 1 && !checked(1) {
+		last.advance(s, s.Count-1)
+		last.mustHoldOperands()
+	}
+	for i := range s.Count {
+		if i > 0 {
+			p.advance(s, 1)
+		}
+		if checked(i) {
+			p.multiply(ctx, work, false)
+		} else {
+			p.tiny()
+		}
+	}
+}
+
+func (p *Product[T]) advance(s Series, by int) {
+	p.A.Offset += by * s.A
+	p.B.Offset += by * s.B
+	p.C = p.C[by*s.C:]
+}
+
+func (p *Product[T]) mustHoldOperands() {
+	c := p.result()
+	c.mustHold("C", p.M, p.N)
+	if p.K > 0 {
+		p.A.mustHold("A", p.M, p.K)
+		p.B.mustHold("B", p.K, p.N)
+	}
+}
+
 func (p *Product[T]) multiply(ctx *callctx.Context, work []T, threaded bool) {
 	if p.M == 0 || p.N == 0 {
 		return
 	}
-	c := p.result()
-	c.mustHold("C", p.M, p.N)
+	p.mustHoldOperands()
 	if p.K == 0 {
 		p.emptySum(ctx)
 		return
 	}
-	p.A.mustHold("A", p.M, p.K)
-	p.B.mustHold("B", p.K, p.N)
 	if isTiny(p.M, p.N, p.K) {
 		p.tiny()
 		return
@@ -129,12 +165,11 @@ func (p *Product[T]) emptySum(ctx *callctx.Context) {
 
 // tiny needs no workspace and no plan.
 func (p *Product[T]) tiny() {
-	if p.B.ColStride == 1 || p.N == 1 {
-		p.block(nil, rowMajorPanels(p.B))
-		return
+	b := Panels[T]{p.B.Data, p.B.Offset, p.B.RowStride, PanelWidth[T]()}
+	if p.B.ColStride != 1 && p.N > 1 {
+		var buffer [tinyElements]T
+		b.Data, b.Offset, b.RowStride = buffer[:], 0, p.N
+		copyMatrix(b.Data, p.N, p.B, p.K, p.N)
 	}
-	var buffer [tinyElements]T
-	b := Matrix[T]{buffer[:], 0, p.N, 1}
-	copyMatrix(b.Data, p.N, p.B, p.K, p.N)
-	p.block(nil, rowMajorPanels(b))
+	p.tiles(&p.A, &b, 0, p.M)
 }

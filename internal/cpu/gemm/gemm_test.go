@@ -155,9 +155,9 @@ func TestBlocksCoverTheResultOnAnyThreadCount(t *testing.T) {
 				t.Fatalf("the pieces end at %d, want %d", end, n)
 			}
 		}
-		widest := BlockWidth[float32]()
-		if pl.method == streamed {
-			widest = pl.N
+		widest := pl.N
+		if pl.method == packed {
+			widest = packedWidth[float32](pl.M)
 		}
 		covers(pl.down, pl.M, tileRows, blockRows)
 		covers(pl.across, pl.N, pl.columnUnit(), widest)
@@ -219,6 +219,32 @@ func TestShortSlicesAreRefused(t *testing.T) {
 		spoil(&p, &work)
 		if got := fmt.Sprint(isatest.PanicOf(func() { Mul(nil, p, work) })); !strings.Contains(got, want) {
 			t.Errorf("got panic %q, want one about %q", got, want)
+		}
+	}
+}
+
+func TestASeriesIsItsProducts(t *testing.T) {
+	const count = 4
+	r := rand.New(rand.NewPCG(1, 4))
+	for _, n := range []int{3, 20} {
+		a, b := isatest.Uniform[float32](r, count*n*n), isatest.Uniform[float32](r, count*n*n)
+		got, want := make([]float32, count*n*n), make([]float32, count*n*n)
+		work := make([]float32, SerialWorkspace[float32](n, n, n))
+		product := func(i int, c []float32) Product[float32] {
+			return Product[float32]{
+				M: n, N: n, K: n, C: c[i*n*n:], CStride: n,
+				A: Matrix[float32]{a, i * n * n, n, 1}, B: Matrix[float32]{b, (count - 1 - i) * n * n, 1, n},
+			}
+		}
+		for i := range count {
+			MulSerial(nil, product(i, want), work)
+		}
+		series := Series{Count: count, A: n * n, B: -n * n, C: n * n}
+		MulSeries(nil, product(0, got), series, work)
+		isatest.Identical(t, "the series", got, want)
+		series.A++
+		if got := fmt.Sprint(isatest.PanicOf(func() { MulSeries(nil, product(0, got), series, work) })); !strings.Contains(got, "A spans") {
+			t.Errorf("got panic %q for a series that runs past A", got)
 		}
 	}
 }

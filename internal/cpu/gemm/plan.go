@@ -19,6 +19,7 @@ const (
 	tinyElements = 256     // in a B that is copied to the stack
 	minTaskWork  = 1 << 18 // multiply-adds that pay for handing a task over
 
+	thinSide      = 8  // up to which a product waits for memory
 	skinnyRows    = 24 // up to which packing the other operand may cost more than it saves
 	streamDepth   = 8  // rows of B read side by side, few enough for the prefetcher
 	minDotDepth   = 32
@@ -69,16 +70,25 @@ func sumParts(m, n, k int) int {
 	return min(k/partDepth, maxParts, partsElements/(m*n))
 }
 
-// usefulWorkers counts a thin side as 8, since such products wait for memory.
+// usefulWorkers counts no side as less than thin.
 func usefulWorkers(m, n, k, threads int) int {
-	work := float64(max(m, 8)) * float64(max(n, 8)) * float64(k)
+	work := float64(max(m, thinSide)) * float64(max(n, thinSide)) * float64(k)
 	return int(max(1, min(float64(threads), work/minTaskWork)))
+}
+
+// packedWidth returns the most columns of B to pack at once. With so few rows, only
+// unusual strides call for packing, and the workspace can be small.
+func packedWidth[T vec.Float](m int) int {
+	if m <= thinSide {
+		return 4 * PanelWidth[T]()
+	}
+	return BlockWidth[T]()
 }
 
 // scratchSizes returns the elements that one worker needs for each operand.
 func scratchSizes[T vec.Float](m, n, k int) (a, b int) {
 	depth := min(k, blockDepth())
-	return min(m, copiedRows) * copiedRowStride[T](depth), PanelsSize[T](depth, min(n, BlockWidth[T]()))
+	return min(m, copiedRows) * copiedRowStride[T](depth), PanelsSize[T](depth, min(n, packedWidth[T](m)))
 }
 
 func workspace[T vec.Float](m, n, k, threads int) int {
@@ -169,7 +179,7 @@ func (pl *plan[T]) dotsPay() bool {
 	switch {
 	case pl.K < minDotDepth:
 		return false
-	case min(pl.M, pl.N) <= 8:
+	case min(pl.M, pl.N) <= thinSide:
 		return true
 	case pl.M <= pl.N:
 		return pl.M <= skinnyRows && pl.K >= 8*pl.M
@@ -187,6 +197,8 @@ func (pl *plan[T]) cut() {
 		widest, narrowest, shortest = 16*widest, 2*widest, pl.M
 	case pl.method == dotted && pl.M <= pl.N:
 		narrowest = panel
+	case pl.method == packed && pl.M <= thinSide:
+		widest = packedWidth[T](pl.M)
 	case pl.A.ColStride != 1:
 		narrowest = 8 * panel // each block copies A again
 	}
