@@ -73,6 +73,9 @@ func (o Conv2D) shape(x, weight []int) conv.Shape {
 	return conv.Shape{Batch: array.Product(x[:len(x)-3]), In: image[0], Out: weight[0], Groups: o.Groups, H: axis(0), W: axis(1)}
 }
 
+// Geometry describes the convolution of images and a weight of these shapes.
+func (o Conv2D) Geometry(x, weight []int) conv.Shape { return o.shape(x, weight) }
+
 func (o Conv2D) Infer(s *Inference) {
 	x, weight := s.images(), s.In[1].Shape
 	if len(weight) != 4 || slices.Contains(weight, 0) {
@@ -196,6 +199,9 @@ func (o Pool2D) shape(x []int) pooling.Shape {
 	}
 	return pooling.Shape{Planes: array.Product(x[:len(x)-2]), H: axis(0), W: axis(1), CountPadding: o.CountPadding}
 }
+
+// Geometry describes the pooling of images of this shape.
+func (o Pool2D) Geometry(x []int) pooling.Shape { return o.shape(x) }
 
 func (o Pool2D) Infer(s *Inference) {
 	o.Check()

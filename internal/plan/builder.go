@@ -3,11 +3,12 @@
 //
 // A Builder collects the ops, with the conversions that dispatch would add.
 // Compile adds the backward pass from the ops' own gradient rules, drops what
-// nothing needs, and lays the rest out in one arena by lifetime.
+// nothing needs, and lays the rest out in one arena by lifetime. A forward pass
+// alone, for the CPU, is first fused: see fuser.
 //
 // Invariants:
 //   - Building and compiling allocate no pooled memory. Nor does running: the
-//     caller brings the arena and the results.
+//     caller brings the arena, the packed weights and the results.
 //   - A Program is immutable, and any number of goroutines may run it at once.
 //   - Two blocks share arena bytes only if their lifetimes are disjoint, or if an
 //     op that allows it writes its result over an input that dies there.
@@ -56,6 +57,7 @@ const (
 	inArgument
 	inOutput
 	inGradient
+	inPacking
 )
 
 // A step is one op. That of a view runs no kernel.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -14,6 +15,7 @@ type Options struct {
 	Backward  bool
 	Gradients []int // the arguments to differentiate by
 	Recompute bool
+	Weights   []int // the arguments that seldom change, which may be packed
 }
 
 // Compile returns the program that computes the outputs. It uses the builder up.
@@ -21,6 +23,9 @@ func (b *Builder) Compile(outputs []op.Value, options Options) *Program {
 	results := make([]*Value, len(outputs))
 	for i, v := range outputs {
 		results[i] = v.(*Value)
+	}
+	if len(options.Weights) > 0 && options.Kind == pool.KindCPU && nhwc.Available() && !options.Backward && len(b.stores) == 0 {
+		return b.compileFused(results, options.Weights)
 	}
 	p := &Program{Reads: make([]Reads, len(b.arguments)), kind: options.Kind, draws: b.draws, stores: b.stores}
 	var gradients []*Value

@@ -17,6 +17,7 @@ type Program struct {
 	Outputs                []array.Spec
 	Reads                  []Reads // of each argument
 	Seeded                 []bool  // of each output: the backward pass takes its gradient
+	Packings               []*Packing
 
 	kind              pool.Kind
 	forward, backward []call
@@ -43,6 +44,7 @@ type Memory struct {
 	Device    *pool.Device
 	Arena     core.Operand
 	Arguments []core.Operand
+	Packed    []core.Operand // for each of the Packings, filled
 	Outputs   []core.Operand
 	Gradients []core.Operand
 	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
@@ -57,6 +59,8 @@ func (m *Memory) locate(v *Value) array.View {
 		}
 	case inArgument:
 		view.Base = m.Arguments[at.index].First()
+	case inPacking:
+		view.Base = m.Packed[at.index].First()
 	case inOutput:
 		view.Base = m.Outputs[at.index].First()
 	case inGradient:

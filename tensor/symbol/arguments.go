@@ -30,7 +30,6 @@ func (e *Executor) Arg(name string) *tensor.Tensor {
 		fail("Arg", tensor.ErrValue, "the executor keeps no %s: it is an input, or a label that only training reads", name)
 	}
 	e.materialise("Arg", slices.Concat(e.weights, e.keptLabels()), nil)
-	e.handed[name] = true
 	return e.arg(i)[name]
 }
 

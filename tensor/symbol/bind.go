@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/mxop"
 	"github.com/gox-notebook/gox/internal/plan"
@@ -66,7 +67,7 @@ func (s *Symbol) Bind(device *storage.Device, shapes Shapes, options ...Option) 
 			fail("Bind", tensor.ErrDevice, "ShareArena: the other executor is on %v, and this one on %v", other.device, b.device)
 		}
 	}
-	return newExecutor(b, &weights{args: given, grads: map[string]*tensor.Tensor{}, made: map[string]bool{}}, shared)
+	return newExecutor(b, &weights{args: given, grads: map[string]*tensor.Tensor{}, made: map[string]bool{}, unmeant: map[string]core.Stamp{}}, shared)
 }
 
 // withoutPrefixes drops the "arg:" and "aux:" of a checkpoint's names.
@@ -130,7 +131,9 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 		}
 		b.differentiated = append(b.differentiated, i)
 	}
-	b.program = lowered.Builder.Compile(lowered.Outputs, plan.Options{Kind: b.device.Kind(), Backward: b.training, Gradients: b.differentiated, Recompute: b.recompute})
+	b.program = lowered.Builder.Compile(lowered.Outputs, plan.Options{
+		Kind: b.device.Kind(), Backward: b.training, Gradients: b.differentiated, Recompute: b.recompute, Weights: b.weights,
+	})
 }
 
 func (b *binding) missing(given map[string]*tensor.Tensor) (names []string) {

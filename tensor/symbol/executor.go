@@ -22,18 +22,20 @@ type Executor struct {
 	shared  *arena   `nn:"-"`
 
 	// The arena's lock guards the rest, and own.
-	freed  bool
-	local  map[string]*tensor.Tensor `nn:"-"` // what depends on its shapes: labels, and gradients of inputs
-	fed    map[int]*tensor.Tensor    `nn:"-"` // the inputs of the last Forward that Backward needs
-	given  map[string]bool           // for each label that Forward was ever given: whether the last one was
-	handed map[string]bool           // the labels that Arg has given out, to be set in place
-	stamps []core.Stamp              // of the arguments, as Forward saw them
-	draws  plan.Draws
+	freed    bool
+	local    map[string]*tensor.Tensor `nn:"-"` // what depends on its shapes: labels, and gradients of inputs
+	fed      map[int]*tensor.Tensor    `nn:"-"` // the inputs of the last Forward that Backward needs
+	labelled bool                      // the last Forward was given labels
+	unmeant  map[string]core.Stamp     // of labels, while they hold zeros or an earlier batch's
+	stamps   []core.Stamp              // of the arguments, as Forward saw them
+	draws    plan.Draws
 }
 
 type weights struct {
 	args, grads map[string]*tensor.Tensor
 	made        map[string]bool
+	unmeant     map[string]core.Stamp // as an executor's, for the labels that Args gave
+	packed      packedWeights
 	users       int
 }
 
@@ -51,7 +53,7 @@ func newExecutor(b binding, own *weights, shared *arena) *Executor {
 	shared.users++
 	return &Executor{
 		binding: b, own: own, shared: shared,
-		local: map[string]*tensor.Tensor{}, fed: map[int]*tensor.Tensor{}, given: map[string]bool{}, handed: map[string]bool{},
+		local: map[string]*tensor.Tensor{}, fed: map[int]*tensor.Tensor{}, unmeant: map[string]core.Stamp{},
 	}
 }
 
@@ -143,6 +145,9 @@ func (e *Executor) provide(p *pass, args, grads []int, rest func()) {
 	core.Unrecorded(func() {
 		for _, i := range args {
 			initialise(e.arg(i)[e.arguments[i].Name], e.arguments[i])
+			if isLabel(e.arguments[i].Variable) && !e.invents {
+				e.markUnmeant(i)
+			}
 		}
 		for _, i := range grads {
 			fill(e.grad(i)[e.arguments[i].Name], 0)
@@ -183,6 +188,7 @@ func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) 
 		for _, i := range slices.Concat(e.weights, e.keptLabels()) {
 			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Name])
 		}
+		e.own.packed.lend(p, e.program, func(i int) *tensor.Tensor { return e.own.args[e.arguments[i].Name] }, e.stamps)
 		e.draws = e.program.Forward(&p.Memory)
 		for k, i := range e.inputs {
 			if e.program.Reads[i].Backward {
@@ -232,19 +238,32 @@ func (e *Executor) takeArgument(p *pass, i int, t *tensor.Tensor) {
 
 // setLabels copies them, since they are small and may be of any dtype.
 func (e *Executor) setLabels(labels []*tensor.Tensor) {
+	if e.labelled = len(labels) > 0; !e.labelled {
+		return
+	}
 	for _, i := range e.keptLabels() {
 		a := e.arguments[i]
-		if len(labels) == 0 {
-			if e.given[a.Name] { // they were for the last batch
-				e.given[a.Name] = false
-			}
-			continue
-		}
 		shaped := core.Apply(op.Reshape{Shape: a.Spec.Shape}, inner(labels[slices.Index(e.labels, i)]))
 		defer shaped.Free()
 		core.Assign("Forward", inner(e.arg(i)[a.Name]), shaped)
-		e.given[a.Name] = true
+		e.markUnmeant(i)
 	}
+}
+
+// unmeantOf returns where a label's mark is kept.
+func (e *Executor) unmeantOf(i int) map[string]core.Stamp {
+	if name := e.arguments[i].Name; e.arg(i)[name] == e.own.args[name] {
+		return e.own.unmeant
+	}
+	return e.unmeant
+}
+
+// markUnmeant has no later batch use a label until the user writes to it.
+func (e *Executor) markUnmeant(i int) {
+	name := e.arguments[i].Name
+	label := core.Pin("Forward", inner(e.arg(i)[name]))
+	defer label.Unpin()
+	e.unmeantOf(i)[name] = label.Stamp()
 }
 
 func (e *Executor) dropInputs() {
@@ -281,7 +300,7 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		switch changed := checked.Stamp() != e.stamps[i]; {
 		case !isLabel(a.Variable) && changed:
 			fail(p.name, tensor.ErrGrad, "%s was changed after Forward, and the gradients need it as it was", a.Name)
-		case isLabel(a.Variable) && !e.hasLabel(a.Name, t):
+		case isLabel(a.Variable) && !e.labelled && checked.Stamp() == e.unmeantOf(i)[a.Name]:
 			fail(p.name, tensor.ErrValue, "it needs the label %s; pass it to Forward after the inputs, or bind with symbol.AllowMissing() for zeros", a.Name)
 		}
 		p.Arguments[i] = p.dense(t, checked)
@@ -293,12 +312,6 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 	e.shared.holder = nil
 	e.dropInputs()
 	e.program.Backward(&p.Memory, e.draws)
-}
-
-// hasLabel reports whether a label is the user's, and meant for this batch.
-func (e *Executor) hasLabel(name string, t *tensor.Tensor) bool {
-	given, ever := e.given[name]
-	return given || e.handed[name] || e.own.args[name] == t || !ever && e.invents
 }
 
 func (e *Executor) takeSeeds(p *pass, grads []*tensor.Tensor) {
@@ -334,6 +347,7 @@ func (e *Executor) Free() {
 			owned = append(owned, e.own.args[name])
 		}
 		owned = slices.AppendSeq(owned, maps.Values(e.own.grads))
+		e.own.packed.keep(nil)
 	}
 	if e.shared.users--; e.shared.users == 0 {
 		owned = append(owned, e.shared.arena)

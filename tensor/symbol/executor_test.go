@@ -113,7 +113,7 @@ func TestReshapeAndSharedArenas(t *testing.T) {
 	a, b := large.Plan(), other.Plan()
 	arena := max(a.Activations+a.Workspace, b.Activations+b.Workspace)
 	const smallLabels = 8 * 4
-	wantLive(t, d, "after the passes", inputs+a.Parameters+smallLabels+a.Gradients+b.Parameters+arena)
+	wantLive(t, d, "after the passes", inputs+a.Parameters+smallLabels+a.Gradients+b.Parameters+b.Packed+arena)
 	refuses(t, tensor.ErrShape, func() { small.Reshape(symbol.Shapes{"data": {8, 5}}) }, "fc1_weight")
 
 	small.Free()
@@ -155,5 +155,28 @@ func TestTrainingMatchesGrad(t *testing.T) {
 		if slices.Equal(ex.Forward(x)[0].Float32s(), first.Float32s()) {
 			t.Error("dropout made the same draws twice")
 		}
+	}
+}
+
+func TestALabelServesOneBatchUnlessItWasSetInPlace(t *testing.T) {
+	s, cpu, shapes := mlp("8"), storage.CPU(0), symbol.Shapes{"data": {5, 4}}
+	x, labels, weights := tensor.Randn(5, 4), tensor.Ones(5), s.Bind(cpu, shapes).Args()
+	labelled := symbol.Args(map[string]*tensor.Tensor{"softmax_label": tensor.Zeros(5)})
+	for _, options := range [][]symbol.Option{{}, {symbol.Args(weights)}, {symbol.Args(weights), labelled}} {
+		ex := s.Bind(cpu, shapes, append(options, symbol.WithGrad())...)
+		step := func() {
+			ex.Forward(x)
+			ex.Backward()
+		}
+		label := ex.Arg("softmax_label")
+		if len(options) == 1 { // it was read, but never set
+			refuses(t, tensor.ErrValue, step, "softmax_label")
+		}
+		ex.Forward(x, labels)
+		ex.Backward()
+		refuses(t, tensor.ErrValue, step, "softmax_label")
+		label.Assign(labels)
+		step()
+		step()
 	}
 }

@@ -41,7 +41,8 @@ const maxCells = 64
 // Hybridize returns a module that traces net once for each shape of input, and then
 // runs that plan in one arena, borrowed from the pool for the call. Option: [StaticAlloc].
 //
-// It reads net's weights where they lie, so it sees every update. When a field of
+// On the CPU it keeps a packed copy of the weights of the layers that it fuses, and packs
+// a layer again after any change to them, so it sees every update. When a field of
 // net changes, as by nn.SetTraining, and in each new cell, it traces again; otherwise it
 // cannot see global or captured variables change. Each call reads net's fields, so no
 // goroutine may write a map of net's meanwhile. It calls net's own Forward under tensor.Grad and [Trace], and
@@ -66,7 +67,7 @@ func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 	}
 	inputs := []*tensor.Tensor{x}
 	if !h.static || !h.using.TryLock() {
-		outputs, arena := c.run("Forward", info.Device, inputs, nil)
+		outputs, arena := c.run("Forward", &h.plans.packed, inputs, nil)
 		arena.Free()
 		return outputs[0]
 	}
@@ -75,7 +76,7 @@ func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 		h.arena.Free()
 		h.arena = nil
 	}
-	outputs, taken := c.run("Forward", info.Device, inputs, h.arena)
+	outputs, taken := c.run("Forward", &h.plans.packed, inputs, h.arena)
 	if taken != nil {
 		h.arena = taken
 	}
@@ -94,13 +95,13 @@ func (h *Hybrid) Plan(shape ...int) Plan {
 	return c.plan()
 }
 
-// Free releases the plans, and the arena that [StaticAlloc] keeps. The next call
-// makes them again.
+// Free releases the plans, the packed weights, and the arena that [StaticAlloc] keeps.
+// The next call makes them again.
 func (h *Hybrid) Free() {
 	if h == nil {
 		return
 	}
-	h.plans.clear()
+	h.plans.free()
 	h.using.Lock()
 	defer h.using.Unlock()
 	h.arena.Free()
@@ -150,16 +151,16 @@ func (h *Hybrid) compile(device *pool.Device, input array.Spec) *compiled {
 	h.funcs = fields.funcs
 	c = &compiled{}
 	if !effects {
-		c = compileRecording(r, device.Kind())
+		c = compileRecording(r, device)
 	}
 	c.key = key
 	h.plans.add(c)
 	return c
 }
 
-func compileRecording(r *core.Recording, kind pool.Kind) *compiled {
+func compileRecording(r *core.Recording, device *pool.Device) *compiled {
 	b, values := new(plan.Builder), make([]op.Value, len(r.Specs))
-	c := &compiled{inputs: []int{0}, specs: r.Specs[:1:1], names: []string{"the input"}, tensors: []*tensor.Tensor{nil}}
+	c := &compiled{device: device, inputs: []int{0}, specs: r.Specs[:1:1], names: []string{"the input"}, tensors: []*tensor.Tensor{nil}}
 	values[0] = b.Argument(r.Specs[0])
 	for _, t := range r.Captured {
 		values[t.Value] = b.Argument(r.Specs[t.Value])
@@ -174,7 +175,7 @@ func compileRecording(r *core.Recording, kind pool.Kind) *compiled {
 			values[s.Out[i]] = v
 		}
 	}
-	c.program = b.Compile([]op.Value{values[r.Outputs[0]]}, plan.Options{Kind: kind})
+	c.build(b, []op.Value{values[r.Outputs[0]]})
 	return c
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
@@ -20,7 +19,7 @@ import (
 
 // A Model is a graph with its weights, run for inference. It takes inputs of any
 // shape, from any number of goroutines at once, and between calls holds only its
-// weights. It is an nn.Module, and tensor.Grad can follow it.
+// weights and, on the CPU, a packed copy of them. It is an nn.Module, and tensor.Grad can follow it.
 type Model struct {
 	params
 	statistics `nn:",buffer"`
@@ -133,7 +132,16 @@ func (m *Model) Params() map[string]*tensor.Tensor {
 // To moves the weights to a device, as nn.To does, and returns m.
 func (m *Model) To(device *storage.Device) *Model {
 	nn.To(m, device)
+	m.Free()
 	return m
+}
+
+// Free releases the plans and the packed copy of the weights, but not the weights.
+// The next call makes them again.
+func (m *Model) Free() {
+	if m != nil {
+		m.plans.free()
+	}
 }
 
 // String gives the inputs and the graph.
@@ -159,8 +167,8 @@ func (m *Model) device(op string, inputs []*tensor.Tensor) *pool.Device {
 	return deviceOf(op, inputs)
 }
 
-func (m *Model) compile(op string, kind pool.Kind, inputs []array.Spec) *compiled {
-	key := []byte{byte(kind)}
+func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *compiled {
+	key := []byte(device.String())
 	for _, spec := range inputs {
 		key = appendSpec(key, spec)
 	}
@@ -172,13 +180,14 @@ func (m *Model) compile(op string, kind pool.Kind, inputs []array.Spec) *compile
 		known[name] = inputs[k]
 	}
 	lowered := m.symbol.graph(op).Lower(op, known, false)
-	c := &compiled{key: string(key), program: lowered.Builder.Compile(lowered.Outputs, plan.Options{Kind: kind})}
+	c := &compiled{key: string(key), device: device}
 	for _, a := range lowered.Arguments {
 		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Name), append(c.tensors, weights[a.Name])
 	}
 	for _, name := range m.inputs {
 		c.inputs = append(c.inputs, slices.Index(c.names, name))
 	}
+	c.build(lowered.Builder, lowered.Outputs)
 	m.plans.add(c)
 	return c
 }
@@ -194,7 +203,7 @@ func (m *Model) Plan(inputs Shapes) Plan {
 			specs[k] = a.Spec
 		}
 	}
-	return m.compile("Plan", m.device("Plan", nil).Kind(), specs).plan()
+	return m.compile("Plan", m.device("Plan", nil), specs).plan()
 }
 
 // Run takes the inputs, in the order of [Symbol.Arguments], and returns every output.
@@ -220,12 +229,12 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 		specs[k] = describe(op, m.inputs[k], x).Spec
 	}
 	device := m.device(op, inputs)
-	c := m.compile(op, device.Kind(), specs)
+	c := m.compile(op, device, specs)
 	arguments := c.arguments(inputs)
 	if core.Recorded() {
 		return outerAll(c.program.Replay(device, innerAll(arguments)))
 	}
-	outputs, arena := c.run(op, device, inputs, nil)
+	outputs, arena := c.run(op, &m.plans.packed, inputs, nil)
 	arena.Free()
 	return outputs
 }

@@ -20,26 +20,30 @@ import (
 // where they lie.
 type Plan struct {
 	Parameters  int64 // weights and statistics, given or made, and the labels that an executor keeps
+	Packed      int64 // the copy of the weights that fused layers read
 	Gradients   int64
 	Activations int64 // the arena's part for what passes between ops
 	Workspace   int64 // the arena's part for the kernels' scratch memory
 	Outputs     int64 // the fresh tensors that a forward pass returns
 }
 
-// Total returns the sum of the five.
+// Total returns the sum of the six.
 func (p Plan) Total() int64 {
-	return p.Parameters + p.Gradients + p.Activations + p.Workspace + p.Outputs
+	return p.Parameters + p.Packed + p.Gradients + p.Activations + p.Workspace + p.Outputs
 }
 
 // String gives the figures on one line.
 func (p Plan) String() string {
 	size := pool.FormatBytes
-	return fmt.Sprintf("parameters %s · gradients %s · activations %s · workspace %s · outputs %s · total %s",
-		size(p.Parameters), size(p.Gradients), size(p.Activations), size(p.Workspace), size(p.Outputs), size(p.Total()))
+	return fmt.Sprintf("parameters %s · packed %s · gradients %s · activations %s · workspace %s · outputs %s · total %s",
+		size(p.Parameters), size(p.Packed), size(p.Gradients), size(p.Activations), size(p.Workspace), size(p.Outputs), size(p.Total()))
 }
 
 func planOf(program *plan.Program) Plan {
 	p := Plan{Activations: program.Activations, Workspace: program.Workspace}
+	for _, packing := range program.Packings {
+		p.Packed += packing.Spec().Bytes()
+	}
 	for _, spec := range program.Outputs {
 		p.Outputs += spec.Bytes()
 	}
@@ -56,6 +60,7 @@ type pass struct {
 	name        string
 	pins        []core.Operand
 	made        []*core.Tensor
+	undo        []func() // whatever else refers to what it made
 	temporaries []*core.Tensor
 }
 
@@ -67,12 +72,15 @@ func (p *pass) end() {
 	for i := range p.pins {
 		p.pins[i].Unpin()
 	}
+	for _, undo := range p.undo {
+		undo()
+	}
 	core.FreeAll(p.made)
 	core.FreeAll(p.temporaries)
 }
 
 // commit gives what the pass made to its caller.
-func (p *pass) commit() { p.made = nil }
+func (p *pass) commit() { p.made, p.undo = nil, nil }
 
 func (p *pass) make(spec array.Spec) *tensor.Tensor {
 	t := core.Empty(p.name, p.Device, spec)
@@ -81,15 +89,20 @@ func (p *pass) make(spec array.Spec) *tensor.Tensor {
 }
 
 func (p *pass) makeArena(bytes int64) *tensor.Tensor {
+	return p.makeAs("the arena", array.Spec{DType: array.Uint8, Shape: []int{int(bytes)}})
+}
+
+// makeAs is make for memory whose shape would mean nothing in an error.
+func (p *pass) makeAs(what string, spec array.Spec) *tensor.Tensor {
 	defer func() {
 		if value := recover(); value != nil {
 			if err, ok := value.(*storage.OutOfMemoryError); ok {
-				err.Op, err.Shape = "the arena of "+p.name, nil
+				err.Op, err.Shape = what+" of "+p.name, nil
 			}
 			panic(value)
 		}
 	}()
-	return p.make(array.Spec{DType: array.Uint8, Shape: []int{int(bytes)}})
+	return p.make(spec)
 }
 
 func (p *pass) makeOutputs(program *plan.Program) []*tensor.Tensor {

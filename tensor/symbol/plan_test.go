@@ -35,6 +35,9 @@ func TestInferencePlans(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newDevice(t)
 			ex := loadSymbol(t, name).Bind(d, symbol.Shapes{"data": {1, 3, 224, 224}})
+			if ex.Plan().Packed > 0 { // fusion writes each sum over its residual
+				want.planned = want.least
+			}
 			if got := ex.Plan().Activations; got != want.planned || got > want.least*115/100 {
 				t.Errorf("the activations take %d bytes, want %d, and within 15%% of %d", got, want.planned, want.least)
 			}

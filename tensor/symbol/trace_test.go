@@ -77,8 +77,8 @@ func TestZooTracesToMXNetOperators(t *testing.T) {
 	}
 	x := tensor.Randn(2, 3, 40, 36)
 	want := net.Forward(x)
-	near(t, "traced", m.Forward(x), want, 0)
-	near(t, "hybridized", symbol.Hybridize(net).Forward(x), want, 0)
+	near(t, "traced", m.Forward(x), want, 2e-6) // a folded batch norm rounds differently
+	near(t, "hybridized", symbol.Hybridize(net).Forward(x), m.Forward(x), 0)
 }
 
 func TestHybridFollowsItsModule(t *testing.T) {
@@ -153,12 +153,13 @@ func TestArenasAreBorrowedOrKept(t *testing.T) {
 	if got, want := d.Stats().Peak, int64(x.Size()*4)+plan.Total(); got != want {
 		t.Errorf("the peak is %d, want %d", got, want)
 	}
-	wantLive(t, d, "after Run", before)
+	between := before + plan.Packed
+	wantLive(t, d, "after Run", between)
 
 	static := symbol.Hybridize(m, symbol.StaticAlloc())
 	static.Forward(x).Free()
 	plan = static.Plan(x.Shape()...)
-	wantLive(t, d, "with StaticAlloc", before+plan.Activations+plan.Workspace)
+	wantLive(t, d, "with StaticAlloc", between+plan.Packed+plan.Activations+plan.Workspace)
 
 	var clients sync.WaitGroup
 	for client := range 8 {
@@ -173,6 +174,7 @@ func TestArenasAreBorrowedOrKept(t *testing.T) {
 	}
 	clients.Wait()
 	static.Free()
+	m.Free()
 	storage.Collect()
 	wantLive(t, d, "after Free", before)
 	free(append(nn.Params(m), x))

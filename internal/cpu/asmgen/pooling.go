@@ -8,6 +8,7 @@ import (
 )
 
 func generatePooling() {
+	generatePoolWindows()
 	function("maxima", "(best, where, plane *byte, outRows, count, first, outRowStep, rows, rowStep, col, cols, colStep, width, stride int) (unsure bool)",
 		"finds the float32 maximum, and its int32 index in the plane, of count windows in each of\n"+
 			"outRows. Their rows lie in the plane, the first from index first on, and their columns start at col.\n"+

@@ -1,10 +1,10 @@
-// Package nhwc is convolution and pooling on float32 images with their channels
-// last, where each vector lane is a channel and no image size wastes any. Compiled
+// Package nhwc is convolution on float32 images with their channels last,
+// where each vector lane is a channel and no image size wastes any. Compiled
 // graphs keep images so from layer to layer. For an eager call, each task
 // transposes its share of the planes on the way in and on the way out.
 //
 // Invariants:
-//   - It needs AVX2: callers ask Available, and otherwise use packages conv and pooling.
+//   - It needs AVX2: callers ask Available, and otherwise use package conv.
 //   - The order in which a result's terms are added depends only on the shapes,
 //     never on the thread count.
 //   - Workspace is counted in elements. Its contents do not matter, and it stays

@@ -10,9 +10,9 @@ import "github.com/gox-notebook/gox/internal/cpu/parallel"
 // Weights are transformed as they are needed, a row of points at a time. Stored,
 // they would be four times the size, and slower to fetch than to make again.
 //
-// Rounding errors are shared within a tile. A result is within 32 epsilons of the
-// exact one, relative to the largest sum of |input × weight| of any tap of its
-// filter over its tile's input, times the 9 taps.
+// Rounding errors are shared within a tile. Take for each channel the largest
+// magnitude among the tile's 6×6 inputs, times the largest among the filter's taps.
+// The tests hold a result's error to 64 epsilons of the sum of those products.
 const (
 	tileSide = 4
 	points   = 6 // along each axis

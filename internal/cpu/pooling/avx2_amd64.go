@@ -2,6 +2,12 @@
 
 package pooling
 
+// windowsAVX2 sets pixels of width bytes, one after another, to the maximum of rows×cols pixels of src,
+// which is NaN if any is, or to their sum over divisor. Pixels, rows and cols are counts.
+//
+//go:noescape
+func windowsAVX2(dst, src *byte, width, pixels, pixelStep, rows, rowStep, cols, colStep int, divisor float64, maximum bool)
+
 // maximaAVX2 finds the float32 maximum, and its int32 index in the plane, of count windows in each of
 // outRows. Their rows lie in the plane, the first from index first on, and their columns start at col.
 // It reads whole vectors, whatever the width, and writes up to 7 results too many. It is unsure of a

@@ -2,6 +2,229 @@
 
 #include "textflag.h"
 
+// func windowsAVX2(dst *byte, src *byte, width int, pixels int, pixelStep int, rows int, rowStep int, cols int, colStep int, divisor float64, maximum bool)
+// Requires: AVX
+TEXT ·windowsAVX2(SB), NOSPLIT, $0-81
+	CMPB maximum+80(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+
+again2:
+	MOVQ width+16(FP), DX
+	MOVQ $+0, BX
+	CMPQ DX, $+32
+	JL   skip3
+
+loop4:
+	VMOVUPS lanesff800000ff800000<>+0(SB), Y0
+	VXORPS  Y1, Y1, Y1
+	LEAQ    (CX)(BX*1), SI
+	MOVQ    rows+40(FP), DI
+	CMPQ    DI, $+1
+	JL      skip5
+
+loop6:
+	MOVQ SI, R8
+	MOVQ cols+56(FP), R9
+	CMPQ R9, $+1
+	JL   skip7
+
+loop8:
+	VMOVUPS (R8), Y2
+	VMAXPS  Y0, Y2, Y0
+	VCMPPS  $0x03, Y2, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	ADDQ    colStep+64(FP), R8
+	SUBQ    $+1, R9
+	CMPQ    R9, $+1
+	JGE     loop8
+
+skip7:
+	ADDQ rowStep+48(FP), SI
+	SUBQ $+1, DI
+	CMPQ DI, $+1
+	JGE  loop6
+
+skip5:
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(BX*1)
+	ADDQ    $+32, BX
+	SUBQ    $+32, DX
+	CMPQ    DX, $+32
+	JGE     loop4
+
+skip3:
+	TESTQ   DX, DX
+	JE      skip9
+	LEAQ    masks<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	VMOVUPS lanesff800000ff800000<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	LEAQ    (CX)(BX*1), DX
+	MOVQ    rows+40(FP), SI
+	CMPQ    SI, $+1
+	JL      skip10
+
+loop11:
+	MOVQ DX, DI
+	MOVQ cols+56(FP), R8
+	CMPQ R8, $+1
+	JL   skip12
+
+loop13:
+	VMASKMOVPS (DI), Y0, Y3
+	VMAXPS     Y1, Y3, Y1
+	VCMPPS     $0x03, Y3, Y3, Y3
+	VORPS      Y3, Y2, Y2
+	ADDQ       colStep+64(FP), DI
+	SUBQ       $+1, R8
+	CMPQ       R8, $+1
+	JGE        loop13
+
+skip12:
+	ADDQ rowStep+48(FP), DX
+	SUBQ $+1, SI
+	CMPQ SI, $+1
+	JGE  loop11
+
+skip10:
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(BX*1)
+
+skip9:
+	ADDQ width+16(FP), AX
+	ADDQ pixelStep+32(FP), CX
+	DECQ pixels+24(FP)
+	JG   again2
+	VZEROUPPER
+	RET
+
+skip1:
+	VBROADCASTSD divisor+72(FP), Y0
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+
+again14:
+	MOVQ width+16(FP), DX
+	MOVQ $+0, BX
+	CMPQ DX, $+32
+	JL   skip15
+
+loop16:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	LEAQ   (CX)(BX*1), SI
+	MOVQ   rows+40(FP), DI
+	CMPQ   DI, $+1
+	JL     skip17
+
+loop18:
+	MOVQ SI, R8
+	MOVQ cols+56(FP), R9
+	CMPQ R9, $+1
+	JL   skip19
+
+loop20:
+	VMOVUPS      (R8), Y3
+	VEXTRACTF128 $0x01, Y3, X4
+	VCVTPS2PD    X3, Y3
+	VADDPD       Y3, Y1, Y1
+	VCVTPS2PD    X4, Y3
+	VADDPD       Y3, Y2, Y2
+	ADDQ         colStep+64(FP), R8
+	SUBQ         $+1, R9
+	CMPQ         R9, $+1
+	JGE          loop20
+
+skip19:
+	ADDQ rowStep+48(FP), SI
+	SUBQ $+1, DI
+	CMPQ DI, $+1
+	JGE  loop18
+
+skip17:
+	VDIVPD      Y0, Y1, Y1
+	VCVTPD2PSY  Y1, X4
+	VDIVPD      Y0, Y2, Y1
+	VCVTPD2PSY  Y1, X1
+	VINSERTF128 $0x01, X1, Y4, Y4
+	VMOVUPS     Y4, (AX)(BX*1)
+	ADDQ        $+32, BX
+	SUBQ        $+32, DX
+	CMPQ        DX, $+32
+	JGE         loop16
+
+skip15:
+	TESTQ   DX, DX
+	JE      skip21
+	LEAQ    masks<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	LEAQ    (CX)(BX*1), DX
+	MOVQ    rows+40(FP), SI
+	CMPQ    SI, $+1
+	JL      skip22
+
+loop23:
+	MOVQ DX, DI
+	MOVQ cols+56(FP), R8
+	CMPQ R8, $+1
+	JL   skip24
+
+loop25:
+	VMASKMOVPS   (DI), Y1, Y6
+	VEXTRACTF128 $0x01, Y6, X4
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y2, Y2
+	VCVTPS2PD    X4, Y6
+	VADDPD       Y6, Y3, Y3
+	ADDQ         colStep+64(FP), DI
+	SUBQ         $+1, R8
+	CMPQ         R8, $+1
+	JGE          loop25
+
+skip24:
+	ADDQ rowStep+48(FP), DX
+	SUBQ $+1, SI
+	CMPQ SI, $+1
+	JGE  loop23
+
+skip22:
+	VDIVPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y2, X5
+	VDIVPD      Y0, Y3, Y2
+	VCVTPD2PSY  Y2, X2
+	VINSERTF128 $0x01, X2, Y5, Y5
+	VMASKMOVPS  Y5, Y1, (AX)(BX*1)
+
+skip21:
+	ADDQ width+16(FP), AX
+	ADDQ pixelStep+32(FP), CX
+	DECQ pixels+24(FP)
+	JG   again14
+	VZEROUPPER
+	RET
+
+DATA lanesff800000ff800000<>+0(SB)/8, $0xff800000ff800000
+DATA lanesff800000ff800000<>+8(SB)/8, $0xff800000ff800000
+DATA lanesff800000ff800000<>+16(SB)/8, $0xff800000ff800000
+DATA lanesff800000ff800000<>+24(SB)/8, $0xff800000ff800000
+GLOBL lanesff800000ff800000<>(SB), RODATA|NOPTR, $32
+
+DATA masks<>+0(SB)/8, $0xffffffffffffffff
+DATA masks<>+8(SB)/8, $0xffffffffffffffff
+DATA masks<>+16(SB)/8, $0xffffffffffffffff
+DATA masks<>+24(SB)/8, $0xffffffffffffffff
+DATA masks<>+32(SB)/8, $0x0000000000000000
+DATA masks<>+40(SB)/8, $0x0000000000000000
+DATA masks<>+48(SB)/8, $0x0000000000000000
+DATA masks<>+56(SB)/8, $0x0000000000000000
+GLOBL masks<>(SB), RODATA|NOPTR, $64
+
 // func maximaAVX2(best *byte, where *byte, plane *byte, outRows int, count int, first int, outRowStep int, rows int, rowStep int, col int, cols int, colStep int, width int, stride int) (unsure bool)
 // Requires: AVX, AVX2
 TEXT ·maximaAVX2(SB), NOSPLIT, $0-113
@@ -328,12 +551,6 @@ DATA lanes8000000080000000<>+8(SB)/8, $0x8000000080000000
 DATA lanes8000000080000000<>+16(SB)/8, $0x8000000080000000
 DATA lanes8000000080000000<>+24(SB)/8, $0x8000000080000000
 GLOBL lanes8000000080000000<>(SB), RODATA|NOPTR, $32
-
-DATA lanesff800000ff800000<>+0(SB)/8, $0xff800000ff800000
-DATA lanesff800000ff800000<>+8(SB)/8, $0xff800000ff800000
-DATA lanesff800000ff800000<>+16(SB)/8, $0xff800000ff800000
-DATA lanesff800000ff800000<>+24(SB)/8, $0xff800000ff800000
-GLOBL lanesff800000ff800000<>(SB), RODATA|NOPTR, $32
 
 DATA lanesffffffffffffffff<>+0(SB)/8, $0xffffffffffffffff
 DATA lanesffffffffffffffff<>+8(SB)/8, $0xffffffffffffffff

@@ -86,6 +86,23 @@ func checkShape[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Shape) {
 	isatest.Near(t, what+"Average", y, means, 64)
 	AverageGrad(nil, s, dx, dy)
 	isatest.Near(t, what+"AverageGrad", dx, meanGrad, 16)
+
+	if single, ok := any(x).([]float32); ok && s.Planes > 0 && s.SuitsChannelsLast() {
+		channels := s.Planes / (2 - s.Planes%2)
+		x, y := isatest.Fence(t, channelsLast(single, channels, s.plane())), isatest.Fence(t, isatest.NaNs[float32](len(dy)))
+		ChannelsLast(nil, s, channels, false, y, x)
+		isatest.Near(t, what+"Average with channels last", y, channelsLast(means, channels, rows*cols), 64)
+		ChannelsLast(nil, s, channels, true, y, x)
+		isatest.Identical(t, what+"Max with channels last", y, channelsLast(any(maxima).([]float32), channels, rows*cols))
+	}
+}
+
+func channelsLast[T vec.Float](planes []T, channels, plane int) []T {
+	pixels := make([]T, len(planes))
+	for i, v := range planes {
+		pixels[(i/plane/channels*plane+i%plane)*channels+i/plane%channels] = v
+	}
+	return pixels
 }
 
 func anyShape[T vec.Float](t *rapid.T) {
@@ -100,7 +117,7 @@ func anyShape[T vec.Float](t *rapid.T) {
 			Padding: draw("padding", 0, 2), Dilation: draw("dilation", 1, 3), Ceil: r.IntN(2) == 0,
 		}
 	}
-	checkShape[T](t, r, Shape{Planes: 1 + r.IntN(3), H: axis(), W: axis(), CountPadding: r.IntN(2) == 0})
+	checkShape[T](t, r, Shape{Planes: 1 + r.IntN(20), H: axis(), W: axis(), CountPadding: r.IntN(2) == 0})
 }
 
 func TestAgainstTheDefinition(t *testing.T) { isatest.Check(t, anyShape[float32], anyShape[float64]) }
