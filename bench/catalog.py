@@ -20,6 +20,9 @@ MAIN = {
     "resnet18-train-8": ("train resnet18 8x3x224x224 1000", 0.8),
 }
 
+# On a GPU, the most that gox's time may be over PyTorch's.
+GPU_TARGETS = {"matmul-2048": 1.05, "chain-16": 1.0, "mlp-train-128": 1.0}
+
 # Other sizes and models, which show whether a gain is general. They have no targets.
 OTHER = {
     "matmul-odd": "matmul 257x263x251",

@@ -87,7 +87,8 @@ def rows(workload, results, on_cpu):
     for form in forms:
         ours = results[form]
         row = {"Workload": workload if len(forms) == 1 else f"{workload}, {form}", "gox": duration(ours["seconds"])}
-        target = catalog.MAIN[workload][1] if on_cpu and workload in catalog.MAIN and form == forms[-1] else None
+        targets = {name: most for name, (_, most) in catalog.MAIN.items()} if on_cpu else catalog.GPU_TARGETS
+        target = targets.get(workload) if form == forms[-1] else None
         if target:
             row["Target"] = f"{target:.2f}"
         if peers:
@@ -144,7 +145,7 @@ def main():
             gox = os.path.abspath(shutil.which(os.environ["GOX"]))
         else:
             gox = os.path.join(folder, "gox")
-            output("go", "build", *(["-tags", "cuda"] if args.device == "cuda" else []), "-o", gox, "./cmd/gox", cwd=BENCH.parent)
+            output(*(["scripts/cuda"] if args.device == "cuda" else []), "go", "build", "-o", gox, "./cmd/gox", cwd=BENCH.parent)
         print(output(gox, "devices"))
         print_row({title: title for title in COLUMNS})
         print_row({title: "-" * width for title, width in COLUMNS.items()})

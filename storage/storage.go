@@ -24,8 +24,9 @@ type Device pool.Device
 // is from 0 to 1023.
 func CPU(index int) *Device { return must(pool.CPU(index)) }
 
-// GPU returns a graphics card. It panics, with the reason, if there is none;
-// tensor.Try returns that as an error.
+// GPU returns a graphics card, numbered as CUDA_VISIBLE_DEVICES says. The first call
+// loads NVIDIA's driver. It panics, with the reason, if there is no such card or the
+// program was built without GPU support; tensor.Try returns that as an error.
 func GPU(index int) *Device { return must(pool.GPU(index)) }
 
 func must(d *pool.Device, err error) *Device {
@@ -56,7 +57,7 @@ func (d *Device) String() string { return (*pool.Device)(d).String() }
 func (d *Device) Stats() Stats { return Stats((*pool.Device)(d).Stats()) }
 
 // SetLimit caps the pool at the given bytes. Zero restores the default, which is
-// what the machine or its container can really give; no limit goes beyond that.
+// what the machine, its container or the card can really give; no limit goes beyond that.
 // Buffers that are already live stay so, even if they exceed the new limit.
 func (d *Device) SetLimit(bytes int64) { (*pool.Device)(d).SetLimit(bytes) }
 
@@ -93,8 +94,8 @@ type Stats struct {
 	Limit        int64 // the most that Pool may be
 	LargestFree  int64 // the largest cached block
 	SystemAllocs int64 // how many times memory was taken from the system
-	Used         int64 // the system's figure: on a CPU, the process's resident set
-	Total        int64 // the system's figure: on a CPU, the machine's or container's memory
+	Used         int64 // the system's figure: the process's resident set or, on a GPU, what all processes hold
+	Total        int64 // the system's figure: the machine's, the container's or the card's memory
 }
 
 // An OutOfMemoryError reports a request that could not be met even after a sweep
@@ -103,11 +104,14 @@ type OutOfMemoryError struct {
 	Device      string
 	Op          string // the op that asked
 	Shape       []int  // of the tensor that it was making; nil for workspace
-	Requested   int64
+	Requested   int64  // 0 if it was a GPU's driver that needed memory, for itself
 	Live        int64
 	Cached      int64
 	Limit       int64
 	LargestFree int64
+	Pool        int64
+	Used        int64
+	Total       int64
 	Capped      bool // Limit comes from SetLimit rather than from the system
 
 	// These two are set only in a gox session, which knows the variables.
@@ -123,6 +127,6 @@ type Holder = struct {
 	Detail string // shape, origin and sharing, for people to read
 }
 
-// Error gives the request and the device's figures on one line, then any holders
-// and advice.
+// Error gives the request and the device's figures on one line, then a GPU's
+// driver's figures, and any holders and advice.
 func (e *OutOfMemoryError) Error() string { return (*pool.OutOfMemoryError)(e).Error() }

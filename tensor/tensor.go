@@ -124,7 +124,7 @@ func checkDevice(name string, device *storage.Device) *pool.Device {
 }
 
 // WaitAll returns when every device has finished its queued work. Ops on a CPU
-// finish before they return.
+// finish before they return. It panics if a GPU's work has failed.
 func WaitAll() { pool.WaitAll() }
 
 // An Error is what a misused op panics with. Op is the op's name, Kind is one of

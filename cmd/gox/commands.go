@@ -7,6 +7,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/driver"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/kernel"
@@ -77,15 +78,33 @@ func devices(args []string) error {
 		threads = "1 thread"
 	}
 	fmt.Printf("%s  %s · %s kernels · %s · %s\n", cpu, runtime.GOARCH, isa.Name(), threads, pool.FormatBytes(cpu.Stats().Total))
-	for index := 0; ; index++ {
-		gpu, err := pool.GPU(index)
-		if err != nil {
-			if index == 0 {
-				fmt.Println("gpu    none:", err)
-			}
-			return nil
+	printGPUs()
+	return nil
+}
+
+// printGPUs makes no context, so it takes none of a card's memory.
+func printGPUs() {
+	count, err := driver.Count()
+	if err != nil {
+		fmt.Println("gpu    none:", err)
+		return
+	}
+	for index := range count {
+		card, err := driver.Describe(index)
+		if err == nil {
+			err = card.Usable()
 		}
-		fmt.Printf("%s  %s\n", gpu, pool.FormatBytes(gpu.Stats().Total))
+		if err != nil {
+			fmt.Printf("gpu:%d  unusable: %v\n", index, err)
+			continue
+		}
+		fmt.Printf("gpu:%d  %s · compute capability %d.%d · %d multiprocessors · %s\n",
+			index, card.Name, card.Major, card.Minor, card.Multiprocessors, pool.FormatBytes(card.Total))
+	}
+	if library, err := driver.BLASLibrary(); err != nil {
+		fmt.Printf("cuda   %s · MatMul by gox's own kernel, without cuBLAS: %v\n", driver.Version(), err)
+	} else {
+		fmt.Printf("cuda   %s · MatMul by %s\n", driver.Version(), library)
 	}
 }
 

@@ -58,9 +58,7 @@ func (s *Stream) CopyBytes(dst, src Ptr, bytes int64) { s.CopyFrom(dst, s, src, 
 func (s *Stream) CopyFrom(dst Ptr, from *Stream, src Ptr, bytes int64) {
 	s.must(func() error {
 		err := s.gpu.Copy(dst, from.gpu, src, bytes)
-		if lost := from.device.Lost(); lost != nil {
-			panic(lost)
-		}
+		from.device.CheckLost()
 		return err
 	})
 }

@@ -74,7 +74,7 @@ var memoryMagics = []*Magic{
 	{
 		Name: "%device", Arguments: "[DEVICE]",
 		Summary: "Shows the default device, or sets it.",
-		Details: "New tensors are made there unless `tensor.On` says otherwise. A device is written as `cpu:1`.",
+		Details: "New tensors are made there unless `tensor.On` says otherwise. A device is written as `cpu:1` or `gpu:0`.",
 		Run: func(c *Call) error {
 			if c.Args == "" {
 				fmt.Println(pool.Default())

@@ -53,13 +53,28 @@ func line(device *pool.Device, s pool.Stats, change int64) string {
 	} else if change < 0 {
 		live += " (" + pool.FormatBytes(change) + ")"
 	}
-	return fmt.Sprintf("%v  live %s · cached %s · pool %s · peak %s │ used %s", device, live,
+	text := fmt.Sprintf("%v  live %s · cached %s · pool %s · peak %s │ used %s", device, live,
 		pool.FormatBytes(s.Cached), pool.FormatBytes(s.Pool), pool.FormatBytes(s.Peak), usedOfTotal(s))
+	if device.Kind() == pool.KindGPU {
+		text += "\n" + strings.Repeat(" ", len(device.String())+2) + driverRow(s.Pool, s.Used, device.Lost())
+	}
+	return text
+}
+
+// driverRow accounts for all that is used on a GPU.
+func driverRow(pooled, used int64, lost bool) string {
+	if lost {
+		return "a sticky error has made this GPU unusable until the process restarts"
+	}
+	return pool.DriverRow(pooled, used)
 }
 
 // usedOfTotal gives the unit once if both figures have the same.
 func usedOfTotal(s pool.Stats) string {
 	used, total := pool.FormatBytes(s.Used), pool.FormatBytes(s.Total)
+	if s.Used == 0 { // the system would not say
+		used = "?"
+	}
 	if figure, unit, _ := strings.Cut(used, " "); strings.HasSuffix(total, " "+unit) {
 		used = figure
 	}

@@ -34,6 +34,9 @@ type Device struct {
 	SystemAllocs int64  `json:"system_allocs"`
 	Used         int64  `json:"used"`
 	Total        int64  `json:"total"`
+	// On a GPU, Pool + Rest = Used, unless it is Lost to a sticky error.
+	Rest int64 `json:"rest,omitempty"`
+	Lost bool  `json:"lost,omitempty"`
 }
 
 // A Holder is a variable, or the place that allocated what no variable reaches.
@@ -53,8 +56,12 @@ func (in *Inspector) Measure() Report {
 	s := in.survey(pool.Devices())
 	r.unfinished = s.unfinished
 	for _, d := range s.devices {
-		r.Devices = append(r.Devices, Device{d.String(), d.PoolType(),
-			d.Live, d.Slack, d.Cached, d.Pool, d.Stats.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total})
+		figures := Device{d.String(), d.PoolType(),
+			d.Live, d.Slack, d.Cached, d.Pool, d.Stats.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, d.Lost()}
+		if d.Kind() == pool.KindGPU && !figures.Lost {
+			figures.Rest = d.Used - d.Pool
+		}
+		r.Devices = append(r.Devices, figures)
 		for _, h := range holdings(d.buffers) {
 			r.Holders = append(r.Holders, in.describe(h))
 		}
@@ -81,6 +88,9 @@ func (r Report) String() string {
 		fmt.Fprintf(&text, "  live %s + slack %s + cached %s = pool %s\n", size(d.Live), size(d.Slack), size(d.Cached), size(d.Pool))
 		fmt.Fprintf(&text, "  peak %s · limit %s · largest free block %s │ used %s\n",
 			size(d.Peak), size(d.Limit), size(d.LargestFree), usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
+		if d.Rest != 0 || d.Lost {
+			text.WriteString("  " + driverRow(d.Pool, d.Used, d.Lost) + "\n")
+		}
 		text.WriteString(d.textBar() + table(r.holdersOn(d)))
 	}
 	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)

@@ -124,7 +124,15 @@ func advise(err *pool.OutOfMemoryError, all []*holding) string {
 		}
 	}
 	var advice string
-	switch {
+	// A context takes up to about a gibibyte; a rest beyond that is other processes'.
+	switch rest := err.Used - err.Pool; {
+	case err.OnGPU() && !err.Capped && rest > min(1<<30, err.Total/4) && rest >= shortfall(err):
+		advice = fmt.Sprintf("%s of the card is held outside this pool; nvidia-smi lists the processes that use it", size(rest))
+		if largest != nil && largest.bytes >= shortfall(err) {
+			advice += fmt.Sprintf("; or free %s with %s", size(largest.bytes), largest.deletion())
+		}
+	case err.OnGPU() && err.Pool+err.Requested < err.Limit-err.Limit/20:
+		advice = "the driver counts enough memory as free, but would not give it; free some tensors, or try again"
 	case err.Requested > err.Limit:
 		advice = "this is more than the limit by itself, so freeing cannot help; use a smaller shape or dtype"
 	case shortfall(err) < -err.Limit/20:

@@ -28,6 +28,8 @@ type Device struct {
 	source source
 	gpu    *driver.GPU // nil for a CPU device
 	inUse  atomic.Bool
+	// lossTold is set once a caller has been given the GPU's sticky error.
+	lossTold atomic.Bool
 
 	mu         sync.Mutex
 	configured bool // the environment has been read
@@ -84,10 +86,20 @@ func (d *Device) Ledger() Ledger {
 
 // Stats returns the ledger together with the system's figures.
 func (d *Device) Stats() Stats {
-	system := d.source.figures()
-	d.mu.Lock()
+	system := d.lockWithFigures()
 	defer d.mu.Unlock()
 	return d.statsLocked(system)
+}
+
+// lockWithFigures locks d. A GPU's figures must add up with its pool, so they are
+// read under the lock; the host's are slow to read, and need not.
+func (d *Device) lockWithFigures() systemFigures {
+	if d.kind == KindGPU {
+		d.mu.Lock()
+		return d.source.figures()
+	}
+	defer d.mu.Lock()
+	return d.source.figures()
 }
 
 func (d *Device) statsLocked(system systemFigures) Stats {
@@ -180,8 +192,7 @@ func (d *Device) Buffers() []BufferInfo {
 
 // Census returns Stats and Buffers as of one instant.
 func (d *Device) Census() (Stats, []BufferInfo) {
-	system := d.source.figures()
-	d.mu.Lock()
+	system := d.lockWithFigures()
 	defer d.mu.Unlock()
 	return d.statsLocked(system), d.buffersLocked()
 }
@@ -201,7 +212,7 @@ const MaxBuffer = math.MaxInt64 / 4
 // Alloc returns a buffer of size bytes, from 0 to MaxBuffer, with one count.
 // It may run the collector, so the caller must not hold a lock that Release needs.
 // It panics with a *DeviceError while the environment has a bad setting, and
-// with Lost's error if that is why there is no memory.
+// as CheckLost does if that is why there is no memory.
 func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryError) {
 	if size < 0 || size > MaxBuffer {
 		panic("pool: buffer size out of range")
@@ -213,9 +224,7 @@ func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryErro
 	b.counts.Store(1)
 
 	if err := d.admit(b); err != nil {
-		if lost := d.Lost(); lost != nil {
-			panic(lost)
-		}
+		d.CheckLost()
 		return nil, explained(err, site)
 	}
 	return b, nil

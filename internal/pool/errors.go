@@ -29,6 +29,9 @@ type OutOfMemoryError struct {
 	Cached      int64
 	Limit       int64
 	LargestFree int64
+	Pool        int64
+	Used        int64
+	Total       int64
 	Capped      bool
 	Holders     []Holder
 	Advice      string
@@ -68,9 +71,13 @@ func (d *Device) outOfMemory(size int64) *OutOfMemoryError {
 	available := s.Pool + system.room
 	return &OutOfMemoryError{
 		Device: d.name, Requested: size, Live: s.Live, Cached: s.Cached, LargestFree: s.LargestFree,
+		Pool: s.Pool, Used: s.Used, Total: s.Total,
 		Limit: min(s.Limit, available), Capped: d.limit > 0 && d.limit <= available,
 	}
 }
+
+// OnGPU reports whether the device is one.
+func (e *OutOfMemoryError) OnGPU() bool { return strings.HasPrefix(e.Device, "gpu:") }
 
 func (e *OutOfMemoryError) Error() string {
 	var text strings.Builder
@@ -92,6 +99,9 @@ func (e *OutOfMemoryError) Error() string {
 	}
 	fmt.Fprintf(&text, "; live %s, cached %s, largest free block %s, limit %s (%s)",
 		FormatBytes(e.Live), FormatBytes(e.Cached), FormatBytes(e.LargestFree), FormatBytes(e.Limit), origin)
+	if e.OnGPU() {
+		fmt.Fprintf(&text, "\n%s of %s", DriverRow(e.Pool, e.Used), FormatBytes(e.Total))
+	}
 	width := 0
 	for i, h := range e.Holders {
 		if width = max(width, utf8.RuneCountInString(h.Name)); i == 0 {

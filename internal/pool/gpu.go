@@ -32,23 +32,23 @@ func GPU(index int) (*Device, error) {
 	return addDevice(d), nil
 }
 
-// Index returns the number in the device's name.
-func (d *Device) Index() int { return d.index }
-
 // Driver returns a GPU's context, or nil for a CPU device.
 func (d *Device) Driver() *driver.GPU { return d.gpu }
 
-// Lost returns the sticky error that has made a GPU unusable, or nil.
-func (d *Device) Lost() error {
-	if d.gpu == nil || d.gpu.Lost() == nil {
-		return nil
+// Lost reports whether a sticky error has made a GPU unusable.
+func (d *Device) Lost() bool { return d.gpu != nil && d.gpu.Lost() != nil }
+
+// CheckLost panics with that error, if there has been one.
+func (d *Device) CheckLost() {
+	if d.Lost() {
+		panic(d.Failure(d.gpu.Lost()))
 	}
-	return d.Failure(d.gpu.Lost())
 }
 
 // Failure returns an error of the driver's as one to panic with. It names no op,
 // since what failed may have been queued long before.
 func (d *Device) Failure(err error) *array.Error {
+	d.lossTold.Store(d.Lost())
 	return array.Errorf(d.name, array.ErrDevice, "%v", err)
 }
 
@@ -69,11 +69,12 @@ func (d *Device) Exhausted(doing string) *OutOfMemoryError {
 }
 
 // WaitAll returns when every device has finished the work queued on it. It panics
-// if some of that work failed. A GPU that was lost earlier has nothing queued.
+// if some of that work failed. A sticky error that was reported before is not
+// reported again, so that the other devices can still be waited for.
 func WaitAll() {
 	var failed error
 	for _, d := range Devices() {
-		if d.gpu == nil || d.gpu.Lost() != nil {
+		if d.gpu == nil || d.lossTold.Load() {
 			continue
 		}
 		if err := d.gpu.Wait(); err != nil && failed == nil {
@@ -83,6 +84,11 @@ func WaitAll() {
 	if failed != nil {
 		panic(failed)
 	}
+}
+
+// DriverRow shows how a GPU's pool and the driver's figure for the card add up.
+func DriverRow(pool, used int64) string {
+	return fmt.Sprintf("pool %s + rest %s (context and other processes) = used %s", FormatBytes(pool), FormatBytes(used-pool), FormatBytes(used))
 }
 
 // gpuSource takes memory from the driver.
