@@ -1,6 +1,7 @@
 // Package callctx is the call context: what a cell, Grad, Checkpoint or Trace
 // binds for the length of a call, and what goroutines started inside it inherit.
-// It carries the recorder, the interrupt, and the cell and line being run.
+// It carries the recorder, the interrupt, the cell and line being run, and which
+// buffers may be written.
 //
 // Invariants:
 //   - A nil *Context is valid and means "no call": nothing records, nothing
@@ -36,6 +37,7 @@ type Context struct {
 	interrupt *Interrupt
 	origin    *Interrupt
 	site      *atomic.Uint64 // shared with the contexts derived by With methods
+	fence     uint64
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -75,7 +77,7 @@ func (c *Context) derive() *Context {
 	if c == nil {
 		return New(Site{}, nil)
 	}
-	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site}
+	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site, fence: c.fence}
 	d.labels.init()
 	return d
 }
@@ -85,6 +87,22 @@ func (c *Context) WithRecorder(r Recorder) *Context {
 	d := c.derive()
 	d.recorder = r
 	return d
+}
+
+// WithFence returns c for a replica of a model, which must not write to the buffers
+// with IDs up to fence. Zero lifts that.
+func (c *Context) WithFence(fence uint64) *Context {
+	d := c.derive()
+	d.fence = fence
+	return d
+}
+
+// Fence returns what WithFence was given, or 0.
+func (c *Context) Fence() uint64 {
+	if c == nil {
+		return 0
+	}
+	return c.fence
 }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
@@ -99,7 +117,7 @@ func (c *Context) Uninterruptible() *Context {
 // alone and tracks its own line.
 func (c *Context) Fork(interrupt *Interrupt) *Context {
 	d := New(c.Site(), interrupt)
-	d.recorder, d.origin = c.Recorder(), c.Origin()
+	d.recorder, d.origin, d.fence = c.Recorder(), c.Origin(), c.Fence()
 	return d
 }
 

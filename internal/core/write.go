@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -57,6 +58,10 @@ func (e env) assign(name string, target, source *Tensor) {
 func checkWritable(name string, target *Operand) {
 	if target.Repeats() {
 		panic(array.Errorf(name, array.ErrValue, "cannot write to an expanded view of shape %v, whose positions share elements; Clone it first", target.Shape))
+	}
+	if id := target.buffer.ID(); id != 0 && id <= callctx.Current().Fence() {
+		panic(array.Errorf(name, array.ErrValue, "a replica of DataParallel cannot change a tensor (shape %v) that it did not make, since it sees only part of the batch; "+
+			"keep running statistics in a BatchNorm layer, or make the change outside the module", target.Shape))
 	}
 }
 

@@ -26,6 +26,9 @@ type Buffer struct {
 
 var lastBufferID atomic.Uint64
 
+// LastBufferID returns the highest ID so far.
+func LastBufferID() uint64 { return lastBufferID.Load() }
+
 // ID is unique in the process, never 0, and rises with each allocation.
 func (b *Buffer) ID() uint64 { return b.id }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/tensor"
@@ -81,6 +82,7 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
 	if b.member != nil {
 		b = b.member.original
+		defer callctx.Bind(callctx.Current().WithFence(0)).Restore()
 	}
 	if b.RunningMean == nil && b.RunningVar == nil {
 		return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
@@ -22,9 +23,10 @@ import (
 // pool their statistics and update the model's once, and [Dropout] layers share out
 // one mask. The module has the model's own parameters, under the same names.
 //
-// The model must treat each row of a batch alone. What a replica stores in its own
-// fields is lost, and it makes tensors with tensor.On(x.Device()). If one panics,
-// so does the caller, once all have stopped.
+// The model must treat each row of a batch alone, and make tensors with
+// tensor.On(x.Device()). It is an error for it to change in place a tensor that it
+// did not make in this call, or to replace a buffer. Whatever else a replica stores
+// in its own fields is lost. If one panics, so does the caller, once all have stopped.
 func DataParallel(model Module, devices ...*storage.Device) Module {
 	if len(devices) == 0 {
 		fail("DataParallel", tensor.ErrDevice, "want at least one device")
@@ -67,7 +69,13 @@ func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
 	}
 	results := make(scratch.List, size)
 	defer results.Free()
-	t.run(func(i int) { results[i] = Sequential{replicas[i]}.Forward(inputs[i]) })
+	fenced := callctx.Current().WithFence(pool.LastBufferID())
+	t.run(func(i int) {
+		defer callctx.Bind(fenced).Restore()
+		buffers := taggedBuffers(replicas[i])
+		results[i] = Sequential{replicas[i]}.Forward(inputs[i])
+		refuseReplaced(buffers, taggedBuffers(replicas[i]))
+	})
 
 	for i, y := range results {
 		if y.Rank() == 0 || y.Dim(0) != inputs[i].Dim(0) {
@@ -77,6 +85,29 @@ func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
 		y.Free()
 	}
 	return tensor.Concat(0, results...)
+}
+
+// taggedBuffers does not look into the tensors, as a replica may have freed its own.
+func taggedBuffers(replica Module) (buffers []Named) {
+	walk("DataParallel", replica, 1, func(p part) {
+		if p.buffer && p.value.Type() == tensorType {
+			buffers = append(buffers, Named{p.name, p.value.Interface().(*tensor.Tensor)})
+		}
+	})
+	return buffers
+}
+
+// refuseReplaced fails if a replica's buffers are not those that it began with.
+func refuseReplaced(before, after []Named) {
+	if slices.Equal(before, after) {
+		return
+	}
+	for _, buffer := range slices.Concat(after, before) {
+		if !slices.Contains(before, buffer) || !slices.Contains(after, buffer) {
+			fail("DataParallel", tensor.ErrValue, "a replica replaced the buffer %s, which the model would not see; "+
+				"keep running statistics in a BatchNorm layer, or make the change outside the module", buffer.Name)
+		}
+	}
 }
 
 // A team is the replicas of one call. They meet at each layer that needs the whole batch.

@@ -170,3 +170,42 @@ func TestDataParallelRefusesWhatItCannotMatch(t *testing.T) {
 		}
 	}
 }
+
+type stateful struct {
+	Scale     *tensor.Tensor
+	Mean, Var *tensor.Tensor `nn:",buffer"`
+	change    func(s *stateful, x *tensor.Tensor)
+}
+
+func (s *stateful) Forward(x *tensor.Tensor) *tensor.Tensor {
+	s.change(s, x)
+	return x.Mul(s.Scale)
+}
+
+func TestAReplicaCannotChangeTheModel(t *testing.T) {
+	devices := append(threeDevices(t), storage.CPU(0)) // the last replica shares the model's memory
+	outside := nn.NewBatchNorm(2, nn.NoAffine())
+	outside.Training = true
+	const written, replaced = "cannot change a tensor", "replaced the buffer mean"
+	for i, c := range []struct {
+		want   string
+		change func(s *stateful, x *tensor.Tensor)
+	}{
+		{written, func(s *stateful, x *tensor.Tensor) { s.Mean.AddInPlace(x.Mean(0)) }},
+		{written, func(s *stateful, _ *tensor.Tensor) { s.Scale.At(1).Assign(5) }},
+		{written, func(s *stateful, x *tensor.Tensor) { nn.NormalizeBatch(x, s.Mean, s.Var, nil, nil, true) }},
+		{written, func(_ *stateful, x *tensor.Tensor) { outside.Forward(x) }},
+		{written, func(_ *stateful, x *tensor.Tensor) { x.MulInPlace(2) }},
+		{replaced, func(s *stateful, x *tensor.Tensor) { s.Mean = s.Mean.Add(x.Mean(0)) }},
+		{"", func(s *stateful, x *tensor.Tensor) { x.Add(s.Mean).MulInPlace(2) }},
+	} {
+		model, x := &stateful{tensor.Ones(2), tensor.Ones(2), tensor.Ones(2), c.change}, tensor.Ones(8, 2)
+		forward := func() *tensor.Tensor { return nn.DataParallel(model, devices...).Forward(x).Sum() }
+		for _, call := range []func(){func() { forward() }, func() { tensor.Grad(nn.Params(model), forward) }} {
+			if err := tensor.Try(call); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+				t.Errorf("change %d: got %v, want %q", i, err, c.want)
+			}
+		}
+		wantNear(t, "the state", tensor.Concat(0, model.Scale, model.Mean, model.Var, outside.RunningVar, x.Reshape(-1)), tensor.Ones(24), 0)
+	}
+}

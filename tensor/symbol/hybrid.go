@@ -45,8 +45,8 @@ const maxCells = 64
 // a layer again after any change to them, so it sees every update. When a field of
 // net changes, as by nn.SetTraining, and in each new cell, it traces again; otherwise it
 // cannot see global or captured variables change. Each call reads net's fields, so no
-// goroutine may write a map of net's meanwhile. It calls net's own Forward under tensor.Grad and [Trace], and
-// also if that changes tensors outside itself, as batch norm does in training.
+// goroutine may write a map of net's meanwhile. It calls net's own Forward under tensor.Grad and [Trace],
+// inside nn.DataParallel, and if that changes tensors outside itself, as batch norm does in training.
 func Hybridize(net nn.Module, options ...Option) *Hybrid {
 	if net == nil {
 		fail("Hybridize", tensor.ErrValue, "the module is nil")
@@ -57,7 +57,8 @@ func Hybridize(net nn.Module, options ...Option) *Hybrid {
 // Forward returns what the module's own Forward would.
 func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 	h.check("Forward")
-	if core.Recorded() {
+	// A replica is a copy for one call, and shares the original's plans and arena but not its locks.
+	if core.Recorded() || callctx.Current().Fence() != 0 {
 		return h.module.Forward(x)
 	}
 	info := describe("Forward", "the input", x)

@@ -89,3 +89,15 @@ func TestAnAutoencodersTargetIsItsInput(t *testing.T) {
 	near(t, "the gradient", ex.Grad("w"), tensor.From([]float32{1, 9}), 0)
 	near(t, "the model", ex.Model().Forward(x), x.Mul(2), 0)
 }
+
+func TestHybridInsideDataParallel(t *testing.T) {
+	x := tensor.Randn(6, 2)
+	for _, training := range []bool{false, true} {
+		plain, wrapped := nn.NewBatchNorm(2), nn.NewBatchNorm(2)
+		fast := symbol.Hybridize(wrapped, symbol.StaticAlloc())
+		fast.Forward(x)
+		plain.Training, wrapped.Training = training, training
+		near(t, "the result", nn.DataParallel(fast, storage.CPU(0), storage.CPU(1)).Forward(x), plain.Forward(x), 1e-5)
+		near(t, "the running mean", wrapped.RunningMean, plain.RunningMean, 1e-6)
+	}
+}
