@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/session"
 )
 
 const kernelName = "gox"
@@ -27,11 +29,12 @@ type kernelSpec struct {
 
 // Install registers the running program with Jupyter as the kernel "gox" and
 // returns the folder that it wrote: prefix/share/jupyter/kernels/gox or, with
-// an empty prefix, kernels/gox in the user's Jupyter data directory.
-func Install(prefix string) (dir string, err error) {
+// an empty prefix, kernels/gox in the user's Jupyter data directory. With
+// the engine yaegi the name is "gox-yaegi", so that both kernels can be installed.
+func Install(prefix string, o Options) (dir string, err error) {
 	program, err := os.Executable()
 	if err == nil {
-		dir, err = install(prefix, program)
+		dir, err = install(prefix, program, o)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot install the kernel: %w", err)
@@ -39,14 +42,21 @@ func Install(prefix string) (dir string, err error) {
 	return dir, nil
 }
 
-func install(prefix, program string) (dir string, err error) {
+func install(prefix, program string, o Options) (dir string, err error) {
+	if err := session.CheckEngine(o.Engine); err != nil {
+		return "", err
+	}
+	name, displayName, args := kernelName, "Go (gox)", []string{"kernel", "-f", "{connection_file}"}
+	if o.Engine == "yaegi" {
+		name, displayName, args = kernelName+"-yaegi", "Go (gox, yaegi)", slices.Insert(args, 1, "--engine", o.Engine)
+	}
 	data := filepath.Join(prefix, "share", "jupyter")
 	if prefix == "" {
 		if data, err = userDataDir(runtime.GOOS, os.LookupEnv); err != nil {
 			return "", err
 		}
 	}
-	if dir, err = filepath.Abs(filepath.Join(data, "kernels", kernelName)); err != nil {
+	if dir, err = filepath.Abs(filepath.Join(data, "kernels", name)); err != nil {
 		return "", err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -64,8 +74,8 @@ func install(prefix, program string) (dir string, err error) {
 		}
 	}
 	spec, err := json.MarshalIndent(kernelSpec{
-		Argv:        []string{program, "kernel", "-f", "{connection_file}"},
-		DisplayName: "Go (gox)",
+		Argv:        append([]string{program}, args...),
+		DisplayName: displayName,
 		Language:    "go",
 		// A signal reaches a cell's child process as early as the kernel, so the
 		// cell could see the child die, and go on, before it sees the interrupt.

@@ -26,7 +26,7 @@ func TestInstallUnderARelativePrefixAndAgain(t *testing.T) {
 	t.Chdir(t.TempDir())
 	want, _ := filepath.Abs("my env/share/jupyter/kernels/gox")
 	for _, program := range []string{"/old/gox", "/opt/my tools/gox"} {
-		dir, err := install("my env", program)
+		dir, err := install("my env", program, Options{})
 		if dir != want || err != nil {
 			t.Fatalf("got %q, %v; want %q", dir, err, want)
 		}
@@ -45,7 +45,7 @@ func TestInstallKeepsACopyOfAGoRunBinary(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("JUPYTER_DATA_DIR", t.TempDir())
-	dir, err := install("", filepath.Join(build, "gox"))
+	dir, err := install("", filepath.Join(build, "gox"), Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestInstallNamesThePathItCannotWrite(t *testing.T) {
 	if err := os.WriteFile(file, nil, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Install(file); err == nil || !strings.Contains(err.Error(), file) {
+	if _, err := Install(file, Options{}); err == nil || !strings.Contains(err.Error(), file) {
 		t.Errorf("got %v, want an error that names %s", err, file)
 	}
 }

@@ -27,6 +27,8 @@ type Options struct {
 	NoMemoryLine bool
 	// Args follow the script's name in os.Args.
 	Args []string
+	// Engine names the interpreter: "ixgo", "yaegi", or "" for the default.
+	Engine string
 	// Output names a notebook to write, with the cells of a script and what they
 	// gave, which then does not go to the standard streams. It is written also
 	// if a cell fails.
@@ -72,7 +74,7 @@ func RunCode(code string, o Options) (status int) {
 }
 
 func (o Options) forSession(name string) session.Options {
-	return session.Options{Args: append([]string{name}, o.Args...), NoMemoryLine: o.NoMemoryLine}
+	return session.Options{Args: append([]string{name}, o.Args...), NoMemoryLine: o.NoMemoryLine, Engine: o.Engine}
 }
 
 func fail(err error) (status int) {

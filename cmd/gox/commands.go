@@ -38,6 +38,8 @@ func parseFlagsOnly(flags *flag.FlagSet, args []string) error {
 
 func install(args []string) error {
 	flags := newFlagSet()
+	var options kernel.Options
+	engineFlag(flags, &options.Engine)
 	prefix := ""
 	flags.Func("prefix", "", func(dir string) error {
 		// An unset $CONDA_PREFIX must not turn into an install for the user.
@@ -49,7 +51,7 @@ func install(args []string) error {
 	if err := parseFlagsOnly(flags, args); err != nil {
 		return err
 	}
-	dir, err := kernel.Install(prefix)
+	dir, err := kernel.Install(prefix, options)
 	if err == nil {
 		fmt.Println("Installed the gox kernel in", dir)
 	}
@@ -58,6 +60,8 @@ func install(args []string) error {
 
 func runKernel(args []string) error {
 	flags := newFlagSet()
+	var options kernel.Options
+	engineFlag(flags, &options.Engine)
 	connectionFile := flags.String("f", "", "")
 	// Other arguments are ignored: "jupyter run FILE" hands its own to the kernel.
 	if err := parse(flags, args); err != nil {
@@ -66,7 +70,7 @@ func runKernel(args []string) error {
 	if *connectionFile == "" {
 		return usageError("kernel needs -f FILE, the connection file that Jupyter writes")
 	}
-	return kernel.Run(*connectionFile)
+	return kernel.Run(*connectionFile, options)
 }
 
 func devices(args []string) error {

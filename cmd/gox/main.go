@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/script"
+	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/repl"
 )
 
@@ -35,6 +36,8 @@ Usage:
 
 Flags, before FILE:
   --mem=off                   leave out the memory line after each cell
+  --engine NAME               interpret with ixgo (the default) or yaegi; install
+                              takes it too, and then registers "gox-yaegi"
   --output NOTEBOOK           write the cells and their outputs to an .ipynb file
 
 Everything after FILE belongs to the script, as os.Args[1:].
@@ -92,6 +95,7 @@ func dispatch(args []string) (status int, err error) {
 		options.Output = path
 		return nil
 	})
+	engineFlag(flags, &options.Engine)
 	flags.Func("e", "", func(value string) error {
 		if code != nil {
 			return errors.New("-e may be given only once")
@@ -137,6 +141,13 @@ func newFlagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("gox", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	return flags
+}
+
+func engineFlag(flags *flag.FlagSet, name *string) {
+	flags.Func("engine", "", func(value string) error {
+		*name = value
+		return session.CheckEngine(value)
+	})
 }
 
 func parse(flags *flag.FlagSet, args []string) error {

@@ -1,16 +1,17 @@
 // Command goprograms runs the Go project's own test programs as gox scripts.
 //
-//	go run ./e2e/goprograms GOX
+//	go run ./e2e/goprograms [-engine NAME] [-run REGEXP] [-every N] GOX
 //
 // It takes every "// run" program under $(go env GOROOT)/test that builds for this
 // system and imports neither unsafe nor runtime. One passes if it exits with 0 and
 // prints its .out file, or nothing if it has none. The command fails if under 97%
-// pass, or if one fails that docs/language.md does not list.
+// pass, or if one fails that the engine's section of docs/engines.md does not list.
 package main
 
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"go/build"
 	"go/parser"
@@ -21,6 +22,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -33,15 +35,21 @@ const (
 	timeout  = time.Minute
 	// listedTimeout spares the wait for programs that are known to be too slow.
 	listedTimeout = 2 * time.Second
-	manual        = "docs/language.md"
+	manual        = "docs/engines.md"
+)
+
+var (
+	engine  = flag.String("engine", "ixgo", "the engine to run them on")
+	pattern = flag.String("run", "", "run only the programs whose names match")
+	every   = flag.Int("every", 1, "run only one program in this many")
 )
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: goprograms GOX")
+	if flag.Parse(); flag.NArg() != 1 || *every < 1 {
+		log.Fatal("usage: goprograms [-engine NAME] [-run REGEXP] [-every N] GOX")
 	}
-	if err := run(os.Args[1]); err != nil {
+	if err := run(flag.Arg(0)); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -56,10 +64,15 @@ func run(gox string) error {
 	if err != nil {
 		return err
 	}
+	if programs, err = choose(programs); err != nil {
+		return err
+	}
 	page, err := os.ReadFile(manual)
 	if err != nil {
 		return err
 	}
+	_, page, _ = bytes.Cut(page, []byte("\n### Failures on "+*engine+"\n"))
+	page, _, _ = bytes.Cut(page, []byte("\n#"))
 	listed := func(name string) bool { return bytes.Contains(page, []byte("`"+name+"`")) }
 	failures := runAll(programs, func(name string) string {
 		if listed(name) {
@@ -83,6 +96,19 @@ func run(gox string) error {
 		return fmt.Errorf("want %.0f%%, and every failure listed in %s", 100*required, manual)
 	}
 	return nil
+}
+
+func choose(programs []string) (chosen []string, err error) {
+	matcher, err := regexp.Compile(*pattern)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range programs {
+		if i%*every == 0 && matcher.MatchString(name) {
+			chosen = append(chosen, name)
+		}
+	}
+	return chosen, nil
 }
 
 func find(root string) (programs []string, err error) {
@@ -144,7 +170,7 @@ func runAll(programs []string, run func(name string) string) map[string]string {
 func runOne(gox, root, name string, timeout time.Duration) string {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, gox, "run", name)
+	cmd := exec.CommandContext(ctx, gox, "--engine", *engine, "run", name)
 	cmd.Dir, cmd.WaitDelay = root, time.Second
 	got, err := cmd.CombinedOutput()
 	want, _ := os.ReadFile(filepath.Join(root, strings.TrimSuffix(name, ".go")+".out")) // most have none

@@ -15,6 +15,8 @@ type Options struct {
 	// Script ends the run as a Go program's would end: os.Exit and a panic in
 	// any goroutine fail the running cell.
 	Script bool
+	// Engine is one of Engines, or empty for the first.
+	Engine string
 }
 
 // A Cell is one piece of input.

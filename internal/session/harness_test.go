@@ -31,6 +31,9 @@ type notebook struct {
 	output *os.File
 }
 
+// engineUnderTest is empty except within TestOnYaegi.
+var engineUnderTest string
+
 func newNotebook(t *testing.T, options Options) *notebook {
 	t.Helper()
 	path := t.TempDir() + "/output"
@@ -42,6 +45,7 @@ func newNotebook(t *testing.T, options Options) *notebook {
 	if err != nil {
 		t.Fatal(err)
 	}
+	options.Engine = engineUnderTest
 	s, err := New(options)
 	if err != nil {
 		t.Fatal(err)

@@ -22,14 +22,10 @@ replace example.com/old => ../old
 package shapes
 
 import (
-	_ "embed"
 	"fmt"
 
 	cached "example.com/Cached/v"
 )
-
-//go:embed name.txt
-var Name string
 
 var Made int
 
@@ -48,7 +44,14 @@ type Box[T any] struct{ items []T }
 
 func (b *Box[T]) Put(v T) int { b.items = append(b.items, v); return count(len(b.items)) }
 func count(n int) int          { return n + Made }
--- app/shapes/name.txt --
+-- app/named/named.go --
+package named
+
+import _ "embed"
+
+//go:embed name.txt
+var Name string
+-- app/named/name.txt --
 embedded
 -- app/fast/fast.go --
 package fast
@@ -102,10 +105,14 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 	n.expect(`import "example.com/app/shapes"`, "CompileError: cell 1:1:8: cannot import ...: there is no go.mod in or above ...\n......")
 	n.expect("%cd app\nimport \"example.com/app/shapes\"\nundefined", "...app\nCompileError: cell 2:3:1: undefined: undefined\n......")
 	n.expect(`import "example.com/app/shapes"; var s shapes.Shape = shapes.New(3); box := &shapes.Box[string]{}`, "loading shapes")
-	n.expect(`import "example.com/app/shapes"; shapes.New(2); fmt.Print(s.Area(), shapes.Made, " ", shapes.Name)`, "9 2 embedded")
+	n.expect(`import "example.com/app/shapes"; shapes.New(2); fmt.Println(s.Area(), shapes.Made)`, "9 2")
 	n.expect(`box.Put("a")`, "=> 3")
-	n.expect(`shapes.Fail()`, "Panic: cell 6:1: in the library\n  at ...shapes.go:24, in shapes.Fail\n  at cell 6:1\n......")
+	n.expect(`shapes.Fail()`, "Panic: cell 6:1: in the library\n  at ...shapes.go:20, in shapes.Fail\n  at cell 6:1\n......")
 	n.expect(`import "example.com/old"; old.Last()`, "=> 2") // its go.mod asks for one variable a loop
+	n.expect(`import "example.com/app/named"; named.Name`, map[string]string{
+		"ixgo":  "=> embedded",
+		"yaegi": "CompileError: ...: the yaegi engine cannot run this: it embeds files; use the default engine, ixgo\n......",
+	}[currentEngine()])
 
 	for path, why := range map[string]string{
 		"example.com/app/fast":   "...fast.go:3:1: Add is written in assembly ...",

@@ -13,7 +13,6 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/engine"
-	"github.com/gox-notebook/gox/internal/engine/ixgo"
 	"github.com/gox-notebook/gox/internal/memory"
 	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/pool"
@@ -68,8 +67,12 @@ type record struct {
 
 // New starts a session.
 func New(options Options) (*Session, error) {
+	chosen, err := findEngine(options.Engine)
+	if err != nil {
+		return nil, err
+	}
 	s := &Session{options: options, fatal: make(chan *Error, 1), scripts: map[string][]cell.Source{}}
-	s.engine = ixgo.New(host{s})
+	s.engine = chosen.start(host{s})
 	s.scope = cell.NewScope(s.engine)
 	s.inspector = &memory.Inspector{Variables: s.scope.Variables, Captured: s.engine.Captured, Source: s.sourceOf}
 	s.stopExplaining = pool.Lend(s.inspector.Explain)

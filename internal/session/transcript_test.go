@@ -9,7 +9,7 @@ import (
 
 // TestTranscripts runs the files in testdata. In one, "# title" starts a new
 // session, ">>> " starts a cell, "... " goes on with it, and what follows is the
-// output that it must give.
+// output that it must give. A title that ends in "[NAME]" is for that engine alone.
 func TestTranscripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -22,6 +22,9 @@ func TestTranscripts(t *testing.T) {
 		}
 		for _, transcript := range strings.Split("\n"+string(content), "\n# ")[1:] {
 			title, body, _ := strings.Cut(transcript, "\n")
+			if strings.HasSuffix(title, "]") && !strings.HasSuffix(title, "["+currentEngine()+"]") {
+				continue
+			}
 			t.Run(strings.TrimSuffix(filepath.Base(path), ".txt")+"/"+title, func(t *testing.T) { replay(t, body) })
 		}
 	}

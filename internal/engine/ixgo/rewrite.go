@@ -1,7 +1,6 @@
 package ixgo
 
 import (
-	"go/ast"
 	"go/constant"
 	"go/token"
 	"go/types"
@@ -108,7 +107,7 @@ func (r *rewriter) prologue() {
 func (r *rewriter) beforeLeaving(block *ssa.BasicBlock) {
 	// Every loop has an edge that does not go forward.
 	if slices.ContainsFunc(block.Succs, func(next *ssa.BasicBlock) bool { return next.Index <= block.Index }) {
-		r.hook(hookPoll, emptyLoopPos(block), noResult)
+		r.hook(hookPoll, ssaunit.EmptyLoopPos(block), noResult)
 	}
 	for _, next := range block.Succs {
 		for _, instr := range next.Instrs {
@@ -123,29 +122,6 @@ func (r *rewriter) beforeLeaving(block *ssa.BasicBlock) {
 			}
 		}
 	}
-}
-
-// emptyLoopPos finds "for {}" in the syntax, since SSA keeps no position for it:
-// it is the first such loop after the code that leads to it.
-func emptyLoopPos(block *ssa.BasicBlock) token.Pos {
-	if len(block.Instrs) != 1 || block.Succs[0] != block || block.Parent().Syntax() == nil {
-		return token.NoPos
-	}
-	var after token.Pos
-	for b := block.Idom(); b != nil; b = b.Idom() {
-		for _, instr := range b.Instrs {
-			after = max(after, instr.Pos())
-		}
-	}
-	for node := range ast.Preorder(block.Parent().Syntax()) {
-		switch node.(type) {
-		case *ast.ForStmt, *ast.LabeledStmt:
-			if node.Pos() > after {
-				return node.Pos()
-			}
-		}
-	}
-	return token.NoPos
 }
 
 func (r *rewriter) resolveFunctions(instr ssa.Instruction) {

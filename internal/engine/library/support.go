@@ -1,6 +1,7 @@
 package library
 
 import (
+	"cmp"
 	"crypto/hkdf"
 	"crypto/pbkdf2"
 	"database/sql"
@@ -10,6 +11,7 @@ import (
 	"iter"
 	"reflect"
 	"runtime"
+	"sort"
 	"sync"
 	"unique"
 	"unsafe"
@@ -26,6 +28,7 @@ var Support = sync.OnceValue(func() *Package {
 	for name, f := range map[string]any{
 		"Pull":            pull,
 		"CloneMap":        CloneMap,
+		"Sort":            sortOrdered,
 		"AddCleanup":      addCleanup,
 		"MakeWeak":        func(p unsafe.Pointer) any { return weak.Make((*byte)(p)) },
 		"WeakValue":       func(w any) unsafe.Pointer { return unsafe.Pointer(w.(weak.Pointer[byte]).Value()) },
@@ -65,6 +68,23 @@ func CloneMap(m any) any {
 		to.SetMapIndex(key, value)
 	}
 	return to.Interface()
+}
+
+// sortOrdered is slices.Sort for a slice of any ordered type.
+func sortOrdered(slice any) {
+	v := reflect.ValueOf(slice)
+	sort.Slice(slice, func(i, j int) bool {
+		switch a, b := v.Index(i), v.Index(j); {
+		case a.CanInt():
+			return a.Int() < b.Int()
+		case a.CanUint():
+			return a.Uint() < b.Uint()
+		case a.CanFloat():
+			return cmp.Less(a.Float(), b.Float())
+		default:
+			return a.String() < b.String()
+		}
+	})
 }
 
 // scanSQL stores a column's value in *destination. database/sql offers its

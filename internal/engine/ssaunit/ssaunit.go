@@ -4,6 +4,7 @@
 package ssaunit
 
 import (
+	"go/ast"
 	"go/token"
 	"go/types"
 	"strings"
@@ -168,3 +169,26 @@ func IsWrapper(fn *ssa.Function) bool {
 
 // IsRangeBody reports whether fn is the body of a range over a function.
 func IsRangeBody(fn *ssa.Function) bool { return fn.Synthetic == "range-over-func yield" }
+
+// EmptyLoopPos finds "for {}" in the syntax, since SSA keeps no position for it:
+// it is the first such loop after the code that leads to it.
+func EmptyLoopPos(block *ssa.BasicBlock) token.Pos {
+	if len(block.Instrs) != 1 || block.Succs[0] != block || block.Parent().Syntax() == nil {
+		return token.NoPos
+	}
+	var after token.Pos
+	for b := block.Idom(); b != nil; b = b.Idom() {
+		for _, instr := range b.Instrs {
+			after = max(after, instr.Pos())
+		}
+	}
+	for node := range ast.Preorder(block.Parent().Syntax()) {
+		switch node.(type) {
+		case *ast.ForStmt, *ast.LabeledStmt:
+			if node.Pos() > after {
+				return node.Pos()
+			}
+		}
+	}
+	return token.NoPos
+}

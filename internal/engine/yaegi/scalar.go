@@ -1,0 +1,144 @@
+package yaegi
+
+import (
+	"fmt"
+	"go/constant"
+	"go/token"
+	"go/types"
+	"reflect"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// What yaegi computes itself: arithmetic on real numbers, strings and booleans.
+
+// scalarType returns the basic type beneath t, if it is one of those, or else nil.
+func scalarType(t types.Type) reflect.Type {
+	basic, ok := types.Default(t).Underlying().(*types.Basic)
+	if !ok || basic.Info()&(types.IsBoolean|types.IsInteger|types.IsFloat|types.IsString) == 0 {
+		return nil
+	}
+	return basicTypes[basic.Kind()]
+}
+
+func has(t types.Type, info types.BasicInfo) bool {
+	basic, ok := t.Underlying().(*types.Basic)
+	return ok && basic.Info()&info != 0
+}
+
+// constantOf returns a constant as a t. yaegi's own constants round wrongly.
+func constantOf(c *ssa.Const, t reflect.Type) any {
+	if c.Value == nil {
+		return reflect.Zero(t).Interface()
+	}
+	float := func(x constant.Value) float64 {
+		f, _ := constant.Float64Val(x)
+		if t.Kind() == reflect.Float32 || t.Kind() == reflect.Complex64 {
+			narrow, _ := constant.Float32Val(x)
+			f = float64(narrow)
+		}
+		return f + 0 // constants have no negative zero
+	}
+	v := reflect.New(t).Elem()
+	switch {
+	case v.CanInt():
+		v.SetInt(c.Int64())
+	case v.CanUint():
+		v.SetUint(c.Uint64())
+	case v.CanFloat():
+		v.SetFloat(float(constant.Real(c.Value)))
+	case v.CanComplex():
+		v.SetComplex(complex(float(constant.Real(c.Value)), float(constant.Imag(c.Value))))
+	case t.Kind() == reflect.Bool:
+		v.SetBool(constant.BoolVal(c.Value))
+	case c.Value.Kind() == constant.Int:
+		v.SetString(string(rune(c.Int64())))
+	default:
+		v.SetString(constant.StringVal(c.Value))
+	}
+	return v.Interface()
+}
+
+// variable returns a variable with a scalar in it, so that yaegi does not fold constants.
+func (p *printer) variable(value ssa.Value) (name string, release func()) {
+	if p.isHeld(value) {
+		return p.name(value), func() {}
+	}
+	t := scalarType(value.Type())
+	name = p.borrow(t)
+	p.line("%s = %s", name, p.text(value))
+	return name, func() { p.giveBack(t, name) }
+}
+
+// scalar returns the expression for an instruction, if it needs no op.
+func (p *printer) scalar(instr ssa.Instruction) (expression string, ok bool) {
+	switch instr := instr.(type) {
+	case *ssa.ChangeInterface:
+		return p.text(instr.X), true
+	case *ssa.ChangeType:
+		return p.text(instr.X), true
+	case *ssa.BinOp:
+		if scalarType(instr.X.Type()) != nil {
+			return p.binary(instr), true
+		}
+	case *ssa.UnOp:
+		if scalarType(instr.X.Type()) != nil {
+			return p.unary(instr), true
+		}
+	case *ssa.Convert:
+		const isReal = types.IsInteger | types.IsFloat
+		from, to := instr.X.Type(), instr.Type()
+		// yaegi would round an integer twice on its way to a float32.
+		if has(from, isReal) && has(to, isReal) && (has(from, types.IsFloat) || scalarType(to).Kind() != reflect.Float32) {
+			x, release := p.variable(instr.X)
+			defer release()
+			return fmt.Sprintf("%v(%s)", scalarType(to), x), true
+		}
+	}
+	return "", false
+}
+
+func (p *printer) unary(instr *ssa.UnOp) string {
+	x, release := p.variable(instr.X)
+	defer release()
+	if !has(instr.Type(), types.IsInteger) {
+		return instr.Op.String() + x
+	}
+	// yaegi cannot negate an unsigned number.
+	n := 0
+	if instr.Op == token.XOR {
+		n = -1
+	}
+	return p.integer(n, instr.Type()) + " - " + x
+}
+
+func (p *printer) integer(n int, t types.Type) string {
+	return p.exported(reflect.ValueOf(n).Convert(scalarType(t)).Interface())
+}
+
+func (p *printer) binary(instr *ssa.BinOp) string {
+	isShift := instr.Op == token.SHL || instr.Op == token.SHR
+	divides := (instr.Op == token.QUO || instr.Op == token.REM) && has(instr.Type(), types.IsInteger)
+	c, isConstant := instr.Y.(*ssa.Const)
+	isSafe := isConstant && (!isShift && instr.Op != token.QUO && instr.Op != token.REM || c.Value != nil && constant.Sign(c.Value) > 0)
+
+	x, release := p.variable(instr.X)
+	defer release()
+	if isSafe {
+		return fmt.Sprintf("%s %v %s", x, instr.Op, p.text(c))
+	}
+	y, release := p.variable(instr.Y)
+	defer release()
+	// yaegi's own panic would have no position, and it takes a negative count for a large one.
+	guard := func(relation string, fail op) {
+		p.line("if %s %s %s {", y, relation, p.integer(0, instr.Y.Type()))
+		p.line("%s", p.callOf(fail, nil))
+		p.line("}")
+	}
+	if divides {
+		guard("==", func(fr *frame) any { return 1 / len(fr.inputs) })
+	} else if isShift && !has(instr.Y.Type(), types.IsUnsigned) {
+		guard("<", func(fr *frame) any { return 1 << (len(fr.inputs) - 1) })
+	}
+	return fmt.Sprintf("%s %v %s", x, instr.Op, y)
+}
