@@ -14,7 +14,26 @@ const tileRows = 6
 
 func tileVectors() int { return vectorBytes / 16 }
 
+const (
+	tilesSignature = "(a *byte, aRow, aCol int, b *byte, bRow, bPanel int, c *byte, cRow, rows, width, depth int, accumulate, wide bool)"
+	tilesDoc       = "multiplies 1 to 6 rows of A, depth elements long, by width bytes of B's columns.\n" +
+		"Each 64 bytes of B's columns start bPanel after the last."
+	dotsSignature      = "(out *byte, outRow int, x *byte, xRow, fours int, y *byte, yRow, yRows, length int, accumulate, wide bool)"
+	packSignature      = "(dst *byte, dstPanel int, src *byte, srcRow, rows, width int)"
+	packDoc            = "copies rows of width bytes into panels that are 64 bytes wide."
+	transposeSignature = "(dst *byte, dstRow int, src *byte, srcRow, width int, wide bool)"
+)
+
+func dotsDoc(yRows int) string {
+	return fmt.Sprintf("sets element i of row j of out to the dot product of row i of x and row j of y.\n"+
+		"x has 4*fours rows, y has 1 to %d, and each is length bytes long.", yRows)
+}
+
 func generateGemm() {
+	if *neon {
+		generateGemmNEON()
+		return
+	}
 	generateTiles()
 	generateDots()
 	generatePack()
@@ -41,9 +60,7 @@ func (r rowAddresser) row(base reg.Register, i int) mem {
 }
 
 func generateTiles() {
-	function("tiles", "(a *byte, aRow, aCol int, b *byte, bRow, bPanel int, c *byte, cRow, rows, width, depth int, accumulate, wide bool)",
-		"multiplies 1 to 6 rows of A, depth elements long, by width bytes of B's columns.\n"+
-			"Each 64 bytes of B's columns start bPanel after the last.")
+	function("tiles", tilesSignature, tilesDoc)
 	eachPrecision(func(p precision) {
 		t := tileRow{p: p, a: newRowAddresser(param("aRow")), b: param("b"), c: param("c"), width: param("width")}
 		if *avx512 {
@@ -202,9 +219,7 @@ func (t tileRow) tile(masks []op, nextA reg.Register) {
 
 func generateDots() {
 	most := 3 * vectorBytes / 32
-	function("dots", "(out *byte, outRow int, x *byte, xRow, fours int, y *byte, yRow, yRows, length int, accumulate, wide bool)",
-		fmt.Sprintf("sets element i of row j of out to the dot product of row i of x and row j of y.\n"+
-			"x has 4*fours rows, y has 1 to %d, and each is length bytes long.", most))
+	function("dots", dotsSignature, dotsDoc(most))
 	eachPrecision(func(p precision) {
 		out, x, fours := param("out"), param("x"), param("fours")
 		xs, ys := newRowAddresser(param("xRow")), newRowAddresser(param("yRow"))

@@ -7,8 +7,7 @@ import (
 )
 
 func generatePack() {
-	function("pack", "(dst *byte, dstPanel int, src *byte, srcRow, rows, width int)",
-		"copies rows of width bytes into panels that are 64 bytes wide.")
+	function("pack", packSignature, packDoc)
 	dst, dstPanel, src, srcRow, rows := param("dst"), param("dstPanel"), param("src"), param("srcRow"), param("rows")
 	countDown(rows, 1, func() {
 		to, from, width := clone(dst), clone(src), param("width")
@@ -41,8 +40,7 @@ func generateTranspose() {
 		generateLineTranspose()
 		return
 	}
-	function("transpose", "(dst *byte, dstRow int, src *byte, srcRow, width int, wide bool)",
-		"transposes as many rows as a vector has lanes. Their width is a multiple of 16.")
+	function("transpose", transposeSignature, "transposes as many rows as a vector has lanes. Their width is a multiple of 16.")
 	eachPrecision(func(p precision) {
 		half := p.lanes() / 2
 		dst, dstRow, width := param("dst"), param("dstRow"), param("width")
@@ -88,8 +86,7 @@ func generateTranspose() {
 // generateLineTranspose reads and writes whole cache lines, so that rows which
 // share a cache set cost no more than others.
 func generateLineTranspose() {
-	function("transpose", "(dst *byte, dstRow int, src *byte, srcRow, width int, wide bool)",
-		"transposes as many rows as a vector has lanes. Their width is a multiple of 64.")
+	function("transpose", transposeSignature, "transposes as many rows as a vector has lanes. Their width is a multiple of 64.")
 	eachPrecision(func(p precision) {
 		dst, dstRow, src, srcRow, width := param("dst"), param("dstRow"), param("src"), param("srcRow"), param("width")
 		below := clone(srcRow)

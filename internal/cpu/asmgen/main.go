@@ -1,6 +1,6 @@
 // Asmgen writes the assembly of one kernel package for one instruction
 // set, with its Go declarations, into the current folder. It runs under go
-// generate, and writes AVX2+FMA unless given -avx512 or, for package vec, -neon.
+// generate, and writes AVX2+FMA unless given -avx512 or, for packages vec and gemm, -neon.
 //
 // Conventions of the generated functions:
 //   - Memory is passed as *byte, and lengths and strides are in bytes unless the

@@ -22,6 +22,7 @@ import (
 
 //go:generate go run ../asmgen
 //go:generate go run ../asmgen -avx512
+//go:generate go run ../asmgen -neon
 
 // A Matrix has element (i, j) at Data[Offset+i*RowStride+j*ColStride]. Strides
 // may be zero or negative.
