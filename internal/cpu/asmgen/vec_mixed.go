@@ -15,8 +15,8 @@ type stream struct {
 	size int
 }
 
-// eachVector runs body with the streams' addresses, for each group of so many elements.
-func eachVector(lanes int, streams []stream, body func(m []mem)) {
+// eachStreamVector runs body with the streams' addresses, for each group of so many elements.
+func eachStreamVector(lanes int, streams []stream, body func(m []mem)) {
 	count, index := param("count"), asm.GP64()
 	var places []mem
 	for _, s := range streams {
@@ -44,7 +44,7 @@ func through(instruction func(...op), from op, to reg.VecVirtual) op {
 func generateConversions() {
 	convert := func(name string, lanes, to, from int, value func(dst, x mem) op) {
 		function(name, "(dst, x *byte, count int)", loopDoc)
-		eachVector(lanes, []stream{{"dst", to}, {"x", from}}, func(m []mem) { asm.VMOVUPS(value(m[0], m[1]), m[0]) })
+		eachStreamVector(lanes, []stream{{"dst", to}, {"x", from}}, func(m []mem) { asm.VMOVUPS(value(m[0], m[1]), m[0]) })
 		ret()
 	}
 	widened := func(_, x mem) op { return through(asm.VCVTPS2PD, x, vector()) }
@@ -108,14 +108,14 @@ func generateSelections() {
 	}{{"equal", equal}, {"notEqual", notEqual}, {"less", less}, {"lessOrEqual", lessOrEqual}} {
 		function(c.name, "(dst, a, b *byte, count int, wide bool)", loopDoc)
 		eachPrecision(func(p precision) {
-			eachVector(p.lanes(), []stream{{"dst", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
+			eachStreamVector(p.lanes(), []stream{{"dst", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
 				p.storeFlags(p.compare(load(m[1]), c.predicate, m[2]), m[0])
 			})
 		})
 	}
 	function("where", "(dst, condition, a, b *byte, count int, wide bool)", loopDoc)
 	eachPrecision(func(p precision) {
-		eachVector(p.lanes(), []stream{{"dst", int(p)}, {"condition", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
+		eachStreamVector(p.lanes(), []stream{{"dst", int(p)}, {"condition", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
 			asm.VMOVUPS(p.choose(p.loadFlags(m[1]), load(m[3]), m[2]), m[0])
 		})
 	})
@@ -129,7 +129,7 @@ func generatePhilox() {
 			"keys has two 64-bit words for each round.")
 	p, keys, number := double, param("keys"), double.broadcast(at(param("number"), 0))
 	const groups = 2 // independent chains, which hide the multiplier's latency
-	eachVector(groups*p.lanes(), []stream{{"first", 8}, {"second", 8}, {"counters", 8}}, func(m []mem) {
+	eachStreamVector(groups*p.lanes(), []stream{{"first", 8}, {"second", 8}, {"counters", 8}}, func(m []mem) {
 		var words [groups][4]op
 		for g := range words {
 			counter := load(m[2].Offset(g * vectorBytes))
