@@ -117,11 +117,7 @@ func Arange(ctx *callctx.Context, out array.View) {
 // from its own end, so that both ends are exact.
 func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 	n := out.Len()
-	gaps := float64(max(n-1, 1))
-	step := (end - start) / gaps
-	if math.IsInf(step, 0) { // with one gap, the step is never taken
-		step = end/max(gaps, 2) - start/max(gaps, 2)
-	}
+	step := LinspaceStep(start, end, n)
 	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *staging) {
 		for i := range dst {
 			if k := first + i; 2*k < n {
@@ -131,6 +127,16 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 			}
 		}
 	})
+}
+
+// LinspaceStep returns the gap between n evenly spaced values.
+func LinspaceStep(start, end float64, n int) float64 {
+	gaps := float64(max(n-1, 1))
+	step := (end - start) / gaps
+	if math.IsInf(step, 0) { // with one gap, the step is never taken
+		step = end/max(gaps, 2) - start/max(gaps, 2)
+	}
+	return step
 }
 
 // generate fills the dense view out with what produce makes in the given dtype,

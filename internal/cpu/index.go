@@ -18,12 +18,18 @@ type Indexing struct {
 	Axis           int
 }
 
-func (x *Indexing) badIndex(i int64) *array.Error {
-	hint := ""
+// OutOfRange returns the error of an index that lies beyond the axis.
+func (x *Indexing) OutOfRange(i int64) *array.Error {
+	return array.Errorf(x.Name, array.ErrIndex, "index %d is out of range for axis %d of shape %v", i, x.Axis, x.In.Shape)
+}
+
+// BadIndex is OutOfRange where an index may not count from the end.
+func (x *Indexing) BadIndex(i int64) *array.Error {
+	err := x.OutOfRange(i)
 	if i < 0 {
-		hint = "; it cannot be negative here"
+		err.Message += "; it cannot be negative here"
 	}
-	return array.Errorf(x.Name, array.ErrIndex, "index %d is out of range for axis %d of shape %v%s", i, x.Axis, x.In.Shape, hint)
+	return err
 }
 
 // Gather sets each element of Out, which has Index's shape, to the one of In at
@@ -51,7 +57,7 @@ func gather[T array.Number](x *Indexing) {
 				part := dst[lo+done:][:count]
 				for k, i := range picks[done:][:count] {
 					if uint64(i) >= limit {
-						panic(x.badIndex(i))
+						panic(x.BadIndex(i))
 					}
 					part[k] = src[offset+k*stride+int(i)*step]
 				}
@@ -86,7 +92,7 @@ func selectSlices[T array.Number](x *Indexing) {
 			for start := outer.Offset(block); k < len(index) && lo < hi; k++ {
 				i := index[k]
 				if uint64(i) >= limit {
-					panic(x.badIndex(i))
+					panic(x.BadIndex(i))
 				}
 				at, n := start+int(i)*step, min(width-column, hi-lo)
 				switch {
@@ -136,7 +142,7 @@ func scatter[R, T array.Number](x *Indexing, out, values array.View, add bool) {
 				for line, start := range toStarts {
 					i := index[pickStarts[line]]
 					if uint64(i) >= limit {
-						panic(x.badIndex(i))
+						panic(x.BadIndex(i))
 					}
 					if at, v := int(start)+int(i)*to.stride, R(src[fromStarts[line]]); add {
 						dst[at] += v
@@ -156,7 +162,7 @@ func (x *Indexing) Wrap() {
 	Map(x.Ctx, Loop1(func(dst, index []int64) {
 		for k, i := range index {
 			if i < -n || i >= n {
-				panic(array.Errorf(x.Name, array.ErrIndex, "index %d is out of range for axis %d of shape %v", i, x.Axis, x.In.Shape))
+				panic(x.OutOfRange(i))
 			}
 			dst[k] = i + n&(i>>63)
 		}

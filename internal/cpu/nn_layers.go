@@ -162,9 +162,14 @@ func (l layers[T]) Embedding(ctx *callctx.Context, y, indexes, weight array.View
 
 func embeddingRow(index int64, count int) int {
 	if index < 0 || index >= int64(count) {
-		panic(array.Errorf("Embedding", array.ErrIndex, "index %d is out of range for a table of %d rows", index, count))
+		panic(BadEmbeddingRow(index, count))
 	}
 	return int(index)
+}
+
+// BadEmbeddingRow returns the error of an index outside a table of count rows.
+func BadEmbeddingRow(index int64, count int) *array.Error {
+	return array.Errorf("Embedding", array.ErrIndex, "index %d is out of range for a table of %d rows", index, count)
 }
 
 // EmbeddingGrad gives each task a band of columns, so that rows add up in order.

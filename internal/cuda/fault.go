@@ -23,8 +23,8 @@ func (f Fault) Float() float64 { return math.Float64frombits(f.value) }
 type faultRecord struct {
 	sync.Mutex
 	at    Ptr
-	clear bool // all its bytes are 0xff, which is a position beyond any
-	copy  Fault
+	clear bool   // all its bytes are 0xff, which is a position beyond any
+	copy  *Fault // on its own, since memory given to the driver must hold no Go pointer
 }
 
 // Checked calls launch, which queues kernels that may report to record, and waits
@@ -35,7 +35,10 @@ func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
 	r := &s.faults
 	r.Lock()
 	defer r.Unlock()
-	host := bytesOf(&r.copy)
+	if r.copy == nil {
+		r.copy = new(Fault)
+	}
+	host := bytesOf(r.copy)
 	s.reserve(&r.at, int64(len(host)))
 	if !r.clear {
 		s.must(func() error { return s.gpu.Fill(r.at, 0xff, int64(len(host))) })
@@ -48,5 +51,5 @@ func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
 	}
 	launch(r.at)
 	s.Download(host, r.at)
-	return r.copy, true
+	return *r.copy, true
 }

@@ -77,7 +77,11 @@ func (o Eye) Infer(s *Inference) { s.Result(o.DType, []int{o.N, o.N}) }
 
 func (o Eye) CPU(r *Run) {
 	cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
+	cpu.Fill(r.Ctx, o.diagonal(r), array.IntScalar(1))
+}
+
+func (o Eye) diagonal(r *Run) array.View {
 	diagonal := r.Out[0]
 	diagonal.Shape, diagonal.Strides = []int{o.N}, []int{o.N + 1}
-	cpu.Fill(r.Ctx, diagonal, array.IntScalar(1))
+	return diagonal
 }

@@ -66,8 +66,12 @@ func (o CheckLabels) CPU(r *Run) {
 	for _, label := range array.Elements[float64](r.In[0]) {
 		isClass := label >= 0 && label < float64(o.Classes) && label == float64(int64(label))
 		if !isClass && (o.Ignore.DType() == 0 || label != o.Ignore.Float()) {
-			panic(array.Errorf("SoftmaxOutput", array.ErrIndex, "got the label %v, want a whole number from 0 to %d", label, o.Classes-1))
+			panic(o.badLabel(label))
 		}
 	}
 	cpu.Copy(r.Ctx, r.Out[0], r.In[0])
+}
+
+func (o CheckLabels) badLabel(label float64) *array.Error {
+	return array.Errorf("SoftmaxOutput", array.ErrIndex, "got the label %v, want a whole number from 0 to %d", label, o.Classes-1)
 }

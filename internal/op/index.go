@@ -71,7 +71,7 @@ func (o Gather) CPU(r *Run) { indexing(o, r, o.Axis).Gather() }
 func (Gather) Saves(int) Saved { return SavedInputs(1) }
 
 func (o Gather) Backward(b *Backward) {
-	b.Set(0, b.Apply(Scatter{Axis: o.Axis, Add: true}, b.filled(b.In[0].DType, b.In[0].Shape, 0), b.Input(1), b.Grad(0)))
+	b.Set(0, b.Apply(Scatter{Axis: o.Axis, Add: true, checked: true}, b.filled(b.In[0].DType, b.In[0].Shape, 0), b.Input(1), b.Grad(0)))
 }
 
 // Scatter is input 0 with input 2 stored, or added, where Gather would read for
@@ -79,6 +79,10 @@ func (o Gather) Backward(b *Backward) {
 type Scatter struct {
 	Axis int
 	Add  bool
+
+	// What a gradient knows of its indexes, which spares a GPU a wait and some sorting.
+	checked bool
+	slices  bool // they vary only along the axis
 }
 
 func (o Scatter) Name() string {
@@ -169,7 +173,7 @@ func (o IndexSelect) Backward(b *Backward) {
 	axis, shape := array.Wrap(o.Axis, in.Rank()), slices.Clone(in.Shape)
 	shape[axis] = n
 	index := b.Apply(Expand{Shape: shape}, b.Reshape(b.Input(1), along(axis, in.Rank(), n)...))
-	b.Set(0, b.Apply(Scatter{Axis: axis, Add: true}, b.filled(in.DType, in.Shape, 0), index, b.Reshape(b.Grad(0), shape...)))
+	b.Set(0, b.Apply(Scatter{Axis: axis, Add: true, checked: true, slices: true}, b.filled(in.DType, in.Shape, 0), index, b.Reshape(b.Grad(0), shape...)))
 }
 
 // WrapIndex checks indexes for an axis of a shape, and counts the negative ones
@@ -186,9 +190,11 @@ func (WrapIndex) Infer(s *Inference) {
 	s.Result(array.Int64, s.In[0].Shape)
 }
 
-func (o WrapIndex) CPU(r *Run) {
+func (o WrapIndex) CPU(r *Run) { o.indexing(r).Wrap() }
+
+func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
 	of := array.View{Spec: array.Spec{Shape: o.Shape}}
-	(&cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: of, Index: r.In[0], Axis: o.Axis}).Wrap()
+	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: of, Index: r.In[0], Axis: o.Axis}
 }
 
 // Positions lists where, in row-major order, its input is not zero. A shape rule
@@ -204,6 +210,10 @@ func (o Positions) Infer(s *Inference) {
 
 func (o Positions) CPU(r *Run) {
 	if !cpu.Positions(r.Ctx, r.Out[0], r.In[0]) {
-		panic(array.Errorf(o.Name(), array.ErrValue, "the mask was changed while it was being read"))
+		panic(o.changed())
 	}
+}
+
+func (o Positions) changed() *array.Error {
+	return array.Errorf(o.Name(), array.ErrValue, "the mask was changed while it was being read")
 }

@@ -103,6 +103,10 @@ func (SearchSorted) Infer(s *Inference) {
 
 func (o SearchSorted) CPU(r *Run) {
 	if !cpu.Search(r.Ctx, r.Out[0], r.In[0], r.In[1], o.After) {
-		panic(array.Errorf(o.Name(), array.ErrValue, "the tensor is not in ascending order; Sort it first"))
+		panic(o.unsorted())
 	}
+}
+
+func (o SearchSorted) unsorted() *array.Error {
+	return array.Errorf(o.Name(), array.ErrValue, "the tensor is not in ascending order; Sort it first")
 }

@@ -22,9 +22,13 @@ func (o require) CPU(r *Run) {
 	found := []uint8{0}
 	cpu.Any[array.Bool](cpu.Reduction{Ctx: r.Ctx, Out: array.ViewOf(found, array.Spec{DType: array.Bool}), In: r.In[1], Axes: math.MaxUint64})
 	if found[0] != 0 {
-		panic(array.Errorf("the gradient of "+o.gradientOf, array.ErrGrad, "%s", o.message))
+		panic(o.failure())
 	}
 	cpu.Copy(r.Ctx, r.Out[0], r.In[0])
+}
+
+func (o require) failure() *array.Error {
+	return array.Errorf("the gradient of "+o.gradientOf, array.ErrGrad, "%s", o.message)
 }
 
 // negligible returns, as 1×1 matrices, the size below which a value, or the gap

@@ -279,10 +279,14 @@ func (o Embed) Infer(s *Inference) {
 
 func (o Embed) CPU(r *Run) {
 	cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
+	cpu.Copy(r.Ctx, o.part(r), r.In[0])
+}
+
+func (o Embed) part(r *Run) array.View {
 	part := r.Out[0]
 	part.Strides, part.Offset, _ = o.Part.View(part, r.In[0].Shape)
 	part.Shape = r.In[0].Shape
-	cpu.Copy(r.Ctx, part, r.In[0])
+	return part
 }
 
 func (o Embed) Backward(b *Backward) { b.Set(0, b.Apply(o.Part, b.Grad(0))) }

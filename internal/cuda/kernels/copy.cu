@@ -1,36 +1,61 @@
-// Copies between any two layouts and dtypes.
+// Kernels that move or convert elements.
+#include "map.h"
 
-#include "device.h"
+template <class R, class T> DEVICE void store_converted(const MapArgs& a, const Mapping<T, 1>& m) {
+  Quad<R> result;
+  FOUR(j) result.v[j] = convert<R>(m.x[0][j]);
+  m.store(a, result);
+}
 
-struct Copy {
-  u8 *dst, *src;
-  i64 dst_type, src_type, count, rank, shape[32], dst_strides[32], src_strides[32];
+// The function is the dtype of the output.
+template <class T> DEVICE void copy(const MapArgs& a) {
+  Mapping<T, 1> m(a);
+  if (m.count == 0) return;
+  switch (a.function) {
+    case Uint8: return store_converted<u8>(a, m);
+    case Int32: return store_converted<i32>(a, m);
+    case Int64: return store_converted<i64>(a, m);
+    case Float32: return store_converted<float>(a, m);
+    case Float64: return store_converted<double>(a, m);
+  }
+  Quad<u8> truths;
+  FOUR(j) truths.v[j] = m.x[0][j] != 0;
+  m.store(a, truths);
+}
+
+KERNEL(copy_u8, MapArgs, 256) { copy<u8>(a); }
+KERNEL(copy_i32, MapArgs, 256) { copy<i32>(a); }
+KERNEL(copy_i64, MapArgs, 256) { copy<i64>(a); }
+KERNEL(copy_f32, MapArgs, 256) { copy<float>(a); }
+KERNEL(copy_f64, MapArgs, 256) { copy<double>(a); }
+
+struct TransposeArgs {
+  void* out;
+  const void* in;
+  i64 rows, columns;          // neighbouring rows are consecutive in the input, and columns in the output
+  i64 out_stride, in_stride;  // from row to row, and from column to column
+  u32 down, across;           // tiles
+  Walk matrices;
 };
 
-template <class T>
-DEVICE void store(const Copy& a, i64 at, T value) {
-  switch (a.dst_type) {
-    case 1: a.dst[at] = value != 0; break;
-    case 2: a.dst[at] = (i64)value; break;
-    case 3: ((i32*)a.dst)[at] = (i64)value; break;
-    case 4: ((i64*)a.dst)[at] = value; break;
-    case 5: ((float*)a.dst)[at] = value; break;
-    default: ((double*)a.dst)[at] = value;
+// A block takes a 32×32 tile through shared memory, so that both its reads and
+// its writes are consecutive.
+template <class T> DEVICE void transpose(const TransposeArgs& a) {
+  __shared__ T tile[32][33];
+  i64 column = i64(blockIdx.x % a.across) * 32, row = i64(blockIdx.x / a.across % a.down) * 32, at[2];
+  a.matrices.line(blockIdx.x / a.across / a.down, at);
+  int fast = threadIdx.x % 32, slow = threadIdx.x / 32;
+  FOUR(j) {
+    int c = slow + 8 * j;
+    if (row + fast < a.rows && column + c < a.columns) tile[c][fast] = ((const T*)a.in)[at[1] + row + fast + (column + c) * a.in_stride];
+  }
+  __syncthreads();
+  FOUR(j) {
+    int r = slow + 8 * j;
+    if (row + r < a.rows && column + fast < a.columns) ((T*)a.out)[at[0] + (row + r) * a.out_stride + column + fast] = tile[fast][r];
   }
 }
 
-KERNEL(copy, Copy, 256) {
-  i64 rest = (i64)blockIdx.x * blockDim.x + threadIdx.x, to = 0, from = 0;
-  if (rest >= a.count) return;
-  for (int axis = a.rank - 1; axis >= 0; rest /= a.shape[axis--]) {
-    to += rest % a.shape[axis] * a.dst_strides[axis];
-    from += rest % a.shape[axis] * a.src_strides[axis];
-  }
-  switch (a.src_type) {
-    case 3: store(a, to, ((i32*)a.src)[from]); break;
-    case 4: store(a, to, ((i64*)a.src)[from]); break;
-    case 5: store(a, to, ((float*)a.src)[from]); break;
-    case 6: store(a, to, ((double*)a.src)[from]); break;
-    default: store(a, to, a.src[from]);
-  }
-}
+KERNEL(transpose_u8, TransposeArgs, 256) { transpose<u8>(a); }
+KERNEL(transpose_i32, TransposeArgs, 256) { transpose<i32>(a); }
+KERNEL(transpose_i64, TransposeArgs, 256) { transpose<i64>(a); }

@@ -17,6 +17,11 @@ typedef unsigned long long u64;
   extern "C" __global__ void __launch_bounds__(max_threads) name(const Args a)
 #endif
 
+// A GPU faults on a wide access that is not aligned. The double must be told of one.
+#ifndef EXPECT_ALIGNED
+#define EXPECT_ALIGNED(p, size)
+#endif
+
 // A Fault records bad data, such as an index out of range. See Stream.Checked.
 struct Fault {
   u64 position;

@@ -107,6 +107,7 @@ inline void gox_check_alignment(const void* to, const void* from, size_t size) {
   asm("" : "+r"(a), "+r"(b));  // or the compiler takes the type's word for it
   if ((a | b) % size) gox_misaligned();
 }
+#define EXPECT_ALIGNED(p, size) gox_check_alignment(p, p, size)
 #define GOX_PAIR(name, T)                                          \
   GOX_VECTOR(name, T, x, y) __attribute__((aligned(2 * sizeof(T)))); \
   inline name make_##name(T x, T y) { return name(x, y); }

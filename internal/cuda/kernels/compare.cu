@@ -1,0 +1,42 @@
+// Element-wise functions that give a Bool, and the one that chooses by a Bool.
+#include "map.h"
+
+namespace compare {
+
+template <class T> DEVICE bool infinite(T x) {
+  if constexpr (is_float<T>) return fabs(x) == T(infinity());
+  else return false;
+}
+
+#define FUNCTIONS(F)    \
+  F(Eq, p == q)         \
+  F(Ne, p != q)         \
+  F(Lt, p < q)          \
+  F(Le, p <= q)         \
+  F(Gt, p > q)          \
+  F(Ge, p >= q)         \
+  F(IsNaN, p != p)      \
+  F(IsInf, infinite(p)) \
+  F(IsFinite, p == p && !infinite(p))
+
+MAP_FUNCTIONS(FUNCTIONS, 2, u8)
+
+template <class T> DEVICE void where(const MapArgs& a) {
+  Mapping<T, 3, u8> m(a);
+  if (m.count == 0) return;
+  Quad<T> result;
+  FOUR(j) result.v[j] = m.x[0][j] ? m.x[1][j] : m.x[2][j];
+  m.store(a, result);
+}
+
+}  // namespace compare
+
+KERNEL(compare_u8, MapArgs, 256) { compare::map<u8>(a); }
+KERNEL(compare_i32, MapArgs, 256) { compare::map<i32>(a); }
+KERNEL(compare_i64, MapArgs, 256) { compare::map<i64>(a); }
+KERNEL(compare_f32, MapArgs, 256) { compare::map<float>(a); }
+KERNEL(compare_f64, MapArgs, 256) { compare::map<double>(a); }
+
+KERNEL(where_u8, MapArgs, 256) { compare::where<u8>(a); }
+KERNEL(where_i32, MapArgs, 256) { compare::where<i32>(a); }
+KERNEL(where_i64, MapArgs, 256) { compare::where<i64>(a); }
