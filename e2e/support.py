@@ -15,6 +15,8 @@ import unittest
 
 from jupyter_client.manager import KernelManager
 
+ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
 # Only a hang takes this long. Speed is measured in bench/, never here.
 TIMEOUT = 60
 
