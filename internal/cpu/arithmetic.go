@@ -98,15 +98,13 @@ func sign[T array.Integer](dst, x []T) {
 	}
 }
 
-func divMod[T array.Integer](op string, a, b T) (quotient, remainder T) {
+func divMod[T array.Integer](op string, a, b T) (quotient, rest T) {
 	if b == 0 {
 		panic(array.Errorf(op, array.ErrValue, "integer division by zero"))
 	}
-	quotient, remainder = a/b, a%b
-	if remainder != 0 && (remainder < 0) != (b < 0) {
-		return quotient - 1, remainder + b
-	}
-	return quotient, remainder
+	quotient, rest = a/b, a%b
+	step := T(truth(rest != 0) & truth(rest^b < 0)) // no branch to mispredict
+	return quotient - step, rest + step*b
 }
 
 func floorDiv[T array.Integer](dst, a, b []T) {
@@ -121,12 +119,22 @@ func mod[T array.Integer](dst, a, b []T) {
 	}
 }
 
-func floatMod(a, b float64) float64 {
-	r := math.Mod(a, b)
-	if r != 0 && (r < 0) != (b < 0) {
-		r += b
+// remainder is math.Mod, and is as exact, but takes one step if the quotient is moderate.
+func remainder(a, b float64) float64 {
+	quotient := math.Trunc(math.Abs(a / b))
+	if !(quotient < 1<<50) || math.IsInf(b, 0) {
+		return math.Mod(a, b)
 	}
-	return r
+	r := math.FMA(-quotient, math.Abs(b), math.Abs(a))
+	if r < 0 { // the division rounded up to a whole number
+		r = math.FMA(1-quotient, math.Abs(b), math.Abs(a))
+	}
+	return math.Copysign(r, a)
+}
+
+func floatMod(a, b float64) float64 {
+	r := remainder(a, b)
+	return [2]float64{r, r + b}[truth(r != 0)&(truth(r < 0)^truth(b < 0))] // no branch to mispredict
 }
 
 // floatFloorDiv starts from the exact remainder, so that it agrees with floatMod
@@ -135,7 +143,7 @@ func floatFloorDiv(a, b float64) float64 {
 	if b == 0 {
 		return a / b
 	}
-	r := math.Mod(a, b)
+	r := remainder(a, b)
 	quotient := math.Round((a - r) / b)
 	if r != 0 && (r < 0) != (b < 0) {
 		quotient--

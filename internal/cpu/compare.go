@@ -21,14 +21,14 @@ var (
 	Gt = Lt.swapped()
 	Ge = Le.swapped()
 
-	And = Loops{array.Bool: bitwise(func(a, b uint64) uint64 { return a & b })}
-	Or  = Loops{array.Bool: bitwise(func(a, b uint64) uint64 { return a | b })}
-	Xor = Loops{array.Bool: bitwise(func(a, b uint64) uint64 { return a ^ b })}
+	And = Loops{array.Bool: Loop2(vec.And)}
+	Or  = Loops{array.Bool: Loop2(vec.Or)}
+	Xor = Loops{array.Bool: Loop2(vec.Xor)}
 	Not = Loops{array.Bool: Loop1(not)}
 
-	IsNaN    = classify(math.IsNaN).with(array.Float32, Loop1(isNaN[float32])).with(array.Float64, Loop1(isNaN[float64]))
-	IsInf    = classify(func(x float64) bool { return math.IsInf(x, 0) })
-	IsFinite = classify(func(x float64) bool { return math.Abs(x) <= math.MaxFloat64 })
+	IsNaN    = Floats(Loop1(isNaN[float32]), Loop1(isNaN[float64])).withVerdict(0)
+	IsInf    = Floats(against(float32(math.Inf(1)), vec.Equal), against(float64(math.Inf(1)), vec.Equal)).withVerdict(0)
+	IsFinite = Floats(against(float32(math.Inf(1)), vec.Less), against(float64(math.Inf(1)), vec.Less)).withVerdict(1)
 
 	// Where takes a Bool operand and then the two to choose from.
 	Where = Floats(Loop3(vec.Where[int32]), Loop3(vec.Where[int64])).
@@ -54,19 +54,6 @@ func le[T array.Integer](dst []uint8, a, b []T) {
 	for i, v := range a {
 		dst[i] = truth(v <= b[i])
 	}
-}
-
-// bitwise returns the loop of a function of Bools, which it takes eight at a time.
-func bitwise(f func(a, b uint64) uint64) Loop {
-	return Loop2(func(dst, a, b []uint8) {
-		whole := len(dst) &^ 7
-		for i := 0; i < whole; i += 8 {
-			binary.LittleEndian.PutUint64(dst[i:], f(binary.LittleEndian.Uint64(a[i:]), binary.LittleEndian.Uint64(b[i:])))
-		}
-		for i := whole; i < len(dst); i++ {
-			dst[i] = uint8(f(uint64(a[i]), uint64(b[i])))
-		}
-	})
 }
 
 func not(dst, x []uint8) {
@@ -101,15 +88,23 @@ func (l Loops) swapped() Loops {
 	return l
 }
 
-func classify(is func(float64) bool) Loops {
-	return Floats(classifier[float32](is), classifier[float64](is)).
-		withIntegers(classifier[uint8](is), classifier[int32](is), classifier[int64](is)).withBoolAsByte()
+// withVerdict adds loops that give every integer the same answer.
+func (l Loops) withVerdict(verdict uint8) Loops {
+	loop := func(n int, out unsafe.Pointer, _ Pointers) { fill(sliceAt[uint8](out, n), verdict) }
+	return l.withIntegers(loop, loop, loop).withBoolAsByte()
 }
 
-func classifier[T array.Number](is func(float64) bool) Loop {
+// against returns the loop that compares |x| with a bound.
+func against[T array.Float](bound T, compare func(dst []uint8, a, b []T)) Loop {
 	return Loop1(func(dst []uint8, x []T) {
-		for i, v := range x {
-			dst[i] = truth(is(float64(v)))
+		stage := stagings.Get().(*staging)
+		bounds := staged[T](stage, 0, min(chunk, len(x)))
+		vec.Fill(bounds, bound)
+		for lo := 0; lo < len(x); lo += chunk {
+			sizes := staged[T](stage, 1, min(chunk, len(x)-lo))
+			vec.Abs(sizes, x[lo:])
+			compare(dst[lo:][:len(sizes)], sizes, bounds)
 		}
+		stagings.Put(stage)
 	})
 }

@@ -39,7 +39,7 @@ func Read(out, in array.View, i int) {
 }
 
 var conversions = [array.NumDTypes]Loops{
-	array.Bool: Floats(Loop1(nonZero[float32]), Loop1(nonZero[float64])).
+	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
 		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
 	array.Uint8: toInteger[uint8](array.Uint8, math.MinInt64, math.MaxInt64),
 	array.Int32: toInteger[int32](array.Int32, math.MinInt32, math.MaxInt32).with(array.Float32, Loop1(vec.ToInt32s)),
@@ -91,7 +91,7 @@ func truncate[R array.Integer, T array.Float](lowest, highest int64) Loop {
 	})
 }
 
-func nonZero[T array.Number](dst []uint8, x []T) {
+func nonZero[T array.Integer](dst []uint8, x []T) {
 	for i, v := range x {
 		dst[i] = truth(v != 0)
 	}

@@ -81,6 +81,15 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 	}
 	if parts == 1 {
 		parallel.Ranges(ctx, units, 2*taskSize/(count*f.width), func(lo, hi int) {
+			if _, stride := f.reduced.run(); f.line == 1 && f.reduced.rank == 1 && stride == 1 && count <= chunk {
+				_, across := f.kept.run()
+				f.kept.runs(lo, hi-lo, func(done, rows, offset int) {
+					for i := range rows {
+						dst[lo+done+i] = finish(f.row(f.start, f.data[offset+i*across:][:count], 0))
+					}
+				})
+				return
+			}
 			stage, accs := stagings.Get().(*staging), make([]A, f.width)
 			for unit := lo; unit < hi; unit++ {
 				first, width := f.outputs(unit)

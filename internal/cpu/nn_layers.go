@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"math"
+	"unsafe"
+
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/conv"
@@ -139,14 +142,18 @@ func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, 
 		factors[1] = T(1 / (1 - rate))
 	}
 	parallel.Ranges(ctx, len(dst), taskSize/4, func(lo, hi int) {
-		var draws [4]uint32
-		for i := lo; i < hi; i++ {
-			at := uint64(first + i)
-			if at%4 == 0 || i == lo {
-				draws[0], draws[1], draws[2], draws[3] = s.Block(at / 4)
+		stage := stagings.Get().(*staging)
+		for ; lo < hi; lo += chunk {
+			n, skip := min(chunk, hi-lo), (first+lo)%4
+			high, low := s.pairs(stage, (first+lo)/4, ceilDiv(skip+n, 4))
+			scales := sliceAt[T](unsafe.Pointer(stage), 4*len(high))
+			for i, h := range high {
+				scale := func(draw uint64) T { return factors[(threshold-1-draw)>>63] } // 0 if it is below
+				*(*[4]T)(scales[4*i:]) = [4]T{scale(h >> 32), scale(h & math.MaxUint32), scale(low[i] >> 32), scale(low[i] & math.MaxUint32)}
 			}
-			dst[i] = src[i] * factors[truth(uint64(draws[at%4]) >= threshold)]
+			vec.Mul(dst[lo:lo+n], src[lo:], scales[skip:])
 		}
+		stagings.Put(stage)
 	})
 }
 

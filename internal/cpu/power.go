@@ -31,21 +31,20 @@ func floatPow[T array.Float](dst, a, b, _ []T, stage *staging) {
 		vec.ScalarDiv(dst, 1, a)
 		return
 	}
-	// A float64 holds the logarithm of a float32's power to far below its last bit.
+	_, single := any(a).([]float32)
 	var sizes []float64
-	if _, single := any(a).([]float32); single {
-		exponents := staged[float64](stage, 1, len(a))
-		sizes = staged[float64](stage, 0, len(a))
-		vec.Widen(sizes, a)
-		vec.Widen(exponents, b)
-		vec.Abs(sizes, sizes)
-		vec.Log(sizes, sizes)
-		vec.Mul(sizes, sizes, exponents)
-		vec.Exp(sizes, sizes)
-		if isUniform && (vec.ReduceMin(a) > 0 || math.Mod(float64(b[0]), 2) == 0) && !math.IsNaN(vec.Sum(sizes)) {
+	switch {
+	case isUniform && b[0] == 0.5 && vec.ReduceMin(a) > 0:
+		vec.Sqrt(dst, a)
+		return
+	case single:
+		sizes = singleSizes(a, b, stage)
+		if isUniform && b[0] != 0.5 && (vec.ReduceMin(a) > 0 || remainder(float64(b[0]), 2) == 0) && !math.IsNaN(vec.Sum(sizes)) {
 			vec.Narrow(dst, sizes)
 			return
 		}
+	case !isUniform || isFraction(b[0]):
+		sizes = doubleSizes(any(a).([]float64), any(b).([]float64), stage)
 	}
 	for i, v := range a {
 		switch exponent := b[i]; {
@@ -55,14 +54,53 @@ func floatPow[T array.Float](dst, a, b, _ []T, stage *staging) {
 			dst[i] = v * v * v
 		case exponent == -1:
 			dst[i] = 1 / v
-		case sizes != nil && v > 0 && sizes[i] == sizes[i]:
+		case exponent == 0.5 && v > 0:
+			dst[i] = T(math.Sqrt(float64(v)))
+		case v > 0 && (single || isFraction(exponent)) && sizes[i] == sizes[i]:
 			dst[i] = T(sizes[i])
-		case sizes != nil && v < 0 && exponent == T(int16(exponent)) && sizes[i] == sizes[i]:
+		case single && v < 0 && exponent == T(int16(exponent)) && sizes[i] == sizes[i]:
 			dst[i] = T(sizes[i]) * T(1-2*(int16(exponent)&1))
 		default:
 			dst[i] = T(math.Pow(float64(v), float64(exponent)))
 		}
 	}
+}
+
+// isFraction reports whether an exponent suits doubleSizes. Whole ones are left to
+// multiplication, which is exact where it can be.
+func isFraction[T array.Float](exponent T) bool {
+	return exponent > -4 && exponent < 4 && exponent != T(int32(exponent))
+}
+
+// singleSizes returns |a|^b. A float64 holds its logarithm to far below a float32's last bit.
+func singleSizes[T array.Float](a, b []T, stage *staging) []float64 {
+	sizes, exponents := staged[float64](stage, 0, len(a)), staged[float64](stage, 1, len(a))
+	vec.Widen(sizes, a)
+	vec.Widen(exponents, b)
+	vec.Abs(sizes, sizes)
+	vec.Log(sizes, sizes)
+	vec.Mul(sizes, sizes, exponents)
+	vec.Exp(sizes, sizes)
+	return sizes
+}
+
+// doubleSizes returns a^b, or NaN near the ends of the range. It corrects the power
+// by what the logarithm, and its product with b, lost to rounding.
+func doubleSizes(a, b []float64, stage *staging) []float64 {
+	sizes, logs, lost := staged[float64](stage, 0, len(a)), staged[float64](stage, 1, len(a)), staged[float64](stage, 3, len(a))
+	vec.Log(logs, a)
+	vec.Exp(lost, logs)
+	vec.Sub(sizes, a, lost)
+	vec.Div(lost, sizes, lost)
+	vec.Mul(sizes, logs, b)
+	for i, product := range sizes {
+		if lost[i] = math.FMA(logs[i], b[i], -product) + lost[i]*b[i]; !(math.Abs(logs[i]) < 700 && math.Abs(product) < 700) {
+			lost[i] = math.NaN()
+		}
+	}
+	vec.Exp(sizes, sizes)
+	vec.AddProduct(sizes, sizes, lost)
+	return sizes
 }
 
 // baseGrad is g * b * a^(b-1), and 0 where b is. It takes up to a chunk.

@@ -3,6 +3,7 @@ package cpu
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -38,4 +39,29 @@ func TestFloat32PowersAreThoseOfPackageMath(t *testing.T) {
 			check(same, all)
 		}
 	})
+}
+
+// The powers are mpmath's, at 60 digits. Package math is no guide to the last bits.
+func TestFloat64Powers(t *testing.T) {
+	a := []float64{1e150, 1e-70, 3.7, 12345.678, 0, math.Inf(1), -2, 10, 9}
+	b := []float64{1.7, -3.9, 0.3, 2.5, 1.5, 1.5, 1.5, 5, 0.5}
+	want := []float64{9.999999999999846e+254, 9.999999999999857e+272, 1.480677637101274, 16935084336.7375, 0, math.Inf(1), math.NaN(), 1e5, 3}
+	isatest.Each(t, func(t *testing.T) {
+		got := make([]float64, len(a))
+		floatPow(got, a, b, nil, new(staging))
+		isatest.Near(t, "the powers", got, want, 6)
+		isatest.Identical(t, "the exact powers", got[4:], want[4:])
+	})
+}
+
+func TestRemainderIsExact(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 20000 {
+		b := r.NormFloat64()
+		for _, a := range []float64{b * float64(r.IntN(99)-50), r.NormFloat64() * 1e14, math.Float64frombits(r.Uint64())} {
+			if got, want := remainder(a, b), math.Mod(a, b); !isatest.Same(got, want) {
+				t.Fatalf("%v mod %v is %v, want %v", a, b, got, want)
+			}
+		}
+	}
 }

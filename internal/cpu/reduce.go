@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
-	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -52,6 +52,9 @@ func identity[T any](v T) T { return v }
 func adder[T array.Number, A int64 | float64]() folder[T, A] {
 	return folder[T, A]{
 		row: func(acc A, x []T, _ int) A {
+			for ; len(x) >= 4; x = x[4:] {
+				acc += A(x[0]) + A(x[1]) + (A(x[2]) + A(x[3]))
+			}
 			for _, v := range x {
 				acc += A(v)
 			}
@@ -112,6 +115,9 @@ func prod[T array.Number, A int64 | float64, R array.Number](r Reduction) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, A]{
 		start: 1,
 		row: func(acc A, x []T, _ int) A {
+			for ; len(x) >= 4 && unsafe.Sizeof(T(0)) < 8; x = x[4:] { // whose products cannot overflow a float64
+				acc *= A(x[0]) * A(x[1]) * (A(x[2]) * A(x[3]))
+			}
 			for _, v := range x {
 				acc *= A(v)
 			}
@@ -148,11 +154,33 @@ func floatMin[T array.Float](r Reduction) {
 }
 
 func integerMax[T array.Integer](r Reduction) {
-	extreme(r, ^highest[T](), greater[T], slices.Max[[]T], maximum[T])
+	extreme(r, ^highest[T](), greater[T], greatestOf[T], maximum[T])
 }
 
 func integerMin[T array.Integer](r Reduction) {
-	extreme(r, highest[T](), lesser[T], slices.Min[[]T], minimum[T])
+	extreme(r, highest[T](), lesser[T], leastOf[T], minimum[T])
+}
+
+func greatestOf[T array.Integer](x []T) T {
+	best := x[0]
+	for ; len(x) >= 4; x = x[4:] {
+		best = max(best, max(max(x[0], x[1]), max(x[2], x[3])))
+	}
+	for _, v := range x {
+		best = max(best, v)
+	}
+	return best
+}
+
+func leastOf[T array.Integer](x []T) T {
+	best := x[0]
+	for ; len(x) >= 4; x = x[4:] {
+		best = min(best, min(min(x[0], x[1]), min(x[2], x[3])))
+	}
+	for _, v := range x {
+		best = min(best, v)
+	}
+	return best
 }
 
 func highest[T array.Integer]() T {
@@ -165,8 +193,13 @@ func highest[T array.Integer]() T {
 func nonZeroCounter[T array.Number]() folder[T, int] {
 	return folder[T, int]{
 		row: func(n int, x []T, _ int) int {
+			if flags, ok := any(x).([]uint8); ok {
+				return n + len(flags) - bytes.Count(flags, []byte{0})
+			}
 			for _, v := range x {
-				n += int(truth(v != 0))
+				if v != 0 {
+					n++
+				}
 			}
 			return n
 		},

@@ -25,8 +25,14 @@ func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, lo
 	switch {
 	case inner < 16 && n < shortRun && outer >= 4:
 		softmaxShort(ctx, dst, src, n, inner, log)
-	case inner == 1 || inner < 16 && n <= tileSize:
-		softmaxRows(ctx, dst, src, n, inner, log)
+	case inner == 1:
+		parallel.Ranges(ctx, outer, taskSize/n, func(lo, hi int) {
+			stage := stagings.Get().(*staging)
+			for row := lo; row < hi; row++ {
+				softmaxRow(ctx, dst[row*n:][:n], src[row*n:][:n], log, stage)
+			}
+			stagings.Put(stage)
+		})
 	default:
 		width := min(inner, chunk)
 		across := ceilDiv(inner, width)
@@ -61,25 +67,6 @@ func softmaxShort[T array.Float](ctx *callctx.Context, dst, src []T, n, inner in
 	})
 }
 
-// softmaxRows takes one line at a time. Unless inner is 1, a line fits a tile.
-func softmaxRows[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
-	parallel.Ranges(ctx, len(src)/n, taskSize/n, func(lo, hi int) {
-		stage, tile := stagings.Get().(*staging), stagings.Get().(*staging)
-		for line := lo; line < hi; line++ {
-			if inner == 1 {
-				softmaxRow(ctx, dst[line*n:][:n], src[line*n:][:n], log, stage)
-				continue
-			}
-			row, at := stagedTile[T](tile, n), line/inner*n*inner+line%inner
-			copyStrided(row, src[at:], 1, inner, n)
-			softmaxRow(ctx, row, row, log, stage)
-			copyStrided(dst[at:], row, inner, 1, n)
-		}
-		stagings.Put(stage)
-		stagings.Put(tile)
-	})
-}
-
 func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, stage *staging) {
 	inPieces := func(size int, do func(dst, src []T)) {
 		for lo := 0; lo < len(src); lo += size {
@@ -102,27 +89,35 @@ func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, sta
 	inPieces(taskSize, func(dst, src []T) { vec.Normalize(dst, src, top, 1, -logSum) })
 }
 
-// softmaxColumns handles width neighbouring columns of n rows.
+// softmaxColumns handles width neighbouring columns of n rows. Short rows that
+// follow one another are taken several at once, as one long one.
 func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride, width int, log bool, stage *staging) {
+	joined := 1
+	if stride == width && width < shortRun {
+		joined = max(1, min(longRun/width, n/4))
+	}
 	inRows := func(do func(dst, src []T)) {
-		for row := range n {
+		for row := 0; row < n; row += joined {
 			parallel.Check(ctx)
-			do(dst[row*stride:][:width], src[row*stride:][:width])
+			length := min(joined, n-row) * width
+			do(dst[row*stride:][:length], src[row*stride:][:length])
 		}
 	}
-	top, temporary, sums := staged[T](stage, 0, width), staged[T](stage, 1, width), staged[float64](stage, 2, width)
+	top, temporary, sums := staged[T](stage, 0, joined*width), staged[T](stage, 1, joined*width), staged[float64](stage, 2, joined*width)
 	copy(top, src)
 	clear(sums)
-	inRows(func(_, src []T) { vec.Max(top, top, src) })
+	inRows(func(_, src []T) { vec.Max(top[:len(src)], top, src) })
+	shareAmongParts(top, width, vec.Max[T])
 	inRows(func(dst, src []T) {
 		vec.Sub(dst, src, top)
 		exps := dst
 		if log {
-			exps = temporary
+			exps = temporary[:len(dst)]
 		}
 		vec.Exp(exps, dst)
-		vec.AddWidened(sums, exps)
+		vec.AddWidened(sums[:len(dst)], exps)
 	})
+	shareAmongParts(sums, width, vec.Add[float64])
 	vec.Narrow(temporary, sums)
 	if log {
 		vec.Log(temporary, temporary)
@@ -130,5 +125,15 @@ func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride
 	} else {
 		vec.ScalarDiv(temporary, 1, temporary)
 		inRows(func(dst, _ []T) { vec.Mul(dst, dst, temporary) })
+	}
+}
+
+// shareAmongParts combines x's parts of the given width, and puts the result in each.
+func shareAmongParts[T array.Float](x []T, width int, combine func(dst, a, b []T)) {
+	for at := width; at < len(x); at += width {
+		combine(x[:width], x, x[at:])
+	}
+	for done := width; done < len(x); {
+		done += copy(x[done:], x[:done])
 	}
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -14,6 +15,8 @@ const (
 	tileSize = 4 * chunk
 	// shortRun is the length below which a run costs more to start than to compute.
 	shortRun = 64
+	// longRun is the length from which a run repays finding where it starts.
+	longRun = 256
 )
 
 func stagedTile[T array.Number](s *staging, n int) []T {
@@ -123,7 +126,7 @@ func (m *mapping) planTiles(shape, order []int) bool {
 		sizes[rank-1], last[rank-1] = sizes[rank-1]*shape[axis], axis
 	}
 	column, row := rank-1, -1
-	if rank > 1 && sizes[column] < shortRun {
+	if rank > 1 && sizes[column] < longRun {
 		row = column - 1
 	}
 	for i := range operands {
@@ -138,7 +141,9 @@ func (m *mapping) planTiles(shape, order []int) bool {
 	}
 	t := &m.tiling
 	t.rows, t.columns = sizes[row], sizes[column]
-	t.width = min(t.columns, tileSize/min(t.rows, shortRun))
+	if t.width = t.columns; t.columns >= longRun {
+		t.width = min(t.columns, tileSize/min(t.rows, shortRun))
+	}
 	t.height = min(t.rows, tileSize/t.width)
 	for i := range operands {
 		t.strides[i].row, t.strides[i].column = stride(i, row), stride(i, column)
@@ -169,7 +174,7 @@ func (m *mapping) runTiles(ctx *callctx.Context, n int) {
 	})
 }
 
-// runTile calls the loop for each long row, or once for all the short ones.
+// runTile calls the loop once, or for each row if that spares staging long ones.
 func (m *mapping) runTile(stages *[MaxOperands + 1]*staging, matrix, row, column int) {
 	t, out := &m.tiling, m.inputs
 	rows, columns := min(t.height, t.rows-row), min(t.width, t.columns-column)
@@ -181,15 +186,16 @@ func (m *mapping) runTile(stages *[MaxOperands + 1]*staging, matrix, row, column
 		copyPlaces(m.views[out].DType, actual[out], actual[0], rows, columns)
 		return
 	}
+	byRows := columns >= shortRun && slices.ContainsFunc(actual[:out+1], func(p place) bool { return p.column == 1 && p.row != columns })
 	for i, p := range actual[:out+1] {
-		if used[i] = p; p.column != 1 || columns < shortRun && p.row != columns {
+		if used[i] = p; p.column != 1 || !byRows && p.row != columns {
 			if used[i] = (place{unsafe.Pointer(stages[i]), columns, 1}); i != out {
 				copyPlaces(m.views[i].DType, used[i], p, rows, columns)
 			}
 		}
 	}
 	calls, n := rows, columns
-	if columns < shortRun {
+	if !byRows {
 		calls, n = 1, rows*columns
 	}
 	for r := range calls {

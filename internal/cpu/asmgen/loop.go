@@ -93,6 +93,10 @@ func formula(name, slices, scalars string, value func(e element) op) {
 		generate(func(e element) { e.set("dst", value(e)) })
 }
 
+// prefetchBytes is how far ahead a reduction reads. The processor's own
+// prefetching stops at each page, and keeps too few lines in flight.
+const prefetchBytes = 4096
+
 // A reduction folds slices into out, through four independent accumulators. A
 // sum is kept in float64, as is its scalar, and its length is a multiple of 8
 // elements. Otherwise it is a minimum, over any length from 64 bytes up.
@@ -150,6 +154,9 @@ func (r reduction) generate() {
 					r.term(kept, acc, scalar, operands)
 				}
 				for _, pointer := range pointers {
+					for line := 0; n > 1 && line < n*step; line += lineBytes {
+						asm.PREFETCHT0(at(pointer, prefetchBytes+line))
+					}
 					asm.ADDQ(imm(n*step), pointer)
 				}
 			})

@@ -16,9 +16,9 @@ func generateMath() {
 	unary("log", precision.log)
 	unary("log1p", precision.log1p)
 	unary("tanh", precision.tanh)
+	unary("sinh", precision.sinh)
+	unary("cosh", precision.cosh)
 	unary("erf", precision.erf)
-	unary("sin", func(p precision, x op) op { return p.sine(x, 0) })
-	unary("cos", func(p precision, x op) op { return p.sine(x, 1) })
 	formula("expShifted", "x", "shift", func(e element) op { return e.exp(e.sub(e.get("x"), e.get("shift"))) })
 }
 
@@ -115,6 +115,26 @@ func (p precision) tanh(x op) op {
 	return or(p.div(t, p.add(t, p.constant(2))), and(x, p.signBit()))
 }
 
+// quarterExp returns e^a / 4 and (e^a - 1) / 4 for a >= 0, which overflow later
+// than the hyperbolic functions do.
+func (p precision) quarterExp(a op) (whole, lessOne op) {
+	rounded, _, fraction := p.splitExp(p.atMost(a, pick(p, 89.5, 710.6)))
+	scale := p.power(p.sub(rounded, p.constant(2)))
+	return p.addProduct(load(scale), fraction, scale), p.addProduct(p.sub(scale, p.constant(0.25)), fraction, scale)
+}
+
+func (p precision) sinh(x op) op {
+	a := p.abs(x)
+	whole, lessOne := p.quarterExp(a)
+	size := p.addProduct(p.add(lessOne, lessOne), p.div(lessOne, whole), p.constant(0.5))
+	return p.choose(p.compare(a, less, p.constant(0x1p-30)), or(size, and(x, p.signBit())), x)
+}
+
+func (p precision) cosh(x op) op {
+	whole, _ := p.quarterExp(p.abs(x))
+	return p.addProduct(p.div(load(p.constant(0.125)), whole), whole, p.constant(2))
+}
+
 func (p precision) sigmoid(x op) op {
 	e := p.exp(or(x, p.signBit())) // never overflows
 	one := load(p.constant(1))
@@ -161,42 +181,8 @@ func (p precision) log1p(x op) op {
 	return or(corrected, and(x, p.signBit()))
 }
 
-// sine returns sin(x + quarters*π/2). It leaves alone an x so large that three
-// parts of π/2 no longer reduce it.
-func (p precision) sine(x op, quarters int) op {
-	rounder := math.Ldexp(1.5, p.mantissaBits()) + float64(quarters)
-	turns := p.addProduct(load(p.constant(rounder)), x, p.constant(2/math.Pi))
-	n, r := p.sub(turns, p.constant(rounder)), load(x)
-	for _, part := range pick(p, []float64{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50},
-		[]float64{0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}) {
-		p.addProduct(r, n, p.constant(-part))
-	}
-	sines, cosines := sineSeries, cosineSeries
-	if p == double { // Taylor's
-		sines, cosines = nil, nil
-		for k, term := 1, 1.0; k <= 8; k++ {
-			term /= -float64(2*k) * float64(2*k-1)
-			sines, cosines = append(sines, term/float64(2*k+1)), append(cosines, term)
-		}
-	}
-	z := p.mul(r, r)
-	sin := p.mulAdd(p.mul(p.polynomial(z, sines), z), r, r)
-	cos := p.mulAdd(p.polynomial(z, cosines), z, p.constant(1))
-	top := 8*int(p) - 1
-	result := xor(p.choose(p.signs(p.shiftLeft(turns, top)), sin, cos), and(p.shiftLeft(turns, top-1), p.signBit()))
-	unchanged := p.compare(p.abs(x), notLessOrEqual, p.constant(pick(p, 1e5, 1e9)))
-	if quarters == 0 {
-		unchanged = or(unchanged, p.compare(x, equal, zero())) // for its sign
-	}
-	return p.choose(unchanged, result, x)
-}
-
 // Minimax fits, lowest power first.
 var (
-	// (sin(x)/x - 1)/x² and (cos(x) - 1)/x² up to π/4, in powers of x², for float32.
-	sineSeries   = []float64{-0.16666653465806266, 0.008332083212999395, -0.00019504291471464076}
-	cosineSeries = []float64{-0.49999999677929147, 0.04166661786654205, -0.0013886589263413455, 2.4373949266795352e-05}
-
 	// erf(x)/x - 1 on [0, 1], in powers of x², good to 4e-9 and to 8e-18.
 	erfNear     = []float64{0.128379166, -0.37612626, 0.112835854, -0.026853811, 0.00518832542, -0.000801017333, 7.85378725e-05}
 	erfNearWide = []float64{

@@ -6,6 +6,7 @@ func generateVec() {
 	generateArithmetic()
 	generatePiecewise()
 	generateMath()
+	generateTrigonometry()
 	generateActivations()
 	generateUpdates()
 	generateReductions()
@@ -32,6 +33,9 @@ func generateArithmetic() {
 			simple(binary.reversed, "b", "a", value)
 		}
 	}
+	simple("and", "a b", "", func(e element) op { return and(e.get("a"), e.get("b")) })
+	simple("or", "a b", "", func(e element) op { return or(e.get("a"), e.get("b")) })
+	simple("xor", "a b", "", func(e element) op { return xor(e.get("a"), e.get("b")) })
 	simple("fill", "", "v", func(e element) op { return e.get("v") })
 	simple("neg", "x", "", func(e element) op { return e.neg(e.get("x")) })
 	simple("abs", "x", "", func(e element) op { return e.abs(e.get("x")) })

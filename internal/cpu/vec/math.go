@@ -35,6 +35,23 @@ func Log1p[T Float](dst, x []T) { unary(dst, x, log1pVector, math.Log1p) }
 // Tanh sets dst[i] = tanh(x[i]), to 3 ulps.
 func Tanh[T Float](dst, x []T) { unary(dst, x, tanhVector, math.Tanh) }
 
+// Sinh sets dst[i] = sinh(x[i]), to 3 ulps.
+func Sinh[T Float](dst, x []T) { unary(dst, x, sinhVector, sinh) }
+
+// Cosh sets dst[i] = cosh(x[i]), to 3 ulps.
+func Cosh[T Float](dst, x []T) { unary(dst, x, coshVector, cosh) }
+
+// Atan2 sets dst[i] to the angle of the point (run[i], rise[i]), to 3 ulps.
+func Atan2[T Float](dst, rise, run []T) {
+	rise, run = rise[:len(dst)], run[:len(dst)]
+	if atan2Vector(isa.Start(dst), isa.Start(rise), isa.Start(run), bytesIn(dst), isa.Wide[T]()) {
+		return
+	}
+	for i, v := range rise {
+		dst[i] = T(atan2(float64(v), float64(run[i])))
+	}
+}
+
 // Erf sets dst[i] = erf(x[i]), to 1.5 ulps.
 func Erf[T Float](dst, x []T) { unary(dst, x, erfVector, math.Erf) }
 
@@ -81,6 +98,26 @@ func exp(x float64) float64 {
 	}
 	return math.Exp(x)
 }
+
+// cosh is math.Cosh, which overflows too early.
+func cosh(x float64) float64 {
+	if math.Abs(x) > 700 {
+		root := math.Exp(math.Abs(x) / 2)
+		return root / 2 * root
+	}
+	return math.Cosh(x)
+}
+
+// sinh is math.Sinh, which overflows too early.
+func sinh(x float64) float64 {
+	if math.Abs(x) > 700 {
+		return math.Copysign(cosh(x), x)
+	}
+	return math.Sinh(x)
+}
+
+// atan2 is math.Atan2, which loses the sign if the quotient underflows.
+func atan2(rise, run float64) float64 { return math.Copysign(math.Atan2(rise, run), rise) }
 
 // log is math.Log, whose amd64 assembly misreads denormals.
 func log(x float64) float64 {

@@ -33,6 +33,7 @@ func functions[T Float]() []function[T] {
 		{"Exp", Exp[T], exp, 1.5}, {"Log", Log[T], log, 1.5}, {"Tanh", Tanh[T], math.Tanh, 3},
 		{"Sigmoid", Sigmoid[T], sigmoid, 3}, {"Erf", Erf[T], math.Erf, 1.5},
 		{"Expm1", Expm1[T], math.Expm1, 2.5}, {"Log1p", Log1p[T], math.Log1p, 2.5},
+		{"Sinh", Sinh[T], sinh, 3}, {"Cosh", Cosh[T], cosh, 3},
 		{"Sin", Sin[T], math.Sin, 2.5}, {"Cos", Cos[T], math.Cos, 2.5},
 	}
 }
@@ -133,3 +134,16 @@ func activations[T Float](t *rapid.T) {
 }
 
 func TestActivations(t *testing.T) { isatest.Check(t, activations[float32], activations[float64]) }
+
+func angles[T Float](t *rapid.T) {
+	r := isatest.Source(t)
+	rise, run, got := awkward[T](r, 300), awkward[T](r, 300), isatest.Fenced[T](t, 300)
+	Atan2(got, rise, run)
+	for i, g := range got {
+		if want := atan2(float64(rise[i]), float64(run[i])); !(ulpsOff(g, want) <= 3) {
+			t.Fatalf("Atan2(%v, %v) is %v, want %v", rise[i], run[i], g, want)
+		}
+	}
+}
+
+func TestAtan2(t *testing.T) { isatest.Check(t, angles[float32], angles[float64]) }

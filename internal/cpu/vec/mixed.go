@@ -133,3 +133,31 @@ func Where[T uint8 | int32 | int64](dst []T, condition []uint8, a, b []T) {
 		dst[i] = a[i]&mask | b[i]&^mask
 	}
 }
+
+func bitwise(dst, a, b []uint8, vector func(dst, a, b *byte, length int, wide bool) bool) int {
+	if n := len(dst) &^ 7; n > 0 && vector(start(dst), start(a[:n]), start(b[:n]), n, true) {
+		return n
+	}
+	return 0
+}
+
+// And sets dst[i] = a[i] & b[i].
+func And(dst, a, b []uint8) {
+	for i := bitwise(dst, a, b, andVector); i < len(dst); i++ {
+		dst[i] = a[i] & b[i]
+	}
+}
+
+// Or sets dst[i] = a[i] | b[i].
+func Or(dst, a, b []uint8) {
+	for i := bitwise(dst, a, b, orVector); i < len(dst); i++ {
+		dst[i] = a[i] | b[i]
+	}
+}
+
+// Xor sets dst[i] = a[i] ^ b[i].
+func Xor(dst, a, b []uint8) {
+	for i := bitwise(dst, a, b, xorVector); i < len(dst); i++ {
+		dst[i] = a[i] ^ b[i]
+	}
+}
