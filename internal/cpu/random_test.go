@@ -46,5 +46,13 @@ func TestDrawsFollowTheirBlocks(t *testing.T) {
 		isatest.Identical(t, "Uniform", uniforms, wantUniforms)
 		Normal(nil, array.ViewOf(normals, spec), s)
 		isatest.Identical(t, "Normal", normals, wantNormals)
+		const skipped = 3
+		spec.Shape = []int{n - skipped}
+		layers[float32]{}.Dropout(nil, array.ViewOf(uniforms, spec), array.ViewOf(normals, spec), 0.5, s, skipped)
+		for i, got := range uniforms[:n-skipped] {
+			if want := keepIf(wantUniforms[skipped+i] >= 0.5, 2*normals[i]); got != want {
+				t.Fatalf("Dropout gives element %d as %v, want %v", i, got, want)
+			}
+		}
 	})
 }

@@ -72,6 +72,21 @@ func maxAVX2(dst, a, b *byte, length int, wide bool)
 //go:noescape
 func maxScalarAVX2(dst, a, b *byte, length int, wide bool)
 
+// andAVX2 is the vector loop of that name.
+//
+//go:noescape
+func andAVX2(dst, a, b *byte, length int, wide bool)
+
+// orAVX2 is the vector loop of that name.
+//
+//go:noescape
+func orAVX2(dst, a, b *byte, length int, wide bool)
+
+// xorAVX2 is the vector loop of that name.
+//
+//go:noescape
+func xorAVX2(dst, a, b *byte, length int, wide bool)
+
 // fillAVX2 is the vector loop of that name.
 //
 //go:noescape
@@ -202,10 +217,25 @@ func log1pAVX2(dst, x *byte, length int, wide bool)
 //go:noescape
 func tanhAVX2(dst, x *byte, length int, wide bool)
 
+// sinhAVX2 is the vector loop of that name.
+//
+//go:noescape
+func sinhAVX2(dst, x *byte, length int, wide bool)
+
+// coshAVX2 is the vector loop of that name.
+//
+//go:noescape
+func coshAVX2(dst, x *byte, length int, wide bool)
+
 // erfAVX2 is the vector loop of that name.
 //
 //go:noescape
 func erfAVX2(dst, x *byte, length int, wide bool)
+
+// expShiftedAVX2 is the vector loop of that name.
+//
+//go:noescape
+func expShiftedAVX2(dst, x, shift *byte, length int, wide bool)
 
 // sinAVX2 is the vector loop of that name.
 //
@@ -217,10 +247,10 @@ func sinAVX2(dst, x *byte, length int, wide bool)
 //go:noescape
 func cosAVX2(dst, x *byte, length int, wide bool)
 
-// expShiftedAVX2 is the vector loop of that name.
+// atan2AVX2 is the vector loop of that name.
 //
 //go:noescape
-func expShiftedAVX2(dst, x, shift *byte, length int, wide bool)
+func atan2AVX2(dst, rise, run *byte, length int, wide bool)
 
 // sigmoidAVX2 is the vector loop of that name.
 //

@@ -1572,6 +1572,330 @@ skip11:
 	VZEROUPPER
 	RET
 
+// func andAVX2(dst *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·andAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop3
+
+skip2:
+	CMPQ SI, $+32
+	JL   skip4
+
+loop5:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop5
+
+skip4:
+	TESTQ      SI, SI
+	JE         skip6
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip6:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip7
+
+loop8:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop8
+
+skip7:
+	CMPQ SI, $+32
+	JL   skip9
+
+loop10:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop10
+
+skip9:
+	TESTQ      SI, SI
+	JE         skip11
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func orAVX2(dst *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·orAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop3
+
+skip2:
+	CMPQ SI, $+32
+	JL   skip4
+
+loop5:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop5
+
+skip4:
+	TESTQ      SI, SI
+	JE         skip6
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip6:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip7
+
+loop8:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop8
+
+skip7:
+	CMPQ SI, $+32
+	JL   skip9
+
+loop10:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop10
+
+skip9:
+	TESTQ      SI, SI
+	JE         skip11
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func xorAVX2(dst *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX
+TEXT ·xorAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop3
+
+skip2:
+	CMPQ SI, $+32
+	JL   skip4
+
+loop5:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop5
+
+skip4:
+	TESTQ      SI, SI
+	JE         skip6
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip6:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip7
+
+loop8:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	VMOVUPS 32(DX)(AX*1), Y0
+	VMOVUPS 32(BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop8
+
+skip7:
+	CMPQ SI, $+32
+	JL   skip9
+
+loop10:
+	VMOVUPS (DX)(AX*1), Y0
+	VMOVUPS (BX)(AX*1), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(AX*1)
+	ADDQ    $+32, AX
+	SUBQ    $+32, SI
+	CMPQ    SI, $+32
+	JGE     loop10
+
+skip9:
+	TESTQ      SI, SI
+	JE         skip11
+	LEAQ       masks<>+0(SB), DI
+	SUBQ       SI, DI
+	VMOVUPS    32(DI), Y0
+	VMASKMOVPS (DX)(AX*1), Y0, Y1
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)(AX*1)
+
+skip11:
+	VZEROUPPER
+	RET
+
 // func fillAVX2(dst *byte, v *byte, length int, wide bool)
 // Requires: AVX
 TEXT ·fillAVX2(SB), NOSPLIT, $0-25
@@ -5088,6 +5412,426 @@ DATA lanes4120000041200000<>+16(SB)/8, $0x4120000041200000
 DATA lanes4120000041200000<>+24(SB)/8, $0x4120000041200000
 GLOBL lanes4120000041200000<>(SB), RODATA|NOPTR, $32
 
+// func sinhAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinhAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y1
+	VMOVUPS     lanes408634cccccccccd<>+0(SB), Y2
+	VMINPD      Y1, Y2, Y2
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y2, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y2, Y2
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y2
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y2
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y4
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y2, Y4
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y2, Y4
+	VMULPD      Y2, Y2, Y5
+	VFMADD213PD Y2, Y5, Y4
+	VSUBPD      lanes4000000000000000<>+0(SB), Y3, Y2
+	VPSLLQ      $0x34, Y2, Y2
+	VMOVUPS     Y2, Y3
+	VFMADD231PD Y2, Y4, Y3
+	VSUBPD      lanes3fd0000000000000<>+0(SB), Y2, Y5
+	VFMADD231PD Y2, Y4, Y5
+	VADDPD      Y5, Y5, Y2
+	VDIVPD      Y3, Y5, Y3
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y3, Y2
+	VCMPPD      $0x01, lanes3e10000000000000<>+0(SB), Y1, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y3
+	VORPS       Y3, Y2, Y2
+	VBLENDVPD   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y2
+	VMOVUPS     lanes408634cccccccccd<>+0(SB), Y3
+	VMINPD      Y2, Y3, Y3
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y4
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y3, Y4
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y4, Y5
+	VMOVUPS     Y3, Y3
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y5, Y3
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y5, Y3
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y3, Y5
+	VMULPD      Y3, Y3, Y6
+	VFMADD213PD Y3, Y6, Y5
+	VSUBPD      lanes4000000000000000<>+0(SB), Y4, Y3
+	VPSLLQ      $0x34, Y3, Y3
+	VMOVUPS     Y3, Y4
+	VFMADD231PD Y3, Y5, Y4
+	VSUBPD      lanes3fd0000000000000<>+0(SB), Y3, Y6
+	VFMADD231PD Y3, Y5, Y6
+	VADDPD      Y6, Y6, Y3
+	VDIVPD      Y4, Y6, Y4
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y3
+	VCMPPD      $0x01, lanes3e10000000000000<>+0(SB), Y2, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y4
+	VORPS       Y4, Y3, Y3
+	VBLENDVPD   Y2, Y1, Y3, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y1
+	VMOVUPS     lanes42b3000042b30000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y2
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y2, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y2, Y2
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y2
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y2
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y4
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y2, Y4
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y2, Y4
+	VMULPS      Y2, Y2, Y5
+	VFMADD213PS Y2, Y5, Y4
+	VSUBPS      lanes4000000040000000<>+0(SB), Y3, Y2
+	VPSLLD      $0x17, Y2, Y2
+	VMOVUPS     Y2, Y3
+	VFMADD231PS Y2, Y4, Y3
+	VSUBPS      lanes3e8000003e800000<>+0(SB), Y2, Y5
+	VFMADD231PS Y2, Y4, Y5
+	VADDPS      Y5, Y5, Y2
+	VDIVPS      Y3, Y5, Y3
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y3, Y2
+	VCMPPS      $0x01, lanes3080000030800000<>+0(SB), Y1, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y3
+	VORPS       Y3, Y2, Y2
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y2
+	VMOVUPS     lanes42b3000042b30000<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y3
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y4
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y3, Y4
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VMOVUPS     Y3, Y3
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y5, Y3
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y5, Y3
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y3, Y5
+	VMULPS      Y3, Y3, Y6
+	VFMADD213PS Y3, Y6, Y5
+	VSUBPS      lanes4000000040000000<>+0(SB), Y4, Y3
+	VPSLLD      $0x17, Y3, Y3
+	VMOVUPS     Y3, Y4
+	VFMADD231PS Y3, Y5, Y4
+	VSUBPS      lanes3e8000003e800000<>+0(SB), Y3, Y6
+	VFMADD231PS Y3, Y5, Y6
+	VADDPS      Y6, Y6, Y3
+	VDIVPS      Y4, Y6, Y4
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y3
+	VCMPPS      $0x01, lanes3080000030800000<>+0(SB), Y2, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y4
+	VORPS       Y4, Y3, Y3
+	VBLENDVPS   Y2, Y1, Y3, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes408634cccccccccd<>+0(SB)/8, $0x408634cccccccccd
+DATA lanes408634cccccccccd<>+8(SB)/8, $0x408634cccccccccd
+DATA lanes408634cccccccccd<>+16(SB)/8, $0x408634cccccccccd
+DATA lanes408634cccccccccd<>+24(SB)/8, $0x408634cccccccccd
+GLOBL lanes408634cccccccccd<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fd0000000000000<>+0(SB)/8, $0x3fd0000000000000
+DATA lanes3fd0000000000000<>+8(SB)/8, $0x3fd0000000000000
+DATA lanes3fd0000000000000<>+16(SB)/8, $0x3fd0000000000000
+DATA lanes3fd0000000000000<>+24(SB)/8, $0x3fd0000000000000
+GLOBL lanes3fd0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e10000000000000<>+0(SB)/8, $0x3e10000000000000
+DATA lanes3e10000000000000<>+8(SB)/8, $0x3e10000000000000
+DATA lanes3e10000000000000<>+16(SB)/8, $0x3e10000000000000
+DATA lanes3e10000000000000<>+24(SB)/8, $0x3e10000000000000
+GLOBL lanes3e10000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes42b3000042b30000<>+0(SB)/8, $0x42b3000042b30000
+DATA lanes42b3000042b30000<>+8(SB)/8, $0x42b3000042b30000
+DATA lanes42b3000042b30000<>+16(SB)/8, $0x42b3000042b30000
+DATA lanes42b3000042b30000<>+24(SB)/8, $0x42b3000042b30000
+GLOBL lanes42b3000042b30000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e8000003e800000<>+0(SB)/8, $0x3e8000003e800000
+DATA lanes3e8000003e800000<>+8(SB)/8, $0x3e8000003e800000
+DATA lanes3e8000003e800000<>+16(SB)/8, $0x3e8000003e800000
+DATA lanes3e8000003e800000<>+24(SB)/8, $0x3e8000003e800000
+GLOBL lanes3e8000003e800000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3080000030800000<>+0(SB)/8, $0x3080000030800000
+DATA lanes3080000030800000<>+8(SB)/8, $0x3080000030800000
+DATA lanes3080000030800000<>+16(SB)/8, $0x3080000030800000
+DATA lanes3080000030800000<>+24(SB)/8, $0x3080000030800000
+GLOBL lanes3080000030800000<>(SB), RODATA|NOPTR, $32
+
+// func coshAVX2(dst *byte, x *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·coshAVX2(SB), NOSPLIT, $0-25
+	CMPB wide+24(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y0
+	VMOVUPS     lanes408634cccccccccd<>+0(SB), Y1
+	VMINPD      Y0, Y1, Y0
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y0, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y0
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y2, Y0
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y2, Y0
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y2
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y0, Y2
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y0, Y2
+	VMULPD      Y0, Y0, Y3
+	VFMADD213PD Y0, Y3, Y2
+	VSUBPD      lanes4000000000000000<>+0(SB), Y1, Y0
+	VPSLLQ      $0x34, Y0, Y0
+	VMOVUPS     Y0, Y1
+	VFMADD231PD Y0, Y2, Y1
+	VSUBPD      lanes3fd0000000000000<>+0(SB), Y0, Y3
+	VFMADD231PD Y0, Y2, Y3
+	VMOVUPS     lanes3fc0000000000000<>+0(SB), Y0
+	VDIVPD      Y1, Y0, Y0
+	VFMADD231PD lanes4000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y1
+	VMOVUPS     lanes408634cccccccccd<>+0(SB), Y2
+	VMINPD      Y1, Y2, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y2
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y2
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y3, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y3, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y3
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y3
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y3
+	VMULPD      Y1, Y1, Y4
+	VFMADD213PD Y1, Y4, Y3
+	VSUBPD      lanes4000000000000000<>+0(SB), Y2, Y1
+	VPSLLQ      $0x34, Y1, Y1
+	VMOVUPS     Y1, Y2
+	VFMADD231PD Y1, Y3, Y2
+	VSUBPD      lanes3fd0000000000000<>+0(SB), Y1, Y4
+	VFMADD231PD Y1, Y3, Y4
+	VMOVUPS     lanes3fc0000000000000<>+0(SB), Y1
+	VDIVPD      Y2, Y1, Y1
+	VFMADD231PD lanes4000000000000000<>+0(SB), Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	CMPQ BX, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y0
+	VMOVUPS     lanes42b3000042b30000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y0
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VMOVUPS     Y0, Y0
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y2, Y0
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y2, Y0
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y2
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y0, Y2
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y0, Y2
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y0, Y2
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y0, Y2
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y0, Y2
+	VMULPS      Y0, Y0, Y3
+	VFMADD213PS Y0, Y3, Y2
+	VSUBPS      lanes4000000040000000<>+0(SB), Y1, Y0
+	VPSLLD      $0x17, Y0, Y0
+	VMOVUPS     Y0, Y1
+	VFMADD231PS Y0, Y2, Y1
+	VSUBPS      lanes3e8000003e800000<>+0(SB), Y0, Y3
+	VFMADD231PS Y0, Y2, Y3
+	VMOVUPS     lanes3e0000003e000000<>+0(SB), Y0
+	VDIVPS      Y1, Y0, Y0
+	VFMADD231PS lanes4000000040000000<>+0(SB), Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y1
+	VMOVUPS     lanes42b3000042b30000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y2, Y3
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y3, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y3, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y3
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y3
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y3
+	VMULPS      Y1, Y1, Y4
+	VFMADD213PS Y1, Y4, Y3
+	VSUBPS      lanes4000000040000000<>+0(SB), Y2, Y1
+	VPSLLD      $0x17, Y1, Y1
+	VMOVUPS     Y1, Y2
+	VFMADD231PS Y1, Y3, Y2
+	VSUBPS      lanes3e8000003e800000<>+0(SB), Y1, Y4
+	VFMADD231PS Y1, Y3, Y4
+	VMOVUPS     lanes3e0000003e000000<>+0(SB), Y1
+	VDIVPS      Y2, Y1, Y1
+	VFMADD231PS lanes4000000040000000<>+0(SB), Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes3fc0000000000000<>+0(SB)/8, $0x3fc0000000000000
+DATA lanes3fc0000000000000<>+8(SB)/8, $0x3fc0000000000000
+DATA lanes3fc0000000000000<>+16(SB)/8, $0x3fc0000000000000
+DATA lanes3fc0000000000000<>+24(SB)/8, $0x3fc0000000000000
+GLOBL lanes3fc0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e0000003e000000<>+0(SB)/8, $0x3e0000003e000000
+DATA lanes3e0000003e000000<>+8(SB)/8, $0x3e0000003e000000
+DATA lanes3e0000003e000000<>+16(SB)/8, $0x3e0000003e000000
+DATA lanes3e0000003e000000<>+24(SB)/8, $0x3e0000003e000000
+GLOBL lanes3e0000003e000000<>(SB), RODATA|NOPTR, $32
+
 // func erfAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
 TEXT ·erfAVX2(SB), NOSPLIT, $0-25
@@ -5637,6 +6381,196 @@ DATA lanesbfecbfe0bfecbfe0<>+8(SB)/8, $0xbfecbfe0bfecbfe0
 DATA lanesbfecbfe0bfecbfe0<>+16(SB)/8, $0xbfecbfe0bfecbfe0
 DATA lanesbfecbfe0bfecbfe0<>+24(SB)/8, $0xbfecbfe0bfecbfe0
 GLOBL lanesbfecbfe0bfecbfe0<>(SB), RODATA|NOPTR, $32
+
+// func expShiftedAVX2(dst *byte, x *byte, shift *byte, length int, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expShiftedAVX2(SB), NOSPLIT, $0-33
+	CMPB         wide+32(FP), $0x00
+	JE           skip1
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         shift+16(FP), AX
+	VBROADCASTSD (AX), Y0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	CMPQ         BX, $+32
+	JL           skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y1
+	VSUBPD      Y0, Y1, Y1
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y1, Y3, Y1
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
+	VMULPD      Y1, Y1, Y6
+	VFMADD213PD Y1, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y1, Y1
+	VFMADD213PD Y1, Y1, Y5
+	VPSLLQ      $0x34, Y3, Y1
+	VMULPD      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     Y1, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       BX, BX
+	JE          skip4
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y1
+	VMASKMOVPS  (DX)(AX*1), Y1, Y2
+	VSUBPD      Y0, Y2, Y0
+	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y0, Y2
+	VANDNPS     Y0, Y2, Y0
+	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
+	VMINPD      Y0, Y3, Y0
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
+	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y0, Y3
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
+	VMOVUPS     Y0, Y0
+	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y0
+	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y0
+	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
+	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3f81111111111111<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y0, Y5
+	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y0, Y5
+	VMULPD      Y0, Y0, Y6
+	VFMADD213PD Y0, Y6, Y5
+	VMOVUPS     lanes43380000000003ff<>+0(SB), Y0
+	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y0
+	VSUBPD      lanes43380000000003ff<>+0(SB), Y0, Y4
+	VSUBPD      Y4, Y3, Y3
+	VPSLLQ      $0x34, Y0, Y0
+	VFMADD213PD Y0, Y0, Y5
+	VPSLLQ      $0x34, Y3, Y0
+	VMULPD      Y0, Y5, Y0
+	VANDNPS     Y0, Y2, Y0
+	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         shift+16(FP), AX
+	VBROADCASTSS (AX), Y0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	CMPQ         BX, $+32
+	JL           skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y1
+	VSUBPS      Y0, Y1, Y1
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y1, Y3, Y1
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y1, Y1
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
+	VMULPS      Y1, Y1, Y6
+	VFMADD213PS Y1, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS Y1, Y1, Y5
+	VPSLLD      $0x17, Y3, Y1
+	VMULPS      Y1, Y5, Y1
+	VANDNPS     Y1, Y2, Y1
+	VMOVUPS     Y1, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, BX
+	CMPQ        BX, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       BX, BX
+	JE          skip7
+	LEAQ        masks<>+0(SB), SI
+	SUBQ        BX, SI
+	VMOVUPS     32(SI), Y1
+	VMASKMOVPS  (DX)(AX*1), Y1, Y2
+	VSUBPS      Y0, Y2, Y0
+	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y0, Y2
+	VANDNPS     Y0, Y2, Y0
+	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
+	VMINPS      Y0, Y3, Y0
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y3
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
+	VMOVUPS     Y0, Y0
+	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y0
+	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y0
+	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
+	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y0, Y5
+	VMULPS      Y0, Y0, Y6
+	VFMADD213PS Y0, Y6, Y5
+	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y0
+	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y0
+	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y0, Y4
+	VSUBPS      Y4, Y3, Y3
+	VPSLLD      $0x17, Y0, Y0
+	VFMADD213PS Y0, Y0, Y5
+	VPSLLD      $0x17, Y3, Y0
+	VMULPS      Y0, Y5, Y0
+	VANDNPS     Y0, Y2, Y0
+	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
 
 // func sinAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
@@ -6210,195 +7144,413 @@ DATA lanes4b4000014b400001<>+16(SB)/8, $0x4b4000014b400001
 DATA lanes4b4000014b400001<>+24(SB)/8, $0x4b4000014b400001
 GLOBL lanes4b4000014b400001<>(SB), RODATA|NOPTR, $32
 
-// func expShiftedAVX2(dst *byte, x *byte, shift *byte, length int, wide bool)
-// Requires: AVX, AVX2, FMA3
-TEXT ·expShiftedAVX2(SB), NOSPLIT, $0-33
-	CMPB         wide+32(FP), $0x00
-	JE           skip1
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         shift+16(FP), AX
-	VBROADCASTSD (AX), Y0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+32
-	JL           skip2
+// func atan2AVX2(dst *byte, rise *byte, run *byte, length int, wide bool)
+// Requires: AVX, FMA3
+TEXT ·atan2AVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ rise+8(FP), DX
+	MOVQ run+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
 
 loop3:
-	VMOVUPS     (DX)(AX*1), Y1
-	VSUBPD      Y0, Y1, Y1
-	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y1, Y2
-	VANDNPS     Y1, Y2, Y1
-	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
-	VMINPD      Y1, Y3, Y1
-	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
-	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y1, Y3
-	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
-	VMOVUPS     Y1, Y1
-	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y1
-	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y1
-	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
-	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3f81111111111111<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y1, Y5
-	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y1, Y5
-	VMULPD      Y1, Y1, Y6
-	VFMADD213PD Y1, Y6, Y5
-	VMOVUPS     lanes43380000000003ff<>+0(SB), Y1
-	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y1
-	VSUBPD      lanes43380000000003ff<>+0(SB), Y1, Y4
-	VSUBPD      Y4, Y3, Y3
-	VPSLLQ      $0x34, Y1, Y1
-	VFMADD213PD Y1, Y1, Y5
-	VPSLLQ      $0x34, Y3, Y1
-	VMULPD      Y1, Y5, Y1
-	VANDNPS     Y1, Y2, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     (BX)(AX*1), Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VCMPPD      $0x01, Y2, Y3, Y4
+	VBLENDVPD   Y4, Y3, Y2, Y5
+	VBLENDVPD   Y4, Y2, Y3, Y6
+	VCMPPD      $0x00, Y2, Y3, Y7
+	VDIVPD      Y6, Y5, Y5
+	VBLENDVPD   Y7, lanes3ff0000000000000<>+0(SB), Y5, Y5
+	VADDPD      Y2, Y3, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPD      $0x00, Y3, Y2, Y2
+	VANDNPS     Y5, Y2, Y2
+	VMULPD      Y2, Y2, Y3
+	VMOVUPS     lanes3eec25684f028ab4<>+0(SB), Y5
+	VFMADD213PD lanesbf24334d63e2db1c<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f4b89542c56fe14<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf67d7aab7bd141b<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f7dae1463e74195<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf8c9c9d6d50f233<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3f9696b1fe815e5e<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbf9eaeffd57f16a9<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fa2c7be62dbf02f<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfa59ca0d22825e7<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fa82e95c0d0de98<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfaae62b9712057a<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fae1bc9c56ff19a<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfb110e65d256703<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fb3b13692179227<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfb745d11e5cd09c<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fbc71c7182eca62<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfc249249238cc42<>+0(SB), Y3, Y5
+	VFMADD213PD lanes3fc999999999595e<>+0(SB), Y3, Y5
+	VFMADD213PD lanesbfd5555555555529<>+0(SB), Y3, Y5
+	VMULPD      Y3, Y5, Y3
+	VFMADD213PD Y2, Y2, Y3
+	VMOVUPS     lanes3ff921fb54442d18<>+0(SB), Y2
+	VSUBPD      Y3, Y2, Y2
+	VBLENDVPD   Y4, Y2, Y3, Y2
+	VMOVUPS     lanes400921fb54442d18<>+0(SB), Y3
+	VSUBPD      Y2, Y3, Y3
+	VBLENDVPD   Y1, Y3, Y2, Y1
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
 	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
 	JGE         loop3
 
 skip2:
-	TESTQ       BX, BX
+	TESTQ       SI, SI
 	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y1
-	VMASKMOVPS  (DX)(AX*1), Y1, Y2
-	VSUBPD      Y0, Y2, Y0
-	VCMPPD      $0x01, lanesc087500000000000<>+0(SB), Y0, Y2
-	VANDNPS     Y0, Y2, Y0
-	VMOVUPS     lanes4086300000000000<>+0(SB), Y3
-	VMINPD      Y0, Y3, Y0
-	VMOVUPS     lanes43380000000003ff<>+0(SB), Y3
-	VFMADD231PD lanes3ff71547652b82fe<>+0(SB), Y0, Y3
-	VSUBPD      lanes43380000000003ff<>+0(SB), Y3, Y4
-	VMOVUPS     Y0, Y0
-	VFMADD231PD lanesbfe62e42fee00000<>+0(SB), Y4, Y0
-	VFMADD231PD lanesbdea39ef35793c76<>+0(SB), Y4, Y0
-	VMOVUPS     lanes3de6124613a86d09<>+0(SB), Y5
-	VFMADD213PD lanes3e21eed8eff8d898<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3e5ae64567f544e4<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3e927e4fb7789f5c<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3ec71de3a556c734<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3efa01a01a01a01a<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3f2a01a01a01a01a<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3f56c16c16c16c17<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3f81111111111111<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3fa5555555555555<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3fc5555555555555<>+0(SB), Y0, Y5
-	VFMADD213PD lanes3fe0000000000000<>+0(SB), Y0, Y5
-	VMULPD      Y0, Y0, Y6
-	VFMADD213PD Y0, Y6, Y5
-	VMOVUPS     lanes43380000000003ff<>+0(SB), Y0
-	VFMADD231PD lanes3fe0000000000000<>+0(SB), Y4, Y0
-	VSUBPD      lanes43380000000003ff<>+0(SB), Y0, Y4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMASKMOVPS  (BX)(AX*1), Y0, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y2, Y4
+	VCMPPD      $0x01, Y3, Y4, Y5
+	VBLENDVPD   Y5, Y4, Y3, Y6
+	VBLENDVPD   Y5, Y3, Y4, Y7
+	VCMPPD      $0x00, Y3, Y4, Y8
+	VDIVPD      Y7, Y6, Y6
+	VBLENDVPD   Y8, lanes3ff0000000000000<>+0(SB), Y6, Y6
+	VADDPD      Y3, Y4, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPD      $0x00, Y4, Y3, Y3
+	VANDNPS     Y6, Y3, Y3
+	VMULPD      Y3, Y3, Y4
+	VMOVUPS     lanes3eec25684f028ab4<>+0(SB), Y6
+	VFMADD213PD lanesbf24334d63e2db1c<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3f4b89542c56fe14<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbf67d7aab7bd141b<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3f7dae1463e74195<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbf8c9c9d6d50f233<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3f9696b1fe815e5e<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbf9eaeffd57f16a9<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fa2c7be62dbf02f<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfa59ca0d22825e7<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fa82e95c0d0de98<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfaae62b9712057a<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fae1bc9c56ff19a<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfb110e65d256703<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fb3b13692179227<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfb745d11e5cd09c<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fbc71c7182eca62<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfc249249238cc42<>+0(SB), Y4, Y6
+	VFMADD213PD lanes3fc999999999595e<>+0(SB), Y4, Y6
+	VFMADD213PD lanesbfd5555555555529<>+0(SB), Y4, Y6
+	VMULPD      Y4, Y6, Y4
+	VFMADD213PD Y3, Y3, Y4
+	VMOVUPS     lanes3ff921fb54442d18<>+0(SB), Y3
 	VSUBPD      Y4, Y3, Y3
-	VPSLLQ      $0x34, Y0, Y0
-	VFMADD213PD Y0, Y0, Y5
-	VPSLLQ      $0x34, Y3, Y0
-	VMULPD      Y0, Y5, Y0
-	VANDNPS     Y0, Y2, Y0
-	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+	VBLENDVPD   Y5, Y3, Y4, Y3
+	VMOVUPS     lanes400921fb54442d18<>+0(SB), Y4
+	VSUBPD      Y3, Y4, Y4
+	VBLENDVPD   Y2, Y4, Y3, Y2
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
 skip4:
 	VZEROUPPER
 	RET
 
 skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         shift+16(FP), AX
-	VBROADCASTSS (AX), Y0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+32
-	JL           skip5
+	MOVQ dst+0(FP), CX
+	MOVQ rise+8(FP), DX
+	MOVQ run+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
 
 loop6:
-	VMOVUPS     (DX)(AX*1), Y1
-	VSUBPS      Y0, Y1, Y1
-	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y1, Y2
-	VANDNPS     Y1, Y2, Y1
-	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
-	VMINPS      Y1, Y3, Y1
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
-	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y1, Y3
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
-	VMOVUPS     Y1, Y1
-	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y1
-	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y1
-	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
-	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y1, Y5
-	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y1, Y5
-	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y1, Y5
-	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y1, Y5
-	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y1, Y5
-	VMULPS      Y1, Y1, Y6
-	VFMADD213PS Y1, Y6, Y5
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y1
-	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y1
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y1, Y4
-	VSUBPS      Y4, Y3, Y3
-	VPSLLD      $0x17, Y1, Y1
-	VFMADD213PS Y1, Y1, Y5
-	VPSLLD      $0x17, Y3, Y1
-	VMULPS      Y1, Y5, Y1
-	VANDNPS     Y1, Y2, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     (BX)(AX*1), Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VCMPPS      $0x01, Y2, Y3, Y4
+	VBLENDVPS   Y4, Y3, Y2, Y5
+	VBLENDVPS   Y4, Y2, Y3, Y6
+	VCMPPS      $0x00, Y2, Y3, Y7
+	VDIVPS      Y6, Y5, Y5
+	VBLENDVPS   Y7, lanes3f8000003f800000<>+0(SB), Y5, Y5
+	VADDPS      Y2, Y3, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPS      $0x00, Y3, Y2, Y2
+	VANDNPS     Y5, Y2, Y2
+	VMULPS      Y2, Y2, Y3
+	VMOVUPS     lanes3b4290fc3b4290fc<>+0(SB), Y5
+	VFMADD213PS lanesbc87a591bc87a591<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3d323eed3d323eed<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbd9b3022bd9b3022<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3ddaad1b3ddaad1b<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbe118ccdbe118ccd<>+0(SB), Y3, Y5
+	VFMADD213PS lanes3e4cbd533e4cbd53<>+0(SB), Y3, Y5
+	VFMADD213PS lanesbeaaaa72beaaaa72<>+0(SB), Y3, Y5
+	VMULPS      Y3, Y5, Y3
+	VFMADD213PS Y2, Y2, Y3
+	VMOVUPS     lanes3fc90fdb3fc90fdb<>+0(SB), Y2
+	VSUBPS      Y3, Y2, Y2
+	VBLENDVPS   Y4, Y2, Y3, Y2
+	VMOVUPS     lanes40490fdb40490fdb<>+0(SB), Y3
+	VSUBPS      Y2, Y3, Y3
+	VBLENDVPS   Y1, Y3, Y2, Y1
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
 	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
 	JGE         loop6
 
 skip5:
-	TESTQ       BX, BX
+	TESTQ       SI, SI
 	JE          skip7
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y1
-	VMASKMOVPS  (DX)(AX*1), Y1, Y2
-	VSUBPS      Y0, Y2, Y0
-	VCMPPS      $0x01, lanesc2d00000c2d00000<>+0(SB), Y0, Y2
-	VANDNPS     Y0, Y2, Y0
-	VMOVUPS     lanes42b2000042b20000<>+0(SB), Y3
-	VMINPS      Y0, Y3, Y0
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y3
-	VFMADD231PS lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y3
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y3, Y4
-	VMOVUPS     Y0, Y0
-	VFMADD231PS lanesbf317200bf317200<>+0(SB), Y4, Y0
-	VFMADD231PS lanesb5bfbe8eb5bfbe8e<>+0(SB), Y4, Y0
-	VMOVUPS     lanes39500d0139500d01<>+0(SB), Y5
-	VFMADD213PS lanes3ab60b613ab60b61<>+0(SB), Y0, Y5
-	VFMADD213PS lanes3c0888893c088889<>+0(SB), Y0, Y5
-	VFMADD213PS lanes3d2aaaab3d2aaaab<>+0(SB), Y0, Y5
-	VFMADD213PS lanes3e2aaaab3e2aaaab<>+0(SB), Y0, Y5
-	VFMADD213PS lanes3f0000003f000000<>+0(SB), Y0, Y5
-	VMULPS      Y0, Y0, Y6
-	VFMADD213PS Y0, Y6, Y5
-	VMOVUPS     lanes4b40007f4b40007f<>+0(SB), Y0
-	VFMADD231PS lanes3f0000003f000000<>+0(SB), Y4, Y0
-	VSUBPS      lanes4b40007f4b40007f<>+0(SB), Y0, Y4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMASKMOVPS  (BX)(AX*1), Y0, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y2, Y4
+	VCMPPS      $0x01, Y3, Y4, Y5
+	VBLENDVPS   Y5, Y4, Y3, Y6
+	VBLENDVPS   Y5, Y3, Y4, Y7
+	VCMPPS      $0x00, Y3, Y4, Y8
+	VDIVPS      Y7, Y6, Y6
+	VBLENDVPS   Y8, lanes3f8000003f800000<>+0(SB), Y6, Y6
+	VADDPS      Y3, Y4, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPS      $0x00, Y4, Y3, Y3
+	VANDNPS     Y6, Y3, Y3
+	VMULPS      Y3, Y3, Y4
+	VMOVUPS     lanes3b4290fc3b4290fc<>+0(SB), Y6
+	VFMADD213PS lanesbc87a591bc87a591<>+0(SB), Y4, Y6
+	VFMADD213PS lanes3d323eed3d323eed<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbd9b3022bd9b3022<>+0(SB), Y4, Y6
+	VFMADD213PS lanes3ddaad1b3ddaad1b<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbe118ccdbe118ccd<>+0(SB), Y4, Y6
+	VFMADD213PS lanes3e4cbd533e4cbd53<>+0(SB), Y4, Y6
+	VFMADD213PS lanesbeaaaa72beaaaa72<>+0(SB), Y4, Y6
+	VMULPS      Y4, Y6, Y4
+	VFMADD213PS Y3, Y3, Y4
+	VMOVUPS     lanes3fc90fdb3fc90fdb<>+0(SB), Y3
 	VSUBPS      Y4, Y3, Y3
-	VPSLLD      $0x17, Y0, Y0
-	VFMADD213PS Y0, Y0, Y5
-	VPSLLD      $0x17, Y3, Y0
-	VMULPS      Y0, Y5, Y0
-	VANDNPS     Y0, Y2, Y0
-	VMASKMOVPS  Y0, Y1, (CX)(AX*1)
+	VBLENDVPS   Y5, Y3, Y4, Y3
+	VMOVUPS     lanes40490fdb40490fdb<>+0(SB), Y4
+	VSUBPS      Y3, Y4, Y4
+	VBLENDVPS   Y2, Y4, Y3, Y2
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
 
 skip7:
 	VZEROUPPER
 	RET
+
+DATA lanes3eec25684f028ab4<>+0(SB)/8, $0x3eec25684f028ab4
+DATA lanes3eec25684f028ab4<>+8(SB)/8, $0x3eec25684f028ab4
+DATA lanes3eec25684f028ab4<>+16(SB)/8, $0x3eec25684f028ab4
+DATA lanes3eec25684f028ab4<>+24(SB)/8, $0x3eec25684f028ab4
+GLOBL lanes3eec25684f028ab4<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf24334d63e2db1c<>+0(SB)/8, $0xbf24334d63e2db1c
+DATA lanesbf24334d63e2db1c<>+8(SB)/8, $0xbf24334d63e2db1c
+DATA lanesbf24334d63e2db1c<>+16(SB)/8, $0xbf24334d63e2db1c
+DATA lanesbf24334d63e2db1c<>+24(SB)/8, $0xbf24334d63e2db1c
+GLOBL lanesbf24334d63e2db1c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f4b89542c56fe14<>+0(SB)/8, $0x3f4b89542c56fe14
+DATA lanes3f4b89542c56fe14<>+8(SB)/8, $0x3f4b89542c56fe14
+DATA lanes3f4b89542c56fe14<>+16(SB)/8, $0x3f4b89542c56fe14
+DATA lanes3f4b89542c56fe14<>+24(SB)/8, $0x3f4b89542c56fe14
+GLOBL lanes3f4b89542c56fe14<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf67d7aab7bd141b<>+0(SB)/8, $0xbf67d7aab7bd141b
+DATA lanesbf67d7aab7bd141b<>+8(SB)/8, $0xbf67d7aab7bd141b
+DATA lanesbf67d7aab7bd141b<>+16(SB)/8, $0xbf67d7aab7bd141b
+DATA lanesbf67d7aab7bd141b<>+24(SB)/8, $0xbf67d7aab7bd141b
+GLOBL lanesbf67d7aab7bd141b<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f7dae1463e74195<>+0(SB)/8, $0x3f7dae1463e74195
+DATA lanes3f7dae1463e74195<>+8(SB)/8, $0x3f7dae1463e74195
+DATA lanes3f7dae1463e74195<>+16(SB)/8, $0x3f7dae1463e74195
+DATA lanes3f7dae1463e74195<>+24(SB)/8, $0x3f7dae1463e74195
+GLOBL lanes3f7dae1463e74195<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf8c9c9d6d50f233<>+0(SB)/8, $0xbf8c9c9d6d50f233
+DATA lanesbf8c9c9d6d50f233<>+8(SB)/8, $0xbf8c9c9d6d50f233
+DATA lanesbf8c9c9d6d50f233<>+16(SB)/8, $0xbf8c9c9d6d50f233
+DATA lanesbf8c9c9d6d50f233<>+24(SB)/8, $0xbf8c9c9d6d50f233
+GLOBL lanesbf8c9c9d6d50f233<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3f9696b1fe815e5e<>+0(SB)/8, $0x3f9696b1fe815e5e
+DATA lanes3f9696b1fe815e5e<>+8(SB)/8, $0x3f9696b1fe815e5e
+DATA lanes3f9696b1fe815e5e<>+16(SB)/8, $0x3f9696b1fe815e5e
+DATA lanes3f9696b1fe815e5e<>+24(SB)/8, $0x3f9696b1fe815e5e
+GLOBL lanes3f9696b1fe815e5e<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbf9eaeffd57f16a9<>+0(SB)/8, $0xbf9eaeffd57f16a9
+DATA lanesbf9eaeffd57f16a9<>+8(SB)/8, $0xbf9eaeffd57f16a9
+DATA lanesbf9eaeffd57f16a9<>+16(SB)/8, $0xbf9eaeffd57f16a9
+DATA lanesbf9eaeffd57f16a9<>+24(SB)/8, $0xbf9eaeffd57f16a9
+GLOBL lanesbf9eaeffd57f16a9<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fa2c7be62dbf02f<>+0(SB)/8, $0x3fa2c7be62dbf02f
+DATA lanes3fa2c7be62dbf02f<>+8(SB)/8, $0x3fa2c7be62dbf02f
+DATA lanes3fa2c7be62dbf02f<>+16(SB)/8, $0x3fa2c7be62dbf02f
+DATA lanes3fa2c7be62dbf02f<>+24(SB)/8, $0x3fa2c7be62dbf02f
+GLOBL lanes3fa2c7be62dbf02f<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfa59ca0d22825e7<>+0(SB)/8, $0xbfa59ca0d22825e7
+DATA lanesbfa59ca0d22825e7<>+8(SB)/8, $0xbfa59ca0d22825e7
+DATA lanesbfa59ca0d22825e7<>+16(SB)/8, $0xbfa59ca0d22825e7
+DATA lanesbfa59ca0d22825e7<>+24(SB)/8, $0xbfa59ca0d22825e7
+GLOBL lanesbfa59ca0d22825e7<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fa82e95c0d0de98<>+0(SB)/8, $0x3fa82e95c0d0de98
+DATA lanes3fa82e95c0d0de98<>+8(SB)/8, $0x3fa82e95c0d0de98
+DATA lanes3fa82e95c0d0de98<>+16(SB)/8, $0x3fa82e95c0d0de98
+DATA lanes3fa82e95c0d0de98<>+24(SB)/8, $0x3fa82e95c0d0de98
+GLOBL lanes3fa82e95c0d0de98<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfaae62b9712057a<>+0(SB)/8, $0xbfaae62b9712057a
+DATA lanesbfaae62b9712057a<>+8(SB)/8, $0xbfaae62b9712057a
+DATA lanesbfaae62b9712057a<>+16(SB)/8, $0xbfaae62b9712057a
+DATA lanesbfaae62b9712057a<>+24(SB)/8, $0xbfaae62b9712057a
+GLOBL lanesbfaae62b9712057a<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fae1bc9c56ff19a<>+0(SB)/8, $0x3fae1bc9c56ff19a
+DATA lanes3fae1bc9c56ff19a<>+8(SB)/8, $0x3fae1bc9c56ff19a
+DATA lanes3fae1bc9c56ff19a<>+16(SB)/8, $0x3fae1bc9c56ff19a
+DATA lanes3fae1bc9c56ff19a<>+24(SB)/8, $0x3fae1bc9c56ff19a
+GLOBL lanes3fae1bc9c56ff19a<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfb110e65d256703<>+0(SB)/8, $0xbfb110e65d256703
+DATA lanesbfb110e65d256703<>+8(SB)/8, $0xbfb110e65d256703
+DATA lanesbfb110e65d256703<>+16(SB)/8, $0xbfb110e65d256703
+DATA lanesbfb110e65d256703<>+24(SB)/8, $0xbfb110e65d256703
+GLOBL lanesbfb110e65d256703<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fb3b13692179227<>+0(SB)/8, $0x3fb3b13692179227
+DATA lanes3fb3b13692179227<>+8(SB)/8, $0x3fb3b13692179227
+DATA lanes3fb3b13692179227<>+16(SB)/8, $0x3fb3b13692179227
+DATA lanes3fb3b13692179227<>+24(SB)/8, $0x3fb3b13692179227
+GLOBL lanes3fb3b13692179227<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfb745d11e5cd09c<>+0(SB)/8, $0xbfb745d11e5cd09c
+DATA lanesbfb745d11e5cd09c<>+8(SB)/8, $0xbfb745d11e5cd09c
+DATA lanesbfb745d11e5cd09c<>+16(SB)/8, $0xbfb745d11e5cd09c
+DATA lanesbfb745d11e5cd09c<>+24(SB)/8, $0xbfb745d11e5cd09c
+GLOBL lanesbfb745d11e5cd09c<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fbc71c7182eca62<>+0(SB)/8, $0x3fbc71c7182eca62
+DATA lanes3fbc71c7182eca62<>+8(SB)/8, $0x3fbc71c7182eca62
+DATA lanes3fbc71c7182eca62<>+16(SB)/8, $0x3fbc71c7182eca62
+DATA lanes3fbc71c7182eca62<>+24(SB)/8, $0x3fbc71c7182eca62
+GLOBL lanes3fbc71c7182eca62<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfc249249238cc42<>+0(SB)/8, $0xbfc249249238cc42
+DATA lanesbfc249249238cc42<>+8(SB)/8, $0xbfc249249238cc42
+DATA lanesbfc249249238cc42<>+16(SB)/8, $0xbfc249249238cc42
+DATA lanesbfc249249238cc42<>+24(SB)/8, $0xbfc249249238cc42
+GLOBL lanesbfc249249238cc42<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fc999999999595e<>+0(SB)/8, $0x3fc999999999595e
+DATA lanes3fc999999999595e<>+8(SB)/8, $0x3fc999999999595e
+DATA lanes3fc999999999595e<>+16(SB)/8, $0x3fc999999999595e
+DATA lanes3fc999999999595e<>+24(SB)/8, $0x3fc999999999595e
+GLOBL lanes3fc999999999595e<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbfd5555555555529<>+0(SB)/8, $0xbfd5555555555529
+DATA lanesbfd5555555555529<>+8(SB)/8, $0xbfd5555555555529
+DATA lanesbfd5555555555529<>+16(SB)/8, $0xbfd5555555555529
+DATA lanesbfd5555555555529<>+24(SB)/8, $0xbfd5555555555529
+GLOBL lanesbfd5555555555529<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ff921fb54442d18<>+0(SB)/8, $0x3ff921fb54442d18
+DATA lanes3ff921fb54442d18<>+8(SB)/8, $0x3ff921fb54442d18
+DATA lanes3ff921fb54442d18<>+16(SB)/8, $0x3ff921fb54442d18
+DATA lanes3ff921fb54442d18<>+24(SB)/8, $0x3ff921fb54442d18
+GLOBL lanes3ff921fb54442d18<>(SB), RODATA|NOPTR, $32
+
+DATA lanes400921fb54442d18<>+0(SB)/8, $0x400921fb54442d18
+DATA lanes400921fb54442d18<>+8(SB)/8, $0x400921fb54442d18
+DATA lanes400921fb54442d18<>+16(SB)/8, $0x400921fb54442d18
+DATA lanes400921fb54442d18<>+24(SB)/8, $0x400921fb54442d18
+GLOBL lanes400921fb54442d18<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3b4290fc3b4290fc<>+0(SB)/8, $0x3b4290fc3b4290fc
+DATA lanes3b4290fc3b4290fc<>+8(SB)/8, $0x3b4290fc3b4290fc
+DATA lanes3b4290fc3b4290fc<>+16(SB)/8, $0x3b4290fc3b4290fc
+DATA lanes3b4290fc3b4290fc<>+24(SB)/8, $0x3b4290fc3b4290fc
+GLOBL lanes3b4290fc3b4290fc<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbc87a591bc87a591<>+0(SB)/8, $0xbc87a591bc87a591
+DATA lanesbc87a591bc87a591<>+8(SB)/8, $0xbc87a591bc87a591
+DATA lanesbc87a591bc87a591<>+16(SB)/8, $0xbc87a591bc87a591
+DATA lanesbc87a591bc87a591<>+24(SB)/8, $0xbc87a591bc87a591
+GLOBL lanesbc87a591bc87a591<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3d323eed3d323eed<>+0(SB)/8, $0x3d323eed3d323eed
+DATA lanes3d323eed3d323eed<>+8(SB)/8, $0x3d323eed3d323eed
+DATA lanes3d323eed3d323eed<>+16(SB)/8, $0x3d323eed3d323eed
+DATA lanes3d323eed3d323eed<>+24(SB)/8, $0x3d323eed3d323eed
+GLOBL lanes3d323eed3d323eed<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbd9b3022bd9b3022<>+0(SB)/8, $0xbd9b3022bd9b3022
+DATA lanesbd9b3022bd9b3022<>+8(SB)/8, $0xbd9b3022bd9b3022
+DATA lanesbd9b3022bd9b3022<>+16(SB)/8, $0xbd9b3022bd9b3022
+DATA lanesbd9b3022bd9b3022<>+24(SB)/8, $0xbd9b3022bd9b3022
+GLOBL lanesbd9b3022bd9b3022<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3ddaad1b3ddaad1b<>+0(SB)/8, $0x3ddaad1b3ddaad1b
+DATA lanes3ddaad1b3ddaad1b<>+8(SB)/8, $0x3ddaad1b3ddaad1b
+DATA lanes3ddaad1b3ddaad1b<>+16(SB)/8, $0x3ddaad1b3ddaad1b
+DATA lanes3ddaad1b3ddaad1b<>+24(SB)/8, $0x3ddaad1b3ddaad1b
+GLOBL lanes3ddaad1b3ddaad1b<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbe118ccdbe118ccd<>+0(SB)/8, $0xbe118ccdbe118ccd
+DATA lanesbe118ccdbe118ccd<>+8(SB)/8, $0xbe118ccdbe118ccd
+DATA lanesbe118ccdbe118ccd<>+16(SB)/8, $0xbe118ccdbe118ccd
+DATA lanesbe118ccdbe118ccd<>+24(SB)/8, $0xbe118ccdbe118ccd
+GLOBL lanesbe118ccdbe118ccd<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3e4cbd533e4cbd53<>+0(SB)/8, $0x3e4cbd533e4cbd53
+DATA lanes3e4cbd533e4cbd53<>+8(SB)/8, $0x3e4cbd533e4cbd53
+DATA lanes3e4cbd533e4cbd53<>+16(SB)/8, $0x3e4cbd533e4cbd53
+DATA lanes3e4cbd533e4cbd53<>+24(SB)/8, $0x3e4cbd533e4cbd53
+GLOBL lanes3e4cbd533e4cbd53<>(SB), RODATA|NOPTR, $32
+
+DATA lanesbeaaaa72beaaaa72<>+0(SB)/8, $0xbeaaaa72beaaaa72
+DATA lanesbeaaaa72beaaaa72<>+8(SB)/8, $0xbeaaaa72beaaaa72
+DATA lanesbeaaaa72beaaaa72<>+16(SB)/8, $0xbeaaaa72beaaaa72
+DATA lanesbeaaaa72beaaaa72<>+24(SB)/8, $0xbeaaaa72beaaaa72
+GLOBL lanesbeaaaa72beaaaa72<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3fc90fdb3fc90fdb<>+0(SB)/8, $0x3fc90fdb3fc90fdb
+DATA lanes3fc90fdb3fc90fdb<>+8(SB)/8, $0x3fc90fdb3fc90fdb
+DATA lanes3fc90fdb3fc90fdb<>+16(SB)/8, $0x3fc90fdb3fc90fdb
+DATA lanes3fc90fdb3fc90fdb<>+24(SB)/8, $0x3fc90fdb3fc90fdb
+GLOBL lanes3fc90fdb3fc90fdb<>(SB), RODATA|NOPTR, $32
+
+DATA lanes40490fdb40490fdb<>+0(SB)/8, $0x40490fdb40490fdb
+DATA lanes40490fdb40490fdb<>+8(SB)/8, $0x40490fdb40490fdb
+DATA lanes40490fdb40490fdb<>+16(SB)/8, $0x40490fdb40490fdb
+DATA lanes40490fdb40490fdb<>+24(SB)/8, $0x40490fdb40490fdb
+GLOBL lanes40490fdb40490fdb<>(SB), RODATA|NOPTR, $32
 
 // func sigmoidAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
@@ -8305,7 +9457,7 @@ skip10:
 	RET
 
 // func sumAVX2(out *byte, x *byte, mean *byte, length int, wide bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sumAVX2(SB), NOSPLIT, $0-33
 	CMPB         wide+32(FP), $0x00
 	JE           skip1
@@ -8329,6 +9481,8 @@ loop3:
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y2
 	VMOVUPS     96(AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y3
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
 	ADDQ        $+128, AX
 	SUBQ        $+128, CX
 	CMPQ        CX, $+128
@@ -8380,6 +9534,7 @@ loop7:
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y2
 	VCVTPS2PD   48(AX), Y4
 	VFMADD231PD lanes3ff0000000000000<>+0(SB), Y4, Y3
+	PREFETCHT0  4096(AX)
 	ADDQ        $+64, AX
 	SUBQ        $+64, CX
 	CMPQ        CX, $+64
@@ -8411,7 +9566,7 @@ skip8:
 	RET
 
 // func dotDeviationsAVX2(out *byte, a *byte, x *byte, mean *byte, length int, wide bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dotDeviationsAVX2(SB), NOSPLIT, $0-41
 	CMPB         wide+40(FP), $0x00
 	JE           skip1
@@ -8444,7 +9599,11 @@ loop3:
 	VMOVUPS     96(CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y4
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
 	ADDQ        $+128, AX
+	PREFETCHT0  4096(CX)
+	PREFETCHT0  4160(CX)
 	ADDQ        $+128, CX
 	SUBQ        $+128, DX
 	CMPQ        DX, $+128
@@ -8508,7 +9667,9 @@ loop7:
 	VCVTPS2PD   48(CX), Y6
 	VSUBPD      Y0, Y6, Y6
 	VFMADD231PD Y6, Y5, Y4
+	PREFETCHT0  4096(AX)
 	ADDQ        $+64, AX
+	PREFETCHT0  4096(CX)
 	ADDQ        $+64, CX
 	SUBQ        $+64, DX
 	CMPQ        DX, $+64
@@ -8543,7 +9704,7 @@ skip8:
 	RET
 
 // func sumSquaredDeviationsAVX2(out *byte, x *byte, mean *byte, length int, wide bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sumSquaredDeviationsAVX2(SB), NOSPLIT, $0-33
 	CMPB         wide+32(FP), $0x00
 	JE           skip1
@@ -8571,6 +9732,8 @@ loop3:
 	VMOVUPS     96(AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y4
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
 	ADDQ        $+128, AX
 	SUBQ        $+128, CX
 	CMPQ        CX, $+128
@@ -8627,6 +9790,7 @@ loop7:
 	VCVTPS2PD   48(AX), Y5
 	VSUBPD      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y4
+	PREFETCHT0  4096(AX)
 	ADDQ        $+64, AX
 	SUBQ        $+64, CX
 	CMPQ        CX, $+64
@@ -8659,7 +9823,7 @@ skip8:
 	RET
 
 // func leastAVX2(out *byte, x *byte, flip *byte, length int, wide bool)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·leastAVX2(SB), NOSPLIT, $0-33
 	CMPB         wide+32(FP), $0x00
 	JE           skip1
@@ -8677,34 +9841,36 @@ TEXT ·leastAVX2(SB), NOSPLIT, $0-33
 	JL           skip2
 
 loop3:
-	VMOVUPS (AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPD  Y5, Y1, Y6
-	VMINPD  Y1, Y5, Y1
-	VORPS   Y1, Y6, Y1
-	VMOVUPS Y1, Y1
-	VMOVUPS 32(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPD  Y5, Y2, Y6
-	VMINPD  Y2, Y5, Y2
-	VORPS   Y2, Y6, Y2
-	VMOVUPS Y2, Y2
-	VMOVUPS 64(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPD  Y5, Y3, Y6
-	VMINPD  Y3, Y5, Y3
-	VORPS   Y3, Y6, Y3
-	VMOVUPS Y3, Y3
-	VMOVUPS 96(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPD  Y5, Y4, Y6
-	VMINPD  Y4, Y5, Y4
-	VORPS   Y4, Y6, Y4
-	VMOVUPS Y4, Y4
-	ADDQ    $+128, AX
-	SUBQ    $+128, CX
-	CMPQ    CX, $+128
-	JGE     loop3
+	VMOVUPS    (AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPD     Y5, Y1, Y6
+	VMINPD     Y1, Y5, Y1
+	VORPS      Y1, Y6, Y1
+	VMOVUPS    Y1, Y1
+	VMOVUPS    32(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPD     Y5, Y2, Y6
+	VMINPD     Y2, Y5, Y2
+	VORPS      Y2, Y6, Y2
+	VMOVUPS    Y2, Y2
+	VMOVUPS    64(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPD     Y5, Y3, Y6
+	VMINPD     Y3, Y5, Y3
+	VORPS      Y3, Y6, Y3
+	VMOVUPS    Y3, Y3
+	VMOVUPS    96(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPD     Y5, Y4, Y6
+	VMINPD     Y4, Y5, Y4
+	VORPS      Y4, Y6, Y4
+	VMOVUPS    Y4, Y4
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	ADDQ       $+128, AX
+	SUBQ       $+128, CX
+	CMPQ       CX, $+128
+	JGE        loop3
 
 skip2:
 	CMPQ CX, $+32
@@ -8760,34 +9926,36 @@ skip1:
 	JL           skip6
 
 loop7:
-	VMOVUPS (AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPS  Y5, Y1, Y6
-	VMINPS  Y1, Y5, Y1
-	VORPS   Y1, Y6, Y1
-	VMOVUPS Y1, Y1
-	VMOVUPS 32(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPS  Y5, Y2, Y6
-	VMINPS  Y2, Y5, Y2
-	VORPS   Y2, Y6, Y2
-	VMOVUPS Y2, Y2
-	VMOVUPS 64(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPS  Y5, Y3, Y6
-	VMINPS  Y3, Y5, Y3
-	VORPS   Y3, Y6, Y3
-	VMOVUPS Y3, Y3
-	VMOVUPS 96(AX), Y5
-	VXORPS  Y5, Y0, Y5
-	VMINPS  Y5, Y4, Y6
-	VMINPS  Y4, Y5, Y4
-	VORPS   Y4, Y6, Y4
-	VMOVUPS Y4, Y4
-	ADDQ    $+128, AX
-	SUBQ    $+128, CX
-	CMPQ    CX, $+128
-	JGE     loop7
+	VMOVUPS    (AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPS     Y5, Y1, Y6
+	VMINPS     Y1, Y5, Y1
+	VORPS      Y1, Y6, Y1
+	VMOVUPS    Y1, Y1
+	VMOVUPS    32(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPS     Y5, Y2, Y6
+	VMINPS     Y2, Y5, Y2
+	VORPS      Y2, Y6, Y2
+	VMOVUPS    Y2, Y2
+	VMOVUPS    64(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPS     Y5, Y3, Y6
+	VMINPS     Y3, Y5, Y3
+	VORPS      Y3, Y6, Y3
+	VMOVUPS    Y3, Y3
+	VMOVUPS    96(AX), Y5
+	VXORPS     Y5, Y0, Y5
+	VMINPS     Y5, Y4, Y6
+	VMINPS     Y4, Y5, Y4
+	VORPS      Y4, Y6, Y4
+	VMOVUPS    Y4, Y4
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	ADDQ       $+128, AX
+	SUBQ       $+128, CX
+	CMPQ       CX, $+128
+	JGE        loop7
 
 skip6:
 	CMPQ CX, $+32

@@ -46,6 +46,15 @@ func maxAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this ar
 // maxScalarAVX2 is the vector loop of that name.
 func maxScalarAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
+// andAVX2 is the vector loop of that name.
+func andAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// orAVX2 is the vector loop of that name.
+func orAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// xorAVX2 is the vector loop of that name.
+func xorAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
 // fillAVX2 is the vector loop of that name.
 func fillAVX2(dst, v *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
@@ -138,8 +147,19 @@ func log1pAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this arc
 // tanhAVX2 is the vector loop of that name.
 func tanhAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
+// sinhAVX2 is the vector loop of that name.
+func sinhAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// coshAVX2 is the vector loop of that name.
+func coshAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
 // erfAVX2 is the vector loop of that name.
 func erfAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
+// expShiftedAVX2 is the vector loop of that name.
+func expShiftedAVX2(dst, x, shift *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
 
 // sinAVX2 is the vector loop of that name.
 func sinAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
@@ -147,10 +167,8 @@ func sinAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this archi
 // cosAVX2 is the vector loop of that name.
 func cosAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// expShiftedAVX2 is the vector loop of that name.
-func expShiftedAVX2(dst, x, shift *byte, length int, wide bool) {
-	panic("no AVX2 on this architecture")
-}
+// atan2AVX2 is the vector loop of that name.
+func atan2AVX2(dst, rise, run *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // sigmoidAVX2 is the vector loop of that name.
 func sigmoidAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }

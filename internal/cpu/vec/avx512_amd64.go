@@ -72,6 +72,21 @@ func maxAVX512(dst, a, b *byte, length int, wide bool)
 //go:noescape
 func maxScalarAVX512(dst, a, b *byte, length int, wide bool)
 
+// andAVX512 is the vector loop of that name.
+//
+//go:noescape
+func andAVX512(dst, a, b *byte, length int, wide bool)
+
+// orAVX512 is the vector loop of that name.
+//
+//go:noescape
+func orAVX512(dst, a, b *byte, length int, wide bool)
+
+// xorAVX512 is the vector loop of that name.
+//
+//go:noescape
+func xorAVX512(dst, a, b *byte, length int, wide bool)
+
 // fillAVX512 is the vector loop of that name.
 //
 //go:noescape
@@ -202,10 +217,25 @@ func log1pAVX512(dst, x *byte, length int, wide bool)
 //go:noescape
 func tanhAVX512(dst, x *byte, length int, wide bool)
 
+// sinhAVX512 is the vector loop of that name.
+//
+//go:noescape
+func sinhAVX512(dst, x *byte, length int, wide bool)
+
+// coshAVX512 is the vector loop of that name.
+//
+//go:noescape
+func coshAVX512(dst, x *byte, length int, wide bool)
+
 // erfAVX512 is the vector loop of that name.
 //
 //go:noescape
 func erfAVX512(dst, x *byte, length int, wide bool)
+
+// expShiftedAVX512 is the vector loop of that name.
+//
+//go:noescape
+func expShiftedAVX512(dst, x, shift *byte, length int, wide bool)
 
 // sinAVX512 is the vector loop of that name.
 //
@@ -217,10 +247,10 @@ func sinAVX512(dst, x *byte, length int, wide bool)
 //go:noescape
 func cosAVX512(dst, x *byte, length int, wide bool)
 
-// expShiftedAVX512 is the vector loop of that name.
+// atan2AVX512 is the vector loop of that name.
 //
 //go:noescape
-func expShiftedAVX512(dst, x, shift *byte, length int, wide bool)
+func atan2AVX512(dst, rise, run *byte, length int, wide bool)
 
 // sigmoidAVX512 is the vector loop of that name.
 //

@@ -46,6 +46,15 @@ func maxAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on thi
 // maxScalarAVX512 is the vector loop of that name.
 func maxScalarAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
+// andAVX512 is the vector loop of that name.
+func andAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
+// orAVX512 is the vector loop of that name.
+func orAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
+// xorAVX512 is the vector loop of that name.
+func xorAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
 // fillAVX512 is the vector loop of that name.
 func fillAVX512(dst, v *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
@@ -144,8 +153,19 @@ func log1pAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this
 // tanhAVX512 is the vector loop of that name.
 func tanhAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
+// sinhAVX512 is the vector loop of that name.
+func sinhAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
+// coshAVX512 is the vector loop of that name.
+func coshAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
 // erfAVX512 is the vector loop of that name.
 func erfAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
+// expShiftedAVX512 is the vector loop of that name.
+func expShiftedAVX512(dst, x, shift *byte, length int, wide bool) {
+	panic("no AVX512 on this architecture")
+}
 
 // sinAVX512 is the vector loop of that name.
 func sinAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
@@ -153,8 +173,8 @@ func sinAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this a
 // cosAVX512 is the vector loop of that name.
 func cosAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
-// expShiftedAVX512 is the vector loop of that name.
-func expShiftedAVX512(dst, x, shift *byte, length int, wide bool) {
+// atan2AVX512 is the vector loop of that name.
+func atan2AVX512(dst, rise, run *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 

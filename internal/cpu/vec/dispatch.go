@@ -200,6 +200,48 @@ func maxScalarVector(dst, a, b *byte, length int, wide bool) bool {
 	return true
 }
 
+func andVector(dst, a, b *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		andAVX512(dst, a, b, length, wide)
+	case isa.AVX2:
+		andAVX2(dst, a, b, length, wide)
+	case isa.NEON:
+		andNEON(dst, a, b, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
+func orVector(dst, a, b *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		orAVX512(dst, a, b, length, wide)
+	case isa.AVX2:
+		orAVX2(dst, a, b, length, wide)
+	case isa.NEON:
+		orNEON(dst, a, b, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
+func xorVector(dst, a, b *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		xorAVX512(dst, a, b, length, wide)
+	case isa.AVX2:
+		xorAVX2(dst, a, b, length, wide)
+	case isa.NEON:
+		xorNEON(dst, a, b, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
 func fillVector(dst, v *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
@@ -564,6 +606,34 @@ func tanhVector(dst, x *byte, length int, wide bool) bool {
 	return true
 }
 
+func sinhVector(dst, x *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		sinhAVX512(dst, x, length, wide)
+	case isa.AVX2:
+		sinhAVX2(dst, x, length, wide)
+	case isa.NEON:
+		sinhNEON(dst, x, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
+func coshVector(dst, x *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		coshAVX512(dst, x, length, wide)
+	case isa.AVX2:
+		coshAVX2(dst, x, length, wide)
+	case isa.NEON:
+		coshNEON(dst, x, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
 func erfVector(dst, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
@@ -572,6 +642,20 @@ func erfVector(dst, x *byte, length int, wide bool) bool {
 		erfAVX2(dst, x, length, wide)
 	case isa.NEON:
 		erfNEON(dst, x, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
+func expShiftedVector(dst, x, shift *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		expShiftedAVX512(dst, x, shift, length, wide)
+	case isa.AVX2:
+		expShiftedAVX2(dst, x, shift, length, wide)
+	case isa.NEON:
+		expShiftedNEON(dst, x, shift, length, wide)
 	default:
 		return false
 	}
@@ -606,14 +690,14 @@ func cosVector(dst, x *byte, length int, wide bool) bool {
 	return true
 }
 
-func expShiftedVector(dst, x, shift *byte, length int, wide bool) bool {
+func atan2Vector(dst, rise, run *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		expShiftedAVX512(dst, x, shift, length, wide)
+		atan2AVX512(dst, rise, run, length, wide)
 	case isa.AVX2:
-		expShiftedAVX2(dst, x, shift, length, wide)
+		atan2AVX2(dst, rise, run, length, wide)
 	case isa.NEON:
-		expShiftedNEON(dst, x, shift, length, wide)
+		atan2NEON(dst, rise, run, length, wide)
 	default:
 		return false
 	}

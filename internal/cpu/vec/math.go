@@ -94,7 +94,7 @@ func exp(x float64) float64 {
 		return math.Exp(x-1) * math.E
 	}
 	if x < -744 {
-		return math.Exp(x+1) / math.E
+		return math.Exp(x+64) * math.Exp(-64)
 	}
 	return math.Exp(x)
 }

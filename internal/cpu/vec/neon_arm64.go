@@ -72,6 +72,21 @@ func maxNEON(dst, a, b *byte, length int, wide bool)
 //go:noescape
 func maxScalarNEON(dst, a, b *byte, length int, wide bool)
 
+// andNEON is the vector loop of that name.
+//
+//go:noescape
+func andNEON(dst, a, b *byte, length int, wide bool)
+
+// orNEON is the vector loop of that name.
+//
+//go:noescape
+func orNEON(dst, a, b *byte, length int, wide bool)
+
+// xorNEON is the vector loop of that name.
+//
+//go:noescape
+func xorNEON(dst, a, b *byte, length int, wide bool)
+
 // fillNEON is the vector loop of that name.
 //
 //go:noescape
@@ -202,10 +217,25 @@ func log1pNEON(dst, x *byte, length int, wide bool)
 //go:noescape
 func tanhNEON(dst, x *byte, length int, wide bool)
 
+// sinhNEON is the vector loop of that name.
+//
+//go:noescape
+func sinhNEON(dst, x *byte, length int, wide bool)
+
+// coshNEON is the vector loop of that name.
+//
+//go:noescape
+func coshNEON(dst, x *byte, length int, wide bool)
+
 // erfNEON is the vector loop of that name.
 //
 //go:noescape
 func erfNEON(dst, x *byte, length int, wide bool)
+
+// expShiftedNEON is the vector loop of that name.
+//
+//go:noescape
+func expShiftedNEON(dst, x, shift *byte, length int, wide bool)
 
 // sinNEON is the vector loop of that name.
 //
@@ -217,10 +247,10 @@ func sinNEON(dst, x *byte, length int, wide bool)
 //go:noescape
 func cosNEON(dst, x *byte, length int, wide bool)
 
-// expShiftedNEON is the vector loop of that name.
+// atan2NEON is the vector loop of that name.
 //
 //go:noescape
-func expShiftedNEON(dst, x, shift *byte, length int, wide bool)
+func atan2NEON(dst, rise, run *byte, length int, wide bool)
 
 // sigmoidNEON is the vector loop of that name.
 //

@@ -988,6 +988,231 @@ done8:
 	ADD $8, R8
 	RET
 
+TEXT ·andNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD length+24(FP), R8
+	MOVBU wide+32(FP), R9
+	CBNZ R9, double
+	SUBS $32, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop1
+done2:
+	ADD $32, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	SUBS $32, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop5
+done6:
+	ADD $32, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	FMOVD 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVD F2, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
+TEXT ·orNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD length+24(FP), R8
+	MOVBU wide+32(FP), R9
+	CBNZ R9, double
+	SUBS $32, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop1
+done2:
+	ADD $32, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	SUBS $32, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop5
+done6:
+	ADD $32, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	FMOVD 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVD F2, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
+TEXT ·xorNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD length+24(FP), R8
+	MOVBU wide+32(FP), R9
+	CBNZ R9, double
+	SUBS $32, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop1
+done2:
+	ADD $32, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	SUBS $32, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R8
+	BGE loop5
+done6:
+	ADD $32, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	FMOVD 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVD F2, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
 TEXT ·fillNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD v+8(FP), R1
@@ -4052,6 +4277,537 @@ done8:
 	ADD $8, R8
 	RET
 
+TEXT ·sinhNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R8
+	MOVBU wide+24(FP), R9
+	CBNZ R9, double
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x42b3000042b30000, $0x42b3000042b30000, V30
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V19
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V18
+	VMOVQ $0x3080000030800000, $0x3080000030800000, V17
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e3ccc82 // fmla v2, v4, v28
+	WORD $0x4ebdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e3bcc65 // fmla v5, v3, v27
+	WORD $0x4e3acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x6e25dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	WORD $0x4eb3d443 // fsub v3, v2, v19
+	WORD $0x4f375462 // shl #23 v2, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22ccc3 // fmla v3, v6, v2
+	WORD $0x4eb2d444 // fsub v4, v2, v18
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24d482 // fadd v2, v4, v4
+	WORD $0x6e23fc85 // fdiv v5, v4, v3
+	WORD $0x4e34cca2 // fmla v2, v5, v20
+	WORD $0x6ea1e623 // fcmgt v3, v17, v1
+	WORD $0x4e301c01 // and v1, v0, v16
+	WORD $0x4ea11c44 // orr v4, v2, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e641c01 // bsl v1, v0, v4
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e3ccc82 // fmla v2, v4, v28
+	WORD $0x4ebdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e3bcc65 // fmla v5, v3, v27
+	WORD $0x4e3acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x6e25dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	WORD $0x4eb3d443 // fsub v3, v2, v19
+	WORD $0x4f375462 // shl #23 v2, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22ccc3 // fmla v3, v6, v2
+	WORD $0x4eb2d444 // fsub v4, v2, v18
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24d482 // fadd v2, v4, v4
+	WORD $0x6e23fc85 // fdiv v5, v4, v3
+	WORD $0x4e34cca2 // fmla v2, v5, v20
+	WORD $0x6ea1e623 // fcmgt v3, v17, v1
+	WORD $0x4e301c01 // and v1, v0, v16
+	WORD $0x4ea11c44 // orr v4, v2, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e641c01 // bsl v1, v0, v4
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x408634cccccccccd, $0x408634cccccccccd, V30
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V28
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V27
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V26
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V25
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V24
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V23
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V22
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V21
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V20
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V19
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V18
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V17
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e7ccc82 // fmla v2, v4, v28
+	WORD $0x4efdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e7bcc65 // fmla v5, v3, v27
+	WORD $0x4e7acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb31e63 // orr v3, v19, v19
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb21e44 // orr v4, v18, v18
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb11e23 // orr v3, v17, v17
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb01e04 // orr v4, v16, v16
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eaf1de3 // orr v3, v15, v15
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eae1dc4 // orr v4, v14, v14
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x6e65dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cc86 // fmla v6, v4, v3
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V3
+	WORD $0x4ee3d444 // fsub v4, v2, v3
+	WORD $0x4f745482 // shl #52 v2, v4
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e62ccc3 // fmla v3, v6, v2
+	VMOVQ $0x3fd0000000000000, $0x3fd0000000000000, V4
+	WORD $0x4ee4d445 // fsub v5, v2, v4
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	WORD $0x4e65d4a2 // fadd v2, v5, v5
+	WORD $0x6e63fca4 // fdiv v4, v5, v3
+	WORD $0x4e6ecc82 // fmla v2, v4, v14
+	VMOVQ $0x3e10000000000000, $0x3e10000000000000, V3
+	WORD $0x6ee1e464 // fcmgt v4, v3, v1
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c03 // and v3, v0, v1
+	WORD $0x4ea31c41 // orr v1, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e611c02 // bsl v2, v0, v1
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e7ccc82 // fmla v2, v4, v28
+	WORD $0x4efdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e7bcc65 // fmla v5, v3, v27
+	WORD $0x4e7acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb31e63 // orr v3, v19, v19
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb21e44 // orr v4, v18, v18
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eb11e23 // orr v3, v17, v17
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eb01e04 // orr v4, v16, v16
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x4eaf1de3 // orr v3, v15, v15
+	WORD $0x4e65cc83 // fmla v3, v4, v5
+	WORD $0x4eae1dc4 // orr v4, v14, v14
+	WORD $0x4e65cc64 // fmla v4, v3, v5
+	WORD $0x6e65dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cc86 // fmla v6, v4, v3
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V3
+	WORD $0x4ee3d444 // fsub v4, v2, v3
+	WORD $0x4f745482 // shl #52 v2, v4
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e62ccc3 // fmla v3, v6, v2
+	VMOVQ $0x3fd0000000000000, $0x3fd0000000000000, V4
+	WORD $0x4ee4d445 // fsub v5, v2, v4
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	WORD $0x4e65d4a2 // fadd v2, v5, v5
+	WORD $0x6e63fca4 // fdiv v4, v5, v3
+	WORD $0x4e6ecc82 // fmla v2, v4, v14
+	VMOVQ $0x3e10000000000000, $0x3e10000000000000, V3
+	WORD $0x6ee1e464 // fcmgt v4, v3, v1
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c03 // and v3, v0, v1
+	WORD $0x4ea31c41 // orr v1, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e611c02 // bsl v2, v0, v1
+	FMOVD F2, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
+TEXT ·coshNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R8
+	MOVBU wide+24(FP), R9
+	CBNZ R9, double
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x42b3000042b30000, $0x42b3000042b30000, V30
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V19
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V18
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V17
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc60 // fmla v0, v3, v28
+	WORD $0x4ebdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e3bcc22 // fmla v2, v1, v27
+	WORD $0x4e3acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4eb3d401 // fsub v1, v0, v19
+	WORD $0x4f375420 // shl #23 v0, v1
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4eb2d402 // fsub v2, v0, v18
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4eb11e20 // orr v0, v17, v17
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	WORD $0x4e33cc22 // fmla v2, v1, v19
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc60 // fmla v0, v3, v28
+	WORD $0x4ebdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e3bcc22 // fmla v2, v1, v27
+	WORD $0x4e3acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4eb3d401 // fsub v1, v0, v19
+	WORD $0x4f375420 // shl #23 v0, v1
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4eb2d402 // fsub v2, v0, v18
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4eb11e20 // orr v0, v17, v17
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	WORD $0x4e33cc22 // fmla v2, v1, v19
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x408634cccccccccd, $0x408634cccccccccd, V30
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V28
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V27
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V26
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V25
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V24
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V23
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V22
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V21
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V20
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V19
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V18
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V17
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ee0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e7ccc60 // fmla v0, v3, v28
+	WORD $0x4efdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e7bcc22 // fmla v2, v1, v27
+	WORD $0x4e7acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb11e21 // orr v1, v17, v17
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eaf1de1 // orr v1, v15, v15
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x6e62dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
+	WORD $0x4ee1d402 // fsub v2, v0, v1
+	WORD $0x4f745440 // shl #52 v0, v2
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e60cc81 // fmla v1, v4, v0
+	VMOVQ $0x3fd0000000000000, $0x3fd0000000000000, V2
+	WORD $0x4ee2d403 // fsub v3, v0, v2
+	WORD $0x4e60cc83 // fmla v3, v4, v0
+	VMOVQ $0x3fc0000000000000, $0x3fc0000000000000, V0
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x6e61fc40 // fdiv v0, v2, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V2
+	WORD $0x4e62cc20 // fmla v0, v1, v2
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ee0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e7ccc60 // fmla v0, v3, v28
+	WORD $0x4efdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e7bcc22 // fmla v2, v1, v27
+	WORD $0x4e7acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eb11e21 // orr v1, v17, v17
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x4eaf1de1 // orr v1, v15, v15
+	WORD $0x4e62cc61 // fmla v1, v3, v2
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e62cc23 // fmla v3, v1, v2
+	WORD $0x6e62dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
+	WORD $0x4ee1d402 // fsub v2, v0, v1
+	WORD $0x4f745440 // shl #52 v0, v2
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e60cc81 // fmla v1, v4, v0
+	VMOVQ $0x3fd0000000000000, $0x3fd0000000000000, V2
+	WORD $0x4ee2d403 // fsub v3, v0, v2
+	WORD $0x4e60cc83 // fmla v3, v4, v0
+	VMOVQ $0x3fc0000000000000, $0x3fc0000000000000, V0
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x6e61fc40 // fdiv v0, v2, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V2
+	WORD $0x4e62cc20 // fmla v0, v1, v2
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
 TEXT ·erfNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
@@ -4568,6 +5324,268 @@ loop7:
 	WORD $0x4e211c02 // and v2, v0, v1
 	WORD $0x4ea21c80 // orr v0, v4, v2
 	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
+TEXT ·expShiftedNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD shift+16(FP), R2
+	MOVD length+24(FP), R8
+	MOVBU wide+32(FP), R9
+	CBNZ R9, double
+	VLD1R (R2), [V31.S4]
+	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcc81 // fmla v1, v4, v27
+	WORD $0x4ebcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4e39cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e33cc43 // fmla v3, v2, v19
+	WORD $0x4ebcd462 // fsub v2, v3, v28
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e21ccc2 // fmla v2, v6, v1
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x6e21dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcc81 // fmla v1, v4, v27
+	WORD $0x4ebcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4e39cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e33cc43 // fmla v3, v2, v19
+	WORD $0x4ebcd462 // fsub v2, v3, v28
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e21ccc2 // fmla v2, v6, v1
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x6e21dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VLD1R (R2), [V31.D2]
+	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
+	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V28
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V27
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V26
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V25
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V24
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V23
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V22
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V21
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V20
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V19
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V18
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V17
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ee1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e7bcc81 // fmla v1, v4, v27
+	WORD $0x4efcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e7acc43 // fmla v3, v2, v26
+	WORD $0x4e79cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb21e44 // orr v4, v18, v18
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb11e25 // orr v5, v17, v17
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb01e04 // orr v4, v16, v16
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eae1dc4 // orr v4, v14, v14
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cc86 // fmla v6, v4, v3
+	WORD $0x6e63dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e64ccc5 // fmla v5, v6, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V4
+	WORD $0x4e64cc43 // fmla v3, v2, v4
+	WORD $0x4efcd462 // fsub v2, v3, v28
+	WORD $0x4ee2d424 // fsub v4, v1, v2
+	WORD $0x4f745461 // shl #52 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e61cca2 // fmla v2, v5, v1
+	WORD $0x4f745481 // shl #52 v1, v4
+	WORD $0x6e61dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ee1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e7bcc81 // fmla v1, v4, v27
+	WORD $0x4efcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e7acc43 // fmla v3, v2, v26
+	WORD $0x4e79cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb21e44 // orr v4, v18, v18
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eb11e25 // orr v5, v17, v17
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eb01e04 // orr v4, v16, v16
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e63cc85 // fmla v5, v4, v3
+	WORD $0x4eae1dc4 // orr v4, v14, v14
+	WORD $0x4e63cca4 // fmla v4, v5, v3
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cc86 // fmla v6, v4, v3
+	WORD $0x6e63dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e64ccc5 // fmla v5, v6, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V4
+	WORD $0x4e64cc43 // fmla v3, v2, v4
+	WORD $0x4efcd462 // fsub v2, v3, v28
+	WORD $0x4ee2d424 // fsub v4, v1, v2
+	WORD $0x4f745461 // shl #52 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e61cca2 // fmla v2, v5, v1
+	WORD $0x4f745481 // shl #52 v1, v4
+	WORD $0x6e61dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
 	SUBS $8, R8
@@ -5163,70 +6181,81 @@ done8:
 	ADD $8, R8
 	RET
 
-TEXT ·expShiftedNEON(SB), NOSPLIT, $0-33
+TEXT ·atan2NEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD shift+16(FP), R2
+	MOVD rise+8(FP), R1
+	MOVD run+16(FP), R2
 	MOVD length+24(FP), R8
 	MOVBU wide+32(FP), R9
 	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3b4290fc3b4290fc, $0x3b4290fc3b4290fc, V28
+	VMOVQ $0xbc87a591bc87a591, $0xbc87a591bc87a591, V27
+	VMOVQ $0x3d323eed3d323eed, $0x3d323eed3d323eed, V26
+	VMOVQ $0xbd9b3022bd9b3022, $0xbd9b3022bd9b3022, V25
+	VMOVQ $0x3ddaad1b3ddaad1b, $0x3ddaad1b3ddaad1b, V24
+	VMOVQ $0xbe118ccdbe118ccd, $0xbe118ccdbe118ccd, V23
+	VMOVQ $0x3e4cbd533e4cbd53, $0x3e4cbd533e4cbd53, V22
+	VMOVQ $0xbeaaaa72beaaaa72, $0xbeaaaa72beaaaa72, V21
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V20
+	VMOVQ $0x40490fdb40490fdb, $0x40490fdb40490fdb, V19
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
 	SUBS $16, R8
 	BLT done2
 loop1:
 	FMOVQ 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcc81 // fmla v1, v4, v27
-	WORD $0x4ebcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4e39cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e33cc43 // fmla v3, v2, v19
-	WORD $0x4ebcd462 // fsub v2, v3, v28
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e22e467 // fcmeq v7, v3, v2
+	WORD $0x6e26fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e22d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e22dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x6e23dcc5 // fmul v5, v6, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e82 // orr v2, v20, v20
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e631ca2 // bsl v2, v5, v3
+	WORD $0x4ea0a823 // cmlt #0 v3, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
 	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e21ccc2 // fmla v2, v6, v1
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x6e21dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVQ F1, 0(R0)
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c81 // bsl v1, v4, v2
+	WORD $0x4e321c02 // and v2, v0, v18
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
+	ADD $16, R2
 	SUBS $16, R8
 	BGE loop1
 done2:
@@ -5235,128 +6264,166 @@ done2:
 	BLT done4
 loop3:
 	FMOVS 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcc81 // fmla v1, v4, v27
-	WORD $0x4ebcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4e39cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e33cc43 // fmla v3, v2, v19
-	WORD $0x4ebcd462 // fsub v2, v3, v28
+	FMOVS 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e22e467 // fcmeq v7, v3, v2
+	WORD $0x6e26fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e22d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e22dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x6e23dcc5 // fmul v5, v6, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e82 // orr v2, v20, v20
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e631ca2 // bsl v2, v5, v3
+	WORD $0x4ea0a823 // cmlt #0 v3, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
 	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e21ccc2 // fmla v2, v6, v1
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x6e21dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVS F1, 0(R0)
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c81 // bsl v1, v4, v2
+	WORD $0x4e321c02 // and v2, v0, v18
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVS F0, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
+	ADD $4, R2
 	SUBS $4, R8
 	BGE loop3
 done4:
 	ADD $4, R8
 	RET
 double:
-	VLD1R (R2), [V31.D2]
-	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
-	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V28
-	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V27
-	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V26
-	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V25
-	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V24
-	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V23
-	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V22
-	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V21
-	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V20
-	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V19
-	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V18
-	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V17
-	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
-	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
-	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3eec25684f028ab4, $0x3eec25684f028ab4, V28
+	VMOVQ $0xbf24334d63e2db1c, $0xbf24334d63e2db1c, V27
+	VMOVQ $0x3f4b89542c56fe14, $0x3f4b89542c56fe14, V26
+	VMOVQ $0xbf67d7aab7bd141b, $0xbf67d7aab7bd141b, V25
+	VMOVQ $0x3f7dae1463e74195, $0x3f7dae1463e74195, V24
+	VMOVQ $0xbf8c9c9d6d50f233, $0xbf8c9c9d6d50f233, V23
+	VMOVQ $0x3f9696b1fe815e5e, $0x3f9696b1fe815e5e, V22
+	VMOVQ $0xbf9eaeffd57f16a9, $0xbf9eaeffd57f16a9, V21
+	VMOVQ $0x3fa2c7be62dbf02f, $0x3fa2c7be62dbf02f, V20
+	VMOVQ $0xbfa59ca0d22825e7, $0xbfa59ca0d22825e7, V19
+	VMOVQ $0x3fa82e95c0d0de98, $0x3fa82e95c0d0de98, V18
+	VMOVQ $0xbfaae62b9712057a, $0xbfaae62b9712057a, V17
+	VMOVQ $0x3fae1bc9c56ff19a, $0x3fae1bc9c56ff19a, V16
+	VMOVQ $0xbfb110e65d256703, $0xbfb110e65d256703, V15
+	VMOVQ $0x3fb3b13692179227, $0x3fb3b13692179227, V14
 	SUBS $16, R8
 	BLT done6
 loop5:
 	FMOVQ 0(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ee1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e7bcc81 // fmla v1, v4, v27
-	WORD $0x4efcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e7acc43 // fmla v3, v2, v26
-	WORD $0x4e79cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb21e44 // orr v4, v18, v18
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb11e25 // orr v5, v17, v17
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb01e04 // orr v4, v16, v16
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eae1dc4 // orr v4, v14, v14
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ee3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e62e467 // fcmeq v7, v3, v2
+	WORD $0x6e66fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e62d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e62e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e62dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb21e45 // orr v5, v18, v18
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb11e26 // orr v6, v17, v17
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb01e05 // orr v5, v16, v16
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eaf1de6 // orr v6, v15, v15
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eae1dc5 // orr v5, v14, v14
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	VMOVQ $0xbfb745d11e5cd09c, $0xbfb745d11e5cd09c, V6
+	WORD $0x4ea61cc7 // orr v7, v6, v6
+	WORD $0x4e63cca7 // fmla v7, v5, v3
+	VMOVQ $0x3fbc71c7182eca62, $0x3fbc71c7182eca62, V5
 	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e63cc86 // fmla v6, v4, v3
-	WORD $0x6e63dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e64ccc5 // fmla v5, v6, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V4
-	WORD $0x4e64cc43 // fmla v3, v2, v4
-	WORD $0x4efcd462 // fsub v2, v3, v28
-	WORD $0x4ee2d424 // fsub v4, v1, v2
-	WORD $0x4f745461 // shl #52 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e61cca2 // fmla v2, v5, v1
-	WORD $0x4f745481 // shl #52 v1, v4
-	WORD $0x6e61dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVQ F1, 0(R0)
+	WORD $0x4e63cce6 // fmla v6, v7, v3
+	VMOVQ $0xbfc249249238cc42, $0xbfc249249238cc42, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e63ccc7 // fmla v7, v6, v3
+	VMOVQ $0x3fc999999999595e, $0x3fc999999999595e, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cce6 // fmla v6, v7, v3
+	VMOVQ $0xbfd5555555555529, $0xbfd5555555555529, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e63ccc7 // fmla v7, v6, v3
+	WORD $0x6e63dce5 // fmul v5, v7, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e62cca3 // fmla v3, v5, v2
+	VMOVQ $0x3ff921fb54442d18, $0x3ff921fb54442d18, V2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4ee3d4a2 // fsub v2, v5, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e631c45 // bsl v5, v2, v3
+	WORD $0x4ee0a822 // cmlt #0 v2, v1
+	VMOVQ $0x400921fb54442d18, $0x400921fb54442d18, V1
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4ee5d461 // fsub v1, v3, v5
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e651c23 // bsl v3, v1, v5
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c02 // and v2, v0, v1
+	WORD $0x4ea21c60 // orr v0, v3, v2
+	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
+	ADD $16, R2
 	SUBS $16, R8
 	BGE loop5
 done6:
@@ -5365,60 +6432,88 @@ done6:
 	BLT done8
 loop7:
 	FMOVD 0(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ee1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e7bcc81 // fmla v1, v4, v27
-	WORD $0x4efcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e7acc43 // fmla v3, v2, v26
-	WORD $0x4e79cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb21e44 // orr v4, v18, v18
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eb11e25 // orr v5, v17, v17
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eb01e04 // orr v4, v16, v16
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e63cc85 // fmla v5, v4, v3
-	WORD $0x4eae1dc4 // orr v4, v14, v14
-	WORD $0x4e63cca4 // fmla v4, v5, v3
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	FMOVD 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ee3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e62e467 // fcmeq v7, v3, v2
+	WORD $0x6e66fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e62d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e62e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e62dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb21e45 // orr v5, v18, v18
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eb11e26 // orr v6, v17, v17
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eb01e05 // orr v5, v16, v16
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	WORD $0x4eaf1de6 // orr v6, v15, v15
+	WORD $0x4e63cca6 // fmla v6, v5, v3
+	WORD $0x4eae1dc5 // orr v5, v14, v14
+	WORD $0x4e63ccc5 // fmla v5, v6, v3
+	VMOVQ $0xbfb745d11e5cd09c, $0xbfb745d11e5cd09c, V6
+	WORD $0x4ea61cc7 // orr v7, v6, v6
+	WORD $0x4e63cca7 // fmla v7, v5, v3
+	VMOVQ $0x3fbc71c7182eca62, $0x3fbc71c7182eca62, V5
 	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e63cc86 // fmla v6, v4, v3
-	WORD $0x6e63dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e64ccc5 // fmla v5, v6, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V4
-	WORD $0x4e64cc43 // fmla v3, v2, v4
-	WORD $0x4efcd462 // fsub v2, v3, v28
-	WORD $0x4ee2d424 // fsub v4, v1, v2
-	WORD $0x4f745461 // shl #52 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e61cca2 // fmla v2, v5, v1
-	WORD $0x4f745481 // shl #52 v1, v4
-	WORD $0x6e61dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVD F1, 0(R0)
+	WORD $0x4e63cce6 // fmla v6, v7, v3
+	VMOVQ $0xbfc249249238cc42, $0xbfc249249238cc42, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e63ccc7 // fmla v7, v6, v3
+	VMOVQ $0x3fc999999999595e, $0x3fc999999999595e, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e63cce6 // fmla v6, v7, v3
+	VMOVQ $0xbfd5555555555529, $0xbfd5555555555529, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e63ccc7 // fmla v7, v6, v3
+	WORD $0x6e63dce5 // fmul v5, v7, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e62cca3 // fmla v3, v5, v2
+	VMOVQ $0x3ff921fb54442d18, $0x3ff921fb54442d18, V2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4ee3d4a2 // fsub v2, v5, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e631c45 // bsl v5, v2, v3
+	WORD $0x4ee0a822 // cmlt #0 v2, v1
+	VMOVQ $0x400921fb54442d18, $0x400921fb54442d18, V1
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4ee5d461 // fsub v1, v3, v5
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e651c23 // bsl v3, v1, v5
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c02 // and v2, v0, v1
+	WORD $0x4ea21c60 // orr v0, v3, v2
+	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
+	ADD $8, R2
 	SUBS $8, R8
 	BGE loop7
 done8:

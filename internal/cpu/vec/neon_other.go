@@ -46,6 +46,15 @@ func maxNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this ar
 // maxScalarNEON is the vector loop of that name.
 func maxScalarNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
+// andNEON is the vector loop of that name.
+func andNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
+// orNEON is the vector loop of that name.
+func orNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
+// xorNEON is the vector loop of that name.
+func xorNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
 // fillNEON is the vector loop of that name.
 func fillNEON(dst, v *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
@@ -138,8 +147,19 @@ func log1pNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this arc
 // tanhNEON is the vector loop of that name.
 func tanhNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
+// sinhNEON is the vector loop of that name.
+func sinhNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
+// coshNEON is the vector loop of that name.
+func coshNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
 // erfNEON is the vector loop of that name.
 func erfNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
+// expShiftedNEON is the vector loop of that name.
+func expShiftedNEON(dst, x, shift *byte, length int, wide bool) {
+	panic("no NEON on this architecture")
+}
 
 // sinNEON is the vector loop of that name.
 func sinNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
@@ -147,10 +167,8 @@ func sinNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this archi
 // cosNEON is the vector loop of that name.
 func cosNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// expShiftedNEON is the vector loop of that name.
-func expShiftedNEON(dst, x, shift *byte, length int, wide bool) {
-	panic("no NEON on this architecture")
-}
+// atan2NEON is the vector loop of that name.
+func atan2NEON(dst, rise, run *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
 // sigmoidNEON is the vector loop of that name.
 func sigmoidNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
