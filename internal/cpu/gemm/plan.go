@@ -199,8 +199,8 @@ func (pl *plan[T]) cut() {
 		narrowest = panel
 	case pl.method == packed && pl.M <= thinSide:
 		widest = packedWidth[T](pl.M)
-	case pl.A.ColStride != 1:
-		narrowest = 8 * panel // each block copies A again
+	case pl.A.ColStride != 1, pl.M/(32*tileRows)*(pl.N/(8*panel)) >= 4*pl.workers:
+		narrowest = 8 * panel // each block copies A again, or there are rows enough to cut
 	}
 	pl.down, pl.across = ceilDiv(pl.M, blockRows), ceilDiv(pl.N, widest)
 	if pl.workers == 1 {
