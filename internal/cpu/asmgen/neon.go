@@ -84,6 +84,7 @@ type neonWriter struct {
 	pinned    int
 	hoisted   map[uint64]op
 	preamble  []string // loads the hoisted constants
+	pointers  []string // the function's
 }
 
 var arm neonWriter
@@ -217,14 +218,19 @@ func (w *neonWriter) countDown(step int, lines []string) {
 	w.line("ADD $%d, R8", step)
 }
 
-// function writes a function of pointers, which it puts in R0 on, a length,
-// which it puts in R8, and wide. It has a body for each precision.
+// pointerRegisters is how many of a function's pointers are put in R0 on. Any more
+// must be to scalars.
+const pointerRegisters = 8
+
+// function writes a function of pointers, a length, which it puts in R8, and wide.
+// It has a body for each precision.
 func (w *neonWriter) function(name, doc string, pointers []string, body func(p precision)) {
 	name += instructionSet()
 	declarations = append(declarations, declaration{name, signatureOf(pointers), doc})
 	size := 8 * len(pointers)
 	fmt.Fprintf(&w.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, size+9)
-	for i, pointer := range pointers {
+	w.pointers = pointers
+	for i, pointer := range pointers[:min(len(pointers), pointerRegisters)] {
 		w.line("MOVD %s+%d(FP), R%d", pointer, 8*i, i)
 	}
 	w.line("MOVD length+%d(FP), R8", size)
@@ -243,6 +249,10 @@ func (w *neonWriter) function(name, doc string, pointers []string, body func(p p
 
 // broadcast pins the element that a pointer refers to.
 func (w *neonWriter) broadcast(p precision, pointer int) op {
+	if pointer >= pointerRegisters {
+		w.line("MOVD %s+%d(FP), R9", w.pointers[pointer], 8*pointer)
+		pointer = 9
+	}
 	v := w.pin()
 	w.line("VLD1R (R%d), [%s.%s]", pointer, v.Asm(), pick(p, "S4", "D2"))
 	return v

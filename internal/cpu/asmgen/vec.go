@@ -1,7 +1,5 @@
 package main
 
-import asm "github.com/mmcloughlin/avo/build"
-
 func generateVec() {
 	generateArithmetic()
 	generatePiecewise()
@@ -80,44 +78,6 @@ func generatePiecewise() {
 	formula("noteMatches", "x wanted", "note", func(e element) op {
 		x := e.get("x")
 		return e.choose(or(e.compare(x, equal, e.get("wanted")), e.compare(x, unordered, x)), e.get("dst"), e.get("note"))
-	})
-}
-
-func generateUpdates() {
-	gradient := func(e element, param op) op {
-		g := e.get("grad")
-		when("decays", func() { e.addProduct(g, param, e.get("decay")) })
-		return g
-	}
-	loop{
-		name: "sgd", doc: "is the loop of SGD.Step.",
-		slices: "param grad velocity", scalars: "step decay momentum gain", flags: "decays moves underway nesterov",
-	}.generate(func(e element) {
-		param := e.get("param")
-		g := gradient(e, param)
-		when("moves", func() {
-			v := load(g)
-			when("underway", func() {
-				asm.VMOVUPS(e.addProduct(e.mul(e.get("velocity"), e.get("momentum")), g, e.get("gain")), v)
-			})
-			e.set("velocity", v)
-			when("nesterov", func() { e.mulAdd(v, e.get("momentum"), g) })
-			asm.VMOVUPS(v, g)
-		})
-		e.set("param", e.addProduct(param, g, e.get("step")))
-	})
-	loop{
-		name: "adam", doc: "is the loop of Adam.Step.",
-		slices: "param grad mean square", scalars: "step decay shrink gain1 beta2 gain2 unbias epsilon", flags: "decays",
-	}.generate(func(e element) {
-		param := e.mul(e.get("param"), e.get("shrink"))
-		g := gradient(e, param)
-		mean := e.get("mean")
-		e.set("mean", e.addProduct(mean, e.sub(g, mean), e.get("gain1")))
-		square := e.addProduct(e.mul(e.get("square"), e.get("beta2")), e.mul(g, e.get("gain2")), g)
-		e.set("square", square)
-		denominator := e.mulAdd(e.sqrt(square), e.get("unbias"), e.get("epsilon"))
-		e.set("param", e.addProduct(param, e.div(mean, denominator), e.get("step")))
 	})
 }
 

@@ -287,15 +287,20 @@ func siluGradAVX2(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func geluGradAVX2(dst, grad, x *byte, length int, wide bool)
 
-// sgdAVX2 is the loop of SGD.Step.
+// sgdAVX2 is the loop of SGDStep.
 //
 //go:noescape
 func sgdAVX2(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool)
 
-// adamAVX2 is the loop of Adam.Step.
+// adamAVX2 is a loop of AdamStep.
 //
 //go:noescape
-func adamAVX2(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool)
+func adamAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
+
+// adamDecayingAVX2 is a loop of AdamStep.
+//
+//go:noescape
+func adamDecayingAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
 
 // sumAVX2 is the vector loop of that name.
 //

@@ -9130,7 +9130,10 @@ skip4:
 	VMOVUPS     Y6, Y6
 
 skip6:
-	VMOVUPS     Y6, (BX)(AX*1)
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y6, Y7
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y7, Y7
+	VANDNPS     Y6, Y7, Y7
+	VMOVUPS     Y7, (BX)(AX*1)
 	CMPB        nesterov+67(FP), $0x00
 	JE          skip7
 	VFMADD213PD Y5, Y2, Y6
@@ -9170,7 +9173,10 @@ skip9:
 	VMOVUPS     Y1, Y1
 
 skip11:
-	VMASKMOVPS  Y1, Y4, (BX)(AX*1)
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y3, Y3
+	VANDNPS     Y1, Y3, Y3
+	VMASKMOVPS  Y3, Y4, (BX)(AX*1)
 	CMPB        nesterov+67(FP), $0x00
 	JE          skip12
 	VFMADD213PD Y6, Y2, Y1
@@ -9222,7 +9228,10 @@ skip15:
 	VMOVUPS     Y6, Y6
 
 skip17:
-	VMOVUPS     Y6, (BX)(AX*1)
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y6, Y7
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y7, Y7
+	VANDNPS     Y6, Y7, Y7
+	VMOVUPS     Y7, (BX)(AX*1)
 	CMPB        nesterov+67(FP), $0x00
 	JE          skip18
 	VFMADD213PS Y5, Y2, Y6
@@ -9262,7 +9271,10 @@ skip20:
 	VMOVUPS     Y1, Y1
 
 skip22:
-	VMASKMOVPS  Y1, Y4, (BX)(AX*1)
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y3, Y3
+	VANDNPS     Y1, Y3, Y3
+	VMASKMOVPS  Y3, Y4, (BX)(AX*1)
 	CMPB        nesterov+67(FP), $0x00
 	JE          skip23
 	VFMADD213PS Y6, Y2, Y1
@@ -9278,10 +9290,10 @@ skip19:
 	VZEROUPPER
 	RET
 
-// func adamAVX2(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, shrink *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, decays bool, wide bool)
+// func adamAVX2(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, wide bool)
 // Requires: AVX, FMA3
-TEXT ·adamAVX2(SB), NOSPLIT, $0-106
-	CMPB         wide+105(FP), $0x00
+TEXT ·adamAVX2(SB), NOSPLIT, $0-97
+	CMPB         wide+96(FP), $0x00
 	JE           skip1
 	MOVQ         param+0(FP), CX
 	MOVQ         grad+8(FP), DX
@@ -9291,46 +9303,45 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-106
 	VBROADCASTSD (AX), Y0
 	MOVQ         decay+40(FP), AX
 	VBROADCASTSD (AX), Y1
-	MOVQ         shrink+48(FP), AX
+	MOVQ         gain1+48(FP), AX
 	VBROADCASTSD (AX), Y2
-	MOVQ         gain1+56(FP), AX
+	MOVQ         beta2+56(FP), AX
 	VBROADCASTSD (AX), Y3
-	MOVQ         beta2+64(FP), AX
+	MOVQ         gain2+64(FP), AX
 	VBROADCASTSD (AX), Y4
-	MOVQ         gain2+72(FP), AX
+	MOVQ         unbias+72(FP), AX
 	VBROADCASTSD (AX), Y5
-	MOVQ         unbias+80(FP), AX
+	MOVQ         epsilon+80(FP), AX
 	VBROADCASTSD (AX), Y6
-	MOVQ         epsilon+88(FP), AX
-	VBROADCASTSD (AX), Y7
-	MOVQ         length+96(FP), DI
+	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
 	CMPQ         DI, $+32
 	JL           skip2
 
 loop3:
-	VMOVUPS     (CX)(AX*1), Y8
-	VMULPD      Y2, Y8, Y8
-	VMOVUPS     (DX)(AX*1), Y9
-	CMPB        decays+104(FP), $0x00
-	JE          skip4
-	VFMADD231PD Y1, Y8, Y9
-
-skip4:
-	VMOVUPS     (BX)(AX*1), Y10
-	VSUBPD      Y10, Y9, Y11
-	VFMADD231PD Y3, Y11, Y10
+	VMOVUPS     (CX)(AX*1), Y7
+	VMOVUPS     (DX)(AX*1), Y8
+	VMULPD      Y1, Y7, Y7
+	VMOVUPS     (BX)(AX*1), Y9
+	VSUBPD      Y9, Y8, Y10
+	VFMADD231PD Y2, Y10, Y9
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y9, Y10
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y10, Y10
+	VANDNPS     Y9, Y10, Y10
 	VMOVUPS     Y10, (BX)(AX*1)
-	VMOVUPS     (SI)(AX*1), Y11
-	VMULPD      Y4, Y11, Y11
-	VMULPD      Y5, Y9, Y12
-	VFMADD231PD Y9, Y12, Y11
-	VMOVUPS     Y11, (SI)(AX*1)
-	VSQRTPD     Y11, Y9
-	VFMADD213PD Y7, Y6, Y9
-	VDIVPD      Y9, Y10, Y9
-	VFMADD231PD Y0, Y9, Y8
-	VMOVUPS     Y8, (CX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Y10
+	VMULPD      Y3, Y10, Y10
+	VMULPD      Y4, Y8, Y11
+	VFMADD231PD Y8, Y11, Y10
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y10, Y8
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y8, Y8
+	VANDNPS     Y10, Y8, Y8
+	VMOVUPS     Y8, (SI)(AX*1)
+	VSQRTPD     Y10, Y8
+	VFMADD213PD Y6, Y5, Y8
+	VDIVPD      Y8, Y9, Y8
+	VFMADD231PD Y0, Y8, Y7
+	VMOVUPS     Y7, (CX)(AX*1)
 	ADDQ        $+32, AX
 	SUBQ        $+32, DI
 	CMPQ        DI, $+32
@@ -9338,34 +9349,35 @@ skip4:
 
 skip2:
 	TESTQ       DI, DI
-	JE          skip5
+	JE          skip4
 	LEAQ        masks<>+0(SB), R8
 	SUBQ        DI, R8
-	VMOVUPS     32(R8), Y8
-	VMASKMOVPS  (CX)(AX*1), Y8, Y9
-	VMULPD      Y2, Y9, Y2
-	VMASKMOVPS  (DX)(AX*1), Y8, Y9
-	CMPB        decays+104(FP), $0x00
-	JE          skip6
-	VFMADD231PD Y1, Y2, Y9
+	VMOVUPS     32(R8), Y7
+	VMASKMOVPS  (CX)(AX*1), Y7, Y8
+	VMASKMOVPS  (DX)(AX*1), Y7, Y9
+	VMULPD      Y1, Y8, Y1
+	VMASKMOVPS  (BX)(AX*1), Y7, Y8
+	VSUBPD      Y8, Y9, Y10
+	VFMADD231PD Y2, Y10, Y8
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y8, Y2
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y2, Y2
+	VANDNPS     Y8, Y2, Y2
+	VMASKMOVPS  Y2, Y7, (BX)(AX*1)
+	VMASKMOVPS  (SI)(AX*1), Y7, Y2
+	VMULPD      Y3, Y2, Y2
+	VMULPD      Y4, Y9, Y3
+	VFMADD231PD Y9, Y3, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y2, Y3
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y3, Y3
+	VANDNPS     Y2, Y3, Y3
+	VMASKMOVPS  Y3, Y7, (SI)(AX*1)
+	VSQRTPD     Y2, Y2
+	VFMADD213PD Y6, Y5, Y2
+	VDIVPD      Y2, Y8, Y2
+	VFMADD231PD Y0, Y2, Y1
+	VMASKMOVPS  Y1, Y7, (CX)(AX*1)
 
-skip6:
-	VMASKMOVPS  (BX)(AX*1), Y8, Y1
-	VSUBPD      Y1, Y9, Y10
-	VFMADD231PD Y3, Y10, Y1
-	VMASKMOVPS  Y1, Y8, (BX)(AX*1)
-	VMASKMOVPS  (SI)(AX*1), Y8, Y3
-	VMULPD      Y4, Y3, Y3
-	VMULPD      Y5, Y9, Y4
-	VFMADD231PD Y9, Y4, Y3
-	VMASKMOVPS  Y3, Y8, (SI)(AX*1)
-	VSQRTPD     Y3, Y3
-	VFMADD213PD Y7, Y6, Y3
-	VDIVPD      Y3, Y1, Y1
-	VFMADD231PD Y0, Y1, Y2
-	VMASKMOVPS  Y2, Y8, (CX)(AX*1)
-
-skip5:
+skip4:
 	VZEROUPPER
 	RET
 
@@ -9378,81 +9390,259 @@ skip1:
 	VBROADCASTSS (AX), Y0
 	MOVQ         decay+40(FP), AX
 	VBROADCASTSS (AX), Y1
-	MOVQ         shrink+48(FP), AX
+	MOVQ         gain1+48(FP), AX
 	VBROADCASTSS (AX), Y2
-	MOVQ         gain1+56(FP), AX
+	MOVQ         beta2+56(FP), AX
 	VBROADCASTSS (AX), Y3
-	MOVQ         beta2+64(FP), AX
+	MOVQ         gain2+64(FP), AX
 	VBROADCASTSS (AX), Y4
-	MOVQ         gain2+72(FP), AX
+	MOVQ         unbias+72(FP), AX
 	VBROADCASTSS (AX), Y5
-	MOVQ         unbias+80(FP), AX
+	MOVQ         epsilon+80(FP), AX
 	VBROADCASTSS (AX), Y6
-	MOVQ         epsilon+88(FP), AX
-	VBROADCASTSS (AX), Y7
-	MOVQ         length+96(FP), DI
+	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
 	CMPQ         DI, $+32
-	JL           skip7
+	JL           skip5
 
-loop8:
-	VMOVUPS     (CX)(AX*1), Y8
-	VMULPS      Y2, Y8, Y8
-	VMOVUPS     (DX)(AX*1), Y9
-	CMPB        decays+104(FP), $0x00
-	JE          skip9
-	VFMADD231PS Y1, Y8, Y9
-
-skip9:
-	VMOVUPS     (BX)(AX*1), Y10
-	VSUBPS      Y10, Y9, Y11
-	VFMADD231PS Y3, Y11, Y10
+loop6:
+	VMOVUPS     (CX)(AX*1), Y7
+	VMOVUPS     (DX)(AX*1), Y8
+	VMULPS      Y1, Y7, Y7
+	VMOVUPS     (BX)(AX*1), Y9
+	VSUBPS      Y9, Y8, Y10
+	VFMADD231PS Y2, Y10, Y9
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y9, Y10
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y10, Y10
+	VANDNPS     Y9, Y10, Y10
 	VMOVUPS     Y10, (BX)(AX*1)
-	VMOVUPS     (SI)(AX*1), Y11
-	VMULPS      Y4, Y11, Y11
-	VMULPS      Y5, Y9, Y12
-	VFMADD231PS Y9, Y12, Y11
-	VMOVUPS     Y11, (SI)(AX*1)
-	VSQRTPS     Y11, Y9
-	VFMADD213PS Y7, Y6, Y9
-	VDIVPS      Y9, Y10, Y9
-	VFMADD231PS Y0, Y9, Y8
-	VMOVUPS     Y8, (CX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Y10
+	VMULPS      Y3, Y10, Y10
+	VMULPS      Y4, Y8, Y11
+	VFMADD231PS Y8, Y11, Y10
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y10, Y8
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y8, Y8
+	VANDNPS     Y10, Y8, Y8
+	VMOVUPS     Y8, (SI)(AX*1)
+	VSQRTPS     Y10, Y8
+	VFMADD213PS Y6, Y5, Y8
+	VDIVPS      Y8, Y9, Y8
+	VFMADD231PS Y0, Y8, Y7
+	VMOVUPS     Y7, (CX)(AX*1)
 	ADDQ        $+32, AX
 	SUBQ        $+32, DI
 	CMPQ        DI, $+32
-	JGE         loop8
+	JGE         loop6
 
-skip7:
+skip5:
 	TESTQ       DI, DI
-	JE          skip10
+	JE          skip7
 	LEAQ        masks<>+0(SB), R8
 	SUBQ        DI, R8
-	VMOVUPS     32(R8), Y8
-	VMASKMOVPS  (CX)(AX*1), Y8, Y9
-	VMULPS      Y2, Y9, Y2
-	VMASKMOVPS  (DX)(AX*1), Y8, Y9
-	CMPB        decays+104(FP), $0x00
-	JE          skip11
-	VFMADD231PS Y1, Y2, Y9
+	VMOVUPS     32(R8), Y7
+	VMASKMOVPS  (CX)(AX*1), Y7, Y8
+	VMASKMOVPS  (DX)(AX*1), Y7, Y9
+	VMULPS      Y1, Y8, Y1
+	VMASKMOVPS  (BX)(AX*1), Y7, Y8
+	VSUBPS      Y8, Y9, Y10
+	VFMADD231PS Y2, Y10, Y8
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y8, Y2
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y2, Y2
+	VANDNPS     Y8, Y2, Y2
+	VMASKMOVPS  Y2, Y7, (BX)(AX*1)
+	VMASKMOVPS  (SI)(AX*1), Y7, Y2
+	VMULPS      Y3, Y2, Y2
+	VMULPS      Y4, Y9, Y3
+	VFMADD231PS Y9, Y3, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y2, Y3
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y3, Y3
+	VANDNPS     Y2, Y3, Y3
+	VMASKMOVPS  Y3, Y7, (SI)(AX*1)
+	VSQRTPS     Y2, Y2
+	VFMADD213PS Y6, Y5, Y2
+	VDIVPS      Y2, Y8, Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMASKMOVPS  Y1, Y7, (CX)(AX*1)
 
-skip11:
-	VMASKMOVPS  (BX)(AX*1), Y8, Y1
+skip7:
+	VZEROUPPER
+	RET
+
+// func adamDecayingAVX2(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, wide bool)
+// Requires: AVX, FMA3
+TEXT ·adamDecayingAVX2(SB), NOSPLIT, $0-97
+	CMPB         wide+96(FP), $0x00
+	JE           skip1
+	MOVQ         param+0(FP), CX
+	MOVQ         grad+8(FP), DX
+	MOVQ         mean+16(FP), BX
+	MOVQ         square+24(FP), SI
+	MOVQ         step+32(FP), AX
+	VBROADCASTSD (AX), Y0
+	MOVQ         decay+40(FP), AX
+	VBROADCASTSD (AX), Y1
+	MOVQ         gain1+48(FP), AX
+	VBROADCASTSD (AX), Y2
+	MOVQ         beta2+56(FP), AX
+	VBROADCASTSD (AX), Y3
+	MOVQ         gain2+64(FP), AX
+	VBROADCASTSD (AX), Y4
+	MOVQ         unbias+72(FP), AX
+	VBROADCASTSD (AX), Y5
+	MOVQ         epsilon+80(FP), AX
+	VBROADCASTSD (AX), Y6
+	MOVQ         length+88(FP), DI
+	XORQ         AX, AX
+	CMPQ         DI, $+32
+	JL           skip2
+
+loop3:
+	VMOVUPS     (CX)(AX*1), Y7
+	VMOVUPS     (DX)(AX*1), Y8
+	VFMADD231PD Y1, Y7, Y8
+	VMOVUPS     (BX)(AX*1), Y9
+	VSUBPD      Y9, Y8, Y10
+	VFMADD231PD Y2, Y10, Y9
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y9, Y10
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y10, Y10
+	VANDNPS     Y9, Y10, Y10
+	VMOVUPS     Y10, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Y10
+	VMULPD      Y3, Y10, Y10
+	VMULPD      Y4, Y8, Y11
+	VFMADD231PD Y8, Y11, Y10
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y10, Y8
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y8, Y8
+	VANDNPS     Y10, Y8, Y8
+	VMOVUPS     Y8, (SI)(AX*1)
+	VSQRTPD     Y10, Y8
+	VFMADD213PD Y6, Y5, Y8
+	VDIVPD      Y8, Y9, Y8
+	VFMADD231PD Y0, Y8, Y7
+	VMOVUPS     Y7, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, DI
+	CMPQ        DI, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       DI, DI
+	JE          skip4
+	LEAQ        masks<>+0(SB), R8
+	SUBQ        DI, R8
+	VMOVUPS     32(R8), Y7
+	VMASKMOVPS  (CX)(AX*1), Y7, Y8
+	VMASKMOVPS  (DX)(AX*1), Y7, Y9
+	VFMADD231PD Y1, Y8, Y9
+	VMASKMOVPS  (BX)(AX*1), Y7, Y1
+	VSUBPD      Y1, Y9, Y10
+	VFMADD231PD Y2, Y10, Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y2
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y2, Y2
+	VANDNPS     Y1, Y2, Y2
+	VMASKMOVPS  Y2, Y7, (BX)(AX*1)
+	VMASKMOVPS  (SI)(AX*1), Y7, Y2
+	VMULPD      Y3, Y2, Y2
+	VMULPD      Y4, Y9, Y3
+	VFMADD231PD Y9, Y3, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y2, Y3
+	VCMPPD      $0x01, lanes0010000000000000<>+0(SB), Y3, Y3
+	VANDNPS     Y2, Y3, Y3
+	VMASKMOVPS  Y3, Y7, (SI)(AX*1)
+	VSQRTPD     Y2, Y2
+	VFMADD213PD Y6, Y5, Y2
+	VDIVPD      Y2, Y1, Y1
+	VFMADD231PD Y0, Y1, Y8
+	VMASKMOVPS  Y8, Y7, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         param+0(FP), CX
+	MOVQ         grad+8(FP), DX
+	MOVQ         mean+16(FP), BX
+	MOVQ         square+24(FP), SI
+	MOVQ         step+32(FP), AX
+	VBROADCASTSS (AX), Y0
+	MOVQ         decay+40(FP), AX
+	VBROADCASTSS (AX), Y1
+	MOVQ         gain1+48(FP), AX
+	VBROADCASTSS (AX), Y2
+	MOVQ         beta2+56(FP), AX
+	VBROADCASTSS (AX), Y3
+	MOVQ         gain2+64(FP), AX
+	VBROADCASTSS (AX), Y4
+	MOVQ         unbias+72(FP), AX
+	VBROADCASTSS (AX), Y5
+	MOVQ         epsilon+80(FP), AX
+	VBROADCASTSS (AX), Y6
+	MOVQ         length+88(FP), DI
+	XORQ         AX, AX
+	CMPQ         DI, $+32
+	JL           skip5
+
+loop6:
+	VMOVUPS     (CX)(AX*1), Y7
+	VMOVUPS     (DX)(AX*1), Y8
+	VFMADD231PS Y1, Y7, Y8
+	VMOVUPS     (BX)(AX*1), Y9
+	VSUBPS      Y9, Y8, Y10
+	VFMADD231PS Y2, Y10, Y9
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y9, Y10
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y10, Y10
+	VANDNPS     Y9, Y10, Y10
+	VMOVUPS     Y10, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Y10
+	VMULPS      Y3, Y10, Y10
+	VMULPS      Y4, Y8, Y11
+	VFMADD231PS Y8, Y11, Y10
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y10, Y8
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y8, Y8
+	VANDNPS     Y10, Y8, Y8
+	VMOVUPS     Y8, (SI)(AX*1)
+	VSQRTPS     Y10, Y8
+	VFMADD213PS Y6, Y5, Y8
+	VDIVPS      Y8, Y9, Y8
+	VFMADD231PS Y0, Y8, Y7
+	VMOVUPS     Y7, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, DI
+	CMPQ        DI, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       DI, DI
+	JE          skip7
+	LEAQ        masks<>+0(SB), R8
+	SUBQ        DI, R8
+	VMOVUPS     32(R8), Y7
+	VMASKMOVPS  (CX)(AX*1), Y7, Y8
+	VMASKMOVPS  (DX)(AX*1), Y7, Y9
+	VFMADD231PS Y1, Y8, Y9
+	VMASKMOVPS  (BX)(AX*1), Y7, Y1
 	VSUBPS      Y1, Y9, Y10
-	VFMADD231PS Y3, Y10, Y1
-	VMASKMOVPS  Y1, Y8, (BX)(AX*1)
-	VMASKMOVPS  (SI)(AX*1), Y8, Y3
-	VMULPS      Y4, Y3, Y3
-	VMULPS      Y5, Y9, Y4
-	VFMADD231PS Y9, Y4, Y3
-	VMASKMOVPS  Y3, Y8, (SI)(AX*1)
-	VSQRTPS     Y3, Y3
-	VFMADD213PS Y7, Y6, Y3
-	VDIVPS      Y3, Y1, Y1
-	VFMADD231PS Y0, Y1, Y2
-	VMASKMOVPS  Y2, Y8, (CX)(AX*1)
+	VFMADD231PS Y2, Y10, Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y2
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y2, Y2
+	VANDNPS     Y1, Y2, Y2
+	VMASKMOVPS  Y2, Y7, (BX)(AX*1)
+	VMASKMOVPS  (SI)(AX*1), Y7, Y2
+	VMULPS      Y3, Y2, Y2
+	VMULPS      Y4, Y9, Y3
+	VFMADD231PS Y9, Y3, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y2, Y3
+	VCMPPS      $0x01, lanes0080000000800000<>+0(SB), Y3, Y3
+	VANDNPS     Y2, Y3, Y3
+	VMASKMOVPS  Y3, Y7, (SI)(AX*1)
+	VSQRTPS     Y2, Y2
+	VFMADD213PS Y6, Y5, Y2
+	VDIVPS      Y2, Y1, Y1
+	VFMADD231PS Y0, Y1, Y8
+	VMASKMOVPS  Y8, Y7, (CX)(AX*1)
 
-skip10:
+skip7:
 	VZEROUPPER
 	RET
 

@@ -193,13 +193,18 @@ func siluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on
 // geluGradAVX2 is the vector loop of that name.
 func geluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// sgdAVX2 is the loop of SGD.Step.
+// sgdAVX2 is the loop of SGDStep.
 func sgdAVX2(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 
-// adamAVX2 is the loop of Adam.Step.
-func adamAVX2(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool) {
+// adamAVX2 is a loop of AdamStep.
+func adamAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
+	panic("no AVX2 on this architecture")
+}
+
+// adamDecayingAVX2 is a loop of AdamStep.
+func adamDecayingAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 

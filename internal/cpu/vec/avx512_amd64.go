@@ -287,15 +287,20 @@ func siluGradAVX512(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func geluGradAVX512(dst, grad, x *byte, length int, wide bool)
 
-// sgdAVX512 is the loop of SGD.Step.
+// sgdAVX512 is the loop of SGDStep.
 //
 //go:noescape
 func sgdAVX512(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool)
 
-// adamAVX512 is the loop of Adam.Step.
+// adamAVX512 is a loop of AdamStep.
 //
 //go:noescape
-func adamAVX512(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool)
+func adamAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
+
+// adamDecayingAVX512 is a loop of AdamStep.
+//
+//go:noescape
+func adamDecayingAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
 
 // sumAVX512 is the vector loop of that name.
 //

@@ -9097,7 +9097,7 @@ DATA lane3ecc422a3ecc422a<>+0(SB)/8, $0x3ecc422a3ecc422a
 GLOBL lane3ecc422a3ecc422a<>(SB), RODATA|NOPTR, $8
 
 // func sgdAVX512(param *byte, grad *byte, velocity *byte, step *byte, decay *byte, momentum *byte, gain *byte, length int, decays bool, moves bool, underway bool, nesterov bool, wide bool)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·sgdAVX512(SB), NOSPLIT, $0-69
 	CMPB         wide+68(FP), $0x00
 	JE           skip1
@@ -9136,10 +9136,16 @@ skip4:
 	VMOVUPS     Z6, Z6
 
 skip6:
-	VMOVUPS     Z6, (BX)(AX*1)
-	CMPB        nesterov+67(FP), $0x00
-	JE          skip7
-	VFMADD213PD Z5, Z2, Z6
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z7
+	VANDPS       Z7, Z6, Z7
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z10
+	VCMPPD       $0x01, Z10, Z7, K1
+	VXORPS       Z7, Z7, Z7
+	VBLENDMPD    Z7, Z6, K1, Z8
+	VMOVUPS      Z8, (BX)(AX*1)
+	CMPB         nesterov+67(FP), $0x00
+	JE           skip7
+	VFMADD213PD  Z5, Z2, Z6
 
 skip7:
 	VMOVUPS Z6, Z5
@@ -9175,10 +9181,16 @@ skip9:
 	VMOVUPS     Z1, Z1
 
 skip11:
-	VMOVUPS     Z1, K1, (BX)(AX*1)
-	CMPB        nesterov+67(FP), $0x00
-	JE          skip12
-	VFMADD213PD Z5, Z2, Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z6
+	VCMPPD       $0x01, Z6, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPD    Z3, Z1, K2, Z9
+	VMOVUPS      Z9, K1, (BX)(AX*1)
+	CMPB         nesterov+67(FP), $0x00
+	JE           skip12
+	VFMADD213PD  Z5, Z2, Z1
 
 skip12:
 	VMOVUPS Z1, Z5
@@ -9227,10 +9239,16 @@ skip15:
 	VMOVUPS     Z6, Z6
 
 skip17:
-	VMOVUPS     Z6, (BX)(AX*1)
-	CMPB        nesterov+67(FP), $0x00
-	JE          skip18
-	VFMADD213PS Z5, Z2, Z6
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z7
+	VANDPS       Z7, Z6, Z7
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z10
+	VCMPPS       $0x01, Z10, Z7, K1
+	VXORPS       Z7, Z7, Z7
+	VBLENDMPS    Z7, Z6, K1, Z8
+	VMOVUPS      Z8, (BX)(AX*1)
+	CMPB         nesterov+67(FP), $0x00
+	JE           skip18
+	VFMADD213PS  Z5, Z2, Z6
 
 skip18:
 	VMOVUPS Z6, Z5
@@ -9266,10 +9284,16 @@ skip20:
 	VMOVUPS     Z1, Z1
 
 skip22:
-	VMOVUPS     Z1, K1, (BX)(AX*1)
-	CMPB        nesterov+67(FP), $0x00
-	JE          skip23
-	VFMADD213PS Z5, Z2, Z1
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z6
+	VCMPPS       $0x01, Z6, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z3, Z1, K2, Z9
+	VMOVUPS      Z9, K1, (BX)(AX*1)
+	CMPB         nesterov+67(FP), $0x00
+	JE           skip23
+	VFMADD213PS  Z5, Z2, Z1
 
 skip23:
 	VMOVUPS Z1, Z5
@@ -9282,10 +9306,10 @@ skip19:
 	VZEROUPPER
 	RET
 
-// func adamAVX512(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, shrink *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, decays bool, wide bool)
-// Requires: AVX, AVX512F
-TEXT ·adamAVX512(SB), NOSPLIT, $0-106
-	CMPB         wide+105(FP), $0x00
+// func adamAVX512(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, wide bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·adamAVX512(SB), NOSPLIT, $0-97
+	CMPB         wide+96(FP), $0x00
 	JE           skip1
 	MOVQ         param+0(FP), CX
 	MOVQ         grad+8(FP), DX
@@ -9295,80 +9319,92 @@ TEXT ·adamAVX512(SB), NOSPLIT, $0-106
 	VBROADCASTSD (AX), Z0
 	MOVQ         decay+40(FP), AX
 	VBROADCASTSD (AX), Z1
-	MOVQ         shrink+48(FP), AX
+	MOVQ         gain1+48(FP), AX
 	VBROADCASTSD (AX), Z2
-	MOVQ         gain1+56(FP), AX
+	MOVQ         beta2+56(FP), AX
 	VBROADCASTSD (AX), Z3
-	MOVQ         beta2+64(FP), AX
+	MOVQ         gain2+64(FP), AX
 	VBROADCASTSD (AX), Z4
-	MOVQ         gain2+72(FP), AX
+	MOVQ         unbias+72(FP), AX
 	VBROADCASTSD (AX), Z5
-	MOVQ         unbias+80(FP), AX
+	MOVQ         epsilon+80(FP), AX
 	VBROADCASTSD (AX), Z6
-	MOVQ         epsilon+88(FP), AX
-	VBROADCASTSD (AX), Z7
-	MOVQ         length+96(FP), DI
+	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
 	CMPQ         DI, $+64
 	JL           skip2
 
 loop3:
-	VMOVUPS     (CX)(AX*1), Z8
-	VMULPD      Z2, Z8, Z8
-	VMOVUPS     (DX)(AX*1), Z9
-	CMPB        decays+104(FP), $0x00
-	JE          skip4
-	VFMADD231PD Z1, Z8, Z9
-
-skip4:
-	VMOVUPS     (BX)(AX*1), Z10
-	VSUBPD      Z10, Z9, Z11
-	VFMADD231PD Z3, Z11, Z10
-	VMOVUPS     Z10, (BX)(AX*1)
-	VMOVUPS     (SI)(AX*1), Z11
-	VMULPD      Z4, Z11, Z11
-	VMULPD      Z5, Z9, Z12
-	VFMADD231PD Z9, Z12, Z11
-	VMOVUPS     Z11, (SI)(AX*1)
-	VSQRTPD     Z11, Z9
-	VFMADD213PD Z7, Z6, Z9
-	VDIVPD      Z9, Z10, Z9
-	VFMADD231PD Z0, Z9, Z8
-	VMOVUPS     Z8, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, DI
-	CMPQ        DI, $+64
-	JGE         loop3
+	VMOVUPS      (CX)(AX*1), Z7
+	VMOVUPS      (DX)(AX*1), Z8
+	VMULPD       Z1, Z7, Z7
+	VMOVUPS      (BX)(AX*1), Z13
+	VSUBPD       Z13, Z8, Z14
+	VFMADD231PD  Z2, Z14, Z13
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z14
+	VANDPS       Z14, Z13, Z14
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
+	VCMPPD       $0x01, Z15, Z14, K1
+	VXORPS       Z14, Z14, Z14
+	VBLENDMPD    Z14, Z13, K1, Z9
+	VMOVUPS      Z9, (BX)(AX*1)
+	VMOVUPS      (SI)(AX*1), Z14
+	VMULPD       Z3, Z14, Z14
+	VMULPD       Z4, Z8, Z15
+	VFMADD231PD  Z8, Z15, Z14
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z8
+	VANDPS       Z8, Z14, Z8
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
+	VCMPPD       $0x01, Z15, Z8, K1
+	VXORPS       Z8, Z8, Z8
+	VBLENDMPD    Z8, Z14, K1, Z10
+	VMOVUPS      Z10, (SI)(AX*1)
+	VSQRTPD      Z14, Z8
+	VFMADD213PD  Z6, Z5, Z8
+	VDIVPD       Z8, Z13, Z8
+	VFMADD231PD  Z0, Z8, Z7
+	VMOVUPS      Z7, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, DI
+	CMPQ         DI, $+64
+	JGE          loop3
 
 skip2:
-	TESTQ       DI, DI
-	JE          skip5
-	LEAQ        masks<>+0(SB), R8
-	KMOVW       (R8)(DI*1), K1
-	VMOVUPS.Z   (CX)(AX*1), K1, Z8
-	VMULPD      Z2, Z8, Z2
-	VMOVUPS.Z   (DX)(AX*1), K1, Z8
-	CMPB        decays+104(FP), $0x00
-	JE          skip6
-	VFMADD231PD Z1, Z2, Z8
+	TESTQ        DI, DI
+	JE           skip4
+	LEAQ         masks<>+0(SB), R8
+	KMOVW        (R8)(DI*1), K1
+	VMOVUPS.Z    (CX)(AX*1), K1, Z7
+	VMOVUPS.Z    (DX)(AX*1), K1, Z8
+	VMULPD       Z1, Z7, Z1
+	VMOVUPS.Z    (BX)(AX*1), K1, Z7
+	VSUBPD       Z7, Z8, Z9
+	VFMADD231PD  Z2, Z9, Z7
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
+	VANDPS       Z2, Z7, Z2
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z9
+	VCMPPD       $0x01, Z9, Z2, K2
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPD    Z2, Z7, K2, Z11
+	VMOVUPS      Z11, K1, (BX)(AX*1)
+	VMOVUPS.Z    (SI)(AX*1), K1, Z2
+	VMULPD       Z3, Z2, Z2
+	VMULPD       Z4, Z8, Z3
+	VFMADD231PD  Z8, Z3, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z3
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z4
+	VCMPPD       $0x01, Z4, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPD    Z3, Z2, K2, Z12
+	VMOVUPS      Z12, K1, (SI)(AX*1)
+	VSQRTPD      Z2, Z2
+	VFMADD213PD  Z6, Z5, Z2
+	VDIVPD       Z2, Z7, Z2
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (CX)(AX*1)
 
-skip6:
-	VMOVUPS.Z   (BX)(AX*1), K1, Z1
-	VSUBPD      Z1, Z8, Z9
-	VFMADD231PD Z3, Z9, Z1
-	VMOVUPS     Z1, K1, (BX)(AX*1)
-	VMOVUPS.Z   (SI)(AX*1), K1, Z3
-	VMULPD      Z4, Z3, Z3
-	VMULPD      Z5, Z8, Z4
-	VFMADD231PD Z8, Z4, Z3
-	VMOVUPS     Z3, K1, (SI)(AX*1)
-	VSQRTPD     Z3, Z3
-	VFMADD213PD Z7, Z6, Z3
-	VDIVPD      Z3, Z1, Z1
-	VFMADD231PD Z0, Z1, Z2
-	VMOVUPS     Z2, K1, (CX)(AX*1)
-
-skip5:
+skip4:
 	VZEROUPPER
 	RET
 
@@ -9381,80 +9417,292 @@ skip1:
 	VBROADCASTSS (AX), Z0
 	MOVQ         decay+40(FP), AX
 	VBROADCASTSS (AX), Z1
-	MOVQ         shrink+48(FP), AX
+	MOVQ         gain1+48(FP), AX
 	VBROADCASTSS (AX), Z2
-	MOVQ         gain1+56(FP), AX
+	MOVQ         beta2+56(FP), AX
 	VBROADCASTSS (AX), Z3
-	MOVQ         beta2+64(FP), AX
+	MOVQ         gain2+64(FP), AX
 	VBROADCASTSS (AX), Z4
-	MOVQ         gain2+72(FP), AX
+	MOVQ         unbias+72(FP), AX
 	VBROADCASTSS (AX), Z5
-	MOVQ         unbias+80(FP), AX
+	MOVQ         epsilon+80(FP), AX
 	VBROADCASTSS (AX), Z6
-	MOVQ         epsilon+88(FP), AX
-	VBROADCASTSS (AX), Z7
-	MOVQ         length+96(FP), DI
+	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
 	CMPQ         DI, $+64
-	JL           skip7
+	JL           skip5
 
-loop8:
-	VMOVUPS     (CX)(AX*1), Z8
-	VMULPS      Z2, Z8, Z8
-	VMOVUPS     (DX)(AX*1), Z9
-	CMPB        decays+104(FP), $0x00
-	JE          skip9
-	VFMADD231PS Z1, Z8, Z9
+loop6:
+	VMOVUPS      (CX)(AX*1), Z7
+	VMOVUPS      (DX)(AX*1), Z8
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      (BX)(AX*1), Z13
+	VSUBPS       Z13, Z8, Z14
+	VFMADD231PS  Z2, Z14, Z13
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z14
+	VANDPS       Z14, Z13, Z14
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
+	VCMPPS       $0x01, Z15, Z14, K1
+	VXORPS       Z14, Z14, Z14
+	VBLENDMPS    Z14, Z13, K1, Z9
+	VMOVUPS      Z9, (BX)(AX*1)
+	VMOVUPS      (SI)(AX*1), Z14
+	VMULPS       Z3, Z14, Z14
+	VMULPS       Z4, Z8, Z15
+	VFMADD231PS  Z8, Z15, Z14
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z8
+	VANDPS       Z8, Z14, Z8
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
+	VCMPPS       $0x01, Z15, Z8, K1
+	VXORPS       Z8, Z8, Z8
+	VBLENDMPS    Z8, Z14, K1, Z10
+	VMOVUPS      Z10, (SI)(AX*1)
+	VSQRTPS      Z14, Z8
+	VFMADD213PS  Z6, Z5, Z8
+	VDIVPS       Z8, Z13, Z8
+	VFMADD231PS  Z0, Z8, Z7
+	VMOVUPS      Z7, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, DI
+	CMPQ         DI, $+64
+	JGE          loop6
 
-skip9:
-	VMOVUPS     (BX)(AX*1), Z10
-	VSUBPS      Z10, Z9, Z11
-	VFMADD231PS Z3, Z11, Z10
-	VMOVUPS     Z10, (BX)(AX*1)
-	VMOVUPS     (SI)(AX*1), Z11
-	VMULPS      Z4, Z11, Z11
-	VMULPS      Z5, Z9, Z12
-	VFMADD231PS Z9, Z12, Z11
-	VMOVUPS     Z11, (SI)(AX*1)
-	VSQRTPS     Z11, Z9
-	VFMADD213PS Z7, Z6, Z9
-	VDIVPS      Z9, Z10, Z9
-	VFMADD231PS Z0, Z9, Z8
-	VMOVUPS     Z8, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, DI
-	CMPQ        DI, $+64
-	JGE         loop8
+skip5:
+	TESTQ        DI, DI
+	JE           skip7
+	LEAQ         masks<>+0(SB), R8
+	KMOVW        (R8)(DI*1), K1
+	VMOVUPS.Z    (CX)(AX*1), K1, Z7
+	VMOVUPS.Z    (DX)(AX*1), K1, Z8
+	VMULPS       Z1, Z7, Z1
+	VMOVUPS.Z    (BX)(AX*1), K1, Z7
+	VSUBPS       Z7, Z8, Z9
+	VFMADD231PS  Z2, Z9, Z7
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z7, Z2
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z9
+	VCMPPS       $0x01, Z9, Z2, K2
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPS    Z2, Z7, K2, Z11
+	VMOVUPS      Z11, K1, (BX)(AX*1)
+	VMOVUPS.Z    (SI)(AX*1), K1, Z2
+	VMULPS       Z3, Z2, Z2
+	VMULPS       Z4, Z8, Z3
+	VFMADD231PS  Z8, Z3, Z2
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z3
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z4
+	VCMPPS       $0x01, Z4, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z3, Z2, K2, Z12
+	VMOVUPS      Z12, K1, (SI)(AX*1)
+	VSQRTPS      Z2, Z2
+	VFMADD213PS  Z6, Z5, Z2
+	VDIVPS       Z2, Z7, Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (CX)(AX*1)
 
 skip7:
-	TESTQ       DI, DI
-	JE          skip10
-	LEAQ        masks<>+0(SB), R8
-	KMOVW       (R8)(DI*1), K1
-	VMOVUPS.Z   (CX)(AX*1), K1, Z8
-	VMULPS      Z2, Z8, Z2
-	VMOVUPS.Z   (DX)(AX*1), K1, Z8
-	CMPB        decays+104(FP), $0x00
-	JE          skip11
-	VFMADD231PS Z1, Z2, Z8
+	VZEROUPPER
+	RET
 
-skip11:
-	VMOVUPS.Z   (BX)(AX*1), K1, Z1
-	VSUBPS      Z1, Z8, Z9
-	VFMADD231PS Z3, Z9, Z1
-	VMOVUPS     Z1, K1, (BX)(AX*1)
-	VMOVUPS.Z   (SI)(AX*1), K1, Z3
-	VMULPS      Z4, Z3, Z3
-	VMULPS      Z5, Z8, Z4
-	VFMADD231PS Z8, Z4, Z3
-	VMOVUPS     Z3, K1, (SI)(AX*1)
-	VSQRTPS     Z3, Z3
-	VFMADD213PS Z7, Z6, Z3
-	VDIVPS      Z3, Z1, Z1
-	VFMADD231PS Z0, Z1, Z2
-	VMOVUPS     Z2, K1, (CX)(AX*1)
+// func adamDecayingAVX512(param *byte, grad *byte, mean *byte, square *byte, step *byte, decay *byte, gain1 *byte, beta2 *byte, gain2 *byte, unbias *byte, epsilon *byte, length int, wide bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·adamDecayingAVX512(SB), NOSPLIT, $0-97
+	CMPB         wide+96(FP), $0x00
+	JE           skip1
+	MOVQ         param+0(FP), CX
+	MOVQ         grad+8(FP), DX
+	MOVQ         mean+16(FP), BX
+	MOVQ         square+24(FP), SI
+	MOVQ         step+32(FP), AX
+	VBROADCASTSD (AX), Z0
+	MOVQ         decay+40(FP), AX
+	VBROADCASTSD (AX), Z1
+	MOVQ         gain1+48(FP), AX
+	VBROADCASTSD (AX), Z2
+	MOVQ         beta2+56(FP), AX
+	VBROADCASTSD (AX), Z3
+	MOVQ         gain2+64(FP), AX
+	VBROADCASTSD (AX), Z4
+	MOVQ         unbias+72(FP), AX
+	VBROADCASTSD (AX), Z5
+	MOVQ         epsilon+80(FP), AX
+	VBROADCASTSD (AX), Z6
+	MOVQ         length+88(FP), DI
+	XORQ         AX, AX
+	CMPQ         DI, $+64
+	JL           skip2
 
-skip10:
+loop3:
+	VMOVUPS      (CX)(AX*1), Z7
+	VMOVUPS      (DX)(AX*1), Z8
+	VFMADD231PD  Z1, Z7, Z8
+	VMOVUPS      (BX)(AX*1), Z9
+	VSUBPD       Z9, Z8, Z10
+	VFMADD231PD  Z2, Z10, Z9
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z10
+	VANDPS       Z10, Z9, Z10
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
+	VCMPPD       $0x01, Z15, Z10, K1
+	VXORPS       Z10, Z10, Z10
+	VBLENDMPD    Z10, Z9, K1, Z11
+	VMOVUPS      Z11, (BX)(AX*1)
+	VMOVUPS      (SI)(AX*1), Z10
+	VMULPD       Z3, Z10, Z10
+	VMULPD       Z4, Z8, Z15
+	VFMADD231PD  Z8, Z15, Z10
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z8
+	VANDPS       Z8, Z10, Z8
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
+	VCMPPD       $0x01, Z15, Z8, K1
+	VXORPS       Z8, Z8, Z8
+	VBLENDMPD    Z8, Z10, K1, Z12
+	VMOVUPS      Z12, (SI)(AX*1)
+	VSQRTPD      Z10, Z8
+	VFMADD213PD  Z6, Z5, Z8
+	VDIVPD       Z8, Z9, Z8
+	VFMADD231PD  Z0, Z8, Z7
+	VMOVUPS      Z7, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, DI
+	CMPQ         DI, $+64
+	JGE          loop3
+
+skip2:
+	TESTQ        DI, DI
+	JE           skip4
+	LEAQ         masks<>+0(SB), R8
+	KMOVW        (R8)(DI*1), K1
+	VMOVUPS.Z    (CX)(AX*1), K1, Z7
+	VMOVUPS.Z    (DX)(AX*1), K1, Z8
+	VFMADD231PD  Z1, Z7, Z8
+	VMOVUPS.Z    (BX)(AX*1), K1, Z1
+	VSUBPD       Z1, Z8, Z9
+	VFMADD231PD  Z2, Z9, Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z2
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z9
+	VCMPPD       $0x01, Z9, Z2, K2
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPD    Z2, Z1, K2, Z13
+	VMOVUPS      Z13, K1, (BX)(AX*1)
+	VMOVUPS.Z    (SI)(AX*1), K1, Z2
+	VMULPD       Z3, Z2, Z2
+	VMULPD       Z4, Z8, Z3
+	VFMADD231PD  Z8, Z3, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z3
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z4
+	VCMPPD       $0x01, Z4, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPD    Z3, Z2, K2, Z14
+	VMOVUPS      Z14, K1, (SI)(AX*1)
+	VSQRTPD      Z2, Z2
+	VFMADD213PD  Z6, Z5, Z2
+	VDIVPD       Z2, Z1, Z1
+	VFMADD231PD  Z0, Z1, Z7
+	VMOVUPS      Z7, K1, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         param+0(FP), CX
+	MOVQ         grad+8(FP), DX
+	MOVQ         mean+16(FP), BX
+	MOVQ         square+24(FP), SI
+	MOVQ         step+32(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         decay+40(FP), AX
+	VBROADCASTSS (AX), Z1
+	MOVQ         gain1+48(FP), AX
+	VBROADCASTSS (AX), Z2
+	MOVQ         beta2+56(FP), AX
+	VBROADCASTSS (AX), Z3
+	MOVQ         gain2+64(FP), AX
+	VBROADCASTSS (AX), Z4
+	MOVQ         unbias+72(FP), AX
+	VBROADCASTSS (AX), Z5
+	MOVQ         epsilon+80(FP), AX
+	VBROADCASTSS (AX), Z6
+	MOVQ         length+88(FP), DI
+	XORQ         AX, AX
+	CMPQ         DI, $+64
+	JL           skip5
+
+loop6:
+	VMOVUPS      (CX)(AX*1), Z7
+	VMOVUPS      (DX)(AX*1), Z8
+	VFMADD231PS  Z1, Z7, Z8
+	VMOVUPS      (BX)(AX*1), Z9
+	VSUBPS       Z9, Z8, Z10
+	VFMADD231PS  Z2, Z10, Z9
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z10
+	VANDPS       Z10, Z9, Z10
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
+	VCMPPS       $0x01, Z15, Z10, K1
+	VXORPS       Z10, Z10, Z10
+	VBLENDMPS    Z10, Z9, K1, Z11
+	VMOVUPS      Z11, (BX)(AX*1)
+	VMOVUPS      (SI)(AX*1), Z10
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z4, Z8, Z15
+	VFMADD231PS  Z8, Z15, Z10
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z8
+	VANDPS       Z8, Z10, Z8
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
+	VCMPPS       $0x01, Z15, Z8, K1
+	VXORPS       Z8, Z8, Z8
+	VBLENDMPS    Z8, Z10, K1, Z12
+	VMOVUPS      Z12, (SI)(AX*1)
+	VSQRTPS      Z10, Z8
+	VFMADD213PS  Z6, Z5, Z8
+	VDIVPS       Z8, Z9, Z8
+	VFMADD231PS  Z0, Z8, Z7
+	VMOVUPS      Z7, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, DI
+	CMPQ         DI, $+64
+	JGE          loop6
+
+skip5:
+	TESTQ        DI, DI
+	JE           skip7
+	LEAQ         masks<>+0(SB), R8
+	KMOVW        (R8)(DI*1), K1
+	VMOVUPS.Z    (CX)(AX*1), K1, Z7
+	VMOVUPS.Z    (DX)(AX*1), K1, Z8
+	VFMADD231PS  Z1, Z7, Z8
+	VMOVUPS.Z    (BX)(AX*1), K1, Z1
+	VSUBPS       Z1, Z8, Z9
+	VFMADD231PS  Z2, Z9, Z1
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z2
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z9
+	VCMPPS       $0x01, Z9, Z2, K2
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPS    Z2, Z1, K2, Z13
+	VMOVUPS      Z13, K1, (BX)(AX*1)
+	VMOVUPS.Z    (SI)(AX*1), K1, Z2
+	VMULPS       Z3, Z2, Z2
+	VMULPS       Z4, Z8, Z3
+	VFMADD231PS  Z8, Z3, Z2
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z3
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z4
+	VCMPPS       $0x01, Z4, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z3, Z2, K2, Z14
+	VMOVUPS      Z14, K1, (SI)(AX*1)
+	VSQRTPS      Z2, Z2
+	VFMADD213PS  Z6, Z5, Z2
+	VDIVPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z1, Z7
+	VMOVUPS      Z7, K1, (CX)(AX*1)
+
+skip7:
 	VZEROUPPER
 	RET
 

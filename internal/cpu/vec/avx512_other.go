@@ -207,13 +207,18 @@ func geluGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
-// sgdAVX512 is the loop of SGD.Step.
+// sgdAVX512 is the loop of SGDStep.
 func sgdAVX512(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
-// adamAVX512 is the loop of Adam.Step.
-func adamAVX512(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool) {
+// adamAVX512 is a loop of AdamStep.
+func adamAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
+	panic("no AVX512 on this architecture")
+}
+
+// adamDecayingAVX512 is a loop of AdamStep.
+func adamDecayingAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 

@@ -814,12 +814,28 @@ func sgdVector(param, grad, velocity, step, decay, momentum, gain *byte, length 
 	return true
 }
 
-func adamVector(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon *byte, length int, decays, wide bool) bool {
+func adamVector(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		adamAVX512(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon, length, decays, wide)
+		adamAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
 	case isa.AVX2:
-		adamAVX2(param, grad, mean, square, step, decay, shrink, gain1, beta2, gain2, unbias, epsilon, length, decays, wide)
+		adamAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
+	case isa.NEON:
+		adamNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
+func adamDecayingVector(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		adamDecayingAVX512(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
+	case isa.AVX2:
+		adamDecayingAVX2(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
+	case isa.NEON:
+		adamDecayingNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon, length, wide)
 	default:
 		return false
 	}

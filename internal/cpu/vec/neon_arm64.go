@@ -287,6 +287,16 @@ func siluGradNEON(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func geluGradNEON(dst, grad, x *byte, length int, wide bool)
 
+// adamNEON is a loop of AdamStep.
+//
+//go:noescape
+func adamNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
+
+// adamDecayingNEON is a loop of AdamStep.
+//
+//go:noescape
+func adamDecayingNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool)
+
 // sumNEON is the vector loop of that name.
 //
 //go:noescape

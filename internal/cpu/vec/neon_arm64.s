@@ -8910,6 +8910,366 @@ done8:
 	ADD $8, R8
 	RET
 
+TEXT ·adamNEON(SB), NOSPLIT, $0-97
+	MOVD param+0(FP), R0
+	MOVD grad+8(FP), R1
+	MOVD mean+16(FP), R2
+	MOVD square+24(FP), R3
+	MOVD step+32(FP), R4
+	MOVD decay+40(FP), R5
+	MOVD gain1+48(FP), R6
+	MOVD beta2+56(FP), R7
+	MOVD length+88(FP), R8
+	MOVBU wide+96(FP), R9
+	CBNZ R9, double
+	VLD1R (R4), [V31.S4]
+	VLD1R (R5), [V30.S4]
+	VLD1R (R6), [V29.S4]
+	VLD1R (R7), [V28.S4]
+	MOVD gain2+64(FP), R9
+	VLD1R (R9), [V27.S4]
+	MOVD unbias+72(FP), R9
+	VLD1R (R9), [V26.S4]
+	MOVD epsilon+80(FP), R9
+	VLD1R (R9), [V25.S4]
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V24
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V23
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	FMOVQ 0(R2), F0
+	WORD $0x4ea0d423 // fsub v3, v1, v0
+	WORD $0x4e3dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c03 // bic v3, v0, v4
+	FMOVQ F3, 0(R2)
+	FMOVQ 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVQ F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	WORD $0x4e3fcc22 // fmla v2, v1, v31
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R0), F0
+	FMOVS 0(R1), F1
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	FMOVS 0(R2), F0
+	WORD $0x4ea0d423 // fsub v3, v1, v0
+	WORD $0x4e3dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c03 // bic v3, v0, v4
+	FMOVS F3, 0(R2)
+	FMOVS 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVS F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	WORD $0x4e3fcc22 // fmla v2, v1, v31
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VLD1R (R4), [V31.D2]
+	VLD1R (R5), [V30.D2]
+	VLD1R (R6), [V29.D2]
+	VLD1R (R7), [V28.D2]
+	MOVD gain2+64(FP), R9
+	VLD1R (R9), [V27.D2]
+	MOVD unbias+72(FP), R9
+	VLD1R (R9), [V26.D2]
+	MOVD epsilon+80(FP), R9
+	VLD1R (R9), [V25.D2]
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V24
+	VMOVQ $0x0010000000000000, $0x0010000000000000, V23
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x6e7edc02 // fmul v2, v0, v30
+	FMOVQ 0(R2), F0
+	WORD $0x4ee0d423 // fsub v3, v1, v0
+	WORD $0x4e7dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
+	WORD $0x6ee3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c03 // bic v3, v0, v4
+	FMOVQ F3, 0(R2)
+	FMOVQ 0(R3), F3
+	WORD $0x6e7cdc64 // fmul v4, v3, v28
+	WORD $0x6e7bdc23 // fmul v3, v1, v27
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ee1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVQ F1, 0(R3)
+	WORD $0x6ee1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e7acc23 // fmla v3, v1, v26
+	WORD $0x6e63fc01 // fdiv v1, v0, v3
+	WORD $0x4e7fcc22 // fmla v2, v1, v31
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R0), F0
+	FMOVD 0(R1), F1
+	WORD $0x6e7edc02 // fmul v2, v0, v30
+	FMOVD 0(R2), F0
+	WORD $0x4ee0d423 // fsub v3, v1, v0
+	WORD $0x4e7dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
+	WORD $0x6ee3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c03 // bic v3, v0, v4
+	FMOVD F3, 0(R2)
+	FMOVD 0(R3), F3
+	WORD $0x6e7cdc64 // fmul v4, v3, v28
+	WORD $0x6e7bdc23 // fmul v3, v1, v27
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ee1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVD F1, 0(R3)
+	WORD $0x6ee1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e7acc23 // fmla v3, v1, v26
+	WORD $0x6e63fc01 // fdiv v1, v0, v3
+	WORD $0x4e7fcc22 // fmla v2, v1, v31
+	FMOVD F2, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
+TEXT ·adamDecayingNEON(SB), NOSPLIT, $0-97
+	MOVD param+0(FP), R0
+	MOVD grad+8(FP), R1
+	MOVD mean+16(FP), R2
+	MOVD square+24(FP), R3
+	MOVD step+32(FP), R4
+	MOVD decay+40(FP), R5
+	MOVD gain1+48(FP), R6
+	MOVD beta2+56(FP), R7
+	MOVD length+88(FP), R8
+	MOVBU wide+96(FP), R9
+	CBNZ R9, double
+	VLD1R (R4), [V31.S4]
+	VLD1R (R5), [V30.S4]
+	VLD1R (R6), [V29.S4]
+	VLD1R (R7), [V28.S4]
+	MOVD gain2+64(FP), R9
+	VLD1R (R9), [V27.S4]
+	MOVD unbias+72(FP), R9
+	VLD1R (R9), [V26.S4]
+	MOVD epsilon+80(FP), R9
+	VLD1R (R9), [V25.S4]
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V24
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V23
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	FMOVQ 0(R2), F2
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4e3dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVQ F3, 0(R2)
+	FMOVQ 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVQ F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc41 // fdiv v1, v2, v3
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R0), F0
+	FMOVS 0(R1), F1
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	FMOVS 0(R2), F2
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4e3dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVS F3, 0(R2)
+	FMOVS 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVS F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc41 // fdiv v1, v2, v3
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VLD1R (R4), [V31.D2]
+	VLD1R (R5), [V30.D2]
+	VLD1R (R6), [V29.D2]
+	VLD1R (R7), [V28.D2]
+	MOVD gain2+64(FP), R9
+	VLD1R (R9), [V27.D2]
+	MOVD unbias+72(FP), R9
+	VLD1R (R9), [V26.D2]
+	MOVD epsilon+80(FP), R9
+	VLD1R (R9), [V25.D2]
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V24
+	VMOVQ $0x0010000000000000, $0x0010000000000000, V23
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x4e7ecc01 // fmla v1, v0, v30
+	FMOVQ 0(R2), F2
+	WORD $0x4ee2d423 // fsub v3, v1, v2
+	WORD $0x4e7dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ee3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVQ F3, 0(R2)
+	FMOVQ 0(R3), F3
+	WORD $0x6e7cdc64 // fmul v4, v3, v28
+	WORD $0x6e7bdc23 // fmul v3, v1, v27
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ee1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVQ F1, 0(R3)
+	WORD $0x6ee1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e7acc23 // fmla v3, v1, v26
+	WORD $0x6e63fc41 // fdiv v1, v2, v3
+	WORD $0x4e7fcc20 // fmla v0, v1, v31
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R0), F0
+	FMOVD 0(R1), F1
+	WORD $0x4e7ecc01 // fmla v1, v0, v30
+	FMOVD 0(R2), F2
+	WORD $0x4ee2d423 // fsub v3, v1, v2
+	WORD $0x4e7dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ee3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVD F3, 0(R2)
+	FMOVD 0(R3), F3
+	WORD $0x6e7cdc64 // fmul v4, v3, v28
+	WORD $0x6e7bdc23 // fmul v3, v1, v27
+	WORD $0x4e61cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ee1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVD F1, 0(R3)
+	WORD $0x6ee1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e7acc23 // fmla v3, v1, v26
+	WORD $0x6e63fc41 // fdiv v1, v2, v3
+	WORD $0x4e7fcc20 // fmla v0, v1, v31
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
 TEXT ·sumNEON(SB), NOSPLIT, $0-33
 	MOVD out+0(FP), R0
 	MOVD x+8(FP), R1

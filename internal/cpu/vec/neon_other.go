@@ -193,6 +193,16 @@ func siluGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on
 // geluGradNEON is the vector loop of that name.
 func geluGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
+// adamNEON is a loop of AdamStep.
+func adamNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
+	panic("no NEON on this architecture")
+}
+
+// adamDecayingNEON is a loop of AdamStep.
+func adamDecayingNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {
+	panic("no NEON on this architecture")
+}
+
 // sumNEON is the vector loop of that name.
 func sumNEON(out, x, mean *byte, length int, wide bool) { panic("no NEON on this architecture") }
 

@@ -6,6 +6,20 @@ import (
 	"github.com/gox-notebook/gox/internal/cpu/isa"
 )
 
+// flushed returns v, or zero if it is subnormal. State is stored so: once a gradient
+// stays zero its moments shrink into that range, where rounding stops them short of
+// zero and some processors take a hundred times as long over them.
+func flushed[T Float](v T) T {
+	least := 0x1p-126
+	if isa.Wide[T]() {
+		least = 0x1p-1022
+	}
+	if math.Abs(float64(v)) < least {
+		return 0
+	}
+	return v
+}
+
 // SGD has the settings of torch.optim.SGD.
 type SGD struct {
 	LR, Momentum, Dampening, WeightDecay float64
@@ -35,7 +49,7 @@ func SGDStep[T Float](o SGD, first bool, param, grad, velocity []T) {
 			if !first {
 				v = velocity[i]*momentum + g*gain
 			}
-			velocity[i] = v
+			velocity[i] = flushed(v)
 			if o.Nesterov {
 				v = v*momentum + g
 			}
@@ -58,22 +72,26 @@ func AdamStep[T Float](o Adam, count int, param, grad, mean, square []T) {
 	step := T(-o.LR / (1 - math.Pow(o.Beta1, float64(count))))
 	unbias := T(1 / math.Sqrt(1-math.Pow(o.Beta2, float64(count))))
 	gain1, beta2, gain2, epsilon := T(1-o.Beta1), T(o.Beta2), T(1-o.Beta2), T(o.Epsilon)
-	decay, decays, shrink := T(o.WeightDecay), o.WeightDecay != 0, T(1)
-	if o.Decoupled {
-		decays, shrink = false, T(1-o.LR*o.WeightDecay)
+	// Decay is the parameter's share in the gradient, or else what it is multiplied by.
+	decays, decay, loop := o.WeightDecay != 0 && !o.Decoupled, T(o.WeightDecay), adamDecayingVector
+	if !decays {
+		decay, loop = T(1-o.LR*o.WeightDecay), adamVector
 	}
-	if adamVector(isa.Start(param), isa.Start(grad), isa.Start(mean), isa.Start(square),
-		isa.Addr(&step), isa.Addr(&decay), isa.Addr(&shrink), isa.Addr(&gain1), isa.Addr(&beta2),
-		isa.Addr(&gain2), isa.Addr(&unbias), isa.Addr(&epsilon), bytesIn(param), decays, isa.Wide[T]()) {
+	scalars := &[...]T{step, decay, gain1, beta2, gain2, unbias, epsilon}
+	if loop(isa.Start(param), isa.Start(grad), isa.Start(mean), isa.Start(square),
+		isa.Addr(&scalars[0]), isa.Addr(&scalars[1]), isa.Addr(&scalars[2]), isa.Addr(&scalars[3]),
+		isa.Addr(&scalars[4]), isa.Addr(&scalars[5]), isa.Addr(&scalars[6]), bytesIn(param), isa.Wide[T]()) {
 		return
 	}
 	for i, g := range grad {
-		p := param[i] * shrink
+		p := param[i]
 		if decays {
 			g += p * decay
+		} else {
+			p *= decay
 		}
-		mean[i] += (g - mean[i]) * gain1
-		square[i] = square[i]*beta2 + g*gain2*g
-		param[i] = p + mean[i]/(T(math.Sqrt(float64(square[i])))*unbias+epsilon)*step
+		m, s := mean[i]+(g-mean[i])*gain1, square[i]*beta2+g*gain2*g
+		mean[i], square[i] = flushed(m), flushed(s)
+		param[i] = p + m/(T(math.Sqrt(float64(s)))*unbias+epsilon)*step
 	}
 }

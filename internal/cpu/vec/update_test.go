@@ -2,10 +2,12 @@ package vec
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
 )
 
@@ -80,3 +82,22 @@ func adamSteps[T Float](t *rapid.T) {
 }
 
 func TestAdam(t *testing.T) { isatest.Check(t, adamSteps[float32], adamSteps[float64]) }
+
+func decayToZero[T Float](t *testing.T) {
+	least, nan := T(0x1p-126), T(math.NaN())
+	if wide := 0x1p-1022; isa.Wide[T]() {
+		least = T(wide)
+	}
+	state := func() []T { return []T{least, -least, 2 * least, -4 * least, nan} }
+	velocity, mean, square, want := state(), state(), state(), []T{0, 0, least, -2 * least, nan}
+	SGDStep(SGD{Momentum: 0.5}, false, make([]T, 5), make([]T, 5), velocity)
+	AdamStep(Adam{Beta1: 0.5, Beta2: 0.5, Epsilon: 1}, 2, make([]T, 5), make([]T, 5), mean, square)
+	isatest.Identical(t, "the velocity, mean and square", slices.Concat(velocity, mean, square), slices.Repeat(want, 3))
+}
+
+func TestStateIsNeverSubnormal(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		decayToZero[float32](t)
+		decayToZero[float64](t)
+	})
+}
