@@ -58,11 +58,7 @@ func (r *Refusal) Error() string { return fmt.Sprintf("%v: %s", r.Position, r.Re
 
 // AsError turns a panic inside go/ssa or an interpreter into an error. Use it deferred.
 func AsError(err *error) {
-	switch value := recover().(type) {
-	case nil:
-	case *Refusal:
-		*err = value
-	default:
+	if value := recover(); value != nil {
 		*err = fmt.Errorf("the interpreter cannot compile this: %v", value)
 	}
 }

@@ -173,7 +173,7 @@ func IsRangeBody(fn *ssa.Function) bool { return fn.Synthetic == "range-over-fun
 // EmptyLoopPos finds "for {}" in the syntax, since SSA keeps no position for it:
 // it is the first such loop after the code that leads to it.
 func EmptyLoopPos(block *ssa.BasicBlock) token.Pos {
-	if len(block.Instrs) != 1 || block.Succs[0] != block || block.Parent().Syntax() == nil {
+	if len(block.Instrs) != 1 || len(block.Succs) != 1 || block.Succs[0] != block || block.Parent().Syntax() == nil {
 		return token.NoPos
 	}
 	var after token.Pos

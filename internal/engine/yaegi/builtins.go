@@ -39,7 +39,11 @@ func (p *printer) builtin(builtin *ssa.Builtin, operands []ssa.Value) callable {
 		return first(func(v reflect.Value) any { v.Clear(); return nil })
 	case "append":
 		return func(_ *frame, args []any) any {
-			return reflect.AppendSlice(in[0].value(args[0]), in[0].value(asSlice(args[1], in[1]))).Interface()
+			s, more := in[0].value(args[0]), in[0].value(asSlice(args[1], in[1]))
+			if s.Len()+more.Len() < 0 {
+				panic(runtimeError("growslice: len out of range"))
+			}
+			return reflect.AppendSlice(s, more).Interface()
 		}
 	case "copy":
 		return func(_ *frame, args []any) any {

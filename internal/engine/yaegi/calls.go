@@ -206,6 +206,7 @@ func (p *printer) call(call *ssa.CallCommon) op {
 		return func(fr *frame) any { return run(fr, args(fr)) }
 	}
 	prepare, arrive := p.prepare(call), p.arrival()
+	p.callsOut = true
 	if !call.Pos().IsValid() {
 		arrive = func() {} // a call of gox's own
 	}

@@ -39,6 +39,7 @@ type Engine struct {
 
 	// What later units can reach through a value's type, without naming it.
 	genericUnits map[*types.Package]*engine.Unit
+	localNames   map[*types.TypeName]localName
 	methods      sync.Map // methodKey to callable
 	lineages     lineage.Table
 	instances    []*types.Named // of generic types, each the newest of its lineage
@@ -50,6 +51,7 @@ func New(host engine.Host, compiled library.Catalog) *Engine {
 		host:         host,
 		overrides:    library.Overrides(host),
 		genericUnits: map[*types.Package]*engine.Unit{},
+		localNames:   map[*types.TypeName]localName{},
 		lineages:     lineage.Table{Methods: rtype.Methods},
 	}
 	e.Importer = library.NewImporter(library.Options{

@@ -12,15 +12,6 @@ import (
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
 )
 
-// A Value is the type of yaegi's variables for all but numbers, strings and
-// booleans. It is named because yaegi treats a plain any as a special case.
-type Value any
-
-var valueType = reflect.TypeFor[Value]()
-
-// A tuple is several results.
-type tuple []any
-
 // A callable takes a receiver as its first argument, and returns nothing, a
 // value or a tuple. deferredBy is the frame whose panic it may recover from.
 type callable func(deferredBy *frame, args []any) any
@@ -38,8 +29,6 @@ type function struct {
 	// on entry, so that it never pins a replaced one. Literals capture them from
 	// there, so that a closure keeps exactly what Go's would.
 	variables []variable
-	// recovered gives the results after a panic has been recovered from.
-	recovered []op
 }
 
 type variable struct {
@@ -128,20 +117,6 @@ func (s *signature) call(f any, deferredBy *frame, args []any) any {
 	return pack(out)
 }
 
-func pack(values []reflect.Value) any {
-	switch len(values) {
-	case 0:
-		return nil
-	case 1:
-		return values[0].Interface()
-	}
-	results := make(tuple, len(values))
-	for i, v := range values {
-		results[i] = v.Interface()
-	}
-	return results
-}
-
 // A frame is one call of an interpreted function. Its variables are yaegi's.
 type frame struct {
 	*function
@@ -151,8 +126,9 @@ type frame struct {
 	at         token.Pos
 	deferredBy *frame
 	deferred   []pendingCall
-	results    []any // pointers to them, if the function defers
+	results    []reflect.Value // the variables that hold them, if the function defers
 	panic      *raised
+	Panicking  bool // for printed code
 }
 
 type pendingCall struct {
@@ -164,7 +140,7 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 	fr := &frame{function: c.function, captured: c.captured, at: c.pos, deferredBy: deferredBy}
 	fr.inputs = fr.inline[:0]
 	result := fr.run(args)
-	if fr.panic == nil {
+	if fr.panic == nil && len(fr.deferred) == 0 {
 		return result
 	}
 	for len(fr.deferred) > 0 {
@@ -174,9 +150,22 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 		fr.panic.trace.add(fr.label, fr.at)
 		panic(fr.panic)
 	}
-	results := make(tuple, len(fr.recovered))
-	for i, load := range fr.recovered {
-		results[i] = load(fr)
+	return fr.finalResults(result)
+}
+
+// finalResults gives the results as deferred calls have left them. returned is nil if the body panicked.
+func (fr *frame) finalResults(returned any) any {
+	results, several := returned.(tuple)
+	if !several {
+		results = make(tuple, max(1, len(fr.signature.out)))
+		results[0] = returned
+	}
+	for i, t := range fr.signature.out {
+		if fr.results != nil && fr.results[i].IsValid() {
+			results[i] = fr.results[i].Interface()
+		} else if results[i] == nil {
+			results[i] = t.zero()
+		}
 	}
 	if len(results) == 1 {
 		return results[0]
@@ -184,14 +173,18 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 	return results
 }
 
-// run runs the body. It stops a panic, which unwinds the stack: yaegi only ever
-// panics again from a deferred call, at a cost that grows with the depth.
-func (fr *frame) run(args []any) (result any) {
-	returned, calls := false, activeCalls.Add(1)
+// run runs the body. A panic ends there, and is left in the frame.
+func (fr *frame) run(args []any) any {
+	entered, returned, calls := false, false, activeCalls.Add(1)
 	defer func() {
-		if activeCalls.Add(-1); !returned {
-			fr.panic = asRaised(recover())
+		if activeCalls.Add(-1); returned {
+			return
 		}
+		value := recover()
+		if _, fromOp := value.(*raised); entered && !fromOp && value != nil {
+			value = failure(value)
+		}
+		fr.panic = asRaised(value)
 	}()
 	if calls > depthLimit {
 		checkDepth()
@@ -208,8 +201,12 @@ func (fr *frame) run(args []any) (result any) {
 	for i, arg := range args {
 		in[1+i] = fr.params[i].value(arg)
 	}
-	result, returned = pack(fr.code.Call(in)), true
-	return result
+	entered = true
+	out := fr.code.Call(in)
+	if returned = true; fr.Panicking {
+		return nil
+	}
+	return pack(out)
 }
 
 // Go kills the process when a stack outgrows 1 GB, and stacks grow by doubling,
@@ -249,7 +246,7 @@ func (fr *frame) popDeferred() pendingCall {
 	return call
 }
 
-// runDeferred runs one deferred call of a frame that has panicked.
+// runDeferred runs one deferred call of a frame whose body has ended.
 func (fr *frame) runDeferred() {
 	call, before := fr.popDeferred(), fr.panic
 	if before != nil && before.skipsDeferred() {

@@ -22,10 +22,11 @@ import (
 
 // A linker turns one unit into an interpreter.
 type linker struct {
-	engine *Engine
-	unit   *engine.Unit
-	prog   *ssaunit.Program
-	pos    token.Pos // of what is being linked, for a refusal
+	engine  *Engine
+	unit    *engine.Unit
+	prog    *ssaunit.Program
+	current *ssa.Function // the one being printed
+	pos     token.Pos     // of what is being linked, for a refusal
 
 	functions map[*ssa.Function]*function
 	queue     []*ssa.Function // every one that can run
@@ -40,7 +41,6 @@ type linker struct {
 
 // Link implements engine.Engine.
 func (e *Engine) Link(unit *engine.Unit) (_ engine.Program, err error) {
-	defer engine.AsError(&err)
 	l := &linker{
 		engine: e, unit: unit, prog: ssaunit.New(e.FileSet(), e.Unit),
 		functions: map[*ssa.Function]*function{},
@@ -48,6 +48,15 @@ func (e *Engine) Link(unit *engine.Unit) (_ engine.Program, err error) {
 		methods:   map[methodKey]callable{},
 		exports:   map[string]reflect.Value{"Value": reflect.ValueOf((*Value)(nil)), "Frame": reflect.ValueOf((*frame)(nil))},
 	}
+	defer func() {
+		switch value := recover().(type) {
+		case nil:
+		case *engine.Refusal:
+			err = value
+		default: // from go/ssa, reflect or yaegi
+			err = l.refusal("%v", value)
+		}
+	}()
 	pkg := l.prog.Create(unit)
 	pkg.Build()
 	p := l.program(pkg)
@@ -63,21 +72,23 @@ func (e *Engine) Link(unit *engine.Unit) (_ engine.Program, err error) {
 		}
 	}
 	if err := l.compile(sources); err != nil {
-		l.refuse("%v", err)
+		return nil, l.refusal("%v", err)
 	}
 	l.export(p)
 	return p, nil
 }
 
-// refuse ends the linking.
-func (l *linker) refuse(format string, args ...any) {
-	panic(&engine.Refusal{Position: l.engine.FileSet().Position(l.pos), Reason: fmt.Sprintf(useDefault, fmt.Sprintf(format, args...))})
+func (l *linker) refusal(format string, args ...any) *engine.Refusal {
+	return &engine.Refusal{Position: l.engine.FileSet().Position(l.pos), Reason: fmt.Sprintf(useDefault, fmt.Sprintf(format, args...))}
 }
+
+// refuse ends the linking.
+func (l *linker) refuse(format string, args ...any) { panic(l.refusal(format, args...)) }
 
 func functionName(index int) string { return "F" + strconv.Itoa(index) }
 
 // compile gives the functions their code. Each is a file of its own, because
-// yaegi searches the whole file for every frame that a panic leaves.
+// yaegi searches the whole file when a panic leaves one of its frames.
 func (l *linker) compile(sources []string) error {
 	interpreter := interp.New(interp.Options{Stderr: io.Discard})
 	if err := interpreter.Use(interp.Exports{"h/h": l.exports}); err != nil {

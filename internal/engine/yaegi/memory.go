@@ -3,6 +3,7 @@ package yaegi
 import (
 	"go/types"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/tools/go/ssa"
@@ -54,17 +55,17 @@ type sliceHeader struct {
 }
 
 func (p *printer) alloc(instr *ssa.Alloc) op {
-	t, result := p.runType(instr.Type()).Elem(), resultIndex(instr)
+	t, result := p.runType(instr.Type()).Elem(), slices.Index(p.results, instr)
 	return func(fr *frame) any {
 		engine.CheckAllocation(float64(t.Size()))
-		pointer := reflect.New(t).Interface()
+		pointer := reflect.New(t)
 		if result >= 0 {
 			if fr.results == nil {
-				fr.results = make([]any, len(fr.recovered))
+				fr.results = make([]reflect.Value, len(fr.signature.out))
 			}
-			fr.results[result] = pointer
+			fr.results[result] = pointer.Elem()
 		}
-		return pointer
+		return pointer.Interface()
 	}
 }
 
@@ -153,13 +154,16 @@ func (p *printer) slice(instr *ssa.Slice) op {
 		}
 	}
 	x, t := p.elements(instr.X), p.typeOf(instr.Type())
-	size := int(t.Elem().Size())
+	size, makes := int(t.Elem().Size()), isMake(instr)
 	return func(fr *frame) any {
 		s := x(fr)
 		from, to, part := bound(fr, low, 0), bound(fr, high, s.length), standIn(s.length, s.capacity)
-		if limit == nil {
+		switch {
+		case makes:
+			part = standIn(to, s.capacity)
+		case limit == nil:
 			part = part[from:to]
-		} else {
+		default:
 			part = part[from:to:integer(limit(fr))]
 		}
 		if cap(part) > 0 { // or it would point past the end

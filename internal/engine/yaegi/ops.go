@@ -81,9 +81,11 @@ func (p *printer) op(instr ssa.Instruction) op {
 	case *ssa.Defer:
 		return p.deferStatement(instr)
 	case *ssa.RunDefers:
+		p.callsOut = true
 		return runDefers
 	case *ssa.Panic:
 		x := p.operand(instr.X)
+		p.callsOut = true
 		return func(fr *frame) any { panic(x(fr)) }
 	case *ssa.MakeClosure:
 		return p.funcValue(instr.Fn.(*ssa.Function), instr.Bindings)

@@ -1,6 +1,7 @@
 package yaegi
 
 import (
+	"fmt"
 	"go/token"
 	"slices"
 	"sync"
@@ -25,6 +26,12 @@ func asRaised(value any) *raised {
 		return p
 	}
 	return &raised{value: value, trace: crossings.take(value)}
+}
+
+// failure is the panic for a fault of the engine's own. Code cannot recover from
+// it, so it is never taken for the program's.
+func failure(value any) *raised {
+	return &raised{value: engine.Abort{Err: fmt.Errorf("the yaegi engine failed here (%v); use the default engine, ixgo", value)}}
 }
 
 // cross goes on panicking, into compiled code.

@@ -3,7 +3,6 @@ package yaegi
 import (
 	"cmp"
 	"fmt"
-	"go/token"
 	"go/types"
 	"reflect"
 	"slices"
@@ -20,13 +19,16 @@ import (
 type printer struct {
 	*linker
 	*liveness
-	fn *ssa.Function
+	fn      *ssa.Function
+	skipped map[ssa.Value]bool
+	results []*ssa.Alloc
 
 	declarations, body strings.Builder
 	declared           int
 	names              map[ssa.Value]string
 	spare              map[reflect.Type][]string // variables that hold nothing
 	inputs             []ssa.Value               // of the op being made
+	callsOut           bool                      // as in its site
 	label              string                    // for the next statement
 }
 
@@ -40,13 +42,13 @@ func (l *linker) print(fn *ssa.Function, name string) string {
 	for i := range fn.Signature.Results().Len() {
 		results = append(results, fmt.Sprintf("r%d %s", i, typeName(p.heldAs(fn.Signature.Results().At(i).Type()))))
 	}
-	p.pos = fn.Pos()
+	p.current, p.pos = fn, fn.Pos()
+	p.skipped, p.results = unevaluated(fn), p.resultVariables()
 	for _, block := range fn.Blocks {
 		if block != fn.Recover {
 			p.block(block)
 		}
 	}
-	p.prepareRecovery()
 	return fmt.Sprintf("func %s(%s) (%s) {\nvar none h.Value\n%s%s}", name, strings.Join(params, ", "), strings.Join(results, ", "), &p.declarations, &p.body)
 }
 
@@ -127,7 +129,7 @@ func (p *printer) callOf(run op, result reflect.Type) string {
 		args = append(args, p.name(input))
 	}
 	p.inputs = nil
-	return p.exported((&site{run, p.pos}).export(result, len(args)-1)) + "(" + strings.Join(args, ", ") + ")"
+	return p.exported((&site{run, p.pos, p.callsOut}).export(result, len(args)-1)) + "(" + strings.Join(args, ", ") + ")"
 }
 
 func (p *printer) block(block *ssa.BasicBlock) {
@@ -160,8 +162,10 @@ func (p *printer) block(block *ssa.BasicBlock) {
 		if p.folded[value] {
 			continue
 		}
-		isUsed := value != nil && len(*value.Referrers()) > 0
-		expression := p.expression(instr, isUsed)
+		expression, isUsed := "", value != nil && len(*value.Referrers()) > 0 && !p.skipped[value]
+		if !p.skipped[value] {
+			expression = p.expression(instr, isUsed)
+		}
 		for _, dead := range deaths[instr] {
 			if borrowed[dead] {
 				p.giveBack(p.heldAs(dead.Type()), p.names[dead])
@@ -174,6 +178,10 @@ func (p *printer) block(block *ssa.BasicBlock) {
 			p.line("%s = %s", p.name(value), expression)
 		} else if expression != "" {
 			p.line("%s", expression)
+		}
+		if p.callsOut {
+			p.callsOut = false
+			p.line("if fr.Panicking { return }")
 		}
 		for _, dead := range deaths[instr] {
 			if !isUsed || p.name(dead) != p.name(value) {
@@ -264,32 +272,4 @@ func (p *printer) follow(from *ssa.BasicBlock, successor int) {
 			p.clear(value)
 		}
 	}
-}
-
-// prepareRecovery does the block that returns the results after a recover. It only ever loads them.
-func (p *printer) prepareRecovery() {
-	if p.fn.Recover == nil {
-		return
-	}
-	f := p.functions[p.fn]
-	for i, result := range p.fn.Recover.Instrs[len(p.fn.Recover.Instrs)-1].(*ssa.Return).Results {
-		load, ok := result.(*ssa.UnOp)
-		if !ok || load.Op != token.MUL {
-			p.refuse("a result is not in a variable")
-		}
-		pointer := p.typeOf(load.X.Type())
-		f.recovered = append(f.recovered, func(fr *frame) any { return pointer.target(fr.results[i]).Interface() })
-	}
-}
-
-// resultIndex returns which result of a function that defers a variable is, or -1.
-func resultIndex(variable *ssa.Alloc) int {
-	block := variable.Parent().Recover
-	if block == nil {
-		return -1
-	}
-	return slices.IndexFunc(block.Instrs[len(block.Instrs)-1].(*ssa.Return).Results, func(result ssa.Value) bool {
-		load, ok := result.(*ssa.UnOp)
-		return ok && load.X == variable
-	})
 }

@@ -14,19 +14,36 @@ type op func(*frame) any
 type site struct {
 	op  op
 	pos token.Pos
+	// callsOut is set if the op runs other code or panics on purpose. Its panic does
+	// not go through yaegi, which searches the function's syntax for each frame that
+	// one leaves: printed code sees that the frame is Panicking, and returns.
+	callsOut bool
 }
 
 func (s *site) run(fr *frame, inputs ...any) any {
 	fr.at, fr.inputs = s.pos, append(fr.inputs[:0], inputs...)
 	returned := false
 	defer func() {
-		if clear(fr.inputs); !returned {
-			panic(asRaised(recover()))
+		switch clear(fr.inputs); {
+		case returned:
+		case s.callsOut:
+			fr.panic, fr.Panicking = asRaised(recover()), true
+		default:
+			panic(raiseOwn(recover()))
 		}
 	}()
 	result := s.op(fr)
 	returned = true
 	return result
+}
+
+// raiseOwn is asRaised for an op whose only rightful panics are run-time errors.
+func raiseOwn(value any) *raised {
+	switch value.(type) {
+	case string, *reflect.ValueError:
+		return failure(value)
+	}
+	return asRaised(value)
 }
 
 // export returns a func for yaegi. result is nil, Value's type or a scalar's.
@@ -60,7 +77,14 @@ var exporters = [...]func(*site, int) any{
 // as reads a Value that has T's layout. T must not be a kind of pointer.
 func as[T any](x any) T { return *(*T)(rtype.Data(x)) }
 
-func scalarFunc[R any](s *site, inputs int) any { return funcOf(s, inputs, as[R]) }
+func scalarFunc[R any](s *site, inputs int) any {
+	return funcOf(s, inputs, func(x any) (result R) {
+		if x != nil { // as it is after a panic
+			result = as[R](x)
+		}
+		return result
+	})
+}
 
 // funcOf avoids the slice that reflect makes for a variadic call, where it can.
 func funcOf[R any](s *site, inputs int, result func(any) R) any {

@@ -1,16 +1,11 @@
 package yaegi
 
 import (
-	"fmt"
 	"go/token"
 	"go/types"
 	"reflect"
-	"slices"
-	"strconv"
-	"strings"
 	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
 )
 
@@ -166,10 +161,10 @@ func (l *linker) newDraft(t types.Type) reflect.Type {
 		pkgPath = named.Obj().Pkg().Path()
 	}
 	if err := rtype.Check(); err != nil {
-		l.refuse("%s needs a run-time type, and %v", spell(t, (*types.Package).Name), err)
+		l.refuse("%s needs a run-time type, and %v", l.spell(t, false), err)
 	}
 	methods := l.prog.MethodSets.MethodSet(types.NewPointer(t)).Len()
-	d := draft{rtype.New(spell(t, (*types.Package).Name), pkgPath, l.layout(t), methods), t, l.pos}
+	d := draft{rtype.New(l.spell(t, false), pkgPath, l.layout(t), methods), t, l.pos}
 	l.runTypes.Set(t, d.Type())
 	l.drafts = append(l.drafts, d)
 	if iface, ok := t.Underlying().(*types.Interface); ok {
@@ -190,120 +185,4 @@ func (l *linker) describeMethod(method *types.Func) rtype.Method {
 		m.PkgPath = method.Pkg().Path()
 	}
 	return m
-}
-
-// spell writes a type as reflect prints it.
-func spell(t types.Type, qualify types.Qualifier) string {
-	each := func(n int, separator string, item func(int) string) string {
-		items := make([]string, n)
-		for i := range items {
-			items[i] = item(i)
-		}
-		return strings.Join(items, separator)
-	}
-	braced := func(keyword string, n int, item func(int) string) string {
-		if n == 0 {
-			return keyword + " {}"
-		}
-		return keyword + " { " + each(n, "; ", item) + " }"
-	}
-	switch t := types.Unalias(t).(type) {
-	case *types.Named:
-		name := t.Obj().Name()
-		if t.Obj().Pkg() != nil {
-			name = qualify(t.Obj().Pkg()) + "." + name
-		}
-		if args := t.TypeArgs(); args.Len() > 0 {
-			name += "[" + each(args.Len(), ",", func(i int) string { return spell(args.At(i), (*types.Package).Path) }) + "]"
-		}
-		return name
-	case *types.Basic:
-		return basicTypes[t.Kind()].String()
-	case *types.Pointer:
-		return "*" + spell(t.Elem(), qualify)
-	case *types.Slice:
-		return "[]" + spell(t.Elem(), qualify)
-	case *types.Array:
-		return fmt.Sprintf("[%d]%s", t.Len(), spell(t.Elem(), qualify))
-	case *types.Map:
-		return "map[" + spell(t.Key(), qualify) + "]" + spell(t.Elem(), qualify)
-	case *types.Chan:
-		return channelDirections[t.Dir()].String() + " " + spell(t.Elem(), qualify)
-	case *types.Struct:
-		return braced("struct", t.NumFields(), func(i int) string {
-			text := spell(t.Field(i).Type(), qualify)
-			if !t.Field(i).Embedded() {
-				text = t.Field(i).Name() + " " + text
-			}
-			if t.Tag(i) != "" {
-				text += " " + strconv.Quote(t.Tag(i))
-			}
-			return text
-		})
-	case *types.Interface:
-		return braced("interface", t.NumMethods(), func(i int) string {
-			name := t.Method(i).Name()
-			if !t.Method(i).Exported() {
-				name = qualify(t.Method(i).Pkg()) + "." + name
-			}
-			return name + strings.TrimPrefix(spell(t.Method(i).Type(), qualify), "func")
-		})
-	case *types.Signature:
-		text := "func(" + each(t.Params().Len(), ", ", func(i int) string {
-			param := spell(t.Params().At(i).Type(), qualify)
-			if t.Variadic() && i == t.Params().Len()-1 {
-				return "..." + strings.TrimPrefix(param, "[]")
-			}
-			return param
-		}) + ")"
-		results := each(t.Results().Len(), ", ", func(i int) string { return spell(t.Results().At(i).Type(), qualify) })
-		if t.Results().Len() > 1 {
-			results = "(" + results + ")"
-		}
-		return strings.TrimSpace(text + " " + results)
-	}
-	return t.String()
-}
-
-// A goType gives a Value its static type.
-type goType struct {
-	reflect.Type
-	like        any
-	isInterface bool
-}
-
-func newGoType(t reflect.Type) goType { return goType{t, rtype.Like(t), t.Kind() == reflect.Interface} }
-
-// typed returns x as an interface would hold it.
-func (t goType) typed(x any) any {
-	if t.isInterface {
-		return x
-	}
-	return engine.Retag(x, t.like)
-}
-
-// value returns x as something that is assignable to t.
-func (t goType) value(x any) reflect.Value {
-	if x == nil {
-		return reflect.Zero(t.Type)
-	}
-	return reflect.ValueOf(t.typed(x))
-}
-
-func (t goType) zero() any { return reflect.Zero(t.Type).Interface() }
-
-// A signature is a func type, with its parts at hand.
-type signature struct {
-	goType
-	in, out []goType
-}
-
-func newSignature(t reflect.Type) *signature {
-	convert := func(list []reflect.Type) (all []goType) {
-		for _, t := range list {
-			all = append(all, newGoType(t))
-		}
-		return all
-	}
-	return &signature{newGoType(t), convert(slices.Collect(t.Ins())), convert(slices.Collect(t.Outs()))}
 }
