@@ -34,8 +34,15 @@ func TestGPUFunctions(tt *testing.T) {
 			for i := range in {
 				in[i] = values.Reshape(append([]int{-1}, slices.Repeat([]int{1}, i)...)...)
 			}
-			if name == "Where" {
+			// Whether a slope overflows on its way, and so makes NaN of a gradient of 0 or of
+			// an infinite one, depends on the precision that it is worked out in.
+			switch moderate := tensor.From([]float32{1, 3}).As(dtype); {
+			case name == "Where":
 				in[0] = in[0].As(tensor.Bool)
+			case name == "ELU":
+				in[1] = moderate.Reshape(-1, 1)
+			case name == "BaseGrad" || name == "ErfGrad":
+				in[0] = moderate.Reshape(-1, 1, 1, 1)
 			}
 			if err := t.agree(2, m, in...); errors.Is(err, tensor.ErrValue) && name == "BinaryCrossEntropy" {
 				t.must(t.agree(2, m, in[0].Gt(0).Mul(0.75), in[1].Gt(0)))
@@ -237,27 +244,29 @@ func TestGPUMatMul(tt *testing.T) {
 	}
 }
 
-// The double would take minutes.
+// The double has too little memory for this unless it is told otherwise, and is slow.
 func TestGPUBeyond32Bits(t *testing.T) {
-	on := tensor.On(gputest.GPU(t, 0)).Of(tensor.Uint8)
-	if gputest.OnDouble() {
-		t.Skip("this needs a real GPU")
-	}
 	const rows, width = 1<<16 + 1, 1<<16 + 4
+	gpu := gputest.GPU(t, 0)
+	if gpu.Stats().Total < 2*rows*width {
+		t.Skip("this needs a GPU with more than 8 GiB")
+	}
+	on := tensor.On(gpu).Of(tensor.Uint8)
 	x := on.Ones(rows, width)
+	defer gpu.EmptyCache()
 	defer x.Free()
-	x.At(-1, -2).Assign(on.Full(7))
-	doubled := x.Add(x)
-	defer doubled.Free()
-	index := tensor.On(x.Device()).From([]int64{rows - 1})
-	for what, c := range map[string][2]float64{
-		"Sum":         {doubled.Sum().Item(), 2 * (rows*width + 6)},
-		"ArgMax":      {doubled.Reshape(-1).ArgMax(0).Item(), rows*width - 2},
-		"IndexSelect": {doubled.IndexSelect(0, index).Max().Item(), 14},
-		"a column":    {doubled.Slice(1, -2, -1).Clone().Sum().Item(), 2 * (rows + 6)},
-	} {
-		if c[0] != c[1] {
-			t.Errorf("%s: got %v, want %v", what, c[0], c[1])
+	check := func(what string, got *tensor.Tensor, want float64) {
+		if got.Item() != want {
+			t.Errorf("%s: got %v, want %v", what, got.Item(), want)
 		}
 	}
+	lastRow, column, flat := x.At(-1), x.Slice(1, -2, -1), x.Reshape(-1)
+	spot := lastRow.At(-2)
+	defer freeAll(tensors{lastRow, column, flat, spot})
+	spot.Assign(on.Full(7))
+	core.ApplyInPlace("Add", op.Add.Op(), (*core.Tensor)(x), (*core.Tensor)(x))
+	check("Sum", x.Sum(), 2*(rows*width+6))
+	check("ArgMax", flat.ArgMax(0), rows*width-2)
+	check("IndexSelect", x.IndexSelect(0, tensor.On(gpu).From([]int64{rows - 1})).Max(), 14)
+	check("a column", column.Clone().Sum(), 2*(rows+6))
 }

@@ -25,8 +25,8 @@ func Softmax(s *Stream, out, in array.View, axis int, log bool) {
 	n, inner := in.Shape[axis], array.Product(in.Shape[axis+1:])
 	rows := in.Len() / n
 	logLanes := logTeam(rows, n)
-	if inner >= 8 { // neighbouring threads should take neighbouring rows, if there are enough
-		logLanes = min(logLanes, ceilLog2(busyBlocks*warp/rows))
+	if inner >= warp { // neighbouring rows share memory sectors, so a block must have at least 8
+		logLanes = min(logLanes, ceilLog2(warp), ceilLog2(busyBlocks*blockSize/2/rows))
 	}
 	args := softmaxArgs{Addr(&out), Addr(&in), int64(rows), int64(n), int64(logLanes), flag(log), divisorOf(inner)}
 	launchTeams(s, softmaxKernels[in.DType], rows, logLanes, &args)
