@@ -8,6 +8,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/cpu"
+	"github.com/gox-notebook/gox/internal/cpu/conv"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/storage"
@@ -64,6 +65,13 @@ func TestGPUConvolution(tt *testing.T) {
 	t.must(check(tensor.Float32, op.Conv2D{Groups: 100, Sliding: plain}, 1, 11, 65, op.Pair{3, 5}, op.Pair{3, 2})) // for the weight's gradient
 	t.must(check(tensor.Float64, op.Conv2D{Groups: 1, Sliding: plain}, 2, 9, 8, op.Pair{30, 21}, op.Pair{3, 3}))   // positions in parts
 	t.must(check(tensor.Float64, op.Conv2D{Groups: 2, Sliding: plain}, 3, 1, 2, op.Pair{60, 61}, op.Pair{3, 4}))   // with few filters
+
+	long := op.Conv2DGrad{Conv: conv.Shape{In: 1, Out: 1, Groups: 1}, Input: 1, Shape: []int{1, 1, 1, 1}}
+	long.Conv.H, long.Conv.W = conv.Axis{Size: 1<<30 + 1, Kernel: 1, Stride: 1, Dilation: 1}, conv.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
+	none := tensor.On(t.gpu).Zeros(0, 1, 1<<30+1, 1)
+	if err := tensor.Try(func() { applyRecord(long, nil, tensors{none, none}) }); !errors.Is(err, tensor.ErrShape) {
+		t.Errorf("an image too tall for 32 bits: got %v, want ErrShape", err)
+	}
 }
 
 func TestGPUPooling(tt *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -27,7 +28,9 @@ func TestGPUFunctions(tt *testing.T) {
 		}
 		for _, dtype := range allTypes {
 			values := tensor.From(floats).As(dtype)
-			if !isFloat(values) {
+			if !isFloat(values) && strings.HasSuffix(name, "Grad") {
+				continue // only floats have gradients
+			} else if !isFloat(values) {
 				values = tensor.From(integers).As(dtype)
 			}
 			in := make(tensors, m.Inputs())
@@ -187,6 +190,9 @@ func TestGPUBadData(tt *testing.T) {
 	refused(tensor.ErrValue, t.agree(0, op.Positions{Count: 2}, tensor.Ones(3)))
 	refused(tensor.ErrValue, t.agree(0, op.Positions{Count: 2}, tensor.Ones(0)))
 	refused(tensor.ErrValue, t.agree(0, op.BinaryCrossEntropy.Op(), tensor.From([]float32{0.5, 0.5}), tensor.From([]float32{1, 1.1})))
+	soft := op.Map{Func: op.BinaryCrossEntropy}
+	soft.Constants[1] = array.FloatScalar(1.1)
+	refused(tensor.ErrValue, t.agree(0, soft, tensor.From([]float32{0.5})))
 
 	target := tensor.On(t.gpu).From([]int32{6, 8})
 	refused(tensor.ErrValue, tensor.Try(func() {
