@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,7 +18,7 @@ const (
 
 // String lays out the elements as NumPy does, followed by the shape, dtype and
 // device. Of a tensor with more than 1,000 elements it reads and shows only the
-// edges. It does not panic on a nil or freed tensor.
+// edges. It does not panic on a nil or freed tensor, or one whose GPU has failed.
 func (t *Tensor) String() string { return t.text("") }
 
 // Format implements fmt.Formatter. The verbs %v and %s give String. A verb for
@@ -34,10 +35,14 @@ func (t *Tensor) text(format string) (text string) {
 	if t == nil {
 		return "<nil>"
 	}
-	if catch(func() { text = t.layOut(format) }) != nil {
+	switch err := catch(func() { text = t.layOut(format) }); {
+	case err == nil:
+		return text
+	case errors.Is(err, ErrFreed):
 		return "<freed tensor>"
+	default:
+		return "<" + err.Error() + ">"
 	}
-	return text
 }
 
 func (t *Tensor) layOut(format string) string {

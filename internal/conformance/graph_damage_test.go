@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/gputest"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/symbol"
@@ -27,6 +28,9 @@ type graphFile struct {
 // TestDamagedGraphs gives every operator that a trace can write wrong attributes and
 // inputs. A file can say anything, and must get a result or an op's error.
 func TestDamagedGraphs(t *testing.T) {
+	if gputest.Enabled() {
+		t.Skip("it does not depend on the device")
+	}
 	paths, _ := filepath.Glob("testdata/*.jsonl")
 	seen := map[string]bool{}
 	for _, path := range paths {

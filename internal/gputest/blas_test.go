@@ -4,6 +4,7 @@ package gputest
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -38,9 +39,12 @@ var layouts = []func(on tensor.Maker, batch, rows, columns int) *tensor.Tensor{
 func TestBLASTakesEveryLayoutThatItCan(t *testing.T) {
 	gpu, cpu := needBLAS(t), storage.CPU(0)
 	stream := cuda.StreamOf((*pool.Device)(gpu))
+	var held []*tensor.Tensor
+	defer func() { runtime.KeepAlive(held) }()
 	view := func(x *tensor.Tensor) *array.View {
 		o := core.Pin("test", (*core.Tensor)(x))
-		t.Cleanup(o.Unpin)
+		o.Unpin()
+		held = append(held, x)
 		return &o.View
 	}
 	matrix := func(x *tensor.Tensor) cuda.Matrix {

@@ -46,7 +46,9 @@ func TestThePoolIsWhatTheDriverCounts(t *testing.T) {
 func TestEmptyingTheCacheWaitsForItsLastUse(t *testing.T) {
 	gpu := fresh(t, 0)
 	x := tensor.On(gpu).Ones(3 << 20)
-	last := x.At(-1).Clone()
+	view := x.At(-1)
+	last := view.Clone()
+	view.Free()
 	x.Free()
 	if got := gpu.EmptyCache(); got != 12*mib || last.Item() != 1 {
 		t.Errorf("got %d bytes and %v, want %d and 1", got, last, 12*mib)
@@ -113,7 +115,7 @@ func TestTheDriverRunsOutOfMemory(t *testing.T) {
 			Fail(t, call, 0, 2, OutOfMemory)
 			oom := outOfMemory(t, func() { tensor.On(gpu).Ones(5 << 20) })
 			if call == "cuLaunchKernel" {
-				mentions(t, oom, "launching a kernel needs more than the driver has left")
+				mentions(t, oom, "needs more than the driver has left")
 			}
 			wantLive(t, gpu, 0)
 			if got := tensor.On(gpu).Ones(5 << 20).At(-1).Item(); got != 1 {

@@ -109,15 +109,15 @@ func TestDataParallelSpansGPUs(t *testing.T) {
 }
 
 // scaled makes a tensor from Go data, which a trace must read back.
-type scaled struct{ Net nn.Module }
+type scaled struct{}
 
-func (s scaled) Forward(x *tensor.Tensor) *tensor.Tensor {
-	return s.Net.Forward(x.Mul(tensor.On(x.Device()).From([][][]float32{{{1}}, {{2}}, {{3}}})))
+func (scaled) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return x.Mul(tensor.On(x.Device()).From([][][]float32{{{1}}, {{2}}, {{3}}}))
 }
 
 func TestPlansRunOnAGPU(t *testing.T) {
 	gpu, cpu := fresh(t, 0), storage.CPU(0)
-	net, x := scaled{smallNet()}, tensor.Randn(2, 3, 12, 12)
+	net, x := nn.Sequential{scaled{}, smallNet()}, tensor.Randn(2, 3, 12, 12)
 	want, static := net.Forward(x), symbol.Hybridize(net, symbol.StaticAlloc())
 	for _, device := range []*storage.Device{cpu, gpu, somePeer(t), cpu} {
 		nn.To(net, device)
@@ -166,17 +166,22 @@ func TestCheckpointsGiveMXNetsAnswers(t *testing.T) {
 	for _, path := range paths {
 		prefix := strings.TrimSuffix(path, "-expected.npz")
 		t.Run(filepath.Base(prefix), func(t *testing.T) {
+			want, err := tensorio.LoadAll(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			storage.Collect()
+			before := storage.CPU(0).Stats().Live
 			weights, _ := filepath.Glob(prefix + "-*.params")
 			m, err := symbol.LoadCheckpoint(prefix+"-symbol.json", weights[0])
 			if err != nil {
 				t.Fatal(err)
 			}
-			want, err := tensorio.LoadAll(path)
-			if err != nil {
-				t.Fatal(err)
-			}
 			m.Run(want["data"]) // so that there is a plan for the CPU, which must not be reused
 			outputs := m.To(gpu).Run(want["data"].To(gpu))
+			storage.Collect()
+			wantLive(t, storage.CPU(0), before)
+			defer m.Free()
 			if len(outputs) != len(want)-1 {
 				t.Fatalf("got %d outputs, want %d", len(outputs), len(want)-1)
 			}

@@ -41,7 +41,11 @@ func (r Report) Bundle() output.Data {
 		if 0 < d.Pool && d.Pool < d.Total/4 { // too small to make out
 			bars += labelled(markup.Bar(d.parts()[:3], d.Pool, 14), "the pool, enlarged")
 		}
-		body += bars + markup.Legend(d.parts()) + holderTable(r.holdersOn(d), d.Live)
+		body += bars + markup.Legend(d.parts())
+		if d.onGPU() {
+			body += markup.Quiet(driverRow(d.Pool, d.Used, d.Lost))
+		}
+		body += holderTable(r.holdersOn(d), d.Live)
 	}
 	if note := strings.TrimSpace(unfinishedNote(r.unfinished)); note != "" {
 		body += markup.Quiet(note)

@@ -39,6 +39,8 @@ type Device struct {
 	Lost bool  `json:"lost,omitempty"`
 }
 
+func (d Device) onGPU() bool { return d.Rest != 0 || d.Lost }
+
 // A Holder is a variable, or the place that allocated what no variable reaches.
 type Holder struct {
 	Name   string `json:"name"`
@@ -88,7 +90,7 @@ func (r Report) String() string {
 		fmt.Fprintf(&text, "  live %s + slack %s + cached %s = pool %s\n", size(d.Live), size(d.Slack), size(d.Cached), size(d.Pool))
 		fmt.Fprintf(&text, "  peak %s · limit %s · largest free block %s │ used %s\n",
 			size(d.Peak), size(d.Limit), size(d.LargestFree), usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
-		if d.Rest != 0 || d.Lost {
+		if d.onGPU() {
 			text.WriteString("  " + driverRow(d.Pool, d.Used, d.Lost) + "\n")
 		}
 		text.WriteString(d.textBar() + table(r.holdersOn(d)))

@@ -49,7 +49,7 @@ func (d *Device) CheckLost() {
 // since what failed may have been queued long before.
 func (d *Device) Failure(err error) *array.Error {
 	d.lossTold.Store(d.Lost())
-	return array.Errorf(d.name, array.ErrDevice, "%v", err)
+	return array.Errorf("CUDA", array.ErrDevice, "on %v, %v", d, err)
 }
 
 // Reclaim sweeps and empties the cache, for the sake of something that takes its
@@ -88,6 +88,9 @@ func WaitAll() {
 
 // DriverRow shows how a GPU's pool and the driver's figure for the card add up.
 func DriverRow(pool, used int64) string {
+	if used == 0 { // not even a context
+		return "the driver gives no figures"
+	}
 	return fmt.Sprintf("pool %s + rest %s (context and other processes) = used %s", FormatBytes(pool), FormatBytes(used-pool), FormatBytes(used))
 }
 
