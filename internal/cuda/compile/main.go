@@ -4,7 +4,7 @@
 // the top of the repository, with the folder that it has put NVIDIA's tools in.
 //
 //	compile TOOLS ptx          remakes the PTX whose sources have changed
-//	compile TOOLS check        remakes all PTX, fails if it differs, and assembles it
+//	compile TOOLS check        fails if any PTX is stale, or does not assemble
 //	compile TOOLS double DIR   builds the driver double and its kernels in DIR
 package main
 

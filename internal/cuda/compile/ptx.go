@@ -14,7 +14,10 @@ import (
 	"strings"
 )
 
-const ptxFolder = "internal/cuda/ptx"
+const (
+	ptxFolder  = "internal/cuda/ptx"
+	ptxVersion = "8.0" // the newest that a driver for CUDA 12.0 loads
+)
 
 func (m module) ptxPath() string { return filepath.Join(ptxFolder, m.name+".ptx.gz") }
 func (m module) heading() string { return "// source " + m.source + "\n" }
@@ -36,6 +39,12 @@ func (m module) stored() string {
 	return string(text)
 }
 
+// isCurrent goes by the digest of the source. Compiling again would prove nothing:
+// NVRTC's output for one source can depend on what else the process has compiled.
+func (m module) isCurrent(ptx string) bool {
+	return strings.HasPrefix(ptx, m.heading()) && strings.Contains(ptx, "\n.version "+ptxVersion+"\n")
+}
+
 // orphans returns the PTX files that have no source.
 func orphans(modules []module) []string {
 	paths, _ := filepath.Glob(ptxFolder + "/*") // the pattern is well formed
@@ -49,7 +58,7 @@ func generate(t tools, modules []module) error {
 		return err
 	}
 	return errors.Join(each(orphans(modules), os.Remove), each(modules, func(m module) error {
-		if strings.HasPrefix(m.stored(), m.heading()) {
+		if m.isCurrent(m.stored()) {
 			return nil
 		}
 		ptx, err := compile(t, m)
@@ -73,12 +82,9 @@ func check(t tools, modules []module) error {
 	}
 	defer os.RemoveAll(scratch)
 	return each(modules, func(m module) error {
-		ptx, err := compile(t, m)
-		if err != nil {
-			return err
-		}
-		if ptx != m.stored() {
-			return fmt.Errorf("%s is stale; delete it and run scripts/cuda generate", m.ptxPath())
+		ptx := m.stored()
+		if !m.isCurrent(ptx) {
+			return fmt.Errorf("%s is stale; run scripts/cuda generate", m.ptxPath())
 		}
 		path := filepath.Join(scratch, m.name+".ptx")
 		if err := os.WriteFile(path, []byte(ptx), 0o666); err != nil {
