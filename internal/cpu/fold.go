@@ -3,14 +3,16 @@ package cpu
 import (
 	"cmp"
 	"slices"
+	"sync"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
 )
 
-// A folder reduces elements of type T through an accumulator A. Elements are
-// numbered in the order in which they are folded.
+// A folder reduces elements of type T through an accumulator A, which holds no
+// pointers. Elements are numbered in the order in which they are folded.
 type folder[T array.Number, A any] struct {
 	start A
 	// row folds up to a chunk of elements, the first of which has the given number.
@@ -57,11 +59,19 @@ func byRow[T array.Number, A any](fold func(acc []A, x []T, number int)) func([]
 // are computed together.
 type folding[T array.Number, A any] struct {
 	folder[T, A]
-	ctx           *callctx.Context
-	data          []T
-	kept, reduced Walk
-	line, width   int // each line of outputs is cut into units of this width
+	*foldPlan
+	ctx  *callctx.Context
+	data []T
 }
+
+// A foldPlan is the part of a folding that is reused, whatever its types.
+type foldPlan struct {
+	kept, reduced Walk
+	line, width   int     // each line of outputs is cut into units of this width
+	partial       []int64 // room for the parts' accumulators
+}
+
+var foldPlans = sync.Pool{New: func() any { return new(foldPlan) }}
 
 // fold reduces in over the axes and stores each output in the dense view out.
 func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, axes array.AxisSet, by folder[T, A], finish func(A) R) {
@@ -70,7 +80,8 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 		parallel.Ranges(ctx, len(dst), taskSize, func(lo, hi int) { fill(dst[lo:hi], finish(by.start)) })
 		return
 	}
-	f := &folding[T, A]{folder: by, ctx: ctx, data: array.Elements[T](in)}
+	f := &folding[T, A]{folder: by, foldPlan: foldPlans.Get().(*foldPlan), ctx: ctx, data: array.Elements[T](in)}
+	defer foldPlans.Put(f.foldPlan)
 	f.plan(in, axes)
 	count, units := f.reduced.Len(), len(dst)/f.line*ceilDiv(f.line, f.width)
 
@@ -90,7 +101,8 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 				})
 				return
 			}
-			stage, accs := stagings.Get().(*staging), make([]A, f.width)
+			stage, room := stagings.Get().(*staging), stagings.Get().(*staging)
+			accs := sliceAt[A](unsafe.Pointer(room), f.width)
 			for unit := lo; unit < hi; unit++ {
 				first, width := f.outputs(unit)
 				f.accumulate(accs[:width], first, 0, count, stage)
@@ -99,12 +111,14 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 				}
 			}
 			stagings.Put(stage)
+			stagings.Put(room)
 		})
 		return
 	}
 	share := ceilDiv(count, parts)
 	parts = ceilDiv(count, share)
-	partial := make([]A, parts*len(dst))
+	f.partial = slices.Grow(f.partial, ceilDiv(parts*len(dst)*int(unsafe.Sizeof(by.start)), 8))
+	partial := sliceAt[A](unsafe.Pointer(unsafe.SliceData(f.partial)), parts*len(dst))
 	parallel.For(ctx, parts*units, func(_, task int) {
 		stage, part := stagings.Get().(*staging), task/units
 		first, width := f.outputs(task % units)

@@ -25,7 +25,7 @@ type function[T Float] struct {
 func functions[T Float]() []function[T] {
 	sigmoid := func(x float64) float64 {
 		if x < -40 {
-			return math.Exp(x)
+			return exp(x)
 		}
 		return 1 / (1 + math.Exp(-x))
 	}
@@ -54,20 +54,24 @@ func ulpsOff[T Float](got T, want float64) float64 {
 	return math.Abs(float64(got)-want) / max(math.Ldexp(isatest.Epsilon[T](), math.Ilogb(want)), smallest)
 }
 
-// checkErrors allows slack ulps for the error of the reference itself.
 func checkErrors[T Float](t *testing.T, x []T, slack float64) {
-	got := make([]T, len(x))
 	for _, f := range functions[T]() {
-		f.run(got, x)
-		for i, v := range x {
-			want := f.want(float64(v))
-			off := ulpsOff(got[i], want)
-			if isa.Wide[T]() && (f.name == "Sin" || f.name == "Cos") && math.Abs(float64(v)) > 1 && off != 0 {
-				off = math.Abs(float64(got[i])-want) * 0x1p53
-			}
-			if !(off <= f.ulps+slack) {
-				t.Fatalf("%s(%v) is %v, want %v: off by %.2f ulps", f.name, v, got[i], want, off)
-			}
+		checkError(t, f, x, slack)
+	}
+}
+
+// checkError allows slack ulps for the error of the reference itself.
+func checkError[T Float](t *testing.T, f function[T], x []T, slack float64) {
+	got := make([]T, len(x))
+	f.run(got, x)
+	for i, v := range x {
+		want := f.want(float64(v))
+		off := ulpsOff(got[i], want)
+		if isa.Wide[T]() && (f.name == "Sin" || f.name == "Cos") && math.Abs(float64(v)) > 1 && off != 0 {
+			off = math.Abs(float64(got[i])-want) * 0x1p53
+		}
+		if !(off <= f.ulps+slack) {
+			t.Fatalf("%s(%v) is %v, want %v: off by %.2f ulps", f.name, v, got[i], want, off)
 		}
 	}
 }
@@ -85,6 +89,21 @@ func TestFloat32ErrorBounds(t *testing.T) {
 			}
 		}
 		checkErrors(t, x, 0)
+	})
+}
+
+// A sine is smallest, and so most exacting, next to a multiple of π/2.
+func TestFloat32SinesNearTheirZeros(t *testing.T) {
+	x := make([]float32, 70000)
+	for k := range x {
+		x[k] = float32(float64(k) * math.Pi / 2)
+	}
+	isatest.Each(t, func(t *testing.T) {
+		for _, f := range functions[float32]() {
+			if f.name == "Sin" || f.name == "Cos" {
+				checkError(t, f, x, 0)
+			}
+		}
 	})
 }
 

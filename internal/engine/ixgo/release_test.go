@@ -290,3 +290,17 @@ func TestReleaseNeverChangesOutput(t *testing.T) {
 		}
 	}
 }
+
+// Reflection would allocate its arguments and results.
+func TestTensorMethodsAreCalledDirectly(t *testing.T) {
+	got := newBench(t, false).run(`func() bool {
+		x := tensor.Ones(2, 3)
+		allocations := func(calls int) float64 {
+			return testing.AllocsPerRun(20, func() { for range calls { x.Dim(1) } })
+		}
+		return allocations(100) < allocations(0)+10
+	}()`)
+	if got != "true" {
+		t.Error("each call allocates")
+	}
+}
