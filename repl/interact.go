@@ -93,7 +93,7 @@ func (c *console) prompt() editor.Prompt {
 func (c *console) execute(code string) *session.Error {
 	c.out.count.Store(int64(c.session.NextCount()))
 	c.out.begin()
-	defer c.out.settle()
+	defer c.out.end()
 	c.stdin.allow()
 	defer c.term.Restore() // the cell may have been stopped with echo off
 	defer c.stdin.revoke()

@@ -62,11 +62,17 @@ func (l *liveDisplays) begin() {
 	l.running = true
 }
 
-// settle prints them all, and takes the footer away until the next cell begins.
+// end settles them, and keeps the footer away until the next cell begins.
+func (l *liveDisplays) end() {
+	l.mu.Lock()
+	l.running = false
+	l.mu.Unlock()
+	l.settle()
+}
+
 func (l *liveDisplays) settle() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.running = false
 	l.settleRange(0, len(l.frames))
 }
 

@@ -103,7 +103,7 @@ func (o *scriptOutput) begin(script.Cell) error {
 }
 
 func (o *scriptOutput) end(failure *session.Error) error {
-	o.settle()
+	o.liveDisplays.end()
 	printFailure(o.stderr, failure)
 	if err := o.err.Load(); err != nil {
 		return *err

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	mostSegments = 20
+	mostSegments = 12
 	// finestShare is the least part of a segment that is drawn by itself.
 	finestShare = 80
 )

@@ -31,16 +31,8 @@ func (m *Meter) Read(cell int, outcome Outcome) (output.Data, bool) {
 	var lines []string
 	var body markup.HTML
 	for _, device := range pool.InUse() {
-		stats, readings := device.Stats(), m.readings[device]
-		change := stats.Live
-		if len(readings) > 0 {
-			change -= readings[len(readings)-1].live
-		}
-		if m.readings == nil {
-			m.readings = map[*pool.Device][]reading{}
-		}
-		m.readings[device] = append(readings[max(len(readings)+1-keptReadings, 0):], reading{cell, outcome, stats.Live, stats.Pool, stats.Used, stats.Peak})
-		text := line(device, stats, change)
+		stats := device.Stats()
+		text := line(device, stats, m.record(device, cell, outcome, stats))
 		lines, body = append(lines, text), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, text)
 	}
 	return markup.Bundle(strings.Join(lines, "\n"), body), lines != nil

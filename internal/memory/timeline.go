@@ -34,6 +34,23 @@ type reading struct {
 	cell                   int
 	outcome                Outcome
 	live, pool, used, peak int64
+	// spiked is set if the peak lay well above live at both ends of the cell.
+	spiked bool
+}
+
+// record keeps a reading, and returns by how much live has changed since the last.
+func (m *Meter) record(device *pool.Device, cell int, outcome Outcome, s pool.Stats) (change int64) {
+	readings, before := m.readings[device], int64(0)
+	if len(readings) > 0 {
+		before = readings[len(readings)-1].live
+	}
+	if m.readings == nil {
+		m.readings = map[*pool.Device][]reading{}
+	}
+	ends := max(before, s.Live)
+	m.readings[device] = append(readings[max(len(readings)+1-keptReadings, 0):],
+		reading{cell, outcome, s.Live, s.Pool, s.Used, s.Peak, s.Peak > ends+ends/20})
+	return s.Live - before
 }
 
 // Timeline returns a bundle for each device that has been in use at a cell's end.
@@ -71,13 +88,7 @@ func timelineChart(device *pool.Device, readings []reading) chart.Chart {
 	add("used", chart.Line, markup.Grey, func(r reading) (int64, bool) { return r.used, true })
 	add("pool", chart.Line, markup.Green, func(r reading) (int64, bool) { return r.pool, true })
 	add("live", chart.Line, markup.Blue, func(r reading) (int64, bool) { return r.live, true })
-	// A cell's peak starts at what the last one left, which is no news.
-	var before int64
-	add("peak within the cell", chart.Triangles, markup.Orange, func(r reading) (int64, bool) {
-		rose := r.peak > max(before, r.live)
-		before = r.live
-		return r.peak, rose
-	})
+	add("peak within the cell", chart.Triangles, markup.Orange, func(r reading) (int64, bool) { return r.peak, r.spiked })
 	add(string(Failed), chart.Crosses, markup.Purple, func(r reading) (int64, bool) { return r.live, r.outcome == Failed })
 	add(string(OutOfMemory), chart.Crosses, markup.Red, func(r reading) (int64, bool) { return r.peak, r.outcome == OutOfMemory })
 	return c
@@ -97,7 +108,7 @@ func timelineText(device *pool.Device, readings []reading) string {
 	}
 	for _, r := range readings {
 		bar := []rune(markup.TextBar([]markup.Part{{Size: r.live, Glyph: '█'}, {Size: r.pool - r.live, Glyph: '▒'}}, scale, width))
-		if r.peak > r.live {
+		if r.spiked {
 			bar[min(int(float64(r.peak)/float64(scale)*width), width-1)] = '▲'
 		}
 		lines = append(lines, fmt.Sprintf(layout, r.cell, string(bar), size(r.live), size(r.pool), size(r.used), size(r.peak), r.outcome))

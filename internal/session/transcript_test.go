@@ -32,6 +32,7 @@ func TestTranscripts(t *testing.T) {
 
 func replay(t *testing.T, transcript string) {
 	t.Chdir(t.TempDir())
+	t.Cleanup(setArgs([]string{"gox"})) // or magics would reset the test's own flags
 	n := newNotebook(t, Options{NoMemoryLine: true})
 	for _, exchange := range strings.Split("\n"+transcript, "\n>>> ")[1:] {
 		lines := strings.Split(strings.TrimRight(exchange, "\n"), "\n")

@@ -73,6 +73,7 @@ func (c Chart) draw(canvas vg.CanvasSizer, ink color.Color) {
 		f := c.frame()
 		p.footnote(f.note)
 		p.legend(f.series)
+		p.Max.Y -= margin * pixel
 		axes := p.axes(c, f.x.ticks(int(p.Size().X/(75*pixel))), f.y.ticks(int(p.Size().Y/(40*pixel))))
 		axes.Add(gridLines{})
 		for _, s := range f.series {

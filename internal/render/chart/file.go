@@ -2,6 +2,7 @@ package chart
 
 import (
 	"fmt"
+	"image"
 	"image/color"
 	"os"
 	"path/filepath"
@@ -36,8 +37,12 @@ func (c Chart) Bundle() output.Data {
 	width, height := c.size()
 	canvas := raster(width, height, color.Transparent)
 	c.draw(canvas, markup.Grey)
+	img := canvas.Image()
+	if drawing, ok := img.(*image.RGBA); ok && c.images == nil {
+		img = paletted(drawing)
+	}
 	return output.Data{
-		Data:     map[string]any{"image/png": Encode(canvas.Image()), output.Plain: c.Text()},
+		Data:     map[string]any{"image/png": Encode(img), output.Plain: c.Text()},
 		Metadata: map[string]any{"image/png": map[string]any{"width": width, "height": height}},
 	}
 }

@@ -1,11 +1,9 @@
 package chart
 
 import (
-	"bytes"
 	"fmt"
 	"image"
 	"image/color"
-	"image/png"
 	"math"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -146,11 +144,4 @@ func SmallHistogram(counts []int, span numbers.Range) markup.HTML {
 		}
 	}
 	return markup.Image("image/svg+xml", []byte(svg+"</g></svg>"), width, height, "histogram")
-}
-
-// Encode returns the PNG file of an image that is not empty.
-func Encode(img image.Image) []byte {
-	var file bytes.Buffer
-	_ = png.Encode(&file, img) // a bytes.Buffer cannot fail
-	return file.Bytes()
 }

@@ -1,0 +1,60 @@
+package display_test
+
+import (
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/output"
+)
+
+func TestProgressIsThrottledAndEndsExact(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, bar := newNotebook(t), display.NewProgress(hostile, 4000)
+		for range 1000 {
+			time.Sleep(time.Millisecond)
+			bar.Add(1)
+		}
+		bar.SetStatus("loss 0.5")
+		time.Sleep(150 * time.Millisecond) // the last change arrives by itself
+		synctest.Wait()
+		contains(t, text(n.last()), "█████··············· 25% 1000/4000 · 0:01, 0:03 left · 1000/s · loss 0.5")
+		contains(t, readMarkup(t, html(n.last())), `"><script>&x</script>`)
+		if len(n.shown) < 11 || len(n.shown) > 12 || n.updates != len(n.shown)-1 || strings.Contains(text(n.last()), "\x1b") {
+			t.Errorf("got %d frames, %d of them updates, ending in %q", len(n.shown), n.updates, text(n.last()))
+		}
+
+		var workers sync.WaitGroup
+		for range 3 {
+			workers.Go(func() {
+				for range 1000 {
+					bar.Add(1)
+				}
+			})
+		}
+		workers.Wait()
+		frames := len(n.shown)
+		bar.Done()
+		if contains(t, text(n.last()), "100% 4000/4000"); n.last().Transient[output.Final] != true || len(n.shown) != frames {
+			t.Errorf("the last frame has %v, and Done added %d", n.last().Transient, len(n.shown)-frames)
+		}
+	})
+}
+
+func TestCurve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, curve := newNotebook(t), display.NewCurve("loss")
+		for step := range 100_000 {
+			curve.Add("train", step, float64(step%7))
+		}
+		curve.Add("test", 200_000, 50)
+		output.Flush() // as a cell's end does
+		if len(n.shown) != 2 || n.updates != 1 || n.last().Data[display.MIMETypePNG] == nil {
+			t.Errorf("got %d frames, %d of them updates", len(n.shown), n.updates)
+		}
+		contains(t, text(n.last()), "loss\n", "200000  step", "• train  + test")
+	})
+}
