@@ -25,6 +25,16 @@ func TestResNet101StaysSmall(t *testing.T) {
 	contains(t, text(n.show(ex)), "a freed executor")
 }
 
+func TestThePlanIsDrawnWhole(t *testing.T) {
+	n := newNotebook(t)
+	ex := symbol.Trace(zoo.ResNet18(10), 1, 3, 32, 32).Bind(storage.CPU(0), symbol.Shapes{"data": {1, 3, 32, 32}})
+	for figure := range strings.SplitSeq(ex.Plan().String(), " · ") {
+		if !strings.HasSuffix(figure, " 0 B") {
+			contains(t, text(n.show(ex)), figure)
+		}
+	}
+}
+
 func TestGraphWithoutShapes(t *testing.T) {
 	n, x := newNotebook(t), symbol.Var("data")
 	dense := func(name string, in *symbol.Symbol) *symbol.Symbol {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/gputest"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/symbol"
@@ -77,6 +78,30 @@ func TestShowingTakesNoMemory(t *testing.T) {
 	display.ImageGrid(x)
 	after := device.Stats()
 	if after.Live != 4<<30 || after.Peak != 4<<30 || after.Pool != before.Pool || after.SystemAllocs != before.SystemAllocs {
+		t.Errorf("the pool went from %+v to %+v", before, after)
+	}
+}
+
+func TestAFullGPUShowsWhatTheCPUDoes(t *testing.T) {
+	gpu, n := gputest.GPU(t, 0), newNotebook(t)
+	x := tensor.Randn(700, 600)
+	x.At(350, 301).AddInPlace(math.NaN())
+	y := x.To(gpu)
+	defer y.Free()
+	gpu.SetLimit(1)
+	defer gpu.SetLimit(0)
+	draw := func(x *tensor.Tensor) (all string) {
+		for _, view := range []*tensor.Tensor{x.Detach(), x.T(), x.Expand(3, 700, 600), x.SliceStep(1, 1, 600, 3)} {
+			all += html(n.show(view)) + display.Histogram(view, 0).String()
+			view.Free()
+		}
+		return all + display.HeatMap(x).String() + display.ImageGrid(x).String()
+	}
+	before := gpu.Stats()
+	if got, want := strings.ReplaceAll(draw(y), "gpu:0", "cpu:0"), draw(x); got != want {
+		t.Errorf("got\n%.2000s\nwant\n%.2000s", got, want)
+	}
+	if after := gpu.Stats(); after.Live != before.Live || after.Peak != before.Peak {
 		t.Errorf("the pool went from %+v to %+v", before, after)
 	}
 }

@@ -10,8 +10,8 @@ type Outline struct {
 	Lowered *Lowered // nil if the shapes are not known
 
 	// The rest is for an executor: its program, and its plan in bytes.
-	Program                                                *plan.Program
-	Parameters, Gradients, Activations, Workspace, Outputs int64
+	Program                                                        *plan.Program
+	Parameters, Packed, Gradients, Activations, Workspace, Outputs int64
 }
 
 // OutlineOf outlines a value of package symbol, which sets it, and reports whether

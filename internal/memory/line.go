@@ -33,7 +33,9 @@ func (m *Meter) Read(cell int, outcome Outcome) (output.Data, bool) {
 	for _, device := range pool.InUse() {
 		stats := device.Stats()
 		text := line(device, stats, m.record(device, cell, outcome, stats))
-		lines, body = append(lines, text), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, text)
+		for row := range strings.SplitSeq(text, "\n") {
+			lines, body = append(lines, row), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, row)
+		}
 	}
 	return markup.Bundle(strings.Join(lines, "\n"), body), lines != nil
 }

@@ -37,6 +37,9 @@ func (r Report) Bundle() output.Data {
 	for _, d := range r.Devices {
 		body += markup.Format(`<div><b>%s</b> <span style="opacity:0.7">%s · pool %s · peak %s · limit %s · largest free block %s</span></div>`,
 			d.Device, d.PoolType, size(d.Pool), size(d.Peak), size(d.Limit), size(d.LargestFree))
+		if d.Lost {
+			body += markup.Warning(driverRow(d.Pool, d.Used, d.Lost))
+		}
 		bars := labelled(markup.Bar(d.parts(), d.Total, 14), "used "+usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
 		if 0 < d.Pool && d.Pool < d.Total/4 { // too small to make out
 			bars += labelled(markup.Bar(d.parts()[:3], d.Pool, 14), "the pool, enlarged")

@@ -62,7 +62,7 @@ func (c card) html() markup.HTML {
 	facts := slices.Concat([]string{c.DType.String(), c.Device.String(), c.size()}, c.figures())
 	body := markup.Format(`<div><b>tensor %s</b> <span style="opacity:0.7">%s</span></div>`, fmt.Sprint(c.Shape), strings.Join(facts, " · "))
 	if warning := c.warning(); warning != "" {
-		body += markup.Format(`<div style="color:%s;font-weight:bold">Warning: %s</div>`, markup.Red, warning)
+		body += markup.Warning(warning)
 	}
 	if c.Len() == 0 {
 		return body

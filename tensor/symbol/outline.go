@@ -40,6 +40,6 @@ func (e *Executor) outline() (graph.Outline, map[string]array.Spec) {
 	}
 	return graph.Outline{
 		Heading: fmt.Sprintf("executor of %v on %v", e.symbol, e.device), Graph: e.graph, Inputs: e.names(e.inputs), Program: e.program,
-		Parameters: p.Parameters, Gradients: p.Gradients, Activations: p.Activations, Workspace: p.Workspace, Outputs: p.Outputs,
+		Parameters: p.Parameters, Packed: p.Packed, Gradients: p.Gradients, Activations: p.Activations, Workspace: p.Workspace, Outputs: p.Outputs,
 	}, known
 }

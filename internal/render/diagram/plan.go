@@ -17,6 +17,7 @@ func (d diagram) planParts() (parts []markup.Part, total int64) {
 		}
 	}
 	add("parameters", d.Parameters, markup.Blue, '█')
+	add("packed", d.Packed, markup.Teal, '▚')
 	add("gradients", d.Gradients, markup.Purple, '▓')
 	add("activations", d.Activations, markup.Green, '▒')
 	add("workspace", d.Workspace, markup.Orange, '░')

@@ -68,6 +68,11 @@ func Bundle(text string, body HTML) output.Data {
 // Quiet returns a line of text that draws less attention than the rest.
 func Quiet(text string) HTML { return Format(`<div style="opacity:0.7">%s</div>`, text) }
 
+// Warning returns a line of text that draws more.
+func Warning(text string) HTML {
+	return Format(`<div style="color:%s;font-weight:bold">Warning: %s</div>`, Red, text)
+}
+
 // Image returns a picture, from the content of its file, at a size in pixels.
 func Image(mimeType string, content []byte, width, height int, alt string) HTML {
 	return Format(`<img alt="%s" style="display:block;margin:0;width:%dpx;height:%dpx" src="data:%s;base64,%s">`,
