@@ -2,9 +2,11 @@ package display_test
 
 import (
 	"bytes"
+	"compress/zlib"
 	"image"
 	"image/color"
 	"image/png"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -68,6 +70,29 @@ func TestPicturesAreTheRightWayUp(t *testing.T) {
 		if img, _ := picture(t, display.ImageGrid(images)); extent(img, red).Empty() {
 			t.Errorf("%v images of shape %v are not red", images.DType(), images.Shape())
 		}
+	}
+}
+
+// A PDF's page is drawn mirrored, so its images must be stored last row first.
+func TestImagesInAPDFAreTheRightWayUp(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.pdf")
+	if err := display.ImageGrid([][]uint8{{10}, {200}}).Save(path); err != nil {
+		t.Fatal(err)
+	}
+	file, _ := os.ReadFile(path)
+	streamAfter := func(marker string) []byte {
+		_, rest, _ := bytes.Cut(file, []byte(marker))
+		_, rest, _ = bytes.Cut(rest, []byte("stream\n"))
+		reader, err := zlib.NewReader(bytes.NewReader(rest))
+		if err != nil {
+			t.Fatal(err)
+		}
+		content, _ := io.ReadAll(reader)
+		return content
+	}
+	contains(t, string(streamAfter("/Contents")), "1.00000 0.00000 0.00000 -1.00000")
+	if first := streamAfter("/Subtype /Image")[1]; first != 200 {
+		t.Errorf("the first pixel is %d", first)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	"image/draw"
 	"os"
 	"path/filepath"
 	"strings"
@@ -71,9 +72,26 @@ func (c Chart) Save(path string) error {
 	})
 }
 
-// A pdfCanvas writes text in the one code page that vgpdf's fonts have.
+// A pdfCanvas makes vgpdf draw as the other canvases do.
 type pdfCanvas struct{ *vgpdf.Canvas }
 
+// DrawImage turns the image over, since vgpdf mirrors the page and the image with it.
+func (c pdfCanvas) DrawImage(area vg.Rectangle, img image.Image) {
+	bounds := img.Bounds()
+	turned := image.NewNRGBA(bounds)
+	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
+		draw.Draw(turned, image.Rect(bounds.Min.X, y, bounds.Max.X, y+1), img, image.Pt(bounds.Min.X, bounds.Min.Y+bounds.Max.Y-1-y), draw.Src)
+	}
+	c.SetColor(color.Black) // or it would have the opacity of the last colour
+	c.Canvas.DrawImage(area, turned)
+}
+
+// SetColor passes channels that are not multiplied by opacity, which vgpdf takes them for.
+func (c pdfCanvas) SetColor(colour color.Color) {
+	c.Canvas.SetColor(color.RGBA(color.NRGBAModel.Convert(colour).(color.NRGBA)))
+}
+
+// FillString writes in the one code page that vgpdf's fonts have.
 func (c pdfCanvas) FillString(face font.Face, at vg.Point, text string) {
 	var encoded []byte
 	for _, r := range text {
