@@ -167,14 +167,15 @@ func (t *task) weightsOf(c chunk) []float32 {
 	return t.scratch[packedChunk]
 }
 
-// chunkAt returns the task's chunk that starts there.
+// chunkAt returns the chunk of the task's group that starts there.
 func (t *task) chunkAt(filter, channel int) chunk {
-	return chunk{filter, min(PanelWidth(), t.end-filter), channel, min(t.chunkStep, t.channels()-channel)}
+	return chunk{filter, min(PanelWidth(), (t.group+1)*t.filters()-filter), channel, min(t.chunkStep, t.channels()-channel)}
 }
 
-// upcoming returns the packed weights of the chunk that starts there, if the task has one.
+// upcoming returns the packed weights of the chunk that starts there, or nil. Past
+// the task's own, those are the next task's, which the same worker is likely to take.
 func (t *task) upcoming(filter, channel int) []float32 {
-	if t.packsChunks || filter >= t.end || channel >= t.channels() {
+	if t.packsChunks || filter >= (t.group+1)*t.filters() || channel >= t.channels() {
 		return nil
 	}
 	return t.packedIn(t.Weights, t.chunkAt(filter, channel))

@@ -61,7 +61,12 @@ func (t *task) direct() {
 			if last && t.Slopes == nil {
 				p.limits = t.Limits
 			}
-			if p.upcoming = t.upcoming(filter+c.width, channel); p.upcoming == nil {
+			switch {
+			case filter+c.width < t.end:
+				p.upcoming = t.upcoming(filter+c.width, channel)
+			case last:
+				p.upcoming = t.upcoming(t.end, 0)
+			default:
 				p.upcoming = t.upcoming(t.filter, channel+c.channels)
 			}
 			p.compute()

@@ -56,7 +56,7 @@ func (f finishing) apply(dst []float32, dstRow int, src []float32, srcRow, pixel
 // every period-th.
 type spacing struct{ step, period, jump int }
 
-func evenly(step int) spacing { return spacing{step, 1, step} }
+func evenly(step int) spacing { return spacing{step, 1 << 30, step} }
 
 // transpose makes each column of src a run of dst.
 func transpose(dst []float32, runs spacing, src []float32, srcRow, rows, cols int) {
@@ -67,16 +67,25 @@ func transpose(dst []float32, runs spacing, src []float32, srcRow, rows, cols in
 	case rows >= 8:
 		transposeAVX2(start(dst), runs.step*word, runs.period, runs.jump*word, start(src), srcRow*word, rows, cols)
 	default:
-		for i := range rows {
-			at, left := i, runs.period
-			for _, v := range src[i*srcRow:][:cols] {
-				dst[at] = v
-				if left--; left > 0 {
-					at += runs.step
-				} else {
-					at, left = at+runs.jump, runs.period
-				}
-			}
+		for col, at := 0, 0; col < cols; col, at = col+runs.period, at+(runs.period-1)*runs.step+runs.jump {
+			transposeFew(dst[at:], runs.step, src[col:], srcRow, rows, min(runs.period, cols-col))
+		}
+	}
+}
+
+// transposeFew is for fewer rows than a vector has lanes, such as an image's colours.
+func transposeFew(dst []float32, step int, src []float32, srcRow, rows, cols int) {
+	i := 0
+	for ; i+3 <= rows; i += 3 {
+		first, second, third, at := src[i*srcRow:][:cols], src[(i+1)*srcRow:][:cols], src[(i+2)*srcRow:][:cols], i
+		for j, v := range first {
+			dst[at+2], dst[at+1], dst[at] = third[j], second[j], v
+			at += step
+		}
+	}
+	for ; i < rows; i++ {
+		for j, v := range src[i*srcRow:][:cols] {
+			dst[i+j*step] = v
 		}
 	}
 }

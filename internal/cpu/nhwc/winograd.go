@@ -34,7 +34,7 @@ func (c *Conv) suitsWinograd() bool {
 func pointStride(elements int) int { return resultPitch(elements + line) }
 
 func (s *schedule) sizeWinograd() {
-	tiles, input, panel := s.step.count(), s.bandOf(s.step), PanelWidth()
+	tiles, input, panel := s.step.count(), s.bandOf(s.step), min(PanelWidth(), roundUp(s.filters(), line))
 	s.sizes = [parts]int{
 		cornerList:   2 * tiles,
 		tapList:      2,
@@ -65,7 +65,7 @@ func (t *task) transformed() bool {
 		parallel.Check(t.ctx)
 		t.transformInput(channel)
 	}
-	p := product{corners: t.offsets(cornerList), taps: append(t.offsets(tapList), 0), dstRow: PanelWidth()}
+	p := product{corners: t.offsets(cornerList), taps: append(t.offsets(tapList), 0)}
 	for tile := range t.tiles().count() {
 		p.corners = append(p.corners, tile*t.pitch()*word)
 	}
@@ -107,34 +107,29 @@ func (t *task) multiplyPoints(p *product, c chunk) {
 	}
 	share, tap := len(upcoming)/(points*points), c.channels*c.width
 	input, inputStride := t.inputPointsOf(c.channel)
-	outputStride := pointStride(len(p.corners) * PanelWidth())
-	p.width = c.width
+	p.width, p.run, p.dstRow = c.width, c.channels, roundUp(c.width, line)
+	weightStride, outputStride := pointStride(tap), pointStride(len(p.corners)*p.dstRow)
 	for i := range points {
-		for k := 0; k < c.channels; k += winoDepth {
-			p.run = min(winoDepth, c.channels-k)
-			weightStride := pointStride(p.run * c.width)
-			spreadWeights(t.scratch[weightPoints], weightStride, weights[k*c.width:], tap, p.run*c.width, i)
-			for j := range points {
-				point := i*points + j
-				p.dst, p.src, p.weights = t.scratch[outputPoints][point*outputStride:], input[point*inputStride+k:], t.scratch[weightPoints][j*weightStride:]
-				if p.addend = p.dst; c.channel+k == 0 {
-					p.addend = nil
-				}
-				p.upcoming = upcoming[point*share:][share*k/c.channels : share*(k+p.run)/c.channels]
-				p.compute()
+		spreadWeights(t.scratch[weightPoints], weightStride, weights, tap, tap, i)
+		for j := range points {
+			point := i*points + j
+			p.dst, p.src, p.weights = t.scratch[outputPoints][point*outputStride:], input[point*inputStride:], t.scratch[weightPoints][j*weightStride:]
+			if p.addend, p.upcoming = p.dst, upcoming[point*share:][:share]; c.channel == 0 {
+				p.addend = nil
 			}
+			p.compute()
 		}
 	}
 }
 
 func (t *task) transformOutput(filter, width int) bool {
-	tiles, panel := t.tiles(), PanelWidth()
+	tiles, panel := t.tiles(), roundUp(width, line)
 	stride, run := pointStride(tiles.count()*panel), tiles.cols*panel
 	src, half, pixels := t.scratch[outputPoints], t.scratch[halfway], t.scratch[halfway][tileSide*points*run:]
 	f := finishing{shift: from(t.Bias, filter), slopes: from(t.Slopes, filter), limits: t.Limits}
 	for image := range tiles.images {
 		for top := 0; top < t.region.rows; top += tileSide {
-			gatherOutput(lines{half, points * run, run}, lines{src, points * stride, stride}, points, run-panel+width)
+			gatherOutput(lines{half, points * run, run}, lines{src, points * stride, stride}, points, run)
 			src = src[run:]
 			for row := top; row < min(top+tileSide, t.region.rows); row++ {
 				gatherOutput(lines{pixels, panel, tileSide * panel}, lines{half[(row-top)*points*run:], run, panel}, tiles.cols, width)
