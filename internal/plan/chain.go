@@ -37,7 +37,7 @@ func (f *fuser) chainFrom(s *step) *chain {
 	x, weight := s.in[0].view.Shape, s.in[1].view.Shape
 	switch o := s.op.(type) {
 	case op.Conv2D:
-		if c.conv = o.Geometry(x, weight).ChannelsLast(); len(x) != 4 || !c.conv.Supported() {
+		if c.conv = o.Geometry(x, weight).ChannelsLast(); len(x) != 4 || !c.conv.Pays() {
 			return nil
 		}
 	case op.Linear:

@@ -23,10 +23,10 @@ func transposed[T vec.Float](s Shape) (nhwc.Conv, bool) {
 	c := s.ChannelsLast()
 	c.PlanarX, c.PlanarY, c.Unpacked = true, true, true
 	switch {
-	case isa.Wide[T]() || !c.Supported() || s.H.Size*s.W.Size == 0:
+	case isa.Wide[T]() || !c.Pays() || s.H.Size*s.W.Size == 0:
 		return c, false
 	case c.Depthwise():
-		return c, s.Out >= 16
+		return c, true
 	case s.Out/s.Groups < 16: // too few to fill its lanes
 		return c, false
 	case s.H.Kernel*s.W.Kernel == 1: // planes are a matrix already, unless they are short

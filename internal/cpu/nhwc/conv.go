@@ -45,8 +45,19 @@ func (c *Conv) Supported() bool {
 	const longest = 256 // of the kernel with its dilation
 	return Available() && min(c.In, c.Out) > 0 && max(c.Rows, c.Cols, c.H.Dilation, c.W.Dilation) <= longest &&
 		max(c.H.reach(1, c.Rows), c.W.reach(1, c.Cols)) <= longest && c.taps() <= 1024 &&
-		max(c.H.Stride, c.W.Stride, c.H.Padding, c.W.Padding) <= 1<<16 &&
-		(c.groups() == 1 || c.filters() >= 4)
+		max(c.H.Stride, c.W.Stride, c.H.Padding, c.W.Padding) <= 1<<16
+}
+
+// Pays reports whether it is Supported, and has enough filters side by side to beat
+// a kernel with a lane for each pixel. That does not depend on the images either.
+func (c *Conv) Pays() bool {
+	switch {
+	case !c.Supported():
+		return false
+	case c.Groups > 1:
+		return c.filters() >= lanes()
+	}
+	return c.Out > 4 || c.taps() == 1
 }
 
 // MayOverwriteResidual reports whether Y may be the Residual itself.

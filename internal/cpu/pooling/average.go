@@ -2,6 +2,7 @@ package pooling
 
 import (
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cpu/isa"
 	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
@@ -29,9 +30,19 @@ const longRun = 8
 func Average[T vec.Float](ctx *callctx.Context, s Shape, y, x []T) {
 	s.mustFit(len(x), len(y))
 	s.forward(ctx, func(lo, hi int) {
+		if s.H.Adaptive == s.H.Size && s.W.Adaptive == s.W.Size && s.plane() > 0 { // each window is one element
+			copy(y[lo*s.W.Size:hi*s.W.Size], x[lo*s.W.Size:])
+			return
+		}
+		var means [maxLaneStride * segmentLength]T
 		s.visit(ctx, lo, hi, func(g segment) {
-			for i := range g.count {
+			for i := 0; i < g.count; i++ {
 				cols, sum := s.W.window(g.column+i), 0.0
+				if n := min(s.W.alike(g.column+i), g.count-i); n > 1 && suitsLanes[T](&s) && g.rows.count > 0 {
+					averageNeighbours(&s, y[g.out+i:][:n], x[g.plane:], g.rows, cols, means[:])
+					i += n - 1
+					continue
+				}
 				start, count, length := s.runs(g.rows, cols)
 				for r := range count {
 					checkIfLarge(ctx, g.rows, cols)
@@ -48,6 +59,23 @@ func Average[T vec.Float](ctx *callctx.Context, s Shape, y, x []T) {
 			}
 		})
 	})
+}
+
+// maxLaneStride is the longest at which it pays to take the mean at every column.
+const maxLaneStride = 4
+
+func suitsLanes[T vec.Float](s *Shape) bool {
+	return !isa.Wide[T]() && s.W.Stride <= maxLaneStride && s.SuitsChannelsLast()
+}
+
+// averageNeighbours sets y to the means of alike windows along a row. The assembly
+// takes columns for channels, and so gives a mean at every column.
+func averageNeighbours[T vec.Float](s *Shape, y, plane []T, rows, cols window, means []T) {
+	windowsAVX2(isa.Start(means), isa.Start(plane[rows.first*s.W.Size+cols.first:]), 4*((len(y)-1)*s.W.Stride+1), 1, 0,
+		rows.count, 4*rows.step*s.W.Size, cols.count, 4*cols.step, s.divisor(rows, cols), false)
+	for i := range y {
+		y[i] = means[i*s.W.Stride]
+	}
 }
 
 // AverageGrad sets dx to the gradient of Average.

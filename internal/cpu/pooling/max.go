@@ -2,6 +2,7 @@ package pooling
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/isa"
@@ -22,6 +23,9 @@ func Max[T vec.Float](ctx *callctx.Context, s Shape, y []T, indexes []int64, x [
 				for i := 0; indexes != nil && i < b.size(); i++ {
 					indexes[b.out+i] = int64(m.where[i])
 				}
+				continue
+			}
+			if indexes == nil && m.findByColumns(b, y) {
 				continue
 			}
 			m.findEach(b, func(out int, best T, where int) {
@@ -123,6 +127,25 @@ func (m *maxima[T]) findAll(b block) bool {
 	return !maximaAVX2(isa.Addr(&m.best), isa.Addr(&m.where), isa.Addr(&m.x[b.plane]), b.height, b.count,
 		b.rows.first*w.Size, h.Stride*w.Size, b.rows.count, b.rows.step*w.Size,
 		b.column*w.Stride-w.Padding, w.Kernel, w.Dilation, w.Size, w.Stride)
+}
+
+// findByColumns is for adaptive windows whose winners' places do not matter. It takes
+// the maximum of each column first, and reports whether it has set the block of y.
+func (m *maxima[T]) findByColumns(b block, y []T) bool {
+	width := m.W.Size
+	if !isa.AVX2 || isa.Wide[T]() || m.W.Adaptive == 0 || b.height > 1 || b.rows.count < 2 || b.rows.count > 4096 || width == 0 || width > len(m.best) {
+		return false
+	}
+	windowsAVX2(isa.Start(m.best[:]), isa.Start(m.x[b.plane+b.rows.first*width:]), 4*width, 1, 0, b.rows.count, 4*b.rows.step*width, 1, 0, 1, true)
+	for i := range b.count {
+		cols := m.W.window(b.column + i)
+		if y[b.out+i] = slices.Max(m.best[cols.first:][:cols.count]); y[b.out+i] == 0 { // the first zero gives the sign
+			one := b
+			one.column, one.out, one.count = b.column+i, b.out+i, 1
+			m.findEach(one, func(out int, best T, _ int) { y[out] = best })
+		}
+	}
+	return true
 }
 
 // findEach visits the winner of each window.

@@ -80,6 +80,9 @@ func checkShape[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Shape) {
 	if !slices.Equal(indexes, where) {
 		t.Fatalf("%sgot indexes %v, want %v", what, indexes, where)
 	}
+	y = isatest.NaNs[T](len(dy))
+	Max(nil, s, y, nil, x)
+	isatest.Identical(t, what+"Max without indexes", y, maxima)
 	MaxGrad(nil, s, dx, dy, x)
 	isatest.Near(t, what+"MaxGrad", dx, maxGrad, 16)
 	Average(nil, s, y, x)
@@ -133,6 +136,7 @@ func TestSeveralTasksAndSegments(t *testing.T) {
 			}
 		}
 		global := Axis{Size: 7, Adaptive: 1}
+		checkShape[float32](t, r, Shape{Planes: 3, H: Axis{Size: 4, Adaptive: 4}, W: Axis{Size: 5, Adaptive: 5}})
 		checkShape[float32](t, r, Shape{Planes: 700, H: global, W: global})
 	})
 }
