@@ -60,11 +60,11 @@ func (o EmbeddingGrad) GPU(r *Run) {
 func (o Dropout) GPU(r *Run) { cuda.Dropout(r.Stream, r.Out[0], r.In[0], o.Rate, o.Stream, o.First) }
 
 func (o Conv2D) GPUWorkspace(in, out []array.Spec) int64 {
-	return cuda.ConvWorkspace(out[0].DType, o.shape(in[0].Shape, in[1].Shape))
+	return cuda.ConvWorkspace(out[0].DType, o.Geometry(in[0].Shape, in[1].Shape))
 }
 
 func (o Conv2D) GPU(r *Run) {
-	cuda.Conv(r.Stream, o.shape(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.GPUWork)
+	cuda.Conv(r.Stream, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.GPUWork)
 }
 
 func (o Conv2DGrad) GPUWorkspace(_, out []array.Spec) int64 {
@@ -92,14 +92,14 @@ func (o Pool2D) GPUWorkspace(in, _ []array.Spec) int64 {
 	if o.Max {
 		return 0
 	}
-	return cuda.AveragePoolWorkspace(o.shape(in[0].Shape))
+	return cuda.AveragePoolWorkspace(o.Geometry(in[0].Shape))
 }
 
 func (o Pool2D) GPU(r *Run) {
 	if o.Max {
-		cuda.MaxPool(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0])
+		cuda.MaxPool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
 	} else {
-		cuda.AveragePool(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], r.GPUWork)
+		cuda.AveragePool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0], r.GPUWork)
 	}
 }
 
@@ -107,13 +107,13 @@ func (o Pool2DGrad) GPUWorkspace(_, _ []array.Spec) int64 {
 	if !o.Of.Max {
 		return 0
 	}
-	return cuda.MaxPoolGradWorkspace(o.Of.shape(o.Shape))
+	return cuda.MaxPoolGradWorkspace(o.Of.Geometry(o.Shape))
 }
 
 func (o Pool2DGrad) GPU(r *Run) {
 	if o.Of.Max {
-		cuda.MaxPoolGrad(r.Stream, o.Of.shape(o.Shape), r.Out[0], r.In[0], r.In[1], r.GPUWork)
+		cuda.MaxPoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1], r.GPUWork)
 	} else {
-		cuda.AveragePoolGrad(r.Stream, o.Of.shape(o.Shape), r.Out[0], r.In[0])
+		cuda.AveragePoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
 	}
 }

@@ -65,16 +65,14 @@ type Conv2D struct {
 
 func (Conv2D) Name() string { return "Conv2D" }
 
-func (o Conv2D) shape(x, weight []int) conv.Shape {
+// Geometry describes the convolution of images and a weight of these shapes.
+func (o Conv2D) Geometry(x, weight []int) conv.Shape {
 	image := x[len(x)-3:]
 	axis := func(i int) conv.Axis {
 		return conv.Axis{Size: image[1+i], Kernel: weight[2+i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i]}
 	}
 	return conv.Shape{Batch: array.Product(x[:len(x)-3]), In: image[0], Out: weight[0], Groups: o.Groups, H: axis(0), W: axis(1)}
 }
-
-// Geometry describes the convolution of images and a weight of these shapes.
-func (o Conv2D) Geometry(x, weight []int) conv.Shape { return o.shape(x, weight) }
 
 func (o Conv2D) Infer(s *Inference) {
 	x, weight := s.images(), s.In[1].Shape
@@ -86,7 +84,7 @@ func (o Conv2D) Infer(s *Inference) {
 	if o.Groups < 1 || weight[0]%o.Groups != 0 {
 		s.Fail(array.ErrValue, "the weight's %d output channels cannot be split into %d groups", weight[0], o.Groups)
 	}
-	c := o.shape(x, weight)
+	c := o.Geometry(x, weight)
 	if c.In != weight[1]*o.Groups {
 		s.Fail(array.ErrShape, "the input %v has %d channels, but the weight %v wants %d", x, c.In, weight, weight[1]*o.Groups)
 	}
@@ -97,11 +95,11 @@ func (o Conv2D) Infer(s *Inference) {
 
 func (o Conv2D) CPUWorkspace(in, out []array.Spec) int64 {
 	dtype := out[0].DType
-	return int64(dtype.Size()) * int64(cpu.LayersOf(dtype).ConvWorkspace(o.shape(in[0].Shape, in[1].Shape)))
+	return int64(dtype.Size()) * int64(cpu.LayersOf(dtype).ConvWorkspace(o.Geometry(in[0].Shape, in[1].Shape)))
 }
 
 func (o Conv2D) CPU(r *Run) {
-	r.layers().Conv(r.Ctx, o.shape(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.Work)
+	r.layers().Conv(r.Ctx, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.Work)
 }
 
 func (o Conv2D) Backward(b *Backward) {
@@ -114,7 +112,7 @@ func (o Conv2D) Backward(b *Backward) {
 		if i < 2 {
 			in = append(in, b.Input(1-i))
 		}
-		b.Set(i, b.Apply(Conv2DGrad{Input: i, Conv: o.shape(b.In[0].Shape, b.In[1].Shape), Shape: spec.Shape}, in...))
+		b.Set(i, b.Apply(Conv2DGrad{Input: i, Conv: o.Geometry(b.In[0].Shape, b.In[1].Shape), Shape: spec.Shape}, in...))
 	}
 }
 
@@ -189,7 +187,8 @@ func (o Pool2D) Check() {
 	}
 }
 
-func (o Pool2D) shape(x []int) pooling.Shape {
+// Geometry describes the pooling of images of this shape.
+func (o Pool2D) Geometry(x []int) pooling.Shape {
 	axis := func(i int) pooling.Axis {
 		size := x[len(x)-2+i]
 		if o.Adaptive {
@@ -200,22 +199,19 @@ func (o Pool2D) shape(x []int) pooling.Shape {
 	return pooling.Shape{Planes: array.Product(x[:len(x)-2]), H: axis(0), W: axis(1), CountPadding: o.CountPadding}
 }
 
-// Geometry describes the pooling of images of this shape.
-func (o Pool2D) Geometry(x []int) pooling.Shape { return o.shape(x) }
-
 func (o Pool2D) Infer(s *Inference) {
 	o.Check()
 	x := s.images()
-	p := o.shape(x)
+	p := o.Geometry(x)
 	s.kernelMustFit(o.Sliding, o.Size, p.H.Out(), p.W.Out())
 	s.Result(s.denseFloats(0), append(slices.Clone(x[:len(x)-2]), p.H.Out(), p.W.Out()))
 }
 
 func (o Pool2D) CPU(r *Run) {
 	if o.Max {
-		r.layers().MaxPool(r.Ctx, o.shape(r.In[0].Shape), r.Out[0], r.In[0])
+		r.layers().MaxPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
 	} else {
-		r.layers().AvgPool(r.Ctx, o.shape(r.In[0].Shape), r.Out[0], r.In[0])
+		r.layers().AvgPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
 	}
 }
 
@@ -245,8 +241,8 @@ func (o Pool2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
 
 func (o Pool2DGrad) CPU(r *Run) {
 	if o.Of.Max {
-		r.layers().MaxPoolGrad(r.Ctx, o.Of.shape(o.Shape), r.Out[0], r.In[0], r.In[1])
+		r.layers().MaxPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1])
 	} else {
-		r.layers().AvgPoolGrad(r.Ctx, o.Of.shape(o.Shape), r.Out[0], r.In[0])
+		r.layers().AvgPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
 	}
 }
