@@ -53,3 +53,22 @@ func TestSmallOpsAllocateOnlyTheirResult(t *testing.T) {
 		t.Errorf("got %v allocations, want %d", got, handleAndBuffer)
 	}
 }
+
+// Rows this short are folded several at a time. The transposed copy takes another path.
+func TestReductionsOverManyShortRows(t *testing.T) {
+	for _, shape := range [][]int{{1, 70001, 3}, {17, 1500, 10}, {2, 4099, 63}} {
+		x := tensor.Of(tensor.Float64).Randn(shape...)
+		byRows := x.T().Clone()
+		for name, reduce := range map[string]func(*tensor.Tensor, ...int) *tensor.Tensor{
+			"Sum": (*tensor.Tensor).Sum, "Max": (*tensor.Tensor).Max, "Var": (*tensor.Tensor).Var, "ArgMin": (*tensor.Tensor).ArgMin,
+			"Norm": (*tensor.Tensor).Norm, "LogSumExp": (*tensor.Tensor).LogSumExp,
+		} {
+			if got, want := reduce(x, 1), reduce(byRows, 2); !got.AllClose(want, 1e-11, 1e-10) {
+				t.Errorf("%s of %v is %v, want %v", name, shape, got, want)
+			}
+		}
+		if !x.Softmax(1).AllClose(byRows.Softmax(2).T(), 1e-11, 0) {
+			t.Errorf("Softmax of %v differs from that of its transpose", shape)
+		}
+	}
+}

@@ -148,6 +148,19 @@ func TestElementwiseOnAnyLayout(t *testing.T) {
 		a.match(t, "Clone", x.Clone(), 0)
 		want.match(t, "Sub", x.Sub(y), 0)
 		want.match(t, "reversed Sub", y.Expand(shape...).Sub(x).Neg(), 0)
+		greater := model{shape: shape}
+		eachIndex(shape, func(index []int) {
+			u, v := a.values[position(shape, index)], b.values[position(other, index)]
+			if u > v {
+				v = u
+			}
+			greater.values = append(greater.values, v)
+		})
+		mask := x.Gt(y)
+		if len(shape) > 1 {
+			mask = mask.T().Clone().T()
+		}
+		greater.match(t, "Where", tensor.Where(mask, x, y), 0)
 		x.SubInPlace(y)
 		want.match(t, "SubInPlace", x, 0)
 	})

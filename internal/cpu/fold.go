@@ -153,11 +153,17 @@ func (f *folding[T, A]) plan(in array.View, axes array.AxisSet) {
 	}
 	f.line, f.width = 1, 1
 	switch size, stride := f.kept.run(); {
-	case stride == 1 && size >= 16:
+	case stride == 1 && (size >= 16 || f.joins(size)):
 		f.line, f.width = size, min(size, chunk/2)
 	case f.reduced.Len() < shortRun && size >= 4:
 		f.line, f.width = size, min(size, chunk/2, tileSize/f.reduced.Len())
 	}
+}
+
+// joins reports whether there are many short rows of that width, one after another.
+func (f *folding[T, A]) joins(width int) bool {
+	count, down := f.reduced.run()
+	return !f.ordered && width < shortRun && down == width && f.reduced.rank == 1 && count*width >= 4*chunk
 }
 
 func (f *folding[T, A]) outputs(unit int) (first, width int) {
@@ -210,6 +216,9 @@ func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage 
 		stagings.Put(tile)
 		return
 	}
+	if f.joins(len(accs)) {
+		lo = f.accumulateJoined(accs, data, lo, hi, stage)
+	}
 	for ; lo < hi; lo += shortRun {
 		parallel.Check(f.ctx)
 		f.reduced.runs(lo, min(shortRun, hi-lo), func(done, count, offset int) {
@@ -217,4 +226,27 @@ func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage 
 			f.columns(accs, b)
 		})
 	}
+}
+
+// accumulateJoined takes several short rows at once, as one long one. It returns
+// where the few that are left over start.
+func (f *folding[T, A]) accumulateJoined(accs []A, data []T, lo, hi int, stage *staging) int {
+	joined := longRun / len(accs)
+	if hi-lo < joined {
+		return lo
+	}
+	room, width := stagings.Get().(*staging), joined*len(accs)
+	parts := sliceAt[A](unsafe.Pointer(room), width)
+	fill(parts, f.start)
+	for hi-lo >= joined {
+		parallel.Check(f.ctx)
+		height := min(shortRun, (hi-lo)/joined)
+		f.columns(parts, band[T]{data: data[lo*len(accs):], stride: width, height: height, width: width, stage: stage})
+		lo += height * joined
+	}
+	for i, part := range parts {
+		accs[i%len(accs)] = f.merge(accs[i%len(accs)], part)
+	}
+	stagings.Put(room)
+	return lo
 }

@@ -51,10 +51,7 @@ func LeakyReLUGrad[T Float](dst, grad, x, slope []T) {
 		return
 	}
 	for i, g := range grad {
-		if !(x[i] > 0) {
-			g *= slope[i]
-		}
-		dst[i] = g
+		dst[i] = [2]T{g * slope[i], g}[flagOf(x[i] > 0)]
 	}
 }
 

@@ -41,10 +41,7 @@ func ClampGrad[T Float](dst, grad, x, low, high []T) {
 		return
 	}
 	for i, g := range grad {
-		if !(x[i] >= low[i] && x[i] <= high[i]) {
-			g = 0
-		}
-		dst[i] = g
+		dst[i] = [2]T{0, g}[flagOf(x[i] >= low[i] && x[i] <= high[i])]
 	}
 }
 

@@ -70,11 +70,11 @@ func loopCases[T Float]() []loopCase[T] {
 	exact("ReLUGrad", func(dst, a, b []T, _ T) { ReLUGrad(dst, a, b) }, func(a, b, _ T) T { return unless(b <= 0, a) })
 	exact("Clamp", func(dst, a, b []T, s T) { Clamp(dst, a, b, slices.Repeat([]T{s}, len(dst))) }, func(a, b, s T) T { return min(max(a, b), s) })
 	exact("ClampGrad", func(dst, a, b []T, s T) { ClampGrad(dst, b, a, b, slices.Repeat([]T{s}, len(dst))) },
-		func(a, b, s T) T { return unless(!(b <= a && a <= s), b) })
+		func(a, b, s T) T { return unless(a != a || b != b || s != s || a < b || a > s, b) })
 	exact("GreaterGrad", func(dst, a, b []T, s T) { GreaterGrad(dst, slices.Repeat([]T{s}, len(dst)), a, b) },
 		func(a, b, s T) T { return unless(a < b, s/T(1+flagOf(a == b))) })
 	exact("LeakyReLUGrad", func(dst, a, b []T, s T) { LeakyReLUGrad(dst, a, b, slices.Repeat([]T{s}, len(dst))) },
-		func(a, b, s T) T { return [2]T{a * s, a}[flagOf(b > 0)] })
+		func(a, b, s T) T { return map[bool]T{true: a, false: a * s}[b > 0] })
 	exact("NoteMatches", func(dst, a, b []T, s T) { NoteMatches(dst, a, b, s) },
 		func(a, b, s T) T { return [2]T{a, s}[flagOf(a == b || a != a)] })
 	unary("Floor", Floor, func(x T) T { return T(math.Floor(float64(x))) })
