@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/internal/testenv"
 )
 
@@ -15,15 +16,17 @@ func TestGraphCases(t *testing.T) {
 	if testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("they run full-sized networks, thousands of times")
 	}
-	for _, name := range []string{"oom", "serve", "tojson", "rebind"} {
-		t.Run(name, func(t *testing.T) {
-			var stderr strings.Builder
-			cmd := exec.Command("gox", testenv.Shared(t, "cases", "memory", name+".gox"), testenv.Shared(t, "data"))
-			cmd.Stderr = &stderr
-			out, err := cmd.Output()
-			if err != nil || !strings.HasSuffix("\n"+string(out), "\nok\n") {
-				t.Errorf("got %v, with output:\n%s\n%s", err, out, &stderr)
-			}
-		})
+	for _, engine := range session.Engines() {
+		for _, name := range []string{"oom", "serve", "tojson", "rebind"} {
+			t.Run(engine+"/"+name, func(t *testing.T) {
+				var stderr strings.Builder
+				cmd := exec.Command("gox", "--engine", engine, testenv.Shared(t, "cases", "memory", name+".gox"), testenv.Shared(t, "data"))
+				cmd.Stderr = &stderr
+				out, err := cmd.Output()
+				if err != nil || !strings.HasSuffix("\n"+string(out), "\nok\n") {
+					t.Errorf("got %v, with output:\n%s\n%s", err, out, &stderr)
+				}
+			})
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/gox-notebook/gox/internal/session"
 	"github.com/gox-notebook/gox/internal/testenv"
 )
 
@@ -44,12 +45,14 @@ func TestReleaseCase(t *testing.T) {
 		t.Skip("it takes 4 GB, and measures the resident set")
 	}
 	path := testenv.Shared(t, "cases", "memory", "release.gox")
-	var stderr strings.Builder
-	cmd := exec.Command("gox", path)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	if err != nil || lines[len(lines)-1] != "ok" || !strings.Contains(stderr.String(), "cpu:0  live 3.73 GiB (+3.73 GiB)") {
-		t.Errorf("got %v, with output:\n%s\n%s", err, out, &stderr)
+	for _, engine := range session.Engines() {
+		var stderr strings.Builder
+		cmd := exec.Command("gox", "--engine", engine, path)
+		cmd.Stderr = &stderr
+		out, err := cmd.Output()
+		lines := strings.Split(strings.TrimSpace(string(out)), "\n")
+		if err != nil || lines[len(lines)-1] != "ok" || !strings.Contains(stderr.String(), "cpu:0  live 3.73 GiB (+3.73 GiB)") {
+			t.Errorf("%s: got %v, with output:\n%s\n%s", engine, err, out, &stderr)
+		}
 	}
 }

@@ -92,7 +92,9 @@ func compareIntegers[T integer](t *testing.T) {
 		"a >> 3": func(a, _ T) any { return a >> 3 }, "int8(1) << b": func(_, b T) any { return int8(1) << b },
 		"int8(a)": func(a, _ T) any { return int8(a) }, "uint16(a)": func(a, _ T) any { return uint16(a) },
 		"int64(a)": func(a, _ T) any { return int64(a) }, "uint64(a)": func(a, _ T) any { return uint64(a) },
-		`"abc"[a]`: func(a, _ T) any { return "abc"[a] }, "[]int{4, 5}[a]": func(a, _ T) any { return []int{4, 5}[a] },
+		`"abc"[a:b]`: func(a, b T) any { return "abc"[a:b] }, "new([3]int)[a:]": func(a, _ T) any { return new([3]int)[a:] },
+		"cap(make([]int, 1, 7)[a:2:b])": func(a, b T) any { return cap(make([]int, 1, 7)[a:2:b]) },
+		`"abc"[a]`:                      func(a, _ T) any { return "abc"[a] }, "[]int{4, 5}[a]": func(a, _ T) any { return []int{4, 5}[a] },
 	} {
 		operators[expression] = f
 	}

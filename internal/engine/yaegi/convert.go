@@ -31,7 +31,7 @@ func (p *printer) box(instr *ssa.MakeInterface) op {
 
 func (p *printer) assert(instr *ssa.TypeAssert) op {
 	x, like := p.operand(instr.X), p.typeOf(types.NewPointer(instr.AssertedType)).like
-	site := &lineage.AssertSite{Lineages: &p.engine.lineages, CommaOk: instr.CommaOk, From: lineage.TypeName(instr.X.Type())}
+	site := &lineage.AssertSite{Lineages: &p.engine.lineages, CommaOk: instr.CommaOk, From: p.spell(instr.X.Type(), false)}
 	// go/ssa asserts an interface to its own type to evaluate a method value.
 	isNilCheck := !instr.CommaOk && !instr.Pos().IsValid()
 	return func(fr *frame) any {
@@ -66,7 +66,7 @@ func (p *printer) convert(instr *ssa.Convert) op {
 		convert = func(x any) any { return uintptr(rtype.Data(x)) }
 	case from.Kind() == reflect.Uintptr && kind == reflect.UnsafePointer:
 		// Stacks move, but all that interpreted code can point to is elsewhere.
-		convert = func(x any) any { return as[struct{ p unsafe.Pointer }](x).p }
+		convert = func(x any) any { return as[unsafe.Pointer](x) }
 	case kind == reflect.UnsafePointer || from.Kind() == reflect.UnsafePointer:
 		convert = to.typed
 	default:

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"runtime"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/engine"
@@ -66,7 +65,7 @@ var fromCompiledCode = *(*uintptr)(rtype.Data(new(closure).fromCompiled))
 //go:nocheckptr
 func closureOf(f any) *closure {
 	if body := engine.MadeFrom(rtype.Data(f)); body != nil && *(*uintptr)(body) == fromCompiledCode {
-		return (*boundClosure)(unsafe.Pointer(body)).closure
+		return (*boundClosure)(body).closure
 	}
 	return nil
 }
@@ -77,7 +76,7 @@ func (s *signature) fromCompiled(target callable, in []reflect.Value) []reflect.
 	for i, v := range in {
 		args[i] = v.Interface()
 	}
-	result, p := try(target, nil, args)
+	result, p := try(target, handovers.take(), args)
 	if p != nil {
 		p.cross()
 	}
@@ -101,6 +100,9 @@ func (s *signature) call(f any, deferredBy *frame, args []any) any {
 	in := make([]reflect.Value, len(args))
 	for i, arg := range args {
 		in[i] = s.in[i].value(arg)
+	}
+	if deferredBy != nil && isReflected(f) {
+		defer handovers.offer(deferredBy)()
 	}
 	var out []reflect.Value
 	before := crossings.count.Load()
@@ -140,6 +142,7 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 	fr := &frame{function: c.function, captured: c.captured, at: c.pos, deferredBy: deferredBy}
 	fr.inputs = fr.inline[:0]
 	result := fr.run(args)
+	// go/ssa leaves out RunDefers if the only defer is in the body of a range over a function.
 	if fr.panic == nil && len(fr.deferred) == 0 {
 		return result
 	}
@@ -150,27 +153,7 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 		fr.panic.trace.add(fr.label, fr.at)
 		panic(fr.panic)
 	}
-	return fr.finalResults(result)
-}
-
-// finalResults gives the results as deferred calls have left them. returned is nil if the body panicked.
-func (fr *frame) finalResults(returned any) any {
-	results, several := returned.(tuple)
-	if !several {
-		results = make(tuple, max(1, len(fr.signature.out)))
-		results[0] = returned
-	}
-	for i, t := range fr.signature.out {
-		if fr.results != nil && fr.results[i].IsValid() {
-			results[i] = fr.results[i].Interface()
-		} else if results[i] == nil {
-			results[i] = t.zero()
-		}
-	}
-	if len(results) == 1 {
-		return results[0]
-	}
-	return results
+	return pack(fr.results)
 }
 
 // run runs the body. A panic ends there, and is left in the frame.

@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
-	"slices"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -71,43 +70,6 @@ func lengthOnlyRange(function ast.Node, pos token.Pos) ast.Expr {
 		return loop.X
 	}
 	return nil
-}
-
-// resultVariables returns the variables that hold a function's results while its
-// deferred calls run, with nil for one that has none, or nil if it defers nothing.
-func (p *printer) resultVariables() (variables []*ssa.Alloc) {
-	if block := p.fn.Recover; block != nil {
-		for _, result := range block.Instrs[len(block.Instrs)-1].(*ssa.Return).Results {
-			var variable *ssa.Alloc
-			if load, ok := result.(*ssa.UnOp); ok {
-				variable = load.X.(*ssa.Alloc)
-			}
-			variables = append(variables, variable)
-		}
-		return variables
-	}
-	// go/ssa overlooks a defer in the body of a range over a function.
-	entry := p.fn.Blocks[0].Instrs
-	if !slices.ContainsFunc(entry, func(instr ssa.Instruction) bool {
-		call, ok := instr.(*ssa.Call)
-		return ok && call.Call.Value.Name() == "ssa:deferstack"
-	}) {
-		return nil
-	}
-	for result := range p.fn.Signature.Results().Variables() {
-		var variable *ssa.Alloc
-		for _, instr := range entry {
-			if alloc, ok := instr.(*ssa.Alloc); ok && alloc.Pos() == result.Pos() && alloc.Comment == result.Name() {
-				variable = alloc
-			}
-		}
-		if variable == nil && result.Name() != "" && result.Name() != "_" {
-			p.pos = result.Pos()
-			p.refuse("a recover would lose the result %s, since the function's only defer is in a range over a function", result.Name())
-		}
-		variables = append(variables, variable)
-	}
-	return variables
 }
 
 // isMake reports whether a slice is a make, which go/ssa turns into an array if its capacity is constant.

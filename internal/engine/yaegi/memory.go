@@ -1,9 +1,12 @@
 package yaegi
 
 import (
+	"fmt"
 	"go/types"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/tools/go/ssa"
@@ -12,7 +15,7 @@ import (
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
 )
 
-// Ops on variables, structs, arrays and slices. Where Go panics, they do the
+// Ops on variables, structs, arrays and slices. Where Go panics, most do the
 // same to a stand-in, so that the error is the runtime's own.
 
 func dereference(p unsafe.Pointer) unsafe.Pointer {
@@ -77,7 +80,7 @@ func (p *printer) load(instr *ssa.UnOp) op {
 func (p *printer) store(instr *ssa.Store) op {
 	address, t := p.operand(instr.Addr), p.typeOf(instr.Addr.Type())
 	if field, ok := instr.Addr.(*ssa.FieldAddr); ok && pointee(field.X).(*types.Struct).Field(field.Field).Name() == "_" {
-		return address // blank fields stay zero, so that == and hashing can look at them
+		return address // blank fields stay zero
 	}
 	x, elem := p.operand(instr.Val), newGoType(t.Elem())
 	return func(fr *frame) any {
@@ -139,37 +142,66 @@ func (p *printer) element(instr *ssa.Index) op {
 }
 
 func (p *printer) slice(instr *ssa.Slice) op {
-	low, high, limit := p.operand(instr.Low), p.operand(instr.High), p.operand(instr.Max)
-	bound := func(fr *frame, given op, otherwise int) int {
-		if given == nil {
-			return otherwise
-		}
-		return integer(given(fr))
-	}
+	bounds := p.bounds(instr)
 	if has(instr.X.Type(), types.IsString) {
 		x := p.operand(instr.X)
 		return func(fr *frame) any {
 			s := as[string](x(fr))
-			return s[bound(fr, low, 0):bound(fr, high, len(s))]
+			b := bounds(fr, len(s), len(s))
+			return s[b[0]:b[1]]
 		}
 	}
 	x, t := p.elements(instr.X), p.typeOf(instr.Type())
-	size, makes := int(t.Elem().Size()), isMake(instr)
+	size := int(t.Elem().Size())
 	return func(fr *frame) any {
 		s := x(fr)
-		from, to, part := bound(fr, low, 0), bound(fr, high, s.length), standIn(s.length, s.capacity)
-		switch {
-		case makes:
-			part = standIn(to, s.capacity)
-		case limit == nil:
-			part = part[from:to]
-		default:
-			part = part[from:to:integer(limit(fr))]
+		b := bounds(fr, s.length, s.capacity)
+		if b[2] > b[0] { // or it would point past the end
+			s.data = unsafe.Add(s.data, b[0]*size)
 		}
-		if cap(part) > 0 { // or it would point past the end
-			s.data = unsafe.Add(s.data, from*size)
+		return t.typed(sliceHeader{s.data, b[1] - b[0], b[2] - b[0]})
+	}
+}
+
+// bounds returns a func that fetches and checks a slice expression's low, high and max.
+func (p *printer) bounds(instr *ssa.Slice) func(fr *frame, length, capacity int) [3]int {
+	given := [3]op{p.operand(instr.Low), p.operand(instr.High), p.operand(instr.Max)}
+	if isMake(instr) {
+		return func(fr *frame, _, capacity int) [3]int {
+			return [3]int{0, len(standIn(integer(given[1](fr)), capacity)), capacity}
 		}
-		return t.typed(sliceHeader{s.data, len(part), cap(part)})
+	}
+	last, limit := 1, "length"
+	if instr.Max != nil {
+		last = 2
+	}
+	if _, isSlice := instr.X.Type().Underlying().(*types.Slice); isSlice {
+		limit = "capacity"
+	}
+	return func(fr *frame, length, capacity int) [3]int {
+		b := [4]int{0, length, capacity, capacity}
+		for i := last; i >= 0; i-- {
+			if given[i] == nil {
+				continue
+			}
+			x := given[i](fr)
+			if b[i] = integer(x); b[i] >= 0 && b[i] <= b[i+1] {
+				continue
+			}
+			shown, suffix := make([]string, last+1), ""
+			if v := reflect.ValueOf(x); v.CanUint() {
+				shown[i] = strconv.FormatUint(v.Uint(), 10)
+			} else {
+				shown[i] = strconv.Itoa(b[i])
+			}
+			if isNegative := shown[i][0] == '-'; !isNegative && i == last {
+				suffix = fmt.Sprintf(" with %s %d", limit, capacity)
+			} else if !isNegative {
+				shown[i+1] = strconv.Itoa(b[i+1])
+			}
+			panic(runtimeError("slice bounds out of range [%s]%s", strings.Join(shown, ":"), suffix))
+		}
+		return [3]int(b[:3])
 	}
 }
 
@@ -198,4 +230,14 @@ func (p *printer) arrayPointer(instr *ssa.SliceToArrayPointer) op {
 		}
 		return rtype.Pointer(s.data, t.like)
 	}
+}
+
+// resultVariables returns the variables that hold a function's results while its deferred calls run, if it has any.
+func resultVariables(fn *ssa.Function) (variables []*ssa.Alloc) {
+	if fn.Recover != nil {
+		for _, result := range fn.Recover.Instrs[len(fn.Recover.Instrs)-1].(*ssa.Return).Results {
+			variables = append(variables, result.(*ssa.UnOp).X.(*ssa.Alloc))
+		}
+	}
+	return variables
 }

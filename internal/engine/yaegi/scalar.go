@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
+	"unsafe"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -38,6 +39,9 @@ func constantOf(c *ssa.Const, t reflect.Type) any {
 			f = float64(narrow)
 		}
 		return f + 0 // constants have no negative zero
+	}
+	if t.Kind() == reflect.UnsafePointer {
+		return as[unsafe.Pointer](uintptr(c.Uint64()))
 	}
 	v := reflect.New(t).Elem()
 	switch {

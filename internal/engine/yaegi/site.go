@@ -74,7 +74,7 @@ var exporters = [...]func(*site, int) any{
 	reflect.Interface: func(s *site, inputs int) any { return funcOf(s, inputs, func(x any) Value { return x }) },
 }
 
-// as reads a Value that has T's layout. T must not be a kind of pointer.
+// as reads a Value as a T. The Value must not be a kind of pointer.
 func as[T any](x any) T { return *(*T)(rtype.Data(x)) }
 
 func scalarFunc[R any](s *site, inputs int) any {

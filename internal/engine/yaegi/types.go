@@ -76,7 +76,11 @@ func needsDraft(t types.Type) bool {
 	case *types.Interface:
 		return t.NumMethods() > 0
 	case *types.Struct:
-		return len(embeddedFields(t)) > 0
+		for field := range t.Fields() {
+			if field.Embedded() || field.Name() == "_" {
+				return true
+			}
+		}
 	}
 	_, isNamed := t.(*types.Named)
 	return isNamed

@@ -79,16 +79,37 @@ func (d *Draft) Type() reflect.Type { return d.value.reflectType() }
 // fields at the given indices become embedded ones.
 func (d *Draft) SetUnderlying(t reflect.Type, embedded ...int) {
 	d.value.copyPart(t)
-	if len(embedded) == 0 {
+	if t.Kind() == reflect.Array {
+		d.value.equal, d.value.flags = headerOf(t).equal, d.value.flags&^flagPlainMemory|headerOf(t).flags&flagPlainMemory
+	}
+	if t.Kind() != reflect.Struct || t.NumField() == 0 {
 		return
 	}
 	part := (*structPart)(d.value.part())
+	if d.value.equal != nil {
+		d.value.compareFields(part.fields)
+	}
 	fields := slices.Clone(part.fields)
 	keep(&fields[0])
 	for _, i := range embedded {
 		fields[i].name = &encodeName(nameEmbedded, t.Field(i).Name, string(t.Field(i).Tag))[0]
 	}
 	part.fields = fields
+}
+
+// compareFields gives a struct Go's equality. That of reflect's structs counts blank fields.
+func (h *header) compareFields(fields []field) {
+	fields = slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return decodeName(unsafe.Pointer(f.name)) == "_" })
+	equal := func(a, b unsafe.Pointer) bool {
+		for _, f := range fields {
+			if f.typ.size > 0 && !f.typ.equal(unsafe.Add(a, f.offset), unsafe.Add(b, f.offset)) {
+				return false
+			}
+		}
+		return true
+	}
+	keep(&equal)
+	h.equal, h.flags = equal, h.flags&^flagPlainMemory
 }
 
 // SetInterface gives an interface its methods.

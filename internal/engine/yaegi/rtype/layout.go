@@ -41,7 +41,8 @@ type header struct {
 	size, pointerBytes             uintptr
 	hash                           uint32
 	flags, align, fieldAlign, kind uint8
-	equal, gcData                  unsafe.Pointer
+	equal                          func(a, b unsafe.Pointer) bool
+	gcData                         unsafe.Pointer
 	text, pointerTo                int32
 }
 
@@ -49,6 +50,7 @@ const (
 	flagUncommon = 1 << iota
 	flagExtraStar
 	flagNamed
+	flagPlainMemory
 )
 
 type uncommon struct {

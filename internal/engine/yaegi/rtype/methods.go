@@ -32,6 +32,9 @@ func stubFor(f reflect.Value) (offset int32, err error) {
 	return addReflectOff(unsafe.Add(firstStub(), i*stubSize)), nil
 }
 
+// IsStub reports whether code is that of a Draft's method.
+func IsStub(code uintptr) bool { return code-uintptr(firstStub()) < stubCount*stubSize }
+
 // Methods is an engine.MethodLister. Without Check it lists exported methods only.
 func Methods(t reflect.Type) iter.Seq[reflect.Method] {
 	return func(yield func(reflect.Method) bool) {
