@@ -90,7 +90,7 @@ func TestAnotherProcessFillsTheCard(t *testing.T) {
 	if s := gpu.Stats(); s.Live != 36*mib || s.Pool != 36*mib {
 		t.Errorf("got %+v", s)
 	}
-	outOfMemory(t, func() { x.Clone() })
+	_ = outOfMemory(t, func() { x.Clone() })
 	wantLive(t, gpu, 36*mib)
 	x.Free()
 }

@@ -88,7 +88,7 @@ func TestAFullPoolCanBeReadAndPrinted(t *testing.T) {
 	want := tensor.Rand(1024, 512)
 	x := want.To(gpu)
 	gpu.SetLimit(2 * mib)
-	outOfMemory(t, func() { x.At(0).Clone() })
+	_ = outOfMemory(t, func() { x.At(0).Clone() })
 	near(t, "the transpose", x.T(), want.T(), 0)
 	near(t, "its copy", x.T().To(storage.CPU(0)), want.T(), 0)
 	for _, view := range []func(*tensor.Tensor) *tensor.Tensor{views["transposed"], views["row"]} {
