@@ -39,12 +39,12 @@ func TestGPUFunctions(tt *testing.T) {
 			}
 			// Whether a slope overflows on its way, and so makes NaN of a gradient of 0 or of
 			// an infinite one, depends on the precision that it is worked out in.
-			switch moderate := tensor.From([]float32{1, 3}).As(dtype); {
-			case name == "Where":
+			switch moderate := tensor.From([]float32{1, 3}).As(dtype); name {
+			case "Where":
 				in[0] = in[0].As(tensor.Bool)
-			case name == "ELU":
+			case "ELU":
 				in[1] = moderate.Reshape(-1, 1)
-			case name == "BaseGrad" || name == "ErfGrad":
+			case "BaseGrad", "ErfGrad":
 				in[0] = moderate.Reshape(-1, 1, 1, 1)
 			}
 			if err := t.agree(2, m, in...); errors.Is(err, tensor.ErrValue) && name == "BinaryCrossEntropy" {

@@ -92,9 +92,10 @@ func oneOf[T any](t trial, choices ...T) T { return choices[t.IntN(len(choices))
 // whole returns small whole numbers, whose sums are exact in any order, and which tie.
 func whole(dtype tensor.DType, shape ...int) *tensor.Tensor {
 	low, high := -4, 5
-	if dtype == tensor.Bool {
+	switch dtype {
+	case tensor.Bool:
 		low, high = 0, 2
-	} else if dtype == tensor.Uint8 {
+	case tensor.Uint8:
 		low, high = 0, 256
 	}
 	return tensor.Of(dtype).RandInt(low, high, shape...)

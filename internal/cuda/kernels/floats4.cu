@@ -3,13 +3,13 @@
 
 namespace floats4 {
 
-#define FUNCTIONS(F)                                       \
-  F(Clamp, minimum(maximum(p, q), r))                      \
-  F(DivisorGrad, -p * (q / r / r))                         \
-  F(GreaterGrad, q == r ? p / 2 : q < r ? 0 : p)           \
-  F(ClampGrad, q >= r && q <= s ? p : 0)                   \
-  F(ClampLowGrad, q < r && r < s ? p : 0)                  \
-  F(ClampHighGrad, q > s || s < r ? p : 0)                 \
+#define FUNCTIONS(F)                             \
+  F(Clamp, minimum(maximum(p, q), r))            \
+  F(DivisorGrad, -p * (q / r / r))               \
+  F(GreaterGrad, q == r ? p / 2 : q < r ? 0 : p) \
+  F(ClampGrad, q >= r && q <= s ? p : 0)         \
+  F(ClampLowGrad, q < r && r < s ? p : 0)        \
+  F(ClampHighGrad, q > s || s < r ? p : 0)       \
   F(LeakyReLUGrad, q > 0 ? p : p * r)
 
 MAP_FUNCTIONS(FUNCTIONS, 4, T)

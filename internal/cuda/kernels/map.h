@@ -74,22 +74,22 @@ template <class T, int N, class First = T> struct Mapping {
 // A file lists its functions as F(Name, value), where the value is an expression
 // in the operands p, q, r and s. functions.go lists the names in the same order.
 #define FUNCTION_NAME(name, ...) name,
-#define FUNCTION_CASE(name, ...)                                                        \
-  case name:                                                                            \
-    FOUR(j) {                                                                           \
+#define FUNCTION_CASE(name, ...)                                                           \
+  case name:                                                                               \
+    FOUR(j) {                                                                              \
       [[maybe_unused]] const T p = m.x[0][j], q = m.x[1][j], r = m.x[2][j], s = m.x[3][j]; \
-      result.v[j] = (__VA_ARGS__);                                                      \
-    }                                                                                   \
+      result.v[j] = (__VA_ARGS__);                                                         \
+    }                                                                                      \
     break;
 
 // MAP_FUNCTIONS defines map<T>, which applies one of a list of functions of up to
 // N operands and stores a Result.
-#define MAP_FUNCTIONS(LIST, N, Result)                     \
-  enum Function { LIST(FUNCTION_NAME) };                   \
+#define MAP_FUNCTIONS(LIST, N, Result)                          \
+  enum Function { LIST(FUNCTION_NAME) };                        \
   template <class T> static DEVICE void map(const MapArgs& a) { \
-    Mapping<T, N> m(a);                                    \
-    if (m.count == 0) return;                              \
-    Quad<Result> result = {};                              \
-    switch (a.function) { LIST(FUNCTION_CASE) }            \
-    m.store(a, result);                                    \
+    Mapping<T, N> m(a);                                         \
+    if (m.count == 0) return;                                   \
+    Quad<Result> result = {};                                   \
+    switch (a.function) { LIST(FUNCTION_CASE) }                 \
+    m.store(a, result);                                         \
   }
