@@ -135,7 +135,7 @@ func (t target) archive(documents []member) (name string, content []byte, err er
 	args := []string{"build", "-trimpath", "-ldflags=-s -w", "-o", path}
 	build := t.command("go", append(args, mainPackage)...)
 	if t.cuda {
-		build = t.command("scripts/cuda", args...)
+		build = t.command("scripts/cuda", slices.Concat([]string{"go"}, args, []string{mainPackage})...)
 	}
 	if err := build.Run(); err != nil {
 		return "", nil, fmt.Errorf("building: %w", err)
