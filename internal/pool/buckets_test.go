@@ -192,6 +192,31 @@ func TestARepeatingLoopSettlesEvenIfItPacksBadly(t *testing.T) {
 	}
 }
 
+// As in training a small network, the pool is too small for a whole medium segment more.
+func TestLoopsOfSmallAndMediumBuffersSettle(t *testing.T) {
+	for seed := range uint64(30) {
+		d := paperDevice(t, 1<<40)
+		step := func() {
+			r, held := rand.New(rand.NewPCG(seed, 0)), make([]*Buffer, 4)
+			for i := range 28 {
+				if held[i%4] != nil {
+					held[i%4].Release()
+				}
+				if i < 24 {
+					held[i%4] = alloc(t, d, []int64{mib / 4, mib / 2, mib, 2 * mib, 5 * mib}[r.IntN(5)])
+				}
+			}
+		}
+		for range 40 {
+			step()
+		}
+		settled := d.Ledger()
+		if step(); d.Ledger() != settled {
+			t.Errorf("seed %d: got %+v, after settling at %+v", seed, d.Ledger(), settled)
+		}
+	}
+}
+
 func TestParseLimit(t *testing.T) {
 	for text, want := range map[string]int64{
 		"4096": 4096, "12B": 12, "128MiB": 128 * mib, "1.5 gib": 1536 * mib, "4GB": 4e9, "2g": 2 << 30, "0.1KB": 100, "off": 0,

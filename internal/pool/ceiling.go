@@ -20,11 +20,12 @@ func (c *ceiling) note(request int64) {
 	c.recent = c.recent<<1 + (uint64(request)*0x9e3779b97f4a7c15)>>32
 }
 
-// before returns the ceiling for a request that would take the pool to grown bytes.
-func (c *ceiling) before(request, live, grown int64) int64 {
+// before returns the ceiling for a request that would take the pool to grown bytes, or
+// with a segment of the preferred size to roomy. It reports whether a loop is granted grown.
+func (c *ceiling) before(request, live, grown, roomy int64) (ceiling int64, looping bool) {
 	needed := max(c.highWater, live+request)
 	usual := needed + max(needed/4, minHeadroom)
-	if grown > max(usual, c.granted) {
+	if roomy > max(usual, c.granted) {
 		repeats := 0
 		for _, earlier := range c.overran {
 			if earlier == c.recent {
@@ -32,10 +33,10 @@ func (c *ceiling) before(request, live, grown int64) int64 {
 			}
 		}
 		// Random sizes can come round once by chance.
-		if repeats >= 2 && grown <= 2*usual {
-			c.granted = grown
+		if looping = repeats >= 2 && grown <= 2*usual; looping {
+			c.granted = max(c.granted, grown)
 		}
 		c.overran[c.next], c.next = c.recent, (c.next+1)%len(c.overran)
 	}
-	return max(usual, c.granted)
+	return max(usual, c.granted), looping
 }

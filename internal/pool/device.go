@@ -314,10 +314,17 @@ func (d *Device) cachedBlock(size int64) *block {
 // grow takes a new segment from the source, or returns nil.
 func (d *Device) grow(size int64) *block {
 	preferred, least := d.policy.segmentSizes(size)
-	ceiling := d.ceiling.before(size, d.ledger.Live, d.ledger.Pool+least)
+	frugal := least // the segment to take when near the ceiling
+	if size <= smallMax {
+		frugal = preferred
+	}
+	ceiling, looping := d.ceiling.before(size, d.ledger.Live, d.ledger.Pool+frugal, d.ledger.Pool+preferred)
+	if looping { // it would want back whatever went to make room for more
+		preferred = frugal
+	}
 	d.shrank(d.policy.makeRoom(preferred, d.ledger.Pool+preferred-ceiling))
-	if d.ledger.Pool+preferred > ceiling && size > smallMax {
-		preferred = least
+	if d.ledger.Pool+preferred > ceiling {
+		preferred = frugal
 	}
 	for _, segment := range slices.Compact([]int64{preferred, least}) {
 		if d.limit > 0 && d.ledger.Pool+segment > d.limit {
