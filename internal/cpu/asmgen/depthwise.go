@@ -6,28 +6,18 @@ import (
 )
 
 func generateDepthwise() {
-	function("depthwise", "(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel, width, rows, rowStep, cols, col, colStep, lastCol int, strided, grad, wide bool)",
+	function("depthwise", "(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel, width, rows, rowStep, cols, col, colStep, lastCol int, strided, wide bool)",
 		"slides rows×cols taps along src, in 4 channels, for width bytes of positions. The\n"+
 			"first starts at column col, and they are 2 columns apart if strided, which is for float32 only.\n"+
-			"It sets out, in whole vectors, to the sums of the taps times w. With grad it instead reads out,\n"+
-			"and adds each tap's products with it to a vector in w.")
-	for _, grad := range []bool{true, false} {
-		variants := func() {
-			when("strided", func() {
-				emitDepthwise(single, 2, grad)
-				ret()
-			})
-			eachPrecision(func(p precision) { emitDepthwise(p, 1, grad) })
-		}
-		if grad {
-			when("grad", variants)
-		} else {
-			variants()
-		}
-	}
+			"It sets out, in whole vectors, to the sums of the taps times w.")
+	when("strided", func() {
+		emitDepthwise(single, 2)
+		ret()
+	})
+	eachPrecision(func(p precision) { emitDepthwise(p, 1) })
 }
 
-func emitDepthwise(p precision, stride int, grad bool) {
+func emitDepthwise(p precision, stride int) {
 	const channels = 4
 	out, src, width, firstCol := param("out"), param("src"), param("width"), param("col")
 	srcs, ws := channelAddresser("srcChannel"), channelAddresser("wChannel")
@@ -46,17 +36,8 @@ func emitDepthwise(p precision, stride int, grad bool) {
 	next := newLabel("vector")
 	place(next)
 	var values [channels]op
-	var wanted op
-	if grad {
-		left := clone(imm(vectorBytes))
-		asm.CMPQ(width, left)
-		asm.CMOVQLT(width, left)
-		wanted = leadingMask(left, 0)
-		eachOut(func(c int, m mem) { values[c] = loadMasked(m, wanted) })
-	} else {
-		for c := range values {
-			values[c] = zero()
-		}
+	for c := range values {
+		values[c] = zero()
 	}
 	start := single.addInt(splat(firstCol), spread)
 	w, row, rows := param("w"), address(indexed(src, firstCol, uint8(p))), param("rows")
@@ -64,34 +45,20 @@ func emitDepthwise(p precision, stride int, grad bool) {
 		from, cols, coordinates := clone(row), param("cols"), load(start)
 		countDown(cols, 1, func() {
 			inside := within(coordinates, lastCol)
-			if grad {
-				inside = and(inside, wanted)
-			}
 			loader := adjacentLanes(inside)
 			if stride == 2 {
 				loader = alternateLanes(inside)
 			}
 			for c, value := range values {
-				x, weight := loader(srcs.row(from, c)), ws.row(w, c)
-				if grad {
-					asm.VMOVUPS(p.mulAdd(x, value, weight), weight)
-				} else {
-					p.addProduct(value, x, p.broadcast(weight))
-				}
+				p.addProduct(value, loader(srcs.row(from, c)), p.broadcast(ws.row(w, c)))
 			}
-			if grad {
-				asm.ADDQ(imm(vectorBytes), w)
-			} else {
-				asm.ADDQ(imm(int(p)), w)
-			}
+			asm.ADDQ(imm(int(p)), w)
 			asm.VPADDD(colStep, coordinates, coordinates)
 			asm.LEAQ(indexed(from, param("colStep"), uint8(p)), from)
 		})
 		asm.ADDQ(paramSlot("rowStep"), row)
 	})
-	if !grad {
-		eachOut(func(c int, m mem) { asm.VMOVUPS(values[c], m) })
-	}
+	eachOut(func(c int, m mem) { asm.VMOVUPS(values[c], m) })
 	asm.ADDQ(imm(vectorBytes), out)
 	asm.ADDQ(imm(stride*p.lanes()), firstCol)
 	asm.SUBQ(imm(vectorBytes), width)

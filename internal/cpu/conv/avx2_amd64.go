@@ -11,8 +11,7 @@ func patchesAVX2(dst *byte, dstRow, dstChannel int, src *byte, offset, srcChanne
 
 // depthwiseAVX2 slides rows×cols taps along src, in 4 channels, for width bytes of positions. The
 // first starts at column col, and they are 2 columns apart if strided, which is for float32 only.
-// It sets out, in whole vectors, to the sums of the taps times w. With grad it instead reads out,
-// and adds each tap's products with it to a vector in w.
+// It sets out, in whole vectors, to the sums of the taps times w.
 //
 //go:noescape
-func depthwiseAVX2(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel, width, rows, rowStep, cols, col, colStep, lastCol int, strided, grad, wide bool)
+func depthwiseAVX2(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel, width, rows, rowStep, cols, col, colStep, lastCol int, strided, wide bool)

@@ -378,13 +378,11 @@ skip21:
 	VZEROUPPER
 	RET
 
-// func depthwiseAVX2(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel int, width int, rows int, rowStep int, cols int, col int, colStep int, lastCol int, strided bool, grad bool, wide bool)
-// Requires: AVX, AVX2, CMOV, FMA3
-TEXT ·depthwiseAVX2(SB), NOSPLIT, $0-107
-	CMPB         grad+105(FP), $0x00
+// func depthwiseAVX2(out *byte, outChannel int, src *byte, srcChannel int, w *byte, wChannel int, width int, rows int, rowStep int, cols int, col int, colStep int, lastCol int, strided bool, wide bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·depthwiseAVX2(SB), NOSPLIT, $0-106
+	CMPB         strided+104(FP), $0x00
 	JE           skip1
-	CMPB         strided+104(FP), $0x00
-	JE           skip2
 	MOVQ         out+0(FP), AX
 	MOVQ         src+16(FP), CX
 	MOVQ         width+48(FP), DX
@@ -402,288 +400,7 @@ TEXT ·depthwiseAVX2(SB), NOSPLIT, $0-107
 	VMOVUPS      ramp32<>+0(SB), Y2
 	VPADDD       Y2, Y2, Y2
 
-vector3:
-	MOVQ         $+32, R10
-	CMPQ         DX, R10
-	CMOVQLT      DX, R10
-	LEAQ         masks<>+0(SB), R11
-	SUBQ         R10, R11
-	VMOVUPS      32(R11), Y3
-	MOVQ         AX, R10
-	VMASKMOVPS   (R10), Y3, Y4
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y5
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y6
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y7
-	ADDQ         outChannel+8(FP), R10
-	VMOVQ        BX, X8
-	VPBROADCASTD X8, Y8
-	VPADDD       Y2, Y8, Y8
-	MOVQ         w+32(FP), R10
-	LEAQ         (CX)(BX*4), R11
-	MOVQ         rows+56(FP), R12
-	CMPQ         R12, $+1
-	JL           skip4
-
-loop5:
-	MOVQ    R11, R13
-	MOVQ    cols+72(FP), R14
-	VMOVUPS Y8, Y9
-	CMPQ    R14, $+1
-	JL      skip6
-
-loop7:
-	VPMINUD      Y0, Y9, Y10
-	VPCMPEQD     Y9, Y10, Y10
-	VANDPS       Y3, Y10, Y10
-	VPMOVZXDQ    X10, Y11
-	VEXTRACTI128 $0x01, Y10, X10
-	VPMOVZXDQ    X10, Y10
-	VMASKMOVPS   32(R13), Y10, Y12
-	VMASKMOVPS   (R13), Y11, Y13
-	VSHUFPS      $0x88, Y12, Y13, Y12
-	VPERMPD      $0xd8, Y12, Y12
-	VFMADD213PS  (R10), Y4, Y12
-	VMOVUPS      Y12, (R10)
-	VMASKMOVPS   32(R13)(SI*1), Y10, Y12
-	VMASKMOVPS   (R13)(SI*1), Y11, Y13
-	VSHUFPS      $0x88, Y12, Y13, Y12
-	VPERMPD      $0xd8, Y12, Y12
-	VFMADD213PS  (R10)(R8*1), Y5, Y12
-	VMOVUPS      Y12, (R10)(R8*1)
-	VMASKMOVPS   32(R13)(SI*2), Y10, Y12
-	VMASKMOVPS   (R13)(SI*2), Y11, Y13
-	VSHUFPS      $0x88, Y12, Y13, Y12
-	VPERMPD      $0xd8, Y12, Y12
-	VFMADD213PS  (R10)(R8*2), Y6, Y12
-	VMOVUPS      Y12, (R10)(R8*2)
-	VMASKMOVPS   32(R13)(DI*1), Y10, Y10
-	VMASKMOVPS   (R13)(DI*1), Y11, Y11
-	VSHUFPS      $0x88, Y10, Y11, Y10
-	VPERMPD      $0xd8, Y10, Y10
-	VFMADD213PS  (R10)(R9*1), Y7, Y10
-	VMOVUPS      Y10, (R10)(R9*1)
-	ADDQ         $+32, R10
-	VPADDD       Y1, Y9, Y9
-	MOVQ         colStep+88(FP), R15
-	LEAQ         (R13)(R15*4), R13
-	SUBQ         $+1, R14
-	CMPQ         R14, $+1
-	JGE          loop7
-
-skip6:
-	ADDQ rowStep+64(FP), R11
-	SUBQ $+1, R12
-	CMPQ R12, $+1
-	JGE  loop5
-
-skip4:
-	ADDQ $+32, AX
-	ADDQ $+16, BX
-	SUBQ $+32, DX
-	JG   vector3
-	VZEROUPPER
-	RET
-
-skip2:
-	CMPB         wide+106(FP), $0x00
-	JE           skip8
-	MOVQ         out+0(FP), AX
-	MOVQ         src+16(FP), CX
-	MOVQ         width+48(FP), DX
-	MOVQ         col+80(FP), BX
-	MOVQ         srcChannel+24(FP), SI
-	LEAQ         (SI)(SI*2), DI
-	MOVQ         wChannel+40(FP), R8
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         lastCol+96(FP), R10
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         colStep+88(FP), R10
-	VMOVQ        R10, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      ramp64<>+0(SB), Y2
-
-vector9:
-	MOVQ         $+32, R10
-	CMPQ         DX, R10
-	CMOVQLT      DX, R10
-	LEAQ         masks<>+0(SB), R11
-	SUBQ         R10, R11
-	VMOVUPS      32(R11), Y3
-	MOVQ         AX, R10
-	VMASKMOVPS   (R10), Y3, Y4
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y5
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y6
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y7
-	ADDQ         outChannel+8(FP), R10
-	VMOVQ        BX, X8
-	VPBROADCASTD X8, Y8
-	VPADDD       Y2, Y8, Y8
-	MOVQ         w+32(FP), R10
-	LEAQ         (CX)(BX*8), R11
-	MOVQ         rows+56(FP), R12
-	CMPQ         R12, $+1
-	JL           skip10
-
-loop11:
-	MOVQ    R11, R13
-	MOVQ    cols+72(FP), R14
-	VMOVUPS Y8, Y9
-	CMPQ    R14, $+1
-	JL      skip12
-
-loop13:
-	VPMINUD     Y0, Y9, Y10
-	VPCMPEQD    Y9, Y10, Y10
-	VANDPS      Y3, Y10, Y10
-	VMASKMOVPS  (R13), Y10, Y11
-	VFMADD213PD (R10), Y4, Y11
-	VMOVUPS     Y11, (R10)
-	VMASKMOVPS  (R13)(SI*1), Y10, Y11
-	VFMADD213PD (R10)(R8*1), Y5, Y11
-	VMOVUPS     Y11, (R10)(R8*1)
-	VMASKMOVPS  (R13)(SI*2), Y10, Y11
-	VFMADD213PD (R10)(R8*2), Y6, Y11
-	VMOVUPS     Y11, (R10)(R8*2)
-	VMASKMOVPS  (R13)(DI*1), Y10, Y10
-	VFMADD213PD (R10)(R9*1), Y7, Y10
-	VMOVUPS     Y10, (R10)(R9*1)
-	ADDQ        $+32, R10
-	VPADDD      Y1, Y9, Y9
-	MOVQ        colStep+88(FP), R15
-	LEAQ        (R13)(R15*8), R13
-	SUBQ        $+1, R14
-	CMPQ        R14, $+1
-	JGE         loop13
-
-skip12:
-	ADDQ rowStep+64(FP), R11
-	SUBQ $+1, R12
-	CMPQ R12, $+1
-	JGE  loop11
-
-skip10:
-	ADDQ $+32, AX
-	ADDQ $+4, BX
-	SUBQ $+32, DX
-	JG   vector9
-	VZEROUPPER
-	RET
-
-skip8:
-	MOVQ         out+0(FP), AX
-	MOVQ         src+16(FP), CX
-	MOVQ         width+48(FP), DX
-	MOVQ         col+80(FP), BX
-	MOVQ         srcChannel+24(FP), SI
-	LEAQ         (SI)(SI*2), DI
-	MOVQ         wChannel+40(FP), R8
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         lastCol+96(FP), R10
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         colStep+88(FP), R10
-	VMOVQ        R10, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      ramp32<>+0(SB), Y2
-
-vector14:
-	MOVQ         $+32, R10
-	CMPQ         DX, R10
-	CMOVQLT      DX, R10
-	LEAQ         masks<>+0(SB), R11
-	SUBQ         R10, R11
-	VMOVUPS      32(R11), Y3
-	MOVQ         AX, R10
-	VMASKMOVPS   (R10), Y3, Y4
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y5
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y6
-	ADDQ         outChannel+8(FP), R10
-	VMASKMOVPS   (R10), Y3, Y7
-	ADDQ         outChannel+8(FP), R10
-	VMOVQ        BX, X8
-	VPBROADCASTD X8, Y8
-	VPADDD       Y2, Y8, Y8
-	MOVQ         w+32(FP), R10
-	LEAQ         (CX)(BX*4), R11
-	MOVQ         rows+56(FP), R12
-	CMPQ         R12, $+1
-	JL           skip15
-
-loop16:
-	MOVQ    R11, R13
-	MOVQ    cols+72(FP), R14
-	VMOVUPS Y8, Y9
-	CMPQ    R14, $+1
-	JL      skip17
-
-loop18:
-	VPMINUD     Y0, Y9, Y10
-	VPCMPEQD    Y9, Y10, Y10
-	VANDPS      Y3, Y10, Y10
-	VMASKMOVPS  (R13), Y10, Y11
-	VFMADD213PS (R10), Y4, Y11
-	VMOVUPS     Y11, (R10)
-	VMASKMOVPS  (R13)(SI*1), Y10, Y11
-	VFMADD213PS (R10)(R8*1), Y5, Y11
-	VMOVUPS     Y11, (R10)(R8*1)
-	VMASKMOVPS  (R13)(SI*2), Y10, Y11
-	VFMADD213PS (R10)(R8*2), Y6, Y11
-	VMOVUPS     Y11, (R10)(R8*2)
-	VMASKMOVPS  (R13)(DI*1), Y10, Y10
-	VFMADD213PS (R10)(R9*1), Y7, Y10
-	VMOVUPS     Y10, (R10)(R9*1)
-	ADDQ        $+32, R10
-	VPADDD      Y1, Y9, Y9
-	MOVQ        colStep+88(FP), R15
-	LEAQ        (R13)(R15*4), R13
-	SUBQ        $+1, R14
-	CMPQ        R14, $+1
-	JGE         loop18
-
-skip17:
-	ADDQ rowStep+64(FP), R11
-	SUBQ $+1, R12
-	CMPQ R12, $+1
-	JGE  loop16
-
-skip15:
-	ADDQ $+32, AX
-	ADDQ $+8, BX
-	SUBQ $+32, DX
-	JG   vector14
-	VZEROUPPER
-	RET
-
-skip1:
-	CMPB         strided+104(FP), $0x00
-	JE           skip19
-	MOVQ         out+0(FP), AX
-	MOVQ         src+16(FP), CX
-	MOVQ         width+48(FP), DX
-	MOVQ         col+80(FP), BX
-	MOVQ         srcChannel+24(FP), SI
-	LEAQ         (SI)(SI*2), DI
-	MOVQ         wChannel+40(FP), R8
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         lastCol+96(FP), R10
-	VMOVQ        R10, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         colStep+88(FP), R10
-	VMOVQ        R10, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      ramp32<>+0(SB), Y2
-	VPADDD       Y2, Y2, Y2
-
-vector20:
+vector2:
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
@@ -695,16 +412,16 @@ vector20:
 	LEAQ         (CX)(BX*4), R11
 	MOVQ         rows+56(FP), R12
 	CMPQ         R12, $+1
-	JL           skip21
+	JL           skip3
 
-loop22:
+loop4:
 	MOVQ    R11, R13
 	MOVQ    cols+72(FP), R14
 	VMOVUPS Y7, Y8
 	CMPQ    R14, $+1
-	JL      skip23
+	JL      skip5
 
-loop24:
+loop6:
 	VPMINUD      Y0, Y8, Y9
 	VPCMPEQD     Y8, Y9, Y9
 	VPMOVZXDQ    X9, Y10
@@ -740,15 +457,15 @@ loop24:
 	LEAQ         (R13)(R15*4), R13
 	SUBQ         $+1, R14
 	CMPQ         R14, $+1
-	JGE          loop24
+	JGE          loop6
 
-skip23:
+skip5:
 	ADDQ rowStep+64(FP), R11
 	SUBQ $+1, R12
 	CMPQ R12, $+1
-	JGE  loop22
+	JGE  loop4
 
-skip21:
+skip3:
 	MOVQ    AX, R10
 	VMOVUPS Y3, (R10)
 	ADDQ    outChannel+8(FP), R10
@@ -761,13 +478,13 @@ skip21:
 	ADDQ    $+32, AX
 	ADDQ    $+16, BX
 	SUBQ    $+32, DX
-	JG      vector20
+	JG      vector2
 	VZEROUPPER
 	RET
 
-skip19:
-	CMPB         wide+106(FP), $0x00
-	JE           skip25
+skip1:
+	CMPB         wide+105(FP), $0x00
+	JE           skip7
 	MOVQ         out+0(FP), AX
 	MOVQ         src+16(FP), CX
 	MOVQ         width+48(FP), DX
@@ -784,7 +501,7 @@ skip19:
 	VPBROADCASTD X1, Y1
 	VMOVUPS      ramp64<>+0(SB), Y2
 
-vector26:
+vector8:
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
@@ -796,16 +513,16 @@ vector26:
 	LEAQ         (CX)(BX*8), R11
 	MOVQ         rows+56(FP), R12
 	CMPQ         R12, $+1
-	JL           skip27
+	JL           skip9
 
-loop28:
+loop10:
 	MOVQ    R11, R13
 	MOVQ    cols+72(FP), R14
 	VMOVUPS Y7, Y8
 	CMPQ    R14, $+1
-	JL      skip29
+	JL      skip11
 
-loop30:
+loop12:
 	VPMINUD      Y0, Y8, Y9
 	VPCMPEQD     Y8, Y9, Y9
 	VMASKMOVPS   (R13), Y9, Y10
@@ -826,15 +543,15 @@ loop30:
 	LEAQ         (R13)(R15*8), R13
 	SUBQ         $+1, R14
 	CMPQ         R14, $+1
-	JGE          loop30
+	JGE          loop12
 
-skip29:
+skip11:
 	ADDQ rowStep+64(FP), R11
 	SUBQ $+1, R12
 	CMPQ R12, $+1
-	JGE  loop28
+	JGE  loop10
 
-skip27:
+skip9:
 	MOVQ    AX, R10
 	VMOVUPS Y3, (R10)
 	ADDQ    outChannel+8(FP), R10
@@ -847,11 +564,11 @@ skip27:
 	ADDQ    $+32, AX
 	ADDQ    $+4, BX
 	SUBQ    $+32, DX
-	JG      vector26
+	JG      vector8
 	VZEROUPPER
 	RET
 
-skip25:
+skip7:
 	MOVQ         out+0(FP), AX
 	MOVQ         src+16(FP), CX
 	MOVQ         width+48(FP), DX
@@ -868,7 +585,7 @@ skip25:
 	VPBROADCASTD X1, Y1
 	VMOVUPS      ramp32<>+0(SB), Y2
 
-vector31:
+vector13:
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
 	VXORPS       Y5, Y5, Y5
@@ -880,16 +597,16 @@ vector31:
 	LEAQ         (CX)(BX*4), R11
 	MOVQ         rows+56(FP), R12
 	CMPQ         R12, $+1
-	JL           skip32
+	JL           skip14
 
-loop33:
+loop15:
 	MOVQ    R11, R13
 	MOVQ    cols+72(FP), R14
 	VMOVUPS Y7, Y8
 	CMPQ    R14, $+1
-	JL      skip34
+	JL      skip16
 
-loop35:
+loop17:
 	VPMINUD      Y0, Y8, Y9
 	VPCMPEQD     Y8, Y9, Y9
 	VMASKMOVPS   (R13), Y9, Y10
@@ -910,15 +627,15 @@ loop35:
 	LEAQ         (R13)(R15*4), R13
 	SUBQ         $+1, R14
 	CMPQ         R14, $+1
-	JGE          loop35
+	JGE          loop17
 
-skip34:
+skip16:
 	ADDQ rowStep+64(FP), R11
 	SUBQ $+1, R12
 	CMPQ R12, $+1
-	JGE  loop33
+	JGE  loop15
 
-skip32:
+skip14:
 	MOVQ    AX, R10
 	VMOVUPS Y3, (R10)
 	ADDQ    outChannel+8(FP), R10
@@ -931,7 +648,7 @@ skip32:
 	ADDQ    $+32, AX
 	ADDQ    $+8, BX
 	SUBQ    $+32, DX
-	JG      vector31
+	JG      vector13
 	VZEROUPPER
 	RET
 
@@ -940,16 +657,6 @@ DATA ramp32<>+8(SB)/8, $0x0000000300000002
 DATA ramp32<>+16(SB)/8, $0x0000000500000004
 DATA ramp32<>+24(SB)/8, $0x0000000700000006
 GLOBL ramp32<>(SB), RODATA|NOPTR, $32
-
-DATA masks<>+0(SB)/8, $0xffffffffffffffff
-DATA masks<>+8(SB)/8, $0xffffffffffffffff
-DATA masks<>+16(SB)/8, $0xffffffffffffffff
-DATA masks<>+24(SB)/8, $0xffffffffffffffff
-DATA masks<>+32(SB)/8, $0x0000000000000000
-DATA masks<>+40(SB)/8, $0x0000000000000000
-DATA masks<>+48(SB)/8, $0x0000000000000000
-DATA masks<>+56(SB)/8, $0x0000000000000000
-GLOBL masks<>(SB), RODATA|NOPTR, $64
 
 DATA ramp64<>+0(SB)/8, $0x0000000000000000
 DATA ramp64<>+8(SB)/8, $0x0000000100000001

@@ -26,30 +26,22 @@ func (p *patches[T]) isDepthwise(groups, filters int) bool {
 func (p *patches[T]) firstChannel(b block) int { return min(b.group, p.channels-depthwiseChannels) }
 
 // slide runs the assembly over the block's columns, a row of positions at a time.
-// Without grad, w has each channel's weights and out gets the results, which may
-// spill over by a vector. With it, out is the whole output's gradient, and w has
-// a vector of sums for each channel and tap.
-func (p *patches[T]) slide(b block, out []T, outChannel int, w []T, grad bool) {
-	size, channel, perTap := isa.Size[T](), p.firstChannel(b), 1
-	if grad {
-		perTap = vectorLanes[T]()
-	}
-	w = w[:depthwiseChannels*p.taps()*perTap]
+// w has each channel's weights, and out gets the results, which may spill over by a vector.
+func (p *patches[T]) slide(b block, out []T, outChannel int, w []T) {
+	size, channel := isa.Size[T](), p.firstChannel(b)
+	w = w[:depthwiseChannels*p.taps()]
 	plane, c := p.h.size*p.w.size, p.cursor(b.column)
 	for j := 0; j < b.columns; {
-		n, at := min(b.columns-j, p.w.positions-c.col), j
-		if grad {
-			at = (c.image*p.channels+channel)*p.plane() + c.row*p.w.positions + c.col
-		}
+		n := min(b.columns-j, p.w.positions-c.col)
 		row, col, _ := p.corner(c)
 		first, rows := p.h.tapsInside(row)
 		var src []T
 		if rows > 0 {
 			src = p.data[(c.image*p.channels+channel)*plane+(row+first*p.h.step)*p.w.size:]
 		}
-		depthwiseAVX2(isa.Addr(&out[at]), outChannel*size, isa.Start(src), plane*size,
-			isa.Start(w[first*p.w.taps*perTap:]), p.taps()*perTap*size, n*size,
-			rows, p.h.step*p.w.size*size, p.w.taps, col, p.w.step, p.w.size-1, p.w.stride == 2, grad, isa.Wide[T]())
+		depthwiseAVX2(isa.Addr(&out[j]), outChannel*size, isa.Start(src), plane*size,
+			isa.Start(w[first*p.w.taps:]), p.taps()*size, n*size,
+			rows, p.h.step*p.w.size*size, p.w.taps, col, p.w.step, p.w.size-1, p.w.stride == 2, isa.Wide[T]())
 		p.advance(&c, n)
 		j += n
 	}
@@ -82,23 +74,7 @@ func (c *correlation[T]) runDepthwise(ctx *callctx.Context, work []T) {
 		b := block{group: task / across * depthwiseChannels, filters: 1, column: task % across * depthwiseColumns}
 		b.groups, b.columns = min(depthwiseChannels, c.groups-b.group), min(depthwiseColumns, columns-b.column)
 		results, channel := work[worker*each:][:each], c.source.firstChannel(b)
-		c.source.slide(b, results, stride, c.weight[channel*c.depth():], false)
+		c.source.slide(b, results, stride, c.weight[channel*c.depth():])
 		c.store(b, results[(b.group-channel)*stride:], stride)
 	})
-}
-
-// computeDepthwise sets the block's weights in result.
-func (g *weightGrad[T]) computeDepthwise(ctx *callctx.Context, b block, result, sums []T) {
-	lanes, skipped := vectorLanes[T](), b.group-g.source.firstChannel(b)
-	result = result[b.group*g.depth:][:b.groups*g.depth]
-	clear(result)
-	for end := b.column + b.columns; b.column < end; b.column += g.chunk {
-		parallel.Check(ctx)
-		b.columns = min(g.chunk, end-b.column)
-		clear(sums)
-		g.source.slide(b, g.dy, g.source.plane(), sums, true)
-		for i := range result {
-			result[i] += T(vec.Sum(sums[(skipped*g.depth+i)*lanes:][:lanes]))
-		}
-	}
 }

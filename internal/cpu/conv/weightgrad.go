@@ -26,7 +26,6 @@ type weightGrad[T vec.Float] struct {
 	groupStep, filterStep, depthStep, columnStep int
 	chunk                                        int // columns multiplied at once
 	patchesSize, copySize, gemmSize              int // each worker's scratch space
-	depthwise                                    bool
 }
 
 // newWeightGrad returns nil if the gradient is empty or zero.
@@ -40,16 +39,9 @@ func newWeightGrad[T vec.Float](s Shape, dy, x []T) *weightGrad[T] {
 	g.filterStep = min(g.filters, evenStep(g.filters, ceilDiv(g.filters, maxFilters), 6))
 	g.depthStep = min(g.depth, evenStep(g.depth, ceilDiv(g.depth, gradDepth), 16))
 	g.chunk = evenStep(columns, ceilDiv(columns, gemm.BlockWidth[T]()), panel)
-	if g.depthwise = g.source.isDepthwise(g.groups, g.filters); g.depthwise {
-		g.groupStep, g.depthStep, g.chunk = depthwiseChannels, g.depth, depthwiseColumns
-	}
 	parts := max(1, min(ceilDiv(wantedTasks, g.blocks()), columns/(2*g.chunk), partsElements/g.weights()))
 	g.columnStep = evenStep(columns, parts, g.chunk)
 
-	if g.depthwise {
-		g.patchesSize = depthwiseChannels * g.depth * vectorLanes[T]()
-		return g
-	}
 	g.patchesSize = g.groupStep * g.depthStep * rowStride[T](g.chunk)
 	g.copySize = g.groupStep * g.filterStep * rowStride[T](g.chunk)
 	g.gemmSize = gemm.SerialWorkspace[T](g.filterStep, g.depthStep, g.chunk)
@@ -82,6 +74,7 @@ func WeightGradWorkspace[T vec.Float](s Shape) int {
 }
 
 // WeightGrad sets dWeight to the gradient of the weights, given dy, that of the output.
+// Package convgrad is faster for most shapes, and calls this for the rest.
 func WeightGrad[T vec.Float](ctx *callctx.Context, s Shape, dWeight, dy, x, work []T) {
 	s.MustFit(len(x), len(dWeight), len(dy))
 	g := newWeightGrad(s, dy, x)
@@ -100,11 +93,7 @@ func WeightGrad[T vec.Float](ctx *callctx.Context, s Shape, dWeight, dy, x, work
 		if part > 0 {
 			result = work[(part-1)*len(dWeight):][:len(dWeight)]
 		}
-		if scratch := work[g.reserved()+worker*g.scratch():][:g.scratch()]; g.depthwise {
-			g.computeDepthwise(ctx, b, result, scratch)
-		} else {
-			g.compute(ctx, b, task%across*g.depthStep, result, scratch)
-		}
+		g.compute(ctx, b, task%across*g.depthStep, result, work[g.reserved()+worker*g.scratch():][:g.scratch()])
 	})
 	for part := range g.parts() - 1 {
 		vec.Add(dWeight, dWeight, work[part*len(dWeight):])
