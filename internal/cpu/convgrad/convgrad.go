@@ -25,15 +25,15 @@ import (
 //go:generate go run ../asmgen -avx512
 
 // A method computes one gradient of one shape, from dy and the other operand.
-type method[T isa.Float] interface {
-	workspace() int
+type method[T isa.Float] struct {
+	workspace int
 	// run reports false if the next method must be used instead.
-	run(ctx *callctx.Context, result, dy, other, work []T) bool
+	run func(ctx *callctx.Context, result, dy, other, work []T) bool
 }
 
 func workspaceOf[T isa.Float](methods []method[T]) (most int) {
 	for _, m := range methods {
-		most = max(most, m.workspace())
+		most = max(most, m.workspace)
 	}
 	return most
 }
@@ -53,9 +53,10 @@ func inputMethods[T isa.Float](s conv.Shape) []method[T] {
 		return nil
 	}
 	if winogradPays(direct.layer, s.H.Size, s.W.Size) {
-		return []method[T]{newWinogradInput(direct.layer), direct}
+		winograd := newWinogradInput(direct.layer)
+		return []method[T]{{winograd.workspace(), winograd.run}, {direct.workspace(), direct.run}}
 	}
-	return []method[T]{direct}
+	return []method[T]{{direct.workspace(), direct.run}}
 }
 
 func weightMethods[T isa.Float](s conv.Shape) []method[T] {
@@ -64,9 +65,10 @@ func weightMethods[T isa.Float](s conv.Shape) []method[T] {
 		return nil
 	}
 	if winogradPays(direct.layer, s.H.Out(), s.W.Out()) {
-		return []method[T]{newWinogradWeight(direct.layer), direct}
+		winograd := newWinogradWeight(direct.layer)
+		return []method[T]{{winograd.workspace(), winograd.run}, {direct.workspace(), direct.run}}
 	}
-	return []method[T]{direct}
+	return []method[T]{{direct.workspace(), direct.run}}
 }
 
 // InputWorkspace returns the workspace that Input wants. It may include a
