@@ -76,7 +76,9 @@ func (s *signature) fromCompiled(target callable, in []reflect.Value) []reflect.
 	for i, v := range in {
 		args[i] = v.Interface()
 	}
+	activeCalls.Add(callbackWeight)
 	result, p := try(target, handovers.take(), args)
+	activeCalls.Add(-callbackWeight)
 	if p != nil {
 		p.cross()
 	}
@@ -197,6 +199,7 @@ func (fr *frame) run(args []any) any {
 const (
 	depthLimit      = 30_000
 	goFramesPerCall = 12
+	callbackWeight  = 3 // stands for the compiled frames beneath a callback
 )
 
 // A goroutine has nowhere to keep its depth across compiled code. So calls are

@@ -228,7 +228,8 @@ func layoutHolds() bool {
 	pointer, iface := headerOf(reflect.TypeFor[*sampleArray]()), headerOf(reflect.TypeFor[sampleInterface]())
 	fields, methods := (*structPart)(headerOf(reflect.TypeFor[sampleStruct]()).part()).fields, (*interfacePart)(iface.part()).methods
 	embedded := encodeName(nameEmbedded, "error", `key:"value"`)
-	return isSample(pointer.uncommon()) && *(**header)(pointer.part()) == headerOf(reflect.TypeFor[sampleArray]()) &&
+	return pointer.flags&flagPlainMemory != 0 && iface.flags&flagPlainMemory == 0 &&
+		isSample(pointer.uncommon()) && *(**header)(pointer.part()) == headerOf(reflect.TypeFor[sampleArray]()) &&
 		headerOf(reflect.TypeFor[sampleFunc]()).parameters()[1] == headerOf(reflect.TypeFor[string]()) &&
 		len(fields) == 2 && fields[1].offset == word && fields[1].typ == headerOf(reflect.TypeFor[error]()) &&
 		unsafe.String(fields[1].name, len(embedded)) == string(embedded) &&
