@@ -18,6 +18,9 @@ func TestGraphCases(t *testing.T) {
 	}
 	for _, engine := range session.Engines() {
 		for _, name := range []string{"oom", "serve", "tojson", "rebind"} {
+			if name == "tojson" && engine != session.Engines()[0] {
+				continue // its long loop is all in compiled code
+			}
 			t.Run(engine+"/"+name, func(t *testing.T) {
 				var stderr strings.Builder
 				cmd := exec.Command("gox", "--engine", engine, testenv.Shared(t, "cases", "memory", name+".gox"), testenv.Shared(t, "data"))
