@@ -154,11 +154,12 @@ net := zoo.{ours}(1000)
 must(nn.Load(net, "weights.safetensors"))
 x, err := tensorio.Load("x.safetensors")
 must(err)
-must(tensorio.SaveAll("y.safetensors", map[string]*tensor.Tensor{{"y": net.Forward(x)}}))
+must(tensorio.SaveAll("y.safetensors", map[string]*tensor.Tensor{{"eager": net.Forward(x), "hybridized": symbol.Hybridize(net).Forward(x)}}))
 """)
-                got, want = load_file(self.path("y"))["y"], net(x)
-                self.assertEqual(got.shape, want.shape)
-                self.assertLess(relative_error(got, want), 1e-4)
+                got, want = load_file(self.path("y")), net(x)
+                for how in ("eager", "hybridized"):
+                    self.assertEqual(got[how].shape, want.shape)
+                    self.assertLess(relative_error(got[how], want), 1e-4, how)
                 self.assertGreater((want[0] - want[1]).abs().max(), 1e-3 * want.abs().max(), "the logits hardly depend on the image")
 
     def step_error(self, dtype, shape, wrap="net", **environment):

@@ -40,6 +40,8 @@ func index(planar bool, channels, plane, image, channel, pixel int) int {
 }
 
 // define computes a convolution of unpacked weights in float64.
+//
+//go:norace
 func define(c Conv, o Operands) []float64 {
 	y, plane := make([]float64, c.pixels()*c.Out), c.H.Out*c.W.Out
 	next := index(c.PlanarX, c.In, c.H.Size*c.W.Size, 0, 1, 0)
