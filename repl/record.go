@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/bundle"
 	"github.com/gox-notebook/gox/internal/notebook"
 	"github.com/gox-notebook/gox/internal/script"
@@ -18,18 +18,24 @@ import (
 // room for their JSON within what gox will read again.
 var maxRecorded = script.MaxNotebookSize / 4
 
+// draftPause is the least time between the drafts that a run saves, in case it is killed.
+var draftPause = 10 * time.Second
+
 // A recorder is the scriptFrontend of a run that writes a notebook. It gives
 // each cell the outputs that Jupyter would have saved.
 type recorder struct {
-	path     string
+	file     *destination
 	notebook *notebook.Notebook
 	captured *stdio.Output
+	finished chan struct{}
+	drafting sync.WaitGroup
 
 	mu       sync.Mutex
 	cells    []*recordedCell // the last is running, or ran last
 	memory   notebook.Output // the running cell's memory line, which follows its error
 	size     int             // of all outputs, roughly
 	overflow bool
+	unsaved  bool // there is output that no draft has
 }
 
 type recordedCell struct {
@@ -49,21 +55,41 @@ type recordedOutput struct {
 
 // record takes over the standard streams until finish.
 func record(nb *notebook.Notebook, path string) (*recorder, error) {
-	// Better to learn of a bad path now than after an hour's training.
-	if err := atomicfile.Check(path); err != nil {
+	file, err := newDestination(path)
+	if err != nil {
 		return nil, err
 	}
 	captured, err := stdio.CaptureOutput()
 	if err != nil {
 		return nil, err
 	}
-	r := &recorder{path: path, notebook: nb, captured: captured}
+	r := &recorder{file: file, notebook: nb, captured: captured, finished: make(chan struct{})}
 	go func() {
 		for captured.Wait() {
 			r.locked(func() {})
 		}
 	}()
+	if file.rewritable() {
+		r.drafting.Go(r.saveDrafts)
+	}
 	return r, nil
+}
+
+// saveDrafts takes a twentieth of the run's time at most.
+func (r *recorder) saveDrafts() {
+	for pause := draftPause; ; {
+		select {
+		case <-r.finished:
+			return
+		case <-time.After(pause):
+		}
+		start, unsaved := time.Now(), false
+		r.locked(func() { unsaved, r.unsaved = r.unsaved, false })
+		if unsaved {
+			_ = r.file.write(r.content()) // finish reports a fault that lasts
+			pause = max(draftPause, 20*time.Since(start))
+		}
+	}
 }
 
 // locked calls f after all that has been printed so far is recorded.
@@ -90,16 +116,23 @@ func (r *recorder) end(failure *session.Error) (err error) {
 			r.memory = nil
 		}
 		if r.overflow {
-			err = fmt.Errorf("the outputs exceed the limit of %d MiB for a notebook; %s has the first of them", maxRecorded>>20, r.path)
+			err = fmt.Errorf("the outputs exceed the limit of %d MiB for a notebook; %s has the first of them", maxRecorded>>20, r.file.asked)
 		}
 	})
 	return err
 }
 
-// finish writes the notebook. Cells that were not reached have no outputs, so
-// that an earlier run's cannot pass for this one's.
+// finish writes the notebook for the last time.
 func (r *recorder) finish() error {
+	close(r.finished)
+	r.drafting.Wait()
 	r.captured.Close()
+	return r.file.writeLast(r.content())
+}
+
+// content is the notebook as it stands. Cells that have not been reached have no
+// outputs, so that an earlier run's cannot pass for this one's.
+func (r *recorder) content() []byte {
 	r.locked(func() {
 		for _, c := range r.notebook.Cells {
 			if c.Type == notebook.Code {
@@ -117,7 +150,7 @@ func (r *recorder) finish() error {
 		}
 	})
 	r.notebook.DescribeKernel()
-	return atomicfile.WriteBytes(r.path, r.notebook.JSON())
+	return r.notebook.JSON()
 }
 
 func (r *recorder) Result(data display.Data) {
@@ -183,7 +216,7 @@ func (r *recorder) writable(size int) *recordedCell {
 	if r.overflow = r.overflow || r.size+size > maxRecorded; r.overflow {
 		return nil
 	}
-	r.size += size
+	r.size, r.unsaved = r.size+size, true
 	return c
 }
 
@@ -217,7 +250,7 @@ func (r *recorder) replace(id string, content notebook.Output) {
 		for _, o := range c.outputs {
 			if o.displayID == id {
 				r.size += size - o.size
-				o.content, o.size = content, size
+				o.content, o.size, r.unsaved = content, size, true
 			}
 		}
 	}

@@ -56,6 +56,10 @@ func Run(o Options) (status int) {
 	if err != nil {
 		return fail(err)
 	}
+	if o.Output != "" && len(nb.Cells) == 0 {
+		// As when FILE is forgotten in a job that has no terminal.
+		return fail(fmt.Errorf("standard input has no cells, so %s is left as it is; name the FILE to run after it", o.Output))
+	}
 	return runScript(stdinName, nb, o)
 }
 
