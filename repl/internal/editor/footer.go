@@ -27,8 +27,8 @@ const (
 	wrapOff, wrapOn           = "\x1b[?7l", "\x1b[?7h"
 	wholeScreenScrolls        = "\x1b[r"
 	eraseBelow                = "\x1b[J"
-	// down is a line feed that keeps the column.
-	down = "\x1bD"
+	// lineFeed keeps the column.
+	lineFeed = "\x1bD"
 )
 
 // NewFooter returns nil unless out is a terminal that takes escape sequences.
@@ -46,11 +46,14 @@ func (f *Footer) Show(lines []string) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	_, rows, err := term.GetSize(int(f.out.Fd()))
+	columns, rows, err := term.GetSize(int(f.out.Fd()))
 	if err != nil || f.closed {
 		lines = nil
 	}
-	lines = lines[len(lines)-min(len(lines), rows*3/4, max(rows-2, 0)):]
+	lines = slices.Clone(lines[len(lines)-min(len(lines), rows*3/4, max(rows-2, 0)):])
+	for i, line := range lines {
+		lines[i] = cutTo(line, columns)
+	}
 	if rows == f.rows && slices.Equal(lines, f.lines) {
 		return
 	}
@@ -61,7 +64,7 @@ func (f *Footer) Show(lines []string) {
 			text.WriteString(saveCursor + wholeScreenScrolls + restoreCursor + eraseBelow)
 		}
 		if n := len(lines); n > 0 {
-			fmt.Fprintf(&text, "%s\x1b[%dA%s\x1b[1;%dr%s", strings.Repeat(down, n), n, saveCursor, rows-n, restoreCursor)
+			fmt.Fprintf(&text, "%s\x1b[%dA%s\x1b[1;%dr%s", strings.Repeat(lineFeed, n), n, saveCursor, rows-n, restoreCursor)
 		}
 	}
 	if len(lines) > 0 {
@@ -73,6 +76,22 @@ func (f *Footer) Show(lines []string) {
 	}
 	f.lines, f.rows = lines, rows
 	_, _ = f.out.WriteString(text.String()) // a terminal that is gone needs no footer
+}
+
+// cutTo marks where a line is cut. The terminal would put its last character there
+// instead, and so turn 0.521 into 0.1. A line with escape sequences is left to it.
+func cutTo(line string, columns int) string {
+	if strings.Contains(line, "\x1b") || textWidth(line) <= columns {
+		return line
+	}
+	used := 0
+	for i, r := range line {
+		_, n := glyph(r, used)
+		if used += n; used >= columns {
+			return line[:i] + "…"
+		}
+	}
+	return line
 }
 
 // Close takes the footer away for good. It may be called from any goroutine.

@@ -33,6 +33,14 @@ func TestStyleEndsWithEachRow(t *testing.T) {
 	}
 }
 
+func TestFooterLinesAreCutWithAMark(t *testing.T) {
+	for line, want := range map[string]string{"loss 0.5": "loss 0.5", "loss 0.521": "loss 0.…", "世界世界世": "世界世…"} {
+		if got := cutTo(line, 8); got != want {
+			t.Errorf("%q: got %q, want %q", line, got, want)
+		}
+	}
+}
+
 func TestMenuPages(t *testing.T) {
 	m := &menu{selected: 4}
 	for _, text := range strings.Fields("a bb c d e f g") {
