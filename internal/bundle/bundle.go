@@ -1,7 +1,8 @@
 // Package bundle gives a cell's displays and errors the JSON form that Jupyter's
 // messages and notebook files share.
 //
-// Invariant: encoding never fails. A part with no JSON form is left out, and named.
+// Invariant: encoding never fails. A part that has no JSON form, or one that a
+// notebook cannot hold, is left out, and named.
 package bundle
 
 import (
@@ -45,20 +46,39 @@ func (b *Bundle) encodeParts(parts display.MIMEMap, byMIMEType bool) object {
 		}
 		if text, ok := value.(string); ok {
 			encoded[key] = text
-		} else if text, err := JSON(value); err == nil {
-			encoded[key] = json.RawMessage(bytes.ToValidUTF8(text, []byte("\uFFFD")))
-		} else {
+		} else if text, err := JSON(value); err != nil {
 			b.Problems += fmt.Sprintf("gox: cannot display %s: %v\n", key, err)
+		} else if byMIMEType && !isJSONType(key) && !isText(text) {
+			b.Problems += fmt.Sprintf("gox: cannot display %s: got %T, want a string or a []byte\n", key, value)
+		} else {
+			encoded[key] = json.RawMessage(bytes.ToValidUTF8(text, []byte("\uFFFD")))
 		}
 	}
 	return encoded
+}
+
+func isJSONType(mime string) bool {
+	return mime == "application/json" || strings.HasSuffix(mime, "+json")
+}
+
+// isText reports whether JSON is a string or a list of them. With anything else
+// under a type that is not JSON's, a saved notebook would be invalid.
+func isText(encoded []byte) bool {
+	var lines []any
+	if encoded[0] != '[' || json.Unmarshal(encoded, &lines) != nil {
+		return encoded[0] == '"'
+	}
+	return !slices.ContainsFunc(lines, func(line any) bool {
+		_, ok := line.(string)
+		return !ok
+	})
 }
 
 // fromBytes gives raw the form that Jupyter expects for its MIME type: JSON,
 // text, or else the base64 that a []byte marshals to.
 func fromBytes(mime string, raw []byte) any {
 	switch {
-	case mime == "application/json" || strings.HasSuffix(mime, "+json"):
+	case isJSONType(mime):
 		return json.RawMessage(raw)
 	case strings.HasPrefix(mime, "text/") || strings.HasSuffix(mime, "+xml") || mime == "application/javascript":
 		return string(raw)
