@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/gox-notebook/gox/internal/output"
@@ -23,6 +24,7 @@ func Show(value any) { output.Current().Display(render.Value(value), false) }
 // in a cell also gives it a place beneath that cell, so that a cell can be run
 // again. Where output goes to a pipe or a file, a cell prints only its last value.
 func Update(id string, value any) {
+	id = cmp.Or(id, "unnamed") // front ends take "" for no id, and would drop the update
 	data := render.Value(value)
 	data.Transient = MIMEMap{output.ID: id}
 	output.Current().Display(data, output.Seen(id))

@@ -44,6 +44,35 @@ func TestProgressIsThrottledAndEndsExact(t *testing.T) {
 	})
 }
 
+func TestProgressEndsOnceWithItsLastStatus(t *testing.T) {
+	for _, statusFirst := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			n, bar := newNotebook(t), display.NewProgress("work", 3)
+			for _, status := range []string{"one", "two", "three"} {
+				if statusFirst {
+					bar.SetStatus(status)
+				}
+				if bar.Add(1); !statusFirst {
+					bar.SetStatus(status)
+				}
+			}
+			output.Flush()
+			if contains(t, text(n.last()), "3/3", "three"); len(n.shown) != 2 || n.last().Transient[output.Final] != true {
+				t.Errorf("status first %t: got %d frames, the last with %v", statusFirst, len(n.shown), n.last().Transient)
+			}
+		})
+	}
+}
+
+func TestUpdateWithAnEmptyID(t *testing.T) {
+	n := newNotebook(t)
+	display.Update("", 1)
+	display.Update("", 2)
+	if id := n.last().Transient[output.ID]; id == "" || id != n.shown[0].Transient[output.ID] || n.updates != 1 {
+		t.Errorf("got %d updates, of %q", n.updates, id)
+	}
+}
+
 func TestCurve(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, curve := newNotebook(t), display.NewCurve("loss")

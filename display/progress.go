@@ -19,6 +19,9 @@ type Progress struct {
 	label, status  string
 	count, total   int
 	started, moved time.Time
+	// A terminal prints a bar once it is done, and cannot change it then. So if a
+	// loop gives each step's status after the step, the bar waits for the last.
+	statusGiven, statusTrails, statusFresh, awaitsStatus bool
 }
 
 // NewProgress shows a bar for total steps. If that is not positive, it only counts.
@@ -33,10 +36,14 @@ func NewProgress(label string, total int) *Progress {
 func (p *Progress) Add(n int) {
 	p.mu.Lock()
 	before := p.count
-	p.count, p.moved = p.count+n, time.Now()
+	if p.count, p.moved = p.count+n, time.Now(); p.started.IsZero() {
+		p.started = p.moved
+	}
 	reached := p.total > 0 && before < p.total && p.count >= p.total
+	done := reached && !(p.statusTrails && p.statusFresh)
+	p.awaitsStatus, p.statusFresh = reached, false
 	p.mu.Unlock()
-	if p.live.Changed(p.Render); reached {
+	if p.live.Changed(p.Render); done {
 		p.Done()
 	}
 }
@@ -44,9 +51,15 @@ func (p *Progress) Add(n int) {
 // SetStatus sets the text after the bar, such as the latest loss.
 func (p *Progress) SetStatus(text string) {
 	p.mu.Lock()
-	p.status = text
+	if !p.statusGiven {
+		p.statusGiven, p.statusTrails = true, p.count > 0
+	}
+	done := p.awaitsStatus
+	p.status, p.statusFresh, p.awaitsStatus = text, true, false
 	p.mu.Unlock()
-	p.live.Changed(p.Render)
+	if p.live.Changed(p.Render); done {
+		p.Done()
+	}
 }
 
 // Done shows the bar as it stands, and leaves it there. A cell's end does the same.
