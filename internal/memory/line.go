@@ -21,6 +21,30 @@ import (
 type Meter struct {
 	mu       sync.Mutex
 	readings map[*pool.Device][]reading // the latest, oldest first
+	short    map[string]bool            // the devices that have refused a request since
+}
+
+// NoteShortage records that a device has refused a request, whatever comes of the error.
+func (m *Meter) NoteShortage(device string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.short == nil {
+		m.short = map[string]bool{}
+	}
+	m.short[device] = true
+}
+
+// outcomeOn is what a cell's outcome was to one device.
+func (m *Meter) outcomeOn(device *pool.Device, outcome Outcome) Outcome {
+	switch short := m.short[device.String()]; {
+	case short && outcome == Succeeded:
+		return caught
+	case short:
+		return OutOfMemory
+	case outcome == OutOfMemory && len(m.short) > 0: // on another device
+		return Failed
+	}
+	return outcome
 }
 
 // Read returns the memory line, which has a row for each device in use and compares
@@ -32,11 +56,12 @@ func (m *Meter) Read(cell int, outcome Outcome) (output.Data, bool) {
 	var body markup.HTML
 	for _, device := range pool.InUse() {
 		stats := device.Stats()
-		text := line(device, stats, m.record(device, cell, outcome, stats))
+		text := line(device, stats, m.record(device, cell, m.outcomeOn(device, outcome), stats))
 		for row := range strings.SplitSeq(text, "\n") {
 			lines, body = append(lines, row), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, row)
 		}
 	}
+	clear(m.short)
 	return markup.Bundle(strings.Join(lines, "\n"), body), lines != nil
 }
 

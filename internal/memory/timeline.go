@@ -27,6 +27,7 @@ const (
 	Succeeded   Outcome = ""
 	Failed      Outcome = "failed"
 	OutOfMemory Outcome = "out of memory"
+	caught      Outcome = "out of memory, caught"
 )
 
 // A reading is a device's figures at the end of a cell.
@@ -91,6 +92,7 @@ func timelineChart(device *pool.Device, readings []reading) chart.Chart {
 	add("peak within the cell", chart.Triangles, markup.Orange, func(r reading) (int64, bool) { return r.peak, r.spiked })
 	add(string(Failed), chart.Crosses, markup.Purple, func(r reading) (int64, bool) { return r.live, r.outcome == Failed })
 	add(string(OutOfMemory), chart.Crosses, markup.Red, func(r reading) (int64, bool) { return r.peak, r.outcome == OutOfMemory })
+	add(string(caught), chart.Crosses, markup.Pink, func(r reading) (int64, bool) { return r.peak, r.outcome == caught })
 	return c
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/memory"
@@ -25,6 +26,12 @@ func outcomeOf(failure *Error) memory.Outcome {
 		return memory.OutOfMemory
 	}
 	return memory.Failed
+}
+
+// explain is the session's pool.Explainer.
+func (s *Session) explain(err *pool.OutOfMemoryError, site callctx.Site) {
+	s.meter.NoteShortage(err.Device)
+	s.inspector.Explain(err, site)
 }
 
 // sourceOf returns the cell with a count, if the lines of sites in it are its own.

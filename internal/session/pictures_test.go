@@ -18,12 +18,16 @@ func TestTimelineAndMap(t *testing.T) {
 	n.run("on.Ones(12 << 20).Free()")
 	n.run("b := on.Ones(3 << 20); c := on.Ones(3 << 20); d := on.Ones(3 << 20); c.Free(); panic(1)")
 	n.run("on.Ones(1 << 30)")
+	n.run("_ = tensor.Try(func() { on.Ones(1 << 30) })")
+	n.run("tensor.Ones(1 << 50)")
 	want := `  highest peak 64.0 MiB, in cell 2
  cell  █ live ▒ pool ▲ peak          live      pool      used      peak
     1  ██████··················  16.0 MiB  16.0 MiB ...  16.0 MiB
     2  ██████▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▲  16.0 MiB  64.0 MiB ...  64.0 MiB
     3  ███████████████▒▒▒▒▲▒▒▒▒  40.0 MiB  64.0 MiB ...  52.0 MiB  failed
     4  ███████████████·········  40.0 MiB  40.0 MiB ...  40.0 MiB  out of memory
+    5  ███████████████·········  40.0 MiB  40.0 MiB ...  40.0 MiB  out of memory, caught
+    6  ███████████████·········  40.0 MiB  40.0 MiB ...  40.0 MiB  failed
 `
 	if got := about("cpu:31", n.run("%mem timeline")); !matches(got, want) {
 		t.Errorf("%%mem timeline: got\n%s", got)

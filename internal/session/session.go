@@ -75,7 +75,7 @@ func New(options Options) (*Session, error) {
 	s.engine = chosen.start(host{s})
 	s.scope = cell.NewScope(s.engine)
 	s.inspector = &memory.Inspector{Variables: s.scope.Variables, Captured: s.engine.Captured, Source: s.sourceOf}
-	s.stopExplaining = pool.Lend(s.inspector.Explain)
+	s.stopExplaining = pool.Lend(s.explain)
 	s.memoryLine.Store(!options.NoMemoryLine)
 	if options.Args != nil {
 		setArgs(options.Args)
