@@ -69,7 +69,7 @@ func (l *lexed) scan(text string, from int) int {
 			return len(text)
 		}
 		start := from + file.Offset(pos)
-		if atStart && kind != token.COMMENT {
+		if atStart && (kind != token.COMMENT || unmask(literal) != literal) {
 			if magic, ok := magicAt(text, start); ok {
 				l.unfinished = false
 				l.magics = append(l.magics, magic)
@@ -103,6 +103,14 @@ func (l *lexed) scan(text string, from int) int {
 	}
 }
 
+// unmask removes the "//gonb:" with which GoNB's notebooks may hide a magic from editors.
+func unmask(line string) string {
+	if rest, ok := strings.CutPrefix(line, "//gonb:"); ok && rest != "" && (rest[0] == '%' || rest[0] == '!') {
+		return rest
+	}
+	return line
+}
+
 func magicAt(text string, start int) (Magic, bool) {
 	before := strings.TrimRight(text[:start], " \t")
 	if start == len(text) || before != "" && before[len(before)-1] != '\n' {
@@ -111,6 +119,8 @@ func magicAt(text string, start int) (Magic, bool) {
 	line, _, _ := strings.Cut(text[start:], "\n")
 	end := start + len(line)
 	m := Magic{Start: start, End: end, ArgsStart: start, ArgsEnd: end, BodyStart: end}
+	line = unmask(line)
+	start = end - len(line)
 	switch {
 	case strings.Contains(line, "?") && helpLine.MatchString(line):
 		m.Name = "?"

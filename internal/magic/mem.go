@@ -166,9 +166,13 @@ func memSnapshot(c *Call, words []string) error {
 	if len(words) != 1 {
 		return fmt.Errorf("got %s, want one file; usage: %%mem snapshot FILE", plural(len(words), "word"))
 	}
-	if err := os.WriteFile(words[0], c.Memory().Snapshot(), 0o666); err != nil {
+	path, err := expandPath(words[0])
+	if err != nil {
 		return err
 	}
-	fmt.Printf("wrote %s; read it with python -m torch.cuda._memory_viz\n", words[0])
+	if err := os.WriteFile(path, c.Memory().Snapshot(), 0o666); err != nil {
+		return err
+	}
+	fmt.Printf("wrote %s; read it with python -m torch.cuda._memory_viz\n", path)
 	return nil
 }

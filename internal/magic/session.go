@@ -28,7 +28,11 @@ var sessionMagics = []*Magic{
 			} else if len(words) == 0 {
 				return c.usageError("it needs a file")
 			}
-			return c.RunFile(expandHome(words[0]), words[1:])
+			path, err := expandPath(words[0])
+			if err != nil {
+				return err
+			}
+			return c.RunFile(path, words[1:])
 		},
 	},
 	{
@@ -98,7 +102,11 @@ func save(c *Call) error {
 	if len(words) == 0 {
 		return c.usageError("it needs a file")
 	}
-	path, inputs := expandHome(words[0]), c.Inputs()
+	path, err := expandPath(words[0])
+	if err != nil {
+		return err
+	}
+	inputs := c.Inputs()
 	if filepath.Ext(path) == "" {
 		path += ".gox"
 	}

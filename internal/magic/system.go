@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ var systemMagics = []*Magic{
 	{
 		Name: "%%writefile", Arguments: "[-a] FILE",
 		Summary: "Writes the rest of the cell to a file.",
-		Details: "`-a` appends.",
+		Details: "`-a` appends. In a path, here and in other magics, `~`, `$NAME` and `${NAME}` come from the environment.",
 		Run:     writeFile,
 	},
 }
@@ -65,8 +66,12 @@ func changeDirectory(c *Call) error {
 			return errors.New("there is no previous directory")
 		}
 	}
+	dir, err := expandPath(dir)
+	if err != nil {
+		return err
+	}
 	previous, _ := os.Getwd() // it may have been removed; leaving it must still work
-	if err := os.Chdir(expandHome(dir)); err != nil {
+	if err := os.Chdir(dir); err != nil {
 		return err
 	}
 	current, err := os.Getwd()
@@ -111,7 +116,11 @@ func writeFile(c *Call) error {
 	if len(words) != 1 {
 		return c.usageError("it needs one file")
 	}
-	path, content := expandHome(words[0]), c.Body.Text
+	path, err := expandPath(words[0])
+	if err != nil {
+		return err
+	}
+	content := c.Body.Text
 	if content != "" && !strings.HasSuffix(content, "\n") {
 		content += "\n"
 	}
@@ -133,6 +142,23 @@ func appendFile(path, content string) error {
 	}
 	_, err = file.WriteString(content)
 	return errors.Join(err, file.Close())
+}
+
+var environmentReference = regexp.MustCompile(`\$\{\w+\}|\$\w+`)
+
+// expandPath puts in the home directory and the environment's values. A $NAME that
+// is not set stays, since a file can be so named, but such a ${NAME} is an error.
+func expandPath(path string) (_ string, err error) {
+	path = environmentReference.ReplaceAllStringFunc(expandHome(path), func(reference string) string {
+		name := strings.Trim(reference, "${}")
+		if value, ok := os.LookupEnv(name); ok {
+			return value
+		} else if reference[1] == '{' {
+			err = fmt.Errorf("%s is not set in the environment", name)
+		}
+		return reference
+	})
+	return path, err
 }
 
 func expandHome(path string) string {

@@ -100,7 +100,7 @@ func (l *lexer) advance(line string) {
 	if l.fileBody {
 		return
 	}
-	if word := firstWord(line); word != "" && l.closer == "" && l.depth == 0 && !l.continued && strings.IndexByte("%!$", word[0]) >= 0 {
+	if word := strings.TrimPrefix(firstWord(line), "//gonb:"); word != "" && l.closer == "" && l.depth == 0 && !l.continued && strings.IndexByte("%!$", word[0]) >= 0 {
 		l.fileBody = word == "%%writefile"
 		return
 	}
