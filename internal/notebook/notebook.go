@@ -22,6 +22,8 @@ const (
 	Raw      = "raw"
 )
 
+const latestMinor = 5 // of nbformat 4
+
 // Fields are the members of a JSON object, each as it was written.
 type Fields map[string]json.RawMessage
 
@@ -62,7 +64,7 @@ func New(cells []*Cell) *Notebook {
 	for i, c := range cells {
 		c.rest = Fields{"id": Encode(fmt.Sprint("cell-", i+1))}
 	}
-	nb := &Notebook{Cells: cells, Metadata: Fields{}, rest: Fields{"nbformat": Encode(4), "nbformat_minor": Encode(5)}}
+	nb := &Notebook{Cells: cells, Metadata: Fields{}, rest: Fields{"nbformat": Encode(4), "nbformat_minor": Encode(latestMinor)}}
 	nb.DescribeKernel()
 	return nb
 }

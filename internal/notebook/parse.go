@@ -24,7 +24,9 @@ func Parse(name, text string) (*Notebook, error) {
 	}
 	var format int
 	switch err := json.Unmarshal(nb.rest["nbformat"], &format); {
-	case err != nil || format == 0:
+	case err != nil && nb.rest["nbformat"] != nil:
+		return nil, invalid(fmt.Errorf("its nbformat is %.20s, want 4", nb.rest["nbformat"]))
+	case format == 0:
 		return nil, invalid(errors.New("it has no nbformat"))
 	case format != 4:
 		return nil, fmt.Errorf("%s has notebook format %d, want 4; convert it with: jupyter nbconvert --to notebook", name, format)
@@ -51,9 +53,19 @@ func Parse(name, text string) (*Notebook, error) {
 		if c.Type == "" {
 			return nil, invalid(fmt.Errorf("cell %d has no cell_type", i+1))
 		}
+		// Else a misspelt "code" would be passed over in silence.
+		if c.Type != Code && c.Type != Markdown && c.Type != Raw && !nb.isNewer() {
+			return nil, invalid(fmt.Errorf("cell %d has the cell_type %q, want code, markdown or raw", i+1, c.Type))
+		}
 		nb.Cells = append(nb.Cells, c)
 	}
 	return nb, nil
+}
+
+// isNewer reports whether the notebook is of a later nbformat 4, which may add types of cell.
+func (nb *Notebook) isNewer() bool {
+	var minor int
+	return json.Unmarshal(nb.rest["nbformat_minor"], &minor) == nil && minor > latestMinor
 }
 
 // take moves a member into value, which stays as it is if the member is absent or null.

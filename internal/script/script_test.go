@@ -125,6 +125,7 @@ func TestNotebook(t *testing.T) {
 		wantCells(t, name, "\ufeff"+content, placed{Code: "a\n// %%\nb"}, placed{Code: "c"})
 	}
 	wantCells(t, "a.ipynb", `{"nbformat": 4, "cells": []}`)
+	wantCells(t, "a.ipynb", `{"nbformat": 4, "nbformat_minor": 6, "cells": [{"cell_type": "later", "source": "x"}]}`)
 	wantCells(t, "a.gox", "{}", placed{"{}", 1})
 }
 
@@ -136,6 +137,8 @@ func TestBadContent(t *testing.T) {
 		{"a.gox", "\xff\xfe\x00\xd8a\x00", "damaged UTF-16"},
 		{"a.ipynb", "", "a.ipynb is not a valid notebook"},
 		{"a.ipynb", `{"cells": []}`, "no nbformat"},
+		{"a.ipynb", `{"nbformat": "4", "cells": []}`, `its nbformat is "4", want 4`},
+		{"a.ipynb", `{"nbformat": 4, "nbformat_minor": 5, "cells": [{"cell_type": "Code"}]}`, `cell 1 has the cell_type "Code"`},
 		{"a.ipynb", `{"nbformat": 4}`, "no list of cells"},
 		{"a.ipynb", `{"nbformat": 3, "worksheets": []}`, "format 3, want 4"},
 		{"a.ipynb", `{"nbformat": 4, "cells": [{"source": "a"}]}`, "cell 1 has no cell_type"},
