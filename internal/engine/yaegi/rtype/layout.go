@@ -184,7 +184,7 @@ var Check = sync.OnceValue(func() error {
 
 type (
 	sampleStruct struct {
-		first int32
+		First int32
 		error `key:"value"`
 	}
 	sampleMap       map[int]int
