@@ -37,6 +37,6 @@ require (
 	github.com/visualfc/xtype v0.3.3 // indirect
 	golang.org/x/image v0.30.0 // indirect
 	golang.org/x/sync v0.24.0 // indirect
-	gonum.org/v1/plot v0.17.0 // indirect
-	gorgonia.org/cu v0.9.6 // indirect
+	gonum.org/v1/plot v0.17.0
+	gorgonia.org/cu v0.9.6
 )

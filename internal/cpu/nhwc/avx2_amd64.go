@@ -41,9 +41,3 @@ func finishAVX2(dst *byte, dstRow int, src *byte, srcRow, pixels, width int, sca
 //
 //go:noescape
 func transposeAVX2(dst *byte, step, period, jump int, src *byte, srcRow, rows, cols int)
-
-// windowsAVX2 sets pixels of width bytes, one after another, to the maximum of rows×cols pixels of src,
-// which is NaN if any is, or to their sum over divisor. Pixels, rows and cols are counts.
-//
-//go:noescape
-func windowsAVX2(dst, src *byte, width, pixels, pixelStep, rows, rowStep, cols, colStep int, divisor float64, maximum bool)

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	maxFilters   = 256 // in a task by the definition
-	maxPixels    = 256 // in one with that many filters
-	maxTiles     = 32  // in a task by Winograd
+	maxFilters   = 256      // in a task by the definition
+	maxPixels    = 256      // in one with that many filters
+	maxTiles     = 32       // in a task by Winograd
 	bandElements = 80 << 10 // of input that a task goes over for each panel
 	minTaskWork  = 1 << 19  // multiply-adds that pay for handing a task over
 )
