@@ -55,7 +55,7 @@ var sessionMagics = []*Magic{
 	},
 	{
 		Name: "%save", Arguments: "[-f] FILE [CELLS...]",
-		Summary: "Writes earlier cells as a script.",
+		Summary: "Writes earlier cells as a script, or as a notebook if FILE ends in `.ipynb`.",
 		Details: "CELLS are as for `%history`; the default is every cell that succeeded. " +
 			"A name with no extension gets `.gox`. It replaces a file only with `-f`.",
 		Run: save,
@@ -124,7 +124,7 @@ func save(c *Call) error {
 	if _, err := os.Lstat(path); !force && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s exists; -f replaces it", path)
 	}
-	if err := atomicfile.WriteBytes(path, script.Format(cells)); err != nil {
+	if err := atomicfile.WriteBytes(path, script.Format(path, cells)); err != nil {
 		return err
 	}
 	fmt.Printf("wrote %s to %s\n", plural(len(cells), "cell"), path)

@@ -30,7 +30,7 @@ var systemMagics = []*Magic{
 	{
 		Name: "%env", Arguments: "[NAME[=VALUE]]", Effect: OnImports,
 		Summary: "Lists the environment, shows one variable, or sets it.",
-		Details: "The list hides values whose names suggest a secret, since notebooks get shared.",
+		Details: "Quotes around VALUE are removed. The list hides values whose names suggest a secret, since notebooks get shared.",
 		Run:     environment,
 	},
 	{
@@ -97,7 +97,7 @@ func environment(c *Call) error {
 	}
 	if i := strings.IndexAny(c.Args, "= \t"); i >= 0 {
 		value := strings.TrimPrefix(strings.TrimSpace(c.Args[i:]), "=")
-		return os.Setenv(c.Args[:i], strings.TrimSpace(value))
+		return os.Setenv(c.Args[:i], unquoted(strings.TrimSpace(value)))
 	}
 	value, ok := os.LookupEnv(c.Args)
 	if !ok {
@@ -105,6 +105,14 @@ func environment(c *Call) error {
 	}
 	fmt.Println(value)
 	return nil
+}
+
+// unquoted removes quotes that enclose the whole of a value.
+func unquoted(value string) string {
+	if n := len(value); n >= 2 && (value[0] == '"' || value[0] == '\'') && strings.IndexByte(value[1:], value[0]) == n-2 {
+		return value[1 : n-1]
+	}
+	return value
 }
 
 func writeFile(c *Call) error {

@@ -138,12 +138,17 @@ func FromNotebook(nb *notebook.Notebook) (script []byte, unclosed []int) {
 	return script, unclosed
 }
 
-// Format writes cells of code as a script. Blank cells are left out.
-func Format(codes []string) []byte {
+// Format writes cells of code as a notebook if name is one's, and else as a script,
+// which leaves out blank cells.
+func Format(name string, codes []string) []byte {
 	cells := make([]*notebook.Cell, len(codes))
 	for i, code := range codes {
 		cells[i] = &notebook.Cell{Type: notebook.Code, Source: code}
 	}
-	script, _ := FromNotebook(notebook.New(cells))
+	nb := notebook.New(cells)
+	if HasNotebookName(name) {
+		return nb.JSON()
+	}
+	script, _ := FromNotebook(nb)
 	return script
 }

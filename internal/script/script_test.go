@@ -183,7 +183,7 @@ func TestLoad(t *testing.T) {
 }
 
 func TestFormat(t *testing.T) {
-	if got, want := string(Format([]string{"a\n", " ", "b"})), "a\n\n// %%\nb\n"; got != want {
+	if got, want := string(Format("a.gox", []string{"a\n", " ", "b"})), "a\n\n// %%\nb\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -198,7 +198,7 @@ func TestParseUndoesFormat(t *testing.T) {
 	cell := rapid.Map(rapid.SliceOfN(piece, 1, 5), func(pieces []string) string { return strings.Join(pieces, "\n") })
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(cell, 0, 4).Draw(t, "cells")
-		got, err := places(Parse("a.gox", Format(want)))
+		got, err := places(Parse("a.gox", Format("a.gox", want)))
 		if err != nil || !slices.EqualFunc(got, want, func(c placed, code string) bool { return c.Code == code }) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
