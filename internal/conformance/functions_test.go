@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"maps"
+	"math"
+	"testing"
 
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
@@ -34,6 +36,20 @@ func init() {
 		},
 		"WriteThroughViews": writeThroughViews,
 	})
+}
+
+// As in PyTorch, alpha has no part in the result for a positive value.
+func init() {
+	checks["elu"] = func(t *testing.T, on tensor.Maker) {
+		for _, dtype := range floatTypes {
+			for _, alpha := range []float64{math.Inf(1), math.NaN()} {
+				got := on.Of(dtype).From([]float64{1, -1}).ELU(alpha)
+				if err := compareFloats(got.Float64s(), []float64{1, -alpha}, 0); err != nil {
+					t.Errorf("%v with an alpha of %v: %v", dtype, alpha, err)
+				}
+			}
+		}
+	}
 }
 
 func writeThroughViews(on tensor.Maker, x, y *tensor.Tensor) tensors {

@@ -117,12 +117,12 @@ func softplus[T array.Float](dst, x, _, _ []T, stage *staging) {
 }
 
 func elu[T array.Float](dst, x, alpha, _ []T, stage *staging) {
-	below := staged[T](stage, 0, len(x))
+	below, unscaled := staged[T](stage, 0, len(x)), staged[T](stage, 1, len(x))
 	vec.MinScalar(below, x, 0)
 	vec.Expm1(below, below)
-	vec.Mul(below, below, alpha)
-	vec.ReLU(dst, x)
-	vec.Add(dst, dst, below)
+	vec.ReLU(unscaled, x)
+	vec.Add(unscaled, unscaled, below)
+	vec.LeakyReLUGrad(dst, unscaled, x, alpha) // which keeps an infinite alpha from a positive x
 }
 
 func eluGrad[T array.Float](dst, g, x, alpha []T, stage *staging) {
