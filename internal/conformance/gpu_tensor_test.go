@@ -42,8 +42,6 @@ func TestGPUFunctions(tt *testing.T) {
 			switch moderate := tensor.From([]float32{1, 3}).As(dtype); name {
 			case "Where":
 				in[0] = in[0].As(tensor.Bool)
-			case "ELU":
-				in[1] = moderate.Reshape(-1, 1)
 			case "BaseGrad", "ErfGrad":
 				in[0] = moderate.Reshape(-1, 1, 1, 1)
 			}
@@ -250,12 +248,39 @@ func TestGPUMatMul(tt *testing.T) {
 	}
 }
 
+// Only on a card are these large enough to keep every multiprocessor busy, which
+// is when threads race, and to be given the kernels that the benchmark times.
+func TestGPUAtFullSize(tt *testing.T) {
+	t := newTrial(tt)
+	side := 2048
+	if gputest.OnDouble() {
+		side = 64
+	}
+	x, y := whole(tensor.Float32, side, side), whole(tensor.Float32, side, side)
+	t.must(t.agree(0, op.MatMul{}, x, y))
+	t.must(t.agree(0, op.MatMul{}, x.At(0), y))
+	t.must(t.agree(1, op.Tanh.Op(), x))
+	for _, axes := range [][]int{{0}, {1}, {0, 1}} {
+		t.must(t.agree(0, op.Reduce{Kind: op.Sum, Axes: axes}, x))
+	}
+	for axis := range 2 {
+		t.must(t.agree(4, op.Softmax{Axis: axis}, x))
+		t.must(t.agree(0, op.CumSum{Axis: axis}, x))
+	}
+	t.must(t.agree(0, op.ArgSort{First: side * side / 4}, x.Slice(0, 0, side/4).Reshape(-1)))
+	t.must(t.agree(0, op.Scatter{Add: true}, x, tensor.RandInt(0, side, side/8, side), y.Slice(0, 0, side/8)))
+
+	images, filters := whole(tensor.Float32, side/64, 16, 28, 28), whole(tensor.Float32, 128, 16, 3, 3)
+	strided := op.Conv2D{Groups: 1, Sliding: op.Sliding{Stride: op.Pair{1, 2}, Padding: op.Pair{1, 1}, Dilation: op.Pair{1, 1}}}
+	t.must(t.agreeWithGrads(0, strided, 0, 2, images, filters))
+}
+
 // The double has too little memory for this unless it is told otherwise, and is slow.
 func TestGPUBeyond32Bits(t *testing.T) {
 	const rows, width = 1<<16 + 1, 1<<16 + 4
 	gpu := gputest.GPU(t, 0)
-	if gpu.Stats().Total < 2*rows*width {
-		t.Skip("this needs a GPU with more than 8 GiB")
+	if gpu.Stats().Limit < 2*rows*width {
+		t.Skip("this needs more than 8 GiB free on the GPU")
 	}
 	on := tensor.On(gpu).Of(tensor.Uint8)
 	x := on.Ones(rows, width)
