@@ -1,7 +1,5 @@
-"""Training from scripts: Fashion-MNIST, and models that cells define."""
-import os
+"""Training models that cells define."""
 import pathlib
-import re
 import subprocess
 import tempfile
 import unittest
@@ -10,8 +8,6 @@ import torch
 from safetensors.torch import load_file
 
 from support import gox
-
-ROOT = pathlib.Path(__file__).parent.parent
 
 LANGUAGE_MODEL = """
 type block struct {
@@ -130,16 +126,6 @@ class Training(unittest.TestCase):
         twin, results = Model(), load_file(folder / "results.safetensors")
         twin.load_state_dict(load_file(folder / "model.safetensors"), strict=True)
         torch.testing.assert_close(results["logits"], twin(results["tokens"]), rtol=1e-4, atol=1e-4)
-
-    def test_fashion_mnist(self):
-        if not os.path.isdir("/usr/share/datasets/fashion-mnist") and os.environ.get("CI") != "true":
-            self.skipTest("Debian's dataset-fashion-mnist is not installed")
-        script = ROOT / "notebooks" / "fashion_mnist.gox"
-        self.assertNotRegex(script.read_text(), r"Free\(|Collect\(|EmptyCache\(|SetLimit\(")
-        epochs = re.findall(r"test accuracy ([\d.]+)%  pool (\d+) bytes", self.run_script(script))
-        self.assertEqual(len(epochs), 3)
-        self.assertGreaterEqual(float(epochs[-1][0]), 88)
-        self.assertEqual([pool for _, pool in epochs], [epochs[0][1]] * 3)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gox-notebook/gox/internal/notebook"
+	"github.com/gox-notebook/gox/internal/script"
+	"github.com/gox-notebook/gox/internal/testenv"
+)
+
+// An example is a block of Go. A bare block right beneath it is what it shows.
+var example = regexp.MustCompile("(?ms)^```go\n(.*?)^```\n(?:```\n(.*?)^```\n)?")
+
+// setsErr matches code that reports its failure in err, rather than by a panic.
+var setsErr = regexp.MustCompile(`(?m)^(\w+, )*err :?= .*$`)
+
+// TestManual runs each page's examples in order, as the cells of one session.
+// The files that they read are made by testdata/manual/PAGE.gox, which gets the
+// folder of public test files as its argument.
+func TestManual(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs full-sized networks")
+	}
+	pages, _ := filepath.Glob(filepath.Join(testenv.Root, "docs", "*.md"))
+	for _, page := range append(pages, filepath.Join(testenv.Root, "README.md")) {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			text, err := os.ReadFile(page)
+			if err != nil {
+				t.Fatal(err)
+			}
+			examples := example.FindAllStringSubmatch(strings.ReplaceAll(string(text), "\r\n", "\n"), -1)
+			if strings.Contains(string(text), "```go") != (len(examples) > 0) {
+				t.Fatal("the examples were not found")
+			}
+			if len(examples) > 0 {
+				runExamples(t, strings.TrimSuffix(filepath.Base(page), ".md"), examples)
+			}
+		})
+	}
+}
+
+func runExamples(t *testing.T, page string, examples [][]string) {
+	dir := t.TempDir()
+	gox := func(args ...string) string {
+		cmd := exec.Command("gox", args...)
+		cmd.Dir = dir
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("gox %v: %v\n%s", args, err, out)
+		}
+		return string(out)
+	}
+	if page == "gpu" && !strings.Contains(gox("devices"), "gpu:1") {
+		t.Skip("it needs two GPUs, or the driver double")
+	}
+	if setup, _ := filepath.Abs(filepath.Join("testdata", "manual", page+".gox")); exists(setup) {
+		gox(setup, testenv.Shared(t, "data"))
+	}
+
+	var cells []*notebook.Cell
+	for _, e := range examples {
+		code := setsErr.ReplaceAllStringFunc(e[1], func(line string) string {
+			if strings.Contains(line, "tensor.Try") {
+				return line
+			}
+			return line + "\nif err != nil { panic(err) }"
+		})
+		if strings.HasPrefix(code, "#!") { // a whole script
+			write(t, filepath.Join(dir, "whole.gox"), []byte(code))
+			code = "%run whole.gox"
+		}
+		cells = append(cells, &notebook.Cell{Type: notebook.Code, Source: code})
+	}
+	path := filepath.Join(dir, "page.ipynb")
+	write(t, path, notebook.New(cells).JSON())
+	gox("--mem=off", "--output", path, path)
+
+	for i, shown := range shownTexts(t, path) {
+		if want := examples[i][2]; want != "" && strings.TrimSpace(shown) != strings.TrimSpace(want) {
+			t.Errorf("%s\nshows\n%s\nbut the page says\n%s", examples[i][1], shown, want)
+		}
+	}
+}
+
+// shownTexts returns what each cell of an executed notebook would show on a terminal.
+func shownTexts(t *testing.T, path string) (texts []string) {
+	nb, err := script.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var executed struct {
+		Cells []struct {
+			Outputs []struct {
+				Text []string
+				Data struct {
+					Plain []string `json:"text/plain"`
+				}
+			}
+		}
+	}
+	if err := json.Unmarshal(nb.JSON(), &executed); err != nil {
+		t.Fatal(err)
+	}
+	for _, cell := range executed.Cells {
+		var text strings.Builder
+		for _, output := range cell.Outputs {
+			text.WriteString(strings.TrimSuffix(strings.Join(append(output.Text, output.Data.Plain...), ""), "\n") + "\n")
+		}
+		texts = append(texts, text.String())
+	}
+	return texts
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func write(t *testing.T, path string, content []byte) {
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+}

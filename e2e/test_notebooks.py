@@ -1,0 +1,117 @@
+"""Runs each notebook in notebooks/ on the kernel, and holds it to what its text says.
+
+To save new outputs: gox run --output NAME.ipynb NAME.ipynb
+"""
+import glob
+import os
+import re
+import shutil
+import tempfile
+import unittest
+
+import nbclient
+import nbformat
+from nbconvert import HTMLExporter
+
+from support import ROOT, TIMEOUT, install_kernel
+
+FOLDER = os.path.join(ROOT, "notebooks")
+UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+
+
+def text_of(cell):
+    return "\n".join(o.get("text") or o.get("evalue") or o.data["text/plain"] for o in cell.outputs)
+
+
+def figure(name, text):
+    """Returns a figure of the memory line that ends a cell's text, in bytes."""
+    number, unit = re.search(rf"{name} ([\d.]+) (\w+)", text.splitlines()[-1]).groups()
+    return float(number) * UNITS[unit]
+
+
+def kinds(cell):
+    return {(o.output_type, *sorted(o.get("data", {}))) for o in cell.outputs}
+
+
+class Notebooks(unittest.TestCase):
+    def need(self, path):
+        if not os.path.exists(path) and os.environ.get("CI") != "true":
+            self.skipTest(f"{path} is absent")
+        return path
+
+    def execute(self, name, *files):
+        """Returns the text of each code cell's outputs."""
+        install_kernel()
+        path = os.path.join(FOLDER, name + ".ipynb")
+        saved, fresh = nbformat.read(path, as_version=4), nbformat.read(path, as_version=4)
+        nbformat.validate(saved)
+        with tempfile.TemporaryDirectory() as work:
+            for file in files:
+                shutil.copy(self.need(file), work)
+            nbclient.NotebookClient(fresh, timeout=5 * TIMEOUT, resources={"metadata": {"path": work}}).execute()
+        pairs = [(old, new) for old, new in zip(saved.cells, fresh.cells) if new.cell_type == "code"]
+        for count, (old, new) in enumerate(pairs, 1):
+            self.assertEqual((old.execution_count, kinds(old)), (count, kinds(new)), f"the saved outputs are out of date for:\n{new.source}")
+            self.assertEqual(("error",) in kinds(new), "raises-exception" in new.metadata.get("tags", []), new.source)
+            self.assertNotIn("stderr", [o.get("name") for o in new.outputs], text_of(new))
+        return [text_of(new) for _, new in pairs]
+
+    def test_each_has_a_test(self):
+        for path in glob.glob(os.path.join(FOLDER, "*.ipynb")):
+            self.assertTrue(hasattr(self, "test_" + os.path.basename(path).removesuffix(".ipynb")), path)
+
+    def test_pictures_survive_nbconvert(self):
+        saved = nbformat.read(os.path.join(FOLDER, "tour.ipynb"), as_version=4)
+        page, _ = HTMLExporter(template_name="basic").from_notebook_node(saved)
+        self.assertGreaterEqual(page.count('src="data:image/'), 4)
+        self.assertIn("a view of 16 B keeps 256 MiB", page)
+        self.assertNotRegex(page, r"<script|src=\"http")
+
+    def test_tour(self):
+        cells = self.execute("tour")
+        self.assertIn("a view of 16 B keeps 256 MiB", cells[6])
+        self.assertLess(figure("pool", cells[7]), 2 << 20)
+        self.assertIn("(+16.0 MiB)", cells[8])
+
+    def test_deleted(self):
+        cells = self.execute("deleted")
+        self.assertIn("live 0 B (-954 MiB) · cached 954 MiB", cells[1])
+        self.assertIn("new allocations from the system: 0", cells[3])
+        self.assertIn("keeps 954 MiB", cells[4])
+        self.assertLess(figure("pool", cells[5]), 1 << 20)
+
+    def test_out_of_memory(self):
+        cells = self.execute("out_of_memory")
+        self.assertIn("out of memory on cpu:0", cells[1])
+        self.assertIn("bytes kept by five failures: 0\n", cells[2])
+        self.assertIn("[96 1000]", cells[4])
+
+    def test_server(self):
+        cells = self.execute("server")
+        self.assertEqual({figure("live", text) for text in cells}, {figure("live", cells[0])})
+        self.assertGreater(figure("pool", cells[2]), 2 * figure("pool", cells[5]))
+        self.assertIn("400 of 400 answered", cells[6])
+
+    def test_leak(self):
+        cells = self.execute("leak")
+        self.assertIn("held by exported", cells[2])
+        self.assertIn("no leak in 20 runs", cells[4])
+
+    def test_rebind(self):
+        cells = self.execute("rebind")
+        self.assertIn("ex still holds its old value", cells[1])
+        self.assertIn("live 588 KiB", cells[3])
+
+    def test_checkpoint(self):
+        prefix = os.path.join(ROOT, "..", "shared", "data", "checkpoints", "det1")
+        cells = self.execute("checkpoint", prefix + "-symbol.json", prefix + "-0001.params")
+        self.assertIn("centred on row 12, column 32, with probability 1.00", cells[3])
+
+    def test_classifier(self):
+        self.need("/usr/share/datasets/fashion-mnist")
+        with open(os.path.join(FOLDER, "classifier.ipynb"), encoding="utf-8") as file:
+            self.assertNotRegex(file.read(), r"Free\(|Collect\(|EmptyCache\(|SetLimit\(")
+        epochs = re.findall(r"test accuracy ([\d.]+)%  pool (\d+) bytes", self.execute("classifier")[2])
+        self.assertEqual(len(epochs), 3)
+        self.assertGreaterEqual(float(epochs[-1][0]), 88)
+        self.assertEqual([pool for _, pool in epochs], [epochs[0][1]] * 3)
