@@ -21,7 +21,10 @@ type Progress struct {
 	started, moved time.Time
 	// A terminal prints a bar once it is done, and cannot change it then. So if a
 	// loop gives each step's status after the step, the bar waits for the last.
-	statusGiven, statusTrails, statusFresh, awaitsStatus bool
+	statusGiven  bool
+	statusTrails bool // the first came after a step
+	statusFresh  bool // one has come since the last step
+	awaitsStatus bool // the next ends the bar
 }
 
 // NewProgress shows a bar for total steps. If that is not positive, it only counts.
@@ -40,10 +43,10 @@ func (p *Progress) Add(n int) {
 		p.started = p.moved
 	}
 	reached := p.total > 0 && before < p.total && p.count >= p.total
-	done := reached && !(p.statusTrails && p.statusFresh)
+	statusFollows := p.statusTrails && p.statusFresh
 	p.awaitsStatus, p.statusFresh = reached, false
 	p.mu.Unlock()
-	if p.live.Changed(p.Render); done {
+	if p.live.Changed(p.Render); reached && !statusFollows {
 		p.Done()
 	}
 }
