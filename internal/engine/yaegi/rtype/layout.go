@@ -119,13 +119,15 @@ func (h *header) reflectType() reflect.Type {
 
 func (h *header) part() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(h), unsafe.Sizeof(*h)) }
 
-func (h *header) uncommon() *uncommon {
-	return (*uncommon)(unsafe.Add(h.part(), partSizes[h.reflectType().Kind()]))
+func (h *header) afterPart() unsafe.Pointer {
+	return unsafe.Add(h.part(), partSizes[h.reflectType().Kind()])
 }
+
+func (h *header) uncommon() *uncommon { return (*uncommon)(h.afterPart()) }
 
 // parameters returns the types of a func's parameters and results.
 func (h *header) parameters() []*header {
-	t, first := h.reflectType(), unsafe.Pointer(h.uncommon())
+	t, first := h.reflectType(), h.afterPart()
 	if t.NumIn()+t.NumOut() == 0 {
 		return nil
 	}
