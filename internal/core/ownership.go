@@ -17,12 +17,17 @@ type Owner uintptr
 const (
 	unowned uintptr = iota
 	escaped
+	handedOver // by a frame that returned it, and not yet adopted
 )
 
 // Adopt gives the result of a call to the caller's frame, if it was made during
 // the call: its serial is above since. Anything else may have another reference.
 func (t *Tensor) Adopt(owner Owner, since uint64) {
-	if t != nil && (t.handle.Serial() <= since || !t.owner.CompareAndSwap(unowned, uintptr(owner))) {
+	if t == nil {
+		return
+	}
+	was := t.owner.Load()
+	if t.handle.Serial() <= since || was != unowned && was != handedOver || !t.owner.CompareAndSwap(was, uintptr(owner)) {
 		t.Escape()
 	}
 }
@@ -36,8 +41,22 @@ func (t *Tensor) Escape() {
 
 // HandOver lets the caller adopt a value that a frame returns, if it is the frame's own.
 func (t *Tensor) HandOver(owner Owner) {
-	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), unowned) {
+	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), handedOver) {
 		t.Escape()
+	}
+}
+
+// IsHandedOver reports whether t was made after since, and is the only reference
+// that an interpreted function left to its result. That shows compiled code that
+// its callee runs on an interpreter that marks what escapes.
+func (t *Tensor) IsHandedOver(since uint64) bool {
+	return t != nil && t.handle.Serial() > since && t.owner.Load() == handedOver
+}
+
+// FreeUnlessEscaped frees t, which compiled code made and lent only to such a callee.
+func (t *Tensor) FreeUnlessEscaped() {
+	if t != nil && t.owner.Load() != escaped {
+		t.Free()
 	}
 }
 

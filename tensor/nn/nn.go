@@ -14,7 +14,8 @@
 // Invariants:
 //   - A layer of this package neither keeps, frees nor changes its input. It returns
 //     a fresh handle and frees its temporaries, also when it panics.
-//   - A handle that your own module was given or returned is never freed for you.
+//   - A handle that your own module was given or returned is freed for you only in
+//     a cell, and only if the module provably did not keep it.
 //   - Loading and moving keep each handle, and change nothing if they fail.
 //   - Misuse panics with a *tensor.Error, as in an op.
 package nn
@@ -26,6 +27,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -44,7 +46,7 @@ func (f Func) Forward(x *tensor.Tensor) *tensor.Tensor { return f(x) }
 type Sequential []Module
 
 // Forward frees each result once the next layer has used it, unless a module of
-// your own has seen it and so may have kept it.
+// your own may have kept it.
 func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 	p := pass{input: x, x: x}
 	defer func() { p.own.Free() }()
@@ -84,11 +86,7 @@ func (p *pass) through(s Sequential, depth int) {
 
 func (p *pass) step(m Module) {
 	if !isTidy(m) {
-		if p.x == p.input {
-			p.x = alias(p.x) // the caller may free its own
-		}
-		p.own = nil
-		p.x = m.Forward(p.x)
+		p.stepUnknown(m)
 		return
 	}
 	if layer, ok := m.(overwriter); ok && p.own != nil {
@@ -98,6 +96,21 @@ func (p *pass) step(m Module) {
 	}
 	p.own.Free()
 	p.own = p.x
+}
+
+// stepUnknown is step for a module that may keep its input or its result. Only an
+// interpreter can tell that it did not.
+func (p *pass) stepUnknown(m Module) {
+	if p.x == p.input {
+		p.x = alias(p.x) // the caller may free its own
+		p.own = p.x
+	}
+	lent, since := (*core.Tensor)(p.own), pool.LastSerial()
+	p.own = nil
+	if p.x = m.Forward(p.x); (*core.Tensor)(p.x).IsHandedOver(since) {
+		lent.FreeUnlessEscaped()
+		p.own = p.x
+	}
 }
 
 // isNil also finds a layer that was declared and never made. A nil pointer to a type

@@ -65,6 +65,7 @@ func New(host engine.Host) *Engine {
 	})
 	e.overrides = library.Overrides(host)
 	maps.Copy(e.overrides, reflectOverrides)
+	e.overrides["reflect.MakeFunc"] = makeFunc
 	return e
 }
 

@@ -84,6 +84,8 @@ func TestPeakIsWhatMustBeAlive(t *testing.T) {
 		`x, f := fresh(), func(x T) T { return x.Neg() }; for range 200 { x = f(x) }`:                       2,
 		`x := fresh(); var l interface{ Forward(T) T } = Layer{}; for range 200 { x = l.Forward(x) }`:       2,
 		`x := fresh(); var l interface{ Apply(T) T } = &Layer{}; for range 200 { x = l.Apply(x) }`:          2,
+		`x, l := fresh(), nn.Sequential{Layer{}, nn.ReLU{}, &Layer{}}; for range 200 { x = l.Forward(x) }`:  3,
+		`x, l := fresh(), nn.Sequential{nn.Tanh{}, nn.Func(step)}; for range 200 { x = l.Forward(x) }`:      3,
 		`a, b := fresh(), fresh(); for range 200 { a, b = b, a.Add(b) }`:                                    2,
 	} {
 		storage.Collect()
@@ -216,6 +218,9 @@ var statements = []string{
 	"A = B.Reshape(2, 2).T().Reshape(4)", "A = B.Detach()", "A = B.Detach().Add(1)", "A = tensor.Where(B.Gt(0), A, N)", "A.AddInPlace(1)",
 	"A = identity(B)", "A = either(N > 1, A, B)", "A = keep(B)", "A = keepResult(B)", "A, B = twice(A)", "A, B = both(B)",
 	"_, A = both(B)", "A = deferred(B)", "A = generic(B)", "A = apply(identity, B)", "A = apply(func(x T) T { return x.Add(N) }, B)",
+	"A = nn.Sequential{nn.Tanh{}, module, nn.Tanh{}}.Forward(B)", "A = nn.Sequential{nn.Func(keep), nn.Func(keepResult), nn.Tanh{}}.Forward(B)",
+	"A = nn.Sequential{nn.Func(deferred), nn.Func(A.MatMul), nn.Func(func(x T) T { return x.Add(B) }), nn.Func(identity), nn.Tanh{}}.Forward(B.Sin())",
+	"A = nn.Sequential{nn.Tanh{}, nn.Func(cached), nn.Tanh{}}.Forward(B)", "A = nn.Func(cached).Forward(B.Neg()).Add(1)",
 	"A = module.Forward(B)", "A = other.Other(B)", "A = cached(B)", "A = global", "global = A", "box.t = A", "A = box.t",
 	"list[N] = A", "A = list[N]", "table[N] = A", "boxed = A", "A = boxed.(T)", "A = T(Named(B))", "A = tensor.Stack(0, A, B).Sum(0).Tanh()",
 	"{ f := A.Add; B = f(1) }", "{ v := any(A); B = B.Add(v).Cos(); boxed = v }", "{ t := A.Neg(); func() { see(t) }(); B = t }",

@@ -3,6 +3,7 @@ package ixgo
 import (
 	"math"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/goplus/ixgo"
@@ -110,4 +111,22 @@ func (a arguments) entry() *entry {
 
 func isInterpreted(function any) bool {
 	return !reflect.ValueOf(function).IsNil() && closureOf(engine.Retag(function, (func())(nil)).(func()), 1) != nil
+}
+
+// makeFunc stands in for reflect.MakeFunc, whose body can keep a tensor in a
+// reflect.Value, where no hook sees it.
+func makeFunc(t reflect.Type, body func([]reflect.Value) []reflect.Value) reflect.Value {
+	tensorType := reflect.TypeFor[*tensor.Tensor]()
+	if t.Kind() != reflect.Func || !slices.Contains(slices.AppendSeq(slices.Collect(t.Ins()), t.Outs()), tensorType) {
+		return reflect.MakeFunc(t, body)
+	}
+	escape := func(values []reflect.Value) []reflect.Value {
+		for _, v := range values {
+			if v.IsValid() && v.CanConvert(tensorType) {
+				(*core.Tensor)(v.Convert(tensorType).UnsafePointer()).Escape()
+			}
+		}
+		return values
+	}
+	return reflect.MakeFunc(t, func(in []reflect.Value) []reflect.Value { return escape(body(escape(in))) })
 }
