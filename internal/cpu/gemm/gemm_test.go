@@ -132,6 +132,19 @@ func TestProductsOfSeveralBlocks(t *testing.T) {
 	})
 }
 
+// The gradient of a linear model's weights is such a product.
+func TestTallTransposedMatrixTimesVector(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		r := rand.New(rand.NewPCG(1, 4))
+		for _, m := range []int{9, 17, 31, 63} {
+			for range 4 { // C is dense only in some
+				checkProduct[float32](t, r, m, 1, 40000/m, 1, 0)
+				checkProduct[float64](t, r, m, 1, 40000/m, 3, 2)
+			}
+		}
+	})
+}
+
 // A block that is empty, or too wide for the scratch space, needs many threads to arise.
 func TestBlocksCoverTheResultOnAnyThreadCount(t *testing.T) {
 	property := func(t *rapid.T) {

@@ -170,6 +170,8 @@ func (pl *plan[T]) chooseMethod() {
 		if span <= 4*blockBytes() && (isa.AVX512 || pl.B.RowStride*size%1024 != 0) {
 			pl.depth = 16 * streamDepth
 		}
+	case pl.M == 1: // B is read once, and if the two were swapped there is no room to pack it
+		pl.method = direct
 	}
 }
 
