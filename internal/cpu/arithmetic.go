@@ -10,20 +10,21 @@ import (
 // Arithmetic. Integers wrap round, and division rounds toward minus infinity.
 var (
 	Add = Floats(Loop2(vec.Add[float32]), Loop2(vec.Add[float64])).
-		withIntegers(Loop2(add[uint8]), Loop2(add[int32]), Loop2(add[int64])).withBool(Or[array.Bool])
+		withIntegers(Loop2(vec.AddIntegers[uint8]), Loop2(vec.AddIntegers[int32]), Loop2(vec.AddIntegers[int64])).withBool(Or[array.Bool])
 	Sub = Floats(Loop2(vec.Sub[float32]), Loop2(vec.Sub[float64])).
-		withIntegers(Loop2(sub[uint8]), Loop2(sub[int32]), Loop2(sub[int64]))
+		withIntegers(Loop2(vec.SubIntegers[uint8]), Loop2(vec.SubIntegers[int32]), Loop2(vec.SubIntegers[int64]))
 	Mul = Floats(Loop2(vec.Mul[float32]), Loop2(vec.Mul[float64])).
-		withIntegers(Loop2(mul[uint8]), Loop2(mul[int32]), Loop2(mul[int64])).withBoolAsByte()
+		withIntegers(Loop2(vec.MulIntegers[uint8]), Loop2(vec.MulIntegers[int32]), Loop2(vec.MulIntegers[int64])).withBoolAsByte()
 	Div = Floats(Loop2(vec.Div[float32]), Loop2(vec.Div[float64]))
 	Pow = Floats(inSteps(floatPow[float32]), inSteps(floatPow[float64])).
 		withIntegers(Loop2(integerPow[uint8]), Loop2(integerPow[int32]), Loop2(integerPow[int64]))
 	FloorDiv = Each2(floatFloorDiv).withIntegers(Loop2(floorDiv[uint8]), Loop2(floorDiv[int32]), Loop2(floorDiv[int64]))
-	Mod      = Each2(floatMod).withIntegers(Loop2(mod[uint8]), Loop2(mod[int32]), Loop2(mod[int64]))
-	Maximum  = Floats(Loop2(vec.Max[float32]), Loop2(vec.Max[float64])).
-			withIntegers(Loop2(maximum[uint8]), Loop2(maximum[int32]), Loop2(maximum[int64])).withBoolAsByte()
+	Mod      = Floats(inSteps(floatMods[float32]), inSteps(floatMods[float64])).
+			withIntegers(Loop2(mod[uint8]), Loop2(mod[int32]), Loop2(mod[int64]))
+	Maximum = Floats(Loop2(vec.Max[float32]), Loop2(vec.Max[float64])).
+		withIntegers(Loop2(vec.MaxIntegers[uint8]), Loop2(vec.MaxIntegers[int32]), Loop2(vec.MaxIntegers[int64])).withBoolAsByte()
 	Minimum = Floats(Loop2(vec.Min[float32]), Loop2(vec.Min[float64])).
-		withIntegers(Loop2(minimum[uint8]), Loop2(minimum[int32]), Loop2(minimum[int64])).withBoolAsByte()
+		withIntegers(Loop2(vec.MinIntegers[uint8]), Loop2(vec.MinIntegers[int32]), Loop2(vec.MinIntegers[int64])).withBoolAsByte()
 	Clamp = Floats(Loop3(vec.Clamp[float32]), Loop3(vec.Clamp[float64])).
 		withIntegers(Loop3(clamp[uint8]), Loop3(clamp[int32]), Loop3(clamp[int64]))
 
@@ -44,40 +45,14 @@ func (l Loops) withWholeNumbers() Loops {
 	return l.withIntegers(Loop1(same[uint8]), Loop1(same[int32]), Loop1(same[int64]))
 }
 
-func add[T array.Integer](dst, a, b []T) {
-	for i, v := range a {
-		dst[i] = v + b[i]
-	}
-}
-
-func sub[T array.Integer](dst, a, b []T) {
-	for i, v := range a {
-		dst[i] = v - b[i]
-	}
-}
-
-func mul[T array.Integer](dst, a, b []T) {
-	for i, v := range a {
-		dst[i] = v * b[i]
-	}
-}
-
-func maximum[T array.Integer](dst, a, b []T) {
-	for i, v := range a {
-		dst[i] = max(v, b[i])
-	}
-}
-
-func minimum[T array.Integer](dst, a, b []T) {
-	for i, v := range a {
-		dst[i] = min(v, b[i])
-	}
-}
-
 func clamp[T array.Integer](dst, x, low, high []T) {
-	for i, v := range x {
-		dst[i] = min(max(v, low[i]), high[i])
+	stage := stagings.Get().(*staging) // dst may be high
+	for lo := 0; lo < len(dst); lo += chunk {
+		raised := staged[T](stage, 0, min(chunk, len(dst)-lo))
+		vec.MaxIntegers(raised, x[lo:], low[lo:])
+		vec.MinIntegers(dst[lo:][:len(raised)], raised, high[lo:])
 	}
+	stagings.Put(stage)
 }
 
 func neg[T array.Integer](dst, x []T) {
@@ -135,6 +110,19 @@ func remainder(a, b float64) float64 {
 func floatMod(a, b float64) float64 {
 	r := remainder(a, b)
 	return [2]float64{r, r + b}[truth(r != 0)&(truth(r < 0)^truth(b < 0))] // no branch to mispredict
+}
+
+func floatMods[T array.Float](dst, a, b, _ []T, stage *staging) {
+	rests := staged[T](stage, 0, len(dst))
+	vec.TryMod(rests, a, b)
+	if least := vec.ReduceMin(rests); least != least {
+		for i, r := range rests {
+			if r != r {
+				rests[i] = T(floatMod(float64(a[i]), float64(b[i])))
+			}
+		}
+	}
+	copy(dst, rests)
 }
 
 // floatFloorDiv starts from the exact remainder, so that it agrees with floatMod

@@ -12,11 +12,11 @@ import (
 // Comparisons, logic and selection.
 var (
 	Eq = Floats(Loop2(vec.Equal[float32]), Loop2(vec.Equal[float64])).
-		withIntegers(Loop2(eq[uint8]), Loop2(eq[int32]), Loop2(eq[int64])).withBoolAsByte()
+		withIntegers(Loop2(vec.EqualBytes), Loop2(eq[int32]), Loop2(eq[int64])).withBoolAsByte()
 	Lt = Floats(Loop2(vec.Less[float32]), Loop2(vec.Less[float64])).
-		withIntegers(Loop2(lt[uint8]), Loop2(lt[int32]), Loop2(lt[int64])).withBoolAsByte()
+		withIntegers(Loop2(vec.LessBytes), Loop2(lt[int32]), Loop2(lt[int64])).withBoolAsByte()
 	Le = Floats(Loop2(vec.LessOrEqual[float32]), Loop2(vec.LessOrEqual[float64])).
-		withIntegers(Loop2(le[uint8]), Loop2(le[int32]), Loop2(le[int64])).withBoolAsByte()
+		withIntegers(Loop2(vec.LessOrEqualBytes), Loop2(le[int32]), Loop2(le[int64])).withBoolAsByte()
 	Ne = Eq.negated().with(array.Float32, Loop2(vec.NotEqual[float32])).with(array.Float64, Loop2(vec.NotEqual[float64]))
 	Gt = Lt.swapped()
 	Ge = Le.swapped()

@@ -41,55 +41,19 @@ func Read(out, in array.View, i int) {
 var conversions = [array.NumDTypes]Loops{
 	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
 		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
-	array.Uint8: toInteger[uint8](array.Uint8, math.MinInt64, math.MaxInt64),
-	array.Int32: toInteger[int32](array.Int32, math.MinInt32, math.MaxInt32).with(array.Float32, Loop1(vec.ToInt32s)),
-	array.Int64: toInteger[int64](array.Int64, math.MinInt64, math.MaxInt64),
-	array.Float32: to[float32](array.Float32).with(array.Float64, Loop1(vec.Narrow[float32])).
-		with(array.Int32, Loop1(vec.FromInt32s)).with(array.Uint8, Loop1(vec.FromBytes)).withBoolAsByte(),
-	array.Float64: to[float64](array.Float64).with(array.Float32, Loop1(vec.Widen[float32])),
+	array.Uint8:   to[uint8](),
+	array.Int32:   to[int32](),
+	array.Int64:   to[int64](),
+	array.Float32: to[float32](),
+	array.Float64: to[float64](),
 }
 
-func to[R array.Number](dtype array.DType) Loops {
-	loops := Floats(Loop1(convert[R, float32]), Loop1(convert[R, float64])).
-		withIntegers(Loop1(convert[R, uint8]), Loop1(convert[R, int32]), Loop1(convert[R, int64]))
-	loops[dtype] = Loop1(same[R])
-	return loops.withBoolAsByte()
-}
-
-func toInteger[R array.Integer](dtype array.DType, lowest, highest int64) Loops {
-	loops := to[R](dtype)
-	loops[array.Float32] = truncate[R, float32](lowest, highest)
-	loops[array.Float64] = truncate[R, float64](lowest, highest)
-	return loops
+func to[R array.Number]() Loops {
+	return Floats(Loop1(vec.Convert[R, float32]), Loop1(vec.Convert[R, float64])).
+		withIntegers(Loop1(vec.Convert[R, uint8]), Loop1(vec.Convert[R, int32]), Loop1(vec.Convert[R, int64])).withBoolAsByte()
 }
 
 func same[T array.Number](dst, x []T) { copy(dst, x) }
-
-func convert[R, T array.Number](dst []R, x []T) {
-	dst = dst[:len(x)]
-	for i, v := range x {
-		dst[i] = R(v)
-	}
-}
-
-// truncate gives NaN and values out of range a meaning, which Go leaves to the
-// processor.
-func truncate[R array.Integer, T array.Float](lowest, highest int64) Loop {
-	return Loop1(func(dst []R, x []T) {
-		for i, v := range x {
-			switch {
-			case v < T(highest) && v > T(lowest):
-				dst[i] = R(int64(v))
-			case v >= T(highest):
-				dst[i] = R(highest)
-			case v <= T(lowest):
-				dst[i] = R(lowest)
-			default:
-				dst[i] = 0
-			}
-		}
-	})
-}
 
 func nonZero[T array.Integer](dst []uint8, x []T) {
 	for i, v := range x {

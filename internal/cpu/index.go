@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 // An Indexing is one call of a kernel that finds elements along an axis by Int64
@@ -216,12 +217,15 @@ func flip[T array.Number](ctx *callctx.Context, out, in array.View, axes array.A
 	parallel.Ranges(ctx, len(dst), taskSize, func(lo, hi int) {
 		walk.runs(lo, hi-lo, func(done, count, offset int) {
 			part, at := dst[lo+done:][:count], origin+offset
-			if stride == 1 {
+			switch {
+			case stride == 1:
 				copy(part, src[at:])
-				return
-			}
-			for k := range part {
-				part[k] = src[at+k*stride]
+			case stride == -1 && count >= 16:
+				vec.Reverse(part, src[at+1-count:])
+			default:
+				for k := range part {
+					part[k] = src[at+k*stride]
+				}
 			}
 		})
 	})

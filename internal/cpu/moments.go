@@ -53,7 +53,7 @@ func floatMoments[T array.Float]() folder[T, moments] {
 // integerMoments reads integers as they are: rounded to float32, those as large
 // as a timestamp would all be equal.
 func integerMoments[T array.Integer]() folder[T, moments] {
-	return momentsOf(convert[float64, T], func(x []T) (m moments) {
+	return momentsOf(vec.Convert[float64, T], func(x []T) (m moments) {
 		m.n = float64(len(x))
 		for _, v := range x {
 			m.mean += float64(v)

@@ -49,7 +49,7 @@ func Uniform(ctx *callctx.Context, out array.View, s Stream) {
 				const mask = 0x00ffffff00ffffff
 				steps[i] = [2]uint64{bits.RotateLeft64(h, 24) & mask, bits.RotateLeft64(low[i], 24) & mask}
 			}
-			vec.FromInt32s(dst, staged[int32](stage, 1, len(dst)))
+			vec.Convert(dst, staged[int32](stage, 1, len(dst)))
 			vec.MulScalar(dst, dst, 1.0/(1<<24))
 		})
 		return

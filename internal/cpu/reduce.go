@@ -154,33 +154,11 @@ func floatMin[T array.Float](r Reduction) {
 }
 
 func integerMax[T array.Integer](r Reduction) {
-	extreme(r, ^highest[T](), greater[T], greatestOf[T], maximum[T])
+	extreme(r, ^highest[T](), greater[T], vec.GreatestInteger[T], vec.MaxIntegers[T])
 }
 
 func integerMin[T array.Integer](r Reduction) {
-	extreme(r, highest[T](), lesser[T], leastOf[T], minimum[T])
-}
-
-func greatestOf[T array.Integer](x []T) T {
-	best := x[0]
-	for ; len(x) >= 4; x = x[4:] {
-		best = max(best, max(max(x[0], x[1]), max(x[2], x[3])))
-	}
-	for _, v := range x {
-		best = max(best, v)
-	}
-	return best
-}
-
-func leastOf[T array.Integer](x []T) T {
-	best := x[0]
-	for ; len(x) >= 4; x = x[4:] {
-		best = min(best, min(min(x[0], x[1]), min(x[2], x[3])))
-	}
-	for _, v := range x {
-		best = min(best, v)
-	}
-	return best
+	extreme(r, highest[T](), lesser[T], vec.LeastInteger[T], vec.MinIntegers[T])
 }
 
 func highest[T array.Integer]() T {

@@ -1,5 +1,7 @@
 package main
 
+import "math"
+
 func generateVec() {
 	generateArithmetic()
 	generatePiecewise()
@@ -10,6 +12,8 @@ func generateVec() {
 	generateReductions()
 	if !*neon {
 		generateConversions()
+		generateIntegerConversions()
+		generateIntegers()
 		generateSelections()
 		generatePhilox()
 	}
@@ -74,6 +78,20 @@ func generatePiecewise() {
 	formula("leakyReLUGrad", "grad x slope", "", func(e element) op {
 		g := e.get("grad")
 		return e.choose(e.compare(zero(), less, e.get("x")), e.mul(g, e.get("slope")), g)
+	})
+	formula("tryMod", "a b", "", func(e element) op {
+		a, b := e.get("a"), e.get("b")
+		dividend, divisor := e.abs(a), e.abs(b)
+		quotient := e.round(e.div(dividend, divisor), towardZero)
+		left := func(quotient op) op { return e.addProduct(load(dividend), e.neg(quotient), divisor) }
+		r := left(quotient) // negative if the division rounded up to a whole number
+		r = e.choose(e.compare(r, less, zero()), r, left(e.sub(quotient, e.constant(1))))
+		wraps := e.compare(zero(), less, r)
+		opposite := e.compare(or(and(xor(a, b), e.signBit()), e.constant(1)), less, zero())
+		r = or(r, and(a, e.signBit()))
+		r = e.choose(and(wraps, opposite), r, e.add(r, b))
+		moderate := e.compare(quotient, less, e.constant(float64(int64(1)<<e.mantissaBits())))
+		return e.choose(moderate, load(e.constant(math.NaN())), r)
 	})
 	formula("noteMatches", "x wanted", "note", func(e element) op {
 		x := e.get("x")

@@ -56,16 +56,6 @@ func generateConversions() {
 		}
 		return through(asm.VCVTPD2PSY, x, halfVector())
 	})
-	convert("fromBytes", single.lanes(), 4, 1, func(_, x mem) op {
-		return through(asm.VCVTDQ2PS, through(asm.VPMOVZXBD, x, vector()), vector())
-	})
-	convert("fromInt32s", single.lanes(), 4, 4, func(_, x mem) op { return through(asm.VCVTDQ2PS, x, vector()) })
-	convert("toInt32s", single.lanes(), 4, 4, func(_, m mem) op {
-		p, x := single, load(m)
-		// The instruction gives the lowest integer for all that it cannot convert.
-		whole := through(asm.VCVTTPS2DQ, p.keep(p.compare(x, equal, x), x), vector())
-		return p.choose(p.compare(load(p.constant(1<<31)), lessOrEqual, x), whole, p.bits(1<<31-1))
-	})
 }
 
 // storeFlags stores a byte, 0 or 1, for each lane of a mask.

@@ -187,6 +187,11 @@ func greaterGradAVX2(dst, grad, a, b *byte, length int, wide bool)
 //go:noescape
 func leakyReLUGradAVX2(dst, grad, x, slope *byte, length int, wide bool)
 
+// tryModAVX2 is the vector loop of that name.
+//
+//go:noescape
+func tryModAVX2(dst, a, b *byte, length int, wide bool)
+
 // noteMatchesAVX2 is the vector loop of that name.
 //
 //go:noescape
@@ -337,20 +342,150 @@ func addWidenedAVX2(dst, x *byte, count int)
 //go:noescape
 func narrowAVX2(dst, x *byte, count int)
 
-// fromBytesAVX2 is the vector loop of that name.
+// bytesToInt32sAVX2 is the vector loop of that name.
 //
 //go:noescape
-func fromBytesAVX2(dst, x *byte, count int)
+func bytesToInt32sAVX2(dst, x *byte, count int)
 
-// fromInt32sAVX2 is the vector loop of that name.
+// bytesToInt64sAVX2 is the vector loop of that name.
 //
 //go:noescape
-func fromInt32sAVX2(dst, x *byte, count int)
+func bytesToInt64sAVX2(dst, x *byte, count int)
 
-// toInt32sAVX2 is the vector loop of that name.
+// bytesToFloat32sAVX2 is the vector loop of that name.
 //
 //go:noescape
-func toInt32sAVX2(dst, x *byte, count int)
+func bytesToFloat32sAVX2(dst, x *byte, count int)
+
+// bytesToFloat64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func bytesToFloat64sAVX2(dst, x *byte, count int)
+
+// int32sToBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int32sToBytesAVX2(dst, x *byte, count int)
+
+// int32sToInt64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int32sToInt64sAVX2(dst, x *byte, count int)
+
+// int32sToFloat32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int32sToFloat32sAVX2(dst, x *byte, count int)
+
+// int32sToFloat64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int32sToFloat64sAVX2(dst, x *byte, count int)
+
+// int64sToBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int64sToBytesAVX2(dst, x *byte, count int)
+
+// int64sToInt32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int64sToInt32sAVX2(dst, x *byte, count int)
+
+// int64sToFloat64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int64sToFloat64sAVX2(dst, x *byte, count int)
+
+// int64sToFloat32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func int64sToFloat32sAVX2(dst, x *byte, count int)
+
+// float32sToBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float32sToBytesAVX2(dst, x *byte, count int)
+
+// float32sToInt32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float32sToInt32sAVX2(dst, x *byte, count int)
+
+// float32sToInt64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float32sToInt64sAVX2(dst, x *byte, count int)
+
+// float64sToBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float64sToBytesAVX2(dst, x *byte, count int)
+
+// float64sToInt64sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float64sToInt64sAVX2(dst, x *byte, count int)
+
+// float64sToInt32sAVX2 is the vector loop of that name.
+//
+//go:noescape
+func float64sToInt32sAVX2(dst, x *byte, count int)
+
+// addIntegersAVX2 is the vector loop of that name.
+//
+//go:noescape
+func addIntegersAVX2(dst, a, b *byte, count, size int)
+
+// subIntegersAVX2 is the vector loop of that name.
+//
+//go:noescape
+func subIntegersAVX2(dst, a, b *byte, count, size int)
+
+// mulIntegersAVX2 is the vector loop of that name.
+//
+//go:noescape
+func mulIntegersAVX2(dst, a, b *byte, count, size int)
+
+// minIntegersAVX2 is the vector loop of that name.
+//
+//go:noescape
+func minIntegersAVX2(dst, a, b *byte, count, size int)
+
+// maxIntegersAVX2 is the vector loop of that name.
+//
+//go:noescape
+func maxIntegersAVX2(dst, a, b *byte, count, size int)
+
+// leastIntegerAVX2 stores it at the start of out, which has 8 bytes.
+//
+//go:noescape
+func leastIntegerAVX2(out, x *byte, count, size int)
+
+// greatestIntegerAVX2 stores it at the start of out, which has 8 bytes.
+//
+//go:noescape
+func greatestIntegerAVX2(out, x *byte, count, size int)
+
+// equalBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func equalBytesAVX2(dst, a, b *byte, count, size int)
+
+// lessBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func lessBytesAVX2(dst, a, b *byte, count, size int)
+
+// lessOrEqualBytesAVX2 is the vector loop of that name.
+//
+//go:noescape
+func lessOrEqualBytesAVX2(dst, a, b *byte, count, size int)
+
+// reverseAVX2 copies to dst the elements from last backward.
+//
+//go:noescape
+func reverseAVX2(dst, last *byte, count, size int)
 
 // equalAVX2 is the vector loop of that name.
 //

@@ -3886,6 +3886,214 @@ skip7:
 	VZEROUPPER
 	RET
 
+// func tryModAVX2(dst *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX, FMA3
+TEXT ·tryModAVX2(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     (BX)(AX*1), Y1
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VDIVPD      Y3, Y2, Y4
+	VROUNDPD    $0x0b, Y4, Y4
+	VMOVUPS     Y2, Y5
+	VXORPS      lanes8000000000000000<>+0(SB), Y4, Y6
+	VFMADD231PD Y3, Y6, Y5
+	VXORPS      Y6, Y6, Y6
+	VCMPPD      $0x01, Y6, Y5, Y6
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y4, Y7
+	VMOVUPS     Y2, Y2
+	VXORPS      lanes8000000000000000<>+0(SB), Y7, Y7
+	VFMADD231PD Y3, Y7, Y2
+	VBLENDVPD   Y6, Y2, Y5, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPD      $0x01, Y2, Y3, Y3
+	VXORPS      Y1, Y0, Y5
+	VANDPS      lanes8000000000000000<>+0(SB), Y5, Y5
+	VORPS       lanes3ff0000000000000<>+0(SB), Y5, Y5
+	VXORPS      Y6, Y6, Y6
+	VCMPPD      $0x01, Y6, Y5, Y5
+	VANDPS      lanes8000000000000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y2, Y0
+	VANDPS      Y5, Y3, Y2
+	VADDPD      Y1, Y0, Y1
+	VBLENDVPD   Y2, Y1, Y0, Y0
+	VCMPPD      $0x01, lanes4330000000000000<>+0(SB), Y4, Y1
+	VMOVUPS     lanes7ff8000000000001<>+0(SB), Y2
+	VBLENDVPD   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop3
+
+skip2:
+	TESTQ       SI, SI
+	JE          skip4
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMASKMOVPS  (BX)(AX*1), Y0, Y2
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffffffffffff<>+0(SB), Y2, Y4
+	VDIVPD      Y4, Y3, Y5
+	VROUNDPD    $0x0b, Y5, Y5
+	VMOVUPS     Y3, Y6
+	VXORPS      lanes8000000000000000<>+0(SB), Y5, Y7
+	VFMADD231PD Y4, Y7, Y6
+	VXORPS      Y7, Y7, Y7
+	VCMPPD      $0x01, Y7, Y6, Y7
+	VSUBPD      lanes3ff0000000000000<>+0(SB), Y5, Y8
+	VMOVUPS     Y3, Y3
+	VXORPS      lanes8000000000000000<>+0(SB), Y8, Y8
+	VFMADD231PD Y4, Y8, Y3
+	VBLENDVPD   Y7, Y3, Y6, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPD      $0x01, Y3, Y4, Y4
+	VXORPS      Y2, Y1, Y6
+	VANDPS      lanes8000000000000000<>+0(SB), Y6, Y6
+	VORPS       lanes3ff0000000000000<>+0(SB), Y6, Y6
+	VXORPS      Y7, Y7, Y7
+	VCMPPD      $0x01, Y7, Y6, Y6
+	VANDPS      lanes8000000000000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y3, Y1
+	VANDPS      Y6, Y4, Y3
+	VADDPD      Y2, Y1, Y2
+	VBLENDVPD   Y3, Y2, Y1, Y1
+	VCMPPD      $0x01, lanes4330000000000000<>+0(SB), Y5, Y2
+	VMOVUPS     lanes7ff8000000000001<>+0(SB), Y3
+	VBLENDVPD   Y2, Y1, Y3, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+32
+	JL   skip5
+
+loop6:
+	VMOVUPS     (DX)(AX*1), Y0
+	VMOVUPS     (BX)(AX*1), Y1
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y0, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VDIVPS      Y3, Y2, Y4
+	VROUNDPS    $0x0b, Y4, Y4
+	VMOVUPS     Y2, Y5
+	VXORPS      lanes8000000080000000<>+0(SB), Y4, Y6
+	VFMADD231PS Y3, Y6, Y5
+	VXORPS      Y6, Y6, Y6
+	VCMPPS      $0x01, Y6, Y5, Y6
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y4, Y7
+	VMOVUPS     Y2, Y2
+	VXORPS      lanes8000000080000000<>+0(SB), Y7, Y7
+	VFMADD231PS Y3, Y7, Y2
+	VBLENDVPS   Y6, Y2, Y5, Y2
+	VXORPS      Y3, Y3, Y3
+	VCMPPS      $0x01, Y2, Y3, Y3
+	VXORPS      Y1, Y0, Y5
+	VANDPS      lanes8000000080000000<>+0(SB), Y5, Y5
+	VORPS       lanes3f8000003f800000<>+0(SB), Y5, Y5
+	VXORPS      Y6, Y6, Y6
+	VCMPPS      $0x01, Y6, Y5, Y5
+	VANDPS      lanes8000000080000000<>+0(SB), Y0, Y0
+	VORPS       Y0, Y2, Y0
+	VANDPS      Y5, Y3, Y2
+	VADDPS      Y1, Y0, Y1
+	VBLENDVPS   Y2, Y1, Y0, Y0
+	VCMPPS      $0x01, lanes4b0000004b000000<>+0(SB), Y4, Y1
+	VMOVUPS     lanes7fc000007fc00000<>+0(SB), Y2
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (CX)(AX*1)
+	ADDQ        $+32, AX
+	SUBQ        $+32, SI
+	CMPQ        SI, $+32
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	SUBQ        SI, DI
+	VMOVUPS     32(DI), Y0
+	VMASKMOVPS  (DX)(AX*1), Y0, Y1
+	VMASKMOVPS  (BX)(AX*1), Y0, Y2
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y1, Y3
+	VANDPS      lanes7fffffff7fffffff<>+0(SB), Y2, Y4
+	VDIVPS      Y4, Y3, Y5
+	VROUNDPS    $0x0b, Y5, Y5
+	VMOVUPS     Y3, Y6
+	VXORPS      lanes8000000080000000<>+0(SB), Y5, Y7
+	VFMADD231PS Y4, Y7, Y6
+	VXORPS      Y7, Y7, Y7
+	VCMPPS      $0x01, Y7, Y6, Y7
+	VSUBPS      lanes3f8000003f800000<>+0(SB), Y5, Y8
+	VMOVUPS     Y3, Y3
+	VXORPS      lanes8000000080000000<>+0(SB), Y8, Y8
+	VFMADD231PS Y4, Y8, Y3
+	VBLENDVPS   Y7, Y3, Y6, Y3
+	VXORPS      Y4, Y4, Y4
+	VCMPPS      $0x01, Y3, Y4, Y4
+	VXORPS      Y2, Y1, Y6
+	VANDPS      lanes8000000080000000<>+0(SB), Y6, Y6
+	VORPS       lanes3f8000003f800000<>+0(SB), Y6, Y6
+	VXORPS      Y7, Y7, Y7
+	VCMPPS      $0x01, Y7, Y6, Y6
+	VANDPS      lanes8000000080000000<>+0(SB), Y1, Y1
+	VORPS       Y1, Y3, Y1
+	VANDPS      Y6, Y4, Y3
+	VADDPS      Y2, Y1, Y2
+	VBLENDVPS   Y3, Y2, Y1, Y1
+	VCMPPS      $0x01, lanes4b0000004b000000<>+0(SB), Y5, Y2
+	VMOVUPS     lanes7fc000007fc00000<>+0(SB), Y3
+	VBLENDVPS   Y2, Y1, Y3, Y1
+	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes4330000000000000<>+0(SB)/8, $0x4330000000000000
+DATA lanes4330000000000000<>+8(SB)/8, $0x4330000000000000
+DATA lanes4330000000000000<>+16(SB)/8, $0x4330000000000000
+DATA lanes4330000000000000<>+24(SB)/8, $0x4330000000000000
+GLOBL lanes4330000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes7ff8000000000001<>+0(SB)/8, $0x7ff8000000000001
+DATA lanes7ff8000000000001<>+8(SB)/8, $0x7ff8000000000001
+DATA lanes7ff8000000000001<>+16(SB)/8, $0x7ff8000000000001
+DATA lanes7ff8000000000001<>+24(SB)/8, $0x7ff8000000000001
+GLOBL lanes7ff8000000000001<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4b0000004b000000<>+0(SB)/8, $0x4b0000004b000000
+DATA lanes4b0000004b000000<>+8(SB)/8, $0x4b0000004b000000
+DATA lanes4b0000004b000000<>+16(SB)/8, $0x4b0000004b000000
+DATA lanes4b0000004b000000<>+24(SB)/8, $0x4b0000004b000000
+GLOBL lanes4b0000004b000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes7fc000007fc00000<>+0(SB)/8, $0x7fc000007fc00000
+DATA lanes7fc000007fc00000<>+8(SB)/8, $0x7fc000007fc00000
+DATA lanes7fc000007fc00000<>+16(SB)/8, $0x7fc000007fc00000
+DATA lanes7fc000007fc00000<>+24(SB)/8, $0x7fc000007fc00000
+GLOBL lanes7fc000007fc00000<>(SB), RODATA|NOPTR, $32
+
 // func noteMatchesAVX2(dst *byte, x *byte, wanted *byte, note *byte, length int, wide bool)
 // Requires: AVX
 TEXT ·noteMatchesAVX2(SB), NOSPLIT, $0-41
@@ -4762,12 +4970,6 @@ DATA lanes0010000000000000<>+16(SB)/8, $0x0010000000000000
 DATA lanes0010000000000000<>+24(SB)/8, $0x0010000000000000
 GLOBL lanes0010000000000000<>(SB), RODATA|NOPTR, $32
 
-DATA lanes4330000000000000<>+0(SB)/8, $0x4330000000000000
-DATA lanes4330000000000000<>+8(SB)/8, $0x4330000000000000
-DATA lanes4330000000000000<>+16(SB)/8, $0x4330000000000000
-DATA lanes4330000000000000<>+24(SB)/8, $0x4330000000000000
-GLOBL lanes4330000000000000<>(SB), RODATA|NOPTR, $32
-
 DATA lanes00095f619980c433<>+0(SB)/8, $0x00095f619980c433
 DATA lanes00095f619980c433<>+8(SB)/8, $0x00095f619980c433
 DATA lanes00095f619980c433<>+16(SB)/8, $0x00095f619980c433
@@ -4893,12 +5095,6 @@ DATA lanes0080000000800000<>+8(SB)/8, $0x0080000000800000
 DATA lanes0080000000800000<>+16(SB)/8, $0x0080000000800000
 DATA lanes0080000000800000<>+24(SB)/8, $0x0080000000800000
 GLOBL lanes0080000000800000<>(SB), RODATA|NOPTR, $32
-
-DATA lanes4b0000004b000000<>+0(SB)/8, $0x4b0000004b000000
-DATA lanes4b0000004b000000<>+8(SB)/8, $0x4b0000004b000000
-DATA lanes4b0000004b000000<>+16(SB)/8, $0x4b0000004b000000
-DATA lanes4b0000004b000000<>+24(SB)/8, $0x4b0000004b000000
-GLOBL lanes4b0000004b000000<>(SB), RODATA|NOPTR, $32
 
 DATA lanes004afb0d004afb0d<>+0(SB)/8, $0x004afb0d004afb0d
 DATA lanes004afb0d004afb0d<>+8(SB)/8, $0x004afb0d004afb0d
@@ -10257,9 +10453,53 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func fromBytesAVX2(dst *byte, x *byte, count int)
+// func bytesToInt32sAVX2(dst *byte, x *byte, count int)
 // Requires: AVX, AVX2
-TEXT ·fromBytesAVX2(SB), NOSPLIT, $0-24
+TEXT ·bytesToInt32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VPMOVZXBD (BX)(CX*1), Y0
+	VMOVUPS   Y0, (DX)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func bytesToInt64sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·bytesToInt64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VPMOVZXBQ (BX)(CX*1), Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func bytesToFloat32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·bytesToFloat32sAVX2(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10280,9 +10520,91 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func fromInt32sAVX2(dst *byte, x *byte, count int)
+// func bytesToFloat64sAVX2(dst *byte, x *byte, count int)
 // Requires: AVX
-TEXT ·fromInt32sAVX2(SB), NOSPLIT, $0-24
+TEXT ·bytesToFloat64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VPMOVZXBD (BX)(CX*1), X0
+	VCVTDQ2PD X0, Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int32sToBytesAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int32sToBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*4), Y0
+	VPSHUFB lanes0c0804000c080400<>+0(SB), Y0, Y0
+	VMOVUPS fourths<>+0(SB), Y1
+	VPERMD  Y0, Y1, Y0
+	VMOVQ   X0, (DX)(CX*1)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes0c0804000c080400<>+0(SB)/8, $0x0c0804000c080400
+DATA lanes0c0804000c080400<>+8(SB)/8, $0x0c0804000c080400
+DATA lanes0c0804000c080400<>+16(SB)/8, $0x0c0804000c080400
+DATA lanes0c0804000c080400<>+24(SB)/8, $0x0c0804000c080400
+GLOBL lanes0c0804000c080400<>(SB), RODATA|NOPTR, $32
+
+DATA fourths<>+0(SB)/8, $0x0000000400000000
+DATA fourths<>+8(SB)/8, $0x0000000400000000
+DATA fourths<>+16(SB)/8, $0x0000000400000000
+DATA fourths<>+24(SB)/8, $0x0000000400000000
+GLOBL fourths<>(SB), RODATA|NOPTR, $32
+
+// func int32sToInt64sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int32sToInt64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VPMOVSXDQ (BX)(CX*4), Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int32sToFloat32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·int32sToFloat32sAVX2(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10302,9 +10624,220 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func toInt32sAVX2(dst *byte, x *byte, count int)
+// func int32sToFloat64sAVX2(dst *byte, x *byte, count int)
 // Requires: AVX
-TEXT ·toInt32sAVX2(SB), NOSPLIT, $0-24
+TEXT ·int32sToFloat64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VCVTDQ2PD (BX)(CX*4), Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToBytesAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int64sToBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*8), Y0
+	VMOVUPS evens<>+0(SB), Y1
+	VPERMD  Y0, Y1, Y0
+	VPSHUFB lanes0c0804000c080400<>+0(SB), Y0, Y0
+	VMOVD   X0, (DX)(CX*1)
+	ADDQ    $+4, CX
+	SUBQ    $+4, AX
+	CMPQ    AX, $+4
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA evens<>+0(SB)/8, $0x0000000200000000
+DATA evens<>+8(SB)/8, $0x0000000600000004
+DATA evens<>+16(SB)/8, $0x0000000200000000
+DATA evens<>+24(SB)/8, $0x0000000600000004
+GLOBL evens<>(SB), RODATA|NOPTR, $32
+
+// func int64sToInt32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int64sToInt32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*8), Y0
+	VMOVUPS evens<>+0(SB), Y1
+	VPERMD  Y0, Y1, Y0
+	VMOVUPS X0, (DX)(CX*4)
+	ADDQ    $+4, CX
+	SUBQ    $+4, AX
+	CMPQ    AX, $+4
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToFloat64sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int64sToFloat64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*8), Y0
+	VANDPS  lanes00000000ffffffff<>+0(SB), Y0, Y1
+	VORPS   lanes4330000000000000<>+0(SB), Y1, Y1
+	VPSRLQ  $0x20, Y0, Y0
+	VXORPS  lanes4530000080000000<>+0(SB), Y0, Y0
+	VSUBPD  lanes4530000080100000<>+0(SB), Y0, Y0
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*8)
+	ADDQ    $+4, CX
+	SUBQ    $+4, AX
+	CMPQ    AX, $+4
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes00000000ffffffff<>+0(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+8(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+16(SB)/8, $0x00000000ffffffff
+DATA lanes00000000ffffffff<>+24(SB)/8, $0x00000000ffffffff
+GLOBL lanes00000000ffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4530000080000000<>+0(SB)/8, $0x4530000080000000
+DATA lanes4530000080000000<>+8(SB)/8, $0x4530000080000000
+DATA lanes4530000080000000<>+16(SB)/8, $0x4530000080000000
+DATA lanes4530000080000000<>+24(SB)/8, $0x4530000080000000
+GLOBL lanes4530000080000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes4530000080100000<>+0(SB)/8, $0x4530000080100000
+DATA lanes4530000080100000<>+8(SB)/8, $0x4530000080100000
+DATA lanes4530000080100000<>+16(SB)/8, $0x4530000080100000
+DATA lanes4530000080100000<>+24(SB)/8, $0x4530000080100000
+GLOBL lanes4530000080100000<>(SB), RODATA|NOPTR, $32
+
+// func int64sToFloat32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·int64sToFloat32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS    (BX)(CX*8), Y0
+	VMOVUPS    lanes00000000000007ff<>+0(SB), Y1
+	VANDPS     Y1, Y0, Y2
+	VPADDQ     Y1, Y2, Y2
+	VORPS      Y2, Y0, Y2
+	VANDNPS    Y2, Y1, Y1
+	VPADDQ     lanes0020000000000000<>+0(SB), Y0, Y2
+	VPSRLQ     $0x36, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VPCMPEQQ   Y3, Y2, Y2
+	VBLENDVPD  Y2, Y0, Y1, Y0
+	VANDPS     lanes00000000ffffffff<>+0(SB), Y0, Y1
+	VORPS      lanes4330000000000000<>+0(SB), Y1, Y1
+	VPSRLQ     $0x20, Y0, Y0
+	VXORPS     lanes4530000080000000<>+0(SB), Y0, Y0
+	VSUBPD     lanes4530000080100000<>+0(SB), Y0, Y0
+	VADDPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (DX)(CX*4)
+	ADDQ       $+4, CX
+	SUBQ       $+4, AX
+	CMPQ       AX, $+4
+	JGE        loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes00000000000007ff<>+0(SB)/8, $0x00000000000007ff
+DATA lanes00000000000007ff<>+8(SB)/8, $0x00000000000007ff
+DATA lanes00000000000007ff<>+16(SB)/8, $0x00000000000007ff
+DATA lanes00000000000007ff<>+24(SB)/8, $0x00000000000007ff
+GLOBL lanes00000000000007ff<>(SB), RODATA|NOPTR, $32
+
+DATA lanes0020000000000000<>+0(SB)/8, $0x0020000000000000
+DATA lanes0020000000000000<>+8(SB)/8, $0x0020000000000000
+DATA lanes0020000000000000<>+16(SB)/8, $0x0020000000000000
+DATA lanes0020000000000000<>+24(SB)/8, $0x0020000000000000
+GLOBL lanes0020000000000000<>(SB), RODATA|NOPTR, $32
+
+// func float32sToBytesAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·float32sToBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS    (BX)(CX*4), Y0
+	VCMPPS     $0x00, Y0, Y0, Y1
+	VANDPS     Y0, Y1, Y1
+	VCVTTPS2DQ Y1, Y1
+	VMOVUPS    lanes5f0000005f000000<>+0(SB), Y2
+	VCMPPS     $0x02, Y0, Y2, Y0
+	VBLENDVPS  Y0, lanes7fffffff7fffffff<>+0(SB), Y1, Y0
+	VPSHUFB    lanes0c0804000c080400<>+0(SB), Y0, Y0
+	VMOVUPS    fourths<>+0(SB), Y1
+	VPERMD     Y0, Y1, Y0
+	VMOVQ      X0, (DX)(CX*1)
+	ADDQ       $+8, CX
+	SUBQ       $+8, AX
+	CMPQ       AX, $+8
+	JGE        loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes5f0000005f000000<>+0(SB)/8, $0x5f0000005f000000
+DATA lanes5f0000005f000000<>+8(SB)/8, $0x5f0000005f000000
+DATA lanes5f0000005f000000<>+16(SB)/8, $0x5f0000005f000000
+DATA lanes5f0000005f000000<>+24(SB)/8, $0x5f0000005f000000
+GLOBL lanes5f0000005f000000<>(SB), RODATA|NOPTR, $32
+
+// func float32sToInt32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX
+TEXT ·float32sToInt32sAVX2(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10335,6 +10868,985 @@ DATA lanes4f0000004f000000<>+8(SB)/8, $0x4f0000004f000000
 DATA lanes4f0000004f000000<>+16(SB)/8, $0x4f0000004f000000
 DATA lanes4f0000004f000000<>+24(SB)/8, $0x4f0000004f000000
 GLOBL lanes4f0000004f000000<>(SB), RODATA|NOPTR, $32
+
+// func float32sToInt64sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·float32sToInt64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VCVTPS2PD   (BX)(CX*4), Y0
+	VCMPPD      $0x00, Y0, Y0, Y1
+	VANDPS      Y0, Y1, Y1
+	VMAXPD      lanesc3e0000000000000<>+0(SB), Y1, Y1
+	VROUNDPD    $0x0b, Y1, Y1
+	VMULPD      lanes3df0000000000000<>+0(SB), Y1, Y2
+	VROUNDPD    $0x09, Y2, Y2
+	VFMADD231PD lanesc1f0000000000000<>+0(SB), Y2, Y1
+	VADDPD      lanes4338000000000000<>+0(SB), Y2, Y2
+	VPSLLQ      $0x20, Y2, Y2
+	VADDPD      lanes4338000000000000<>+0(SB), Y1, Y1
+	VANDPS      lanes00000000ffffffff<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes43e0000000000000<>+0(SB), Y2
+	VCMPPD      $0x02, Y0, Y2, Y0
+	VBLENDVPD   Y0, lanes7fffffffffffffff<>+0(SB), Y1, Y0
+	VMOVUPS     Y0, (DX)(CX*8)
+	ADDQ        $+4, CX
+	SUBQ        $+4, AX
+	CMPQ        AX, $+4
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanesc3e0000000000000<>+0(SB)/8, $0xc3e0000000000000
+DATA lanesc3e0000000000000<>+8(SB)/8, $0xc3e0000000000000
+DATA lanesc3e0000000000000<>+16(SB)/8, $0xc3e0000000000000
+DATA lanesc3e0000000000000<>+24(SB)/8, $0xc3e0000000000000
+GLOBL lanesc3e0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes3df0000000000000<>+0(SB)/8, $0x3df0000000000000
+DATA lanes3df0000000000000<>+8(SB)/8, $0x3df0000000000000
+DATA lanes3df0000000000000<>+16(SB)/8, $0x3df0000000000000
+DATA lanes3df0000000000000<>+24(SB)/8, $0x3df0000000000000
+GLOBL lanes3df0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesc1f0000000000000<>+0(SB)/8, $0xc1f0000000000000
+DATA lanesc1f0000000000000<>+8(SB)/8, $0xc1f0000000000000
+DATA lanesc1f0000000000000<>+16(SB)/8, $0xc1f0000000000000
+DATA lanesc1f0000000000000<>+24(SB)/8, $0xc1f0000000000000
+GLOBL lanesc1f0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA lanes43e0000000000000<>+0(SB)/8, $0x43e0000000000000
+DATA lanes43e0000000000000<>+8(SB)/8, $0x43e0000000000000
+DATA lanes43e0000000000000<>+16(SB)/8, $0x43e0000000000000
+DATA lanes43e0000000000000<>+24(SB)/8, $0x43e0000000000000
+GLOBL lanes43e0000000000000<>(SB), RODATA|NOPTR, $32
+
+// func float64sToBytesAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·float64sToBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS     (BX)(CX*8), Y0
+	VCMPPD      $0x00, Y0, Y0, Y1
+	VANDPS      Y0, Y1, Y1
+	VMAXPD      lanesc3e0000000000000<>+0(SB), Y1, Y1
+	VROUNDPD    $0x0b, Y1, Y1
+	VMULPD      lanes3df0000000000000<>+0(SB), Y1, Y2
+	VROUNDPD    $0x09, Y2, Y2
+	VFMADD231PD lanesc1f0000000000000<>+0(SB), Y2, Y1
+	VADDPD      lanes4338000000000000<>+0(SB), Y2, Y2
+	VPSLLQ      $0x20, Y2, Y2
+	VADDPD      lanes4338000000000000<>+0(SB), Y1, Y1
+	VANDPS      lanes00000000ffffffff<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes43e0000000000000<>+0(SB), Y2
+	VCMPPD      $0x02, Y0, Y2, Y0
+	VBLENDVPD   Y0, lanes7fffffffffffffff<>+0(SB), Y1, Y0
+	VMOVUPS     evens<>+0(SB), Y1
+	VPERMD      Y0, Y1, Y0
+	VPSHUFB     lanes0c0804000c080400<>+0(SB), Y0, Y0
+	VMOVD       X0, (DX)(CX*1)
+	ADDQ        $+4, CX
+	SUBQ        $+4, AX
+	CMPQ        AX, $+4
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func float64sToInt64sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·float64sToInt64sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS     (BX)(CX*8), Y0
+	VCMPPD      $0x00, Y0, Y0, Y1
+	VANDPS      Y0, Y1, Y1
+	VMAXPD      lanesc3e0000000000000<>+0(SB), Y1, Y1
+	VROUNDPD    $0x0b, Y1, Y1
+	VMULPD      lanes3df0000000000000<>+0(SB), Y1, Y2
+	VROUNDPD    $0x09, Y2, Y2
+	VFMADD231PD lanesc1f0000000000000<>+0(SB), Y2, Y1
+	VADDPD      lanes4338000000000000<>+0(SB), Y2, Y2
+	VPSLLQ      $0x20, Y2, Y2
+	VADDPD      lanes4338000000000000<>+0(SB), Y1, Y1
+	VANDPS      lanes00000000ffffffff<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes43e0000000000000<>+0(SB), Y2
+	VCMPPD      $0x02, Y0, Y2, Y0
+	VBLENDVPD   Y0, lanes7fffffffffffffff<>+0(SB), Y1, Y0
+	VMOVUPS     Y0, (DX)(CX*8)
+	ADDQ        $+4, CX
+	SUBQ        $+4, AX
+	CMPQ        AX, $+4
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func float64sToInt32sAVX2(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·float64sToInt32sAVX2(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip1
+
+loop2:
+	VMOVUPS     lanes41dfffffffc00000<>+0(SB), Y0
+	VMOVUPS     lanesc1e0000000000000<>+0(SB), Y1
+	VMAXPD      (BX)(CX*8), Y1, Y1
+	VMINPD      Y1, Y0, Y0
+	VCMPPD      $0x00, Y0, Y0, Y1
+	VANDPS      Y0, Y1, Y1
+	VMAXPD      lanesc3e0000000000000<>+0(SB), Y1, Y1
+	VROUNDPD    $0x0b, Y1, Y1
+	VMULPD      lanes3df0000000000000<>+0(SB), Y1, Y2
+	VROUNDPD    $0x09, Y2, Y2
+	VFMADD231PD lanesc1f0000000000000<>+0(SB), Y2, Y1
+	VADDPD      lanes4338000000000000<>+0(SB), Y2, Y2
+	VPSLLQ      $0x20, Y2, Y2
+	VADDPD      lanes4338000000000000<>+0(SB), Y1, Y1
+	VANDPS      lanes00000000ffffffff<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes43e0000000000000<>+0(SB), Y2
+	VCMPPD      $0x02, Y0, Y2, Y0
+	VBLENDVPD   Y0, lanes7fffffffffffffff<>+0(SB), Y1, Y0
+	VMOVUPS     evens<>+0(SB), Y1
+	VPERMD      Y0, Y1, Y0
+	VMOVUPS     X0, (DX)(CX*4)
+	ADDQ        $+4, CX
+	SUBQ        $+4, AX
+	CMPQ        AX, $+4
+	JGE         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes41dfffffffc00000<>+0(SB)/8, $0x41dfffffffc00000
+DATA lanes41dfffffffc00000<>+8(SB)/8, $0x41dfffffffc00000
+DATA lanes41dfffffffc00000<>+16(SB)/8, $0x41dfffffffc00000
+DATA lanes41dfffffffc00000<>+24(SB)/8, $0x41dfffffffc00000
+GLOBL lanes41dfffffffc00000<>(SB), RODATA|NOPTR, $32
+
+DATA lanesc1e0000000000000<>+0(SB)/8, $0xc1e0000000000000
+DATA lanesc1e0000000000000<>+8(SB)/8, $0xc1e0000000000000
+DATA lanesc1e0000000000000<>+16(SB)/8, $0xc1e0000000000000
+DATA lanesc1e0000000000000<>+24(SB)/8, $0xc1e0000000000000
+GLOBL lanesc1e0000000000000<>(SB), RODATA|NOPTR, $32
+
+// func addIntegersAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·addIntegersAVX2(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Y0
+	VMOVUPS (SI)(CX*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS (SI)(CX*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Y0
+	VMOVUPS (SI)(CX*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*8)
+	ADDQ    $+4, CX
+	SUBQ    $+4, AX
+	CMPQ    AX, $+4
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func subIntegersAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·subIntegersAVX2(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Y0
+	VMOVUPS (SI)(CX*1), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS (SI)(CX*4), Y1
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Y0
+	VMOVUPS (SI)(CX*8), Y1
+	VPSUBQ  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*8)
+	ADDQ    $+4, CX
+	SUBQ    $+4, AX
+	CMPQ    AX, $+4
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func mulIntegersAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·mulIntegersAVX2(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Y0
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS lanes00ff00ff00ff00ff<>+0(SB), Y2
+	VPSRLW  $0x08, Y0, Y3
+	VANDNPS Y1, Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPMULLW Y1, Y0, Y0
+	VANDPS  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS (SI)(CX*4), Y1
+	VPMULLD Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS  (BX)(CX*8), Y0
+	VMOVUPS  (SI)(CX*8), Y1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y3, Y0, Y3
+	VPADDQ   Y3, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPSLLQ   $0x20, Y2, Y1
+	VPADDQ   Y1, Y0, Y0
+	VMOVUPS  Y0, (DX)(CX*8)
+	ADDQ     $+4, CX
+	SUBQ     $+4, AX
+	CMPQ     AX, $+4
+	JGE      loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lanes00ff00ff00ff00ff<>+0(SB)/8, $0x00ff00ff00ff00ff
+DATA lanes00ff00ff00ff00ff<>+8(SB)/8, $0x00ff00ff00ff00ff
+DATA lanes00ff00ff00ff00ff<>+16(SB)/8, $0x00ff00ff00ff00ff
+DATA lanes00ff00ff00ff00ff<>+24(SB)/8, $0x00ff00ff00ff00ff
+GLOBL lanes00ff00ff00ff00ff<>(SB), RODATA|NOPTR, $32
+
+// func minIntegersAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·minIntegersAVX2(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Y0
+	VMOVUPS (SI)(CX*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS (SI)(CX*4), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS   (BX)(CX*8), Y0
+	VMOVUPS   (SI)(CX*8), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func maxIntegersAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·maxIntegersAVX2(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Y0
+	VMOVUPS (SI)(CX*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*1)
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS (SI)(CX*4), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS   (BX)(CX*8), Y0
+	VMOVUPS   (SI)(CX*8), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, (DX)(CX*8)
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func leastIntegerAVX2(out *byte, x *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·leastIntegerAVX2(SB), NOSPLIT, $0-32
+	CMPQ    size+24(FP), $+1
+	JNE     skip1
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+32
+	JL      skip2
+
+loop3:
+	VMOVUPS (DX)(CX*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VPSRLD     $0x10, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VPSRLD     $0x08, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ    size+24(FP), $+4
+	JNE     skip4
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+8
+	JL      skip5
+
+loop6:
+	VMOVUPS (DX)(CX*4), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+4
+	JL      skip7
+
+loop8:
+	VMOVUPS   (DX)(CX*8), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop8
+
+skip7:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+// func greatestIntegerAVX2(out *byte, x *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·greatestIntegerAVX2(SB), NOSPLIT, $0-32
+	CMPQ    size+24(FP), $+1
+	JNE     skip1
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+32
+	JL      skip2
+
+loop3:
+	VMOVUPS (DX)(CX*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	ADDQ    $+32, CX
+	SUBQ    $+32, AX
+	CMPQ    AX, $+32
+	JGE     loop3
+
+skip2:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VPSRLD     $0x10, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VPSRLD     $0x08, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ    size+24(FP), $+4
+	JNE     skip4
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+8
+	JL      skip5
+
+loop6:
+	VMOVUPS (DX)(CX*4), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVUPS Y0, Y0
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop6
+
+skip5:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Y0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+4
+	JL      skip7
+
+loop8:
+	VMOVUPS   (DX)(CX*8), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
+	ADDQ      $+4, CX
+	SUBQ      $+4, AX
+	CMPQ      AX, $+4
+	JGE       loop8
+
+skip7:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y0, Y1, Y0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+// func equalBytesAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·equalBytesAVX2(SB), NOSPLIT, $0-40
+	VMOVUPS lanes0101010101010101<>+0(SB), Y0
+	MOVQ    count+24(FP), AX
+	MOVQ    dst+0(FP), DX
+	MOVQ    a+8(FP), BX
+	MOVQ    b+16(FP), SI
+	XORQ    CX, CX
+	CMPQ    AX, $+32
+	JL      skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Y1
+	VMOVUPS  (SI)(CX*1), Y2
+	VXORPS   Y2, Y1, Y1
+	VPSUBUSB Y1, Y0, Y1
+	VMOVUPS  Y1, (DX)(CX*1)
+	ADDQ     $+32, CX
+	SUBQ     $+32, AX
+	CMPQ     AX, $+32
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lanes0101010101010101<>+0(SB)/8, $0x0101010101010101
+DATA lanes0101010101010101<>+8(SB)/8, $0x0101010101010101
+DATA lanes0101010101010101<>+16(SB)/8, $0x0101010101010101
+DATA lanes0101010101010101<>+24(SB)/8, $0x0101010101010101
+GLOBL lanes0101010101010101<>(SB), RODATA|NOPTR, $32
+
+// func lessBytesAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·lessBytesAVX2(SB), NOSPLIT, $0-40
+	VMOVUPS lanes0101010101010101<>+0(SB), Y0
+	MOVQ    count+24(FP), AX
+	MOVQ    dst+0(FP), DX
+	MOVQ    a+8(FP), BX
+	MOVQ    b+16(FP), SI
+	XORQ    CX, CX
+	CMPQ    AX, $+32
+	JL      skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Y1
+	VMOVUPS  (SI)(CX*1), Y2
+	VPSUBUSB Y1, Y2, Y1
+	VPMINUB  Y0, Y1, Y1
+	VMOVUPS  Y1, (DX)(CX*1)
+	ADDQ     $+32, CX
+	SUBQ     $+32, AX
+	CMPQ     AX, $+32
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func lessOrEqualBytesAVX2(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·lessOrEqualBytesAVX2(SB), NOSPLIT, $0-40
+	VMOVUPS lanes0101010101010101<>+0(SB), Y0
+	MOVQ    count+24(FP), AX
+	MOVQ    dst+0(FP), DX
+	MOVQ    a+8(FP), BX
+	MOVQ    b+16(FP), SI
+	XORQ    CX, CX
+	CMPQ    AX, $+32
+	JL      skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Y1
+	VMOVUPS  (SI)(CX*1), Y2
+	VPSUBUSB Y2, Y1, Y1
+	VPSUBUSB Y1, Y0, Y1
+	VMOVUPS  Y1, (DX)(CX*1)
+	ADDQ     $+32, CX
+	SUBQ     $+32, AX
+	CMPQ     AX, $+32
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func reverseAVX2(dst *byte, last *byte, count int, size int)
+// Requires: AVX, AVX2
+TEXT ·reverseAVX2(SB), NOSPLIT, $0-32
+	CMPQ size+24(FP), $+1
+	JNE  skip1
+	MOVQ last+8(FP), AX
+	LEAQ -31(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+32
+	JL   skip2
+
+loop3:
+	VMOVUPS backward4<>+0(SB), Y0
+	VPERMD  (AX), Y0, Y0
+	VPSHUFB backwardBytes<>+0(SB), Y0, Y0
+	VMOVUPS Y0, (BX)(DX*1)
+	SUBQ    $+32, AX
+	ADDQ    $+32, DX
+	SUBQ    $+32, CX
+	CMPQ    CX, $+32
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+24(FP), $+4
+	JNE  skip4
+	MOVQ last+8(FP), AX
+	LEAQ -28(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+8
+	JL   skip5
+
+loop6:
+	VMOVUPS backward4<>+0(SB), Y0
+	VPERMD  (AX), Y0, Y0
+	VMOVUPS Y0, (BX)(DX*4)
+	SUBQ    $+32, AX
+	ADDQ    $+8, DX
+	SUBQ    $+8, CX
+	CMPQ    CX, $+8
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ last+8(FP), AX
+	LEAQ -24(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+4
+	JL   skip7
+
+loop8:
+	VMOVUPS backward8<>+0(SB), Y0
+	VPERMD  (AX), Y0, Y0
+	VMOVUPS Y0, (BX)(DX*8)
+	SUBQ    $+32, AX
+	ADDQ    $+4, DX
+	SUBQ    $+4, CX
+	CMPQ    CX, $+4
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA backward4<>+0(SB)/8, $0x0000000600000007
+DATA backward4<>+8(SB)/8, $0x0000000400000005
+DATA backward4<>+16(SB)/8, $0x0000000200000003
+DATA backward4<>+24(SB)/8, $0x0000000000000001
+GLOBL backward4<>(SB), RODATA|NOPTR, $32
+
+DATA backwardBytes<>+0(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+8(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+16(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+24(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+32(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+40(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+48(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+56(SB)/8, $0x0c0d0e0f08090a0b
+GLOBL backwardBytes<>(SB), RODATA|NOPTR, $64
+
+DATA backward8<>+0(SB)/8, $0x0000000700000006
+DATA backward8<>+8(SB)/8, $0x0000000500000004
+DATA backward8<>+16(SB)/8, $0x0000000300000002
+DATA backward8<>+24(SB)/8, $0x0000000100000000
+GLOBL backward8<>(SB), RODATA|NOPTR, $32
 
 // func equalAVX2(dst *byte, a *byte, b *byte, count int, wide bool)
 // Requires: AVX
@@ -10899,9 +12411,3 @@ DATA lanes00000000cd9e8d57<>+8(SB)/8, $0x00000000cd9e8d57
 DATA lanes00000000cd9e8d57<>+16(SB)/8, $0x00000000cd9e8d57
 DATA lanes00000000cd9e8d57<>+24(SB)/8, $0x00000000cd9e8d57
 GLOBL lanes00000000cd9e8d57<>(SB), RODATA|NOPTR, $32
-
-DATA lanes00000000ffffffff<>+0(SB)/8, $0x00000000ffffffff
-DATA lanes00000000ffffffff<>+8(SB)/8, $0x00000000ffffffff
-DATA lanes00000000ffffffff<>+16(SB)/8, $0x00000000ffffffff
-DATA lanes00000000ffffffff<>+24(SB)/8, $0x00000000ffffffff
-GLOBL lanes00000000ffffffff<>(SB), RODATA|NOPTR, $32

@@ -127,6 +127,9 @@ func leakyReLUGradAVX2(dst, grad, x, slope *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 
+// tryModAVX2 is the vector loop of that name.
+func tryModAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+
 // noteMatchesAVX2 is the vector loop of that name.
 func noteMatchesAVX2(dst, x, wanted, note *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
@@ -233,14 +236,92 @@ func addWidenedAVX2(dst, x *byte, count int) { panic("no AVX2 on this architectu
 // narrowAVX2 is the vector loop of that name.
 func narrowAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
 
-// fromBytesAVX2 is the vector loop of that name.
-func fromBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+// bytesToInt32sAVX2 is the vector loop of that name.
+func bytesToInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
 
-// fromInt32sAVX2 is the vector loop of that name.
-func fromInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+// bytesToInt64sAVX2 is the vector loop of that name.
+func bytesToInt64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
 
-// toInt32sAVX2 is the vector loop of that name.
-func toInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+// bytesToFloat32sAVX2 is the vector loop of that name.
+func bytesToFloat32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// bytesToFloat64sAVX2 is the vector loop of that name.
+func bytesToFloat64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int32sToBytesAVX2 is the vector loop of that name.
+func int32sToBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int32sToInt64sAVX2 is the vector loop of that name.
+func int32sToInt64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int32sToFloat32sAVX2 is the vector loop of that name.
+func int32sToFloat32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int32sToFloat64sAVX2 is the vector loop of that name.
+func int32sToFloat64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int64sToBytesAVX2 is the vector loop of that name.
+func int64sToBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int64sToInt32sAVX2 is the vector loop of that name.
+func int64sToInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int64sToFloat64sAVX2 is the vector loop of that name.
+func int64sToFloat64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// int64sToFloat32sAVX2 is the vector loop of that name.
+func int64sToFloat32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float32sToBytesAVX2 is the vector loop of that name.
+func float32sToBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float32sToInt32sAVX2 is the vector loop of that name.
+func float32sToInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float32sToInt64sAVX2 is the vector loop of that name.
+func float32sToInt64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float64sToBytesAVX2 is the vector loop of that name.
+func float64sToBytesAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float64sToInt64sAVX2 is the vector loop of that name.
+func float64sToInt64sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// float64sToInt32sAVX2 is the vector loop of that name.
+func float64sToInt32sAVX2(dst, x *byte, count int) { panic("no AVX2 on this architecture") }
+
+// addIntegersAVX2 is the vector loop of that name.
+func addIntegersAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// subIntegersAVX2 is the vector loop of that name.
+func subIntegersAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// mulIntegersAVX2 is the vector loop of that name.
+func mulIntegersAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// minIntegersAVX2 is the vector loop of that name.
+func minIntegersAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// maxIntegersAVX2 is the vector loop of that name.
+func maxIntegersAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// leastIntegerAVX2 stores it at the start of out, which has 8 bytes.
+func leastIntegerAVX2(out, x *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// greatestIntegerAVX2 stores it at the start of out, which has 8 bytes.
+func greatestIntegerAVX2(out, x *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// equalBytesAVX2 is the vector loop of that name.
+func equalBytesAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// lessBytesAVX2 is the vector loop of that name.
+func lessBytesAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// lessOrEqualBytesAVX2 is the vector loop of that name.
+func lessOrEqualBytesAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on this architecture") }
+
+// reverseAVX2 copies to dst the elements from last backward.
+func reverseAVX2(dst, last *byte, count, size int) { panic("no AVX2 on this architecture") }
 
 // equalAVX2 is the vector loop of that name.
 func equalAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }

@@ -187,6 +187,11 @@ func greaterGradAVX512(dst, grad, a, b *byte, length int, wide bool)
 //go:noescape
 func leakyReLUGradAVX512(dst, grad, x, slope *byte, length int, wide bool)
 
+// tryModAVX512 is the vector loop of that name.
+//
+//go:noescape
+func tryModAVX512(dst, a, b *byte, length int, wide bool)
+
 // noteMatchesAVX512 is the vector loop of that name.
 //
 //go:noescape
@@ -337,20 +342,150 @@ func addWidenedAVX512(dst, x *byte, count int)
 //go:noescape
 func narrowAVX512(dst, x *byte, count int)
 
-// fromBytesAVX512 is the vector loop of that name.
+// bytesToInt32sAVX512 is the vector loop of that name.
 //
 //go:noescape
-func fromBytesAVX512(dst, x *byte, count int)
+func bytesToInt32sAVX512(dst, x *byte, count int)
 
-// fromInt32sAVX512 is the vector loop of that name.
+// bytesToInt64sAVX512 is the vector loop of that name.
 //
 //go:noescape
-func fromInt32sAVX512(dst, x *byte, count int)
+func bytesToInt64sAVX512(dst, x *byte, count int)
 
-// toInt32sAVX512 is the vector loop of that name.
+// bytesToFloat32sAVX512 is the vector loop of that name.
 //
 //go:noescape
-func toInt32sAVX512(dst, x *byte, count int)
+func bytesToFloat32sAVX512(dst, x *byte, count int)
+
+// bytesToFloat64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func bytesToFloat64sAVX512(dst, x *byte, count int)
+
+// int32sToBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int32sToBytesAVX512(dst, x *byte, count int)
+
+// int32sToInt64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int32sToInt64sAVX512(dst, x *byte, count int)
+
+// int32sToFloat32sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int32sToFloat32sAVX512(dst, x *byte, count int)
+
+// int32sToFloat64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int32sToFloat64sAVX512(dst, x *byte, count int)
+
+// int64sToBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int64sToBytesAVX512(dst, x *byte, count int)
+
+// int64sToInt32sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int64sToInt32sAVX512(dst, x *byte, count int)
+
+// int64sToFloat64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int64sToFloat64sAVX512(dst, x *byte, count int)
+
+// int64sToFloat32sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func int64sToFloat32sAVX512(dst, x *byte, count int)
+
+// float32sToBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float32sToBytesAVX512(dst, x *byte, count int)
+
+// float32sToInt32sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float32sToInt32sAVX512(dst, x *byte, count int)
+
+// float32sToInt64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float32sToInt64sAVX512(dst, x *byte, count int)
+
+// float64sToBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float64sToBytesAVX512(dst, x *byte, count int)
+
+// float64sToInt64sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float64sToInt64sAVX512(dst, x *byte, count int)
+
+// float64sToInt32sAVX512 is the vector loop of that name.
+//
+//go:noescape
+func float64sToInt32sAVX512(dst, x *byte, count int)
+
+// addIntegersAVX512 is the vector loop of that name.
+//
+//go:noescape
+func addIntegersAVX512(dst, a, b *byte, count, size int)
+
+// subIntegersAVX512 is the vector loop of that name.
+//
+//go:noescape
+func subIntegersAVX512(dst, a, b *byte, count, size int)
+
+// mulIntegersAVX512 is the vector loop of that name.
+//
+//go:noescape
+func mulIntegersAVX512(dst, a, b *byte, count, size int)
+
+// minIntegersAVX512 is the vector loop of that name.
+//
+//go:noescape
+func minIntegersAVX512(dst, a, b *byte, count, size int)
+
+// maxIntegersAVX512 is the vector loop of that name.
+//
+//go:noescape
+func maxIntegersAVX512(dst, a, b *byte, count, size int)
+
+// leastIntegerAVX512 stores it at the start of out, which has 8 bytes.
+//
+//go:noescape
+func leastIntegerAVX512(out, x *byte, count, size int)
+
+// greatestIntegerAVX512 stores it at the start of out, which has 8 bytes.
+//
+//go:noescape
+func greatestIntegerAVX512(out, x *byte, count, size int)
+
+// equalBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func equalBytesAVX512(dst, a, b *byte, count, size int)
+
+// lessBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func lessBytesAVX512(dst, a, b *byte, count, size int)
+
+// lessOrEqualBytesAVX512 is the vector loop of that name.
+//
+//go:noescape
+func lessOrEqualBytesAVX512(dst, a, b *byte, count, size int)
+
+// reverseAVX512 copies to dst the elements from last backward.
+//
+//go:noescape
+func reverseAVX512(dst, last *byte, count, size int)
 
 // equalAVX512 is the vector loop of that name.
 //

@@ -2808,6 +2808,240 @@ skip7:
 	VZEROUPPER
 	RET
 
+// func tryModAVX512(dst *byte, a *byte, b *byte, length int, wide bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tryModAVX512(SB), NOSPLIT, $0-33
+	CMPB wide+32(FP), $0x00
+	JE   skip1
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS      (DX)(AX*1), Z0
+	VMOVUPS      (BX)(AX*1), Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z9
+	VANDPS       Z9, Z1, Z9
+	VDIVPD       Z9, Z2, Z10
+	VRNDSCALEPD  $0x0b, Z10, Z10
+	VMOVUPS      Z2, Z11
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z12
+	VXORPS       Z12, Z10, Z12
+	VFMADD231PD  Z9, Z12, Z11
+	VXORPS       Z12, Z12, Z12
+	VCMPPD       $0x01, Z12, Z11, K1
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z12
+	VSUBPD       Z12, Z10, Z12
+	VMOVUPS      Z2, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z13
+	VXORPS       Z13, Z12, Z12
+	VFMADD231PD  Z9, Z12, Z2
+	VBLENDMPD    Z2, Z11, K1, Z3
+	VXORPS       Z2, Z2, Z2
+	VCMPPD       $0x01, Z3, Z2, K1
+	VXORPS       Z1, Z0, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z9
+	VANDPS       Z9, Z2, Z2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
+	VORPS        Z9, Z2, Z2
+	VXORPS       Z9, Z9, Z9
+	VCMPPD       $0x01, Z9, Z2, K2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z3, Z0
+	KANDW        K2, K1, K1
+	VADDPD       Z1, Z0, Z1
+	VBLENDMPD    Z1, Z0, K1, Z4
+	VBROADCASTSD lane4330000000000000<>+0(SB), Z0
+	VCMPPD       $0x01, Z0, Z10, K1
+	VBROADCASTSD lane7ff8000000000001<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	VBLENDMPD    Z4, Z0, K1, Z5
+	VMOVUPS      Z5, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, SI
+	CMPQ         SI, $+64
+	JGE          loop3
+
+skip2:
+	TESTQ        SI, SI
+	JE           skip4
+	LEAQ         masks<>+0(SB), DI
+	KMOVW        (DI)(SI*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS.Z    (BX)(AX*1), K1, Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VDIVPD       Z3, Z2, Z4
+	VRNDSCALEPD  $0x0b, Z4, Z4
+	VMOVUPS      Z2, Z5
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z9
+	VXORPS       Z9, Z4, Z9
+	VFMADD231PD  Z3, Z9, Z5
+	VXORPS       Z9, Z9, Z9
+	VCMPPD       $0x01, Z9, Z5, K2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
+	VSUBPD       Z9, Z4, Z9
+	VMOVUPS      Z2, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z10
+	VXORPS       Z10, Z9, Z9
+	VFMADD231PD  Z3, Z9, Z2
+	VBLENDMPD    Z2, Z5, K2, Z6
+	VXORPS       Z2, Z2, Z2
+	VCMPPD       $0x01, Z6, Z2, K2
+	VXORPS       Z1, Z0, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z3
+	VORPS        Z3, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPD       $0x01, Z3, Z2, K3
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z6, Z0
+	KANDW        K3, K2, K2
+	VADDPD       Z1, Z0, Z1
+	VBLENDMPD    Z1, Z0, K2, Z7
+	VBROADCASTSD lane4330000000000000<>+0(SB), Z0
+	VCMPPD       $0x01, Z0, Z4, K2
+	VBROADCASTSD lane7ff8000000000001<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	VBLENDMPD    Z7, Z0, K2, Z8
+	VMOVUPS      Z8, K1, (CX)(AX*1)
+
+skip4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
+	VMOVUPS      (DX)(AX*1), Z0
+	VMOVUPS      (BX)(AX*1), Z1
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z9
+	VANDPS       Z9, Z1, Z9
+	VDIVPS       Z9, Z2, Z10
+	VRNDSCALEPS  $0x0b, Z10, Z10
+	VMOVUPS      Z2, Z11
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z12
+	VXORPS       Z12, Z10, Z12
+	VFMADD231PS  Z9, Z12, Z11
+	VXORPS       Z12, Z12, Z12
+	VCMPPS       $0x01, Z12, Z11, K1
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z12
+	VSUBPS       Z12, Z10, Z12
+	VMOVUPS      Z2, Z2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z13
+	VXORPS       Z13, Z12, Z12
+	VFMADD231PS  Z9, Z12, Z2
+	VBLENDMPS    Z2, Z11, K1, Z3
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x01, Z3, Z2, K1
+	VXORPS       Z1, Z0, Z2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z9
+	VANDPS       Z9, Z2, Z2
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
+	VORPS        Z9, Z2, Z2
+	VXORPS       Z9, Z9, Z9
+	VCMPPS       $0x01, Z9, Z2, K2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z3, Z0
+	KANDW        K2, K1, K1
+	VADDPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K1, Z4
+	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z0
+	VCMPPS       $0x01, Z0, Z10, K1
+	VBROADCASTSD lane7fc000007fc00000<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	VBLENDMPS    Z4, Z0, K1, Z5
+	VMOVUPS      Z5, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, SI
+	CMPQ         SI, $+64
+	JGE          loop6
+
+skip5:
+	TESTQ        SI, SI
+	JE           skip7
+	LEAQ         masks<>+0(SB), DI
+	KMOVW        (DI)(SI*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS.Z    (BX)(AX*1), K1, Z1
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VDIVPS       Z3, Z2, Z4
+	VRNDSCALEPS  $0x0b, Z4, Z4
+	VMOVUPS      Z2, Z5
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z9
+	VXORPS       Z9, Z4, Z9
+	VFMADD231PS  Z3, Z9, Z5
+	VXORPS       Z9, Z9, Z9
+	VCMPPS       $0x01, Z9, Z5, K2
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
+	VSUBPS       Z9, Z4, Z9
+	VMOVUPS      Z2, Z2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z10
+	VXORPS       Z10, Z9, Z9
+	VFMADD231PS  Z3, Z9, Z2
+	VBLENDMPS    Z2, Z5, K2, Z6
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x01, Z6, Z2, K2
+	VXORPS       Z1, Z0, Z2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z3
+	VORPS        Z3, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x01, Z3, Z2, K3
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z6, Z0
+	KANDW        K3, K2, K2
+	VADDPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K2, Z7
+	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z0
+	VCMPPS       $0x01, Z0, Z4, K2
+	VBROADCASTSD lane7fc000007fc00000<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	VBLENDMPS    Z7, Z0, K2, Z8
+	VMOVUPS      Z8, K1, (CX)(AX*1)
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lane4330000000000000<>+0(SB)/8, $0x4330000000000000
+GLOBL lane4330000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lane7ff8000000000001<>+0(SB)/8, $0x7ff8000000000001
+GLOBL lane7ff8000000000001<>(SB), RODATA|NOPTR, $8
+
+DATA lane4b0000004b000000<>+0(SB)/8, $0x4b0000004b000000
+GLOBL lane4b0000004b000000<>(SB), RODATA|NOPTR, $8
+
+DATA lane7fc000007fc00000<>+0(SB)/8, $0x7fc000007fc00000
+GLOBL lane7fc000007fc00000<>(SB), RODATA|NOPTR, $8
+
 // func noteMatchesAVX512(dst *byte, x *byte, wanted *byte, note *byte, length int, wide bool)
 // Requires: AVX, AVX512F
 TEXT ·noteMatchesAVX512(SB), NOSPLIT, $0-41
@@ -3809,9 +4043,6 @@ skip7:
 DATA lane0010000000000000<>+0(SB)/8, $0x0010000000000000
 GLOBL lane0010000000000000<>(SB), RODATA|NOPTR, $8
 
-DATA lane4330000000000000<>+0(SB)/8, $0x4330000000000000
-GLOBL lane4330000000000000<>(SB), RODATA|NOPTR, $8
-
 DATA lane00095f619980c433<>+0(SB)/8, $0x00095f619980c433
 GLOBL lane00095f619980c433<>(SB), RODATA|NOPTR, $8
 
@@ -3874,9 +4105,6 @@ GLOBL lanefff0000000000000<>(SB), RODATA|NOPTR, $8
 
 DATA lane0080000000800000<>+0(SB)/8, $0x0080000000800000
 GLOBL lane0080000000800000<>(SB), RODATA|NOPTR, $8
-
-DATA lane4b0000004b000000<>+0(SB)/8, $0x4b0000004b000000
-GLOBL lane4b0000004b000000<>(SB), RODATA|NOPTR, $8
 
 DATA lane004afb0d004afb0d<>+0(SB)/8, $0x004afb0d004afb0d
 GLOBL lane004afb0d004afb0d<>(SB), RODATA|NOPTR, $8
@@ -10363,9 +10591,53 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func fromBytesAVX512(dst *byte, x *byte, count int)
+// func bytesToInt32sAVX512(dst *byte, x *byte, count int)
 // Requires: AVX, AVX512F
-TEXT ·fromBytesAVX512(SB), NOSPLIT, $0-24
+TEXT ·bytesToInt32sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip1
+
+loop2:
+	VPMOVZXBD (BX)(CX*1), Z0
+	VMOVUPS   Z0, (DX)(CX*4)
+	ADDQ      $+16, CX
+	SUBQ      $+16, AX
+	CMPQ      AX, $+16
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func bytesToInt64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·bytesToInt64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VPMOVZXBQ (BX)(CX*1), Z0
+	VMOVUPS   Z0, (DX)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func bytesToFloat32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·bytesToFloat32sAVX512(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10386,9 +10658,76 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func fromInt32sAVX512(dst *byte, x *byte, count int)
+// func bytesToFloat64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·bytesToFloat64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VPMOVZXBD (BX)(CX*1), Y0
+	VCVTDQ2PD Y0, Z0
+	VMOVUPS   Z0, (DX)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int32sToBytesAVX512(dst *byte, x *byte, count int)
 // Requires: AVX, AVX512F
-TEXT ·fromInt32sAVX512(SB), NOSPLIT, $0-24
+TEXT ·int32sToBytesAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*4), Z0
+	VPMOVDB Z0, (DX)(CX*1)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int32sToInt64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·int32sToInt64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VPMOVSXDQ (BX)(CX*4), Z0
+	VMOVUPS   Z0, (DX)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int32sToFloat32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·int32sToFloat32sAVX512(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10408,9 +10747,154 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func toInt32sAVX512(dst *byte, x *byte, count int)
+// func int32sToFloat64sAVX512(dst *byte, x *byte, count int)
 // Requires: AVX, AVX512F
-TEXT ·toInt32sAVX512(SB), NOSPLIT, $0-24
+TEXT ·int32sToFloat64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VCVTDQ2PD (BX)(CX*4), Z0
+	VMOVUPS   Z0, (DX)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToBytesAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·int64sToBytesAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*8), Z0
+	VPMOVQB Z0, (DX)(CX*1)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToInt32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·int64sToInt32sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS (BX)(CX*8), Z0
+	VPMOVQD Z0, (DX)(CX*4)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToFloat64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·int64sToFloat64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS   (BX)(CX*8), Z0
+	VCVTQQ2PD Z0, Z0
+	VMOVUPS   Z0, (DX)(CX*8)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func int64sToFloat32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·int64sToFloat32sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS   (BX)(CX*8), Z0
+	VCVTQQ2PS Z0, Y0
+	VMOVUPS   Y0, (DX)(CX*4)
+	ADDQ      $+8, CX
+	SUBQ      $+8, AX
+	CMPQ      AX, $+8
+	JGE       loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func float32sToBytesAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·float32sToBytesAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip1
+
+loop2:
+	VMOVUPS      (BX)(CX*4), Z0
+	VCMPPS       $0x00, Z0, Z0, K1
+	VMOVUPS.Z    Z0, K1, Z1
+	VCVTTPS2DQ   Z1, Z1
+	VBROADCASTSD lane5f0000005f000000<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
+	VCMPPS       $0x02, Z0, Z3, K1
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z0
+	VBLENDMPS    Z0, Z1, K1, Z2
+	VPMOVDB      Z2, (DX)(CX*1)
+	ADDQ         $+16, CX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+16
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lane5f0000005f000000<>+0(SB)/8, $0x5f0000005f000000
+GLOBL lane5f0000005f000000<>(SB), RODATA|NOPTR, $8
+
+// func float32sToInt32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512F
+TEXT ·float32sToInt32sAVX512(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), AX
 	MOVQ dst+0(FP), DX
 	MOVQ x+8(FP), BX
@@ -10440,6 +10924,926 @@ skip1:
 
 DATA lane4f0000004f000000<>+0(SB)/8, $0x4f0000004f000000
 GLOBL lane4f0000004f000000<>(SB), RODATA|NOPTR, $8
+
+// func float32sToInt64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·float32sToInt64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VCVTPS2PD    (BX)(CX*4), Z0
+	VCMPPD       $0x00, Z0, Z0, K1
+	VMOVUPD.Z    Z0, K1, Z1
+	VCVTTPD2QQ   Z1, Z1
+	VBROADCASTSD lane43e0000000000000<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
+	VCMPPD       $0x02, Z0, Z3, K1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z0
+	VBLENDMPD    Z0, Z1, K1, Z2
+	VMOVUPS      Z2, (DX)(CX*8)
+	ADDQ         $+8, CX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lane43e0000000000000<>+0(SB)/8, $0x43e0000000000000
+GLOBL lane43e0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func float64sToBytesAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·float64sToBytesAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS      (BX)(CX*8), Z0
+	VCMPPD       $0x00, Z0, Z0, K1
+	VMOVUPD.Z    Z0, K1, Z1
+	VCVTTPD2QQ   Z1, Z1
+	VBROADCASTSD lane43e0000000000000<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
+	VCMPPD       $0x02, Z0, Z3, K1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z0
+	VBLENDMPD    Z0, Z1, K1, Z2
+	VPMOVQB      Z2, (DX)(CX*1)
+	ADDQ         $+8, CX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func float64sToInt64sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·float64sToInt64sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VMOVUPS      (BX)(CX*8), Z0
+	VCMPPD       $0x00, Z0, Z0, K1
+	VMOVUPD.Z    Z0, K1, Z1
+	VCVTTPD2QQ   Z1, Z1
+	VBROADCASTSD lane43e0000000000000<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
+	VCMPPD       $0x02, Z0, Z3, K1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z0
+	VBLENDMPD    Z0, Z1, K1, Z2
+	VMOVUPS      Z2, (DX)(CX*8)
+	ADDQ         $+8, CX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func float64sToInt32sAVX512(dst *byte, x *byte, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·float64sToInt32sAVX512(SB), NOSPLIT, $0-24
+	MOVQ count+16(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ x+8(FP), BX
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip1
+
+loop2:
+	VBROADCASTSD lane41dfffffffc00000<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSD lanec1e0000000000000<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
+	VMAXPD       (BX)(CX*8), Z2, Z2
+	VMINPD       Z2, Z0, Z0
+	VCMPPD       $0x00, Z0, Z0, K1
+	VMOVUPD.Z    Z0, K1, Z2
+	VCVTTPD2QQ   Z2, Z2
+	VBROADCASTSD lane43e0000000000000<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
+	VCMPPD       $0x02, Z0, Z3, K1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z0
+	VBLENDMPD    Z0, Z2, K1, Z1
+	VPMOVQD      Z1, (DX)(CX*4)
+	ADDQ         $+8, CX
+	SUBQ         $+8, AX
+	CMPQ         AX, $+8
+	JGE          loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lane41dfffffffc00000<>+0(SB)/8, $0x41dfffffffc00000
+GLOBL lane41dfffffffc00000<>(SB), RODATA|NOPTR, $8
+
+DATA lanec1e0000000000000<>+0(SB)/8, $0xc1e0000000000000
+GLOBL lanec1e0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func addIntegersAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·addIntegersAVX512(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Z0
+	VMOVUPS (SI)(CX*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Z0
+	VMOVUPS (SI)(CX*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Z0
+	VMOVUPS (SI)(CX*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func subIntegersAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·subIntegersAVX512(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Z0
+	VMOVUPS (SI)(CX*1), Z1
+	VPSUBB  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Z0
+	VMOVUPS (SI)(CX*4), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Z0
+	VMOVUPS (SI)(CX*8), Z1
+	VPSUBQ  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func mulIntegersAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·mulIntegersAVX512(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS      (BX)(CX*1), Z0
+	VMOVUPS      (SI)(CX*1), Z1
+	VBROADCASTSD lane00ff00ff00ff00ff<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
+	VPSRLW       $0x08, Z0, Z3
+	VANDNPS      Z1, Z2, Z4
+	VPMULLW      Z4, Z3, Z3
+	VPMULLW      Z1, Z0, Z0
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z3, Z0, Z0
+	VMOVUPS      Z0, (DX)(CX*1)
+	ADDQ         $+64, CX
+	SUBQ         $+64, AX
+	CMPQ         AX, $+64
+	JGE          loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Z0
+	VMOVUPS (SI)(CX*4), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Z0
+	VMOVUPS (SI)(CX*8), Z1
+	VPMULLQ Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA lane00ff00ff00ff00ff<>+0(SB)/8, $0x00ff00ff00ff00ff
+GLOBL lane00ff00ff00ff00ff<>(SB), RODATA|NOPTR, $8
+
+// func minIntegersAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·minIntegersAVX512(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Z0
+	VMOVUPS (SI)(CX*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Z0
+	VMOVUPS (SI)(CX*4), Z1
+	VPMINSD Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Z0
+	VMOVUPS (SI)(CX*8), Z1
+	VPMINSQ Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func maxIntegersAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·maxIntegersAVX512(SB), NOSPLIT, $0-40
+	CMPQ size+32(FP), $+1
+	JNE  skip1
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS (BX)(CX*1), Z0
+	VMOVUPS (SI)(CX*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*1)
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+32(FP), $+4
+	JNE  skip4
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS (BX)(CX*4), Z0
+	VMOVUPS (SI)(CX*4), Z1
+	VPMAXSD Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*4)
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ count+24(FP), AX
+	MOVQ dst+0(FP), DX
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), SI
+	XORQ CX, CX
+	CMPQ AX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS (BX)(CX*8), Z0
+	VMOVUPS (SI)(CX*8), Z1
+	VPMAXSQ Z1, Z0, Z0
+	VMOVUPS Z0, (DX)(CX*8)
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func leastIntegerAVX512(out *byte, x *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·leastIntegerAVX512(SB), NOSPLIT, $0-32
+	CMPQ    size+24(FP), $+1
+	JNE     skip1
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+64
+	JL      skip2
+
+loop3:
+	VMOVUPS (DX)(CX*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	VPSRLD     $0x10, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	VPSRLD     $0x08, Z0, Z1
+	VPMINUB    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ    size+24(FP), $+4
+	JNE     skip4
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+16
+	JL      skip5
+
+loop6:
+	VMOVUPS (DX)(CX*4), Z1
+	VPMINSD Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMINSD    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMINSD    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMINSD    Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VPMINSD    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+8
+	JL      skip7
+
+loop8:
+	VMOVUPS (DX)(CX*8), Z1
+	VPMINSQ Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMINSQ    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMINSQ    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMINSQ    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+// func greatestIntegerAVX512(out *byte, x *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·greatestIntegerAVX512(SB), NOSPLIT, $0-32
+	CMPQ    size+24(FP), $+1
+	JNE     skip1
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+64
+	JL      skip2
+
+loop3:
+	VMOVUPS (DX)(CX*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+64, CX
+	SUBQ    $+64, AX
+	CMPQ    AX, $+64
+	JGE     loop3
+
+skip2:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VPSRLD     $0x10, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VPSRLD     $0x08, Z0, Z1
+	VPMAXUB    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ    size+24(FP), $+4
+	JNE     skip4
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+16
+	JL      skip5
+
+loop6:
+	VMOVUPS (DX)(CX*4), Z1
+	VPMAXSD Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+16, CX
+	SUBQ    $+16, AX
+	CMPQ    AX, $+16
+	JGE     loop6
+
+skip5:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ    x+8(FP), AX
+	VMOVUPS (AX), Z0
+	MOVQ    count+16(FP), AX
+	MOVQ    x+8(FP), DX
+	XORQ    CX, CX
+	CMPQ    AX, $+8
+	JL      skip7
+
+loop8:
+	VMOVUPS (DX)(CX*8), Z1
+	VPMAXSQ Z1, Z0, Z0
+	VMOVUPS Z0, Z0
+	ADDQ    $+8, CX
+	SUBQ    $+8, AX
+	CMPQ    AX, $+8
+	JGE     loop8
+
+skip7:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VPMAXSQ    Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VPMAXSQ    Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VPMAXSQ    Z1, Z0, Z0
+	MOVQ       out+0(FP), AX
+	VMOVSD     X0, (AX)
+	VZEROUPPER
+	RET
+
+// func equalBytesAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·equalBytesAVX512(SB), NOSPLIT, $0-40
+	VBROADCASTSD lane0101010101010101<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	MOVQ         count+24(FP), AX
+	MOVQ         dst+0(FP), DX
+	MOVQ         a+8(FP), BX
+	MOVQ         b+16(FP), SI
+	XORQ         CX, CX
+	CMPQ         AX, $+64
+	JL           skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Z1
+	VMOVUPS  (SI)(CX*1), Z2
+	VXORPS   Z2, Z1, Z1
+	VPSUBUSB Z1, Z0, Z1
+	VMOVUPS  Z1, (DX)(CX*1)
+	ADDQ     $+64, CX
+	SUBQ     $+64, AX
+	CMPQ     AX, $+64
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+DATA lane0101010101010101<>+0(SB)/8, $0x0101010101010101
+GLOBL lane0101010101010101<>(SB), RODATA|NOPTR, $8
+
+// func lessBytesAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·lessBytesAVX512(SB), NOSPLIT, $0-40
+	VBROADCASTSD lane0101010101010101<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	MOVQ         count+24(FP), AX
+	MOVQ         dst+0(FP), DX
+	MOVQ         a+8(FP), BX
+	MOVQ         b+16(FP), SI
+	XORQ         CX, CX
+	CMPQ         AX, $+64
+	JL           skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Z1
+	VMOVUPS  (SI)(CX*1), Z2
+	VPSUBUSB Z1, Z2, Z1
+	VPMINUB  Z0, Z1, Z1
+	VMOVUPS  Z1, (DX)(CX*1)
+	ADDQ     $+64, CX
+	SUBQ     $+64, AX
+	CMPQ     AX, $+64
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func lessOrEqualBytesAVX512(dst *byte, a *byte, b *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·lessOrEqualBytesAVX512(SB), NOSPLIT, $0-40
+	VBROADCASTSD lane0101010101010101<>+0(SB), Z0
+	VMOVUPS      Z0, Z0
+	MOVQ         count+24(FP), AX
+	MOVQ         dst+0(FP), DX
+	MOVQ         a+8(FP), BX
+	MOVQ         b+16(FP), SI
+	XORQ         CX, CX
+	CMPQ         AX, $+64
+	JL           skip1
+
+loop2:
+	VMOVUPS  (BX)(CX*1), Z1
+	VMOVUPS  (SI)(CX*1), Z2
+	VPSUBUSB Z2, Z1, Z1
+	VPSUBUSB Z1, Z0, Z1
+	VMOVUPS  Z1, (DX)(CX*1)
+	ADDQ     $+64, CX
+	SUBQ     $+64, AX
+	CMPQ     AX, $+64
+	JGE      loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func reverseAVX512(dst *byte, last *byte, count int, size int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·reverseAVX512(SB), NOSPLIT, $0-32
+	CMPQ size+24(FP), $+1
+	JNE  skip1
+	MOVQ last+8(FP), AX
+	LEAQ -63(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+64
+	JL   skip2
+
+loop3:
+	VMOVUPS backward4<>+0(SB), Z0
+	VPERMD  (AX), Z0, Z0
+	VPSHUFB backwardBytes<>+0(SB), Z0, Z0
+	VMOVUPS Z0, (BX)(DX*1)
+	SUBQ    $+64, AX
+	ADDQ    $+64, DX
+	SUBQ    $+64, CX
+	CMPQ    CX, $+64
+	JGE     loop3
+
+skip2:
+	VZEROUPPER
+	RET
+
+skip1:
+	CMPQ size+24(FP), $+4
+	JNE  skip4
+	MOVQ last+8(FP), AX
+	LEAQ -60(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+16
+	JL   skip5
+
+loop6:
+	VMOVUPS backward4<>+0(SB), Z0
+	VPERMD  (AX), Z0, Z0
+	VMOVUPS Z0, (BX)(DX*4)
+	SUBQ    $+64, AX
+	ADDQ    $+16, DX
+	SUBQ    $+16, CX
+	CMPQ    CX, $+16
+	JGE     loop6
+
+skip5:
+	VZEROUPPER
+	RET
+
+skip4:
+	MOVQ last+8(FP), AX
+	LEAQ -56(AX), AX
+	MOVQ count+16(FP), CX
+	MOVQ dst+0(FP), BX
+	XORQ DX, DX
+	CMPQ CX, $+8
+	JL   skip7
+
+loop8:
+	VMOVUPS backward8<>+0(SB), Z0
+	VPERMD  (AX), Z0, Z0
+	VMOVUPS Z0, (BX)(DX*8)
+	SUBQ    $+64, AX
+	ADDQ    $+8, DX
+	SUBQ    $+8, CX
+	CMPQ    CX, $+8
+	JGE     loop8
+
+skip7:
+	VZEROUPPER
+	RET
+
+DATA backward4<>+0(SB)/8, $0x0000000e0000000f
+DATA backward4<>+8(SB)/8, $0x0000000c0000000d
+DATA backward4<>+16(SB)/8, $0x0000000a0000000b
+DATA backward4<>+24(SB)/8, $0x0000000800000009
+DATA backward4<>+32(SB)/8, $0x0000000600000007
+DATA backward4<>+40(SB)/8, $0x0000000400000005
+DATA backward4<>+48(SB)/8, $0x0000000200000003
+DATA backward4<>+56(SB)/8, $0x0000000000000001
+GLOBL backward4<>(SB), RODATA|NOPTR, $64
+
+DATA backwardBytes<>+0(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+8(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+16(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+24(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+32(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+40(SB)/8, $0x0c0d0e0f08090a0b
+DATA backwardBytes<>+48(SB)/8, $0x0405060700010203
+DATA backwardBytes<>+56(SB)/8, $0x0c0d0e0f08090a0b
+GLOBL backwardBytes<>(SB), RODATA|NOPTR, $64
+
+DATA backward8<>+0(SB)/8, $0x0000000f0000000e
+DATA backward8<>+8(SB)/8, $0x0000000d0000000c
+DATA backward8<>+16(SB)/8, $0x0000000b0000000a
+DATA backward8<>+24(SB)/8, $0x0000000900000008
+DATA backward8<>+32(SB)/8, $0x0000000700000006
+DATA backward8<>+40(SB)/8, $0x0000000500000004
+DATA backward8<>+48(SB)/8, $0x0000000300000002
+DATA backward8<>+56(SB)/8, $0x0000000100000000
+GLOBL backward8<>(SB), RODATA|NOPTR, $64
 
 // func equalAVX512(dst *byte, a *byte, b *byte, count int, wide bool)
 // Requires: AVX, AVX512F

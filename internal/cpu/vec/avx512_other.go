@@ -133,6 +133,9 @@ func leakyReLUGradAVX512(dst, grad, x, slope *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
+// tryModAVX512 is the vector loop of that name.
+func tryModAVX512(dst, a, b *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+
 // noteMatchesAVX512 is the vector loop of that name.
 func noteMatchesAVX512(dst, x, wanted, note *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
@@ -247,14 +250,94 @@ func addWidenedAVX512(dst, x *byte, count int) { panic("no AVX512 on this archit
 // narrowAVX512 is the vector loop of that name.
 func narrowAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
 
-// fromBytesAVX512 is the vector loop of that name.
-func fromBytesAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+// bytesToInt32sAVX512 is the vector loop of that name.
+func bytesToInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
 
-// fromInt32sAVX512 is the vector loop of that name.
-func fromInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+// bytesToInt64sAVX512 is the vector loop of that name.
+func bytesToInt64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
 
-// toInt32sAVX512 is the vector loop of that name.
-func toInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+// bytesToFloat32sAVX512 is the vector loop of that name.
+func bytesToFloat32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// bytesToFloat64sAVX512 is the vector loop of that name.
+func bytesToFloat64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int32sToBytesAVX512 is the vector loop of that name.
+func int32sToBytesAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int32sToInt64sAVX512 is the vector loop of that name.
+func int32sToInt64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int32sToFloat32sAVX512 is the vector loop of that name.
+func int32sToFloat32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int32sToFloat64sAVX512 is the vector loop of that name.
+func int32sToFloat64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int64sToBytesAVX512 is the vector loop of that name.
+func int64sToBytesAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int64sToInt32sAVX512 is the vector loop of that name.
+func int64sToInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int64sToFloat64sAVX512 is the vector loop of that name.
+func int64sToFloat64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// int64sToFloat32sAVX512 is the vector loop of that name.
+func int64sToFloat32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float32sToBytesAVX512 is the vector loop of that name.
+func float32sToBytesAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float32sToInt32sAVX512 is the vector loop of that name.
+func float32sToInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float32sToInt64sAVX512 is the vector loop of that name.
+func float32sToInt64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float64sToBytesAVX512 is the vector loop of that name.
+func float64sToBytesAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float64sToInt64sAVX512 is the vector loop of that name.
+func float64sToInt64sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// float64sToInt32sAVX512 is the vector loop of that name.
+func float64sToInt32sAVX512(dst, x *byte, count int) { panic("no AVX512 on this architecture") }
+
+// addIntegersAVX512 is the vector loop of that name.
+func addIntegersAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// subIntegersAVX512 is the vector loop of that name.
+func subIntegersAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// mulIntegersAVX512 is the vector loop of that name.
+func mulIntegersAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// minIntegersAVX512 is the vector loop of that name.
+func minIntegersAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// maxIntegersAVX512 is the vector loop of that name.
+func maxIntegersAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// leastIntegerAVX512 stores it at the start of out, which has 8 bytes.
+func leastIntegerAVX512(out, x *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// greatestIntegerAVX512 stores it at the start of out, which has 8 bytes.
+func greatestIntegerAVX512(out, x *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// equalBytesAVX512 is the vector loop of that name.
+func equalBytesAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// lessBytesAVX512 is the vector loop of that name.
+func lessBytesAVX512(dst, a, b *byte, count, size int) { panic("no AVX512 on this architecture") }
+
+// lessOrEqualBytesAVX512 is the vector loop of that name.
+func lessOrEqualBytesAVX512(dst, a, b *byte, count, size int) {
+	panic("no AVX512 on this architecture")
+}
+
+// reverseAVX512 copies to dst the elements from last backward.
+func reverseAVX512(dst, last *byte, count, size int) { panic("no AVX512 on this architecture") }
 
 // equalAVX512 is the vector loop of that name.
 func equalAVX512(dst, a, b *byte, count int, wide bool) { panic("no AVX512 on this architecture") }

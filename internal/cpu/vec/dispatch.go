@@ -522,6 +522,20 @@ func leakyReLUGradVector(dst, grad, x, slope *byte, length int, wide bool) bool 
 	return true
 }
 
+func tryModVector(dst, a, b *byte, length int, wide bool) bool {
+	switch {
+	case isa.AVX512:
+		tryModAVX512(dst, a, b, length, wide)
+	case isa.AVX2:
+		tryModAVX2(dst, a, b, length, wide)
+	case isa.NEON:
+		tryModNEON(dst, a, b, length, wide)
+	default:
+		return false
+	}
+	return true
+}
+
 func noteMatchesVector(dst, x, wanted, note *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
@@ -934,36 +948,348 @@ func narrowVector(dst, x *byte, count int) bool {
 	return true
 }
 
-func fromBytesVector(dst, x *byte, count int) bool {
+func bytesToInt32sVector(dst, x *byte, count int) bool {
 	switch {
 	case isa.AVX512:
-		fromBytesAVX512(dst, x, count)
+		bytesToInt32sAVX512(dst, x, count)
 	case isa.AVX2:
-		fromBytesAVX2(dst, x, count)
+		bytesToInt32sAVX2(dst, x, count)
 	default:
 		return false
 	}
 	return true
 }
 
-func fromInt32sVector(dst, x *byte, count int) bool {
+func bytesToInt64sVector(dst, x *byte, count int) bool {
 	switch {
 	case isa.AVX512:
-		fromInt32sAVX512(dst, x, count)
+		bytesToInt64sAVX512(dst, x, count)
 	case isa.AVX2:
-		fromInt32sAVX2(dst, x, count)
+		bytesToInt64sAVX2(dst, x, count)
 	default:
 		return false
 	}
 	return true
 }
 
-func toInt32sVector(dst, x *byte, count int) bool {
+func bytesToFloat32sVector(dst, x *byte, count int) bool {
 	switch {
 	case isa.AVX512:
-		toInt32sAVX512(dst, x, count)
+		bytesToFloat32sAVX512(dst, x, count)
 	case isa.AVX2:
-		toInt32sAVX2(dst, x, count)
+		bytesToFloat32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func bytesToFloat64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		bytesToFloat64sAVX512(dst, x, count)
+	case isa.AVX2:
+		bytesToFloat64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int32sToBytesVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int32sToBytesAVX512(dst, x, count)
+	case isa.AVX2:
+		int32sToBytesAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int32sToInt64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int32sToInt64sAVX512(dst, x, count)
+	case isa.AVX2:
+		int32sToInt64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int32sToFloat32sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int32sToFloat32sAVX512(dst, x, count)
+	case isa.AVX2:
+		int32sToFloat32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int32sToFloat64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int32sToFloat64sAVX512(dst, x, count)
+	case isa.AVX2:
+		int32sToFloat64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int64sToBytesVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int64sToBytesAVX512(dst, x, count)
+	case isa.AVX2:
+		int64sToBytesAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int64sToInt32sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int64sToInt32sAVX512(dst, x, count)
+	case isa.AVX2:
+		int64sToInt32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int64sToFloat64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int64sToFloat64sAVX512(dst, x, count)
+	case isa.AVX2:
+		int64sToFloat64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func int64sToFloat32sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		int64sToFloat32sAVX512(dst, x, count)
+	case isa.AVX2:
+		int64sToFloat32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float32sToBytesVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float32sToBytesAVX512(dst, x, count)
+	case isa.AVX2:
+		float32sToBytesAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float32sToInt32sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float32sToInt32sAVX512(dst, x, count)
+	case isa.AVX2:
+		float32sToInt32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float32sToInt64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float32sToInt64sAVX512(dst, x, count)
+	case isa.AVX2:
+		float32sToInt64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float64sToBytesVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float64sToBytesAVX512(dst, x, count)
+	case isa.AVX2:
+		float64sToBytesAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float64sToInt64sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float64sToInt64sAVX512(dst, x, count)
+	case isa.AVX2:
+		float64sToInt64sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func float64sToInt32sVector(dst, x *byte, count int) bool {
+	switch {
+	case isa.AVX512:
+		float64sToInt32sAVX512(dst, x, count)
+	case isa.AVX2:
+		float64sToInt32sAVX2(dst, x, count)
+	default:
+		return false
+	}
+	return true
+}
+
+func addIntegersVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		addIntegersAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		addIntegersAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func subIntegersVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		subIntegersAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		subIntegersAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func mulIntegersVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		mulIntegersAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		mulIntegersAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func minIntegersVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		minIntegersAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		minIntegersAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func maxIntegersVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		maxIntegersAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		maxIntegersAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func leastIntegerVector(out, x *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		leastIntegerAVX512(out, x, count, size)
+	case isa.AVX2:
+		leastIntegerAVX2(out, x, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func greatestIntegerVector(out, x *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		greatestIntegerAVX512(out, x, count, size)
+	case isa.AVX2:
+		greatestIntegerAVX2(out, x, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func equalBytesVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		equalBytesAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		equalBytesAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func lessBytesVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		lessBytesAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		lessBytesAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func lessOrEqualBytesVector(dst, a, b *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		lessOrEqualBytesAVX512(dst, a, b, count, size)
+	case isa.AVX2:
+		lessOrEqualBytesAVX2(dst, a, b, count, size)
+	default:
+		return false
+	}
+	return true
+}
+
+func reverseVector(dst, last *byte, count, size int) bool {
+	switch {
+	case isa.AVX512:
+		reverseAVX512(dst, last, count, size)
+	case isa.AVX2:
+		reverseAVX2(dst, last, count, size)
 	default:
 		return false
 	}

@@ -1,7 +1,6 @@
 package vec
 
 import (
-	"math"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/cpu/isa"
@@ -51,31 +50,6 @@ func Narrow[T Float](dst []T, x []float64) {
 	}
 	for i := converted(dst, x, narrowVector); i < len(dst); i++ {
 		dst[i] = T(x[i])
-	}
-}
-
-// FromBytes sets dst[i] = x[i].
-func FromBytes(dst []float32, x []uint8) {
-	for i := converted(dst, x, fromBytesVector); i < len(dst); i++ {
-		dst[i] = float32(x[i])
-	}
-}
-
-// FromInt32s sets dst[i] = x[i], rounded.
-func FromInt32s(dst []float32, x []int32) {
-	for i := converted(dst, x, fromInt32sVector); i < len(dst); i++ {
-		dst[i] = float32(x[i])
-	}
-}
-
-// ToInt32s sets dst[i] = x[i], truncated. It saturates, and NaN gives 0.
-func ToInt32s(dst []int32, x []float32) {
-	for i := converted(dst, x, toInt32sVector); i < len(dst); i++ {
-		if v := float64(x[i]); v == v {
-			dst[i] = int32(min(max(v, math.MinInt32), math.MaxInt32))
-		} else {
-			dst[i] = 0
-		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package vec
 
 import (
-	"math"
 	"testing"
 	"unsafe"
 
@@ -66,28 +65,6 @@ func selections[T int32 | int64](t *rapid.T, flags []uint8) {
 
 func TestMixedLoops(t *testing.T) { isatest.Check(t, mixed[float32], mixed[float64]) }
 
-func integerConversions(t *rapid.T) {
-	r, n := isatest.Source(t), rapid.IntRange(0, 70).Draw(t, "length")
-	x, whole, bytes := isatest.Fence(t, awkward[float32](r, n)), fenced[int32](t, n), fenced[uint8](t, n)
-	MulScalar(x, x, rapid.SampledFrom([]float32{9, 1 << 31, 1 << 32}).Draw(t, "scale"))
-	ToInt32s(whole, x)
-	each(t, "ToInt32s", whole, func(i int) int32 {
-		switch bytes[i] = uint8(r.Uint32()); {
-		case x[i] >= 1<<31:
-			return math.MaxInt32
-		case x[i] <= -1<<31:
-			return math.MinInt32
-		case x[i] != x[i]:
-			return 0
-		}
-		return int32(x[i])
-	})
-	FromInt32s(x, whole)
-	each(t, "FromInt32s", x, func(i int) float32 { return float32(whole[i]) })
-	FromBytes(x, bytes)
-	each(t, "FromBytes", x, func(i int) float32 { return float32(bytes[i]) })
-}
-
 func philoxBlocks(t *rapid.T) {
 	r, n := isatest.Source(t), rapid.IntRange(0, 70).Draw(t, "length")
 	seed, number, from := r.Uint64(), r.Uint64(), r.Uint64()<<32-9
@@ -103,7 +80,9 @@ func philoxBlocks(t *rapid.T) {
 
 func TestIntegerLoops(t *testing.T) {
 	isatest.Each(t, func(t *testing.T) {
-		t.Run("conversions", rapid.MakeCheck(integerConversions))
+		t.Run("uint8", rapid.MakeCheck(integers[uint8]))
+		t.Run("int32", rapid.MakeCheck(integers[int32]))
+		t.Run("int64", rapid.MakeCheck(integers[int64]))
 		t.Run("Philox", rapid.MakeCheck(philoxBlocks))
 	})
 }

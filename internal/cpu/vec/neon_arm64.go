@@ -187,6 +187,11 @@ func greaterGradNEON(dst, grad, a, b *byte, length int, wide bool)
 //go:noescape
 func leakyReLUGradNEON(dst, grad, x, slope *byte, length int, wide bool)
 
+// tryModNEON is the vector loop of that name.
+//
+//go:noescape
+func tryModNEON(dst, a, b *byte, length int, wide bool)
+
 // noteMatchesNEON is the vector loop of that name.
 //
 //go:noescape

@@ -2749,6 +2749,209 @@ done8:
 	ADD $8, R8
 	RET
 
+TEXT ·tryModNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD length+24(FP), R8
+	MOVBU wide+32(FP), R9
+	CBNZ R9, double
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V28
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V27
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V26
+	SUBS $16, R8
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e23fc44 // fdiv v4, v2, v3
+	WORD $0x4ea19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e23cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e21d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ea5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R8
+	BGE loop1
+done2:
+	ADD $16, R8
+	SUBS $4, R8
+	BLT done4
+loop3:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e23fc44 // fdiv v4, v2, v3
+	WORD $0x4ea19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e23cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e21d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ea5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVS F3, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R8
+	BGE loop3
+done4:
+	ADD $4, R8
+	RET
+double:
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V28
+	VMOVQ $0x4330000000000000, $0x4330000000000000, V27
+	VMOVQ $0x7ff8000000000001, $0x7ff8000000000001, V26
+	SUBS $16, R8
+	BLT done6
+loop5:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e63fc44 // fdiv v4, v2, v3
+	WORD $0x4ee19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e63ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ee4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4efcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e63cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ee3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ee3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e61d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ee5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R8
+	BGE loop5
+done6:
+	ADD $16, R8
+	SUBS $8, R8
+	BLT done8
+loop7:
+	FMOVD 0(R1), F0
+	FMOVD 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e63fc44 // fdiv v4, v2, v3
+	WORD $0x4ee19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e63ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ee4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4efcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e63cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ee3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ee3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e61d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ee5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVD F3, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	SUBS $8, R8
+	BGE loop7
+done8:
+	ADD $8, R8
+	RET
+
 TEXT ·noteMatchesNEON(SB), NOSPLIT, $0-41
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1

@@ -127,6 +127,9 @@ func leakyReLUGradNEON(dst, grad, x, slope *byte, length int, wide bool) {
 	panic("no NEON on this architecture")
 }
 
+// tryModNEON is the vector loop of that name.
+func tryModNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
+
 // noteMatchesNEON is the vector loop of that name.
 func noteMatchesNEON(dst, x, wanted, note *byte, length int, wide bool) {
 	panic("no NEON on this architecture")

@@ -74,3 +74,12 @@ func NoteMatches[T Float](dst, x, wanted []T, note T) {
 		}
 	}
 }
+
+// TryMod sets dst[i] to a[i] modulo b[i], exactly and with the sign of b[i], or to NaN
+// where that takes more than one step: for a large quotient, or with no assembly.
+func TryMod[T Float](dst, a, b []T) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	if !tryModVector(isa.Start(dst), isa.Start(a), isa.Start(b), bytesIn(dst), isa.Wide[T]()) {
+		Fill(dst, T(math.NaN()))
+	}
+}

@@ -1,4 +1,4 @@
-// Package vec has the loops over contiguous floats, in AVX-512, AVX2+FMA or NEON
+// Package vec has the loops over contiguous numbers, in AVX-512, AVX2+FMA or NEON
 // assembly where the processor has it and in portable Go elsewhere.
 //
 // Invariants:

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// The loops here are for x86 only, and take a count of elements that fills a
+// multiple of 64 bytes. Their last parameter is the size of an integer.
+
+// An integer is a size in bytes: 1 for uint8, 4 for int32 or 8 for int64.
+type integer int
+
+func (t integer) lanes() int { return vectorBytes / int(t) }
+
+func (t integer) binary(forBytes, for32, for64 func(...op), a, b op) op {
+	return emit(map[integer]func(...op){1: forBytes, 4: for32, 8: for64}[t], a, b)
+}
+
+func (t integer) add(a, b op) op { return t.binary(asm.VPADDB, asm.VPADDD, asm.VPADDQ, a, b) }
+func (t integer) sub(a, b op) op { return t.binary(asm.VPSUBB, asm.VPSUBD, asm.VPSUBQ, a, b) }
+
+func (t integer) mul(a, b op) op {
+	switch {
+	case t == 1: // in 16-bit lanes: the even bytes, then the odd
+		evens := load(single.bits(0x00ff00ff))
+		odds := emit(asm.VPMULLW, emit(asm.VPSRLW, a, operand.U8(8)), notAnd(evens, b))
+		return or(and(emit(asm.VPMULLW, a, b), evens), odds)
+	case t == 8 && !*avx512:
+		cross := t.add(emit(asm.VPMULUDQ, double.shiftRight(a, 32), b), emit(asm.VPMULUDQ, a, double.shiftRight(b, 32)))
+		return t.add(emit(asm.VPMULUDQ, a, b), double.shiftLeft(cross, 32))
+	}
+	return t.binary(nil, asm.VPMULLD, asm.VPMULLQ, a, b)
+}
+
+func (t integer) min(a, b op) op {
+	if t == 8 && !*avx512 {
+		return double.choose(emit(asm.VPCMPGTQ, a, b), a, b)
+	}
+	return t.binary(asm.VPMINUB, asm.VPMINSD, asm.VPMINSQ, a, b)
+}
+
+func (t integer) max(a, b op) op {
+	if t == 8 && !*avx512 {
+		return double.choose(emit(asm.VPCMPGTQ, a, b), b, a)
+	}
+	return t.binary(asm.VPMAXUB, asm.VPMAXSD, asm.VPMAXSQ, a, b)
+}
+
+// eachInteger emits the whole body of a function for each size.
+func eachInteger(body func(t integer)) {
+	for _, t := range []integer{1, 4} {
+		asm.CMPQ(paramSlot("size"), imm(int(t)))
+		unless(asm.JNE, func() {
+			body(t)
+			ret()
+		})
+	}
+	body(8)
+	ret()
+}
+
+func (t integer) eachPair(value func(a, b op) op) {
+	eachStreamVector(t.lanes(), []stream{{"dst", int(t)}, {"a", int(t)}, {"b", int(t)}}, func(m []mem) {
+		asm.VMOVUPS(value(load(m[1]), load(m[2])), m[0])
+	})
+}
+
+func generateIntegers() {
+	type operation struct {
+		name  string
+		apply func(t integer, a, b op) op
+	}
+	for _, o := range []operation{{"add", integer.add}, {"sub", integer.sub}, {"mul", integer.mul}, {"min", integer.min}, {"max", integer.max}} {
+		function(o.name+"Integers", "(dst, a, b *byte, count, size int)", loopDoc)
+		eachInteger(func(t integer) { t.eachPair(func(a, b op) op { return o.apply(t, a, b) }) })
+	}
+	for _, o := range []operation{{"least", integer.min}, {"greatest", integer.max}} {
+		function(o.name+"Integer", "(out, x *byte, count, size int)", "stores it at the start of out, which has 8 bytes.")
+		eachInteger(func(t integer) {
+			combine, best := func(a, b op) op { return o.apply(t, a, b) }, load(at(param("x"), 0))
+			eachStreamVector(t.lanes(), []stream{{"x", int(t)}}, func(m []mem) { assign(best, combine(best, load(m[0]))) })
+			best = precision(max(t, 4)).fold(best, combine)
+			for bits := 16; bits >= 8*int(t); bits /= 2 {
+				best = combine(best, single.shiftRight(best, bits))
+			}
+			double.storeFirst(best, at(param("out"), 0))
+		})
+	}
+	generateByteComparisons()
+	generateReverse()
+}
+
+func generateByteComparisons() {
+	const t = integer(1)
+	compare := func(name string, value func(a, b, ones op) op) {
+		function(name, "(dst, a, b *byte, count, size int)", loopDoc)
+		ones := load(single.bits(0x01010101))
+		t.eachPair(func(a, b op) op { return value(a, b, ones) })
+		ret()
+	}
+	excess := func(a, b op) op { return emit(asm.VPSUBUSB, a, b) } // a - b, or 0 if that is negative
+	compare("equalBytes", func(a, b, ones op) op { return excess(ones, xor(a, b)) })
+	compare("lessBytes", func(a, b, ones op) op { return t.min(excess(b, a), ones) })
+	compare("lessOrEqualBytes", func(a, b, ones op) op { return excess(ones, excess(a, b)) })
+}
+
+// shuffled returns a vector whose i-th 4 bytes are the from(i)-th of x.
+func shuffled(name string, x op, from func(i int) int) op {
+	var words []uint64
+	for i := 0; i < single.lanes(); i += 2 {
+		words = append(words, uint64(from(i))|uint64(from(i+1))<<32)
+	}
+	return emit(asm.VPERMD, load(table(name, words...)), x)
+}
+
+func generateReverse() {
+	function("reverse", "(dst, last *byte, count, size int)", "copies to dst the elements from last backward.")
+	eachInteger(func(t integer) {
+		from := address(at(param("last"), int(t)-vectorBytes))
+		eachStreamVector(t.lanes(), []stream{{"dst", int(t)}}, func(m []mem) {
+			v := shuffled(fmt.Sprint("backward", max(t, 4)), at(from, 0), func(i int) int { return (single.lanes() - 1 - i) ^ int(t)/8 })
+			if t == 1 {
+				const low, high = 0x0405060700010203, 0x0c0d0e0f08090a0b
+				v = emit(asm.VPSHUFB, v, table("backwardBytes", low, high, low, high, low, high, low, high))
+			}
+			asm.VMOVUPS(v, m[0])
+			asm.SUBQ(imm(vectorBytes), from)
+		})
+	})
+}
