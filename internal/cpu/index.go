@@ -213,7 +213,18 @@ func flip[T array.Number](ctx *callctx.Context, out, in array.View, axes array.A
 		}
 		walk.Append(size, stride)
 	}
-	_, stride := walk.run()
+	size, stride := walk.run()
+	if size > 0 && size <= 4 && walk.rank > 1 && walk.shape[walk.rank-2] >= 16 { // the channels of an image
+		walk.rank--
+		_, between := walk.run()
+		parallel.Ranges(ctx, walk.Len(), taskSize/size, func(lo, hi int) {
+			walk.runs(lo, hi-lo, func(done, count, offset int) {
+				pixels := vec.Pixels{First: origin + offset, Stride: between, Channels: size, ChannelStride: stride}
+				vec.CopyPixels(dst[(lo+done)*size:][:count*size], src, pixels)
+			})
+		})
+		return
+	}
 	parallel.Ranges(ctx, len(dst), taskSize, func(lo, hi int) {
 		walk.runs(lo, hi-lo, func(done, count, offset int) {
 			part, at := dst[lo+done:][:count], origin+offset

@@ -27,7 +27,7 @@ type Reducers [array.NumDTypes]func(Reduction)
 var (
 	Sum       = reducers(byteSum, integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
 	Mean      = reducers(integerMean[uint8], integerMean[int32], integerMean[int64], floatMean[float32], floatMean[float64])
-	Prod      = reducers(prod[uint8, int64, int64], prod[int32, int64, int64], prod[int64, int64, int64], prod[float32, float64, float32], prod[float64, float64, float64])
+	Prod      = reducers(integerProd[uint8], integerProd[int32], integerProd[int64], floatProd[float32], floatProd[float64])
 	Max       = reducers(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
 	Min       = reducers(integerMin[uint8], integerMin[int32], integerMin[int64], floatMin[float32], floatMin[float64])
 	ArgMax    = reducers(argMax[uint8], argMax[int32], argMax[int64], floatArgMax[float32], floatArgMax[float64])
@@ -111,7 +111,10 @@ func floatMean[T array.Float](r Reduction) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, floatAdder[T](), func(sum float64) T { return T(sum / n) })
 }
 
-func prod[T array.Number, A int64 | float64, R array.Number](r Reduction) {
+func integerProd[T array.Integer](r Reduction) { prod[T, int64, int64](r, vec.MulIntegers) }
+func floatProd[T array.Float](r Reduction)     { prod[T, float64, T](r, vec.Mul) }
+
+func prod[T array.Number, A int64 | float64, R array.Number](r Reduction, multiply func(dst, a, b []A)) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, A]{
 		start: 1,
 		row: func(acc A, x []T, _ int) A {
@@ -123,11 +126,13 @@ func prod[T array.Number, A int64 | float64, R array.Number](r Reduction) {
 			}
 			return acc
 		},
-		columns: byRow(func(acc []A, x []T, _ int) {
-			for i, v := range x {
-				acc[i] *= A(v)
+		columns: func(acc []A, b band[T]) {
+			wide := staged[A](b.stage, 0, b.width)
+			for i := range b.height {
+				vec.Convert(wide, b.row(i))
+				multiply(acc, acc, wide)
 			}
-		}),
+		},
 		merge: func(a, b A) A { return a * b },
 	}, func(product A) R { return R(product) })
 }

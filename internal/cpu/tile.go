@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/cpu/vec"
 )
 
 const (
@@ -70,6 +71,10 @@ func copyTile[T array.Number](dst, src grid[T], rows, columns int) {
 
 //go:noinline
 func copyStrided[T array.Number](dst, src []T, dstStride, srcStride, n int) {
+	if dstStride == 1 && n >= shortRun && srcStride*int(unsafe.Sizeof(T(0))) <= 4 && srcStride > 1 { // a channel of an image
+		vec.CopyPixels(dst[:n], src, vec.Pixels{Stride: srcStride, Channels: 1})
+		return
+	}
 	for to, from := 0, 0; n > 0; n, to, from = n-1, to+dstStride, from+srcStride {
 		dst[to] = src[from]
 	}

@@ -14,6 +14,8 @@ func generateVec() {
 		generateConversions()
 		generateIntegerConversions()
 		generateIntegers()
+		generateReverse()
+		generateShuffle()
 		generateSelections()
 		generatePhilox()
 	}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 )
@@ -90,7 +88,6 @@ func generateIntegers() {
 		})
 	}
 	generateByteComparisons()
-	generateReverse()
 }
 
 func generateByteComparisons() {
@@ -105,29 +102,4 @@ func generateByteComparisons() {
 	compare("equalBytes", func(a, b, ones op) op { return excess(ones, xor(a, b)) })
 	compare("lessBytes", func(a, b, ones op) op { return t.min(excess(b, a), ones) })
 	compare("lessOrEqualBytes", func(a, b, ones op) op { return excess(ones, excess(a, b)) })
-}
-
-// shuffled returns a vector whose i-th 4 bytes are the from(i)-th of x.
-func shuffled(name string, x op, from func(i int) int) op {
-	var words []uint64
-	for i := 0; i < single.lanes(); i += 2 {
-		words = append(words, uint64(from(i))|uint64(from(i+1))<<32)
-	}
-	return emit(asm.VPERMD, load(table(name, words...)), x)
-}
-
-func generateReverse() {
-	function("reverse", "(dst, last *byte, count, size int)", "copies to dst the elements from last backward.")
-	eachInteger(func(t integer) {
-		from := address(at(param("last"), int(t)-vectorBytes))
-		eachStreamVector(t.lanes(), []stream{{"dst", int(t)}}, func(m []mem) {
-			v := shuffled(fmt.Sprint("backward", max(t, 4)), at(from, 0), func(i int) int { return (single.lanes() - 1 - i) ^ int(t)/8 })
-			if t == 1 {
-				const low, high = 0x0405060700010203, 0x0c0d0e0f08090a0b
-				v = emit(asm.VPSHUFB, v, table("backwardBytes", low, high, low, high, low, high, low, high))
-			}
-			asm.VMOVUPS(v, m[0])
-			asm.SUBQ(imm(vectorBytes), from)
-		})
-	})
 }

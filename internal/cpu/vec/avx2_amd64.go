@@ -487,6 +487,11 @@ func lessOrEqualBytesAVX2(dst, a, b *byte, count, size int)
 //go:noescape
 func reverseAVX2(dst, last *byte, count, size int)
 
+// shuffleAVX2 stores 16 bytes of x at dst, in the given order, and moves both on, count times.
+//
+//go:noescape
+func shuffleAVX2(dst, x, order *byte, count, dstStep, xStep int)
+
 // equalAVX2 is the vector loop of that name.
 //
 //go:noescape

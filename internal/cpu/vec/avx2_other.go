@@ -323,6 +323,11 @@ func lessOrEqualBytesAVX2(dst, a, b *byte, count, size int) { panic("no AVX2 on 
 // reverseAVX2 copies to dst the elements from last backward.
 func reverseAVX2(dst, last *byte, count, size int) { panic("no AVX2 on this architecture") }
 
+// shuffleAVX2 stores 16 bytes of x at dst, in the given order, and moves both on, count times.
+func shuffleAVX2(dst, x, order *byte, count, dstStep, xStep int) {
+	panic("no AVX2 on this architecture")
+}
+
 // equalAVX2 is the vector loop of that name.
 func equalAVX2(dst, a, b *byte, count int, wide bool) { panic("no AVX2 on this architecture") }
 

@@ -487,6 +487,11 @@ func lessOrEqualBytesAVX512(dst, a, b *byte, count, size int)
 //go:noescape
 func reverseAVX512(dst, last *byte, count, size int)
 
+// shuffleAVX512 stores 16 bytes of x at dst, in the given order, and moves both on, count times.
+//
+//go:noescape
+func shuffleAVX512(dst, x, order *byte, count, dstStep, xStep int)
+
 // equalAVX512 is the vector loop of that name.
 //
 //go:noescape

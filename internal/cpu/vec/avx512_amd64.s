@@ -11845,6 +11845,33 @@ DATA backward8<>+48(SB)/8, $0x0000000300000002
 DATA backward8<>+56(SB)/8, $0x0000000100000000
 GLOBL backward8<>(SB), RODATA|NOPTR, $64
 
+// func shuffleAVX512(dst *byte, x *byte, order *byte, count int, dstStep int, xStep int)
+// Requires: AVX
+TEXT ·shuffleAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    dstStep+32(FP), DX
+	MOVQ    xStep+40(FP), BX
+	MOVQ    order+16(FP), SI
+	VMOVDQU (SI), X0
+	MOVQ    count+24(FP), SI
+	CMPQ    SI, $+1
+	JL      skip1
+
+loop2:
+	VMOVUPS (CX), X1
+	VPSHUFB X0, X1, X1
+	VMOVDQU X1, (AX)
+	ADDQ    DX, AX
+	ADDQ    BX, CX
+	SUBQ    $+1, SI
+	CMPQ    SI, $+1
+	JGE     loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
 // func equalAVX512(dst *byte, a *byte, b *byte, count int, wide bool)
 // Requires: AVX, AVX512F
 TEXT ·equalAVX512(SB), NOSPLIT, $0-33

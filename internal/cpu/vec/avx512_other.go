@@ -339,6 +339,11 @@ func lessOrEqualBytesAVX512(dst, a, b *byte, count, size int) {
 // reverseAVX512 copies to dst the elements from last backward.
 func reverseAVX512(dst, last *byte, count, size int) { panic("no AVX512 on this architecture") }
 
+// shuffleAVX512 stores 16 bytes of x at dst, in the given order, and moves both on, count times.
+func shuffleAVX512(dst, x, order *byte, count, dstStep, xStep int) {
+	panic("no AVX512 on this architecture")
+}
+
 // equalAVX512 is the vector loop of that name.
 func equalAVX512(dst, a, b *byte, count int, wide bool) { panic("no AVX512 on this architecture") }
 

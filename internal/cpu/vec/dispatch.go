@@ -1296,6 +1296,18 @@ func reverseVector(dst, last *byte, count, size int) bool {
 	return true
 }
 
+func shuffleVector(dst, x, order *byte, count, dstStep, xStep int) bool {
+	switch {
+	case isa.AVX512:
+		shuffleAVX512(dst, x, order, count, dstStep, xStep)
+	case isa.AVX2:
+		shuffleAVX2(dst, x, order, count, dstStep, xStep)
+	default:
+		return false
+	}
+	return true
+}
+
 func equalVector(dst, a, b *byte, count int, wide bool) bool {
 	switch {
 	case isa.AVX512:

@@ -113,15 +113,3 @@ func GreatestInteger[T Integer](x []T) T {
 	}
 	return best
 }
-
-// Reverse copies x to dst backward. They must not overlap.
-func Reverse[T Number](dst, x []T) {
-	x = x[:len(dst)]
-	n, size := wholeLines(dst)
-	if n > 0 && !reverseVector(start(dst), start(x[len(x)-1:]), n, size) {
-		n = 0
-	}
-	for i := n; i < len(dst); i++ {
-		dst[i] = x[len(x)-1-i]
-	}
-}

@@ -63,6 +63,24 @@ func integers[T Integer](t *rapid.T) {
 	converts(t, a, func(v T) float64 { return float64(v) })
 }
 
+func pixels[T Integer](t *rapid.T) {
+	n, strides := rapid.IntRange(1, 150).Draw(t, "pixels"), rapid.IntRange(-6, 6)
+	p := Pixels{Stride: strides.Draw(t, "stride"), Channels: rapid.IntRange(1, 5).Draw(t, "channels"), ChannelStride: strides.Draw(t, "channel stride")}
+	along, across := (n-1)*p.Stride, (p.Channels-1)*p.ChannelStride
+	p.First = -min(0, along) - min(0, across)
+	x, dst := edgy[T](t, p.First+max(0, along)+max(0, across)+1), fenced[T](t, n*p.Channels)
+	CopyPixels(dst, x, p)
+	each(t, "CopyPixels", dst, func(i int) T { return x[p.First+i/p.Channels*p.Stride+i%p.Channels*p.ChannelStride] })
+}
+
+func TestCopyPixels(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		t.Run("uint8", rapid.MakeCheck(pixels[uint8]))
+		t.Run("int32", rapid.MakeCheck(pixels[int32]))
+		t.Run("int64", rapid.MakeCheck(pixels[int64]))
+	})
+}
+
 func converts[R, T Number](t *rapid.T, x []T, want func(T) R) {
 	dst := fenced[R](t, len(x))
 	Convert(dst, x)
