@@ -32,7 +32,9 @@ func (s *Slot) Release(why error) { s.content.Store(&content{gone: why}) }
 func (s *Slot) Load(like any) any {
 	c := s.content.Load()
 	if c == nil {
-		s.content.CompareAndSwap(nil, &content{value: reflect.New(reflect.TypeOf(like).Elem()).Interface()})
+		t := reflect.TypeOf(like).Elem()
+		CheckAllocation(float64(t.Size()))
+		s.content.CompareAndSwap(nil, &content{value: reflect.New(t).Interface()})
 		c = s.content.Load()
 	}
 	if c.gone != nil {
