@@ -106,7 +106,9 @@ func compareIntegers[T integer](t *testing.T) {
 func compareFloats[T float32 | float64](t *testing.T) {
 	values := []T{0, T(math.Copysign(0, -1)), 1, -2.5, 0.1, 1e-40, 3e38, T(math.Inf(1)), T(math.NaN())}
 	compareOperators(t, values, numberOperators[T]())
-	compareOperators(t, []T{0, 0.9, 1.5, 127.9}, map[string]func(a, b T) any{
+	compareOperators(t, append(values, 0.9, 127.9, 4294967040, -9e18, 1.8e19), map[string]func(a, b T) any{
+		"int16(a)": func(a, _ T) any { return int16(a) }, "int32(a)": func(a, _ T) any { return int32(a) },
+		"uint8(a)": func(a, _ T) any { return uint8(a) }, "uint32(a)": func(a, _ T) any { return uint32(a) },
 		"int8(-a)": func(a, _ T) any { return int8(-a) }, "uint64(a * 1e17)": func(a, _ T) any { return uint64(a * 1e17) },
 	})
 }

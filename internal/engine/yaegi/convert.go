@@ -58,6 +58,10 @@ func (p *printer) convert(instr *ssa.Convert) op {
 		convert = func(x any) any { return string(as[[]byte](x)) }
 	case from.Kind() == reflect.Slice:
 		convert = func(x any) any { return string(as[[]rune](x)) }
+	case from.Kind() == reflect.Float32:
+		convert = truncation[float32](kind)
+	case from.Kind() == reflect.Float64:
+		convert = truncation[float64](kind)
 	case kind == reflect.Float32 && has(instr.X.Type(), types.IsUnsigned):
 		convert = func(x any) any { return float32(reflect.ValueOf(x).Uint()) }
 	case kind == reflect.Float32:
@@ -73,6 +77,19 @@ func (p *printer) convert(instr *ssa.Convert) op {
 		convert = func(x any) any { return from.value(x).Convert(to.Type).Interface() }
 	}
 	return func(fr *frame) any { return convert(x(fr)) }
+}
+
+// truncation converts a float to a kind of integer.
+func truncation[F float32 | float64](to reflect.Kind) func(any) any {
+	return map[reflect.Kind]func(any) any{
+		reflect.Int8: truncate[F, int8], reflect.Int16: truncate[F, int16], reflect.Int32: truncate[F, int32], reflect.Int: truncate[F, int],
+		reflect.Uint8: truncate[F, uint8], reflect.Uint16: truncate[F, uint16], reflect.Uint32: truncate[F, uint32], reflect.Uint: truncate[F, uint],
+		reflect.Uintptr: truncate[F, uintptr],
+	}[to]
+}
+
+func truncate[F float32 | float64, I int | int8 | int16 | int32 | uint | uint8 | uint16 | uint32 | uintptr](x any) any {
+	return I(as[F](x))
 }
 
 func (p *printer) compare(instr *ssa.BinOp) op {

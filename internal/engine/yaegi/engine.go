@@ -38,21 +38,25 @@ type Engine struct {
 	overrides map[string]any
 
 	// What later units can reach through a value's type, without naming it.
-	genericUnits map[*types.Package]*engine.Unit
-	localNames   map[*types.TypeName]localName
-	methods      sync.Map // methodKey to callable
-	lineages     lineage.Table
-	instances    []*types.Named // of generic types, each the newest of its lineage
+	genericUnits   map[*types.Package]*engine.Unit
+	localNames     map[*types.TypeName]localName
+	packageNumbers map[*types.Package]int
+	copiedTypes    map[string]reflect.Type // by identity
+	methods        sync.Map                // methodKey to callable
+	lineages       lineage.Table
+	instances      []*types.Named // of generic types, each the newest of its lineage
 }
 
 // New returns an engine that serves host with the compiled packages of a catalog.
 func New(host engine.Host, compiled library.Catalog) *Engine {
 	e := &Engine{
-		host:         host,
-		overrides:    library.Overrides(host),
-		genericUnits: map[*types.Package]*engine.Unit{},
-		localNames:   map[*types.TypeName]localName{},
-		lineages:     lineage.Table{Methods: rtype.Methods},
+		host:           host,
+		overrides:      library.Overrides(host),
+		genericUnits:   map[*types.Package]*engine.Unit{},
+		localNames:     map[*types.TypeName]localName{},
+		packageNumbers: map[*types.Package]int{},
+		copiedTypes:    map[string]reflect.Type{},
+		lineages:       lineage.Table{Methods: rtype.Methods},
 	}
 	e.Importer = library.NewImporter(library.Options{
 		FileSet: token.NewFileSet(), Catalog: &catalog{compiled, map[string]*library.Package{}},

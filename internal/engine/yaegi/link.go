@@ -120,6 +120,7 @@ func (l *linker) function(fn *ssa.Function) *function {
 			l.variables[each] = used
 		}
 	}
+	l.meetLocals(fn.TypeArgs()...)
 	f := &function{label: &label{
 		name:       ssaunit.DisplayName(fn),
 		isWrapper:  ssaunit.IsWrapper(fn),
@@ -218,7 +219,9 @@ func (l *linker) export(p *program) {
 		e.methods.Store(key, method)
 	}
 	for _, d := range l.drafts {
-		e.Types.Pin(d.of, d.Type())
+		if e.Types.Pin(d.of, d.Type()); d.identity != "" {
+			e.copiedTypes[d.identity] = d.Type()
+		}
 		if named, ok := d.of.(*types.Named); ok && named.TypeArgs().Len() > 0 {
 			p.installs = append(p.installs, func() { e.instances = append(e.instances, named) })
 		}

@@ -29,18 +29,20 @@ func (p *printer) entry(m, key ssa.Value) func(*frame) (reflect.Value, reflect.V
 }
 
 func (p *printer) lookup(instr *ssa.Lookup) op {
-	entry, elem, commaOk := p.entry(instr.X, instr.Index), p.runType(instr.X.Type()).Elem(), instr.CommaOk
+	entry, elem, commaOk := p.entry(instr.X, instr.Index), newGoType(p.runType(instr.X.Type()).Elem()), instr.CommaOk
 	return func(fr *frame) any {
 		m, key := entry(fr)
 		v := m.MapIndex(key)
-		found := v.IsValid()
-		if !found {
-			v = reflect.Zero(elem)
+		var value any
+		if v.IsValid() {
+			value = v.Interface()
+		} else {
+			value = elem.zero()
 		}
 		if commaOk {
-			return tuple{v.Interface(), found}
+			return tuple{value, v.IsValid()}
 		}
-		return v.Interface()
+		return value
 	}
 }
 

@@ -92,14 +92,22 @@ func (p *printer) scalar(instr ssa.Instruction) (expression string, ok bool) {
 	case *ssa.Convert:
 		const isReal = types.IsInteger | types.IsFloat
 		from, to := instr.X.Type(), instr.Type()
-		// yaegi would round an integer twice on its way to a float32.
-		if has(from, isReal) && has(to, isReal) && (has(from, types.IsFloat) || scalarType(to).Kind() != reflect.Float32) {
+		if has(from, isReal) && has(to, isReal) && convertsAsCompiled(scalarType(from), scalarType(to)) {
 			x, release := p.variable(instr.X)
 			defer release()
 			return fmt.Sprintf("%v(%s)", scalarType(to), x), true
 		}
 	}
 	return "", false
+}
+
+// convertsAsCompiled is false where it matters that yaegi goes by way of 64 bits: it
+// rounds an integer twice, and gives another integer for a float that does not fit.
+func convertsAsCompiled(from, to reflect.Type) bool {
+	if reflect.Zero(from).CanFloat() {
+		return reflect.Zero(to).CanFloat() || to.Bits() == 64
+	}
+	return to.Kind() != reflect.Float32
 }
 
 func (p *printer) unary(instr *ssa.UnOp) string {

@@ -98,33 +98,3 @@ func (l *linker) spellArguments(args []types.Type) string {
 	}
 	return strings.Join(texts, ",")
 }
-
-// A localName is what the compiler adds to the name of a type declared in a function.
-type localName struct {
-	arguments string // those of the function, if it is generic
-	number    int    // among the package's local types, from 1
-}
-
-// localName relies on a local type being met first in the function that declares it.
-func (l *linker) localName(name *types.TypeName) localName {
-	local, known := l.engine.localNames[name]
-	if known || name.Pkg() == nil || l.prog.Units[name.Pkg()] == nil || name.Parent() == name.Pkg().Scope() {
-		return local
-	}
-	for _, object := range l.prog.Units[name.Pkg()].Info.Defs {
-		other, ok := object.(*types.TypeName)
-		if !ok || other.Parent() == name.Pkg().Scope() || other.Pos() > name.Pos() {
-			continue
-		}
-		if _, defines := other.Type().(*types.Named); defines && !other.IsAlias() {
-			local.number++
-		}
-	}
-	for fn := l.current; fn != nil; fn = fn.Parent() {
-		if syntax := fn.Syntax(); fn.Parent() == nil && syntax != nil && syntax.Pos() <= name.Pos() && name.Pos() < syntax.End() {
-			local.arguments = l.spellArguments(fn.TypeArgs())
-		}
-	}
-	l.engine.localNames[name] = local
-	return local
-}

@@ -14,6 +14,8 @@ type draft struct {
 	*rtype.Draft
 	of  types.Type
 	pos token.Pos
+	// identity is set if later units will have their own copy of the type.
+	identity string
 }
 
 var basicTypes = [...]reflect.Type{
@@ -160,6 +162,13 @@ func (l *linker) layout(t types.Type) reflect.Type {
 }
 
 func (l *linker) newDraft(t types.Type) reflect.Type {
+	identity, hasCopy := l.identify(t)
+	if !hasCopy {
+		identity = ""
+	} else if first := l.engine.copiedTypes[identity]; first != nil {
+		l.runTypes.Set(t, first)
+		return first
+	}
 	pkgPath := ""
 	if named, ok := t.(*types.Named); ok {
 		pkgPath = named.Obj().Pkg().Path()
@@ -168,7 +177,7 @@ func (l *linker) newDraft(t types.Type) reflect.Type {
 		l.refuse("%s needs a run-time type, and %v", l.spell(t, false), err)
 	}
 	methods := l.prog.MethodSets.MethodSet(types.NewPointer(t)).Len()
-	d := draft{rtype.New(l.spell(t, false), pkgPath, l.layout(t), methods), t, l.pos}
+	d := draft{rtype.New(l.spell(t, false), pkgPath, l.layout(t), methods), t, l.pos, identity}
 	l.runTypes.Set(t, d.Type())
 	l.drafts = append(l.drafts, d)
 	if iface, ok := t.Underlying().(*types.Interface); ok {

@@ -42,7 +42,10 @@ func (t goType) value(x any) reflect.Value {
 	return reflect.ValueOf(t.typed(x))
 }
 
-func (t goType) zero() any { return reflect.Zero(t.Type).Interface() }
+func (t goType) zero() any {
+	engine.CheckAllocation(float64(t.Size()))
+	return reflect.Zero(t.Type).Interface()
+}
 
 // A signature is a func type, with its parts at hand.
 type signature struct {

@@ -111,3 +111,17 @@ func TestInterfacesAndUnexportedMethods(t *testing.T) {
 		t.Errorf("got %v, want %v", names, want)
 	}
 }
+
+func TestALayoutThatDiffersIsNoticed(t *testing.T) {
+	needTypes(t)
+	for _, kind := range []reflect.Kind{reflect.Struct, reflect.Map, reflect.Array, reflect.Chan, reflect.Func, reflect.Slice, reflect.Pointer} {
+		partSizes[kind] += word
+		if layoutHolds() {
+			t.Errorf("a longer part for a %v went unnoticed", kind)
+		}
+		partSizes[kind] -= word
+	}
+	if !layoutHolds() {
+		t.Error("the real layout does not hold")
+	}
+}
