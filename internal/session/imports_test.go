@@ -109,8 +109,8 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 	n.expect(`box.Put("a")`, "=> 3")
 	n.expect(`shapes.Fail()`, "Panic: cell 6:1: in the library\n  at ...shapes.go:20, in shapes.Fail\n  at cell 6:1\n......")
 	n.expect(`import "example.com/old"; old.Last()`, "=> 2") // its go.mod asks for one variable a loop
-	n.expect(`import "example.com/app/named"; named.Name`, map[string]string{
-		"ixgo":  "=> embedded",
+	n.expect(`import "example.com/app/named"; named.Name == "embedded\n"`, map[string]string{
+		"ixgo":  "=> true",
 		"yaegi": "CompileError: ...: the yaegi engine cannot run this: it embeds files; use the default engine, ixgo\n......",
 	}[currentEngine()])
 
