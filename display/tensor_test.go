@@ -46,6 +46,9 @@ func TestTensorCard(t *testing.T) {
 }
 
 func TestShowingTakesNoMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes 4 GiB, and measures the Go heap")
+	}
 	const side = 1 << 15 // for 4 GiB
 	device := storage.CPU(21)
 	var x *tensor.Tensor

@@ -18,8 +18,9 @@ func TestOnYaegi(t *testing.T) {
 	}
 	engineUnderTest = "yaegi"
 	defer func() { engineUnderTest = "" }()
+	t.Run("Transcripts", TestTranscripts)
 	for _, test := range []func(*testing.T){
-		TestTranscripts, TestCellsGiveTheCompilersAnswer, TestCompletionSeesTheSession, TestImportsFromTheCurrentModule,
+		TestCellsGiveTheCompilersAnswer, TestCompletionSeesTheSession, TestImportsFromTheCurrentModule,
 		TestInterruptUnwindsEveryKindOfWait, TestInterruptStopsOnlyTheCellsOwnGoroutines, TestServerOutlivesTheInterruptOfItsCell,
 		TestCellStuckInCompiledCodeIsLeftBehind, TestScriptEndsAsAProgramDoes,
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
@@ -27,7 +28,7 @@ func TestOnYaegi(t *testing.T) {
 		TestRunningANotebookAgainUndoesAnyEdits,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")
-		t.Run(name, test)
+		runApart(t, name, test)
 	}
 }
 

@@ -20,13 +20,15 @@ func TestTranscripts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, transcript := range strings.Split("\n"+string(content), "\n# ")[1:] {
-			title, body, _ := strings.Cut(transcript, "\n")
-			if strings.HasSuffix(title, "]") && !strings.HasSuffix(title, "["+currentEngine()+"]") {
-				continue
+		runApart(t, strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			for _, transcript := range strings.Split("\n"+string(content), "\n# ")[1:] {
+				title, body, _ := strings.Cut(transcript, "\n")
+				if strings.HasSuffix(title, "]") && !strings.HasSuffix(title, "["+currentEngine()+"]") {
+					continue
+				}
+				t.Run(title, func(t *testing.T) { replay(t, body) })
 			}
-			t.Run(strings.TrimSuffix(filepath.Base(path), ".txt")+"/"+title, func(t *testing.T) { replay(t, body) })
-		}
+		})
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"go/ast"
 	"go/format"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
@@ -15,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/tools/go/packages"
 
 	"github.com/gox-notebook/gox/internal/engine/ixgo/bind"
 	"github.com/gox-notebook/gox/internal/engine/yaegi"
@@ -142,11 +143,7 @@ func declaresVariable(decl ast.Decl) bool {
 
 func TestGenericsDeclareWhatTheLibraryDoes(t *testing.T) {
 	e := yaegi.New(host{}, bind.Catalog{})
-	exported := func(from types.Importer, path string) (all []string) {
-		pkg, err := from.Import(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+	exported := func(pkg *types.Package) (all []string) {
 		for _, name := range pkg.Scope().Names() {
 			if f, ok := pkg.Scope().Lookup(name).(*types.Func); ok && f.Exported() {
 				all = append(all, fmt.Sprint(name, f.Signature().TypeParams().Len(), f.Signature().Params(), f.Signature().Results().Len()))
@@ -155,7 +152,15 @@ func TestGenericsDeclareWhatTheLibraryDoes(t *testing.T) {
 		return all
 	}
 	for _, path := range []string{"cmp", "maps", "slices"} {
-		got, want := exported(e, path), exported(importer.Default(), path)
+		loaded, err := packages.Load(&packages.Config{Mode: packages.NeedTypes}, path)
+		if err != nil || packages.PrintErrors(loaded) > 0 {
+			t.Fatalf("loading %s: %v", path, err)
+		}
+		own, err := e.Import(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, want := exported(own), exported(loaded[0].Types)
 		for _, f := range want {
 			if !slices.Contains(got, f) {
 				t.Errorf("%s lacks %s", path, f)
