@@ -56,7 +56,7 @@ func runExamples(t *testing.T, page string, examples [][]string) {
 		}
 		return string(out)
 	}
-	if page == "gpu" && !strings.Contains(gox("devices"), "gpu:1") {
+	if page == "gpu" && os.Getenv("GOX_TEST_GPU") != "double" && !strings.Contains(gox("devices"), "gpu:1") {
 		t.Skip("it needs two GPUs, or the driver double")
 	}
 	if setup, _ := filepath.Abs(filepath.Join("testdata", "manual", page+".gox")); exists(setup) {
