@@ -11,7 +11,7 @@ import (
 // A Program is a compiled cell that has not changed the scope yet.
 type Program struct {
 	scope   *Scope
-	linked  engine.Program
+	linked  *engine.Program
 	imports *imports
 	host    map[string]*engine.Slot
 
@@ -57,7 +57,7 @@ func (p *Program) Run(hooks Hooks) {
 		p.locked(p.commit)
 		p.initialise()
 	}
-	p.linked.Func(cellFunc)()
+	p.linked.Hidden[cellFunc]()
 }
 
 func (p *Program) locked(f func()) {

@@ -27,7 +27,7 @@ type Engine interface {
 	// Packages lists the import paths that are built in.
 	Packages() []string
 	// Link prepares a unit. None of its code runs, and no slot changes.
-	Link(unit *Unit) (Program, error)
+	Link(unit *Unit) (*Program, error)
 	// Upgrade gives the values inside a variable's interfaces the methods that
 	// their types have gained since they were put there.
 	Upgrade(variable reflect.Value)
@@ -77,15 +77,29 @@ type Unit struct {
 }
 
 // A Program is a linked unit.
-type Program interface {
-	// Install fills the slots of the unit's functions, and tells the slots of
+type Program struct {
+	// Installs fill the slots of the unit's functions, and tell the slots of
 	// its variables their types.
-	Install()
-	// Init runs the initialisers of packages imported for the first time, then
-	// the unit's own.
-	Init()
-	// Func returns one of the unit's hidden functions.
-	Func(name string) func()
+	Installs []func()
+	// InitLibraries runs the initialisers of packages imported for the first time.
+	InitLibraries func()
+	// InitUnit runs the unit's own.
+	InitUnit func()
+	// Hidden has the unit's hidden functions, by name.
+	Hidden map[string]func()
+}
+
+// Install runs the installs.
+func (p *Program) Install() {
+	for _, install := range p.Installs {
+		install()
+	}
+}
+
+// Init runs the initialisers.
+func (p *Program) Init() {
+	p.InitLibraries()
+	p.InitUnit()
 }
 
 // A Panic is what Protect caught.

@@ -47,7 +47,7 @@ type linker struct {
 }
 
 // Link implements engine.Engine.
-func (e *Engine) Link(unit *engine.Unit) (p engine.Program, err error) {
+func (e *Engine) Link(unit *engine.Unit) (p *engine.Program, err error) {
 	defer engine.AsError(&err)
 	// A value's type can bring in generic methods that the unit never names.
 	// Those show only once it is built, so it is built again with them.
@@ -222,7 +222,7 @@ func (l *linker) slotOf(object types.Object) *engine.Slot {
 	return l.engine.slots[object]
 }
 
-func (l *linker) link() (*program, error) {
+func (l *linker) link() (*engine.Program, error) {
 	if err := l.checkStubs(); err != nil {
 		return nil, err
 	}
@@ -295,7 +295,7 @@ func (l *linker) typeMember(t types.Type) string {
 }
 
 // export records what later units need from this one, and returns its program.
-func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *program {
+func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *engine.Program {
 	e := l.engine
 	runType := func(t types.Type) reflect.Type {
 		rt, _ := interp.GetType(l.typeMember(t))
@@ -305,10 +305,10 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		f, _ := interp.GetFunc(l.member(fn))
 		return f
 	}
-	p := &program{
-		init:      funcValue(declared["init"].(*ssa.Function)).(func()),
-		libraries: e.Initialiser(l.unit.Package),
-		hidden:    map[string]func(){},
+	p := &engine.Program{
+		InitUnit:      funcValue(declared["init"].(*ssa.Function)).(func()),
+		InitLibraries: e.Initialiser(l.unit.Package),
+		Hidden:        map[string]func(){},
 	}
 	for name, member := range declared {
 		slot := l.unit.Slots[member.Object()]
@@ -316,13 +316,13 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		case *ssa.Function:
 			if slot != nil {
 				f := funcValue(member)
-				p.installs = append(p.installs, func() { slot.Set(f) })
+				p.Installs = append(p.Installs, func() { slot.Set(f) })
 			} else if strings.HasPrefix(name, engine.Hidden) {
-				p.hidden[name] = funcValue(member).(func())
+				p.Hidden[name] = funcValue(member).(func())
 			}
 		case *ssa.Global:
 			like := reflect.Zero(runType(member.Type())).Interface()
-			p.installs = append(p.installs, func() { slot.Retype(like) })
+			p.Installs = append(p.Installs, func() { slot.Retype(like) })
 		case *ssa.Type:
 			if named, ok := member.Type().(*types.Named); ok && named.TypeParams().Len() > 0 && named.NumMethods() > 0 {
 				e.genericUnits[l.unit.Package] = l.unit
@@ -333,7 +333,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 		if isPackageLevel(t) {
 			e.Types.Pin(t, runType(t))
 			if t.TypeArgs().Len() > 0 {
-				p.installs = append(p.installs, func() { e.instances = append(e.instances, t) })
+				p.Installs = append(p.Installs, func() { e.instances = append(e.instances, t) })
 			}
 		}
 	}
@@ -352,7 +352,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	for old, successor := range l.succeeded {
 		if before, known := e.Types.RunType(old); known {
 			after := runType(successor)
-			p.installs = append(p.installs, func() {
+			p.Installs = append(p.Installs, func() {
 				e.lineages.Add(before, after)
 				e.instances = slices.DeleteFunc(e.instances, func(t *types.Named) bool { return t == old })
 			})
@@ -360,27 +360,6 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *pr
 	}
 	return p
 }
-
-// A program is a linked unit.
-type program struct {
-	installs  []func()
-	libraries func()
-	init      func()
-	hidden    map[string]func()
-}
-
-func (p *program) Install() {
-	for _, install := range p.installs {
-		install()
-	}
-}
-
-func (p *program) Init() {
-	p.libraries()
-	p.init()
-}
-
-func (p *program) Func(name string) func() { return p.hidden[name] }
 
 // standardError follows os.Stderr, which a front end may replace.
 type standardError struct{}

@@ -18,7 +18,7 @@ type Options struct {
 	FileSet *token.FileSet
 	Catalog Catalog
 	Methods engine.MethodLister
-	Link    func(*engine.Unit) (engine.Program, error)
+	Link    func(*engine.Unit) (*engine.Program, error)
 	// Embed returns a file that fills a package's go:embed variables, or nil.
 	Embed func(listing *build.Package, files []*ast.File) (*ast.File, error)
 }
@@ -44,7 +44,7 @@ func NewImporter(options Options) *Importer {
 // part of a compiled one.
 type library struct {
 	unit        *engine.Unit
-	program     engine.Program
+	program     *engine.Program
 	initialised bool
 }
 

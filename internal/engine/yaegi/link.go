@@ -40,7 +40,7 @@ type linker struct {
 }
 
 // Link implements engine.Engine.
-func (e *Engine) Link(unit *engine.Unit) (_ engine.Program, err error) {
+func (e *Engine) Link(unit *engine.Unit) (_ *engine.Program, err error) {
 	l := &linker{
 		engine: e, unit: unit, prog: ssaunit.New(e.FileSet(), e.Unit),
 		functions: map[*ssa.Function]*function{},
@@ -144,30 +144,9 @@ func (l *linker) function(fn *ssa.Function) *function {
 	return f
 }
 
-// A program is a linked unit.
-type program struct {
-	installs  []func()
-	libraries func()
-	init      func()
-	hidden    map[string]func()
-}
-
-func (p *program) Install() {
-	for _, install := range p.installs {
-		install()
-	}
-}
-
-func (p *program) Init() {
-	p.libraries()
-	p.init()
-}
-
-func (p *program) Func(name string) func() { return p.hidden[name] }
-
 // program reaches all that the unit declares.
-func (l *linker) program(pkg *ssa.Package) *program {
-	e, p := l.engine, &program{libraries: l.engine.Initialiser(l.unit.Package), hidden: map[string]func(){}}
+func (l *linker) program(pkg *ssa.Package) *engine.Program {
+	e, p := l.engine, &engine.Program{InitLibraries: l.engine.Initialiser(l.unit.Package), Hidden: map[string]func(){}}
 	funcValue := func(fn *ssa.Function) any { return l.function(fn).bind(nil) }
 	for name, member := range pkg.Members {
 		slot := l.unit.Slots[member.Object()]
@@ -176,18 +155,18 @@ func (l *linker) program(pkg *ssa.Package) *program {
 		case *ssa.Function:
 			switch {
 			case member == pkg.Func("init"):
-				p.init = funcValue(member).(func())
+				p.InitUnit = funcValue(member).(func())
 			case slot != nil && member.Blocks == nil:
 				l.refuse("%s has no body", name)
 			case slot != nil:
 				f := funcValue(member)
-				p.installs = append(p.installs, func() { slot.Set(f) })
+				p.Installs = append(p.Installs, func() { slot.Set(f) })
 			case strings.HasPrefix(name, engine.Hidden):
-				p.hidden[name] = funcValue(member).(func())
+				p.Hidden[name] = funcValue(member).(func())
 			}
 		case *ssa.Global:
 			like := l.typeOf(member.Type()).like
-			p.installs = append(p.installs, func() { slot.Retype(like) })
+			p.Installs = append(p.Installs, func() { slot.Retype(like) })
 		case *ssa.Type:
 			named, ok := member.Type().(*types.Named)
 			iface, isInterface := member.Type().Underlying().(*types.Interface)
@@ -203,7 +182,7 @@ func (l *linker) program(pkg *ssa.Package) *program {
 	for old, successor := range lineage.Successors(l.unit, e.instances) {
 		if before, known := e.Types.RunType(old); known {
 			after := l.runType(successor)
-			p.installs = append(p.installs, func() {
+			p.Installs = append(p.Installs, func() {
 				e.lineages.Add(before, after)
 				e.instances = slices.DeleteFunc(e.instances, func(t *types.Named) bool { return t == old })
 			})
@@ -213,7 +192,7 @@ func (l *linker) program(pkg *ssa.Package) *program {
 }
 
 // export records what later units need from this one.
-func (l *linker) export(p *program) {
+func (l *linker) export(p *engine.Program) {
 	e := l.engine
 	for key, method := range l.methods {
 		e.methods.Store(key, method)
@@ -223,7 +202,7 @@ func (l *linker) export(p *program) {
 			e.copiedTypes[d.identity] = d.Type()
 		}
 		if named, ok := d.of.(*types.Named); ok && named.TypeArgs().Len() > 0 {
-			p.installs = append(p.installs, func() { e.instances = append(e.instances, named) })
+			p.Installs = append(p.Installs, func() { e.instances = append(e.instances, named) })
 		}
 	}
 }
