@@ -116,7 +116,7 @@ class Package(unittest.TestCase):
             "GOPROXY": f"file://{cache}",
             "GOSUMDB": "off",
             "GOMODCACHE": os.path.join(self.folder, "modules"),
-            "GOFLAGS": "-modcacherw -trimpath",
+            "GOFLAGS": "-modcacherw -trimpath " + os.environ.get("GOFLAGS", ""),
             "GOBIN": self.folder,
         }
         run("go", "install", f"{MODULE}/cmd/gox@v0.99.0", cwd=self.folder, **env)
