@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -67,7 +66,8 @@ func Overrides(host engine.Host) map[string]any {
 		"(*sync.RWMutex).RLock":   func(m *sync.RWMutex) { waits.Lock(m.TryRLock, m.RLocker()) },
 		"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { mustHold(m); m.Unlock() },
 		"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { mustHold(m); m.Unlock() },
-		"(*sync.RWMutex).RUnlock": readUnlock,
+		"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { (*readLocker)(m).Unlock() },
+		"(*sync.RWMutex).RLocker": func(m *sync.RWMutex) sync.Locker { return (*readLocker)(m) },
 		"net/http.ListenAndServe": func(address string, handler http.Handler) error {
 			return waits.ListenAndServe(&http.Server{Addr: address, Handler: handler})
 		},
@@ -84,39 +84,6 @@ func Overrides(host engine.Host) map[string]any {
 	}
 	maps.Copy(all, printOverrides)
 	return all
-}
-
-// mustHold turns what is fatal in Go, unlocking what is not locked, into a panic.
-func mustHold(lock sync.Locker) {
-	switch m := lock.(type) {
-	case *sync.Mutex:
-		if m.TryLock() {
-			m.Unlock()
-			panic(engine.PlainError("sync: unlock of unlocked mutex"))
-		}
-	case *sync.RWMutex:
-		if n, known := readerCount(m); known && n >= 0 {
-			panic(engine.PlainError("sync: Unlock of unlocked RWMutex"))
-		}
-	}
-}
-
-var readerCountField, _ = reflect.TypeFor[sync.RWMutex]().FieldByName("readerCount")
-
-// readerCount reads a private field, if this release of Go has it.
-func readerCount(m *sync.RWMutex) (n int32, known bool) {
-	if readerCountField.Type != reflect.TypeFor[atomic.Int32]() || m == nil {
-		return 0, false
-	}
-	return (*atomic.Int32)(unsafe.Add(unsafe.Pointer(m), readerCountField.Offset)).Load(), true
-}
-
-func readUnlock(m *sync.RWMutex) {
-	const writer = -1 << 30 // what a writer adds to the count
-	if n, known := readerCount(m); known && (n == 0 || n == writer) {
-		panic(engine.PlainError("sync: RUnlock of unlocked RWMutex"))
-	}
-	m.RUnlock()
 }
 
 // parseFlags is set.Parse with flag.ExitOnError going through the host.
