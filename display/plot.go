@@ -19,7 +19,7 @@ type Plot struct{ chart chart.Chart }
 // Line joins points in order. Line(y) plots y against its indexes, and
 // Line(x, y1, y2) plots each y against x, which may be nil for the indexes. A y
 // that is a matrix gives a series for each column. A long series is thinned in a
-// way that keeps its extremes.
+// way that keeps its extremes or, if x turns back, is sampled.
 func Line(values ...any) *Plot { return &Plot{chart.Lines(values)} }
 
 // Scatter is like [Line], but draws a dot for each point. Past 5,000 points it

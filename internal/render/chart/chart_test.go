@@ -3,6 +3,7 @@ package chart
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -42,5 +43,38 @@ func TestHeatMapAveragesBlocks(t *testing.T) {
 	matrix[0][0], matrix[0][1], matrix[1][3] = 1, 4, math.Inf(1)
 	if h := HeatMap(matrix).heat; len(h.cells) != 2*maxCells || h.cells[0] != 2.5 || h.cells[1] != 0 || !math.IsNaN(h.cells[maxCells+1]) {
 		t.Errorf("got %v", h.cells)
+	}
+}
+
+// The extremes of a run say nothing of the way that it took between them.
+func TestLineThatTurnsBackKeepsItsShape(t *testing.T) {
+	for _, n := range []int{20_000, 200_000} {
+		x, y := make([]float64, n), make([]float64, n)
+		var trace Trace
+		for i := range n {
+			x[i], y[i] = math.Sincos(float64(i) / float64(n) * 2000)
+			trace.Add(Point{x[i], y[i]})
+		}
+		c := Lines([]any{x, y})
+		points := c.Series[0].Points
+		for i, p := range points[1:] {
+			if step := math.Hypot(p.X-points[i].X, p.Y-points[i].Y); step > 0.15 {
+				t.Fatalf("a circle of %d points has a chord of %v", n, step)
+			}
+		}
+		if noted := strings.Contains(c.Text(), "a sample of"); noted != (len(points) < n) {
+			t.Errorf("%d points of %d have the notes %q", len(points), n, c.notes)
+		}
+		if c := Traced([]*Trace{&trace}); !strings.Contains(c.Text(), "thinned") {
+			t.Errorf("a trace of %d points has the notes %q", n, c.notes)
+		}
+		// Times that are only a little out of order still keep a spike.
+		for i := range x {
+			x[i] = float64(i + i%3*2)
+		}
+		y[n/2+1] = 9
+		if c := Lines([]any{x, y}); c.notes != nil || !slices.Contains(c.Series[0].Points, Point{x[n/2+1], 9}) {
+			t.Errorf("%d points lost their spike, or have the notes %q", n, c.notes)
+		}
 	}
 }

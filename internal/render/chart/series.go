@@ -2,6 +2,7 @@ package chart
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/render/numbers"
@@ -12,6 +13,8 @@ const (
 	maxRead = 1 << 26
 	// maxDots is how many points a scatter plot keeps.
 	maxDots = 1 << 20
+	// maxPath is how many points are kept of lines that a Trace would distort.
+	maxPath = 1 << 15
 	maxBins = 1000
 )
 
@@ -78,15 +81,21 @@ func (p pair) each(limit int, use func(Point)) (read int) {
 }
 
 // Lines returns the chart of display.Line.
-func Lines(values []any) Chart {
+func Lines(values []any) (c Chart) {
 	all := pairs("Line", values)
-	traces := make([]*Trace, len(all))
-	read, total := 0, 0
-	for i, p := range all {
-		traces[i] = new(Trace)
-		read, total = read+p.each(maxRead/len(all), traces[i].Add), total+p.y.Len()
+	read, total, leftOut := 0, 0, 0
+	for _, p := range all {
+		var trace Trace
+		n := p.each(maxRead/len(all), trace.Add)
+		points := trace.points()
+		if trace.distorted() {
+			points = nil
+			n = p.each(max(maxPath/len(all), 4*maxRuns), func(point Point) { points = append(points, point) })
+		}
+		c.Series = append(c.Series, Series{Points: points})
+		read, total, leftOut = read+n, total+p.y.Len(), leftOut+trace.leftOut
 	}
-	c := Traced(traces)
+	c.noteLeftOut(leftOut)
 	c.noteSample(read, total)
 	return c
 }
@@ -98,6 +107,9 @@ func Traced(traces []*Trace) (c Chart) {
 		c.Series, leftOut = append(c.Series, Series{Points: t.points()}), leftOut+t.leftOut
 	}
 	c.noteLeftOut(leftOut)
+	if slices.ContainsFunc(traces, (*Trace).distorted) {
+		c.notes = append(c.notes, "thinned, though the steps are out of order")
+	}
 	return c
 }
 

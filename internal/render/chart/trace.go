@@ -3,6 +3,8 @@ package chart
 import (
 	"math"
 	"slices"
+
+	"github.com/gox-notebook/gox/internal/render/numbers"
 )
 
 // maxRuns is about one for each pixel across a chart.
@@ -15,6 +17,9 @@ type Trace struct {
 	doubled int // how many times runs have been merged in pairs
 	count   int
 	leftOut int
+
+	lastX      float64
+	rose, fell bool // along x
 }
 
 type numbered struct {
@@ -45,6 +50,10 @@ func (t *Trace) Add(p Point) {
 		t.runs = append(t.runs, run{})
 	}
 	if p.finite() {
+		if t.count > t.leftOut {
+			t.rose, t.fell = t.rose || p.X > t.lastX, t.fell || p.X < t.lastX
+		}
+		t.lastX = p.X
 		t.runs[len(t.runs)-1].add(numbered{p, t.count})
 	} else {
 		t.leftOut++
@@ -71,6 +80,22 @@ func (r *run) add(p numbered) {
 }
 
 func (r *run) extremes() []numbered { return []numbered{r.left, r.right, r.bottom, r.top} }
+
+// distorted reports whether the extremes miss the line's shape. They do if it turns
+// back along x, as an orbit does, and a run is wide enough to see.
+func (t *Trace) distorted() bool {
+	if t.doubled < 2 || !t.rose || !t.fell { // a run of two is kept whole
+		return false
+	}
+	span, widest := numbers.NoRange(), 0.0
+	for _, r := range t.runs {
+		if r.filled {
+			span.Add(r.left.X, r.right.X)
+			widest = max(widest, r.right.X-r.left.X)
+		}
+	}
+	return widest > (span.Hi-span.Lo)/(maxRuns/4)
+}
 
 func (t *Trace) points() (points []Point) {
 	for _, r := range t.runs {
