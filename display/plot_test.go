@@ -201,3 +201,17 @@ func TestLibrariesLinkNoPlotting(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, deps)
 	}
 }
+
+func TestBarsStandOnZero(t *testing.T) {
+	p := display.Histogram([]int{1, 1, 3}, 0).With(display.Scatter([]int{2}, []int{-2}))
+	// The two counts are marked, and the empty bin is not.
+	if got := strings.Count(p.String(), "•"); got != 2 {
+		t.Errorf("got %d bars:\n%v", got, p)
+	}
+	img, _ := picture(t, p)
+	x, y := img.Bounds().Dx(), img.Bounds().Dy()
+	filled := func(x, y int) bool { _, _, _, alpha := img.At(x, y).RGBA(); return alpha > 0x8000 }
+	if !filled(x/5, y/3) || filled(x/5, y*2/3) {
+		t.Error("the first bar does not run from 0 to 2")
+	}
+}

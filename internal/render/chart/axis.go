@@ -100,6 +100,9 @@ func (c Chart) frame() frame {
 			placed.Points[k] = Point{f.x.fraction(p.X), f.y.fraction(p.Y)}
 		}
 		placed.halfWidth = s.halfWidth / 2 / (f.x.span.Hi/2 - f.x.span.Lo/2)
+		if !c.LogY {
+			placed.base = f.y.fraction(0)
+		}
 		f.series = append(f.series, placed)
 	}
 	f.note = strings.Join(notes, " · ")

@@ -51,6 +51,7 @@ type Series struct {
 	Points []Point
 
 	halfWidth float64 // of a bar
+	base      float64 // where bars stand, in a frame
 }
 
 // A Point is a place on the axes.

@@ -117,9 +117,10 @@ func (s plotted) bars(c draw.Canvas) {
 	if c.SetColor(s.Colour); s.shared {
 		c.SetColor(s.Colour.Faded(0.6))
 	}
+	base := c.Y(s.base)
 	for _, p := range s.Points {
-		if top := place(c, p); p.finite() && p.Y > 0 {
-			c.Fill(vg.Rectangle{Min: vg.Point{X: top.X - half, Y: c.Min.Y}, Max: vg.Point{X: top.X + half, Y: max(top.Y, c.Min.Y+pixel)}}.Path())
+		if top := place(c, p); p.finite() && p.Y > s.base {
+			c.Fill(vg.Rectangle{Min: vg.Point{X: top.X - half, Y: base}, Max: vg.Point{X: top.X + half, Y: max(top.Y, base+pixel)}}.Path())
 		}
 	}
 }

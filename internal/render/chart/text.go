@@ -82,7 +82,7 @@ func (f frame) sheet() *sheet {
 				switch {
 				case series.Kind == Bars && len(f.series) == 1:
 					s.bar(p, series.halfWidth)
-				case series.Kind == Bars && p.Y <= 0:
+				case series.Kind == Bars && p.Y <= series.base:
 				case series.Kind == Line && k > 0:
 					from := stretch[k-1]
 					steps := math.Ceil(max(math.Abs(p.X-from.X)*2*textColumns, math.Abs(p.Y-from.Y)*4*textRows, 1))
