@@ -215,3 +215,27 @@ func TestBarsStandOnZero(t *testing.T) {
 		t.Error("the first bar does not run from 0 to 2")
 	}
 }
+
+func savedSVG(t *testing.T, p *display.Plot) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "p.svg")
+	if err := p.Save(path); err != nil {
+		t.Fatal(err)
+	}
+	svg, _ := os.ReadFile(path)
+	return string(svg)
+}
+
+func TestTicksCanBeRead(t *testing.T) {
+	// Each of these labels is some 100 pixels wide.
+	times := display.Line([]int64{1_700_000_000_000, 1_700_000_003_000}, []int{1, 2})
+	for width, most := range map[int]int{640: 5, 250: 2} {
+		if got := strings.Count(savedSVG(t, times.Size(width, 200)), "e12<"); got == 0 || got > most {
+			t.Errorf("%d pixels have %d labels", width, got)
+		}
+	}
+	// One label gives a key no scale.
+	if svg := savedSVG(t, display.HeatMap(tensor.Linspace(0.01, 0.99, 200).Reshape(1, -1))); strings.Count(svg, ">0.") < 2 {
+		t.Errorf("the key has too few labels: %s", readMarkup(t, svg))
+	}
+}

@@ -112,7 +112,10 @@ func (c Chart) frame() frame {
 // ticks returns at most about so many, at round values.
 func (a axis) ticks(most int) []tick {
 	if !a.log {
-		return a.evenTicks(a.span, most)
+		if ticks := a.evenTicks(a.span, most); len(ticks) > 1 {
+			return ticks
+		}
+		return a.evenTicks(a.span, max(most, 5)) // one tick gives no scale
 	}
 	var ticks []tick
 	decades := a.span.Hi - a.span.Lo

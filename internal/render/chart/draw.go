@@ -139,6 +139,24 @@ func (p *pen) legend(series []Series) {
 	}
 }
 
+func (p *pen) widest(ticks []tick) (width vg.Length) {
+	for _, t := range ticks {
+		width = max(width, p.style(12).Width(t.label))
+	}
+	return width
+}
+
+// apart leaves out ticks, evenly, until the labels along a horizontal axis do not touch.
+func (p *pen) apart(ticks []tick, length vg.Length) (kept []tick) {
+	width := p.widest(ticks)
+	for _, t := range ticks {
+		if kept == nil || vg.Length(t.at-kept[len(kept)-1].at)*(length-width/2) >= width+4*pixel {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}
+
 // axes returns a plot whose axes both run from 0 to 1.
 func (p *pen) axes(c Chart, x, y []tick) *plot.Plot {
 	axes := plot.New()
@@ -154,7 +172,8 @@ func (p *pen) axes(c Chart, x, y []tick) *plot.Plot {
 		a.Label.TextStyle.Font, a.Label.TextStyle.Color = p.style(13).Font, p.ink
 		a.Label.Text, a.Label.Padding = fitted(p.style(13), label, room*3/4), 4*pixel
 	}
-	set(&axes.X, c.XLabel, p.Size().X, x)
+	const yLabelRoom = 30 * pixel
+	set(&axes.X, c.XLabel, p.Size().X, p.apart(x, p.Size().X-p.widest(y)-yLabelRoom))
 	set(&axes.Y, c.YLabel, p.Size().Y, y)
 	return axes
 }
