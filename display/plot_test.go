@@ -239,3 +239,14 @@ func TestTicksCanBeRead(t *testing.T) {
 		t.Errorf("the key has too few labels: %s", readMarkup(t, svg))
 	}
 }
+
+func TestDifferencesTooSmallToDrawAreNoted(t *testing.T) {
+	contains(t, display.Line([]int64{1 << 60, 1<<60 + 5}).String(), "y is constant to 13 digits")
+	contains(t, display.Line([]float64{5, math.Nextafter(5, 6)}).String(), "y is constant to 13 digits")
+	contains(t, display.Line([]float64{1e-300, 3e-300}).String(), "y is within 1e-290 of 0")
+	contains(t, display.Histogram([]float64{1e15, 1e15 + 3}, 0).String(), "x is constant to 13 digits")
+	contains(t, display.HeatMap([][]float64{{1e-300, 3e-300}}).String(), "the matrix is within 1e-290 of 0")
+	if got := display.Line([]int{0, 0}, []int{7, 7}).String(); strings.Contains(got, " is ") {
+		t.Errorf("got\n%s", got)
+	}
+}

@@ -52,6 +52,19 @@ func widened(r numbers.Range) numbers.Range {
 	return padded(r, size/10)
 }
 
+// flatNote says why values that may differ are drawn alike, if they are. Past 2⁵³,
+// integers that differ can have become one float64.
+func flatNote(what string, r numbers.Range) []string {
+	size := max(math.Abs(r.Lo), math.Abs(r.Hi))
+	switch {
+	case r.Empty() || widened(r) == r || r.Lo == r.Hi && size < 1<<53:
+		return nil
+	case size < 1e-290:
+		return []string{what + " is within 1e-290 of 0"}
+	}
+	return []string{what + " is constant to 13 digits"}
+}
+
 func padded(r numbers.Range, by float64) numbers.Range {
 	return numbers.Range{Lo: max(r.Lo-by, -math.MaxFloat64), Hi: min(r.Hi+by, math.MaxFloat64)}
 }
@@ -87,6 +100,7 @@ func (c Chart) frame() frame {
 	if grounded {
 		f.y.span.Add(f.y.scaled(0), f.y.scaled(0.5)) // a logarithmic axis has no 0
 	}
+	notes = slices.Concat(notes, flatNote("x", f.x.span), flatNote("y", f.y.span))
 	for _, a := range []*axis{&f.x, &f.y} {
 		a.span = widened(a.span)
 		lo := a.span.Lo

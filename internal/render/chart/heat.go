@@ -49,6 +49,7 @@ func HeatMap(matrix any) (c Chart) {
 		}
 	})
 	h.span.Add(h.cells...)
+	c.notes = flatNote("the matrix", h.span)
 	if len(h.cells) < all.Len() {
 		c.notes = append(c.notes, fmt.Sprintf("averaged to %d×%d", h.height, h.width))
 	}
