@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -90,6 +91,9 @@ func (c Chart) frame() frame {
 				f.x.whole, f.y.whole = f.x.whole && p.X == math.Trunc(p.X), f.y.whole && p.Y == math.Trunc(p.Y)
 			}
 		}
+	}
+	if n := len(palette); len(c.Series) > n && slices.ContainsFunc(c.Series, func(s Series) bool { return s.Name != "" }) {
+		notes = append(notes, fmt.Sprintf("styles repeat after %d series", n))
 	}
 	if hidden {
 		notes = append(notes, "values that are not positive left out")

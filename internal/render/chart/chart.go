@@ -59,7 +59,11 @@ type Point struct{ X, Y float64 }
 
 func (p Point) finite() bool { return numbers.Finite(p.X) && numbers.Finite(p.Y) }
 
-var palette = []markup.Colour{markup.Blue, markup.Orange, markup.Green, markup.Red, markup.Purple, markup.Teal, markup.Pink, markup.Olive}
+// palette has ten colours, since so many data sets have ten classes.
+var palette = []markup.Colour{
+	markup.Blue, markup.Orange, markup.Green, markup.Red, markup.Purple, markup.Teal, markup.Pink, markup.Olive,
+	{R: 0x96, G: 0x5e, B: 0x3c, A: 255}, markup.Grey,
+}
 
 func (c Chart) colour(series int) markup.Colour {
 	if own := c.Series[series].Colour; own.A != 0 {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gox-notebook/gox/internal/render/markup"
 )
 
 func TestHistogramCounts(t *testing.T) {
@@ -76,5 +78,20 @@ func TestLineThatTurnsBackKeepsItsShape(t *testing.T) {
 		if c := Lines([]any{x, y}); c.notes != nil || !slices.Contains(c.Series[0].Points, Point{x[n/2+1], 9}) {
 			t.Errorf("%d points lost their spike, or have the notes %q", n, c.notes)
 		}
+	}
+}
+
+func TestTenClassesLookDifferent(t *testing.T) {
+	c := Scatter([]any{[1][10]int{}})
+	colours, glyphs := map[markup.Colour]bool{}, map[rune]bool{}
+	for i := range c.Series {
+		colours[c.colour(i)], glyphs[markers[i%len(markers)]] = true, true
+	}
+	if len(colours) != 10 || len(glyphs) != 10 {
+		t.Errorf("got %d colours and %d markers", len(colours), len(glyphs))
+	}
+	c = Scatter([]any{[1][11]int{}})
+	if c.Name(strings.Split("abcdefghijk", "")); !strings.Contains(c.Text(), "repeat after 10 series") {
+		t.Errorf("the legend is ambiguous:\n%s", c.Text())
 	}
 }

@@ -17,7 +17,7 @@ const textColumns, textRows = 64, 10
 
 var (
 	greys   = []rune(" ░▒▓█")
-	markers = []rune("•+xo*#%@")
+	markers = []rune("•+xo*#%@=~")
 )
 
 // Text draws the chart in characters.
