@@ -250,3 +250,12 @@ func TestDifferencesTooSmallToDrawAreNoted(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestAnSVGNamesFontsThatAnyMachineHas(t *testing.T) {
+	const title = `style="font-family:Liberation Sans;`
+	svg := savedSVG(t, display.Line([]int{1}).Title(title))
+	if texts := strings.Count(svg, "<text"); texts == 0 || strings.Count(svg, "Arial,sans-serif;") != texts {
+		t.Errorf("got %s", svg)
+	}
+	contains(t, readMarkup(t, svg), title)
+}

@@ -5,6 +5,7 @@ import (
 	"image"
 	"image/color"
 	"image/draw"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,7 +58,7 @@ func (c Chart) Save(path string) error {
 	case ".png":
 		canvas = vgimg.PngCanvas{Canvas: raster(width, height, color.White)}
 	case ".svg":
-		canvas = vgsvg.New(w, h)
+		canvas = svgCanvas{vgsvg.New(w, h)}
 	case ".pdf":
 		canvas = pdfCanvas{vgpdf.New(w, h)}
 	default:
@@ -70,6 +71,21 @@ func (c Chart) Save(path string) error {
 		_, err := canvas.WriteTo(f)
 		return err
 	})
+}
+
+// An svgCanvas names other fonts of the same widths. Where Liberation Sans is absent,
+// as on macOS and Windows, a browser would take a serif one.
+type svgCanvas struct{ *vgsvg.Canvas }
+
+// WriteTo changes only attributes, since quotes in text are escaped.
+func (c svgCanvas) WriteTo(w io.Writer) (int64, error) {
+	const font = `style="font-family:Liberation Sans`
+	var svg strings.Builder
+	if _, err := c.Canvas.WriteTo(&svg); err != nil {
+		return 0, err
+	}
+	n, err := io.WriteString(w, strings.ReplaceAll(svg.String(), font, font+",Helvetica,Arial,sans-serif"))
+	return int64(n), err
 }
 
 // A pdfCanvas makes vgpdf draw as the other canvases do.
