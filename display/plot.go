@@ -36,9 +36,9 @@ func HeatMap(matrix any) *Plot { return &Plot{chart.HeatMap(matrix)} }
 
 // ImageGrid draws the first 64 of some images: [n, channels, height, width] or
 // [n, height, width, channels] with 1, 3 or 4 channels, or grey [n, height, width].
-// [height, width] and [3, height, width] are single images. Bytes run from 0 to
-// 255. Other numbers run from 0 to 1 if all are in that range, and else from the
-// least to the greatest.
+// [height, width], [3, height, width] and [height, width, channels] are single
+// images. Bytes run from 0 to 255. Other numbers run from 0 to 1 if all are in that
+// range, and else from the least to the greatest.
 func ImageGrid(images any) *Plot { return &Plot{chart.ImageGrid(images)} }
 
 func (p *Plot) changed(change func(*chart.Chart)) *Plot {

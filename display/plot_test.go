@@ -259,3 +259,16 @@ func TestAnSVGNamesFontsThatAnyMachineHas(t *testing.T) {
 	}
 	contains(t, readMarkup(t, svg), title)
 }
+
+func TestOneImageWithItsChannelsLast(t *testing.T) {
+	for _, channels := range []int{1, 3, 4} {
+		image := tensor.Rand(6, 9, channels)
+		if got, want := display.ImageGrid(image).String(), display.ImageGrid(image.Unsqueeze(0)).String(); got != want {
+			t.Errorf("with %d channels, got\n%s\nwant\n%s", channels, got, want)
+		}
+	}
+}
+
+func TestLargeImagesAreNotedAsSampled(t *testing.T) {
+	contains(t, display.ImageGrid(tensor.Ones(1).Expand(8, 3000)).String(), "1 pixel in 3 each way")
+}

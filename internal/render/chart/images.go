@@ -34,7 +34,7 @@ func axesOf(shape []int) imageAxes {
 		return imageAxes{-1, -1, 0, 1}
 	case rank == 3 && shape[0] == 3:
 		return imageAxes{-1, 0, 1, 2}
-	case rank == 3 && shape[2] == 3 && shape[1] > 4:
+	case rank == 3 && shape[1] > 4 && (shape[2] == 3 || isChannels(shape[2]) && shape[0] > 4):
 		return imageAxes{-1, 2, 0, 1}
 	case rank == 3:
 		return imageAxes{0, -1, 1, 2}
@@ -73,6 +73,9 @@ func ImageGrid(images any) (c Chart) {
 	}
 	if count < grid.total {
 		c.notes = append(c.notes, fmt.Sprintf("the first %d of %s", count, markup.Count(grid.total)))
+	}
+	if step > 1 {
+		c.notes = append(c.notes, fmt.Sprintf("1 pixel in %d each way", step))
 	}
 	for pixels := range slices.Chunk(values, len(values)/count) {
 		grid.tiles = append(grid.tiles, tile(pixels, all.Shape, axes, span))
