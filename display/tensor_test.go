@@ -144,3 +144,12 @@ func (plotter) Forward(x *tensor.Tensor) *tensor.Tensor {
 	display.Line(x)
 	return x
 }
+
+func TestFiguresHaveTheDigitsToDiffer(t *testing.T) {
+	n, x := newNotebook(t), tensor.Linspace(1000.1, 1000.3, 100)
+	contains(t, text(n.show(x)), "min 1000.1 · max 1000.3 · mean 1000.2")
+	contains(t, display.ImageGrid(x.Reshape(10, 10)).String(), "black is 1000.1 and white 1000.3")
+	p := display.HeatMap([][]float64{{0.9991, 0.9997}})
+	contains(t, readMarkup(t, savedSVG(t, p)), "|0.9991|", "|0.9997|")
+	contains(t, display.HeatMap(x.Reshape(10, 10)).String(), "from 1000.1 [", "] to 1000.3")
+}

@@ -82,14 +82,14 @@ func (c card) figures() []string {
 		return nil
 	}
 	lo, hi := c.extremes()
-	return []string{"min " + lo, "max " + hi, "mean " + numbers.Format(c.summary.Mean, 4)}
+	return []string{"min " + lo, "max " + hi, "mean " + numbers.Format(c.summary.Mean, c.summary.Digits())}
 }
 
 func (c card) extremes() (lo, hi string) {
 	if !c.DType.IsFloat() {
 		return strconv.FormatInt(c.summary.Least, 10), strconv.FormatInt(c.summary.Greatest, 10)
 	}
-	return numbers.Format(c.summary.Lo, 4), numbers.Format(c.summary.Hi, 4)
+	return c.summary.Ends()
 }
 
 func (c card) warning() string {

@@ -227,7 +227,7 @@ func (p *pen) cellValues(h *heatMap, s scale, area vg.Rectangle) {
 	}
 	labels := make([]string, len(h.cells))
 	for i, v := range h.cells {
-		if labels[i] = numbers.Format(v, 2); p.style(10).Width(labels[i]) > width-2*pixel {
+		if labels[i] = numbers.Format(v, h.span.Digits()-2); p.style(10).Width(labels[i]) > width-2*pixel {
 			return
 		}
 	}

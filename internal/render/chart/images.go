@@ -66,7 +66,8 @@ func ImageGrid(images any) (c Chart) {
 	case span.Lo >= 0 && span.Hi <= 1:
 		span = numbers.Range{Lo: 0, Hi: 1}
 	default:
-		c.notes = append(c.notes, "black is "+numbers.Format(span.Lo, 4)+" and white "+numbers.Format(span.Hi, 4))
+		lo, hi := span.Ends()
+		c.notes = append(c.notes, "black is "+lo+" and white "+hi)
 	}
 	if slices.ContainsFunc(values, func(v float64) bool { return !numbers.Finite(v) }) {
 		c.notes = append(c.notes, "NaN or infinite marked")

@@ -148,7 +148,8 @@ func (h *heatMap) text() (lines []string) {
 	}
 	key := fmt.Sprintf("%d×%d", h.rows, h.columns)
 	if !h.span.Empty() {
-		key += fmt.Sprintf(", from %s [%s] to %s", numbers.Format(h.span.Lo, 4), string(greys), numbers.Format(h.span.Hi, 4))
+		lo, hi := h.span.Ends()
+		key += fmt.Sprintf(", from %s [%s] to %s", lo, string(greys), hi)
 	}
 	return append(lines, key)
 }

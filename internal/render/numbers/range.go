@@ -65,6 +65,19 @@ func (r Range) Tally(counts []int, values []float64) {
 	}
 }
 
+// Digits is how many significant digits tell the range's values apart: 4, or more if
+// it is narrow for its distance from 0.
+func (r Range) Digits() int {
+	if r.Lo >= r.Hi {
+		return 4
+	}
+	ratio := max(-r.Lo, r.Hi) / (r.Hi - r.Lo)
+	return int(min(max(math.Log10(ratio)+3, 4), 17))
+}
+
+// Ends writes Lo and Hi.
+func (r Range) Ends() (lo, hi string) { return Format(r.Lo, r.Digits()), Format(r.Hi, r.Digits()) }
+
 // Format writes a number to so many significant digits, but a whole part of up to
 // seven digits in full.
 func Format(v float64, digits int) string {
