@@ -272,3 +272,9 @@ func TestOneImageWithItsChannelsLast(t *testing.T) {
 func TestLargeImagesAreNotedAsSampled(t *testing.T) {
 	contains(t, display.ImageGrid(tensor.Ones(1).Expand(8, 3000)).String(), "1 pixel in 3 each way")
 }
+
+func TestHeatMapSaysWhatItShows(t *testing.T) {
+	p := display.HeatMap([][]float64{{1, math.Inf(-1)}}).XLabel("guess").YLabel("label")
+	contains(t, readMarkup(t, savedSVG(t, p)), "|-Inf|")
+	contains(t, p.String(), "rows: label · columns: guess")
+}

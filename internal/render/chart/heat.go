@@ -39,7 +39,9 @@ func HeatMap(matrix any) (c Chart) {
 		for _, v := range run {
 			cell := row*h.height/rows*h.width + column*h.width/columns
 			if !numbers.Finite(v) {
-				v, spoilt = math.NaN(), spoilt+1
+				if spoilt++; len(h.cells) < all.Len() { // a cell of its own shows its value
+					v = math.NaN()
+				}
 			}
 			counts[cell]++
 			h.cells[cell] += v/counts[cell] - h.cells[cell]/counts[cell]

@@ -33,6 +33,8 @@ func (c Chart) Text() string {
 	switch {
 	case c.heat != nil:
 		lines = append(lines, c.heat.text()...)
+		labels := []string{"rows: " + c.YLabel, "columns: " + c.XLabel}
+		add(strings.Join(slices.DeleteFunc(labels, func(s string) bool { return strings.HasSuffix(s, ": ") }), " · "))
 	case c.images != nil:
 		lines = append(lines, c.images.text()...)
 	default:
