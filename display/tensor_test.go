@@ -2,7 +2,9 @@ package display_test
 
 import (
 	"math"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,4 +154,34 @@ func TestFiguresHaveTheDigitsToDiffer(t *testing.T) {
 	p := display.HeatMap([][]float64{{0.9991, 0.9997}})
 	contains(t, readMarkup(t, savedSVG(t, p)), "|0.9991|", "|0.9997|")
 	contains(t, display.HeatMap(x.Reshape(10, 10)).String(), "from 1000.1 [", "] to 1000.3")
+}
+
+func TestSamplesAreLabelled(t *testing.T) {
+	n, x := newNotebook(t), tensor.Zeros(400, 400)
+	x.At(123, 321).AddInPlace(1)
+	data := n.show(x)
+	// The one outlier is known from the range, whether or not the sample has it.
+	contains(t, text(data), "█              ▁ (sampled)")
+	if got := strings.Count(readMarkup(t, html(data)), "|sampled|"); got != 2 {
+		t.Errorf("%d of the two pictures are labelled", got)
+	}
+	data = n.show(tensor.Eye(96).Flip(0))
+	if strings.Contains(text(data)+html(data), "sampled") {
+		t.Error("a small matrix is sampled")
+	}
+	blank := tensor.Zeros(96, 96)
+	blank.At(95, 95).AddInPlace(1)
+	heatMap := regexp.MustCompile(`alt="heat map"[^>]*`)
+	if heatMap.FindString(html(data)) == heatMap.FindString(html(n.show(blank))) {
+		t.Error("the heat map misses a whole diagonal")
+	}
+}
+
+func TestEvenIntegersHaveAnEvenHistogram(t *testing.T) {
+	n := newNotebook(t)
+	for _, least := range []int64{0, -50, 1 << 60, math.MinInt64, math.MaxInt64 - 97} {
+		contains(t, text(n.show(tensor.Of(tensor.Int64).Arange(98).Add(least))), "  "+strings.Repeat("█", 14))
+	}
+	ends := tensor.From(slices.Repeat([]int64{math.MinInt64, math.MaxInt64}, 20))
+	contains(t, text(n.show(ends)), "█              █")
 }

@@ -47,8 +47,10 @@ func (c card) text() string {
 	lines := []string{c.tensor.String()}
 	if c.Len() > glanceable {
 		line := strings.Join(append([]string{c.size()}, c.figures()...), " · ")
-		if counts := c.histogram(histogramBins / 2); counts != nil {
-			line += "  " + markup.Sparkline(counts)
+		if counts := c.summary.Histogram(histogramBins / 2); counts != nil {
+			if line += "  " + markup.Sparkline(counts); c.summary.Sampled {
+				line += " (sampled)"
+			}
 		}
 		lines = append(lines, line)
 		if warning := c.warning(); warning != "" {
@@ -108,20 +110,6 @@ func (c card) warning() string {
 		warning += "; min, max and mean are of the rest"
 	}
 	return warning
-}
-
-// histogram returns nil if the values have no spread.
-func (c card) histogram(bins int) []int {
-	s := c.summary
-	if s.Lo >= s.Hi {
-		return nil
-	}
-	if span := s.Hi - s.Lo; !c.DType.IsFloat() && span < float64(2*bins) {
-		bins = int(span) + 1 // or some bins would hold more whole numbers than others
-	}
-	counts := make([]int, bins)
-	s.Tally(counts, s.Sample)
-	return counts
 }
 
 // matrix is the size of what the table and the heat map show: the first matrix in
@@ -221,18 +209,33 @@ func (c card) cells(positions []int) (cells []markup.HTML) {
 }
 
 func (c card) pictures() (pictures markup.HTML) {
-	counts := c.histogram(histogramBins)
+	counts := c.summary.Histogram(histogramBins)
 	if c.Len() <= glanceable || counts == nil {
 		return ""
 	}
-	if rows, columns := c.matrix(); min(rows, columns) > 1 {
+	// Large integers that differ can be one float64, and so one colour.
+	if rows, columns := c.matrix(); min(rows, columns) > 1 && c.summary.Lo < c.summary.Hi {
 		first := numbers.Of("Show", c.tensor)
 		for axis := range c.Rank() - 2 {
 			first = first.Slice(axis, 0, 1, 1)
 		}
-		pictures = chart.Thumbnail(first, c.summary.Range)
+		picture, sampled := chart.Thumbnail(first, c.summary.Range)
+		pictures = captioned(picture, "", sampled, "")
 	}
 	lo, hi := c.extremes()
-	return pictures + markup.Format(`<div>%s<div style="display:flex;justify-content:space-between;gap:8px;font-size:11px;opacity:0.7"><span>%s</span><span>%s</span></div></div>`,
-		chart.SmallHistogram(counts, c.summary.Range), lo, hi)
+	return pictures + captioned(chart.SmallHistogram(counts, c.summary.Range), lo, c.summary.Sampled, hi)
+}
+
+func captioned(picture markup.HTML, left string, sampled bool, right string) markup.HTML {
+	middle := ""
+	if sampled {
+		middle = "sampled"
+	}
+	caption := markup.HTML("")
+	for _, word := range []string{left, middle, right} {
+		if word != "" {
+			caption += markup.Format("<span>%s</span>", word)
+		}
+	}
+	return markup.Format(`<div>%s<div style="display:flex;justify-content:space-between;gap:8px;font-size:11px;opacity:0.7">%s</div></div>`, picture, caption)
 }

@@ -120,15 +120,22 @@ func (s scale) paint(cells []float64, length, width, height int) *image.Paletted
 	return img
 }
 
-// Thumbnail returns a small heat map of elements from all over the last two axes.
-func Thumbnail(matrix numbers.Array, span numbers.Range) markup.HTML {
-	const mostCells, side = 48, 144.0
+// Thumbnail returns a small heat map of the last two axes or, if they are long, of
+// elements from all over them.
+func Thumbnail(matrix numbers.Array, span numbers.Range) (picture markup.HTML, sampled bool) {
+	const wholeAxis, sampledAxis, side = 96, 48, 144.0
+	step := func(n int) int {
+		if n <= wholeAxis {
+			return 1
+		}
+		return ((n-1)/sampledAxis + 1) | 1 // odd, so that data that alternates shows both kinds
+	}
 	last := len(matrix.Shape) - 1
 	rows, columns := matrix.Shape[last-1], matrix.Shape[last]
 	size := func(n int) int { return int(max(side*float64(n)/float64(max(rows, columns)), side/3)) }
-	sample := matrix.Slice(last-1, 0, rows, (rows-1)/mostCells+1).Slice(last, 0, columns, (columns-1)/mostCells+1)
+	sample := matrix.Slice(last-1, 0, rows, step(rows)).Slice(last, 0, columns, step(columns))
 	img := scaleFor(span).paint(sample.Floats(), sample.Shape[last], 2*size(columns), 2*size(rows))
-	return markup.Image("image/png", Encode(img), size(columns), size(rows), "heat map")
+	return markup.Image("image/png", Encode(img), size(columns), size(rows), "heat map"), sample.Len() < matrix.Len()
 }
 
 // SmallHistogram draws the counts of equal bins, in the colours of a Thumbnail.

@@ -17,8 +17,36 @@ type Summary struct {
 	Mean             float64
 	Least, Greatest  int64 // the range exactly, for integers
 	NaNs, Infinities int
-	// Sample is all of the distinct elements, or some thousands from all over.
-	Sample []float64
+	Sampled          bool // the histogram is of some thousands of elements from all over
+
+	// The sample, in one of these.
+	floats   []float64
+	integers []int64
+}
+
+// Histogram counts the sample in about so many equal bins. It returns nil if the
+// values have no spread.
+func (s Summary) Histogram(bins int) (counts []int) {
+	switch {
+	case s.Least < s.Greatest:
+		// Each bin is as many whole numbers wide, or even values would look like a comb.
+		span, width := uint64(s.Greatest-s.Least), uint64(1)
+		if span >= uint64(2*bins) {
+			width += span / uint64(bins)
+		}
+		counts = make([]int, span/width+1)
+		for _, v := range s.integers {
+			counts[uint64(v-s.Least)/width]++
+		}
+	case s.Lo < s.Hi:
+		counts = make([]int, bins)
+		s.Tally(counts, s.floats)
+	default:
+		return nil
+	}
+	// The extremes lie in these, though the sample may have missed them.
+	counts[0], counts[len(counts)-1] = max(counts[0], 1), max(counts[len(counts)-1], 1)
+	return counts
 }
 
 const (
@@ -62,21 +90,34 @@ type summariser struct {
 }
 
 func scan[T array.Number](s *summariser, caller string, t *core.Tensor, add func(*summariser, []T)) {
-	step := s.total/sampleSize + 1
+	step, dtype := (max(s.total, 1)-1)/sampleSize+1, t.Spec().DType
 	done, next, jitter := 0, 0, uint64(1)
-	s.Sample = make([]float64, 0, min(s.total, sampleSize+1))
-	consume(caller, t, t.Spec().DType, func(chunk []T) {
+	sample := make([]T, 0, min(s.total, sampleSize))
+	consume(caller, t, dtype, func(chunk []T) {
 		for block := range slices.Chunk(chunk, blockSize) {
 			add(s, block)
 		}
 		for next < done+len(chunk) {
-			s.Sample = append(s.Sample, float64(chunk[next-done]))
+			sample = append(sample, chunk[next-done])
 			// One from anywhere in each step, since a fixed stride could keep to one column.
 			jitter = jitter*6364136223846793005 + 1442695040888963407
-			next = len(s.Sample)*step + int(jitter>>33)%step
+			next = len(sample)*step + int(jitter>>33)%step
 		}
 		done += len(chunk)
 	})
+	if s.Sampled = step > 1; dtype.IsFloat() {
+		s.floats = converted[float64](sample)
+	} else {
+		s.integers = converted[int64](sample)
+	}
+}
+
+func converted[To, From array.Number](values []From) []To {
+	all := make([]To, len(values))
+	for i, v := range values {
+		all[i] = To(v)
+	}
+	return all
 }
 
 func addFloats[T float32 | float64](s *summariser, block []T) {

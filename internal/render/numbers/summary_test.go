@@ -40,7 +40,7 @@ func TestSummaryOfAnyViewMatchesItsElements(t *testing.T) {
 		want.Mean = sum / float64(x.Size()-want.NaNs-want.Infinities)
 		got := Summarise("test", x)
 		if got.Range != want.Range || got.NaNs != want.NaNs || got.Infinities != want.Infinities || math.Abs(got.Mean-want.Mean) > 1e-9*max(1, math.Abs(want.Mean)) {
-			got.Sample = nil
+			got.floats, got.integers = nil, nil
 			t.Errorf("trial %d, %v %v: got %+v, want %+v", trial, dtype, x.Shape(), got, want)
 		}
 	}
