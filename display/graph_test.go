@@ -44,8 +44,8 @@ func TestGraphWithoutShapes(t *testing.T) {
 	data := n.show(symbol.Apply("elemwise_add", "sum", nil, hidden, dense("side", x)))
 	want := `symbol sum_output (4 operators, 5 variables)
  ╭○ input data
-╭┼● FullyConnected · tanh
-│╰○ FullyConnected
+╭┼● FullyConnected → 4 · tanh
+│╰○ FullyConnected → 4
 ╰─● elemwise_add`
 	if text(data) != want {
 		t.Errorf("got\n%s\nwant\n%s", text(data), want)
@@ -61,4 +61,12 @@ func TestGraphWithoutShapes(t *testing.T) {
 	if contains(t, text(data), "more rows"); strings.Count(text(data), "\n") > 100 {
 		t.Errorf("got\n%s", text(data))
 	}
+}
+
+func TestOnlyLayersThatAreAlikeRepeat(t *testing.T) {
+	n, net := newNotebook(t), symbol.Var("data")
+	for _, filters := range []string{"8", "16", "32", "32", "32", "32", "64"} {
+		net = symbol.Apply("Convolution", "", symbol.Attrs{"kernel": "(3, 3)", "stride": "(11, 11)", "num_filter": filters}, net)
+	}
+	contains(t, text(n.show(net)), "3×3/11 → 8\n", "→ 16\n", "→ 32  │ ×4\n", "→ 64")
 }

@@ -142,9 +142,11 @@ func (d diagram) line(label markup.HTML, shape string, bar markup.HTML, output, 
 	column := func(width int, style, content markup.HTML) markup.HTML {
 		return markup.Format(`<div style="width:%dpx;overflow:hidden;text-overflow:ellipsis%s">%s</div>`, width, style, content)
 	}
-	line := markup.Format(`<div style="display:flex;align-items:center;gap:8px;padding-left:4px;height:%dpx">`, rowHeight) + column(240, "", label)
-	if d.Lowered != nil {
-		line += column(110, "", markup.Format("%s", shape)) + column(40, "", bar) +
+	line := markup.Format(`<div style="display:flex;align-items:center;gap:8px;padding-left:4px;height:%dpx">`, rowHeight)
+	if d.Lowered == nil {
+		line += column(300, "", label)
+	} else {
+		line += column(240, "", label) + column(110, "", markup.Format("%s", shape)) + column(40, "", bar) +
 			column(60, ";text-align:right", markup.Format("%s", output)) + column(60, ";text-align:right", markup.Format("%s", weights))
 	}
 	return line + column(130, ";opacity:0.7", markup.Format("%s", markup.Clip(name, 60))) + column(40, ";font-weight:bold", markup.Format("%s", times)) + "</div>"

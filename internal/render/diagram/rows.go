@@ -8,6 +8,7 @@ package diagram
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,6 +28,7 @@ const (
 type row struct {
 	name            string
 	ops             []string
+	settings        string // the ops' attributes
 	shape           string
 	output, weights int64 // in bytes
 	from            []int // the rows that feed it
@@ -57,7 +59,7 @@ func rowsOf(o graph.Outline) (rows []row) {
 		if n.Operator == nil && !slices.Contains(o.Inputs, n.Name) {
 			continue
 		}
-		r, chained := row{name: n.Name, ops: []string{label(n)}, input: n.Operator == nil}, true
+		r, chained := row{name: n.Name, ops: []string{label(n)}, settings: settings(n), input: n.Operator == nil}, true
 		r.measure(o.Lowered, n)
 		for _, e := range n.Inputs {
 			if from, fed := rowOf[own(e.Node)]; fed {
@@ -69,6 +71,7 @@ func rowsOf(o graph.Outline) (rows []row) {
 		if len(r.from) == 1 && chained && rows[r.from[0]].takes(r, n) {
 			before := &rows[r.from[0]]
 			before.ops, before.weights, before.output = append(before.ops, r.ops...), before.weights+r.weights, r.output
+			before.settings += r.settings
 			rowOf[n] = r.from[0]
 		} else {
 			rowOf[own(n)], rows = len(rows), append(rows, r)
@@ -84,6 +87,10 @@ func rowsOf(o graph.Outline) (rows []row) {
 
 func (r *row) measure(lowered *graph.Lowered, n *graph.Node) {
 	if lowered == nil {
+		// With no shapes, only this tells one layer's size from another's.
+		if width := cmp.Or(n.Attrs["num_filter"], n.Attrs["num_hidden"]); width != "" {
+			r.ops[0] += " → " + width
+		}
 		return
 	}
 	outputs := n.Outputs()
@@ -104,6 +111,13 @@ func (r *row) takes(next row, n *graph.Node) bool {
 	return !r.input && !weighted && len(r.ops) < maxOpsInRow && r.shape == next.shape && (r.shape != "" || slices.Contains(keepsShape, n.Op))
 }
 
+// settings leaves out MXNet's hidden attributes, which say nothing of what a node computes.
+func settings(n *graph.Node) string {
+	attrs := maps.Clone(n.Attrs)
+	maps.DeleteFunc(attrs, func(key, _ string) bool { return strings.HasPrefix(key, "__") })
+	return fmt.Sprint(attrs)
+}
+
 func label(n *graph.Node) string {
 	if n.Operator == nil {
 		return "input"
@@ -122,7 +136,7 @@ func label(n *graph.Node) string {
 	if kernel := sizes("kernel"); kernel != "" {
 		text += " " + kernel
 	}
-	if stride := sizes("stride"); strings.ReplaceAll(strings.ReplaceAll(stride, "1", ""), "×", "") != "" {
+	if stride := sizes("stride"); !slices.Contains([]string{"", "1", "1×1", "1×1×1"}, stride) {
 		first, rest, _ := strings.Cut(stride, "×")
 		if rest == first {
 			stride = first
@@ -159,7 +173,7 @@ func folded(rows []row) []row {
 func kindsOf(rows []row) []int {
 	kinds, known := make([]int, len(rows)), map[string]int{}
 	for i, r := range rows {
-		key := fmt.Sprint(r.ops, r.shape, r.weights)
+		key := fmt.Sprint(r.ops, r.settings, r.shape, r.weights)
 		if r.input || r.result {
 			key = fmt.Sprint(i)
 		}
