@@ -131,11 +131,12 @@ func (r *recorder) finish() error {
 }
 
 // content is the notebook as it stands. Cells that have not been reached have no
-// outputs, so that an earlier run's cannot pass for this one's.
+// outputs, so that an earlier run's cannot pass for this one's. Those that every
+// run skips keep theirs, as in nbclient.
 func (r *recorder) content() []byte {
 	r.locked(func() {
 		for _, c := range r.notebook.Cells {
-			if c.Type == notebook.Code {
+			if c.Type == notebook.Code && !c.HasTag("skip-execution") {
 				c.SetOutputs(0, nil)
 			}
 		}
