@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -87,6 +88,10 @@ func (nb *Notebook) language() string {
 	var spec, info Fields
 	if json.Unmarshal(nb.Metadata["kernelspec"], &spec) == nil && spec.Text("language") != "" {
 		return spec.Text("language")
+	}
+	// Colab gives only the kernel's name.
+	if name, _, _ := strings.Cut(spec.Text("name"), "-"); slices.Contains([]string{"gox", "gonb", "gophernotes"}, name) {
+		return "go"
 	}
 	if json.Unmarshal(nb.Metadata["language_info"], &info) == nil {
 		return info.Text("name")
