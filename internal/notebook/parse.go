@@ -20,7 +20,13 @@ func Is(text string) bool {
 func Parse(name, text string) (*Notebook, error) {
 	invalid := func(why error) error { return fmt.Errorf("%s is not a valid notebook: %w", name, why) }
 	nb := &Notebook{Metadata: Fields{}}
+	if strings.TrimSpace(text) == "" {
+		return nil, invalid(errors.New("it is empty"))
+	}
 	if err := json.Unmarshal([]byte(text), &nb.rest); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
+		}
 		return nil, invalid(err)
 	}
 	var format int
