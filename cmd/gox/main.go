@@ -131,10 +131,28 @@ func dispatch(args []string) (status int, err error) {
 		}
 	}
 	options.Args = flags.Args()[1:]
+	if path := lateOutput(options.Args); path != "" && options.Output == "" {
+		fmt.Fprintf(os.Stderr, "gox: warning: --output %s goes to %s as an argument; for gox to write that notebook, put it before the file\n", path, flags.Arg(0))
+	}
 	if flags.Arg(0) == "-" {
 		return repl.Run(options), nil
 	}
 	return repl.RunFile(flags.Arg(0), options), nil
+}
+
+// lateOutput returns a notebook that a script's arguments name with --output, as
+// nbconvert's users write it.
+func lateOutput(args []string) string {
+	for i, arg := range args {
+		name, path, joined := strings.Cut(arg, "=")
+		if !joined && i+1 < len(args) {
+			path = args[i+1]
+		}
+		if (name == "--output" || name == "-output") && script.HasNotebookName(path) {
+			return path
+		}
+	}
+	return ""
 }
 
 func newFlagSet() *flag.FlagSet {
