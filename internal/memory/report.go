@@ -167,8 +167,17 @@ func (in *Inspector) Open(name string) string {
 		slices.SortStableFunc(rows, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
 		text.WriteString("\n" + table(abridge(rows, mostRows+5, "buffer")))
 	}
-	if text.Len() == 0 {
-		text.WriteString(name + " holds no tensor memory\n")
+	if text.Len() > 0 {
+		return text.String() + unfinishedNote(s.unfinished)
 	}
-	return text.String() + unfinishedNote(s.unfinished)
+	// Paths are matched as text, so one that is misspelt looks like one that holds nothing.
+	variable := name[:strings.IndexAny(name+".", ".[")]
+	for _, d := range s.devices {
+		for _, b := range d.buffers {
+			if slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == variable }) {
+				return fmt.Sprintf("no buffer has the path %s; %%mem %s lists those that %[2]s holds\n", name, variable) + unfinishedNote(s.unfinished)
+			}
+		}
+	}
+	return name + " holds no tensor memory\n" + unfinishedNote(s.unfinished)
 }
