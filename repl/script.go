@@ -49,6 +49,9 @@ func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 	if err != nil {
 		return fail(err)
 	}
+	if failure != nil && failure.Name == session.Exit && status != 0 {
+		fmt.Fprintf(os.Stderr, "gox: the run ended with %s; what it printed is in %s\n", failure.Message, o.Output)
+	}
 	return status
 }
 
