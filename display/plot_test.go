@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -277,4 +278,12 @@ func TestHeatMapSaysWhatItShows(t *testing.T) {
 	p := display.HeatMap([][]float64{{1, math.Inf(-1)}}).XLabel("guess").YLabel("label")
 	contains(t, readMarkup(t, savedSVG(t, p)), "|-Inf|")
 	contains(t, p.String(), "rows: label · columns: guess")
+}
+
+// In a font that is wider than expected, a note at the right edge would lose its last digits.
+func TestANoteStartsAtTheLeft(t *testing.T) {
+	svg := savedSVG(t, display.Line([]float64{1, math.NaN()}))
+	if !regexp.MustCompile(`<text x="\d(\.\d+)?"[^>]*>1 NaN`).MatchString(svg) {
+		t.Errorf("got %.1000s", svg)
+	}
 }

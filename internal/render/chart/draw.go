@@ -108,7 +108,7 @@ func (p *pen) write(line string, pixels vg.Length, at vg.Point, align text.XAlig
 
 func (p *pen) footnote(note string) {
 	if note != "" {
-		p.write(note, 11, vg.Point{X: p.Max.X, Y: p.Min.Y + lineHeight*pixel/2}, draw.XRight, p.Size().X)
+		p.write(note, 11, vg.Point{X: p.Min.X, Y: p.Min.Y + lineHeight*pixel/2}, draw.XLeft, p.Size().X)
 		p.Min.Y += lineHeight * pixel
 	}
 }
