@@ -12,8 +12,8 @@ import (
 )
 
 // Write gives the file at path the content that write produces. It keeps the
-// file's permissions and follows a symbolic link. What is not a regular file,
-// such as /dev/stdout, is written in place.
+// file's permissions, refuses if they forbid writing, and follows a symbolic link.
+// What is not a regular file, such as /dev/stdout, is written in place.
 func Write(path string, write func(*os.File) error) error {
 	old, err := os.Stat(path)
 	if err == nil && !old.Mode().IsRegular() {
@@ -23,6 +23,13 @@ func Write(path string, write func(*os.File) error) error {
 		}
 		defer file.Close()
 		return write(file)
+	}
+	if old != nil { // renaming would ask only the folder's leave
+		if file, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+			file.Close()
+		} else if errors.Is(err, fs.ErrPermission) {
+			return err
+		}
 	}
 	target := path
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
