@@ -73,9 +73,11 @@ func comment(text string) string {
 func markerOf(c *notebook.Cell) string {
 	words, metadata := []string{marker}, notebook.Fields{}
 	maps.Copy(metadata, c.Metadata)
-	// These two describe outputs, which a script does not have.
-	delete(metadata, "execution")
-	delete(metadata, "trusted")
+	// These describe a run and its outputs, which a script does not have. Colab's
+	// executionInfo also names who ran it.
+	for _, key := range []string{"execution", "trusted", "ExecuteTime", "executionInfo", "outputId"} {
+		delete(metadata, key)
+	}
 	if title := metadata.Text("title"); title != "" && title == strings.TrimSpace(title) && !strings.ContainsAny(title, "[{\r\n\x00") {
 		words = append(words, title)
 		delete(metadata, "title")

@@ -247,3 +247,15 @@ func TestParseUndoesFromNotebook(t *testing.T) {
 		}
 	})
 }
+
+func TestAScriptHasNoRecordOfARun(t *testing.T) {
+	nb, err := notebook.Parse("a.ipynb", `{"nbformat": 4, "cells": [{"cell_type": "code", "source": "1", "metadata": {
+		"tags": ["kept"], "trusted": true, "execution": {}, "ExecuteTime": {}, "outputId": "9f", "executionInfo": {"user": {"userId": "1"}}}}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = `// %% {"tags":["kept"]}` + "\n1\n"
+	if got, _ := FromNotebook(nb); string(got) != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
