@@ -31,6 +31,7 @@ type kernelSpec struct {
 // returns the folder that it wrote: prefix/share/jupyter/kernels/gox or, with
 // an empty prefix, kernels/gox in the user's Jupyter data directory. With
 // the engine yaegi the name is "gox-yaegi", so that both kernels can be installed.
+// Jupyter starts the program with the arguments of "gox kernel", so it must take them.
 func Install(prefix string, o Options) (dir string, err error) {
 	program, err := os.Executable()
 	if err == nil {
