@@ -104,3 +104,14 @@ func TestTheHostFaultsOnDeviceMemory(t *testing.T) {
 	}()
 	t.Log(*(*float32)(x.First()))
 }
+
+// They also rely on it to round as the embedded PTX does, which fuses this product and sum.
+func TestTheDoubleRunsThePTX(t *testing.T) {
+	NeedDouble(t)
+	on := tensor.On(fresh(t, 0))
+	const x = 1 + 0x1p-13
+	image, weight := on.From([]float32{1, x}).Reshape(2, 1, 1), on.From([]float32{-1, x}).Reshape(1, 2, 1, 1)
+	if got := nn.Convolve(image, weight, nil).Item(); got != x*x-1 {
+		t.Errorf("got %x, want %x", got, x*x-1)
+	}
+}

@@ -12,7 +12,6 @@ import (
 
 const doubleFolder = "internal/driver/double"
 
-// Like NVRTC, the host's compiler may fuse a product and a sum.
 var hostOptions = []string{"-std=c++17", "-fPIC", "-fvisibility=hidden", "-mfma", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv"}
 
 // A target is one run of the host's compiler.
@@ -41,6 +40,22 @@ func (t target) build() error {
 	return errors.Join(os.Rename(fresh, t.path), os.WriteFile(t.path+".sum", []byte(sum), 0o666))
 }
 
+// translated writes a module's PTX as C++, and returns how to compile that.
+func (m module) translated(folder string) (target, error) {
+	ptx, err := m.current()
+	if err != nil {
+		return target{}, err
+	}
+	text, err := translate(ptx)
+	if err != nil {
+		return target{}, fmt.Errorf("%s: %w", m.ptxPath(), err)
+	}
+	// At -O1, only -fexpensive-optimizations has a product and a sum fused.
+	options := []string{"-shared", "-O1", "-fexpensive-optimizations", "-include", doubleFolder + "/ptx.h"}
+	source := filepath.Join(folder, m.name+".cc")
+	return target{filepath.Join(folder, m.source+".so"), options, []string{source}, []string{doubleFolder + "/ptx.h"}}, os.WriteFile(source, []byte(text), 0o666)
+}
+
 func buildDouble(t tools, modules []module, folder string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
@@ -53,9 +68,11 @@ func buildDouble(t tools, modules []module, folder string) error {
 	}
 	targets := []target{{filepath.Join(folder, "libcuda.so.1"), options, []string{os.DevNull}, sources}}
 	for _, m := range modules {
-		// Without the start files, nothing but shared memory is in .bss.
-		options := []string{"-shared", "-O1", "-nostartfiles", "-include", doubleFolder + "/host.h", "-x", "c++"}
-		targets = append(targets, target{filepath.Join(folder, m.source+".so"), options, []string{m.path()}, []string{doubleFolder + "/host.h"}})
+		kernels, err := m.translated(folder)
+		if err != nil {
+			return err
+		}
+		targets = append(targets, kernels)
 	}
 	if err := each(targets, target.build); err != nil {
 		return err

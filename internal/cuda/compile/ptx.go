@@ -39,10 +39,14 @@ func (m module) stored() string {
 	return string(text)
 }
 
-// isCurrent goes by the digest of the source. Compiling again would prove nothing:
+// current goes by the digest of the source. Compiling again would prove nothing:
 // NVRTC's output for one source can depend on what else the process has compiled.
-func (m module) isCurrent(ptx string) bool {
-	return strings.HasPrefix(ptx, m.heading()) && strings.Contains(ptx, "\n.version "+ptxVersion+"\n")
+func (m module) current() (string, error) {
+	ptx := m.stored()
+	if !strings.HasPrefix(ptx, m.heading()) || !strings.Contains(ptx, "\n.version "+ptxVersion+"\n") {
+		return "", fmt.Errorf("%s is stale; run scripts/cuda generate", m.ptxPath())
+	}
+	return ptx, nil
 }
 
 // orphans returns the PTX files that have no source.
@@ -58,7 +62,7 @@ func generate(t tools, modules []module) error {
 		return err
 	}
 	return errors.Join(each(orphans(modules), os.Remove), each(modules, func(m module) error {
-		if m.isCurrent(m.stored()) {
+		if _, err := m.current(); err == nil {
 			return nil
 		}
 		ptx, err := compile(t, m)
@@ -82,9 +86,9 @@ func check(t tools, modules []module) error {
 	}
 	defer os.RemoveAll(scratch)
 	return each(modules, func(m module) error {
-		ptx := m.stored()
-		if !m.isCurrent(ptx) {
-			return fmt.Errorf("%s is stale; run scripts/cuda generate", m.ptxPath())
+		ptx, err := m.current()
+		if err != nil {
+			return err
 		}
 		path := filepath.Join(scratch, m.name+".ptx")
 		if err := os.WriteFile(path, []byte(ptx), 0o666); err != nil {

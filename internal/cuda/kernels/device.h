@@ -1,5 +1,4 @@
-// What every kernel starts from. The driver double compiles the same sources for
-// the host, and supplies its own KERNEL and CUDA's built-in names.
+// What every kernel starts from.
 #pragma once
 
 typedef unsigned char u8;
@@ -12,15 +11,8 @@ typedef unsigned long long u64;
 
 // KERNEL opens a kernel whose one parameter is the struct a, and whose blocks have
 // at most max_threads threads.
-#ifndef KERNEL
 #define KERNEL(name, Args, max_threads) \
   extern "C" __global__ void __launch_bounds__(max_threads) name(const Args a)
-#endif
-
-// A GPU faults on a wide access that is not aligned. The double must be told of one.
-#ifndef EXPECT_ALIGNED
-#define EXPECT_ALIGNED(p, size)
-#endif
 
 // A Fault records bad data, such as an index out of range. See Stream.Checked.
 struct Fault {

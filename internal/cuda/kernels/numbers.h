@@ -47,10 +47,7 @@ template <class T> struct alignas(sizeof(T) == 1 ? 4 : 16) Quad {
 
 template <class T> DEVICE bool holds_quad(const T* p) { return (u64)p % alignof(Quad<T>) == 0; }
 
-template <class T> DEVICE Quad<T>& quad_at(const T* p) {
-  EXPECT_ALIGNED(p, alignof(Quad<T>));
-  return *(Quad<T>*)p;
-}
+template <class T> DEVICE Quad<T>& quad_at(const T* p) { return *(Quad<T>*)p; }
 
 #define FOUR(j) _Pragma("unroll") for (int j = 0; j < 4; j++)
 

@@ -1,5 +1,5 @@
 // A stand-in for libcuda.so.1 and cuBLAS, for tests. It is built against NVIDIA's
-// headers, and runs the kernels' own sources, compiled for the host.
+// headers, and runs the kernels' own PTX, translated for the host.
 //
 // Where the documentation leaves the real driver a choice, this makes the one most
 // likely to expose a mistake:
@@ -10,8 +10,8 @@
 //   - Fresh memory, shared memory and workspaces hold NaNs.
 //   - Threads and blocks run forwards in one launch and backwards in the next.
 //
-// It does not run PTX, so it says nothing of speed, or of how NVIDIA's compiler and
-// hardware treat a kernel. One lock guards all of it.
+// It says nothing of speed, or of how NVIDIA's assembler and hardware treat the
+// PTX. One lock guards all of it.
 #pragma once
 
 #pragma GCC visibility push(default)

@@ -1,5 +1,5 @@
-// Modules and launches. The first line of the PTX names the library that was built
-// from the same source; the rest says what a launch must be like.
+// Modules and launches. The first line of the PTX names the library that it was
+// translated to; the rest says what a launch must be like.
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -68,17 +68,16 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   ENTER(true);
   if (module->context != current) return refuse(CUDA_ERROR_INVALID_HANDLE, "the module belongs to another context");
-  auto symbol = [&](const char* prefix) { return dlsym(module->library, (prefix + std::string(name)).c_str()); };
+  void* kernel = dlsym(module->library, ("kernel_" + std::string(name)).c_str());
   size_t entry = module->ptx.find(".entry " + std::string(name) + "(");
-  if (entry == std::string::npos || !symbol("kernel_")) return refuse(CUDA_ERROR_NOT_FOUND, "there is no kernel %s", name);
+  if (entry == std::string::npos || !kernel) return refuse(CUDA_ERROR_NOT_FOUND, "there is no kernel %s", name);
 
-  CUfunc_st f{current, name, (void (*)(const void*))symbol("kernel_"), (void (*)())dlsym(module->library, "gox_spoil_shared")};
+  CUfunc_st f{current, name, (void (*)(const void*))kernel, (void (*)())dlsym(module->library, "gox_spoil_shared")};
   std::string header = module->ptx.substr(entry, module->ptx.find('{', entry) - entry);
   const char *size = strchr(header.c_str(), '['), *threads = strstr(header.c_str(), ".maxntid");
   if (!size || !threads || sscanf(size, "[%zu]", &f.size) != 1 || sscanf(threads, ".maxntid %u", &f.max_threads) != 1)
     return refuse(CUDA_ERROR_INVALID_PTX, "%s was not declared with KERNEL", name);
-  if (f.size != *(size_t*)symbol("size_") || f.size > max_parameter_bytes)
-    return refuse(CUDA_ERROR_INVALID_PTX, "the arguments of %s take %zu bytes in the PTX and %zu here", name, f.size, *(size_t*)symbol("size_"));
+  if (f.size > max_parameter_bytes) return refuse(CUDA_ERROR_INVALID_PTX, "the arguments of %s take %zu bytes", name, f.size);
   *function = new CUfunc_st(f);
   return CUDA_SUCCESS;
 }

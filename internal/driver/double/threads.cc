@@ -40,7 +40,7 @@ struct Thread {
 };
 
 struct Barrier {
-  int members, waiting;
+  int members, waiting, site;
 };
 
 struct Warp {
@@ -96,6 +96,12 @@ void release_if_full(Warp& warp) {
   abort();
 }
 
+void arrive(Barrier& barrier, short* waiters, int site) {
+  if (barrier.waiting > 0 && barrier.site != site) leave(CUDA_ERROR_LAUNCH_TIMEOUT, "threads wait at different instructions");
+  barrier.site = site;
+  waiters[barrier.waiting++] = block.current;
+}
+
 void run_threads();
 
 void* new_fiber() {
@@ -143,24 +149,24 @@ void run_threads() {
 
 }  // namespace
 
-void gox_sync_block() {
-  block.waiters[block.barrier.waiting++] = block.current;
+void gox_sync_block(int site) {
+  arrive(block.barrier, block.waiters, site);
   release_if_full(block.barrier, block.waiters);
   yield(&block.threads[block.current].stack);
 }
 
-const uint64_t* gox_exchange(unsigned mask, uint64_t value) {
+const uint64_t* gox_exchange(int site, unsigned mask, uint64_t value) {
   if (mask != ~0u) leave(CUDA_ERROR_ILLEGAL_INSTRUCTION, "only whole warps may exchange values");
   Warp& warp = block.warps[block.current / warp_size];
   uint64_t* values = warp.values[warp.turn];
   values[block.current % warp_size] = value;
-  warp.waiters[warp.barrier.waiting++] = block.current;
+  arrive(warp.barrier, warp.waiters, site);
   release_if_full(warp);
   yield(&block.threads[block.current].stack);
   return values;
 }
 
-void gox_misaligned() { leave(CUDA_ERROR_MISALIGNED_ADDRESS, "a vector is not aligned to its size"); }
+void gox_misaligned() { leave(CUDA_ERROR_MISALIGNED_ADDRESS, "an access is not aligned to its size"); }
 
 int run_grid(void (*kernel)(const void*), const void* args, gox_dim grid, gox_dim size, bool backwards) {
   block.kernel = kernel, block.args = args, block.backwards = backwards, block.size = 0;

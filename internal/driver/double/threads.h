@@ -1,4 +1,4 @@
-// What a kernel compiled for the host shares with the code that runs its threads.
+// What a translated kernel shares with the code that runs its threads.
 #pragma once
 
 #include <stdint.h>
@@ -15,10 +15,11 @@ extern struct gox_position_t {
   int lane;
 } gox_position;
 
-void gox_sync_block();
+// Threads that wait for each other must do so at the same site in the PTX.
+void gox_sync_block(int site);
 // gox_exchange waits for the warp, and returns what each lane gave.
-const uint64_t* gox_exchange(unsigned mask, uint64_t value);
-void gox_misaligned();
+const uint64_t* gox_exchange(int site, unsigned mask, uint64_t value);
+[[noreturn]] void gox_misaligned();
 
 #pragma GCC visibility pop
 
