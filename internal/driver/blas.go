@@ -45,7 +45,10 @@ var blasLibrary = sync.OnceValues(func() (string, error) {
 	}
 	var reasons []string
 	for _, name := range names {
-		err := loadBLAS(name)
+		release, err := loadBLAS(name)
+		if err == nil {
+			err = checkBLAS(name, release)
+		}
 		if err == nil {
 			return name, nil
 		}
@@ -53,6 +56,24 @@ var blasLibrary = sync.OnceValues(func() (string, error) {
 	}
 	return "", errors.New(strings.Join(reasons, "; "))
 })
+
+// checkBLAS returns why a cuBLAS for that release of CUDA would not start, or nil.
+// It cannot be tried, since that takes a context and so a card's memory.
+func checkBLAS(name string, release int) error {
+	if release > version()/1000 {
+		return fmt.Errorf("%s is for CUDA %d, and the driver for %s", name, release, Version())
+	}
+	if release < 13 {
+		return nil
+	}
+	n, _ := Count()
+	for index := range n {
+		if card, err := Describe(index); err == nil && 10*card.Major+card.Minor >= 75 {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is for CUDA %d, which needs compute capability 7.5 or later", name, release)
+}
 
 // blas is a GPU's cuBLAS handle. Its workspace is state, hence the lock.
 type blas struct {

@@ -9,13 +9,13 @@
 #define DECLARE(name, parameters) static cublasStatus_t(*name) parameters;
 GOX_CUBLAS_CALLS(DECLARE)
 
-const char* gox_load_blas(const char* name) {
+const char* gox_load_blas(const char* name, int* release) {
   void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   if (!library) return dlerror();
 #define RESOLVE(name, parameters) \
   if (!(name = (__typeof__(name))dlsym(library, #name))) return dlerror();
   GOX_CUBLAS_CALLS(RESOLVE)
-  return NULL;
+  return cublasGetProperty(GOX_MAJOR_VERSION, release) == 0 ? NULL : "cuBLAS does not give its version";
 }
 
 uintptr_t gox_start_blas(CUcontext context, CUstream stream) {

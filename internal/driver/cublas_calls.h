@@ -7,9 +7,10 @@ typedef struct cublasContext* cublasHandle_t;
 typedef int cublasStatus_t;
 typedef int cublasOperation_t;
 typedef int cublasMath_t;
+typedef int libraryPropertyType;
 #endif
 
-enum { GOX_OP_N = 0, GOX_OP_T = 1, GOX_DEFAULT_MATH = 0 };
+enum { GOX_OP_N = 0, GOX_OP_T = 1, GOX_DEFAULT_MATH = 0, GOX_MAJOR_VERSION = 0 };
 
 #define GOX_GEMM(T)                                                                                               \
   (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T*, const T*, int, const T*, int, \
@@ -19,6 +20,7 @@ enum { GOX_OP_N = 0, GOX_OP_T = 1, GOX_DEFAULT_MATH = 0 };
    const T*, int, long long, const T*, T*, int, long long, int)
 
 #define GOX_CUBLAS_CALLS(X)                                \
+  X(cublasGetProperty, (libraryPropertyType, int*))        \
   X(cublasCreate_v2, (cublasHandle_t*))                    \
   X(cublasDestroy_v2, (cublasHandle_t))                    \
   X(cublasSetStream_v2, (cublasHandle_t, CUstream))        \

@@ -22,7 +22,7 @@ typedef struct {
   size_t work_bytes;
 } gox_product;
 
-const char* gox_load_blas(const char* name);
+const char* gox_load_blas(const char* name, int* release);
 uintptr_t gox_start_blas(CUcontext context, CUstream stream);
 int gox_gemm(CUcontext context, uintptr_t handle, gox_product p);
 

@@ -239,15 +239,17 @@ func (c *context) launch(f Function, grid, block Dim, args unsafe.Pointer, size 
 		(*C.char)(args), C.size_t(size)))
 }
 
-func loadBLAS(name string) error {
+// loadBLAS returns the major release of CUDA that the library is for.
+func loadBLAS(name string) (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
-	if reason := C.gox_load_blas(text); reason != nil {
-		return errors.New(C.GoString(reason))
+	var release C.int
+	if reason := C.gox_load_blas(text, &release); reason != nil {
+		return 0, errors.New(C.GoString(reason))
 	}
-	return nil
+	return int(release), nil
 }
 
 func (c *context) startBLAS() (blasHandle, bool) {

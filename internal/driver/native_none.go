@@ -10,8 +10,8 @@ import (
 
 var errNoSupport = errors.New("this build of gox has no GPU support; on Linux, make one with `scripts/cuda go install ./cmd/gox` in its source folder (docs/gpu.md)")
 
-func load() error           { return errNoSupport }
-func loadBLAS(string) error { return errNoSupport }
+func load() error                  { return errNoSupport }
+func loadBLAS(string) (int, error) { return 0, errNoSupport }
 
 // Since load fails, nothing below is reached.
 

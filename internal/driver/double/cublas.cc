@@ -22,6 +22,7 @@ struct __nv_bfloat16;
 #define SAME(name, parameters) static_assert(std::is_same_v<decltype(name), cublasStatus_t parameters>);
 GOX_CUBLAS_CALLS(SAME)
 static_assert(int(GOX_OP_N) == CUBLAS_OP_N && int(GOX_OP_T) == CUBLAS_OP_T && int(GOX_DEFAULT_MATH) == CUBLAS_DEFAULT_MATH);
+static_assert(int(GOX_MAJOR_VERSION) == MAJOR_VERSION);
 static_assert(CUBLAS_STATUS_NOT_INITIALIZED == 1 && CUBLAS_STATUS_INVALID_VALUE == 7);
 
 struct cublasContext {
@@ -95,6 +96,12 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperati
 }
 
 }  // namespace
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
+  if (type != MAJOR_VERSION) return invalid("only the major version is modelled");
+  *value = setting("GOX_DOUBLE_CUBLAS", setting("GOX_DOUBLE_VERSION", CUDA_VERSION) / 1000);
+  return CUBLAS_STATUS_SUCCESS;
+}
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   ENTER_BLAS();
