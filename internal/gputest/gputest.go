@@ -23,20 +23,30 @@ func OnDouble() bool { return os.Getenv("GOX_TEST_GPU") == "double" }
 // a first but not this one.
 func GPU(t testing.TB, index int) *storage.Device {
 	t.Helper()
+	needCard(t, index)
+	device, err := pool.GPU(index)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return (*storage.Device)(device)
+}
+
+// needCard makes GPU's checks without a context, which could shut other processes out.
+func needCard(t testing.TB, index int) {
+	t.Helper()
 	if !Enabled() {
 		t.Skip("this needs a GPU: see docs/gpu.md")
 	}
 	if n, _ := driver.Count(); n > 0 && index >= n && !OnDouble() {
 		t.Skipf("this needs %d GPUs", index+1)
 	}
-	device, err := pool.GPU(index)
+	card, err := driver.Describe(index)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if name := device.Driver().Name; OnDouble() != (name == "Driver Double") {
-		t.Fatalf("GOX_TEST_GPU is %s, but %v is a %s", os.Getenv("GOX_TEST_GPU"), device, name)
+	if OnDouble() != (card.Name == "Driver Double") {
+		t.Fatalf("GOX_TEST_GPU is %s, but gpu:%d is a %s", os.Getenv("GOX_TEST_GPU"), index, card.Name)
 	}
-	return (*storage.Device)(device)
 }
 
 // NeedDouble skips a test that the real driver cannot be made to take part in.

@@ -13,8 +13,9 @@ import (
 )
 
 // TestScripts runs testdata/*.txtar on the gox that $GOX names, or on one that it builds.
+// On a card in exclusive-process mode it must run alone, with -parallel 1.
 func TestScripts(t *testing.T) {
-	GPU(t, 0)
+	needCard(t, 0)
 	bin := t.TempDir()
 	if gox := os.Getenv("GOX"); gox != "" {
 		if err := os.Symlink(gox, filepath.Join(bin, "gox")); err != nil {
@@ -29,7 +30,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			for _, pair := range os.Environ() {
 				// HOME has the driver's cache of compiled PTX.
-				for _, prefix := range []string{"LD_LIBRARY_PATH=", "CUDA_", "GOX_CUBLAS=", "GOX_TEST_GPU=", "HOME="} {
+				for _, prefix := range []string{"LD_LIBRARY_PATH=", "CUDA_", "GOX_CUBLAS=", "GOX_DOUBLE_EXCLUSIVE=", "GOX_TEST_GPU=", "HOME="} {
 					if strings.HasPrefix(pair, prefix) {
 						env.Vars = append(env.Vars, pair)
 					}

@@ -1,9 +1,11 @@
 // Devices, contexts, errors, and the controls that tests use.
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include <map>
 #include <string>
@@ -37,6 +39,14 @@ Call& call(std::string_view name) {
 int device_count() { return setting("GOX_DOUBLE_DEVICES", max_devices); }
 bool exists(CUdevice device) { return device >= 0 && device < device_count(); }
 
+// claim models exclusive-process mode, among the processes whose GOX_DOUBLE_EXCLUSIVE
+// names the same file.
+bool claim() {
+  static const char* path = getenv("GOX_DOUBLE_EXCLUSIVE");
+  static int file = path ? open(path, O_CREAT | O_RDONLY | O_CLOEXEC, 0666) : -1;
+  return !path || flock(file, LOCK_EX | LOCK_NB) == 0;
+}
+
 struct {
   CUresult result;
   const char *name, *text;
@@ -45,6 +55,7 @@ struct {
     ERROR(INVALID_VALUE, "invalid argument"),
     ERROR(OUT_OF_MEMORY, "out of memory"),
     ERROR(NOT_INITIALIZED, "not initialised"),
+    ERROR(DEVICE_UNAVAILABLE, "busy or unavailable"),
     ERROR(NO_DEVICE, "no device"),
     ERROR(INVALID_DEVICE, "invalid device"),
     ERROR(INVALID_CONTEXT, "invalid context"),
@@ -195,6 +206,7 @@ CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   ENTER_DEVICE(device);
+  if (!claim()) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   if (!contexts[device].retained && !charge(&contexts[device], context_bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   *context = &contexts[device];
   contexts[device].retained++;
