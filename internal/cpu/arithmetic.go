@@ -147,7 +147,7 @@ var (
 		if a == 0 && b >= 0 {
 			return 0
 		}
-		return g * math.Pow(a, b) * math.Log(a)
+		return g * pow(a, b) * logE(a)
 	})
 	ModulusGrad = Each3(func(g, a, b float64) float64 { return -g * floatFloorDiv(a, b) })
 	AbsGrad     = Floats(inSteps(absGrad[float32]), inSteps(absGrad[float64]))

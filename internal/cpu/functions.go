@@ -28,8 +28,8 @@ var (
 
 	Expm1 = Floats(Loop1(vec.Expm1[float32]), Loop1(vec.Expm1[float64]))
 	Log1p = Floats(Loop1(vec.Log1p[float32]), Loop1(vec.Log1p[float64]))
-	Log2  = Each1(math.Log2).with(array.Float32, scaledLog(math.Log2E))
-	Log10 = Each1(math.Log10).with(array.Float32, scaledLog(math.Log10E))
+	Log2  = Each1(log2).with(array.Float32, scaledLog(math.Log2E))
+	Log10 = Each1(log10).with(array.Float32, scaledLog(math.Log10E))
 	Sin   = Floats(Loop1(vec.Sin[float32]), Loop1(vec.Sin[float64]))
 	Cos   = Floats(Loop1(vec.Cos[float32]), Loop1(vec.Cos[float64]))
 	Tan   = Floats(inSteps(tan[float32]), inSteps(tan[float64]))

@@ -61,7 +61,7 @@ func floatPow[T array.Float](dst, a, b, _ []T, stage *staging) {
 		case single && v < 0 && exponent == T(int16(exponent)) && sizes[i] == sizes[i]:
 			dst[i] = T(sizes[i]) * T(1-2*(int16(exponent)&1))
 		default:
-			dst[i] = T(math.Pow(float64(v), float64(exponent)))
+			dst[i] = T(pow(float64(v), float64(exponent)))
 		}
 	}
 }

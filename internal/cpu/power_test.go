@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
@@ -63,5 +64,53 @@ func TestRemainderIsExact(t *testing.T) {
 				t.Fatalf("%v mod %v is %v, want %v", a, b, got, want)
 			}
 		}
+	}
+}
+
+// The values are mpmath's, at 60 digits.
+func TestPowersKeepTheirDigits(t *testing.T) {
+	a := []float64{8.4e-322, 6e-323, 1.0000021260322114, 1.000000001, 0.999, -1.01, 10, 10, 1e-3, 2, 7.5}
+	b := []float64{-0.5172913455260515, 0.0985, -286, 2.1e9, 12345.678, 1001, 308, -300, 50.5, -1074, -4.25}
+	want := []float64{
+		1.229462333841005e+166, 1.8223724507081362e-32, 0.9993921402555384, 8.166171322904342, 4.321729203048349e-06,
+		-21168.747194191983, 1e+308, 1e-300, 3.1622776601683826e-152, 5e-324, 0.000190980765857613,
+	}
+	isatest.Each(t, func(t *testing.T) {
+		got := make([]float64, len(a))
+		floatPow(got, a, b, nil, new(staging))
+		isatest.Near(t, "the powers", got, want, 2)
+	})
+}
+
+func TestPowersAtTheEdgesAreThoseOfPackageMath(t *testing.T) {
+	edges := []float64{0, 1, 4, 1 << 62, 0x1p900, math.Inf(1), math.NaN()}
+	for _, x := range edges {
+		for _, y := range append(edges, 0.5, 2, 3, 1025, 1<<53-1) {
+			for _, signs := range [][2]float64{{1, 1}, {1, -1}, {-1, 1}, {-1, -1}} {
+				x, y := x*signs[0], y*signs[1]
+				if got, want := pow(x, y), math.Pow(x, y); !isatest.Same(got, want) {
+					t.Errorf("%v to the %v is %v, want %v", x, y, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestLogarithms(t *testing.T) {
+	for n := -307; n <= 308; n++ {
+		power, err := strconv.ParseFloat(fmt.Sprint("1e", n), 64)
+		if got := log10(power); got != float64(n) || err != nil {
+			t.Errorf("log10(1e%d) is %v, %v", n, got, err)
+		}
+	}
+	for n := -1074; n <= 1023; n++ {
+		if got := log2(math.Ldexp(1, n)); got != float64(n) {
+			t.Errorf("log2(2^%d) is %v", n, got)
+		}
+	}
+	isatest.Near(t, "mpmath's values", []float64{log2(1.000000000000001), log10(5e-324), logE(5e-324)}, []float64{1.601713251907458e-15, -323.3062153431158, -744.4400719213812}, 2)
+	for _, log := range []func(float64) float64{logE, log2, log10} {
+		isatest.Identical(t, "the edges", []float64{log(0), log(1), log(-1), log(math.Inf(1)), log(math.Inf(-1)), log(math.NaN())},
+			[]float64{math.Inf(-1), 0, math.NaN(), math.Inf(1), math.NaN(), math.NaN()})
 	}
 }

@@ -268,7 +268,7 @@ func (a powerSum) merge(b powerSum, p float64) powerSum {
 	} else if p == 2 {
 		a.sum += b.sum * ratio * ratio
 	} else {
-		a.sum += b.sum * math.Pow(ratio, p)
+		a.sum += b.sum * pow(ratio, p)
 	}
 	return a
 }
@@ -306,5 +306,5 @@ func powerNorm[T array.Float](r Reduction) {
 			}
 		}),
 		merge: func(a, b powerSum) powerSum { return a.merge(b, r.Power) },
-	}, func(acc powerSum) T { return T(acc.scale * math.Pow(acc.sum, 1/r.Power)) })
+	}, func(acc powerSum) T { return T(acc.scale * pow(acc.sum, 1/r.Power)) })
 }
