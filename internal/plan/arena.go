@@ -90,13 +90,15 @@ func (s *step) overwrites(dies func(*block) bool) *block {
 		return nil
 	}
 	candidates, out := s.in, s.out[0].view
-	if _, elementwise := o.(op.Map); !elementwise {
+	_, elementwise := o.(op.Map)
+	if !elementwise {
 		candidates = s.in[:1]
 	}
-	for _, v := range candidates {
-		readsOtherwise := func(w *Value) bool { return w.block == v.block && !w.view.SameLayout(&v.view) }
+	for i, v := range candidates {
+		// Only an element-wise op reads all of its operands at a position before it writes there.
+		readsLater := func(w *Value) bool { return w.block == v.block && !(elementwise && w.view.SameLayout(&v.view)) }
 		if v.block.home.kind == inArena && dies(v.block) && v.whole() && v.view.DType == out.DType &&
-			slices.Equal(v.view.Shape, out.Shape) && !slices.ContainsFunc(s.in, readsOtherwise) {
+			slices.Equal(v.view.Shape, out.Shape) && !slices.ContainsFunc(s.in[:i], readsLater) && !slices.ContainsFunc(s.in[i+1:], readsLater) {
 			return v.block
 		}
 	}

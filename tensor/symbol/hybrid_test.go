@@ -101,3 +101,11 @@ func TestHybridInsideDataParallel(t *testing.T) {
 		near(t, "the running mean", wrapped.RunningMean, plain.RunningMean, 1e-6)
 	}
 }
+
+func TestAPlanDoesNotWriteOverAnOperandThatIsStillToBeRead(t *testing.T) {
+	net, x := nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		h := x.Tanh()
+		return nn.NormalizeLayer(h, h, nil).Neg()
+	}), tensor.From([]float32{-1, 0.5, 2})
+	near(t, "the result", symbol.Hybridize(net).Forward(x), net.Forward(x), 0)
+}
