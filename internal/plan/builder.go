@@ -88,6 +88,7 @@ type Builder struct {
 	arguments []*Value
 	steps     []*step
 	stores    []store
+	stored    map[op.Value]op.Value // what the forward pass reads from here on in place of an argument
 	draws     int
 	redraw    int // while a gradient is built, the draw of its op
 }
@@ -110,6 +111,9 @@ func (b *Builder) Apply(o op.Op, in ...op.Value) []op.Value {
 	s := &step{op: o, in: make([]*Value, len(in))}
 	infer := op.Inference{In: make([]array.Spec, len(in))}
 	for i, v := range in {
+		if newer := b.stored[v]; newer != nil {
+			v = newer
+		}
 		s.in[i], infer.In[i] = v.(*Value), v.Spec()
 	}
 	infer.Infer(o)
@@ -178,11 +182,18 @@ func (b *Builder) Loss(result, of op.Value, rule func(outGrad op.Value) op.Value
 	return out
 }
 
-// Store has the forward pass end by copying source into an argument.
+// Store has the forward pass end by copying source into an argument. Ops that are
+// added later read source instead, so that a layer used twice makes both of its updates.
 func (b *Builder) Store(argument, source op.Value) {
 	target := argument.(*Value)
 	if target.block.home.kind != inArgument || !target.whole() {
 		panic(array.Errorf("Bind", array.ErrValue, "running statistics must be variables"))
 	}
-	b.stores = append(b.stores, store{target, source.(*Value)})
+	if dtype := target.view.DType; source.Spec().DType != dtype {
+		source = b.one(op.Cast{DType: dtype}, source)
+	}
+	if b.stored == nil {
+		b.stored = map[op.Value]op.Value{}
+	}
+	b.stores, b.stored[target] = append(b.stores, store{target, source.(*Value)}), source
 }

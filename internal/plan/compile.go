@@ -20,6 +20,7 @@ type Options struct {
 
 // Compile returns the program that computes the outputs. It uses the builder up.
 func (b *Builder) Compile(outputs []op.Value, options Options) *Program {
+	b.stored = nil // a gradient reads what its op did
 	results := make([]*Value, len(outputs))
 	for i, v := range outputs {
 		results[i] = v.(*Value)

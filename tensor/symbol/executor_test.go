@@ -180,3 +180,21 @@ func TestALabelServesOneBatchUnlessItWasSetInPlace(t *testing.T) {
 		step()
 	}
 }
+
+func TestABatchNormUsedTwiceMakesBothUpdates(t *testing.T) {
+	tensor.Seed(1)
+	x := tensor.Randn(5, 2).Add(3)
+	for _, option := range []symbol.Option{{}, symbol.Recompute()} {
+		eager, bound := nn.NewBatchNorm(2), nn.NewBatchNorm(2)
+		eager.Training, bound.Training = true, true
+		net := nn.Sequential{bound, nn.Tanh{}, bound}
+		ex := symbol.Trace(net, 5, 2).Bind(storage.CPU(0), nil, symbol.Args(symbol.Weights(net)), symbol.WithGrad(), option)
+		for range 2 {
+			near(t, "the result", ex.Forward(x)[0], nn.Sequential{eager, nn.Tanh{}, eager}.Forward(x), 1e-6)
+			ex.Backward()
+			near(t, "the running mean", bound.RunningMean, eager.RunningMean, 1e-6)
+			near(t, "the running variance", bound.RunningVar, eager.RunningVar, 1e-6)
+		}
+		ex.Free()
+	}
+}
