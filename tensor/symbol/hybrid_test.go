@@ -1,6 +1,7 @@
 package symbol_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/callctx"
@@ -108,4 +109,35 @@ func TestAPlanDoesNotWriteOverAnOperandThatIsStillToBeRead(t *testing.T) {
 		return nn.NormalizeLayer(h, h, nil).Neg()
 	}), tensor.From([]float32{-1, 0.5, 2})
 	near(t, "the result", symbol.Hybridize(net).Forward(x), net.Forward(x), 0)
+}
+
+type switchable struct {
+	first, second, active *nn.Linear
+	scale, shift          *tensor.Tensor
+	turn                  complex128
+	notes                 map[*switchable]*tensor.Tensor
+}
+
+func (m *switchable) Forward(x *tensor.Tensor) *tensor.Tensor {
+	y := m.active.Forward(x).Add(imag(m.turn))
+	if m.scale != nil {
+		return y.Mul(m.scale)
+	}
+	return y.Add(m.shift)
+}
+
+func TestHybridSeesWhatMovesBetweenFields(t *testing.T) {
+	tensor.Seed(1)
+	net, x := &switchable{first: nn.NewLinear(2, 2), second: nn.NewLinear(2, 2), scale: tensor.Full(3)}, tensor.Ones(2)
+	fast := symbol.Hybridize(net)
+	for i, change := range []func(){
+		func() { net.active = net.first },
+		func() { net.active = net.second },
+		func() { net.scale, net.shift = nil, net.scale },
+		func() { net.turn = 2i },
+		func() { net.notes = map[*switchable]*tensor.Tensor{net: x} }, // a cycle through a key
+	} {
+		change()
+		near(t, fmt.Sprint("after change ", i), fast.Forward(x), net.Forward(x), 0)
+	}
 }

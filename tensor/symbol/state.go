@@ -2,7 +2,6 @@ package symbol
 
 import (
 	"hash/maphash"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -23,7 +22,8 @@ var hashSeed = maphash.MakeSeed()
 
 type hasher struct {
 	state
-	seen     map[visit]bool
+	seen     map[visit]int // where each is in visits
+	visits   []visit
 	snapshot *snapshot // or nil
 }
 
@@ -37,7 +37,7 @@ func stateOf(module any) state { return stateInto(module, nil) }
 
 // stateInto also fills in a snapshot, unless that is nil.
 func stateInto(module any, s *snapshot) state {
-	h := hasher{seen: map[visit]bool{}, snapshot: s}
+	h := hasher{seen: map[visit]int{}, snapshot: s}
 	h.add(reflect.ValueOf(module))
 	return h.state
 }
@@ -60,6 +60,9 @@ func (h *hasher) add(v reflect.Value) {
 		mix(&h.rest, v.Uint())
 	case v.CanFloat():
 		mix(&h.rest, math.Float64bits(v.Float()))
+	case v.CanComplex():
+		mix(&h.rest, math.Float64bits(real(v.Complex())))
+		mix(&h.rest, math.Float64bits(imag(v.Complex())))
 	case kind == reflect.String:
 		mix(&h.rest, maphash.String(hashSeed, v.String()))
 	case kind == reflect.Func:
@@ -88,36 +91,45 @@ func (h *hasher) add(v reflect.Value) {
 func (h *hasher) follow(v reflect.Value) {
 	if v.Type() == reflect.TypeFor[*tensor.Tensor]() {
 		mix(&h.tensors, inner((*tensor.Tensor)(v.UnsafePointer())).Serial())
+		mix(&h.rest, 1) // which fields are not nil
 		return
 	}
 	at := visit{address: v.UnsafePointer(), t: v.Type()}
 	if v.Kind() == reflect.Slice {
 		at.length = v.Len()
 	}
-	if h.seen[at] {
+	if earlier, ok := h.seen[at]; ok {
+		mix(&h.rest, ^uint64(earlier)) // a field may switch from one of the module's layers to another
 		return
 	}
-	h.seen[at] = true
+	h.seen[at], h.visits = len(h.visits), append(h.visits, at)
 	switch v.Kind() {
 	case reflect.Pointer:
 		h.add(v.Elem())
 	case reflect.Slice:
 		h.addElements(v)
 	default:
-		// A map has no order, so each entry is hashed alone and they are summed.
-		var sum state
-		for key, value := range v.Seq2() {
-			entry := hasher{seen: map[visit]bool{}, snapshot: h.snapshot}
-			if value.Type() != reflect.TypeFor[*tensor.Tensor]() {
-				entry.seen = maps.Clone(h.seen)
-			}
-			entry.add(key)
-			entry.add(value)
-			sum.tensors, sum.rest = sum.tensors+entry.tensors*(entry.rest|1), sum.rest+entry.rest
-		}
-		mix(&h.tensors, sum.tensors)
-		mix(&h.rest, sum.rest)
+		h.addEntries(v)
 	}
+}
+
+// addEntries hashes each as if it came first, and sums them, since a map has no order.
+func (h *hasher) addEntries(m reflect.Value) {
+	var sum state
+	before, visits := h.state, len(h.visits)
+	for key, value := range m.Seq2() {
+		h.state = state{}
+		h.add(key)
+		h.add(value)
+		sum.tensors, sum.rest = sum.tensors+h.tensors*(h.rest|1), sum.rest+h.rest
+		for _, at := range h.visits[visits:] {
+			delete(h.seen, at)
+		}
+		h.visits = h.visits[:visits]
+	}
+	h.state = before
+	mix(&h.tensors, sum.tensors)
+	mix(&h.rest, sum.rest)
 }
 
 func (h *hasher) addElements(v reflect.Value) {
