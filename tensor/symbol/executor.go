@@ -164,7 +164,7 @@ func refuseRecording(op string) {
 	}
 }
 
-// Forward takes the inputs, in the order of [Symbol.Arguments], and then optionally
+// Forward takes the inputs, in the order that [Model.Run] does, and then optionally
 // the labels, and returns every output.
 func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
 	defer e.lock("Forward")()

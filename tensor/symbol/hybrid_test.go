@@ -2,6 +2,7 @@ package symbol_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/callctx"
@@ -140,4 +141,49 @@ func TestHybridSeesWhatMovesBetweenFields(t *testing.T) {
 		change()
 		near(t, fmt.Sprint("after change ", i), fast.Forward(x), net.Forward(x), 0)
 	}
+}
+
+type untracked struct {
+	frozen nn.Module `nn:"-"`
+	cache  *past     `nn:"-"`
+	served *served   `nn:"-"`
+	traces *int      `nn:"-"`
+}
+
+type past struct{ keys tensors }
+
+// served is what other goroutines may be changing.
+type served struct {
+	mu   sync.Mutex
+	last *tensor.Tensor
+}
+
+func (m *untracked) Forward(x *tensor.Tensor) *tensor.Tensor {
+	*m.traces++
+	if x = m.frozen.Forward(x); m.cache == nil {
+		return x
+	}
+	m.cache.keys = append(m.cache.keys, x)
+	return tensor.Stack(0, m.cache.keys...).Sum(0)
+}
+
+func TestHybridSeesTaggedTensorsAndLayers(t *testing.T) {
+	net, x := &untracked{frozen: nn.ReLU{}, served: new(served), traces: new(int)}, tensor.From([]float32{-2})
+	fast := symbol.Hybridize(net)
+	gives := func(when string, want float32) {
+		t.Helper()
+		near(t, when, fast.Forward(x), tensor.From([]float32{want}), 0)
+	}
+	gives("at first", 0)
+	net.served.mu.Lock()
+	net.served.last = x
+	net.served.mu.Unlock()
+	if gives("after a change behind a lock", 0); *net.traces != 1 {
+		t.Errorf("it was traced %d times, want 1", *net.traces)
+	}
+	net.frozen = nn.Identity{}
+	gives("with another layer", -2)
+	net.cache = new(past)
+	gives("with a cache", -2)
+	gives("with one step cached", -4)
 }

@@ -206,7 +206,8 @@ func (m *Model) Plan(inputs Shapes) Plan {
 	return m.compile("Plan", m.device("Plan", nil), specs).plan()
 }
 
-// Run takes the inputs, in the order of [Symbol.Arguments], and returns every output.
+// Run takes the inputs, in the order that [TraceFunc] was given them or else that of
+// [Symbol.Arguments], and returns every output.
 // It borrows an arena from the pool for the length of the call.
 func (m *Model) Run(inputs ...*tensor.Tensor) []*tensor.Tensor { return m.run("Run", inputs) }
 

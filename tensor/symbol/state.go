@@ -167,17 +167,16 @@ var hashedFields sync.Map // of each struct type
 
 // fieldsOf leaves out what other goroutines may be changing: the insides of the
 // standard library and of gox's own machinery, and whatever is tagged as no part of
-// a model, but for a tensor or a number.
+// a model, but for a number or a type that is only for holding tensors and layers.
 func fieldsOf(t reflect.Type) (fields []int) {
 	if known, ok := hashedFields.Load(t); ok {
 		return known.([]int)
 	}
-	root, _, _ := strings.Cut(t.PkgPath(), "/")
-	own, isOurs := strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor"))
-	opaque := slices.Contains(opaqueRoots, root) || isOurs && (own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/"))
-	for i := 0; !opaque && i < t.NumField(); i++ {
+	own, _ := ownPackage(t)
+	for i := 0; !isOpaque(t) && i < t.NumField(); i++ {
 		field := t.Field(i)
-		included := field.Tag.Get("nn") != "-" || field.Type == reflect.TypeFor[*tensor.Tensor]() || field.Type.Kind() <= reflect.Float64
+		tensors, others := contentsOf(field.Type, map[reflect.Type]bool{})
+		included := field.Tag.Get("nn") != "-" || tensors && !others || field.Type.Kind() <= reflect.Complex128
 		if own == "tensor/symbol" {
 			included = field.Anonymous && t != reflect.TypeFor[Executor]()
 		}
@@ -187,6 +186,42 @@ func fieldsOf(t reflect.Type) (fields []int) {
 	}
 	hashedFields.Store(t, fields)
 	return fields
+}
+
+// ownPackage returns the path within gox of a type's package, if it is one of gox's.
+func ownPackage(t reflect.Type) (path string, isOurs bool) {
+	return strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor"))
+}
+
+// contentsOf reports whether a type holds tensors or layers, and whether it holds
+// anything but those and numbers, such as a map or a lock.
+func contentsOf(t reflect.Type, seen map[reflect.Type]bool) (tensors, others bool) {
+	if own, isOurs := ownPackage(t); isOurs && (own == "tensor/nn" || own == "tensor/zoo") || t == reflect.TypeFor[*tensor.Tensor]() {
+		return true, false
+	}
+	if seen[t] {
+		return false, false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return contentsOf(t.Elem(), seen)
+	case reflect.Struct:
+		others = isOpaque(t)
+		for i := 0; !others && i < t.NumField(); i++ {
+			var held bool
+			held, others = contentsOf(t.Field(i).Type, seen)
+			tensors = tensors || held
+		}
+		return tensors, others
+	}
+	return false, t.Kind() > reflect.Complex128
+}
+
+func isOpaque(t reflect.Type) bool {
+	root, _, _ := strings.Cut(t.PkgPath(), "/")
+	own, isOurs := ownPackage(t)
+	return slices.Contains(opaqueRoots, root) || isOurs && (own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/"))
 }
 
 var opaqueRoots = []string{"bufio", "context", "database", "internal", "io", "log", "math", "net", "os", "reflect", "runtime", "sync", "testing", "time"}
