@@ -1,6 +1,8 @@
 package symbol_test
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/callctx"
@@ -100,4 +102,88 @@ func TestHybridInsideDataParallel(t *testing.T) {
 		near(t, "the result", nn.DataParallel(fast, storage.CPU(0), storage.CPU(1)).Forward(x), plain.Forward(x), 1e-5)
 		near(t, "the running mean", wrapped.RunningMean, plain.RunningMean, 1e-6)
 	}
+}
+
+func TestAPlanDoesNotWriteOverAnOperandThatIsStillToBeRead(t *testing.T) {
+	net, x := nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		h := x.Tanh()
+		return nn.NormalizeLayer(h, h, nil).Neg()
+	}), tensor.From([]float32{-1, 0.5, 2})
+	near(t, "the result", symbol.Hybridize(net).Forward(x), net.Forward(x), 0)
+}
+
+type switchable struct {
+	first, second, active *nn.Linear
+	scale, shift          *tensor.Tensor
+	turn                  complex128
+	notes                 map[*switchable]*tensor.Tensor
+}
+
+func (m *switchable) Forward(x *tensor.Tensor) *tensor.Tensor {
+	y := m.active.Forward(x).Add(imag(m.turn))
+	if m.scale != nil {
+		return y.Mul(m.scale)
+	}
+	return y.Add(m.shift)
+}
+
+func TestHybridSeesWhatMovesBetweenFields(t *testing.T) {
+	tensor.Seed(1)
+	net, x := &switchable{first: nn.NewLinear(2, 2), second: nn.NewLinear(2, 2), scale: tensor.Full(3)}, tensor.Ones(2)
+	fast := symbol.Hybridize(net)
+	for i, change := range []func(){
+		func() { net.active = net.first },
+		func() { net.active = net.second },
+		func() { net.scale, net.shift = nil, net.scale },
+		func() { net.turn = 2i },
+		func() { net.notes = map[*switchable]*tensor.Tensor{net: x} }, // a cycle through a key
+	} {
+		change()
+		near(t, fmt.Sprint("after change ", i), fast.Forward(x), net.Forward(x), 0)
+	}
+}
+
+type untracked struct {
+	frozen nn.Module `nn:"-"`
+	cache  *past     `nn:"-"`
+	served *served   `nn:"-"`
+	traces *int      `nn:"-"`
+}
+
+type past struct{ keys tensors }
+
+// served is what other goroutines may be changing.
+type served struct {
+	mu   sync.Mutex
+	last *tensor.Tensor
+}
+
+func (m *untracked) Forward(x *tensor.Tensor) *tensor.Tensor {
+	*m.traces++
+	if x = m.frozen.Forward(x); m.cache == nil {
+		return x
+	}
+	m.cache.keys = append(m.cache.keys, x)
+	return tensor.Stack(0, m.cache.keys...).Sum(0)
+}
+
+func TestHybridSeesTaggedTensorsAndLayers(t *testing.T) {
+	net, x := &untracked{frozen: nn.ReLU{}, served: new(served), traces: new(int)}, tensor.From([]float32{-2})
+	fast := symbol.Hybridize(net)
+	gives := func(when string, want float32) {
+		t.Helper()
+		near(t, when, fast.Forward(x), tensor.From([]float32{want}), 0)
+	}
+	gives("at first", 0)
+	net.served.mu.Lock()
+	net.served.last = x
+	net.served.mu.Unlock()
+	if gives("after a change behind a lock", 0); *net.traces != 1 {
+		t.Errorf("it was traced %d times, want 1", *net.traces)
+	}
+	net.frozen = nn.Identity{}
+	gives("with another layer", -2)
+	net.cache = new(past)
+	gives("with a cache", -2)
+	gives("with one step cached", -4)
 }

@@ -2,7 +2,6 @@ package symbol
 
 import (
 	"hash/maphash"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -23,7 +22,8 @@ var hashSeed = maphash.MakeSeed()
 
 type hasher struct {
 	state
-	seen     map[visit]bool
+	seen     map[visit]int // where each is in visits
+	visits   []visit
 	snapshot *snapshot // or nil
 }
 
@@ -37,7 +37,7 @@ func stateOf(module any) state { return stateInto(module, nil) }
 
 // stateInto also fills in a snapshot, unless that is nil.
 func stateInto(module any, s *snapshot) state {
-	h := hasher{seen: map[visit]bool{}, snapshot: s}
+	h := hasher{seen: map[visit]int{}, snapshot: s}
 	h.add(reflect.ValueOf(module))
 	return h.state
 }
@@ -60,6 +60,9 @@ func (h *hasher) add(v reflect.Value) {
 		mix(&h.rest, v.Uint())
 	case v.CanFloat():
 		mix(&h.rest, math.Float64bits(v.Float()))
+	case v.CanComplex():
+		mix(&h.rest, math.Float64bits(real(v.Complex())))
+		mix(&h.rest, math.Float64bits(imag(v.Complex())))
 	case kind == reflect.String:
 		mix(&h.rest, maphash.String(hashSeed, v.String()))
 	case kind == reflect.Func:
@@ -88,36 +91,45 @@ func (h *hasher) add(v reflect.Value) {
 func (h *hasher) follow(v reflect.Value) {
 	if v.Type() == reflect.TypeFor[*tensor.Tensor]() {
 		mix(&h.tensors, inner((*tensor.Tensor)(v.UnsafePointer())).Serial())
+		mix(&h.rest, 1) // which fields are not nil
 		return
 	}
 	at := visit{address: v.UnsafePointer(), t: v.Type()}
 	if v.Kind() == reflect.Slice {
 		at.length = v.Len()
 	}
-	if h.seen[at] {
+	if earlier, ok := h.seen[at]; ok {
+		mix(&h.rest, ^uint64(earlier)) // a field may switch from one of the module's layers to another
 		return
 	}
-	h.seen[at] = true
+	h.seen[at], h.visits = len(h.visits), append(h.visits, at)
 	switch v.Kind() {
 	case reflect.Pointer:
 		h.add(v.Elem())
 	case reflect.Slice:
 		h.addElements(v)
 	default:
-		// A map has no order, so each entry is hashed alone and they are summed.
-		var sum state
-		for key, value := range v.Seq2() {
-			entry := hasher{seen: map[visit]bool{}, snapshot: h.snapshot}
-			if value.Type() != reflect.TypeFor[*tensor.Tensor]() {
-				entry.seen = maps.Clone(h.seen)
-			}
-			entry.add(key)
-			entry.add(value)
-			sum.tensors, sum.rest = sum.tensors+entry.tensors*(entry.rest|1), sum.rest+entry.rest
-		}
-		mix(&h.tensors, sum.tensors)
-		mix(&h.rest, sum.rest)
+		h.addEntries(v)
 	}
+}
+
+// addEntries hashes each as if it came first, and sums them, since a map has no order.
+func (h *hasher) addEntries(m reflect.Value) {
+	var sum state
+	before, visits := h.state, len(h.visits)
+	for key, value := range m.Seq2() {
+		h.state = state{}
+		h.add(key)
+		h.add(value)
+		sum.tensors, sum.rest = sum.tensors+h.tensors*(h.rest|1), sum.rest+h.rest
+		for _, at := range h.visits[visits:] {
+			delete(h.seen, at)
+		}
+		h.visits = h.visits[:visits]
+	}
+	h.state = before
+	mix(&h.tensors, sum.tensors)
+	mix(&h.rest, sum.rest)
 }
 
 func (h *hasher) addElements(v reflect.Value) {
@@ -155,17 +167,16 @@ var hashedFields sync.Map // of each struct type
 
 // fieldsOf leaves out what other goroutines may be changing: the insides of the
 // standard library and of gox's own machinery, and whatever is tagged as no part of
-// a model, but for a tensor or a number.
+// a model, but for a number or a type that is only for holding tensors and layers.
 func fieldsOf(t reflect.Type) (fields []int) {
 	if known, ok := hashedFields.Load(t); ok {
 		return known.([]int)
 	}
-	root, _, _ := strings.Cut(t.PkgPath(), "/")
-	own, isOurs := strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor"))
-	opaque := slices.Contains(opaqueRoots, root) || isOurs && (own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/"))
-	for i := 0; !opaque && i < t.NumField(); i++ {
+	own, _ := ownPackage(t)
+	for i := 0; !isOpaque(t) && i < t.NumField(); i++ {
 		field := t.Field(i)
-		included := field.Tag.Get("nn") != "-" || field.Type == reflect.TypeFor[*tensor.Tensor]() || field.Type.Kind() <= reflect.Float64
+		tensors, others := contentsOf(field.Type, map[reflect.Type]bool{})
+		included := field.Tag.Get("nn") != "-" || tensors && !others || field.Type.Kind() <= reflect.Complex128
 		if own == "tensor/symbol" {
 			included = field.Anonymous && t != reflect.TypeFor[Executor]()
 		}
@@ -175,6 +186,42 @@ func fieldsOf(t reflect.Type) (fields []int) {
 	}
 	hashedFields.Store(t, fields)
 	return fields
+}
+
+// ownPackage returns the path within gox of a type's package, if it is one of gox's.
+func ownPackage(t reflect.Type) (path string, isOurs bool) {
+	return strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor"))
+}
+
+// contentsOf reports whether a type holds tensors or layers, and whether it holds
+// anything but those and numbers, such as a map or a lock.
+func contentsOf(t reflect.Type, seen map[reflect.Type]bool) (tensors, others bool) {
+	if own, isOurs := ownPackage(t); isOurs && (own == "tensor/nn" || own == "tensor/zoo") || t == reflect.TypeFor[*tensor.Tensor]() {
+		return true, false
+	}
+	if seen[t] {
+		return false, false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return contentsOf(t.Elem(), seen)
+	case reflect.Struct:
+		others = isOpaque(t)
+		for i := 0; !others && i < t.NumField(); i++ {
+			var held bool
+			held, others = contentsOf(t.Field(i).Type, seen)
+			tensors = tensors || held
+		}
+		return tensors, others
+	}
+	return false, t.Kind() > reflect.Complex128
+}
+
+func isOpaque(t reflect.Type) bool {
+	root, _, _ := strings.Cut(t.PkgPath(), "/")
+	own, isOurs := ownPackage(t)
+	return slices.Contains(opaqueRoots, root) || isOurs && (own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/"))
 }
 
 var opaqueRoots = []string{"bufio", "context", "database", "internal", "io", "log", "math", "net", "os", "reflect", "runtime", "sync", "testing", "time"}
