@@ -37,7 +37,8 @@ type linker struct {
 	reached   map[*ssa.Function]bool
 	seenTypes typeutil.Map
 	newTypes  []*types.Named // those that get their run-time type here
-	methods   []*types.Selection
+	receivers []types.Type   // those, and the unnamed structs, that have methods
+	arrays    []types.Type   // named or not
 	succeeded map[*types.Named]*types.Named
 	missing   []*engine.Unit // declare generic methods that turned out to be needed
 
@@ -144,6 +145,11 @@ func (l *linker) reachType(t types.Type) {
 	case *types.Map:
 		l.reachType(t.Key())
 		l.reachType(t.Elem())
+	case *types.Array:
+		if l.seenTypes.Set(t, true) == nil {
+			l.arrays = append(l.arrays, t)
+			l.reachType(t.Elem())
+		}
 	case interface{ Elem() types.Type }:
 		l.reachType(t.Elem())
 	case *types.Tuple:
@@ -159,11 +165,8 @@ func (l *linker) reachType(t types.Type) {
 		}
 	case *types.Struct:
 		l.reachFields(t)
-		// ixgo calls an unexported method promoted into an unnamed struct wrongly.
-		for method := range l.prog.MethodSets.MethodSet(types.NewPointer(t)).Methods() {
-			if !method.Obj().Exported() && !l.engine.Types.IsCompiled(method.Obj().Pkg()) && l.seenTypes.Set(t, true) == nil {
-				l.reachMethods(t)
-			}
+		if l.seenTypes.Set(t, true) == nil {
+			l.reachMethods(t)
 		}
 	case *types.Named:
 		if t.Obj().Pkg() == nil || l.seenTypes.Set(t, true) != nil {
@@ -176,6 +179,9 @@ func (l *linker) reachType(t types.Type) {
 			return // a constraint has no values
 		}
 		l.newTypes = append(l.newTypes, t)
+		if _, ok := t.Underlying().(*types.Array); ok {
+			l.arrays = append(l.arrays, t)
+		}
 		if fields, ok := t.Underlying().(*types.Struct); ok {
 			l.reachFields(fields)
 		} else {
@@ -194,24 +200,24 @@ func (l *linker) reachFields(t *types.Struct) {
 	}
 }
 
-// reachMethods builds the methods of t and *t, but not those promoted from
-// compiled types, which ixgo reaches by reflection, unless they are overridden.
+// reachMethods builds the methods of t and *t.
 func (l *linker) reachMethods(t types.Type) {
-	if types.IsInterface(t) {
-		return
+	selections := l.methodsOf(t)
+	if len(selections) > 0 {
+		l.receivers = append(l.receivers, t)
 	}
-	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
-		for selection := range l.prog.MethodSets.MethodSet(receiver).Methods() {
-			if pkg := selection.Obj().Pkg(); pkg != nil && !l.engine.Types.IsCompiled(pkg) || l.isOverridden(selection.Obj()) {
-				l.methods = append(l.methods, selection)
-				l.reach(l.prog.MethodValue(selection))
-			}
-		}
+	for _, selection := range selections {
+		l.reach(l.prog.MethodValue(selection))
 	}
 }
 
-func (l *linker) isOverridden(method types.Object) bool {
-	return l.engine.overrides[method.(*types.Func).FullName()] != nil
+// methodsOf lists the methods of t and *t, unless t is an interface.
+func (l *linker) methodsOf(t types.Type) []*types.Selection {
+	if types.IsInterface(t) {
+		return nil
+	}
+	sets := &l.prog.MethodSets
+	return slices.AppendSeq(slices.Collect(sets.MethodSet(t).Methods()), sets.MethodSet(types.NewPointer(t)).Methods())
 }
 
 // slotOf returns the slot that a variable or function is reached through, if any.
@@ -267,14 +273,11 @@ func (l *linker) link() (*engine.Program, error) {
 // checkStubs refuses a unit that could exhaust the stubs, which ixgo answers by
 // ending the process.
 func (l *linker) checkStubs() error {
-	const reserve = 256 // for methods promoted into unnamed structs
 	needed := 0
-	for _, t := range l.newTypes {
-		if !types.IsInterface(t) {
-			needed += 2 * l.prog.MethodSets.MethodSet(types.NewPointer(t)).Len()
-		}
+	for _, t := range l.receivers {
+		needed += 2 * len(l.methodsOf(t)) // ixgo's, and those of setMethods
 	}
-	if _, _, available := ixgo.IcallStat(); needed > 0 && needed+reserve > available {
+	if _, _, available := ixgo.IcallStat(); needed > available {
 		return errOutOfStubs
 	}
 	return nil
@@ -337,17 +340,26 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *en
 			}
 		}
 	}
-	for _, selection := range l.methods {
-		method, fn := selection.Obj(), l.prog.MethodValue(selection)
-		found := &foundMethod{receiver: runType(selection.Recv()), function: funcValue(fn)}
-		if fn.Synthetic == forwarder {
-			found.slot = l.slotOf(method)
-			e.slots[method] = found.slot
-		} else if !ssaunit.IsWrapper(fn) && fn.Origin() == nil {
-			e.slots[method] = new(engine.Slot)
-			e.slots[method].Set(found.function)
+	for _, t := range l.receivers {
+		for _, selection := range l.methodsOf(t) {
+			method, fn := selection.Obj(), l.prog.MethodValue(selection)
+			found := &foundMethod{receiver: runType(selection.Recv()), function: funcValue(fn)}
+			if fn.Synthetic == forwarder {
+				found.slot = l.slotOf(method)
+				e.slots[method] = found.slot
+			} else if !ssaunit.IsWrapper(fn) && fn.Origin() == nil {
+				e.slots[method] = new(engine.Slot)
+				e.slots[method].Set(found.function)
+			}
+			e.methods.Store(methodKey{found.receiver, method.Id()}, found)
 		}
-		e.methods.Store(methodKey{found.receiver, method.Id()}, found)
+		l.setMethods(t, runType(t), func(selection *types.Selection) any { return funcValue(l.prog.MethodValue(selection)) })
+	}
+	for _, t := range l.arrays {
+		// Any other may be a compiled type, or in use.
+		if engine.ContainsNamed(t, func(named *types.Named) bool { return slices.Contains(l.newTypes, named) }) {
+			setEquality(runType(t))
+		}
 	}
 	for old, successor := range l.succeeded {
 		if before, known := e.Types.RunType(old); known {

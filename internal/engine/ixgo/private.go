@@ -83,6 +83,34 @@ type function struct {
 	Fn     *ssa.Function
 }
 
+// A typeHeader mirrors the start of the runtime's descriptor of a type.
+type typeHeader struct {
+	Size_      uintptr //nolint:revive // the runtime's name
+	_          uintptr
+	_          uint32
+	_, _, _, _ uint8
+	Equal      func(a, b unsafe.Pointer) bool
+}
+
+func headerOf(t reflect.Type) *typeHeader { return (*typeHeader)(dataOf(t)) }
+
+// dataOf returns the second word of an interface.
+func dataOf(value any) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&value))[1] }
+
+// A methodEntry holds offsets from addReflectOff. In ixgo's types, direct stands
+// for a func rather than for code.
+type methodEntry struct{ _, _, viaInterface, direct int32 }
+
+// methodTable lists a type's methods in the order of its types.MethodSet.
+//
+//go:linkname methodTable github.com/goplus/reflectx.rtypeMethods
+func methodTable(t *typeHeader) []methodEntry
+
+// addReflectOff keeps a pointer alive for good, and returns an offset that stands for it.
+//
+//go:linkname addReflectOff reflect.addReflectOff
+func addReflectOff(pointer unsafe.Pointer) int32
+
 var ixgoFunction reflect.Type
 
 func init() {
@@ -93,6 +121,7 @@ func init() {
 	mustMirror(reflect.TypeFor[frame](), ixgoFrame)
 	mustMirror(reflect.TypeFor[function](), ixgoFunction)
 	mustMirror(reflect.TypeFor[framePanic](), panicking.Type.Elem())
+	mustMirror(reflect.TypeFor[typeHeader](), reflect.TypeOf(ixgoFrame).Elem().Field(0).Type)
 }
 
 func mustMirror(ours, theirs reflect.Type) {
