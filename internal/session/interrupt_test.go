@@ -48,6 +48,7 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 		var wg sync.WaitGroup; var mu sync.Mutex; var rw sync.RWMutex
 		wg.Add(1); mu.Lock(); rw.Lock()
 		type Endless struct{}
+		type Queue struct{ sync.Mutex }
 		func (Endless) String() string { for {} }
 		func spin(n int) int { if n == 0 { return 0 }; return spin(n-1) + spin(n-1) }`, "")
 	for name, blocking := range map[string]string{
@@ -69,6 +70,7 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 		"Locker":        `sync.Locker(&mu).Lock()`,
 		"RWMutex":       `rw.RLock()`,
 		"Cond":          `c := sync.NewCond(new(sync.Mutex)); c.L.Lock(); defer c.L.Unlock(); for { c.Wait() }`,
+		"own lock":      `c := sync.NewCond(new(Queue)); c.L.Lock(); defer c.L.Unlock(); for { c.Wait() }`,
 		"process":       `exec.Command("sleep", "100").Run()`,
 		"server":        `http.ListenAndServe("127.0.0.1:0", nil)`,
 		"tensor op":     `x := tensor.Ones(1).Expand(1<<22, 1<<22); x.Sum()`,

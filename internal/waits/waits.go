@@ -88,6 +88,10 @@ func Cond(c *sync.Cond) {
 			}
 		}
 	}()
-	c.Wait()
+	func() {
+		// The lock's methods may be interpreted, and would unwind before they had it.
+		defer callctx.Bind(ctx.Uninterruptible()).Restore()
+		c.Wait()
+	}()
 	ctx.Check()
 }
