@@ -36,6 +36,7 @@ const (
 	hookSend      hook = "send"      // (channel, value)
 	hookSelect    hook = "select"    // (directions, channel, value to send, ...) tuple
 	hookAllocate  hook = "allocate"  // (count, element size)
+	hookExtreme   hook = "extreme"   // (value, value, whether it is min) value
 )
 
 func constantAt[T any](a arguments, i int) T { return a.at(i).(func() any)().(T) }
@@ -115,6 +116,10 @@ func init() {
 		hookSend:     func(c ixgo.DirectCallContext) { send(argumentsOf(&c)) },
 		hookSelect:   func(c ixgo.DirectCallContext) { c.SetResult(selectStatement(argumentsOf(&c))) },
 		hookAllocate: func(c ixgo.DirectCallContext) { checkAllocation(argumentsOf(&c)) },
+		hookExtreme: func(c ixgo.DirectCallContext) {
+			a := argumentsOf(&c)
+			c.SetResult(engine.Extreme(a.at(0), a.at(1), a.at(2).(bool)))
+		},
 	}
 	// ixgo wants a plain function behind each direct call, though it never calls it.
 	funcs := map[string]reflect.Value{}

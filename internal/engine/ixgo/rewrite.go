@@ -171,8 +171,12 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		// ixgo would wrap the value, and compiled code that recovers would see that.
 		r.hook(hookPanic, instr.Pos(), noResult, r.stack, instr.X)
 	case *ssa.Call:
-		if builtin, ok := instr.Call.Value.(*ssa.Builtin); ok && builtin.Name() == "recover" {
+		switch name := builtinName(&instr.Call); name {
+		case "recover":
 			r.replaced[instr] = r.hook(hookRecover, instr.Pos(), anyType, r.stack)
+			return
+		case "min", "max":
+			r.extreme(instr, name == "min")
 			return
 		}
 		if r.call(&instr.Call, instr.Pos()) {
@@ -227,6 +231,24 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		}
 	}
 	r.out = append(r.out, instr)
+}
+
+// builtinName returns the name of the built-in that is called, or "".
+func builtinName(call *ssa.CallCommon) string {
+	if builtin, ok := call.Value.(*ssa.Builtin); ok {
+		return builtin.Name()
+	}
+	return ""
+}
+
+// extreme replaces min or max. ixgo's overlook NaN, uintptr, and the first
+// parameter of a function that has no results.
+func (r *rewriter) extreme(call *ssa.Call, least bool) {
+	best, which := call.Call.Args[0], ssa.NewConst(constant.MakeBool(least), types.Typ[types.Bool])
+	for _, arg := range call.Call.Args[min(1, len(call.Call.Args)-1):] { // a lone one is compared with itself
+		best = r.hook(hookExtreme, call.Pos(), call.Type(), best, arg, which)
+	}
+	r.replaced[call] = best
 }
 
 // call prepares a call: it finds an interface's method, and notes the site if

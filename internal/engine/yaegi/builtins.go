@@ -56,7 +56,13 @@ func (p *printer) builtin(builtin *ssa.Builtin, operands []ssa.Value) callable {
 			return nil
 		}
 	case "min", "max":
-		return func(_ *frame, args []any) any { return extreme(args, name == "min") }
+		return func(_ *frame, args []any) any {
+			best := args[0]
+			for _, arg := range args[1:] {
+				best = engine.Extreme(best, arg, name == "min")
+			}
+			return best
+		}
 	case "real":
 		return first(func(v reflect.Value) any { return reflect.ValueOf(real(v.Complex())).Convert(result.Type).Interface() })
 	case "imag":
@@ -113,33 +119,6 @@ func asSlice(x any, t goType) any {
 	}
 	s := as[string](x)
 	return unsafe.Slice(unsafe.StringData(s), len(s))
-}
-
-func extreme(args []any, least bool) any {
-	best := reflect.ValueOf(args[0])
-	for _, arg := range args[1:] {
-		var isLess bool
-		v := reflect.ValueOf(arg)
-		switch {
-		case v.CanFloat(): // which have NaN and two zeros
-			f := max(best.Float(), v.Float())
-			if least {
-				f = min(best.Float(), v.Float())
-			}
-			best = reflect.ValueOf(f).Convert(best.Type())
-			continue
-		case v.CanInt():
-			isLess = v.Int() < best.Int()
-		case v.CanUint():
-			isLess = v.Uint() < best.Uint()
-		default:
-			isLess = v.String() < best.String()
-		}
-		if isLess == least {
-			best = v
-		}
-	}
-	return best.Interface()
 }
 
 // printAll is print or println.
