@@ -37,6 +37,7 @@ const (
 	hookSelect    hook = "select"    // (directions, channel, value to send, ...) tuple
 	hookAllocate  hook = "allocate"  // (count, element size)
 	hookExtreme   hook = "extreme"   // (value, value, whether it is min) value
+	hookHide      hook = "hide"      // (value) value, whose origin ixgo cannot see
 )
 
 func constantAt[T any](a arguments, i int) T { return a.at(i).(func() any)().(T) }
@@ -116,6 +117,7 @@ func init() {
 		hookSend:     func(c ixgo.DirectCallContext) { send(argumentsOf(&c)) },
 		hookSelect:   func(c ixgo.DirectCallContext) { c.SetResult(selectStatement(argumentsOf(&c))) },
 		hookAllocate: func(c ixgo.DirectCallContext) { checkAllocation(argumentsOf(&c)) },
+		hookHide:     func(c ixgo.DirectCallContext) { c.SetResult(argumentsOf(&c).at(0)) },
 		hookExtreme: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
 			c.SetResult(engine.Extreme(a.at(0), a.at(1), a.at(2).(bool)))

@@ -4,6 +4,7 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,13 @@ func (l *linker) rewrite(fn *ssa.Function) {
 }
 
 func (r *rewriter) function() {
+	unevaluated := ssaunit.Unevaluated(r.fn)
+	for _, block := range r.fn.Blocks {
+		block.Instrs = slices.DeleteFunc(block.Instrs, func(instr ssa.Instruction) bool {
+			value, _ := instr.(ssa.Value)
+			return unevaluated[value]
+		})
+	}
 	r.releases = r.planReleases()
 	for _, block := range r.fn.Blocks {
 		r.block, r.out = block, make([]ssa.Instruction, 0, 2*len(block.Instrs))
@@ -209,6 +217,16 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 			r.replaced[instr] = r.hook(hookReceive, instr.Pos(), instr.Type(), instr.X, commaOk)
 			return
 		}
+	case *ssa.BinOp:
+		// ixgo works on constants as it compiles, and go/ssa makes them of variables too.
+		if mayPanicOnConstant(instr) {
+			instr.Y = r.hook(hookHide, instr.Pos(), instr.Y.Type(), instr.Y)
+		}
+	case *ssa.Slice:
+		// ixgo takes a slice of any array variable for a make, and checks it as one.
+		if array, ok := instr.X.(*ssa.Alloc); ok && !ssaunit.IsMake(instr) && (instr.Low != nil || instr.High != nil) {
+			instr.X = r.hook(hookHide, instr.Pos(), array.Type(), array)
+		}
 	case *ssa.Send:
 		r.hook(hookSend, instr.Pos(), noResult, instr.Chan, instr.X)
 		return
@@ -231,6 +249,12 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		}
 	}
 	r.out = append(r.out, instr)
+}
+
+// mayPanicOnConstant reports whether an operator divides or shifts by a constant that is not positive.
+func mayPanicOnConstant(instr *ssa.BinOp) bool {
+	y, ok := instr.Y.(*ssa.Const)
+	return ok && slices.Contains([]token.Token{token.QUO, token.REM, token.SHL, token.SHR}, instr.Op) && constant.Sign(y.Value) <= 0
 }
 
 // builtinName returns the name of the built-in that is called, or "".
@@ -292,28 +316,37 @@ func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
 // deferStatement follows each defer with one of our own, which therefore runs first.
 func (r *rewriter) deferStatement(instr *ssa.Defer) {
 	r.findMethod(&instr.Call, instr.Pos())
+	if builtinName(&instr.Call) == "clear" {
+		instr.Call.Value = r.builtinFunc("clear")
+	}
 	first := &ssa.Defer{DeferStack: instr.DeferStack}
 	first.Call.Value = r.hook(hookDeferring, instr.Pos(), new(types.Signature), r.stack)
 	*deferBlock.of(first) = r.block
 	r.out = append(r.out, instr, first)
 }
 
-// builtinFuncs stand in for the built-ins that can panic on a new goroutine.
-var builtinFuncs = map[string]any{
+// builtinFuncs stand in for the built-ins that can panic on a new goroutine, and
+// for clear, which ixgo cannot put off.
+var builtinFuncs = map[string]func(any){
 	"panic": func(value any) { panic(value) },
 	"close": closeChannel,
+	"clear": func(value any) { reflect.ValueOf(value).Clear() },
+}
+
+func (r *rewriter) builtinFunc(name string) *ssa.Function {
+	params := types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType))
+	return r.external(builtinFuncs[name], types.NewSignatureType(nil, nil, nil, params, nil, false))
 }
 
 // goStatement hands the call to the host, and reports whether it did.
 func (r *rewriter) goStatement(instr *ssa.Go) bool {
 	r.findMethod(&instr.Call, instr.Pos())
 	callee := instr.Call.Value
-	if builtin, ok := callee.(*ssa.Builtin); ok {
-		if builtinFuncs[builtin.Name()] == nil {
+	if name := builtinName(&instr.Call); name != "" {
+		if builtinFuncs[name] == nil {
 			return false
 		}
-		params := types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType))
-		callee = r.external(builtinFuncs[builtin.Name()], types.NewSignatureType(nil, nil, nil, params, nil, false))
+		callee = r.builtinFunc(name)
 	}
 	r.noteSite(instr.Pos())
 	r.hook(hookGo, instr.Pos(), noResult, append([]ssa.Value{r.constant(r.engine.host), callee}, instr.Call.Args...)...)

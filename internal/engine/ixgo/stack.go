@@ -199,8 +199,12 @@ func (s *stack) normalise(value any) any {
 	case ixgo.PanicError:
 		return v.Value
 	case string:
-		if v == "reflect.Value.Call: call of nil function" || v == "reflect.Value.CallSlice: call of nil function" {
+		switch {
+		case v == "reflect.Value.Call: call of nil function", v == "reflect.Value.CallSlice: call of nil function",
+			strings.HasPrefix(v, "slice: unexpected X type: *"):
 			return errNil
+		case v == "reflect.MakeSlice: len > cap":
+			return ixgo.RuntimeError("makeslice: cap out of range")
 		}
 	case *reflect.ValueError:
 		if n := len(s.entries); n > 0 && v.Kind == reflect.Invalid {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
 )
 
@@ -166,7 +167,7 @@ func (p *printer) slice(instr *ssa.Slice) op {
 // bounds returns a func that fetches and checks a slice expression's low, high and max.
 func (p *printer) bounds(instr *ssa.Slice) func(fr *frame, length, capacity int) [3]int {
 	given := [3]op{p.operand(instr.Low), p.operand(instr.High), p.operand(instr.Max)}
-	if isMake(instr) {
+	if ssaunit.IsMake(instr) {
 		return func(fr *frame, _, capacity int) [3]int {
 			return [3]int{0, len(standIn(integer(given[1](fr)), capacity)), capacity}
 		}

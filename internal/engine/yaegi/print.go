@@ -43,7 +43,7 @@ func (l *linker) print(fn *ssa.Function, name string) string {
 		results = append(results, fmt.Sprintf("r%d %s", i, typeName(p.heldAs(fn.Signature.Results().At(i).Type()))))
 	}
 	p.current, p.pos = fn, fn.Pos()
-	p.skipped, p.results = unevaluated(fn), resultVariables(fn)
+	p.skipped, p.results = ssaunit.Unevaluated(fn), resultVariables(fn)
 	for _, block := range fn.Blocks {
 		if block != fn.Recover {
 			p.block(block)

@@ -1,4 +1,4 @@
-package yaegi
+package ssaunit
 
 import (
 	"go/ast"
@@ -10,9 +10,9 @@ import (
 
 // Where go/ssa says less than Go means.
 
-// unevaluated finds the instructions for the x in "for i := range x" where x is an
+// Unevaluated finds the instructions for the x in "for i := range x" where x is an
 // array whose length is all that is needed. Go does not evaluate it, so it cannot panic.
-func unevaluated(fn *ssa.Function) map[ssa.Value]bool {
+func Unevaluated(fn *ssa.Function) map[ssa.Value]bool {
 	skipped := map[ssa.Value]bool{}
 	var skip func(value ssa.Value, within ast.Expr)
 	skip = func(value ssa.Value, within ast.Expr) {
@@ -72,8 +72,8 @@ func lengthOnlyRange(function ast.Node, pos token.Pos) ast.Expr {
 	return nil
 }
 
-// isMake reports whether a slice is a make, which go/ssa turns into an array if its capacity is constant.
-func isMake(slice *ssa.Slice) bool {
+// IsMake reports whether a slice is a make, which go/ssa turns into an array if its capacity is constant.
+func IsMake(slice *ssa.Slice) bool {
 	array, ok := slice.X.(*ssa.Alloc)
 	return ok && array.Comment == "makeslice"
 }
