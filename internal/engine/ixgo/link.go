@@ -333,6 +333,9 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *en
 		}
 	}
 	for _, t := range l.newTypes {
+		if fields, ok := t.Underlying().(*types.Struct); ok {
+			setFieldNames(fields, runType(t))
+		}
 		if isPackageLevel(t) {
 			e.Types.Pin(t, runType(t))
 			if t.TypeArgs().Len() > 0 {

@@ -90,7 +90,25 @@ type typeHeader struct {
 	_          uint32
 	_, _, _, _ uint8
 	Equal      func(a, b unsafe.Pointer) bool
+	_          *byte
+	_, _       int32
 }
+
+// A structHeader is that of a struct.
+type structHeader struct {
+	typeHeader
+	_      *byte
+	fields []structField
+}
+
+// A structField's name is a byte of flags, then its text and any tag, each after its length.
+type structField struct {
+	name   *byte
+	typ    *typeHeader
+	offset uintptr
+}
+
+const nameEmbedded = 1 << 3
 
 func headerOf(t reflect.Type) *typeHeader { return (*typeHeader)(dataOf(t)) }
 

@@ -1,8 +1,10 @@
 package ixgo
 
 import (
+	"encoding/binary"
 	"go/types"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/goplus/reflectx/abi"
@@ -10,13 +12,13 @@ import (
 
 // What ixgo gets wrong in the run-time types that it makes is put right here,
 // before they have values.
+
+// setMethods corrects the method tables of t, whose run-time type is rt, and of its pointer.
 //
-// Its promoted methods find their receiver by reflection, and are shared by all
+// ixgo's promoted methods find their receiver by reflection, and are shared by all
 // types with the same field offsets, even where one has a pointer and another a
 // value. And it knows only some of the types that an interface holds in place of
 // a pointer. So compiled code is sent to go/ssa's wrappers instead.
-
-// setMethods corrects the method tables of t, whose run-time type is rt, and of its pointer.
 func (l *linker) setMethods(t types.Type, rt reflect.Type, funcOf func(*types.Selection) any) {
 	onValue, onPointer := l.prog.MethodSets.MethodSet(t), l.prog.MethodSets.MethodSet(types.NewPointer(t))
 	valueTable, pointerTable := methodTable(headerOf(rt)), methodTable(headerOf(reflect.PointerTo(rt)))
@@ -96,5 +98,23 @@ func setEquality(array reflect.Type) {
 			}
 		}
 		return true
+	}
+}
+
+// setFieldNames gives a named struct names of its own for the fields that are not
+// embedded. ixgo embeds a field by marking its name, which struct{ T } may share
+// with struct{ T T }.
+func setFieldNames(t *types.Struct, rt reflect.Type) {
+	header := (*structHeader)(unsafe.Pointer(headerOf(rt)))
+	header.fields = slices.Clone(header.fields)
+	for i := range header.fields {
+		if t.Field(i).Embedded() {
+			continue
+		}
+		name := []byte{*header.fields[i].name &^ nameEmbedded}
+		for _, text := range []string{t.Field(i).Name(), t.Tag(i)} {
+			name = append(binary.AppendUvarint(name, uint64(len(text))), text...)
+		}
+		header.fields[i].name = &name[0]
 	}
 }
