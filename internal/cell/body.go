@@ -104,6 +104,14 @@ func (c *Code) function(name string) *declaration {
 	return nil
 }
 
+// definesAny reports whether a top-level statement defines one of the names.
+func (c *Code) definesAny(names mentions) bool {
+	return len(names) > 0 && slices.ContainsFunc(c.statements, func(statement ast.Stmt) bool {
+		defined, _ := definedBy(statement)
+		return slices.ContainsFunc(defined, func(id *ast.Ident) bool { return names[id.Name] != nil })
+	})
+}
+
 // withMagics returns the statements with a call for each magic among them.
 func (c *Code) withMagics() []ast.Stmt {
 	var all []ast.Stmt

@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -121,7 +122,13 @@ func (c *compilation) checkFully(p *plan) (*check, error) {
 	defer c.removeKeys()
 	k := c.check(p, nil)
 	defer func() { c.restoreNames(k.info) }()
-	wanted := k.wantedByDeclarations()
+	wanted, measured := k.wantedByDeclarations(), k.measuredByDeclarations()
+	maps.Copy(wanted, measured)
+	// A constant such as len(x) needs x's type, and may be in the next variable's.
+	for range measured {
+		k.renameEarlier(measured)
+		k = c.check(p, k.objectsOf(measured))
+	}
 	lastCall := c.body.last
 	faults := slices.DeleteFunc(slices.Clone(k.errors), func(err types.Error) bool {
 		if d := k.ownerOf(err); d != nil {
@@ -133,11 +140,7 @@ func (c *compilation) checkFully(p *plan) (*check, error) {
 	if len(faults) == 0 {
 		if changed := c.body.showCall(k.info); changed || len(wanted) > 0 {
 			k.renameEarlier(wanted)
-			shared := map[string]types.Object{}
-			for name, d := range wanted {
-				shared[name] = k.info.Defs[d.ident]
-			}
-			k = c.check(p, shared)
+			k = c.check(p, k.objectsOf(wanted))
 		}
 		faults = k.errors
 	}
@@ -156,6 +159,36 @@ func (c *compilation) checkFully(p *plan) (*check, error) {
 		return nil, nil
 	}
 	return nil, k.failure(faults)
+}
+
+func (k *check) objectsOf(definitions map[string]*definition) map[string]types.Object {
+	objects := map[string]types.Object{}
+	for name, d := range definitions {
+		objects[name] = k.info.Defs[d.ident]
+	}
+	return objects
+}
+
+// canShare reports whether a statement's variable can be declared at package level too.
+func (k *check) canShare(name string) bool {
+	return !k.variables[name] && !k.plan.declares(name) && k.ownImports[name] == nil && name != "main" && name != "init"
+}
+
+// measuredByDeclarations picks, for each variable that one of the cell's
+// declarations measures, the last definition before the first that does.
+func (k *check) measuredByDeclarations() map[string]*definition {
+	measured, fset := map[string]*definition{}, k.scope.engine.FileSet()
+	for _, d := range k.code.declarations {
+		names := d.measures()
+		for _, definition := range slices.Backward(k.body.definitions) {
+			name := definition.ident.Name
+			if names[name] != nil && measured[name] == nil && k.canShare(name) &&
+				comparePositions(fset.Position(definition.ident.Pos()), fset.Position(d.node.Pos())) < 0 {
+				measured[name] = definition
+			}
+		}
+	}
+	return measured
 }
 
 // wantedByDeclarations picks, for each name that a function mentions and a
@@ -182,7 +215,7 @@ func (k *check) wantedByDeclarations() map[string]*definition {
 	for _, d := range k.body.definitions {
 		name := d.ident.Name
 		line, used := firstUse[name]
-		if !used || k.variables[name] || k.plan.declares(name) || k.ownImports[name] != nil || name == "main" || name == "init" {
+		if !used || !k.canShare(name) {
 			continue
 		}
 		if wanted[name] == nil || fset.Position(d.ident.Pos()).Line <= line {

@@ -126,6 +126,20 @@ func (d *declaration) inHeader(pos token.Pos) bool {
 	return !ok || d.generic || f.Body == nil || pos < f.Body.Pos()
 }
 
+// measures has the names in the calls, such as len(x), outside any function body.
+// Only there can a constant or a type depend on a variable.
+func (d *declaration) measures() mentions {
+	m := mentions{}
+	ast.Inspect(d.node, func(node ast.Node) bool {
+		if call, ok := node.(*ast.CallExpr); ok {
+			m.add(call)
+		}
+		_, isBody := node.(*ast.BlockStmt)
+		return !isBody
+	})
+	return m
+}
+
 func (d *declaration) typeSpec() *ast.TypeSpec { return d.node.(*ast.GenDecl).Specs[0].(*ast.TypeSpec) }
 
 // accepts reports whether a method from an earlier cell can belong to this type.

@@ -53,7 +53,7 @@ func (s *Scope) plan(code *Code, outdated []*declaration, excluded map[*declarat
 		if len(d.names) == 0 {
 			continue
 		}
-		if !p.repeats(d, imports) {
+		if !p.repeats(d, imports) || code.definesAny(d.measures()) {
 			p.raise(d, different)
 		} else if d.kind == typeName && p.wholeProgram && slices.ContainsFunc(s.methodsOf(d.names[0]), p.carries) {
 			p.raise(d, methodsOnly)
