@@ -74,7 +74,11 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 	}
 	if main := code.function("main"); main != nil && !calls(code.statements, "main") {
 		b.last = nil
-		b.steps = append(b.steps, step{statements: []ast.Stmt{callStatement(token.NoPos, "main")}})
+		for _, name := range append(s.waitingInits(code, b.mentions), "main") {
+			call := callStatement(token.NoPos, name)
+			b.mentions.add(call)
+			b.steps = append(b.steps, step{statements: []ast.Stmt{call}})
+		}
 	}
 	if b.last != nil {
 		if _, isCall := ast.Unparen(b.last.X).(*ast.CallExpr); !isCall {

@@ -33,6 +33,8 @@ type declaration struct {
 	// compiled into its callers, so it is all header.
 	header   string
 	mentions mentions
+	// awaitsMain marks a func init_something() that no cell has mentioned or run.
+	awaitsMain bool
 
 	// From the last attempt to compile it.
 	imports    map[string]*types.Package
@@ -50,7 +52,10 @@ func (c *Code) addDeclarations(file *ast.File, e *excerpts) {
 	for _, decl := range file.Decls {
 		switch decl := decl.(type) {
 		case *ast.FuncDecl:
-			add(functionDeclaration(decl, e), decl)
+			d := functionDeclaration(decl, e)
+			d.awaitsMain = !c.program && d.kind == function && !d.generic && strings.HasPrefix(decl.Name.Name, "init_") &&
+				decl.Type.Params.NumFields()+decl.Type.Results.NumFields() == 0
+			add(d, decl)
 		case *ast.GenDecl:
 			if decl.Tok == token.CONST {
 				add(&declaration{kind: constants, names: valueNames(decl), node: decl, header: e.tokens(decl)}, decl)

@@ -29,7 +29,7 @@ func (k *check) link() (*Program, error) {
 	}
 	l.program = &Program{
 		scope: k.scope, imports: k.imports, excluded: k.excluded, dropped: k.plan.dropped,
-		definitions: k.body.definitions, host: map[string]*engine.Slot{},
+		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{},
 	}
 	for name := range hostSignatures {
 		l.program.host[name] = new(engine.Slot)

@@ -25,6 +25,7 @@ type Program struct {
 
 	variables   []*binding // initialised with the package
 	definitions []*definition
+	mentions    mentions // by the statements
 	started     bool
 }
 
@@ -105,7 +106,9 @@ func (p *Program) commit() {
 		s.bind(each.name, each.binding, each.declaration)
 		newTypes[each.name] = each.declaration != nil && each.declaration.kind == typeName
 	}
+	s.noteMentions(p.mentions, nil)
 	for d, u := range p.uses {
+		s.noteMentions(d.mentions, d)
 		d.imports, d.headerUses, d.stale = u.imports, u.headerUses, nil
 		s.setSaw(d, u.saw)
 	}
