@@ -48,6 +48,8 @@ type Host interface {
 	Guard(f func()) func()
 	// Exit is os.Exit. It does not return.
 	Exit(status int)
+	// Place returns the cell or file, and the line, of the calling goroutine's latest call.
+	Place() (file string, line int, known bool)
 }
 
 // Hidden starts the name of a function that the user did not write.

@@ -3,6 +3,8 @@ package session
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -208,7 +210,7 @@ func (e *execution) RunFile(path string, args []string) error {
 	}
 	e.session.mu.Lock()
 	if count := e.context.Site().Cell; count <= len(e.session.history) {
-		e.session.history[count-1].ranFile = true
+		e.session.history[count-1].ran = slices.AppendSeq(e.session.history[count-1].ran, maps.Keys(sources))
 	}
 	for name, list := range sources {
 		e.session.scripts[name] = list

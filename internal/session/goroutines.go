@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/magic"
 )
@@ -180,4 +181,18 @@ func (h host) Exit(status int) {
 	}
 	h.fail(&Error{Name: Exit, Message: exitError(status).Error(), Status: status})
 	select {} // no deferred call runs, as in a program
+}
+
+func (h host) Place() (file string, line int, known bool) {
+	site := callctx.Current().Site()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if site.Cell < 1 || site.Cell > len(h.history) {
+		return "", 0, false
+	}
+	r := h.history[site.Cell-1]
+	if r.ran == nil {
+		return r.source.Name, site.Line, true
+	}
+	return r.ran[0], site.Line, len(r.ran) == 1 && !cell.HasGo(r.source.Text)
 }

@@ -38,7 +38,7 @@ func (s *Session) explain(err *pool.OutOfMemoryError, site callctx.Site) {
 func (s *Session) sourceOf(count int) (cell.Source, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if count < 1 || count > len(s.history) || s.history[count-1].ranFile {
+	if count < 1 || count > len(s.history) || s.history[count-1].ran != nil {
 		return cell.Source{}, false
 	}
 	return s.history[count-1].source, true

@@ -60,9 +60,9 @@ type Session struct {
 }
 
 type record struct {
-	source  cell.Source
-	ranFile bool // so a line of this cell may be one of that file
-	failed  bool
+	source cell.Source
+	ran    []string // the names of the sources that it ran from files, whose lines pass for its own
+	failed bool
 }
 
 // New starts a session.

@@ -15,8 +15,9 @@ import (
 // plainHost runs goroutines as they are.
 type plainHost struct{}
 
-func (plainHost) Guard(f func()) func() { return f }
-func (plainHost) Exit(int)              { panic("os.Exit") }
+func (plainHost) Place() (string, int, bool) { return "", 0, false }
+func (plainHost) Guard(f func()) func()      { return f }
+func (plainHost) Exit(int)                   { panic("os.Exit") }
 func (plainHost) Go(f, done func()) {
 	go func() {
 		if f(); done != nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
-	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -25,21 +23,10 @@ import (
 // end the process, or run a cell's code on an unprotected goroutine. Each is
 // listed by its types.Func.FullName, and a method takes its receiver first.
 func Overrides(host engine.Host) map[string]any {
-	fatal := func(logger *log.Logger, message string) {
-		_ = logger.Output(2, message) // as log.Fatal, exit whether or not it was written
-		host.Exit(1)
-	}
 	all := map[string]any{
 		"os.Exit":        host.Exit,
 		"syscall.Exit":   host.Exit,
 		"runtime.Goexit": func() { panic(engine.Abort{}) },
-
-		"log.Fatal":             func(v ...any) { fatal(log.Default(), fmt.Sprint(v...)) },
-		"log.Fatalf":            func(format string, v ...any) { fatal(log.Default(), fmt.Sprintf(format, v...)) },
-		"log.Fatalln":           func(v ...any) { fatal(log.Default(), fmt.Sprintln(v...)) },
-		"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
-		"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
-		"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
 
 		"flag.Parse":            func() { _ = parseFlags(host, flag.CommandLine, os.Args[1:]) },
 		"(*flag.FlagSet).Parse": func(set *flag.FlagSet, args []string) error { return parseFlags(host, set, args) },
@@ -83,6 +70,7 @@ func Overrides(host engine.Host) map[string]any {
 		"(*os/exec.Cmd).CombinedOutput": waits.CombinedOutput,
 	}
 	maps.Copy(all, printOverrides)
+	maps.Copy(all, logOverrides(host))
 	return all
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"slices"
 	"strings"
 
@@ -44,7 +43,4 @@ var printOverrides = map[string]any{
 	"fmt.Fprintf": func(w io.Writer, format string, a ...any) (int, error) {
 		return fmt.Fprintf(w, format, finiteFor(format, a)...)
 	},
-	"log.Print":   func(a ...any) { log.Print(finite(a)...) },
-	"log.Println": func(a ...any) { log.Println(finite(a)...) },
-	"log.Printf":  func(format string, a ...any) { log.Printf(format, finiteFor(format, a)...) },
 }
