@@ -74,7 +74,11 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 	}
 	if main := code.function("main"); main != nil && !calls(code.statements, "main") {
 		b.last = nil
-		b.steps = append(b.steps, step{statements: []ast.Stmt{callStatement(token.NoPos, "main")}})
+		for _, name := range append(s.waitingInits(code, b.mentions), "main") {
+			call := callStatement(token.NoPos, name)
+			b.mentions.add(call)
+			b.steps = append(b.steps, step{statements: []ast.Stmt{call}})
+		}
 	}
 	if b.last != nil {
 		if _, isCall := ast.Unparen(b.last.X).(*ast.CallExpr); !isCall {
@@ -102,6 +106,14 @@ func (c *Code) function(name string) *declaration {
 		}
 	}
 	return nil
+}
+
+// definesAny reports whether a top-level statement defines one of the names.
+func (c *Code) definesAny(names mentions) bool {
+	return len(names) > 0 && slices.ContainsFunc(c.statements, func(statement ast.Stmt) bool {
+		defined, _ := definedBy(statement)
+		return slices.ContainsFunc(defined, func(id *ast.Ident) bool { return names[id.Name] != nil })
+	})
 }
 
 // withMagics returns the statements with a call for each magic among them.

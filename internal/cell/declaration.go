@@ -33,6 +33,8 @@ type declaration struct {
 	// compiled into its callers, so it is all header.
 	header   string
 	mentions mentions
+	// awaitsMain marks a func init_something() that no cell has mentioned or run.
+	awaitsMain bool
 
 	// From the last attempt to compile it.
 	imports    map[string]*types.Package
@@ -50,7 +52,10 @@ func (c *Code) addDeclarations(file *ast.File, e *excerpts) {
 	for _, decl := range file.Decls {
 		switch decl := decl.(type) {
 		case *ast.FuncDecl:
-			add(functionDeclaration(decl, e), decl)
+			d := functionDeclaration(decl, e)
+			d.awaitsMain = !c.program && d.kind == function && !d.generic && strings.HasPrefix(decl.Name.Name, "init_") &&
+				decl.Type.Params.NumFields()+decl.Type.Results.NumFields() == 0
+			add(d, decl)
 		case *ast.GenDecl:
 			if decl.Tok == token.CONST {
 				add(&declaration{kind: constants, names: valueNames(decl), node: decl, header: e.tokens(decl)}, decl)
@@ -124,6 +129,20 @@ func (d *declaration) contains(pos token.Pos) bool { return d.node.Pos() <= pos 
 func (d *declaration) inHeader(pos token.Pos) bool {
 	f, ok := d.node.(*ast.FuncDecl)
 	return !ok || d.generic || f.Body == nil || pos < f.Body.Pos()
+}
+
+// measures has the names in the calls, such as len(x), outside any function body.
+// Only there can a constant or a type depend on a variable.
+func (d *declaration) measures() mentions {
+	m := mentions{}
+	ast.Inspect(d.node, func(node ast.Node) bool {
+		if call, ok := node.(*ast.CallExpr); ok {
+			m.add(call)
+		}
+		_, isBody := node.(*ast.BlockStmt)
+		return !isBody
+	})
+	return m
 }
 
 func (d *declaration) typeSpec() *ast.TypeSpec { return d.node.(*ast.GenDecl).Specs[0].(*ast.TypeSpec) }

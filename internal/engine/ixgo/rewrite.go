@@ -4,6 +4,7 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,13 @@ func (l *linker) rewrite(fn *ssa.Function) {
 }
 
 func (r *rewriter) function() {
+	unevaluated := ssaunit.Unevaluated(r.fn)
+	for _, block := range r.fn.Blocks {
+		block.Instrs = slices.DeleteFunc(block.Instrs, func(instr ssa.Instruction) bool {
+			value, _ := instr.(ssa.Value)
+			return unevaluated[value]
+		})
+	}
 	r.releases = r.planReleases()
 	for _, block := range r.fn.Blocks {
 		r.block, r.out = block, make([]ssa.Instruction, 0, 2*len(block.Instrs))
@@ -171,8 +179,12 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		// ixgo would wrap the value, and compiled code that recovers would see that.
 		r.hook(hookPanic, instr.Pos(), noResult, r.stack, instr.X)
 	case *ssa.Call:
-		if builtin, ok := instr.Call.Value.(*ssa.Builtin); ok && builtin.Name() == "recover" {
+		switch name := builtinName(&instr.Call); name {
+		case "recover":
 			r.replaced[instr] = r.hook(hookRecover, instr.Pos(), anyType, r.stack)
+			return
+		case "min", "max":
+			r.extreme(instr, name == "min")
 			return
 		}
 		if r.call(&instr.Call, instr.Pos()) {
@@ -205,6 +217,16 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 			r.replaced[instr] = r.hook(hookReceive, instr.Pos(), instr.Type(), instr.X, commaOk)
 			return
 		}
+	case *ssa.BinOp:
+		// ixgo works on constants as it compiles, and go/ssa makes them of variables too.
+		if mayPanicOnConstant(instr) {
+			instr.Y = r.hook(hookHide, instr.Pos(), instr.Y.Type(), instr.Y)
+		}
+	case *ssa.Slice:
+		// ixgo takes a slice of any array variable for a make, and checks it as one.
+		if array, ok := instr.X.(*ssa.Alloc); ok && !ssaunit.IsMake(instr) && (instr.Low != nil || instr.High != nil) {
+			instr.X = r.hook(hookHide, instr.Pos(), array.Type(), array)
+		}
 	case *ssa.Send:
 		r.hook(hookSend, instr.Pos(), noResult, instr.Chan, instr.X)
 		return
@@ -227,6 +249,30 @@ func (r *rewriter) instruction(instr ssa.Instruction) {
 		}
 	}
 	r.out = append(r.out, instr)
+}
+
+// mayPanicOnConstant reports whether an operator divides or shifts by a constant that is not positive.
+func mayPanicOnConstant(instr *ssa.BinOp) bool {
+	y, ok := instr.Y.(*ssa.Const)
+	return ok && slices.Contains([]token.Token{token.QUO, token.REM, token.SHL, token.SHR}, instr.Op) && constant.Sign(y.Value) <= 0
+}
+
+// builtinName returns the name of the built-in that is called, or "".
+func builtinName(call *ssa.CallCommon) string {
+	if builtin, ok := call.Value.(*ssa.Builtin); ok {
+		return builtin.Name()
+	}
+	return ""
+}
+
+// extreme replaces min or max. ixgo's overlook NaN, uintptr, and the first
+// parameter of a function that has no results.
+func (r *rewriter) extreme(call *ssa.Call, least bool) {
+	best, which := call.Call.Args[0], ssa.NewConst(constant.MakeBool(least), types.Typ[types.Bool])
+	for _, arg := range call.Call.Args[min(1, len(call.Call.Args)-1):] { // a lone one is compared with itself
+		best = r.hook(hookExtreme, call.Pos(), call.Type(), best, arg, which)
+	}
+	r.replaced[call] = best
 }
 
 // call prepares a call: it finds an interface's method, and notes the site if
@@ -270,28 +316,37 @@ func (r *rewriter) findMethod(call *ssa.CallCommon, pos token.Pos) {
 // deferStatement follows each defer with one of our own, which therefore runs first.
 func (r *rewriter) deferStatement(instr *ssa.Defer) {
 	r.findMethod(&instr.Call, instr.Pos())
+	if builtinName(&instr.Call) == "clear" {
+		instr.Call.Value = r.builtinFunc("clear")
+	}
 	first := &ssa.Defer{DeferStack: instr.DeferStack}
 	first.Call.Value = r.hook(hookDeferring, instr.Pos(), new(types.Signature), r.stack)
 	*deferBlock.of(first) = r.block
 	r.out = append(r.out, instr, first)
 }
 
-// builtinFuncs stand in for the built-ins that can panic on a new goroutine.
-var builtinFuncs = map[string]any{
+// builtinFuncs stand in for the built-ins that can panic on a new goroutine, and
+// for clear, which ixgo cannot put off.
+var builtinFuncs = map[string]func(any){
 	"panic": func(value any) { panic(value) },
 	"close": closeChannel,
+	"clear": func(value any) { reflect.ValueOf(value).Clear() },
+}
+
+func (r *rewriter) builtinFunc(name string) *ssa.Function {
+	params := types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType))
+	return r.external(builtinFuncs[name], types.NewSignatureType(nil, nil, nil, params, nil, false))
 }
 
 // goStatement hands the call to the host, and reports whether it did.
 func (r *rewriter) goStatement(instr *ssa.Go) bool {
 	r.findMethod(&instr.Call, instr.Pos())
 	callee := instr.Call.Value
-	if builtin, ok := callee.(*ssa.Builtin); ok {
-		if builtinFuncs[builtin.Name()] == nil {
+	if name := builtinName(&instr.Call); name != "" {
+		if builtinFuncs[name] == nil {
 			return false
 		}
-		params := types.NewTuple(types.NewParam(token.NoPos, nil, "", anyType))
-		callee = r.external(builtinFuncs[builtin.Name()], types.NewSignatureType(nil, nil, nil, params, nil, false))
+		callee = r.builtinFunc(name)
 	}
 	r.noteSite(instr.Pos())
 	r.hook(hookGo, instr.Pos(), noResult, append([]ssa.Value{r.constant(r.engine.host), callee}, instr.Call.Args...)...)
