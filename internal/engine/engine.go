@@ -46,6 +46,9 @@ type Host interface {
 	Go(f, done func())
 	// Guard gives f the same protection, for a goroutine that the runtime starts later.
 	Guard(f func()) func()
+	// Report tells the user of a panic that left a callback on a goroutine of the
+	// library's, and returns an error that stands for it.
+	Report(caught *Panic) error
 	// Exit is os.Exit. It does not return.
 	Exit(status int)
 	// Place returns the cell or file, and the line, of the calling goroutine's latest call.

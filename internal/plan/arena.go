@@ -96,7 +96,7 @@ func (s *step) overwrites(dies func(*block) bool) *block {
 	}
 	for i, v := range candidates {
 		// Only an element-wise op reads all of its operands at a position before it writes there.
-		readsLater := func(w *Value) bool { return w.block == v.block && !(elementwise && w.view.SameLayout(&v.view)) }
+		readsLater := func(w *Value) bool { return w.block == v.block && (!elementwise || !w.view.SameLayout(&v.view)) }
 		if v.block.home.kind == inArena && dies(v.block) && v.whole() && v.view.DType == out.DType &&
 			slices.Equal(v.view.Shape, out.Shape) && !slices.ContainsFunc(s.in[:i], readsLater) && !slices.ContainsFunc(s.in[i+1:], readsLater) {
 			return v.block

@@ -22,7 +22,7 @@ func TestOnYaegi(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestCellsGiveTheCompilersAnswer, TestCompletionSeesTheSession, TestImportsFromTheCurrentModule,
 		TestInterruptUnwindsEveryKindOfWait, TestInterruptStopsOnlyTheCellsOwnGoroutines, TestServerOutlivesTheInterruptOfItsCell,
-		TestCellStuckInCompiledCodeIsLeftBehind, TestScriptEndsAsAProgramDoes,
+		TestCallbacksOnTheLibrarysGoroutinesOutliveAnInterrupt, TestCellStuckInCompiledCodeIsLeftBehind, TestScriptEndsAsAProgramDoes,
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
 		TestHoldersAddUpToLive, TestOutOfMemoryGivesANextStepThatWorks, TestOutOfMemoryNamesHoldersOnAnyGoroutine, TestCellsAreNotKept,
 		TestRunningANotebookAgainUndoesAnyEdits,

@@ -39,12 +39,17 @@ func place(position token.Position) string {
 }
 
 // protect runs f and turns its error or panic into text, so that no value outlives it.
-func (s *Session) protect(f func() error) (failure *Error) {
+func (s *Session) protect(f func() error) *Error {
 	var err error
 	caught := s.engine.Protect(func() { err = f() })
 	if caught == nil && err == nil {
 		return nil
 	}
+	return s.describe(caught, err)
+}
+
+// describe describes a panic or, if there is none, an error.
+func (s *Session) describe(caught *engine.Panic, err error) (failure *Error) {
 	// Describing a panic's value runs the user's Error or String method.
 	again := s.engine.Protect(func() {
 		if caught != nil {

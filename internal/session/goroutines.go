@@ -1,8 +1,10 @@
 package session
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -157,10 +159,25 @@ func (h host) supervise(g *goroutine, f func()) {
 
 // report tells the user how a goroutine failed, if it did.
 func (h host) report(g *goroutine, failure *Error) {
-	if failure == nil || failure.Name == Interrupted {
+	if failure != nil {
+		h.show(failure, fmt.Sprintf("in goroutine %d, started at cell %d, line %d", g.id, g.site.Cell, g.site.Line))
+	}
+}
+
+func (h host) Report(caught *engine.Panic) error {
+	failure := h.describe(caught, nil)
+	if failure == nil {
+		runtime.Goexit() // which is what the callback called
+	}
+	h.show(failure, "in a goroutine that the standard library started")
+	return errors.New(failure.Error())
+}
+
+func (h host) show(failure *Error, where string) {
+	if failure.Name == Interrupted {
 		return
 	}
-	failure.Trace = append(failure.Trace, fmt.Sprintf("in goroutine %d, started at cell %d, line %d", g.id, g.site.Cell, g.site.Line))
+	failure.Trace = append(failure.Trace, where)
 	if h.options.Script {
 		h.fail(failure)
 		return

@@ -88,6 +88,27 @@ func TestInterruptUnwindsEveryKindOfWait(t *testing.T) {
 	n.expect(`%goroutines`, "no goroutines")
 }
 
+func TestCallbacksOnTheLibrarysGoroutinesOutliveAnInterrupt(t *testing.T) {
+	patiently(t)
+	n := newNotebook(t, Options{NoMemoryLine: true})
+	n.expect(`type Slow struct{}
+		func (Slow) Write(p []byte) (int, error) {
+			fmt.Print(string(p))
+			for start := time.Now(); time.Since(start) < 60*time.Millisecond; { time.Sleep(time.Millisecond); <-time.After(time.Millisecond) }
+			return len(p), nil
+		}`, "")
+	got := n.interrupt(`cmd := exec.Command("sh", "-c", "trap '' INT; echo started; exec sleep 100"); cmd.Stdout = Slow{}; cmd.Run()`)
+	if !matches(got, "started\nInterrupted: cell 2:1: interrupted\n......") {
+		t.Errorf("a child's output: got\n%s", got)
+	}
+	got = n.interrupt(`server := httptest.NewServer(http.NotFoundHandler()); defer server.Close()
+		http.Post(server.URL, "", io.TeeReader(strings.NewReader("started\n"), Slow{}))
+		select {}`)
+	if !matches(got, "started\nInterrupted: ...\n......") {
+		t.Errorf("a request's body: got\n%s", got)
+	}
+}
+
 func TestInterruptStopsOnlyTheCellsOwnGoroutines(t *testing.T) {
 	patiently(t)
 	n := newNotebook(t, Options{NoMemoryLine: true})

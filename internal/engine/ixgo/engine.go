@@ -94,9 +94,10 @@ func (e *Engine) Upgrade(variable reflect.Value) { e.lineages.Upgrade(variable, 
 func (e *Engine) Protect(f func()) (caught *engine.Panic) {
 	s, release := holdStack()
 	defer release()
-	base, returned := len(s.entries), false
+	base, returned, wasProtected := len(s.entries), false, s.protected
+	s.protected = true
 	defer func() {
-		if !returned {
+		if s.protected = wasProtected; !returned {
 			value, frames := s.caught(recover())
 			caught = &engine.Panic{Value: value, Frames: frames}
 			s.truncate(base)

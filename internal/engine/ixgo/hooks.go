@@ -19,7 +19,7 @@ const hookPackage = "gox/hooks"
 // The hooks, with their operands. An operand in brackets is a Go value fixed at
 // link time; see linker.constant.
 const (
-	hookEnter     hook = "enter"     // () stack
+	hookEnter     hook = "enter"     // ([host]) stack
 	hookLeave     hook = "leave"     // (stack)
 	hookPoll      hook = "poll"      // ()
 	hookCalling   hook = "calling"   // (stack, cell, line)
@@ -45,10 +45,12 @@ func constantAt[T any](a arguments, i int) T { return a.at(i).(func() any)().(T)
 func init() {
 	adapters := map[hook]ixgo.DirectCallAdapter{
 		hookEnter: func(c ixgo.DirectCallContext) {
-			s := currentStack()
-			c.SetResult(s)
-			s.push(argumentsOf(&c).frame)
-			callctx.Current().Check()
+			s, a := currentStack(), argumentsOf(&c)
+			if c.SetResult(s); s.protected {
+				s.enter(a.frame)
+			} else {
+				s.runOutermost(a.frame, constantAt[engine.Host](a, 0))
+			}
 		},
 		hookLeave: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)

@@ -70,6 +70,14 @@ type frame struct {
 	deferid uint64 // not 0 inside a deferred call
 }
 
+// finished is the next instruction of a frame that has returned.
+const finished = -1
+
+// runFrame runs a frame from its next instruction to its end, deferred calls included.
+//
+//go:linkname runFrame github.com/goplus/ixgo.(*frame).run
+func runFrame(f *frame)
+
 type framePanic struct {
 	arg       any
 	_         *framePanic
@@ -103,9 +111,9 @@ type structHeader struct {
 
 // A structField's name is a byte of flags, then its text and any tag, each after its length.
 type structField struct {
-	name   *byte
-	typ    *typeHeader
-	offset uintptr
+	name *byte
+	_    *typeHeader
+	_    uintptr
 }
 
 const nameEmbedded = 1 << 3

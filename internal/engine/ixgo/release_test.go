@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 )
@@ -15,9 +16,10 @@ import (
 // plainHost runs goroutines as they are.
 type plainHost struct{}
 
-func (plainHost) Place() (string, int, bool) { return "", 0, false }
-func (plainHost) Guard(f func()) func()      { return f }
-func (plainHost) Exit(int)                   { panic("os.Exit") }
+func (plainHost) Place() (string, int, bool)   { return "", 0, false }
+func (plainHost) Report(p *engine.Panic) error { panic(p.Value) }
+func (plainHost) Guard(f func()) func()        { return f }
+func (plainHost) Exit(int)                     { panic("os.Exit") }
 func (plainHost) Go(f, done func()) {
 	go func() {
 		if f(); done != nil {

@@ -97,7 +97,7 @@ func (r *rewriter) emit(actions []action, pos token.Pos) {
 }
 
 func (r *rewriter) prologue() {
-	r.stack = r.hook(hookEnter, token.NoPos, anyType)
+	r.stack = r.hook(hookEnter, token.NoPos, anyType, r.constant(r.engine.host))
 	for _, g := range r.captures[r.fn] {
 		if r.fn.Parent() == nil {
 			r.replaced[g] = r.load(r.slotOf(g.Object()), g.Type(), token.NoPos)

@@ -12,6 +12,7 @@ import (
 	"github.com/goplus/ixgo"
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
@@ -24,6 +25,7 @@ import (
 type stack struct {
 	goroutine uint64
 	entries   []entry
+	protected bool // inside Protect or runOutermost
 
 	trace  []engine.Frame
 	traced [2]uintptr // the identity of the panic value that trace belongs to
@@ -83,7 +85,8 @@ func holdStack() (s *stack, release func()) {
 	return s, func() { runtime.KeepAlive(s) }
 }
 
-func (s *stack) push(f *frame) {
+// enter pushes a frame that has just begun, which is a place to notice an interrupt.
+func (s *stack) enter(f *frame) {
 	bytes := callbackFrameBytes
 	if f.caller.block != nil && f.deferid == 0 {
 		bytes = directFrameBytes
@@ -96,6 +99,7 @@ func (s *stack) push(f *frame) {
 	if bytes > stackLimit {
 		s.overflow()
 	}
+	callctx.Current().Check()
 }
 
 // overflow ends an endless recursion. Go runs no deferred calls then. Here the

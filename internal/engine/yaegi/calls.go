@@ -79,7 +79,8 @@ func (p *printer) funcValue(fn *ssa.Function, bindings []ssa.Value) op {
 			return fixed(f)
 		}
 		target, s := p.static(fn), p.signature(ssaunit.Flatten(fn.Signature))
-		return fixed(reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(target, in) }).Interface())
+		e := p.engine
+		return fixed(reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(e, target, in) }).Interface())
 	}
 	f := p.function(fn)
 	if bindings = slices.Clone(bindings); fn.Parent() != nil {

@@ -37,15 +37,15 @@ func interpreter(t *testing.T) func(format string, args ...any) any {
 }
 
 // outcome prints what f returns or panics with.
-func outcome(f func() any) (text string) {
-	defer func() {
-		if value := recover(); value != nil {
-			text = fmt.Sprint("panic: ", value)
-		}
-	}()
-	result := f()
+func outcome(f func() any) string {
+	var result any
+	if caught := protector.Protect(func() { result = f() }); caught != nil {
+		return fmt.Sprint("panic: ", caught.Value)
+	}
 	return fmt.Sprintf("%T %v", result, result)
 }
+
+var protector = yaegi.New(host{}, bind.Catalog{})
 
 type integer interface {
 	int | int8 | int16 | int32 | int64 | uint | uint8 | uint16 | uint32 | uint64 | uintptr

@@ -92,11 +92,14 @@ func (e *Engine) Protect(f func()) (caught *engine.Panic) {
 	returned := false
 	defer func() {
 		if !returned {
-			p := asRaised(recover())
-			caught = &engine.Panic{Value: p.value, Frames: p.trace.frames(e.FileSet())}
+			caught = e.caught(asRaised(recover()))
 		}
 	}()
 	f()
 	returned = true
 	return nil
+}
+
+func (e *Engine) caught(p *raised) *engine.Panic {
+	return &engine.Panic{Value: p.value, Frames: p.trace.frames(e.FileSet())}
 }

@@ -18,6 +18,7 @@ type callable func(deferredBy *frame, args []any) any
 // A function is interpreted.
 type function struct {
 	*label
+	engine    *Engine
 	pos       token.Pos
 	signature *signature
 	params    []goType      // as yaegi has them
@@ -47,7 +48,7 @@ func (f *function) bind(captured []any) any {
 }
 
 func (c *closure) fromCompiled(in []reflect.Value) []reflect.Value {
-	return c.signature.fromCompiled(c.call, in)
+	return c.signature.fromCompiled(c.engine, c.call, in)
 }
 
 // A boundClosure is how Go lays out the method value c.fromCompiled.
@@ -71,7 +72,7 @@ func closureOf(f any) *closure {
 }
 
 // fromCompiled calls target for compiled code.
-func (s *signature) fromCompiled(target callable, in []reflect.Value) []reflect.Value {
+func (s *signature) fromCompiled(e *Engine, target callable, in []reflect.Value) []reflect.Value {
 	args := make([]any, len(in))
 	for i, v := range in {
 		args[i] = v.Interface()
@@ -80,7 +81,7 @@ func (s *signature) fromCompiled(target callable, in []reflect.Value) []reflect.
 	result, p := try(target, handovers.take(), args)
 	activeCalls.Add(-callbackWeight)
 	if p != nil {
-		p.cross()
+		return s.failed(e, p)
 	}
 	results := tuple{result}
 	if len(s.out) > 1 {
@@ -92,6 +93,27 @@ func (s *signature) fromCompiled(target callable, in []reflect.Value) []reflect.
 	}
 	return out
 }
+
+// failed passes a callback's panic on to compiled code, unless that would end the process.
+func (s *signature) failed(e *Engine, p *raised) []reflect.Value {
+	if !engine.NeedsRescue(tryName) {
+		p.cross()
+	}
+	n := len(s.out)
+	lastIsError := n > 0 && s.Out(n-1) == reflect.TypeFor[error]()
+	err := engine.Rescue(e.host, e.caught(p), n, lastIsError)
+	out := make([]reflect.Value, n)
+	for i := range out {
+		out[i] = reflect.Zero(s.Out(i))
+	}
+	if lastIsError {
+		out[n-1] = reflect.ValueOf(&err).Elem()
+	}
+	return out
+}
+
+// tryName is on the stack beneath any callback that is inside another.
+var tryName = runtime.FuncForPC(reflect.ValueOf(try).Pointer()).Name()
 
 // call calls a func value of this signature.
 func (s *signature) call(f any, deferredBy *frame, args []any) any {

@@ -121,7 +121,7 @@ func (l *linker) function(fn *ssa.Function) *function {
 		}
 	}
 	l.meetLocals(fn.TypeArgs()...)
-	f := &function{label: &label{
+	f := &function{engine: l.engine, label: &label{
 		name:       ssaunit.DisplayName(fn),
 		isWrapper:  ssaunit.IsWrapper(fn),
 		isDeclared: fn.Parent() == nil,
@@ -224,7 +224,8 @@ func (l *linker) addMethods(d draft) {
 		if !object.Exported() && !l.engine.Types.IsCompiled(object.Pkg()) {
 			return reflect.Zero(s.Type)
 		}
-		return reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(target, in) })
+		e := l.engine // and not the linker, which holds the whole unit
+		return reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(e, target, in) })
 	}
 	var methods []rtype.Method
 	onValue := l.prog.MethodSets.MethodSet(d.of)
