@@ -23,6 +23,7 @@ func TestOnYaegi(t *testing.T) {
 		TestCellsGiveTheCompilersAnswer, TestCompletionSeesTheSession, TestImportsFromTheCurrentModule,
 		TestInterruptUnwindsEveryKindOfWait, TestInterruptStopsOnlyTheCellsOwnGoroutines, TestServerOutlivesTheInterruptOfItsCell,
 		TestCallbacksOnTheLibrarysGoroutinesOutliveAnInterrupt, TestCellStuckInCompiledCodeIsLeftBehind, TestScriptEndsAsAProgramDoes,
+		TestScriptDoesNotRunOnPastAPanicInACallback,
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
 		TestHoldersAddUpToLive, TestOutOfMemoryGivesANextStepThatWorks, TestOutOfMemoryNamesHoldersOnAnyGoroutine, TestCellsAreNotKept,
 		TestRunningANotebookAgainUndoesAnyEdits,

@@ -170,6 +170,9 @@ func (h host) Report(caught *engine.Panic) error {
 		runtime.Goexit() // which is what the callback called
 	}
 	h.show(failure, "in a goroutine that the standard library started")
+	if h.options.Script && failure.Name != Interrupted {
+		select {} // or the library would carry on as if the callback had returned
+	}
 	return errors.New(failure.Error())
 }
 

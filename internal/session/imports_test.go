@@ -44,6 +44,16 @@ type Box[T any] struct{ items []T }
 
 func (b *Box[T]) Put(v T) int { b.items = append(b.items, v); return count(len(b.items)) }
 func count(n int) int          { return n + Made }
+-- app/yaml.v3/yaml.go --
+package yaml
+
+type Node struct{ Kids map[string][]*Node }
+type Kind int
+type List[T any] []T
+
+func (*Node) Walk(func(Kind) Node) {}
+
+var Values = []any{Node{}.Kids, Kind(0), &Node{}, new(Node).Walk, List[Node]{}, struct{ K [1]Kind }{}}
 -- app/named/named.go --
 package named
 
@@ -113,6 +123,10 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 		"ixgo":  "=> true",
 		"yaegi": "CompileError: ...: the yaegi engine cannot run this: it embeds files; use the default engine, ixgo\n......",
 	}[currentEngine()])
+	n.expect(`import "example.com/app/yaml.v3"; for _, v := range append(yaml.Values, []yaml.List[int]{}) { fmt.Printf("%T\n", v) }`,
+		"map[string][]*yaml.Node\nyaml.Kind\n*yaml.Node\nfunc(func(yaml.Kind) yaml.Node)\n"+
+			"yaml.List[example.com/app/yaml...v3.Node]\nstruct { K [1]yaml.Kind }\n[]yaml.List[int]")
+	n.expect(`fmt.Println(reflect.TypeFor[yaml.Node]().PkgPath(), reflect.TypeFor[yaml.Node]().Name())`, "example.com/app/yaml.v3 Node")
 
 	for path, why := range map[string]string{
 		"example.com/app/fast":   "...fast.go:3:1: Add is written in assembly ...",

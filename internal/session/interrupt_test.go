@@ -1,7 +1,9 @@
 package session
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -177,5 +179,22 @@ func TestScriptEndsAsAProgramDoes(t *testing.T) {
 			}
 			n.expect("", "")
 		})
+	}
+}
+
+func TestScriptDoesNotRunOnPastAPanicInACallback(t *testing.T) {
+	n := newNotebook(t, Options{Script: true, NoMemoryLine: true})
+	next := filepath.Join(t.TempDir(), "next")
+	got := n.Execute(Cell{Code: fmt.Sprintf(`type Broken struct{}
+		func (Broken) Read([]byte) (int, error) { panic("in Read") }
+		server := httptest.NewServer(http.NotFoundHandler())
+		http.Post(server.URL, "", Broken{})
+		os.WriteFile(%q, nil, 0o600)`, next)}, printer{})
+	if got == nil || got.Name != Panic || got.Status != 1 {
+		t.Errorf("got %+v, want a panic", got)
+	}
+	time.Sleep(100 * time.Millisecond)
+	if _, err := os.Stat(next); err == nil {
+		t.Error("the script went on")
 	}
 }

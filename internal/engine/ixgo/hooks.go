@@ -38,6 +38,7 @@ const (
 	hookAllocate  hook = "allocate"  // (count, element size)
 	hookExtreme   hook = "extreme"   // (value, value, whether it is min) value
 	hookHide      hook = "hide"      // (value) value, whose origin ixgo cannot see
+	hookUnseal    hook = "unseal"    // (reflect.Value) the same, as if from an exported field
 )
 
 func constantAt[T any](a arguments, i int) T { return a.at(i).(func() any)().(T) }
@@ -120,6 +121,11 @@ func init() {
 		hookSelect:   func(c ixgo.DirectCallContext) { c.SetResult(selectStatement(argumentsOf(&c))) },
 		hookAllocate: func(c ixgo.DirectCallContext) { checkAllocation(argumentsOf(&c)) },
 		hookHide:     func(c ixgo.DirectCallContext) { c.SetResult(argumentsOf(&c).at(0)) },
+		hookUnseal: func(c ixgo.DirectCallContext) {
+			v := argumentsOf(&c).at(0).(reflect.Value)
+			*valueFlags.of(&v) &^= readOnlyFlags
+			c.SetResult(v)
+		},
 		hookExtreme: func(c ixgo.DirectCallContext) {
 			a := argumentsOf(&c)
 			c.SetResult(engine.Extreme(a.at(0), a.at(1), a.at(2).(bool)))

@@ -263,10 +263,16 @@ func (l *linker) link() (*engine.Program, error) {
 			l.typeMember(types.NewPointer(t))
 		}
 	}
+	restore := l.shortenPromotions()
 	interp, err := l.ctx.NewInterp(l.pkg)
 	if err != nil {
 		return nil, fmt.Errorf("the interpreter cannot compile this: %w", err)
 	}
+	for _, t := range l.newTypes {
+		interp.GetType(l.typeMember(t)) // makes any that no instruction mentions
+	}
+	restore()
+	l.setTypeNames(interp)
 	return l.export(interp, declared), nil
 }
 

@@ -48,10 +48,17 @@ var (
 	freeVarType  = privateField[ssa.FreeVar, types.Type]("typ")
 	typeObject   = privateField[ssa.Type, *types.TypeName]("object")
 	boxedTypes   = privateField[ssa.Program, map[types.Type]struct{}]("makeInterfaceTypes")
+	jumpBlock    = privateField[ssa.Jump, *ssa.BasicBlock]("block")
+	blockParent  = privateField[ssa.BasicBlock, *ssa.Function]("parent")
 
-	printOutput = privateField[ixgo.Context, io.Writer]("output")
-	callFrame   = privateField[ixgo.DirectCallContext, *frame]("frame")
-	callArgs    = privateField[ixgo.DirectCallContext, []int]("args")
+	selectionPath = privateField[types.Selection, []int]("index")
+	valueFlags    = privateField[reflect.Value, uintptr]("flag")
+
+	typeRecord    = privateField[ixgo.Interp, *ixgo.TypesRecord]("record")
+	recordedTypes = privateField[ixgo.TypesRecord, map[reflect.Type]types.Type]("rcache")
+	printOutput   = privateField[ixgo.Context, io.Writer]("output")
+	callFrame     = privateField[ixgo.DirectCallContext, *frame]("frame")
+	callArgs      = privateField[ixgo.DirectCallContext, []int]("args")
 )
 
 // frame, framePanic and function mirror the first fields of ixgo's types of
@@ -93,14 +100,21 @@ type function struct {
 
 // A typeHeader mirrors the start of the runtime's descriptor of a type.
 type typeHeader struct {
-	Size_      uintptr //nolint:revive // the runtime's name
-	_          uintptr
-	_          uint32
-	_, _, _, _ uint8
-	Equal      func(a, b unsafe.Pointer) bool
-	_          *byte
-	_, _       int32
+	Size_   uintptr //nolint:revive // the runtime's name
+	_       uintptr
+	_       uint32
+	TFlag   uint8
+	_, _, _ uint8
+	Equal   func(a, b unsafe.Pointer) bool
+	_       *byte
+	Str, _  int32
 }
+
+// flagExtraStar says that a type shares its Str with its pointer, less the first byte.
+const flagExtraStar = 1 << 1
+
+// readOnlyFlags mark a reflect.Value that came by way of an unexported field.
+const readOnlyFlags = 1<<5 | 1<<6
 
 // A structHeader is that of a struct.
 type structHeader struct {

@@ -88,6 +88,24 @@ func (r *rewriter) function() {
 			*operand = r.replaced[*operand]
 		}
 	})
+	if r.fn.Recover != nil {
+		putRecoverFirst(r.fn)
+	}
+}
+
+// putRecoverFirst moves a function's recover block ahead of all its calls. ixgo
+// learns of deferred calls when it compiles that block, and a recursive call that it
+// has compiled before then would skip them in a panic.
+func putRecoverFirst(fn *ssa.Function) {
+	jump := new(ssa.Jump)
+	entry := &ssa.BasicBlock{Instrs: []ssa.Instruction{jump}, Succs: []*ssa.BasicBlock{fn.Blocks[0]}}
+	*jumpBlock.of(jump), *blockParent.of(entry) = entry, fn
+	fn.Blocks[0].Preds = []*ssa.BasicBlock{entry}
+	rest := slices.DeleteFunc(fn.Blocks, func(block *ssa.BasicBlock) bool { return block == fn.Recover })
+	fn.Blocks = append([]*ssa.BasicBlock{entry, fn.Recover}, rest...)
+	for i, block := range fn.Blocks {
+		block.Index = i
+	}
 }
 
 func (r *rewriter) emit(actions []action, pos token.Pos) {
@@ -285,6 +303,10 @@ func (r *rewriter) call(call *ssa.CallCommon, pos token.Pos) (compiled bool) {
 	case *ssa.Function:
 		if callee.Blocks != nil {
 			return false
+		}
+		// ixgo's stand-ins for these call Interface on a func, which an unexported field forbids.
+		if name := callee.Name(); (name == "Pointer" || name == "UnsafePointer") && callee.String() == "(reflect.Value)."+name {
+			call.Args[0] = r.hook(hookUnseal, pos, call.Args[0].Type(), call.Args[0])
 		}
 	}
 	r.noteSite(pos)

@@ -47,6 +47,26 @@ func (l *linker) setMethods(t types.Type, rt reflect.Type, funcOf func(*types.Se
 	}
 }
 
+// shortenPromotions hides from ixgo, until restore, all but the first field on the way to
+// a promoted method. It would look for the others in types that it has not finished
+// making, if they lead back to this one. setMethods replaces what it makes of them.
+func (l *linker) shortenPromotions() (restore func()) {
+	paths := map[*types.Selection][]int{}
+	for _, t := range l.receivers {
+		for _, selection := range l.methodsOf(t) {
+			if path := selection.Index(); len(path) > 2 {
+				paths[selection] = path
+				*selectionPath.of(selection) = []int{path[0], path[len(path)-1]}
+			}
+		}
+	}
+	return func() {
+		for selection, path := range paths {
+			*selectionPath.of(selection) = path
+		}
+	}
+}
+
 func isPromoted(selection *types.Selection) bool { return len(selection.Index()) > 1 }
 
 // needsStub reports whether a method of t is promoted in a way that ixgo's stubs
