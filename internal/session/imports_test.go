@@ -54,6 +54,22 @@ type List[T any] []T
 func (*Node) Walk(func(Kind) Node) {}
 
 var Values = []any{Node{}.Kids, Kind(0), &Node{}, new(Node).Walk, List[Node]{}, struct{ K [1]Kind }{}}
+-- app/tally/tally.go --
+package tally
+
+import "example.com/old"
+
+var total int
+
+func Add() int { total += old.Last(); return total }
+
+func Same[T any](v T) T { return func(v T) T { return v }(v) }
+-- app/adds/adds.go --
+package adds
+
+import "example.com/app/tally"
+
+func Add() int { return tally.Same(0) + tally.Add() }
 -- app/named/named.go --
 package named
 
@@ -127,6 +143,8 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 		"map[string][]*yaml.Node\nyaml.Kind\n*yaml.Node\nfunc(func(yaml.Kind) yaml.Node)\n"+
 			"yaml.List[example.com/app/yaml...v3.Node]\nstruct { K [1]yaml.Kind }\n[]yaml.List[int]")
 	n.expect(`fmt.Println(reflect.TypeFor[yaml.Node]().PkgPath(), reflect.TypeFor[yaml.Node]().Name())`, "example.com/app/yaml.v3 Node")
+	// A literal in a generic must not bring a second copy of its package.
+	n.expect(`import ("example.com/app/tally"; "example.com/app/adds"); fmt.Println(tally.Same(tally.Add()), adds.Add(), tally.Add())`, "2 4 6")
 
 	for path, why := range map[string]string{
 		"example.com/app/fast":   "...fast.go:3:1: Add is written in assembly ...",

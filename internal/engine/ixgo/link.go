@@ -106,7 +106,7 @@ func (l *linker) reach(fn *ssa.Function) {
 	switch {
 	case fn.Blocks != nil:
 		l.functions = append(l.functions, fn)
-	case fn.Origin() != nil:
+	case ssaunit.IsInstance(fn):
 		pkg := fn.Object().Pkg()
 		if unit := l.engine.genericUnits[pkg]; unit != nil && l.prog.Units[pkg] == nil {
 			l.missing = append(l.missing, unit)
@@ -356,7 +356,7 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *en
 			if fn.Synthetic == forwarder {
 				found.slot = l.slotOf(method)
 				e.slots[method] = found.slot
-			} else if !ssaunit.IsWrapper(fn) && fn.Origin() == nil {
+			} else if !ssaunit.IsWrapper(fn) && !ssaunit.IsInstance(fn) {
 				e.slots[method] = new(engine.Slot)
 				e.slots[method].Set(found.function)
 			}

@@ -178,7 +178,7 @@ func (r *rewriter) resolve(value ssa.Value, pos token.Pos) ssa.Value {
 }
 
 func (r *rewriter) throughSlot(fn *ssa.Function) bool {
-	if fn.Origin() != nil || ssaunit.IsWrapper(fn) && fn.Synthetic != forwarder || r.slotOf(fn.Object()) == nil {
+	if ssaunit.IsInstance(fn) || ssaunit.IsWrapper(fn) && fn.Synthetic != forwarder || r.slotOf(fn.Object()) == nil {
 		return false
 	}
 	// Library code is never redefined, and a function that calls itself means this body.

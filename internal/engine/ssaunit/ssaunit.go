@@ -167,6 +167,15 @@ func IsWrapper(fn *ssa.Function) bool {
 	return kind != "" && (strings.HasPrefix(kind, "wrapper ") || strings.HasPrefix(kind, "bound ") || strings.HasPrefix(kind, "thunk "))
 }
 
+// IsInstance reports whether fn is an instance of a generic, or a literal in one.
+// Origin, asked of such a literal, would build all of the generic's package again.
+func IsInstance(fn *ssa.Function) bool {
+	for fn.Parent() != nil {
+		fn = fn.Parent()
+	}
+	return fn.Origin() != nil
+}
+
 // IsRangeBody reports whether fn is the body of a range over a function.
 func IsRangeBody(fn *ssa.Function) bool { return fn.Synthetic == "range-over-func yield" }
 

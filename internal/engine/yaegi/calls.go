@@ -24,7 +24,7 @@ var introspective = []string{
 // slotOf returns the slot that a function is reached through, if any. A
 // method's holds its body, and so saves the call of the method that forwards to it.
 func (l *linker) slotOf(fn *ssa.Function) *engine.Slot {
-	if fn.Origin() != nil || ssaunit.IsWrapper(fn) {
+	if ssaunit.IsInstance(fn) || ssaunit.IsWrapper(fn) {
 		return nil
 	}
 	return l.prog.Slot(fn.Object())
