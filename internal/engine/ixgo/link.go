@@ -19,7 +19,6 @@ import (
 	_ "github.com/goplus/reflectx/icall/icall8192"
 
 	"github.com/gox-notebook/gox/internal/engine"
-	"github.com/gox-notebook/gox/internal/engine/lineage"
 	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
 
@@ -39,6 +38,7 @@ type linker struct {
 	newTypes  []*types.Named // those that get their run-time type here
 	receivers []types.Type   // those, and the unnamed structs, that have methods
 	arrays    []types.Type   // named or not
+	literals  []types.Type   // unnamed types of which each interpreter would make its own
 	succeeded map[*types.Named]*types.Named
 	missing   []*engine.Unit // declare generic methods that turned out to be needed
 
@@ -69,157 +69,6 @@ func (e *Engine) Link(unit *engine.Unit) (p *engine.Program, err error) {
 	}
 }
 
-func (l *linker) build(extra []*engine.Unit) {
-	l.pkg = l.prog.Create(l.unit)
-	for _, unit := range extra {
-		l.prog.Create(unit)
-	}
-	l.pkg.Build()
-	for _, member := range l.pkg.Members {
-		switch member := member.(type) {
-		case *ssa.Function:
-			if member.TypeParams().Len() == 0 {
-				l.reach(member)
-			}
-		case *ssa.Type:
-			if named, ok := member.Type().(*types.Named); ok && named.TypeParams().Len() == 0 {
-				l.reachType(named)
-			}
-		case *ssa.Global:
-			l.reachType(member.Type())
-		}
-	}
-	l.succeeded = lineage.Successors(l.unit, l.engine.instances)
-	for _, successor := range l.succeeded {
-		l.reachType(successor)
-	}
-	for i := 0; i < len(l.functions); i++ {
-		l.scan(l.functions[i])
-	}
-}
-
-func (l *linker) reach(fn *ssa.Function) {
-	if fn == nil || l.reached[fn] {
-		return
-	}
-	l.reached[fn] = true
-	switch {
-	case fn.Blocks != nil:
-		l.functions = append(l.functions, fn)
-	case ssaunit.IsInstance(fn):
-		pkg := fn.Object().Pkg()
-		if unit := l.engine.genericUnits[pkg]; unit != nil && l.prog.Units[pkg] == nil {
-			l.missing = append(l.missing, unit)
-		}
-	case fn.Pkg == nil && fn.Object() != nil:
-		// ixgo finds a compiled method only if it belongs to a package.
-		fn.Pkg = &ssa.Package{Prog: l.prog.Program, Pkg: fn.Object().Pkg()}
-	}
-	l.reachType(ssaunit.Flatten(fn.Signature))
-}
-
-func (l *linker) scan(fn *ssa.Function) {
-	var operands []*ssa.Value
-	for _, block := range fn.Blocks {
-		for _, instr := range block.Instrs {
-			if value, ok := instr.(ssa.Value); ok {
-				l.reachType(value.Type())
-			}
-			operands = instr.Operands(operands[:0])
-			for _, operand := range operands {
-				switch value := (*operand).(type) {
-				case *ssa.Function:
-					l.reach(value)
-				case *ssa.Const, *ssa.Global:
-					l.reachType(value.Type())
-				}
-			}
-		}
-	}
-}
-
-// reachType finds the types that the interpreter will have to make, and builds
-// their methods now: ixgo would build them later, too late to be rewritten.
-func (l *linker) reachType(t types.Type) {
-	switch t := types.Unalias(t).(type) {
-	case *types.Map:
-		l.reachType(t.Key())
-		l.reachType(t.Elem())
-	case *types.Array:
-		if l.seenTypes.Set(t, true) == nil {
-			l.arrays = append(l.arrays, t)
-			l.reachType(t.Elem())
-		}
-	case interface{ Elem() types.Type }:
-		l.reachType(t.Elem())
-	case *types.Tuple:
-		for v := range t.Variables() {
-			l.reachType(v.Type())
-		}
-	case *types.Signature:
-		l.reachType(t.Params())
-		l.reachType(t.Results())
-	case *types.Interface:
-		for method := range t.Methods() {
-			l.reachType(method.Type())
-		}
-	case *types.Struct:
-		l.reachFields(t)
-		if l.seenTypes.Set(t, true) == nil {
-			l.reachMethods(t)
-		}
-	case *types.Named:
-		if t.Obj().Pkg() == nil || l.seenTypes.Set(t, true) != nil {
-			return
-		}
-		if _, known := l.engine.Types.RunType(t); known {
-			return
-		}
-		if i, ok := t.Underlying().(*types.Interface); ok && !i.IsMethodSet() {
-			return // a constraint has no values
-		}
-		l.newTypes = append(l.newTypes, t)
-		if _, ok := t.Underlying().(*types.Array); ok {
-			l.arrays = append(l.arrays, t)
-		}
-		if fields, ok := t.Underlying().(*types.Struct); ok {
-			l.reachFields(fields)
-		} else {
-			l.reachType(t.Underlying())
-		}
-		for arg := range t.TypeArgs().Types() {
-			l.reachType(arg)
-		}
-		l.reachMethods(t)
-	}
-}
-
-func (l *linker) reachFields(t *types.Struct) {
-	for field := range t.Fields() {
-		l.reachType(field.Type())
-	}
-}
-
-// reachMethods builds the methods of t and *t.
-func (l *linker) reachMethods(t types.Type) {
-	selections := l.methodsOf(t)
-	if len(selections) > 0 {
-		l.receivers = append(l.receivers, t)
-	}
-	for _, selection := range selections {
-		l.reach(l.prog.MethodValue(selection))
-	}
-}
-
-// methodsOf lists the methods of t and *t, unless t is an interface.
-func (l *linker) methodsOf(t types.Type) []*types.Selection {
-	if types.IsInterface(t) {
-		return nil
-	}
-	sets := &l.prog.MethodSets
-	return slices.AppendSeq(slices.Collect(sets.MethodSet(t).Methods()), sets.MethodSet(types.NewPointer(t)).Methods())
-}
-
 // slotOf returns the slot that a variable or function is reached through, if any.
 func (l *linker) slotOf(object types.Object) *engine.Slot {
 	if slot := l.prog.Slot(object); slot != nil {
@@ -244,11 +93,34 @@ func (l *linker) link() (*engine.Program, error) {
 		}
 	}
 
-	// ixgo compiles the package's members and whatever is boxed. Give it
-	// exactly what was rewritten.
 	declared := l.pkg.Members
-	l.pkg.Members = map[string]ssa.Member{"init": declared["init"]}
+	interp, err := l.compile(declared["init"])
+	if err != nil {
+		return nil, fmt.Errorf("the interpreter cannot compile this: %w", err)
+	}
+	l.setTypeNames(interp)
+	return l.export(interp, declared), nil
+}
+
+// compile makes the interpreter and its types.
+func (l *linker) compile(initialiser ssa.Member) (*ixgo.Interp, error) {
+	// ixgo compiles the package's members and whatever is boxed. It starts with
+	// neither, so that it can be told of earlier units' types.
 	clear(*boxedTypes.of(l.prog.Program))
+	l.pkg.Members = map[string]ssa.Member{"init": l.prog.NewFunction("init", new(types.Signature), "stand-in")}
+	interp, err := l.ctx.NewInterp(l.pkg)
+	if err != nil {
+		return nil, err
+	}
+	record := *typeRecord.of(interp)
+	for _, t := range l.literals {
+		if rt, known := l.engine.Types.RunType(t); known {
+			(*madeTypes.of(record)).Set(t, rt)
+		}
+	}
+
+	// Then it gets exactly what was rewritten.
+	l.pkg.Members["init"] = initialiser
 	for _, fn := range l.functions {
 		if fn.Signature.Recv() != nil {
 			fn.Signature = ssaunit.Flatten(fn.Signature)
@@ -263,17 +135,15 @@ func (l *linker) link() (*engine.Program, error) {
 			l.typeMember(types.NewPointer(t))
 		}
 	}
-	restore := l.shortenPromotions()
-	interp, err := l.ctx.NewInterp(l.pkg)
-	if err != nil {
-		return nil, fmt.Errorf("the interpreter cannot compile this: %w", err)
+	defer l.shortenPromotions()()
+	record.Load(l.pkg)
+	if err := compilePackages(interp, []*ssa.Package{l.pkg}); err != nil {
+		return nil, err
 	}
 	for _, t := range l.newTypes {
-		interp.GetType(l.typeMember(t)) // makes any that no instruction mentions
+		record.ToType(t) // makes any that no instruction mentions
 	}
-	restore()
-	l.setTypeNames(interp)
-	return l.export(interp, declared), nil
+	return interp, nil
 }
 
 // checkStubs refuses a unit that could exhaust the stubs, which ixgo answers by
@@ -348,6 +218,9 @@ func (l *linker) export(interp *ixgo.Interp, declared map[string]ssa.Member) *en
 				p.Installs = append(p.Installs, func() { e.instances = append(e.instances, t) })
 			}
 		}
+	}
+	for _, t := range l.literals {
+		e.Types.Pin(t, runType(t))
 	}
 	for _, t := range l.receivers {
 		for _, selection := range l.methodsOf(t) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/goplus/ixgo"
 	"golang.org/x/tools/go/ssa"
+	"golang.org/x/tools/go/types/typeutil"
 )
 
 // Neither ixgo nor go/ssa offers a way to add an instruction or to look at a
@@ -56,6 +57,7 @@ var (
 
 	typeRecord    = privateField[ixgo.Interp, *ixgo.TypesRecord]("record")
 	recordedTypes = privateField[ixgo.TypesRecord, map[reflect.Type]types.Type]("rcache")
+	madeTypes     = privateField[ixgo.TypesRecord, *typeutil.Map]("tcache")
 	printOutput   = privateField[ixgo.Context, io.Writer]("output")
 	callFrame     = privateField[ixgo.DirectCallContext, *frame]("frame")
 	callArgs      = privateField[ixgo.DirectCallContext, []int]("args")
@@ -84,6 +86,11 @@ const finished = -1
 //
 //go:linkname runFrame github.com/goplus/ixgo.(*frame).run
 func runFrame(f *frame)
+
+// compilePackages is the last step of making an interpreter.
+//
+//go:linkname compilePackages github.com/goplus/ixgo.checkPackages
+func compilePackages(interp *ixgo.Interp, packages []*ssa.Package) error
 
 type framePanic struct {
 	arg       any

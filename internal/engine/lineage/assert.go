@@ -57,8 +57,8 @@ func (site *AssertSite) judge(t, want reflect.Type) any {
 	return nil
 }
 
-// sameUnnamed reports whether two types are one to Go. Each interpreter makes
-// its own copy of an unnamed struct or interface type that has methods.
+// sameUnnamed reports whether two types are one to Go. An interpreter may have
+// its own copy of an unnamed struct or interface type that compiled code also has.
 func sameUnnamed(a, b reflect.Type) bool {
 	if a == b {
 		return true
