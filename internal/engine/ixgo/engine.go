@@ -66,6 +66,8 @@ func New(host engine.Host) *Engine {
 	e.overrides = library.Overrides(host)
 	maps.Copy(e.overrides, reflectOverrides)
 	e.overrides["reflect.MakeFunc"] = makeFunc
+	// For a func, ixgo's gives a small number, which is fatal as a pointer on a stack that grows.
+	e.overrides["(reflect.Value).UnsafePointer"] = reflect.Value.UnsafePointer
 	return e
 }
 

@@ -304,8 +304,8 @@ func (r *rewriter) call(call *ssa.CallCommon, pos token.Pos) (compiled bool) {
 		if callee.Blocks != nil {
 			return false
 		}
-		// ixgo's stand-ins for these call Interface on a func, which an unexported field forbids.
-		if name := callee.Name(); (name == "Pointer" || name == "UnsafePointer") && callee.String() == "(reflect.Value)."+name {
+		// ixgo's stand-in for this calls Interface on a func, which an unexported field forbids.
+		if callee.Name() == "Pointer" && callee.String() == "(reflect.Value).Pointer" {
 			call.Args[0] = r.hook(hookUnseal, pos, call.Args[0].Type(), call.Args[0])
 		}
 	}
