@@ -25,8 +25,9 @@ type Finder struct {
 	// should hold instead. The two have one layout, and neither is ever collected.
 	Retag func(held reflect.Type) reflect.Type
 
-	plans map[reflect.Type]*plan
-	root  reflect.Value // kept here, it is alive and not on a stack, which could move
+	plans   map[reflect.Type]*plan
+	vouched map[uintptr]*plan // by the address of the type, which the plan keeps alive
+	root    reflect.Value     // kept here, it is alive and not on a stack, which could move
 }
 
 // A Result sums up a search.
@@ -99,6 +100,18 @@ func (f *Finder) plan(t reflect.Type) *plan {
 	return p
 }
 
+// planAt returns the plan of the type at an address, or nil if no type is there.
+func (f *Finder) planAt(descriptor uintptr) *plan {
+	p := f.vouched[descriptor]
+	if p == nil {
+		if t := typeAt(descriptor); t != nil {
+			p = f.plan(t)
+			f.vouched[descriptor] = p
+		}
+	}
+	return p
+}
+
 func isStandard(path string) bool {
 	return path != "" && path != "main" && !strings.Contains(path, ".")
 }
@@ -112,7 +125,7 @@ func (f *Finder) Search(v reflect.Value, steps int) Result { return f.search(v, 
 
 func (f *Finder) search(v reflect.Value, steps int, containers bool) Result {
 	if f.plans == nil {
-		f.plans = map[reflect.Type]*plan{}
+		f.plans, f.vouched = map[reflect.Type]*plan{}, map[uintptr]*plan{}
 	}
 	root := f.plan(v.Type())
 	if !root.leads {
@@ -322,14 +335,18 @@ func (s *search) boxed(in *plan, address uintptr) {
 	if words[0] == 0 || words[1] == 0 {
 		return
 	}
-	t, direct := dynamicType(words[0], in.NumMethod() > 0)
-	if t == nil {
+	descriptor := words[0]
+	if in.NumMethod() > 0 {
+		descriptor = load[uintptr](descriptor + word) // from the table of methods
+	}
+	p := s.planAt(descriptor)
+	if p == nil {
 		return
 	}
 	if s.Retag != nil && in.Type != registerType {
-		s.retag(in, address, words[0], t)
+		s.retag(in, address, words[0], p.Type)
 	}
-	if p := s.plan(t); !direct {
+	if !isDirect(descriptor) {
 		s.follow(p, words[1], one, one)
 	} else if p.leads {
 		s.value(p, address+word)
@@ -348,7 +365,7 @@ func (s *search) closure(p *plan, address uintptr) {
 		return
 	}
 	s.seen[r] = true
-	f := asFunc(address)
+	f := funcAt(address)
 	if f == nil {
 		return
 	}

@@ -2,7 +2,6 @@ package walk
 
 import (
 	"reflect"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -35,42 +34,12 @@ type (
 		_               [4]uint16
 		_, groups, mask uintptr
 	}
-	typeHeader struct {
-		size, pointerBytes             uintptr
-		_                              uint32
-		flags, align, fieldAlign, kind uint8
-	}
 )
 
 const (
-	directInterface = 1 << 5 // a type's flag: the value is the interface's second word
-	groupSlots      = 8      // after a control byte for each, whose high bit means empty
-	largestInSlot   = 128    // a larger key or element is behind a pointer
+	groupSlots    = 8   // after a control byte for each, whose high bit means empty
+	largestInSlot = 128 // a larger key or element is behind a pointer
 )
-
-// dynamicType returns the type that an interface's first word stands for, or nil.
-// After a torn read that word can be anything, so it must look like a type.
-func dynamicType(first uintptr, hasMethods bool) (t reflect.Type, direct bool) {
-	if hasMethods {
-		first = load[uintptr](first + word)
-	}
-	h := load[typeHeader](first)
-	if first%word != 0 || h.kind == 0 || reflect.Kind(h.kind) > reflect.UnsafePointer ||
-		h.align == 0 || h.align > 8 || h.align&(h.align-1) != 0 || h.fieldAlign != h.align ||
-		h.size > 1<<30 || h.size%uintptr(h.align) != 0 || h.pointerBytes > h.size || h.pointerBytes%word != 0 {
-		return nil, false
-	}
-	words := [2]uintptr{first}
-	return reflect.TypeOf(*(*any)(unsafe.Pointer(&words))), h.flags&directInterface != 0
-}
-
-// asFunc returns the func value with that address, or nil if there is no code behind it.
-func asFunc(address uintptr) func() {
-	if runtime.FuncForPC(load[uintptr](address)) == nil {
-		return nil
-	}
-	return *(*func())(unsafe.Pointer(&address))
-}
 
 // A slotLayout says where a map keeps its keys and elements.
 type slotLayout struct {
@@ -171,6 +140,7 @@ var layoutsHold = sync.OnceValue(func() bool {
 		channel chan *target
 		pointer atomic.Pointer[target]
 		shared  sync.Map
+		made    any
 	}{small: map[string]any{"a": new(target), "b": [2]*target{new(target)}}, large: map[int]*target{}, channel: make(chan *target, 2)}
 	const each = 20
 	for i := range each {
@@ -179,8 +149,11 @@ var layoutsHold = sync.OnceValue(func() bool {
 	}
 	sample.channel <- new(target)
 	sample.pointer.Store(new(target))
+	made := reflect.New(reflect.ArrayOf(3, reflect.TypeFor[*target]())).Elem() // a type that is not in the binary
+	made.Index(0).Set(reflect.ValueOf(new(target)))
+	sample.made = made.Interface()
 	found := 0
 	f := Finder{Target: reflect.TypeFor[target](), Found: func(uintptr, *Path) { found++ }}
 	f.search(reflect.ValueOf(sample).Elem(), 10_000, true)
-	return found == 2*each+4
+	return found == 2*each+5
 })

@@ -81,7 +81,8 @@ func keyStep(t reflect.Type, address uintptr) step {
 			text = strconv.FormatUint(bits, 10)
 		}
 	case kind == reflect.Interface && t.NumMethod() == 0 && load[uintptr](address) != 0:
-		if held, direct := dynamicType(load[uintptr](address), false); held != nil && !direct && held.Kind() != reflect.Interface {
+		descriptor := load[uintptr](address)
+		if held := typeAt(descriptor); held != nil && !isDirect(descriptor) && held.Kind() != reflect.Interface {
 			return keyStep(held, load[uintptr](address+word))
 		}
 	}
