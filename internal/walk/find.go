@@ -259,7 +259,7 @@ func (s *search) entry(keyPlan, elemPlan *plan, key, elem uintptr) {
 		s.within(step{text: " (a key)"}, keyPlan, key)
 	}
 	if elemPlan.leads {
-		s.within(keyStep(keyPlan.Type, key), elemPlan, elem)
+		s.within(s.keyStep(keyPlan.Type, key), elemPlan, elem)
 	}
 }
 

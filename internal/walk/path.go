@@ -56,7 +56,7 @@ func (p *Path) String() string {
 }
 
 // keyStep names a map's element by its key, if that is a string or a whole number.
-func keyStep(t reflect.Type, address uintptr) step {
+func (f *Finder) keyStep(t reflect.Type, address uintptr) step {
 	const longest = 32
 	text := "…"
 	switch kind := t.Kind(); {
@@ -82,8 +82,8 @@ func keyStep(t reflect.Type, address uintptr) step {
 		}
 	case kind == reflect.Interface && t.NumMethod() == 0 && load[uintptr](address) != 0:
 		descriptor := load[uintptr](address)
-		if held := typeAt(descriptor); held != nil && !isDirect(descriptor) && held.Kind() != reflect.Interface {
-			return keyStep(held, load[uintptr](address+word))
+		if held := f.planAt(descriptor); held != nil && !isDirect(descriptor) && held.Kind() != reflect.Interface {
+			return f.keyStep(held.Type, load[uintptr](address+word))
 		}
 	}
 	return step{text: "[" + text + "]"}
