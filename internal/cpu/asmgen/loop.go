@@ -73,9 +73,11 @@ func (l loop) generate(body func(e element)) {
 		if l.unroll > 1 && !*avx512 {
 			vectors(l.unroll)
 		}
-		vectors(1)
-		asm.TESTQ(length, length)
-		unless(asm.JE, func() { one(0, leadingMask(length, 0)) })
+		keepingConstants(func() {
+			vectors(1)
+			asm.TESTQ(length, length)
+			unless(asm.JE, func() { one(0, leadingMask(length, 0)) })
+		})
 	})
 }
 
@@ -142,7 +144,7 @@ func (r reduction) generate() {
 			start = r.term(p, nil, scalar, []op{load(indexed(pointers[0], length, 1).Offset(-vectorBytes))})
 		}
 		accs := []op{start, load(start), load(start), load(start)}
-		for _, n := range []int{len(accs), 1} {
+		vectors := func(n int) {
 			countDown(length, n*step, func() {
 				for i, acc := range accs[:n] {
 					var operands []op
@@ -161,6 +163,10 @@ func (r reduction) generate() {
 				}
 			})
 		}
+		keepingConstants(func() {
+			vectors(len(accs))
+			vectors(1)
+		})
 		combine := r.combine(kept)
 		total := combine(combine(accs[0], accs[1]), combine(accs[2], accs[3]))
 		kept.storeFirst(kept.fold(total, combine), at(param("out"), 0))

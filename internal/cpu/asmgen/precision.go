@@ -35,15 +35,14 @@ func (p precision) bitsOf(v float64) uint64 {
 }
 
 // bits returns a vector with the given bits in every lane, which must not be
-// written. It is in memory for AVX2. The linker does not align 64 bytes, so
-// AVX-512 broadcasts it to a register.
+// written. It is in memory for AVX2.
 func (p precision) bits(b uint64) op {
 	word := pick(p, b<<32|b, b)
 	if *neon {
 		return arm.constant(word)
 	}
 	if *avx512 {
-		return double.broadcast(table(fmt.Sprintf("lane%016x", word), word))
+		return constant512(word)
 	}
 	return table(fmt.Sprintf("lanes%016x", word), word, word, word, word)
 }

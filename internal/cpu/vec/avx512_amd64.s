@@ -12,46 +12,17 @@ TEXT ·addAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
 	VMOVUPS (BX)(AX*1), Z1
-	VADDPS  Z1, Z0, Z0
+	VADDPD  Z1, Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, SI
@@ -65,10 +36,59 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VADDPS    Z1, Z0, Z0
+	VADDPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -94,44 +114,16 @@ TEXT ·addScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VADDPD  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VADDPD    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         a+8(FP), DX
-	MOVQ         b+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VADDPS  Z0, Z1, Z1
+	VADDPD  Z0, Z1, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -144,10 +136,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VADDPS    Z0, Z1, Z0
+	VADDPD    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         a+8(FP), DX
+	MOVQ         b+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -161,46 +201,17 @@ TEXT ·subAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VSUBPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
 	VMOVUPS (BX)(AX*1), Z1
-	VSUBPS  Z1, Z0, Z0
+	VSUBPD  Z1, Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, SI
@@ -214,10 +225,59 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VSUBPS    Z1, Z0, Z0
+	VSUBPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -232,44 +292,16 @@ TEXT ·subScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VSUBPD  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VSUBPD    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         a+8(FP), DX
-	MOVQ         b+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VSUBPS  Z0, Z1, Z1
+	VSUBPD  Z0, Z1, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -282,10 +314,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VSUBPS    Z0, Z1, Z0
+	VSUBPD    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         a+8(FP), DX
+	MOVQ         b+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -300,44 +380,16 @@ TEXT ·scalarSubAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VSUBPD  Z1, Z0, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VSUBPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         b+8(FP), DX
-	MOVQ         a+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VSUBPS  Z1, Z0, Z1
+	VSUBPD  Z1, Z0, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -350,10 +402,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VSUBPS    Z1, Z0, Z0
+	VSUBPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         b+8(FP), DX
+	MOVQ         a+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -367,46 +467,17 @@ TEXT ·mulAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VMULPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
 	VMOVUPS (BX)(AX*1), Z1
-	VMULPS  Z1, Z0, Z0
+	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, SI
@@ -420,10 +491,59 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VMULPS    Z1, Z0, Z0
+	VMULPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -438,44 +558,16 @@ TEXT ·mulScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VMULPD  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMULPD    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         a+8(FP), DX
-	MOVQ         b+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VMULPS  Z0, Z1, Z1
+	VMULPD  Z0, Z1, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -488,10 +580,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMULPS    Z0, Z1, Z0
+	VMULPD    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         a+8(FP), DX
+	MOVQ         b+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -505,46 +645,17 @@ TEXT ·divAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VDIVPD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VDIVPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
 	VMOVUPS (BX)(AX*1), Z1
-	VDIVPS  Z1, Z0, Z0
+	VDIVPD  Z1, Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, SI
@@ -558,10 +669,59 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VDIVPS    Z1, Z0, Z0
+	VDIVPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -576,44 +736,16 @@ TEXT ·divScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VDIVPD  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VDIVPD    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         a+8(FP), DX
-	MOVQ         b+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VDIVPS  Z0, Z1, Z1
+	VDIVPD  Z0, Z1, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -626,10 +758,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VDIVPS    Z0, Z1, Z0
+	VDIVPD    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         a+8(FP), DX
+	MOVQ         b+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VDIVPS  Z0, Z1, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VDIVPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -644,44 +824,16 @@ TEXT ·scalarDivAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VDIVPD  Z1, Z0, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VDIVPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         b+8(FP), DX
-	MOVQ         a+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VDIVPS  Z1, Z0, Z1
+	VDIVPD  Z1, Z0, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -694,10 +846,58 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VDIVPS    Z1, Z0, Z0
+	VDIVPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         b+8(FP), DX
+	MOVQ         a+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -711,51 +911,18 @@ TEXT ·minAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VMINPD  Z1, Z0, Z2
-	VMINPD  Z0, Z1, Z0
-	VORPS   Z0, Z2, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VMINPD    Z1, Z0, Z2
-	VMINPD    Z0, Z1, Z0
-	VORPS     Z0, Z2, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
 	VMOVUPS (BX)(AX*1), Z1
-	VMINPS  Z1, Z0, Z2
-	VMINPS  Z0, Z1, Z0
+	VMINPD  Z1, Z0, Z2
+	VMINPD  Z0, Z1, Z0
 	VORPS   Z0, Z2, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
@@ -770,12 +937,65 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VMINPD    Z1, Z0, Z2
+	VMINPD    Z0, Z1, Z0
+	VORPS     Z0, Z2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VMINPS  Z1, Z0, Z2
+	VMINPS  Z0, Z1, Z0
+	VORPS   Z0, Z2, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
 	VMINPS    Z1, Z0, Z2
 	VMINPS    Z0, Z1, Z0
 	VORPS     Z0, Z2, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -790,49 +1010,17 @@ TEXT ·minScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z1
-	VMINPD  Z0, Z1, Z2
-	VMINPD  Z1, Z0, Z1
-	VORPS   Z1, Z2, Z1
-	VMOVUPS Z1, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMINPD    Z0, Z1, Z2
-	VMINPD    Z1, Z0, Z0
-	VORPS     Z0, Z2, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         a+8(FP), DX
-	MOVQ         b+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z1
-	VMINPS  Z0, Z1, Z2
-	VMINPS  Z1, Z0, Z1
+	VMINPD  Z0, Z1, Z2
+	VMINPD  Z1, Z0, Z1
 	VORPS   Z1, Z2, Z1
 	VMOVUPS Z1, (CX)(AX*1)
 	ADDQ    $+64, AX
@@ -846,12 +1034,64 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMINPD    Z0, Z1, Z2
+	VMINPD    Z1, Z0, Z0
+	VORPS     Z0, Z2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         a+8(FP), DX
+	MOVQ         b+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z1
+	VORPS   Z1, Z2, Z1
+	VMOVUPS Z1, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
 	VMINPS    Z0, Z1, Z2
 	VMINPS    Z1, Z0, Z0
 	VORPS     Z0, Z2, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -865,40 +1105,49 @@ TEXT ·maxAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ SI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VCMPPD       $0x03, Z1, Z0, K1
-	VMAXPD       Z1, Z0, Z2
-	VMAXPD       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z0, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop3
+loop6:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VCMPPD    $0x03, Z1, Z0, K1
+	VMAXPD    Z1, Z0, Z2
+	VMAXPD    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPD Z3, Z0, K1, Z4
+	VMOVUPS   Z4, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, SI
+	CMPQ      SI, $+64
+	JGE       loop6
 
-skip2:
-	TESTQ        SI, SI
-	JE           skip4
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VCMPPD       $0x03, Z1, Z0, K2
-	VMAXPD       Z1, Z0, Z2
-	VMAXPD       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(AX*1)
+skip5:
+	TESTQ     SI, SI
+	JE        skip7
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VCMPPD    $0x03, Z1, Z0, K2
+	VMAXPD    Z1, Z0, Z2
+	VMAXPD    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPD Z3, Z0, K2, Z5
+	VMOVUPS   Z5, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -908,40 +1157,49 @@ skip1:
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VCMPPS       $0x03, Z1, Z0, K1
-	VMAXPS       Z1, Z0, Z2
-	VMAXPS       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+loop12:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VCMPPS    $0x03, Z1, Z0, K1
+	VMAXPS    Z1, Z0, Z2
+	VMAXPS    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPS Z3, Z0, K1, Z4
+	VMOVUPS   Z4, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, SI
+	CMPQ      SI, $+64
+	JGE       loop12
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VCMPPS       $0x03, Z1, Z0, K2
-	VMAXPS       Z1, Z0, Z2
-	VMAXPS       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(AX*1)
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VCMPPS    $0x03, Z1, Z0, K2
+	VMAXPS    Z1, Z0, Z2
+	VMAXPS    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPS Z3, Z0, K2, Z5
+	VMOVUPS   Z5, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -959,38 +1217,47 @@ TEXT ·maxScalarAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z1
-	VCMPPD       $0x03, Z0, Z1, K1
-	VMAXPD       Z0, Z1, Z2
-	VMAXPD       Z1, Z0, Z1
-	VANDPS       Z1, Z2, Z1
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z2
-	VBLENDMPD    Z2, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VCMPPD       $0x03, Z0, Z1, K2
-	VMAXPD       Z0, Z1, Z2
-	VMAXPD       Z1, Z0, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(AX*1)
+loop6:
+	VMOVUPS   (DX)(AX*1), Z1
+	VCMPPD    $0x03, Z0, Z1, K1
+	VMAXPD    Z0, Z1, Z2
+	VMAXPD    Z1, Z0, Z1
+	VANDPS    Z1, Z2, Z1
+	VBLENDMPD Z3, Z1, K1, Z4
+	VMOVUPS   Z4, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, BX
+	CMPQ      BX, $+64
+	JGE       loop6
 
-skip4:
+skip5:
+	TESTQ     BX, BX
+	JE        skip7
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VCMPPD    $0x03, Z0, Z1, K2
+	VMAXPD    Z0, Z1, Z2
+	VMAXPD    Z1, Z0, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPD Z3, Z0, K2, Z5
+	VMOVUPS   Z5, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -1001,38 +1268,47 @@ skip1:
 	VBROADCASTSS (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z1
-	VCMPPS       $0x03, Z0, Z1, K1
-	VMAXPS       Z0, Z1, Z2
-	VMAXPS       Z1, Z0, Z1
-	VANDPS       Z1, Z2, Z1
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z2
-	VBLENDMPS    Z2, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+start9:
+	CMPQ BX, $+64
+	JL   skip11
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VCMPPS       $0x03, Z0, Z1, K2
-	VMAXPS       Z0, Z1, Z2
-	VMAXPS       Z1, Z0, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VMOVUPS      Z4, K1, (CX)(AX*1)
+loop12:
+	VMOVUPS   (DX)(AX*1), Z1
+	VCMPPS    $0x03, Z0, Z1, K1
+	VMAXPS    Z0, Z1, Z2
+	VMAXPS    Z1, Z0, Z1
+	VANDPS    Z1, Z2, Z1
+	VBLENDMPS Z3, Z1, K1, Z4
+	VMOVUPS   Z4, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, BX
+	CMPQ      BX, $+64
+	JGE       loop12
 
-skip7:
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VCMPPS    $0x03, Z0, Z1, K2
+	VMAXPS    Z0, Z1, Z2
+	VMAXPS    Z1, Z0, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPS Z3, Z0, K2, Z5
+	VMOVUPS   Z5, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1046,39 +1322,10 @@ TEXT ·andAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VANDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
@@ -1103,6 +1350,55 @@ skip5:
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1116,39 +1412,10 @@ TEXT ·orAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
@@ -1173,6 +1440,55 @@ skip5:
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VORPS   Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1186,39 +1502,10 @@ TEXT ·xorAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VMOVUPS (BX)(AX*1), Z1
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, SI
-	CMPQ    SI, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPS.Z (BX)(AX*1), K1, Z1
-	VXORPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
@@ -1243,6 +1530,55 @@ skip5:
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VMOVUPS (BX)(AX*1), Z1
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1256,35 +1592,12 @@ TEXT ·fillAVX512(SB), NOSPLIT, $0-25
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+16(FP), DX
 	XORQ         AX, AX
-	CMPQ         DX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, DX
-	CMPQ    DX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ   DX, DX
-	JE      skip4
-	LEAQ    masks<>+0(SB), BX
-	KMOVW   (BX)(DX*1), K1
-	VMOVUPS Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         v+8(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+16(FP), DX
-	XORQ         AX, AX
-	CMPQ         DX, $+64
-	JL           skip5
+start3:
+	CMPQ DX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS Z0, (CX)(AX*1)
@@ -1301,6 +1614,49 @@ skip5:
 	VMOVUPS Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         v+8(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+16(FP), DX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ DX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, DX
+	CMPQ    DX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ   DX, DX
+	JE      skip13
+	LEAQ    masks<>+0(SB), BX
+	KMOVW   (BX)(DX*1), K1
+	VMOVUPS Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1313,30 +1669,39 @@ TEXT ·negAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ BX, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
+loop6:
+	VMOVUPS (DX)(AX*1), Z0
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop6
+
+skip5:
+	TESTQ     BX, BX
+	JE        skip7
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
+	JMP          start3
 
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -1345,30 +1710,39 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VXORPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VXORPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -1387,30 +1761,39 @@ TEXT ·absAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ BX, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
+loop6:
+	VMOVUPS (DX)(AX*1), Z0
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop6
+
+skip5:
+	TESTQ     BX, BX
+	JE        skip7
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
+	JMP          start3
 
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -1419,30 +1802,39 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VANDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -1461,42 +1853,16 @@ TEXT ·sqrtAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS (DX)(AX*1), Z0
-	VSQRTPD Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VSQRTPD   Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS (DX)(AX*1), Z0
-	VSQRTPS Z0, Z0
+	VSQRTPD Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -1509,10 +1875,56 @@ skip5:
 	LEAQ      masks<>+0(SB), SI
 	KMOVW     (SI)(BX*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VSQRTPS   Z0, Z0
+	VSQRTPD   Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS (DX)(AX*1), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VSQRTPS   Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1525,45 +1937,17 @@ TEXT ·reluAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VXORPS  Z0, Z0, Z0
-	VMOVUPS (DX)(AX*1), Z1
-	VMAXPD  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(AX*1)
-	ADDQ    $+64, AX
-	SUBQ    $+64, BX
-	CMPQ    BX, $+64
-	JGE     loop3
-
-skip2:
-	TESTQ     BX, BX
-	JE        skip4
-	LEAQ      masks<>+0(SB), SI
-	KMOVW     (SI)(BX*1), K1
-	VXORPS    Z0, Z0, Z0
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMAXPD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VXORPS  Z0, Z0, Z0
 	VMOVUPS (DX)(AX*1), Z1
-	VMAXPS  Z1, Z0, Z0
+	VMAXPD  Z1, Z0, Z0
 	VMOVUPS Z0, (CX)(AX*1)
 	ADDQ    $+64, AX
 	SUBQ    $+64, BX
@@ -1577,10 +1961,58 @@ skip5:
 	KMOVW     (SI)(BX*1), K1
 	VXORPS    Z0, Z0, Z0
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMAXPS    Z1, Z0, Z0
+	VMAXPD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS (DX)(AX*1), Z1
+	VMAXPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VXORPS    Z0, Z0, Z0
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMAXPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1594,52 +2026,19 @@ TEXT ·reluGradAVX512(SB), NOSPLIT, $0-33
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS   (BX)(AX*1), Z0
-	VXORPS    Z1, Z1, Z1
-	VCMPPD    $0x06, Z1, Z0, K1
-	VMOVUPS   (DX)(AX*1), Z0
-	VMOVUPD.Z Z0, K1, Z0
-	VMOVUPS   Z0, (CX)(AX*1)
-	ADDQ      $+64, AX
-	SUBQ      $+64, SI
-	CMPQ      SI, $+64
-	JGE       loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (BX)(AX*1), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	VCMPPD    $0x06, Z1, Z0, K2
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPD.Z Z0, K2, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ grad+8(FP), DX
-	MOVQ x+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS   (BX)(AX*1), Z0
 	VXORPS    Z1, Z1, Z1
-	VCMPPS    $0x06, Z1, Z0, K1
+	VCMPPD    $0x06, Z1, Z0, K1
 	VMOVUPS   (DX)(AX*1), Z0
-	VMOVUPS.Z Z0, K1, Z0
+	VMOVUPD.Z Z0, K1, Z0
 	VMOVUPS   Z0, (CX)(AX*1)
 	ADDQ      $+64, AX
 	SUBQ      $+64, SI
@@ -1653,12 +2052,65 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (BX)(AX*1), K1, Z0
 	VXORPS    Z1, Z1, Z1
+	VCMPPD    $0x06, Z1, Z0, K2
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPD.Z Z0, K2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS   (BX)(AX*1), Z0
+	VXORPS    Z1, Z1, Z1
+	VCMPPS    $0x06, Z1, Z0, K1
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS.Z Z0, K1, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, SI
+	CMPQ      SI, $+64
+	JGE       loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (BX)(AX*1), K1, Z0
+	VXORPS    Z1, Z1, Z1
 	VCMPPS    $0x06, Z1, Z0, K2
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VMOVUPS.Z Z0, K2, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1673,47 +2125,17 @@ TEXT ·axpyAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (CX)(AX*1), Z1
-	VMOVUPS     (DX)(AX*1), Z2
-	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (CX)(AX*1), K1, Z1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z2
-	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         alpha+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS     (CX)(AX*1), Z1
 	VMOVUPS     (DX)(AX*1), Z2
-	VFMADD231PS Z2, Z0, Z1
+	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -1727,10 +2149,60 @@ skip5:
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (CX)(AX*1), K1, Z1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z2
-	VFMADD231PS Z2, Z0, Z1
+	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         alpha+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+24(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (CX)(AX*1), Z1
+	VMOVUPS     (DX)(AX*1), Z2
+	VFMADD231PS Z2, Z0, Z1
+	VMOVUPS     Z1, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z2
+	VFMADD231PS Z2, Z0, Z1
+	VMOVUPS     Z1, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1744,41 +2216,10 @@ TEXT ·addProductAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (CX)(AX*1), Z0
-	VMOVUPS     (DX)(AX*1), Z1
-	VMOVUPS     (BX)(AX*1), Z2
-	VFMADD231PD Z2, Z1, Z0
-	VMOVUPS     Z0, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, SI
-	CMPQ        SI, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       SI, SI
-	JE          skip4
-	LEAQ        masks<>+0(SB), DI
-	KMOVW       (DI)(SI*1), K1
-	VMOVUPS.Z   (CX)(AX*1), K1, Z0
-	VMOVUPS.Z   (DX)(AX*1), K1, Z1
-	VMOVUPS.Z   (BX)(AX*1), K1, Z2
-	VFMADD231PD Z2, Z1, Z0
-	VMOVUPS     Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ a+8(FP), DX
-	MOVQ b+16(FP), BX
-	MOVQ length+24(FP), SI
-	XORQ AX, AX
+start3:
 	CMPQ SI, $+64
 	JL   skip5
 
@@ -1786,7 +2227,7 @@ loop6:
 	VMOVUPS     (CX)(AX*1), Z0
 	VMOVUPS     (DX)(AX*1), Z1
 	VMOVUPS     (BX)(AX*1), Z2
-	VFMADD231PS Z2, Z1, Z0
+	VFMADD231PD Z2, Z1, Z0
 	VMOVUPS     Z0, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, SI
@@ -1801,10 +2242,61 @@ skip5:
 	VMOVUPS.Z   (CX)(AX*1), K1, Z0
 	VMOVUPS.Z   (DX)(AX*1), K1, Z1
 	VMOVUPS.Z   (BX)(AX*1), K1, Z2
-	VFMADD231PS Z2, Z1, Z0
+	VFMADD231PD Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ a+8(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ length+24(FP), SI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (CX)(AX*1), Z0
+	VMOVUPS     (DX)(AX*1), Z1
+	VMOVUPS     (BX)(AX*1), Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       SI, SI
+	JE          skip13
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z0
+	VMOVUPS.Z   (DX)(AX*1), K1, Z1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1821,46 +2313,16 @@ TEXT ·affineAVX512(SB), NOSPLIT, $0-41
 	VBROADCASTSD (AX), Z1
 	MOVQ         length+32(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (DX)(AX*1), Z2
-	VFMADD213PD Z1, Z0, Z2
-	VMOVUPS     Z2, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z2
-	VFMADD213PD Z1, Z0, Z2
-	VMOVUPS     Z2, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         scale+16(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         shift+24(FP), AX
-	VBROADCASTSS (AX), Z1
-	MOVQ         length+32(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+start3:
+	CMPQ BX, $+64
+	JL   skip5
 
 loop6:
 	VMOVUPS     (DX)(AX*1), Z2
-	VFMADD213PS Z1, Z0, Z2
+	VFMADD213PD Z1, Z0, Z2
 	VMOVUPS     Z2, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -1873,10 +2335,60 @@ skip5:
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z2
-	VFMADD213PS Z1, Z0, Z2
+	VFMADD213PD Z1, Z0, Z2
 	VMOVUPS     Z2, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         scale+16(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         shift+24(FP), AX
+	VBROADCASTSS (AX), Z1
+	MOVQ         length+32(FP), BX
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z2
+	VFMADD213PS Z1, Z0, Z2
+	VMOVUPS     Z2, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1895,10 +2407,14 @@ TEXT ·normalizeAVX512(SB), NOSPLIT, $0-49
 	VBROADCASTSD (AX), Z2
 	MOVQ         length+40(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS     (DX)(AX*1), Z3
 	VSUBPD      Z0, Z3, Z3
 	VFMADD213PD Z2, Z1, Z3
@@ -1906,11 +2422,11 @@ loop3:
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
 	CMPQ        BX, $+64
-	JGE         loop3
+	JGE         loop6
 
-skip2:
+skip5:
 	TESTQ       BX, BX
-	JE          skip4
+	JE          skip7
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z3
@@ -1918,7 +2434,13 @@ skip2:
 	VFMADD213PD Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -1933,10 +2455,14 @@ skip1:
 	VBROADCASTSS (AX), Z2
 	MOVQ         length+40(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
 	VMOVUPS     (DX)(AX*1), Z3
 	VSUBPS      Z0, Z3, Z3
 	VFMADD213PS Z2, Z1, Z3
@@ -1944,11 +2470,11 @@ loop6:
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
 	CMPQ        BX, $+64
-	JGE         loop6
+	JGE         loop12
 
-skip5:
+skip11:
 	TESTQ       BX, BX
-	JE          skip7
+	JE          skip13
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z3
@@ -1956,7 +2482,13 @@ skip5:
 	VFMADD213PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -1978,10 +2510,14 @@ TEXT ·normalizeGradAVX512(SB), NOSPLIT, $0-65
 	VBROADCASTSD (AX), Z3
 	MOVQ         length+56(FP), SI
 	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS     (BX)(AX*1), Z4
 	VSUBPD      Z1, Z4, Z4
 	VFMADD213PD Z3, Z2, Z4
@@ -1991,11 +2527,11 @@ loop3:
 	ADDQ        $+64, AX
 	SUBQ        $+64, SI
 	CMPQ        SI, $+64
-	JGE         loop3
+	JGE         loop6
 
-skip2:
+skip5:
 	TESTQ       SI, SI
-	JE          skip4
+	JE          skip7
 	LEAQ        masks<>+0(SB), DI
 	KMOVW       (DI)(SI*1), K1
 	VMOVUPS.Z   (BX)(AX*1), K1, Z4
@@ -2005,7 +2541,13 @@ skip2:
 	VFMADD231PD Z0, Z2, Z1
 	VMOVUPS     Z1, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -2023,10 +2565,14 @@ skip1:
 	VBROADCASTSS (AX), Z3
 	MOVQ         length+56(FP), SI
 	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
 	VMOVUPS     (BX)(AX*1), Z4
 	VSUBPS      Z1, Z4, Z4
 	VFMADD213PS Z3, Z2, Z4
@@ -2036,11 +2582,11 @@ loop6:
 	ADDQ        $+64, AX
 	SUBQ        $+64, SI
 	CMPQ        SI, $+64
-	JGE         loop6
+	JGE         loop12
 
-skip5:
+skip11:
 	TESTQ       SI, SI
-	JE          skip7
+	JE          skip13
 	LEAQ        masks<>+0(SB), DI
 	KMOVW       (DI)(SI*1), K1
 	VMOVUPS.Z   (BX)(AX*1), K1, Z4
@@ -2050,7 +2596,13 @@ skip5:
 	VFMADD231PS Z0, Z2, Z1
 	VMOVUPS     Z1, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2063,42 +2615,16 @@ TEXT ·roundAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPD $0x08, Z0, Z0
-	VMOVUPS     Z0, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPD $0x08, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPS $0x08, Z0, Z0
+	VRNDSCALEPD $0x08, Z0, Z0
 	VMOVUPS     Z0, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -2111,10 +2637,56 @@ skip5:
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPS $0x08, Z0, Z0
+	VRNDSCALEPD $0x08, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VRNDSCALEPS $0x08, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2127,42 +2699,16 @@ TEXT ·floorAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPD $0x09, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPS $0x09, Z0, Z0
+	VRNDSCALEPD $0x09, Z0, Z0
 	VMOVUPS     Z0, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -2175,10 +2721,56 @@ skip5:
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPS $0x09, Z0, Z0
+	VRNDSCALEPD $0x09, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VRNDSCALEPS $0x09, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VRNDSCALEPS $0x09, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2191,42 +2783,16 @@ TEXT ·ceilAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPD $0x0a, Z0, Z0
-	VMOVUPS     Z0, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPD $0x0a, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPS $0x0a, Z0, Z0
+	VRNDSCALEPD $0x0a, Z0, Z0
 	VMOVUPS     Z0, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -2239,10 +2805,56 @@ skip5:
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPS $0x0a, Z0, Z0
+	VRNDSCALEPD $0x0a, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VRNDSCALEPS $0x0a, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VRNDSCALEPS $0x0a, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2255,42 +2867,16 @@ TEXT ·truncAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPD $0x0b, Z0, Z0
-	VMOVUPS     Z0, (CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	TESTQ       BX, BX
-	JE          skip4
-	LEAQ        masks<>+0(SB), SI
-	KMOVW       (SI)(BX*1), K1
-	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPD $0x0b, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS     (DX)(AX*1), Z0
-	VRNDSCALEPS $0x0b, Z0, Z0
+	VRNDSCALEPD $0x0b, Z0, Z0
 	VMOVUPS     Z0, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, BX
@@ -2303,10 +2889,56 @@ skip5:
 	LEAQ        masks<>+0(SB), SI
 	KMOVW       (SI)(BX*1), K1
 	VMOVUPS.Z   (DX)(AX*1), K1, Z0
-	VRNDSCALEPS $0x0b, Z0, Z0
+	VRNDSCALEPD $0x0b, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VRNDSCALEPS $0x0b, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VRNDSCALEPS $0x0b, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2319,44 +2951,53 @@ TEXT ·signAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ BX, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
+loop6:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   Z1, Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPD    $0x01, Z0, Z3, K1
+	VMOVUPD.Z Z2, K1, Z3
+	VXORPS    Z4, Z4, Z4
+	VCMPPD    $0x01, Z4, Z0, K1
+	VMOVUPD.Z Z2, K1, Z0
+	VSUBPD    Z0, Z3, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, BX
+	CMPQ      BX, $+64
+	JGE       loop6
+
+skip5:
+	TESTQ     BX, BX
+	JE        skip7
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS   Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPD    $0x01, Z0, Z2, K2
+	VMOVUPD.Z Z1, K2, Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPD    $0x01, Z3, Z0, K2
+	VMOVUPD.Z Z1, K2, Z0
+	VSUBPD    Z0, Z2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPD       $0x01, Z0, Z2, K1
-	VMOVUPD.Z    Z1, K1, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPD       $0x01, Z3, Z0, K1
-	VMOVUPD.Z    Z1, K1, Z0
-	VSUBPD       Z0, Z2, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
+	JMP          start3
 
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPD       $0x01, Z0, Z2, K2
-	VMOVUPD.Z    Z1, K2, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPD       $0x01, Z3, Z0, K2
-	VMOVUPD.Z    Z1, K2, Z0
-	VSUBPD       Z0, Z2, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -2365,44 +3006,53 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   Z1, Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPS    $0x01, Z0, Z3, K1
+	VMOVUPS.Z Z2, K1, Z3
+	VXORPS    Z4, Z4, Z4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VMOVUPS.Z Z2, K1, Z0
+	VSUBPS    Z0, Z3, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, BX
+	CMPQ      BX, $+64
+	JGE       loop12
+
+skip11:
+	TESTQ     BX, BX
+	JE        skip13
+	LEAQ      masks<>+0(SB), SI
+	KMOVW     (SI)(BX*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS   Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x01, Z0, Z2, K2
+	VMOVUPS.Z Z1, K2, Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPS    $0x01, Z3, Z0, K2
+	VMOVUPS.Z Z1, K2, Z0
+	VSUBPS    Z0, Z2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x01, Z0, Z2, K1
-	VMOVUPS.Z    Z1, K1, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x01, Z3, Z0, K1
-	VMOVUPS.Z    Z1, K1, Z0
-	VSUBPS       Z0, Z2, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x01, Z0, Z2, K2
-	VMOVUPS.Z    Z1, K2, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x01, Z3, Z0, K2
-	VMOVUPS.Z    Z1, K2, Z0
-	VSUBPS       Z0, Z2, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -2423,48 +3073,57 @@ TEXT ·clampAVX512(SB), NOSPLIT, $0-41
 	MOVQ high+24(FP), SI
 	MOVQ length+32(FP), DI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ DI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VCMPPD       $0x03, Z1, Z0, K1
-	VMAXPD       Z1, Z0, Z2
-	VMAXPD       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z0, K1, Z3
-	VMOVUPS      (SI)(AX*1), Z0
-	VMINPD       Z0, Z3, Z1
-	VMINPD       Z3, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop3
+loop6:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VCMPPD    $0x03, Z1, Z0, K1
+	VMAXPD    Z1, Z0, Z2
+	VMAXPD    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPD Z3, Z0, K1, Z4
+	VMOVUPS   (SI)(AX*1), Z0
+	VMINPD    Z0, Z4, Z1
+	VMINPD    Z4, Z0, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, DI
+	CMPQ      DI, $+64
+	JGE       loop6
 
-skip2:
-	TESTQ        DI, DI
-	JE           skip4
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VCMPPD       $0x03, Z1, Z0, K2
-	VMAXPD       Z1, Z0, Z2
-	VMAXPD       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z0, K2, Z4
-	VMOVUPS.Z    (SI)(AX*1), K1, Z0
-	VMINPD       Z0, Z4, Z1
-	VMINPD       Z4, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
+skip5:
+	TESTQ     DI, DI
+	JE        skip7
+	LEAQ      masks<>+0(SB), R8
+	KMOVW     (R8)(DI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VCMPPD    $0x03, Z1, Z0, K2
+	VMAXPD    Z1, Z0, Z2
+	VMAXPD    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPD Z3, Z0, K2, Z5
+	VMOVUPS.Z (SI)(AX*1), K1, Z0
+	VMINPD    Z0, Z5, Z1
+	VMINPD    Z5, Z0, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -2475,48 +3134,57 @@ skip1:
 	MOVQ high+24(FP), SI
 	MOVQ length+32(FP), DI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ DI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VCMPPS       $0x03, Z1, Z0, K1
-	VMAXPS       Z1, Z0, Z2
-	VMAXPS       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VMOVUPS      (SI)(AX*1), Z0
-	VMINPS       Z0, Z3, Z1
-	VMINPS       Z3, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop6
+loop12:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VCMPPS    $0x03, Z1, Z0, K1
+	VMAXPS    Z1, Z0, Z2
+	VMAXPS    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPS Z3, Z0, K1, Z4
+	VMOVUPS   (SI)(AX*1), Z0
+	VMINPS    Z0, Z4, Z1
+	VMINPS    Z4, Z0, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, DI
+	CMPQ      DI, $+64
+	JGE       loop12
 
-skip5:
-	TESTQ        DI, DI
-	JE           skip7
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VCMPPS       $0x03, Z1, Z0, K2
-	VMAXPS       Z1, Z0, Z2
-	VMAXPS       Z0, Z1, Z0
-	VANDPS       Z0, Z2, Z0
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VMOVUPS.Z    (SI)(AX*1), K1, Z0
-	VMINPS       Z0, Z4, Z1
-	VMINPS       Z4, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
+skip11:
+	TESTQ     DI, DI
+	JE        skip13
+	LEAQ      masks<>+0(SB), R8
+	KMOVW     (R8)(DI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VCMPPS    $0x03, Z1, Z0, K2
+	VMAXPS    Z1, Z0, Z2
+	VMAXPS    Z0, Z1, Z0
+	VANDPS    Z0, Z2, Z0
+	VBLENDMPS Z3, Z0, K2, Z5
+	VMOVUPS.Z (SI)(AX*1), K1, Z0
+	VMINPS    Z0, Z5, Z1
+	VMINPS    Z5, Z0, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z3
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2532,10 +3200,14 @@ TEXT ·clampGradAVX512(SB), NOSPLIT, $0-49
 	MOVQ high+32(FP), DI
 	MOVQ length+40(FP), R8
 	XORQ AX, AX
-	CMPQ R8, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ R8, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS   (BX)(AX*1), Z0
 	VMOVUPS   (SI)(AX*1), Z1
 	VCMPPD    $0x02, Z0, Z1, K1
@@ -2544,51 +3216,6 @@ loop3:
 	KANDW     K2, K1, K1
 	VMOVUPS   (DX)(AX*1), Z0
 	VMOVUPD.Z Z0, K1, Z0
-	VMOVUPS   Z0, (CX)(AX*1)
-	ADDQ      $+64, AX
-	SUBQ      $+64, R8
-	CMPQ      R8, $+64
-	JGE       loop3
-
-skip2:
-	TESTQ     R8, R8
-	JE        skip4
-	LEAQ      masks<>+0(SB), R9
-	KMOVW     (R9)(R8*1), K1
-	VMOVUPS.Z (BX)(AX*1), K1, Z0
-	VMOVUPS.Z (SI)(AX*1), K1, Z1
-	VCMPPD    $0x02, Z0, Z1, K2
-	VMOVUPS.Z (DI)(AX*1), K1, Z1
-	VCMPPD    $0x02, Z1, Z0, K3
-	KANDW     K3, K2, K2
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VMOVUPD.Z Z0, K2, Z0
-	VMOVUPS   Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ grad+8(FP), DX
-	MOVQ x+16(FP), BX
-	MOVQ low+24(FP), SI
-	MOVQ high+32(FP), DI
-	MOVQ length+40(FP), R8
-	XORQ AX, AX
-	CMPQ R8, $+64
-	JL   skip5
-
-loop6:
-	VMOVUPS   (BX)(AX*1), Z0
-	VMOVUPS   (SI)(AX*1), Z1
-	VCMPPS    $0x02, Z0, Z1, K1
-	VMOVUPS   (DI)(AX*1), Z1
-	VCMPPS    $0x02, Z1, Z0, K2
-	KANDW     K2, K1, K1
-	VMOVUPS   (DX)(AX*1), Z0
-	VMOVUPS.Z Z0, K1, Z0
 	VMOVUPS   Z0, (CX)(AX*1)
 	ADDQ      $+64, AX
 	SUBQ      $+64, R8
@@ -2602,6 +3229,61 @@ skip5:
 	KMOVW     (R9)(R8*1), K1
 	VMOVUPS.Z (BX)(AX*1), K1, Z0
 	VMOVUPS.Z (SI)(AX*1), K1, Z1
+	VCMPPD    $0x02, Z0, Z1, K2
+	VMOVUPS.Z (DI)(AX*1), K1, Z1
+	VCMPPD    $0x02, Z1, Z0, K3
+	KANDW     K3, K2, K2
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPD.Z Z0, K2, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ low+24(FP), SI
+	MOVQ high+32(FP), DI
+	MOVQ length+40(FP), R8
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ R8, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS   (BX)(AX*1), Z0
+	VMOVUPS   (SI)(AX*1), Z1
+	VCMPPS    $0x02, Z0, Z1, K1
+	VMOVUPS   (DI)(AX*1), Z1
+	VCMPPS    $0x02, Z1, Z0, K2
+	KANDW     K2, K1, K1
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS.Z Z0, K1, Z0
+	VMOVUPS   Z0, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, R8
+	CMPQ      R8, $+64
+	JGE       loop12
+
+skip11:
+	TESTQ     R8, R8
+	JE        skip13
+	LEAQ      masks<>+0(SB), R9
+	KMOVW     (R9)(R8*1), K1
+	VMOVUPS.Z (BX)(AX*1), K1, Z0
+	VMOVUPS.Z (SI)(AX*1), K1, Z1
 	VCMPPS    $0x02, Z0, Z1, K2
 	VMOVUPS.Z (DI)(AX*1), K1, Z1
 	VCMPPS    $0x02, Z1, Z0, K3
@@ -2610,7 +3292,13 @@ skip5:
 	VMOVUPS.Z Z0, K2, Z0
 	VMOVUPS   Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2625,44 +3313,53 @@ TEXT ·greaterGradAVX512(SB), NOSPLIT, $0-41
 	MOVQ b+24(FP), SI
 	MOVQ length+32(FP), DI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ DI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VMOVUPS      (SI)(AX*1), Z2
-	VCMPPD       $0x00, Z2, Z1, K1
-	VCMPPD       $0x01, Z2, Z1, K2
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K2, Z3
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
-	VMULPD       Z1, Z0, Z0
-	VBLENDMPD    Z0, Z3, K1, Z4
-	VMOVUPS      Z4, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop3
+loop6:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VMOVUPS   (SI)(AX*1), Z2
+	VCMPPD    $0x00, Z2, Z1, K1
+	VCMPPD    $0x01, Z2, Z1, K2
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPD Z1, Z0, K2, Z3
+	VMULPD    Z4, Z0, Z0
+	VBLENDMPD Z0, Z3, K1, Z5
+	VMOVUPS   Z5, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, DI
+	CMPQ      DI, $+64
+	JGE       loop6
 
-skip2:
-	TESTQ        DI, DI
-	JE           skip4
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VCMPPD       $0x00, Z2, Z1, K2
-	VCMPPD       $0x01, Z2, Z1, K3
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K3, Z5
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
-	VMULPD       Z1, Z0, Z0
-	VBLENDMPD    Z0, Z5, K2, Z6
-	VMOVUPS      Z6, K1, (CX)(AX*1)
+skip5:
+	TESTQ     DI, DI
+	JE        skip7
+	LEAQ      masks<>+0(SB), R8
+	KMOVW     (R8)(DI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VMOVUPS.Z (SI)(AX*1), K1, Z2
+	VCMPPD    $0x00, Z2, Z1, K2
+	VCMPPD    $0x01, Z2, Z1, K3
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPD Z1, Z0, K3, Z6
+	VMULPD    Z4, Z0, Z0
+	VBLENDMPD Z0, Z6, K2, Z7
+	VMOVUPS   Z7, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -2673,44 +3370,53 @@ skip1:
 	MOVQ b+24(FP), SI
 	MOVQ length+32(FP), DI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ DI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
-	VMOVUPS      (SI)(AX*1), Z2
-	VCMPPS       $0x00, Z2, Z1, K1
-	VCMPPS       $0x01, Z2, Z1, K2
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K2, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMULPS       Z1, Z0, Z0
-	VBLENDMPS    Z0, Z3, K1, Z4
-	VMOVUPS      Z4, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop6
+loop12:
+	VMOVUPS   (DX)(AX*1), Z0
+	VMOVUPS   (BX)(AX*1), Z1
+	VMOVUPS   (SI)(AX*1), Z2
+	VCMPPS    $0x00, Z2, Z1, K1
+	VCMPPS    $0x01, Z2, Z1, K2
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPS Z1, Z0, K2, Z3
+	VMULPS    Z4, Z0, Z0
+	VBLENDMPS Z0, Z3, K1, Z5
+	VMOVUPS   Z5, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, DI
+	CMPQ      DI, $+64
+	JGE       loop12
 
-skip5:
-	TESTQ        DI, DI
-	JE           skip7
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VCMPPS       $0x00, Z2, Z1, K2
-	VCMPPS       $0x01, Z2, Z1, K3
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K3, Z5
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMULPS       Z1, Z0, Z0
-	VBLENDMPS    Z0, Z5, K2, Z6
-	VMOVUPS      Z6, K1, (CX)(AX*1)
+skip11:
+	TESTQ     DI, DI
+	JE        skip13
+	LEAQ      masks<>+0(SB), R8
+	KMOVW     (R8)(DI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	VMOVUPS.Z (SI)(AX*1), K1, Z2
+	VCMPPS    $0x00, Z2, Z1, K2
+	VCMPPS    $0x01, Z2, Z1, K3
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPS Z1, Z0, K3, Z6
+	VMULPS    Z4, Z0, Z0
+	VBLENDMPS Z0, Z6, K2, Z7
+	VMOVUPS   Z7, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2731,48 +3437,10 @@ TEXT ·leakyReLUGradAVX512(SB), NOSPLIT, $0-41
 	MOVQ slope+24(FP), SI
 	MOVQ length+32(FP), DI
 	XORQ AX, AX
-	CMPQ DI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS   (DX)(AX*1), Z0
-	VXORPS    Z1, Z1, Z1
-	VMOVUPS   (BX)(AX*1), Z2
-	VCMPPD    $0x01, Z2, Z1, K1
-	VMOVUPS   (SI)(AX*1), Z1
-	VMULPD    Z1, Z0, Z1
-	VBLENDMPD Z0, Z1, K1, Z3
-	VMOVUPS   Z3, (CX)(AX*1)
-	ADDQ      $+64, AX
-	SUBQ      $+64, DI
-	CMPQ      DI, $+64
-	JGE       loop3
-
-skip2:
-	TESTQ     DI, DI
-	JE        skip4
-	LEAQ      masks<>+0(SB), R8
-	KMOVW     (R8)(DI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	VMOVUPS.Z (BX)(AX*1), K1, Z2
-	VCMPPD    $0x01, Z2, Z1, K2
-	VMOVUPS.Z (SI)(AX*1), K1, Z1
-	VMULPD    Z1, Z0, Z1
-	VBLENDMPD Z0, Z1, K2, Z4
-	VMOVUPS   Z4, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ grad+8(FP), DX
-	MOVQ x+16(FP), BX
-	MOVQ slope+24(FP), SI
-	MOVQ length+32(FP), DI
-	XORQ AX, AX
+start3:
 	CMPQ DI, $+64
 	JL   skip5
 
@@ -2780,10 +3448,10 @@ loop6:
 	VMOVUPS   (DX)(AX*1), Z0
 	VXORPS    Z1, Z1, Z1
 	VMOVUPS   (BX)(AX*1), Z2
-	VCMPPS    $0x01, Z2, Z1, K1
+	VCMPPD    $0x01, Z2, Z1, K1
 	VMOVUPS   (SI)(AX*1), Z1
-	VMULPS    Z1, Z0, Z1
-	VBLENDMPS Z0, Z1, K1, Z3
+	VMULPD    Z1, Z0, Z1
+	VBLENDMPD Z0, Z1, K1, Z3
 	VMOVUPS   Z3, (CX)(AX*1)
 	ADDQ      $+64, AX
 	SUBQ      $+64, DI
@@ -2798,13 +3466,71 @@ skip5:
 	VMOVUPS.Z (DX)(AX*1), K1, Z0
 	VXORPS    Z1, Z1, Z1
 	VMOVUPS.Z (BX)(AX*1), K1, Z2
+	VCMPPD    $0x01, Z2, Z1, K2
+	VMOVUPS.Z (SI)(AX*1), K1, Z1
+	VMULPD    Z1, Z0, Z1
+	VBLENDMPD Z0, Z1, K2, Z4
+	VMOVUPS   Z4, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ grad+8(FP), DX
+	MOVQ x+16(FP), BX
+	MOVQ slope+24(FP), SI
+	MOVQ length+32(FP), DI
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ DI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS   (DX)(AX*1), Z0
+	VXORPS    Z1, Z1, Z1
+	VMOVUPS   (BX)(AX*1), Z2
+	VCMPPS    $0x01, Z2, Z1, K1
+	VMOVUPS   (SI)(AX*1), Z1
+	VMULPS    Z1, Z0, Z1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS   Z3, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, DI
+	CMPQ      DI, $+64
+	JGE       loop12
+
+skip11:
+	TESTQ     DI, DI
+	JE        skip13
+	LEAQ      masks<>+0(SB), R8
+	KMOVW     (R8)(DI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	VMOVUPS.Z (BX)(AX*1), K1, Z2
 	VCMPPS    $0x01, Z2, Z1, K2
 	VMOVUPS.Z (SI)(AX*1), K1, Z1
 	VMULPS    Z1, Z0, Z1
 	VBLENDMPS Z0, Z1, K2, Z4
 	VMOVUPS   Z4, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -2818,106 +3544,101 @@ TEXT ·tryModAVX512(SB), NOSPLIT, $0-33
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ SI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
+loop6:
+	VMOVUPS     (DX)(AX*1), Z0
+	VMOVUPS     (BX)(AX*1), Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z4
+	VDIVPD      Z4, Z3, Z5
+	VRNDSCALEPD $0x0b, Z5, Z5
+	VMOVUPS     Z3, Z16
+	VXORPS      Z6, Z5, Z17
+	VFMADD231PD Z4, Z17, Z16
+	VXORPS      Z17, Z17, Z17
+	VCMPPD      $0x01, Z17, Z16, K1
+	VSUBPD      Z7, Z5, Z17
+	VMOVUPS     Z3, Z3
+	VXORPS      Z6, Z17, Z17
+	VFMADD231PD Z4, Z17, Z3
+	VBLENDMPD   Z3, Z16, K1, Z8
+	VXORPS      Z3, Z3, Z3
+	VCMPPD      $0x01, Z8, Z3, K1
+	VXORPS      Z1, Z0, Z3
+	VANDPS      Z6, Z3, Z3
+	VORPS       Z7, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VCMPPD      $0x01, Z4, Z3, K2
+	VANDPS      Z6, Z0, Z0
+	VORPS       Z0, Z8, Z0
+	KANDW       K2, K1, K1
+	VADDPD      Z1, Z0, Z1
+	VBLENDMPD   Z1, Z0, K1, Z9
+	VCMPPD      $0x01, Z10, Z5, K1
+	VMOVUPS     Z11, Z0
+	VBLENDMPD   Z9, Z0, K1, Z12
+	VMOVUPS     Z12, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMOVUPS.Z   (BX)(AX*1), K1, Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z2
+	VDIVPD      Z2, Z3, Z4
+	VRNDSCALEPD $0x0b, Z4, Z4
+	VMOVUPS     Z3, Z5
+	VXORPS      Z6, Z4, Z8
+	VFMADD231PD Z2, Z8, Z5
+	VXORPS      Z8, Z8, Z8
+	VCMPPD      $0x01, Z8, Z5, K2
+	VSUBPD      Z7, Z4, Z8
+	VMOVUPS     Z3, Z3
+	VXORPS      Z6, Z8, Z8
+	VFMADD231PD Z2, Z8, Z3
+	VBLENDMPD   Z3, Z5, K2, Z13
+	VXORPS      Z2, Z2, Z2
+	VCMPPD      $0x01, Z13, Z2, K2
+	VXORPS      Z1, Z0, Z2
+	VANDPS      Z6, Z2, Z2
+	VORPS       Z7, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VCMPPD      $0x01, Z3, Z2, K3
+	VANDPS      Z6, Z0, Z0
+	VORPS       Z0, Z13, Z0
+	KANDW       K3, K2, K2
+	VADDPD      Z1, Z0, Z1
+	VBLENDMPD   Z1, Z0, K2, Z14
+	VCMPPD      $0x01, Z10, Z4, K2
+	VMOVUPS     Z11, Z0
+	VBLENDMPD   Z14, Z0, K2, Z15
+	VMOVUPS     Z15, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z9
-	VANDPS       Z9, Z1, Z9
-	VDIVPD       Z9, Z2, Z10
-	VRNDSCALEPD  $0x0b, Z10, Z10
-	VMOVUPS      Z2, Z11
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z12
-	VXORPS       Z12, Z10, Z12
-	VFMADD231PD  Z9, Z12, Z11
-	VXORPS       Z12, Z12, Z12
-	VCMPPD       $0x01, Z12, Z11, K1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z12
-	VSUBPD       Z12, Z10, Z12
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z13
-	VXORPS       Z13, Z12, Z12
-	VFMADD231PD  Z9, Z12, Z2
-	VBLENDMPD    Z2, Z11, K1, Z3
-	VXORPS       Z2, Z2, Z2
-	VCMPPD       $0x01, Z3, Z2, K1
-	VXORPS       Z1, Z0, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
-	VORPS        Z9, Z2, Z2
-	VXORPS       Z9, Z9, Z9
-	VCMPPD       $0x01, Z9, Z2, K2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z3, Z0
-	KANDW        K2, K1, K1
-	VADDPD       Z1, Z0, Z1
-	VBLENDMPD    Z1, Z0, K1, Z4
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z0
-	VCMPPD       $0x01, Z0, Z10, K1
-	VBROADCASTSD lane7ff8000000000001<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VBLENDMPD    Z4, Z0, K1, Z5
-	VMOVUPS      Z5, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop3
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
+	VBROADCASTSD lane4330000000000000<>+0(SB), Z10
+	VBROADCASTSD lane7ff8000000000001<>+0(SB), Z11
+	JMP          start3
 
-skip2:
-	TESTQ        SI, SI
-	JE           skip4
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VDIVPD       Z3, Z2, Z4
-	VRNDSCALEPD  $0x0b, Z4, Z4
-	VMOVUPS      Z2, Z5
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z9
-	VXORPS       Z9, Z4, Z9
-	VFMADD231PD  Z3, Z9, Z5
-	VXORPS       Z9, Z9, Z9
-	VCMPPD       $0x01, Z9, Z5, K2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
-	VSUBPD       Z9, Z4, Z9
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z10
-	VXORPS       Z10, Z9, Z9
-	VFMADD231PD  Z3, Z9, Z2
-	VBLENDMPD    Z2, Z5, K2, Z6
-	VXORPS       Z2, Z2, Z2
-	VCMPPD       $0x01, Z6, Z2, K2
-	VXORPS       Z1, Z0, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z3
-	VORPS        Z3, Z2, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPD       $0x01, Z3, Z2, K3
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z6, Z0
-	KANDW        K3, K2, K2
-	VADDPD       Z1, Z0, Z1
-	VBLENDMPD    Z1, Z0, K2, Z7
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z0
-	VCMPPD       $0x01, Z0, Z4, K2
-	VBROADCASTSD lane7ff8000000000001<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VBLENDMPD    Z7, Z0, K2, Z8
-	VMOVUPS      Z8, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -2927,106 +3648,101 @@ skip1:
 	MOVQ b+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VMOVUPS     (BX)(AX*1), Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z4
+	VDIVPS      Z4, Z3, Z5
+	VRNDSCALEPS $0x0b, Z5, Z5
+	VMOVUPS     Z3, Z16
+	VXORPS      Z6, Z5, Z17
+	VFMADD231PS Z4, Z17, Z16
+	VXORPS      Z17, Z17, Z17
+	VCMPPS      $0x01, Z17, Z16, K1
+	VSUBPS      Z7, Z5, Z17
+	VMOVUPS     Z3, Z3
+	VXORPS      Z6, Z17, Z17
+	VFMADD231PS Z4, Z17, Z3
+	VBLENDMPS   Z3, Z16, K1, Z8
+	VXORPS      Z3, Z3, Z3
+	VCMPPS      $0x01, Z8, Z3, K1
+	VXORPS      Z1, Z0, Z3
+	VANDPS      Z6, Z3, Z3
+	VORPS       Z7, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VCMPPS      $0x01, Z4, Z3, K2
+	VANDPS      Z6, Z0, Z0
+	VORPS       Z0, Z8, Z0
+	KANDW       K2, K1, K1
+	VADDPS      Z1, Z0, Z1
+	VBLENDMPS   Z1, Z0, K1, Z9
+	VCMPPS      $0x01, Z10, Z5, K1
+	VMOVUPS     Z11, Z0
+	VBLENDMPS   Z9, Z0, K1, Z12
+	VMOVUPS     Z12, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       SI, SI
+	JE          skip13
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMOVUPS.Z   (BX)(AX*1), K1, Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z2
+	VDIVPS      Z2, Z3, Z4
+	VRNDSCALEPS $0x0b, Z4, Z4
+	VMOVUPS     Z3, Z5
+	VXORPS      Z6, Z4, Z8
+	VFMADD231PS Z2, Z8, Z5
+	VXORPS      Z8, Z8, Z8
+	VCMPPS      $0x01, Z8, Z5, K2
+	VSUBPS      Z7, Z4, Z8
+	VMOVUPS     Z3, Z3
+	VXORPS      Z6, Z8, Z8
+	VFMADD231PS Z2, Z8, Z3
+	VBLENDMPS   Z3, Z5, K2, Z13
+	VXORPS      Z2, Z2, Z2
+	VCMPPS      $0x01, Z13, Z2, K2
+	VXORPS      Z1, Z0, Z2
+	VANDPS      Z6, Z2, Z2
+	VORPS       Z7, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VCMPPS      $0x01, Z3, Z2, K3
+	VANDPS      Z6, Z0, Z0
+	VORPS       Z0, Z13, Z0
+	KANDW       K3, K2, K2
+	VADDPS      Z1, Z0, Z1
+	VBLENDMPS   Z1, Z0, K2, Z14
+	VCMPPS      $0x01, Z10, Z4, K2
+	VMOVUPS     Z11, Z0
+	VBLENDMPS   Z14, Z0, K2, Z15
+	VMOVUPS     Z15, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z9
-	VANDPS       Z9, Z1, Z9
-	VDIVPS       Z9, Z2, Z10
-	VRNDSCALEPS  $0x0b, Z10, Z10
-	VMOVUPS      Z2, Z11
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z12
-	VXORPS       Z12, Z10, Z12
-	VFMADD231PS  Z9, Z12, Z11
-	VXORPS       Z12, Z12, Z12
-	VCMPPS       $0x01, Z12, Z11, K1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z12
-	VSUBPS       Z12, Z10, Z12
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z13
-	VXORPS       Z13, Z12, Z12
-	VFMADD231PS  Z9, Z12, Z2
-	VBLENDMPS    Z2, Z11, K1, Z3
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x01, Z3, Z2, K1
-	VXORPS       Z1, Z0, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
-	VORPS        Z9, Z2, Z2
-	VXORPS       Z9, Z9, Z9
-	VCMPPS       $0x01, Z9, Z2, K2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z3, Z0
-	KANDW        K2, K1, K1
-	VADDPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K1, Z4
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z0
-	VCMPPS       $0x01, Z0, Z10, K1
-	VBROADCASTSD lane7fc000007fc00000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VMOVUPS      Z5, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z6
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z7
+	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z10
+	VBROADCASTSD lane7fc000007fc00000<>+0(SB), Z11
+	JMP          start9
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VDIVPS       Z3, Z2, Z4
-	VRNDSCALEPS  $0x0b, Z4, Z4
-	VMOVUPS      Z2, Z5
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z9
-	VXORPS       Z9, Z4, Z9
-	VFMADD231PS  Z3, Z9, Z5
-	VXORPS       Z9, Z9, Z9
-	VCMPPS       $0x01, Z9, Z5, K2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
-	VSUBPS       Z9, Z4, Z9
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z10
-	VXORPS       Z10, Z9, Z9
-	VFMADD231PS  Z3, Z9, Z2
-	VBLENDMPS    Z2, Z5, K2, Z6
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x01, Z6, Z2, K2
-	VXORPS       Z1, Z0, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z3
-	VORPS        Z3, Z2, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x01, Z3, Z2, K3
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z6, Z0
-	KANDW        K3, K2, K2
-	VADDPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K2, Z7
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z0
-	VCMPPS       $0x01, Z0, Z4, K2
-	VBROADCASTSD lane7fc000007fc00000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VBLENDMPS    Z7, Z0, K2, Z8
-	VMOVUPS      Z8, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -3054,10 +3770,14 @@ TEXT ·noteMatchesAVX512(SB), NOSPLIT, $0-41
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+32(FP), SI
 	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS   (DX)(AX*1), Z1
 	VMOVUPS   (BX)(AX*1), Z2
 	VCMPPD    $0x00, Z2, Z1, K1
@@ -3065,49 +3785,6 @@ loop3:
 	KORW      K2, K1, K1
 	VMOVUPS   (CX)(AX*1), Z1
 	VBLENDMPD Z0, Z1, K1, Z3
-	VMOVUPS   Z3, (CX)(AX*1)
-	ADDQ      $+64, AX
-	SUBQ      $+64, SI
-	CMPQ      SI, $+64
-	JGE       loop3
-
-skip2:
-	TESTQ     SI, SI
-	JE        skip4
-	LEAQ      masks<>+0(SB), DI
-	KMOVW     (DI)(SI*1), K1
-	VMOVUPS.Z (DX)(AX*1), K1, Z1
-	VMOVUPS.Z (BX)(AX*1), K1, Z2
-	VCMPPD    $0x00, Z2, Z1, K2
-	VCMPPD    $0x03, Z1, Z1, K3
-	KORW      K3, K2, K2
-	VMOVUPS.Z (CX)(AX*1), K1, Z1
-	VBLENDMPD Z0, Z1, K2, Z4
-	VMOVUPS   Z4, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         wanted+16(FP), BX
-	MOVQ         note+24(FP), AX
-	VBROADCASTSS (AX), Z0
-	MOVQ         length+32(FP), SI
-	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip5
-
-loop6:
-	VMOVUPS   (DX)(AX*1), Z1
-	VMOVUPS   (BX)(AX*1), Z2
-	VCMPPS    $0x00, Z2, Z1, K1
-	VCMPPS    $0x03, Z1, Z1, K2
-	KORW      K2, K1, K1
-	VMOVUPS   (CX)(AX*1), Z1
-	VBLENDMPS Z0, Z1, K1, Z3
 	VMOVUPS   Z3, (CX)(AX*1)
 	ADDQ      $+64, AX
 	SUBQ      $+64, SI
@@ -3121,6 +3798,59 @@ skip5:
 	KMOVW     (DI)(SI*1), K1
 	VMOVUPS.Z (DX)(AX*1), K1, Z1
 	VMOVUPS.Z (BX)(AX*1), K1, Z2
+	VCMPPD    $0x00, Z2, Z1, K2
+	VCMPPD    $0x03, Z1, Z1, K3
+	KORW      K3, K2, K2
+	VMOVUPS.Z (CX)(AX*1), K1, Z1
+	VBLENDMPD Z0, Z1, K2, Z4
+	VMOVUPS   Z4, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ         dst+0(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         wanted+16(FP), BX
+	MOVQ         note+24(FP), AX
+	VBROADCASTSS (AX), Z0
+	MOVQ         length+32(FP), SI
+	XORQ         AX, AX
+	JMP          constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS   (DX)(AX*1), Z1
+	VMOVUPS   (BX)(AX*1), Z2
+	VCMPPS    $0x00, Z2, Z1, K1
+	VCMPPS    $0x03, Z1, Z1, K2
+	KORW      K2, K1, K1
+	VMOVUPS   (CX)(AX*1), Z1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS   Z3, (CX)(AX*1)
+	ADDQ      $+64, AX
+	SUBQ      $+64, SI
+	CMPQ      SI, $+64
+	JGE       loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMOVUPS.Z (BX)(AX*1), K1, Z2
 	VCMPPS    $0x00, Z2, Z1, K2
 	VCMPPS    $0x03, Z1, Z1, K3
 	KORW      K3, K2, K2
@@ -3128,7 +3858,13 @@ skip5:
 	VBLENDMPS Z0, Z1, K2, Z4
 	VMOVUPS   Z4, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	JMP start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -3141,108 +3877,80 @@ TEXT ·expAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z1
 	VCMPPD       $0x01, Z1, Z0, K1
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K1, Z2
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z0
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPD    Z2, Z0, K1, Z3
+	VMOVUPS      Z4, Z0
+	VMINPD       Z3, Z0, Z0
+	VMOVUPS      Z5, Z2
+	VFMADD231PD  Z6, Z0, Z2
+	VSUBPD       Z5, Z2, Z2
 	VMOVUPS      Z0, Z0
-	VMINPD       Z2, Z0, Z0
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
-	VFMADD231PD  Z6, Z0, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z6
-	VSUBPD       Z6, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z6
-	VFMADD231PD  Z6, Z1, Z0
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z6
-	VFMADD231PD  Z6, Z1, Z0
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z0, Z6
-	VMULPD       Z0, Z0, Z7
-	VFMADD213PD  Z0, Z7, Z6
+	VFMADD231PD  Z7, Z2, Z0
+	VFMADD231PD  Z8, Z2, Z0
+	VMOVUPS      Z9, Z21
+	VFMADD213PD  Z10, Z0, Z21
+	VFMADD213PD  Z11, Z0, Z21
+	VFMADD213PD  Z12, Z0, Z21
+	VFMADD213PD  Z13, Z0, Z21
+	VFMADD213PD  Z14, Z0, Z21
+	VFMADD213PD  Z15, Z0, Z21
+	VFMADD213PD  Z16, Z0, Z21
+	VFMADD213PD  Z17, Z0, Z21
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z0, Z21
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z0, Z21
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z22
+	VFMADD213PD  Z22, Z0, Z21
+	VMULPD       Z0, Z0, Z22
+	VFMADD213PD  Z0, Z22, Z21
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z0
-	VADDPD       Z0, Z6, Z0
-	VSCALEFPD    Z1, Z0, Z0
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
+	VADDPD       Z0, Z21, Z0
+	VSCALEFPD    Z2, Z0, Z0
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPD    Z2, Z0, K1, Z18
+	VMOVUPS      Z18, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z1
 	VCMPPD       $0x01, Z1, Z0, K2
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K2, Z4
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z0
+	VBLENDMPD    Z1, Z0, K2, Z19
+	VMOVUPS      Z4, Z0
+	VMINPD       Z19, Z0, Z0
+	VMOVUPS      Z5, Z1
+	VFMADD231PD  Z6, Z0, Z1
+	VSUBPD       Z5, Z1, Z1
 	VMOVUPS      Z0, Z0
-	VMINPD       Z4, Z0, Z0
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
+	VFMADD231PD  Z7, Z1, Z0
+	VFMADD231PD  Z8, Z1, Z0
+	VMOVUPS      Z9, Z2
+	VFMADD213PD  Z10, Z0, Z2
+	VFMADD213PD  Z11, Z0, Z2
+	VFMADD213PD  Z12, Z0, Z2
+	VFMADD213PD  Z13, Z0, Z2
+	VFMADD213PD  Z14, Z0, Z2
+	VFMADD213PD  Z15, Z0, Z2
+	VFMADD213PD  Z16, Z0, Z2
+	VFMADD213PD  Z17, Z0, Z2
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z3
 	VFMADD213PD  Z3, Z0, Z2
 	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z3
@@ -3255,10 +3963,31 @@ skip2:
 	VADDPD       Z0, Z2, Z0
 	VSCALEFPD    Z1, Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
+	VBLENDMPD    Z1, Z0, K2, Z20
+	VMOVUPS      Z20, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z1
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z4
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z8
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z11
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z13
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z16
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z17
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -3267,102 +3996,103 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VCMPPS      $0x01, Z1, Z0, K1
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z0, K1, Z3
+	VMOVUPS     Z4, Z0
+	VMINPS      Z3, Z0, Z0
+	VMOVUPS     Z5, Z2
+	VFMADD231PS Z6, Z0, Z2
+	VSUBPS      Z5, Z2, Z2
+	VMOVUPS     Z0, Z0
+	VFMADD231PS Z7, Z2, Z0
+	VFMADD231PS Z8, Z2, Z0
+	VMOVUPS     Z9, Z19
+	VFMADD213PS Z10, Z0, Z19
+	VFMADD213PS Z11, Z0, Z19
+	VFMADD213PS Z12, Z0, Z19
+	VFMADD213PS Z13, Z0, Z19
+	VFMADD213PS Z14, Z0, Z19
+	VMULPS      Z0, Z0, Z20
+	VFMADD213PS Z0, Z20, Z19
+	VADDPS      Z15, Z19, Z0
+	VSCALEFPS   Z2, Z0, Z0
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z0, K1, Z16
+	VMOVUPS     Z16, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VCMPPS      $0x01, Z1, Z0, K2
+	VXORPS      Z1, Z1, Z1
+	VBLENDMPS   Z1, Z0, K2, Z17
+	VMOVUPS     Z4, Z0
+	VMINPS      Z17, Z0, Z0
+	VMOVUPS     Z5, Z1
+	VFMADD231PS Z6, Z0, Z1
+	VSUBPS      Z5, Z1, Z1
+	VMOVUPS     Z0, Z0
+	VFMADD231PS Z7, Z1, Z0
+	VFMADD231PS Z8, Z1, Z0
+	VMOVUPS     Z9, Z2
+	VFMADD213PS Z10, Z0, Z2
+	VFMADD213PS Z11, Z0, Z2
+	VFMADD213PS Z12, Z0, Z2
+	VFMADD213PS Z13, Z0, Z2
+	VFMADD213PS Z14, Z0, Z2
+	VMULPS      Z0, Z0, Z3
+	VFMADD213PS Z0, Z3, Z2
+	VADDPS      Z15, Z2, Z0
+	VSCALEFPS   Z1, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VBLENDMPS   Z1, Z0, K2, Z18
+	VMOVUPS     Z18, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z1
-	VCMPPS       $0x01, Z1, Z0, K1
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K1, Z2
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VMINPS       Z2, Z0, Z0
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z4
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
 	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
-	VFMADD231PS  Z6, Z0, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z6
-	VSUBPS       Z6, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z7
-	VFMADD213PS  Z7, Z0, Z6
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z7
-	VFMADD213PS  Z7, Z0, Z6
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z7
-	VFMADD213PS  Z7, Z0, Z6
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z7
-	VFMADD213PS  Z7, Z0, Z6
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z0, Z6
-	VMULPS       Z0, Z0, Z7
-	VFMADD213PS  Z0, Z7, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z0
-	VADDPS       Z0, Z6, Z0
-	VSCALEFPS    Z1, Z0, Z0
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z8
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z11
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z12
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z13
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z14
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z15
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z1
-	VCMPPS       $0x01, Z1, Z0, K2
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VMINPS       Z4, Z0, Z0
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VMULPS       Z0, Z0, Z3
-	VFMADD213PS  Z0, Z3, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z0
-	VADDPS       Z0, Z2, Z0
-	VSCALEFPS    Z1, Z0, Z0
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
+
+DATA lane3fa5555555555555<>+0(SB)/8, $0x3fa5555555555555
+GLOBL lane3fa5555555555555<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fc5555555555555<>+0(SB)/8, $0x3fc5555555555555
+GLOBL lane3fc5555555555555<>(SB), RODATA|NOPTR, $8
 
 DATA lanec087500000000000<>+0(SB)/8, $0xc087500000000000
 GLOBL lanec087500000000000<>(SB), RODATA|NOPTR, $8
@@ -3409,12 +4139,6 @@ GLOBL lane3f56c16c16c16c17<>(SB), RODATA|NOPTR, $8
 DATA lane3f81111111111111<>+0(SB)/8, $0x3f81111111111111
 GLOBL lane3f81111111111111<>(SB), RODATA|NOPTR, $8
 
-DATA lane3fa5555555555555<>+0(SB)/8, $0x3fa5555555555555
-GLOBL lane3fa5555555555555<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fc5555555555555<>+0(SB)/8, $0x3fc5555555555555
-GLOBL lane3fc5555555555555<>(SB), RODATA|NOPTR, $8
-
 DATA lanec2d00000c2d00000<>+0(SB)/8, $0xc2d00000c2d00000
 GLOBL lanec2d00000c2d00000<>(SB), RODATA|NOPTR, $8
 
@@ -3457,120 +4181,92 @@ TEXT ·expm1AVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lanec044000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMAXPD       Z0, Z1, Z1
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z2
+	VMOVUPS      Z1, Z2
+	VMAXPD       Z0, Z2, Z2
+	VMOVUPS      Z3, Z17
+	VMINPD       Z2, Z17, Z2
+	VMOVUPS      Z4, Z17
+	VFMADD231PD  Z5, Z2, Z17
+	VSUBPD       Z4, Z17, Z18
 	VMOVUPS      Z2, Z2
-	VMINPD       Z1, Z2, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
+	VFMADD231PD  Z6, Z18, Z2
+	VFMADD231PD  Z7, Z18, Z2
+	VMOVUPS      Z8, Z18
+	VFMADD213PD  Z9, Z2, Z18
+	VFMADD213PD  Z10, Z2, Z18
+	VFMADD213PD  Z11, Z2, Z18
+	VFMADD213PD  Z12, Z2, Z18
+	VFMADD213PD  Z13, Z2, Z18
+	VFMADD213PD  Z14, Z2, Z18
+	VFMADD213PD  Z15, Z2, Z18
+	VFMADD213PD  Z16, Z2, Z18
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VMULPD       Z2, Z2, Z19
+	VFMADD213PD  Z2, Z19, Z18
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
 	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VMULPD       Z1, Z1, Z4
-	VFMADD213PD  Z1, Z4, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VCMPPD       $0x01, Z0, Z1, K1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPD.Z    Z1, K1, Z1
-	VSUBPD       Z1, Z2, Z2
-	VPSLLQ       $0x34, Z2, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z4
-	VADDPD       Z4, Z1, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z6
-	VFMADD231PD  Z6, Z1, Z5
-	VSUBPD       Z5, Z2, Z1
-	VFMADD213PD  Z1, Z2, Z3
-	VMULPD       Z4, Z3, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
+	VCMPPD       $0x01, Z0, Z2, K1
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VMOVUPD.Z    Z2, K1, Z2
+	VSUBPD       Z2, Z17, Z17
+	VPSLLQ       $0x34, Z17, Z17
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z19
+	VADDPD       Z19, Z2, Z19
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z20
+	VMOVUPS      Z20, Z20
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z21
+	VFMADD231PD  Z21, Z2, Z20
+	VSUBPD       Z20, Z17, Z2
+	VFMADD213PD  Z2, Z17, Z18
+	VMULPD       Z19, Z18, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z17
+	VANDPS       Z17, Z0, Z0
+	VORPS        Z0, Z2, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lanec044000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
 	VMAXPD       Z0, Z1, Z1
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
+	VMOVUPS      Z3, Z2
 	VMINPD       Z1, Z2, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z3
+	VMOVUPS      Z4, Z2
+	VFMADD231PD  Z5, Z1, Z2
+	VSUBPD       Z4, Z2, Z3
 	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
+	VFMADD231PD  Z6, Z3, Z1
+	VFMADD231PD  Z7, Z3, Z1
+	VMOVUPS      Z8, Z3
+	VFMADD213PD  Z9, Z1, Z3
+	VFMADD213PD  Z10, Z1, Z3
+	VFMADD213PD  Z11, Z1, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
 	VFMADD213PD  Z4, Z1, Z3
 	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z4
@@ -3600,7 +4296,28 @@ skip2:
 	VORPS        Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lanec044000000000000<>+0(SB), Z1
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z3
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z4
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z5
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z6
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z7
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z8
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z9
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z11
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z12
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z15
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z16
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -3609,134 +4326,121 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VMOVUPS     Z1, Z2
+	VMAXPS      Z0, Z2, Z2
+	VMOVUPS     Z3, Z17
+	VMINPS      Z2, Z17, Z2
+	VMOVUPS     Z4, Z17
+	VFMADD231PS Z5, Z2, Z17
+	VSUBPS      Z4, Z17, Z18
+	VMOVUPS     Z2, Z2
+	VFMADD231PS Z6, Z18, Z2
+	VFMADD231PS Z7, Z18, Z2
+	VMOVUPS     Z8, Z18
+	VFMADD213PS Z9, Z2, Z18
+	VFMADD213PS Z10, Z2, Z18
+	VFMADD213PS Z11, Z2, Z18
+	VFMADD213PS Z12, Z2, Z18
+	VFMADD213PS Z13, Z2, Z18
+	VMULPS      Z2, Z2, Z19
+	VFMADD213PS Z2, Z19, Z18
+	VMOVUPS     Z14, Z2
+	VCMPPS      $0x01, Z0, Z2, K1
+	VMOVUPS.Z   Z14, K1, Z2
+	VSUBPS      Z2, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VADDPS      Z14, Z2, Z19
+	VMOVUPS     Z14, Z20
+	VFMADD231PS Z15, Z2, Z20
+	VSUBPS      Z20, Z17, Z2
+	VFMADD213PS Z2, Z17, Z18
+	VMULPS      Z19, Z18, Z2
+	VANDPS      Z16, Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMOVUPS     Z1, Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     Z3, Z2
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     Z4, Z2
+	VFMADD231PS Z5, Z1, Z2
+	VSUBPS      Z4, Z2, Z3
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z6, Z3, Z1
+	VFMADD231PS Z7, Z3, Z1
+	VMOVUPS     Z8, Z3
+	VFMADD213PS Z9, Z1, Z3
+	VFMADD213PS Z10, Z1, Z3
+	VFMADD213PS Z11, Z1, Z3
+	VFMADD213PS Z12, Z1, Z3
+	VFMADD213PS Z13, Z1, Z3
+	VMULPS      Z1, Z1, Z4
+	VFMADD213PS Z1, Z4, Z3
+	VMOVUPS     Z14, Z1
+	VCMPPS      $0x01, Z0, Z1, K2
+	VMOVUPS.Z   Z14, K2, Z1
+	VSUBPS      Z1, Z2, Z2
+	VPSLLD      $0x17, Z2, Z2
+	VADDPS      Z14, Z1, Z4
+	VMOVUPS     Z14, Z5
+	VFMADD231PS Z15, Z1, Z5
+	VSUBPS      Z5, Z2, Z1
+	VFMADD213PS Z1, Z2, Z3
+	VMULPS      Z4, Z3, Z1
+	VANDPS      Z16, Z0, Z0
+	VORPS       Z0, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lanec2200000c2200000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMAXPS       Z0, Z1, Z1
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VCMPPS       $0x01, Z0, Z1, K1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS.Z    Z1, K1, Z1
-	VSUBPS       Z1, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z4
-	VADDPS       Z4, Z1, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z6
-	VFMADD231PS  Z6, Z1, Z5
-	VSUBPS       Z5, Z2, Z1
-	VFMADD213PS  Z1, Z2, Z3
-	VMULPS       Z4, Z3, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z3
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z4
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z5
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z6
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z7
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z8
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z9
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z11
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z12
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z13
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z14
+	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z15
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z16
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lanec2200000c2200000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMAXPS       Z0, Z1, Z1
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VCMPPS       $0x01, Z0, Z1, K2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS.Z    Z1, K2, Z1
-	VSUBPS       Z1, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z4
-	VADDPS       Z4, Z1, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z6
-	VFMADD231PS  Z6, Z1, Z5
-	VSUBPS       Z5, Z2, Z1
-	VFMADD213PS  Z1, Z2, Z3
-	VMULPS       Z4, Z3, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
-DATA lanec044000000000000<>+0(SB)/8, $0xc044000000000000
-GLOBL lanec044000000000000<>(SB), RODATA|NOPTR, $8
-
 DATA lanebfe0000000000000<>+0(SB)/8, $0xbfe0000000000000
 GLOBL lanebfe0000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lanec044000000000000<>+0(SB)/8, $0xc044000000000000
+GLOBL lanec044000000000000<>(SB), RODATA|NOPTR, $8
 
 DATA lanec2200000c2200000<>+0(SB)/8, $0xc2200000c2200000
 GLOBL lanec2200000c2200000<>(SB), RODATA|NOPTR, $8
@@ -3753,223 +4457,65 @@ TEXT ·logAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z1
-	VCMPPD       $0x01, Z1, Z0, K1
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z1
-	VMULPD       Z1, Z0, Z1
-	VBLENDMPD    Z1, Z0, K1, Z2
-	VBROADCASTSD lane00095f619980c433<>+0(SB), Z1
-	VPADDQ       Z1, Z2, Z1
-	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z10
-	VANDPS       Z10, Z1, Z10
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z11
-	VPADDQ       Z11, Z10, Z10
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z11
-	VSUBPD       Z11, Z10, Z10
-	VPSRLQ       $0x34, Z1, Z1
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z11
-	VORPS        Z11, Z1, Z1
-	VBROADCASTSD lane43300000000003ff<>+0(SB), Z11
-	VSUBPD       Z11, Z1, Z1
-	VBROADCASTSD lane404a000000000000<>+0(SB), Z11
-	VMOVUPD.Z    Z11, K1, Z11
-	VSUBPD       Z11, Z1, Z1
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z11
-	VADDPD       Z11, Z10, Z11
-	VDIVPD       Z11, Z10, Z11
-	VMULPD       Z11, Z11, Z12
-	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z13
-	VMOVUPS      Z13, Z13
-	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z14
-	VXORPS       Z14, Z10, Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z12
-	VMULPD       Z12, Z1, Z12
-	VFMADD213PD  Z12, Z11, Z13
-	VADDPD       Z10, Z13, Z10
-	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z11
-	VFMADD231PD  Z11, Z1, Z10
-	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z1
-	VCMPPD       $0x01, Z1, Z0, K1
-	VBLENDMPD    Z10, Z0, K1, Z3
-	VXORPS       Z1, Z1, Z1
-	VCMPPD       $0x00, Z1, Z0, K1
-	VBROADCASTSD lanefff0000000000000<>+0(SB), Z1
-	VBLENDMPD    Z1, Z3, K1, Z4
-	VXORPS       Z1, Z1, Z1
-	VCMPPD       $0x01, Z1, Z0, K1
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
-	VBLENDMPD    Z0, Z4, K1, Z5
-	VMOVUPS      Z5, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z1
-	VCMPPD       $0x01, Z1, Z0, K2
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z1
-	VMULPD       Z1, Z0, Z1
-	VBLENDMPD    Z1, Z0, K2, Z6
-	VBROADCASTSD lane00095f619980c433<>+0(SB), Z1
-	VPADDQ       Z1, Z6, Z1
-	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z2
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z3
-	VPADDQ       Z3, Z2, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z2
-	VPSRLQ       $0x34, Z1, Z1
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z3
-	VORPS        Z3, Z1, Z1
-	VBROADCASTSD lane43300000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z1, Z1
-	VBROADCASTSD lane404a000000000000<>+0(SB), Z3
-	VMOVUPD.Z    Z3, K2, Z3
-	VSUBPD       Z3, Z1, Z1
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z3
-	VADDPD       Z3, Z2, Z3
-	VDIVPD       Z3, Z2, Z3
-	VMULPD       Z3, Z3, Z4
-	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
-	VXORPS       Z6, Z2, Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z4
-	VMULPD       Z4, Z1, Z4
-	VFMADD213PD  Z4, Z3, Z5
-	VADDPD       Z2, Z5, Z2
-	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z1
-	VCMPPD       $0x01, Z1, Z0, K2
-	VBLENDMPD    Z2, Z0, K2, Z7
-	VXORPS       Z1, Z1, Z1
-	VCMPPD       $0x00, Z1, Z0, K2
-	VBROADCASTSD lanefff0000000000000<>+0(SB), Z1
-	VBLENDMPD    Z1, Z7, K2, Z8
-	VXORPS       Z1, Z1, Z1
-	VCMPPD       $0x01, Z1, Z0, K2
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
-	VBLENDMPD    Z0, Z8, K2, Z9
-	VMOVUPS      Z9, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z1
-	VCMPPS       $0x01, Z1, Z0, K1
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K1, Z2
-	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z1
-	VPADDD       Z1, Z2, Z1
-	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z10
-	VANDPS       Z10, Z1, Z10
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z11
-	VPADDD       Z11, Z10, Z10
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z11
-	VSUBPS       Z11, Z10, Z10
-	VPSRLD       $0x17, Z1, Z1
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z11
-	VORPS        Z11, Z1, Z1
-	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z11
-	VSUBPS       Z11, Z1, Z1
-	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z11
-	VMOVUPS.Z    Z11, K1, Z11
-	VSUBPS       Z11, Z1, Z1
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z11
-	VADDPS       Z11, Z10, Z11
-	VDIVPS       Z11, Z10, Z11
-	VMULPS       Z11, Z11, Z12
-	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z13
-	VMOVUPS      Z13, Z13
-	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z14
-	VXORPS       Z14, Z10, Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z12
-	VMULPS       Z12, Z1, Z12
-	VFMADD213PS  Z12, Z11, Z13
-	VADDPS       Z10, Z13, Z10
-	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z11
-	VFMADD231PS  Z11, Z1, Z10
-	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z1
-	VCMPPS       $0x01, Z1, Z0, K1
-	VBLENDMPS    Z10, Z0, K1, Z3
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBROADCASTSD laneff800000ff800000<>+0(SB), Z1
-	VBLENDMPS    Z1, Z3, K1, Z4
-	VXORPS       Z1, Z1, Z1
-	VCMPPS       $0x01, Z1, Z0, K1
+	VCMPPD       $0x01, Z1, Z0, K1
+	VMULPD       Z2, Z0, Z3
+	VBLENDMPD    Z3, Z0, K1, Z4
+	VPADDQ       Z5, Z4, Z3
+	VANDPS       Z6, Z3, Z25
+	VPADDQ       Z7, Z25, Z25
+	VSUBPD       Z8, Z25, Z25
+	VPSRLQ       $0x34, Z3, Z3
+	VORPS        Z2, Z3, Z3
+	VSUBPD       Z9, Z3, Z3
+	VMOVUPD.Z    Z10, K1, Z26
+	VSUBPD       Z26, Z3, Z3
+	VADDPD       Z11, Z25, Z26
+	VDIVPD       Z26, Z25, Z26
+	VMULPD       Z26, Z26, Z27
+	VMOVUPS      Z12, Z28
+	VFMADD213PD  Z13, Z27, Z28
+	VFMADD213PD  Z14, Z27, Z28
+	VFMADD213PD  Z15, Z27, Z28
+	VFMADD213PD  Z16, Z27, Z28
+	VFMADD213PD  Z17, Z27, Z28
+	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z29
+	VXORPS       Z29, Z25, Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z27
+	VMULPD       Z27, Z3, Z27
+	VFMADD213PD  Z27, Z26, Z28
+	VADDPD       Z25, Z28, Z25
+	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z26
+	VFMADD231PD  Z26, Z3, Z25
+	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z3
+	VCMPPD       $0x01, Z3, Z0, K1
+	VBLENDMPD    Z25, Z0, K1, Z18
+	VXORPS       Z3, Z3, Z3
+	VCMPPD       $0x00, Z3, Z0, K1
+	VBROADCASTSD lanefff0000000000000<>+0(SB), Z3
+	VBLENDMPD    Z3, Z18, K1, Z19
+	VXORPS       Z3, Z3, Z3
+	VCMPPD       $0x01, Z3, Z0, K1
 	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
-	VBLENDMPS    Z0, Z4, K1, Z5
-	VMOVUPS      Z5, (CX)(AX*1)
+	VBLENDMPD    Z0, Z19, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
@@ -3981,64 +4527,232 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z1
+	VCMPPD       $0x01, Z1, Z0, K2
+	VMULPD       Z2, Z0, Z1
+	VBLENDMPD    Z1, Z0, K2, Z21
+	VPADDQ       Z5, Z21, Z1
+	VANDPS       Z6, Z1, Z3
+	VPADDQ       Z7, Z3, Z3
+	VSUBPD       Z8, Z3, Z3
+	VPSRLQ       $0x34, Z1, Z1
+	VORPS        Z2, Z1, Z1
+	VSUBPD       Z9, Z1, Z1
+	VMOVUPD.Z    Z10, K2, Z2
+	VSUBPD       Z2, Z1, Z1
+	VADDPD       Z11, Z3, Z2
+	VDIVPD       Z2, Z3, Z2
+	VMULPD       Z2, Z2, Z4
+	VMOVUPS      Z12, Z5
+	VFMADD213PD  Z13, Z4, Z5
+	VFMADD213PD  Z14, Z4, Z5
+	VFMADD213PD  Z15, Z4, Z5
+	VFMADD213PD  Z16, Z4, Z5
+	VFMADD213PD  Z17, Z4, Z5
+	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
+	VXORPS       Z6, Z3, Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z4
+	VMULPD       Z4, Z1, Z4
+	VFMADD213PD  Z4, Z2, Z5
+	VADDPD       Z3, Z5, Z2
+	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z3
+	VFMADD231PD  Z3, Z1, Z2
+	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z1
+	VCMPPD       $0x01, Z1, Z0, K2
+	VBLENDMPD    Z2, Z0, K2, Z22
+	VXORPS       Z1, Z1, Z1
+	VCMPPD       $0x00, Z1, Z0, K2
+	VBROADCASTSD lanefff0000000000000<>+0(SB), Z1
+	VBLENDMPD    Z1, Z22, K2, Z23
+	VXORPS       Z1, Z1, Z1
+	VCMPPD       $0x01, Z1, Z0, K2
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
+	VBLENDMPD    Z0, Z23, K2, Z24
+	VMOVUPS      Z24, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z1
+	VBROADCASTSD lane4330000000000000<>+0(SB), Z2
+	VBROADCASTSD lane00095f619980c433<>+0(SB), Z5
+	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z6
+	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z7
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
+	VBROADCASTSD lane43300000000003ff<>+0(SB), Z9
+	VBROADCASTSD lane404a000000000000<>+0(SB), Z10
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z11
+	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z12
+	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z13
+	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z14
+	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z15
+	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z16
+	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z17
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS      (DX)(AX*1), Z0
+	VCMPPS       $0x01, Z1, Z0, K1
+	VMULPS       Z2, Z0, Z3
+	VBLENDMPS    Z3, Z0, K1, Z4
+	VPADDD       Z5, Z4, Z3
+	VANDPS       Z6, Z3, Z25
+	VPADDD       Z7, Z25, Z25
+	VSUBPS       Z8, Z25, Z25
+	VPSRLD       $0x17, Z3, Z3
+	VORPS        Z2, Z3, Z3
+	VSUBPS       Z9, Z3, Z3
+	VMOVUPS.Z    Z10, K1, Z26
+	VSUBPS       Z26, Z3, Z3
+	VADDPS       Z11, Z25, Z26
+	VDIVPS       Z26, Z25, Z26
+	VMULPS       Z26, Z26, Z27
+	VMOVUPS      Z12, Z28
+	VFMADD213PS  Z13, Z27, Z28
+	VFMADD213PS  Z14, Z27, Z28
+	VFMADD213PS  Z15, Z27, Z28
+	VXORPS       Z16, Z25, Z29
+	VFMADD213PS  Z29, Z27, Z28
+	VMULPS       Z17, Z3, Z27
+	VFMADD213PS  Z27, Z26, Z28
+	VADDPS       Z25, Z28, Z25
+	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z26
+	VFMADD231PS  Z26, Z3, Z25
+	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z3
+	VCMPPS       $0x01, Z3, Z0, K1
+	VBLENDMPS    Z25, Z0, K1, Z18
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x00, Z3, Z0, K1
+	VBROADCASTSD laneff800000ff800000<>+0(SB), Z3
+	VBLENDMPS    Z3, Z18, K1, Z19
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x01, Z3, Z0, K1
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
+	VBLENDMPS    Z0, Z19, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
 	VCMPPS       $0x01, Z1, Z0, K2
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z1
-	VMULPS       Z1, Z0, Z1
-	VBLENDMPS    Z1, Z0, K2, Z6
-	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z1
-	VPADDD       Z1, Z6, Z1
-	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z2
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z2
+	VMULPS       Z2, Z0, Z1
+	VBLENDMPS    Z1, Z0, K2, Z21
+	VPADDD       Z5, Z21, Z1
+	VANDPS       Z6, Z1, Z3
+	VPADDD       Z7, Z3, Z3
+	VSUBPS       Z8, Z3, Z3
 	VPSRLD       $0x17, Z1, Z1
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z3
-	VORPS        Z3, Z1, Z1
-	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z3
-	VMOVUPS.Z    Z3, K2, Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z3
-	VADDPS       Z3, Z2, Z3
-	VDIVPS       Z3, Z2, Z3
-	VMULPS       Z3, Z3, Z4
-	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z6
+	VORPS        Z2, Z1, Z1
+	VSUBPS       Z9, Z1, Z1
+	VMOVUPS.Z    Z10, K2, Z2
+	VSUBPS       Z2, Z1, Z1
+	VADDPS       Z11, Z3, Z2
+	VDIVPS       Z2, Z3, Z2
+	VMULPS       Z2, Z2, Z4
+	VMOVUPS      Z12, Z5
+	VFMADD213PS  Z13, Z4, Z5
+	VFMADD213PS  Z14, Z4, Z5
+	VFMADD213PS  Z15, Z4, Z5
+	VXORPS       Z16, Z3, Z6
 	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z6
-	VXORPS       Z6, Z2, Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z4
-	VMULPS       Z4, Z1, Z4
-	VFMADD213PS  Z4, Z3, Z5
-	VADDPS       Z2, Z5, Z2
+	VMULPS       Z17, Z1, Z4
+	VFMADD213PS  Z4, Z2, Z5
+	VADDPS       Z3, Z5, Z2
 	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z3
 	VFMADD231PS  Z3, Z1, Z2
 	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z1
 	VCMPPS       $0x01, Z1, Z0, K2
-	VBLENDMPS    Z2, Z0, K2, Z7
+	VBLENDMPS    Z2, Z0, K2, Z22
 	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x00, Z1, Z0, K2
 	VBROADCASTSD laneff800000ff800000<>+0(SB), Z1
-	VBLENDMPS    Z1, Z7, K2, Z8
+	VBLENDMPS    Z1, Z22, K2, Z23
 	VXORPS       Z1, Z1, Z1
 	VCMPPS       $0x01, Z1, Z0, K2
 	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z0
-	VBLENDMPS    Z0, Z8, K2, Z9
-	VMOVUPS      Z9, K1, (CX)(AX*1)
+	VBLENDMPS    Z0, Z23, K2, Z24
+	VMOVUPS      Z24, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z1
+	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z2
+	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z5
+	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z6
+	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z7
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z8
+	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z9
+	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z10
+	VBROADCASTSD lane4000000040000000<>+0(SB), Z11
+	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z12
+	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z13
+	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z14
+	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z15
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z16
+	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z17
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
+
+DATA lane3fcc71c71c71c71c<>+0(SB)/8, $0x3fcc71c71c71c71c
+GLOBL lane3fcc71c71c71c71c<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fd2492492492492<>+0(SB)/8, $0x3fd2492492492492
+GLOBL lane3fd2492492492492<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fd999999999999a<>+0(SB)/8, $0x3fd999999999999a
+GLOBL lane3fd999999999999a<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fe5555555555555<>+0(SB)/8, $0x3fe5555555555555
+GLOBL lane3fe5555555555555<>(SB), RODATA|NOPTR, $8
+
+DATA lane3dea39ef35793c76<>+0(SB)/8, $0x3dea39ef35793c76
+GLOBL lane3dea39ef35793c76<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fe62e42fee00000<>+0(SB)/8, $0x3fe62e42fee00000
+GLOBL lane3fe62e42fee00000<>(SB), RODATA|NOPTR, $8
+
+DATA lane7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
+GLOBL lane7ff0000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lanefff0000000000000<>+0(SB)/8, $0xfff0000000000000
+GLOBL lanefff0000000000000<>(SB), RODATA|NOPTR, $8
 
 DATA lane0010000000000000<>+0(SB)/8, $0x0010000000000000
 GLOBL lane0010000000000000<>(SB), RODATA|NOPTR, $8
@@ -4079,29 +4793,14 @@ GLOBL lane3fc3b13b13b13b14<>(SB), RODATA|NOPTR, $8
 DATA lane3fc745d1745d1746<>+0(SB)/8, $0x3fc745d1745d1746
 GLOBL lane3fc745d1745d1746<>(SB), RODATA|NOPTR, $8
 
-DATA lane3fcc71c71c71c71c<>+0(SB)/8, $0x3fcc71c71c71c71c
-GLOBL lane3fcc71c71c71c71c<>(SB), RODATA|NOPTR, $8
+DATA lane3f3172003f317200<>+0(SB)/8, $0x3f3172003f317200
+GLOBL lane3f3172003f317200<>(SB), RODATA|NOPTR, $8
 
-DATA lane3fd2492492492492<>+0(SB)/8, $0x3fd2492492492492
-GLOBL lane3fd2492492492492<>(SB), RODATA|NOPTR, $8
+DATA lane7f8000007f800000<>+0(SB)/8, $0x7f8000007f800000
+GLOBL lane7f8000007f800000<>(SB), RODATA|NOPTR, $8
 
-DATA lane3fd999999999999a<>+0(SB)/8, $0x3fd999999999999a
-GLOBL lane3fd999999999999a<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fe5555555555555<>+0(SB)/8, $0x3fe5555555555555
-GLOBL lane3fe5555555555555<>(SB), RODATA|NOPTR, $8
-
-DATA lane3dea39ef35793c76<>+0(SB)/8, $0x3dea39ef35793c76
-GLOBL lane3dea39ef35793c76<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fe62e42fee00000<>+0(SB)/8, $0x3fe62e42fee00000
-GLOBL lane3fe62e42fee00000<>(SB), RODATA|NOPTR, $8
-
-DATA lane7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
-GLOBL lane7ff0000000000000<>(SB), RODATA|NOPTR, $8
-
-DATA lanefff0000000000000<>+0(SB)/8, $0xfff0000000000000
-GLOBL lanefff0000000000000<>(SB), RODATA|NOPTR, $8
+DATA laneff800000ff800000<>+0(SB)/8, $0xff800000ff800000
+GLOBL laneff800000ff800000<>(SB), RODATA|NOPTR, $8
 
 DATA lane0080000000800000<>+0(SB)/8, $0x0080000000800000
 GLOBL lane0080000000800000<>(SB), RODATA|NOPTR, $8
@@ -4139,15 +4838,6 @@ GLOBL lane3f2aaaab3f2aaaab<>(SB), RODATA|NOPTR, $8
 DATA lane35bfbe8e35bfbe8e<>+0(SB)/8, $0x35bfbe8e35bfbe8e
 GLOBL lane35bfbe8e35bfbe8e<>(SB), RODATA|NOPTR, $8
 
-DATA lane3f3172003f317200<>+0(SB)/8, $0x3f3172003f317200
-GLOBL lane3f3172003f317200<>(SB), RODATA|NOPTR, $8
-
-DATA lane7f8000007f800000<>+0(SB)/8, $0x7f8000007f800000
-GLOBL lane7f8000007f800000<>(SB), RODATA|NOPTR, $8
-
-DATA laneff800000ff800000<>+0(SB)/8, $0xff800000ff800000
-GLOBL laneff800000ff800000<>(SB), RODATA|NOPTR, $8
-
 // func log1pAVX512(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·log1pAVX512(SB), NOSPLIT, $0-25
@@ -4157,258 +4847,74 @@ TEXT ·log1pAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z0, Z1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z10
-	VSUBPD       Z10, Z1, Z10
-	VSUBPD       Z10, Z0, Z10
-	VDIVPD       Z1, Z10, Z10
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z11
-	VCMPPD       $0x01, Z11, Z1, K1
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z11
-	VMULPD       Z11, Z1, Z11
-	VBLENDMPD    Z11, Z1, K1, Z2
-	VBROADCASTSD lane00095f619980c433<>+0(SB), Z11
-	VPADDQ       Z11, Z2, Z11
-	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z12
-	VANDPS       Z12, Z11, Z12
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z13
-	VPADDQ       Z13, Z12, Z12
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z13
-	VSUBPD       Z13, Z12, Z12
-	VPSRLQ       $0x34, Z11, Z11
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z13
-	VORPS        Z13, Z11, Z11
-	VBROADCASTSD lane43300000000003ff<>+0(SB), Z13
-	VSUBPD       Z13, Z11, Z11
-	VBROADCASTSD lane404a000000000000<>+0(SB), Z13
-	VMOVUPD.Z    Z13, K1, Z13
-	VSUBPD       Z13, Z11, Z11
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z13
-	VADDPD       Z13, Z12, Z13
-	VDIVPD       Z13, Z12, Z13
-	VMULPD       Z13, Z13, Z14
-	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z16
-	VXORPS       Z16, Z12, Z16
-	VFMADD213PD  Z16, Z14, Z15
-	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z14
-	VMULPD       Z14, Z11, Z14
-	VFMADD213PD  Z14, Z13, Z15
-	VADDPD       Z12, Z15, Z12
-	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z13
-	VFMADD231PD  Z13, Z11, Z12
-	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z11
-	VCMPPD       $0x01, Z11, Z1, K1
-	VBLENDMPD    Z12, Z1, K1, Z3
-	VXORPS       Z11, Z11, Z11
-	VCMPPD       $0x00, Z11, Z1, K1
-	VBROADCASTSD lanefff0000000000000<>+0(SB), Z11
-	VBLENDMPD    Z11, Z3, K1, Z4
-	VXORPS       Z11, Z11, Z11
-	VCMPPD       $0x01, Z11, Z1, K1
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z4, K1, Z5
-	VCMPPD       $0x00, Z10, Z10, K1
-	VMOVUPD.Z    Z10, K1, Z1
-	VADDPD       Z1, Z5, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z10
-	VANDPS       Z10, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z0, Z1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VSUBPD       Z2, Z0, Z2
-	VDIVPD       Z1, Z2, Z2
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z3
-	VCMPPD       $0x01, Z3, Z1, K2
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z3
-	VMULPD       Z3, Z1, Z3
-	VBLENDMPD    Z3, Z1, K2, Z6
-	VBROADCASTSD lane00095f619980c433<>+0(SB), Z3
-	VPADDQ       Z3, Z6, Z3
-	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z4
-	VANDPS       Z4, Z3, Z4
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z5
-	VPADDQ       Z5, Z4, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VSUBPD       Z5, Z4, Z4
-	VPSRLQ       $0x34, Z3, Z3
-	VBROADCASTSD lane4330000000000000<>+0(SB), Z5
-	VORPS        Z5, Z3, Z3
-	VBROADCASTSD lane43300000000003ff<>+0(SB), Z5
-	VSUBPD       Z5, Z3, Z3
-	VBROADCASTSD lane404a000000000000<>+0(SB), Z5
-	VMOVUPD.Z    Z5, K2, Z5
-	VSUBPD       Z5, Z3, Z3
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z5
-	VADDPD       Z5, Z4, Z5
-	VDIVPD       Z5, Z4, Z5
-	VMULPD       Z5, Z5, Z6
-	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z11
-	VXORPS       Z11, Z4, Z11
-	VFMADD213PD  Z11, Z6, Z10
-	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z6
-	VMULPD       Z6, Z3, Z6
-	VFMADD213PD  Z6, Z5, Z10
-	VADDPD       Z4, Z10, Z4
-	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z3, Z4
-	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z3
-	VCMPPD       $0x01, Z3, Z1, K2
-	VBLENDMPD    Z4, Z1, K2, Z7
-	VXORPS       Z3, Z3, Z3
-	VCMPPD       $0x00, Z3, Z1, K2
-	VBROADCASTSD lanefff0000000000000<>+0(SB), Z3
-	VBLENDMPD    Z3, Z7, K2, Z8
-	VXORPS       Z3, Z3, Z3
-	VCMPPD       $0x01, Z3, Z1, K2
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPD    Z1, Z8, K2, Z9
-	VCMPPD       $0x00, Z2, Z2, K2
-	VMOVUPD.Z    Z2, K2, Z1
-	VADDPD       Z1, Z9, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z0, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z10
-	VSUBPS       Z10, Z1, Z10
-	VSUBPS       Z10, Z0, Z10
-	VDIVPS       Z1, Z10, Z10
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z11
-	VCMPPS       $0x01, Z11, Z1, K1
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z11
-	VMULPS       Z11, Z1, Z11
-	VBLENDMPS    Z11, Z1, K1, Z2
-	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z11
-	VPADDD       Z11, Z2, Z11
-	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z12
-	VANDPS       Z12, Z11, Z12
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z13
-	VPADDD       Z13, Z12, Z12
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z13
-	VSUBPS       Z13, Z12, Z12
-	VPSRLD       $0x17, Z11, Z11
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z13
-	VORPS        Z13, Z11, Z11
-	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z13
-	VSUBPS       Z13, Z11, Z11
-	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z13
-	VMOVUPS.Z    Z13, K1, Z13
-	VSUBPS       Z13, Z11, Z11
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z13
-	VADDPS       Z13, Z12, Z13
-	VDIVPS       Z13, Z12, Z13
-	VMULPS       Z13, Z13, Z14
-	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z16
-	VFMADD213PS  Z16, Z14, Z15
-	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z16
-	VFMADD213PS  Z16, Z14, Z15
-	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z16
-	VFMADD213PS  Z16, Z14, Z15
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z16
-	VXORPS       Z16, Z12, Z16
-	VFMADD213PS  Z16, Z14, Z15
-	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z14
-	VMULPS       Z14, Z11, Z14
-	VFMADD213PS  Z14, Z13, Z15
-	VADDPS       Z12, Z15, Z12
-	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z13
-	VFMADD231PS  Z13, Z11, Z12
-	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z11
-	VCMPPS       $0x01, Z11, Z1, K1
-	VBLENDMPS    Z12, Z1, K1, Z3
-	VXORPS       Z11, Z11, Z11
-	VCMPPS       $0x00, Z11, Z1, K1
-	VBROADCASTSD laneff800000ff800000<>+0(SB), Z11
-	VBLENDMPS    Z11, Z3, K1, Z4
-	VXORPS       Z11, Z11, Z11
-	VCMPPS       $0x01, Z11, Z1, K1
-	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z4, K1, Z5
-	VCMPPS       $0x00, Z10, Z10, K1
-	VMOVUPS.Z    Z10, K1, Z1
-	VADDPS       Z1, Z5, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z10
-	VANDPS       Z10, Z0, Z0
-	VORPS        Z0, Z1, Z0
+	VADDPD       Z1, Z0, Z2
+	VSUBPD       Z1, Z2, Z3
+	VSUBPD       Z3, Z0, Z3
+	VDIVPD       Z2, Z3, Z3
+	VCMPPD       $0x01, Z4, Z2, K1
+	VMULPD       Z5, Z2, Z26
+	VBLENDMPD    Z26, Z2, K1, Z6
+	VPADDQ       Z7, Z6, Z26
+	VANDPS       Z8, Z26, Z27
+	VPADDQ       Z9, Z27, Z27
+	VSUBPD       Z1, Z27, Z27
+	VPSRLQ       $0x34, Z26, Z26
+	VORPS        Z5, Z26, Z26
+	VSUBPD       Z10, Z26, Z26
+	VMOVUPD.Z    Z11, K1, Z28
+	VSUBPD       Z28, Z26, Z26
+	VADDPD       Z12, Z27, Z28
+	VDIVPD       Z28, Z27, Z28
+	VMULPD       Z28, Z28, Z29
+	VMOVUPS      Z13, Z30
+	VFMADD213PD  Z14, Z29, Z30
+	VFMADD213PD  Z15, Z29, Z30
+	VFMADD213PD  Z16, Z29, Z30
+	VFMADD213PD  Z17, Z29, Z30
+	VFMADD213PD  Z18, Z29, Z30
+	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z31
+	VXORPS       Z31, Z27, Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z29
+	VMULPD       Z29, Z26, Z29
+	VFMADD213PD  Z29, Z28, Z30
+	VADDPD       Z27, Z30, Z27
+	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z28
+	VFMADD231PD  Z28, Z26, Z27
+	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z26
+	VCMPPD       $0x01, Z26, Z2, K1
+	VBLENDMPD    Z27, Z2, K1, Z19
+	VXORPS       Z26, Z26, Z26
+	VCMPPD       $0x00, Z26, Z2, K1
+	VBROADCASTSD lanefff0000000000000<>+0(SB), Z26
+	VBLENDMPD    Z26, Z19, K1, Z20
+	VXORPS       Z26, Z26, Z26
+	VCMPPD       $0x01, Z26, Z2, K1
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z2
+	VBLENDMPD    Z2, Z20, K1, Z21
+	VCMPPD       $0x00, Z3, Z3, K1
+	VMOVUPD.Z    Z3, K1, Z2
+	VADDPD       Z2, Z21, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VORPS        Z0, Z2, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
@@ -4421,74 +4927,234 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z0, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VSUBPS       Z2, Z0, Z2
-	VDIVPS       Z1, Z2, Z2
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K2
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z3
-	VMULPS       Z3, Z1, Z3
-	VBLENDMPS    Z3, Z1, K2, Z6
-	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z3
-	VPADDD       Z3, Z6, Z3
-	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z4
-	VANDPS       Z4, Z3, Z4
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VSUBPS       Z5, Z4, Z4
-	VPSRLD       $0x17, Z3, Z3
-	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z5
-	VORPS        Z5, Z3, Z3
-	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z5
-	VMOVUPS.Z    Z5, K2, Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z5
-	VADDPS       Z5, Z4, Z5
-	VDIVPS       Z5, Z4, Z5
-	VMULPS       Z5, Z5, Z6
-	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z11
-	VFMADD213PS  Z11, Z6, Z10
-	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z11
-	VFMADD213PS  Z11, Z6, Z10
-	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z11
-	VFMADD213PS  Z11, Z6, Z10
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z11
-	VXORPS       Z11, Z4, Z11
-	VFMADD213PS  Z11, Z6, Z10
-	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z6
-	VMULPS       Z6, Z3, Z6
-	VFMADD213PS  Z6, Z5, Z10
-	VADDPS       Z4, Z10, Z4
-	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K2
-	VBLENDMPS    Z4, Z1, K2, Z7
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x00, Z3, Z1, K2
-	VBROADCASTSD laneff800000ff800000<>+0(SB), Z3
-	VBLENDMPS    Z3, Z7, K2, Z8
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x01, Z3, Z1, K2
+	VADDPD       Z1, Z0, Z2
+	VSUBPD       Z1, Z2, Z3
+	VSUBPD       Z3, Z0, Z3
+	VDIVPD       Z2, Z3, Z3
+	VCMPPD       $0x01, Z4, Z2, K2
+	VMULPD       Z5, Z2, Z4
+	VBLENDMPD    Z4, Z2, K2, Z22
+	VPADDQ       Z7, Z22, Z4
+	VANDPS       Z8, Z4, Z6
+	VPADDQ       Z9, Z6, Z6
+	VSUBPD       Z1, Z6, Z1
+	VPSRLQ       $0x34, Z4, Z4
+	VORPS        Z5, Z4, Z4
+	VSUBPD       Z10, Z4, Z4
+	VMOVUPD.Z    Z11, K2, Z5
+	VSUBPD       Z5, Z4, Z4
+	VADDPD       Z12, Z1, Z5
+	VDIVPD       Z5, Z1, Z5
+	VMULPD       Z5, Z5, Z6
+	VMOVUPS      Z13, Z7
+	VFMADD213PD  Z14, Z6, Z7
+	VFMADD213PD  Z15, Z6, Z7
+	VFMADD213PD  Z16, Z6, Z7
+	VFMADD213PD  Z17, Z6, Z7
+	VFMADD213PD  Z18, Z6, Z7
+	VBROADCASTSD lane3fcc71c71c71c71c<>+0(SB), Z8
+	VFMADD213PD  Z8, Z6, Z7
+	VBROADCASTSD lane3fd2492492492492<>+0(SB), Z8
+	VFMADD213PD  Z8, Z6, Z7
+	VBROADCASTSD lane3fd999999999999a<>+0(SB), Z8
+	VFMADD213PD  Z8, Z6, Z7
+	VBROADCASTSD lane3fe5555555555555<>+0(SB), Z8
+	VFMADD213PD  Z8, Z6, Z7
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z8
+	VXORPS       Z8, Z1, Z8
+	VFMADD213PD  Z8, Z6, Z7
+	VBROADCASTSD lane3dea39ef35793c76<>+0(SB), Z6
+	VMULPD       Z6, Z4, Z6
+	VFMADD213PD  Z6, Z5, Z7
+	VADDPD       Z1, Z7, Z1
+	VBROADCASTSD lane3fe62e42fee00000<>+0(SB), Z5
+	VFMADD231PD  Z5, Z4, Z1
+	VBROADCASTSD lane7ff0000000000000<>+0(SB), Z4
+	VCMPPD       $0x01, Z4, Z2, K2
+	VBLENDMPD    Z1, Z2, K2, Z23
+	VXORPS       Z1, Z1, Z1
+	VCMPPD       $0x00, Z1, Z2, K2
+	VBROADCASTSD lanefff0000000000000<>+0(SB), Z1
+	VBLENDMPD    Z1, Z23, K2, Z24
+	VXORPS       Z1, Z1, Z1
+	VCMPPD       $0x01, Z1, Z2, K2
 	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
-	VBLENDMPS    Z1, Z8, K2, Z9
-	VCMPPS       $0x00, Z2, Z2, K2
-	VMOVUPS.Z    Z2, K2, Z1
-	VADDPS       Z1, Z9, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VBLENDMPD    Z1, Z24, K2, Z25
+	VCMPPD       $0x00, Z3, Z3, K2
+	VMOVUPD.Z    Z3, K2, Z1
+	VADDPD       Z1, Z25, Z1
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VORPS        Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z4
+	VBROADCASTSD lane4330000000000000<>+0(SB), Z5
+	VBROADCASTSD lane00095f619980c433<>+0(SB), Z7
+	VBROADCASTSD lane000fffffffffffff<>+0(SB), Z8
+	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z9
+	VBROADCASTSD lane43300000000003ff<>+0(SB), Z10
+	VBROADCASTSD lane404a000000000000<>+0(SB), Z11
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z12
+	VBROADCASTSD lane3fb8618618618618<>+0(SB), Z13
+	VBROADCASTSD lane3fbaf286bca1af28<>+0(SB), Z14
+	VBROADCASTSD lane3fbe1e1e1e1e1e1e<>+0(SB), Z15
+	VBROADCASTSD lane3fc1111111111111<>+0(SB), Z16
+	VBROADCASTSD lane3fc3b13b13b13b14<>+0(SB), Z17
+	VBROADCASTSD lane3fc745d1745d1746<>+0(SB), Z18
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS      (DX)(AX*1), Z0
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z2, Z3
+	VSUBPS       Z3, Z0, Z3
+	VDIVPS       Z2, Z3, Z3
+	VCMPPS       $0x01, Z4, Z2, K1
+	VMULPS       Z5, Z2, Z26
+	VBLENDMPS    Z26, Z2, K1, Z6
+	VPADDD       Z7, Z6, Z26
+	VANDPS       Z8, Z26, Z27
+	VPADDD       Z9, Z27, Z27
+	VSUBPS       Z1, Z27, Z27
+	VPSRLD       $0x17, Z26, Z26
+	VORPS        Z5, Z26, Z26
+	VSUBPS       Z10, Z26, Z26
+	VMOVUPS.Z    Z11, K1, Z28
+	VSUBPS       Z28, Z26, Z26
+	VADDPS       Z12, Z27, Z28
+	VDIVPS       Z28, Z27, Z28
+	VMULPS       Z28, Z28, Z29
+	VMOVUPS      Z13, Z30
+	VFMADD213PS  Z14, Z29, Z30
+	VFMADD213PS  Z15, Z29, Z30
+	VFMADD213PS  Z16, Z29, Z30
+	VXORPS       Z17, Z27, Z31
+	VFMADD213PS  Z31, Z29, Z30
+	VMULPS       Z18, Z26, Z29
+	VFMADD213PS  Z29, Z28, Z30
+	VADDPS       Z27, Z30, Z27
+	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z28
+	VFMADD231PS  Z28, Z26, Z27
+	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z26
+	VCMPPS       $0x01, Z26, Z2, K1
+	VBLENDMPS    Z27, Z2, K1, Z19
+	VXORPS       Z26, Z26, Z26
+	VCMPPS       $0x00, Z26, Z2, K1
+	VBROADCASTSD laneff800000ff800000<>+0(SB), Z26
+	VBLENDMPS    Z26, Z19, K1, Z20
+	VXORPS       Z26, Z26, Z26
+	VCMPPS       $0x01, Z26, Z2, K1
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z2
+	VBLENDMPS    Z2, Z20, K1, Z21
+	VCMPPS       $0x00, Z3, Z3, K1
+	VMOVUPS.Z    Z3, K1, Z2
+	VADDPS       Z2, Z21, Z2
+	VANDPS       Z17, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z2, Z3
+	VSUBPS       Z3, Z0, Z3
+	VDIVPS       Z2, Z3, Z3
+	VCMPPS       $0x01, Z4, Z2, K2
+	VMULPS       Z5, Z2, Z4
+	VBLENDMPS    Z4, Z2, K2, Z22
+	VPADDD       Z7, Z22, Z4
+	VANDPS       Z8, Z4, Z6
+	VPADDD       Z9, Z6, Z6
+	VSUBPS       Z1, Z6, Z1
+	VPSRLD       $0x17, Z4, Z4
+	VORPS        Z5, Z4, Z4
+	VSUBPS       Z10, Z4, Z4
+	VMOVUPS.Z    Z11, K2, Z5
+	VSUBPS       Z5, Z4, Z4
+	VADDPS       Z12, Z1, Z5
+	VDIVPS       Z5, Z1, Z5
+	VMULPS       Z5, Z5, Z6
+	VMOVUPS      Z13, Z7
+	VFMADD213PS  Z14, Z6, Z7
+	VFMADD213PS  Z15, Z6, Z7
+	VFMADD213PS  Z16, Z6, Z7
+	VXORPS       Z17, Z1, Z8
+	VFMADD213PS  Z8, Z6, Z7
+	VMULPS       Z18, Z4, Z6
+	VFMADD213PS  Z6, Z5, Z7
+	VADDPS       Z1, Z7, Z1
+	VBROADCASTSD lane3f3172003f317200<>+0(SB), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSD lane7f8000007f800000<>+0(SB), Z4
+	VCMPPS       $0x01, Z4, Z2, K2
+	VBLENDMPS    Z1, Z2, K2, Z23
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x00, Z1, Z2, K2
+	VBROADCASTSD laneff800000ff800000<>+0(SB), Z1
+	VBLENDMPS    Z1, Z23, K2, Z24
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x01, Z1, Z2, K2
+	VBROADCASTSD laneffffffffffffffff<>+0(SB), Z1
+	VBLENDMPS    Z1, Z24, K2, Z25
+	VCMPPS       $0x00, Z3, Z3, K2
+	VMOVUPS.Z    Z3, K2, Z1
+	VADDPS       Z1, Z25, Z1
+	VANDPS       Z17, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z4
+	VBROADCASTSD lane4b0000004b000000<>+0(SB), Z5
+	VBROADCASTSD lane004afb0d004afb0d<>+0(SB), Z7
+	VBROADCASTSD lane007fffff007fffff<>+0(SB), Z8
+	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z9
+	VBROADCASTSD lane4b00007f4b00007f<>+0(SB), Z10
+	VBROADCASTSD lane41b8000041b80000<>+0(SB), Z11
+	VBROADCASTSD lane4000000040000000<>+0(SB), Z12
+	VBROADCASTSD lane3e638e393e638e39<>+0(SB), Z13
+	VBROADCASTSD lane3e9249253e924925<>+0(SB), Z14
+	VBROADCASTSD lane3ecccccd3ecccccd<>+0(SB), Z15
+	VBROADCASTSD lane3f2aaaab3f2aaaab<>+0(SB), Z16
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z17
+	VBROADCASTSD lane35bfbe8e35bfbe8e<>+0(SB), Z18
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -4501,186 +5167,52 @@ TEXT ·tanhAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4034000000000000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPD       Z1, Z2, Z1
-	VADDPD       Z1, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VMULPD       Z1, Z1, Z4
-	VFMADD213PD  Z1, Z4, Z3
-	VPSLLQ       $0x34, Z2, Z1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VFMADD213PD  Z2, Z1, Z3
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z3, Z1
-	VDIVPD       Z1, Z3, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4034000000000000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPD       Z1, Z2, Z1
-	VADDPD       Z1, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z4
-	VFMADD231PD  Z4, Z3, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VMULPD       Z1, Z1, Z4
-	VFMADD213PD  Z1, Z4, Z3
-	VPSLLQ       $0x34, Z2, Z1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VFMADD213PD  Z2, Z1, Z3
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z3, Z1
-	VDIVPD       Z1, Z3, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4120000041200000<>+0(SB), Z2
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z4
+	VMINPD       Z2, Z4, Z2
+	VADDPD       Z2, Z2, Z2
+	VMOVUPS      Z5, Z4
+	VFMADD231PD  Z6, Z2, Z4
+	VSUBPD       Z5, Z4, Z18
 	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z1
-	VADDPS       Z1, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z3
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VPSLLD       $0x17, Z2, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
-	VDIVPS       Z1, Z3, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
+	VFMADD231PD  Z7, Z18, Z2
+	VFMADD231PD  Z8, Z18, Z2
+	VMOVUPS      Z9, Z18
+	VFMADD213PD  Z10, Z2, Z18
+	VFMADD213PD  Z11, Z2, Z18
+	VFMADD213PD  Z12, Z2, Z18
+	VFMADD213PD  Z13, Z2, Z18
+	VFMADD213PD  Z14, Z2, Z18
+	VFMADD213PD  Z15, Z2, Z18
+	VFMADD213PD  Z16, Z2, Z18
+	VFMADD213PD  Z17, Z2, Z18
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z19
+	VFMADD213PD  Z19, Z2, Z18
+	VMULPD       Z2, Z2, Z19
+	VFMADD213PD  Z2, Z19, Z18
+	VPSLLQ       $0x34, Z4, Z2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z4
+	VSUBPD       Z4, Z2, Z4
+	VFMADD213PD  Z4, Z2, Z18
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
+	VADDPD       Z2, Z18, Z2
+	VDIVPD       Z2, Z18, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z0
+	VORPS        Z0, Z2, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
@@ -4693,50 +5225,170 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4120000041200000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z1
-	VADDPS       Z1, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z3
+	VMOVUPS      Z3, Z2
+	VMINPD       Z1, Z2, Z1
+	VADDPD       Z1, Z1, Z1
+	VMOVUPS      Z5, Z2
+	VFMADD231PD  Z6, Z1, Z2
+	VSUBPD       Z5, Z2, Z3
 	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VPSLLD       $0x17, Z2, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VFMADD213PS  Z2, Z1, Z3
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
-	VDIVPS       Z1, Z3, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VFMADD231PD  Z7, Z3, Z1
+	VFMADD231PD  Z8, Z3, Z1
+	VMOVUPS      Z9, Z3
+	VFMADD213PD  Z10, Z1, Z3
+	VFMADD213PD  Z11, Z1, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
+	VFMADD213PD  Z17, Z1, Z3
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
+	VFMADD213PD  Z4, Z1, Z3
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z4
+	VFMADD213PD  Z4, Z1, Z3
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
+	VFMADD213PD  Z4, Z1, Z3
+	VMULPD       Z1, Z1, Z4
+	VFMADD213PD  Z1, Z4, Z3
+	VPSLLQ       $0x34, Z2, Z1
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z2, Z1, Z2
+	VFMADD213PD  Z2, Z1, Z3
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z1
+	VADDPD       Z1, Z3, Z1
+	VDIVPD       Z1, Z3, Z1
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VORPS        Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
+	VBROADCASTSD lane4034000000000000<>+0(SB), Z3
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z8
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z11
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z13
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z16
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z17
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VANDPS      Z1, Z0, Z2
+	VMOVUPS     Z3, Z4
+	VMINPS      Z2, Z4, Z2
+	VADDPS      Z2, Z2, Z2
+	VMOVUPS     Z5, Z4
+	VFMADD231PS Z6, Z2, Z4
+	VSUBPS      Z5, Z4, Z18
+	VMOVUPS     Z2, Z2
+	VFMADD231PS Z7, Z18, Z2
+	VFMADD231PS Z8, Z18, Z2
+	VMOVUPS     Z9, Z18
+	VFMADD213PS Z10, Z2, Z18
+	VFMADD213PS Z11, Z2, Z18
+	VFMADD213PS Z12, Z2, Z18
+	VFMADD213PS Z13, Z2, Z18
+	VFMADD213PS Z14, Z2, Z18
+	VMULPS      Z2, Z2, Z19
+	VFMADD213PS Z2, Z19, Z18
+	VPSLLD      $0x17, Z4, Z2
+	VSUBPS      Z15, Z2, Z4
+	VFMADD213PS Z4, Z2, Z18
+	VADDPS      Z16, Z18, Z2
+	VDIVPS      Z2, Z18, Z2
+	VANDPS      Z17, Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VANDPS      Z1, Z0, Z1
+	VMOVUPS     Z3, Z2
+	VMINPS      Z1, Z2, Z1
+	VADDPS      Z1, Z1, Z1
+	VMOVUPS     Z5, Z2
+	VFMADD231PS Z6, Z1, Z2
+	VSUBPS      Z5, Z2, Z3
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z7, Z3, Z1
+	VFMADD231PS Z8, Z3, Z1
+	VMOVUPS     Z9, Z3
+	VFMADD213PS Z10, Z1, Z3
+	VFMADD213PS Z11, Z1, Z3
+	VFMADD213PS Z12, Z1, Z3
+	VFMADD213PS Z13, Z1, Z3
+	VFMADD213PS Z14, Z1, Z3
+	VMULPS      Z1, Z1, Z4
+	VFMADD213PS Z1, Z4, Z3
+	VPSLLD      $0x17, Z2, Z1
+	VSUBPS      Z15, Z1, Z2
+	VFMADD213PS Z2, Z1, Z3
+	VADDPS      Z16, Z3, Z1
+	VDIVPS      Z1, Z3, Z1
+	VANDPS      Z17, Z0, Z0
+	VORPS       Z0, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
+	VBROADCASTSD lane4120000041200000<>+0(SB), Z3
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z8
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z11
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z12
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z13
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z14
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z15
+	VBROADCASTSD lane4000000040000000<>+0(SB), Z16
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z17
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -4755,208 +5407,60 @@ TEXT ·sinhAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VMINPD       Z1, Z4, Z4
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
-	VFMADD231PD  Z6, Z4, Z5
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z6
-	VSUBPD       Z6, Z5, Z6
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
-	VFMADD231PD  Z7, Z6, Z4
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z7
-	VFMADD231PD  Z7, Z6, Z4
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VMULPD       Z4, Z4, Z7
-	VFMADD213PD  Z4, Z7, Z6
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z4
-	VSUBPD       Z4, Z5, Z4
-	VPSLLQ       $0x34, Z4, Z4
-	VMOVUPS      Z4, Z5
-	VFMADD231PD  Z4, Z6, Z5
-	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z7
-	VSUBPD       Z7, Z4, Z7
-	VFMADD231PD  Z4, Z6, Z7
-	VADDPD       Z7, Z7, Z4
-	VDIVPD       Z5, Z7, Z5
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z6
-	VFMADD231PD  Z6, Z5, Z4
-	VBROADCASTSD lane3e10000000000000<>+0(SB), Z5
-	VCMPPD       $0x01, Z5, Z1, K1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VORPS        Z1, Z4, Z1
-	VBLENDMPD    Z0, Z1, K1, Z2
-	VMOVUPS      Z2, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPD       Z1, Z2, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z5
-	VFMADD231PD  Z5, Z2, Z4
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
-	VSUBPD       Z5, Z4, Z5
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z6
-	VFMADD231PD  Z6, Z5, Z2
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z6
-	VFMADD231PD  Z6, Z5, Z2
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VMULPD       Z2, Z2, Z6
-	VFMADD213PD  Z2, Z6, Z5
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z4, Z2
-	VPSLLQ       $0x34, Z2, Z2
-	VMOVUPS      Z2, Z4
-	VFMADD231PD  Z2, Z5, Z4
-	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z6
-	VSUBPD       Z6, Z2, Z6
-	VFMADD231PD  Z2, Z5, Z6
-	VADDPD       Z6, Z6, Z2
-	VDIVPD       Z4, Z6, Z4
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z2
-	VBROADCASTSD lane3e10000000000000<>+0(SB), Z4
-	VCMPPD       $0x01, Z4, Z1, K2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VORPS        Z1, Z2, Z1
-	VBLENDMPD    Z0, Z1, K2, Z3
-	VMOVUPS      Z3, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z4
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z4
+	VMINPD       Z2, Z4, Z4
+	VMOVUPS      Z5, Z20
+	VFMADD231PD  Z6, Z4, Z20
+	VSUBPD       Z5, Z20, Z21
 	VMOVUPS      Z4, Z4
-	VMINPS       Z1, Z4, Z4
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
-	VFMADD231PS  Z6, Z4, Z5
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z6
-	VSUBPS       Z6, Z5, Z6
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VMULPS       Z4, Z4, Z7
-	VFMADD213PS  Z4, Z7, Z6
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z4
-	VSUBPS       Z4, Z5, Z4
-	VPSLLD       $0x17, Z4, Z4
-	VMOVUPS      Z4, Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z7
-	VSUBPS       Z7, Z4, Z7
-	VFMADD231PS  Z4, Z6, Z7
-	VADDPS       Z7, Z7, Z4
-	VDIVPS       Z5, Z7, Z5
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z6
-	VFMADD231PS  Z6, Z5, Z4
-	VBROADCASTSD lane3080000030800000<>+0(SB), Z5
-	VCMPPS       $0x01, Z5, Z1, K1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VORPS        Z1, Z4, Z1
-	VBLENDMPS    Z0, Z1, K1, Z2
-	VMOVUPS      Z2, (CX)(AX*1)
+	VFMADD231PD  Z7, Z21, Z4
+	VFMADD231PD  Z8, Z21, Z4
+	VMOVUPS      Z9, Z21
+	VFMADD213PD  Z10, Z4, Z21
+	VFMADD213PD  Z11, Z4, Z21
+	VFMADD213PD  Z12, Z4, Z21
+	VFMADD213PD  Z13, Z4, Z21
+	VFMADD213PD  Z14, Z4, Z21
+	VFMADD213PD  Z15, Z4, Z21
+	VFMADD213PD  Z16, Z4, Z21
+	VFMADD213PD  Z17, Z4, Z21
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VMULPD       Z4, Z4, Z22
+	VFMADD213PD  Z4, Z22, Z21
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z4
+	VSUBPD       Z4, Z20, Z4
+	VPSLLQ       $0x34, Z4, Z4
+	VMOVUPS      Z4, Z20
+	VFMADD231PD  Z4, Z21, Z20
+	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z22
+	VSUBPD       Z22, Z4, Z22
+	VFMADD231PD  Z4, Z21, Z22
+	VADDPD       Z22, Z22, Z4
+	VDIVPD       Z20, Z22, Z20
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z21
+	VFMADD231PD  Z21, Z20, Z4
+	VBROADCASTSD lane3e10000000000000<>+0(SB), Z20
+	VCMPPD       $0x01, Z20, Z2, K1
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VORPS        Z2, Z4, Z2
+	VBLENDMPD    Z0, Z2, K1, Z18
+	VMOVUPS      Z18, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
@@ -4968,68 +5472,200 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z2
+	VMOVUPS      Z3, Z2
+	VMINPD       Z1, Z2, Z2
+	VMOVUPS      Z5, Z3
+	VFMADD231PD  Z6, Z2, Z3
+	VSUBPD       Z5, Z3, Z4
 	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
-	VSUBPS       Z5, Z4, Z5
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z6
-	VFMADD231PS  Z6, Z5, Z2
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z6
-	VFMADD231PS  Z6, Z5, Z2
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VMULPS       Z2, Z2, Z6
-	VFMADD213PS  Z2, Z6, Z5
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z2
-	VSUBPS       Z2, Z4, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMOVUPS      Z2, Z4
-	VFMADD231PS  Z2, Z5, Z4
-	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z6
-	VSUBPS       Z6, Z2, Z6
-	VFMADD231PS  Z2, Z5, Z6
-	VADDPS       Z6, Z6, Z2
-	VDIVPS       Z4, Z6, Z4
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSD lane3080000030800000<>+0(SB), Z4
-	VCMPPS       $0x01, Z4, Z1, K2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
+	VFMADD231PD  Z7, Z4, Z2
+	VFMADD231PD  Z8, Z4, Z2
+	VMOVUPS      Z9, Z4
+	VFMADD213PD  Z10, Z2, Z4
+	VFMADD213PD  Z11, Z2, Z4
+	VFMADD213PD  Z12, Z2, Z4
+	VFMADD213PD  Z13, Z2, Z4
+	VFMADD213PD  Z14, Z2, Z4
+	VFMADD213PD  Z15, Z2, Z4
+	VFMADD213PD  Z16, Z2, Z4
+	VFMADD213PD  Z17, Z2, Z4
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z5
+	VFMADD213PD  Z5, Z2, Z4
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z5
+	VFMADD213PD  Z5, Z2, Z4
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z5
+	VFMADD213PD  Z5, Z2, Z4
+	VMULPD       Z2, Z2, Z5
+	VFMADD213PD  Z2, Z5, Z4
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
+	VSUBPD       Z2, Z3, Z2
+	VPSLLQ       $0x34, Z2, Z2
+	VMOVUPS      Z2, Z3
+	VFMADD231PD  Z2, Z4, Z3
+	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z5
+	VSUBPD       Z5, Z2, Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VADDPD       Z5, Z5, Z2
+	VDIVPD       Z3, Z5, Z3
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z4
+	VFMADD231PD  Z4, Z3, Z2
+	VBROADCASTSD lane3e10000000000000<>+0(SB), Z3
+	VCMPPD       $0x01, Z3, Z1, K2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
 	VORPS        Z1, Z2, Z1
-	VBLENDMPS    Z0, Z1, K2, Z3
-	VMOVUPS      Z3, K1, (CX)(AX*1)
+	VBLENDMPD    Z0, Z1, K2, Z19
+	VMOVUPS      Z19, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
+	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z3
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z8
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z11
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z13
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z16
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z17
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
-DATA lane408634cccccccccd<>+0(SB)/8, $0x408634cccccccccd
-GLOBL lane408634cccccccccd<>(SB), RODATA|NOPTR, $8
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS      (DX)(AX*1), Z0
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z4
+	VMINPS       Z2, Z4, Z4
+	VMOVUPS      Z5, Z20
+	VFMADD231PS  Z6, Z4, Z20
+	VSUBPS       Z5, Z20, Z21
+	VMOVUPS      Z4, Z4
+	VFMADD231PS  Z7, Z21, Z4
+	VFMADD231PS  Z8, Z21, Z4
+	VMOVUPS      Z9, Z21
+	VFMADD213PS  Z10, Z4, Z21
+	VFMADD213PS  Z11, Z4, Z21
+	VFMADD213PS  Z12, Z4, Z21
+	VFMADD213PS  Z13, Z4, Z21
+	VFMADD213PS  Z14, Z4, Z21
+	VMULPS       Z4, Z4, Z22
+	VFMADD213PS  Z4, Z22, Z21
+	VSUBPS       Z15, Z20, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VMOVUPS      Z4, Z20
+	VFMADD231PS  Z4, Z21, Z20
+	VSUBPS       Z16, Z4, Z22
+	VFMADD231PS  Z4, Z21, Z22
+	VADDPS       Z22, Z22, Z4
+	VDIVPS       Z20, Z22, Z20
+	VFMADD231PS  Z14, Z20, Z4
+	VCMPPS       $0x01, Z17, Z2, K1
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z2
+	VORPS        Z2, Z4, Z2
+	VBLENDMPS    Z0, Z2, K1, Z18
+	VMOVUPS      Z18, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VANDPS       Z1, Z0, Z1
+	VMOVUPS      Z3, Z2
+	VMINPS       Z1, Z2, Z2
+	VMOVUPS      Z5, Z3
+	VFMADD231PS  Z6, Z2, Z3
+	VSUBPS       Z5, Z3, Z4
+	VMOVUPS      Z2, Z2
+	VFMADD231PS  Z7, Z4, Z2
+	VFMADD231PS  Z8, Z4, Z2
+	VMOVUPS      Z9, Z4
+	VFMADD213PS  Z10, Z2, Z4
+	VFMADD213PS  Z11, Z2, Z4
+	VFMADD213PS  Z12, Z2, Z4
+	VFMADD213PS  Z13, Z2, Z4
+	VFMADD213PS  Z14, Z2, Z4
+	VMULPS       Z2, Z2, Z5
+	VFMADD213PS  Z2, Z5, Z4
+	VSUBPS       Z15, Z3, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMOVUPS      Z2, Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VSUBPS       Z16, Z2, Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VADDPS       Z5, Z5, Z2
+	VDIVPS       Z3, Z5, Z3
+	VFMADD231PS  Z14, Z3, Z2
+	VCMPPS       $0x01, Z17, Z1, K2
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VORPS        Z1, Z2, Z1
+	VBLENDMPS    Z0, Z1, K2, Z19
+	VMOVUPS      Z19, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
+	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z3
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z8
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z11
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z12
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z13
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z14
+	VBROADCASTSD lane4000000040000000<>+0(SB), Z15
+	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z16
+	VBROADCASTSD lane3080000030800000<>+0(SB), Z17
+	JMP          start9
+
+end10:
+	VZEROUPPER
+	RET
 
 DATA lane3fd0000000000000<>+0(SB)/8, $0x3fd0000000000000
 GLOBL lane3fd0000000000000<>(SB), RODATA|NOPTR, $8
 
 DATA lane3e10000000000000<>+0(SB)/8, $0x3e10000000000000
 GLOBL lane3e10000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lane408634cccccccccd<>+0(SB)/8, $0x408634cccccccccd
+GLOBL lane408634cccccccccd<>(SB), RODATA|NOPTR, $8
 
 DATA lane42b3000042b30000<>+0(SB)/8, $0x42b3000042b30000
 GLOBL lane42b3000042b30000<>(SB), RODATA|NOPTR, $8
@@ -5049,192 +5685,54 @@ TEXT ·coshAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPD       Z0, Z1, Z0
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VMULPD       Z0, Z0, Z3
-	VFMADD213PD  Z0, Z3, Z2
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z0
-	VSUBPD       Z0, Z1, Z0
-	VPSLLQ       $0x34, Z0, Z0
-	VMOVUPS      Z0, Z1
-	VFMADD231PD  Z0, Z2, Z1
-	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z3
-	VSUBPD       Z3, Z0, Z3
-	VFMADD231PD  Z0, Z2, Z3
-	VBROADCASTSD lane3fc0000000000000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VDIVPD       Z1, Z0, Z0
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPD       Z0, Z1, Z0
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VMULPD       Z0, Z0, Z3
-	VFMADD213PD  Z0, Z3, Z2
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z0
-	VSUBPD       Z0, Z1, Z0
-	VPSLLQ       $0x34, Z0, Z0
-	VMOVUPS      Z0, Z1
-	VFMADD231PD  Z0, Z2, Z1
-	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z3
-	VSUBPD       Z3, Z0, Z3
-	VFMADD231PD  Z0, Z2, Z3
-	VBROADCASTSD lane3fc0000000000000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VDIVPD       Z1, Z0, Z0
-	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z0, Z1, Z0
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
+	VMOVUPS      Z2, Z16
+	VMINPD       Z0, Z16, Z0
+	VMOVUPS      Z3, Z16
+	VFMADD231PD  Z4, Z0, Z16
+	VSUBPD       Z3, Z16, Z17
 	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VMULPS       Z0, Z0, Z3
-	VFMADD213PS  Z0, Z3, Z2
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z0
-	VSUBPS       Z0, Z1, Z0
-	VPSLLD       $0x17, Z0, Z0
-	VMOVUPS      Z0, Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z3
-	VSUBPS       Z3, Z0, Z3
-	VFMADD231PS  Z0, Z2, Z3
-	VBROADCASTSD lane3e0000003e000000<>+0(SB), Z0
+	VFMADD231PD  Z5, Z17, Z0
+	VFMADD231PD  Z6, Z17, Z0
+	VMOVUPS      Z7, Z17
+	VFMADD213PD  Z8, Z0, Z17
+	VFMADD213PD  Z9, Z0, Z17
+	VFMADD213PD  Z10, Z0, Z17
+	VFMADD213PD  Z11, Z0, Z17
+	VFMADD213PD  Z12, Z0, Z17
+	VFMADD213PD  Z13, Z0, Z17
+	VFMADD213PD  Z14, Z0, Z17
+	VFMADD213PD  Z15, Z0, Z17
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z0, Z17
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z18
+	VFMADD213PD  Z18, Z0, Z17
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z18
+	VFMADD213PD  Z18, Z0, Z17
+	VMULPD       Z0, Z0, Z18
+	VFMADD213PD  Z0, Z18, Z17
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z0
+	VSUBPD       Z0, Z16, Z0
+	VPSLLQ       $0x34, Z0, Z0
+	VMOVUPS      Z0, Z16
+	VFMADD231PD  Z0, Z17, Z16
+	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z18
+	VSUBPD       Z18, Z0, Z18
+	VFMADD231PD  Z0, Z17, Z18
+	VBROADCASTSD lane3fc0000000000000<>+0(SB), Z0
 	VMOVUPS      Z0, Z0
-	VDIVPS       Z1, Z0, Z0
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
+	VDIVPD       Z16, Z0, Z0
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z17
+	VFMADD231PD  Z17, Z16, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
@@ -5247,52 +5745,174 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z0, Z1, Z0
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
+	VMOVUPS      Z2, Z1
+	VMINPD       Z0, Z1, Z0
+	VMOVUPS      Z3, Z1
+	VFMADD231PD  Z4, Z0, Z1
+	VSUBPD       Z3, Z1, Z2
 	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VMULPS       Z0, Z0, Z3
-	VFMADD213PS  Z0, Z3, Z2
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z0
-	VSUBPS       Z0, Z1, Z0
-	VPSLLD       $0x17, Z0, Z0
+	VFMADD231PD  Z5, Z2, Z0
+	VFMADD231PD  Z6, Z2, Z0
+	VMOVUPS      Z7, Z2
+	VFMADD213PD  Z8, Z0, Z2
+	VFMADD213PD  Z9, Z0, Z2
+	VFMADD213PD  Z10, Z0, Z2
+	VFMADD213PD  Z11, Z0, Z2
+	VFMADD213PD  Z12, Z0, Z2
+	VFMADD213PD  Z13, Z0, Z2
+	VFMADD213PD  Z14, Z0, Z2
+	VFMADD213PD  Z15, Z0, Z2
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z3
+	VFMADD213PD  Z3, Z0, Z2
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z3
+	VFMADD213PD  Z3, Z0, Z2
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z3
+	VFMADD213PD  Z3, Z0, Z2
+	VMULPD       Z0, Z0, Z3
+	VFMADD213PD  Z0, Z3, Z2
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z0
+	VSUBPD       Z0, Z1, Z0
+	VPSLLQ       $0x34, Z0, Z0
 	VMOVUPS      Z0, Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z3
-	VSUBPS       Z3, Z0, Z3
-	VFMADD231PS  Z0, Z2, Z3
-	VBROADCASTSD lane3e0000003e000000<>+0(SB), Z0
+	VFMADD231PD  Z0, Z2, Z1
+	VBROADCASTSD lane3fd0000000000000<>+0(SB), Z3
+	VSUBPD       Z3, Z0, Z3
+	VFMADD231PD  Z0, Z2, Z3
+	VBROADCASTSD lane3fc0000000000000<>+0(SB), Z0
 	VMOVUPS      Z0, Z0
-	VDIVPS       Z1, Z0, Z0
-	VBROADCASTSD lane4000000040000000<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
+	VDIVPD       Z1, Z0, Z0
+	VBROADCASTSD lane4000000000000000<>+0(SB), Z2
+	VFMADD231PD  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
+	VBROADCASTSD lane408634cccccccccd<>+0(SB), Z2
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z4
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z5
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z6
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z7
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z8
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z9
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z11
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z12
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z13
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z14
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z15
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VANDPS      Z1, Z0, Z0
+	VMOVUPS     Z2, Z16
+	VMINPS      Z0, Z16, Z0
+	VMOVUPS     Z3, Z16
+	VFMADD231PS Z4, Z0, Z16
+	VSUBPS      Z3, Z16, Z17
+	VMOVUPS     Z0, Z0
+	VFMADD231PS Z5, Z17, Z0
+	VFMADD231PS Z6, Z17, Z0
+	VMOVUPS     Z7, Z17
+	VFMADD213PS Z8, Z0, Z17
+	VFMADD213PS Z9, Z0, Z17
+	VFMADD213PS Z10, Z0, Z17
+	VFMADD213PS Z11, Z0, Z17
+	VFMADD213PS Z12, Z0, Z17
+	VMULPS      Z0, Z0, Z18
+	VFMADD213PS Z0, Z18, Z17
+	VSUBPS      Z13, Z16, Z0
+	VPSLLD      $0x17, Z0, Z0
+	VMOVUPS     Z0, Z16
+	VFMADD231PS Z0, Z17, Z16
+	VSUBPS      Z14, Z0, Z18
+	VFMADD231PS Z0, Z17, Z18
+	VMOVUPS     Z15, Z0
+	VDIVPS      Z16, Z0, Z0
+	VFMADD231PS Z13, Z16, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VANDPS      Z1, Z0, Z0
+	VMOVUPS     Z2, Z1
+	VMINPS      Z0, Z1, Z0
+	VMOVUPS     Z3, Z1
+	VFMADD231PS Z4, Z0, Z1
+	VSUBPS      Z3, Z1, Z2
+	VMOVUPS     Z0, Z0
+	VFMADD231PS Z5, Z2, Z0
+	VFMADD231PS Z6, Z2, Z0
+	VMOVUPS     Z7, Z2
+	VFMADD213PS Z8, Z0, Z2
+	VFMADD213PS Z9, Z0, Z2
+	VFMADD213PS Z10, Z0, Z2
+	VFMADD213PS Z11, Z0, Z2
+	VFMADD213PS Z12, Z0, Z2
+	VMULPS      Z0, Z0, Z3
+	VFMADD213PS Z0, Z3, Z2
+	VSUBPS      Z13, Z1, Z0
+	VPSLLD      $0x17, Z0, Z0
+	VMOVUPS     Z0, Z1
+	VFMADD231PS Z0, Z2, Z1
+	VSUBPS      Z14, Z0, Z3
+	VFMADD231PS Z0, Z2, Z3
+	VMOVUPS     Z15, Z0
+	VDIVPS      Z1, Z0, Z0
+	VFMADD231PS Z13, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
+	VBROADCASTSD lane42b3000042b30000<>+0(SB), Z2
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z4
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z5
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z6
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z7
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z8
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z9
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z11
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z12
+	VBROADCASTSD lane4000000040000000<>+0(SB), Z13
+	VBROADCASTSD lane3e8000003e800000<>+0(SB), Z14
+	VBROADCASTSD lane3e0000003e000000<>+0(SB), Z15
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -5311,216 +5931,187 @@ TEXT ·erfAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4018000000000000<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VMINPD       Z1, Z4, Z1
-	VMULPD       Z1, Z1, Z4
-	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VFMADD213PD  Z1, Z1, Z5
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z4
-	VSUBPD       Z4, Z1, Z4
-	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
-	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z7
-	VFMADD213PD  Z7, Z4, Z6
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z4
+	VMINPD       Z2, Z4, Z2
+	VMULPD       Z2, Z2, Z4
+	VMOVUPS      Z5, Z20
+	VFMADD213PD  Z6, Z4, Z20
+	VFMADD213PD  Z7, Z4, Z20
+	VFMADD213PD  Z8, Z4, Z20
+	VFMADD213PD  Z9, Z4, Z20
+	VFMADD213PD  Z10, Z4, Z20
+	VFMADD213PD  Z11, Z4, Z20
+	VFMADD213PD  Z12, Z4, Z20
+	VFMADD213PD  Z13, Z4, Z20
+	VFMADD213PD  Z14, Z4, Z20
+	VFMADD213PD  Z15, Z4, Z20
+	VFMADD213PD  Z16, Z4, Z20
+	VFMADD213PD  Z2, Z2, Z20
+	VSUBPD       Z17, Z2, Z4
+	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z21
+	VMOVUPS      Z21, Z21
+	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
+	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z22
+	VFMADD213PD  Z22, Z4, Z21
 	VBROADCASTSD lane43380000000003ff<>+0(SB), Z4
 	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z7
-	VFMADD231PD  Z7, Z6, Z4
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z7
-	VSUBPD       Z7, Z4, Z7
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z8
-	VFMADD231PD  Z8, Z7, Z6
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z8
-	VFMADD231PD  Z8, Z7, Z6
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VMULPD       Z6, Z6, Z8
-	VFMADD213PD  Z6, Z8, Z7
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z22
+	VFMADD231PD  Z22, Z21, Z4
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z22
+	VSUBPD       Z22, Z4, Z22
+	VMOVUPS      Z21, Z21
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z23
+	VFMADD231PD  Z23, Z22, Z21
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z23
+	VFMADD231PD  Z23, Z22, Z21
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z22
+	VMOVUPS      Z22, Z22
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z23
+	VFMADD213PD  Z23, Z21, Z22
+	VMULPD       Z21, Z21, Z23
+	VFMADD213PD  Z21, Z23, Z22
 	VPSLLQ       $0x34, Z4, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
-	VSUBPD       Z6, Z4, Z6
-	VFMADD213PD  Z6, Z4, Z7
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z4
-	VANDPS       Z4, Z7, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
-	VCMPPD       $0x01, Z6, Z1, K1
-	VBLENDMPD    Z5, Z4, K1, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z2, Z0
+	VSUBPD       Z17, Z4, Z21
+	VFMADD213PD  Z21, Z4, Z22
+	VANDPS       Z1, Z22, Z4
+	VCMPPD       $0x01, Z17, Z2, K1
+	VBLENDMPD    Z20, Z4, K1, Z18
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z18, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4018000000000000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPD       Z1, Z2, Z1
-	VMULPD       Z1, Z1, Z2
-	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z5
-	VFMADD213PD  Z5, Z2, Z4
-	VFMADD213PD  Z1, Z1, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z3
+	VMINPD       Z2, Z3, Z2
+	VMULPD       Z2, Z2, Z3
+	VMOVUPS      Z5, Z4
+	VFMADD213PD  Z6, Z3, Z4
+	VFMADD213PD  Z7, Z3, Z4
+	VFMADD213PD  Z8, Z3, Z4
+	VFMADD213PD  Z9, Z3, Z4
+	VFMADD213PD  Z10, Z3, Z4
+	VFMADD213PD  Z11, Z3, Z4
+	VFMADD213PD  Z12, Z3, Z4
+	VFMADD213PD  Z13, Z3, Z4
+	VFMADD213PD  Z14, Z3, Z4
+	VFMADD213PD  Z15, Z3, Z4
+	VFMADD213PD  Z16, Z3, Z4
+	VFMADD213PD  Z2, Z2, Z4
+	VSUBPD       Z17, Z2, Z3
 	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z5
 	VMOVUPS      Z5, Z5
 	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
+	VFMADD213PD  Z6, Z3, Z5
 	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z6
-	VFMADD213PD  Z6, Z2, Z5
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
+	VFMADD213PD  Z6, Z3, Z5
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
 	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
-	VFMADD231PD  Z6, Z5, Z2
+	VFMADD231PD  Z6, Z5, Z3
 	VBROADCASTSD lane43380000000003ff<>+0(SB), Z6
-	VSUBPD       Z6, Z2, Z6
+	VSUBPD       Z6, Z3, Z6
 	VMOVUPS      Z5, Z5
 	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
 	VFMADD231PD  Z7, Z6, Z5
@@ -5552,21 +6143,39 @@ skip2:
 	VFMADD213PD  Z7, Z5, Z6
 	VMULPD       Z5, Z5, Z7
 	VFMADD213PD  Z5, Z7, Z6
-	VPSLLQ       $0x34, Z2, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VSUBPD       Z5, Z2, Z5
-	VFMADD213PD  Z5, Z2, Z6
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z6, Z2
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VCMPPD       $0x01, Z5, Z1, K2
-	VBLENDMPD    Z4, Z2, K2, Z3
+	VPSLLQ       $0x34, Z3, Z3
+	VSUBPD       Z17, Z3, Z5
+	VFMADD213PD  Z5, Z3, Z6
+	VANDPS       Z1, Z6, Z1
+	VCMPPD       $0x01, Z17, Z2, K2
+	VBLENDMPD    Z4, Z1, K2, Z19
 	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z3, Z0
+	VORPS        Z0, Z19, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z1
+	VBROADCASTSD lane4018000000000000<>+0(SB), Z3
+	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z5
+	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z6
+	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z7
+	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z8
+	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z9
+	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z10
+	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z11
+	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z12
+	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z13
+	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z14
+	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z15
+	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z16
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z17
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -5575,140 +6184,111 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip5
+	JMP  constants8
+	PCALIGN $+64
 
-loop6:
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4080000040800000<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VMINPS       Z1, Z4, Z1
-	VMULPS       Z1, Z1, Z4
-	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VFMADD213PS  Z1, Z1, Z5
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z4
-	VSUBPS       Z4, Z1, Z4
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
-	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z7
-	VFMADD213PS  Z7, Z4, Z6
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z4
+	VMINPS       Z2, Z4, Z2
+	VMULPS       Z2, Z2, Z4
+	VMOVUPS      Z5, Z20
+	VFMADD213PS  Z6, Z4, Z20
+	VFMADD213PS  Z7, Z4, Z20
+	VFMADD213PS  Z8, Z4, Z20
+	VFMADD213PS  Z9, Z4, Z20
+	VFMADD213PS  Z10, Z4, Z20
+	VFMADD213PS  Z11, Z4, Z20
+	VFMADD213PS  Z2, Z2, Z20
+	VSUBPS       Z12, Z2, Z4
+	VMOVUPS      Z13, Z21
+	VFMADD213PS  Z14, Z4, Z21
+	VFMADD213PS  Z15, Z4, Z21
+	VFMADD213PS  Z16, Z4, Z21
+	VFMADD213PS  Z17, Z4, Z21
+	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z22
+	VFMADD213PS  Z22, Z4, Z21
+	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z22
+	VFMADD213PS  Z22, Z4, Z21
 	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z4
 	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z7
-	VSUBPS       Z7, Z4, Z7
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z8
-	VFMADD231PS  Z8, Z7, Z6
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z8
-	VFMADD231PS  Z8, Z7, Z6
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VMULPS       Z6, Z6, Z8
-	VFMADD213PS  Z6, Z8, Z7
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z22
+	VFMADD231PS  Z22, Z21, Z4
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z22
+	VSUBPS       Z22, Z4, Z22
+	VMOVUPS      Z21, Z21
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z23
+	VFMADD231PS  Z23, Z22, Z21
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z23
+	VFMADD231PS  Z23, Z22, Z21
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z22
+	VMOVUPS      Z22, Z22
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z23
+	VFMADD213PS  Z23, Z21, Z22
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z23
+	VFMADD213PS  Z23, Z21, Z22
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z23
+	VFMADD213PS  Z23, Z21, Z22
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z23
+	VFMADD213PS  Z23, Z21, Z22
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z23
+	VFMADD213PS  Z23, Z21, Z22
+	VMULPS       Z21, Z21, Z23
+	VFMADD213PS  Z21, Z23, Z22
 	VPSLLD       $0x17, Z4, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z6
-	VSUBPS       Z6, Z4, Z6
-	VFMADD213PS  Z6, Z4, Z7
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z4
-	VANDPS       Z4, Z7, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z6
-	VCMPPS       $0x01, Z6, Z1, K1
-	VBLENDMPS    Z5, Z4, K1, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z2, Z0
+	VSUBPS       Z12, Z4, Z21
+	VFMADD213PS  Z21, Z4, Z22
+	VANDPS       Z1, Z22, Z4
+	VCMPPS       $0x01, Z12, Z2, K1
+	VBLENDMPS    Z20, Z4, K1, Z18
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z18, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop6
+	JGE          loop12
 
-skip5:
+skip11:
 	TESTQ        BX, BX
-	JE           skip7
+	JE           skip13
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD lane4080000040800000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VMINPS       Z1, Z2, Z1
-	VMULPS       Z1, Z1, Z2
-	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VFMADD213PS  Z1, Z1, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VANDPS       Z1, Z0, Z2
+	VMOVUPS      Z3, Z3
+	VMINPS       Z2, Z3, Z2
+	VMULPS       Z2, Z2, Z3
+	VMOVUPS      Z5, Z4
+	VFMADD213PS  Z6, Z3, Z4
+	VFMADD213PS  Z7, Z3, Z4
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z9, Z3, Z4
+	VFMADD213PS  Z10, Z3, Z4
+	VFMADD213PS  Z11, Z3, Z4
+	VFMADD213PS  Z2, Z2, Z4
+	VSUBPS       Z12, Z2, Z3
+	VMOVUPS      Z13, Z5
+	VFMADD213PS  Z14, Z3, Z5
+	VFMADD213PS  Z15, Z3, Z5
+	VFMADD213PS  Z16, Z3, Z5
+	VFMADD213PS  Z17, Z3, Z5
 	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VFMADD213PS  Z6, Z3, Z5
 	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
+	VFMADD213PS  Z6, Z3, Z5
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
+	VMOVUPS      Z3, Z3
 	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
-	VFMADD231PS  Z6, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
 	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z6
-	VSUBPS       Z6, Z2, Z6
+	VSUBPS       Z6, Z3, Z6
 	VMOVUPS      Z5, Z5
 	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
 	VFMADD231PS  Z7, Z6, Z5
@@ -5728,62 +6308,41 @@ skip5:
 	VFMADD213PS  Z7, Z5, Z6
 	VMULPS       Z5, Z5, Z7
 	VFMADD213PS  Z5, Z7, Z6
-	VPSLLD       $0x17, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VSUBPS       Z5, Z2, Z5
-	VFMADD213PS  Z5, Z2, Z6
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z6, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VCMPPS       $0x01, Z5, Z1, K2
-	VBLENDMPS    Z4, Z2, K2, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VSUBPS       Z12, Z3, Z5
+	VFMADD213PS  Z5, Z3, Z6
+	VANDPS       Z1, Z6, Z1
+	VCMPPS       $0x01, Z12, Z2, K2
+	VBLENDMPS    Z4, Z1, K2, Z19
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z3, Z0
+	VORPS        Z0, Z19, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z1
+	VBROADCASTSD lane4080000040800000<>+0(SB), Z3
+	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z5
+	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z6
+	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z7
+	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z8
+	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z9
+	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z10
+	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z11
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z12
+	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z13
+	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z14
+	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z15
+	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z16
+	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z17
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
-
-DATA lane4018000000000000<>+0(SB)/8, $0x4018000000000000
-GLOBL lane4018000000000000<>(SB), RODATA|NOPTR, $8
-
-DATA lanebe0acdc493f1d097<>+0(SB)/8, $0xbe0acdc493f1d097
-GLOBL lanebe0acdc493f1d097<>(SB), RODATA|NOPTR, $8
-
-DATA lane3e4d7834c8b13243<>+0(SB)/8, $0x3e4d7834c8b13243
-GLOBL lane3e4d7834c8b13243<>(SB), RODATA|NOPTR, $8
-
-DATA lanebe85c16b2252eeb7<>+0(SB)/8, $0xbe85c16b2252eeb7
-GLOBL lanebe85c16b2252eeb7<>(SB), RODATA|NOPTR, $8
-
-DATA lane3ebb98272d0a9ba8<>+0(SB)/8, $0x3ebb98272d0a9ba8
-GLOBL lane3ebb98272d0a9ba8<>(SB), RODATA|NOPTR, $8
-
-DATA lanebeef4ca93ba02680<>+0(SB)/8, $0xbeef4ca93ba02680
-GLOBL lanebeef4ca93ba02680<>(SB), RODATA|NOPTR, $8
-
-DATA lane3f1f9a2bf64d952d<>+0(SB)/8, $0x3f1f9a2bf64d952d
-GLOBL lane3f1f9a2bf64d952d<>(SB), RODATA|NOPTR, $8
-
-DATA lanebf4c02db0724be3e<>+0(SB)/8, $0xbf4c02db0724be3e
-GLOBL lanebf4c02db0724be3e<>(SB), RODATA|NOPTR, $8
-
-DATA lane3f7565bccfa95f13<>+0(SB)/8, $0x3f7565bccfa95f13
-GLOBL lane3f7565bccfa95f13<>(SB), RODATA|NOPTR, $8
-
-DATA lanebf9b82ce3120606a<>+0(SB)/8, $0xbf9b82ce3120606a
-GLOBL lanebf9b82ce3120606a<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fbce2f21a04100e<>+0(SB)/8, $0x3fbce2f21a04100e
-GLOBL lane3fbce2f21a04100e<>(SB), RODATA|NOPTR, $8
-
-DATA lanebfd812746b0379c2<>+0(SB)/8, $0xbfd812746b0379c2
-GLOBL lanebfd812746b0379c2<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fc06eba8214db68<>+0(SB)/8, $0x3fc06eba8214db68
-GLOBL lane3fc06eba8214db68<>(SB), RODATA|NOPTR, $8
 
 DATA lanebd956040b7636f21<>+0(SB)/8, $0xbd956040b7636f21
 GLOBL lanebd956040b7636f21<>(SB), RODATA|NOPTR, $8
@@ -5839,6 +6398,51 @@ GLOBL lanec0051c9b0006c21a<>(SB), RODATA|NOPTR, $8
 DATA lanebffd97fbf27aa2a1<>+0(SB)/8, $0xbffd97fbf27aa2a1
 GLOBL lanebffd97fbf27aa2a1<>(SB), RODATA|NOPTR, $8
 
+DATA lane4018000000000000<>+0(SB)/8, $0x4018000000000000
+GLOBL lane4018000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lanebe0acdc493f1d097<>+0(SB)/8, $0xbe0acdc493f1d097
+GLOBL lanebe0acdc493f1d097<>(SB), RODATA|NOPTR, $8
+
+DATA lane3e4d7834c8b13243<>+0(SB)/8, $0x3e4d7834c8b13243
+GLOBL lane3e4d7834c8b13243<>(SB), RODATA|NOPTR, $8
+
+DATA lanebe85c16b2252eeb7<>+0(SB)/8, $0xbe85c16b2252eeb7
+GLOBL lanebe85c16b2252eeb7<>(SB), RODATA|NOPTR, $8
+
+DATA lane3ebb98272d0a9ba8<>+0(SB)/8, $0x3ebb98272d0a9ba8
+GLOBL lane3ebb98272d0a9ba8<>(SB), RODATA|NOPTR, $8
+
+DATA lanebeef4ca93ba02680<>+0(SB)/8, $0xbeef4ca93ba02680
+GLOBL lanebeef4ca93ba02680<>(SB), RODATA|NOPTR, $8
+
+DATA lane3f1f9a2bf64d952d<>+0(SB)/8, $0x3f1f9a2bf64d952d
+GLOBL lane3f1f9a2bf64d952d<>(SB), RODATA|NOPTR, $8
+
+DATA lanebf4c02db0724be3e<>+0(SB)/8, $0xbf4c02db0724be3e
+GLOBL lanebf4c02db0724be3e<>(SB), RODATA|NOPTR, $8
+
+DATA lane3f7565bccfa95f13<>+0(SB)/8, $0x3f7565bccfa95f13
+GLOBL lane3f7565bccfa95f13<>(SB), RODATA|NOPTR, $8
+
+DATA lanebf9b82ce3120606a<>+0(SB)/8, $0xbf9b82ce3120606a
+GLOBL lanebf9b82ce3120606a<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fbce2f21a04100e<>+0(SB)/8, $0x3fbce2f21a04100e
+GLOBL lane3fbce2f21a04100e<>(SB), RODATA|NOPTR, $8
+
+DATA lanebfd812746b0379c2<>+0(SB)/8, $0xbfd812746b0379c2
+GLOBL lanebfd812746b0379c2<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fc06eba8214db68<>+0(SB)/8, $0x3fc06eba8214db68
+GLOBL lane3fc06eba8214db68<>(SB), RODATA|NOPTR, $8
+
+DATA lanec028e4d0c028e4d0<>+0(SB)/8, $0xc028e4d0c028e4d0
+GLOBL lanec028e4d0c028e4d0<>(SB), RODATA|NOPTR, $8
+
+DATA lanebfecbfe0bfecbfe0<>+0(SB)/8, $0xbfecbfe0bfecbfe0
+GLOBL lanebfecbfe0bfecbfe0<>(SB), RODATA|NOPTR, $8
+
 DATA lane4080000040800000<>+0(SB)/8, $0x4080000040800000
 GLOBL lane4080000040800000<>(SB), RODATA|NOPTR, $8
 
@@ -5878,12 +6482,6 @@ GLOBL lanebd29ae93bd29ae93<>(SB), RODATA|NOPTR, $8
 DATA lanebf57d7b1bf57d7b1<>+0(SB)/8, $0xbf57d7b1bf57d7b1
 GLOBL lanebf57d7b1bf57d7b1<>(SB), RODATA|NOPTR, $8
 
-DATA lanec028e4d0c028e4d0<>+0(SB)/8, $0xc028e4d0c028e4d0
-GLOBL lanec028e4d0c028e4d0<>(SB), RODATA|NOPTR, $8
-
-DATA lanebfecbfe0bfecbfe0<>+0(SB)/8, $0xbfecbfe0bfecbfe0
-GLOBL lanebfecbfe0bfecbfe0<>(SB), RODATA|NOPTR, $8
-
 // func expShiftedAVX512(dst *byte, x *byte, shift *byte, length int, wide bool)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·expShiftedAVX512(SB), NOSPLIT, $0-33
@@ -5895,110 +6493,82 @@ TEXT ·expShiftedAVX512(SB), NOSPLIT, $0-33
 	VBROADCASTSD (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z1
 	VSUBPD       Z0, Z1, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z6
-	VCMPPD       $0x01, Z6, Z1, K1
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPD    Z6, Z1, K1, Z2
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VCMPPD       $0x01, Z2, Z1, K1
+	VXORPS       Z21, Z21, Z21
+	VBLENDMPD    Z21, Z1, K1, Z3
+	VMOVUPS      Z4, Z1
+	VMINPD       Z3, Z1, Z1
+	VMOVUPS      Z5, Z21
+	VFMADD231PD  Z6, Z1, Z21
+	VSUBPD       Z5, Z21, Z21
 	VMOVUPS      Z1, Z1
-	VMINPD       Z2, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z7
-	VFMADD231PD  Z7, Z1, Z6
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
-	VFMADD231PD  Z7, Z6, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z7
-	VFMADD231PD  Z7, Z6, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z8
-	VFMADD213PD  Z8, Z1, Z7
-	VMULPD       Z1, Z1, Z8
-	VFMADD213PD  Z1, Z8, Z7
+	VFMADD231PD  Z7, Z21, Z1
+	VFMADD231PD  Z8, Z21, Z1
+	VMOVUPS      Z9, Z22
+	VFMADD213PD  Z10, Z1, Z22
+	VFMADD213PD  Z11, Z1, Z22
+	VFMADD213PD  Z12, Z1, Z22
+	VFMADD213PD  Z13, Z1, Z22
+	VFMADD213PD  Z14, Z1, Z22
+	VFMADD213PD  Z15, Z1, Z22
+	VFMADD213PD  Z16, Z1, Z22
+	VFMADD213PD  Z17, Z1, Z22
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z23
+	VFMADD213PD  Z23, Z1, Z22
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z23
+	VFMADD213PD  Z23, Z1, Z22
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z23
+	VFMADD213PD  Z23, Z1, Z22
+	VMULPD       Z1, Z1, Z23
+	VFMADD213PD  Z1, Z23, Z22
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z7, Z1
-	VSCALEFPD    Z6, Z1, Z1
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPD    Z6, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
+	VADDPD       Z1, Z22, Z1
+	VSCALEFPD    Z21, Z1, Z1
+	VXORPS       Z21, Z21, Z21
+	VBLENDMPD    Z21, Z1, K1, Z18
+	VMOVUPS      Z18, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z1
 	VSUBPD       Z0, Z1, Z0
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z1
-	VCMPPD       $0x01, Z1, Z0, K2
+	VCMPPD       $0x01, Z2, Z0, K2
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K2, Z4
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z0
+	VBLENDMPD    Z1, Z0, K2, Z19
+	VMOVUPS      Z4, Z0
+	VMINPD       Z19, Z0, Z0
+	VMOVUPS      Z5, Z1
+	VFMADD231PD  Z6, Z0, Z1
+	VSUBPD       Z5, Z1, Z1
 	VMOVUPS      Z0, Z0
-	VMINPD       Z4, Z0, Z0
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z2
-	VFMADD231PD  Z2, Z1, Z0
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z3
-	VFMADD213PD  Z3, Z0, Z2
+	VFMADD231PD  Z7, Z1, Z0
+	VFMADD231PD  Z8, Z1, Z0
+	VMOVUPS      Z9, Z2
+	VFMADD213PD  Z10, Z0, Z2
+	VFMADD213PD  Z11, Z0, Z2
+	VFMADD213PD  Z12, Z0, Z2
+	VFMADD213PD  Z13, Z0, Z2
+	VFMADD213PD  Z14, Z0, Z2
+	VFMADD213PD  Z15, Z0, Z2
+	VFMADD213PD  Z16, Z0, Z2
+	VFMADD213PD  Z17, Z0, Z2
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z3
 	VFMADD213PD  Z3, Z0, Z2
 	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z3
@@ -6011,10 +6581,31 @@ skip2:
 	VADDPD       Z0, Z2, Z0
 	VSCALEFPD    Z1, Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPD    Z1, Z0, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
+	VBLENDMPD    Z1, Z0, K2, Z20
+	VMOVUPS      Z20, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z4
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z6
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z7
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z8
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z11
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z13
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z14
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z16
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z17
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -6025,102 +6616,97 @@ skip1:
 	VBROADCASTSS (AX), Z0
 	MOVQ         length+24(FP), BX
 	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z1
-	VSUBPS       Z0, Z1, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z6
-	VCMPPS       $0x01, Z6, Z1, K1
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z1, K1, Z2
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z2, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      Z1, Z1
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS     (DX)(AX*1), Z1
+	VSUBPS      Z0, Z1, Z1
+	VCMPPS      $0x01, Z2, Z1, K1
+	VXORPS      Z19, Z19, Z19
+	VBLENDMPS   Z19, Z1, K1, Z3
+	VMOVUPS     Z4, Z1
+	VMINPS      Z3, Z1, Z1
+	VMOVUPS     Z5, Z19
+	VFMADD231PS Z6, Z1, Z19
+	VSUBPS      Z5, Z19, Z19
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z7, Z19, Z1
+	VFMADD231PS Z8, Z19, Z1
+	VMOVUPS     Z9, Z20
+	VFMADD213PS Z10, Z1, Z20
+	VFMADD213PS Z11, Z1, Z20
+	VFMADD213PS Z12, Z1, Z20
+	VFMADD213PS Z13, Z1, Z20
+	VFMADD213PS Z14, Z1, Z20
+	VMULPS      Z1, Z1, Z21
+	VFMADD213PS Z1, Z21, Z20
+	VADDPS      Z15, Z20, Z1
+	VSCALEFPS   Z19, Z1, Z1
+	VXORPS      Z19, Z19, Z19
+	VBLENDMPS   Z19, Z1, K1, Z16
+	VMOVUPS     Z16, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z1
+	VSUBPS      Z0, Z1, Z0
+	VCMPPS      $0x01, Z2, Z0, K2
+	VXORPS      Z1, Z1, Z1
+	VBLENDMPS   Z1, Z0, K2, Z17
+	VMOVUPS     Z4, Z0
+	VMINPS      Z17, Z0, Z0
+	VMOVUPS     Z5, Z1
+	VFMADD231PS Z6, Z0, Z1
+	VSUBPS      Z5, Z1, Z1
+	VMOVUPS     Z0, Z0
+	VFMADD231PS Z7, Z1, Z0
+	VFMADD231PS Z8, Z1, Z0
+	VMOVUPS     Z9, Z2
+	VFMADD213PS Z10, Z0, Z2
+	VFMADD213PS Z11, Z0, Z2
+	VFMADD213PS Z12, Z0, Z2
+	VFMADD213PS Z13, Z0, Z2
+	VFMADD213PS Z14, Z0, Z2
+	VMULPS      Z0, Z0, Z3
+	VFMADD213PS Z0, Z3, Z2
+	VADDPS      Z15, Z2, Z0
+	VSCALEFPS   Z1, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VBLENDMPS   Z1, Z0, K2, Z18
+	VMOVUPS     Z18, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z4
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z6
 	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z7
-	VFMADD231PS  Z7, Z6, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z7
-	VFMADD231PS  Z7, Z6, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z8
-	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z8
-	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z8
-	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z8
-	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z8
-	VFMADD213PS  Z8, Z1, Z7
-	VMULPS       Z1, Z1, Z8
-	VFMADD213PS  Z1, Z8, Z7
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z7, Z1
-	VSCALEFPS    Z6, Z1, Z1
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z8
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z11
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z12
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z13
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z14
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z15
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z1
-	VCMPPS       $0x01, Z1, Z0, K2
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K2, Z4
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z0
-	VMOVUPS      Z0, Z0
-	VMINPS       Z4, Z0, Z0
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z1
-	VMOVUPS      Z0, Z0
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VMULPS       Z0, Z0, Z3
-	VFMADD213PS  Z0, Z3, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z0
-	VADDPS       Z0, Z2, Z0
-	VSCALEFPS    Z1, Z0, Z0
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z0, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -6133,217 +6719,65 @@ TEXT ·sinAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane4338000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z6
-	VFMADD231PD  Z6, Z0, Z1
-	VBROADCASTSD lane4338000000000000<>+0(SB), Z6
-	VSUBPD       Z6, Z1, Z6
-	VMOVUPS      Z0, Z7
-	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VMULPD       Z7, Z7, Z6
-	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VMULPD       Z6, Z8, Z8
-	VFMADD213PD  Z7, Z7, Z8
-	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VPSLLQ       $0x3f, Z1, Z6
-	VPMOVQ2M     Z6, K1
-	VBLENDMPD    Z7, Z8, K1, Z2
-	VPSLLQ       $0x3e, Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
-	VANDPS       Z6, Z1, Z1
-	VXORPS       Z1, Z2, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z6
-	VANDPS       Z6, Z0, Z6
-	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z7
-	VCMPPD       $0x06, Z7, Z6, K1
-	VXORPS       Z6, Z6, Z6
-	VCMPPD       $0x00, Z6, Z0, K2
-	KORW         K2, K1, K1
-	VBLENDMPD    Z0, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane4338000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane4338000000000000<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VMOVUPS      Z0, Z3
-	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VMULPD       Z3, Z3, Z2
-	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VMULPD       Z2, Z6, Z6
-	VFMADD213PD  Z3, Z3, Z6
-	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VPSLLQ       $0x3f, Z1, Z2
-	VPMOVQ2M     Z2, K2
-	VBLENDMPD    Z3, Z6, K2, Z4
-	VPSLLQ       $0x3e, Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VXORPS       Z1, Z4, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z3
-	VCMPPD       $0x06, Z3, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VCMPPD       $0x00, Z2, Z0, K3
-	KORW         K3, K2, K2
-	VBLENDMPD    Z0, Z1, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane4b4000004b400000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z6
-	VFMADD231PS  Z6, Z0, Z1
-	VBROADCASTSD lane4b4000004b400000<>+0(SB), Z6
-	VSUBPS       Z6, Z1, Z6
-	VMOVUPS      Z0, Z7
-	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VMULPS       Z7, Z7, Z6
-	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
-	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
-	VMULPS       Z6, Z8, Z8
-	VFMADD213PS  Z7, Z7, Z8
-	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VPSLLD       $0x1f, Z1, Z6
-	VPMOVD2M     Z6, K1
-	VBLENDMPS    Z7, Z8, K1, Z2
-	VPSLLD       $0x1e, Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z6
-	VANDPS       Z6, Z1, Z1
-	VXORPS       Z1, Z2, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z6
-	VANDPS       Z6, Z0, Z6
-	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z7
-	VCMPPS       $0x06, Z7, Z6, K1
-	VXORPS       Z6, Z6, Z6
-	VCMPPS       $0x00, Z6, Z0, K2
+	VMOVUPS      Z1, Z2
+	VFMADD231PD  Z3, Z0, Z2
+	VSUBPD       Z1, Z2, Z4
+	VMOVUPS      Z0, Z5
+	VFMADD231PD  Z6, Z4, Z5
+	VFMADD231PD  Z7, Z4, Z5
+	VFMADD231PD  Z8, Z4, Z5
+	VMULPD       Z5, Z5, Z4
+	VMOVUPS      Z9, Z23
+	VFMADD213PD  Z10, Z4, Z23
+	VFMADD213PD  Z11, Z4, Z23
+	VFMADD213PD  Z12, Z4, Z23
+	VFMADD213PD  Z13, Z4, Z23
+	VFMADD213PD  Z14, Z4, Z23
+	VFMADD213PD  Z15, Z4, Z23
+	VFMADD213PD  Z16, Z4, Z23
+	VMULPD       Z4, Z23, Z23
+	VFMADD213PD  Z5, Z5, Z23
+	VMOVUPS      Z17, Z5
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VPSLLQ       $0x3f, Z2, Z4
+	VPMOVQ2M     Z4, K1
+	VBLENDMPD    Z5, Z23, K1, Z19
+	VPSLLQ       $0x3e, Z2, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VXORPS       Z2, Z19, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z4
+	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z5
+	VCMPPD       $0x06, Z5, Z4, K1
+	VXORPS       Z4, Z4, Z4
+	VCMPPD       $0x00, Z4, Z0, K2
 	KORW         K2, K1, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
+	VBLENDMPD    Z0, Z2, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
@@ -6355,58 +6789,211 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane4b4000004b400000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b4000004b400000<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
+	VMOVUPS      Z1, Z2
+	VFMADD231PD  Z3, Z0, Z2
+	VSUBPD       Z1, Z2, Z1
 	VMOVUPS      Z0, Z3
-	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VMULPS       Z3, Z3, Z2
-	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z6
-	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z6
-	VMULPS       Z2, Z6, Z6
-	VFMADD213PS  Z3, Z3, Z6
-	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VPSLLD       $0x1f, Z1, Z2
-	VPMOVD2M     Z2, K2
-	VBLENDMPS    Z3, Z6, K2, Z4
-	VPSLLD       $0x1e, Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VFMADD231PD  Z6, Z1, Z3
+	VFMADD231PD  Z7, Z1, Z3
+	VFMADD231PD  Z8, Z1, Z3
+	VMULPD       Z3, Z3, Z1
+	VMOVUPS      Z9, Z4
+	VFMADD213PD  Z10, Z1, Z4
+	VFMADD213PD  Z11, Z1, Z4
+	VFMADD213PD  Z12, Z1, Z4
+	VFMADD213PD  Z13, Z1, Z4
+	VFMADD213PD  Z14, Z1, Z4
+	VFMADD213PD  Z15, Z1, Z4
+	VFMADD213PD  Z16, Z1, Z4
+	VMULPD       Z1, Z4, Z4
+	VFMADD213PD  Z3, Z3, Z4
+	VMOVUPS      Z17, Z3
+	VFMADD213PD  Z18, Z1, Z3
+	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VPSLLQ       $0x3f, Z2, Z1
+	VPMOVQ2M     Z1, K2
+	VBLENDMPD    Z3, Z4, K2, Z21
+	VPSLLQ       $0x3e, Z2, Z1
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VXORPS       Z1, Z4, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VXORPS       Z1, Z21, Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
 	VANDPS       Z2, Z0, Z2
+	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z3
+	VCMPPD       $0x06, Z3, Z2, K2
+	VXORPS       Z2, Z2, Z2
+	VCMPPD       $0x00, Z2, Z0, K3
+	KORW         K3, K2, K2
+	VBLENDMPD    Z0, Z1, K2, Z22
+	VMOVUPS      Z22, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane4338000000000000<>+0(SB), Z1
+	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z3
+	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z6
+	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z7
+	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z8
+	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z9
+	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z10
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z11
+	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z13
+	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z14
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z15
+	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z16
+	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z17
+	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z18
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS      (DX)(AX*1), Z0
+	VMOVUPS      Z1, Z2
+	VFMADD231PS  Z3, Z0, Z2
+	VSUBPS       Z1, Z2, Z4
+	VMOVUPS      Z0, Z5
+	VFMADD231PS  Z6, Z4, Z5
+	VFMADD231PS  Z7, Z4, Z5
+	VFMADD231PS  Z8, Z4, Z5
+	VMULPS       Z5, Z5, Z4
+	VMOVUPS      Z9, Z23
+	VFMADD213PS  Z10, Z4, Z23
+	VFMADD213PS  Z11, Z4, Z23
+	VMULPS       Z4, Z23, Z23
+	VFMADD213PS  Z5, Z5, Z23
+	VMOVUPS      Z12, Z5
+	VFMADD213PS  Z13, Z4, Z5
+	VFMADD213PS  Z14, Z4, Z5
+	VFMADD213PS  Z15, Z4, Z5
+	VFMADD213PS  Z16, Z4, Z5
+	VPSLLD       $0x1f, Z2, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z5, Z23, K1, Z17
+	VPSLLD       $0x1e, Z2, Z2
+	VANDPS       Z18, Z2, Z2
+	VXORPS       Z2, Z17, Z2
+	VANDPS       Z19, Z0, Z4
+	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z5
+	VCMPPS       $0x06, Z5, Z4, K1
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x00, Z4, Z0, K2
+	KORW         K2, K1, K1
+	VBLENDMPS    Z0, Z2, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS      Z1, Z2
+	VFMADD231PS  Z3, Z0, Z2
+	VSUBPS       Z1, Z2, Z1
+	VMOVUPS      Z0, Z3
+	VFMADD231PS  Z6, Z1, Z3
+	VFMADD231PS  Z7, Z1, Z3
+	VFMADD231PS  Z8, Z1, Z3
+	VMULPS       Z3, Z3, Z1
+	VMOVUPS      Z9, Z4
+	VFMADD213PS  Z10, Z1, Z4
+	VFMADD213PS  Z11, Z1, Z4
+	VMULPS       Z1, Z4, Z4
+	VFMADD213PS  Z3, Z3, Z4
+	VMOVUPS      Z12, Z3
+	VFMADD213PS  Z13, Z1, Z3
+	VFMADD213PS  Z14, Z1, Z3
+	VFMADD213PS  Z15, Z1, Z3
+	VFMADD213PS  Z16, Z1, Z3
+	VPSLLD       $0x1f, Z2, Z1
+	VPMOVD2M     Z1, K2
+	VBLENDMPS    Z3, Z4, K2, Z21
+	VPSLLD       $0x1e, Z2, Z1
+	VANDPS       Z18, Z1, Z1
+	VXORPS       Z1, Z21, Z1
+	VANDPS       Z19, Z0, Z2
 	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z3
 	VCMPPS       $0x06, Z3, Z2, K2
 	VXORPS       Z2, Z2, Z2
 	VCMPPS       $0x00, Z2, Z0, K3
 	KORW         K3, K2, K2
-	VBLENDMPS    Z0, Z1, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
+	VBLENDMPS    Z0, Z1, K2, Z22
+	VMOVUPS      Z22, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane4b4000004b400000<>+0(SB), Z1
+	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z3
+	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z6
+	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z7
+	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z8
+	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z9
+	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z10
+	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z11
+	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z12
+	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z13
+	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z14
+	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z15
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z16
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z18
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z19
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
+
+DATA lane3e21eed8eff8d897<>+0(SB)/8, $0x3e21eed8eff8d897
+GLOBL lane3e21eed8eff8d897<>(SB), RODATA|NOPTR, $8
+
+DATA lanebe927e4fb7789f5c<>+0(SB)/8, $0xbe927e4fb7789f5c
+GLOBL lanebe927e4fb7789f5c<>(SB), RODATA|NOPTR, $8
+
+DATA lane3efa01a01a01a019<>+0(SB)/8, $0x3efa01a01a01a019
+GLOBL lane3efa01a01a01a019<>(SB), RODATA|NOPTR, $8
+
+DATA lanebf56c16c16c16c16<>+0(SB)/8, $0xbf56c16c16c16c16
+GLOBL lanebf56c16c16c16c16<>(SB), RODATA|NOPTR, $8
+
+DATA lane41cdcd6500000000<>+0(SB)/8, $0x41cdcd6500000000
+GLOBL lane41cdcd6500000000<>(SB), RODATA|NOPTR, $8
 
 DATA lane4338000000000000<>+0(SB)/8, $0x4338000000000000
 GLOBL lane4338000000000000<>(SB), RODATA|NOPTR, $8
@@ -6447,20 +7034,8 @@ GLOBL lane3d2ae7f3e733b81e<>(SB), RODATA|NOPTR, $8
 DATA lanebda93974a8c07c9c<>+0(SB)/8, $0xbda93974a8c07c9c
 GLOBL lanebda93974a8c07c9c<>(SB), RODATA|NOPTR, $8
 
-DATA lane3e21eed8eff8d897<>+0(SB)/8, $0x3e21eed8eff8d897
-GLOBL lane3e21eed8eff8d897<>(SB), RODATA|NOPTR, $8
-
-DATA lanebe927e4fb7789f5c<>+0(SB)/8, $0xbe927e4fb7789f5c
-GLOBL lanebe927e4fb7789f5c<>(SB), RODATA|NOPTR, $8
-
-DATA lane3efa01a01a01a019<>+0(SB)/8, $0x3efa01a01a01a019
-GLOBL lane3efa01a01a01a019<>(SB), RODATA|NOPTR, $8
-
-DATA lanebf56c16c16c16c16<>+0(SB)/8, $0xbf56c16c16c16c16
-GLOBL lanebf56c16c16c16c16<>(SB), RODATA|NOPTR, $8
-
-DATA lane41cdcd6500000000<>+0(SB)/8, $0x41cdcd6500000000
-GLOBL lane41cdcd6500000000<>(SB), RODATA|NOPTR, $8
+DATA lane47c3500047c35000<>+0(SB)/8, $0x47c3500047c35000
+GLOBL lane47c3500047c35000<>(SB), RODATA|NOPTR, $8
 
 DATA lane4b4000004b400000<>+0(SB)/8, $0x4b4000004b400000
 GLOBL lane4b4000004b400000<>(SB), RODATA|NOPTR, $8
@@ -6495,9 +7070,6 @@ GLOBL lanebab603a9bab603a9<>(SB), RODATA|NOPTR, $8
 DATA lane3d2aaa9e3d2aaa9e<>+0(SB)/8, $0x3d2aaa9e3d2aaa9e
 GLOBL lane3d2aaa9e3d2aaa9e<>(SB), RODATA|NOPTR, $8
 
-DATA lane47c3500047c35000<>+0(SB)/8, $0x47c3500047c35000
-GLOBL lane47c3500047c35000<>(SB), RODATA|NOPTR, $8
-
 // func cosAVX512(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·cosAVX512(SB), NOSPLIT, $0-25
@@ -6507,208 +7079,62 @@ TEXT ·cosAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane4338000000000001<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z6
-	VFMADD231PD  Z6, Z0, Z1
-	VBROADCASTSD lane4338000000000001<>+0(SB), Z6
-	VSUBPD       Z6, Z1, Z6
-	VMOVUPS      Z0, Z7
-	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z8
-	VFMADD231PD  Z8, Z6, Z7
-	VMULPD       Z7, Z7, Z6
-	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z8
-	VMULPD       Z6, Z8, Z8
-	VFMADD213PD  Z7, Z7, Z8
-	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z6, Z7
-	VPSLLQ       $0x3f, Z1, Z6
-	VPMOVQ2M     Z6, K1
-	VBLENDMPD    Z7, Z8, K1, Z2
-	VPSLLQ       $0x3e, Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
-	VANDPS       Z6, Z1, Z1
-	VXORPS       Z1, Z2, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z6
-	VANDPS       Z6, Z0, Z6
-	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z7
-	VCMPPD       $0x06, Z7, Z6, K1
-	VBLENDMPD    Z0, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane4338000000000001<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z2
-	VFMADD231PD  Z2, Z0, Z1
-	VBROADCASTSD lane4338000000000001<>+0(SB), Z2
-	VSUBPD       Z2, Z1, Z2
-	VMOVUPS      Z0, Z3
-	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z6
-	VFMADD231PD  Z6, Z2, Z3
-	VMULPD       Z3, Z3, Z2
-	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z6
-	VMULPD       Z2, Z6, Z6
-	VFMADD213PD  Z3, Z3, Z6
-	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
-	VFMADD213PD  Z7, Z2, Z3
-	VPSLLQ       $0x3f, Z1, Z2
-	VPMOVQ2M     Z2, K2
-	VBLENDMPD    Z3, Z6, K2, Z4
-	VPSLLQ       $0x3e, Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VXORPS       Z1, Z4, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z3
-	VCMPPD       $0x06, Z3, Z2, K2
-	VBLENDMPD    Z0, Z1, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
-
-skip4:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ dst+0(FP), CX
-	MOVQ x+8(FP), DX
-	MOVQ length+16(FP), BX
-	XORQ AX, AX
+start3:
 	CMPQ BX, $+64
 	JL   skip5
 
 loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane4b4000014b400001<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z6
-	VFMADD231PS  Z6, Z0, Z1
-	VBROADCASTSD lane4b4000014b400001<>+0(SB), Z6
-	VSUBPS       Z6, Z1, Z6
-	VMOVUPS      Z0, Z7
-	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z8
-	VFMADD231PS  Z8, Z6, Z7
-	VMULPS       Z7, Z7, Z6
-	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
-	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
-	VMULPS       Z6, Z8, Z8
-	VFMADD213PS  Z7, Z7, Z8
-	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z7
-	VPSLLD       $0x1f, Z1, Z6
-	VPMOVD2M     Z6, K1
-	VBLENDMPS    Z7, Z8, K1, Z2
-	VPSLLD       $0x1e, Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z6
-	VANDPS       Z6, Z1, Z1
-	VXORPS       Z1, Z2, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z6
-	VANDPS       Z6, Z0, Z6
-	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z7
-	VCMPPS       $0x06, Z7, Z6, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VMOVUPS      Z3, (CX)(AX*1)
+	VMOVUPS      Z1, Z2
+	VFMADD231PD  Z3, Z0, Z2
+	VSUBPD       Z1, Z2, Z4
+	VMOVUPS      Z0, Z5
+	VFMADD231PD  Z6, Z4, Z5
+	VFMADD231PD  Z7, Z4, Z5
+	VFMADD231PD  Z8, Z4, Z5
+	VMULPD       Z5, Z5, Z4
+	VMOVUPS      Z9, Z23
+	VFMADD213PD  Z10, Z4, Z23
+	VFMADD213PD  Z11, Z4, Z23
+	VFMADD213PD  Z12, Z4, Z23
+	VFMADD213PD  Z13, Z4, Z23
+	VFMADD213PD  Z14, Z4, Z23
+	VFMADD213PD  Z15, Z4, Z23
+	VFMADD213PD  Z16, Z4, Z23
+	VMULPD       Z4, Z23, Z23
+	VFMADD213PD  Z5, Z5, Z23
+	VMOVUPS      Z17, Z5
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z4, Z5
+	VPSLLQ       $0x3f, Z2, Z4
+	VPMOVQ2M     Z4, K1
+	VBLENDMPD    Z5, Z23, K1, Z19
+	VPSLLQ       $0x3e, Z2, Z2
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VXORPS       Z2, Z19, Z2
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z4
+	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z5
+	VCMPPD       $0x06, Z5, Z4, K1
+	VBLENDMPD    Z0, Z2, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
@@ -6720,53 +7146,185 @@ skip5:
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane4b4000014b400001<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
-	VBROADCASTSD lane4b4000014b400001<>+0(SB), Z2
-	VSUBPS       Z2, Z1, Z2
+	VMOVUPS      Z1, Z2
+	VFMADD231PD  Z3, Z0, Z2
+	VSUBPD       Z1, Z2, Z1
 	VMOVUPS      Z0, Z3
-	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z6
-	VFMADD231PS  Z6, Z2, Z3
-	VMULPS       Z3, Z3, Z2
-	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z6
-	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z6
-	VMULPS       Z2, Z6, Z6
-	VFMADD213PS  Z3, Z3, Z6
-	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z7
-	VFMADD213PS  Z7, Z2, Z3
-	VPSLLD       $0x1f, Z1, Z2
-	VPMOVD2M     Z2, K2
-	VBLENDMPS    Z3, Z6, K2, Z4
-	VPSLLD       $0x1e, Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
+	VFMADD231PD  Z6, Z1, Z3
+	VFMADD231PD  Z7, Z1, Z3
+	VFMADD231PD  Z8, Z1, Z3
+	VMULPD       Z3, Z3, Z1
+	VMOVUPS      Z9, Z4
+	VFMADD213PD  Z10, Z1, Z4
+	VFMADD213PD  Z11, Z1, Z4
+	VFMADD213PD  Z12, Z1, Z4
+	VFMADD213PD  Z13, Z1, Z4
+	VFMADD213PD  Z14, Z1, Z4
+	VFMADD213PD  Z15, Z1, Z4
+	VFMADD213PD  Z16, Z1, Z4
+	VMULPD       Z1, Z4, Z4
+	VFMADD213PD  Z3, Z3, Z4
+	VMOVUPS      Z17, Z3
+	VFMADD213PD  Z18, Z1, Z3
+	VBROADCASTSD lane3e21eed8eff8d897<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebe927e4fb7789f5c<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3efa01a01a01a019<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebf56c16c16c16c16<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
+	VFMADD213PD  Z5, Z1, Z3
+	VPSLLQ       $0x3f, Z2, Z1
+	VPMOVQ2M     Z1, K2
+	VBLENDMPD    Z3, Z4, K2, Z21
+	VPSLLQ       $0x3e, Z2, Z1
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VXORPS       Z1, Z4, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
+	VXORPS       Z1, Z21, Z1
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
 	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z3
-	VCMPPS       $0x06, Z3, Z2, K2
-	VBLENDMPS    Z0, Z1, K2, Z5
-	VMOVUPS      Z5, K1, (CX)(AX*1)
+	VBROADCASTSD lane41cdcd6500000000<>+0(SB), Z3
+	VCMPPD       $0x06, Z3, Z2, K2
+	VBLENDMPD    Z0, Z1, K2, Z22
+	VMOVUPS      Z22, K1, (CX)(AX*1)
 
 skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane4338000000000001<>+0(SB), Z1
+	VBROADCASTSD lane3fe45f306dc9c883<>+0(SB), Z3
+	VBROADCASTSD lanebff921fb54442d18<>+0(SB), Z6
+	VBROADCASTSD lanebc91a62633145c07<>+0(SB), Z7
+	VBROADCASTSD lane391f1976b7ed8fbc<>+0(SB), Z8
+	VBROADCASTSD lane3ce952c77030ad49<>+0(SB), Z9
+	VBROADCASTSD lanebd6ae7f3e733b81e<>+0(SB), Z10
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z11
+	VBROADCASTSD lanebe5ae64567f544e3<>+0(SB), Z12
+	VBROADCASTSD lane3ec71de3a556c733<>+0(SB), Z13
+	VBROADCASTSD lanebf2a01a01a01a019<>+0(SB), Z14
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z15
+	VBROADCASTSD lanebfc5555555555555<>+0(SB), Z16
+	VBROADCASTSD lane3d2ae7f3e733b81e<>+0(SB), Z17
+	VBROADCASTSD lanebda93974a8c07c9c<>+0(SB), Z18
+	JMP          start3
+
+end4:
+	VZEROUPPER
+	RET
+
+skip1:
+	MOVQ dst+0(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ length+16(FP), BX
+	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
+	VMOVUPS      (DX)(AX*1), Z0
+	VMOVUPS      Z1, Z2
+	VFMADD231PS  Z3, Z0, Z2
+	VSUBPS       Z1, Z2, Z4
+	VMOVUPS      Z0, Z5
+	VFMADD231PS  Z6, Z4, Z5
+	VFMADD231PS  Z7, Z4, Z5
+	VFMADD231PS  Z8, Z4, Z5
+	VMULPS       Z5, Z5, Z4
+	VMOVUPS      Z9, Z23
+	VFMADD213PS  Z10, Z4, Z23
+	VFMADD213PS  Z11, Z4, Z23
+	VMULPS       Z4, Z23, Z23
+	VFMADD213PS  Z5, Z5, Z23
+	VMOVUPS      Z12, Z5
+	VFMADD213PS  Z13, Z4, Z5
+	VFMADD213PS  Z14, Z4, Z5
+	VFMADD213PS  Z15, Z4, Z5
+	VFMADD213PS  Z16, Z4, Z5
+	VPSLLD       $0x1f, Z2, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z5, Z23, K1, Z17
+	VPSLLD       $0x1e, Z2, Z2
+	VANDPS       Z18, Z2, Z2
+	VXORPS       Z2, Z17, Z2
+	VANDPS       Z19, Z0, Z4
+	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z5
+	VCMPPS       $0x06, Z5, Z4, K1
+	VBLENDMPS    Z0, Z2, K1, Z20
+	VMOVUPS      Z20, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS      Z1, Z2
+	VFMADD231PS  Z3, Z0, Z2
+	VSUBPS       Z1, Z2, Z1
+	VMOVUPS      Z0, Z3
+	VFMADD231PS  Z6, Z1, Z3
+	VFMADD231PS  Z7, Z1, Z3
+	VFMADD231PS  Z8, Z1, Z3
+	VMULPS       Z3, Z3, Z1
+	VMOVUPS      Z9, Z4
+	VFMADD213PS  Z10, Z1, Z4
+	VFMADD213PS  Z11, Z1, Z4
+	VMULPS       Z1, Z4, Z4
+	VFMADD213PS  Z3, Z3, Z4
+	VMOVUPS      Z12, Z3
+	VFMADD213PS  Z13, Z1, Z3
+	VFMADD213PS  Z14, Z1, Z3
+	VFMADD213PS  Z15, Z1, Z3
+	VFMADD213PS  Z16, Z1, Z3
+	VPSLLD       $0x1f, Z2, Z1
+	VPMOVD2M     Z1, K2
+	VBLENDMPS    Z3, Z4, K2, Z21
+	VPSLLD       $0x1e, Z2, Z1
+	VANDPS       Z18, Z1, Z1
+	VXORPS       Z1, Z21, Z1
+	VANDPS       Z19, Z0, Z2
+	VBROADCASTSD lane47c3500047c35000<>+0(SB), Z3
+	VCMPPS       $0x06, Z3, Z2, K2
+	VBLENDMPS    Z0, Z1, K2, Z22
+	VMOVUPS      Z22, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane4b4000014b400001<>+0(SB), Z1
+	VBROADCASTSD lane3f22f9833f22f983<>+0(SB), Z3
+	VBROADCASTSD lanebfc90fdbbfc90fdb<>+0(SB), Z6
+	VBROADCASTSD lane333bbd2e333bbd2e<>+0(SB), Z7
+	VBROADCASTSD lane26f72ced26f72ced<>+0(SB), Z8
+	VBROADCASTSD laneb94c846fb94c846f<>+0(SB), Z9
+	VBROADCASTSD lane3c08834a3c08834a<>+0(SB), Z10
+	VBROADCASTSD lanebe2aaaa2be2aaaa2<>+0(SB), Z11
+	VBROADCASTSD lane37cc76a837cc76a8<>+0(SB), Z12
+	VBROADCASTSD lanebab603a9bab603a9<>+0(SB), Z13
+	VBROADCASTSD lane3d2aaa9e3d2aaa9e<>+0(SB), Z14
+	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z15
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z16
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z18
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z19
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -6786,139 +7344,111 @@ TEXT ·atan2AVX512(SB), NOSPLIT, $0-33
 	MOVQ run+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
 	VMOVUPS      (BX)(AX*1), Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z15
-	VANDPS       Z15, Z1, Z15
-	VCMPPD       $0x01, Z2, Z15, K1
-	VBLENDMPD    Z15, Z2, K1, Z3
-	VBLENDMPD    Z2, Z15, K1, Z4
-	VCMPPD       $0x00, Z2, Z15, K2
-	VDIVPD       Z4, Z3, Z16
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z17
-	VBLENDMPD    Z17, Z16, K2, Z5
-	VADDPD       Z2, Z15, Z2
-	VXORPS       Z15, Z15, Z15
-	VCMPPD       $0x00, Z15, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z5, K2, Z6
-	VMULPD       Z6, Z6, Z2
-	VBROADCASTSD lane3eec25684f028ab4<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VBROADCASTSD lanebf24334d63e2db1c<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3f4b89542c56fe14<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebf67d7aab7bd141b<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3f7dae1463e74195<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebf8c9c9d6d50f233<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3f9696b1fe815e5e<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebf9eaeffd57f16a9<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fa2c7be62dbf02f<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfa59ca0d22825e7<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fa82e95c0d0de98<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfaae62b9712057a<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fae1bc9c56ff19a<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfb110e65d256703<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fb3b13692179227<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfb745d11e5cd09c<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fbc71c7182eca62<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfc249249238cc42<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lane3fc999999999595e<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VBROADCASTSD lanebfd5555555555529<>+0(SB), Z16
-	VFMADD213PD  Z16, Z2, Z15
-	VMULPD       Z2, Z15, Z2
-	VFMADD213PD  Z6, Z6, Z2
-	VBROADCASTSD lane3ff921fb54442d18<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VSUBPD       Z2, Z15, Z15
-	VBLENDMPD    Z15, Z2, K1, Z7
+	VANDPS       Z2, Z0, Z3
+	VANDPS       Z2, Z1, Z4
+	VCMPPD       $0x01, Z3, Z4, K1
+	VBLENDMPD    Z4, Z3, K1, Z5
+	VBLENDMPD    Z3, Z4, K1, Z6
+	VCMPPD       $0x00, Z3, Z4, K2
+	VDIVPD       Z6, Z5, Z7
+	VBLENDMPD    Z8, Z7, K2, Z9
+	VADDPD       Z3, Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VCMPPD       $0x00, Z4, Z3, K2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPD    Z3, Z9, K2, Z10
+	VMULPD       Z10, Z10, Z3
+	VMOVUPS      Z11, Z4
+	VFMADD213PD  Z12, Z3, Z4
+	VFMADD213PD  Z13, Z3, Z4
+	VFMADD213PD  Z14, Z3, Z4
+	VFMADD213PD  Z15, Z3, Z4
+	VFMADD213PD  Z16, Z3, Z4
+	VFMADD213PD  Z17, Z3, Z4
+	VFMADD213PD  Z18, Z3, Z4
+	VFMADD213PD  Z19, Z3, Z4
+	VFMADD213PD  Z20, Z3, Z4
+	VFMADD213PD  Z21, Z3, Z4
+	VFMADD213PD  Z22, Z3, Z4
+	VFMADD213PD  Z23, Z3, Z4
+	VBROADCASTSD lanebfb110e65d256703<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lane3fb3b13692179227<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lanebfb745d11e5cd09c<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lane3fbc71c7182eca62<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lanebfc249249238cc42<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lane3fc999999999595e<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VBROADCASTSD lanebfd5555555555529<>+0(SB), Z7
+	VFMADD213PD  Z7, Z3, Z4
+	VMULPD       Z3, Z4, Z3
+	VFMADD213PD  Z10, Z10, Z3
+	VBROADCASTSD lane3ff921fb54442d18<>+0(SB), Z4
+	VMOVUPS      Z4, Z4
+	VSUBPD       Z3, Z4, Z4
+	VBLENDMPD    Z4, Z3, K1, Z24
 	VPMOVQ2M     Z1, K1
 	VBROADCASTSD lane400921fb54442d18<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
-	VSUBPD       Z7, Z1, Z1
-	VBLENDMPD    Z1, Z7, K1, Z8
+	VSUBPD       Z24, Z1, Z1
+	VBLENDMPD    Z1, Z24, K1, Z25
 	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z8, Z0
+	VORPS        Z0, Z25, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, SI
 	CMPQ         SI, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        SI, SI
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), DI
 	KMOVW        (DI)(SI*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
 	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VCMPPD       $0x01, Z2, Z3, K2
-	VBLENDMPD    Z3, Z2, K2, Z9
-	VBLENDMPD    Z2, Z3, K2, Z10
-	VCMPPD       $0x00, Z2, Z3, K3
-	VDIVPD       Z10, Z9, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VBLENDMPD    Z5, Z4, K3, Z11
-	VADDPD       Z2, Z3, Z2
+	VANDPS       Z2, Z0, Z3
+	VANDPS       Z2, Z1, Z2
+	VCMPPD       $0x01, Z3, Z2, K2
+	VBLENDMPD    Z2, Z3, K2, Z26
+	VBLENDMPD    Z3, Z2, K2, Z27
+	VCMPPD       $0x00, Z3, Z2, K3
+	VDIVPD       Z27, Z26, Z4
+	VBLENDMPD    Z8, Z4, K3, Z28
+	VADDPD       Z3, Z2, Z2
 	VXORPS       Z3, Z3, Z3
 	VCMPPD       $0x00, Z3, Z2, K3
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z11, K3, Z12
-	VMULPD       Z12, Z12, Z2
-	VBROADCASTSD lane3eec25684f028ab4<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebf24334d63e2db1c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3f4b89542c56fe14<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lanebf67d7aab7bd141b<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3f7dae1463e74195<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lanebf8c9c9d6d50f233<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3f9696b1fe815e5e<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lanebf9eaeffd57f16a9<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3fa2c7be62dbf02f<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lanebfa59ca0d22825e7<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3fa82e95c0d0de98<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lanebfaae62b9712057a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
-	VBROADCASTSD lane3fae1bc9c56ff19a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z2, Z3
+	VBLENDMPD    Z2, Z28, K3, Z29
+	VMULPD       Z29, Z29, Z2
+	VMOVUPS      Z11, Z3
+	VFMADD213PD  Z12, Z2, Z3
+	VFMADD213PD  Z13, Z2, Z3
+	VFMADD213PD  Z14, Z2, Z3
+	VFMADD213PD  Z15, Z2, Z3
+	VFMADD213PD  Z16, Z2, Z3
+	VFMADD213PD  Z17, Z2, Z3
+	VFMADD213PD  Z18, Z2, Z3
+	VFMADD213PD  Z19, Z2, Z3
+	VFMADD213PD  Z20, Z2, Z3
+	VFMADD213PD  Z21, Z2, Z3
+	VFMADD213PD  Z22, Z2, Z3
+	VFMADD213PD  Z23, Z2, Z3
 	VBROADCASTSD lanebfb110e65d256703<>+0(SB), Z4
 	VFMADD213PD  Z4, Z2, Z3
 	VBROADCASTSD lane3fb3b13692179227<>+0(SB), Z4
@@ -6934,22 +7464,43 @@ skip2:
 	VBROADCASTSD lanebfd5555555555529<>+0(SB), Z4
 	VFMADD213PD  Z4, Z2, Z3
 	VMULPD       Z2, Z3, Z2
-	VFMADD213PD  Z12, Z12, Z2
+	VFMADD213PD  Z29, Z29, Z2
 	VBROADCASTSD lane3ff921fb54442d18<>+0(SB), Z3
 	VMOVUPS      Z3, Z3
 	VSUBPD       Z2, Z3, Z3
-	VBLENDMPD    Z3, Z2, K2, Z13
+	VBLENDMPD    Z3, Z2, K2, Z30
 	VPMOVQ2M     Z1, K2
 	VBROADCASTSD lane400921fb54442d18<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
-	VSUBPD       Z13, Z1, Z1
-	VBLENDMPD    Z1, Z13, K2, Z14
+	VSUBPD       Z30, Z1, Z1
+	VBLENDMPD    Z1, Z30, K2, Z31
 	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z14, Z0
+	VORPS        Z0, Z31, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
+	VBROADCASTSD lane3eec25684f028ab4<>+0(SB), Z11
+	VBROADCASTSD lanebf24334d63e2db1c<>+0(SB), Z12
+	VBROADCASTSD lane3f4b89542c56fe14<>+0(SB), Z13
+	VBROADCASTSD lanebf67d7aab7bd141b<>+0(SB), Z14
+	VBROADCASTSD lane3f7dae1463e74195<>+0(SB), Z15
+	VBROADCASTSD lanebf8c9c9d6d50f233<>+0(SB), Z16
+	VBROADCASTSD lane3f9696b1fe815e5e<>+0(SB), Z17
+	VBROADCASTSD lanebf9eaeffd57f16a9<>+0(SB), Z18
+	VBROADCASTSD lane3fa2c7be62dbf02f<>+0(SB), Z19
+	VBROADCASTSD lanebfa59ca0d22825e7<>+0(SB), Z20
+	VBROADCASTSD lane3fa82e95c0d0de98<>+0(SB), Z21
+	VBROADCASTSD lanebfaae62b9712057a<>+0(SB), Z22
+	VBROADCASTSD lane3fae1bc9c56ff19a<>+0(SB), Z23
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -6959,124 +7510,146 @@ skip1:
 	MOVQ run+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
-	VMOVUPS      (BX)(AX*1), Z1
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VMOVUPS     (BX)(AX*1), Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z4
+	VCMPPS      $0x01, Z3, Z4, K1
+	VBLENDMPS   Z4, Z3, K1, Z5
+	VBLENDMPS   Z3, Z4, K1, Z6
+	VCMPPS      $0x00, Z3, Z4, K2
+	VDIVPS      Z6, Z5, Z7
+	VBLENDMPS   Z8, Z7, K2, Z9
+	VADDPS      Z3, Z4, Z3
+	VXORPS      Z4, Z4, Z4
+	VCMPPS      $0x00, Z4, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPS   Z3, Z9, K2, Z10
+	VMULPS      Z10, Z10, Z3
+	VMOVUPS     Z11, Z4
+	VFMADD213PS Z12, Z3, Z4
+	VFMADD213PS Z13, Z3, Z4
+	VFMADD213PS Z14, Z3, Z4
+	VFMADD213PS Z15, Z3, Z4
+	VFMADD213PS Z16, Z3, Z4
+	VFMADD213PS Z17, Z3, Z4
+	VFMADD213PS Z18, Z3, Z4
+	VMULPS      Z3, Z4, Z3
+	VFMADD213PS Z10, Z10, Z3
+	VMOVUPS     Z19, Z4
+	VSUBPS      Z3, Z4, Z4
+	VBLENDMPS   Z4, Z3, K1, Z20
+	VPMOVD2M    Z1, K1
+	VMOVUPS     Z21, Z1
+	VSUBPS      Z20, Z1, Z1
+	VBLENDMPS   Z1, Z20, K1, Z22
+	VANDPS      Z23, Z0, Z0
+	VORPS       Z0, Z22, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       SI, SI
+	JE          skip13
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMOVUPS.Z   (BX)(AX*1), K1, Z1
+	VANDPS      Z2, Z0, Z3
+	VANDPS      Z2, Z1, Z2
+	VCMPPS      $0x01, Z3, Z2, K2
+	VBLENDMPS   Z2, Z3, K2, Z24
+	VBLENDMPS   Z3, Z2, K2, Z25
+	VCMPPS      $0x00, Z3, Z2, K3
+	VDIVPS      Z25, Z24, Z4
+	VBLENDMPS   Z8, Z4, K3, Z26
+	VADDPS      Z3, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VCMPPS      $0x00, Z3, Z2, K3
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z26, K3, Z27
+	VMULPS      Z27, Z27, Z2
+	VMOVUPS     Z11, Z3
+	VFMADD213PS Z12, Z2, Z3
+	VFMADD213PS Z13, Z2, Z3
+	VFMADD213PS Z14, Z2, Z3
+	VFMADD213PS Z15, Z2, Z3
+	VFMADD213PS Z16, Z2, Z3
+	VFMADD213PS Z17, Z2, Z3
+	VFMADD213PS Z18, Z2, Z3
+	VMULPS      Z2, Z3, Z2
+	VFMADD213PS Z27, Z27, Z2
+	VMOVUPS     Z19, Z3
+	VSUBPS      Z2, Z3, Z3
+	VBLENDMPS   Z3, Z2, K2, Z28
+	VPMOVD2M    Z1, K2
+	VMOVUPS     Z21, Z1
+	VSUBPS      Z28, Z1, Z1
+	VBLENDMPS   Z1, Z28, K2, Z29
+	VANDPS      Z23, Z0, Z0
+	VORPS       Z0, Z29, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z15
-	VANDPS       Z15, Z1, Z15
-	VCMPPS       $0x01, Z2, Z15, K1
-	VBLENDMPS    Z15, Z2, K1, Z3
-	VBLENDMPS    Z2, Z15, K1, Z4
-	VCMPPS       $0x00, Z2, Z15, K2
-	VDIVPS       Z4, Z3, Z16
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z17
-	VBLENDMPS    Z17, Z16, K2, Z5
-	VADDPS       Z2, Z15, Z2
-	VXORPS       Z15, Z15, Z15
-	VCMPPS       $0x00, Z15, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z5, K2, Z6
-	VMULPS       Z6, Z6, Z2
-	VBROADCASTSD lane3b4290fc3b4290fc<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VBROADCASTSD lanebc87a591bc87a591<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VBROADCASTSD lane3d323eed3d323eed<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VBROADCASTSD lanebd9b3022bd9b3022<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VBROADCASTSD lane3ddaad1b3ddaad1b<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z8
+	VBROADCASTSD lane3b4290fc3b4290fc<>+0(SB), Z11
+	VBROADCASTSD lanebc87a591bc87a591<>+0(SB), Z12
+	VBROADCASTSD lane3d323eed3d323eed<>+0(SB), Z13
+	VBROADCASTSD lanebd9b3022bd9b3022<>+0(SB), Z14
+	VBROADCASTSD lane3ddaad1b3ddaad1b<>+0(SB), Z15
 	VBROADCASTSD lanebe118ccdbe118ccd<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VBROADCASTSD lane3e4cbd533e4cbd53<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VBROADCASTSD lanebeaaaa72beaaaa72<>+0(SB), Z16
-	VFMADD213PS  Z16, Z2, Z15
-	VMULPS       Z2, Z15, Z2
-	VFMADD213PS  Z6, Z6, Z2
-	VBROADCASTSD lane3fc90fdb3fc90fdb<>+0(SB), Z15
-	VMOVUPS      Z15, Z15
-	VSUBPS       Z2, Z15, Z15
-	VBLENDMPS    Z15, Z2, K1, Z7
-	VPMOVD2M     Z1, K1
-	VBROADCASTSD lane40490fdb40490fdb<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPS       Z7, Z1, Z1
-	VBLENDMPS    Z1, Z7, K1, Z8
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z8, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+	VBROADCASTSD lane3e4cbd533e4cbd53<>+0(SB), Z17
+	VBROADCASTSD lanebeaaaa72beaaaa72<>+0(SB), Z18
+	VBROADCASTSD lane3fc90fdb3fc90fdb<>+0(SB), Z19
+	VBROADCASTSD lane40490fdb40490fdb<>+0(SB), Z21
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z23
+	JMP          start9
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VCMPPS       $0x01, Z2, Z3, K2
-	VBLENDMPS    Z3, Z2, K2, Z9
-	VBLENDMPS    Z2, Z3, K2, Z10
-	VCMPPS       $0x00, Z2, Z3, K3
-	VDIVPS       Z10, Z9, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VBLENDMPS    Z5, Z4, K3, Z11
-	VADDPS       Z2, Z3, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x00, Z3, Z2, K3
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z11, K3, Z12
-	VMULPS       Z12, Z12, Z2
-	VBROADCASTSD lane3b4290fc3b4290fc<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lanebc87a591bc87a591<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lane3d323eed3d323eed<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lanebd9b3022bd9b3022<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lane3ddaad1b3ddaad1b<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lanebe118ccdbe118ccd<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lane3e4cbd533e4cbd53<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VBROADCASTSD lanebeaaaa72beaaaa72<>+0(SB), Z4
-	VFMADD213PS  Z4, Z2, Z3
-	VMULPS       Z2, Z3, Z2
-	VFMADD213PS  Z12, Z12, Z2
-	VBROADCASTSD lane3fc90fdb3fc90fdb<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VSUBPS       Z2, Z3, Z3
-	VBLENDMPS    Z3, Z2, K2, Z13
-	VPMOVD2M     Z1, K2
-	VBROADCASTSD lane40490fdb40490fdb<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPS       Z13, Z1, Z1
-	VBLENDMPS    Z1, Z13, K2, Z14
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VORPS        Z0, Z14, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
+
+DATA lanebfb110e65d256703<>+0(SB)/8, $0xbfb110e65d256703
+GLOBL lanebfb110e65d256703<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fb3b13692179227<>+0(SB)/8, $0x3fb3b13692179227
+GLOBL lane3fb3b13692179227<>(SB), RODATA|NOPTR, $8
+
+DATA lanebfb745d11e5cd09c<>+0(SB)/8, $0xbfb745d11e5cd09c
+GLOBL lanebfb745d11e5cd09c<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fbc71c7182eca62<>+0(SB)/8, $0x3fbc71c7182eca62
+GLOBL lane3fbc71c7182eca62<>(SB), RODATA|NOPTR, $8
+
+DATA lanebfc249249238cc42<>+0(SB)/8, $0xbfc249249238cc42
+GLOBL lanebfc249249238cc42<>(SB), RODATA|NOPTR, $8
+
+DATA lane3fc999999999595e<>+0(SB)/8, $0x3fc999999999595e
+GLOBL lane3fc999999999595e<>(SB), RODATA|NOPTR, $8
+
+DATA lanebfd5555555555529<>+0(SB)/8, $0xbfd5555555555529
+GLOBL lanebfd5555555555529<>(SB), RODATA|NOPTR, $8
+
+DATA lane3ff921fb54442d18<>+0(SB)/8, $0x3ff921fb54442d18
+GLOBL lane3ff921fb54442d18<>(SB), RODATA|NOPTR, $8
+
+DATA lane400921fb54442d18<>+0(SB)/8, $0x400921fb54442d18
+GLOBL lane400921fb54442d18<>(SB), RODATA|NOPTR, $8
 
 DATA lane3eec25684f028ab4<>+0(SB)/8, $0x3eec25684f028ab4
 GLOBL lane3eec25684f028ab4<>(SB), RODATA|NOPTR, $8
@@ -7117,33 +7690,6 @@ GLOBL lanebfaae62b9712057a<>(SB), RODATA|NOPTR, $8
 DATA lane3fae1bc9c56ff19a<>+0(SB)/8, $0x3fae1bc9c56ff19a
 GLOBL lane3fae1bc9c56ff19a<>(SB), RODATA|NOPTR, $8
 
-DATA lanebfb110e65d256703<>+0(SB)/8, $0xbfb110e65d256703
-GLOBL lanebfb110e65d256703<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fb3b13692179227<>+0(SB)/8, $0x3fb3b13692179227
-GLOBL lane3fb3b13692179227<>(SB), RODATA|NOPTR, $8
-
-DATA lanebfb745d11e5cd09c<>+0(SB)/8, $0xbfb745d11e5cd09c
-GLOBL lanebfb745d11e5cd09c<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fbc71c7182eca62<>+0(SB)/8, $0x3fbc71c7182eca62
-GLOBL lane3fbc71c7182eca62<>(SB), RODATA|NOPTR, $8
-
-DATA lanebfc249249238cc42<>+0(SB)/8, $0xbfc249249238cc42
-GLOBL lanebfc249249238cc42<>(SB), RODATA|NOPTR, $8
-
-DATA lane3fc999999999595e<>+0(SB)/8, $0x3fc999999999595e
-GLOBL lane3fc999999999595e<>(SB), RODATA|NOPTR, $8
-
-DATA lanebfd5555555555529<>+0(SB)/8, $0xbfd5555555555529
-GLOBL lanebfd5555555555529<>(SB), RODATA|NOPTR, $8
-
-DATA lane3ff921fb54442d18<>+0(SB)/8, $0x3ff921fb54442d18
-GLOBL lane3ff921fb54442d18<>(SB), RODATA|NOPTR, $8
-
-DATA lane400921fb54442d18<>+0(SB)/8, $0x400921fb54442d18
-GLOBL lane400921fb54442d18<>(SB), RODATA|NOPTR, $8
-
 DATA lane3b4290fc3b4290fc<>+0(SB)/8, $0x3b4290fc3b4290fc
 GLOBL lane3b4290fc3b4290fc<>(SB), RODATA|NOPTR, $8
 
@@ -7183,116 +7729,88 @@ TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z8
-	VCMPPD       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z2
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPD       Z2, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z9
-	VFMADD231PD  Z9, Z1, Z8
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z9
-	VSUBPD       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VMULPD       Z1, Z1, Z10
-	VFMADD213PD  Z1, Z10, Z9
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z9, Z1
-	VSCALEFPD    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
+	VORPS        Z1, Z0, Z2
+	VCMPPD       $0x01, Z3, Z2, K1
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VMOVUPS      Z6, Z2
+	VMINPD       Z5, Z2, Z2
+	VMOVUPS      Z7, Z4
+	VFMADD231PD  Z8, Z2, Z4
+	VSUBPD       Z7, Z4, Z4
+	VMOVUPS      Z2, Z2
+	VFMADD231PD  Z9, Z4, Z2
+	VFMADD231PD  Z10, Z4, Z2
+	VMOVUPS      Z11, Z24
+	VFMADD213PD  Z12, Z2, Z24
+	VFMADD213PD  Z13, Z2, Z24
+	VFMADD213PD  Z14, Z2, Z24
+	VFMADD213PD  Z15, Z2, Z24
+	VFMADD213PD  Z16, Z2, Z24
+	VFMADD213PD  Z17, Z2, Z24
+	VFMADD213PD  Z18, Z2, Z24
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VMULPD       Z2, Z2, Z25
+	VFMADD213PD  Z2, Z25, Z24
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VADDPD       Z2, Z24, Z2
+	VSCALEFPD    Z4, Z2, Z2
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z19
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
 	VPMOVQ2M     Z0, K1
-	VBLENDMPD    Z3, Z1, K1, Z4
-	VADDPD       Z1, Z3, Z0
-	VDIVPD       Z0, Z4, Z0
+	VBLENDMPD    Z19, Z2, K1, Z20
+	VADDPD       Z2, Z19, Z0
+	VDIVPD       Z0, Z20, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
-	VCMPPD       $0x01, Z2, Z1, K2
+	VCMPPD       $0x01, Z3, Z1, K2
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z5
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VBLENDMPD    Z2, Z1, K2, Z21
+	VMOVUPS      Z6, Z1
+	VMINPD       Z21, Z1, Z1
+	VMOVUPS      Z7, Z2
+	VFMADD231PD  Z8, Z1, Z2
+	VSUBPD       Z7, Z2, Z2
 	VMOVUPS      Z1, Z1
-	VMINPD       Z5, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
+	VFMADD231PD  Z9, Z2, Z1
+	VFMADD231PD  Z10, Z2, Z1
+	VMOVUPS      Z11, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
+	VFMADD213PD  Z17, Z1, Z3
+	VFMADD213PD  Z18, Z1, Z3
 	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
 	VFMADD213PD  Z4, Z1, Z3
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
@@ -7307,16 +7825,37 @@ skip2:
 	VADDPD       Z1, Z3, Z1
 	VSCALEFPD    Z2, Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z6
+	VBLENDMPD    Z2, Z1, K2, Z22
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
 	VPMOVQ2M     Z0, K2
-	VBLENDMPD    Z6, Z1, K2, Z7
-	VADDPD       Z1, Z6, Z0
-	VDIVPD       Z0, Z7, Z0
+	VBLENDMPD    Z22, Z1, K2, Z23
+	VADDPD       Z1, Z22, Z0
+	VDIVPD       Z0, Z23, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z3
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z6
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z7
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z8
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z10
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z11
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z12
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z13
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z14
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z15
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z16
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z17
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z18
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -7325,116 +7864,108 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VORPS       Z1, Z0, Z2
+	VCMPPS      $0x01, Z3, Z2, K1
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z5
+	VMOVUPS     Z6, Z2
+	VMINPS      Z5, Z2, Z2
+	VMOVUPS     Z7, Z4
+	VFMADD231PS Z8, Z2, Z4
+	VSUBPS      Z7, Z4, Z4
+	VMOVUPS     Z2, Z2
+	VFMADD231PS Z9, Z4, Z2
+	VFMADD231PS Z10, Z4, Z2
+	VMOVUPS     Z11, Z23
+	VFMADD213PS Z12, Z2, Z23
+	VFMADD213PS Z13, Z2, Z23
+	VFMADD213PS Z14, Z2, Z23
+	VFMADD213PS Z15, Z2, Z23
+	VFMADD213PS Z16, Z2, Z23
+	VMULPS      Z2, Z2, Z24
+	VFMADD213PS Z2, Z24, Z23
+	VADDPS      Z17, Z23, Z2
+	VSCALEFPS   Z4, Z2, Z2
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z18
+	VMOVUPS     Z17, Z2
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z18, Z2, K1, Z19
+	VADDPS      Z2, Z18, Z0
+	VDIVPS      Z0, Z19, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VORPS       Z1, Z0, Z1
+	VCMPPS      $0x01, Z3, Z1, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z20
+	VMOVUPS     Z6, Z1
+	VMINPS      Z20, Z1, Z1
+	VMOVUPS     Z7, Z2
+	VFMADD231PS Z8, Z1, Z2
+	VSUBPS      Z7, Z2, Z2
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z9, Z2, Z1
+	VFMADD231PS Z10, Z2, Z1
+	VMOVUPS     Z11, Z3
+	VFMADD213PS Z12, Z1, Z3
+	VFMADD213PS Z13, Z1, Z3
+	VFMADD213PS Z14, Z1, Z3
+	VFMADD213PS Z15, Z1, Z3
+	VFMADD213PS Z16, Z1, Z3
+	VMULPS      Z1, Z1, Z4
+	VFMADD213PS Z1, Z4, Z3
+	VADDPS      Z17, Z3, Z1
+	VSCALEFPS   Z2, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z21
+	VMOVUPS     Z17, Z1
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z21, Z1, K2, Z22
+	VADDPS      Z1, Z21, Z0
+	VDIVPS      Z0, Z22, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z8
-	VCMPPS       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z2
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z2, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z9
-	VFMADD231PS  Z9, Z1, Z8
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z9
-	VSUBPS       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
+	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z3
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z6
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z7
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z8
 	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VMULPS       Z1, Z1, Z10
-	VFMADD213PS  Z1, Z10, Z9
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z9, Z1
-	VSCALEFPS    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z4
-	VADDPS       Z1, Z3, Z0
-	VDIVPS       Z0, Z4, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z10
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z11
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z12
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z13
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z14
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z15
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z16
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z17
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
-	VCMPPS       $0x01, Z2, Z1, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z5
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z5, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
-	VSCALEFPS    Z2, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K2
-	VBLENDMPS    Z6, Z1, K2, Z7
-	VADDPS       Z1, Z6, Z0
-	VDIVPS       Z0, Z7, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -7447,117 +7978,89 @@ TEXT ·siluAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z8
-	VCMPPD       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z2
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPD       Z2, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z9
-	VFMADD231PD  Z9, Z1, Z8
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z9
-	VSUBPD       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VMULPD       Z1, Z1, Z10
-	VFMADD213PD  Z1, Z10, Z9
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z9, Z1
-	VSCALEFPD    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
+	VORPS        Z1, Z0, Z2
+	VCMPPD       $0x01, Z3, Z2, K1
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VMOVUPS      Z6, Z2
+	VMINPD       Z5, Z2, Z2
+	VMOVUPS      Z7, Z4
+	VFMADD231PD  Z8, Z2, Z4
+	VSUBPD       Z7, Z4, Z4
+	VMOVUPS      Z2, Z2
+	VFMADD231PD  Z9, Z4, Z2
+	VFMADD231PD  Z10, Z4, Z2
+	VMOVUPS      Z11, Z24
+	VFMADD213PD  Z12, Z2, Z24
+	VFMADD213PD  Z13, Z2, Z24
+	VFMADD213PD  Z14, Z2, Z24
+	VFMADD213PD  Z15, Z2, Z24
+	VFMADD213PD  Z16, Z2, Z24
+	VFMADD213PD  Z17, Z2, Z24
+	VFMADD213PD  Z18, Z2, Z24
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VMULPD       Z2, Z2, Z25
+	VFMADD213PD  Z2, Z25, Z24
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VADDPD       Z2, Z24, Z2
+	VSCALEFPD    Z4, Z2, Z2
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z19
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
 	VPMOVQ2M     Z0, K1
-	VBLENDMPD    Z3, Z1, K1, Z4
-	VADDPD       Z1, Z3, Z1
-	VDIVPD       Z1, Z4, Z1
-	VMULPD       Z1, Z0, Z0
+	VBLENDMPD    Z19, Z2, K1, Z20
+	VADDPD       Z2, Z19, Z2
+	VDIVPD       Z2, Z20, Z2
+	VMULPD       Z2, Z0, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, BX
 	CMPQ         BX, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        BX, BX
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), SI
 	KMOVW        (SI)(BX*1), K1
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
-	VCMPPD       $0x01, Z2, Z1, K2
+	VCMPPD       $0x01, Z3, Z1, K2
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z5
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VBLENDMPD    Z2, Z1, K2, Z21
+	VMOVUPS      Z6, Z1
+	VMINPD       Z21, Z1, Z1
+	VMOVUPS      Z7, Z2
+	VFMADD231PD  Z8, Z1, Z2
+	VSUBPD       Z7, Z2, Z2
 	VMOVUPS      Z1, Z1
-	VMINPD       Z5, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
+	VFMADD231PD  Z9, Z2, Z1
+	VFMADD231PD  Z10, Z2, Z1
+	VMOVUPS      Z11, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
+	VFMADD213PD  Z17, Z1, Z3
+	VFMADD213PD  Z18, Z1, Z3
 	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
 	VFMADD213PD  Z4, Z1, Z3
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
@@ -7572,17 +8075,38 @@ skip2:
 	VADDPD       Z1, Z3, Z1
 	VSCALEFPD    Z2, Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z6
+	VBLENDMPD    Z2, Z1, K2, Z22
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
 	VPMOVQ2M     Z0, K2
-	VBLENDMPD    Z6, Z1, K2, Z7
-	VADDPD       Z1, Z6, Z1
-	VDIVPD       Z1, Z7, Z1
+	VBLENDMPD    Z22, Z1, K2, Z23
+	VADDPD       Z1, Z22, Z1
+	VDIVPD       Z1, Z23, Z1
 	VMULPD       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z3
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z6
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z7
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z8
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z10
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z11
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z12
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z13
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z14
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z15
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z16
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z17
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z18
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -7591,118 +8115,110 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ BX, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (DX)(AX*1), Z0
+loop12:
+	VMOVUPS     (DX)(AX*1), Z0
+	VORPS       Z1, Z0, Z2
+	VCMPPS      $0x01, Z3, Z2, K1
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z5
+	VMOVUPS     Z6, Z2
+	VMINPS      Z5, Z2, Z2
+	VMOVUPS     Z7, Z4
+	VFMADD231PS Z8, Z2, Z4
+	VSUBPS      Z7, Z4, Z4
+	VMOVUPS     Z2, Z2
+	VFMADD231PS Z9, Z4, Z2
+	VFMADD231PS Z10, Z4, Z2
+	VMOVUPS     Z11, Z23
+	VFMADD213PS Z12, Z2, Z23
+	VFMADD213PS Z13, Z2, Z23
+	VFMADD213PS Z14, Z2, Z23
+	VFMADD213PS Z15, Z2, Z23
+	VFMADD213PS Z16, Z2, Z23
+	VMULPS      Z2, Z2, Z24
+	VFMADD213PS Z2, Z24, Z23
+	VADDPS      Z17, Z23, Z2
+	VSCALEFPS   Z4, Z2, Z2
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z18
+	VMOVUPS     Z17, Z2
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z18, Z2, K1, Z19
+	VADDPS      Z2, Z18, Z2
+	VDIVPS      Z2, Z19, Z2
+	VMULPS      Z2, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, BX
+	CMPQ        BX, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       BX, BX
+	JE          skip13
+	LEAQ        masks<>+0(SB), SI
+	KMOVW       (SI)(BX*1), K1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VORPS       Z1, Z0, Z1
+	VCMPPS      $0x01, Z3, Z1, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z20
+	VMOVUPS     Z6, Z1
+	VMINPS      Z20, Z1, Z1
+	VMOVUPS     Z7, Z2
+	VFMADD231PS Z8, Z1, Z2
+	VSUBPS      Z7, Z2, Z2
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z9, Z2, Z1
+	VFMADD231PS Z10, Z2, Z1
+	VMOVUPS     Z11, Z3
+	VFMADD213PS Z12, Z1, Z3
+	VFMADD213PS Z13, Z1, Z3
+	VFMADD213PS Z14, Z1, Z3
+	VFMADD213PS Z15, Z1, Z3
+	VFMADD213PS Z16, Z1, Z3
+	VMULPS      Z1, Z1, Z4
+	VFMADD213PS Z1, Z4, Z3
+	VADDPS      Z17, Z3, Z1
+	VSCALEFPS   Z2, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z21
+	VMOVUPS     Z17, Z1
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z21, Z1, K2, Z22
+	VADDPS      Z1, Z21, Z1
+	VDIVPS      Z1, Z22, Z1
+	VMULPS      Z1, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z8
-	VCMPPS       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z2
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z2, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z9
-	VFMADD231PS  Z9, Z1, Z8
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z9
-	VSUBPS       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
+	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z3
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z6
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z7
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z8
 	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VMULPS       Z1, Z1, Z10
-	VFMADD213PS  Z1, Z10, Z9
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z9, Z1
-	VSCALEFPS    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z4
-	VADDPS       Z1, Z3, Z1
-	VDIVPS       Z1, Z4, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z10
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z11
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z12
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z13
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z14
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z15
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z16
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z17
+	JMP          start9
 
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
-	VCMPPS       $0x01, Z2, Z1, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z5
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z5, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
-	VSCALEFPS    Z2, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K2
-	VBLENDMPS    Z6, Z1, K2, Z7
-	VADDPS       Z1, Z6, Z1
-	VDIVPS       Z1, Z7, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -7715,48 +8231,156 @@ TEXT ·geluAVX512(SB), NOSPLIT, $0-25
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ BX, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z4
-	VMULPD       Z4, Z0, Z4
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z5
-	VANDPS       Z5, Z4, Z5
-	VBROADCASTSD lane4018000000000000<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VMINPD       Z5, Z6, Z5
-	VMULPD       Z5, Z5, Z6
-	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z8
-	VFMADD213PD  Z8, Z6, Z7
+	VMOVUPS      Z1, Z2
+	VMULPD       Z3, Z0, Z4
+	VANDPS       Z5, Z4, Z6
+	VMOVUPS      Z7, Z8
+	VMINPD       Z6, Z8, Z6
+	VMULPD       Z6, Z6, Z8
+	VMOVUPS      Z9, Z22
+	VFMADD213PD  Z10, Z8, Z22
+	VFMADD213PD  Z11, Z8, Z22
+	VFMADD213PD  Z12, Z8, Z22
+	VFMADD213PD  Z13, Z8, Z22
+	VFMADD213PD  Z14, Z8, Z22
+	VFMADD213PD  Z15, Z8, Z22
+	VFMADD213PD  Z16, Z8, Z22
+	VFMADD213PD  Z17, Z8, Z22
+	VFMADD213PD  Z18, Z8, Z22
+	VFMADD213PD  Z19, Z8, Z22
+	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z23
+	VFMADD213PD  Z23, Z8, Z22
+	VFMADD213PD  Z6, Z6, Z22
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
+	VSUBPD       Z8, Z6, Z8
+	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z23
+	VMOVUPS      Z23, Z23
+	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z24
+	VFMADD213PD  Z24, Z8, Z23
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z8
+	VMOVUPS      Z8, Z8
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z24
+	VFMADD231PD  Z24, Z23, Z8
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z24
+	VSUBPD       Z24, Z8, Z24
+	VMOVUPS      Z23, Z23
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z25
+	VFMADD231PD  Z25, Z24, Z23
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z25
+	VFMADD231PD  Z25, Z24, Z23
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z24
+	VMOVUPS      Z24, Z24
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z23, Z24
+	VFMADD213PD  Z1, Z23, Z24
+	VMULPD       Z23, Z23, Z25
+	VFMADD213PD  Z23, Z25, Z24
+	VPSLLQ       $0x34, Z8, Z8
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z23
+	VSUBPD       Z23, Z8, Z23
+	VFMADD213PD  Z23, Z8, Z24
+	VANDPS       Z5, Z24, Z8
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z23
+	VCMPPD       $0x01, Z23, Z6, K1
+	VBLENDMPD    Z22, Z8, K1, Z20
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z6
+	VANDPS       Z6, Z4, Z4
+	VORPS        Z4, Z20, Z4
+	VFMADD213PD  Z2, Z2, Z4
+	VMULPD       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop6
+
+skip5:
+	TESTQ        BX, BX
+	JE           skip7
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS      Z1, Z2
+	VMULPD       Z3, Z0, Z3
+	VANDPS       Z5, Z3, Z4
+	VMOVUPS      Z7, Z6
+	VMINPD       Z4, Z6, Z4
+	VMULPD       Z4, Z4, Z6
+	VMOVUPS      Z9, Z7
+	VFMADD213PD  Z10, Z6, Z7
+	VFMADD213PD  Z11, Z6, Z7
+	VFMADD213PD  Z12, Z6, Z7
+	VFMADD213PD  Z13, Z6, Z7
+	VFMADD213PD  Z14, Z6, Z7
+	VFMADD213PD  Z15, Z6, Z7
+	VFMADD213PD  Z16, Z6, Z7
+	VFMADD213PD  Z17, Z6, Z7
+	VFMADD213PD  Z18, Z6, Z7
+	VFMADD213PD  Z19, Z6, Z7
 	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z8
 	VFMADD213PD  Z8, Z6, Z7
-	VFMADD213PD  Z5, Z5, Z7
+	VFMADD213PD  Z4, Z4, Z7
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
-	VSUBPD       Z6, Z5, Z6
+	VSUBPD       Z6, Z4, Z6
 	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z8
 	VMOVUPS      Z8, Z8
 	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z9
@@ -7826,163 +8450,46 @@ loop3:
 	VFMADD213PD  Z10, Z8, Z9
 	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
 	VFMADD213PD  Z10, Z8, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z8, Z9
-	VMULPD       Z8, Z8, Z10
-	VFMADD213PD  Z8, Z10, Z9
-	VPSLLQ       $0x34, Z6, Z6
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
-	VSUBPD       Z8, Z6, Z8
-	VFMADD213PD  Z8, Z6, Z9
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z6
-	VANDPS       Z6, Z9, Z6
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
-	VCMPPD       $0x01, Z8, Z5, K1
-	VBLENDMPD    Z7, Z6, K1, Z2
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z5
-	VANDPS       Z5, Z4, Z4
-	VORPS        Z4, Z2, Z4
-	VFMADD213PD  Z1, Z1, Z4
-	VMULPD       Z4, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop3
-
-skip2:
-	TESTQ        BX, BX
-	JE           skip4
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z2
-	VMULPD       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z4
-	VANDPS       Z4, Z2, Z4
-	VBROADCASTSD lane4018000000000000<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VMINPD       Z4, Z5, Z4
-	VMULPD       Z4, Z4, Z5
-	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z7
-	VFMADD213PD  Z7, Z5, Z6
-	VFMADD213PD  Z4, Z4, Z6
+	VFMADD213PD  Z1, Z8, Z9
+	VMULPD       Z8, Z8, Z1
+	VFMADD213PD  Z8, Z1, Z9
+	VPSLLQ       $0x34, Z6, Z1
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
+	VSUBPD       Z6, Z1, Z6
+	VFMADD213PD  Z6, Z1, Z9
+	VANDPS       Z5, Z9, Z1
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VSUBPD       Z5, Z4, Z5
-	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z8
-	VFMADD213PD  Z8, Z5, Z7
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z8
-	VFMADD231PD  Z8, Z7, Z5
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z8
-	VSUBPD       Z8, Z5, Z8
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z7
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z7
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z7, Z8
-	VMULPD       Z7, Z7, Z9
-	VFMADD213PD  Z7, Z9, Z8
-	VPSLLQ       $0x34, Z5, Z5
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
-	VSUBPD       Z7, Z5, Z7
-	VFMADD213PD  Z7, Z5, Z8
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z5
-	VANDPS       Z5, Z8, Z5
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
-	VCMPPD       $0x01, Z7, Z4, K2
-	VBLENDMPD    Z6, Z5, K2, Z3
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z4
-	VANDPS       Z4, Z2, Z2
-	VORPS        Z2, Z3, Z2
-	VFMADD213PD  Z1, Z1, Z2
-	VMULPD       Z2, Z0, Z0
+	VCMPPD       $0x01, Z5, Z4, K2
+	VBLENDMPD    Z7, Z1, K2, Z21
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
+	VANDPS       Z1, Z3, Z1
+	VORPS        Z1, Z21, Z1
+	VFMADD213PD  Z2, Z2, Z1
+	VMULPD       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
+	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z3
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z5
+	VBROADCASTSD lane4018000000000000<>+0(SB), Z7
+	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z9
+	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z10
+	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z11
+	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z12
+	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z13
+	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z14
+	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z15
+	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z16
+	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z17
+	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z18
+	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z19
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -7991,44 +8498,106 @@ skip1:
 	MOVQ x+8(FP), DX
 	MOVQ length+16(FP), BX
 	XORQ AX, AX
-	CMPQ BX, $+64
-	JL   skip5
+	JMP  constants8
+	PCALIGN $+64
 
-loop6:
+start9:
+	CMPQ BX, $+64
+	JL   skip11
+
+loop12:
 	VMOVUPS      (DX)(AX*1), Z0
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z5
-	VANDPS       Z5, Z4, Z5
-	VBROADCASTSD lane4080000040800000<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VMINPS       Z5, Z6, Z5
-	VMULPS       Z5, Z5, Z6
-	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z8
-	VFMADD213PS  Z8, Z6, Z7
-	VFMADD213PS  Z5, Z5, Z7
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z6
-	VSUBPS       Z6, Z5, Z6
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z8
+	VMOVUPS      Z1, Z2
+	VMULPS       Z3, Z0, Z4
+	VANDPS       Z5, Z4, Z6
+	VMOVUPS      Z7, Z8
+	VMINPS       Z6, Z8, Z6
+	VMULPS       Z6, Z6, Z8
+	VMOVUPS      Z9, Z22
+	VFMADD213PS  Z10, Z8, Z22
+	VFMADD213PS  Z11, Z8, Z22
+	VFMADD213PS  Z12, Z8, Z22
+	VFMADD213PS  Z13, Z8, Z22
+	VFMADD213PS  Z14, Z8, Z22
+	VFMADD213PS  Z15, Z8, Z22
+	VFMADD213PS  Z6, Z6, Z22
+	VSUBPS       Z16, Z6, Z8
+	VMOVUPS      Z17, Z23
+	VFMADD213PS  Z18, Z8, Z23
+	VFMADD213PS  Z19, Z8, Z23
+	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z24
+	VFMADD213PS  Z24, Z8, Z23
+	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z24
+	VFMADD213PS  Z24, Z8, Z23
+	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z24
+	VFMADD213PS  Z24, Z8, Z23
+	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z24
+	VFMADD213PS  Z24, Z8, Z23
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z8
 	VMOVUPS      Z8, Z8
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z9
-	VFMADD213PS  Z9, Z6, Z8
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z24
+	VFMADD231PS  Z24, Z23, Z8
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z24
+	VSUBPS       Z24, Z8, Z24
+	VMOVUPS      Z23, Z23
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z25
+	VFMADD231PS  Z25, Z24, Z23
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z25
+	VFMADD231PS  Z25, Z24, Z23
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z24
+	VMOVUPS      Z24, Z24
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VFMADD213PS  Z1, Z23, Z24
+	VMULPS       Z23, Z23, Z25
+	VFMADD213PS  Z23, Z25, Z24
+	VPSLLD       $0x17, Z8, Z8
+	VSUBPS       Z16, Z8, Z23
+	VFMADD213PS  Z23, Z8, Z24
+	VANDPS       Z5, Z24, Z8
+	VCMPPS       $0x01, Z16, Z6, K1
+	VBLENDMPS    Z22, Z8, K1, Z20
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z6
+	VANDPS       Z6, Z4, Z4
+	VORPS        Z4, Z20, Z4
+	VFMADD213PS  Z2, Z2, Z4
+	VMULPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (CX)(AX*1)
+	ADDQ         $+64, AX
+	SUBQ         $+64, BX
+	CMPQ         BX, $+64
+	JGE          loop12
+
+skip11:
+	TESTQ        BX, BX
+	JE           skip13
+	LEAQ         masks<>+0(SB), SI
+	KMOVW        (SI)(BX*1), K1
+	VMOVUPS.Z    (DX)(AX*1), K1, Z0
+	VMOVUPS      Z1, Z2
+	VMULPS       Z3, Z0, Z3
+	VANDPS       Z5, Z3, Z4
+	VMOVUPS      Z7, Z6
+	VMINPS       Z4, Z6, Z4
+	VMULPS       Z4, Z4, Z6
+	VMOVUPS      Z9, Z7
+	VFMADD213PS  Z10, Z6, Z7
+	VFMADD213PS  Z11, Z6, Z7
+	VFMADD213PS  Z12, Z6, Z7
+	VFMADD213PS  Z13, Z6, Z7
+	VFMADD213PS  Z14, Z6, Z7
+	VFMADD213PS  Z15, Z6, Z7
+	VFMADD213PS  Z4, Z4, Z7
+	VSUBPS       Z16, Z4, Z6
+	VMOVUPS      Z17, Z8
+	VFMADD213PS  Z18, Z6, Z8
+	VFMADD213PS  Z19, Z6, Z8
 	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z9
 	VFMADD213PS  Z9, Z6, Z8
 	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z9
@@ -8058,119 +8627,44 @@ loop6:
 	VFMADD213PS  Z10, Z8, Z9
 	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
 	VFMADD213PS  Z10, Z8, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z8, Z9
-	VMULPS       Z8, Z8, Z10
-	VFMADD213PS  Z8, Z10, Z9
-	VPSLLD       $0x17, Z6, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z8
-	VSUBPS       Z8, Z6, Z8
-	VFMADD213PS  Z8, Z6, Z9
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z6
-	VANDPS       Z6, Z9, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z8
-	VCMPPS       $0x01, Z8, Z5, K1
-	VBLENDMPS    Z7, Z6, K1, Z2
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z5
-	VANDPS       Z5, Z4, Z4
-	VORPS        Z4, Z2, Z4
-	VFMADD213PS  Z1, Z1, Z4
-	VMULPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, BX
-	CMPQ         BX, $+64
-	JGE          loop6
-
-skip5:
-	TESTQ        BX, BX
-	JE           skip7
-	LEAQ         masks<>+0(SB), SI
-	KMOVW        (SI)(BX*1), K1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z4
-	VANDPS       Z4, Z2, Z4
-	VBROADCASTSD lane4080000040800000<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VMINPS       Z4, Z5, Z4
-	VMULPS       Z4, Z4, Z5
-	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VFMADD213PS  Z4, Z4, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z5
-	VSUBPS       Z5, Z4, Z5
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z7
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z8
-	VFMADD213PS  Z8, Z5, Z7
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z5
-	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z8
-	VFMADD231PS  Z8, Z7, Z5
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z8
-	VSUBPS       Z8, Z5, Z8
-	VMOVUPS      Z7, Z7
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z7
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z7
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z9
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z9
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z9
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z9
-	VFMADD213PS  Z9, Z7, Z8
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z7, Z8
-	VMULPS       Z7, Z7, Z9
-	VFMADD213PS  Z7, Z9, Z8
-	VPSLLD       $0x17, Z5, Z5
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z7
-	VSUBPS       Z7, Z5, Z7
-	VFMADD213PS  Z7, Z5, Z8
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z5
-	VANDPS       Z5, Z8, Z5
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z7
-	VCMPPS       $0x01, Z7, Z4, K2
-	VBLENDMPS    Z6, Z5, K2, Z3
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z4
-	VANDPS       Z4, Z2, Z2
-	VORPS        Z2, Z3, Z2
-	VFMADD213PS  Z1, Z1, Z2
-	VMULPS       Z2, Z0, Z0
+	VFMADD213PS  Z1, Z8, Z9
+	VMULPS       Z8, Z8, Z1
+	VFMADD213PS  Z8, Z1, Z9
+	VPSLLD       $0x17, Z6, Z1
+	VSUBPS       Z16, Z1, Z6
+	VFMADD213PS  Z6, Z1, Z9
+	VANDPS       Z5, Z9, Z1
+	VCMPPS       $0x01, Z16, Z4, K2
+	VBLENDMPS    Z7, Z1, K2, Z21
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
+	VANDPS       Z1, Z3, Z1
+	VORPS        Z1, Z21, Z1
+	VFMADD213PS  Z2, Z2, Z1
+	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
+	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z3
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z5
+	VBROADCASTSD lane4080000040800000<>+0(SB), Z7
+	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z9
+	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z10
+	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z11
+	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z12
+	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z13
+	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z14
+	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z15
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z16
+	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z17
+	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z18
+	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z19
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -8184,40 +8678,48 @@ TEXT ·tanhGradAVX512(SB), NOSPLIT, $0-33
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ SI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (BX)(AX*1), Z0
+loop6:
+	VMOVUPS     (BX)(AX*1), Z0
+	VMOVUPS     Z1, Z2
+	VXORPS      Z3, Z0, Z4
+	VFMADD231PD Z0, Z4, Z2
+	VMOVUPS     (DX)(AX*1), Z0
+	VMULPD      Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop6
+
+skip5:
+	TESTQ       SI, SI
+	JE          skip7
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z0
+	VMOVUPS     Z1, Z1
+	VXORPS      Z3, Z0, Z2
+	VFMADD231PD Z0, Z2, Z1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMULPD      Z0, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VXORPS       Z2, Z0, Z2
-	VFMADD231PD  Z0, Z2, Z1
-	VMOVUPS      (DX)(AX*1), Z0
-	VMULPD       Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop3
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z3
+	JMP          start3
 
-skip2:
-	TESTQ        SI, SI
-	JE           skip4
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z2
-	VXORPS       Z2, Z0, Z2
-	VFMADD231PD  Z0, Z2, Z1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMULPD       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -8227,40 +8729,48 @@ skip1:
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (BX)(AX*1), Z0
+loop12:
+	VMOVUPS     (BX)(AX*1), Z0
+	VMOVUPS     Z1, Z2
+	VXORPS      Z3, Z0, Z4
+	VFMADD231PS Z0, Z4, Z2
+	VMOVUPS     (DX)(AX*1), Z0
+	VMULPS      Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       SI, SI
+	JE          skip13
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z0
+	VMOVUPS     Z1, Z1
+	VXORPS      Z3, Z0, Z2
+	VFMADD231PS Z0, Z2, Z1
+	VMOVUPS.Z   (DX)(AX*1), K1, Z0
+	VMULPS      Z0, Z1, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VXORPS       Z2, Z0, Z2
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      (DX)(AX*1), Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z3
+	JMP          start9
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z2
-	VXORPS       Z2, Z0, Z2
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS.Z    (DX)(AX*1), K1, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -8274,38 +8784,47 @@ TEXT ·sigmoidGradAVX512(SB), NOSPLIT, $0-33
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants2
+	PCALIGN $+64
+
+start3:
 	CMPQ SI, $+64
-	JL   skip2
+	JL   skip5
 
-loop3:
-	VMOVUPS      (BX)(AX*1), Z0
+loop6:
+	VMOVUPS (BX)(AX*1), Z0
+	VMOVUPS Z1, Z2
+	VSUBPD  Z0, Z2, Z2
+	VMULPD  Z0, Z2, Z0
+	VMOVUPS (DX)(AX*1), Z2
+	VMULPD  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop6
+
+skip5:
+	TESTQ     SI, SI
+	JE        skip7
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (BX)(AX*1), K1, Z0
+	VMOVUPS   Z1, Z1
+	VSUBPD    Z0, Z1, Z1
+	VMULPD    Z0, Z1, Z0
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMULPD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPD       Z0, Z1, Z1
-	VMULPD       Z0, Z1, Z0
-	VMOVUPS      (DX)(AX*1), Z1
-	VMULPD       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop3
+	JMP          start3
 
-skip2:
-	TESTQ        SI, SI
-	JE           skip4
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPD       Z0, Z1, Z1
-	VMULPD       Z0, Z1, Z0
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VMULPD       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip4:
+end4:
 	VZEROUPPER
 	RET
 
@@ -8315,38 +8834,47 @@ skip1:
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (BX)(AX*1), Z0
+loop12:
+	VMOVUPS (BX)(AX*1), Z0
+	VMOVUPS Z1, Z2
+	VSUBPS  Z0, Z2, Z2
+	VMULPS  Z0, Z2, Z0
+	VMOVUPS (DX)(AX*1), Z2
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (CX)(AX*1)
+	ADDQ    $+64, AX
+	SUBQ    $+64, SI
+	CMPQ    SI, $+64
+	JGE     loop12
+
+skip11:
+	TESTQ     SI, SI
+	JE        skip13
+	LEAQ      masks<>+0(SB), DI
+	KMOVW     (DI)(SI*1), K1
+	VMOVUPS.Z (BX)(AX*1), K1, Z0
+	VMOVUPS   Z1, Z1
+	VSUBPS    Z0, Z1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS.Z (DX)(AX*1), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPS       Z0, Z1, Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      (DX)(AX*1), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+	JMP          start9
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VSUBPS       Z0, Z1, Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -8360,124 +8888,96 @@ TEXT ·siluGradAVX512(SB), NOSPLIT, $0-33
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (BX)(AX*1), Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z8
-	VCMPPD       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z2
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPD       Z2, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z9
-	VFMADD231PD  Z9, Z1, Z8
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z9
-	VSUBPD       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
-	VFMADD231PD  Z9, Z8, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VMULPD       Z1, Z1, Z10
-	VFMADD213PD  Z1, Z10, Z9
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z9, Z1
-	VSCALEFPD    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
+	VORPS        Z1, Z0, Z2
+	VCMPPD       $0x01, Z3, Z2, K1
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VMOVUPS      Z6, Z2
+	VMINPD       Z5, Z2, Z2
+	VMOVUPS      Z7, Z4
+	VFMADD231PD  Z8, Z2, Z4
+	VSUBPD       Z7, Z4, Z4
+	VMOVUPS      Z2, Z2
+	VFMADD231PD  Z9, Z4, Z2
+	VFMADD231PD  Z10, Z4, Z2
+	VMOVUPS      Z11, Z24
+	VFMADD213PD  Z12, Z2, Z24
+	VFMADD213PD  Z13, Z2, Z24
+	VFMADD213PD  Z14, Z2, Z24
+	VFMADD213PD  Z15, Z2, Z24
+	VFMADD213PD  Z16, Z2, Z24
+	VFMADD213PD  Z17, Z2, Z24
+	VFMADD213PD  Z18, Z2, Z24
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z25
+	VFMADD213PD  Z25, Z2, Z24
+	VMULPD       Z2, Z2, Z25
+	VFMADD213PD  Z2, Z25, Z24
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VADDPD       Z2, Z24, Z2
+	VSCALEFPD    Z4, Z2, Z2
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPD    Z4, Z2, K1, Z19
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
 	VPMOVQ2M     Z0, K1
-	VBLENDMPD    Z3, Z1, K1, Z4
-	VADDPD       Z1, Z3, Z1
-	VDIVPD       Z1, Z4, Z1
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VSUBPD       Z1, Z8, Z8
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z9
-	VFMADD213PD  Z9, Z0, Z8
-	VMULPD       Z1, Z8, Z0
-	VMOVUPS      (DX)(AX*1), Z1
-	VMULPD       Z1, Z0, Z0
+	VBLENDMPD    Z19, Z2, K1, Z20
+	VADDPD       Z2, Z19, Z2
+	VDIVPD       Z2, Z20, Z2
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z4
+	VMOVUPS      Z4, Z4
+	VSUBPD       Z2, Z4, Z4
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z24
+	VFMADD213PD  Z24, Z0, Z4
+	VMULPD       Z2, Z4, Z0
+	VMOVUPS      (DX)(AX*1), Z2
+	VMULPD       Z2, Z0, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, SI
 	CMPQ         SI, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        SI, SI
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), DI
 	KMOVW        (DI)(SI*1), K1
 	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
-	VCMPPD       $0x01, Z2, Z1, K2
+	VCMPPD       $0x01, Z3, Z1, K2
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z5
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VBLENDMPD    Z2, Z1, K2, Z21
+	VMOVUPS      Z6, Z1
+	VMINPD       Z21, Z1, Z1
+	VMOVUPS      Z7, Z2
+	VFMADD231PD  Z8, Z1, Z2
+	VSUBPD       Z7, Z2, Z2
 	VMOVUPS      Z1, Z1
-	VMINPD       Z5, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
+	VFMADD231PD  Z9, Z2, Z1
+	VFMADD231PD  Z10, Z2, Z1
+	VMOVUPS      Z11, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
+	VFMADD213PD  Z17, Z1, Z3
+	VFMADD213PD  Z18, Z1, Z3
 	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
 	VFMADD213PD  Z4, Z1, Z3
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
@@ -8492,13 +8992,13 @@ skip2:
 	VADDPD       Z1, Z3, Z1
 	VSCALEFPD    Z2, Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z6
+	VBLENDMPD    Z2, Z1, K2, Z22
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
 	VPMOVQ2M     Z0, K2
-	VBLENDMPD    Z6, Z1, K2, Z7
-	VADDPD       Z1, Z6, Z1
-	VDIVPD       Z1, Z7, Z1
+	VBLENDMPD    Z22, Z1, K2, Z23
+	VADDPD       Z1, Z22, Z1
+	VDIVPD       Z1, Z23, Z1
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z2
 	VMOVUPS      Z2, Z2
 	VSUBPD       Z1, Z2, Z2
@@ -8509,7 +9009,28 @@ skip2:
 	VMULPD       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z1
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z3
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z6
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z7
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z8
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z10
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z11
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z12
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z13
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z14
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z15
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z16
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z17
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z18
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -8519,132 +9040,120 @@ skip1:
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
+	JMP  constants8
+	PCALIGN $+64
+
+start9:
 	CMPQ SI, $+64
-	JL   skip5
+	JL   skip11
 
-loop6:
-	VMOVUPS      (BX)(AX*1), Z0
+loop12:
+	VMOVUPS     (BX)(AX*1), Z0
+	VORPS       Z1, Z0, Z2
+	VCMPPS      $0x01, Z3, Z2, K1
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z5
+	VMOVUPS     Z6, Z2
+	VMINPS      Z5, Z2, Z2
+	VMOVUPS     Z7, Z4
+	VFMADD231PS Z8, Z2, Z4
+	VSUBPS      Z7, Z4, Z4
+	VMOVUPS     Z2, Z2
+	VFMADD231PS Z9, Z4, Z2
+	VFMADD231PS Z10, Z4, Z2
+	VMOVUPS     Z11, Z23
+	VFMADD213PS Z12, Z2, Z23
+	VFMADD213PS Z13, Z2, Z23
+	VFMADD213PS Z14, Z2, Z23
+	VFMADD213PS Z15, Z2, Z23
+	VFMADD213PS Z16, Z2, Z23
+	VMULPS      Z2, Z2, Z24
+	VFMADD213PS Z2, Z24, Z23
+	VADDPS      Z17, Z23, Z2
+	VSCALEFPS   Z4, Z2, Z2
+	VXORPS      Z4, Z4, Z4
+	VBLENDMPS   Z4, Z2, K1, Z18
+	VMOVUPS     Z17, Z2
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z18, Z2, K1, Z19
+	VADDPS      Z2, Z18, Z2
+	VDIVPS      Z2, Z19, Z2
+	VMOVUPS     Z17, Z4
+	VSUBPS      Z2, Z4, Z4
+	VFMADD213PS Z17, Z0, Z4
+	VMULPS      Z2, Z4, Z0
+	VMOVUPS     (DX)(AX*1), Z2
+	VMULPS      Z2, Z0, Z0
+	VMOVUPS     Z0, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, SI
+	CMPQ        SI, $+64
+	JGE         loop12
+
+skip11:
+	TESTQ       SI, SI
+	JE          skip13
+	LEAQ        masks<>+0(SB), DI
+	KMOVW       (DI)(SI*1), K1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z0
+	VORPS       Z1, Z0, Z1
+	VCMPPS      $0x01, Z3, Z1, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z20
+	VMOVUPS     Z6, Z1
+	VMINPS      Z20, Z1, Z1
+	VMOVUPS     Z7, Z2
+	VFMADD231PS Z8, Z1, Z2
+	VSUBPS      Z7, Z2, Z2
+	VMOVUPS     Z1, Z1
+	VFMADD231PS Z9, Z2, Z1
+	VFMADD231PS Z10, Z2, Z1
+	VMOVUPS     Z11, Z3
+	VFMADD213PS Z12, Z1, Z3
+	VFMADD213PS Z13, Z1, Z3
+	VFMADD213PS Z14, Z1, Z3
+	VFMADD213PS Z15, Z1, Z3
+	VFMADD213PS Z16, Z1, Z3
+	VMULPS      Z1, Z1, Z4
+	VFMADD213PS Z1, Z4, Z3
+	VADDPS      Z17, Z3, Z1
+	VSCALEFPS   Z2, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z21
+	VMOVUPS     Z17, Z1
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z21, Z1, K2, Z22
+	VADDPS      Z1, Z21, Z1
+	VDIVPS      Z1, Z22, Z1
+	VMOVUPS     Z17, Z2
+	VSUBPS      Z1, Z2, Z2
+	VFMADD213PS Z17, Z0, Z2
+	VMULPS      Z1, Z2, Z0
+	VMOVUPS.Z   (DX)(AX*1), K1, Z1
+	VMULPS      Z1, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z8
-	VCMPPS       $0x01, Z8, Z1, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z2
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z2, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z9
-	VFMADD231PS  Z9, Z1, Z8
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z9
-	VSUBPS       Z9, Z8, Z8
-	VMOVUPS      Z1, Z1
+	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z3
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z6
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z7
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z8
 	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
-	VFMADD231PS  Z9, Z8, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VMULPS       Z1, Z1, Z10
-	VFMADD213PS  Z1, Z10, Z9
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z9, Z1
-	VSCALEFPS    Z8, Z1, Z1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z1, K1, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z4
-	VADDPS       Z1, Z3, Z1
-	VDIVPS       Z1, Z4, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z8
-	VMOVUPS      Z8, Z8
-	VSUBPS       Z1, Z8, Z8
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z9
-	VFMADD213PS  Z9, Z0, Z8
-	VMULPS       Z1, Z8, Z0
-	VMOVUPS      (DX)(AX*1), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, SI
-	CMPQ         SI, $+64
-	JGE          loop6
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z10
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z11
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z12
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z13
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z14
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z15
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z16
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z17
+	JMP          start9
 
-skip5:
-	TESTQ        SI, SI
-	JE           skip7
-	LEAQ         masks<>+0(SB), DI
-	KMOVW        (DI)(SI*1), K1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z0
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
-	VCMPPS       $0x01, Z2, Z1, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z5
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VMINPS       Z5, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z1, Z4
-	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
-	VSCALEFPS    Z2, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z6
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VPMOVD2M     Z0, K2
-	VBLENDMPS    Z6, Z1, K2, Z7
-	VADDPS       Z1, Z6, Z1
-	VDIVPS       Z1, Z7, Z1
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VSUBPS       Z1, Z2, Z2
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z3
-	VFMADD213PS  Z3, Z0, Z2
-	VMULPS       Z1, Z2, Z0
-	VMOVUPS.Z    (DX)(AX*1), K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)(AX*1)
-
-skip7:
+end10:
 	VZEROUPPER
 	RET
 
@@ -8658,240 +9167,199 @@ TEXT ·geluGradAVX512(SB), NOSPLIT, $0-33
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip2
+	JMP  constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS      (BX)(AX*1), Z0
 	VMULPD       Z0, Z0, Z1
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z2
 	VMULPD       Z2, Z1, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
-	VCMPPD       $0x01, Z2, Z1, K1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K1, Z3
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VCMPPD       $0x01, Z3, Z1, K1
+	VXORPS       Z23, Z23, Z23
+	VBLENDMPD    Z23, Z1, K1, Z4
+	VMOVUPS      Z5, Z1
+	VMINPD       Z4, Z1, Z1
+	VMOVUPS      Z6, Z23
+	VFMADD231PD  Z7, Z1, Z23
+	VSUBPD       Z6, Z23, Z23
 	VMOVUPS      Z1, Z1
-	VMINPD       Z3, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z9
-	VFMADD231PD  Z9, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z9
-	VSUBPD       Z9, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z9
-	VFMADD231PD  Z9, Z2, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
-	VFMADD231PD  Z9, Z2, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z1, Z9
-	VMULPD       Z1, Z1, Z10
-	VFMADD213PD  Z1, Z10, Z9
+	VFMADD231PD  Z8, Z23, Z1
+	VFMADD231PD  Z9, Z23, Z1
+	VMOVUPS      Z10, Z24
+	VFMADD213PD  Z11, Z1, Z24
+	VFMADD213PD  Z12, Z1, Z24
+	VFMADD213PD  Z13, Z1, Z24
+	VFMADD213PD  Z14, Z1, Z24
+	VFMADD213PD  Z15, Z1, Z24
+	VFMADD213PD  Z16, Z1, Z24
+	VFMADD213PD  Z17, Z1, Z24
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z25
+	VFMADD213PD  Z25, Z1, Z24
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z1, Z24
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z25
+	VFMADD213PD  Z25, Z1, Z24
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z25
+	VFMADD213PD  Z25, Z1, Z24
+	VMULPD       Z1, Z1, Z25
+	VFMADD213PD  Z1, Z25, Z24
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z1, Z9, Z1
-	VSCALEFPD    Z2, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K1, Z4
+	VADDPD       Z1, Z24, Z1
+	VSCALEFPD    Z23, Z1, Z1
+	VXORPS       Z23, Z23, Z23
+	VBLENDMPD    Z23, Z1, K1, Z18
 	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z2
-	VMULPD       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z9
-	VBROADCASTSD lane4018000000000000<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VMINPD       Z9, Z10, Z9
-	VMULPD       Z9, Z9, Z10
-	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z11
-	VMOVUPS      Z11, Z11
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z12
-	VFMADD213PD  Z12, Z10, Z11
-	VFMADD213PD  Z9, Z9, Z11
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z10
-	VSUBPD       Z10, Z9, Z10
-	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z12
-	VMOVUPS      Z12, Z12
-	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z13
-	VFMADD213PD  Z13, Z10, Z12
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z13
-	VFMADD231PD  Z13, Z12, Z10
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z13
-	VSUBPD       Z13, Z10, Z13
-	VMOVUPS      Z12, Z12
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z14
-	VFMADD231PD  Z14, Z13, Z12
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z14
-	VFMADD231PD  Z14, Z13, Z12
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z13
-	VMOVUPS      Z13, Z13
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z14
-	VFMADD213PD  Z14, Z12, Z13
-	VMULPD       Z12, Z12, Z14
-	VFMADD213PD  Z12, Z14, Z13
-	VPSLLQ       $0x34, Z10, Z10
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z12
-	VSUBPD       Z12, Z10, Z12
-	VFMADD213PD  Z12, Z10, Z13
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z10
-	VANDPS       Z10, Z13, Z10
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z12
-	VCMPPD       $0x01, Z12, Z9, K1
-	VBLENDMPD    Z11, Z10, K1, Z5
-	VBROADCASTSD lane8000000000000000<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z2
-	VORPS        Z2, Z5, Z2
-	VFMADD213PD  Z1, Z1, Z2
-	VMULPD       Z0, Z4, Z0
+	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z23
+	VMULPD       Z23, Z0, Z23
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z24
+	VANDPS       Z24, Z23, Z24
+	VBROADCASTSD lane4018000000000000<>+0(SB), Z25
+	VMOVUPS      Z25, Z25
+	VMINPD       Z24, Z25, Z24
+	VMULPD       Z24, Z24, Z25
+	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z26
+	VMOVUPS      Z26, Z26
+	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z27
+	VFMADD213PD  Z27, Z25, Z26
+	VFMADD213PD  Z24, Z24, Z26
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z25
+	VSUBPD       Z25, Z24, Z25
+	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z27
+	VMOVUPS      Z27, Z27
+	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z28
+	VFMADD213PD  Z28, Z25, Z27
+	VMOVUPS      Z6, Z25
+	VFMADD231PD  Z7, Z27, Z25
+	VSUBPD       Z6, Z25, Z28
+	VMOVUPS      Z27, Z27
+	VFMADD231PD  Z8, Z28, Z27
+	VFMADD231PD  Z9, Z28, Z27
+	VMOVUPS      Z10, Z28
+	VFMADD213PD  Z11, Z27, Z28
+	VFMADD213PD  Z12, Z27, Z28
+	VFMADD213PD  Z13, Z27, Z28
+	VFMADD213PD  Z14, Z27, Z28
+	VFMADD213PD  Z15, Z27, Z28
+	VFMADD213PD  Z16, Z27, Z28
+	VFMADD213PD  Z17, Z27, Z28
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z29
+	VFMADD213PD  Z29, Z27, Z28
+	VMULPD       Z27, Z27, Z29
+	VFMADD213PD  Z27, Z29, Z28
+	VPSLLQ       $0x34, Z25, Z25
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z27
+	VSUBPD       Z27, Z25, Z27
+	VFMADD213PD  Z27, Z25, Z28
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z25
+	VANDPS       Z25, Z28, Z25
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z27
+	VCMPPD       $0x01, Z27, Z24, K1
+	VBLENDMPD    Z26, Z25, K1, Z19
+	VBROADCASTSD lane8000000000000000<>+0(SB), Z24
+	VANDPS       Z24, Z23, Z23
+	VORPS        Z23, Z19, Z23
+	VFMADD213PD  Z1, Z1, Z23
+	VMULPD       Z0, Z18, Z0
 	VBROADCASTSD lane3fd9884533d43651<>+0(SB), Z1
-	VFMADD231PD  Z1, Z0, Z2
+	VFMADD231PD  Z1, Z0, Z23
 	VMOVUPS      (DX)(AX*1), Z0
-	VMULPD       Z0, Z2, Z0
+	VMULPD       Z0, Z23, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, SI
 	CMPQ         SI, $+64
-	JGE          loop3
+	JGE          loop6
 
-skip2:
+skip5:
 	TESTQ        SI, SI
-	JE           skip4
+	JE           skip7
 	LEAQ         masks<>+0(SB), DI
 	KMOVW        (DI)(SI*1), K1
 	VMOVUPS.Z    (BX)(AX*1), K1, Z0
 	VMULPD       Z0, Z0, Z1
-	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z2
 	VMULPD       Z2, Z1, Z1
-	VBROADCASTSD lanec087500000000000<>+0(SB), Z2
-	VCMPPD       $0x01, Z2, Z1, K2
+	VCMPPD       $0x01, Z3, Z1, K2
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z6
-	VBROADCASTSD lane4086300000000000<>+0(SB), Z1
+	VBLENDMPD    Z2, Z1, K2, Z20
+	VMOVUPS      Z5, Z1
+	VMINPD       Z20, Z1, Z1
+	VMOVUPS      Z6, Z2
+	VFMADD231PD  Z7, Z1, Z2
+	VSUBPD       Z6, Z2, Z2
 	VMOVUPS      Z1, Z1
-	VMINPD       Z6, Z1, Z1
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z3
-	VFMADD231PD  Z3, Z1, Z2
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z3
-	VSUBPD       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z3
-	VFMADD231PD  Z3, Z2, Z1
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z4
-	VFMADD213PD  Z4, Z1, Z3
+	VFMADD231PD  Z8, Z2, Z1
+	VFMADD231PD  Z9, Z2, Z1
+	VMOVUPS      Z10, Z3
+	VFMADD213PD  Z11, Z1, Z3
+	VFMADD213PD  Z12, Z1, Z3
+	VFMADD213PD  Z13, Z1, Z3
+	VFMADD213PD  Z14, Z1, Z3
+	VFMADD213PD  Z15, Z1, Z3
+	VFMADD213PD  Z16, Z1, Z3
+	VFMADD213PD  Z17, Z1, Z3
 	VBROADCASTSD lane3f81111111111111<>+0(SB), Z4
 	VFMADD213PD  Z4, Z1, Z3
 	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z4
@@ -8906,7 +9374,7 @@ skip2:
 	VADDPD       Z1, Z3, Z1
 	VSCALEFPD    Z2, Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z7
+	VBLENDMPD    Z2, Z1, K2, Z21
 	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z1
 	VMOVUPS      Z1, Z1
 	VBROADCASTSD lane3fe6a09e667f3bcd<>+0(SB), Z2
@@ -8919,125 +9387,133 @@ skip2:
 	VMULPD       Z3, Z3, Z4
 	VBROADCASTSD lanebe0acdc493f1d097<>+0(SB), Z5
 	VMOVUPS      Z5, Z5
-	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
-	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z6
-	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD lane3e4d7834c8b13243<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lanebe85c16b2252eeb7<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3ebb98272d0a9ba8<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lanebeef4ca93ba02680<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3f1f9a2bf64d952d<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lanebf4c02db0724be3e<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3f7565bccfa95f13<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lanebf9b82ce3120606a<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3fbce2f21a04100e<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lanebfd812746b0379c2<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
+	VBROADCASTSD lane3fc06eba8214db68<>+0(SB), Z18
+	VFMADD213PD  Z18, Z4, Z5
 	VFMADD213PD  Z3, Z3, Z5
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z4
 	VSUBPD       Z4, Z3, Z4
-	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z9
-	VFMADD213PD  Z9, Z4, Z6
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z9
-	VFMADD231PD  Z9, Z6, Z4
-	VBROADCASTSD lane43380000000003ff<>+0(SB), Z9
-	VSUBPD       Z9, Z4, Z9
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z10
-	VFMADD231PD  Z10, Z9, Z6
-	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z10
-	VFMADD231PD  Z10, Z9, Z6
-	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3f81111111111111<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z10
-	VFMADD213PD  Z10, Z6, Z9
-	VMULPD       Z6, Z6, Z10
-	VFMADD213PD  Z6, Z10, Z9
-	VPSLLQ       $0x34, Z4, Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
+	VBROADCASTSD lanebd956040b7636f21<>+0(SB), Z18
+	VMOVUPS      Z18, Z18
+	VBROADCASTSD lane3de062a9d61969b5<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebe16a4c268a99c80<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3e4247c01a909da2<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebe61e9dd28b5f80c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3e6f1be85beb8abb<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3e8b81acf121f3c6<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebec1e2afe694206f<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3ee448608416f467<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebefc85341bfdf00d<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3efb92e272d55c8c<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3f2f1b0471fd697a<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebf6033f5a061b156<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lane3f848c9d37f49c88<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebfa5477f099b44f0<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebfeafabc11a2aff2<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanec0051c9b0006c21a<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VBROADCASTSD lanebffd97fbf27aa2a1<>+0(SB), Z19
+	VFMADD213PD  Z19, Z4, Z18
+	VMOVUPS      Z6, Z4
+	VFMADD231PD  Z7, Z18, Z4
 	VSUBPD       Z6, Z4, Z6
-	VFMADD213PD  Z6, Z4, Z9
+	VMOVUPS      Z18, Z7
+	VFMADD231PD  Z8, Z6, Z7
+	VFMADD231PD  Z9, Z6, Z7
+	VMOVUPS      Z10, Z6
+	VFMADD213PD  Z11, Z7, Z6
+	VFMADD213PD  Z12, Z7, Z6
+	VFMADD213PD  Z13, Z7, Z6
+	VFMADD213PD  Z14, Z7, Z6
+	VFMADD213PD  Z15, Z7, Z6
+	VFMADD213PD  Z16, Z7, Z6
+	VFMADD213PD  Z17, Z7, Z6
+	VBROADCASTSD lane3f81111111111111<>+0(SB), Z8
+	VFMADD213PD  Z8, Z7, Z6
+	VBROADCASTSD lane3fa5555555555555<>+0(SB), Z8
+	VFMADD213PD  Z8, Z7, Z6
+	VBROADCASTSD lane3fc5555555555555<>+0(SB), Z8
+	VFMADD213PD  Z8, Z7, Z6
+	VBROADCASTSD lane3fe0000000000000<>+0(SB), Z8
+	VFMADD213PD  Z8, Z7, Z6
+	VMULPD       Z7, Z7, Z8
+	VFMADD213PD  Z7, Z8, Z6
+	VPSLLQ       $0x34, Z4, Z4
+	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z7
+	VSUBPD       Z7, Z4, Z7
+	VFMADD213PD  Z7, Z4, Z6
 	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z4
-	VANDPS       Z4, Z9, Z4
+	VANDPS       Z4, Z6, Z4
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z6
 	VCMPPD       $0x01, Z6, Z3, K2
-	VBLENDMPD    Z5, Z4, K2, Z8
+	VBLENDMPD    Z5, Z4, K2, Z22
 	VBROADCASTSD lane8000000000000000<>+0(SB), Z3
 	VANDPS       Z3, Z2, Z2
-	VORPS        Z2, Z8, Z2
+	VORPS        Z2, Z22, Z2
 	VFMADD213PD  Z1, Z1, Z2
-	VMULPD       Z0, Z7, Z0
+	VMULPD       Z0, Z21, Z0
 	VBROADCASTSD lane3fd9884533d43651<>+0(SB), Z1
 	VFMADD231PD  Z1, Z0, Z2
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
 	VMULPD       Z0, Z2, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lanebfe0000000000000<>+0(SB), Z2
+	VBROADCASTSD lanec087500000000000<>+0(SB), Z3
+	VBROADCASTSD lane4086300000000000<>+0(SB), Z5
+	VBROADCASTSD lane43380000000003ff<>+0(SB), Z6
+	VBROADCASTSD lane3ff71547652b82fe<>+0(SB), Z7
+	VBROADCASTSD lanebfe62e42fee00000<>+0(SB), Z8
+	VBROADCASTSD lanebdea39ef35793c76<>+0(SB), Z9
+	VBROADCASTSD lane3de6124613a86d09<>+0(SB), Z10
+	VBROADCASTSD lane3e21eed8eff8d898<>+0(SB), Z11
+	VBROADCASTSD lane3e5ae64567f544e4<>+0(SB), Z12
+	VBROADCASTSD lane3e927e4fb7789f5c<>+0(SB), Z13
+	VBROADCASTSD lane3ec71de3a556c734<>+0(SB), Z14
+	VBROADCASTSD lane3efa01a01a01a01a<>+0(SB), Z15
+	VBROADCASTSD lane3f2a01a01a01a01a<>+0(SB), Z16
+	VBROADCASTSD lane3f56c16c16c16c17<>+0(SB), Z17
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -9047,191 +9523,147 @@ skip1:
 	MOVQ x+16(FP), BX
 	MOVQ length+24(FP), SI
 	XORQ AX, AX
-	CMPQ SI, $+64
-	JL   skip5
+	JMP  constants8
+	PCALIGN $+64
 
-loop6:
+start9:
+	CMPQ SI, $+64
+	JL   skip11
+
+loop12:
 	VMOVUPS      (BX)(AX*1), Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z2
 	VMULPS       Z2, Z1, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
-	VCMPPS       $0x01, Z2, Z1, K1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K1, Z3
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
+	VCMPPS       $0x01, Z3, Z1, K1
+	VXORPS       Z23, Z23, Z23
+	VBLENDMPS    Z23, Z1, K1, Z4
+	VMOVUPS      Z5, Z1
+	VMINPS       Z4, Z1, Z1
+	VMOVUPS      Z6, Z23
+	VFMADD231PS  Z7, Z1, Z23
+	VSUBPS       Z6, Z23, Z23
 	VMOVUPS      Z1, Z1
-	VMINPS       Z3, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z9
-	VFMADD231PS  Z9, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z9
-	VSUBPS       Z9, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z9
-	VFMADD231PS  Z9, Z2, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
-	VFMADD231PS  Z9, Z2, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z1, Z9
-	VMULPS       Z1, Z1, Z10
-	VFMADD213PS  Z1, Z10, Z9
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z9, Z1
-	VSCALEFPS    Z2, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K1, Z4
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z9
-	VBROADCASTSD lane4080000040800000<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VMINPS       Z9, Z10, Z9
-	VMULPS       Z9, Z9, Z10
-	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z11
-	VMOVUPS      Z11, Z11
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z12
-	VFMADD213PS  Z12, Z10, Z11
-	VFMADD213PS  Z9, Z9, Z11
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z10
-	VSUBPS       Z10, Z9, Z10
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z12
-	VMOVUPS      Z12, Z12
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z13
-	VFMADD213PS  Z13, Z10, Z12
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z10
-	VMOVUPS      Z10, Z10
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z13
-	VFMADD231PS  Z13, Z12, Z10
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z13
-	VSUBPS       Z13, Z10, Z13
-	VMOVUPS      Z12, Z12
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z14
-	VFMADD231PS  Z14, Z13, Z12
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z14
-	VFMADD231PS  Z14, Z13, Z12
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z13
-	VMOVUPS      Z13, Z13
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z14
-	VFMADD213PS  Z14, Z12, Z13
-	VMULPS       Z12, Z12, Z14
-	VFMADD213PS  Z12, Z14, Z13
-	VPSLLD       $0x17, Z10, Z10
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z12
-	VSUBPS       Z12, Z10, Z12
-	VFMADD213PS  Z12, Z10, Z13
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z10
-	VANDPS       Z10, Z13, Z10
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z12
-	VCMPPS       $0x01, Z12, Z9, K1
-	VBLENDMPS    Z11, Z10, K1, Z5
-	VBROADCASTSD lane8000000080000000<>+0(SB), Z9
-	VANDPS       Z9, Z2, Z2
-	VORPS        Z2, Z5, Z2
-	VFMADD213PS  Z1, Z1, Z2
-	VMULPS       Z0, Z4, Z0
+	VFMADD231PS  Z8, Z23, Z1
+	VFMADD231PS  Z9, Z23, Z1
+	VMOVUPS      Z10, Z24
+	VFMADD213PS  Z11, Z1, Z24
+	VFMADD213PS  Z12, Z1, Z24
+	VFMADD213PS  Z13, Z1, Z24
+	VFMADD213PS  Z14, Z1, Z24
+	VFMADD213PS  Z15, Z1, Z24
+	VMULPS       Z1, Z1, Z25
+	VFMADD213PS  Z1, Z25, Z24
+	VADDPS       Z16, Z24, Z1
+	VSCALEFPS    Z23, Z1, Z1
+	VXORPS       Z23, Z23, Z23
+	VBLENDMPS    Z23, Z1, K1, Z17
+	VMOVUPS      Z15, Z1
+	VMULPS       Z18, Z0, Z23
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z24
+	VANDPS       Z24, Z23, Z24
+	VBROADCASTSD lane4080000040800000<>+0(SB), Z25
+	VMOVUPS      Z25, Z25
+	VMINPS       Z24, Z25, Z24
+	VMULPS       Z24, Z24, Z25
+	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z26
+	VMOVUPS      Z26, Z26
+	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z27
+	VFMADD213PS  Z27, Z25, Z26
+	VFMADD213PS  Z24, Z24, Z26
+	VSUBPS       Z16, Z24, Z25
+	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z27
+	VMOVUPS      Z27, Z27
+	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z28
+	VFMADD213PS  Z28, Z25, Z27
+	VMOVUPS      Z6, Z25
+	VFMADD231PS  Z7, Z27, Z25
+	VSUBPS       Z6, Z25, Z28
+	VMOVUPS      Z27, Z27
+	VFMADD231PS  Z8, Z28, Z27
+	VFMADD231PS  Z9, Z28, Z27
+	VMOVUPS      Z10, Z28
+	VFMADD213PS  Z11, Z27, Z28
+	VFMADD213PS  Z12, Z27, Z28
+	VFMADD213PS  Z13, Z27, Z28
+	VFMADD213PS  Z14, Z27, Z28
+	VFMADD213PS  Z15, Z27, Z28
+	VMULPS       Z27, Z27, Z29
+	VFMADD213PS  Z27, Z29, Z28
+	VPSLLD       $0x17, Z25, Z25
+	VSUBPS       Z16, Z25, Z27
+	VFMADD213PS  Z27, Z25, Z28
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z25
+	VANDPS       Z25, Z28, Z25
+	VCMPPS       $0x01, Z16, Z24, K1
+	VBLENDMPS    Z26, Z25, K1, Z19
+	VBROADCASTSD lane8000000080000000<>+0(SB), Z24
+	VANDPS       Z24, Z23, Z23
+	VORPS        Z23, Z19, Z23
+	VFMADD213PS  Z1, Z1, Z23
+	VMULPS       Z0, Z17, Z0
 	VBROADCASTSD lane3ecc422a3ecc422a<>+0(SB), Z1
-	VFMADD231PS  Z1, Z0, Z2
+	VFMADD231PS  Z1, Z0, Z23
 	VMOVUPS      (DX)(AX*1), Z0
-	VMULPS       Z0, Z2, Z0
+	VMULPS       Z0, Z23, Z0
 	VMOVUPS      Z0, (CX)(AX*1)
 	ADDQ         $+64, AX
 	SUBQ         $+64, SI
 	CMPQ         SI, $+64
-	JGE          loop6
+	JGE          loop12
 
-skip5:
+skip11:
 	TESTQ        SI, SI
-	JE           skip7
+	JE           skip13
 	LEAQ         masks<>+0(SB), DI
 	KMOVW        (DI)(SI*1), K1
 	VMOVUPS.Z    (BX)(AX*1), K1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z2
 	VMULPS       Z2, Z1, Z1
-	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z2
-	VCMPPS       $0x01, Z2, Z1, K2
+	VCMPPS       $0x01, Z3, Z1, K2
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z6
-	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z1
+	VBLENDMPS    Z2, Z1, K2, Z20
+	VMOVUPS      Z5, Z1
+	VMINPS       Z20, Z1, Z1
+	VMOVUPS      Z6, Z2
+	VFMADD231PS  Z7, Z1, Z2
+	VSUBPS       Z6, Z2, Z2
 	VMOVUPS      Z1, Z1
-	VMINPS       Z6, Z1, Z1
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z2
-	VMOVUPS      Z2, Z2
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z3
-	VFMADD231PS  Z3, Z1, Z2
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z3
-	VSUBPS       Z3, Z2, Z2
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z3
-	VMOVUPS      Z3, Z3
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
+	VFMADD231PS  Z8, Z2, Z1
+	VFMADD231PS  Z9, Z2, Z1
+	VMOVUPS      Z10, Z3
+	VFMADD213PS  Z11, Z1, Z3
+	VFMADD213PS  Z12, Z1, Z3
+	VFMADD213PS  Z13, Z1, Z3
+	VFMADD213PS  Z14, Z1, Z3
+	VFMADD213PS  Z15, Z1, Z3
 	VMULPS       Z1, Z1, Z4
 	VFMADD213PS  Z1, Z4, Z3
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z1
+	VADDPS       Z16, Z3, Z1
 	VSCALEFPS    Z2, Z1, Z1
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z7
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z1
-	VMOVUPS      Z1, Z1
-	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z2
-	VMULPS       Z2, Z0, Z2
+	VBLENDMPS    Z2, Z1, K2, Z21
+	VMOVUPS      Z15, Z1
+	VMULPS       Z18, Z0, Z2
 	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
 	VANDPS       Z3, Z2, Z3
 	VBROADCASTSD lane4080000040800000<>+0(SB), Z4
@@ -9240,81 +9672,88 @@ skip5:
 	VMULPS       Z3, Z3, Z4
 	VBROADCASTSD lane38a4b4b338a4b4b3<>+0(SB), Z5
 	VMOVUPS      Z5, Z5
-	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSD laneba51fb5dba51fb5d<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
+	VBROADCASTSD lane3baa02d43baa02d4<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
+	VBROADCASTSD lanebcdbfc86bcdbfc86<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
+	VBROADCASTSD lane3de7167c3de7167c<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
+	VBROADCASTSD lanebec0939fbec0939f<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
+	VBROADCASTSD lane3e0375d43e0375d4<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z5
 	VFMADD213PS  Z3, Z3, Z5
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z4
-	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z6
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z9
-	VFMADD213PS  Z9, Z4, Z6
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z4
-	VMOVUPS      Z4, Z4
-	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z9
-	VFMADD231PS  Z9, Z6, Z4
-	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z9
-	VSUBPS       Z9, Z4, Z9
-	VMOVUPS      Z6, Z6
-	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z10
-	VFMADD231PS  Z10, Z9, Z6
-	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z10
-	VFMADD231PS  Z10, Z9, Z6
-	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z9
-	VMOVUPS      Z9, Z9
-	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z10
-	VFMADD213PS  Z10, Z6, Z9
-	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z10
-	VFMADD213PS  Z10, Z6, Z9
-	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z6, Z9
-	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z10
-	VFMADD213PS  Z10, Z6, Z9
-	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z10
-	VFMADD213PS  Z10, Z6, Z9
-	VMULPS       Z6, Z6, Z10
-	VFMADD213PS  Z6, Z10, Z9
-	VPSLLD       $0x17, Z4, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z6
+	VSUBPS       Z16, Z3, Z4
+	VBROADCASTSD lane39220b0039220b00<>+0(SB), Z17
+	VMOVUPS      Z17, Z17
+	VBROADCASTSD lanebae0d2eebae0d2ee<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VBROADCASTSD lane3c1fc6e73c1fc6e7<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VBROADCASTSD lanebd29ae93bd29ae93<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VBROADCASTSD lanebf57d7b1bf57d7b1<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VBROADCASTSD lanec028e4d0c028e4d0<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VBROADCASTSD lanebfecbfe0bfecbfe0<>+0(SB), Z18
+	VFMADD213PS  Z18, Z4, Z17
+	VMOVUPS      Z6, Z4
+	VFMADD231PS  Z7, Z17, Z4
 	VSUBPS       Z6, Z4, Z6
-	VFMADD213PS  Z6, Z4, Z9
+	VMOVUPS      Z17, Z7
+	VFMADD231PS  Z8, Z6, Z7
+	VFMADD231PS  Z9, Z6, Z7
+	VMOVUPS      Z10, Z6
+	VFMADD213PS  Z11, Z7, Z6
+	VFMADD213PS  Z12, Z7, Z6
+	VFMADD213PS  Z13, Z7, Z6
+	VFMADD213PS  Z14, Z7, Z6
+	VFMADD213PS  Z15, Z7, Z6
+	VMULPS       Z7, Z7, Z8
+	VFMADD213PS  Z7, Z8, Z6
+	VPSLLD       $0x17, Z4, Z4
+	VSUBPS       Z16, Z4, Z7
+	VFMADD213PS  Z7, Z4, Z6
 	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z4
-	VANDPS       Z4, Z9, Z4
-	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z6
-	VCMPPS       $0x01, Z6, Z3, K2
-	VBLENDMPS    Z5, Z4, K2, Z8
+	VANDPS       Z4, Z6, Z4
+	VCMPPS       $0x01, Z16, Z3, K2
+	VBLENDMPS    Z5, Z4, K2, Z22
 	VBROADCASTSD lane8000000080000000<>+0(SB), Z3
 	VANDPS       Z3, Z2, Z2
-	VORPS        Z2, Z8, Z2
+	VORPS        Z2, Z22, Z2
 	VFMADD213PS  Z1, Z1, Z2
-	VMULPS       Z0, Z7, Z0
+	VMULPS       Z0, Z21, Z0
 	VBROADCASTSD lane3ecc422a3ecc422a<>+0(SB), Z1
 	VFMADD231PS  Z1, Z0, Z2
 	VMOVUPS.Z    (DX)(AX*1), K1, Z0
 	VMULPS       Z0, Z2, Z0
 	VMOVUPS      Z0, K1, (CX)(AX*1)
 
-skip7:
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lanebf000000bf000000<>+0(SB), Z2
+	VBROADCASTSD lanec2d00000c2d00000<>+0(SB), Z3
+	VBROADCASTSD lane42b2000042b20000<>+0(SB), Z5
+	VBROADCASTSD lane4b40007f4b40007f<>+0(SB), Z6
+	VBROADCASTSD lane3fb8aa3b3fb8aa3b<>+0(SB), Z7
+	VBROADCASTSD lanebf317200bf317200<>+0(SB), Z8
+	VBROADCASTSD laneb5bfbe8eb5bfbe8e<>+0(SB), Z9
+	VBROADCASTSD lane39500d0139500d01<>+0(SB), Z10
+	VBROADCASTSD lane3ab60b613ab60b61<>+0(SB), Z11
+	VBROADCASTSD lane3c0888893c088889<>+0(SB), Z12
+	VBROADCASTSD lane3d2aaaab3d2aaaab<>+0(SB), Z13
+	VBROADCASTSD lane3e2aaaab3e2aaaab<>+0(SB), Z14
+	VBROADCASTSD lane3f0000003f000000<>+0(SB), Z15
+	VBROADCASTSD lane3f8000003f800000<>+0(SB), Z16
+	VBROADCASTSD lane3f3504f33f3504f3<>+0(SB), Z18
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -9342,92 +9781,100 @@ TEXT ·sgdAVX512(SB), NOSPLIT, $0-69
 	VBROADCASTSD (AX), Z3
 	MOVQ         length+56(FP), SI
 	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ SI, $+64
+	JL   skip5
+
+loop6:
 	VMOVUPS     (CX)(AX*1), Z4
 	VMOVUPS     (DX)(AX*1), Z5
 	CMPB        decays+64(FP), $0x00
-	JE          skip4
+	JE          skip7
 	VFMADD231PD Z1, Z4, Z5
 
-skip4:
+skip7:
 	CMPB        moves+65(FP), $0x00
-	JE          skip5
+	JE          skip8
 	VMOVUPS     Z5, Z6
 	CMPB        underway+66(FP), $0x00
-	JE          skip6
+	JE          skip9
 	VMOVUPS     (BX)(AX*1), Z6
 	VMULPD      Z2, Z6, Z6
 	VFMADD231PD Z3, Z5, Z6
 	VMOVUPS     Z6, Z6
 
-skip6:
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z7
-	VANDPS       Z7, Z6, Z7
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z10
-	VCMPPD       $0x01, Z10, Z7, K1
-	VXORPS       Z7, Z7, Z7
-	VBLENDMPD    Z7, Z6, K1, Z8
-	VMOVUPS      Z8, (BX)(AX*1)
-	CMPB         nesterov+67(FP), $0x00
-	JE           skip7
-	VFMADD213PD  Z5, Z2, Z6
+skip9:
+	VANDPS      Z7, Z6, Z8
+	VCMPPD      $0x01, Z9, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPD   Z8, Z6, K1, Z10
+	VMOVUPS     Z10, (BX)(AX*1)
+	CMPB        nesterov+67(FP), $0x00
+	JE          skip10
+	VFMADD213PD Z5, Z2, Z6
 
-skip7:
+skip10:
 	VMOVUPS Z6, Z5
 
-skip5:
+skip8:
 	VFMADD231PD Z0, Z5, Z4
 	VMOVUPS     Z4, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, SI
 	CMPQ        SI, $+64
-	JGE         loop3
+	JGE         loop6
 
-skip2:
+skip5:
 	TESTQ       SI, SI
-	JE          skip8
+	JE          skip11
 	LEAQ        masks<>+0(SB), DI
 	KMOVW       (DI)(SI*1), K1
 	VMOVUPS.Z   (CX)(AX*1), K1, Z4
 	VMOVUPS.Z   (DX)(AX*1), K1, Z5
 	CMPB        decays+64(FP), $0x00
-	JE          skip9
+	JE          skip12
 	VFMADD231PD Z1, Z4, Z5
 
-skip9:
+skip12:
 	CMPB        moves+65(FP), $0x00
-	JE          skip10
+	JE          skip13
 	VMOVUPS     Z5, Z1
 	CMPB        underway+66(FP), $0x00
-	JE          skip11
+	JE          skip14
 	VMOVUPS.Z   (BX)(AX*1), K1, Z1
 	VMULPD      Z2, Z1, Z1
 	VFMADD231PD Z3, Z5, Z1
 	VMOVUPS     Z1, Z1
 
-skip11:
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z6
-	VCMPPD       $0x01, Z6, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPD    Z3, Z1, K2, Z9
-	VMOVUPS      Z9, K1, (BX)(AX*1)
-	CMPB         nesterov+67(FP), $0x00
-	JE           skip12
-	VFMADD213PD  Z5, Z2, Z1
+skip14:
+	VANDPS      Z7, Z1, Z3
+	VCMPPD      $0x01, Z9, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPD   Z3, Z1, K2, Z11
+	VMOVUPS     Z11, K1, (BX)(AX*1)
+	CMPB        nesterov+67(FP), $0x00
+	JE          skip15
+	VFMADD213PD Z5, Z2, Z1
 
-skip12:
+skip15:
 	VMOVUPS Z1, Z5
 
-skip10:
+skip13:
 	VFMADD231PD Z0, Z5, Z4
 	VMOVUPS     Z4, K1, (CX)(AX*1)
 
-skip8:
+skip11:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z7
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z9
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -9445,92 +9892,100 @@ skip1:
 	VBROADCASTSS (AX), Z3
 	MOVQ         length+56(FP), SI
 	XORQ         AX, AX
-	CMPQ         SI, $+64
-	JL           skip13
+	JMP          constants16
+	PCALIGN $+64
 
-loop14:
+start17:
+	CMPQ SI, $+64
+	JL   skip19
+
+loop20:
 	VMOVUPS     (CX)(AX*1), Z4
 	VMOVUPS     (DX)(AX*1), Z5
 	CMPB        decays+64(FP), $0x00
-	JE          skip15
+	JE          skip21
 	VFMADD231PS Z1, Z4, Z5
 
-skip15:
+skip21:
 	CMPB        moves+65(FP), $0x00
-	JE          skip16
+	JE          skip22
 	VMOVUPS     Z5, Z6
 	CMPB        underway+66(FP), $0x00
-	JE          skip17
+	JE          skip23
 	VMOVUPS     (BX)(AX*1), Z6
 	VMULPS      Z2, Z6, Z6
 	VFMADD231PS Z3, Z5, Z6
 	VMOVUPS     Z6, Z6
 
-skip17:
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z7
-	VANDPS       Z7, Z6, Z7
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z10
-	VCMPPS       $0x01, Z10, Z7, K1
-	VXORPS       Z7, Z7, Z7
-	VBLENDMPS    Z7, Z6, K1, Z8
-	VMOVUPS      Z8, (BX)(AX*1)
-	CMPB         nesterov+67(FP), $0x00
-	JE           skip18
-	VFMADD213PS  Z5, Z2, Z6
+skip23:
+	VANDPS      Z7, Z6, Z8
+	VCMPPS      $0x01, Z9, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPS   Z8, Z6, K1, Z10
+	VMOVUPS     Z10, (BX)(AX*1)
+	CMPB        nesterov+67(FP), $0x00
+	JE          skip24
+	VFMADD213PS Z5, Z2, Z6
 
-skip18:
+skip24:
 	VMOVUPS Z6, Z5
 
-skip16:
+skip22:
 	VFMADD231PS Z0, Z5, Z4
 	VMOVUPS     Z4, (CX)(AX*1)
 	ADDQ        $+64, AX
 	SUBQ        $+64, SI
 	CMPQ        SI, $+64
-	JGE         loop14
+	JGE         loop20
 
-skip13:
+skip19:
 	TESTQ       SI, SI
-	JE          skip19
+	JE          skip25
 	LEAQ        masks<>+0(SB), DI
 	KMOVW       (DI)(SI*1), K1
 	VMOVUPS.Z   (CX)(AX*1), K1, Z4
 	VMOVUPS.Z   (DX)(AX*1), K1, Z5
 	CMPB        decays+64(FP), $0x00
-	JE          skip20
+	JE          skip26
 	VFMADD231PS Z1, Z4, Z5
 
-skip20:
+skip26:
 	CMPB        moves+65(FP), $0x00
-	JE          skip21
+	JE          skip27
 	VMOVUPS     Z5, Z1
 	CMPB        underway+66(FP), $0x00
-	JE          skip22
+	JE          skip28
 	VMOVUPS.Z   (BX)(AX*1), K1, Z1
 	VMULPS      Z2, Z1, Z1
 	VFMADD231PS Z3, Z5, Z1
 	VMOVUPS     Z1, Z1
 
-skip22:
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
-	VANDPS       Z3, Z1, Z3
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z6
-	VCMPPS       $0x01, Z6, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z1, K2, Z9
-	VMOVUPS      Z9, K1, (BX)(AX*1)
-	CMPB         nesterov+67(FP), $0x00
-	JE           skip23
-	VFMADD213PS  Z5, Z2, Z1
+skip28:
+	VANDPS      Z7, Z1, Z3
+	VCMPPS      $0x01, Z9, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPS   Z3, Z1, K2, Z11
+	VMOVUPS     Z11, K1, (BX)(AX*1)
+	CMPB        nesterov+67(FP), $0x00
+	JE          skip29
+	VFMADD213PS Z5, Z2, Z1
 
-skip23:
+skip29:
 	VMOVUPS Z1, Z5
 
-skip21:
+skip27:
 	VFMADD231PS Z0, Z5, Z4
 	VMOVUPS     Z4, K1, (CX)(AX*1)
 
-skip19:
+skip25:
+	JMP end18
+
+constants16:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z7
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z9
+	JMP          start17
+
+end18:
 	VZEROUPPER
 	RET
 
@@ -9559,80 +10014,84 @@ TEXT ·adamAVX512(SB), NOSPLIT, $0-97
 	VBROADCASTSD (AX), Z6
 	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
-	CMPQ         DI, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (CX)(AX*1), Z7
-	VMOVUPS      (DX)(AX*1), Z8
-	VMULPD       Z1, Z7, Z7
-	VMOVUPS      (BX)(AX*1), Z13
-	VSUBPD       Z13, Z8, Z14
-	VFMADD231PD  Z2, Z14, Z13
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z14
-	VANDPS       Z14, Z13, Z14
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
-	VCMPPD       $0x01, Z15, Z14, K1
-	VXORPS       Z14, Z14, Z14
-	VBLENDMPD    Z14, Z13, K1, Z9
-	VMOVUPS      Z9, (BX)(AX*1)
-	VMOVUPS      (SI)(AX*1), Z14
-	VMULPD       Z3, Z14, Z14
-	VMULPD       Z4, Z8, Z15
-	VFMADD231PD  Z8, Z15, Z14
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z8
-	VANDPS       Z8, Z14, Z8
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
-	VCMPPD       $0x01, Z15, Z8, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z14, K1, Z10
-	VMOVUPS      Z10, (SI)(AX*1)
-	VSQRTPD      Z14, Z8
-	VFMADD213PD  Z6, Z5, Z8
-	VDIVPD       Z8, Z13, Z8
-	VFMADD231PD  Z0, Z8, Z7
-	VMOVUPS      Z7, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop3
+start3:
+	CMPQ DI, $+64
+	JL   skip5
 
-skip2:
-	TESTQ        DI, DI
-	JE           skip4
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (CX)(AX*1), K1, Z7
-	VMOVUPS.Z    (DX)(AX*1), K1, Z8
-	VMULPD       Z1, Z7, Z1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z7
-	VSUBPD       Z7, Z8, Z9
-	VFMADD231PD  Z2, Z9, Z7
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z7, Z2
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z9
-	VCMPPD       $0x01, Z9, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z7, K2, Z11
-	VMOVUPS      Z11, K1, (BX)(AX*1)
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VMULPD       Z3, Z2, Z2
-	VMULPD       Z4, Z8, Z3
-	VFMADD231PD  Z8, Z3, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z3
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z4
-	VCMPPD       $0x01, Z4, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPD    Z3, Z2, K2, Z12
-	VMOVUPS      Z12, K1, (SI)(AX*1)
-	VSQRTPD      Z2, Z2
-	VFMADD213PD  Z6, Z5, Z2
-	VDIVPD       Z2, Z7, Z2
-	VFMADD231PD  Z0, Z2, Z1
-	VMOVUPS      Z1, K1, (CX)(AX*1)
+loop6:
+	VMOVUPS     (CX)(AX*1), Z7
+	VMOVUPS     (DX)(AX*1), Z8
+	VMULPD      Z1, Z7, Z7
+	VMOVUPS     (BX)(AX*1), Z15
+	VSUBPD      Z15, Z8, Z16
+	VFMADD231PD Z2, Z16, Z15
+	VANDPS      Z9, Z15, Z16
+	VCMPPD      $0x01, Z10, Z16, K1
+	VXORPS      Z16, Z16, Z16
+	VBLENDMPD   Z16, Z15, K1, Z11
+	VMOVUPS     Z11, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Z16
+	VMULPD      Z3, Z16, Z16
+	VMULPD      Z4, Z8, Z17
+	VFMADD231PD Z8, Z17, Z16
+	VANDPS      Z9, Z16, Z8
+	VCMPPD      $0x01, Z10, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPD   Z8, Z16, K1, Z12
+	VMOVUPS     Z12, (SI)(AX*1)
+	VSQRTPD     Z16, Z8
+	VFMADD213PD Z6, Z5, Z8
+	VDIVPD      Z8, Z15, Z8
+	VFMADD231PD Z0, Z8, Z7
+	VMOVUPS     Z7, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, DI
+	CMPQ        DI, $+64
+	JGE         loop6
 
-skip4:
+skip5:
+	TESTQ       DI, DI
+	JE          skip7
+	LEAQ        masks<>+0(SB), R8
+	KMOVW       (R8)(DI*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z7
+	VMOVUPS.Z   (DX)(AX*1), K1, Z8
+	VMULPD      Z1, Z7, Z1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z7
+	VSUBPD      Z7, Z8, Z11
+	VFMADD231PD Z2, Z11, Z7
+	VANDPS      Z9, Z7, Z2
+	VCMPPD      $0x01, Z10, Z2, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPD   Z2, Z7, K2, Z13
+	VMOVUPS     Z13, K1, (BX)(AX*1)
+	VMOVUPS.Z   (SI)(AX*1), K1, Z2
+	VMULPD      Z3, Z2, Z2
+	VMULPD      Z4, Z8, Z3
+	VFMADD231PD Z8, Z3, Z2
+	VANDPS      Z9, Z2, Z3
+	VCMPPD      $0x01, Z10, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPD   Z3, Z2, K2, Z14
+	VMOVUPS     Z14, K1, (SI)(AX*1)
+	VSQRTPD     Z2, Z2
+	VFMADD213PD Z6, Z5, Z2
+	VDIVPD      Z2, Z7, Z2
+	VFMADD231PD Z0, Z2, Z1
+	VMOVUPS     Z1, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z9
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z10
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -9657,80 +10116,84 @@ skip1:
 	VBROADCASTSS (AX), Z6
 	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
-	CMPQ         DI, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
-	VMOVUPS      (CX)(AX*1), Z7
-	VMOVUPS      (DX)(AX*1), Z8
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      (BX)(AX*1), Z13
-	VSUBPS       Z13, Z8, Z14
-	VFMADD231PS  Z2, Z14, Z13
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z14
-	VANDPS       Z14, Z13, Z14
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
-	VCMPPS       $0x01, Z15, Z14, K1
-	VXORPS       Z14, Z14, Z14
-	VBLENDMPS    Z14, Z13, K1, Z9
-	VMOVUPS      Z9, (BX)(AX*1)
-	VMOVUPS      (SI)(AX*1), Z14
-	VMULPS       Z3, Z14, Z14
-	VMULPS       Z4, Z8, Z15
-	VFMADD231PS  Z8, Z15, Z14
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z8
-	VANDPS       Z8, Z14, Z8
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
-	VCMPPS       $0x01, Z15, Z8, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z14, K1, Z10
-	VMOVUPS      Z10, (SI)(AX*1)
-	VSQRTPS      Z14, Z8
-	VFMADD213PS  Z6, Z5, Z8
-	VDIVPS       Z8, Z13, Z8
-	VFMADD231PS  Z0, Z8, Z7
-	VMOVUPS      Z7, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop6
+start9:
+	CMPQ DI, $+64
+	JL   skip11
 
-skip5:
-	TESTQ        DI, DI
-	JE           skip7
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (CX)(AX*1), K1, Z7
-	VMOVUPS.Z    (DX)(AX*1), K1, Z8
-	VMULPS       Z1, Z7, Z1
-	VMOVUPS.Z    (BX)(AX*1), K1, Z7
-	VSUBPS       Z7, Z8, Z9
-	VFMADD231PS  Z2, Z9, Z7
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z7, Z2
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z9
-	VCMPPS       $0x01, Z9, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z7, K2, Z11
-	VMOVUPS      Z11, K1, (BX)(AX*1)
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VMULPS       Z3, Z2, Z2
-	VMULPS       Z4, Z8, Z3
-	VFMADD231PS  Z8, Z3, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z3
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z2, K2, Z12
-	VMOVUPS      Z12, K1, (SI)(AX*1)
-	VSQRTPS      Z2, Z2
-	VFMADD213PS  Z6, Z5, Z2
-	VDIVPS       Z2, Z7, Z2
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, K1, (CX)(AX*1)
+loop12:
+	VMOVUPS     (CX)(AX*1), Z7
+	VMOVUPS     (DX)(AX*1), Z8
+	VMULPS      Z1, Z7, Z7
+	VMOVUPS     (BX)(AX*1), Z15
+	VSUBPS      Z15, Z8, Z16
+	VFMADD231PS Z2, Z16, Z15
+	VANDPS      Z9, Z15, Z16
+	VCMPPS      $0x01, Z10, Z16, K1
+	VXORPS      Z16, Z16, Z16
+	VBLENDMPS   Z16, Z15, K1, Z11
+	VMOVUPS     Z11, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Z16
+	VMULPS      Z3, Z16, Z16
+	VMULPS      Z4, Z8, Z17
+	VFMADD231PS Z8, Z17, Z16
+	VANDPS      Z9, Z16, Z8
+	VCMPPS      $0x01, Z10, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPS   Z8, Z16, K1, Z12
+	VMOVUPS     Z12, (SI)(AX*1)
+	VSQRTPS     Z16, Z8
+	VFMADD213PS Z6, Z5, Z8
+	VDIVPS      Z8, Z15, Z8
+	VFMADD231PS Z0, Z8, Z7
+	VMOVUPS     Z7, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, DI
+	CMPQ        DI, $+64
+	JGE         loop12
 
-skip7:
+skip11:
+	TESTQ       DI, DI
+	JE          skip13
+	LEAQ        masks<>+0(SB), R8
+	KMOVW       (R8)(DI*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z7
+	VMOVUPS.Z   (DX)(AX*1), K1, Z8
+	VMULPS      Z1, Z7, Z1
+	VMOVUPS.Z   (BX)(AX*1), K1, Z7
+	VSUBPS      Z7, Z8, Z11
+	VFMADD231PS Z2, Z11, Z7
+	VANDPS      Z9, Z7, Z2
+	VCMPPS      $0x01, Z10, Z2, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z7, K2, Z13
+	VMOVUPS     Z13, K1, (BX)(AX*1)
+	VMOVUPS.Z   (SI)(AX*1), K1, Z2
+	VMULPS      Z3, Z2, Z2
+	VMULPS      Z4, Z8, Z3
+	VFMADD231PS Z8, Z3, Z2
+	VANDPS      Z9, Z2, Z3
+	VCMPPS      $0x01, Z10, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPS   Z3, Z2, K2, Z14
+	VMOVUPS     Z14, K1, (SI)(AX*1)
+	VSQRTPS     Z2, Z2
+	VFMADD213PS Z6, Z5, Z2
+	VDIVPS      Z2, Z7, Z2
+	VFMADD231PS Z0, Z2, Z1
+	VMOVUPS     Z1, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z9
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z10
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -9759,80 +10222,84 @@ TEXT ·adamDecayingAVX512(SB), NOSPLIT, $0-97
 	VBROADCASTSD (AX), Z6
 	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
-	CMPQ         DI, $+64
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (CX)(AX*1), Z7
-	VMOVUPS      (DX)(AX*1), Z8
-	VFMADD231PD  Z1, Z7, Z8
-	VMOVUPS      (BX)(AX*1), Z9
-	VSUBPD       Z9, Z8, Z10
-	VFMADD231PD  Z2, Z10, Z9
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z10
-	VANDPS       Z10, Z9, Z10
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
-	VCMPPD       $0x01, Z15, Z10, K1
-	VXORPS       Z10, Z10, Z10
-	VBLENDMPD    Z10, Z9, K1, Z11
-	VMOVUPS      Z11, (BX)(AX*1)
-	VMOVUPS      (SI)(AX*1), Z10
-	VMULPD       Z3, Z10, Z10
-	VMULPD       Z4, Z8, Z15
-	VFMADD231PD  Z8, Z15, Z10
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z8
-	VANDPS       Z8, Z10, Z8
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z15
-	VCMPPD       $0x01, Z15, Z8, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPD    Z8, Z10, K1, Z12
-	VMOVUPS      Z12, (SI)(AX*1)
-	VSQRTPD      Z10, Z8
-	VFMADD213PD  Z6, Z5, Z8
-	VDIVPD       Z8, Z9, Z8
-	VFMADD231PD  Z0, Z8, Z7
-	VMOVUPS      Z7, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop3
+start3:
+	CMPQ DI, $+64
+	JL   skip5
 
-skip2:
-	TESTQ        DI, DI
-	JE           skip4
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (CX)(AX*1), K1, Z7
-	VMOVUPS.Z    (DX)(AX*1), K1, Z8
-	VFMADD231PD  Z1, Z7, Z8
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VSUBPD       Z1, Z8, Z9
-	VFMADD231PD  Z2, Z9, Z1
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z2
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z9
-	VCMPPD       $0x01, Z9, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPD    Z2, Z1, K2, Z13
-	VMOVUPS      Z13, K1, (BX)(AX*1)
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VMULPD       Z3, Z2, Z2
-	VMULPD       Z4, Z8, Z3
-	VFMADD231PD  Z8, Z3, Z2
-	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z3
-	VBROADCASTSD lane0010000000000000<>+0(SB), Z4
-	VCMPPD       $0x01, Z4, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPD    Z3, Z2, K2, Z14
-	VMOVUPS      Z14, K1, (SI)(AX*1)
-	VSQRTPD      Z2, Z2
-	VFMADD213PD  Z6, Z5, Z2
-	VDIVPD       Z2, Z1, Z1
-	VFMADD231PD  Z0, Z1, Z7
-	VMOVUPS      Z7, K1, (CX)(AX*1)
+loop6:
+	VMOVUPS     (CX)(AX*1), Z7
+	VMOVUPS     (DX)(AX*1), Z8
+	VFMADD231PD Z1, Z7, Z8
+	VMOVUPS     (BX)(AX*1), Z9
+	VSUBPD      Z9, Z8, Z10
+	VFMADD231PD Z2, Z10, Z9
+	VANDPS      Z11, Z9, Z10
+	VCMPPD      $0x01, Z12, Z10, K1
+	VXORPS      Z10, Z10, Z10
+	VBLENDMPD   Z10, Z9, K1, Z13
+	VMOVUPS     Z13, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Z10
+	VMULPD      Z3, Z10, Z10
+	VMULPD      Z4, Z8, Z17
+	VFMADD231PD Z8, Z17, Z10
+	VANDPS      Z11, Z10, Z8
+	VCMPPD      $0x01, Z12, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPD   Z8, Z10, K1, Z14
+	VMOVUPS     Z14, (SI)(AX*1)
+	VSQRTPD     Z10, Z8
+	VFMADD213PD Z6, Z5, Z8
+	VDIVPD      Z8, Z9, Z8
+	VFMADD231PD Z0, Z8, Z7
+	VMOVUPS     Z7, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, DI
+	CMPQ        DI, $+64
+	JGE         loop6
 
-skip4:
+skip5:
+	TESTQ       DI, DI
+	JE          skip7
+	LEAQ        masks<>+0(SB), R8
+	KMOVW       (R8)(DI*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z7
+	VMOVUPS.Z   (DX)(AX*1), K1, Z8
+	VFMADD231PD Z1, Z7, Z8
+	VMOVUPS.Z   (BX)(AX*1), K1, Z1
+	VSUBPD      Z1, Z8, Z9
+	VFMADD231PD Z2, Z9, Z1
+	VANDPS      Z11, Z1, Z2
+	VCMPPD      $0x01, Z12, Z2, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPD   Z2, Z1, K2, Z15
+	VMOVUPS     Z15, K1, (BX)(AX*1)
+	VMOVUPS.Z   (SI)(AX*1), K1, Z2
+	VMULPD      Z3, Z2, Z2
+	VMULPD      Z4, Z8, Z3
+	VFMADD231PD Z8, Z3, Z2
+	VANDPS      Z11, Z2, Z3
+	VCMPPD      $0x01, Z12, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPD   Z3, Z2, K2, Z16
+	VMOVUPS     Z16, K1, (SI)(AX*1)
+	VSQRTPD     Z2, Z2
+	VFMADD213PD Z6, Z5, Z2
+	VDIVPD      Z2, Z1, Z1
+	VFMADD231PD Z0, Z1, Z7
+	VMOVUPS     Z7, K1, (CX)(AX*1)
+
+skip7:
+	JMP end4
+
+constants2:
+	VBROADCASTSD lane7fffffffffffffff<>+0(SB), Z11
+	VBROADCASTSD lane0010000000000000<>+0(SB), Z12
+	JMP          start3
+
+end4:
 	VZEROUPPER
 	RET
 
@@ -9857,80 +10324,84 @@ skip1:
 	VBROADCASTSS (AX), Z6
 	MOVQ         length+88(FP), DI
 	XORQ         AX, AX
-	CMPQ         DI, $+64
-	JL           skip5
+	JMP          constants8
+	PCALIGN $+64
 
-loop6:
-	VMOVUPS      (CX)(AX*1), Z7
-	VMOVUPS      (DX)(AX*1), Z8
-	VFMADD231PS  Z1, Z7, Z8
-	VMOVUPS      (BX)(AX*1), Z9
-	VSUBPS       Z9, Z8, Z10
-	VFMADD231PS  Z2, Z10, Z9
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z10
-	VANDPS       Z10, Z9, Z10
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
-	VCMPPS       $0x01, Z15, Z10, K1
-	VXORPS       Z10, Z10, Z10
-	VBLENDMPS    Z10, Z9, K1, Z11
-	VMOVUPS      Z11, (BX)(AX*1)
-	VMOVUPS      (SI)(AX*1), Z10
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z4, Z8, Z15
-	VFMADD231PS  Z8, Z15, Z10
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z8
-	VANDPS       Z8, Z10, Z8
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z15
-	VCMPPS       $0x01, Z15, Z8, K1
-	VXORPS       Z8, Z8, Z8
-	VBLENDMPS    Z8, Z10, K1, Z12
-	VMOVUPS      Z12, (SI)(AX*1)
-	VSQRTPS      Z10, Z8
-	VFMADD213PS  Z6, Z5, Z8
-	VDIVPS       Z8, Z9, Z8
-	VFMADD231PS  Z0, Z8, Z7
-	VMOVUPS      Z7, (CX)(AX*1)
-	ADDQ         $+64, AX
-	SUBQ         $+64, DI
-	CMPQ         DI, $+64
-	JGE          loop6
+start9:
+	CMPQ DI, $+64
+	JL   skip11
 
-skip5:
-	TESTQ        DI, DI
-	JE           skip7
-	LEAQ         masks<>+0(SB), R8
-	KMOVW        (R8)(DI*1), K1
-	VMOVUPS.Z    (CX)(AX*1), K1, Z7
-	VMOVUPS.Z    (DX)(AX*1), K1, Z8
-	VFMADD231PS  Z1, Z7, Z8
-	VMOVUPS.Z    (BX)(AX*1), K1, Z1
-	VSUBPS       Z1, Z8, Z9
-	VFMADD231PS  Z2, Z9, Z1
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z2
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z9
-	VCMPPS       $0x01, Z9, Z2, K2
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z1, K2, Z13
-	VMOVUPS      Z13, K1, (BX)(AX*1)
-	VMOVUPS.Z    (SI)(AX*1), K1, Z2
-	VMULPS       Z3, Z2, Z2
-	VMULPS       Z4, Z8, Z3
-	VFMADD231PS  Z8, Z3, Z2
-	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z3
-	VANDPS       Z3, Z2, Z3
-	VBROADCASTSD lane0080000000800000<>+0(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K2
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z2, K2, Z14
-	VMOVUPS      Z14, K1, (SI)(AX*1)
-	VSQRTPS      Z2, Z2
-	VFMADD213PS  Z6, Z5, Z2
-	VDIVPS       Z2, Z1, Z1
-	VFMADD231PS  Z0, Z1, Z7
-	VMOVUPS      Z7, K1, (CX)(AX*1)
+loop12:
+	VMOVUPS     (CX)(AX*1), Z7
+	VMOVUPS     (DX)(AX*1), Z8
+	VFMADD231PS Z1, Z7, Z8
+	VMOVUPS     (BX)(AX*1), Z9
+	VSUBPS      Z9, Z8, Z10
+	VFMADD231PS Z2, Z10, Z9
+	VANDPS      Z11, Z9, Z10
+	VCMPPS      $0x01, Z12, Z10, K1
+	VXORPS      Z10, Z10, Z10
+	VBLENDMPS   Z10, Z9, K1, Z13
+	VMOVUPS     Z13, (BX)(AX*1)
+	VMOVUPS     (SI)(AX*1), Z10
+	VMULPS      Z3, Z10, Z10
+	VMULPS      Z4, Z8, Z17
+	VFMADD231PS Z8, Z17, Z10
+	VANDPS      Z11, Z10, Z8
+	VCMPPS      $0x01, Z12, Z8, K1
+	VXORPS      Z8, Z8, Z8
+	VBLENDMPS   Z8, Z10, K1, Z14
+	VMOVUPS     Z14, (SI)(AX*1)
+	VSQRTPS     Z10, Z8
+	VFMADD213PS Z6, Z5, Z8
+	VDIVPS      Z8, Z9, Z8
+	VFMADD231PS Z0, Z8, Z7
+	VMOVUPS     Z7, (CX)(AX*1)
+	ADDQ        $+64, AX
+	SUBQ        $+64, DI
+	CMPQ        DI, $+64
+	JGE         loop12
 
-skip7:
+skip11:
+	TESTQ       DI, DI
+	JE          skip13
+	LEAQ        masks<>+0(SB), R8
+	KMOVW       (R8)(DI*1), K1
+	VMOVUPS.Z   (CX)(AX*1), K1, Z7
+	VMOVUPS.Z   (DX)(AX*1), K1, Z8
+	VFMADD231PS Z1, Z7, Z8
+	VMOVUPS.Z   (BX)(AX*1), K1, Z1
+	VSUBPS      Z1, Z8, Z9
+	VFMADD231PS Z2, Z9, Z1
+	VANDPS      Z11, Z1, Z2
+	VCMPPS      $0x01, Z12, Z2, K2
+	VXORPS      Z2, Z2, Z2
+	VBLENDMPS   Z2, Z1, K2, Z15
+	VMOVUPS     Z15, K1, (BX)(AX*1)
+	VMOVUPS.Z   (SI)(AX*1), K1, Z2
+	VMULPS      Z3, Z2, Z2
+	VMULPS      Z4, Z8, Z3
+	VFMADD231PS Z8, Z3, Z2
+	VANDPS      Z11, Z2, Z3
+	VCMPPS      $0x01, Z12, Z3, K2
+	VXORPS      Z3, Z3, Z3
+	VBLENDMPS   Z3, Z2, K2, Z16
+	VMOVUPS     Z16, K1, (SI)(AX*1)
+	VSQRTPS     Z2, Z2
+	VFMADD213PS Z6, Z5, Z2
+	VDIVPS      Z2, Z1, Z1
+	VFMADD231PS Z0, Z1, Z7
+	VMOVUPS     Z7, K1, (CX)(AX*1)
+
+skip13:
+	JMP end10
+
+constants8:
+	VBROADCASTSD lane7fffffff7fffffff<>+0(SB), Z11
+	VBROADCASTSD lane0080000000800000<>+0(SB), Z12
+	JMP          start9
+
+end10:
 	VZEROUPPER
 	RET
 
@@ -9947,45 +10418,51 @@ TEXT ·sumAVX512(SB), NOSPLIT, $0-33
 	VMOVUPS      Z0, Z1
 	VMOVUPS      Z0, Z2
 	VMOVUPS      Z0, Z3
-	CMPQ         CX, $+256
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
-	VMOVUPS      (AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z0
-	VMOVUPS      64(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z1
-	VMOVUPS      128(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z2
-	VMOVUPS      192(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z3
-	PREFETCHT0   4096(AX)
-	PREFETCHT0   4160(AX)
-	PREFETCHT0   4224(AX)
-	PREFETCHT0   4288(AX)
-	ADDQ         $+256, AX
-	SUBQ         $+256, CX
-	CMPQ         CX, $+256
-	JGE          loop3
+start3:
+	CMPQ CX, $+256
+	JL   skip5
 
-skip2:
+loop6:
+	VMOVUPS     (AX), Z4
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     64(AX), Z4
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     128(AX), Z4
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS     192(AX), Z4
+	VFMADD231PD Z5, Z4, Z3
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
+	PREFETCHT0  4224(AX)
+	PREFETCHT0  4288(AX)
+	ADDQ        $+256, AX
+	SUBQ        $+256, CX
+	CMPQ        CX, $+256
+	JGE         loop6
+
+skip5:
 	CMPQ CX, $+64
-	JL   skip4
+	JL   skip7
 
-loop5:
-	VMOVUPS      (AX), Z4
+loop8:
+	VMOVUPS     (AX), Z4
+	VFMADD231PD Z5, Z4, Z0
+	ADDQ        $+64, AX
+	SUBQ        $+64, CX
+	CMPQ        CX, $+64
+	JGE         loop8
+
+skip7:
+	JMP end4
+
+constants2:
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z0
-	ADDQ         $+64, AX
-	SUBQ         $+64, CX
-	CMPQ         CX, $+64
-	JGE          loop5
+	JMP          start3
 
-skip4:
+end4:
 	VADDPD     Z1, Z0, Z0
 	VADDPD     Z3, Z2, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10009,43 +10486,49 @@ skip1:
 	VMOVUPS      Z0, Z1
 	VMOVUPS      Z0, Z2
 	VMOVUPS      Z0, Z3
-	CMPQ         CX, $+128
-	JL           skip6
+	JMP          constants9
+	PCALIGN $+64
 
-loop7:
-	VCVTPS2PD    (AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z0
-	VCVTPS2PD    32(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z1
-	VCVTPS2PD    64(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z2
-	VCVTPS2PD    96(AX), Z4
-	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z3
-	PREFETCHT0   4096(AX)
-	PREFETCHT0   4160(AX)
-	ADDQ         $+128, AX
-	SUBQ         $+128, CX
-	CMPQ         CX, $+128
-	JGE          loop7
+start10:
+	CMPQ CX, $+128
+	JL   skip12
 
-skip6:
+loop13:
+	VCVTPS2PD   (AX), Z4
+	VFMADD231PD Z5, Z4, Z0
+	VCVTPS2PD   32(AX), Z4
+	VFMADD231PD Z5, Z4, Z1
+	VCVTPS2PD   64(AX), Z4
+	VFMADD231PD Z5, Z4, Z2
+	VCVTPS2PD   96(AX), Z4
+	VFMADD231PD Z5, Z4, Z3
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
+	ADDQ        $+128, AX
+	SUBQ        $+128, CX
+	CMPQ        CX, $+128
+	JGE         loop13
+
+skip12:
 	CMPQ CX, $+32
-	JL   skip8
+	JL   skip14
 
-loop9:
-	VCVTPS2PD    (AX), Z4
+loop15:
+	VCVTPS2PD   (AX), Z4
+	VFMADD231PD Z5, Z4, Z0
+	ADDQ        $+32, AX
+	SUBQ        $+32, CX
+	CMPQ        CX, $+32
+	JGE         loop15
+
+skip14:
+	JMP end11
+
+constants9:
 	VBROADCASTSD lane3ff0000000000000<>+0(SB), Z5
-	VFMADD231PD  Z5, Z4, Z0
-	ADDQ         $+32, AX
-	SUBQ         $+32, CX
-	CMPQ         CX, $+32
-	JGE          loop9
+	JMP          start10
 
-skip8:
+end11:
 	VADDPD     Z1, Z0, Z0
 	VADDPD     Z3, Z2, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10074,10 +10557,14 @@ TEXT ·dotDeviationsAVX512(SB), NOSPLIT, $0-41
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         DX, $+256
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ DX, $+256
+	JL   skip5
+
+loop6:
 	VMOVUPS     (AX), Z5
 	VMOVUPS     (CX), Z6
 	VSUBPD      Z0, Z6, Z6
@@ -10106,13 +10593,13 @@ loop3:
 	ADDQ        $+256, CX
 	SUBQ        $+256, DX
 	CMPQ        DX, $+256
-	JGE         loop3
+	JGE         loop6
 
-skip2:
+skip5:
 	CMPQ DX, $+64
-	JL   skip4
+	JL   skip7
 
-loop5:
+loop8:
 	VMOVUPS     (AX), Z5
 	VMOVUPS     (CX), Z6
 	VSUBPD      Z0, Z6, Z6
@@ -10121,9 +10608,15 @@ loop5:
 	ADDQ        $+64, CX
 	SUBQ        $+64, DX
 	CMPQ        DX, $+64
-	JGE         loop5
+	JGE         loop8
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
 	VADDPD     Z2, Z1, Z0
 	VADDPD     Z4, Z3, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10148,10 +10641,14 @@ skip1:
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         DX, $+128
-	JL           skip6
+	JMP          constants9
+	PCALIGN $+64
 
-loop7:
+start10:
+	CMPQ DX, $+128
+	JL   skip12
+
+loop13:
 	VCVTPS2PD   (AX), Z5
 	VCVTPS2PD   (CX), Z6
 	VSUBPD      Z0, Z6, Z6
@@ -10176,13 +10673,13 @@ loop7:
 	ADDQ        $+128, CX
 	SUBQ        $+128, DX
 	CMPQ        DX, $+128
-	JGE         loop7
+	JGE         loop13
 
-skip6:
+skip12:
 	CMPQ DX, $+32
-	JL   skip8
+	JL   skip14
 
-loop9:
+loop15:
 	VCVTPS2PD   (AX), Z5
 	VCVTPS2PD   (CX), Z6
 	VSUBPD      Z0, Z6, Z6
@@ -10191,9 +10688,15 @@ loop9:
 	ADDQ        $+32, CX
 	SUBQ        $+32, DX
 	CMPQ        DX, $+32
-	JGE         loop9
+	JGE         loop15
 
-skip8:
+skip14:
+	JMP end11
+
+constants9:
+	JMP start10
+
+end11:
 	VADDPD     Z2, Z1, Z0
 	VADDPD     Z4, Z3, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10221,10 +10724,14 @@ TEXT ·sumSquaredDeviationsAVX512(SB), NOSPLIT, $0-33
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         CX, $+256
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ CX, $+256
+	JL   skip5
+
+loop6:
 	VMOVUPS     (AX), Z5
 	VSUBPD      Z0, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
@@ -10244,22 +10751,28 @@ loop3:
 	ADDQ        $+256, AX
 	SUBQ        $+256, CX
 	CMPQ        CX, $+256
-	JGE         loop3
+	JGE         loop6
 
-skip2:
+skip5:
 	CMPQ CX, $+64
-	JL   skip4
+	JL   skip7
 
-loop5:
+loop8:
 	VMOVUPS     (AX), Z5
 	VSUBPD      Z0, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
 	ADDQ        $+64, AX
 	SUBQ        $+64, CX
 	CMPQ        CX, $+64
-	JGE         loop5
+	JGE         loop8
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
 	VADDPD     Z2, Z1, Z0
 	VADDPD     Z4, Z3, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10283,10 +10796,14 @@ skip1:
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         CX, $+128
-	JL           skip6
+	JMP          constants9
+	PCALIGN $+64
 
-loop7:
+start10:
+	CMPQ CX, $+128
+	JL   skip12
+
+loop13:
 	VCVTPS2PD   (AX), Z5
 	VSUBPD      Z0, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
@@ -10304,22 +10821,28 @@ loop7:
 	ADDQ        $+128, AX
 	SUBQ        $+128, CX
 	CMPQ        CX, $+128
-	JGE         loop7
+	JGE         loop13
 
-skip6:
+skip12:
 	CMPQ CX, $+32
-	JL   skip8
+	JL   skip14
 
-loop9:
+loop15:
 	VCVTPS2PD   (AX), Z5
 	VSUBPD      Z0, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
 	ADDQ        $+32, AX
 	SUBQ        $+32, CX
 	CMPQ        CX, $+32
-	JGE         loop9
+	JGE         loop15
 
-skip8:
+skip14:
+	JMP end11
+
+constants9:
+	JMP start10
+
+end11:
 	VADDPD     Z2, Z1, Z0
 	VADDPD     Z4, Z3, Z1
 	VADDPD     Z1, Z0, Z0
@@ -10349,10 +10872,14 @@ TEXT ·leastAVX512(SB), NOSPLIT, $0-33
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         CX, $+256
-	JL           skip2
+	JMP          constants2
+	PCALIGN $+64
 
-loop3:
+start3:
+	CMPQ CX, $+256
+	JL   skip5
+
+loop6:
 	VMOVUPS    (AX), Z5
 	VXORPS     Z5, Z0, Z5
 	VMINPD     Z5, Z1, Z6
@@ -10384,13 +10911,13 @@ loop3:
 	ADDQ       $+256, AX
 	SUBQ       $+256, CX
 	CMPQ       CX, $+256
-	JGE        loop3
+	JGE        loop6
 
-skip2:
+skip5:
 	CMPQ CX, $+64
-	JL   skip4
+	JL   skip7
 
-loop5:
+loop8:
 	VMOVUPS (AX), Z5
 	VXORPS  Z5, Z0, Z5
 	VMINPD  Z5, Z1, Z6
@@ -10400,9 +10927,15 @@ loop5:
 	ADDQ    $+64, AX
 	SUBQ    $+64, CX
 	CMPQ    CX, $+64
-	JGE     loop5
+	JGE     loop8
 
-skip4:
+skip7:
+	JMP end4
+
+constants2:
+	JMP start3
+
+end4:
 	VMINPD     Z2, Z1, Z0
 	VMINPD     Z1, Z2, Z1
 	VORPS      Z1, Z0, Z0
@@ -10440,10 +10973,14 @@ skip1:
 	VMOVUPS      Z1, Z2
 	VMOVUPS      Z1, Z3
 	VMOVUPS      Z1, Z4
-	CMPQ         CX, $+256
-	JL           skip6
+	JMP          constants9
+	PCALIGN $+64
 
-loop7:
+start10:
+	CMPQ CX, $+256
+	JL   skip12
+
+loop13:
 	VMOVUPS    (AX), Z5
 	VXORPS     Z5, Z0, Z5
 	VMINPS     Z5, Z1, Z6
@@ -10475,13 +11012,13 @@ loop7:
 	ADDQ       $+256, AX
 	SUBQ       $+256, CX
 	CMPQ       CX, $+256
-	JGE        loop7
+	JGE        loop13
 
-skip6:
+skip12:
 	CMPQ CX, $+64
-	JL   skip8
+	JL   skip14
 
-loop9:
+loop15:
 	VMOVUPS (AX), Z5
 	VXORPS  Z5, Z0, Z5
 	VMINPS  Z5, Z1, Z6
@@ -10491,9 +11028,15 @@ loop9:
 	ADDQ    $+64, AX
 	SUBQ    $+64, CX
 	CMPQ    CX, $+64
-	JGE     loop9
+	JGE     loop15
 
-skip8:
+skip14:
+	JMP end11
+
+constants9:
+	JMP start10
+
+end11:
 	VMINPS     Z2, Z1, Z0
 	VMINPS     Z1, Z2, Z1
 	VORPS      Z1, Z0, Z0
