@@ -146,6 +146,7 @@ var (
 // [*Error], a [*storage.OutOfMemoryError], or the reason why a device is missing.
 // Any other panic goes on, and so does an interrupt.
 func Try(f func()) error {
+	core.StopDeferring()
 	err := catch(f)
 	if memory := (*storage.OutOfMemoryError)(nil); errors.As(err, &memory) {
 		pool.Collect() // what f had made is unreachable now that its frames are gone

@@ -26,27 +26,50 @@ type Recorder interface {
 }
 
 // Apply runs an op with at least one input, and returns its only output.
-func Apply(o op.Op, in ...*Tensor) *Tensor { return current().apply(nil, o, in...) }
+func Apply(o op.Op, in ...*Tensor) *Tensor {
+	e, entry := enter(nil, o, in, false)
+	defer entry.leave()
+	return e.apply(nil, o, in...)
+}
 
 // Create runs an op with no inputs on a device, or on the default one if nil.
-func Create(device *pool.Device, o op.Op) *Tensor { return current().apply(device, o) }
+func Create(device *pool.Device, o op.Op) *Tensor {
+	e, entry := enter(device, o, nil, false)
+	defer entry.leave()
+	return e.apply(device, o)
+}
 
 // ApplyAll runs an op and returns all of its outputs.
-func ApplyAll(o op.Op, in ...*Tensor) []*Tensor { return current().applyAll(nil, o, in) }
+func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
+	e, entry := enter(nil, o, in, false)
+	defer entry.leave()
+	return e.applyAll(nil, o, in)
+}
 
 // An env is the call context as dispatch uses it.
 type env struct {
 	ctx      *callctx.Context
 	recorder Recorder
+	deferral *deferral // only enter heeds it
 }
 
 func current() env {
 	ctx := callctx.Current()
-	recorder, _ := ctx.Recorder().(Recorder)
-	if t, ok := recorder.(*tracer); ok && t.closed.Load() {
-		recorder = nil
+	e := env{ctx: ctx}
+	switch r := ctx.Recorder().(type) {
+	case nil:
+	case *deferral:
+		if r.open.Load() {
+			e.deferral = r
+		}
+	case *tracer:
+		if !r.closed.Load() {
+			e.recorder = r
+		}
+	case Recorder:
+		e.recorder = r
 	}
-	return env{ctx, recorder}
+	return e
 }
 
 func (e env) apply(device *pool.Device, o op.Op, in ...*Tensor) *Tensor {

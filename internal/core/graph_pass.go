@@ -30,6 +30,12 @@ func (o *Operand) Device() *pool.Device { return o.buffer.Device() }
 // First returns the address of the first element.
 func (o *Operand) First() unsafe.Pointer { return o.Pointer(0) }
 
+// Serial identifies the handle that was pinned.
+func (o *Operand) Serial() uint64 { return o.serial }
+
+// Share returns a new handle on the elements.
+func (o *Operand) Share() *Tensor { return o.share() }
+
 // A Stamp tells whether a tensor has been written to or replaced since.
 type Stamp struct{ buffer, version uint64 }
 

@@ -24,6 +24,9 @@ type Recording struct {
 	Updates []Step
 	// Changed has the inputs and captured values that were otherwise written to.
 	Changed []int
+
+	// Sized is set if a step may depend on the sizes of the inputs.
+	Sized bool
 }
 
 // A Step is one op of a Recording.
@@ -36,20 +39,23 @@ type Step struct {
 type Captured struct {
 	Value  int
 	Tensor *Tensor
+	Fresh  bool // the function made it, from Go data
 }
 
 // Trace calls f with hollow tensors, which have a layout but no elements, and
 // records its ops instead of running them. A nil device is the default one.
 func Trace(device *pool.Device, inputs []array.Spec, f func([]*Tensor) []*Tensor) *Recording {
+	return trace(device, inputs, false, f)
+}
+
+func trace(device *pool.Device, inputs []array.Spec, rehearsal bool, f func([]*Tensor) []*Tensor) *Recording {
 	if device == nil {
 		device = pool.Default()
 	}
 	ctx := callctx.Current()
-	t := &tracer{handles: map[uint64]*lineage{}}
+	t := &tracer{rehearsal: rehearsal}
+	t.begin()
 	defer t.close()
-	marker := newTensor(hollowContents(ctx, device, array.Spec{}, nil))
-	t.lastBuffer, t.lastHandle = marker.first.buffer.ID(), marker.handle.Serial()
-	marker.Free()
 
 	in := make([]*Tensor, len(inputs))
 	for i, spec := range inputs {
@@ -57,18 +63,20 @@ func Trace(device *pool.Device, inputs []array.Spec, f func([]*Tensor) []*Tensor
 			panic(err)
 		}
 		in[i] = newTensor(hollowContents(ctx, device, spec, array.DenseStrides(spec.Shape)))
-		t.hollow = append(t.hollow, in[i])
-		t.handles[in[i].handle.Serial()] = newRoot(t.newValue(spec), true)
+		t.adopt(in[i])
+		t.handles[in[i].handle.Serial()] = newRoot(t.newValue(spec), in[i].first.buffer, true)
 	}
 	defer callctx.Bind(ctx.WithRecorder(t)).Restore()
-	for i, result := range f(in) {
+	results := f(in)
+	sized := t.sized.Load()
+	for i, result := range results {
 		if _, ok := result.Info(); !ok {
 			panic(array.Errorf("Trace", array.ErrFreed, "result %d: %s", i, result.unusable("").Message))
 		}
 		t.addOutput(result)
 	}
-	t.close()
-	recording := t.Recording
+	recording := t.close()
+	recording.Sized = sized
 	return &recording
 }
 
@@ -86,7 +94,7 @@ func Recorded() bool {
 
 func refuseUnderTrace(name, what string) {
 	if Tracing() {
-		panic(array.Errorf(name, array.ErrValue, "%s under Trace or Hybridize, which record ops without running them", what))
+		panic(array.Errorf(name, array.ErrValue, "%s under Trace, which records ops without running them", what))
 	}
 }
 
@@ -115,9 +123,12 @@ func (c *call) addHollow() {
 	}
 }
 
-// A tracer is the recorder of one Trace.
+// A tracer is the recorder of one Trace, or the part of a deferral that records.
 type tracer struct {
-	closed atomic.Bool
+	closed, sized atomic.Bool
+
+	deferral  *deferral
+	rehearsal bool // it records as a deferral's would
 
 	lastBuffer, lastHandle uint64 // that were made before the trace
 
@@ -137,10 +148,11 @@ type lineage struct {
 	view         op.Op
 	outside      bool // of a root: others can see a write to it
 	first        int  // of a root: its value before any write
+	buffer       *pool.Buffer
 }
 
-func newRoot(value int, outside bool) *lineage {
-	l := &lineage{value: value, first: value, outside: outside}
+func newRoot(value int, buffer *pool.Buffer, outside bool) *lineage {
+	l := &lineage{value: value, first: value, buffer: buffer, outside: outside}
 	l.root = l
 	return l
 }
@@ -157,13 +169,24 @@ func (t *tracer) lock() bool {
 	return true
 }
 
-func (t *tracer) close() {
+func (t *tracer) begin() {
+	t.handles, t.lastBuffer, t.lastHandle = map[uint64]*lineage{}, pool.LastBufferID(), pool.LastSerial()
+}
+
+// close gives up the recording, since a hollow tensor that was kept keeps t.
+func (t *tracer) close() (r Recording) {
 	if t.lock() {
 		defer t.mu.Unlock()
 		t.closed.Store(true)
 		FreeAll(t.hollow)
-		t.handles, t.hollow = nil, nil
+		r, t.Recording, t.handles, t.hollow = t.Recording, r, nil, nil
 	}
+	return r
+}
+
+func (t *tracer) adopt(hollow *Tensor) {
+	hollow.origin.Store(t)
+	t.hollow = append(t.hollow, hollow)
 }
 
 func (t *tracer) newValue(spec array.Spec) int {
@@ -173,6 +196,10 @@ func (t *tracer) newValue(spec array.Spec) int {
 
 // emit adds an op with one output.
 func (t *tracer) emit(o op.Op, spec array.Spec, in ...int) int {
+	switch o.(type) {
+	case op.Reshape, op.Expand: // what becomes of these in a graph depends on their input's sizes
+		t.sized.Store(true)
+	}
 	switch o.(type) {
 	case op.Alias, op.Clone, op.Expand:
 		if slices.Equal(spec.Shape, t.Specs[in[0]].Shape) {
@@ -186,12 +213,13 @@ func (t *tracer) emit(o op.Op, spec array.Spec, in ...int) int {
 
 func (t *tracer) lineageOf(o *Operand) *lineage {
 	l := t.handles[o.serial]
+	fresh := o.buffer.ID() > t.lastBuffer && o.serial > t.lastHandle
 	switch {
-	case l != nil:
+	case l != nil && l.buffer == o.buffer: // or else the handle was replaced
 		return l
 	case o.hollow():
 		panic(array.Errorf("Trace", array.ErrFreed, "a tensor (%v, shape %v) belongs to another Trace", o.DType, o.Shape))
-	case o.buffer.ID() > t.lastBuffer && o.serial > t.lastHandle && o.IsDense():
+	case fresh && o.IsDense() && t.deferral == nil && !t.rehearsal:
 		// Made from Go data by the function itself.
 		var data strings.Builder
 		data.Grow(int(o.Bytes()))
@@ -199,10 +227,13 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 			data.Write(chunk)
 			return nil
 		})
-		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data.String()}, o.Spec), false)
+		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data.String()}, o.Spec), o.buffer, false)
 	default:
-		l = newRoot(t.newValue(o.Spec), true)
-		t.Captured = append(t.Captured, Captured{l.value, o.tensor})
+		l = newRoot(t.newValue(o.Spec), o.buffer, true)
+		t.Captured = append(t.Captured, Captured{l.value, o.tensor, fresh})
+		if t.deferral != nil {
+			t.deferral.hold(o)
+		}
 	}
 	t.handles[o.serial] = l
 	return l
@@ -229,7 +260,11 @@ func (t *tracer) addOutput(result *Tensor) {
 	defer o.buffer.Release()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.Outputs = append(t.Outputs, t.valueOf(t.lineageOf(&o)))
+	l := t.lineageOf(&o)
+	if t.rehearsal && !l.root.outside {
+		l = l.root
+	}
+	t.Outputs = append(t.Outputs, t.valueOf(l))
 }
 
 func (t *tracer) Record(o op.Op, in, out []Operand) {
@@ -247,14 +282,14 @@ func (t *tracer) Record(o op.Op, in, out []Operand) {
 		t.Steps = append(t.Steps, step)
 	}
 	for i, value := range step.Out {
-		l := newRoot(value, false)
+		l := newRoot(value, out[i].buffer, false)
 		if _, isView := o.(op.Viewer); isView {
 			l.parent, l.view = t.lineageOf(&in[0]), o
 			l.root, l.writes = l.parent.root, l.parent.root.writes
 		}
 		t.handles[out[i].serial] = l
-		if out[i].Base == nil {
-			t.hollow = append(t.hollow, out[i].tensor)
+		if out[i].hollow() || out[i].Base == nil && t.deferral == nil {
+			t.adopt(out[i].tensor)
 		}
 	}
 }
@@ -291,6 +326,16 @@ func (t *tracer) RecordWrite(target, source *Operand) {
 	l.root.value = whole
 	l.root.writes++
 	l.value, l.writes = written, l.root.writes
+}
+
+// canWrite reports whether RecordWrite can follow a write to a hollow tensor.
+func (t *tracer) canWrite(target *Tensor) bool {
+	for l := t.handles[target.Serial()]; l.parent != nil; l = l.parent {
+		if _, expands := l.view.(op.Expand); expands {
+			return false
+		}
+	}
+	return true
 }
 
 // unview returns what old becomes when part is written through a view of it.

@@ -11,7 +11,11 @@ import (
 
 // ApplyLast is Apply for a caller that has finished with the first input, which is
 // freed. If nothing else holds its buffer, the result may take it over.
-func ApplyLast(o op.Op, in ...*Tensor) *Tensor { return current().applyLast(o, in) }
+func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
+	e, entry := enter(nil, o, in, false)
+	defer entry.leave()
+	return e.applyLast(o, in)
+}
 
 func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
 	defer in[0].Free()

@@ -26,6 +26,8 @@ type Tensor struct {
 	now    atomic.Pointer[contents] // nil once freed
 	first  contents                 // what now points to until Replace
 
+	origin atomic.Pointer[tracer] // that made it hollow, until it is filled
+
 	owner     atomic.Uintptr // see ownership.go
 	donatedTo string
 }
@@ -85,6 +87,9 @@ func (t *Tensor) Info() (Info, bool) {
 	if c == nil {
 		return Info{}, false
 	}
+	if origin := t.origin.Load(); origin != nil {
+		origin.sized.Store(true)
+	}
 	return Info{Spec: c.Spec, Device: c.buffer.Device(), BufferID: c.buffer.ID(), BufferBytes: c.buffer.Size()}, true
 }
 
@@ -106,7 +111,7 @@ func (t *Tensor) unusable(op string) *array.Error {
 		return array.Errorf(op, array.ErrFreed, "the tensor is nil")
 	case t.handle.Serial() == 0:
 		return array.Errorf(op, array.ErrFreed, "the tensor is a zero Tensor; make one with a function such as tensor.Zeros")
-	case t.first.hollow():
+	case t.origin.Load() != nil && t.deferral() == nil:
 		return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was made under Trace, so it has no values and cannot be used outside it or after Free", t.first.DType, t.first.Shape)
 	}
 	return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was freed", t.first.DType, t.first.Shape)
@@ -125,7 +130,13 @@ type Operand struct {
 func (t *Tensor) pin(op string) Operand {
 	for t != nil {
 		c := t.now.Load()
-		if c == nil || c.hollow() && !Tracing() {
+		if c == nil {
+			break
+		}
+		if c.hollow() && !t.usableHollow() {
+			if t.now.Load() != c {
+				continue // it has been filled
+			}
 			break
 		}
 		if c.buffer.Retain() {
@@ -140,6 +151,19 @@ func (t *Tensor) pin(op string) Operand {
 	panic(t.unusable(op))
 }
 
+// usableHollow reports whether the caller can take t without elements. If not, and
+// they were only deferred, it computes them.
+func (t *Tensor) usableHollow() bool {
+	origin, tracer := t.origin.Load(), current().tracer()
+	if origin == nil || origin.deferral == nil {
+		return origin != nil && tracer != nil
+	}
+	if tracer != origin {
+		origin.deferral.compute()
+	}
+	return tracer == origin
+}
+
 // replacing keeps a handle's contents and its count in step.
 var replacing sync.Mutex
 
@@ -149,13 +173,20 @@ var replacing sync.Mutex
 func Replace(op string, t, src *Tensor) {
 	refuseUnderTrace(op, "a tensor cannot be moved or replaced")
 	with := src.pin(op).contents
+	if t == nil || !t.retarget(nil, &with) {
+		with.buffer.Release()
+		panic(t.unusable(op))
+	}
+	t.origin.Store(nil)
+}
+
+// retarget gives t the caller's count on other contents, in place of the old ones
+// or, if those are nil, of any. It reports false if t no longer has them.
+func (t *Tensor) retarget(old, with *contents) bool {
 	replacing.Lock()
 	defer replacing.Unlock()
-	if t != nil {
-		if old := t.now.Load(); old != nil && t.now.CompareAndSwap(old, &with) && t.handle.Retarget(with.buffer) {
-			return
-		}
+	if old == nil {
+		old = t.now.Load()
 	}
-	with.buffer.Release()
-	panic(t.unusable(op))
+	return old != nil && t.now.CompareAndSwap(old, with) && t.handle.Retarget(with.buffer)
 }

@@ -13,7 +13,11 @@ import (
 
 // Assign copies source into target's elements, broadcast and converted. They
 // may overlap, and may be on different devices.
-func Assign(name string, target, source *Tensor) { current().assign(name, target, source) }
+func Assign(name string, target, source *Tensor) {
+	e, entry := enter(nil, nil, []*Tensor{target, source}, true)
+	defer entry.leave()
+	e.assign(name, target, source)
+}
 
 func (e env) assign(name string, target, source *Tensor) {
 	e.ctx.Check()
@@ -77,6 +81,11 @@ func clashes(target, source *Operand) bool {
 const versionsPerWrite = 2
 
 func write(targets []Operand, store func()) {
+	for i := range targets {
+		if b := targets[i].buffer; b.Awaited() != 0 {
+			computeReaders(b)
+		}
+	}
 	mark := func() {
 		for i := range targets {
 			targets[i].buffer.MarkWritten()
@@ -89,7 +98,11 @@ func write(targets []Operand, store func()) {
 
 // ApplyInPlace runs an op with one output and stores that in its first input,
 // whose shape it must have. The dtype may narrow, but not from float to integer.
-func ApplyInPlace(name string, o op.Op, in ...*Tensor) { current().applyInPlace(name, o, in) }
+func ApplyInPlace(name string, o op.Op, in ...*Tensor) {
+	e, entry := enter(nil, o, in, true)
+	defer entry.leave()
+	e.applyInPlace(name, o, in)
+}
 
 func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
 	c := e.begin(o)

@@ -28,6 +28,8 @@ const (
 	dtypeTag  = "__dtype__"
 	inputTag  = "__input__" // its position among a traced function's inputs
 	bufferTag = "__buffer__"
+	leastTag  = "__min_shape__" // the bounds of a traced input
+	mostTag   = "__max_shape__"
 )
 
 // A Node is a variable, or an operator applied to other nodes' outputs.
@@ -134,6 +136,7 @@ type Variable struct {
 	Shape  []int       // if HasShape; only a hint
 	// HasShape is set if a tag gives every size.
 	HasShape bool
+	bounds   bounds
 	position int  // from 1, among the inputs that Trace declared
 	isData   bool // an operator takes it first, so it is no label, even as an autoencoder's target
 }
@@ -195,6 +198,10 @@ func describe(n *Node) *Variable {
 	if text, ok := n.Attrs[shapeTag]; ok {
 		v.Shape, v.HasShape = mxop.ParseTuple(text)
 		v.HasShape = v.HasShape && !slices.ContainsFunc(v.Shape, func(n int) bool { return n < 1 })
+	}
+	least, _ := mxop.ParseTuple(n.Attrs[leastTag])
+	if most, _ := mxop.ParseTuple(n.Attrs[mostTag]); len(least) > 0 && len(least) == len(most) {
+		v.bounds = bounds{least, most}
 	}
 	if position, ok := mxop.ParseTuple(n.Attrs[inputTag]); ok && len(position) == 1 && position[0] >= 0 && position[0] < MaxNodes {
 		v.position = position[0] + 1

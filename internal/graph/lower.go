@@ -133,6 +133,9 @@ func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
 	if err := spec.Check(name); err != nil {
 		panic(err)
 	}
+	if err := v.bounds.check(name, spec.Shape, v.Shape); err != nil {
+		panic(array.Errorf("", array.ErrShape, "%v", err))
+	}
 	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
 	return l.variables[name]
 }

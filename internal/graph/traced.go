@@ -26,10 +26,11 @@ type converter struct {
 	updates map[int]core.Step // by the batch mean that they take
 }
 
-// FromRecording returns the graph of a trace. A captured tensor with no name is
-// called param0, param1 and so on. It panics if the trace has effects that a graph
-// cannot have.
-func FromRecording(r *core.Recording, inputs []string, names map[*core.Tensor]Name) *Graph {
+// Trace returns the graph of what record gives for the inputs' specs. It may call
+// record again, with other sizes. A captured tensor with no name is called param0,
+// param1 and so on. It panics if the trace has effects that a graph cannot have.
+func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, record func([]array.Spec) *core.Recording) *Graph {
+	r := record(specs)
 	c := &converter{r, make([]Entry, len(r.Specs)), map[string]bool{}, map[string]int{}, map[int]core.Step{}}
 	for i, name := range inputs {
 		c.variable(i, name, inputTag, strconv.Itoa(i))
@@ -63,6 +64,12 @@ func FromRecording(r *core.Recording, inputs []string, names map[*core.Tensor]Na
 	for _, u := range r.Updates {
 		if _, left := c.updates[u.In[len(u.In)-2]]; left {
 			c.refuseChange(u.Out[0])
+		}
+	}
+	if r.Sized {
+		for i, b := range (prober{specs, r, record}).bounds() {
+			tags := c.entries[i].Node.Attrs
+			tags[leastTag], tags[mostTag] = mxop.FormatTuple(b.least...), mxop.FormatTuple(b.most...)
 		}
 	}
 	g, err := New(c.of(r.Outputs))

@@ -193,13 +193,18 @@ func exportArray(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 	return "", nil
 }
 
-// exportReshape leaves a batch size open where the op kept it.
+// KeepsFirstAxis reports whether a Reshape is exported with its first size left open,
+// as a batch size. If it gives two axes, the second is then open too.
+func KeepsFirstAxis(o op.Reshape, from []int, out array.Spec) bool {
+	return out.Rank() > 0 && out.Len() > 0 && len(from) > 0 && o.Shape[0] == from[0]
+}
+
 func exportReshape(o op.Reshape, from []int, out array.Spec) (string, Attrs) {
 	if out.Rank() == 0 || out.Len() == 0 {
 		return "", nil
 	}
 	shape := slices.Clone(o.Shape)
-	if shape[0] == size(from, 0) {
+	if KeepsFirstAxis(o, from, out) {
 		if shape[0] = 0; len(shape) == 2 {
 			return "Flatten", nil
 		}

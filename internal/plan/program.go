@@ -72,7 +72,8 @@ func (m *Memory) locate(v *Value) array.View {
 // Draws are the random streams of one forward pass and its backward pass.
 type Draws []op.Stream
 
-func (p *Program) newDraws() Draws {
+// NewDraws takes the next streams.
+func (p *Program) NewDraws() Draws {
 	draws := make(Draws, p.draws)
 	for i := range draws {
 		draws[i] = core.NextStream()
@@ -81,11 +82,10 @@ func (p *Program) newDraws() Draws {
 }
 
 // Forward computes the outputs, and then updates all running statistics or none.
-func (p *Program) Forward(m *Memory) Draws {
-	draws := p.newDraws()
+func (p *Program) Forward(m *Memory, draws Draws) {
 	p.run(p.forward, m, draws)
 	if len(p.stores) == 0 {
-		return draws
+		return
 	}
 	targets := make([]core.Operand, len(p.stores))
 	for i, st := range p.stores {
@@ -97,7 +97,6 @@ func (p *Program) Forward(m *Memory) Draws {
 			r.Copy(m.locate(st.target), m.locate(st.source))
 		}
 	})
-	return draws
 }
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.

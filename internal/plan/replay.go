@@ -19,7 +19,7 @@ func newReplay(b *Builder, outputs []*Value) *replay {
 // Replay runs a program with no backward pass as eager ops, so that a Grad or a
 // Trace can follow it. It frees each temporary after its last use.
 func (p *Program) Replay(device *pool.Device, arguments []*core.Tensor) []*core.Tensor {
-	r, draws := p.replay, p.newDraws()
+	r, draws := p.replay, p.NewDraws()
 	given, made := map[*Value]*core.Tensor{}, map[*Value]*core.Tensor{}
 	defer func() {
 		for _, t := range made {

@@ -18,6 +18,7 @@ type Buffer struct {
 
 	counts  atomic.Int64
 	version atomic.Uint64
+	awaited atomic.Uint64
 
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
@@ -78,6 +79,16 @@ func (b *Buffer) Version() uint64 { return b.version.Load() }
 
 // MarkWritten records a change to a buffer that others may have read.
 func (b *Buffer) MarkWritten() { b.version.Add(1) }
+
+// Awaited returns the highest number that MarkAwaited was given, or 0.
+func (b *Buffer) Awaited() uint64 { return b.awaited.Load() }
+
+// MarkAwaited records that the reader with that number has put off reading the buffer.
+func (b *Buffer) MarkAwaited(reader uint64) {
+	for old := b.awaited.Load(); old < reader && !b.awaited.CompareAndSwap(old, reader); {
+		old = b.awaited.Load()
+	}
+}
 
 // BufferInfo describes a live buffer without holding it.
 type BufferInfo struct {

@@ -285,7 +285,7 @@ func (d *Device) place(size int64) *block {
 	}
 
 	d.mu.Unlock()
-	Collect()
+	collect()
 	d.mu.Lock()
 	if b := d.cachedBlock(size); b != nil {
 		return b

@@ -128,7 +128,7 @@ func CheckGoHeap(bytes int64) *OutOfMemoryError {
 	if bytes < minAllowance || bytes <= host.figures().room {
 		return nil
 	}
-	Collect()
+	collect()
 	emptyHostCaches()
 	if bytes <= host.figures().room {
 		return nil

@@ -55,7 +55,7 @@ func (d *Device) Failure(err error) *array.Error {
 // Reclaim sweeps and empties the cache, for the sake of something that takes its
 // memory from the driver itself.
 func (d *Device) Reclaim() {
-	Collect()
+	collect()
 	d.EmptyCache()
 }
 

@@ -58,7 +58,7 @@ func (h *Handle) Hold(b *Buffer) {
 	}
 	t.Unlock()
 	if crowded {
-		Collect()
+		collect()
 	}
 }
 
@@ -137,6 +137,15 @@ type Swept struct {
 // Collect releases the count of every handle that was unreachable when it was
 // called. It runs Go's collector, unless there is no handle at all.
 func Collect() Swept {
+	defer AfterCollect()
+	return collect()
+}
+
+// AfterCollect follows Collect, but not the sweeps that the pool makes by itself, so
+// it may allocate. It is set during initialisation.
+var AfterCollect = func() {}
+
+func collect() Swept {
 	sweeping.Lock()
 	defer sweeping.Unlock()
 	return sweep()

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
@@ -16,16 +15,17 @@ import (
 // maxPlans bounds a cache. Plans hold only Go memory, and are quick to make again.
 const maxPlans = 32
 
-// A compiled is a program, and what to give it.
+// A compiled is a program, and for a model, what to give it.
 type compiled struct {
 	key     string
 	device  *pool.Device
-	program *plan.Program // nil if the module must run eagerly
-	specs   []array.Spec  // of the program's arguments
+	program *plan.Program
+	layers  []layerKey // of the program's packings when it last ran, guarded by the cache
+
+	specs   []array.Spec // of the program's arguments
 	names   []string
 	tensors []*tensor.Tensor // nil for an input, or a label that is not read
 	inputs  []int
-	layers  []layerKey // of the program's packings
 }
 
 // A cache has the plans that were used last, the latest at the end, and their packed weights.
@@ -52,35 +52,45 @@ func (c *cache) add(p *compiled) {
 	defer c.mu.Unlock()
 	c.plans = slices.DeleteFunc(c.plans, func(old *compiled) bool { return old.key == p.key || !old.current() })
 	c.plans = append(slices.Delete(c.plans, 0, max(0, len(c.plans)+1-maxPlans)), p)
-	wanted := map[layerKey]bool{}
-	for _, p := range c.plans {
-		for _, key := range p.layers {
-			wanted[key] = true
+}
+
+// tidy frees the packed weights that no plan reads, and those of tensors that the
+// module has stopped using. It has nothing to do unless a plan is new or has other weights.
+func (c *cache) tidy(p *compiled, arguments []core.Operand) {
+	layers := make([]layerKey, len(p.program.Packings))
+	for i, packing := range p.program.Packings {
+		layers[i] = keyOf(packing, arguments)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.layers != nil && slices.Equal(p.layers, layers) {
+		return
+	}
+	p.layers = layers
+	used, wanted := map[uint64]bool{0: true}, map[layerKey]bool{}
+	for i := range arguments {
+		used[arguments[i].Serial()] = true
+	}
+	for _, other := range c.plans {
+		for _, key := range other.layers {
+			wanted[key] = !slices.ContainsFunc(key.handles[:], func(serial uint64) bool { return !used[serial] })
 		}
 	}
 	c.packed.keep(wanted)
 }
 
-// free is clear, and frees the packed weights at once.
 func (c *cache) free() {
-	c.clear()
-	c.packed.keep(nil)
-}
-
-// clear leaves the packed weights for the next plan to take over.
-func (c *cache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.plans = nil
+	c.packed.keep(nil)
 }
 
 func (c *cache) largestArena() (bytes int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, p := range c.plans {
-		if p.program != nil {
-			bytes = max(bytes, p.program.Arena())
-		}
+		bytes = max(bytes, p.program.Arena())
 	}
 	return bytes
 }
@@ -92,22 +102,6 @@ func appendSpec(key []byte, spec array.Spec) []byte {
 	}
 	return key
 }
-
-// build compiles the program, once the arguments are known.
-func (c *compiled) build(b *plan.Builder, outputs []op.Value) {
-	options := plan.Options{Kind: c.device.Kind()}
-	for i, t := range c.tensors {
-		if t != nil {
-			options.Weights = append(options.Weights, i)
-		}
-	}
-	c.program = b.Compile(outputs, options)
-	for _, packing := range c.program.Packings {
-		c.layers = append(c.layers, keyOf(packing, c.weight))
-	}
-}
-
-func (c *compiled) weight(i int) *tensor.Tensor { return c.tensors[i] }
 
 // current reports whether the weights still have the specs and the device that were compiled for.
 func (c *compiled) current() bool {
@@ -137,25 +131,24 @@ func (c *compiled) plan() Plan {
 	return p
 }
 
-// run makes one pass, in the given arena if that is large enough. Otherwise it
-// takes one from the pool, which it returns for the caller to free or to keep.
-func (c *compiled) run(name string, packed *packedWeights, inputs []*tensor.Tensor, arena *tensor.Tensor) (outputs []*tensor.Tensor, taken *tensor.Tensor) {
-	p := newPass(name, c.device)
-	defer p.end()
-	stamps := make([]core.Stamp, len(c.tensors))
-	for i, t := range c.arguments(inputs) {
-		if p.Arguments = append(p.Arguments, core.Operand{}); c.program.Reads[i].Forward {
-			checked := p.check(c.names[i], t, c.specs[i])
-			stamps[i], p.Arguments[i] = checked.Stamp(), p.dense(t, checked)
+// run makes one pass on pinned arguments, in the given arena if that is large enough.
+// Otherwise it takes one from the pool, which it returns for the caller to free or to keep.
+func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws plan.Draws, arena *tensor.Tensor) (outputs []*tensor.Tensor, taken *tensor.Tensor) {
+	program := compiled.program
+	c.tidy(compiled, arguments)
+	p.expect(len(arguments))
+	for i, o := range arguments {
+		if program.Reads[i].Forward {
+			p.take(i, o)
 		}
 	}
-	if arena == nil || bytesOf(arena) < c.program.Arena() {
-		taken = p.makeArena(c.program.Arena())
+	if arena == nil || bytesOf(arena) < program.Arena() {
+		taken = p.makeArena(program.Arena())
 		arena = taken
 	}
-	p.Arena, outputs = p.pin(arena), p.makeOutputs(c.program)
-	packed.lend(p, c.program, c.weight, stamps)
-	c.program.Forward(&p.Memory)
+	p.Arena, outputs = p.pin(arena), p.makeOutputs(program)
+	c.packed.lend(p, program)
+	program.Forward(&p.Memory, draws)
 	p.commit()
 	return outputs, taken
 }

@@ -188,8 +188,9 @@ func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) 
 		for _, i := range slices.Concat(e.weights, e.keptLabels()) {
 			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Name])
 		}
-		e.own.packed.lend(p, e.program, func(i int) *tensor.Tensor { return e.own.args[e.arguments[i].Name] }, e.stamps)
-		e.draws = e.program.Forward(&p.Memory)
+		e.own.packed.lend(p, e.program)
+		e.draws = e.program.NewDraws()
+		e.program.Forward(&p.Memory, e.draws)
 		for k, i := range e.inputs {
 			if e.program.Reads[i].Backward {
 				e.fed[i] = (*tensor.Tensor)(core.Share(p.name, inner(inputs[k])))
@@ -216,7 +217,7 @@ func (e *Executor) takeInputs(p *pass, inputs []*tensor.Tensor) []*tensor.Tensor
 			fail(p.name, tensor.ErrShape, "%s has shape %v, want %v", a.Name, got.Shape, a.Spec.Shape)
 		}
 	}
-	p.Arguments = make([]core.Operand, len(e.arguments))
+	p.expect(len(e.arguments))
 	stamps := e.stamps
 	defer func() { e.stamps = stamps }() // a refusal leaves the last Forward whole
 	e.stamps = make([]core.Stamp, len(e.arguments))
@@ -233,7 +234,8 @@ func (e *Executor) takeArgument(p *pass, i int, t *tensor.Tensor) {
 	if e.program.Reads[i].Stored && !checked.IsDense() {
 		fail(p.name, tensor.ErrValue, "%s is updated in place, so it cannot be a strided view; Clone it", a.Name)
 	}
-	e.stamps[i], p.Arguments[i] = checked.Stamp(), p.dense(t, checked)
+	e.stamps[i] = checked.Stamp()
+	p.take(i, checked)
 }
 
 // setLabels copies them, since they are small and may be of any dtype.
@@ -287,7 +289,8 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 	p := newPass("Backward", e.device)
 	defer p.end()
 	e.takeSeeds(p, outputGrads)
-	p.Arena, p.Arguments = p.pin(e.shared.arena), make([]core.Operand, len(e.arguments))
+	p.Arena = p.pin(e.shared.arena)
+	p.expect(len(e.arguments))
 	for i, a := range e.arguments {
 		if !e.program.Reads[i].Backward {
 			continue
@@ -303,7 +306,7 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		case isLabel(a.Variable) && !e.labelled && checked.Stamp() == e.unmeantOf(i)[a.Name]:
 			fail(p.name, tensor.ErrValue, "it needs the label %s; pass it to Forward after the inputs, or bind with symbol.AllowMissing() for zeros", a.Name)
 		}
-		p.Arguments[i] = p.dense(t, checked)
+		p.take(i, checked)
 	}
 	for _, i := range e.differentiated {
 		a := e.arguments[i]

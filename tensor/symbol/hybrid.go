@@ -1,14 +1,12 @@
 package symbol
 
 import (
+	"encoding/binary"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
-	"weak"
 
 	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/plan"
@@ -22,87 +20,99 @@ import (
 type Hybrid struct {
 	module
 
-	static bool
-	plans  cache          `nn:"-"`
-	arena  *tensor.Tensor `nn:"-"`
-	using  sync.Mutex     // held while a call has the arena
-
-	tracing sync.RWMutex                      // held while the module's own Forward may be changing it
-	seen    state                             // what the plans were traced from
-	funcs   []reflect.Value                   `nn:"-"` // those that seen refers to
-	cells   []weak.Pointer[callctx.Interrupt] `nn:"-"` // the runs that have called it; a new one may have redefined what Forward uses
+	static  bool
+	plans   cache          `nn:"-"`
+	arena   *tensor.Tensor `nn:"-"`
+	using   sync.Mutex     // held while a call has the arena
+	backoff *backoff       `nn:"-"`
 }
 
 type module = nn.Module
 
-// maxCells is how many cells' goroutines can call a module in turn without its being traced again.
-const maxCells = 64
-
-// Hybridize returns a module that traces net once for each shape of input, and then
-// runs that plan in one arena, borrowed from the pool for the call. Option: [StaticAlloc].
+// Hybridize returns a module that gives what net gives, up to rounding, but runs its ops
+// as one plan, in an arena that is borrowed from the pool for the call. Option: [StaticAlloc].
+//
+// Each call runs net's Forward once and records its ops, and a plan is reused when
+// the recording is the same. So Forward may read and do anything. What a plan cannot
+// hold, such as reading a result's values or batch norm in training, makes that
+// call run op by op, as do tensor.Grad, [Trace] and nn.DataParallel around it.
 //
 // On the CPU it keeps a packed copy of the weights of the layers that it fuses, and packs
-// a layer again after any change to them, so it sees every update. When a field of
-// net changes, as by nn.SetTraining, and in each new cell, it traces again; otherwise it
-// cannot see global or captured variables change. Each call reads net's fields, so no
-// goroutine may write a map of net's meanwhile. It calls net's own Forward under tensor.Grad and [Trace],
-// inside nn.DataParallel, and if that changes tensors outside itself, as batch norm does in training.
+// a layer again after any change to them.
 func Hybridize(net nn.Module, options ...Option) *Hybrid {
 	if net == nil {
 		fail("Hybridize", tensor.ErrValue, "the module is nil")
 	}
-	return &Hybrid{module: net, static: settle("Hybridize", options).static}
+	return &Hybrid{module: net, static: settle("Hybridize", options).static, backoff: new(backoff)}
 }
 
 // Forward returns what the module's own Forward would.
 func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 	h.check("Forward")
-	// A replica is a copy for one call, and shares the original's plans and arena but not its locks.
-	if core.Recorded() || callctx.Current().Fence() != 0 {
+	describe("Forward", "the input", x)
+	if h.backoff.skip() {
 		return h.module.Forward(x)
 	}
-	info := describe("Forward", "the input", x)
-	c := h.compile(info.Device, info.Spec)
-	if c.program == nil {
-		return h.module.Forward(x)
+	return (*tensor.Tensor)(core.Defer("Forward", inner(x), h.forward, h.run, h.backoff.raise))
+}
+
+func (h *Hybrid) forward(x *core.Tensor) *core.Tensor {
+	return inner(h.module.Forward((*tensor.Tensor)(x)))
+}
+
+func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
+	device := captured[0].Device()
+	key, draws := signature(r, device)
+	c := h.plans.find(key)
+	if c == nil {
+		c = compileRecording(r, device, r.Captured)
+		c.key = key
+		h.plans.add(c)
 	}
-	inputs := []*tensor.Tensor{x}
+	p := newPass("Forward", device)
+	defer p.end()
 	if !h.static || !h.using.TryLock() {
-		outputs, arena := c.run("Forward", &h.plans.packed, inputs, nil)
+		outputs, arena := h.plans.run(p, c, captured, draws, nil)
 		arena.Free()
-		return outputs[0]
+		return inner(outputs[0])
 	}
 	defer h.using.Unlock()
-	if kept, ok := inner(h.arena).Info(); ok && (kept.Device != info.Device || kept.BufferBytes < c.program.Arena() || kept.BufferBytes > h.plans.largestArena()) {
+	if kept, ok := inner(h.arena).Info(); ok && (kept.Device != device || kept.BufferBytes < c.program.Arena() || kept.BufferBytes > h.plans.largestArena()) {
 		h.arena.Free()
 		h.arena = nil
 	}
-	outputs, taken := c.run("Forward", &h.plans.packed, inputs, h.arena)
+	outputs, taken := h.plans.run(p, c, captured, draws, h.arena)
 	if taken != nil {
 		h.arena = taken
 	}
-	return outputs[0]
+	return inner(outputs[0])
 }
 
 // Plan returns the memory of a call with an input of the given shape, and of the
-// dtype and on the device of the module's weights.
+// dtype and on the device of the module's weights. It calls Forward as [Trace] does.
 func (h *Hybrid) Plan(shape ...int) Plan {
 	h.check("Plan")
 	device, input := inputFor(nn.Params(h.module), shape)
-	c := h.compile(device, input)
-	if c.program == nil {
+	defer snapshotOf(h.module).undoStores()
+	r, ok := core.Rehearse(device, input, h.forward)
+	if !ok {
 		fail("Plan", tensor.ErrValue, "the module changes tensors outside its Forward, so it runs without a plan")
 	}
-	return c.plan()
+	p := planOf(compileRecording(r, device, slices.Concat([]core.Captured{{}}, r.Captured)).program)
+	for _, t := range r.Captured {
+		p.Parameters += r.Specs[t.Value].Bytes()
+	}
+	return p
 }
 
 // Free releases the plans, the packed weights, and the arena that [StaticAlloc] keeps.
 // The next call makes them again.
 func (h *Hybrid) Free() {
-	if h == nil {
+	if h == nil || h.module == nil {
 		return
 	}
 	h.plans.free()
+	h.backoff.reset()
 	h.using.Lock()
 	defer h.using.Unlock()
 	h.arena.Free()
@@ -118,54 +128,37 @@ func (h *Hybrid) check(op string) {
 	}
 }
 
-func (h *Hybrid) cached(key string, cell weak.Pointer[callctx.Interrupt]) *compiled {
-	if c := h.plans.find(key); c != nil && slices.Contains(h.cells, cell) && c.current() && stateOf(h.module) == h.seen {
-		return c
-	}
-	return nil
-}
-
-func (h *Hybrid) compile(device *pool.Device, input array.Spec) *compiled {
-	key := string(appendSpec([]byte(device.String()), input))
-	cell := weak.Make(callctx.Current().Origin())
-	h.tracing.RLock()
-	c := h.cached(key, cell)
-	h.tracing.RUnlock()
-	if c != nil {
-		return c
-	}
-
-	h.tracing.Lock()
-	defer h.tracing.Unlock()
-	if c := h.cached(key, cell); c != nil {
-		return c
-	}
-	if !slices.Contains(h.cells, cell) {
-		h.cells = append(slices.Delete(h.cells, 0, max(0, len(h.cells)+1-maxCells)), cell)
-		h.plans.clear()
-	} else if stateOf(h.module) != h.seen {
-		h.plans.clear()
-	}
-	r, effects := record(h.module, device, input)
-	var fields snapshot
-	h.seen = stateInto(h.module, &fields)
-	h.funcs = fields.funcs
-	c = &compiled{}
-	if !effects {
-		c = compileRecording(r, device)
-	}
-	c.key = key
-	h.plans.add(c)
-	return c
-}
-
-func compileRecording(r *core.Recording, device *pool.Device) *compiled {
-	b, values := new(plan.Builder), make([]op.Value, len(r.Specs))
-	c := &compiled{device: device, inputs: []int{0}, specs: r.Specs[:1:1], names: []string{"the input"}, tensors: []*tensor.Tensor{nil}}
-	values[0] = b.Argument(r.Specs[0])
+// signature returns what is equal for two recordings only if one plan serves both,
+// and the random streams that it leaves out.
+func signature(r *core.Recording, device *pool.Device) (string, plan.Draws) {
+	key := append(make([]byte, 0, 64*len(r.Steps)+16*len(r.Captured)), device.String()...)
+	number := func(n int) { key = binary.AppendUvarint(key, uint64(n)) }
+	number(len(r.Captured))
 	for _, t := range r.Captured {
-		values[t.Value] = b.Argument(r.Specs[t.Value])
-		c.specs, c.names, c.tensors = append(c.specs, r.Specs[t.Value]), append(c.names, "a weight"), append(c.tensors, (*tensor.Tensor)(t.Tensor))
+		if number(t.Value); t.Fresh {
+			key = append(key, 0xff) // which is no dtype
+		}
+		key = appendSpec(key, r.Specs[t.Value])
+	}
+	var draws plan.Draws
+	for _, s := range r.Steps {
+		key, draws = plan.AppendOp(key, draws, s.Op)
+		number(len(s.In))
+		for _, value := range s.In {
+			number(value)
+		}
+	}
+	number(r.Outputs[0])
+	return string(key), draws
+}
+
+// compileRecording returns a program on the given arguments, of which the first is the input.
+func compileRecording(r *core.Recording, device *pool.Device, arguments []core.Captured) *compiled {
+	b, values, options := new(plan.Builder), make([]op.Value, len(r.Specs)), plan.Options{Kind: device.Kind()}
+	for i, t := range arguments {
+		if values[t.Value] = b.Argument(r.Specs[t.Value]); i > 0 && !t.Fresh {
+			options.Weights = append(options.Weights, i)
+		}
 	}
 	for _, s := range r.Steps {
 		in := make([]op.Value, len(s.In))
@@ -176,8 +169,7 @@ func compileRecording(r *core.Recording, device *pool.Device) *compiled {
 			values[s.Out[i]] = v
 		}
 	}
-	c.build(b, []op.Value{values[r.Outputs[0]]})
-	return c
+	return &compiled{device: device, program: b.Compile([]op.Value{values[r.Outputs[0]]}, options)}
 }
 
 // inputFor returns the input that suits some weights.
@@ -187,4 +179,39 @@ func inputFor(weights []*tensor.Tensor, shape []int) (*pool.Device, array.Spec) 
 		input.DType = array.DType(weights[0].DType()).Floating()
 	}
 	return deviceOf("Trace", weights), input
+}
+
+// A backoff has a module run op by op for a while after a plan has cost more than it
+// saved: its ops had to run again for a tensor that Forward kept, or another goroutine
+// had to wait before it could change a weight. The while doubles each time.
+type backoff struct {
+	mu         sync.Mutex
+	left, last int // calls
+}
+
+const firstBackoff, maxBackoff = 4, 1024
+
+func (b *backoff) raise() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.left == 0 {
+		b.last = min(max(2*b.last, firstBackoff), maxBackoff)
+		b.left = b.last
+	}
+}
+
+func (b *backoff) skip() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.left == 0 {
+		return false
+	}
+	b.left--
+	return true
+}
+
+func (b *backoff) reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.left, b.last = 0, 0
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/graph"
+	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
@@ -181,13 +182,17 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 	}
 	lowered := m.symbol.graph(op).Lower(op, known, false)
 	c := &compiled{key: string(key), device: device}
-	for _, a := range lowered.Arguments {
+	options := plan.Options{Kind: device.Kind()}
+	for i, a := range lowered.Arguments {
+		if weights[a.Name] != nil {
+			options.Weights = append(options.Weights, i)
+		}
 		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Name), append(c.tensors, weights[a.Name])
 	}
 	for _, name := range m.inputs {
 		c.inputs = append(c.inputs, slices.Index(c.names, name))
 	}
-	c.build(lowered.Builder, lowered.Outputs)
+	c.program = lowered.Builder.Compile(lowered.Outputs, options)
 	m.plans.add(c)
 	return c
 }
@@ -232,10 +237,17 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	device := m.device(op, inputs)
 	c := m.compile(op, device, specs)
 	arguments := c.arguments(inputs)
-	if core.Recorded() {
+	if core.Recorded() || core.Deferring() {
 		return outerAll(c.program.Replay(device, innerAll(arguments)))
 	}
-	outputs, arena := c.run(op, &m.plans.packed, inputs, nil)
+	p, pinned := newPass(op, device), make([]core.Operand, len(arguments))
+	defer p.end()
+	for i, t := range arguments {
+		if c.program.Reads[i].Forward {
+			pinned[i] = p.check(c.names[i], t, c.specs[i])
+		}
+	}
+	outputs, arena := m.plans.run(p, c, pinned, c.program.NewDraws(), nil)
 	arena.Free()
 	return outputs
 }

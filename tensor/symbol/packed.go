@@ -26,10 +26,10 @@ type packedLayer struct {
 	stamps  [plan.MaxSources]core.Stamp // of the sources, from before they were read
 }
 
-func keyOf(packing *plan.Packing, argument func(i int) *tensor.Tensor) layerKey {
+func keyOf(packing *plan.Packing, arguments []core.Operand) layerKey {
 	key := layerKey{recipe: packing.Recipe}
 	for k, i := range packing.Sources {
-		key.handles[k] = inner(argument(i)).Serial()
+		key.handles[k] = arguments[i].Serial()
 	}
 	return key
 }
@@ -37,7 +37,7 @@ func keyOf(packing *plan.Packing, argument func(i int) *tensor.Tensor) layerKey 
 // lend gives a pass, which has its arguments, the program's packings. It makes those
 // that are missing, or whose sources have been written to or replaced. The pass
 // takes them back out if it fails.
-func (w *packedWeights) lend(p *pass, program *plan.Program, argument func(i int) *tensor.Tensor, stamps []core.Stamp) {
+func (w *packedWeights) lend(p *pass, program *plan.Program) {
 	if len(program.Packings) == 0 {
 		return
 	}
@@ -49,9 +49,9 @@ func (w *packedWeights) lend(p *pass, program *plan.Program, argument func(i int
 	for _, packing := range program.Packings {
 		var layer packedLayer
 		for k, i := range packing.Sources {
-			layer.stamps[k] = stamps[i]
+			layer.stamps[k] = p.given[i].Stamp()
 		}
-		key := keyOf(packing, argument)
+		key := keyOf(packing, p.given)
 		old := w.layers[key]
 		if old.weights != nil && old.stamps == layer.stamps {
 			p.Packed = append(p.Packed, p.pin(old.weights))

@@ -58,6 +58,7 @@ func planOf(program *plan.Program) Plan {
 type pass struct {
 	plan.Memory
 	name        string
+	given       []core.Operand // the arguments, before any was made dense
 	pins        []core.Operand
 	made        []*core.Tensor
 	undo        []func() // whatever else refers to what it made
@@ -134,14 +135,20 @@ func (p *pass) check(what string, t *tensor.Tensor, want array.Spec) core.Operan
 	return o
 }
 
-// dense returns a checked tensor, or if it is not dense, a copy for this pass.
-func (p *pass) dense(t *tensor.Tensor, checked core.Operand) core.Operand {
-	if checked.IsDense() {
-		return checked
+// expect makes room for so many arguments.
+func (p *pass) expect(arguments int) {
+	p.given, p.Arguments = make([]core.Operand, arguments), make([]core.Operand, arguments)
+}
+
+// take sets an argument to a pinned tensor or, if that is not dense, to a copy for this pass.
+func (p *pass) take(i int, o core.Operand) {
+	if p.given[i], p.Arguments[i] = o, o; !o.IsDense() {
+		view := o.Share()
+		defer view.Free()
+		copied := core.Apply(op.Clone{}, view)
+		p.temporaries = append(p.temporaries, copied)
+		p.Arguments[i] = p.pin((*tensor.Tensor)(copied))
 	}
-	copied := core.Apply(op.Clone{}, inner(t))
-	p.temporaries = append(p.temporaries, copied)
-	return p.pin((*tensor.Tensor)(copied))
 }
 
 // describe is MustInfo, but says which tensor it was.

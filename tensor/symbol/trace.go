@@ -18,7 +18,10 @@ import (
 //
 // The module's tensors become variables, named as [Weights] names them; what is
 // computed from them, such as w.T(), is part of the graph. Go's own control flow
-// is followed once, so reading a tensor's values in Forward is an error.
+// is fixed as it went, so reading a tensor's values in Forward is an error.
+//
+// If Forward looks at sizes, it is called again with others, to find which give the
+// same graph. The graph refuses the rest.
 func Trace(module nn.Module, shape ...int) *Symbol {
 	names := map[*core.Tensor]graph.Name{}
 	var weights []*tensor.Tensor
@@ -29,23 +32,13 @@ func Trace(module nn.Module, shape ...int) *Symbol {
 		}
 	}
 	device, input := inputFor(weights, shape)
-	recording, _ := record(module, device, input)
-	return fromGraph(graph.FromRecording(recording, []string{"data"}, names))
-}
-
-// record traces a module, and reports whether its Forward has effects that a
-// plan would not have. If so, the module's fields are put back as they were.
-func record(module nn.Module, device *pool.Device, input array.Spec) (r *core.Recording, effects bool) {
-	var fields snapshot
-	before := stateInto(module, &fields)
-	defer func() {
-		if effects = r == nil || len(r.Changed) > 0 || len(r.Updates) > 0 || stateOf(module).tensors != before.tensors; effects {
-			fields.restore()
-		}
-	}()
-	return core.Trace(device, []array.Spec{input}, func(in []*core.Tensor) []*core.Tensor {
-		return []*core.Tensor{inner(module.Forward((*tensor.Tensor)(in[0])))}
-	}), false
+	fields := snapshotOf(module)
+	return fromGraph(graph.Trace([]string{"data"}, []array.Spec{input}, names, func(inputs []array.Spec) *core.Recording {
+		defer fields.undoStores()
+		return core.Trace(device, inputs, func(in []*core.Tensor) []*core.Tensor {
+			return []*core.Tensor{inner(module.Forward((*tensor.Tensor)(in[0])))}
+		})
+	}))
 }
 
 // Weights returns a module's parameters and buffers, as its own handles, by the
@@ -88,9 +81,11 @@ func TraceFunc(f func(inputs []*tensor.Tensor) []*tensor.Tensor, weights map[str
 		}
 		device = cmp.Or(device, inner(t).MustInfo("TraceFunc").Device)
 	}
-	recording := core.Trace(device, specs, func(in []*core.Tensor) []*core.Tensor { return innerAll(f(outerAll(in))) })
-	if len(recording.Outputs) == 0 {
-		fail("TraceFunc", tensor.ErrValue, "the function returned no tensor")
-	}
-	return fromGraph(graph.FromRecording(recording, inputNames, names))
+	return fromGraph(graph.Trace(inputNames, specs, names, func(specs []array.Spec) *core.Recording {
+		recording := core.Trace(device, specs, func(in []*core.Tensor) []*core.Tensor { return innerAll(f(outerAll(in))) })
+		if len(recording.Outputs) == 0 {
+			fail("TraceFunc", tensor.ErrValue, "the function returned no tensor")
+		}
+		return recording
+	}))
 }

@@ -1,0 +1,169 @@
+package graph
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/plan"
+)
+
+// A size that Go code has read is a plain int, and cannot be followed. So a function
+// is traced again at other sizes, and its graph takes only those between the
+// nearest ones, on either side, at which the function did something else.
+
+// bounds are the sizes that an input may have along each axis.
+type bounds struct {
+	least, most []int // a most of 0 is no limit
+}
+
+// check returns why a shape does not fit, or nil.
+func (b bounds) check(name string, shape, traced []int) error {
+	if b.least == nil {
+		return nil
+	}
+	const remedy = "trace it again with this shape, or use Hybridize, which takes any"
+	if len(shape) != len(b.least) {
+		return fmt.Errorf("%q has shape %v, but the graph holds sizes that Go code took from %v; %s", name, shape, traced, remedy)
+	}
+	for axis, n := range shape {
+		least, most := b.least[axis], b.most[axis]
+		if n >= least && (n <= most || most == 0) {
+			continue
+		}
+		want := fmt.Sprintf("%d to %d", least, most)
+		if least == most {
+			want = fmt.Sprint(least)
+		} else if most == 0 {
+			want = fmt.Sprint("at least ", least)
+		}
+		return fmt.Errorf("%q has shape %v, want a size of %s on axis %d: the graph was traced with %v, and the Go code does not give the same graph for this size; %s",
+			name, shape, want, axis, traced, remedy)
+	}
+	return nil
+}
+
+type axis struct{ input, index int }
+
+type prober struct {
+	inputs    []array.Spec
+	recording *core.Recording
+	record    func([]array.Spec) *core.Recording
+}
+
+// bounds returns those of each input.
+func (p prober) bounds() []bounds {
+	all := make([]bounds, len(p.inputs))
+	var axes, open []axis
+	for i, spec := range p.inputs {
+		all[i] = bounds{slices.Clone(spec.Shape), slices.Clone(spec.Shape)}
+		for index := range spec.Shape {
+			axes = append(axes, axis{i, index})
+		}
+	}
+	for _, a := range axes {
+		// Some sizes can only change together, such as the batch sizes of two inputs.
+		equal := slices.DeleteFunc(slices.Clone(axes), func(b axis) bool { return p.size(b) != p.size(a) })
+		parallel := slices.DeleteFunc(slices.Clone(equal), func(b axis) bool { return b.index != a.index })
+		least, most, ran := 0, 0, false
+		for _, group := range slices.CompactFunc([][]axis{{a}, parallel, equal}, slices.Equal) {
+			if least, most, ran = p.span(group); ran {
+				break
+			}
+		}
+		if all[a.input].least[a.index], all[a.input].most[a.index] = least, most; most == 0 {
+			open = append(open, a)
+		}
+	}
+	// A branch may depend on several sizes at once.
+	if len(open) > 1 && p.try(open, func(n int) int { return 64 * n }) == differs {
+		for _, a := range open {
+			all[a.input].most[a.index] = p.size(a)
+		}
+	}
+	return all
+}
+
+func (p prober) size(a axis) int { return p.inputs[a.input].Shape[a.index] }
+
+// span returns the bounds of some axes of one size. ran is false if the function
+// takes no larger size, so that there is nothing to go by.
+func (p prober) span(axes []axis) (least, most int, ran bool) {
+	n := p.size(axes[0])
+	walk := func(sizes ...int) (last int, stopped bool) {
+		last = n
+		for _, size := range slices.Compact(sizes) {
+			if size < 1 || size == n {
+				continue
+			}
+			switch p.try(axes, func(int) int { return size }) {
+			case same:
+				last = size
+			case differs:
+				return last, true
+			}
+		}
+		return last, false
+	}
+	most, capped := walk(n+1, 2*n, 1024*n)
+	if ran = capped || most > n; !capped && ran {
+		most = 0
+	}
+	least, floored := walk(n-1, n/2, min(2, n/2), 1)
+	if !floored && (ran || least < n) {
+		least = 0
+	}
+	return least, most, ran
+}
+
+type outcome uint8
+
+const (
+	fails outcome = iota
+	same
+	differs
+)
+
+func (p prober) try(axes []axis, resize func(int) int) (result outcome) {
+	inputs := slices.Clone(p.inputs)
+	for _, a := range axes {
+		inputs[a.input].Shape = slices.Clone(inputs[a.input].Shape)
+		inputs[a.input].Shape[a.index] = resize(p.size(a))
+	}
+	defer func() {
+		// The function may refuse a size in any way that it likes.
+		if err, ok := recover().(error); ok && errors.Is(err, callctx.ErrInterrupted) {
+			panic(err)
+		}
+	}()
+	if serves(p.recording, p.record(inputs)) {
+		return same
+	}
+	return differs
+}
+
+// serves reports whether the graph of r computes what other does, given other's inputs.
+func serves(r, other *core.Recording) bool {
+	var keys [2][]byte
+	sameStep := func(a, b core.Step) bool {
+		if !slices.Equal(a.In, b.In) {
+			return false
+		}
+		reshape, _ := a.Op.(op.Reshape)
+		if as, ok := b.Op.(op.Reshape); ok && reshape.Shape != nil && mxop.KeepsFirstAxis(reshape, r.Specs[a.In[0]].Shape, r.Specs[a.Out[0]]) {
+			from, to := other.Specs[b.In[0]].Shape, other.Specs[b.Out[0]].Shape
+			return len(to) == len(reshape.Shape) && len(from) > 0 && to[0] == from[0] && (len(to) == 2 || slices.Equal(as.Shape[1:], reshape.Shape[1:]))
+		}
+		keys[0], _ = plan.AppendOp(keys[0][:0], nil, a.Op)
+		keys[1], _ = plan.AppendOp(keys[1][:0], nil, b.Op)
+		return bytes.Equal(keys[0], keys[1])
+	}
+	return slices.Equal(r.Captured, other.Captured) && slices.Equal(r.Outputs, other.Outputs) &&
+		len(r.Updates) == len(other.Updates) && len(r.Changed) == len(other.Changed) && slices.EqualFunc(r.Steps, other.Steps, sameStep)
+}
