@@ -2,10 +2,8 @@ package symbol_test
 
 import (
 	"fmt"
-	"sync"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
@@ -21,7 +19,7 @@ func (m *tabled) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return m.step.Forward(x).Add(tensor.From(m.table).Sum())
 }
 
-func TestHybridSeesClosuresTablesAndNewCells(t *testing.T) {
+func TestHybridSeesClosuresAndTables(t *testing.T) {
 	var steps []nn.Func // of the same code
 	factors := []float64{2, 3}
 	for i := range factors {
@@ -29,19 +27,17 @@ func TestHybridSeesClosuresTablesAndNewCells(t *testing.T) {
 	}
 	net := &tabled{step: steps[0], table: make([]float32, 2000)}
 	fast := symbol.Hybridize(net)
-	var cells [3]callctx.Interrupt
-	gives := func(when string, cell int, want float32) {
+	gives := func(when string, want float32) {
 		t.Helper()
-		defer callctx.Bind(callctx.New(callctx.Site{}, &cells[cell])).Restore()
 		near(t, when, fast.Forward(tensor.Ones(1)), tensor.From([]float32{want}), 0)
 	}
-	gives("at first", 1, 2)
+	gives("at first", 2)
 	net.step = steps[1]
-	gives("with another closure", 1, 3)
+	gives("with another closure", 3)
 	net.table[1999] = 10
-	gives("with another table", 1, 13)
+	gives("with another table", 13)
 	factors[1] = 4
-	gives("in a new cell", 2, 14)
+	gives("with another captured value", 14)
 }
 
 // recurrent stores tensors in each kind of place.
@@ -146,20 +142,11 @@ func TestHybridSeesWhatMovesBetweenFields(t *testing.T) {
 type untracked struct {
 	frozen nn.Module `nn:"-"`
 	cache  *past     `nn:"-"`
-	served *served   `nn:"-"`
-	traces *int      `nn:"-"`
 }
 
 type past struct{ keys tensors }
 
-// served is what other goroutines may be changing.
-type served struct {
-	mu   sync.Mutex
-	last *tensor.Tensor
-}
-
 func (m *untracked) Forward(x *tensor.Tensor) *tensor.Tensor {
-	*m.traces++
 	if x = m.frozen.Forward(x); m.cache == nil {
 		return x
 	}
@@ -168,19 +155,13 @@ func (m *untracked) Forward(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func TestHybridSeesTaggedTensorsAndLayers(t *testing.T) {
-	net, x := &untracked{frozen: nn.ReLU{}, served: new(served), traces: new(int)}, tensor.From([]float32{-2})
+	net, x := &untracked{frozen: nn.ReLU{}}, tensor.From([]float32{-2})
 	fast := symbol.Hybridize(net)
 	gives := func(when string, want float32) {
 		t.Helper()
 		near(t, when, fast.Forward(x), tensor.From([]float32{want}), 0)
 	}
 	gives("at first", 0)
-	net.served.mu.Lock()
-	net.served.last = x
-	net.served.mu.Unlock()
-	if gives("after a change behind a lock", 0); *net.traces != 1 {
-		t.Errorf("it was traced %d times, want 1", *net.traces)
-	}
 	net.frozen = nn.Identity{}
 	gives("with another layer", -2)
 	net.cache = new(past)

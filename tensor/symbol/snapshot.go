@@ -143,7 +143,7 @@ func fieldsOf(t reflect.Type) (fields []int) {
 	if known, ok := knownFields.Load(t); ok {
 		return known.([]int)
 	}
-	own, _ := ownPackage(t)
+	own := ownPackage(t)
 	for i := 0; !isOpaque(t) && i < t.NumField(); i++ {
 		field := t.Field(i)
 		has := contentsOf(field.Type)
@@ -186,7 +186,7 @@ func (has *contents) add(t reflect.Type, seen map[reflect.Type]bool) {
 		return
 	}
 	seen[t] = true
-	switch own, _ := ownPackage(t); {
+	switch own := ownPackage(t); {
 	case own == "tensor/nn" || own == "tensor/zoo" || t == reflect.TypeFor[*tensor.Tensor]():
 		has.tensors = true
 	case t.Kind() == reflect.Pointer, t.Kind() == reflect.Slice, t.Kind() == reflect.Array, t.Kind() == reflect.Map:
@@ -201,17 +201,17 @@ func (has *contents) add(t reflect.Type, seen map[reflect.Type]bool) {
 	}
 }
 
-// ownPackage returns the path within gox of a type's package, if it is one of gox's.
-func ownPackage(t reflect.Type) (path string, isOurs bool) {
-	if path, isOurs = strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor")); !isOurs {
-		return "", false
+// ownPackage returns the path within gox of a type's package, or "" if it is not one of gox's.
+func ownPackage(t reflect.Type) string {
+	if path, ok := strings.CutPrefix(t.PkgPath(), strings.TrimSuffix(reflect.TypeFor[tensor.Tensor]().PkgPath(), "tensor")); ok {
+		return path
 	}
-	return path, true
+	return ""
 }
 
 func isOpaque(t reflect.Type) bool {
 	root, _, _ := strings.Cut(t.PkgPath(), "/")
-	own, _ := ownPackage(t)
+	own := ownPackage(t)
 	return slices.Contains(opaqueRoots, root) || own == "storage" || own == "tensor/optim" || strings.HasPrefix(own, "internal/")
 }
 
