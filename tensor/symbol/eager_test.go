@@ -187,6 +187,18 @@ func TestTensorsThatForwardKeepsHaveTheValuesOfTheirCall(t *testing.T) {
 	}
 }
 
+func TestAKeptTensorThatCannotBeComputedSaysWhy(t *testing.T) {
+	var kept *tensor.Tensor
+	x, beyond := ramp(), tensor.From([]int64{5})
+	symbol.Hybridize(nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		kept = x.IndexSelect(0, beyond)
+		return x.Neg()
+	})).Forward(x)
+	x.AddInPlace(1) // which is not to blame
+	near(t, "the input", x, ramp().Add(1), 0)
+	mentions(t, tensor.Try(func() { kept.Sum() }), "IndexSelect", "5")
+}
+
 func TestRandomForwardsEqualEager(t *testing.T) {
 	for seed := range uint64(300) {
 		sameAsEager(t, fmt.Sprint("program ", seed), func(wrap func(forward) forward) (seen tensors) {
