@@ -119,7 +119,21 @@ func (p prober) span(axes []axis) (least, most int, ran bool) {
 	if !floored && (ran || least < n) {
 		least = 0
 	}
+	for _, size := range spotChecks(axes[0]) {
+		if size > least && (size < most || most == 0) && size != n && p.try(axes, func(int) int { return size }) == differs {
+			return n, n, true
+		}
+	}
 	return least, most, ran
+}
+
+// spotChecks returns sizes that Go code may single out from their neighbours: a multiple
+// of every number up to 10, and the usual batch sizes.
+func spotChecks(a axis) []int {
+	if a.index > 0 {
+		return []int{5040}
+	}
+	return []int{5040, 3, 4, 5, 6, 7, 8, 10, 16, 32, 64, 100, 128, 256}
 }
 
 type outcome uint8

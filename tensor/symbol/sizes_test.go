@@ -45,6 +45,8 @@ func TestATracedGraphIsRightOrRefuses(t *testing.T) {
 		"the first half":    {func(x x) x { return x.Slice(0, 0, x.Dim(0)/2) }, "[4 5]"},
 		"a loop over rows":  {func(x x) x { return tensor.Stack(1, x.Unstack(0)...) }, "[4]"},
 		"a branch for one":  {func(x x) x { return x.Mul(min(x.Dim(0), 2)) }, "[2 3 4 5 8 12 100]"},
+		"a multiple":        {func(x x) x { return x.Mul(min(x.Dim(0)%3, 1)) }, "[4]"},
+		"a full batch":      {func(x x) x { return x.Mul(map[int]int{32: 1}[x.Dim(0)]) }, "[4]"},
 		"a branch for many": {func(x x) x { return x.Mul(1 + x.Dim(0)/10) }, "[1 2 3 4 5 8]"},
 	} {
 		m, takes := reloaded(t, symbol.Trace(c.f, 4, 6), nil), []int{}
