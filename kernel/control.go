@@ -5,7 +5,6 @@ import (
 	"runtime"
 
 	"github.com/gox-notebook/gox/internal/notebook"
-	"github.com/gox-notebook/gox/kernel/internal/host"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
 
@@ -39,44 +38,6 @@ func okWith(fields any) (object, error) {
 func (s *server) connectInfo(*request) (object, error) { return okWith(s.ports) }
 
 func (s *server) usage(*request) (object, error) { return okWith(s.meter().Read()) }
-
-func (s *server) interruptRequest(*request) (object, error) {
-	s.interruptWithChildren()
-	return object{"status": "ok"}, nil
-}
-
-// interrupt stops the running cell, and reports whether there was one.
-func (s *server) interrupt() bool {
-	cell := s.running.Load()
-	if cell == nil {
-		return false
-	}
-	cell.mu.Lock()
-	defer cell.mu.Unlock()
-	if cell.finished {
-		return false
-	}
-	cell.interrupted = true
-	// The session first, so that whatever is woken next finds the interrupt pending.
-	s.session.Interrupt()
-	s.input.Interrupt()
-	s.output.wake()
-	return true
-}
-
-// interruptWithChildren also does for the cell's child processes what an
-// interrupt by signal would have done.
-func (s *server) interruptWithChildren() {
-	if !s.interrupt() || !host.OwnsProcessGroup() {
-		return
-	}
-	catchSignals(s.signals)
-	s.selfSignals.Add(1)
-	if err := host.InterruptProcessGroup(); err != nil {
-		s.selfSignals.Store(0)
-		s.log.Printf("cannot interrupt child processes: %v", err)
-	}
-}
 
 type shutdownRequest struct {
 	Restart bool `json:"restart"`

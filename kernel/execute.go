@@ -23,29 +23,6 @@ type executeRequest struct {
 
 func isTrueOrAbsent(flag *bool) bool { return flag == nil || *flag }
 
-// A runningCell keeps an interrupt that is meant for one request from reaching the next.
-type runningCell struct {
-	mu                    sync.Mutex
-	interrupted, finished bool
-}
-
-// failure returns an error if the cell has been interrupted, which the session
-// does not notice between calls.
-func (c *runningCell) failure() *session.Error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.interrupted {
-		return &session.Error{Name: session.Interrupted, Message: "interrupted"}
-	}
-	return nil
-}
-
-func (c *runningCell) finish() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.finished = true
-}
-
 func (s *server) execute(r *request, content executeRequest) object {
 	if r.arrival <= s.abortThrough {
 		return object{"status": "aborted"}
@@ -55,9 +32,8 @@ func (s *server) execute(r *request, content executeRequest) object {
 		count--
 	}
 
-	cell := new(runningCell)
-	defer cell.finish()
-	failure, page := s.runCell(r, content, cell, count)
+	defer s.turns.end()
+	failure, page := s.runCell(r, content, count)
 	catchSignals(s.signals)
 	if !content.Silent && !isTrueOrAbsent(content.StoreHistory) && s.session.NextCount() > count {
 		s.unlisted[count] = true
@@ -78,12 +54,12 @@ func (s *server) execute(r *request, content executeRequest) object {
 		"status":           "ok",
 		"execution_count":  count,
 		"payload":          payload,
-		"user_expressions": s.evaluate(r, content.UserExpressions, cell),
+		"user_expressions": s.evaluate(r, content.UserExpressions),
 	}
 }
 
 // runCell publishes everything that the cell shows, its error included.
-func (s *server) runCell(r *request, content executeRequest, cell *runningCell, count int) (failure *session.Error, page string) {
+func (s *server) runCell(r *request, content executeRequest, count int) (failure *session.Error, page string) {
 	var ask stdio.Asker
 	if content.AllowStdin {
 		ask = func(ctx context.Context) (string, bool) {
@@ -99,11 +75,11 @@ func (s *server) runCell(r *request, content executeRequest, cell *runningCell, 
 	s.beginOutput(r, count, content.Silent)
 	defer func() { page = s.output.end(failure) }()
 
-	s.running.Store(cell)
+	s.turns.begin(r)
 	if !content.Silent {
 		s.iopub.publish(r.Header, "execute_input", object{"code": content.Code, "execution_count": count})
 	}
-	interrupted := func() bool { return cell.failure() != nil }
+	interrupted := func() bool { return s.turns.failure() != nil }
 	return s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent, Interrupted: interrupted}, s.output), ""
 }
 
@@ -113,7 +89,7 @@ func (s *server) beginOutput(r *request, count int, silent bool) {
 	}
 }
 
-func (s *server) evaluate(r *request, expressions map[string]string, cell *runningCell) object {
+func (s *server) evaluate(r *request, expressions map[string]string) object {
 	results := object{}
 	if len(expressions) == 0 {
 		return results
@@ -121,7 +97,7 @@ func (s *server) evaluate(r *request, expressions map[string]string, cell *runni
 	s.beginOutput(r, 0, true)
 	defer s.output.end(nil)
 	for _, name := range slices.Sorted(maps.Keys(expressions)) {
-		failure := cell.failure()
+		failure := s.turns.failure()
 		var result object
 		if failure == nil {
 			value, err := s.session.Evaluate(expressions[name])
@@ -158,6 +134,12 @@ func (a *arrivals) note(r *request) uint64 {
 		a.lastCell = time.Now()
 	}
 	a.count++
+	return a.count
+}
+
+func (a *arrivals) latest() uint64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	return a.count
 }
 

@@ -82,6 +82,32 @@ func TestQueuedCellsAreAbortedAfterAnError(t *testing.T) {
 	}
 }
 
+func TestAnInterruptOnTheShellDoesNotWaitForTheCell(t *testing.T) {
+	c := startKernel(t)
+	interrupt := func(cell string) {
+		t.Helper()
+		id, replies := c.send(c.shell, "interrupt_request", "{}"), map[string]object{}
+		for range 2 {
+			m := c.receive(c.shell)
+			replies[wire.ID(m.Parent)] = m.content
+		}
+		c.equal(replies[id], `{"status": "ok"}`)
+		c.equal(replies[cell]["ename"], `"Interrupted"`)
+	}
+	cell := c.submit("print started\nwait")
+	c.awaitStream()
+	interrupt(cell)
+
+	// The interrupt overtakes a cell that is still queued.
+	for range 50 {
+		interrupt(c.submit("wait", `"stop_on_error": false`))
+	}
+
+	c.request(c.shell, "interrupt_request", "{}")
+	reply, _ := c.execute("")
+	c.equal(reply["status"], `"ok"`)
+}
+
 func TestASignalStopsEndlessOutput(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no SIGINT to send")

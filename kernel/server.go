@@ -61,7 +61,7 @@ type server struct {
 	stopped  chan struct{}
 	stop     func()
 
-	running     atomic.Pointer[runningCell]
+	turns       turns
 	signals     chan os.Signal
 	selfSignals atomic.Int32 // SIGINTs that the kernel has sent to its own group
 
@@ -122,7 +122,7 @@ func serve(connectionFile, version string, start func() (interpreter, error)) er
 	defer s.prompts.router.Close()
 	defer zmtp.NewEcho(bound.heartbeat, s.log).Close()
 	defer zmtp.NewRouter(bound.control, s.log, s.decoded(s.receiveControl)).Close()
-	defer zmtp.NewRouter(bound.shell, s.log, s.decoded(s.enqueue)).Close()
+	defer zmtp.NewRouter(bound.shell, s.log, s.decoded(s.receiveShell)).Close()
 	host.OnInterruptEvent(func() { s.interrupt() })
 
 	shellDone := make(chan struct{})
@@ -186,6 +186,16 @@ func (s *server) receiveControl(r *request) {
 		s.enqueue(r)
 	} else {
 		s.dispatch(r)
+	}
+}
+
+// receiveShell keeps requests in order, but for an interrupt, which VS Code sends
+// here: it would wait for the cell that it is meant to stop.
+func (s *server) receiveShell(r *request) {
+	if r.Type == "interrupt_request" {
+		s.dispatch(r)
+	} else {
+		s.enqueue(r)
 	}
 }
 
