@@ -27,9 +27,9 @@ func Update(id string, value any) {
 	id = cmp.Or(id, "unnamed") // front ends take "" for no id, and would drop the update
 	data := render.Value(value)
 	data.Transient = MIMEMap{output.ID: id}
-	output.Current().Display(data, output.Seen(id))
+	output.Update(data)
 }
 
 // Clear erases the cell's output. With wait it does so only when more arrives,
-// which avoids flicker.
-func Clear(wait bool) { output.Current().ClearOutput(wait) }
+// which avoids flicker. A bar or curve that is still changing comes back.
+func Clear(wait bool) { output.Clear(wait) }

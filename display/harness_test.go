@@ -21,6 +21,7 @@ type notebook struct {
 	mu      sync.Mutex
 	shown   []display.Data
 	updates int
+	visible []display.Data // what a front end would have left
 }
 
 func newNotebook(t *testing.T) *notebook {
@@ -33,13 +34,38 @@ func newNotebook(t *testing.T) *notebook {
 	return n
 }
 
-func (n *notebook) ShowsMarkup()     {}
-func (n *notebook) ClearOutput(bool) {}
+func (n *notebook) ShowsMarkup() {}
+func (n *notebook) ClearOutput(bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.visible = nil
+}
+
 func (n *notebook) Display(data display.Data, update bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.shown = append(n.shown, data); update {
 		n.updates++
+	} else {
+		n.visible = append(n.visible, data)
+	}
+	for i, old := range n.visible {
+		if id := data.Transient[output.ID]; id != nil && id == old.Transient[output.ID] {
+			n.visible[i] = data
+		}
+	}
+}
+
+// wantVisible takes a part of the text of each display that should be left.
+func (n *notebook) wantVisible(t *testing.T, parts ...string) {
+	t.Helper()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.visible) != len(parts) {
+		t.Fatalf("%d displays are left, want %q", len(n.visible), parts)
+	}
+	for i, part := range parts {
+		contains(t, text(n.visible[i]), part)
 	}
 }
 

@@ -1,6 +1,8 @@
 package display_test
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/output"
 )
 
@@ -85,5 +88,74 @@ func TestCurve(t *testing.T) {
 			t.Errorf("got %d frames, %d of them updates", len(n.shown), n.updates)
 		}
 		contains(t, text(n.last()), "loss\n", "200000  step", "• train  + test")
+	})
+}
+
+func TestWhatStillChangesOutlivesClear(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, bar, curve := newNotebook(t), display.NewProgress("work", 9), display.NewCurve("loss")
+		for step := range 3 {
+			display.Clear(true)
+			display.Update("step", step)
+			bar.Add(1)
+			curve.Add("train", step, 1)
+			n.wantVisible(t, strconv.Itoa(step), "work", "loss") // at once, though no frame is due
+		}
+		output.Flush()
+		display.Clear(false)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		if len(n.visible) == 2 && strings.Contains(text(n.visible[0]), "loss") {
+			slices.Reverse(n.visible) // their timers fire together
+		}
+		n.wantVisible(t, "3/9", "loss")
+
+		curve.Done()
+		bar.Add(1)
+		display.Clear(false)
+		output.Flush()
+		n.wantVisible(t, "4/9")
+
+		display.Clear(false) // the bar has been idle since the last
+		output.Flush()
+		n.wantVisible(t)
+		bar.Done()
+		n.wantVisible(t, "4/9")
+	})
+}
+
+func TestTheRateIsOfThisCellsSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNotebook(t)
+		newCell := func() *callctx.Context {
+			time.Sleep(time.Second)
+			output.Use(n)
+			return callctx.New(callctx.Site{}, new(callctx.Interrupt))
+		}
+		steps := func(in *callctx.Context, bar *display.Progress, count int, each time.Duration) {
+			defer callctx.Bind(in).Restore()
+			for range count {
+				time.Sleep(each)
+				bar.Add(1)
+			}
+		}
+		bar := display.NewProgress("", 1000)
+		steps(newCell(), bar, 500, 10*time.Millisecond)
+		contains(t, bar.String(), "500/1000 · 0:05, 0:05 left · 100/s")
+
+		time.Sleep(time.Hour)
+		second := newCell()
+		steps(second, bar, 10, 500*time.Millisecond)
+		contains(t, bar.String(), "510/1000 · 0:10, 4:05 left · 2.0/s")
+
+		newCell() // while the second's goroutine goes on
+		steps(second, bar, 1, 9500*time.Millisecond)
+		contains(t, bar.String(), "511/1000 · 0:21, 12:14 left · 1.5 s each")
+
+		bar = display.NewProgress("", 1000)
+		bar.Add(900) // from a checkpoint
+		steps(nil, bar, 4, time.Second/2)
+		contains(t, bar.String(), "904/1000 · 0:02, 0:48 left · 2.0/s")
+		output.Flush()
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/render/markup"
 )
@@ -15,10 +16,15 @@ import (
 type Progress struct {
 	live output.Live
 
-	mu             sync.Mutex
-	label, status  string
-	count, total   int
-	started, moved time.Time
+	mu            sync.Mutex
+	label, status string
+	count, total  int
+	elapsed       time.Duration // without the time between cells
+	moved         time.Time
+	mover         *callctx.Interrupt // tells which cell's run moved it last
+	// The rate is of the steps since it had this count, at this time.
+	baseCount int
+	baseTime  time.Time
 	// A terminal prints a bar once it is done, and cannot change it then. So if a
 	// loop gives each step's status after the step, the bar waits for the last.
 	statusGiven  bool
@@ -30,18 +36,17 @@ type Progress struct {
 // NewProgress shows a bar for total steps. If that is not positive, it only counts.
 func NewProgress(label string, total int) *Progress {
 	now := time.Now()
-	p := &Progress{label: label, total: total, started: now, moved: now}
+	p := &Progress{label: label, total: total, moved: now, mover: callctx.Current().Origin(), baseTime: now}
 	p.live.Changed(p.Render)
 	return p
 }
 
-// Add counts n more steps. The bar is done when they reach the total.
+// Add counts n more steps. The bar is done when they reach the total. Its rate
+// leaves out the steps of earlier cells, and those added at once when it is made.
 func (p *Progress) Add(n int) {
 	p.mu.Lock()
 	before := p.count
-	if p.count, p.moved = p.count+n, time.Now(); p.started.IsZero() {
-		p.started = p.moved
-	}
+	p.advance(n)
 	reached := p.total > 0 && before < p.total && p.count >= p.total
 	statusFollows := p.statusTrails && p.statusFresh
 	p.awaitsStatus, p.statusFresh = reached, false
@@ -49,6 +54,26 @@ func (p *Progress) Add(n int) {
 	if p.live.Changed(p.Render); reached && !statusFollows {
 		p.Done()
 	}
+}
+
+// headStart is how soon after it is made a bar can be given steps that were taken
+// before, as when training goes on from a checkpoint.
+const headStart = 10 * time.Millisecond
+
+func (p *Progress) advance(n int) {
+	now, from, mover := time.Now(), p.moved, callctx.Current().Origin()
+	// A goroutine that an earlier cell left running has not paused.
+	resumed := mover != p.mover && from.Before(output.Since())
+	if resumed {
+		from = output.Since()
+	}
+	if from.IsZero() {
+		from, p.baseTime = now, now
+	}
+	if resumed || p.count == 0 && n > 1 && now.Sub(from) < headStart {
+		p.baseCount, p.baseTime = p.count+n, now
+	}
+	p.count, p.elapsed, p.moved, p.mover = p.count+n, p.elapsed+now.Sub(from), now, mover
 }
 
 // SetStatus sets the text after the bar, such as the latest loss.
@@ -72,10 +97,9 @@ func (p *Progress) Done() { p.live.Finish() }
 func (p *Progress) Render() Data {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	elapsed := p.moved.Sub(p.started)
-	facts := []string{fmt.Sprint(p.count), clock(elapsed.Seconds())}
-	if p.count > 0 && elapsed > 0 {
-		each := elapsed.Seconds() / float64(p.count)
+	facts := []string{fmt.Sprint(p.count), clock(p.elapsed.Seconds())}
+	if steps, took := p.count-p.baseCount, p.moved.Sub(p.baseTime); steps > 0 && took > 0 {
+		each := took.Seconds() / float64(steps)
 		if p.count < p.total {
 			facts[1] += ", " + clock(each*float64(p.total-p.count)) + " left"
 		}

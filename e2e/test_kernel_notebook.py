@@ -57,6 +57,16 @@ class Notebooks(unittest.TestCase):
         self.assertEqual([output.data["text/html"] for output in updated.outputs], ["4999"])
         self.assertEqual([output.text for output in cleared.outputs], ["frame 2\n"])
 
+    def test_a_bar_and_a_curve_outlive_a_clear(self):
+        (cell,) = execute(
+            'bar, curve := display.NewProgress("work", 9), display.NewCurve("loss")\n'
+            'for i := range 3 {\n\tbar.Add(1)\n\tcurve.Add("train", i, 1)\n\tdisplay.Clear(true)\n\tfmt.Println("frame", i)\n}'
+        ).cells
+        texts = [output.get("text") or output.data["text/plain"] for output in cell.outputs]
+        self.assertEqual(len(texts), 3, texts)
+        for part in ["frame 2", "3/9", "loss"]:
+            self.assertIn(part, "".join(texts))
+
     def test_an_error_stops_the_notebook(self):
         with self.assertRaises(nbclient.exceptions.CellExecutionError) as caught:
             execute("x := 1", 'x = "text"', "x")

@@ -24,31 +24,80 @@ type Live struct {
 	due     time.Time   // of the next frame
 	pending *time.Timer // set while a change has yet to be shown
 	open    bool        // a frame has been shown that was not final
+	last    Data        // that frame
+	erased  bool        // by Clear
+	active  bool        // it has changed since the last Clear
 }
 
 var (
-	waitingMu sync.Mutex
-	waiting   []*Live // those with a pending change, oldest first
+	waiting    liveList // those with a pending change
+	unfinished liveList // those that are open, in the cell's output
 )
+
+// A liveList is in the order of arrival.
+type liveList struct {
+	mu    sync.Mutex
+	lives []*Live
+}
+
+func (list *liveList) add(l *Live) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	list.lives = append(list.lives, l)
+}
+
+func (list *liveList) remove(l *Live) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	list.lives = slices.DeleteFunc(list.lives, func(other *Live) bool { return other == l })
+}
+
+func (list *liveList) all() []*Live {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	return slices.Clone(list.lives)
+}
+
+func (list *liveList) take() (lives []*Live) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	lives, list.lives = list.lives, nil
+	return lives
+}
 
 // Changed says that frame would now give something new. It may call frame on any
 // goroutine, so the caller must not hold a lock that frame takes.
 func (l *Live) Changed(frame func() Data) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.frame = frame
-	if l.pending != nil {
-		return
+	l.frame, l.active = frame, true
+	if l.pending == nil {
+		if wait := time.Until(l.due); wait > 0 {
+			l.showAfter(wait)
+		} else {
+			l.show(false)
+		}
 	}
-	wait := time.Until(l.due)
-	if wait <= 0 {
-		l.show(false)
-		return
+	if l.erased {
+		l.send() // the old frame holds its place until the next is due
 	}
+}
+
+func (l *Live) showAfter(wait time.Duration) {
 	l.pending = time.AfterFunc(wait, l.flush)
-	waitingMu.Lock()
-	defer waitingMu.Unlock()
-	waiting = append(waiting, l)
+	waiting.add(l)
+}
+
+// restore follows a Clear. It pauses, since more output is what a Clear may be
+// waiting for. One that has not changed since the Clear before may have been
+// abandoned, as when each epoch makes its own, so it stays away until it does.
+func (l *Live) restore() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open && l.active && l.pending == nil {
+		l.showAfter(max(leastPause, time.Until(l.due)))
+	}
+	l.erased, l.active = l.open, false
 }
 
 // Finish shows the latest state as final, unless that has been done.
@@ -62,10 +111,7 @@ func (l *Live) Finish() {
 
 // Flush shows every change that is pending.
 func Flush() {
-	waitingMu.Lock()
-	lives := slices.Clone(waiting)
-	waitingMu.Unlock()
-	for _, l := range lives {
+	for _, l := range waiting.all() {
 		l.flush()
 	}
 }
@@ -91,10 +137,19 @@ func (l *Live) show(final bool) {
 		l.id = rand.Text()
 	}
 	start := time.Now()
-	data := l.frame()
+	l.last = l.frame()
 	l.due, l.open = time.Now().Add(max(leastPause, restFactor*time.Since(start))), !final
-	data.Transient = map[string]any{ID: l.id, Final: final}
-	Current().Display(data, Seen(l.id))
+	l.last.Transient = map[string]any{ID: l.id, Final: final}
+	if l.send(); final {
+		l.last = Data{}
+		unfinished.remove(l)
+	}
+}
+
+func (l *Live) send() {
+	if l.erased = false; Update(l.last) {
+		unfinished.add(l)
+	}
 }
 
 func (l *Live) stopWaiting() {
@@ -103,7 +158,5 @@ func (l *Live) stopWaiting() {
 	}
 	l.pending.Stop()
 	l.pending = nil
-	waitingMu.Lock()
-	defer waitingMu.Unlock()
-	waiting = slices.DeleteFunc(waiting, func(other *Live) bool { return other == l })
+	waiting.remove(l)
 }

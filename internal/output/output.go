@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Data is display.Data.
@@ -54,19 +55,47 @@ func Print(data Data) {
 
 var (
 	current atomic.Pointer[Sink]
-	ids     sync.Map
+	since   atomic.Pointer[time.Time]
+	placed  sync.Map     // the display ids that have a place in the cell's output
+	erasing sync.RWMutex // keeps placed true to the output while that is cleared
 )
 
 // Use makes s the sink of the whole process.
 func Use(s Sink) {
 	current.Store(&s)
-	ids.Clear()
+	since.Store(new(time.Now()))
+	placed.Clear()
+	unfinished.take()
 }
 
-// Seen reports whether it has been called with this display id since Use.
-func Seen(id string) bool {
-	_, seen := ids.Swap(id, true)
-	return seen
+// Since returns the time of the latest Use, which is when the latest cell began.
+func Since() time.Time {
+	if t := since.Load(); t != nil {
+		return *t
+	}
+	return time.Time{}
+}
+
+// Update shows a bundle in place of those with its display id. If the cell's output
+// has none, it is added there too, and Update reports that.
+func Update(data Data) (added bool) {
+	erasing.RLock()
+	defer erasing.RUnlock()
+	_, update := placed.Swap(data.Transient[ID], true)
+	Current().Display(data, update)
+	return !update
+}
+
+// Clear erases the cell's output. Each Live that is still changing comes back.
+func Clear(wait bool) {
+	erasing.Lock()
+	Current().ClearOutput(wait)
+	placed.Clear()
+	erased := unfinished.take()
+	erasing.Unlock()
+	for _, l := range erased {
+		l.restore()
+	}
 }
 
 // Current returns the sink in use.
