@@ -117,6 +117,8 @@ class Requests(support.KernelTestCase):
             ("strco", "strconv", "module"),
             ("tensor.One", "Ones", "function"),
             ("%who", "%whos", "magic"),
+            ("%mem ti", "timeline", "keyword"),
+            ("%device cp", "cpu:0", "keyword"),
         ]:
             with self.subTest(code):
                 typed = self.complete(code)["metadata"]["_jupyter_types_experimental"]

@@ -87,6 +87,8 @@ func TestCompletion(t *testing.T) {
 	u.press("\t\t", "In [2]: words.WriteByte", "Write        WriteByte    WriteRune    WriteString", "func(c byte) error")
 	u.press("(", "In [2]: words.WriteByte(")
 	u.press("\x15%empty\t", "In [2]: %empty_cache")
+	u.press("\x15%mem ti\t", "In [2]: %mem timeline")
+	u.press("\x15%device cp\t", "In [2]: %device cpu:0")
 }
 
 func TestHistoryPersists(t *testing.T) {

@@ -35,11 +35,30 @@ type Match struct {
 
 // A Magic is a command that is not Go.
 type Magic struct {
-	Name string // with its % or %%
-	// Help is the full text. If the magic takes a file or folder, its usage, the
-	// line that starts with Name, says FILE, DIR or PATH.
-	Help string
+	Name        string // with its % or %%, or "!"
+	Usage, Help string
+	// Next says what may follow the earlier words of its arguments. If it is nil, nothing is offered.
+	Next func(earlier []string) Argument
 }
+
+// An Argument is what a word after a magic may be.
+type Argument struct {
+	Words   []string // typed as they stand
+	Operand Operand
+}
+
+// An Operand is a kind of word that a magic cannot list.
+type Operand int
+
+// The kinds of Operand. The zero value is none.
+const (
+	Code       Operand = iota + 1 // Go, to the end of the line
+	Variable                      // or a field of one
+	Definition                    // anything that a cell has defined
+	File
+	Folder
+	MagicName
+)
 
 // A Scope is what a session knows.
 type Scope interface {

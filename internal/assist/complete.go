@@ -30,17 +30,20 @@ func Complete(s Scope, code string, cursor int) (matches []Match, start, end int
 }
 
 func complete(s Scope, code string, cursor int) (matches []Match, start int) {
+	pieces := splitPieces(code[:cursor])
+	switch here := pieces[len(pieces)-1]; {
+	case inFileBody(s, pieces):
+		return nil, cursor
+	case here.magic != "":
+		return completeMagicLine(s, code, cursor, here)
+	}
+	return completeGo(s, code, cursor)
+}
+
+func completeGo(s Scope, code string, cursor int) (matches []Match, start int) {
 	before := code[:cursor]
 	pieces := splitPieces(before)
 	here := pieces[len(pieces)-1]
-	if inFileBody(s, pieces) {
-		return nil, cursor
-	}
-	if here.magic != "" {
-		if matches, start, ok := completeMagicLine(s, before, here); ok {
-			return matches, start
-		}
-	}
 	if n := len(here.comments); n > 0 && here.comments[n-1].open && here.comments[n-1].end == cursor {
 		return nil, cursor
 	}
@@ -65,11 +68,7 @@ func complete(s Scope, code string, cursor int) (matches []Match, start int) {
 	pieces = splitPieces(edited)
 	target := pieceAt(pieces, start)
 	a := analyze(s, edited, pieces, target, edited[target.codeStart():start+len(placeholder)])
-	matches = a.candidates(a.pos(start), prefix)
-	if here.magic != "" && !strings.HasSuffix(code[:start], ".") {
-		matches = append(filter(usageWords(s, here.magic), prefix), matches...)
-	}
-	return matches, start
+	return a.candidates(a.pos(start), prefix), start
 }
 
 func isNameRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }

@@ -3,6 +3,7 @@ package assist
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -56,24 +57,13 @@ func completeFileInString(text string, quote byte) []Match {
 	return matches
 }
 
-// completeFileArgument completes the last word of a command's arguments, which
-// starts at start. A name that a shell would split or act on comes back quoted.
-func completeFileArgument(arguments string) (matches []Match, start int) {
-	var word []byte
-	var quote byte
-	for i := range len(arguments) {
-		switch c := arguments[i]; {
-		case c == quote:
-			quote = 0
-		case quote == 0 && (c == '"' || c == '\''):
-			quote = c
-		case quote == 0 && strings.IndexByte(" \t<>|;&", c) >= 0:
-			word, start = nil, i+1
-		default:
-			word = append(word, c)
-		}
+// completeFileArgument completes a word of a command's arguments. A name that a
+// shell would split or act on comes back quoted.
+func completeFileArgument(word string, onlyFolders bool) []Match {
+	matches := completeFile(word, true)
+	if onlyFolders {
+		matches = slices.DeleteFunc(matches, func(m Match) bool { return !strings.HasSuffix(m.Text, "/") })
 	}
-	matches = completeFile(string(word), true)
 	for i, match := range matches {
 		if strings.ContainsAny(match.Text, " \t\n\"'`$&|;<>()[]{}*?#!") {
 			rest, inHome := strings.CutPrefix(match.Text, "~/")
@@ -83,5 +73,5 @@ func completeFileArgument(arguments string) (matches []Match, start int) {
 			}
 		}
 	}
-	return matches, start
+	return matches
 }

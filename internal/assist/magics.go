@@ -1,15 +1,9 @@
 package assist
 
 import (
-	"regexp"
+	"go/types"
 	"slices"
 	"strings"
-)
-
-var (
-	fileArgument = regexp.MustCompile(`\b(FILE|DIR|PATH)`)
-	// literalWord finds the words of a usage that are typed as they stand.
-	literalWord = regexp.MustCompile(`[ \[|]([a-z][a-z_]+)`)
 )
 
 func findMagic(s Scope, name string) (Magic, bool) {
@@ -20,55 +14,99 @@ func findMagic(s Scope, name string) (Magic, bool) {
 	return Magic{}, false
 }
 
-// usage returns the line of a magic's help that shows its arguments, or "".
-func usage(m Magic) string {
-	for line := range strings.Lines(m.Help) {
-		if words := strings.Fields(line); len(words) > 0 && words[0] == m.Name {
-			return strings.TrimSpace(line)
-		}
+func (m Magic) next(earlier []string) Argument {
+	if m.Next == nil {
+		return Argument{}
 	}
-	return ""
-}
-
-func takesFile(s Scope, name string) bool {
-	m, _ := findMagic(s, name)
-	return name == "!" || fileArgument.MatchString(usage(m))
-}
-
-// usageWords returns a magic's subcommands, such as "auto" for %mem.
-func usageWords(s Scope, name string) []Match {
-	m, _ := findMagic(s, name)
-	var words []string
-	for _, found := range literalWord.FindAllStringSubmatch(usage(m), -1) {
-		words = append(words, found[1])
-	}
-	return named(kindKeyword, words)
+	return m.Next(earlier)
 }
 
 // inFileBody reports whether the last piece is under a cell magic such as
 // %%writefile, whose body is not Go.
 func inFileBody(s Scope, pieces []*piece) bool {
 	return slices.ContainsFunc(pieces[:len(pieces)-1], func(p *piece) bool {
-		return strings.HasPrefix(p.magic, "%%") && takesFile(s, p.magic)
+		if !strings.HasPrefix(p.magic, "%%") {
+			return false
+		}
+		m, _ := findMagic(s, p.magic)
+		return m.next(nil).Operand == File
 	})
 }
 
-// completeMagicLine completes the end of before, which is on line's magic. If
-// ok is false, the arguments there are to be completed as Go.
-func completeMagicLine(s Scope, before string, line *piece) (matches []Match, start int, ok bool) {
-	arguments := before[line.codeStart():]
-	switch {
-	case arguments == "" && line.magic != "!":
-		return completeMagicName(s, line.magic), line.magicStart, true
-	case line.magic == "%help":
-		start = strings.LastIndexAny(before, " \t") + 1
-		return completeMagicName(s, "%"+strings.TrimPrefix(before[start:], "%")), start, true
-	case takesFile(s, line.magic):
-		matches, start = completeFileArgument(arguments)
-		matches = append(filter(usageWords(s, line.magic), arguments[start:]), matches...)
-		return matches, line.codeStart() + start, true
+// completeMagicLine completes at a cursor that is on line's magic.
+func completeMagicLine(s Scope, code string, cursor int, line *piece) (matches []Match, start int) {
+	from := line.codeStart()
+	if from == cursor && line.magic != "!" {
+		return completeMagicName(s, line.magic), line.magicStart
 	}
-	return nil, 0, false
+	// completeFrom hides the arguments before an offset, which are not Go.
+	completeFrom := func(offset int) ([]Match, int) {
+		return completeGo(s, code[:from]+strings.Repeat(" ", offset-from)+code[offset:], cursor)
+	}
+	m, _ := findMagic(s, line.magic)
+	words, starts := splitArguments(code[from:cursor])
+	last := len(words) - 1
+	for i, word := range words[:last] {
+		if a := m.next(words[:i]); a.Operand == Code && !slices.Contains(a.Words, word) {
+			return completeFrom(from + starts[i])
+		}
+	}
+
+	a, word, start := m.next(words[:last]), words[last], from+starts[last]
+	matches = filter(named(kindKeyword, a.Words), word)
+	var more []Match
+	moreStart := start
+	switch a.Operand {
+	case Code:
+		more, moreStart = completeFrom(start)
+	case Variable, Definition:
+		more, moreStart = completeFrom(start)
+		more = slices.DeleteFunc(more, func(m Match) bool { return !a.Operand.admits(m) })
+	case File, Folder:
+		more = completeFileArgument(word, a.Operand == Folder)
+	case MagicName:
+		more = completeMagicName(s, "%"+strings.TrimPrefix(word, "%"))
+	}
+	switch {
+	case len(matches) == 0:
+		return more, moreStart
+	case moreStart == start:
+		matches = append(matches, more...)
+	}
+	return matches, start
+}
+
+// admits reports whether a completion of Go is a Variable or a Definition.
+func (o Operand) admits(m Match) bool {
+	if o == Variable {
+		return m.Kind == kindVariable || m.Kind == kindField
+	}
+	return m.Kind == kindVariable || m.Kind == kindMethod ||
+		m.Kind != kindField && m.Kind != kindModule && m.Kind != kindKeyword && types.Universe.Lookup(m.Text) == nil
+}
+
+// splitArguments returns a command's words, without their quotes, and where each
+// starts. The last is the one being typed, which may be empty.
+func splitArguments(arguments string) (words []string, starts []int) {
+	var word []byte
+	var quote byte
+	start := 0
+	for i := range len(arguments) {
+		switch c := arguments[i]; {
+		case quote != 0 && c == quote:
+			quote = 0
+		case quote == 0 && (c == '"' || c == '\''):
+			quote = c
+		case quote == 0 && strings.IndexByte(" \t<>|;&", c) >= 0:
+			if i > start {
+				words, starts = append(words, string(word)), append(starts, start)
+			}
+			word, start = nil, i+1
+		default:
+			word = append(word, c)
+		}
+	}
+	return append(words, string(word)), append(starts, start)
 }
 
 // completeMagicName offers cell magics also after a single "%", as IPython does.
@@ -76,7 +114,7 @@ func completeMagicName(s Scope, prefix string) []Match {
 	var matches []Match
 	for _, m := range s.Magics() {
 		if strings.HasPrefix(m.Name, prefix) || strings.HasPrefix(m.Name, "%"+prefix) {
-			matches = append(matches, Match{Text: m.Name, Kind: kindMagic, Signature: usage(m)})
+			matches = append(matches, Match{Text: m.Name, Kind: kindMagic, Signature: m.Usage})
 		}
 	}
 	slices.SortFunc(matches, func(a, b Match) int {

@@ -100,14 +100,18 @@ func (s *fakeScope) Import(name string) *types.Package {
 }
 
 func (s *fakeScope) Magics() []Magic {
+	magic := func(usage, summary string, a Argument) Magic {
+		return Magic{strings.Fields(usage)[0], usage, usage + "\n\n" + summary, func([]string) Argument { return a }}
+	}
 	return []Magic{
-		{"%mem", "%mem [--json | auto on|off]\n\nShows memory."},
-		{"%%time", "%%time\n\nTimes the cell."},
-		{"%time", "%time STATEMENT\n\nTimes a statement."},
-		{"%del", "%del NAME...\n\nDeletes variables."},
-		{"%run", "%run FILE\n\nRuns a script."},
-		{"%help", "%help [MAGIC]\n\nExplains."},
-		{"%%writefile", "%%writefile [-a] FILE\n\nWrites the cell."},
+		magic("%mem [--json | auto on|off]", "Shows memory.", Argument{[]string{"--json", "auto", "on", "off"}, Variable}),
+		magic("%%time", "Times the cell.", Argument{}),
+		magic("%time STATEMENT", "Times a statement.", Argument{Operand: Code}),
+		magic("%del NAME...", "Deletes variables.", Argument{Operand: Definition}),
+		magic("%run FILE", "Runs a script.", Argument{Operand: File}),
+		magic("%help [MAGIC]", "Explains.", Argument{Operand: MagicName}),
+		magic("%%writefile [-a] FILE", "Writes the cell.", Argument{[]string{"-a"}, File}),
+		magic("! COMMAND", "Runs a command.", Argument{Operand: File}),
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 // compatibilityMagics are for notebooks that were written for gophernotes and GoNB.
 var compatibilityMagics = []*Magic{
 	{
-		Name: "$", Arguments: "COMMAND", Effect: OnImports,
+		Name: "$", Arguments: "COMMAND", Effect: OnImports, Next: files,
 		Summary: "Runs a program, as in gophernotes.",
 		Details: "Unlike `!`, it uses no shell: the text is only split at spaces.",
 		Run: func(c *Call) error {
@@ -28,7 +28,7 @@ var compatibilityMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%go111module", Arguments: "on|off",
+		Name: "%go111module", Arguments: "on|off", Next: oneOf("on", "off"),
 		Summary: "Accepted, as in gophernotes.",
 		Details: "Imports always come from the current directory's module, and `off` warns of that.",
 		Run: func(c *Call) error {
@@ -53,7 +53,7 @@ var compatibilityMagics = []*Magic{
 		Run:     runAsMain,
 	},
 	{
-		Name: "%args", Arguments: "[ARG...]",
+		Name: "%args", Arguments: "[ARG...]", Next: files,
 		Summary: "Sets the program's arguments, as in GoNB.",
 		Details: "They follow the name in `os.Args` until the cell ends, and flags that were set before go back to their defaults.",
 		Run: func(c *Call) error {

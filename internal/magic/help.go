@@ -12,7 +12,7 @@ var helpMagics []*Magic
 func init() {
 	helpMagics = []*Magic{
 		{
-			Name: "%help", Arguments: "[MAGIC]",
+			Name: "%help", Arguments: "[MAGIC]", Next: nextOfHelp,
 			Summary: "Lists the magics, or describes one.",
 			Run: func(c *Call) error {
 				if c.Args == "" {

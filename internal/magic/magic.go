@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/assist"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/memory"
@@ -27,7 +28,9 @@ type Magic struct {
 	Summary   string
 	Details   string
 	Effect    Effect
-	Run       func(*Call) error
+	// Next says what may follow the earlier words of its arguments, for completion.
+	Next func(s Session, earlier []string) assist.Argument
+	Run  func(*Call) error
 }
 
 // An Effect is what a magic can do to the meaning of the code after it.

@@ -14,7 +14,7 @@ import (
 
 var memoryMagics = []*Magic{
 	{
-		Name: "%mem", Arguments: "[NAME | --json | COMMAND]",
+		Name: "%mem", Arguments: "[NAME | --json | COMMAND]", Next: nextOfMem,
 		Summary: "Shows each device's memory and who holds it; sets limits and pools.",
 		Details: "It sweeps first, so live is exact.\n\n" +
 			"- `%mem NAME` lists the buffers that one variable holds, or a part of it such as `net.layers[0]`.\n" +
@@ -72,7 +72,7 @@ var memoryMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%device", Arguments: "[DEVICE]",
+		Name: "%device", Arguments: "[DEVICE]", Next: nextOfDevice,
 		Summary: "Shows the default device, or sets it.",
 		Details: "New tensors are made there unless `tensor.On` says otherwise. A device is written as `cpu:1` or `gpu:0`.",
 		Run: func(c *Call) error {

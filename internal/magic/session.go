@@ -18,7 +18,7 @@ import (
 
 var sessionMagics = []*Magic{
 	{
-		Name: "%run", Arguments: "FILE [ARG...]", Effect: OnNames,
+		Name: "%run", Arguments: "FILE [ARG...]", Effect: OnNames, Next: files,
 		Summary: "Runs a script or notebook in this session.",
 		Details: "What it defines stays. While it runs, `os.Args` is the file and its arguments.",
 		Run: func(c *Call) error {
@@ -36,7 +36,7 @@ var sessionMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%history", Arguments: "[-n] [CELLS...]",
+		Name: "%history", Arguments: "[-n] [CELLS...]", Next: oneOf("-n"),
 		Summary: "Prints earlier cells.",
 		Details: "CELLS are counts or ranges, such as `3` or `2-5`; the default is all. `-n` shows the counts.",
 		Run: func(c *Call) error {
@@ -54,14 +54,14 @@ var sessionMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%save", Arguments: "[-f] FILE [CELLS...]",
+		Name: "%save", Arguments: "[-f] FILE [CELLS...]", Next: flagAndFile("-f"),
 		Summary: "Writes earlier cells as a script, or as a notebook if FILE ends in `.ipynb`.",
 		Details: "CELLS are as for `%history`; the default is every cell that succeeded. " +
 			"A name with no extension gets `.gox`. It replaces a file only with `-f`.",
 		Run: save,
 	},
 	{
-		Name: "%goroutines", Arguments: "[stop all|ID...]",
+		Name: "%goroutines", Arguments: "[stop all|ID...]", Next: nextOfGoroutines,
 		Summary: "Lists the goroutines that cells started, or stops them.",
 		Details: "A stopped goroutine runs its deferred calls. One that is inside compiled code stops when it comes out.",
 		Run:     goroutines,

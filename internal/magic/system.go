@@ -15,26 +15,26 @@ import (
 
 var systemMagics = []*Magic{
 	{
-		Name: "!", Arguments: "COMMAND", Effect: OnImports,
+		Name: "!", Arguments: "COMMAND", Effect: OnImports, Next: files,
 		Summary: "Runs a command in the system's shell.",
 		Details: "The text is passed as typed, with no Go values put in. It reads no input. " +
 			"A line that ends in a space and a backslash goes on. A status other than 0 stops the cell.",
 		Run: shell,
 	},
 	{
-		Name: "%cd", Arguments: "[DIR]", Effect: OnImports,
+		Name: "%cd", Arguments: "[DIR]", Effect: OnImports, Next: nextOfCd,
 		Summary: "Changes the current directory, and prints it.",
 		Details: "With no DIR it goes home, and with `-` back. Imports follow the new directory's module.",
 		Run:     changeDirectory,
 	},
 	{
-		Name: "%env", Arguments: "[NAME[=VALUE]]", Effect: OnImports,
+		Name: "%env", Arguments: "[NAME[=VALUE]]", Effect: OnImports, Next: nextOfEnv,
 		Summary: "Lists the environment, shows one variable, or sets it.",
 		Details: "Quotes around VALUE are removed. The list hides values whose names suggest a secret, since notebooks get shared.",
 		Run:     environment,
 	},
 	{
-		Name: "%%writefile", Arguments: "[-a] FILE",
+		Name: "%%writefile", Arguments: "[-a] FILE", Next: flagAndFile("-a"),
 		Summary: "Writes the rest of the cell to a file.",
 		Details: "`-a` appends. In a path, here and in other magics, `~`, `$NAME` and `${NAME}` come from the environment.",
 		Run:     writeFile,

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/assist"
 	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/pool"
@@ -21,7 +22,7 @@ const (
 
 var timingMagics = []*Magic{
 	{
-		Name: "%time", Arguments: "CODE", Effect: OnNames,
+		Name: "%time", Arguments: "CODE", Effect: OnNames, Next: goCode,
 		Summary: "Runs the rest of the line and says how long it took.", Details: timeDetails,
 		Run: func(c *Call) error { return timeOnce(c, c.ArgsCode) },
 	},
@@ -31,7 +32,7 @@ var timingMagics = []*Magic{
 		Run: func(c *Call) error { return timeOnce(c, c.Body) },
 	},
 	{
-		Name: "%timeit", Arguments: "[-n LOOPS] [-r RUNS] CODE",
+		Name: "%timeit", Arguments: "[-n LOOPS] [-r RUNS] CODE", Next: timeitOptionsThen(assist.Code),
 		Summary: "Times the rest of the line over many runs.", Details: timeitDetails,
 		Run: func(c *Call) error {
 			options := timeitOptions.FindString(c.ArgsCode.Text)
@@ -39,7 +40,7 @@ var timingMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%%timeit", Arguments: "[-n LOOPS] [-r RUNS]",
+		Name: "%%timeit", Arguments: "[-n LOOPS] [-r RUNS]", Next: timeitOptionsThen(0),
 		Summary: "Times the rest of the cell over many runs.", Details: timeitDetails,
 		Run: func(c *Call) error {
 			if rest := c.Args[len(timeitOptions.FindString(c.Args)):]; rest != "" {
@@ -49,7 +50,7 @@ var timingMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%threads", Arguments: "[N|auto]",
+		Name: "%threads", Arguments: "[N|auto]", Next: oneOf("auto"),
 		Summary: "Shows how many threads tensor ops use on the CPU, or sets it.",
 		Details: "`auto`, the default, follows the processors that the process may run on and the container's CPU limit, " +
 			"or `GOMAXPROCS` if that is set. Goroutines that run ops at the same time share the threads. Results do not depend on the count.",

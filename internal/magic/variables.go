@@ -16,7 +16,7 @@ import (
 
 var variableMagics = []*Magic{
 	{
-		Name: "%del", Arguments: "NAME...", Effect: OnNames,
+		Name: "%del", Arguments: "NAME...", Effect: OnNames, Next: definitions,
 		Summary: "Removes variables, functions, types, constants or methods (`T.M`).",
 		Details: "Memory that nothing else holds becomes cached at the end of the cell.",
 		Run: func(c *Call) error {
@@ -28,7 +28,7 @@ var variableMagics = []*Magic{
 		},
 	},
 	{
-		Name: "%reset", Arguments: "[-f]", Effect: OnNames,
+		Name: "%reset", Arguments: "[-f]", Effect: OnNames, Next: oneOf("-f"),
 		Summary: "Removes every definition and import, and stops the goroutines that cells started.",
 		Details: "It never asks; `-f` is accepted because IPython needs it.",
 		Run: func(c *Call) error {

@@ -23,22 +23,27 @@ func (s *Session) IsComplete(code string) (c Completeness, indent string) {
 
 // Complete returns what could replace code[start:end], around a byte offset.
 func (s *Session) Complete(code string, cursor int) (matches []assist.Match, start, end int) {
-	return assist.Complete(editorScope{s.scope}, code, cursor)
+	return assist.Complete(editorScope{s.scope, s}, code, cursor)
 }
 
 // Inspect describes what is at a byte offset.
 func (s *Session) Inspect(code string, cursor, detail int) (text string, found bool) {
-	return assist.Inspect(editorScope{s.scope}, code, cursor, detail)
+	return assist.Inspect(editorScope{s.scope, s}, code, cursor, detail)
 }
 
-type editorScope struct{ *cell.Scope }
+type editorScope struct {
+	*cell.Scope
+	session *Session
+}
 
-func (editorScope) Magics() []assist.Magic {
+func (e editorScope) Magics() []assist.Magic {
 	var magics []assist.Magic
 	for _, m := range magic.All() {
-		if m.Name[0] == '%' {
-			magics = append(magics, assist.Magic{Name: m.Name, Help: m.Help()})
+		record := assist.Magic{Name: m.Name, Usage: m.Usage(), Help: m.Help()}
+		if m.Next != nil {
+			record.Next = func(earlier []string) assist.Argument { return m.Next(&execution{session: e.session}, earlier) }
 		}
+		magics = append(magics, record)
 	}
 	return magics
 }
