@@ -35,7 +35,7 @@ require (
 	github.com/visualfc/gid v0.3.6 // indirect
 	github.com/visualfc/goembed v0.3.4 // indirect
 	github.com/visualfc/xtype v0.3.3 // indirect
-	golang.org/x/image v0.30.0 // indirect
+	golang.org/x/image v0.30.0
 	golang.org/x/sync v0.24.0 // indirect
 	gonum.org/v1/plot v0.17.0
 	gorgonia.org/cu v0.9.6

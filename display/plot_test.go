@@ -81,20 +81,36 @@ func TestImagesInAPDFAreTheRightWayUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	file, _ := os.ReadFile(path)
-	streamAfter := func(marker string) []byte {
-		_, rest, _ := bytes.Cut(file, []byte(marker))
-		_, rest, _ = bytes.Cut(rest, []byte("stream\n"))
-		reader, err := zlib.NewReader(bytes.NewReader(rest))
-		if err != nil {
-			t.Fatal(err)
-		}
-		content, _ := io.ReadAll(reader)
-		return content
-	}
-	contains(t, string(streamAfter("/Contents")), "1.00000 0.00000 0.00000 -1.00000")
-	if first := streamAfter("/Subtype /Image")[1]; first != 200 {
+	contains(t, string(streamAfter(t, file, "/Contents")), "1.00000 0.00000 0.00000 -1.00000")
+	if first := streamAfter(t, file, "/Subtype /Image")[1]; first != 200 {
 		t.Errorf("the first pixel is %d", first)
 	}
+}
+
+func TestAPDFHasAllOfTheFontsLetters(t *testing.T) {
+	t.Chdir(t.TempDir())
+	page := func(title string) string {
+		if err := display.Line([]int{1, 2}).Title(title).Save("a.pdf"); err != nil {
+			t.Fatal(err)
+		}
+		file, _ := os.ReadFile("a.pdf")
+		return string(streamAfter(t, file, "/Contents"))
+	}
+	contains(t, page("é"), "(\xe9)")
+	if greek := page("ο"); strings.Contains(greek, "(?)") || strings.Count(greek, " c\n") < strings.Count(page("o"), " c\n")+8 {
+		t.Errorf("an omicron is not drawn as two rings:\n%s", greek)
+	}
+}
+
+func streamAfter(t *testing.T, pdf []byte, marker string) []byte {
+	_, rest, _ := bytes.Cut(pdf, []byte(marker))
+	_, rest, _ = bytes.Cut(rest, []byte("stream\n"))
+	reader, err := zlib.NewReader(bytes.NewReader(rest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	content, _ := io.ReadAll(reader)
+	return content
 }
 
 func TestTensorsAndSlicesPlotAlike(t *testing.T) {

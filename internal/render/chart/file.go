@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/image/font/sfnt"
+	"golang.org/x/image/math/fixed"
 	"golang.org/x/text/encoding/charmap"
 	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/vg"
@@ -107,15 +109,41 @@ func (c pdfCanvas) SetColor(colour color.Color) {
 	c.Canvas.SetColor(color.RGBA(color.NRGBAModel.Convert(colour).(color.NRGBA)))
 }
 
-// FillString writes in the one code page that vgpdf's fonts have.
+// FillString writes in the one code page that vgpdf's fonts have, and draws other text as shapes.
 func (c pdfCanvas) FillString(face font.Face, at vg.Point, text string) {
-	var encoded []byte
-	for _, r := range text {
-		b, ok := charmap.Windows1252.EncodeRune(r)
-		if !ok {
-			b = '?'
-		}
-		encoded = append(encoded, b)
+	if encoded, err := charmap.Windows1252.NewEncoder().String(text); err == nil {
+		c.Canvas.FillString(face, at, encoded)
+		return
 	}
-	c.Canvas.FillString(face, at, string(encoded))
+	for i, r := range text {
+		if path := outline(face, r, vg.Point{X: at.X + face.Width(text[:i]), Y: at.Y}); path != nil {
+			c.Fill(path)
+		}
+	}
+}
+
+// outline returns the shape of a character, or nil if it has none.
+func outline(face font.Face, r rune, at vg.Point) (path vg.Path) {
+	em := face.Face.UnitsPerEm()
+	index, _ := face.Face.GlyphIndex(nil, r)
+	segments, _ := face.Face.LoadGlyph(nil, index, fixed.Int26_6(em), nil)
+	var from vg.Point
+	for _, s := range segments {
+		var p [3]vg.Point
+		for i, arg := range s.Args {
+			p[i] = at.Add(vg.Point{X: vg.Length(arg.X), Y: -vg.Length(arg.Y)}.Scale(face.Font.Size / vg.Length(em)))
+		}
+		switch s.Op {
+		case sfnt.SegmentOpMoveTo:
+			path.Move(p[0])
+		case sfnt.SegmentOpLineTo:
+			path.Line(p[0])
+		case sfnt.SegmentOpQuadTo: // PDF has only cubic curves
+			path.CubeTo(from.Add(p[0].Scale(2)).Scale(1.0/3), p[1].Add(p[0].Scale(2)).Scale(1.0/3), p[1])
+		case sfnt.SegmentOpCubeTo:
+			path.CubeTo(p[0], p[1], p[2])
+		}
+		from = path[len(path)-1].Pos
+	}
+	return path
 }
