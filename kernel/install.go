@@ -25,6 +25,9 @@ type kernelSpec struct {
 	DisplayName   string   `json:"display_name"`
 	Language      string   `json:"language"`
 	InterruptMode string   `json:"interrupt_mode"`
+	// The user's, which are kept.
+	Env      json.RawMessage `json:"env,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
 }
 
 // Install registers the running program with Jupyter as the kernel "gox" and
@@ -63,6 +66,13 @@ func install(prefix, program string, o Options) (dir string, err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
+	var old kernelSpec
+	specPath := filepath.Join(dir, "kernel.json")
+	if text, err := os.ReadFile(specPath); err == nil && len(text) > 0 {
+		if err := json.Unmarshal(text, &old); err != nil {
+			return "", fmt.Errorf("%s: %w; mend or remove it", specPath, err)
+		}
+	}
 	if builtByGoRun(program) {
 		// The go command deletes such a binary when it likes, so keep a copy.
 		image, err := os.ReadFile(program)
@@ -81,6 +91,8 @@ func install(prefix, program string, o Options) (dir string, err error) {
 		// A signal reaches a cell's child process as early as the kernel, so the
 		// cell could see the child die, and go on, before it sees the interrupt.
 		InterruptMode: "message",
+		Env:           old.Env,
+		Metadata:      old.Metadata,
 	}, "", "  ")
 	if err != nil {
 		return "", err
@@ -88,7 +100,11 @@ func install(prefix, program string, o Options) (dir string, err error) {
 	if err := replaceFile(filepath.Join(dir, "logo-svg.svg"), logo, 0o644); err != nil {
 		return "", err
 	}
-	return dir, replaceFile(filepath.Join(dir, "kernel.json"), append(spec, '\n'), 0o644)
+	mode := os.FileMode(0o644)
+	if info, err := os.Stat(specPath); err == nil {
+		mode = info.Mode().Perm() // env may hold secrets
+	}
+	return dir, replaceFile(specPath, append(spec, '\n'), mode)
 }
 
 func builtByGoRun(program string) bool {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -33,6 +34,33 @@ func TestInstallUnderARelativePrefixAndAgain(t *testing.T) {
 		if got := installedArgv(t, dir); !slices.Equal(got, []string{program, "kernel", "-f", "{connection_file}"}) {
 			t.Errorf("argv is %q", got)
 		}
+	}
+}
+
+func TestInstallKeepsTheUsersSettings(t *testing.T) {
+	prefix := t.TempDir()
+	dir := filepath.Join(prefix, "share", "jupyter", "kernels", "gox")
+	path := filepath.Join(dir, "kernel.json")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	over := func(old string) (now string, err error) {
+		if err := os.WriteFile(path, []byte(old), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err = install(prefix, "/new/gox", Options{})
+		text, _ := os.ReadFile(path)
+		return strings.Join(strings.Fields(string(text)), ""), err
+	}
+	const settings = `"env":{"GOX_CPU_MEM_LIMIT":"16GiB"},"metadata":{"a":1}`
+	if now, err := over(`{"argv":["/old/gox"],` + settings + `}`); err != nil || !strings.Contains(now, settings) || installedArgv(t, dir)[0] != "/new/gox" {
+		t.Errorf("got %s, %v", now, err)
+	}
+	if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("a private file is now %v, %v", info, err)
+	}
+	if now, err := over("{" + settings); err == nil || !strings.Contains(err.Error(), path) || now != "{"+settings {
+		t.Errorf("over a broken file, got %s, %v", now, err)
 	}
 }
 
