@@ -10,13 +10,13 @@ import (
 
 // Usage is the content of a usage_reply, with the names that ipykernel uses.
 type Usage struct {
-	Hostname     string  `json:"hostname"`
-	PID          int     `json:"pid"`
-	KernelCPU    float64 `json:"kernel_cpu"`    // percent of one core
-	KernelMemory uint64  `json:"kernel_memory"` // resident bytes
-	CPUCount     int     `json:"cpu_count"`
-	HostCPU      float64 `json:"host_cpu_percent"` // percent of all cores
-	HostMemory   Memory  `json:"host_virtual_memory"`
+	Hostname     string   `json:"hostname"`
+	PID          int      `json:"pid"`
+	KernelCPU    float64  `json:"kernel_cpu"`    // percent of one core
+	KernelMemory uint64   `json:"kernel_memory"` // resident bytes
+	CPUCount     int      `json:"cpu_count"`
+	HostCPU      *float64 `json:"host_cpu_percent,omitempty"` // percent of all cores; nil if unknown
+	HostMemory   Memory   `json:"host_virtual_memory"`
 }
 
 // Memory is the machine's memory, in bytes.
@@ -60,8 +60,10 @@ func (m *Meter) Read() Usage {
 		KernelCPU:    percent(float64(s.processCPU-m.last.processCPU), float64(now.Sub(m.when))),
 		KernelMemory: s.resident,
 		CPUCount:     runtime.NumCPU(),
-		HostCPU:      percent(float64(s.hostBusy)-float64(m.last.hostBusy), float64(s.hostTime)-float64(m.last.hostTime)),
 		HostMemory:   s.memory,
+	}
+	if s.hostTime > 0 {
+		u.HostCPU = new(percent(float64(s.hostBusy)-float64(m.last.hostBusy), float64(s.hostTime)-float64(m.last.hostTime)))
 	}
 	u.HostMemory.Used = s.memory.Total - min(s.memory.Available, s.memory.Total)
 	u.HostMemory.Percent = percent(float64(u.HostMemory.Used), float64(s.memory.Total))

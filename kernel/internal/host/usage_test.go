@@ -22,7 +22,7 @@ func TestUsageFollowsTheProcess(t *testing.T) {
 	if after.KernelMemory < before.KernelMemory+size*9/10 || after.KernelCPU == 0 {
 		t.Errorf("touching %d bytes took the figures from %+v to %+v", size, before, after)
 	}
-	if m := after.HostMemory; after.PID != os.Getpid() || m.Total < after.KernelMemory || m.Used+m.Available != m.Total || after.HostCPU > 100 {
+	if m := after.HostMemory; after.PID != os.Getpid() || m.Total < after.KernelMemory || m.Used+m.Available != m.Total || after.HostCPU != nil && *after.HostCPU > 100 {
 		t.Errorf("inconsistent figures: %+v", after)
 	}
 }
