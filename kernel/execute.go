@@ -79,6 +79,9 @@ func (s *server) runCell(r *request, content executeRequest, count int) (failure
 	if !content.Silent {
 		s.iopub.publish(r.Header, "execute_input", object{"code": content.Code, "execution_count": count})
 	}
+	if turnedOff(content.Code) {
+		content.Code = ""
+	}
 	interrupted := func() bool { return s.turns.failure() != nil }
 	return s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent, Interrupted: interrupted}, s.output), ""
 }

@@ -60,7 +60,7 @@ func Run(o Options) (status int) {
 		// As when FILE is forgotten in a job that has no terminal.
 		return fail(fmt.Errorf("standard input has no cells, so %s is left as it is; name the FILE to run after it", o.Output))
 	}
-	return runScript(stdinName, nb, o)
+	return runScript(stdinName, "", nb, o)
 }
 
 // RunFile runs a script, or the code cells of a Jupyter notebook.
@@ -69,12 +69,12 @@ func RunFile(path string, o Options) (status int) {
 	if err != nil {
 		return fail(err)
 	}
-	return runScript(path, nb, o)
+	return runScript(path, script.Folder(path), nb, o)
 }
 
 // RunCode runs one cell as a script named "-e".
 func RunCode(code string, o Options) (status int) {
-	return runScript("-e", notebook.New([]*notebook.Cell{{Type: notebook.Code, Source: code}}), o)
+	return runScript("-e", "", notebook.New([]*notebook.Cell{{Type: notebook.Code, Source: code}}), o)
 }
 
 func (o Options) forSession(name string) session.Options {

@@ -20,7 +20,8 @@ type scriptFrontend interface {
 	end(failure *session.Error) error
 }
 
-func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
+// runScript takes the script's folder, or "" if it has none.
+func runScript(name, dir string, nb *notebook.Notebook, o Options) (status int) {
 	options := o.forSession(name)
 	options.Script = true
 	s, err := session.New(options)
@@ -33,7 +34,7 @@ func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 		if out.liveDisplays = newLiveDisplays(os.Stdout, out.Page); out.footer != nil {
 			defer restoreOnDeath(out.footer.Close)()
 		}
-		if status, _, err = runCells(s, name, nb, out); err != nil {
+		if status, _, err = runCells(s, name, dir, nb, out); err != nil {
 			return fail(err)
 		}
 		return status
@@ -43,7 +44,7 @@ func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 	if err != nil {
 		return fail(err)
 	}
-	status, failure, err := runCells(s, name, nb, out)
+	status, failure, err := runCells(s, name, dir, nb, out)
 	err = errors.Join(err, out.finish())
 	printFailure(os.Stderr, failure)
 	if err != nil {
@@ -56,7 +57,7 @@ func runScript(name string, nb *notebook.Notebook, o Options) (status int) {
 }
 
 // runCells also returns the failure that ended the run, if one did.
-func runCells(s *session.Session, name string, nb *notebook.Notebook, out scriptFrontend) (status int, _ *session.Error, _ error) {
+func runCells(s *session.Session, name, dir string, nb *notebook.Notebook, out scriptFrontend) (status int, _ *session.Error, _ error) {
 	// Between cells the session has nothing to interrupt, so remember the signal.
 	var interrupted atomic.Bool
 	defer onSignal(func(os.Signal) {
@@ -65,7 +66,7 @@ func runCells(s *session.Session, name string, nb *notebook.Notebook, out script
 	}, os.Interrupt)()
 
 	for _, cell := range script.Runnable(nb) {
-		placed := session.Cell{Code: cell.Code}
+		placed := session.Cell{Code: cell.Code, Dir: dir}
 		if cell.Line > 0 {
 			placed.File, placed.Line = name, cell.Line
 		}

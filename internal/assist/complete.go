@@ -32,7 +32,7 @@ func Complete(s Scope, code string, cursor int) (matches []Match, start, end int
 func complete(s Scope, code string, cursor int) (matches []Match, start int) {
 	pieces := splitPieces(code[:cursor])
 	switch here := pieces[len(pieces)-1]; {
-	case inFileBody(s, pieces):
+	case inFileBody(s, pieces), cursor > 0 && cursor == pieces[0].start:
 		return nil, cursor
 	case here.magic != "":
 		return completeMagicLine(s, code, cursor, here)

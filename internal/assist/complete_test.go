@@ -57,6 +57,9 @@ func TestCompleteNames(t *testing.T) {
 		"shape{na":                          "name",
 		"shape{name: \"\", na":              "",
 		"[]http.Request{{Me":                "Method",
+		"#| cap: a `\ntotal := 1\ntot":      "total",
+		"#| cap: ori":                       "",
+		"#| cap: -\n%m":                     "%mem",
 		"// ori":                            "",
 		"/* ori":                            "",
 		"// note\r\nori":                    "origin",
@@ -210,8 +213,8 @@ func TestAnyTextGetsAnAnswer(t *testing.T) {
 	}
 	s := newScope(t)
 	before := s.pkg.Scope().Names()
-	word := rapid.SampledFrom(strings.Split("x|point|origin|strings|box|f|é|.|.|,|(|)|[|]|{|}| |\n|\r|\"|`|'|//|/*|%|%time |%run |!|:=|=|:|;|*|1|\xff|"+
-		"func |type |var |const |import |package |if |for |range |switch |case |go |struct |interface ", "|"))
+	word := rapid.SampledFrom(append([]string{"#|"}, strings.Split("x|point|origin|strings|box|f|é|.|.|,|(|)|[|]|{|}| |\n|\r|\"|`|'|//|/*|%|%time |%run |!|:=|=|:|;|*|1|\xff|"+
+		"func |type |var |const |import |package |if |for |range |switch |case |go |struct |interface ", "|")...))
 	rapid.Check(t, func(t *rapid.T) {
 		code := strings.Join(rapid.SliceOfN(word, 4, 16).Draw(t, "words"), "")
 		for cursor := range len(code) + 1 {

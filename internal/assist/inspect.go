@@ -28,7 +28,9 @@ func Inspect(s Scope, code string, cursor, detail int) (text string, found bool)
 func inspect(s Scope, code string, cursor int, full bool) string {
 	pieces := splitPieces(code)
 	target := pieceAt(pieces, cursor)
-	if target.magic != "" && cursor <= target.codeStart() {
+	if cursor < target.start {
+		return ""
+	} else if target.magic != "" && cursor <= target.codeStart() {
 		return describeMagic(s, target.magic)
 	}
 	a := analyze(s, code, pieces, target, code[target.codeStart():target.end])

@@ -4,6 +4,8 @@ import (
 	"go/scanner"
 	"go/token"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/cell"
 )
 
 // A lexeme is a token with its place in the code.
@@ -69,9 +71,9 @@ func (p *piece) isDeclaration() bool {
 	return p.tok(0) == token.TYPE || p.tok(0) == token.CONST || p.declaresFunc()
 }
 
-// splitPieces cuts code into pieces that cover it whole. There is at least one.
+// splitPieces cuts code into pieces that cover all but its option lines. There is at least one.
 func splitPieces(code string) []*piece {
-	current := &piece{}
+	current := &piece{start: cell.OptionsEnd(code)}
 	pieces := []*piece{current}
 	endPiece := func(end int) {
 		current.end = end
@@ -79,7 +81,7 @@ func splitPieces(code string) []*piece {
 		pieces = append(pieces, current)
 	}
 	depth := 0
-	next := newLexer(code, 0)
+	next := newLexer(code, current.start)
 	for l := next(); l.tok != token.EOF; l = next() {
 		switch {
 		case l.tok == token.COMMENT:

@@ -46,6 +46,7 @@ type definition struct {
 	published *ast.Ident // the use in its call of defineFunc
 	end       token.Pos  // of its statement
 	binding   *binding
+	embedded  any // a pointer to its value, if go:embed gives it
 }
 
 func (s *Scope) newBody(code *Code, options Options) *body {

@@ -60,7 +60,7 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 		k.outer.Scope().Insert(types.NewFunc(token.NoPos, k.outer, name, signature))
 	}
 
-	main := &ast.File{Name: ast.NewIdent("main")}
+	main := &ast.File{Name: ast.NewIdent("main"), GoVersion: c.code.goVersion}
 	for _, decl := range c.body.variables {
 		main.Decls = append(main.Decls, decl)
 		for _, name := range valueNames(decl) {
@@ -85,7 +85,7 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 			}
 			continue
 		}
-		file := &ast.File{Name: main.Name, Decls: k.syntaxOf(d)}
+		file := &ast.File{Name: main.Name, Decls: k.syntaxOf(d), GoVersion: d.goVersion}
 		k.provide(file, d.mentions, d.imports)
 		k.files = append(k.files, file)
 	}

@@ -21,13 +21,14 @@ const (
 // A declaration is a function, method, type or group of constants, kept as
 // syntax so that it can be compiled again.
 type declaration struct {
-	kind     declarationKind
-	names    []string // what it defines; "T.M" for a method
-	receiver string   // a method's T
-	generic  bool
-	node     ast.Decl
-	cell     int
-	text     string
+	kind      declarationKind
+	names     []string // what it defines; "T.M" for a method
+	receiver  string   // a method's T
+	generic   bool
+	node      ast.Decl
+	cell      int
+	text      string
+	goVersion string // as in Code
 	// header is the part that other code depends on, without layout: the types in
 	// a function's signature, and the whole of anything else. Generic code is
 	// compiled into its callers, so it is all header.

@@ -19,7 +19,7 @@ func NeedsMore(text string) (more bool, indent string) {
 	switch code := l.code(); {
 	case l.stray >= 0:
 		return false, ""
-	case l.unfinished:
+	case l.unfinished, len(l.unclosed) == 0 && len(l.lexemes) > 0 && l.lexemes[len(l.lexemes)-1].isEmbed(text):
 		return true, ""
 	case len(code) == 0:
 		return false, ""

@@ -76,7 +76,7 @@ func (i *imports) load(importPath string) (pkg *types.Package, name string, err 
 	if pkg, err = i.engine.Import(importPath); err != nil {
 		return nil, "", err
 	}
-	return pkg, pkg.Name(), nil
+	return pkg, pkg.Name(), i.engine.CheckCurrent(pkg)
 }
 
 // named returns the package that a name stands for, importing it if need be, or nil.

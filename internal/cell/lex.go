@@ -31,6 +31,10 @@ type lexeme struct {
 
 const magicToken token.Token = -1
 
+func (x lexeme) isEmbed(text string) bool {
+	return strings.HasPrefix(text[x.start:x.end], "//go:embed")
+}
+
 // A lexed text is what is known of a cell without parsing it.
 type lexed struct {
 	lexemes  []lexeme // comments included
@@ -47,9 +51,19 @@ var helpLine = regexp.MustCompile(`^(?:\?{1,2}\s*[%\w.[:^ascii:]]*|[%\w.[:^ascii
 // statement could; elsewhere % and ! are Go's.
 func Magics(text string) []Magic { return lex(text).magics }
 
+// optionLines are Quarto's. It wants "//|" in Go, but its manual shows "#|".
+var optionLines = regexp.MustCompile(`\A(?:\s*(?:#|//)[ \t]*\|.*)*`)
+
+// OptionsEnd returns the end of the option lines at the top of a cell, which are comments.
+func OptionsEnd(text string) int { return len(optionLines.FindString(text)) }
+
 func lex(text string) *lexed {
 	l := &lexed{stray: -1}
-	for from := 0; from < len(text); {
+	from := OptionsEnd(text)
+	if from > 0 {
+		l.lexemes = append(l.lexemes, lexeme{kind: token.COMMENT, end: from})
+	}
+	for from < len(text) {
 		from = l.scan(text, from)
 	}
 	return l
@@ -186,13 +200,13 @@ func HasGo(text string) bool {
 	return slices.ContainsFunc(lex(text).code(), func(x lexeme) bool { return x.kind != magicToken })
 }
 
-// ImportsAfter reports whether an import declaration follows an offset.
+// ImportsAfter reports whether an import declaration or a go:embed follows an offset.
 func ImportsAfter(text string, offset int) bool {
-	if !strings.Contains(text[offset:], "import") {
+	if !strings.Contains(text[offset:], "import") && !strings.Contains(text[offset:], "//go:embed") {
 		return false
 	}
 	for _, x := range lex(text).lexemes {
-		if x.kind == token.IMPORT && x.start >= offset {
+		if x.start >= offset && (x.kind == token.IMPORT || x.isEmbed(text)) {
 			return true
 		}
 	}

@@ -22,6 +22,10 @@ type linker struct {
 }
 
 func (k *check) link() (*Program, error) {
+	embedded, err := k.embedFiles()
+	if err != nil {
+		return nil, err
+	}
 	l := &linker{check: k, bound: k.outside}
 	l.unit = &engine.Unit{
 		Package: k.pkg, Files: k.files, Info: k.info, Outer: k.outer,
@@ -29,14 +33,14 @@ func (k *check) link() (*Program, error) {
 	}
 	l.program = &Program{
 		scope: k.scope, imports: k.imports, excluded: k.excluded, dropped: k.plan.dropped,
-		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{},
+		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{}, embedded: map[*binding]any{},
 	}
 	for name := range hostSignatures {
 		l.program.host[name] = new(engine.Slot)
 		l.unit.Slots[k.outer.Scope().Lookup(name)] = l.program.host[name]
 	}
 	l.bindDeclarations()
-	l.bindVariables()
+	l.bindVariables(embedded)
 	for object, b := range l.bound {
 		if b.slot != nil {
 			l.unit.Slots[object] = b.slot
@@ -50,7 +54,6 @@ func (k *check) link() (*Program, error) {
 	l.unit.Site = l.sites()
 	l.program.addsMethods = len(l.unit.Successors) > 0
 
-	var err error
 	if l.program.linked, err = k.scope.engine.Link(l.unit); err != nil {
 		if refusal, ok := errors.AsType[*engine.Refusal](err); ok && refusal.Position.IsValid() {
 			return nil, errorAt(refusal.Position, "%s", refusal.Reason)
@@ -117,7 +120,7 @@ func (l *linker) declaredType(d *declaration) (*types.Named, bool) {
 
 // bindVariables gives each variable a binding. One that keeps its name and type
 // keeps its storage too, so code from earlier cells sees the new value.
-func (l *linker) bindVariables() {
+func (l *linker) bindVariables(embedded map[*ast.Ident]any) {
 	latest := map[string]*binding{}
 	for name, id := range l.retyped {
 		object := l.info.Defs[id]
@@ -142,6 +145,9 @@ func (l *linker) bindVariables() {
 			b := define(l.info.Defs[id])
 			l.bound[l.info.Defs[id]] = b
 			l.program.variables = append(l.program.variables, b)
+			if value := embedded[id]; value != nil {
+				l.program.embedded[b] = value
+			}
 		}
 	}
 
@@ -149,7 +155,7 @@ func (l *linker) bindVariables() {
 	published := map[types.Object]types.Object{}
 	for i, d := range l.body.definitions {
 		local := l.info.Defs[d.ident]
-		d.binding = define(local)
+		d.binding, d.embedded = define(local), embedded[d.ident]
 		global := types.NewVar(token.NoPos, l.outer, local.Name()+engine.Hidden+strconv.Itoa(i), local.Type())
 		l.outer.Scope().Insert(global)
 		published[local], l.bound[global] = global, d.binding

@@ -11,6 +11,8 @@ import (
 	"go/token"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/embedded"
 )
 
 // Code is a parsed cell, or a part of one. It can be compiled once.
@@ -24,6 +26,8 @@ type Code struct {
 	declarations []*declaration
 	statements   []ast.Stmt
 	file         *token.File // of the statements
+	embeds       []*embedded.Variable
+	goVersion    string // the language's, if a program's go:build line gives it
 }
 
 // CheckSyntax returns the syntax errors that Scope.Parse would.
@@ -45,6 +49,7 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 		return nil, errorAt(source.Position(l.stray), "unexpected %c: there is nothing to close", text[l.stray])
 	}
 	declarations, statements := blank([]byte(text)), []byte(text)
+	blank(statements[:OptionsEnd(text)])
 	hasDeclarations := false
 	lexemes := l.code()
 	for i := 0; i < len(lexemes); {
@@ -85,7 +90,7 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 	if hasDeclarations {
 		declarationFile, prefix = parseAs("package main", declarations, "")
 	}
-	statementFile, _ := parseAs("package main; func _() {", statements, "\n}")
+	statementFile, statementsAt := parseAs("package main; func _() {", statements, "\n}")
 	if len(problems) > 0 {
 		return nil, &Error{Problems: sorted(problems)[:1]}
 	}
@@ -98,7 +103,7 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 			code.statements = append(code.statements, statement)
 		}
 	}
-	return code, nil
+	return code, code.readDirectives(fset, l, statementFile.FileStart+token.Pos(statementsAt))
 }
 
 // syntaxProblem words an error in the text that parse added as one in the user's.
@@ -161,7 +166,7 @@ func (e *excerpts) withDoc(node ast.Node) string {
 	from, to := int(node.Pos()-e.base), int(node.End()-e.base)
 	for from > 0 && e.text[from-1] == '\n' {
 		above := strings.LastIndexByte(e.text[:from-1], '\n') + 1
-		if !strings.HasPrefix(e.text[above:], "//") {
+		if !strings.HasPrefix(e.text[above:], "//") || strings.HasPrefix(e.text[above:], "//|") {
 			break
 		}
 		from = above

@@ -23,7 +23,8 @@ type Program struct {
 	// addsMethods is set if a type is replaced by one that differs only in methods.
 	addsMethods bool
 
-	variables   []*binding // initialised with the package
+	variables   []*binding       // initialised with the package
+	embedded    map[*binding]any // pointers to the values that go:embed gives some of those
 	definitions []*definition
 	mentions    mentions // by the statements
 	started     bool
@@ -72,9 +73,12 @@ func (p *Program) setHooks(hooks Hooks) {
 	p.host[countFunc].Set(func() int { return hooks.Count })
 	p.host[afterFunc].Set(func(line int) { hooks.After(line) })
 	p.host[defineFunc].Set(func(index int, pointer any) {
-		b := p.definitions[index].binding
-		b.slot.Define(pointer)
-		p.locked(func() { p.publish(b) })
+		d := p.definitions[index]
+		if d.embedded != nil {
+			pointer = engine.Retag(d.embedded, pointer)
+		}
+		d.binding.slot.Define(pointer)
+		p.locked(func() { p.publish(d.binding) })
 	})
 	p.host[magicFunc].Set(func(index int) {
 		if err := hooks.Magic(index); err != nil {
@@ -161,6 +165,9 @@ func (p *Program) initialise() {
 			b.slot.Define(old.Interface())
 		}
 	}()
+	for b, value := range p.embedded {
+		b.slot.Define(value)
+	}
 	p.linked.Init()
 	saved = nil
 	p.locked(func() {

@@ -27,6 +27,7 @@ type Source struct {
 	Line int    // of the first line of Text
 	Cell int    // the execution count
 	Text string
+	Dir  string // where go:embed finds files; "" for the current directory
 }
 
 // Slice returns the part of s between two offsets, with its positions unchanged.

@@ -24,6 +24,9 @@ type Engine interface {
 	FileSet() *token.FileSet
 	// Import loads a package, once. Its initialisers wait for Program.Init.
 	Import(path string) (*types.Package, error)
+	// CheckCurrent returns an error if an imported package, or one beneath it, is
+	// not what the go command would build now.
+	CheckCurrent(imported *types.Package) error
 	// Packages lists the import paths that are built in.
 	Packages() []string
 	// Link prepares a unit. None of its code runs, and no slot changes.

@@ -92,7 +92,7 @@ a raw string or a continued expression, ` + "`%` and `!` are Go's. A `%%` magic 
 
 A cell is checked as a whole before any of it runs. A magic that changes names splits it: what follows is checked once
 the magic has run, and an error there says which lines already ran. A magic that affects imports does so only if an
-import follows it.
+import or a ` + "`//go:embed`" + ` follows it.
 `)
 	effects := map[Effect]string{OnNames: " It changes names.", OnImports: " It affects imports."}
 	for _, m := range All() {

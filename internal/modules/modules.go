@@ -1,209 +1,175 @@
 // Package modules finds a package's source from the current directory's module.
 //
-// It reads go.mod, go.work, vendor/ and the module cache itself, so it needs no
-// Go toolchain. Invariant: it downloads nothing and writes nothing.
+// It asks the go command. Where there is none, it reads go.mod, go.work and vendor/
+// itself, and answers only if they settle the version.
+//
+// Invariants:
+//   - It downloads nothing, and changes none of a module's files.
+//   - It gives the source that "go build" would compile, or an error.
 package modules
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"go/build"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"reflect"
+	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 
-	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
-	"golang.org/x/mod/semver"
 )
 
 // A Package is where an import path leads.
 type Package struct {
 	Dir       string
-	GoVersion string // of its module, such as "go1.22"; empty if unknown
+	GoVersion string // of its module, such as "go1.22"
 }
 
-// A provider is a module and the directory that should hold it.
-type provider struct {
-	module.Version
-	dir string
+// defaultGo is the language of a module that names none. Its loops share their variables.
+const defaultGo = "1.16"
+
+// A Build is the current directory and environment, at one moment.
+type Build struct {
+	Tags []string
+
+	flags  map[string]string // GOFLAGS
+	listed map[string]listing
+}
+
+// A listing is what "go list" says of a package.
+type listing struct {
+	ImportPath, Dir string
+	Module          *struct{ GoVersion string }
+	Error           struct{ Err string }
+}
+
+// goFlag matches one word of GOFLAGS, which may be in quotes.
+var goFlag = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
+
+// NewBuild returns a build with these tags and those in GOFLAGS.
+func NewBuild(tags []string) *Build {
+	b := &Build{flags: map[string]string{}, listed: map[string]listing{}}
+	for _, word := range goFlag.FindAllString(setting("GOFLAGS"), -1) {
+		name, value, _ := strings.Cut(strings.Trim(word, `'"`), "=")
+		b.flags[strings.TrimLeft(name, "-")] = value
+	}
+	b.Tags = slices.Concat(tags, strings.Fields(strings.ReplaceAll(b.flags["tags"], ",", " ")))
+	return b
 }
 
 // Find locates a package that is not built into gox.
-func Find(path string) (Package, error) {
+func (b *Build) Find(path string) (Package, error) {
 	if err := module.CheckImportPath(path); err != nil {
 		return Package{}, err
+	} else if b.flags["overlay"] != "" {
+		return Package{}, errors.New("GOFLAGS has -overlay, which gox cannot follow")
 	}
-	providers, err := providers()
+	w, err := b.readWorkspace()
 	if err != nil {
 		return Package{}, err
 	}
-	// The longest module path wins; among equals, local ones, then the newest.
-	slices.SortStableFunc(providers, func(a, b provider) int {
-		if n := len(b.Path) - len(a.Path); n != 0 {
-			return n
-		} else if a.Version.Version == "" || b.Version.Version == "" {
-			return len(a.Version.Version) - len(b.Version.Version)
-		}
-		return semver.Compare(b.Version.Version, a.Version.Version)
-	})
-	var notFound error
-	for _, p := range providers {
-		rest, ok := strings.CutPrefix(path+"/", p.Path+"/")
-		if !ok {
-			continue
-		}
-		dir := filepath.Join(p.dir, filepath.FromSlash(rest))
-		switch {
-		case isDir(dir):
-			return Package{Dir: dir, GoVersion: goVersion(p.dir)}, nil
-		case notFound != nil:
-		case isDir(p.dir):
-			notFound = fmt.Errorf("module %s has no such package", p.Path)
-		default:
-			notFound = fmt.Errorf("%v is not downloaded; run: go mod download", p.Version)
+	// Only the files are needed to refuse a path such as "all", which go list would take for a pattern.
+	if _, err := exec.LookPath("go"); err != nil || len(w.providers(path)) == 0 && (len(w.mains) == 0 || IsStandard(path)) {
+		return w.find(path)
+	}
+	if _, known := b.listed[path]; !known {
+		if err := b.list(path); err != nil {
+			return Package{}, err
 		}
 	}
+	l := b.listed[path]
+	if l.Dir != "" && l.Module != nil { // a fault in its files is found when they are read
+		return Package{l.Dir, "go" + cmp.Or(l.Module.GoVersion, defaultGo)}, nil
+	}
+	// The go command would blame the settings that keep it from downloading.
+	if _, err := w.find(path); err != nil {
+		return Package{}, err
+	}
+	return Package{}, errors.New(oneLine(l.Error.Err))
+}
+
+// Mentions reports whether go.mod names a module that could have a package.
+func (b *Build) Mentions(path string) bool {
+	w, err := b.readWorkspace()
+	return err != nil || len(w.providers(path)) > 0
+}
+
+// list asks about a package and all beneath it, which will be wanted next.
+func (b *Build) list(path string) error {
+	args := []string{"list", "-e", "-deps", "-json=ImportPath,Dir,Module,Error", "-tags=" + strings.Join(b.Tags, ",")}
+	if b.flags["mod"] == "mod" {
+		args = append(args, "-mod=readonly")
+	}
+	command := exec.Command("go", append(args, path)...)
+	command.Env = append(os.Environ(), "GOPROXY=off", "GONOPROXY=none", "GO111MODULE=on", "CGO_ENABLED=0")
+	var complaint strings.Builder
+	command.Stderr = &complaint
+	output, err := command.Output()
+	if err != nil {
+		return errors.New(cmp.Or(oneLine(complaint.String()), "go list: "+err.Error()))
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(output)); decoder.More(); {
+		var l listing
+		if err := decoder.Decode(&l); err != nil {
+			return fmt.Errorf("go list: %w", err)
+		}
+		b.listed[l.ImportPath] = l
+	}
+	return nil
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// IsStandard reports whether a path has the form of the standard library's.
+func IsStandard(path string) bool {
 	first, _, _ := strings.Cut(path, "/")
-	switch {
-	case notFound != nil:
-		return Package{}, notFound
-	case !strings.Contains(first, "."):
-		return Package{}, errors.New("it is not among the standard packages built into gox, nor in the current module")
-	case len(providers) == 0:
-		return Package{}, fmt.Errorf("there is no go.mod in or above the current directory; run: go mod init NAME && go get %s", path)
-	}
-	return Package{}, fmt.Errorf("no module in go.mod provides it; run: go get %s", path)
+	return !strings.Contains(first, ".")
 }
 
-// providers lists the main modules and what they require.
-func providers() ([]provider, error) {
-	var roots []string
-	var replacements []*modfile.Replace
-	if name := findUp("go.work"); name != "" && os.Getenv("GOWORK") != "off" {
-		work, err := parse(name, modfile.ParseWork)
-		if err != nil {
-			return nil, err
-		}
-		for _, use := range work.Use {
-			roots = append(roots, resolve(filepath.Dir(name), use.Path))
-		}
-		replacements = anchored(work.Replace, filepath.Dir(name))
-	} else if name := findUp("go.mod"); name != "" {
-		roots = []string{filepath.Dir(name)}
+// CheckBuiltIn returns an error if a package is compiled into gox from another
+// version of its module than go.mod asks for. gox's own packages, like the standard
+// ones, are those of the program that runs.
+func CheckBuiltIn(path string) error {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || IsStandard(path) {
+		return nil
 	}
-	var all []provider
-	for _, root := range roots {
-		file, err := parse(filepath.Join(root, "go.mod"), modfile.Parse)
-		if err != nil {
-			return nil, err
-		}
-		if file.Module != nil {
-			all = append(all, provider{module.Version{Path: file.Module.Mod.Path}, root})
-		}
-		replacements = append(replacements, anchored(file.Replace, root)...)
-		for _, require := range file.Require {
-			all = append(all, provider{require.Mod, dependencyDir(root, require.Mod, replacements)})
+	i := slices.IndexFunc(info.Deps, func(m *debug.Module) bool {
+		return within(path, m.Path) && !within(reflect.TypeFor[Build]().PkgPath(), m.Path)
+	})
+	if i < 0 {
+		return nil
+	}
+	own := module.Version{Path: info.Deps[i].Path, Version: info.Deps[i].Version}
+	// With a go.mod that cannot be read, go build uses no version.
+	if w, err := NewBuild(nil).readWorkspace(); err == nil && w.required[own.Path] != "" {
+		if source, _ := w.replaced(module.Version{Path: own.Path, Version: w.required[own.Path]}); source != own {
+			return fmt.Errorf("gox has %v built in, but go.mod asks for %v; drop any replace of it, and run: go get %[1]v", own, source)
 		}
 	}
-	return all, nil
+	return nil
 }
 
-// anchored makes the directories in replacements absolute.
-func anchored(replacements []*modfile.Replace, dir string) []*modfile.Replace {
-	for _, r := range replacements {
-		if r.New.Version == "" {
-			r.New.Path = resolve(dir, r.New.Path)
-		}
-	}
-	return replacements
-}
-
-func dependencyDir(root string, m module.Version, replacements []*modfile.Replace) string {
-	if _, err := os.Stat(filepath.Join(root, "vendor", "modules.txt")); err == nil {
-		return filepath.Join(root, "vendor", filepath.FromSlash(m.Path))
-	}
-	for _, r := range replacements {
-		if r.Old.Path == m.Path && (r.Old.Version == "" || r.Old.Version == m.Version) {
-			if m = r.New; m.Version == "" {
-				return m.Path
-			}
-			break
-		}
-	}
-	// go.mod has been parsed, so both are valid; a failure would read as not downloaded.
-	path, _ := module.EscapePath(m.Path)
-	version, _ := module.EscapeVersion(m.Version)
-	return filepath.Join(cacheDir(), filepath.FromSlash(path)+"@"+version)
-}
-
-func cacheDir() string {
-	if dir := setting("GOMODCACHE"); dir != "" {
-		return dir
-	}
-	gopath := setting("GOPATH")
-	if gopath == "" {
-		gopath = build.Default.GOPATH
-	}
-	first, _, _ := strings.Cut(gopath, string(filepath.ListSeparator))
-	return filepath.Join(first, "pkg", "mod")
-}
+func within(path, module string) bool { return strings.HasPrefix(path+"/", module+"/") }
 
 // setting reads a variable as the go command does: the environment, then "go env -w".
 func setting(name string) string {
-	if value := os.Getenv(name); value != "" {
+	if value := os.Getenv(name); value != "" || os.Getenv("GOENV") == "off" {
 		return value
 	}
 	config, _ := os.UserConfigDir()
-	saved, _ := os.ReadFile(filepath.Join(config, "go", "env"))
+	saved, _ := os.ReadFile(cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env")))
 	for line := range strings.Lines(string(saved)) {
 		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok {
 			return value
 		}
 	}
 	return ""
-}
-
-func goVersion(moduleDir string) string {
-	file, err := parse(filepath.Join(moduleDir, "go.mod"), modfile.ParseLax)
-	if err != nil || file.Go == nil {
-		return ""
-	}
-	return "go" + file.Go.Version
-}
-
-func parse[File any](name string, parser func(string, []byte, modfile.VersionFixer) (*File, error)) (*File, error) {
-	content, err := os.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	return parser(name, content, nil)
-}
-
-// findUp returns the nearest file of that name in or above the current directory, or "".
-func findUp(name string) string {
-	dir, err := os.Getwd()
-	for err == nil {
-		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && !info.IsDir() {
-			return filepath.Join(dir, name)
-		}
-		if dir == filepath.Dir(dir) {
-			break
-		}
-		dir = filepath.Dir(dir)
-	}
-	return ""
-}
-
-func resolve(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(dir, path)
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

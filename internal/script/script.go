@@ -97,6 +97,16 @@ func Parse(name string, content []byte) (*notebook.Notebook, error) {
 	return split(normalizeNewlines(text)), nil
 }
 
+// Folder returns the absolute folder of the script at path, where its go:embed
+// lines find files. For a notebook that is the current directory, and Folder gives "".
+func Folder(path string) string {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil || HasNotebookName(path) {
+		return ""
+	}
+	return dir
+}
+
 // HasNotebookName reports whether name ends in ".ipynb".
 func HasNotebookName(name string) bool { return strings.EqualFold(filepath.Ext(name), ".ipynb") }
 

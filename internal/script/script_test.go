@@ -83,6 +83,7 @@ func TestStrayQuotesDoNotHideMarkers(t *testing.T) {
 		"%%writefile a.md\n```go\n/* it's",
 		"// notes\n%%writefile -a a.md\n`",
 		"// a ` b",
+		"#| cap: `\n#| cap: /*\nx",
 		"s := \"`\\\"`/*\"",
 		"r := '`'",
 		"r, s := '\\'', \"`\"",

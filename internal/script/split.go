@@ -3,6 +3,7 @@ package script
 import (
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/notebook"
 )
 
@@ -73,6 +74,7 @@ type lexer struct {
 	depth     int    // open brackets
 	continued bool   // the last token was an operator, so the statement goes on
 	fileBody  bool   // the rest of the cell is a file's content
+	begun     bool   // there has been more than option lines
 }
 
 // startsCell reports whether line, coming next, is a marker: "// %%" or "//%%",
@@ -97,9 +99,10 @@ func firstWord(text string) string {
 }
 
 func (l *lexer) advance(line string) {
-	if l.fileBody {
+	if l.fileBody || !l.begun && cell.OptionsEnd(line) == len(line) {
 		return
 	}
+	l.begun = true
 	if word := strings.TrimPrefix(firstWord(line), "//gonb:"); word != "" && l.closer == "" && l.depth == 0 && !l.continued && strings.IndexByte("%!$", word[0]) >= 0 {
 		l.fileBody = word == "%%writefile"
 		return

@@ -28,6 +28,8 @@ func TestIsComplete(t *testing.T) {
 		"for {\nif x {":             {Incomplete, "\t\t"},
 		"s := `raw":                 {Incomplete, ""},
 		"/* comment":                {Incomplete, ""},
+		"#| cap: a ` (\nx := 1":     {Complete, ""},
+		"//go:embed a.txt":          {Incomplete, ""},
 		"outer:":                    {Incomplete, ""},
 		"%%time\nx := 1":            {Incomplete, ""},
 		"%%time\nx := 1\n":          {Complete, ""},

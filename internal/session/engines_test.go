@@ -21,6 +21,7 @@ func TestOnYaegi(t *testing.T) {
 	t.Run("Transcripts", TestTranscripts)
 	for _, test := range []func(*testing.T){
 		TestCellsGiveTheCompilersAnswer, TestCompletionSeesTheSession, TestImportsFromTheCurrentModule,
+		TestImportsAreWhatGoBuildUses, TestEmbedAgreesWithTheCompiler, TestEmbedInCells, TestDirectivesAboveThePackageClause,
 		TestInterruptUnwindsEveryKindOfWait, TestInterruptStopsOnlyTheCellsOwnGoroutines, TestServerOutlivesTheInterruptOfItsCell,
 		TestCallbacksOnTheLibrarysGoroutinesOutliveAnInterrupt, TestCellStuckInCompiledCodeIsLeftBehind, TestScriptEndsAsAProgramDoes,
 		TestScriptDoesNotRunOnPastAPanicInACallback,

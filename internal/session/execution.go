@@ -202,7 +202,7 @@ func (e *execution) RunFile(path string, args []string) error {
 	var order []cell.Source
 	cells := script.Runnable(nb)
 	for i, c := range cells {
-		source := cell.Source{Name: path, Line: c.Line, Cell: e.context.Site().Cell, Text: c.Code}
+		source := cell.Source{Name: path, Line: c.Line, Cell: e.context.Site().Cell, Text: c.Code, Dir: script.Folder(path)}
 		if c.Line == 0 {
 			source.Name, source.Line = path+", "+cellName(i+1), 1
 		}

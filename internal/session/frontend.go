@@ -26,6 +26,8 @@ type Cell struct {
 	// positions read "cell N".
 	File string
 	Line int
+	// Dir is where go:embed finds files, if not in the current directory.
+	Dir string
 	// Silent cells take no execution count, stay out of the history, and show
 	// neither a result nor the memory line.
 	Silent bool

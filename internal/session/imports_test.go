@@ -114,9 +114,10 @@ package v
 var One = 1
 `
 
-func TestImportsFromTheCurrentModule(t *testing.T) {
-	root := t.TempDir()
-	files, err := txtar.FS(txtar.Parse([]byte(workspace)))
+// enter makes a folder of an archive's files the current one.
+func enter(t *testing.T, archive string) (root string) {
+	root = t.TempDir()
+	files, err := txtar.FS(txtar.Parse([]byte(archive)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,6 +125,11 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Chdir(root)
+	return root
+}
+
+func TestImportsFromTheCurrentModule(t *testing.T) {
+	root := enter(t, workspace)
 	t.Setenv("PATH", "") // no toolchain
 	t.Setenv("GOMODCACHE", filepath.Join(root, "cache"))
 	n := newNotebook(t, Options{NoMemoryLine: true})
@@ -135,10 +141,7 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 	n.expect(`box.Put("a")`, "=> 3")
 	n.expect(`shapes.Fail()`, "Panic: cell 6:1: in the library\n  at ...shapes.go:20, in shapes.Fail\n  at cell 6:1\n......")
 	n.expect(`import "example.com/old"; old.Last()`, "=> 2") // its go.mod asks for one variable a loop
-	n.expect(`import "example.com/app/named"; named.Name == "embedded\n"`, map[string]string{
-		"ixgo":  "=> true",
-		"yaegi": "CompileError: ...: the yaegi engine cannot run this: it embeds files; use the default engine, ixgo\n......",
-	}[currentEngine()])
+	n.expect(`import "example.com/app/named"; named.Name == "embedded\n"`, "=> true")
 	n.expect(`import "example.com/app/yaml.v3"; for _, v := range append(yaml.Values, []yaml.List[int]{}) { fmt.Printf("%T\n", v) }`,
 		"map[string][]*yaml.Node\nyaml.Kind\n*yaml.Node\nfunc(func(yaml.Kind) yaml.Node)\n"+
 			"yaml.List[example.com/app/yaml...v3.Node]\nstruct { K [1]yaml.Kind }\n[]yaml.List[int]")
@@ -157,6 +160,70 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 		"nosuch":                 "it is not among the standard packages ...",
 	} {
 		n.expect("fmt.Println(`ran`)\nimport \""+path+`"`, `CompileError: cell ...:2:8: cannot import "`+path+`": `+why+"\n......")
+	}
+}
+
+const versions = `
+-- go.mod --
+module x.test/app
+go 1.26
+require x.test/lib v1.0.0
+replace x.test/lib => ./general
+replace x.test/lib v1.0.0 => ./exact
+-- own/own.go --
+package own
+
+import ("x.test/lib"; "github.com/gox-notebook/gox/tensor")
+
+func Origin() string { return lib.Origin + tagged }
+func One() float64   { return tensor.Ones(1).Item() }
+-- own/on.go --
+//go:build mine
+
+package own
+
+const tagged = ", tagged"
+-- own/off.go --
+//go:build !mine
+
+package own
+
+const tagged = ""
+-- general/go.mod --
+module x.test/lib
+-- general/lib.go --
+package lib
+
+const Origin = "general"
+-- exact/go.mod --
+module x.test/lib
+-- exact/lib.go --
+package lib
+
+const Origin = "exact"
+`
+
+func TestImportsAreWhatGoBuildUses(t *testing.T) {
+	for name, path := range map[string]string{"with go": os.Getenv("PATH"), "without": ""} {
+		t.Run(name, func(t *testing.T) {
+			enter(t, versions)
+			t.Setenv("PATH", path)
+			t.Setenv("GOFLAGS", "-tags=mine")
+			n := newNotebook(t, Options{NoMemoryLine: true})
+			const use = `import "x.test/app/own"; fmt.Println(own.Origin(), own.One())`
+			n.expect(use, "exact, tagged 1")
+			n.expect(use, "exact, tagged 1")
+
+			require := func(lines string) {
+				n.expect("%%writefile go.mod\nmodule x.test/app\ngo 1.26\n"+lines, "......")
+			}
+			require("require x.test/lib v1.0.0\nreplace x.test/lib => ./general")
+			n.expect(use, "CompileError: ...: x.test/lib has changed since this session loaded it from ...exact; restart ...\n......")
+			n.expect("own.Origin()", "=> exact, tagged")
+			require("require x.test/lib v1.0.0\nreplace x.test/lib => ./gone")
+			n.expect(use, "CompileError: ...gone...\n......")
+			n.expect("%cd ..\n"+use, "......\nexact, tagged 1")
+		})
 	}
 }
 

@@ -179,7 +179,7 @@ func (s *Session) admit(c Cell) cell.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	code := strings.ReplaceAll(strings.TrimPrefix(c.Code, "\ufeff"), "\r\n", "\n")
-	source := cell.Source{Name: c.File, Line: max(c.Line, 1), Cell: len(s.history) + 1, Text: code}
+	source := cell.Source{Name: c.File, Line: max(c.Line, 1), Cell: len(s.history) + 1, Text: code, Dir: c.Dir}
 	switch {
 	case c.File != "":
 		s.scripts[c.File] = append(s.scripts[c.File], source)

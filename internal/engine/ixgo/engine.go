@@ -14,8 +14,6 @@
 package ixgo
 
 import (
-	"go/ast"
-	"go/build"
 	"go/token"
 	"go/types"
 	"maps"
@@ -23,7 +21,6 @@ import (
 	"sync"
 
 	"github.com/goplus/ixgo"
-	"github.com/goplus/ixgo/load/embed"
 
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/engine/ixgo/bind"
@@ -57,12 +54,7 @@ func New(host engine.Host) *Engine {
 		slots:        map[types.Object]*engine.Slot{},
 		genericUnits: map[*types.Package]*engine.Unit{},
 	}
-	e.Importer = library.NewImporter(library.Options{
-		FileSet: e.fset, Catalog: bind.Catalog{}, Methods: allMethods, Link: e.Link,
-		Embed: func(listing *build.Package, files []*ast.File) (*ast.File, error) {
-			return embed.Embed(listing, e.fset, files, false, false)
-		},
-	})
+	e.Importer = library.NewImporter(library.Options{FileSet: e.fset, Catalog: bind.Catalog{}, Methods: allMethods, Link: e.Link})
 	e.overrides = library.Overrides(host)
 	maps.Copy(e.overrides, reflectOverrides)
 	e.overrides["reflect.MakeFunc"] = makeFunc

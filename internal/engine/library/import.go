@@ -1,16 +1,17 @@
 package library
 
 import (
+	"crypto/sha256"
 	"embed"
 	"fmt"
 	"go/ast"
-	"go/build"
 	"go/parser"
 	"go/token"
 	"go/types"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/modules"
 )
 
 // Options are what an Importer needs from its engine.
@@ -19,8 +20,6 @@ type Options struct {
 	Catalog Catalog
 	Methods engine.MethodLister
 	Link    func(*engine.Unit) (*engine.Program, error)
-	// Embed returns a file that fills a package's go:embed variables, or nil.
-	Embed func(listing *build.Package, files []*ast.File) (*ast.File, error)
 }
 
 // An Importer loads packages for one engine.
@@ -31,6 +30,7 @@ type Importer struct {
 	imported  map[string]*types.Package
 	importing map[string]bool
 	libraries map[*types.Package]*library // by the package that users import
+	build     *modules.Build              // while a package is loaded from source
 }
 
 // NewImporter returns an importer that has loaded nothing.
@@ -46,6 +46,9 @@ type library struct {
 	unit        *engine.Unit
 	program     *engine.Program
 	initialised bool
+	// Of a third party's: where it was read, and its source's digest.
+	dir    string
+	digest [sha256.Size]byte
 }
 
 // Unit returns the interpreted part of an imported package, or nil.

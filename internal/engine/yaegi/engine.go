@@ -16,10 +16,6 @@
 package yaegi
 
 import (
-	"errors"
-	"fmt"
-	"go/ast"
-	"go/build"
 	"go/token"
 	"go/types"
 	"reflect"
@@ -60,19 +56,12 @@ func New(host engine.Host, compiled library.Catalog) *Engine {
 	}
 	e.Importer = library.NewImporter(library.Options{
 		FileSet: token.NewFileSet(), Catalog: &catalog{compiled, map[string]*library.Package{}},
-		Methods: rtype.Methods, Link: e.Link, Embed: refuseEmbedding,
+		Methods: rtype.Methods, Link: e.Link,
 	})
 	return e
 }
 
 const useDefault = "the yaegi engine cannot run this: %s; use the default engine, ixgo"
-
-func refuseEmbedding(listing *build.Package, _ []*ast.File) (*ast.File, error) {
-	if len(listing.EmbedPatterns) > 0 {
-		return nil, fmt.Errorf(useDefault, errors.New("it embeds files"))
-	}
-	return nil, nil
-}
 
 // Upgrade implements engine.Engine.
 func (e *Engine) Upgrade(variable reflect.Value) { e.lineages.Upgrade(variable, e.Captured) }
