@@ -54,6 +54,9 @@ func (v *View) SameLayout(o *View) bool {
 	return v.Offset == o.Offset && slices.Equal(v.Shape, o.Shape) && slices.Equal(v.Strides, o.Strides)
 }
 
+// Is reports whether two views have the same memory at each position.
+func (v *View) Is(o *View) bool { return v.Base == o.Base && v.SameLayout(o) }
+
 // BroadcastStride returns the stride that v has along an axis of a shape of the
 // given rank to which it is broadcast.
 func (v *View) BroadcastStride(axis, rank int) int {

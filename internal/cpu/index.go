@@ -112,7 +112,7 @@ func selectSlices[T array.Number](x *Indexing) {
 
 // Scatter is the reverse of Gather: Out is In with values, broadcast to Index's
 // shape, stored or added where Index says, in order along the axis. If there is
-// a workspace, Float32 sums are kept there in float64.
+// a workspace, Float32 sums are kept there in float64. Out may be In itself.
 func (x *Indexing) Scatter(values array.View, add bool, work Workspace) {
 	if work.Bytes > 0 {
 		sums := x.Out
@@ -122,7 +122,9 @@ func (x *Indexing) Scatter(values array.View, add bool, work Workspace) {
 		Copy(x.Ctx, x.Out, sums)
 		return
 	}
-	Copy(x.Ctx, x.Out, x.In)
+	if !x.Out.Is(&x.In) {
+		Copy(x.Ctx, x.Out, x.In)
+	}
 	byDType(x.In.DType, scatter[uint8, uint8], scatter[int32, int32], scatter[int64, int64],
 		scatter[float32, float32], scatter[float64, float64])(x, x.Out, values, add)
 }

@@ -35,7 +35,9 @@ func (o Scatter) GPU(r *Run) {
 	if !o.checked {
 		checkIndexes(o, r, o.Axis)
 	}
-	cuda.Copy(r.Stream, r.Out[0], r.In[0])
+	if !r.Out[0].Is(&r.In[0]) {
+		cuda.Copy(r.Stream, r.Out[0], r.In[0])
+	}
 	x := cuda.Scattering{Out: r.Out[0], Index: r.In[1], Values: r.In[2], Axis: array.Wrap(o.Axis, r.In[0].Rank()), Add: o.Add, Shared: o.slices, Skipped: -1}
 	x.Run(r.Stream, r.GPUWork)
 }

@@ -71,7 +71,16 @@ func (o Gather) CPU(r *Run) { indexing(o, r, o.Axis).Gather() }
 func (Gather) Saves(int) Saved { return SavedInputs(1) }
 
 func (o Gather) Backward(b *Backward) {
-	b.Set(0, b.Apply(Scatter{Axis: o.Axis, Add: true, checked: true}, b.filled(b.In[0].DType, b.In[0].Shape, 0), b.Input(1), b.Grad(0)))
+	b.scatterBack(Scatter{Axis: array.Wrap(o.Axis, b.In[0].Rank()), Add: true, checked: true}, b.Input(1), b.Grad(0))
+}
+
+// scatterBack gives input 0 the gradient that o makes of zeros.
+func (b *Backward) scatterBack(o Scatter, index, values Value) {
+	if total := b.totalOf(0, index.Spec().Shape[o.Axis]); total != nil {
+		total.addPicks(o, index, values)
+	} else {
+		b.Set(0, b.Apply(o, b.filled(b.In[0].DType, b.In[0].Shape, 0), index, values))
+	}
 }
 
 // Scatter is input 0 with input 2 stored, or added, where Gather would read for
@@ -83,7 +92,11 @@ type Scatter struct {
 	// What a gradient knows of its indexes, which spares a GPU a wait and some sorting.
 	checked bool
 	slices  bool // they vary only along the axis
+
+	inPlace bool // it adds a few values to a gradient, and must not touch the rest
 }
+
+func (o Scatter) MayOverwrite([]array.Spec) bool { return o.inPlace }
 
 func (o Scatter) Name() string {
 	if o.Add {
@@ -108,11 +121,14 @@ func (o Scatter) Infer(s *Inference) {
 	s.Result(target.DType, target.Shape)
 }
 
+// maxFloat32Terms is the most values that are ever added to one element in float32.
+const maxFloat32Terms = 1 << 16
+
 // CPUWorkspace asks for float64 sums where many values may meet. It is not worth
 // their memory for a few values in a large tensor, such as an embedding's rows.
 func (o Scatter) CPUWorkspace(in, out []array.Spec) int64 {
 	axis := array.Wrap(o.Axis, in[0].Rank())
-	if n := in[1].Shape[axis]; o.Add && in[0].DType == array.Float32 && n > min(max(in[0].Shape[axis], 256), 1<<16) {
+	if n := in[1].Shape[axis]; o.Add && !o.inPlace && in[0].DType == array.Float32 && n > min(max(in[0].Shape[axis], 256), maxFloat32Terms) {
 		return 2 * out[0].Bytes()
 	}
 	return 0
@@ -173,7 +189,7 @@ func (o IndexSelect) Backward(b *Backward) {
 	axis, shape := array.Wrap(o.Axis, in.Rank()), slices.Clone(in.Shape)
 	shape[axis] = n
 	index := b.Apply(Expand{Shape: shape}, b.Reshape(b.Input(1), along(axis, in.Rank(), n)...))
-	b.Set(0, b.Apply(Scatter{Axis: axis, Add: true, checked: true, slices: true}, b.filled(in.DType, in.Shape, 0), index, b.Reshape(b.Grad(0), shape...)))
+	b.scatterBack(Scatter{Axis: axis, Add: true, checked: true, slices: true}, index, b.Reshape(b.Grad(0), shape...))
 }
 
 // WrapIndex checks indexes for an axis of a shape, and counts the negative ones

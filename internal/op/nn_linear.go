@@ -143,7 +143,17 @@ func (Embedding) CPU(r *Run)      { r.layers().Embedding(r.Ctx, r.Out[0], r.In[0
 func (Embedding) Saves(int) Saved { return SavedInputs(0) }
 
 func (o Embedding) Backward(b *Backward) {
-	b.Set(1, b.Apply(EmbeddingGrad{Of: o, Table: b.In[1].Shape}, b.Input(0), b.Grad(0)))
+	total := b.totalOf(1, b.In[0].Len())
+	if total == nil {
+		b.Set(1, b.Apply(EmbeddingGrad{Of: o, Table: b.In[1].Shape}, b.Input(0), b.Grad(0)))
+		return
+	}
+	shape := []int{b.In[0].Len(), b.In[1].Shape[1]}
+	index, rows := b.Reshape(b.Input(0), shape[0], 1), b.Reshape(b.Grad(0), shape...)
+	if o.Padding >= 0 {
+		rows = b.Map(Where, b.Map(Eq, index, whole(o.Padding)), Number(0), rows)
+	}
+	total.addPicks(Scatter{Add: true, checked: true, slices: true}, b.Apply(Expand{Shape: shape}, index), rows)
 }
 
 // EmbeddingGrad takes the indexes and the gradient of the result.

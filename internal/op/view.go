@@ -264,7 +264,11 @@ type Embed struct {
 }
 
 func embedGrad(b *Backward, part Selection) {
-	b.Set(0, b.Apply(Embed{Part: part, Shape: b.In[0].Shape}, b.Grad(0)))
+	if total := b.totalOf(0, 1); total != nil {
+		total.addPart(part, b.Grad(0))
+	} else {
+		b.Set(0, b.Apply(Embed{Part: part, Shape: b.In[0].Shape}, b.Grad(0)))
+	}
 }
 
 func (Embed) Name() string { return "Embed" }

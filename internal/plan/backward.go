@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -12,11 +13,14 @@ type differentiation struct {
 	*Builder
 	follows map[*Value]bool // it depends on an argument whose gradient is wanted
 	grads   map[*Value]op.Value
+	bases   map[*Value]*Value // of each view: the value that it was first taken from
+	picked  map[*Value]bool   // a base of which a small part has had a gradient
+	step    *step             // whose turn it is
 }
 
 // differentiate returns the gradient of each of the given arguments.
 func (b *Builder) differentiate(outputs []*Value, arguments []int) []*Value {
-	d := differentiation{b, map[*Value]bool{}, map[*Value]op.Value{}}
+	d := differentiation{Builder: b, follows: map[*Value]bool{}, grads: map[*Value]op.Value{}, bases: map[*Value]*Value{}, picked: map[*Value]bool{}}
 	for _, i := range arguments {
 		d.follows[b.arguments[i]] = true
 	}
@@ -25,6 +29,9 @@ func (b *Builder) differentiate(outputs []*Value, arguments []int) []*Value {
 		if _, detached := s.op.(op.Detach); !detached && slices.ContainsFunc(s.in, d.isFollowed) {
 			for _, v := range s.out {
 				d.follows[v] = v.view.DType.IsFloat()
+			}
+			if s.isView() && s.rule == nil {
+				d.bases[s.out[0]] = d.baseOf(s.in[0])
 			}
 		}
 	}
@@ -61,6 +68,27 @@ func (d *differentiation) accumulate(v *Value, grad op.Value) {
 	d.grads[v] = grad
 }
 
+func (d *differentiation) baseOf(v *Value) *Value { return cmp.Or(d.bases[v], v) }
+
+// Place implements op.Accumulator. It leaves the first part of a base to Set.
+func (d *differentiation) Place(input int) (op.Window, int, bool) {
+	v := d.step.in[input]
+	base := d.baseOf(v)
+	again := d.picked[base]
+	d.picked[base] = true
+	return op.WindowOf(&v.view), base.view.Len(), again && base.whole()
+}
+
+// Accumulate implements op.Accumulator. The arena lays each sum over the last.
+func (d *differentiation) Accumulate(input int, shape []int, o op.Op, index, values op.Value) {
+	base := d.baseOf(d.step.in[input])
+	total := d.grads[base]
+	if total == nil {
+		total = d.one(op.Full{Spec: base.Spec(), Value: array.IntScalar(0)})
+	}
+	d.grads[base] = d.Reshape(d.one(o, d.Reshape(total, shape...), index, values), base.view.Shape...)
+}
+
 // through passes the gradients of a step's outputs on to its inputs. A rule is
 // offered every value: those that it reads stay alive, and no others.
 func (d *differentiation) through(s *step) {
@@ -74,7 +102,8 @@ func (d *differentiation) through(s *step) {
 	if !ok {
 		panic(array.Errorf(s.op.Name(), array.ErrGrad, "it has no gradient"))
 	}
-	turn := &op.Backward{Builder: d.Builder, InGrads: make([]op.Value, len(s.in))}
+	d.step = s
+	turn := &op.Backward{Builder: d, InGrads: make([]op.Value, len(s.in))}
 	for _, v := range s.in {
 		turn.In, turn.SavedIn, turn.Needed = append(turn.In, v.Spec()), append(turn.SavedIn, v), append(turn.Needed, d.follows[v])
 	}
