@@ -11,9 +11,12 @@ import (
 //
 // What f, and goroutines that it starts, compute from the parameters is followed.
 // So is any view of a parameter, whenever it was made, unless through Detach. Any
-// other value computed beforehand, or by another goroutine, is a constant.
-// In-place changes are followed too, but it is an error to change a parameter
-// inside f, or to change a value that a gradient still needs.
+// other value computed beforehand is a constant. Other goroutines are not recorded,
+// and it is an error if the result depends on what one computes from the parameters
+// meanwhile.
+//
+// In-place changes are followed too, unless made through Detach. It is an error to
+// change a parameter in any other way inside f, or a value that a gradient still needs.
 //
 // Each value kept for the backward pass is released once that has used it, and
 // nothing is kept when Grad returns or panics. Goroutines may take gradients of

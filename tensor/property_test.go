@@ -277,7 +277,7 @@ func TestGradientsFollowWritesThroughAnyViews(t *testing.T) {
 			writable := len(squares)
 			pick := func(n int) *tensor.Tensor { return squares[random.IntN(n)] }
 			for range 6 {
-				switch target, source := pick(writable), pick(len(squares)); random.IntN(6) {
+				switch target, source := pick(writable), pick(len(squares)); random.IntN(7) {
 				case 0:
 					target.At(random.IntN(3)).Assign(source.T().At(random.IntN(3)))
 				case 1:
@@ -288,6 +288,8 @@ func TestGradientsFollowWritesThroughAnyViews(t *testing.T) {
 					target.SubInPlace(source)
 				case 4:
 					target.Slice(0, 1, 3).MulInPlace(tensor.From([]float64{2, -1, 3}))
+				case 5:
+					target.Detach().At(random.IntN(3)).AddInPlace(4)
 				default:
 					squares = append(squares, source.At(random.IntN(3)).Expand(3, 3))
 				}

@@ -94,7 +94,8 @@ func (t *Tensor) Free() { t.core().Free() }
 // Clone returns a copy in memory of its own.
 func (t *Tensor) Clone() *Tensor { return t.apply(op.Clone{}) }
 
-// Detach returns a view of t that Grad treats as a constant.
+// Detach returns a view of t that Grad treats as a constant. A write through it changes
+// t's values, but not the path of t's gradient.
 func (t *Tensor) Detach() *Tensor { return t.apply(op.Detach{}) }
 
 // As returns a copy in another dtype, or a view if t already has it. A float

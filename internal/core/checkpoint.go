@@ -84,7 +84,7 @@ func newSegment(r gradRecorder) *segment {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if outer, ok := r.(*segment); t.closed || ok && !outer.ended {
+	if outer, ok := r.(*segment); t.closed.Load() || ok && !outer.ended {
 		return nil
 	}
 	s := &segment{tape: t, cells: map[uint64]*cell{}}
@@ -119,7 +119,7 @@ func (s *segment) placeOf(o *Operand) place {
 func (s *segment) Record(o op.Op, in, out []Operand) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.closed.Load() {
 		return
 	}
 	if s.ended {
@@ -153,7 +153,7 @@ func (s *segment) save(o *Operand) *saved {
 
 // made returns o's cell if the segment is recording and can make it again.
 func (s *segment) made(o *Operand) *cell {
-	if c := s.known(o); c != nil && !c.outside && !s.closed {
+	if c := s.known(o); c != nil && !c.outside && !s.closed.Load() {
 		return c
 	}
 	return nil
@@ -176,7 +176,7 @@ func (s *segment) RecordWrite(target, source *Operand) {
 		c.version += versionsPerWrite
 		c.writes++
 	}
-	if !s.closed {
+	if !s.closed.Load() {
 		s.recordWrite(target, source)
 	}
 }
@@ -185,7 +185,7 @@ func (s *segment) RecordWrite(target, source *Operand) {
 func (s *segment) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended, s.cells = true, nil; !s.closed {
+	if s.ended, s.cells = true, nil; !s.closed.Load() {
 		s.plan()
 	}
 }

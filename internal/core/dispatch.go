@@ -195,7 +195,8 @@ func (c *call) convert(i int, by op.Op) {
 
 // produce makes the outputs and tells the recorder.
 func (c *call) produce() {
-	if viewer, ok := c.op.(op.Viewer); ok {
+	viewer, isView := c.op.(op.Viewer)
+	if isView {
 		c.view(viewer)
 	} else if c.tracer() != nil {
 		c.addHollow()
@@ -209,6 +210,9 @@ func (c *call) produce() {
 	}
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.out)
+	}
+	if !isView {
+		c.derive(c.out, c.in)
 	}
 }
 

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -20,9 +21,9 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 		}
 		outer.recorder = nil
 	}
-	t := &tape{handles: map[uint64]tracked{}, buffers: map[uint64]*history{}}
+	t := newTape(len(params))
 	defer t.discard()
-	leaves, infos := make([]*variable, len(params)), make([]Info, len(params))
+	leaves, infos := make([]part, len(params)), make([]Info, len(params))
 	for i, p := range params {
 		leaves[i], infos[i] = t.addParameter(i, p), p.MustInfo("Grad")
 	}
@@ -42,8 +43,9 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 		defer callctx.Bind(outer.ctx.WithRecorder(t)).Restore()
 		return f()
 	}()
-	root, info := t.finish(result)
-	if root == nil && !t.used && len(params) > 0 {
+	root := t.finish(result)
+	info, unsetLayer := result.MustInfo("Grad"), t.unset[result.Serial()]
+	if root.variable == nil && !t.used && len(params) > 0 {
 		panic(array.Errorf("Grad", array.ErrGrad,
 			"the function used none of the parameters; compute the loss inside it, or in goroutines that it starts"))
 	}
@@ -52,28 +54,33 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 			panic(array.Errorf("Grad", array.ErrGrad, "parameter %d was loaded or moved while Grad was following it", i))
 		}
 	}
-	if info.BufferBytes == info.Bytes() && !t.buffers[info.BufferID].isParameter() {
-		results = append(results, outer.apply(nil, op.Detach{}, result))
+	if info.BufferBytes == info.Bytes() && !t.holdsParameter(info.BufferID) {
+		results = append(results, outer.apply(nil, op.Alias{}, result))
 	} else {
 		results = append(results, outer.apply(nil, op.Clone{}, result))
 	}
-	if root != nil {
-		t.prune(root)
-		root.grad = outer.apply(info.Device, op.Full{Spec: info.Spec, Value: array.IntScalar(1)})
+	if root.variable != nil {
+		unsetLayer = cmp.Or(t.prune(), unsetLayer)
+		root.add(outer, outer.apply(info.Device, op.Full{Spec: info.Spec, Value: array.IntScalar(1)}))
 		for _, n := range slices.Backward(t.nodes) {
 			n.backward(outer)
 		}
 	}
+	collected := make(map[*variable]*Tensor, len(leaves))
 	for i, leaf := range leaves {
-		results = append(results, leaf.collect(outer, infos[i]))
+		if first := collected[leaf.variable]; first != nil { // it is listed again
+			results = append(results, outer.apply(nil, op.Clone{}, first))
+		} else {
+			collected[leaf.variable] = leaf.collect(outer, infos[i])
+			results = append(results, collected[leaf.variable])
+		}
 	}
+	markUnset(results[1:], unsetLayer)
 	done = true
 	return results[0], results[1:]
 }
 
-func (h *history) isParameter() bool { return h != nil && len(h.parameters) > 0 }
-
-func (t *tape) addParameter(i int, p *Tensor) *variable {
+func (t *tape) addParameter(i int, p *Tensor) part {
 	if _, ok := p.Info(); !ok {
 		panic(array.Errorf("Grad", array.ErrFreed, "parameter %d: %s", i, p.unusable("").Message))
 	}
@@ -85,18 +92,21 @@ func (t *tape) addParameter(i int, p *Tensor) *variable {
 	if o.Repeats() {
 		panic(array.Errorf("Grad", array.ErrGrad, "parameter %d is an expanded view of shape %v, whose positions share elements; Clone it first", i, o.Shape))
 	}
-	v := t.handles[o.serial].variable
-	if v == nil {
-		v = new(variable)
-		t.track(&o, v)
-		h := t.buffers[o.buffer.ID()]
-		h.parameters = append(h.parameters, recordedWrite{op.WindowOf(&o.View), v, o.family})
+	leaf, again := t.leaves[o.handleID()]
+	if again {
+		return leaf
 	}
-	return v
+	// Its gradient has none of the gaps that it may have in its buffer.
+	leaf = part{&variable{extent: extent{end: o.Len()}}, o.window().Packed()}
+	t.leaves[o.handleID()] = leaf
+	t.parameters[o.buffer.ID()] = append(t.parameters[o.buffer.ID()], listed{o.contents, leaf})
+	t.markParameter(&o)
+	t.noteParameter(&o)
+	return leaf
 }
 
-// finish stops the recording and returns the loss's variable, if it has one.
-func (t *tape) finish(loss *Tensor) (*variable, Info) {
+// finish stops the recording, and returns what the loss stands for.
+func (t *tape) finish(loss *Tensor) part {
 	if _, ok := loss.Info(); !ok {
 		panic(array.Errorf("Grad", array.ErrFreed, "the function's result: %s", loss.unusable("").Message))
 	}
@@ -110,23 +120,38 @@ func (t *tape) finish(loss *Tensor) (*variable, Info) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.closed = true
-	return t.variableOf(&o), loss.MustInfo("Grad")
+	defer t.closed.Store(true)
+	root := t.read(&o)
+	root.use()
+	return root
 }
 
-// prune releases, before the pass begins, the nodes that the loss does not use.
-func (t *tape) prune(root *variable) {
-	root.useful = true
+// prune releases, before the pass begins, the nodes that the loss does not use. It
+// returns a layer among the rest whose mode was never set, if there is one.
+func (t *tape) prune() (unsetLayer string) {
 	for _, n := range slices.Backward(t.nodes) {
-		if !slices.ContainsFunc(n.results, func(v *variable) bool { return v != nil && v.useful }) {
+		if !slices.ContainsFunc(n.results, func(p part) bool { return p.variable != nil && p.useful }) {
 			n.release()
 		}
-		for _, v := range n.sources {
-			if v != nil {
-				v.useful = true
-			}
+		for _, p := range n.sources {
+			p.use()
 		}
+		unsetLayer = cmp.Or(n.unsetLayer, unsetLayer)
 	}
+	return unsetLayer
+}
+
+// use notes that the loss depends on p.
+func (p part) use() {
+	if p.variable == nil {
+		return
+	}
+	if p.lost != nil {
+		panic(array.Errorf("Grad", array.ErrGrad,
+			"the loss depends on a tensor (%v, shape %v) that was computed from the parameters, or changed, by a goroutine that the function did not start, "+
+				"which Grad cannot follow; start the goroutine inside the function, or Detach the tensor to treat it as a constant", p.lost.DType, p.lost.Shape))
+	}
+	p.useful = true
 }
 
 // A builder runs a gradient's ops at once, and owns their results.
@@ -160,29 +185,51 @@ func (b *builder) Apply(o op.Op, in ...op.Value) []op.Value {
 	return values
 }
 
+func (b *builder) Place(input int) (op.Window, int, bool) {
+	p := b.n.sources[input]
+	return p.within(p.window), p.end - p.start, p.grad != nil || !p.window.SameElements(p.span())
+}
+
+func (b *builder) Accumulate(input int, shape []int, o op.Op, index, values op.Value) {
+	p := b.n.sources[input]
+	if p.grad == nil {
+		p.at = p.span()
+		p.grad = b.apply(b.n.device, op.Full{Spec: array.Spec{DType: b.n.in[input].DType, Shape: p.at.Shape}, Value: array.IntScalar(0)})
+	}
+	total := b.apply(nil, op.Reshape{Shape: shape}, p.flatten(b.env))
+	defer total.Free()
+	b.applyInPlace("Grad", o, []*Tensor{total, index.(*Tensor), values.(*Tensor)})
+}
+
 // backward passes the gradients of the node's results on to its sources, and
 // releases the node.
 func (n *node) backward(e env) {
 	defer n.release()
-	if !slices.ContainsFunc(n.results, func(v *variable) bool { return v != nil && v.grad != nil }) {
+	outGrads := make([]*Tensor, len(n.results))
+	defer FreeAll(outGrads)
+	for i, p := range n.results {
+		outGrads[i] = p.take(e)
+	}
+	if !slices.ContainsFunc(outGrads, func(g *Tensor) bool { return g != nil }) {
 		return
 	}
 	if n.gradient == nil {
 		panic(array.Errorf(n.name, array.ErrGrad, "it has no gradient; Detach its input to treat it as a constant"))
 	}
-	sources, grads := n.sources, n.inputGrads(e)
+	sources, grads := n.sources, n.inputGrads(e, outGrads)
 	defer FreeAll(grads)
-	n.release() // first, so that a gradient which was only passed on has one holder
+	FreeAll(outGrads) // first, so that a gradient which was only passed on has one holder
+	n.release()
 	for i, g := range grads {
 		if g != nil {
-			sources[i].accumulate(e, g)
-			g.Free()
+			grads[i] = nil
+			sources[i].add(e, g)
 		}
 	}
 }
 
 // inputGrads returns a handle on each source's gradient, or nil for zero.
-func (n *node) inputGrads(e env) []*Tensor {
+func (n *node) inputGrads(e env, outGrads []*Tensor) []*Tensor {
 	build := &builder{env: e, n: n}
 	defer func() { FreeAll(build.made) }()
 	b := &op.Backward{
@@ -190,13 +237,13 @@ func (n *node) inputGrads(e env) []*Tensor {
 		SavedIn: n.restore(e, n.savedIn, len(n.in)), SavedOut: n.restore(e, n.savedOut, len(n.out)),
 		OutGrads: make([]op.Value, len(n.out)), Needed: make([]bool, len(n.in)), InGrads: make([]op.Value, len(n.in)),
 	}
-	for i, v := range n.results {
-		if v != nil && v.grad != nil {
-			b.OutGrads[i] = v.grad
+	for i, g := range outGrads {
+		if g != nil {
+			b.OutGrads[i] = g
 		}
 	}
-	for i, v := range n.sources {
-		b.Needed[i] = v != nil
+	for i, p := range n.sources {
+		b.Needed[i] = p.variable != nil
 	}
 	n.gradient.Backward(b)
 	// Again, for a write by another goroutine while the values were being read.
@@ -244,51 +291,17 @@ func changedInPlace(user string, spec array.Spec) *array.Error {
 		user, spec.DType, spec.Shape, user)
 }
 
-// exclusive reports whether t is dense, and the only holder of the whole of its buffer.
-func (t *Tensor) exclusive() bool {
-	c := t.contents()
-	return c.buffer.Counts() == 1 && c.IsDense() && c.Bytes() == c.buffer.Size()
-}
+// unrecorded is bound while what is computed is meant as a constant.
+type unrecorded struct{}
 
-// accumulate adds g, which it may overwrite, to the variable's gradient.
-func (v *variable) accumulate(e env, g *Tensor) {
-	old := v.grad
-	switch {
-	case old == nil:
-		v.grad = g.contents().share()
-	case old.exclusive():
-		e.applyInPlace("Grad", op.Add.Op(), []*Tensor{old, g})
-		return
-	case g.exclusive():
-		e.applyInPlace("Grad", op.Add.Op(), []*Tensor{g, old})
-		v.grad = g.contents().share()
-	default:
-		v.grad = e.apply(nil, op.Add.Op(), old, g)
-	}
-	old.Free()
-}
+func (unrecorded) RecorderName() string { return "Unrecorded" }
 
-// collect returns a parameter's gradient in a buffer that no other result shares.
-func (v *variable) collect(e env, param Info) *Tensor {
-	if v.grad == nil {
-		return e.apply(param.Device, op.Full{Spec: param.Spec, Value: array.IntScalar(0)})
-	}
-	if v.grad.exclusive() {
-		return v.grad.contents().share()
-	}
-	own := e.apply(nil, op.Clone{}, v.grad)
-	// A parameter that is listed again copies from this one.
-	v.grad.Free()
-	v.grad = own.contents().share()
-	return own
-}
-
-// Unrecorded calls f with no recorder bound, so that what it computes is a
-// constant to Grad. f must not write to a tensor that Grad follows. A Trace
-// goes on, since it has no values to compute with.
+// Unrecorded calls f so that what it computes is a constant to every Grad. f must
+// not write to a tensor that Grad follows. A Trace goes on, since it has no values
+// to compute with.
 func Unrecorded(f func()) {
-	if ctx := callctx.Current(); ctx.Recorder() != nil && !Tracing() {
-		defer callctx.Bind(ctx.WithRecorder(nil)).Restore()
+	if !Tracing() {
+		defer callctx.Bind(callctx.Current().WithRecorder(unrecorded{})).Restore()
 	}
 	f()
 }

@@ -34,6 +34,7 @@ func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
 		if c.recorder != nil {
 			c.recorder.Record(c.op, c.in, c.out)
 		}
+		c.derive(c.out, c.in)
 	} else {
 		c.convertInputs()
 		c.produce()
@@ -75,7 +76,7 @@ type Kin struct{ buffer, family uint64 }
 func (t *Tensor) Kin(name string) (kin Kin, whole bool) {
 	o := t.pin(name)
 	defer o.buffer.Release()
-	return Kin{o.buffer.ID(), o.family}, o.Bytes() == o.buffer.Size() && !o.Repeats()
+	return o.kin(), o.Bytes() == o.buffer.Size() && !o.Repeats()
 }
 
 // CloneTogether copies the one buffer that the tensors share, and returns the same

@@ -120,4 +120,5 @@ func (c *call) overwrite() {
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.in[:1])
 	}
+	c.derive(c.in[:1], c.in)
 }

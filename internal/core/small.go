@@ -26,7 +26,7 @@ func ApplyMap(m *op.Map, in ...*Tensor) *Tensor {
 	return e.apply(nil, m.Op(), in...)
 }
 
-// mapSmall returns nil unless the inputs are small, dense, alike and on a CPU.
+// mapSmall returns nil unless the inputs are small, dense, alike, unmarked and on a CPU.
 // It leaves every misuse for apply to report.
 func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 	var operands [cpu.MaxOperands]*contents
@@ -34,7 +34,7 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 		if t == nil {
 			return nil
 		}
-		if operands[i] = t.now.Load(); operands[i] == nil || !operands[i].isPlainLike(operands[0]) {
+		if operands[i] = t.now.Load(); operands[i] == nil || !operands[i].isPlainLike(operands[0]) || operands[i].hasMarks() {
 			return nil
 		}
 	}

@@ -1,59 +1,61 @@
 package core
 
 import (
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
-// A tape is the record of one call of Grad. It knows tensors by the serials of
-// their handles and writes nothing to them, so any number of tapes can follow
-// the same parameters at once.
+// A tape is the record of one call of Grad. It knows values by their buffers, and
+// keeps their gradients itself, so any number of tapes can follow the same
+// parameters at once.
+//
+// A view is no step on a tape: an op on one reads a window of the variable that it
+// looks at, and a write changes a window of that. The backward pass visits the same
+// windows in reverse, so it does as much work as the forward pass did.
 type tape struct {
-	mu       sync.Mutex
-	closed   bool
-	used     bool // an op has read a parameter, if only to detach it
-	nodes    []*node
-	handles  map[uint64]tracked
-	buffers  map[uint64]*history // by ID, for each buffer that holds a variable
-	segments []*segment
+	closed atomic.Bool // set under the lock
+	marks  *marks      // of an op's result that only this tape follows
+
+	mu         sync.Mutex
+	used       bool // an op has read a parameter, if only to detach it
+	nodes      []*node
+	variables  map[Kin]*variable
+	parameters map[uint64][]listed // by buffer
+	leaves     map[handleID]part   // the parameters, and the views made of them since
+	segments   []*segment
+	modes
 }
 
-// A variable is a value that depends on the parameters.
-type variable struct {
-	grad   *Tensor
-	useful bool // the loss depends on it
+// listed is a parameter as Grad was given it. It has no count on the buffer.
+type listed struct {
+	contents
+	leaf part
 }
 
-// tracked is what a handle stands for, as of some writes to its buffer.
-type tracked struct {
-	variable *variable // nil for a constant
-	writes   int
-}
+// A handleID changes if a handle is given other contents.
+type handleID struct{ serial, buffer uint64 }
 
-// A history lists the writes to a buffer. A handle catches up with them when it
-// is next read, so a write need not know which other views exist.
-type history struct {
-	parameters []recordedWrite // where they lie, as if they had been written first
-	writes     []recordedWrite
-}
+func (o *Operand) handleID() handleID { return handleID{o.serial, o.buffer.ID()} }
 
-type recordedWrite struct {
-	window op.Window
-	source *variable
-	family uint64
-}
+func (c *contents) kin() Kin { return Kin{c.buffer.ID(), c.family} }
 
-// A node is an op with a variable among its inputs.
+func (c *contents) window() op.Window { return op.WindowOf(&c.View) }
+
+// A node is an op with a variable among its inputs, or a write.
 type node struct {
 	name              string
 	gradient          op.Differentiable // nil if it has none
 	device            *pool.Device
 	in, out           []array.Spec
-	sources, results  []*variable // nil for constants
+	sources, results  []part
 	savedIn, savedOut []*saved
+	amends            bool   // it writes to a variable that an earlier node made
+	unsetLayer        string // see mode.go
 }
 
 // A saved value is kept for a node's gradient, or else will be recomputed.
@@ -72,81 +74,93 @@ type gradRecorder interface {
 	open() *tape
 }
 
+func newTape(parameters int) *tape {
+	t := &tape{variables: map[Kin]*variable{}, parameters: make(map[uint64][]listed, parameters), leaves: make(map[handleID]part, parameters)}
+	t.marks = &marks{list: []mark{{tape: t, role: followed, extent: everything}}}
+	return t
+}
+
 func (t *tape) RecorderName() string { return "Grad" }
 
 func (t *tape) open() *tape {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed {
+	if t.closed.Load() {
 		return nil
 	}
 	return t
 }
 
-// track makes o's handle stand for v from now on.
-func (t *tape) track(o *Operand, v *variable) {
-	h := t.buffers[o.buffer.ID()]
-	if h == nil {
-		if v == nil {
-			return
-		}
-		h = new(history)
-		t.buffers[o.buffer.ID()] = h
+func (t *tape) holdsParameter(buffer uint64) bool { return t.parameters[buffer] != nil }
+
+// read returns what o stands for now.
+func (t *tape) read(o *Operand) part {
+	if o.Len() == 0 {
+		return part{}
 	}
-	t.handles[o.serial] = tracked{v, len(h.writes)}
+	window := o.window()
+	if o.isMarked(t, lost) {
+		spec := o.Spec
+		return part{&variable{lost: &spec}, window}
+	}
+	if p, ok := t.leaves[o.handleID()]; ok {
+		return p
+	}
+	v := t.variables[o.kin()]
+	if v == nil {
+		v = t.join(o)
+	}
+	if v == nil || !v.overlaps(extentOf(window)) {
+		return part{}
+	}
+	v.extend(extentOf(window))
+	return part{v, window}
 }
 
-// variableOf returns what o stands for now, or nil for a constant.
-func (t *tape) variableOf(o *Operand) *variable {
-	h := t.buffers[o.buffer.ID()]
-	if h == nil {
+// join is for a view of parameters that the tape did not see made. It returns the
+// variable that they make up, as if each had been written in its place, or nil.
+func (t *tape) join(view *Operand) *variable {
+	all := t.parameters[view.buffer.ID()]
+	if all == nil {
 		return nil
 	}
-	known, seen := t.handles[o.serial]
-	if seen && known.writes == len(h.writes) {
-		return known.variable
-	}
-	v := known.variable
-	if !seen { // it was made before Grad, and may be another view of a parameter
-		for _, p := range h.parameters {
-			if p.family == o.family {
-				v = t.overlay(o, v, p.window, p.source)
-			}
+	for i := range all {
+		if p := &all[i]; p.family == view.family {
+			t.write(&p.contents, p.leaf, "")
 		}
 	}
-	for _, w := range h.writes[min(known.writes, len(h.writes)):] {
-		if o.family > w.family { // it was detached from the view that was written
-			w.source = nil
-		}
-		v = t.overlay(o, v, w.window, w.source)
-	}
-	t.track(o, v)
-	return v
+	return t.variables[view.kin()]
 }
 
-// overlay returns what o stands for if it stood for v, and then a window of its
-// buffer came to hold source.
-func (t *tape) overlay(o *Operand, v *variable, written op.Window, source *variable) *variable {
-	seen := op.WindowOf(&o.View)
-	if seen.Equal(written) {
-		return source
+// write makes target's elements stand for source from now on.
+func (t *tape) write(target *contents, source part, unsetLayer string) {
+	if target.Len() == 0 {
+		return
 	}
-	if seen.Apart(written) || v == nil && source == nil {
-		return v
+	window := target.window()
+	v, written := t.variables[target.kin()], extentOf(window)
+	if v != nil && written.end-written.start == target.Len() && written.contains(v.extent) {
+		v = nil
+		delete(t.variables, target.kin())
 	}
-	overlaid := new(variable)
+	if source.variable == nil && (v == nil || !v.overlaps(written)) {
+		return
+	}
+	amends := v != nil
+	if !amends {
+		v = &variable{extent: written}
+		t.variables[target.kin()] = v
+	}
+	v.extend(written)
+	specs := []array.Spec{target.Spec}
 	t.nodes = append(t.nodes, &node{
-		name: "Assign", gradient: op.Overlay{Seen: seen, Written: written}, device: o.buffer.Device(),
-		in: []array.Spec{o.Spec, {DType: o.DType, Shape: written.Shape}}, out: []array.Spec{o.Spec},
-		sources: []*variable{v, source}, results: []*variable{overlaid},
+		name: "Assign", gradient: op.Alias{}, device: target.buffer.Device(), in: specs, out: specs,
+		sources: []part{source}, results: []part{{v, window}}, amends: amends, unsetLayer: unsetLayer,
 	})
-	return overlaid
 }
 
 func (t *tape) Record(o op.Op, in, out []Operand) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.closed {
+	if !t.closed.Load() {
 		t.record(o, in, out, keep)
 	}
 }
@@ -156,13 +170,13 @@ func (t *tape) Record(o op.Op, in, out []Operand) {
 func (t *tape) needsFirst(o op.Op, in []Operand) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed {
+	if t.closed.Load() {
 		return false
 	}
 	var saves op.Saved
 	if gradient, ok := o.(op.Differentiable); ok && in[0].DType.IsFloat() {
 		for i := range in {
-			if t.variableOf(&in[i]) != nil {
+			if t.read(&in[i]).variable != nil {
 				saves |= gradient.Saves(i)
 			}
 		}
@@ -172,39 +186,40 @@ func (t *tape) needsFirst(o op.Op, in []Operand) bool {
 			return true
 		}
 	}
-	return t.buffers[in[0].buffer.ID()].isParameter()
+	return t.holdsParameter(in[0].buffer.ID())
 }
 
 func keep(o *Operand) *saved { return &saved{tensor: o.share(), version: o.version} }
 
 func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
-	_, detached := o.(op.Detach)
 	for i := 0; i < len(in) && !t.used; i++ {
-		t.used = t.buffers[in[i].buffer.ID()].isParameter()
+		t.used = t.holdsParameter(in[i].buffer.ID())
 	}
-	var sources []*variable
-	if !detached && hasFloat(out) {
+	if viewer, ok := o.(op.Viewer); ok {
+		t.recordView(viewer, &in[0], &out[0])
+		return
+	}
+	var sources []part
+	if hasFloat(out) {
 		for i := range in {
-			if v := t.variableOf(&in[i]); v != nil {
+			if p := t.read(&in[i]); p.variable != nil {
 				if sources == nil {
-					sources = make([]*variable, len(in))
+					sources = make([]part, len(in))
 				}
-				sources[i] = v
+				sources[i] = p
 			}
 		}
 	}
+	unsetLayer := t.passUnset(in, out, sources == nil && len(in) == 1)
 	if sources == nil {
-		for i := range out {
-			t.track(&out[i], nil)
-		}
 		return
 	}
 
-	n := &node{name: o.Name(), device: in[0].buffer.Device(), sources: sources, results: make([]*variable, len(out))}
+	n := &node{name: o.Name(), device: in[0].buffer.Device(), sources: sources, results: make([]part, len(out)), unsetLayer: unsetLayer}
 	var saves op.Saved
 	if n.gradient, _ = o.(op.Differentiable); n.gradient != nil {
-		for i, v := range sources {
-			if v != nil {
+		for i, p := range sources {
+			if p.variable != nil {
 				saves |= n.gradient.Saves(i)
 			}
 		}
@@ -213,11 +228,29 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	n.out, n.savedOut = describe(out, saves.HasOutput, save)
 	for i := range out {
 		if out[i].DType.IsFloat() {
-			n.results[i] = new(variable)
-			t.track(&out[i], n.results[i])
+			v := &variable{extent: extent{end: out[i].Len()}}
+			n.results[i], t.variables[out[i].kin()] = part{v, out[i].window()}, v
 		}
 	}
 	t.nodes = append(t.nodes, n)
+}
+
+// recordView remembers which parameter a view was made of, since several may share
+// its elements. Detach needs nothing: its result is of a new family.
+func (t *tape) recordView(viewer op.Viewer, in, out *Operand) {
+	if in.family != out.family {
+		return
+	}
+	if layer := t.unset[in.serial]; layer != "" {
+		t.unset[out.serial] = layer
+	}
+	p, ok := t.leaves[in.handleID()]
+	if !ok || out.Len() == 0 {
+		return
+	}
+	if strides, offset, ok := viewer.View(array.View{Spec: in.Spec, Strides: p.window.Strides, Offset: p.window.Offset}, out.Shape); ok {
+		t.leaves[out.handleID()] = part{p.variable, op.Window{Shape: out.Shape, Strides: strides, Offset: offset}}
+	}
 }
 
 func hasFloat(operands []Operand) bool {
@@ -249,17 +282,17 @@ func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
 func (t *tape) follows(name string, target *Operand, in []Operand) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed || !target.DType.IsFloat() {
+	if t.closed.Load() || !target.DType.IsFloat() {
 		return false
 	}
-	if h := t.buffers[target.buffer.ID()]; h != nil {
-		if h.isParameter() {
-			panic(array.Errorf(name, array.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
-		}
+	if slices.ContainsFunc(t.parameters[target.buffer.ID()], func(p listed) bool { return p.family == target.family }) {
+		panic(array.Errorf(name, array.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
+	}
+	if t.variables[target.kin()] != nil {
 		return true
 	}
 	for i := range in {
-		if t.variableOf(&in[i]) != nil {
+		if t.read(&in[i]).variable != nil {
 			return true
 		}
 	}
@@ -269,25 +302,16 @@ func (t *tape) follows(name string, target *Operand, in []Operand) bool {
 func (t *tape) RecordWrite(target, source *Operand) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.closed {
+	if !t.closed.Load() {
 		t.recordWrite(target, source)
 	}
 }
 
 func (t *tape) recordWrite(target, source *Operand) {
-	v, h := t.variableOf(source), t.buffers[target.buffer.ID()]
-	if h == nil {
-		if v == nil {
-			return
-		}
-		h = new(history)
-		t.buffers[target.buffer.ID()] = h
-	}
-	h.writes = append(h.writes, recordedWrite{op.WindowOf(&target.View), v, target.family})
-	t.track(target, v)
+	t.write(&target.contents, t.read(source), t.unset[source.serial])
 }
 
-// release frees what the node saved and its results' gradients.
+// release frees what the node saved and the gradients of the variables that it made.
 func (n *node) release() {
 	for _, list := range [][]*saved{n.savedIn, n.savedOut} {
 		for _, s := range list {
@@ -296,9 +320,9 @@ func (n *node) release() {
 			}
 		}
 	}
-	for _, v := range n.results {
-		if v != nil {
-			v.grad.Free()
+	for _, p := range n.results {
+		if p.variable != nil && !n.amends {
+			p.grad.Free()
 		}
 	}
 	*n = node{}
@@ -311,8 +335,8 @@ func (s *saved) release() {
 	}
 }
 
-// discard frees everything. A goroutine may still have the tape in its context,
-// so it also lets go of its Go memory.
+// discard frees everything. A goroutine's context or a buffer's marks may still have
+// the tape, so it also lets go of its Go memory.
 func (t *tape) discard() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -322,5 +346,6 @@ func (t *tape) discard() {
 	for _, s := range t.segments {
 		s.release()
 	}
-	t.closed, t.nodes, t.handles, t.buffers, t.segments = true, nil, nil, nil, nil
+	t.closed.Store(true)
+	t.nodes, t.variables, t.parameters, t.leaves, t.segments, t.unset = nil, nil, nil, nil, nil, nil
 }

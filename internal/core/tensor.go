@@ -36,7 +36,7 @@ type contents struct {
 	array.View
 	buffer *pool.Buffer
 	// family is shared by views that gradients treat as the same elements. It is 0
-	// for a fresh buffer; Detach starts a new one, greater than any before.
+	// for a fresh buffer; Detach starts a new one.
 	family uint64
 }
 
@@ -187,6 +187,9 @@ func (t *Tensor) retarget(old, with *contents) bool {
 	defer replacing.Unlock()
 	if old == nil {
 		old = t.now.Load()
+	}
+	if old != nil {
+		with.succeed(old)
 	}
 	return old != nil && t.now.CompareAndSwap(old, with) && t.handle.Retarget(with.buffer)
 }

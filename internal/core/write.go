@@ -57,6 +57,7 @@ func (e env) assign(name string, target, source *Tensor) {
 	if watched {
 		e.recorder.RecordWrite(&dst, &src)
 	}
+	e.markWrite(&dst, []Operand{src})
 }
 
 func checkWritable(name string, target *Operand) {
@@ -123,6 +124,7 @@ func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
 		c.convertInputs()
 		c.reserveWorkspace()
 		write(c.in[:1], func() { c.launch(nil, c.in[:1]) })
+		e.markWrite(&target, c.in)
 		return
 	}
 

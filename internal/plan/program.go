@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
@@ -84,6 +85,7 @@ func (p *Program) NewDraws() Draws {
 // Forward computes the outputs, and then updates all running statistics or none.
 func (p *Program) Forward(m *Memory, draws Draws) {
 	p.run(p.forward, m, draws)
+	core.Derive(m.Outputs, m.Arguments)
 	if len(p.stores) == 0 {
 		return
 	}
@@ -102,6 +104,7 @@ func (p *Program) Forward(m *Memory, draws Draws) {
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
 func (p *Program) Backward(m *Memory, draws Draws) {
 	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
 }
 
 func (p *Program) run(calls []call, m *Memory, draws Draws) {

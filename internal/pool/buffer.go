@@ -20,6 +20,9 @@ type Buffer struct {
 	version atomic.Uint64
 	awaited atomic.Uint64
 
+	// Marks belongs to package core, which reads and writes it atomically.
+	Marks unsafe.Pointer
+
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
 	prev, next *Buffer

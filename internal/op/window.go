@@ -1,0 +1,107 @@
+package op
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/array"
+)
+
+func init() { register(Window{}) }
+
+// A Window is a view with the given layout on a dense input of one axis. It
+// describes where a tensor lies in its buffer.
+type Window struct {
+	Shape, Strides []int
+	Offset         int
+}
+
+// WindowOf returns where v lies in its buffer.
+func WindowOf(v *array.View) Window { return Window{v.Shape, v.Strides, v.Offset} }
+
+func (Window) Name() string { return "Window" }
+
+func (w Window) Infer(s *Inference) {
+	if s.In[0].Rank() != 1 || w.End() > s.In[0].Len() {
+		s.Fail(array.ErrShape, "a window that ends at %d does not fit shape %v", w.End(), s.In[0].Shape)
+	}
+	s.Dense(0)
+	s.Result(s.In[0].DType, w.Shape)
+}
+
+func (w Window) View(in array.View, _ []int) ([]int, int, bool) {
+	return w.Strides, in.Offset + w.Offset, true
+}
+
+// End returns the offset after the last element.
+func (w Window) End() int {
+	end := w.Offset + 1
+	for axis, n := range w.Shape {
+		if n == 0 {
+			return 0
+		}
+		end += (n - 1) * w.Strides[axis]
+	}
+	return end
+}
+
+// Apart reports whether the windows certainly share no element.
+func (w Window) Apart(o Window) bool { return w.End() <= o.Offset || o.End() <= w.Offset }
+
+// Equal reports whether the windows match position for position.
+func (w Window) Equal(o Window) bool {
+	return w.Offset == o.Offset && slices.Equal(w.Shape, o.Shape) && slices.Equal(w.Strides, o.Strides)
+}
+
+// Repeated returns the axes along which positions share an element.
+func (w Window) Repeated() (axes []int) {
+	for axis, n := range w.Shape {
+		if n > 1 && w.Strides[axis] == 0 {
+			axes = append(axes, axis)
+		}
+	}
+	return axes
+}
+
+// Order returns the axes as they are nested in memory, the outermost first.
+func (w Window) Order() []int {
+	axes := make([]int, len(w.Shape))
+	for i := range axes {
+		axes[i] = i
+	}
+	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(w.Strides[b], w.Strides[a]) })
+	return axes
+}
+
+// Packed returns a window with the same shape and order, at offset 0 and without gaps.
+func (w Window) Packed() Window {
+	if array.AreDenseStrides(w.Strides, w.Shape) {
+		return Window{Shape: w.Shape, Strides: w.Strides}
+	}
+	strides, stride := make([]int, len(w.Shape)), 1
+	for _, axis := range slices.Backward(w.Order()) {
+		strides[axis], stride = stride, stride*w.Shape[axis]
+	}
+	return Window{Shape: w.Shape, Strides: strides}
+}
+
+// SameElements reports whether one window is the other, permuted and reshaped.
+func (w Window) SameElements(o Window) bool {
+	return w.Equal(o) || w.Offset == o.Offset && slices.Equal(w.runs(), o.runs())
+}
+
+// A run is evenly spaced elements.
+type run struct{ count, stride int }
+
+// runs returns the fewest axes that reach w's elements, the innermost first.
+func (w Window) runs() (runs []run) {
+	for _, axis := range slices.Backward(w.Order()) {
+		next, last := run{w.Shape[axis], w.Strides[axis]}, len(runs)-1
+		if last >= 0 && runs[last].count*runs[last].stride == next.stride {
+			runs[last].count *= next.count
+		} else if next.count != 1 {
+			runs = append(runs, next)
+		}
+	}
+	return runs
+}
