@@ -318,6 +318,9 @@ func (t *tracer) RecordWrite(target, source *Operand) {
 	written, l := t.valueOf(t.lineageOf(source)), t.lineageOf(target)
 	whole := written
 	for part := l; part.parent != nil; part = part.parent {
+		if _, detached := part.view.(op.Detach); detached {
+			part.value, part.writes = whole, l.root.writes+1 // it has a gradient's path of its own
+		}
 		whole = t.unview(part.view, t.valueOf(part.parent), whole)
 	}
 	if l.root.outside {
@@ -342,8 +345,10 @@ func (t *tracer) canWrite(target *Tensor) bool {
 func (t *tracer) unview(view op.Op, old, part int) int {
 	spec := t.Specs[old]
 	switch view := view.(type) {
-	case op.Alias, op.Detach:
+	case op.Alias:
 		return part
+	case op.Detach:
+		return t.straightThrough(old, part)
 	case op.Transpose:
 		return t.emit(view, spec, part)
 	case op.Permute:
@@ -363,4 +368,18 @@ func (t *tracer) unview(view op.Op, old, part int) int {
 		}
 	}
 	panic(array.Errorf("Trace", array.ErrValue, "cannot trace a write through a view made by %s; Clone it first", view.Name()))
+}
+
+// straightThrough returns the values of next, whose gradient goes to old. It adds a
+// zero made from old, so that the graph needs none but MXNet's operators.
+func (t *tracer) straightThrough(old, next int) int {
+	spec := t.Specs[old]
+	if t.deferral != nil || t.rehearsal || !spec.DType.IsFloat() { // no gradient will be taken
+		return next
+	}
+	finite := t.emit(op.IsFinite.Op(), array.Spec{DType: array.Bool, Shape: spec.Shape}, old)
+	one := array.Spec{DType: spec.DType, Shape: slices.Repeat([]int{1}, spec.Rank())}
+	kept := t.emit(op.Where.Op(), spec, finite, old, t.emit(op.Full{Spec: one, Value: array.IntScalar(0)}, one))
+	zero := t.emit(op.Sub.Op(), spec, t.emit(op.Detach{}, spec, kept), kept)
+	return t.emit(op.Sub.Op(), spec, t.emit(op.Detach{}, spec, next), zero)
 }
