@@ -112,6 +112,7 @@ type Dropout struct {
 	Rate     float64
 	Training bool
 
+	mode   mode
 	member *member // in a replica
 }
 
@@ -126,9 +127,14 @@ func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return d.forward(x,
 func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	mustExist(d)
 	if !d.Training || d.Rate == 0 || summarizing() != nil {
-		return observed(d, run(op.Alias{}, x))
+		y := observed(d, run(op.Alias{}, x))
+		if d.Rate != 0 {
+			d.mode.report(y, "dropout", false)
+		}
+		return y
 	}
 	if d.member == nil {
+		d.mode.choose()
 		return run(op.Dropout{Rate: d.Rate, Stream: core.NextStream()}, x)
 	}
 	// Each replica takes its own part of the draws that one device would make.
@@ -145,6 +151,6 @@ func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 
 // Drop does what [Dropout] does.
 func Drop(x *tensor.Tensor, rate float64, training bool) *tensor.Tensor {
-	d := Dropout{Rate: (&settings{op: "Drop"}).within("rate", rate, 0, 1), Training: training}
+	d := Dropout{Rate: (&settings{op: "Drop"}).within("rate", rate, 0, 1), Training: training, mode: callersMode()}
 	return d.Forward(x)
 }

@@ -1,8 +1,6 @@
 package nn
 
 import (
-	"reflect"
-
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/pool"
@@ -28,8 +26,10 @@ type entry struct {
 
 func entries(op string, model any, visits int) (all []*entry) {
 	known := map[*tensor.Tensor]*entry{}
+	hasMode := false
 	walk(op, model, visits, func(p part) {
 		if p.value.Type() != tensorType {
+			hasMode = hasMode || hasOwnMode(p.value)
 			return
 		}
 		t := p.value.Interface().(*tensor.Tensor)
@@ -44,6 +44,9 @@ func entries(op string, model any, visits int) (all []*entry) {
 		known[t].names = append(known[t].names, p.name)
 	})
 	markViews(op, all)
+	if hasMode {
+		awaitMode(all)
+	}
 	return all
 }
 
@@ -94,27 +97,6 @@ func NamedParams(model any) []Named { return named("NamedParams", model, true) }
 
 // NamedBuffers returns the model's other tensors, such as running statistics.
 func NamedBuffers(model any) []Named { return named("NamedBuffers", model, false) }
-
-// SetTraining turns batch norm's use of each batch, and dropout, on or off. They
-// start off. It sets every bool field in the model that is named Training or
-// training, so your own modules can have one.
-func SetTraining(model any, training bool) {
-	var flags []reflect.Value
-	walk("SetTraining", model, 1, func(p part) {
-		for i := 0; p.value.Kind() == reflect.Struct && i < p.value.NumField(); i++ {
-			if !isTrainingFlag(p.value.Type().Field(i)) || p.value.Field(i).Bool() == training {
-				continue
-			}
-			if p.copied {
-				fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.value.Type(), p.name)
-			}
-			flags = append(flags, fieldOf(p.value, i))
-		}
-	})
-	for _, flag := range flags {
-		flag.SetBool(training)
-	}
-}
 
 // To moves a model's parameters and buffers to a device. It keeps each handle, so
 // an optimiser stays valid, and moves nothing if it fails.

@@ -23,6 +23,7 @@ type BatchNorm struct {
 	// towards them. Otherwise it uses the running ones.
 	Training bool
 
+	mode   mode
 	member *member // in a replica
 }
 
@@ -61,7 +62,12 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 		return observed(b, run(o, plus([]*tensor.Tensor{x, mean, variance}, b.Weight, b.Bias)...))
 	}
 	if !b.Training || summarizing() != nil {
-		return with(b.RunningMean, b.RunningVar)
+		y := with(b.RunningMean, b.RunningVar)
+		b.mode.report(y, "batch norm", b.Weight != nil)
+		return y
+	}
+	if b.member == nil {
+		b.mode.choose()
 	}
 	if b.member != nil && infoOf(o.Name(), x).Len() > 0 {
 		var own share
@@ -149,7 +155,7 @@ func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 // training so may the running statistics. Options: [Epsilon], [Momentum].
 func NormalizeBatch(x, runningMean, runningVar, weight, bias *tensor.Tensor, training bool, options ...Option) *tensor.Tensor {
 	s := settle("NormalizeBatch", "Epsilon Momentum", options)
-	b := BatchNorm{Weight: weight, Bias: bias, RunningMean: runningMean, RunningVar: runningVar, Epsilon: s.epsilon, Momentum: s.momentum, Training: training}
+	b := BatchNorm{Weight: weight, Bias: bias, RunningMean: runningMean, RunningVar: runningVar, Epsilon: s.epsilon, Momentum: s.momentum, Training: training, mode: callersMode()}
 	return b.Forward(x)
 }
 

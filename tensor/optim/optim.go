@@ -144,6 +144,9 @@ type update struct {
 
 // Step updates each parameter by its gradient, as tensor.Grad returns them. One
 // whose gradient is nil is left alone. If Step panics, nothing has changed.
+//
+// It is an error if the gradients came through dropout or batch norm whose mode was
+// never set, either way, by nn.SetTraining.
 func (o *Optimizer) Step(grads []*tensor.Tensor) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -182,6 +185,7 @@ func (s *slot) check(i int, grad *tensor.Tensor) core.Info {
 	if g.Device != p.Device {
 		fail("Step", tensor.ErrDevice, "gradient %d is on %v, but its parameter is on %v", i, g.Device, p.Device)
 	}
+	core.RefuseUnsetMode("Step", (*core.Tensor)(grad))
 	return p
 }
 

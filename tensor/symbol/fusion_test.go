@@ -145,6 +145,7 @@ func TestPackedWeightsAreNeverStale(t *testing.T) {
 			check("a write to part of " + name)
 		}
 	}
+	nn.SetTraining(net, false)
 	_, grads := tensor.Grad(nn.Params(net), func() *tensor.Tensor { return fast.Forward(x).Sum() })
 	optim.NewSGD(nn.Params(net), 1e-3).Step(grads)
 	check("a step")
