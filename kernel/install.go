@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/session"
 )
 
@@ -73,6 +74,7 @@ func install(prefix, program string, o Options) (dir string, err error) {
 			return "", fmt.Errorf("%s: %w; mend or remove it", specPath, err)
 		}
 	}
+	var binary []atomicfile.File
 	if builtByGoRun(program) {
 		// The go command deletes such a binary when it likes, so keep a copy.
 		image, err := os.ReadFile(program)
@@ -80,9 +82,7 @@ func install(prefix, program string, o Options) (dir string, err error) {
 			return "", err
 		}
 		program = filepath.Join(dir, filepath.Base(program))
-		if err := replaceFile(program, image, 0o755); err != nil {
-			return "", err
-		}
+		binary = append(binary, atomicfile.File{Path: program, Mode: 0o755, Write: atomicfile.Bytes(image)})
 	}
 	spec, err := json.MarshalIndent(kernelSpec{
 		Argv:        append([]string{program}, args...),
@@ -97,31 +97,18 @@ func install(prefix, program string, o Options) (dir string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := replaceFile(filepath.Join(dir, "logo-svg.svg"), logo, 0o644); err != nil {
-		return "", err
+	files := []atomicfile.File{
+		{Path: filepath.Join(dir, "logo-svg.svg"), Mode: 0o644, Write: atomicfile.Bytes(logo)},
+		{Path: specPath, Mode: 0o644, Write: atomicfile.Bytes(append(spec, '\n'))},
 	}
-	mode := os.FileMode(0o644)
-	if info, err := os.Stat(specPath); err == nil {
-		mode = info.Mode().Perm() // env may hold secrets
-	}
-	return dir, replaceFile(specPath, append(spec, '\n'), mode)
+	_, err = atomicfile.WriteAll(append(files, binary...)...) // Jupyter may be reading, or running, the old ones
+	return dir, err
 }
 
 func builtByGoRun(program string) bool {
 	return slices.ContainsFunc(strings.Split(filepath.ToSlash(filepath.Dir(program)), "/"), func(folder string) bool {
 		return strings.TrimRight(folder, "0123456789") == "go-build"
 	})
-}
-
-// replaceFile swaps the new content in whole: Jupyter may be reading, or
-// running, the old file.
-func replaceFile(path string, content []byte, mode os.FileMode) error {
-	draft := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, content, mode); err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
 }
 
 // userDataDir gives the answer of "jupyter --data-dir".

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/output"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/suggest"
@@ -170,7 +171,7 @@ func memSnapshot(c *Call, words []string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, c.Memory().Snapshot(), 0o666); err != nil {
+	if err := atomicfile.WriteBytes(path, c.Memory().Snapshot()); err != nil {
 		return err
 	}
 	fmt.Printf("wrote %s; read it with python -m torch.cuda._memory_viz\n", path)

@@ -148,7 +148,12 @@ func appendFile(path, content string) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(content)
+	old, err := file.Stat()
+	if err == nil {
+		if _, err = file.WriteString(content); err != nil && old.Mode().IsRegular() {
+			err = errors.Join(err, file.Truncate(old.Size())) // a full disk may have taken a part
+		}
+	}
 	return errors.Join(err, file.Close())
 }
 

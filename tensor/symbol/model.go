@@ -8,12 +8,15 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/content"
 	"github.com/gox-notebook/gox/tensor/nn"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
@@ -104,7 +107,7 @@ func LoadCheckpoint(symbolPath, paramsPath string) (*Model, error) {
 }
 
 // Save writes a checkpoint that [LoadCheckpoint] reads, and MXNet too if
-// paramsPath ends in .params.
+// paramsPath ends in .params. If it fails, both old files are left whole.
 func (m *Model) Save(symbolPath, paramsPath string) error {
 	all := map[string]*tensor.Tensor{}
 	for name, t := range m.params {
@@ -113,10 +116,15 @@ func (m *Model) Save(symbolPath, paramsPath string) error {
 	for name, t := range m.statistics {
 		all["aux:"+name] = t
 	}
-	if err := tensorio.SaveAll(paramsPath, all); err != nil {
-		return err
+	name := formats.ParseName(paramsPath)
+	archive, err := content.NewArchive(name, all)
+	if err != nil {
+		return named("save", paramsPath, err)
 	}
-	return m.symbol.Save(symbolPath)
+	failed, err := atomicfile.WriteAll(
+		atomicfile.File{Path: symbolPath, Write: atomicfile.Bytes(m.symbol.JSON())},
+		atomicfile.File{Path: paramsPath, Write: content.Pack(name, archive.Encode)})
+	return named("save", failed, err)
 }
 
 // Symbol returns the graph.

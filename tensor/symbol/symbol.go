@@ -159,11 +159,7 @@ func (s *Symbol) JSON() []byte { return s.graph("JSON").JSON() }
 
 // Save writes [Symbol.JSON] to a file. If it fails, the old file is left whole.
 func (s *Symbol) Save(path string) error {
-	text := s.JSON()
-	return named("save", path, atomicfile.Write(path, func(f *os.File) error {
-		_, err := f.Write(text)
-		return err
-	}))
+	return named("save", path, atomicfile.WriteBytes(path, s.JSON()))
 }
 
 // Arguments returns the names of the inputs, weights and labels, in MXNet's order.

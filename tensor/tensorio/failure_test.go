@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -11,8 +12,11 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/formats"
+	"github.com/gox-notebook/gox/internal/formats/picture"
+	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/content"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
 
@@ -176,6 +180,44 @@ func TestAFailedSaveLeavesTheOldFileWhole(t *testing.T) {
 			t.Errorf("%s: the file has %q, and its folder %v", c.want, content, entries)
 		}
 	}
+}
+
+func TestAnInterruptStopsEveryEncoder(t *testing.T) {
+	x := tensor.Rand(600, 600)
+	item, err := content.Item("x", x)
+	check(t, err)
+	encoders := map[string]func(io.Writer) error{
+		"x.png": func(w io.Writer) error { return picture.PNG.Write(w, item, 0) },
+		"x.jpg": func(w io.Writer) error { return picture.JPEG.Write(w, item, 0) },
+		"x.csv": func(w io.Writer) error { return table.Write(w, item, table.Options{}) },
+	}
+	for _, name := range []string{"x.npz", "x.safetensors.gz", "x.params"} {
+		archive, err := content.NewArchive(formats.ParseName(name), map[string]*tensor.Tensor{"x": x, "y": x})
+		check(t, err)
+		archive.Compress, encoders[name] = true, archive.Encode
+	}
+	for name, encode := range encoders {
+		for _, after := range []int{1, 100_000} {
+			if !interrupted(func(i *callctx.Interrupt) {
+				check(t, content.Pack(formats.ParseName(name), encode)(&tripwire{after, i}))
+			}) {
+				t.Errorf("%s did not end in the interrupt that came after %d bytes", name, after)
+			}
+		}
+	}
+}
+
+// A tripwire raises an interrupt once it has been given so many bytes.
+type tripwire struct {
+	left      int
+	interrupt *callctx.Interrupt
+}
+
+func (w *tripwire) Write(p []byte) (int, error) {
+	if w.left -= len(p); w.left <= 0 {
+		w.interrupt.Raise()
+	}
+	return len(p), nil
 }
 
 func TestLoadErrors(t *testing.T) {

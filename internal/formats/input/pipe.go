@@ -13,9 +13,11 @@ func openPipe(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	named := os.Remove(spool.Name()) != nil // so that a kill leaves nothing; Windows refuses
 	release := func() {
-		spool.Close()
-		os.Remove(spool.Name())
+		if spool.Close(); named {
+			os.Remove(spool.Name())
+		}
 	}
 	// Opening and reading wait for the writer, so they run where an interrupt
 	// can leave them behind. The copy then ends at its next write.

@@ -27,21 +27,32 @@ func (c *Codec) Write(w io.Writer, item stored.Item, quality int) error {
 	if err := canvas.paint(item); err != nil {
 		return err
 	}
-	w = interruptible{w, callctx.Current()}
+	out := &interruptible{Writer: w, ctx: callctx.Current(), unwinds: c == JPEG}
 	if c == JPEG {
-		return jpeg.Encode(w, canvas.image(), &jpeg.Options{Quality: cmp.Or(quality, defaultQuality)})
+		return jpeg.Encode(out, canvas.image(), &jpeg.Options{Quality: cmp.Or(quality, defaultQuality)})
 	}
-	return png.Encode(w, canvas.image())
+	if err = png.Encode(out, canvas.image()); out.stopped {
+		out.ctx.Unwind()
+	}
+	return err
 }
 
+// An interruptible stops an encoder. JPEG's goes on to the end after an error, so it
+// gets a panic. PNG's gets an error, as its deferred Close cannot follow a panic.
 type interruptible struct {
 	io.Writer
-	ctx *callctx.Context
+	ctx              *callctx.Context
+	unwinds, stopped bool
 }
 
-func (w interruptible) Write(p []byte) (int, error) {
-	w.ctx.Check()
-	return w.Writer.Write(p)
+func (w *interruptible) Write(p []byte) (int, error) {
+	if w.stopped = w.stopped || w.ctx.Interrupted(); !w.stopped {
+		return w.Writer.Write(p)
+	}
+	if w.unwinds {
+		w.ctx.Unwind()
+	}
+	return 0, callctx.ErrInterrupted
 }
 
 // A canvas has pixels as package image lays them out: grey, or else RGBA.

@@ -6,7 +6,6 @@ import (
 	"image/color"
 	"image/draw"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -69,7 +68,7 @@ func (c Chart) Save(path string) error {
 	canvas.SetColor(color.White)
 	canvas.Fill(vg.Rectangle{Max: vg.Point{X: w, Y: h}}.Path())
 	c.draw(canvas, color.Gray{0x28})
-	return atomicfile.Write(path, func(f *os.File) error {
+	return atomicfile.Write(path, func(f io.Writer) error {
 		_, err := canvas.WriteTo(f)
 		return err
 	})
