@@ -98,8 +98,20 @@ func Rows(first, last int) Option {
 	})
 }
 
-// Missing lists cells of a CSV file, such as "NA" or "-999", that load as NaN
-// as an empty cell does.
+// EmptyRows says whether the rows of a CSV file whose cells are all empty load as
+// NaN, or are skipped. pandas writes a row of NaN so, and a spreadsheet a gap.
+// Without it, such a row is an error if data follows, and else is skipped.
+func EmptyRows(keep bool) Option {
+	return tableOption("EmptyRows", loading, func(o *table.Options) error {
+		if o.EmptyRows = table.SkipEmpty; keep {
+			o.EmptyRows = table.KeepEmpty
+		}
+		return nil
+	})
+}
+
+// Missing lists cells of a CSV file, such as "?" or "-999", that load as NaN, as do
+// an empty cell, NA, N/A, n/a, #N/A, <NA>, null and NULL.
 func Missing(cells ...string) Option {
 	cells = slices.Clone(cells)
 	return tableOption("Missing", loading, func(o *table.Options) error {

@@ -52,7 +52,11 @@ var forms = map[string]string{
 	"aligned":             "      a     b\n 1234.5     2\n     -3  0.25\n",
 	"spaces":              " a , b \n 1234.5 , +2\n\"−3\" , \"0.25\" \n",
 	"full width":          "１２３４．５,2\n-3,0.25\n",
-	"blank rows":          "\n\na,b\n\n1234.5,2\n,\n  \n-3,0.25\n\n,\n",
+	"blank rows":          "\n\na,b\n\n1234.5,2\n\n  \n-3,0.25\n\n,\n",
+	"gap below a title":   "Results,\n,\n1234.5,2\n-3,0.25\n",
+	"spaces, then tabs":   "a b\n1234.5 2\n-3\t0.25\n",
+	"tabs, then spaces":   "1234.5\t2\n-3 0.25\n",
+	"single quotes":       "'a','b'\n'1234.5', '2'\n\"-3\",'0.25'\n",
 	"trailing delimiter":  "a,b,\n1234.5,2,\n-3,0.25,\n",
 	"trailing, in data":   "a,b\n1234.5,2,\n-3,0.25,\n",
 	"trailing, no header": "1234.5;2;\n-3;0.25;\n",
@@ -132,6 +136,26 @@ func TestTableValues(t *testing.T) {
 		{"9007199254740993,12.0,-1.2e3,0e0", "int64[1 4] [9007199254740993 12 -1200 0]", options{Of(tensor.Int64)}},
 		{"16777217", "float32[1 1] [1.6777216e+07]", options{Of(tensor.Float32)}},
 		{"0.1,16777217", "float64[1 2] [0.1 1.6777217e+07]", options{Of(tensor.Float64)}},
+		{"a,b\n,\n1,2\n,\n\n3,4\n,\n", "float32[5 2] [NaN NaN 1 2 NaN NaN 3 4 NaN NaN]", options{EmptyRows(true)}},
+		{"a,b\n,\n1,2\n,\n\n3,4\n,\n", "float32[2 2] [1 2 3 4]", options{EmptyRows(false)}},
+		{"a b\n1 2\n \n3 4\n", "float32[3 2] [1 2 NaN NaN 3 4]", options{EmptyRows(true)}},
+		{"\n1\n\n3\n", "float32[3 1] [1 NaN 3]", options{EmptyRows(true)}},
+		{"\n1\n3\n\n", "float32[2 1] [1 3]", nil},
+		{"n,v\nx,1\n,\nSource: lab,\n", "float32[1 1] [1]", options{Columns("v"), Rows(0, 3)}},
+		{"NA,N/A,#N/A,null\nn/a,<NA>,NULL,1\n", "float32[2 4] [NaN NaN NaN NaN NaN NaN NaN 1]", nil},
+		{"a,b\n#N/A,1\nNA,NA\n2,3\n", "float32[3 2] [NaN 1 NaN NaN 2 3]", nil},
+		{"NA\n1\n", "float32[2 1] [NaN 1]", nil},
+		{"NA NA\n1 2\n", "float32[2 2] [NaN NaN 1 2]", nil},
+		{"NA,EU\n1,2\n", "float32[1 1] [1]", options{Columns("NA")}},
+		{"x y\n1 2\n3 NA\n5\t6\n7\t8\n", "float32[4 2] [1 2 3 NaN 5 6 7 8]", nil},
+		{"1 2\t3\n4\t5\t6\n", "float32[2 3] [1 2 3 4 5 6]", nil},
+		{"1 234\t5\n6\t7\n", "float32[2 2] [1234 5 6 7]", nil},
+		{"Room 12\t3\nRoom 13\t4\n", "float32[2 1] [3 4]", options{Columns(1)}},
+		{"1 2\n3,4\n5,6\n", "float32[2 2] [3 4 5 6]", options{Rows(2, 0)}},
+		{"0.5,'-1'\n'NA','?'\n", "float32[2 2] [0.5 -1 NaN NaN]", options{Missing("'?'")}},
+		{"'x','y'\n1,2\n", "float32[1 1] [2]", options{Columns("y")}},
+		{"x\n''\n2\n", "float32[2 1] [NaN 2]", nil},
+		{"0.99999999,65535.9999,16777216.5,1.7000000015e9,inf", "float32[1 5] [1 65536 1.6777216e+07 1.7e+09 +Inf]", nil},
 		{"True,0", "bool[1 2] [1 0]", options{Of(tensor.Bool)}},
 	} {
 		x, err := Load(file(t, "data", []byte(c.text)), c.options...)
@@ -154,8 +178,22 @@ func TestTableErrors(t *testing.T) {
 		{"a,b\nfoo,bar\n1,2\n", `row 2, column 1 ("a"): "foo" is not a number; if the row is part of the header, pass tensorio.Rows(3, 0)`, nil},
 		{"x\nabc\n1\n", `row 2, column 1 ("x"): "abc"`, nil},
 		{"a,b\n1,2\na,b\n3,4\n", `row 3, column 1 ("a"): "a" is not a number`, nil},
-		{"NA,NA\n1,2\n", `row 1, column 1: "NA" is not a number; if it marks a missing value, pass tensorio.Missing("NA")`, nil},
-		{"a,b\n#N/A,1\n2,3\n", `row 2, column 1 ("a"): "#N/A"`, nil},
+		{"?,?\n1,2\n", `row 1, column 1: "?" is not a number; if it marks a missing value, pass tensorio.Missing("?")`, nil},
+		{"a,b\n#DIV/0!,1\n2,3\n", `row 2, column 1 ("a"): "#DIV/0!"`, nil},
+		{"a,b\n1.0,2.0\n,\n3.0,4.0\n", "row 3 is ambiguous: it is empty", nil},
+		{"a,b\n,\n3.0,4.0\n", "row 2 is ambiguous: it is empty", options{Columns("a")}},
+		{"\t\n3\t4\n", "row 1 is ambiguous: it is empty", nil},
+		{"1,2\n\"\",\"\"\n3,4\n", "row 2 is ambiguous: it is empty", nil},
+		{"1 2\n \n3 4\n", "row 2 is ambiguous: it is empty", nil},
+		{"x\n1\n\n3\n", "row 3 is ambiguous: it is empty", nil},
+		{"1 2\n3.5,4.5\n5,6\n", `row 1 has numbers, but not 2 cells parted by ','`, nil},
+		{"x|y\n1|2\n3;4\n5;6\n7;8\n", `row 2 has numbers, but not 2 cells parted by ';'`, nil},
+		{"ann 1 2\nbob\t3\t4\n", `row 1 has numbers, but not 3 cells parted by '\t'`, options{Columns(1, 2)}},
+		{"'1','2'\n0.5,3\n", "row 1 is ambiguous: its numbers are in quotes", nil},
+		{"1,'2\n", `row 1, column 2: "'2" is not a number`, nil},
+		{"ts,v\n1700000001.5,2\n", `row 2, column 1 ("ts"): float32 would change the whole part of "1700000001.5" to 1700000000; pass tensorio.Of(tensor.Float64) to keep it`, nil},
+		{"-16777217.0", "float32 would change the whole part", nil},
+		{"8388608,75;1", `the whole part of "8388608,75" to 8388609`, nil},
 		{"a,b\n(3),(4)\n1,2\n", `row 2, column 1 ("a"): "(3)" is not a number; if it is negative`, nil},
 		{"a,b\n1,5%\n", `row 2, column 2 ("b"): "5%" is not a number: it has a unit`, nil},
 		{"a,b\n1,31.01.2024\n", `"31.01.2024" is a date`, nil},
@@ -256,7 +294,7 @@ func TestTablesRoundTripExactly(t *testing.T) {
 			load = options{Of(dtype)}
 		}
 		if rapid.Bool().Draw(r, "header") {
-			name := rapid.SampledFrom([]string{"a", "b c", "x,y", "2019", "=1+1", "NA", `"`, "nan", "# n", "kg", "a;b", "1x1"})
+			name := rapid.SampledFrom([]string{"a", "b c", "x,y", "2019", "=1+1", "NA", `"`, "nan", "# n", "kg", "a;b", "1x1", "1'", "'2'"})
 			save = options{Columns(rapid.SliceOfN(name, columns, columns).Draw(r, "names"))}
 		}
 		save = append(save, rapid.SampledFrom([]options{nil, {Delimiter(';')}, {Delimiter('|')}, {Decimal(',')}}).Draw(r, "style")...)

@@ -18,6 +18,7 @@ type record struct {
 	row     int
 	cells   [][]byte
 	filled  int // cells that are not empty
+	quotes  int // cells that were in quotes
 	numbers int
 	weight  int // bytes in those numbers
 }
@@ -71,7 +72,7 @@ func newSample(head io.Reader, delimiter byte, options Options) sample {
 	counts, weights := map[int]int{}, map[int]int{}
 	// An error ends the sample. If it is real, reading the whole file reports it.
 	for scanner := newScanner(head, delimiter); scanner.scan(); {
-		r := record{row: scanner.row}
+		r := record{row: scanner.row, quotes: scanner.quotes}
 		if options.LastRow > 0 && r.row > options.LastRow {
 			break
 		}
@@ -118,6 +119,11 @@ func split(head []byte, options Options) sample {
 			best = s
 		}
 	}
+	if best.delimiter == '\t' && slices.ContainsFunc(best.records, best.hasSpacesForTabs) {
+		if spaces := try(' '); spaces.width == best.width && spaces.weight > best.weight {
+			return spaces
+		}
+	}
 	if options.Decimal == ',' && (best.delimiter == ',' || best.width == 0) {
 		for _, s := range []sample{try(';'), try(' ')} {
 			if s.width > 0 && s.weight >= best.weight {
@@ -132,6 +138,28 @@ func split(head []byte, options Options) sample {
 		return spaces
 	}
 	return try(',')
+}
+
+// hasSpacesForTabs reports whether a row is too short, and yet has a number for each column.
+func (s *sample) hasSpacesForTabs(r record) bool {
+	return len(r.cells) < s.width && r.numbersAmong(" ") == s.width
+}
+
+// fields splits a row's cells at more delimiters.
+func (r record) fields(delimiters string) (fields [][]byte) {
+	for _, cell := range r.cells {
+		fields = append(fields, bytes.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune(delimiters, r) })...)
+	}
+	return fields
+}
+
+// numbersAmong counts those fields if each is a number or missing, and else returns 0.
+func (r record) numbersAmong(delimiters string) int {
+	fields := r.fields(delimiters)
+	if slices.ContainsFunc(fields, func(f []byte) bool { return !isNumber(unquote(f)) && !isAbsent(f) }) {
+		return 0
+	}
+	return len(fields)
 }
 
 // hasDelimiter reports whether a row with numbers still has a delimiter in a cell.

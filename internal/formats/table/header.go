@@ -197,10 +197,52 @@ func (l *layout) skipTitles() error {
 	if isPositions(l.records[i:]) {
 		return fmt.Errorf("row %d is ambiguous: it counts from 0, as pandas names columns that have no names; %s", r.row, choose)
 	}
+	if isQuotedAlone(l.records[i:]) {
+		return fmt.Errorf("row %d is ambiguous: its numbers are in quotes, as names are, and those below are not; %s", r.row, choose)
+	}
 	if r.numbers == 0 && !slices.ContainsFunc(r.cells, looksLikeValue) && l.Missing == nil {
 		return fmt.Errorf("row %d is ambiguous: it has text and no numbers; %s", r.row, choose)
 	}
 	return l.checkOneColumn(i - 1)
+}
+
+// checkTitles refuses to pass over a row of data that has another delimiter than the rest.
+func (l *layout) checkTitles() error {
+	if l.HeaderRow != 0 || l.FirstRow > 0 {
+		return nil
+	}
+	for i := 0; i < len(l.records) && l.records[i].row < l.firstRow; i++ {
+		r := &l.records[i]
+		if r == l.header || isComment(r.cells) {
+			continue
+		}
+		if r.numbersAmong(" \t,;|") > 1 || l.header == nil && l.delimiter == '\t' && l.fitsData(r.fields(" ")) {
+			return fmt.Errorf("row %d has numbers, but not %d cells parted by %q as the rows below it have; if it is a title, pass tensorio.Rows(%d, 0), and if not, give all rows one delimiter",
+				r.row, l.width, l.delimiter, l.firstRow)
+		}
+	}
+	return nil
+}
+
+// fitsData reports whether cells have numbers wherever the rows of data do.
+func (l *layout) fitsData(cells [][]byte) bool {
+	for i, numeric := range l.numeric {
+		if len(cells) != l.width || numeric && !isNumber(cells[i]) && !l.isMissing(cells[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// isQuotedAlone recognises "1","2" above a row with no quotes, as R writes names that are numbers.
+func isQuotedAlone(records []record) bool {
+	cells := records[0].cells
+	return len(records) > 1 && records[0].quotes >= len(cells) && records[1].quotes == 0 && !slices.ContainsFunc(cells, func(cell []byte) bool { return !isWhole(cell) })
+}
+
+func isWhole(cell []byte) bool {
+	var n number
+	return n.scan(cell, '.') && n.whole
 }
 
 // isIndexHeader recognises ",0,1,2" above a row "0,...", which pandas writes for
@@ -213,10 +255,6 @@ func isIndexHeader(records []record) bool {
 // isPositions recognises "0,1,2", which pandas writes when told to leave out the
 // index, above a row that is written in another way: with no bare whole number.
 func isPositions(records []record) bool {
-	isWhole := func(cell []byte) bool {
-		var n number
-		return n.scan(cell, '.') && n.whole
-	}
 	cells := records[0].cells
 	return len(cells) > 2 && countsUp(cells) && len(records) > 1 && records[1].numbers > 0 && !slices.ContainsFunc(records[1].cells, isWhole)
 }

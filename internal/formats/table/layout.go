@@ -40,6 +40,9 @@ func findLayout(t text, options Options) (*layout, error) {
 	if err := l.findHeader(); err != nil {
 		return nil, err
 	}
+	if err := l.checkTitles(); err != nil {
+		return nil, err
+	}
 	if l.header != nil {
 		l.names = l.namesIn(l.header)
 	}
@@ -91,7 +94,7 @@ func (l *layout) commaHint() string {
 // case, spacing, accents' encoding, a comment's #, and the apostrophe that marks text.
 func matches(names []string, name string) (columns []int) {
 	fold := func(s string) string {
-		return strings.ToLower(norm.NFC.String(strings.Join(strings.Fields(strings.TrimLeft(s, "'#")), " ")))
+		return strings.ToLower(norm.NFC.String(strings.Join(strings.Fields(strings.TrimRight(strings.TrimLeft(s, "'#"), "'")), " ")))
 	}
 	for _, key := range []func(string) string{func(s string) string { return s }, fold} {
 		want := key(name)
@@ -135,11 +138,11 @@ func (l *layout) choose(width int) ([]int, error) {
 
 func (l *layout) isMissing(cell []byte) bool {
 	for _, mark := range l.Missing {
-		if string(cell) == mark {
+		if string(cell) == string(unquote([]byte(mark))) {
 			return true
 		}
 	}
-	return len(cell) == 0
+	return isAbsent(cell)
 }
 
 // errorf returns an error about one cell.

@@ -146,12 +146,16 @@ func (n *number) float(bits int) (float64, bool) {
 	return value, err == nil
 }
 
-// roundsWhole reports whether n was written as a whole number other than value.
+// roundsWhole reports whether n, written without an exponent, has another whole part
+// than value, its float32. To round 2.9999999 up to 3 loses only the last places.
 func (n *number) roundsWhole(value float64) bool {
-	if !n.whole || math.Abs(value) < 1<<24 {
+	size := math.Abs(value)
+	if size < 1<<15 || n.whole && size < 1<<24 || size != math.Trunc(size) || math.IsInf(size, 0) || bytes.IndexByte(n.text, 'e') >= 0 {
 		return false
 	}
-	return strconv.FormatFloat(math.Abs(value), 'f', 0, 64) != string(bytes.TrimLeft(n.text, "-0"))
+	whole, fraction, _ := bytes.Cut(bytes.TrimLeft(n.text, "-0"), []byte{'.'})
+	is := func(x float64) bool { return strconv.FormatFloat(x, 'f', 0, 64) == string(whole) }
+	return !is(size) && (!hasPrefix(fraction, "999") || !is(size-1))
 }
 
 // integer returns the exact value, if it is an int64. It takes 12.0 and 1.2e1.
@@ -192,6 +196,16 @@ var (
 	withUnit    = regexp.MustCompile(`^[-+−]?(\p{Sc} ?-?[\d.,' ]+|[\d.,' ]*\d\p{Zs}?(%|\p{Sc}|[\pL°/²³]+))$`)
 	valueStart  = regexp.MustCompile(`^[-+−(<>~=]?\p{Sc}? ?[.,]?\p{Nd}`)
 )
+
+// isAbsent reports whether a cell means NaN in any file. The words are those that R,
+// Excel, pandas and databases write, in their case, since "Na" may name a column.
+func isAbsent(cell []byte) bool {
+	switch string(cell) {
+	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL":
+		return true
+	}
+	return false
+}
 
 // looksLikeValue tells a value that failed to be a number from a column's name.
 func looksLikeValue(cell []byte) bool { return missingMark.Match(cell) || valueStart.Match(cell) }

@@ -11,9 +11,13 @@ import (
 type rows struct {
 	*scanner
 	layout *layout
+	begun  bool
+	empty  int // the first row passed over that may be one of NaN
 }
 
-func (l *layout) rows() *rows { return &rows{newScanner(l.text.open(), l.delimiter), l} }
+func (l *layout) rows() *rows {
+	return &rows{scanner: newScanner(l.text.open(), l.delimiter), layout: l}
+}
 
 func (r *rows) next() bool {
 	l := r.layout
@@ -26,12 +30,28 @@ func (r *rows) next() bool {
 		switch {
 		case r.row < l.firstRow || isAside(r.row, r.cells):
 		case isComment(r.cells) && (len(r.cells) != l.width || l.numeric[0]):
-		case used(r.cells) == 0 && (l.width > 1 || !r.quoted): // "" is a lone column's empty cell
-		default:
+		case used(r.cells) > 0 || l.width <= 1 && r.quotes > 0: // "" is a lone column's empty cell
+			r.begun = true
 			return true
+		case l.EmptyRows == SkipEmpty || !r.mayBeData():
+		case l.EmptyRows == KeepEmpty:
+			r.cells = append(r.cells, make([][]byte, max(0, l.width-len(r.cells)))...)
+			return true
+		default:
+			r.empty = cmp.Or(r.empty, r.row)
 		}
 	}
 	return false
+}
+
+// mayBeData reports whether an empty row is written as one of NaN would be: with a
+// cell for each column, and not as the gap that sets a title apart.
+func (r *rows) mayBeData() bool {
+	l := r.layout
+	if !r.begun && l.header == nil && l.FirstRow == 0 && (l.firstRow > 1 || r.length == 0) {
+		return false
+	}
+	return len(r.cells) >= l.width || l.delimiter == ' ' && r.length == l.width-1
 }
 
 func (r *rows) cell(column int) []byte {
@@ -81,7 +101,9 @@ func (l *layout) survey() (count int, err error) {
 	}
 	r := l.rows()
 	var wanted []bool
+	empty := 0 // a row that data follows
 	for r.next() {
+		empty = r.empty
 		if s.count++; s.count == 1 {
 			if wanted, err = s.start(r); err != nil {
 				return 0, err
@@ -105,6 +127,8 @@ func (l *layout) survey() (count int, err error) {
 	case s.footer.row > 0 && l.LastRow == 0:
 		return 0, l.errorf(s.footer.row, s.footer.column, "%s may mark a row of totals or a note; pass tensorio.Rows(0, %d) to leave it out, or tensorio.Rows(0, %d) to keep it",
 			quote(s.footer.cell), s.footer.row-1, s.previous)
+	case empty > 0:
+		return 0, fmt.Errorf("row %d is ambiguous: it is empty, and may be a row of missing values or a gap; pass tensorio.EmptyRows(true) to load such rows as NaN, or tensorio.EmptyRows(false) to skip them", empty)
 	}
 	if l.Columns == nil {
 		for column := s.blank; column < max(s.filled, 1); column++ { // not the empty ones that trailing delimiters make

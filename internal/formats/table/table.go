@@ -40,8 +40,18 @@ type Options struct {
 	HeaderRow int
 	FirstRow  int
 	LastRow   int
-	Missing   []string // cells that mean NaN, as an empty one does
+	Missing   []string // more cells that mean NaN
+	EmptyRows EmptyRows
 }
+
+// EmptyRows says what a row is whose cells are all empty.
+type EmptyRows uint8
+
+// By default such a row is an error if data follows it, and else is skipped.
+const (
+	KeepEmpty EmptyRows = iota + 1
+	SkipEmpty
+)
 
 // Load reads a table as a tensor of shape [rows, columns]. Like an op, it panics
 // for a lack of memory or an interrupt.
@@ -114,8 +124,12 @@ func (p *parser) store(element, cell []byte) error {
 		return fmt.Errorf("%s is too large for %v", quote(cell), p.dtype)
 	}
 	if !p.asked && n.roundsWhole(value) {
-		return fmt.Errorf("float32 would change the whole number %s to %.0f; pass tensorio.Of(tensor.Float64) or Int64 to keep it, or Float32 to round it",
-			quote(cell), value)
+		what, exact := "the whole number", " or Int64"
+		if !n.whole {
+			what, exact = "the whole part of", ""
+		}
+		return fmt.Errorf("float32 would change %s %s to %.0f; pass tensorio.Of(tensor.Float64)%s to keep it, or Float32 to round it",
+			what, quote(cell), value, exact)
 	}
 	stored.Store(element, p.dtype, []float64{value})
 	return nil

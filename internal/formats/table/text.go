@@ -80,7 +80,8 @@ type scanner struct {
 	err       error
 
 	row      int      // the line on which the current row starts
-	quoted   bool     // it has a quote
+	length   int      // of that line
+	quotes   int      // cells that were in quotes
 	cells    [][]byte // trimmed, and valid until the next scan
 	unquoted []byte
 	ends     []int
@@ -136,21 +137,38 @@ func (s *scanner) scan() bool {
 	if !ok {
 		return false
 	}
-	s.row, s.cells = s.line, s.cells[:0]
+	s.row, s.length, s.quotes, s.cells = s.line, len(line), 0, s.cells[:0]
 	if s.delimiter == ' ' {
 		line = trim(line)
 	}
-	if s.quoted = bytes.IndexByte(line, '"') >= 0; s.quoted {
+	if bytes.IndexByte(line, '"') >= 0 {
 		return s.splitQuoted(line)
 	}
 	for more := true; more; {
 		var cell []byte
 		cell, line, more = s.cut(line)
-		if s.cells = append(s.cells, trim(cell)); len(s.cells) > maxColumns {
+		if s.add(cell); len(s.cells) > maxColumns {
 			return s.tooWide()
 		}
 	}
 	return true
+}
+
+func (s *scanner) add(cell []byte) {
+	cell = trim(cell)
+	if inside := unquote(cell); len(inside) < len(cell) {
+		cell = inside
+		s.quotes++
+	}
+	s.cells = append(s.cells, cell)
+}
+
+// unquote removes single quotes. They cannot hold a delimiter, since text has apostrophes.
+func unquote(cell []byte) []byte {
+	if n := len(cell); n > 1 && cell[0] == '\'' && cell[n-1] == '\'' {
+		return trim(cell[1 : n-1])
+	}
+	return cell
 }
 
 func (s *scanner) tooWide() bool {
@@ -182,7 +200,7 @@ func (s *scanner) splitQuoted(line []byte) bool {
 			if line, closed = s.readQuoted(inside); !closed {
 				return false
 			}
-			if !s.endsCell(line) {
+			if s.quotes++; !s.endsCell(line) {
 				s.unquoted = append(s.unquoted, '"') // so that "1"2 is not 12
 			}
 		}
@@ -195,7 +213,8 @@ func (s *scanner) splitQuoted(line []byte) bool {
 	}
 	start := 0
 	for _, end := range s.ends {
-		s.cells, start = append(s.cells, trim(s.unquoted[start:end])), end
+		s.add(s.unquoted[start:end])
+		start = end
 	}
 	return true
 }

@@ -97,6 +97,10 @@ func (e *encoder) float(value float64, bits int) {
 	e.endCell()
 }
 
+func isNoText(cell []byte) bool {
+	return len(cell) > 0 && (strings.IndexByte("=+-@#`", cell[0]) >= 0 || isNumber(cell) || looksLikeValue(cell))
+}
+
 func (e *encoder) header(columns []Column) error {
 	if columns != nil && len(columns) != e.width {
 		return fmt.Errorf("got %d column names, want %d", len(columns), e.width)
@@ -107,7 +111,7 @@ func (e *encoder) header(columns []Column) error {
 		}
 		name := c.Name
 		// An apostrophe keeps it text: not a formula to a spreadsheet, nor a value to Load.
-		if cell := trim([]byte(name)); len(cell) > 0 && (strings.IndexByte("=+-@#`", cell[0]) >= 0 || isNumber(cell) || looksLikeValue(cell)) {
+		for isNoText(unquote(trim([]byte(name)))) {
 			name = "'" + name
 		}
 		if name == "" || strings.ContainsAny(name, "\"\r\n,;\t|"+string(e.delimiter)) {

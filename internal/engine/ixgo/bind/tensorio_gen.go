@@ -24,6 +24,7 @@ func init() {
 				"Compressed":   reflect.ValueOf(q.Compressed),
 				"Decimal":      reflect.ValueOf(q.Decimal),
 				"Delimiter":    reflect.ValueOf(q.Delimiter),
+				"EmptyRows":    reflect.ValueOf(q.EmptyRows),
 				"HeaderRow":    reflect.ValueOf(q.HeaderRow),
 				"Load":         reflect.ValueOf(q.Load),
 				"LoadAll":      reflect.ValueOf(q.LoadAll),

@@ -3737,6 +3737,7 @@ var tables = []table{
 		{"Compressed", isFunc, gox_tensor_tensorio.Compressed},
 		{"Decimal", isFunc, gox_tensor_tensorio.Decimal},
 		{"Delimiter", isFunc, gox_tensor_tensorio.Delimiter},
+		{"EmptyRows", isFunc, gox_tensor_tensorio.EmptyRows},
 		{"HeaderRow", isFunc, gox_tensor_tensorio.HeaderRow},
 		{"Load", isFunc, gox_tensor_tensorio.Load},
 		{"LoadAll", isFunc, gox_tensor_tensorio.LoadAll},
