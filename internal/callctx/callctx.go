@@ -38,6 +38,7 @@ type Context struct {
 	origin    *Interrupt
 	site      *atomic.Uint64 // shared with the contexts derived by With methods
 	fence     uint64
+	replica   any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -78,6 +79,7 @@ func (c *Context) derive() *Context {
 		return New(Site{}, nil)
 	}
 	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site, fence: c.fence}
+	d.replica = c.replica
 	d.labels.init()
 	return d
 }
@@ -105,6 +107,21 @@ func (c *Context) Fence() uint64 {
 	return c.fence
 }
 
+// WithReplica returns c with the value by which package nn knows a model's replica.
+func (c *Context) WithReplica(replica any) *Context {
+	d := c.derive()
+	d.replica = replica
+	return d
+}
+
+// Replica returns what WithReplica was given, or nil.
+func (c *Context) Replica() any {
+	if c == nil {
+		return nil
+	}
+	return c.replica
+}
+
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.
 func (c *Context) Uninterruptible() *Context {
@@ -118,6 +135,7 @@ func (c *Context) Uninterruptible() *Context {
 func (c *Context) Fork(interrupt *Interrupt) *Context {
 	d := New(c.Site(), interrupt)
 	d.recorder, d.origin, d.fence = c.Recorder(), c.Origin(), c.Fence()
+	d.replica = c.Replica()
 	return d
 }
 

@@ -7,6 +7,6 @@
 //     nothing in the runtime's map code, whose check for races is fatal, and it
 //     keeps addresses as integers, so that one torn by a race never meets the
 //     collector. A race can make it miss a value or report a wrong address.
-//   - What it assumes of the runtime's layouts is in layout.go and vouch.go, and
-//     is tried on a sample before the first search.
+//   - What it assumes of the runtime's layouts is in layout.go and vouch.go, and of
+//     the compiler's code in compiled.go. Each is tried on a sample before it is used.
 package walk

@@ -17,6 +17,8 @@ type Finder struct {
 	Found  func(address uintptr, path *Path)
 	// Captured, if set, returns the variables that a func value has captured.
 	Captured func(f func()) (names []string, values []any)
+	// Boxed, if set, gets the type of each value in an interface or a closure.
+	Boxed func(reflect.Type)
 	// Opaque types are not looked into.
 	Opaque []reflect.Type
 	// Weigh makes the search cover everything, and count its bytes.
@@ -342,6 +344,9 @@ func (s *search) boxed(in *plan, address uintptr) {
 	p := s.planAt(descriptor)
 	if p == nil {
 		return
+	}
+	if s.Boxed != nil {
+		s.Boxed(p.Type)
 	}
 	if s.Retag != nil && in.Type != registerType {
 		s.retag(in, address, words[0], p.Type)

@@ -29,6 +29,7 @@ type (
 	mapHeader   struct {
 		used                  uint64
 		_, directory, entries uintptr // with no entries, directory is a single group
+		_, _, writing         uint8
 	}
 	mapTable struct {
 		_               [4]uint16

@@ -128,8 +128,11 @@ func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	if !d.Training || d.Rate == 0 || summarizing() != nil {
 		return observed(d, run(op.Alias{}, x))
 	}
-	if d.member == nil {
+	if m := d.member.orCaller(); m == nil {
 		return run(op.Dropout{Rate: d.Rate, Stream: core.NextStream()}, x)
+	} else if m.layer == uncopied {
+		stream, first := m.draw(infoOf("Dropout", x).Len())
+		return run(op.Dropout{Rate: d.Rate, Stream: stream, First: first}, x)
 	}
 	// Each replica takes its own part of the draws that one device would make.
 	own := share{count: infoOf("Dropout", x).Len()}

@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/captured"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
@@ -54,7 +55,8 @@ func Save(model any, path string) error {
 //
 // The error lists every missing, extra and mis-shaped name, and then nothing has
 // changed. A tied weight needs only one of its names, and num_batches_tracked may
-// be absent from either side. Option: [Skip].
+// be absent from either side. If the file has none of the layers that funcs capture,
+// they keep their values, and a warning names them. Option: [Skip].
 func Load(model any, path string, options ...Option) error {
 	return attempt(func() error {
 		s := settle("Load", "Skip", options)
@@ -65,6 +67,8 @@ func Load(model any, path string, options ...Option) error {
 		}
 		temps := scratch.List(slices.Collect(maps.Values(file)))
 		defer temps.Free()
+		lacking := s.lacking(all, state, file)
+		all = slices.DeleteFunc(all, func(e *entry) bool { return e.captured && lacking != nil })
 		sources, err := s.match(all, state, file)
 		if err != nil {
 			return fmt.Errorf("load %s: it does not match the model, which is unchanged:\n%w", path, err)
@@ -82,8 +86,26 @@ func Load(model any, path string, options ...Option) error {
 				}
 			}
 		})
+		captured.Warn(path, "values", lacking)
 		return nil
 	})
+}
+
+// lacking names the tensors that only funcs lead to, if the file has none of them
+// under any name.
+func (s *settings) lacking(all []*entry, state, file map[string]*tensor.Tensor) (names []string) {
+	if s.extra(state, file) != nil {
+		return nil
+	}
+	for _, e := range all {
+		if e.captured && slices.ContainsFunc(e.names, func(name string) bool { return file[name] != nil }) {
+			return nil
+		}
+		if e.captured && !s.skips(e.names[0]) {
+			names = append(names, e.names[0])
+		}
+	}
+	return names
 }
 
 func (s *settings) skips(name string) bool {
@@ -98,7 +120,7 @@ func isCounter(name string) bool {
 
 // match returns the file's tensor for each entry, or nil for one that is left alone.
 func (s *settings) match(all []*entry, state, file map[string]*tensor.Tensor) ([]*tensor.Tensor, error) {
-	var missing, extra, misshaped, mistyped, untied []string
+	var missing, misshaped, mistyped, untied []string
 	sources, covered := make([]*tensor.Tensor, len(all)), map[core.Kin]bool{}
 	for _, e := range all {
 		if e.whole && slices.ContainsFunc(e.names, func(name string) bool { return file[name] != nil && !s.skips(name) }) {
@@ -125,15 +147,19 @@ func (s *settings) match(all []*entry, state, file map[string]*tensor.Tensor) ([
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(file)) {
-		if state[name] == nil && !s.skips(name) && !isCounter(name) {
-			extra = append(extra, name)
-		}
-	}
 	untied = append(untied, s.conflicts(all, sources)...)
 	return sources, errors.Join(
-		listed("missing from the file", missing), listed("extra in the file", extra), listed("mis-shaped", misshaped),
+		listed("missing from the file", missing), listed("extra in the file", s.extra(state, file)), listed("mis-shaped", misshaped),
 		listed("of another dtype", mistyped), listed("tied in the model, but different in the file", untied))
+}
+
+func (s *settings) extra(state, file map[string]*tensor.Tensor) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(file)) {
+		if state[name] == nil && !s.skips(name) && !isCounter(name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // conflicts names the views of one buffer to which the file gives different elements.

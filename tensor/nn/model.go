@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/captured"
 )
 
 // A Named is one of a model's tensors, and its path: "layer1.0.conv1.weight".
@@ -24,6 +25,8 @@ type entry struct {
 	tied    bool // it is a view of another entry, and is trained through that
 	kin     core.Kin
 	whole   bool // it covers all of its kin
+
+	captured bool // only a func leads to it
 }
 
 func entries(op string, model any, visits int) (all []*entry) {
@@ -38,10 +41,12 @@ func entries(op string, model any, visits int) (all []*entry) {
 			if !ok {
 				fail(op, tensor.ErrFreed, `the model's tensor %q was freed; tag its field nn:"-" if it is no part of the model`, p.name)
 			}
-			known[t] = &entry{tensor: t, trained: !p.buffer && info.DType.IsFloat()}
+			known[t] = &entry{tensor: t, trained: !p.buffer && info.DType.IsFloat(), captured: p.captured}
 			all = append(all, known[t])
 		}
-		known[t].names = append(known[t].names, p.name)
+		if known[t].captured == p.captured {
+			known[t].names = append(known[t].names, p.name)
+		}
 	})
 	markViews(op, all)
 	return all
@@ -64,6 +69,9 @@ func named(op string, model any, trained bool) (list []Named) {
 	for _, e := range entries(op, model, 1) {
 		if e.trained == trained && !e.tied {
 			list = append(list, Named{e.names[0], e.tensor})
+			if e.captured && trained {
+				captured.Note(e.tensor, e.names[0])
+			}
 		}
 	}
 	return list
@@ -81,6 +89,8 @@ func named(op string, model any, trained bool) (list []Named) {
 //
 // A tensor that is not of floats is a buffer. A view of another parameter, such as
 // its transpose, is trained through that one.
+//
+// Last come the layers that only the model's funcs have captured; see [Func].
 func Params(model any) []*tensor.Tensor {
 	var params []*tensor.Tensor
 	for _, p := range named("Params", model, true) {

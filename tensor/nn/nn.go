@@ -36,7 +36,9 @@ type Module interface {
 	Forward(x *tensor.Tensor) *tensor.Tensor
 }
 
-// Func makes a function a Module. Tensors that it captures are not found by [Params].
+// Func makes a function a Module. The layers that it captures are part of the model,
+// as are those of any func in a field. A tensor that it captures outside a layer is
+// a constant, and compiled code does not capture a package's variables.
 type Func func(x *tensor.Tensor) *tensor.Tensor
 
 // Forward calls f.

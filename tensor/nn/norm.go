@@ -63,7 +63,7 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	if !b.Training || summarizing() != nil {
 		return with(b.RunningMean, b.RunningVar)
 	}
-	if b.member != nil && infoOf(o.Name(), x).Len() > 0 {
+	if b.member.orCaller() != nil && infoOf(o.Name(), x).Len() > 0 {
 		var own share
 		defer own.tensors.Free()
 		b.shareStatistics(x, &own)
@@ -112,7 +112,7 @@ func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	own.count = array.Product(shape) / shape[1]
 	own.mean = own.tensors.Add(x.Mean(axes...))
 	own.variance = own.tensors.Add(apply(op.Reduce{Kind: op.Var, Axes: axes}, x))
-	b.member.meet(own, func(shares []*share) {
+	b.member.orCaller().meet(own, func(shares []*share) {
 		var temps scratch.List
 		defer temps.Free()
 		home, total := shares[0].mean.Device(), 0

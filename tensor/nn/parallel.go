@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
@@ -20,13 +21,14 @@ import (
 // The results are joined on the input's device.
 //
 // Results and gradients are those of one device, up to rounding: [BatchNorm] layers
-// pool their statistics and update the model's once, and [Dropout] layers share out
-// one mask. The module has the model's own parameters, under the same names.
+// pool their statistics and update the model's once, and dropout shares out one
+// mask. The module has the model's own parameters, under the same names.
 //
 // The model must treat each row of a batch alone, and make tensors with
 // tensor.On(x.Device()). It is an error for it to change in place a tensor that it
-// did not make in this call, or to replace a buffer. Whatever else a replica stores
-// in its own fields is lost. If one panics, so does the caller, once all have stopped.
+// did not make in this call, or to store anything in its fields. Funcs are not copied,
+// so what they capture stays on its device. If a replica panics, so does the caller,
+// once all have stopped.
 func DataParallel(model Module, devices ...*storage.Device) Module {
 	if len(devices) == 0 {
 		fail("DataParallel", tensor.ErrDevice, "want at least one device")
@@ -62,20 +64,23 @@ func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
 	t := newTeam(size)
 
 	// Copying here, in order, fixes the order in which the gradients are added up.
-	replicas, inputs := make([]Module, size), make([]*tensor.Tensor, size)
+	replicas, inputs := make([]replica, size), make([]*tensor.Tensor, size)
 	for i, device := range d.devices[:size] {
-		inputs[i] = temps.Add(temps[i].To(device))
+		inputs[i], t.rows[i+1] = temps.Add(temps[i].To(device)), t.rows[i]+temps[i].Dim(0)
 		replicas[i] = replicate(d.Module, device, member{team: t, index: i}, &temps)
 	}
 	results := make(scratch.List, size)
 	defer results.Free()
 	fenced := callctx.Current().WithFence(pool.LastBufferID())
 	t.run(func(i int) {
-		defer callctx.Bind(fenced).Restore()
-		buffers := taggedBuffers(replicas[i])
-		results[i] = Sequential{replicas[i]}.Forward(inputs[i])
-		refuseReplaced(buffers, taggedBuffers(replicas[i]))
+		defer callctx.Bind(fenced.WithReplica(&member{team: t, index: i, layer: uncopied})).Restore()
+		results[i] = Sequential{replicas[i].module}.Forward(inputs[i])
+		replicas[i].refuseStores()
 	})
+	if err, ok := t.failure.(*tensor.Error); ok && errors.Is(err, tensor.ErrDevice) && t.hasFuncs {
+		fail(err.Op, err.Kind, "%s; DataParallel copies a model's fields to each device, but not what its funcs capture", err.Message)
+	}
+	t.finish()
 
 	for i, y := range results {
 		if y.Rank() == 0 || y.Dim(0) != inputs[i].Dim(0) {
@@ -85,29 +90,6 @@ func (d *dataParallel) Forward(x *tensor.Tensor) *tensor.Tensor {
 		y.Free()
 	}
 	return tensor.Concat(0, results...)
-}
-
-// taggedBuffers does not look into the tensors, as a replica may have freed its own.
-func taggedBuffers(replica Module) (buffers []Named) {
-	walk("DataParallel", replica, 1, func(p part) {
-		if p.buffer && p.value.Type() == tensorType {
-			buffers = append(buffers, Named{p.name, p.value.Interface().(*tensor.Tensor)})
-		}
-	})
-	return buffers
-}
-
-// refuseReplaced fails if a replica's buffers are not those that it began with.
-func refuseReplaced(before, after []Named) {
-	if slices.Equal(before, after) {
-		return
-	}
-	for _, buffer := range slices.Concat(after, before) {
-		if !slices.Contains(before, buffer) || !slices.Contains(after, buffer) {
-			fail("DataParallel", tensor.ErrValue, "a replica replaced the buffer %s, which the model would not see; "+
-				"keep running statistics in a BatchNorm layer, or make the change outside the module", buffer.Name)
-		}
-	}
 }
 
 // A team is the replicas of one call. They meet at each layer that needs the whole batch.
@@ -120,6 +102,11 @@ type team struct {
 	left    bool     // a replica has stopped, so no further meeting can be whole
 	exited  bool     // by runtime.Goexit
 	failure any      // the first panic
+	over    bool     // all have stopped
+
+	hasFuncs bool        // the model does
+	rows     []int       // of the batch: where each replica's begin, and the last one's end
+	streams  []op.Stream // for the dropout outside copied layers, in order
 }
 
 // A member ties a layer of a replica to its team.
@@ -128,6 +115,38 @@ type member struct {
 	index    int        // of the replica
 	layer    int        // from 1, in the order of copying
 	original *BatchNorm // if the layer is one
+	draws    int        // how many of the team's streams it has used
+}
+
+// uncopied is the layer of the member in a replica's call context. That one serves
+// functions such as Drop, and the layers that are not in the model's fields.
+const uncopied = -1
+
+// orCaller returns m, or else the member of the replica that is running, or nil.
+func (m *member) orCaller() *member {
+	if m != nil {
+		return m
+	}
+	if m, _ = callctx.Current().Replica().(*member); m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if !m.over { // or it is a goroutine that a replica left running
+			return m
+		}
+	}
+	return nil
+}
+
+// draw returns the replica's part of the bits that one device would draw for a tensor
+// with count elements here. It waits for no other replica, so they may take different paths.
+func (m *member) draw(count int) (stream op.Stream, first int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.draws++; m.draws > len(m.streams) {
+		m.streams = append(m.streams, core.NextStream())
+	}
+	before := m.rows[m.index]
+	return m.streams[m.draws-1], count * before / max(1, m.rows[m.index+1]-before)
 }
 
 // A share is what a replica brings to a meeting, and takes from it.
@@ -140,12 +159,12 @@ type share struct {
 }
 
 func newTeam(size int) *team {
-	t := &team{shares: make([]*share, size)}
+	t := &team{shares: make([]*share, size), rows: make([]int, size+1)}
 	t.changed.L = &t.mu
 	return t
 }
 
-// run calls work on a goroutine for each member, and ends as the first to fail did.
+// run calls work on a goroutine for each member.
 func (t *team) run(work func(index int)) {
 	var running sync.WaitGroup
 	for i := range t.shares {
@@ -157,6 +176,14 @@ func (t *team) run(work func(index int)) {
 		})
 	}
 	running.Wait()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.over = true
+	clear(t.shares) // a goroutine may still have the team in its context
+}
+
+// finish ends as the first member to fail did.
+func (t *team) finish() {
 	if t.exited {
 		runtime.Goexit()
 	}

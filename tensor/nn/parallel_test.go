@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/callctx"
@@ -21,14 +22,17 @@ type mixed struct {
 	norms     map[string]*nn.BatchNorm
 	drop      nn.Dropout
 	again     *nn.Linear
-	calls     map[int]int
 	self      *mixed
+	outside   nn.Module `nn:"-"`
 }
 
 func (m *mixed) Forward(x *tensor.Tensor) *tensor.Tensor {
-	m.calls[x.Dim(0)]++
 	x = tensor.Checkpoint(func() *tensor.Tensor { return m.stem.Forward(x) })
 	x = m.self.attention.Forward(m.norms["b"].Forward(x.Flatten(2)))
+	if m.drop.Training {
+		x = nn.Attention(x, x, nn.Drop(x, 0.3, true), nn.DropRate(0.2))
+		x = m.outside.Forward(nn.NormalizeBatch(x.Sin(), nil, nil, nil, nil, true).Sin())
+	}
 	return m.again.Forward(m.drop.Forward(m.norms["a"].Forward(m.norms["b"].Forward(x))))
 }
 
@@ -37,8 +41,9 @@ func newMixed() *mixed {
 	m := &mixed{
 		stem:      nn.Sequential{nn.NewConv2D(1, 3, 3), nn.NewBatchNorm(3), nn.ReLU{}, nn.NewDropout(0.3), nn.NewAdaptiveAvgPool2D(2)},
 		attention: nn.NewMultiheadAttention(4, 2, nn.DropRate(0.2)), drop: nn.Dropout{Rate: 0.5},
-		norms: map[string]*nn.BatchNorm{"a": nn.NewBatchNorm(3), "b": nn.NewBatchNorm(3, nn.NoAffine())}, calls: map[int]int{},
+		norms: map[string]*nn.BatchNorm{"a": nn.NewBatchNorm(3), "b": nn.NewBatchNorm(3, nn.NoAffine())},
 	}
+	m.outside = nn.Sequential{&nn.BatchNorm{Epsilon: 0.1, Training: true}, &nn.Dropout{Rate: 0.4, Training: true}}
 	m.again, m.self = m.attention.OutProj, m
 	nn.As(m, tensor.Float64)
 	return m
@@ -186,7 +191,7 @@ func TestAReplicaCannotChangeTheModel(t *testing.T) {
 	devices := append(threeDevices(t), storage.CPU(0)) // the last replica shares the model's memory
 	outside := nn.NewBatchNorm(2, nn.NoAffine())
 	outside.Training = true
-	const written, replaced = "cannot change a tensor", "replaced the buffer mean"
+	const written, replaced = "cannot change a tensor", "changed the field Mean of a nn_test.stateful"
 	for i, c := range []struct {
 		want   string
 		change func(s *stateful, x *tensor.Tensor)
@@ -207,5 +212,67 @@ func TestAReplicaCannotChangeTheModel(t *testing.T) {
 			}
 		}
 		wantNear(t, "the state", tensor.Concat(0, model.Scale, model.Mean, model.Var, outside.RunningVar, x.Reshape(-1)), tensor.Ones(24), 0)
+	}
+}
+
+type storer struct {
+	Calls  int
+	Label  string
+	Aux    *tensor.Tensor `nn:"-"`
+	Drop   *nn.Dropout
+	Seen   map[int]int
+	Kept   []*tensor.Tensor
+	Rows   []int
+	Total  atomic.Int64
+	Shared *atomic.Int64 `nn:"-"`
+	mu     sync.Mutex
+	store  func(s *storer, x *tensor.Tensor)
+}
+
+func (s *storer) Forward(x *tensor.Tensor) *tensor.Tensor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store(s, x)
+	return x.Neg()
+}
+
+func TestWhatAReplicaStoresIsNotLost(t *testing.T) {
+	devices, shared := threeDevices(t), new(atomic.Int64)
+	for want, store := range map[string]func(s *storer, x *tensor.Tensor){
+		"the field Calls of":               func(s *storer, _ *tensor.Tensor) { s.Calls++ },
+		"the field Aux of":                 func(s *storer, x *tensor.Tensor) { s.Aux = x.Sum() },
+		"the field Rate of a nn.Dropout":   func(s *storer, _ *tensor.Tensor) { s.Drop.Rate /= 2 },
+		"the field Rows of":                func(s *storer, x *tensor.Tensor) { s.Rows = append(s.Rows, x.Dim(0)) },
+		"the field Total of":               func(s *storer, _ *tensor.Tensor) { s.Total.Add(1) },
+		"an entry of a map[int]int":        func(s *storer, _ *tensor.Tensor) { s.Seen[1]++ },
+		"an entry of a map[int]int, ":      func(s *storer, _ *tensor.Tensor) { s.Seen[2] = 0 },
+		"an entry of a map[int]int, w":     func(s *storer, _ *tensor.Tensor) { clear(s.Seen) },
+		"an element of a []*tensor.Tensor": func(s *storer, x *tensor.Tensor) { s.Kept[0] = x },
+		"": func(s *storer, x *tensor.Tensor) {
+			s.Label = strings.Clone(s.Label)
+			s.Shared.Add(int64(x.Dim(0)))
+		},
+	} {
+		model := &storer{Label: "same", Drop: nn.NewDropout(0.5), Seen: map[int]int{1: 1}, Kept: tensors{nil}, Shared: shared, store: store}
+		err := tensor.Try(func() { nn.DataParallel(model, devices...).Forward(tensor.Ones(7, 2)) })
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), "a replica changed "+want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if shared.Load() != 7 {
+		t.Errorf("the replicas counted %d rows, want 7", shared.Load())
+	}
+}
+
+func TestReplicasMayDropOnDifferentPaths(t *testing.T) {
+	devices := threeDevices(t)
+	net := nn.Func(func(x *tensor.Tensor) *tensor.Tensor { return nn.Drop(x, 1, x.Device() != devices[1]) })
+	wantNear(t, "the rows", nn.DataParallel(net, devices...).Forward(tensor.Ones(3)), tensor.From([]float32{0, 1, 0}), 0)
+}
+
+func TestAReplicaSaysWhyACapturedLayerIsElsewhere(t *testing.T) {
+	net := nn.DataParallel(nn.Sequential{nn.Func(nn.NewLinear(2, 2).Forward)}, threeDevices(t)...)
+	if err := tensor.Try(func() { net.Forward(tensor.Ones(3, 2)) }); !errors.Is(err, tensor.ErrDevice) || !strings.Contains(err.Error(), "not what its funcs capture") {
+		t.Errorf("got %v", err)
 	}
 }

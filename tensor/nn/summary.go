@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -73,20 +74,39 @@ func Summary(model any, input ...int) string {
 		fmt.Fprintf(table, "%s\t%s\t%*s\n", name, kind, width, count)
 	}
 	row("name", "layer", "result", "parameters")
+	for _, p := range modulesOf(model) {
+		name, shape := "(model)", result
+		if p.name != "" {
+			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
+		}
+		row(name, kindOf(p.value), shape, grouped(params[p.name]))
+	}
+	_ = table.Flush() // to a Builder
+	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
+}
+
+// modulesOf lists the model and its modules, each below the one that holds or captures it.
+func modulesOf(model any) (modules []part) {
 	shown := map[string]bool{}
 	walk("Summary", model, 1, func(p part) {
 		if shown[p.name] || p.name != "" && !isModule(p.value.Type()) {
 			return
 		}
 		shown[p.name] = true
-		name, shape := "(model)", result
-		if p.name != "" {
-			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
+		at := len(modules)
+		for parent := p.name; p.captured && strings.Contains(parent, "."); {
+			parent = parent[:strings.LastIndex(parent, ".")]
+			outside := func(m part) bool { return !strings.HasPrefix(m.name+".", parent+".") }
+			if first := slices.IndexFunc(modules, func(m part) bool { return !outside(m) }); first >= 0 {
+				if rest := slices.IndexFunc(modules[first:], outside); rest >= 0 {
+					at = first + rest
+				}
+				break
+			}
 		}
-		row(name, kindOf(p.value), shape, grouped(params[p.name]))
+		modules = slices.Insert(modules, at, p)
 	})
-	_ = table.Flush() // to a Builder
-	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
+	return modules
 }
 
 // String is the model's [Summary], or why there is none.

@@ -7,16 +7,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unsafe"
 
+	values "github.com/gox-notebook/gox/internal/walk"
 	"github.com/gox-notebook/gox/tensor"
 )
 
-var (
-	tensorType = reflect.TypeFor[*tensor.Tensor]()
-	moduleType = reflect.TypeFor[Module]()
-)
+var tensorType = reflect.TypeFor[*tensor.Tensor]()
 
 // A part is a value within a model.
 type part struct {
@@ -26,6 +25,11 @@ type part struct {
 	depth  int           // how many names make up its own
 	buffer bool          // it is saved but not trained
 	copied bool          // value is a copy, out of a map or an interface
+
+	place    unsafe.Pointer // of the value, or else of what it was copied out of
+	captured bool           // only a func leads to it
+	loose    bool           // it is captured and in no layer, so it may be data
+	guarded  bool           // it is in a struct with a lock, so another goroutine may change it
 }
 
 func (p part) child(name string, value reflect.Value) part {
@@ -41,15 +45,19 @@ func (p part) child(name string, value reflect.Value) part {
 const maxAliases = 256
 
 // A walker visits the parts of a model in the order of their declaration: every
-// non-nil tensor, and whatever may be a module or hold one.
+// non-nil tensor, and whatever may be a module or hold one. The layers that only
+// funcs lead to come last, so that they move no other parameter.
 type walker struct {
 	op     string
 	visit  func(part)
 	visits int // to each thing that is shared
 
-	seen    map[reference]int
-	within  map[reference]bool
-	matters relevance
+	seen      map[reference]int
+	seenLoose map[reference]int
+	within    map[reference]bool
+	matters   relevance
+	funcs     []part      // yet to be opened
+	excluded  []reference // by the tag nn:"-"
 }
 
 // A reference identifies a pointer, a map or a slice.
@@ -71,14 +79,22 @@ func walk(op string, model any, visits int, visit func(part)) {
 	if model == nil {
 		fail(op, tensor.ErrValue, "the model is nil")
 	}
-	w := walker{op, visit, visits, map[reference]int{}, map[reference]bool{}, relevance{}}
+	w := newWalker(op, visits, visit)
 	w.walk(part{value: reflect.ValueOf(&model).Elem()})
+	w.openFuncs()
+}
+
+func newWalker(op string, visits int, visit func(part)) *walker {
+	return &walker{op, visit, visits, map[reference]int{}, map[reference]int{}, map[reference]bool{}, relevance{}, nil, nil}
 }
 
 func (w *walker) walk(p part) {
 	v := p.value
-	if !w.matters.of(v.Type()) {
+	if p.loose = p.loose && !isLayer(v.Type()); !w.mayMatter(p, v.Type()) {
 		return
+	}
+	if !p.copied {
+		p.place = v.Addr().UnsafePointer()
 	}
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Map, reflect.Slice:
@@ -89,11 +105,14 @@ func (w *walker) walk(p part) {
 			w.visit(p)
 			return
 		}
-		r := referenceOf(v)
-		if isEmpty := v.Kind() == reflect.Pointer && v.Type().Elem().Size() == 0; !isEmpty && (w.within[r] || w.seen[r] >= w.visits) {
+		r, seen := referenceOf(v), w.seen
+		if p.loose && seen[r] == 0 {
+			seen = w.seenLoose
+		}
+		if isEmpty := v.Kind() == reflect.Pointer && v.Type().Elem().Size() == 0; !isEmpty && (w.within[r] || seen[r] >= w.visits) {
 			return
 		}
-		w.seen[r]++
+		seen[r]++
 		w.within[r] = true
 		defer delete(w.within, r)
 	}
@@ -112,31 +131,64 @@ func (w *walker) walk(p part) {
 	if v.Type() == tensorType.Elem() {
 		fail(w.op, tensor.ErrValue, "%s is a tensor.Tensor, want a *tensor.Tensor", p.name)
 	}
-	w.visit(p)
+	if !p.loose {
+		w.visit(p)
+	}
 	w.children(p)
+}
+
+func (w *walker) mayMatter(p part, t reflect.Type) bool {
+	if p.loose {
+		return w.matters.of(t, layers|interfaces|funcs)
+	}
+	return w.matters.of(t, state|interfaces|funcs)
 }
 
 func (w *walker) children(p part) {
 	switch v := p.value; v.Kind() {
 	case reflect.Struct:
+		p.guarded = p.guarded || hasLock(v.Type())
 		for i := range v.NumField() {
 			if name, buffer, ok := fieldName(w.op, v.Type().Field(i)); ok {
 				child := p.child(name, fieldOf(v, i))
 				child.buffer = child.buffer || buffer
 				w.walk(child)
+			} else {
+				w.exclude(fieldOf(v, i))
 			}
 		}
 	case reflect.Slice, reflect.Array:
 		p.copied = p.copied && v.Kind() == reflect.Array
-		for i := 0; w.matters.of(v.Type().Elem()) && i < v.Len(); i++ {
+		for i := 0; w.mayMatter(p, v.Type().Elem()) && i < v.Len(); i++ {
 			w.walk(p.child(strconv.Itoa(i), v.Index(i)))
 		}
 	case reflect.Map:
+		holdsState := !p.loose && w.matters.of(v.Type(), state|interfaces)
+		if !holdsState && !w.leadsToLayer(v) {
+			return
+		}
+		if p.captured || p.guarded || !holdsState {
+			v = values.CopyMap(v) // which is too slow for every map
+		}
 		p.copied = true
 		for _, entry := range sortedEntries(v) {
 			w.walk(p.child(fmt.Sprint(entry[0]), addressable(entry[1])))
 		}
+	case reflect.Func:
+		if !v.IsNil() {
+			w.funcs = append(w.funcs, p)
+		}
 	}
+}
+
+func hasLock(t reflect.Type) bool {
+	for i := range t.NumField() {
+		switch t.Field(i).Type {
+		case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[*sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[*sync.RWMutex]():
+			return true
+		}
+	}
+	return false
 }
 
 // sortedEntries returns a map's keys, each with its value.
@@ -199,57 +251,4 @@ func snakeCase(name string) string {
 
 func isTrainingFlag(f reflect.StructField) bool {
 	return f.Type.Kind() == reflect.Bool && (f.Name == "Training" || f.Name == "training") && f.Tag.Get("nn") != "-"
-}
-
-// relevance remembers which types can hold a tensor, a module or a training flag.
-type relevance map[reflect.Type]bool
-
-func (r relevance) of(t reflect.Type) bool {
-	matters, known := r[t]
-	if !known {
-		matters = searchType(t, map[reflect.Type]bool{})
-		r[t] = matters
-	}
-	return matters
-}
-
-func searchType(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if t == tensorType.Elem() || t.Kind() == reflect.Interface {
-		return true
-	}
-	if seen[t] || isOpaque(t) {
-		return false
-	}
-	if seen[t] = true; isModule(t) {
-		return true
-	}
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return searchType(t.Elem(), seen)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if isTrainingFlag(f) || f.Tag.Get("nn") != "-" && searchType(f.Type, seen) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func isModule(t reflect.Type) bool {
-	return t.Implements(moduleType) || t.Kind() == reflect.Struct && reflect.PointerTo(t).Implements(moduleType)
-}
-
-// opaquePackages have types that a model may refer to, but that are no part of it.
-// Other goroutines may be changing their insides.
-var opaquePackages = []string{
-	"bufio", "context", "database", "internal", "io", "log", "math", "net", "os", "reflect", "runtime", "sync", "testing", "time",
-	libraryPath + "optim", strings.TrimSuffix(libraryPath, "tensor/") + "storage", strings.TrimSuffix(libraryPath, "tensor/") + "internal",
-}
-
-func isOpaque(t reflect.Type) bool {
-	return t == reflect.TypeFor[member]() || slices.ContainsFunc(opaquePackages, func(path string) bool {
-		rest, ok := strings.CutPrefix(t.PkgPath(), path)
-		return ok && (rest == "" || rest[0] == '/')
-	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/captured"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
@@ -49,7 +50,8 @@ func (o *Optimizer) Save(path string) error {
 
 // Load restores what Save wrote, the learning rate and other settings included. The
 // optimiser must be of the same kind, with parameters of the same shapes in the same
-// order. If it fails, nothing has changed.
+// order. If the file lacks just those of the layers that a model's funcs capture, they
+// start afresh, and a warning names them. If it fails, nothing has changed.
 func (o *Optimizer) Load(path string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -88,22 +90,39 @@ func (o *Optimizer) readHeader(text string) (h header, err error) {
 		return h, errors.New("its header is damaged")
 	case h.Settings.Kind != o.settings.Kind:
 		return h, fmt.Errorf("the file is for %s, not %s", h.Settings.Kind, o.settings.Kind)
-	case len(h.Steps) != len(o.slots):
-		return h, fmt.Errorf("the file is for %d parameters, not %d", len(h.Steps), len(o.slots))
 	}
 	h.Settings.check("Load")
 	return h, nil
 }
 
+// covered returns the slots that a file with that many is for, and the names of the rest.
+func (o *Optimizer) covered(count int) (slots []*slot, lacking []string, err error) {
+	for i := range o.slots {
+		if name, ok := captured.Name(o.slots[i].param); ok && count != len(o.slots) {
+			lacking = append(lacking, name)
+		} else {
+			slots = append(slots, &o.slots[i])
+		}
+	}
+	if count != len(slots) {
+		err = fmt.Errorf("the file is for %d parameters, not %d", count, len(o.slots))
+	}
+	return slots, lacking, err
+}
+
 func (o *Optimizer) restore(path string, h header) error {
+	slots, lacking, err := o.covered(len(h.Steps))
+	if err != nil {
+		return err
+	}
 	all, err := tensorio.LoadAll(path, tensorio.On(o.slots[0].param.Device()))
 	if err != nil {
 		return err
 	}
 	loaded := scratch.List(slices.Collect(maps.Values(all)))
 	defer loaded.Free()
-	moments := make([][]*tensor.Tensor, len(o.slots))
-	for i, s := range o.slots {
+	moments := make([][]*tensor.Tensor, len(slots))
+	for i, s := range slots {
 		if h.Steps[i] == 0 {
 			continue
 		}
@@ -126,7 +145,11 @@ func (o *Optimizer) restore(path string, h header) error {
 	loaded.Keep()
 	o.settings = h.Settings
 	for i := range o.slots {
-		o.slots[i].set(h.Steps[i], moments[i])
+		o.slots[i].set(0, nil)
 	}
+	for i, s := range slots {
+		s.set(h.Steps[i], moments[i])
+	}
+	captured.Warn(path, "state", lacking)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/goplus/ixgo"
 
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/walk"
 )
 
 // To Go, an interpreted func is a method value of an ixgo.DirectFuncVal, which
@@ -27,6 +28,7 @@ var interpreted = map[string]bool{
 var (
 	closureFunction = privateField[ixgo.DirectFuncVal, *function]("pfn")
 	closureEnv      = privateField[ixgo.DirectFuncVal, []any]("env")
+	interpContext   = privateField[ixgo.Interp, *ixgo.Context]("ctx")
 )
 
 // closureOf returns the interpreted function behind f and at most that many of
@@ -59,4 +61,16 @@ func (e *Engine) Captured(f func()) (names []string, values []any) {
 		names = append(names, variable.Name())
 	}
 	return names, values
+}
+
+func init() {
+	walk.AddInterpreter(func(f func()) (names []string, values []any, ok bool) {
+		closure := closureOf(f, math.MaxInt)
+		if closure == nil {
+			return nil, nil, false
+		}
+		fn := *closureFunction.of(closure)
+		names, values = (*interpContext.of(fn.Interp)).Loader.(loader).uses[fn.Fn].With(new(Engine).Captured(f))
+		return names, values, true
+	})
 }

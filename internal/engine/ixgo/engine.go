@@ -21,11 +21,13 @@ import (
 	"sync"
 
 	"github.com/goplus/ixgo"
+	"golang.org/x/tools/go/ssa"
 
 	"github.com/gox-notebook/gox/internal/engine"
 	"github.com/gox-notebook/gox/internal/engine/ixgo/bind"
 	"github.com/gox-notebook/gox/internal/engine/library"
 	"github.com/gox-notebook/gox/internal/engine/lineage"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 )
 
 // An Engine is an engine.Engine on ixgo.
@@ -73,6 +75,7 @@ func init() {
 type loader struct {
 	ixgo.Loader // nil: interpreters call only the three methods defined here
 	types       *library.TypeTable
+	uses        map[*ssa.Function]ssaunit.Uses
 }
 
 func (l loader) LookupReflect(t types.Type) (reflect.Type, bool) { return l.types.RunType(t) }

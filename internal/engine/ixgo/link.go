@@ -82,7 +82,11 @@ func (l *linker) link() (*engine.Program, error) {
 		return nil, err
 	}
 	l.ctx = ixgo.NewContext(ixgo.SupportMultipleInterp | ixgo.DisableAutoLoadPatchs | ixgo.DisableMemo)
-	l.ctx.FileSet, l.ctx.Loader = l.engine.fset, loader{types: l.engine.Types}
+	uses := map[*ssa.Function]ssaunit.Uses{}
+	for _, fn := range l.functions {
+		uses[fn] = l.prog.Uses(fn) // before the rewrite hides them
+	}
+	l.ctx.FileSet, l.ctx.Loader = l.engine.fset, loader{types: l.engine.Types, uses: uses}
 	*printOutput.of(l.ctx) = standardError{}
 	for name, override := range l.engine.overrides {
 		l.ctx.RegisterExternal(name, override)

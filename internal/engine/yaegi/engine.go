@@ -25,6 +25,7 @@ import (
 	"github.com/gox-notebook/gox/internal/engine/library"
 	"github.com/gox-notebook/gox/internal/engine/lineage"
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
+	"github.com/gox-notebook/gox/internal/walk"
 )
 
 // An Engine is an engine.Engine on yaegi.
@@ -74,6 +75,16 @@ func (e *Engine) Captured(f func()) (names []string, values []any) {
 		return c.captures, c.captured
 	}
 	return nil, nil
+}
+
+func init() {
+	walk.AddInterpreter(func(f func()) (names []string, values []any, ok bool) {
+		c := closureOf(f)
+		if c != nil {
+			names, values = c.uses.With(new(Engine).Captured(f))
+		}
+		return names, values, c != nil
+	})
 }
 
 // Protect implements engine.Engine.

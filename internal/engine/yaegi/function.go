@@ -8,6 +8,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/engine"
+	"github.com/gox-notebook/gox/internal/engine/ssaunit"
 	"github.com/gox-notebook/gox/internal/engine/yaegi/rtype"
 )
 
@@ -29,6 +30,7 @@ type function struct {
 	// on entry, so that it never pins a replaced one. Literals capture them from
 	// there, so that a closure keeps exactly what Go's would.
 	variables []variable
+	uses      ssaunit.Uses
 }
 
 type variable struct {

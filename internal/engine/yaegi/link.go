@@ -126,7 +126,7 @@ func (l *linker) function(fn *ssa.Function) *function {
 		isWrapper:  ssaunit.IsWrapper(fn),
 		isDeclared: fn.Parent() == nil,
 		isHidden:   fn.Parent() == nil && strings.HasPrefix(fn.Name(), engine.Hidden),
-	}, pos: fn.Pos()}
+	}, pos: fn.Pos(), uses: l.prog.Uses(fn)}
 	l.functions[fn], l.queue = f, append(l.queue, fn)
 	f.signature = l.signature(ssaunit.Flatten(fn.Signature))
 	for _, param := range fn.Params {
