@@ -140,7 +140,7 @@ func TestTableValues(t *testing.T) {
 		{"a,b\n,\n1,2\n,\n\n3,4\n,\n", "float32[2 2] [1 2 3 4]", options{EmptyRows(false)}},
 		{"a b\n1 2\n \n3 4\n", "float32[3 2] [1 2 NaN NaN 3 4]", options{EmptyRows(true)}},
 		{"\n1\n\n3\n", "float32[3 1] [1 NaN 3]", options{EmptyRows(true)}},
-		{"\n1\n3\n\n", "float32[2 1] [1 3]", nil},
+		{"\n1\n  \n3\n\n", "float32[2 1] [1 3]", nil},
 		{"n,v\nx,1\n,\nSource: lab,\n", "float32[1 1] [1]", options{Columns("v"), Rows(0, 3)}},
 		{"NA,N/A,#N/A,null\nn/a,<NA>,NULL,1\n", "float32[2 4] [NaN NaN NaN NaN NaN NaN NaN 1]", nil},
 		{"a,b\n#N/A,1\nNA,NA\n2,3\n", "float32[3 2] [NaN 1 NaN NaN 2 3]", nil},

@@ -51,7 +51,10 @@ func (r *rows) mayBeData() bool {
 	if !r.begun && l.header == nil && l.FirstRow == 0 && (l.firstRow > 1 || r.length == 0) {
 		return false
 	}
-	return len(r.cells) >= l.width || l.delimiter == ' ' && r.length == l.width-1
+	if l.width <= 1 || l.delimiter == ' ' {
+		return r.length == l.width-1
+	}
+	return len(r.cells) >= l.width
 }
 
 func (r *rows) cell(column int) []byte {
