@@ -149,6 +149,8 @@ func TestTableValues(t *testing.T) {
 		{"NA,EU\n1,2\n", "float32[1 1] [1]", options{Columns("NA")}},
 		{"x y\n1 2\n3 NA\n5\t6\n7\t8\n", "float32[4 2] [1 2 3 NaN 5 6 7 8]", nil},
 		{"1 2\t3\n4\t5\t6\n", "float32[2 3] [1 2 3 4 5 6]", nil},
+		{"1 2\t3\n4\t5 6\n", "float32[2 3] [1 2 3 4 5 6]", nil},
+		{"555 1234\t3\n555 4321\t4\n", "float32[2 1] [3 4]", options{Columns(1)}},
 		{"1 234\t5\n6\t7\n", "float32[2 2] [1234 5 6 7]", nil},
 		{"Room 12\t3\nRoom 13\t4\n", "float32[2 1] [3 4]", options{Columns(1)}},
 		{"1 2\n3,4\n5,6\n", "float32[2 2] [3 4 5 6]", options{Rows(2, 0)}},

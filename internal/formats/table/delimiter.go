@@ -119,9 +119,13 @@ func split(head []byte, options Options) sample {
 			best = s
 		}
 	}
-	if best.delimiter == '\t' && slices.ContainsFunc(best.records, best.hasSpacesForTabs) {
-		if spaces := try(' '); spaces.width == best.width && spaces.weight > best.weight {
-			return spaces
+	if best.delimiter == '\t' {
+		// With Columns, a cell such as "555 1234" may be text that is left out.
+		mixed := slices.ContainsFunc(best.records, best.hasSpacesForTabs) || options.Columns == nil && slices.ContainsFunc(best.records, record.hasNumbersInACell)
+		if mixed {
+			if spaces := try(' '); spaces.weight > best.weight && (spaces.width == best.width || options.Columns == nil) {
+				return spaces
+			}
 		}
 	}
 	if options.Decimal == ',' && (best.delimiter == ',' || best.width == 0) {
@@ -143,6 +147,11 @@ func split(head []byte, options Options) sample {
 // hasSpacesForTabs reports whether a row is too short, and yet has a number for each column.
 func (s *sample) hasSpacesForTabs(r record) bool {
 	return len(r.cells) < s.width && r.numbersAmong(" ") == s.width
+}
+
+// hasNumbersInACell reports whether a row is all numbers only once spaces part it too.
+func (r record) hasNumbersInACell() bool {
+	return len(r.cells) > 1 && r.numbersAmong("") == 0 && r.numbersAmong(" ") > 0
 }
 
 // fields splits a row's cells at more delimiters.
