@@ -16,18 +16,22 @@ func readText(root fs.FS, name string) string {
 	return string(data)
 }
 
-// keyedNumber returns the number after key in lines such as "MemTotal: 12 kB".
-func keyedNumber(text, key string) (int64, bool) {
+// keyedField returns the word after key in lines such as "MemTotal: 12 kB", or "".
+func keyedField(text, key string) string {
 	for line := range strings.Lines(text) {
 		if !strings.HasPrefix(line, key) {
 			continue
 		}
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == key {
-			n, err := strconv.ParseInt(fields[1], 10, 64)
-			return n, err == nil
+			return fields[1]
 		}
 	}
-	return 0, false
+	return ""
+}
+
+func keyedNumber(text, key string) (int64, bool) {
+	n, err := strconv.ParseInt(keyedField(text, key), 10, 64)
+	return n, err == nil
 }
 
 func readProcMemory(root fs.FS) hostMemory {
@@ -49,22 +53,32 @@ func readProcMemory(root fs.FS) hostMemory {
 func (m hostMemory) within(groups []cgroup.Group) hostMemory {
 	machine := m.total
 	for _, g := range groups {
-		// The keys of memory.stat that include descendants have a prefix in version 1.
-		limitFile, usageFile, statPrefix := "memory.max", "memory.current", ""
+		stat := g.Read("memory.stat")
+		// Past memory.high nothing is killed, but the process is slowed to a crawl.
+		limits, usageFile := []string{g.Read("memory.max"), g.Read("memory.high")}, "memory.current"
+		// Usage includes what the kernel drops before it kills.
+		reclaimable := []string{"inactive_file", "active_file", "slab_reclaimable"}
 		if g.Version == 1 {
-			limitFile, usageFile, statPrefix = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
+			// The second is the only sign of an ancestor that is not mounted.
+			limits = []string{g.Read("memory.limit_in_bytes"), keyedField(stat, "hierarchical_memory_limit")}
+			usageFile, reclaimable = "memory.usage_in_bytes", []string{"total_inactive_file", "total_active_file"}
 		}
-		limit, err := strconv.ParseInt(g.Read(limitFile), 10, 64)
-		if err != nil || limit >= machine { // "max", or version 1's huge number
+		limit := machine
+		for _, text := range limits {
+			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+				limit = min(limit, n)
+			}
+		}
+		if limit == machine { // "max", or version 1's huge number
 			continue
 		}
 		usage, _ := strconv.ParseInt(g.Read(usageFile), 10, 64)
-		// Usage includes the page cache, which the kernel drops before it kills.
-		stat := g.Read("memory.stat")
-		inactive, _ := keyedNumber(stat, statPrefix+"inactive_file")
-		active, _ := keyedNumber(stat, statPrefix+"active_file")
+		for _, key := range reclaimable {
+			bytes, _ := keyedNumber(stat, key)
+			usage -= bytes
+		}
 		m.total = min(m.total, limit)
-		m.available = min(m.available, limit-max(0, usage-inactive-active))
+		m.available = min(m.available, limit-max(0, usage))
 	}
 	return m
 }

@@ -30,6 +30,26 @@ func TestContainerLimits(t *testing.T) {
 			"sys/fs/cgroup/memory/memory.usage_in_bytes": "200000\n",
 			"sys/fs/cgroup/memory/memory.stat":           "inactive_file 1\ntotal_inactive_file 50000\n",
 		}, 500000, 350000},
+		"version 1, limited by a parent that is not mounted": {map[string]string{
+			"proc/self/cgroup":                           "4:memory:/ecs/task/app\n",
+			"proc/self/mountinfo":                        "40 30 0:35 /ecs/task/app /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n",
+			"sys/fs/cgroup/memory/memory.usage_in_bytes": "200000\n",
+			"sys/fs/cgroup/memory/memory.stat":           "hierarchical_memory_limit 600000\nhierarchical_memsw_limit 700000\ntotal_active_file 50000\n",
+		}, 600000, 450000},
+		"version 2, throttled below its limit": {map[string]string{
+			"proc/self/cgroup": "0::/\n", "proc/self/mountinfo": v2Mount,
+			"sys/fs/cgroup/memory.max": "900000\n", "sys/fs/cgroup/memory.high": "800000\n", "sys/fs/cgroup/memory.current": "1000\n",
+		}, 800000, 799000},
+		"version 2, throttled with no limit": {map[string]string{
+			"proc/self/cgroup": "0::/\n", "proc/self/mountinfo": v2Mount,
+			"sys/fs/cgroup/memory.max": "max\n", "sys/fs/cgroup/memory.high": "800000\n", "sys/fs/cgroup/memory.current": "1000\n",
+		}, 800000, 799000},
+		"version 2, full of directory entries": {map[string]string{
+			"proc/self/cgroup": "0::/\n", "proc/self/mountinfo": v2Mount,
+			"sys/fs/cgroup/memory.max": "900000\n", "sys/fs/cgroup/memory.high": "max\n", "sys/fs/cgroup/memory.current": "890000\n",
+			"sys/fs/cgroup/memory.stat": "slab_reclaimable 600000\nslab_unreclaimable 7000\nslab 607000\n",
+		}, 900000, 610000},
 	} {
 		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal: 8000 kB\nMemFree: 10 kB\nMemAvailable: 4000 kB\n")}}
 		for file, text := range c.files {
