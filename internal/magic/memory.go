@@ -31,9 +31,10 @@ var memoryMagics = []*Magic{
 	},
 	{
 		Name: "%%memit", Effect: OnNames,
-		Summary: "Runs the rest of the cell and gives its peak, with the line that reached it.",
-		Details: "The peak is the highest live, which includes unreachable tensors until they are swept.",
-		Run:     memit,
+		Summary: "Runs the rest of the cell and gives its peak, with the lines that make it up.",
+		Details: "The peak is the highest live, which includes unreachable tensors until they are swept. " +
+			"Each line is given with what it had allocated that was live at that moment.",
+		Run: memit,
 	},
 	{
 		Name: "%%leak", Arguments: "[N]",

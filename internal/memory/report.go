@@ -59,7 +59,7 @@ func (in *Inspector) Measure() Report {
 	r.unfinished = s.unfinished
 	for _, d := range s.devices {
 		figures := Device{d.String(), d.PoolType(),
-			d.Live, d.Slack, d.Cached, d.Pool, d.Stats.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, d.Lost()}
+			d.Live, d.Slack, d.Cached, d.Pool, d.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, d.Lost()}
 		if d.Kind() == pool.KindGPU && !figures.Lost {
 			figures.Rest = d.Used - d.Pool
 		}

@@ -41,7 +41,6 @@ type Device struct {
 	history  history
 	buffers  *Buffer // the live ones, newest first
 	ledger   Ledger
-	peakSite callctx.Site
 	limit    int64 // 0 for the default
 	ceiling  ceiling
 	pressure pressure
@@ -116,29 +115,10 @@ func (d *Device) statsLocked(system systemFigures) Stats {
 }
 
 // ResetPeak sets the peak to what is live now.
-func (d *Device) ResetPeak() { d.SetPeakAside() }
-
-// Peak returns the highest live and where it was reached. The site is zero if live
-// has not risen since the peak was reset.
-func (d *Device) Peak() (int64, callctx.Site) {
+func (d *Device) ResetPeak() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.ledger.Peak, d.peakSite
-}
-
-// SetPeakAside is ResetPeak, but restore puts the old peak back if that is higher.
-func (d *Device) SetPeakAside() (restore func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	peak, site := d.ledger.Peak, d.peakSite
-	d.ledger.Peak, d.peakSite = d.ledger.Live, callctx.Site{}
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if peak > d.ledger.Peak {
-			d.ledger.Peak, d.peakSite = peak, site
-		}
-	}
+	d.ledger.Peak = d.ledger.Live
 }
 
 // SetLimit caps the pool; 0 restores the default. A pool that is over the new
@@ -250,13 +230,12 @@ func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 		d.ledger.Cached -= b.block.size
 		d.ledger.Slack += b.block.size - b.size
 		d.ledger.Live += b.size
-		if d.ledger.Live > d.ledger.Peak {
-			d.ledger.Peak, d.peakSite = d.ledger.Live, b.site
-		}
+		d.ledger.Peak = max(d.ledger.Peak, d.ledger.Live)
 		d.ceiling.highWater = max(d.ceiling.highWater, d.ledger.Live)
 		d.history.add(Event{Action: Allocated, Address: b.addr, Size: b.size, Site: b.site})
 	}
 	b.id = lastBufferID.Add(1)
+	d.tellWatches(b, b.size)
 	if b.next = d.buffers; b.next != nil {
 		b.next.prev = b
 	}
@@ -350,6 +329,7 @@ func (d *Device) free(b *Buffer) {
 		d.history.add(Event{Action: Freed, Address: b.addr, Size: b.size, Site: b.site})
 		d.shrank(b.block.owner.put(b.block, b.block.owner == d.policy))
 		d.pressure.base = min(d.pressure.base, d.ledger.Live)
+		d.tellWatches(b, -b.size)
 	}
 	if b.next != nil {
 		b.next.prev = b.prev

@@ -14,6 +14,6 @@
 //     not somebody else's memory.
 //   - Every function is safe from any goroutine, and no goroutine owns memory.
 //   - An allocation fails only after a sweep and after emptying the cache.
-//   - Locks are taken in this order: sweeping, a device, the host. The handle
+//   - Locks are taken in this order: sweeping, a device, the host or a watch. The handle
 //     table's lock is never held together with a device's.
 package pool
