@@ -55,7 +55,10 @@ func (e usageError) Error() string { return string(e) }
 
 func usageErrorf(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	session.Alone = true
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) (status int) {
 	status, err := dispatch(args)

@@ -36,6 +36,7 @@ type Context struct {
 	recorder  Recorder
 	interrupt *Interrupt
 	origin    *Interrupt
+	tenant    *Tenant
 	site      *atomic.Uint64 // shared with the contexts derived by With methods
 	fence     uint64
 	replica   any
@@ -79,7 +80,7 @@ func (c *Context) derive() *Context {
 		return New(Site{}, nil)
 	}
 	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site, fence: c.fence}
-	d.replica = c.replica
+	d.replica, d.tenant = c.replica, c.tenant
 	d.labels.init()
 	return d
 }
@@ -135,7 +136,7 @@ func (c *Context) Uninterruptible() *Context {
 func (c *Context) Fork(interrupt *Interrupt) *Context {
 	d := New(c.Site(), interrupt)
 	d.recorder, d.origin, d.fence = c.Recorder(), c.Origin(), c.Fence()
-	d.replica = c.Replica()
+	d.replica, d.tenant = c.Replica(), c.Tenant()
 	return d
 }
 

@@ -264,6 +264,13 @@ func (s *Scope) Reset() {
 	s.clear()
 }
 
+// RestartPackages is the engine's Restart.
+func (s *Scope) RestartPackages(spoilt func(variable reflect.Value) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.engine.Restart(spoilt)
+}
+
 // A Variable is one of the session's variables.
 type Variable struct {
 	Name  string

@@ -104,7 +104,7 @@ type call struct {
 	run    op.Run
 
 	in   []Operand // counted
-	out  []Operand // counted by made
+	out  []Operand // counted
 	made []*Tensor
 	work *pool.Buffer
 }
@@ -121,6 +121,9 @@ func (e env) begin(o op.Op) *call {
 func (c *call) end() {
 	for i := range c.in {
 		c.in[i].buffer.Release()
+	}
+	for i := range c.out {
+		c.out[i].buffer.Release()
 	}
 	FreeAll(c.made)
 	if c.work != nil {
@@ -224,7 +227,7 @@ func (c *call) allocateOutputs(device *pool.Device) {
 
 func (c *call) add(out contents) {
 	version := out.buffer.Version()
-	t := newTensor(out)
+	t := out.share()
 	c.made, c.out = append(c.made, t), append(c.out, Operand{out, t.handle.Serial(), version, t})
 }
 

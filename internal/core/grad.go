@@ -260,7 +260,12 @@ func (n *node) inputGrads(e env, outGrads []*Tensor) []*Tensor {
 }
 
 // contents is for handles that only this goroutine knows, and has not freed.
-func (t *Tensor) contents() *contents { return t.now.Load() }
+func (t *Tensor) contents() *contents {
+	if c := t.now.Load(); c != nil {
+		return c
+	}
+	panic(t.unusable("Grad")) // %reset has
+}
 
 func (n *node) restore(e env, list []*saved, count int) []op.Value {
 	values := make([]op.Value, count)

@@ -63,15 +63,17 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 			sharers++
 		}
 	}
-	t, out := in[0], inputs[0]
-	if name := m.Func.Name(); t.donatedTo == name && first.buffer.Counts() == sharers && first.buffer.Size() == first.Bytes() {
+	t, constants := in[0], m.Constants[:m.Func.Arity()]
+	name := m.Func.Name()
+	if t.donatedTo == name && first.buffer.Counts() == sharers && first.buffer.Size() == first.Bytes() {
 		t.donatedTo = ""
-	} else {
-		t = newTensor(allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides))
-		out = t.first.Base
+		cpu.MapSmall(loop, first.DType, n, inputs[0], inputs, constants)
+		return t
 	}
-	cpu.MapSmall(loop, first.DType, n, out, inputs, m.Constants[:m.Func.Arity()])
-	return t
+	// It is written before it has a handle, which could be freed meanwhile.
+	out := allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides)
+	cpu.MapSmall(loop, first.DType, n, out.Base, inputs, constants)
+	return newTensor(out)
 }
 
 // isPlainLike reports whether c has values, is laid out as a fresh tensor is, and

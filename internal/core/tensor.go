@@ -5,7 +5,8 @@
 //   - Every op returns fresh handles and keeps none. Whoever needs the data
 //     longer takes a count of its own on the buffer.
 //   - Data is touched only under such a count, so Free racing with use gives a
-//     right answer or an error, never a fault.
+//     right answer or an error, never a fault. That goes for handles that no
+//     caller has seen too, since %reset frees every one.
 //   - A call that panics, for an error or an interrupt, keeps no memory.
 //   - All views of a buffer have the same dtype.
 package core
@@ -52,7 +53,9 @@ func newTensor(c contents) *Tensor {
 
 // share returns a new handle. The caller holds a count on the buffer, and keeps it.
 func (c contents) share() *Tensor {
-	c.buffer.Retain()
+	if !c.buffer.Retain() { // the caller's count was a handle's
+		panic(evicted("Tensor", c.Spec))
+	}
 	return newTensor(c)
 }
 
@@ -111,10 +114,16 @@ func (t *Tensor) unusable(op string) *array.Error {
 		return array.Errorf(op, array.ErrFreed, "the tensor is nil")
 	case t.handle.Serial() == 0:
 		return array.Errorf(op, array.ErrFreed, "the tensor is a zero Tensor; make one with a function such as tensor.Zeros")
+	case t.first.buffer.Evicted():
+		return evicted(op, t.first.Spec)
 	case t.origin.Load() != nil && t.deferral() == nil:
 		return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was made under Trace, so it has no values and cannot be used outside it or after Free", t.first.DType, t.first.Shape)
 	}
 	return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was freed", t.first.DType, t.first.Shape)
+}
+
+func evicted(op string, spec array.Spec) *array.Error {
+	return array.Errorf(op, array.ErrFreed, "the tensor (%v, shape %v) was made before %%reset, which freed it", spec.DType, spec.Shape)
 }
 
 // An Operand is a tensor as an op saw it. It is valid while the op holds its

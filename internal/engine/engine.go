@@ -6,7 +6,7 @@
 // Invariants:
 //   - A types.Named has one run-time type for the life of the engine.
 //   - An interrupt and an Abort run deferred calls, but recover cannot stop them.
-//   - Import and Link are called by one goroutine at a time.
+//   - Import, Restart and Link are called by one goroutine at a time.
 package engine
 
 import (
@@ -27,6 +27,9 @@ type Engine interface {
 	// CheckCurrent returns an error if an imported package, or one beneath it, is
 	// not what the go command would build now.
 	CheckCurrent(imported *types.Package) error
+	// Restart zeroes the variables of each imported package that has a spoilt one, and
+	// has its initialisers run again when it is next imported.
+	Restart(spoilt func(variable reflect.Value) bool)
 	// Packages lists the import paths that are built in.
 	Packages() []string
 	// Link prepares a unit. None of its code runs, and no slot changes.

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/memory"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/internal/render"
 	"github.com/gox-notebook/gox/tensor"
@@ -29,8 +31,9 @@ var variableMagics = []*Magic{
 	},
 	{
 		Name: "%reset", Arguments: "[-f]", Effect: OnNames, Next: oneOf("-f"),
-		Summary: "Removes every definition and import, and stops the goroutines that cells started.",
-		Details: "It never asks; `-f` is accepted because IPython needs it.",
+		Summary: "Removes every definition and import, stops the goroutines that cells started, and frees every tensor that they made.",
+		Details: "Code that still has one, such as an HTTP handler, gets an error when it uses it. " +
+			"It never asks; `-f` is accepted because IPython needs it.",
 		Run: func(c *Call) error {
 			if c.Args == "go.mod" {
 				return errors.New("%reset go.mod is GoNB's, and gox lacks it: imports follow the current directory's go.mod, which !go mod edits")
@@ -39,6 +42,10 @@ var variableMagics = []*Magic{
 			}
 			stop(c, ids(c.Goroutines()))
 			c.Scope().Reset()
+			c.Scope().RestartPackages(c.Memory().HoldsTensor)
+			if inUse := memory.Evict(callctx.Current().Tenant()); inUse > 0 {
+				fmt.Printf("%s is in use by a call that has yet to return, and will be freed when it does\n", pool.FormatBytes(inUse))
+			}
 			return nil
 		},
 	},

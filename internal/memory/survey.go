@@ -102,15 +102,14 @@ func (in *Inspector) survey(devices []*pool.Device) (s survey) {
 		if len(byID) == 0 {
 			return
 		}
-		// An address that was found counts only if a handle really is there. A tensor
-		// starts with its handle.
+		// An address that was found counts only if a handle really is there.
 		real := make(map[uintptr]*pool.Handle, len(handles))
 		for _, h := range handles {
 			real[uintptr(unsafe.Pointer(h))] = h
 		}
 		var variable string
 		in.search(variables, walk.Finder{Found: func(address uintptr, path *walk.Path) {
-			if info, ok := (*core.Tensor)(unsafe.Pointer(real[address])).Info(); ok && byID[info.BufferID] != nil {
+			if info, ok := tensorOf(real[address]).Info(); ok && byID[info.BufferID] != nil {
 				b := byID[info.BufferID]
 				b.uses = append(b.uses, use{variable, path, address, info})
 			}

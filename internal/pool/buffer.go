@@ -15,6 +15,7 @@ type Buffer struct {
 	size   int64
 	id     uint64
 	site   callctx.Site
+	tenant *callctx.Tenant
 
 	counts  atomic.Int64
 	version atomic.Uint64
@@ -77,6 +78,9 @@ func (b *Buffer) Release() (last bool) {
 // Counts returns how many counts are held.
 func (b *Buffer) Counts() int64 { return b.counts.Load() }
 
+// Evicted reports whether the tenant that it was allocated for has given it up.
+func (b *Buffer) Evicted() bool { return b.id <= b.tenant.Evicted.Load() }
+
 // Version changes with each call of MarkWritten.
 func (b *Buffer) Version() uint64 { return b.version.Load() }
 
@@ -95,13 +99,14 @@ func (b *Buffer) MarkAwaited(reader uint64) {
 
 // BufferInfo describes a live buffer without holding it.
 type BufferInfo struct {
-	ID     uint64
-	Bytes  int64
-	Counts int64
-	Device *Device
-	Site   callctx.Site // where it was allocated
+	ID      uint64
+	Bytes   int64
+	Counts  int64
+	Device  *Device
+	Site    callctx.Site // where it was allocated
+	Evicted bool
 }
 
 func (b *Buffer) info() BufferInfo {
-	return BufferInfo{ID: b.id, Bytes: b.size, Counts: b.Counts(), Device: b.device, Site: b.site}
+	return BufferInfo{ID: b.id, Bytes: b.size, Counts: b.Counts(), Device: b.device, Site: b.site, Evicted: b.Evicted()}
 }

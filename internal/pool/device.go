@@ -200,7 +200,7 @@ func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryErro
 	if !d.inUse.Load() {
 		d.inUse.Store(true)
 	}
-	b := &Buffer{device: d, size: size, site: site}
+	b := &Buffer{device: d, size: size, site: site, tenant: callctx.Current().Tenant()}
 	b.counts.Store(1)
 
 	if err := d.admit(b); err != nil {

@@ -127,6 +127,28 @@ func WithHandles(f func([]*Handle)) {
 	f(all)
 }
 
+// EvictedHandles returns the handles on evicted buffers, for the caller to drop.
+// It drops those that are unreachable itself.
+func EvictedHandles() (reachable []*Handle) {
+	var orphaned []*Buffer
+	handles.Lock()
+	for i, s := range handles.slots {
+		if s.serial == 0 || !s.buffer.Evicted() {
+			continue
+		}
+		if h := cmp.Or(s.young, s.old.Value()); h != nil {
+			reachable = append(reachable, h)
+		} else {
+			orphaned = append(orphaned, vacate(i))
+		}
+	}
+	handles.Unlock()
+	for _, b := range orphaned {
+		b.Release()
+	}
+	return reachable
+}
+
 // Swept is what a sweep found.
 type Swept struct {
 	Handles int   // unreachable handles

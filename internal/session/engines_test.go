@@ -27,6 +27,7 @@ func TestOnYaegi(t *testing.T) {
 		TestScriptDoesNotRunOnPastAPanicInACallback,
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
 		TestHoldersAddUpToLive, TestOutOfMemoryGivesANextStepThatWorks, TestOutOfMemoryNamesHoldersOnAnyGoroutine, TestCellsAreNotKept,
+		TestResetFreesWhateverRefersToATensor, TestResetWhileOpsAreInFlight, TestResetLeavesOthersTensors, TestResetRestartsPackagesThatKeptTensors,
 		TestRunningANotebookAgainUndoesAnyEdits,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")

@@ -39,11 +39,16 @@ var (
 // finishing, so that their memory and their panics count as the cell's.
 const settleFor = 3 * time.Millisecond
 
+// Alone is set by a program that has one session and no tensors of its own. Then
+// %reset also frees those made with no call context, as under pprof.Do.
+var Alone bool
+
 // A Session runs cells one at a time. Its other methods are safe from any goroutine.
 type Session struct {
 	options        Options
 	engine         engine.Engine
 	scope          *cell.Scope
+	tenant         *callctx.Tenant
 	goroutines     goroutines
 	meter          memory.Meter
 	memoryLine     atomic.Bool
@@ -72,6 +77,9 @@ func New(options Options) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{options: options, fatal: make(chan *Error, 1), scripts: map[string][]cell.Source{}}
+	if s.tenant = new(callctx.Tenant); Alone {
+		s.tenant = callctx.Process
+	}
 	s.engine = chosen.start(host{s})
 	s.scope = cell.NewScope(s.engine)
 	s.inspector = &memory.Inspector{Variables: s.scope.Variables, Captured: s.engine.Captured, Source: s.sourceOf}
@@ -199,7 +207,7 @@ func cellName(count int) string { return fmt.Sprintf("cell %d", count) }
 // execute runs a cell on a goroutine of its own, so that it can be abandoned.
 func (s *Session) execute(source cell.Source, interrupted func() bool, page func(string), show func(display.Data)) *Error {
 	e := &execution{session: s, page: page, show: show, raised: make(chan time.Time, 1)}
-	e.context = callctx.New(callctx.Site{Cell: source.Cell, Line: source.Line}, &e.interrupt)
+	e.context = callctx.New(callctx.Site{Cell: source.Cell, Line: source.Line}, &e.interrupt).WithTenant(s.tenant)
 	s.setRunning(e)
 	defer s.setRunning(nil)
 	if interrupted != nil && interrupted() {

@@ -8,6 +8,8 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/engine"
@@ -46,6 +48,7 @@ type library struct {
 	unit        *engine.Unit
 	program     *engine.Program
 	initialised bool
+	ready       bool // so are the packages that it imports
 	// Of a third party's: where it was read, and its source's digest.
 	dir    string
 	digest [sha256.Size]byte
@@ -72,7 +75,28 @@ func (i *Importer) Initialiser(pkg *types.Package) func() {
 		for _, l := range libraries {
 			if !l.initialised {
 				l.program.Init()
-				l.initialised = true
+			} else if !l.ready {
+				l.program.InitLibraries()
+			}
+			l.initialised, l.ready = true, true
+		}
+	}
+}
+
+// Restart implements engine.Engine.
+func (i *Importer) Restart(spoilt func(variable reflect.Value) bool) {
+	for _, l := range i.libraries {
+		l.ready = false
+		var variables []*engine.Slot
+		for object, slot := range l.unit.Slots {
+			if _, ok := object.(*types.Var); ok && slot.Get() != nil {
+				variables = append(variables, slot)
+			}
+		}
+		if slices.ContainsFunc(variables, func(slot *engine.Slot) bool { return spoilt(slot.Variable()) }) {
+			l.initialised = false
+			for _, slot := range variables {
+				slot.Set(reflect.New(slot.Variable().Type()).Interface())
 			}
 		}
 	}
