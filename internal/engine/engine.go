@@ -41,6 +41,8 @@ type Engine interface {
 	// caller must not change. f may be a func of any type
 	// seen as a func(); it is not called. For a compiled one there is nothing.
 	Captured(f func()) (names []string, values []any)
+	// Position returns where such a func value's code is, or nothing for a compiled one.
+	Position(f func()) token.Position
 	// Protect calls f and returns what it panicked with, if it did.
 	Protect(f func()) *Panic
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/gox-notebook/gox/internal/cell"
 )
 
-// An Assignment gives what may be a session variable a new value.
-type Assignment struct {
-	Name    string
-	UsesOld bool // the new value's expression mentions it
+// An assignment gives what may be a session variable a new value.
+type assignment struct {
+	name    string
+	usesOld bool // the new value's expression mentions it
 }
 
 type lexeme struct {
@@ -20,9 +20,9 @@ type lexeme struct {
 	line, depth int
 }
 
-// AssignmentsAt returns the assignments to plain names whose statements cover a
+// assignmentsAt returns the assignments to plain names whose statements cover a
 // line. It goes by tokens, since a cell with magics is not Go to a parser.
-func AssignmentsAt(source cell.Source, line int) (found []Assignment) {
+func assignmentsAt(source cell.Source, line int) (found []assignment) {
 	tokens := lex(source)
 	local := map[string]bool{}
 	for i, t := range tokens {
@@ -56,7 +56,7 @@ func AssignmentsAt(source cell.Source, line int) (found []Assignment) {
 				local[name.text] = true
 			case first && (isVar || j == len(left)-1 || left[j+1].kind == token.COMMA) && !local[name.text] && tokens[end].line >= line:
 				usesOld := slices.ContainsFunc(tokens[i:end], func(t lexeme) bool { return t.kind == token.IDENT && t.text == name.text })
-				found = append(found, Assignment{name.text, usesOld})
+				found = append(found, assignment{name.text, usesOld})
 			}
 		}
 	}

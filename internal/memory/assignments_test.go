@@ -22,7 +22,7 @@ func TestAssignmentsAt(t *testing.T) {
 		"for i := 0; i < 2; i++ {\nx = g(x, i) }":  "[{x true}]",
 		"\nfmt.Println(\"x = y\") // x = f(), too": "[]",
 	} {
-		if got := fmt.Sprint(AssignmentsAt(cell.Source{Line: 10, Text: code}, 11)); got != want {
+		if got := fmt.Sprint(assignmentsAt(cell.Source{Line: 10, Text: code}, 11)); got != want {
 			t.Errorf("%q: got %s, want %s", code, got, want)
 		}
 	}

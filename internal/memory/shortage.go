@@ -1,155 +1,138 @@
 package memory
 
 import (
-	"fmt"
+	"cmp"
+	"go/token"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/cell"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
-// Explain is a pool.Explainer: it names the top holders and a next step.
-func (in *Inspector) Explain(err *pool.OutOfMemoryError, site callctx.Site) {
+// A Shortage is a device's memory as it was when a request failed. It holds no tensor.
+type Shortage struct {
+	Err *pool.OutOfMemoryError
+
+	in       *Inspector
+	attempt  Attempt
+	buffers  []*buffer
+	forecast *pool.Forecast
+	// owners has the variables that must all let go of a buffer. One that something
+	// else holds too has none.
+	owners map[*buffer][]string
+	// captured has the variables that a closure keeps even when they are deleted.
+	captured map[string]bool
+}
+
+// Explain gives an error its top holders and a next step. at is the failing line, if known.
+func (in *Inspector) Explain(err *pool.OutOfMemoryError, attempt Attempt, at token.Position) *Shortage {
 	const mostHolders = 5
-	buffers := in.buffersOn(err.Device)
-	all := holdings(buffers)
+	device, unknown := pool.Parse(err.Device)
+	if unknown != nil {
+		return nil
+	}
+	attempt.Running = append(attempt.Running, at)
+	// A driver does not say how much it wanted.
+	s := &Shortage{Err: err, in: in, attempt: attempt, forecast: device.Forecast(cmp.Or(err.Requested, err.Limit/20))}
+	s.survey(device)
 	var holders []Holder
-	for _, h := range all {
+	for _, h := range holdings(s.buffers) {
 		holders = append(holders, in.describe(h))
 	}
 	for _, h := range abridge(holders, mostHolders, "holder") {
 		err.Holders = append(err.Holders, pool.Holder{Name: h.Name, Bytes: h.Bytes, Detail: join(h.contents, h.origin, h.note)})
 	}
-	if source, ok := in.Source(site.Cell); ok {
-		err.Advice = in.adviseReplacing(err, buffers, AssignmentsAt(source, site.Line))
-	}
-	if err.Advice == "" {
-		err.Advice = advise(err, all)
-	}
+	s.Advise([]token.Position{at}, token.Position{})
+	return s
 }
 
-// Reconsider changes an error's advice if one of the assignments is the cause.
-func (in *Inspector) Reconsider(err *pool.OutOfMemoryError, assignments []Assignment) {
-	if advice := in.adviseReplacing(err, in.buffersOn(err.Device), assignments); advice != "" {
-		err.Advice = advice
+// survey finds the buffers and their owners.
+func (s *Shortage) survey(device *pool.Device) {
+	variables, storage := s.in.Variables(), map[uintptr]bool{}
+	for _, v := range variables {
+		if v.Value.IsValid() {
+			storage[v.Value.Addr().Pointer()] = true
+		}
 	}
-}
-
-func (in *Inspector) buffersOn(name string) []*buffer {
-	device, err := pool.Parse(name)
-	if err != nil {
-		return nil
-	}
-	return in.survey([]*pool.Device{device}).devices[0].buffers
-}
-
-// shortfall is the least that must go for the request to fit.
-func shortfall(err *pool.OutOfMemoryError) int64 { return err.Live + err.Requested - err.Limit }
-
-// matters reports whether so many bytes are enough, and more than a trifle.
-func matters(err *pool.OutOfMemoryError, bytes int64) bool {
-	return bytes > 0 && bytes >= shortfall(err) && bytes >= err.Live/10
-}
-
-func (in *Inspector) adviseReplacing(err *pool.OutOfMemoryError, buffers []*buffer, assignments []Assignment) string {
-	for _, a := range assignments {
-		old := holding{name: a.Name}
-		for _, b := range buffers {
-			if slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == a.Name }) {
-				old.add(b)
+	local, probe := map[string]bool{}, *s.in
+	s.captured, s.owners = map[string]bool{}, map[*buffer][]string{}
+	probe.Captured = func(f func()) ([]string, []any) {
+		names, values := s.in.Captured(f)
+		for i, name := range names {
+			if v := reflect.ValueOf(values[i]); v.Kind() == reflect.Pointer && storage[v.Pointer()] {
+				s.captured[name] = true
+			} else {
+				local[name] = true
 			}
 		}
-		if !matters(err, old.bytes) {
-			continue
-		}
-		advice := fmt.Sprintf("%s still holds its old value (%s) while the new one is made", a.Name, size(old.bytes))
-		if a.UsesOld {
-			return advice + ", which needs it; an in-place op, such as AddInPlace, makes no second copy" + orRaise(err)
-		}
-		return advice + "; let go of it first, with " + in.lettingGo(&old)
+		return names, values
 	}
-	return ""
+	s.buffers = probe.survey([]*pool.Device{device}).devices[0].buffers
+
+	keptBy := map[string][]string{}
+	for _, v := range variables {
+		for _, name := range s.in.hiddenIn(v) {
+			keptBy[name] = append(keptBy[name], v.Name)
+		}
+	}
+	for _, b := range s.buffers {
+		handles, owners := map[uintptr]bool{}, map[string]bool{}
+		for _, u := range b.uses {
+			owner := u.variable
+			if name := u.path.Capture(); s.captured[name] && !local[name] {
+				owner = name // the closure has whatever that variable has
+			}
+			handles[u.handle], owners[owner] = true, true
+			for _, keeper := range keptBy[owner] {
+				owners[keeper] = true
+			}
+		}
+		if int64(len(handles)) >= b.Counts {
+			s.owners[b] = slices.Collect(maps.Keys(owners))
+		}
+	}
 }
 
-// lettingGo prefers an assignment of nil, after which the name can still be assigned to.
-func (in *Inspector) lettingGo(h *holding) string {
-	names := append([]string{h.name}, h.sharers()...)
-	nilable := []reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface, reflect.Func, reflect.Chan}
-	for _, v := range in.Variables() {
-		if slices.Contains(names, v.Name) && !slices.Contains(nilable, v.Value.Kind()) {
-			return h.deletion()
+// Advise sets the error's next step. calls are the lines that led to the failure, and
+// top the one at the cell's top level, as far as they are known.
+func (s *Shortage) Advise(calls []token.Position, top token.Position) {
+	attempt := s.attempt
+	attempt.Running = slices.Concat(attempt.Running, calls)
+	a := &adviser{Shortage: s, needs: s.in.needsOf(attempt, s.in.Variables(), top)}
+	for _, at := range calls {
+		if source, ok := s.in.SourceAt(at); ok {
+			a.assignments = append(a.assignments, assignmentsAt(source, at.Line)...)
 		}
 	}
-	statement := strings.Join(names, ", ") + " = nil" + strings.Repeat(", nil", len(names)-1)
-	if len(names) > 1 {
-		statement += " (they share it)"
-	}
-	return statement
+	s.Err.Advice = a.advise()
 }
 
-// deletion is the magic that frees a variable's buffers.
-func (h *holding) deletion() string {
-	others := h.sharers()
-	if len(others) == 0 {
-		return "%del " + h.name
+// lettingGo returns the code that makes variables let go. It deletes only those that
+// no code will miss.
+func (a *adviser) lettingGo(names []string) string {
+	var assigned, zeros, deleted, steps []string
+	for _, name := range names {
+		if a.mentioned[name] || a.captured[name] {
+			assigned, zeros = append(assigned, name), append(zeros, zero(a.variables[name]))
+		} else {
+			deleted = append(deleted, name)
+		}
 	}
-	return "%del " + h.name + " " + strings.Join(others, " ") + " (they share it)"
+	if assigned != nil {
+		steps = append(steps, strings.Join(assigned, ", ")+" = "+strings.Join(zeros, ", "))
+	}
+	if deleted != nil {
+		steps = append(steps, "%del "+strings.Join(deleted, " "))
+	}
+	return strings.Join(steps, " and ")
 }
 
-func orRaise(err *pool.OutOfMemoryError) string {
-	if !err.Capped {
-		return ""
+func zero(v cell.Variable) string {
+	if kind := v.Value.Kind(); kind == reflect.Struct || kind == reflect.Array {
+		return v.Type + "{}"
 	}
-	if err.Device == pool.Default().String() {
-		return ", or raise the limit with %mem limit SIZE"
-	}
-	return ", or raise the limit with %mem limit " + err.Device + " SIZE"
-}
-
-func advise(err *pool.OutOfMemoryError, all []*holding) string {
-	var unnamed, named int64
-	var largest *holding
-	for _, h := range all {
-		if h.name == "" {
-			unnamed += h.bytes
-			continue
-		}
-		if pinned, _ := h.views(); matters(err, pinned.bytes) {
-			return fmt.Sprintf("in %s, %s", h.name, h.viewNote())
-		}
-		if named += h.bytes; largest == nil {
-			largest = h
-		}
-	}
-	var advice string
-	// A context takes up to about a gibibyte; a rest beyond that is other processes'.
-	switch rest := err.Used - err.Pool; {
-	case err.OnGPU() && !err.Capped && rest > min(1<<30, err.Total/4) && rest >= shortfall(err):
-		advice = fmt.Sprintf("%s of the card is held outside this pool; nvidia-smi lists the processes that use it", size(rest))
-		if largest != nil && largest.bytes >= shortfall(err) {
-			advice += fmt.Sprintf("; or free %s with %s", size(largest.bytes), largest.deletion())
-		}
-	case err.OnGPU() && err.Pool+err.Requested < err.Limit-err.Limit/20:
-		advice = "the driver counts enough memory as free, but would not give it; free some tensors, or try again"
-	case err.Requested > err.Limit:
-		advice = "this is more than the limit by itself, so freeing cannot help; use a smaller shape or dtype"
-	case shortfall(err) < -err.Limit/20:
-		advice = "live and the request would fit, but the rest of the pool is slack or lies between live buffers; " +
-			"free some of the smaller tensors"
-		if device, _ := pool.Parse(err.Device); device != nil && device.PoolType() != pool.Types()[0] {
-			advice = "live and the request would fit, but not as the " + device.PoolType() + " pool rounds them; try %mem pool bestfit"
-		}
-	case unnamed > named:
-		advice = fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch, "+
-			"or tensor.Checkpoint inside Grad", size(unnamed))
-	case largest == nil:
-		advice = "use a smaller shape or dtype"
-	case largest.bytes >= shortfall(err):
-		advice = fmt.Sprintf("free %s with %s", size(largest.bytes), largest.deletion())
-	default:
-		advice = fmt.Sprintf("free at least %s, starting with %s", size(shortfall(err)), largest.deletion())
-	}
-	return advice + orRaise(err)
+	return "nil"
 }

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"go/token"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,8 +20,13 @@ import (
 type Inspector struct {
 	Variables func() []cell.Variable
 	Captured  func(f func()) (names []string, values []any)
-	// Source returns the cell with a count.
-	Source func(count int) (cell.Source, bool)
+	Position  func(f func()) token.Position
+	Declared  func(name string) []cell.Statement
+	// Cells returns the highest count, Source the cell with a count, and SourceAt the
+	// one that holds a position.
+	Cells    func() int
+	Source   func(count int) (cell.Source, bool)
+	SourceAt func(token.Position) (cell.Source, bool)
 }
 
 // A survey is the live buffers, each with the ways in which variables reach it.

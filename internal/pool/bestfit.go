@@ -171,9 +171,8 @@ func (p *bestFit) trim(want int64) (released int64) {
 		if released >= want {
 			break
 		}
-		head, tail := int64(-b.addr%uintptr(granule)), int64(b.end()%uintptr(granule))
-		hole := b.size - head - tail
-		if hole < minHole || !p.source.give(b.addr+uintptr(head), hole) {
+		head, hole, tail := holeIn(b.addr, b.size, granule)
+		if hole == 0 || !p.source.give(b.addr+uintptr(head), hole) {
 			continue
 		}
 		released += hole
@@ -194,6 +193,15 @@ func (p *bestFit) trim(want int64) (released int64) {
 		}
 	}
 	return released
+}
+
+// holeIn divides a free range into the granules that trim takes, if any, and the ends.
+func holeIn(addr uintptr, size, granule int64) (head, hole, tail int64) {
+	head, tail = int64(-addr%uintptr(granule)), int64((addr+uintptr(size))%uintptr(granule))
+	if hole = size - head - tail; hole < minHole {
+		return size, 0, 0
+	}
+	return head, hole, tail
 }
 
 func (p *bestFit) largestFree() int64 { return max(p.small.largestSize(), p.large.largestSize()) }

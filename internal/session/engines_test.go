@@ -28,7 +28,7 @@ func TestOnYaegi(t *testing.T) {
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
 		TestHoldersAddUpToLive, TestOutOfMemoryGivesANextStepThatWorks, TestOutOfMemoryNamesHoldersOnAnyGoroutine, TestCellsAreNotKept,
 		TestResetFreesWhateverRefersToATensor, TestResetWhileOpsAreInFlight, TestResetLeavesOthersTensors, TestResetRestartsPackagesThatKeptTensors,
-		TestRunningANotebookAgainUndoesAnyEdits,
+		TestAdviceSparesWhatTheCellReads, TestAdviceSaysWhenDeletingCannotHelp, TestAdviceThatChangesTheCell, TestRunningANotebookAgainUndoesAnyEdits,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")
 		runApart(t, name, test)

@@ -212,6 +212,7 @@ func (e *execution) RunFile(path string, args []string) error {
 	if count := e.context.Site().Cell; count <= len(e.session.history) {
 		e.session.history[count-1].ran = slices.AppendSeq(e.session.history[count-1].ran, maps.Keys(sources))
 	}
+	e.session.attempt.Cell = slices.Concat(e.session.attempt.Cell, order)
 	for name, list := range sources {
 		e.session.scripts[name] = list
 	}

@@ -103,30 +103,6 @@ func TestManyTensorsFitAScreen(t *testing.T) {
 	}
 }
 
-func TestOutOfMemoryGivesANextStepThatWorks(t *testing.T) {
-	const build = "func build() []*tensor.Tensor {\nreturn []*tensor.Tensor{tensor.Ones(3 << 18), tensor.Ones(3 << 18)}\n}\n"
-	for _, c := range []struct{ setup, failing, advice, cure string }{
-		{build + "net := build()", "net = build()",
-			"net still holds its old value (6.00 MiB) while the new one is made; let go of it first, with net = nil", "net = nil"},
-		{build + "net := build(); opt := struct{ p any }{net}", "net := build()",
-			"net still holds its old value ... with %del net opt (they share it)", "%del net opt"},
-		{"x := tensor.Ones(5 << 18)", "x = x.Add(1)", "x still holds its old value (5.00 MiB) ... such as AddInPlace, ...", "%mem limit off"},
-		{"v := tensor.Ones(6 << 18).At(0)", "y := tensor.Ones(1 << 20)", "in v, a view of 4 B keeps 6.00 MiB: keep v.Clone() instead", "v = v.Clone()"},
-		{"a, b := tensor.Ones(6 << 18), tensor.Ones(1)", "y := tensor.Ones(1 << 20)", "free 6.00 MiB with %del a, or raise the limit with %mem limit SIZE", "%del a"},
-		{"", "y := tensor.Ones(4 << 20)", "this is more than the limit by itself, ...", "%mem limit 16MiB"},
-		{build, "_ = append(build(), build()...)", "no variable holds 6.00 MiB of it, but running code does; ...", "%mem limit 12MiB"},
-		{"%mem pool round\na := tensor.Ones(1<<19 + 1)", "y := tensor.Ones(1<<20 + 1)", "... as the round pool rounds them; try %mem pool bestfit...", "%mem limit 9MiB\n%mem pool bestfit"},
-	} {
-		t.Run(c.failing, func(t *testing.T) {
-			n := cleanNotebook(t)
-			n.expect("%mem limit 8MiB\n"+c.setup, "")
-			n.expect(c.failing, "OutOfMemoryError: ...: out of memory on cpu:0: ...\n......\nnext step: "+c.advice+"\n......")
-			n.expect(c.cure, "")
-			n.expect(c.failing, "")
-		})
-	}
-}
-
 func TestOutOfMemoryNamesHoldersOnAnyGoroutine(t *testing.T) {
 	n := cleanNotebook(t)
 	n.expect(`%mem limit 8MiB
@@ -140,7 +116,7 @@ func TestOutOfMemoryNamesHoldersOnAnyGoroutine(t *testing.T) {
 out of memory on cpu:0: Tanh asked for 6.00 MiB for shape [6 262144]; live 6.00 MiB, cached 0 B, largest free block 0 B, limit 8.00 MiB (as set)
 held by:
   weights  6.00 MiB  [6 262144] float32; cell 1, line 2; at weights["w"]
-next step: free 6.00 MiB with %del weights, or raise the limit with %mem limit SIZE`)
+next step: deleting what this cell does not use would not make room; use a smaller batch, shape or dtype, or raise the limit with %mem limit SIZE`)
 }
 
 func TestABadVariableIsAnErrorUntilMended(t *testing.T) {

@@ -1,7 +1,9 @@
 package session
 
 import (
+	"go/token"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +33,25 @@ func outcomeOf(failure *Error) memory.Outcome {
 // explain is the session's pool.Explainer.
 func (s *Session) explain(err *pool.OutOfMemoryError, site callctx.Site) {
 	s.meter.NoteShortage(err.Device)
-	s.inspector.Explain(err, site)
+	s.mu.Lock()
+	attempt, running := s.attempt, s.running
+	s.mu.Unlock()
+	for _, g := range s.goroutines.matching(func(*goroutine) bool { return true }) {
+		if at := s.positionOf(g.site); !slices.Contains(attempt.Running, at) {
+			attempt.Running = append(attempt.Running, at)
+		}
+	}
+	shortage := s.inspector.Explain(err, attempt, s.positionOf(site))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if running != nil && s.running == running {
+		s.shortage = shortage
+	}
+}
+
+func (s *Session) positionOf(site callctx.Site) token.Position {
+	source, _ := s.sourceOf(site.Cell)
+	return token.Position{Filename: source.Name, Line: site.Line}
 }
 
 // sourceOf returns the cell with a count, if the lines of sites in it are its own.
@@ -47,15 +67,20 @@ func (s *Session) sourceOf(count int) (cell.Source, bool) {
 // reconsider improves an error's advice, now that all the calls that led to it
 // are known: an outer one may have been about to replace a variable.
 func (s *Session) reconsider(err *storage.OutOfMemoryError, frames []engine.Frame) {
-	var assignments []memory.Assignment
+	s.mu.Lock()
+	shortage := s.shortage
+	s.mu.Unlock()
+	if shortage == nil || shortage.Err != (*pool.OutOfMemoryError)(err) {
+		return
+	}
+	var calls []token.Position
+	var top token.Position
 	for _, frame := range frames {
-		if source, ok := s.sourceAt(frame.Position); ok {
-			assignments = append(assignments, memory.AssignmentsAt(source, frame.Position.Line)...)
+		if calls = append(calls, frame.Position); frame.Func == "" && !top.IsValid() {
+			top = frame.Position
 		}
 	}
-	if err != nil && len(assignments) > 0 {
-		s.inspector.Reconsider((*pool.OutOfMemoryError)(err), assignments)
-	}
+	shortage.Advise(calls, top)
 }
 
 // An idler empties the caches when no cell has run for a time.

@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -62,6 +63,9 @@ type Session struct {
 	history []record
 	scripts map[string][]cell.Source // by path, for the lines in errors
 	running *execution
+	// attempt is what is running, and shortage the last time that it ran out of memory.
+	attempt  memory.Attempt
+	shortage *memory.Shortage
 }
 
 type record struct {
@@ -82,7 +86,10 @@ func New(options Options) (*Session, error) {
 	}
 	s.engine = chosen.start(host{s})
 	s.scope = cell.NewScope(s.engine)
-	s.inspector = &memory.Inspector{Variables: s.scope.Variables, Captured: s.engine.Captured, Source: s.sourceOf}
+	s.inspector = &memory.Inspector{
+		Variables: s.scope.Variables, Declared: s.scope.Declared, Captured: s.engine.Captured, Position: s.engine.Position,
+		Cells: func() int { return s.NextCount() - 1 }, Source: s.sourceOf, SourceAt: s.sourceAt,
+	}
 	s.stopExplaining = pool.Lend(s.explain)
 	s.memoryLine.Store(!options.NoMemoryLine)
 	if options.Args != nil {
@@ -208,7 +215,7 @@ func cellName(count int) string { return fmt.Sprintf("cell %d", count) }
 func (s *Session) execute(source cell.Source, interrupted func() bool, page func(string), show func(display.Data)) *Error {
 	e := &execution{session: s, page: page, show: show, raised: make(chan time.Time, 1)}
 	e.context = callctx.New(callctx.Site{Cell: source.Cell, Line: source.Line}, &e.interrupt).WithTenant(s.tenant)
-	s.setRunning(e)
+	s.setRunning(e, source)
 	defer s.setRunning(nil)
 	if interrupted != nil && interrupted() {
 		s.Interrupt()
@@ -263,10 +270,13 @@ func (s *Session) awaitInterrupted(e *execution, finished <-chan *Error, raised 
 	return failure
 }
 
-func (s *Session) setRunning(e *execution) {
+func (s *Session) setRunning(e *execution, sources ...cell.Source) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running = e
+	s.running, s.shortage = e, nil
+	if s.attempt = (memory.Attempt{Cell: sources, Since: pool.LastBufferID()}); e == nil {
+		s.attempt.Since = math.MaxUint64
+	}
 }
 
 // Interrupt stops the running cell and the goroutines that it started. Those of

@@ -19,6 +19,9 @@ type Finder struct {
 	Captured func(f func()) (names []string, values []any)
 	// Boxed, if set, gets the type of each value in an interface or a closure.
 	Boxed func(reflect.Type)
+	// Met, if set, is told once of each type that a value met is or could hold, other
+	// than in an interface.
+	Met func(reflect.Type)
 	// Opaque types are not looked into.
 	Opaque []reflect.Type
 	// Weigh makes the search cover everything, and count its bytes.
@@ -63,6 +66,9 @@ func (f *Finder) plan(t reflect.Type) *plan {
 	// A type that contains itself sees its own unfinished plan, which leads.
 	p := &plan{Type: t, kind: t.Kind(), size: t.Size(), leads: true}
 	f.plans[t] = p
+	if f.Met != nil {
+		f.Met(t)
+	}
 	if slices.Contains(f.Opaque, t) {
 		p.leads = false
 		return p
@@ -376,7 +382,7 @@ func (s *search) closure(p *plan, address uintptr) {
 	}
 	names, values := s.Captured(f)
 	for i, name := range names {
-		s.steps = append(s.steps, step{text: " (captures " + name + ")"})
+		s.steps = append(s.steps, step{text: captures + name + ")"})
 		s.follow(s.plan(registerType), uintptr(unsafe.Pointer(&values[i])), one, one)
 		s.steps = s.steps[:len(s.steps)-1]
 	}

@@ -23,6 +23,18 @@ type step struct {
 // Beyond marks an index that is past a slice's length but within its capacity.
 const Beyond = " (past len)"
 
+const captures = " (captures "
+
+// Capture returns the name of the last captured variable on the path, or "".
+func (p *Path) Capture() string {
+	for ; p != nil; p = p.parent {
+		if name, ok := strings.CutPrefix(p.step.text, captures); ok {
+			return strings.TrimSuffix(name, ")")
+		}
+	}
+	return ""
+}
+
 func (p *Path) then(s step) *Path { return &Path{p, s, p.Depth() + 1} }
 
 // Depth is the number of steps.

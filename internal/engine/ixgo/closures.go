@@ -1,6 +1,7 @@
 package ixgo
 
 import (
+	"go/token"
 	"math"
 	"runtime"
 	"unsafe"
@@ -73,4 +74,14 @@ func init() {
 		names, values = (*interpContext.of(fn.Interp)).Loader.(loader).uses[fn.Fn].With(new(Engine).Captured(f))
 		return names, values, true
 	})
+}
+
+// Position implements engine.Engine.
+//
+//go:norace
+func (e *Engine) Position(f func()) token.Position {
+	if closure := closureOf(f, math.MaxInt); closure != nil {
+		return e.fset.Position((*closureFunction.of(closure)).Fn.Pos())
+	}
+	return token.Position{}
 }

@@ -87,6 +87,16 @@ func init() {
 	})
 }
 
+// Position implements engine.Engine.
+//
+//go:norace
+func (e *Engine) Position(f func()) token.Position {
+	if c := closureOf(f); c != nil {
+		return e.FileSet().Position(c.pos)
+	}
+	return token.Position{}
+}
+
 // Protect implements engine.Engine.
 func (e *Engine) Protect(f func()) (caught *engine.Panic) {
 	returned := false
