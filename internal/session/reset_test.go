@@ -133,15 +133,20 @@ go 1.26
 -- stats/stats.go --
 package stats
 
-import ("sync"; "github.com/gox-notebook/gox/tensor")
+import (_ "embed"; "strings"; "sync"; "github.com/gox-notebook/gox/tensor")
+
+//go:embed one.txt
+var one string
 
 var once sync.Once
 var mean, lazy = tensor.Ones(100), (*tensor.Tensor)(nil)
 
 func Sum() float64 {
-	once.Do(func() { lazy = mean.Add(1) })
+	once.Do(func() { lazy = mean.Add(len(strings.TrimSpace(one))) })
 	return lazy.Sum().Item()
 }
+-- stats/one.txt --
+1
 -- front/front.go --
 package front
 

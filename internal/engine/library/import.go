@@ -52,6 +52,8 @@ type library struct {
 	// Of a third party's: where it was read, and its source's digest.
 	dir    string
 	digest [sha256.Size]byte
+	// embedded has the variables that go:embed filled, which no initialiser would fill again.
+	embedded []*engine.Slot
 }
 
 // Unit returns the interpreted part of an imported package, or nil.
@@ -89,7 +91,7 @@ func (i *Importer) Restart(spoilt func(variable reflect.Value) bool) {
 		l.ready = false
 		var variables []*engine.Slot
 		for object, slot := range l.unit.Slots {
-			if _, ok := object.(*types.Var); ok && slot.Get() != nil {
+			if _, ok := object.(*types.Var); ok && slot.Get() != nil && !slices.Contains(l.embedded, slot) {
 				variables = append(variables, slot)
 			}
 		}

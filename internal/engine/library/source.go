@@ -56,6 +56,7 @@ func (i *Importer) importSource(path string) (*types.Package, error) {
 		}
 		if slot := unit.Slots[object]; slot != nil { // none for _
 			slot.Define(value)
+			library.embedded = append(library.embedded, slot)
 		}
 	}
 	library.dir, library.digest = s.Dir, s.digest
