@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/op"
@@ -20,18 +21,20 @@ type elementCounter struct{ written int }
 func (*elementCounter) RecorderName() string           { return "the test" }
 func (*elementCounter) RecordWrite(_, _ *core.Operand) {}
 
-func (c *elementCounter) Record(o op.Op, _, out []core.Operand) {
-	if _, isView := o.(op.Viewer); !isView {
-		c.written += out[0].Len()
-	}
-}
+func (*elementCounter) Watches(string, *core.Operand, []core.Operand) bool { return false }
 
-func (c *elementCounter) Watches(_ string, target *core.Operand, in []core.Operand) bool {
-	if len(in) > 1 { // a sum in place
-		target = &in[len(in)-1]
+func (c *elementCounter) Record(o op.Op, in, out []core.Operand) {
+	inPlace := len(in) > 0 && in[0].Base == out[0].Base
+	switch insert, inserts := o.(op.Insert); {
+	case inserts && inPlace:
+		c.written += array.Product(insert.At.Shape)
+	case o.Name() == "ScatterAdd" && inPlace:
+		c.written += in[2].Len()
+	default:
+		if _, isView := o.(op.Viewer); !isView {
+			c.written += out[0].Len()
+		}
 	}
-	c.written += target.Len()
-	return false
 }
 
 func TestTheBackwardPassOfManyPartsIsLinear(t *testing.T) {

@@ -1,6 +1,7 @@
 package array
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 )
@@ -154,4 +155,13 @@ func CheckAxes(op string, axes, shape []int) AxisSet {
 		set |= 1 << axis
 	}
 	return set
+}
+
+// AppendKey appends what is equal for two specs only if they are.
+func (s Spec) AppendKey(key []byte) []byte {
+	key = append(key, byte(s.DType), byte(s.Rank()))
+	for _, n := range s.Shape {
+		key = binary.AppendUvarint(key, uint64(n))
+	}
+	return key
 }

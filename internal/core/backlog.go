@@ -7,6 +7,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -29,7 +30,7 @@ type backlog struct {
 
 // A debt is a buffer yet to be computed.
 type debt struct {
-	value   int
+	value   *ir.Value
 	tensors []weak.Pointer[Tensor]
 }
 
@@ -149,73 +150,28 @@ func (d *deferral) computeLocked(ctx *callctx.Context) {
 		}
 		ctx = ctx.WithRecorder(nil)
 		defer callctx.Bind(ctx).Restore()
-		d.replay(env{ctx: ctx})
+		d.pay(&machine{env{ctx: ctx}, d.device})
 	}
 	d.release()
 }
 
-// replay computes what is owed, and frees every other value after its last use.
-func (d *deferral) replay(e env) {
-	r := &d.tracer.Recording
-	owed := map[int][]debt{}
-	for _, debt := range d.owed {
-		owed[debt.value] = append(owed[debt.value], debt)
+// pay computes what is owed, each in a buffer of its own.
+func (d *deferral) pay(m *machine) {
+	known, wanted := map[*ir.Value]op.Value{}, make([]*ir.Value, len(d.owed))
+	for i, v := range d.tracer.Arguments {
+		known[v] = d.sources[i]
 	}
-	uses, needed := make([]int, len(r.Specs)), []Step{}
-	for _, s := range slices.Backward(r.Steps) {
-		if slices.ContainsFunc(s.Out, func(v int) bool { return uses[v] > 0 || owed[v] != nil }) {
-			needed = append(needed, s)
-			for _, v := range s.In {
-				uses[v]++
-			}
-		}
+	for i, owed := range d.owed {
+		wanted[i] = owed.value
 	}
-
-	values := make([]*Tensor, len(r.Specs))
+	values := tensorsOf(ir.Evaluate(m, known, d.tracer.Draws, wanted))
 	defer FreeAll(values)
-	retire := func(v int) {
-		if uses[v] == 0 {
-			for _, debt := range owed[v] {
-				debt.pay(e, values[v])
+	for i, owed := range d.owed {
+		values[i] = m.own(values[i])
+		for _, p := range owed.tensors {
+			if t := p.Value(); t != nil {
+				t.fill(values[i])
 			}
-			values[v].Free()
-		}
-	}
-	for i, c := range r.Captured {
-		values[c.Value] = Share(d.RecorderName(), d.sources[i])
-		retire(c.Value)
-	}
-	for _, s := range slices.Backward(needed) {
-		in := make([]*Tensor, len(s.In))
-		for i, v := range s.In {
-			in[i] = values[v]
-		}
-		if len(in) > 0 && len(s.Out) == 1 && uses[s.In[0]] == 1 && owed[s.In[0]] == nil {
-			values[s.Out[0]] = e.applyLast(s.Op, in)
-		} else {
-			for i, t := range e.applyAll(d.device, s.Op, in) {
-				values[s.Out[i]] = t
-			}
-		}
-		for _, v := range s.In {
-			uses[v]--
-			retire(v)
-		}
-		for _, v := range s.Out {
-			retire(v)
-		}
-	}
-}
-
-// pay fills the debt's tensors from a value, which may be a view, or serve others too.
-func (owed debt) pay(e env, value *Tensor) {
-	if !value.exclusive() {
-		value = e.apply(nil, op.Clone{}, value)
-		defer value.Free()
-	}
-	for _, p := range owed.tensors {
-		if t := p.Value(); t != nil {
-			t.fill(value)
 		}
 	}
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/pool"
 )
 
 // Checkpoint calls f, once. Under Grad, what f computes is not kept for the
@@ -34,45 +34,26 @@ func Checkpoint(f func()) {
 type segment struct {
 	*tape
 	ended   bool
-	cells   map[uint64]*cell // the current one for each buffer, by ID
-	all     []*cell
-	steps   []step
+	graph   ir.Graph
+	inputs  []*saved         // for each of the graph's arguments
+	made    map[uint64]*cell // by buffer
 	wanted  []*deferred
 	waiting int // of those wanted, how many have not been cancelled
 }
 
-// A cell is a buffer that the segment reads: either one that it made, and can
-// make again, or one from outside, which it holds.
+// A cell is a buffer that the segment made, and can make again.
 type cell struct {
-	tensor  *Tensor // on the buffer, while there is one
-	outside bool
-	version uint64 // that the buffer has when the segment has seen all writes to it
-	writes  int
-
-	lastUse int // the last step that needs it, from 1; 0 if none does
-}
-
-// A place is a view of a cell.
-type place struct {
-	cell *cell
-	view array.View
-}
-
-// A step is an op, or else a write of its one input into target.
-type step struct {
-	op     op.Op
-	device *pool.Device
-	in     []place
-	out    []*cell
-	target place
+	value   *ir.Value // all of it, after the last write
+	version uint64    // that the buffer has when the segment has seen all writes to it
 }
 
 // A deferred is a saved value that the segment has yet to recompute.
 type deferred struct {
 	segment *segment
 	saved   *saved // nil once cancelled
-	place   place
-	writes  int // to the cell when the value was saved
+	cell    *cell
+	view    array.View
+	version uint64 // of the cell when the value was saved
 }
 
 // newSegment returns nil if there is nothing to do: Grad is over, or an
@@ -87,33 +68,41 @@ func newSegment(r gradRecorder) *segment {
 	if outer, ok := r.(*segment); t.closed.Load() || ok && !outer.ended {
 		return nil
 	}
-	s := &segment{tape: t, cells: map[uint64]*cell{}}
+	s := &segment{tape: t, made: map[uint64]*cell{}}
 	t.segments = append(t.segments, s)
 	return s
 }
 
-// known returns o's cell, unless the buffer is new or was written unseen.
-func (s *segment) known(o *Operand) *cell {
-	if c := s.cells[o.buffer.ID()]; c != nil && c.version == o.version {
+// cellOf returns nil if o's buffer is from outside, or was written unseen.
+func (s *segment) cellOf(o *Operand) *cell {
+	if c := s.made[o.buffer.ID()]; c != nil && c.version == o.version && !s.closed.Load() {
 		return c
 	}
 	return nil
 }
 
-func (s *segment) addCell(o *Operand, c *cell) *cell {
-	c.version = o.version
-	s.cells[o.buffer.ID()], s.all = c, append(s.all, c)
-	return c
+func (s *segment) add(o op.Op, spec array.Spec, in ...*ir.Value) *ir.Value {
+	return s.graph.Append(o, in, spec)[0]
 }
 
-func (s *segment) placeOf(o *Operand) place {
-	c := s.known(o)
-	if c == nil {
-		c = s.addCell(o, &cell{outside: true, tensor: o.share()})
+func (s *segment) vector(c *cell) *ir.Value {
+	spec := array.Spec{DType: c.value.View.DType, Shape: []int{c.value.View.Len()}}
+	return s.add(op.Reshape{Shape: spec.Shape}, spec, c.value)
+}
+
+func (s *segment) viewOf(c *cell, view array.View) *ir.Value {
+	if view.IsDense() && slices.Equal(view.Shape, c.value.View.Shape) {
+		return c.value
 	}
-	p := place{c, o.View}
-	p.view.Base = nil
-	return p
+	return s.add(op.WindowOf(&view), view.Spec, s.vector(c))
+}
+
+func (s *segment) valueOf(o *Operand) *ir.Value {
+	if c := s.cellOf(o); c != nil {
+		return s.viewOf(c, o.View)
+	}
+	s.inputs = append(s.inputs, keep(o))
+	return s.graph.Argument(o.Spec)
 }
 
 func (s *segment) Record(o op.Op, in, out []Operand) {
@@ -126,37 +115,31 @@ func (s *segment) Record(o op.Op, in, out []Operand) {
 		s.record(o, in, out, keep)
 		return
 	}
-	if _, isView := o.(op.Viewer); !isView { // a place has its own layout
-		next := step{op: o, device: out[0].buffer.Device()}
+	if _, isView := o.(op.Viewer); !isView { // viewOf goes by the layout
+		values, again := make([]*ir.Value, len(in)), o
 		for i := range in {
-			next.in = append(next.in, s.placeOf(&in[i]))
+			values[i] = s.valueOf(&in[i])
 		}
-		for i := range out {
-			next.out = append(next.out, s.addCell(&out[i], &cell{}))
+		if len(in) == 0 {
+			again = placed{o, out[0].buffer.Device()}
 		}
-		s.steps = append(s.steps, next)
+		for i, v := range s.graph.Append(again, values, specsOf(out)...) {
+			s.made[out[i].buffer.ID()] = &cell{v, out[i].version}
+		}
 	}
 	s.record(o, in, out, s.save)
 }
 
 func (s *segment) save(o *Operand) *saved {
-	c := s.known(o)
-	if c == nil || c.outside {
+	c := s.cellOf(o)
+	if c == nil {
 		return keep(o)
 	}
-	d := &deferred{segment: s, place: s.placeOf(o), writes: c.writes}
+	d := &deferred{segment: s, cell: c, view: o.View, version: c.version}
 	d.saved = &saved{later: d}
 	s.wanted = append(s.wanted, d)
 	s.waiting++
 	return d.saved
-}
-
-// made returns o's cell if the segment is recording and can make it again.
-func (s *segment) made(o *Operand) *cell {
-	if c := s.known(o); c != nil && !c.outside && !s.closed.Load() {
-		return c
-	}
-	return nil
 }
 
 func (s *segment) Watches(name string, target *Operand, in []Operand) bool {
@@ -165,16 +148,16 @@ func (s *segment) Watches(name string, target *Operand, in []Operand) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.made(target) != nil
+	return s.cellOf(target) != nil
 }
 
 func (s *segment) RecordWrite(target, source *Operand) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.made(target); c != nil {
-		s.steps = append(s.steps, step{in: []place{s.placeOf(source)}, target: s.placeOf(target)})
-		c.version += versionsPerWrite
-		c.writes++
+	if c := s.cellOf(target); c != nil {
+		written, old := s.valueOf(source), s.vector(c)
+		whole := s.add(op.Insert{At: target.window()}, old.Spec(), old, written)
+		c.value, c.version = s.add(op.Reshape{Shape: c.value.View.Shape}, c.value.Spec(), whole), c.version+versionsPerWrite
 	}
 	if !s.closed.Load() {
 		s.recordWrite(target, source)
@@ -185,94 +168,48 @@ func (s *segment) RecordWrite(target, source *Operand) {
 func (s *segment) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended, s.cells = true, nil; !s.closed.Load() {
-		s.plan()
+	if s.ended, s.made = true, nil; !s.closed.Load() {
+		s.needs()
 	}
 }
 
-// plan drops the steps that no wanted value depends on, and finds each cell's
-// last use.
-func (s *segment) plan() {
-	for _, c := range s.all {
-		c.lastUse = 0
-	}
+// needs returns the values that are still wanted, and frees the inputs that they do not depend on.
+func (s *segment) needs() (wanted []*ir.Value) {
+	s.wanted = slices.DeleteFunc(s.wanted, func(d *deferred) bool { return d.saved == nil })
 	for _, d := range s.wanted {
-		if d.saved != nil {
-			d.place.cell.lastUse = len(s.steps) + 1
+		wanted = append(wanted, s.viewOf(d.cell, d.view))
+	}
+	read := map[*ir.Value]bool{}
+	for _, n := range ir.Needed(s.graph.Nodes, wanted) {
+		for _, v := range n.In {
+			read[v] = true
 		}
 	}
-	for i, st := range slices.Backward(s.steps) {
-		needed := func(c *cell) bool { return c != nil && c.lastUse > 0 }
-		if !needed(st.target.cell) && !slices.ContainsFunc(st.out, needed) {
-			s.steps[i] = step{}
-			continue
-		}
-		for _, p := range st.in {
-			p.cell.lastUse = max(p.cell.lastUse, i+1)
+	for i, v := range s.graph.Arguments {
+		if !read[v] && s.inputs[i] != nil {
+			s.inputs[i].tensor.Free()
+			s.inputs[i] = nil
 		}
 	}
-	for _, c := range s.all {
-		if c.lastUse == 0 {
-			c.tensor.Free()
-		}
-	}
+	return wanted
 }
 
-// replay recomputes every wanted value.
-func (s *segment) replay(e env) {
+// recompute makes every wanted value.
+func (s *segment) recompute() {
 	defer s.release()
-	s.plan()
-	for i, st := range s.steps {
-		if st.op == nil && st.target.cell == nil {
-			continue
-		}
-		st.run(e)
-		for _, c := range st.out {
-			if c.lastUse == 0 {
-				c.tensor.Free()
-			}
-		}
-		for _, p := range st.in {
-			if p.cell.lastUse == i+1 {
-				p.cell.tensor.Free()
-			}
+	wanted, known := s.needs(), map[*ir.Value]op.Value{}
+	for i, input := range s.inputs {
+		if input != nil {
+			known[s.graph.Arguments[i]] = input.tensor
 		}
 	}
-	for _, d := range s.wanted {
-		if d.saved != nil {
-			// The version of a fresh buffer counts only the writes replayed on it.
-			d.saved.tensor, d.saved.version = d.place.open(), uint64(d.writes)*versionsPerWrite
-		}
+	checkUnchanged("Checkpoint", s.inputs)
+	for i, t := range tensorsOf(ir.Evaluate(&machine{env: env{ctx: callctx.Current()}}, known, nil, wanted)) {
+		// A value that was written to after it was saved is as stale as without a Checkpoint.
+		d := s.wanted[i]
+		d.saved.tensor, d.saved.version = t, t.contents().buffer.Version()-(d.cell.version-d.version)
 	}
-}
-
-func (p place) open() *Tensor {
-	c := *p.cell.tensor.contents()
-	p.view.Base = c.Base
-	c.View = p.view
-	return c.share()
-}
-
-func (st step) run(e env) {
-	in := make([]*Tensor, len(st.in))
-	defer FreeAll(in)
-	for i, p := range st.in {
-		in[i] = p.open()
-	}
-	if st.op == nil {
-		target := st.target.open()
-		defer target.Free()
-		e.assign("Checkpoint", target, in[0])
-	} else {
-		for i, t := range e.applyAll(st.device, st.op, in) {
-			st.out[i].tensor = t
-		}
-	}
-	for _, p := range st.in {
-		if c := p.cell; c.outside && c.tensor.contents().buffer.Version() != c.version {
-			panic(changedInPlace("Checkpoint", p.view.Spec))
-		}
-	}
+	checkUnchanged("Checkpoint", s.inputs)
 }
 
 // cancel withdraws the wish for a value. The last one takes the segment with it.
@@ -287,8 +224,10 @@ func (d *deferred) cancel() {
 }
 
 func (s *segment) release() {
-	for _, c := range s.all {
-		c.tensor.Free()
+	for _, input := range s.inputs {
+		if input != nil {
+			input.tensor.Free()
+		}
 	}
-	s.all, s.steps, s.wanted = nil, nil, nil
+	s.graph, s.inputs, s.wanted = ir.Graph{}, nil, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -110,8 +111,7 @@ type entry struct {
 
 // enter returns the env in which to dispatch an op, which writes to the first
 // of its inputs if inPlace. The caller leaves the entry afterwards.
-func enter(device *pool.Device, o op.Op, in []*Tensor, inPlace bool) (env, entry) {
-	e := current()
+func (e env) enter(device *pool.Device, o op.Op, in []*Tensor, inPlace bool) (env, entry) {
 	if e.deferral == nil {
 		return e, entry{}
 	}
@@ -131,7 +131,7 @@ func (d *deferral) enter(e env, device *pool.Device, o op.Op, in []*Tensor, inPl
 		}
 	}
 	d.gate.Lock()
-	if !d.open.Load() || len(d.tracer.Steps) >= maxDeferred || inPlace && (in[0].deferral() != d || !d.tracer.canWrite(in[0])) {
+	if !d.open.Load() || len(d.tracer.Nodes) >= maxDeferred || inPlace && (in[0].deferral() != d || !d.tracer.canWrite(in[0])) {
 		d.gate.Unlock()
 		return e, entry{}
 	}
@@ -167,7 +167,7 @@ func (d *deferral) deliver(result *Tensor, run func(*Recording, []Operand) *Tens
 	}
 	t := &d.tracer
 	root := t.handles[result.Serial()].root
-	t.Outputs = []int{root.value}
+	t.Outputs = []*ir.Value{root.value}
 	whole := run(&t.Recording, d.held)
 	defer whole.Free()
 	for _, h := range t.hollow {
@@ -180,9 +180,8 @@ func (d *deferral) deliver(result *Tensor, run func(*Recording, []Operand) *Tens
 
 // fill gives a hollow tensor its place in the buffer that it stood for.
 func (t *Tensor) fill(whole *Tensor) {
-	with := t.first
-	with.buffer, with.Base = whole.contents().buffer, whole.contents().Base
-	with.buffer.Retain()
+	with, computed := t.first, whole.pin("Forward")
+	with.buffer, with.Base = computed.buffer, computed.Base
 	if !t.retarget(&t.first, &with) {
 		with.buffer.Release()
 	}

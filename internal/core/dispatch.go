@@ -27,21 +27,21 @@ type Recorder interface {
 
 // Apply runs an op with at least one input, and returns its only output.
 func Apply(o op.Op, in ...*Tensor) *Tensor {
-	e, entry := enter(nil, o, in, false)
+	e, entry := current().enter(nil, o, in, false)
 	defer entry.leave()
 	return e.apply(nil, o, in...)
 }
 
 // Create runs an op with no inputs on a device, or on the default one if nil.
 func Create(device *pool.Device, o op.Op) *Tensor {
-	e, entry := enter(device, o, nil, false)
+	e, entry := current().enter(device, o, nil, false)
 	defer entry.leave()
 	return e.apply(device, o)
 }
 
 // ApplyAll runs an op and returns all of its outputs.
 func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
-	e, entry := enter(nil, o, in, false)
+	e, entry := current().enter(nil, o, in, false)
 	defer entry.leave()
 	return e.applyAll(nil, o, in)
 }

@@ -1,9 +1,12 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/autodiff"
 )
 
 // A tape sees only the ops of its own goroutines. To record any others would keep
@@ -24,8 +27,10 @@ type mark struct {
 	tape   *tape
 	role   role
 	family uint64
-	extent
+	autodiff.Extent
 }
+
+var everything = autodiff.Extent{End: math.MaxInt}
 
 type role uint8
 
@@ -66,7 +71,7 @@ func (m *marks) matter() bool {
 }
 
 func (m mark) touches(c *contents) bool {
-	return m.family == c.family && !m.tape.closed.Load() && (m.extent == everything || m.overlaps(extentOf(c.window())))
+	return m.family == c.family && !m.tape.closed.Load() && (m.Extent == everything || m.Overlaps(autodiff.ExtentOf(c.window())))
 }
 
 func (c *contents) isMarked(t *tape, r role) bool {
@@ -78,7 +83,7 @@ func (c *contents) isMarked(t *tape, r role) bool {
 func with(list []mark, m mark) []mark {
 	for i := range list {
 		if old := &list[i]; old.tape == m.tape && old.role == m.role && old.family == m.family {
-			old.extend(m.extent)
+			old.Extend(m.Extent)
 			return list
 		}
 	}
@@ -88,7 +93,7 @@ func with(list []mark, m mark) []mark {
 // markParameter also takes off what an update by hand passed on from a gradient.
 func (t *tape) markParameter(o *Operand) {
 	o.changeMarks(func(m *marks) {
-		m.list, m.unset = with(m.list, mark{t, parameter, o.family, extentOf(o.window())}), nil
+		m.list, m.unset = with(m.list, mark{t, parameter, o.family, autodiff.ExtentOf(o.window())}), nil
 	})
 }
 
@@ -122,7 +127,7 @@ func (e env) marking(in []Operand) bool {
 }
 
 // inherited returns the marks of a value that is computed from in, appended to list.
-func (e env) inherited(list []mark, in []Operand, family uint64, where extent) (_ []mark, unset *unsetMode) {
+func (e env) inherited(list []mark, in []Operand, family uint64, where autodiff.Extent) (_ []mark, unset *unsetMode) {
 	own := e.tape()
 	for i := range in {
 		if in[i].buffer == nil {
@@ -186,7 +191,7 @@ func (e env) markWrite(target *Operand, in []Operand) {
 	if !target.DType.IsFloat() || target.Len() == 0 || !e.marking(in) && !e.marking([]Operand{*target}) {
 		return
 	}
-	own, written, whole := e.tape(), extentOf(target.window()), target.Bytes() == target.buffer.Size()
+	own, written, whole := e.tape(), autodiff.ExtentOf(target.window()), target.Bytes() == target.buffer.Size()
 	added, unset := e.inherited(nil, in, target.family, written)
 	target.changeMarks(func(all *marks) {
 		if whole {

@@ -42,6 +42,7 @@ func (c *contents) raiseModelMode(mode modelMode) {
 // An unsetMode is the mark of one Grad's gradients.
 type unsetMode struct {
 	layer  string
+	before string // the call that the mode should have been set before
 	number uint64 // rises with each
 }
 
@@ -81,10 +82,18 @@ func ModeAwaited() bool {
 	return t != nil && t.awaited && !t.chosen
 }
 
-// NoteUnsetMode tells a Grad, if there is one, that y is the result of a layer whose
+// NoteUnsetMode tells a Grad or a Trace, if there is one, that y is the result of a layer whose
 // mode was never set. A layer with weights is passed over if no gradient can pass
 // through it, since then it is frozen on purpose.
 func NoteUnsetMode(y *Tensor, layer string, hasWeights bool) {
+	if t := current().tracer(); t != nil && t.lock() {
+		if hasWeights {
+			t.UnsetWeights = layer
+		} else {
+			t.UnsetLayer = layer
+		}
+		t.mu.Unlock()
+	}
 	t := current().tape()
 	if t == nil {
 		return
@@ -93,7 +102,7 @@ func NoteUnsetMode(y *Tensor, layer string, hasWeights bool) {
 	defer o.buffer.Release()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed.Load() || hasWeights && t.read(&o).variable == nil {
+	if t.closed.Load() || hasWeights && t.read(&o).Variable == nil {
 		return
 	}
 	if t.unset == nil {
@@ -121,12 +130,12 @@ func (m *modes) passUnset(in, out []Operand, carry bool) (layer string) {
 	return layer
 }
 
-// markUnset marks a Grad's gradients with the layer that they came through, or with
+// MarkUnset marks a Grad's gradients with the layer that they came through, or with
 // none, whatever the values that they were computed from.
-func markUnset(grads []*Tensor, layer string) {
+func MarkUnset(grads []*Tensor, layer, before string) {
 	var unset *unsetMode
 	if layer != "" {
-		unset = &unsetMode{layer, lastUnset.Add(1)}
+		unset = &unsetMode{layer, before, lastUnset.Add(1)}
 	}
 	for _, g := range grads {
 		if c := g.contents(); unset != nil || c.marks() != nil {
@@ -146,6 +155,6 @@ func RefuseUnsetMode(name string, grad *Tensor) {
 	}
 	lastRefused.Store(lastUnset.Load())
 	panic(array.Errorf(name, array.ErrGrad,
-		"the gradients came through %s whose mode was never set; before Grad, call nn.SetTraining(model, true) to train with it, "+
-			"or nn.SetTraining(model, false) to use it as for inference", m.unset.layer))
+		"the gradients came through %s whose mode was never set; before %s, call nn.SetTraining(model, true) to train with it, "+
+			"or nn.SetTraining(model, false) to use it as for inference", m.unset.layer, m.unset.before))
 }

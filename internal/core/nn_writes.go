@@ -12,7 +12,7 @@ import (
 // ApplyLast is Apply for a caller that has finished with the first input, which is
 // freed. If nothing else holds its buffer, the result may take it over.
 func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
-	e, entry := enter(nil, o, in, false)
+	e, entry := current().enter(nil, o, in, false)
 	defer entry.leave()
 	return e.applyLast(o, in)
 }

@@ -107,8 +107,13 @@ func (c *call) takesOver(t *Tensor) bool {
 // recorderLetsGo reports whether the op can be recorded after the values of its
 // first input are gone.
 func (c *call) recorderLetsGo() bool {
-	t, isTape := c.recorder.(*tape)
-	return c.recorder == nil || isTape && !t.needsFirst(c.op, c.in)
+	switch r := c.recorder.(type) {
+	case *tape:
+		return !r.needsFirst(c.op, c.in)
+	case *segment, *tracer:
+		return false
+	}
+	return true
 }
 
 // overwrite is produce for an op that takes over its first input. Nobody can

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/autodiff"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -13,10 +14,6 @@ import (
 // A tape is the record of one call of Grad. It knows values by their buffers, and
 // keeps their gradients itself, so any number of tapes can follow the same
 // parameters at once.
-//
-// A view is no step on a tape: an op on one reads a window of the variable that it
-// looks at, and a write changes a window of that. The backward pass visits the same
-// windows in reverse, so it does as much work as the forward pass did.
 type tape struct {
 	closed atomic.Bool // set under the lock
 	marks  *marks      // of an op's result that only this tape follows
@@ -25,11 +22,17 @@ type tape struct {
 	used       bool // an op has read a parameter, if only to detach it
 	nodes      []*node
 	variables  map[Kin]*variable
-	parameters map[uint64][]listed // by buffer
-	leaves     map[handleID]part   // the parameters, and the views made of them since
+	parameters map[uint64][]listed      // by buffer
+	leaves     map[handleID]part        // the parameters, and the views made of them since
+	lost       map[*variable]array.Spec // stand for tensors that it did not see made
 	segments   []*segment
 	modes
 }
+
+type (
+	variable = autodiff.Variable
+	part     = autodiff.Part
+)
 
 // listed is a parameter as Grad was given it. It has no count on the buffer.
 type listed struct {
@@ -46,13 +49,10 @@ func (c *contents) kin() Kin { return Kin{c.buffer.ID(), c.family} }
 
 func (c *contents) window() op.Window { return op.WindowOf(&c.View) }
 
-// A node is an op with a variable among its inputs, or a write.
+// A node is a step, with what was kept for it.
 type node struct {
-	name              string
-	gradient          op.Differentiable // nil if it has none
+	autodiff.Step
 	device            *pool.Device
-	in, out           []array.Spec
-	sources, results  []part
 	savedIn, savedOut []*saved
 	amends            bool   // it writes to a variable that an earlier node made
 	unsetLayer        string // see mode.go
@@ -75,8 +75,11 @@ type gradRecorder interface {
 }
 
 func newTape(parameters int) *tape {
-	t := &tape{variables: map[Kin]*variable{}, parameters: make(map[uint64][]listed, parameters), leaves: make(map[handleID]part, parameters)}
-	t.marks = &marks{list: []mark{{tape: t, role: followed, extent: everything}}}
+	t := &tape{
+		variables: map[Kin]*variable{}, lost: map[*variable]array.Spec{},
+		parameters: make(map[uint64][]listed, parameters), leaves: make(map[handleID]part, parameters),
+	}
+	t.marks = &marks{list: []mark{{tape: t, role: followed, Extent: everything}}}
 	return t
 }
 
@@ -98,8 +101,9 @@ func (t *tape) read(o *Operand) part {
 	}
 	window := o.window()
 	if o.isMarked(t, lost) {
-		spec := o.Spec
-		return part{&variable{lost: &spec}, window}
+		p := autodiff.NewPart(window)
+		t.lost[p.Variable] = o.Spec
+		return p
 	}
 	if p, ok := t.leaves[o.handleID()]; ok {
 		return p
@@ -108,11 +112,11 @@ func (t *tape) read(o *Operand) part {
 	if v == nil {
 		v = t.join(o)
 	}
-	if v == nil || !v.overlaps(extentOf(window)) {
+	if v == nil || !v.Overlaps(autodiff.ExtentOf(window)) {
 		return part{}
 	}
-	v.extend(extentOf(window))
-	return part{v, window}
+	v.Extend(autodiff.ExtentOf(window))
+	return part{Variable: v, Window: window}
 }
 
 // join is for a view of parameters that the tape did not see made. It returns the
@@ -136,24 +140,24 @@ func (t *tape) write(target *contents, source part, unsetLayer string) {
 		return
 	}
 	window := target.window()
-	v, written := t.variables[target.kin()], extentOf(window)
-	if v != nil && written.end-written.start == target.Len() && written.contains(v.extent) {
+	v, written := t.variables[target.kin()], autodiff.ExtentOf(window)
+	if v != nil && written.End-written.Start == target.Len() && written.Contains(v.Extent) {
 		v = nil
 		delete(t.variables, target.kin())
 	}
-	if source.variable == nil && (v == nil || !v.overlaps(written)) {
+	if source.Variable == nil && (v == nil || !v.Overlaps(written)) {
 		return
 	}
 	amends := v != nil
 	if !amends {
-		v = &variable{extent: written}
+		v = &variable{Extent: written}
 		t.variables[target.kin()] = v
 	}
-	v.extend(written)
+	v.Extend(written)
 	specs := []array.Spec{target.Spec}
 	t.nodes = append(t.nodes, &node{
-		name: "Assign", gradient: op.Alias{}, device: target.buffer.Device(), in: specs, out: specs,
-		sources: []part{source}, results: []part{{v, window}}, amends: amends, unsetLayer: unsetLayer,
+		Step:   autodiff.Step{Name: "Assign", Rule: op.Alias{}, In: specs, Out: specs, Sources: []part{source}, Results: []part{{Variable: v, Window: window}}},
+		device: target.buffer.Device(), amends: amends, unsetLayer: unsetLayer,
 	})
 }
 
@@ -176,7 +180,7 @@ func (t *tape) needsFirst(o op.Op, in []Operand) bool {
 	var saves op.Saved
 	if gradient, ok := o.(op.Differentiable); ok && in[0].DType.IsFloat() {
 		for i := range in {
-			if t.read(&in[i]).variable != nil {
+			if t.read(&in[i]).Variable != nil {
 				saves |= gradient.Saves(i)
 			}
 		}
@@ -202,7 +206,7 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	var sources []part
 	if hasFloat(out) {
 		for i := range in {
-			if p := t.read(&in[i]); p.variable != nil {
+			if p := t.read(&in[i]); p.Variable != nil {
 				if sources == nil {
 					sources = make([]part, len(in))
 				}
@@ -215,21 +219,21 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 		return
 	}
 
-	n := &node{name: o.Name(), device: in[0].buffer.Device(), sources: sources, results: make([]part, len(out)), unsetLayer: unsetLayer}
+	n := &node{Step: autodiff.Step{Name: o.Name(), Sources: sources, Results: make([]part, len(out))}, device: in[0].buffer.Device(), unsetLayer: unsetLayer}
 	var saves op.Saved
-	if n.gradient, _ = o.(op.Differentiable); n.gradient != nil {
+	if n.Rule, _ = o.(op.Differentiable); n.Rule != nil {
 		for i, p := range sources {
-			if p.variable != nil {
-				saves |= n.gradient.Saves(i)
+			if p.Variable != nil {
+				saves |= n.Rule.Saves(i)
 			}
 		}
 	}
-	n.in, n.savedIn = describe(in, saves.HasInput, save)
-	n.out, n.savedOut = describe(out, saves.HasOutput, save)
+	n.In, n.savedIn = describe(in, saves.HasInput, save)
+	n.Out, n.savedOut = describe(out, saves.HasOutput, save)
 	for i := range out {
 		if out[i].DType.IsFloat() {
-			v := &variable{extent: extent{end: out[i].Len()}}
-			n.results[i], t.variables[out[i].kin()] = part{v, out[i].window()}, v
+			n.Results[i] = autodiff.NewPart(out[i].window())
+			t.variables[out[i].kin()] = n.Results[i].Variable
 		}
 	}
 	t.nodes = append(t.nodes, n)
@@ -248,9 +252,17 @@ func (t *tape) recordView(viewer op.Viewer, in, out *Operand) {
 	if !ok || out.Len() == 0 {
 		return
 	}
-	if strides, offset, ok := viewer.View(array.View{Spec: in.Spec, Strides: p.window.Strides, Offset: p.window.Offset}, out.Shape); ok {
-		t.leaves[out.handleID()] = part{p.variable, op.Window{Shape: out.Shape, Strides: strides, Offset: offset}}
+	if strides, offset, ok := viewer.View(array.View{Spec: in.Spec, Strides: p.Window.Strides, Offset: p.Window.Offset}, out.Shape); ok {
+		t.leaves[out.handleID()] = part{Variable: p.Variable, Window: op.Window{Shape: out.Shape, Strides: strides, Offset: offset}}
 	}
+}
+
+func specsOf(operands []Operand) []array.Spec {
+	specs := make([]array.Spec, len(operands))
+	for i := range operands {
+		specs[i] = operands[i].Spec
+	}
+	return specs
 }
 
 func hasFloat(operands []Operand) bool {
@@ -263,16 +275,15 @@ func hasFloat(operands []Operand) bool {
 }
 
 func describe(operands []Operand, wanted func(int) bool, save func(*Operand) *saved) (specs []array.Spec, kept []*saved) {
-	specs = make([]array.Spec, len(operands))
 	for i := range operands {
-		if specs[i] = operands[i].Spec; wanted(i) {
+		if wanted(i) {
 			if kept == nil {
 				kept = make([]*saved, len(operands))
 			}
 			kept[i] = save(&operands[i])
 		}
 	}
-	return specs, kept
+	return specsOf(operands), kept
 }
 
 func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
@@ -292,7 +303,7 @@ func (t *tape) follows(name string, target *Operand, in []Operand) bool {
 		return true
 	}
 	for i := range in {
-		if t.read(&in[i]).variable != nil {
+		if t.read(&in[i]).Variable != nil {
 			return true
 		}
 	}
@@ -320,9 +331,9 @@ func (n *node) release() {
 			}
 		}
 	}
-	for _, p := range n.results {
-		if p.variable != nil && !n.amends {
-			p.grad.Free()
+	for _, p := range n.Results {
+		if p.Variable != nil && !n.amends {
+			p.Free((*machine)(nil))
 		}
 	}
 	*n = node{}
@@ -347,5 +358,5 @@ func (t *tape) discard() {
 		s.release()
 	}
 	t.closed.Store(true)
-	t.nodes, t.variables, t.parameters, t.leaves, t.segments, t.unset = nil, nil, nil, nil, nil, nil
+	t.nodes, t.variables, t.parameters, t.leaves, t.segments, t.lost, t.unset = nil, nil, nil, nil, nil, nil, nil
 }

@@ -14,7 +14,7 @@ import (
 // Assign copies source into target's elements, broadcast and converted. They
 // may overlap, and may be on different devices.
 func Assign(name string, target, source *Tensor) {
-	e, entry := enter(nil, nil, []*Tensor{target, source}, true)
+	e, entry := current().enter(nil, nil, []*Tensor{target, source}, true)
 	defer entry.leave()
 	e.assign(name, target, source)
 }
@@ -100,7 +100,7 @@ func write(targets []Operand, store func()) {
 // ApplyInPlace runs an op with one output and stores that in its first input,
 // whose shape it must have. The dtype may narrow, but not from float to integer.
 func ApplyInPlace(name string, o op.Op, in ...*Tensor) {
-	e, entry := enter(nil, o, in, true)
+	e, entry := current().enter(nil, o, in, true)
 	defer entry.leave()
 	e.applyInPlace(name, o, in)
 }

@@ -7,22 +7,20 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/plan"
 )
 
 // Lowered is a graph as op records on specs, ready to compile.
 type Lowered struct {
-	Builder   *plan.Builder
+	Builder   *ir.Builder
 	Arguments []Argument // as the builder numbers them
-	Outputs   []op.Value
 
 	graph     *Graph
 	caller    string
 	known     map[string]array.Spec
 	variables map[string]op.Value
-	results   map[*Node][]op.Value
+	results   map[*ir.Node][]op.Value
 	misshaped []string
 }
 
@@ -36,17 +34,17 @@ type Argument struct {
 // default. It panics in the caller's name, with every mis-shaped variable listed.
 func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool) *Lowered {
 	l := &Lowered{
-		Builder: new(plan.Builder), graph: g, caller: caller, known: known,
-		variables: map[string]op.Value{}, results: make(map[*Node][]op.Value, len(g.Nodes)),
+		Builder: new(ir.Builder), graph: g, caller: caller, known: known,
+		variables: map[string]op.Value{}, results: make(map[*ir.Node][]op.Value, len(g.Nodes)),
 	}
-	c := &mxop.Context{Builder: l.Builder, Training: training}
+	c := &Context{Builder: l.Builder, Training: training}
 	for _, n := range g.Nodes {
-		if n.Operator != nil {
+		if !IsVariable(n) {
 			l.lower(c, n)
 		}
 	}
-	for _, head := range g.Heads {
-		l.Outputs = append(l.Outputs, l.value(head, nil, array.Float32))
+	for _, head := range g.Outputs {
+		l.Builder.Outputs = append(l.Builder.Outputs, l.value(head, nil, array.Float32).(*ir.Value))
 	}
 	if l.misshaped != nil {
 		panic(array.Errorf(caller, array.ErrShape, "%s", List(l.misshaped)))
@@ -55,48 +53,46 @@ func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool)
 }
 
 // Spec returns the spec of any output in the graph.
-func (l *Lowered) Spec(e Entry) array.Spec { return l.value(e, nil, 0).Spec() }
+func (l *Lowered) Spec(e *ir.Value) array.Spec { return l.value(e, nil, 0).Spec() }
 
-func (l *Lowered) lower(c *mxop.Context, n *Node) {
+func (l *Lowered) lower(c *Context, n *ir.Node) {
 	defer func() {
 		value := recover()
 		if err, ok := value.(*array.Error); ok {
-			problem := n.String() + ": " + strings.TrimPrefix(err.Error(), ": ")
+			problem := Mention(n.Name, n.Op.Name()) + ": " + strings.TrimPrefix(err.Error(), ": ")
 			panic(array.Errorf(l.caller, err.Kind, "%s", List(append(l.misshaped, problem))))
 		} else if value != nil {
 			panic(value)
 		}
 	}()
-	in := make([]op.Value, len(n.Inputs))
+	in := make([]op.Value, len(n.In))
 	var shapes [][]int
 	dtype := array.Float32
-	for i, e := range n.Inputs {
+	for i, e := range n.In {
 		if i == 0 {
 			in[0] = l.value(e, nil, l.weightType(n))
-			if dtype = in[0].Spec().DType.Floating(); n.Operator.Shapes != nil {
-				shapes = n.Operator.Shapes(append([]int{}, in[0].Spec().Shape...))
-			}
+			dtype, shapes = in[0].Spec().DType.Floating(), shapesOf(n, append([]int{}, in[0].Spec().Shape...))
 		} else if shapes == nil || slices.Contains(shapes[i-1], -1) {
 			in[i] = l.value(e, nil, dtype)
 		} else {
 			in[i] = l.fitted(n, i, append([]int{}, shapes[i-1]...), dtype)
 		}
 	}
-	l.results[n] = n.Operator.Lower(c, in)
+	l.results[n] = c.Apply(n.Op, in...)
 }
 
 // weightType is the dtype of a node's weight, which its data has unless told otherwise.
-func (l *Lowered) weightType(n *Node) array.DType {
-	if len(n.Inputs) > 1 && n.Inputs[1].Node.Operator == nil {
-		return l.known[n.Inputs[1].Node.Name].DType.Floating()
+func (l *Lowered) weightType(n *ir.Node) array.DType {
+	if len(n.In) > 1 && IsVariable(n.In[1].Node) {
+		return l.known[n.In[1].Node.Name].DType.Floating()
 	}
 	return array.Float32
 }
 
 // fitted returns an input that should have a shape. If it has another, that is
 // noted and lowering goes on as if it had not.
-func (l *Lowered) fitted(n *Node, input int, want []int, dtype array.DType) op.Value {
-	e, slot := n.Inputs[input], n.Operator.Slots[input]
+func (l *Lowered) fitted(n *ir.Node, input int, want []int, dtype array.DType) op.Value {
+	e, slot := n.In[input], SlotOf(n, input)
 	v := l.value(e, want, dtype)
 	if got := v.Spec().Shape; slot.Role.IsParameter() && !slot.Loose && !slices.Equal(got, want) {
 		l.misshaped = append(l.misshaped, misshaped(e, got, n, want))
@@ -105,13 +101,13 @@ func (l *Lowered) fitted(n *Node, input int, want []int, dtype array.DType) op.V
 	return v
 }
 
-func misshaped(e Entry, got []int, user *Node, want []int) string {
-	return fmt.Sprintf("%q has shape %v, but %v wants %s", e.Name(), got, user, strings.ReplaceAll(fmt.Sprint(want), "-1", "?"))
+func misshaped(e *ir.Value, got []int, user *ir.Node, want []int) string {
+	return fmt.Sprintf("%q has shape %v, but %v wants %s", NameOf(e), got, Mention(user.Name, user.Op.Name()), strings.ReplaceAll(fmt.Sprint(want), "-1", "?"))
 }
 
 // value returns an output. A variable is settled at its first use.
-func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
-	if e.Node.Operator != nil {
+func (l *Lowered) value(e *ir.Value, inferred []int, dtype array.DType) op.Value {
+	if !IsVariable(e.Node) {
 		return l.results[e.Node][e.Index]
 	}
 	name := e.Node.Name
@@ -124,7 +120,7 @@ func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
 	case ok:
 	case inferred != nil:
 		spec.Shape = inferred
-	case v.HasShape:
+	case v.Shape != nil:
 		spec.Shape = v.Shape
 	default:
 		panic(array.Errorf(l.caller, array.ErrShape, "the shape of %q is not given and cannot be inferred", name))
@@ -133,7 +129,7 @@ func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
 	if err := spec.Check(name); err != nil {
 		panic(err)
 	}
-	if err := v.bounds.check(name, spec.Shape, v.Shape); err != nil {
+	if err := v.check(spec.Shape); err != nil {
 		panic(array.Errorf("", array.ErrShape, "%v", err))
 	}
 	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
@@ -144,17 +140,14 @@ func (l *Lowered) value(e Entry, inferred []int, dtype array.DType) op.Value {
 // operators' attributes tell.
 func (g *Graph) Misshaped(known map[string]array.Spec) (problems []string) {
 	for _, n := range g.Nodes {
-		if n.Operator == nil || n.Operator.Shapes == nil {
-			continue
-		}
-		for i, want := range n.Operator.Shapes(nil) {
-			if i+1 >= len(n.Inputs) {
+		for i, want := range shapesOf(n, nil) {
+			if i+1 >= len(n.In) {
 				break
 			}
-			e, slot := n.Inputs[i+1], n.Operator.Slots[i+1]
+			e, slot := n.In[i+1], SlotOf(n, i+1)
 			got, ok := known[e.Node.Name]
 			fits := func(got, want int) bool { return want == -1 || got == want }
-			if ok && e.Node.Operator == nil && slot.Role.IsParameter() && !slot.Loose && !slices.EqualFunc(got.Shape, want, fits) {
+			if ok && IsVariable(e.Node) && g.byName[e.Node.Name].Input == 0 && slot.Role.IsParameter() && !slot.Loose && !slices.EqualFunc(got.Shape, want, fits) {
 				problems = append(problems, misshaped(e, got.Shape, n, want))
 			}
 		}

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,31 +8,26 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/plan"
 )
 
 // A size that Go code has read is a plain int, and cannot be followed. So a function
 // is traced again at other sizes, and its graph takes only those between the
 // nearest ones, on either side, at which the function did something else.
 
-// bounds are the sizes that an input may have along each axis.
-type bounds struct {
-	least, most []int // a most of 0 is no limit
-}
-
 // check returns why a shape does not fit, or nil.
-func (b bounds) check(name string, shape, traced []int) error {
-	if b.least == nil {
+func (v *Variable) check(shape []int) error {
+	name, traced := v.Called, v.Shape
+	if v.Sizes == nil {
 		return nil
 	}
 	const remedy = "trace it again with this shape, or use Hybridize, which takes any"
-	if len(shape) != len(b.least) {
+	if len(shape) != len(v.Sizes) {
 		return fmt.Errorf("%q has shape %v, but the graph holds sizes that Go code took from %v; %s", name, shape, traced, remedy)
 	}
 	for axis, n := range shape {
-		least, most := b.least[axis], b.most[axis]
+		least, most := v.Sizes[axis].Least, v.Sizes[axis].Most
 		if n >= least && (n <= most || most == 0) {
 			continue
 		}
@@ -57,12 +51,11 @@ type prober struct {
 	record    func([]array.Spec) *core.Recording
 }
 
-// bounds returns those of each input.
-func (p prober) bounds() []bounds {
-	all := make([]bounds, len(p.inputs))
+// sizes returns those that each input may have.
+func (p prober) sizes() [][]Range {
+	all := make([][]Range, len(p.inputs))
 	var axes, open []axis
 	for i, spec := range p.inputs {
-		all[i] = bounds{slices.Clone(spec.Shape), slices.Clone(spec.Shape)}
 		for index := range spec.Shape {
 			axes = append(axes, axis{i, index})
 		}
@@ -77,14 +70,14 @@ func (p prober) bounds() []bounds {
 				break
 			}
 		}
-		if all[a.input].least[a.index], all[a.input].most[a.index] = least, most; most == 0 {
+		if all[a.input] = append(all[a.input], Range{least, most}); most == 0 {
 			open = append(open, a)
 		}
 	}
 	// A branch may depend on several sizes at once.
 	if len(open) > 1 && p.try(open, func(n int) int { return 64 * n }) == differs {
 		for _, a := range open {
-			all[a.input].most[a.index] = p.size(a)
+			all[a.input][a.index].Most = p.size(a)
 		}
 	}
 	return all
@@ -164,20 +157,18 @@ func (p prober) try(axes []axis, resize func(int) int) (result outcome) {
 
 // serves reports whether the graph of r computes what other does, given other's inputs.
 func serves(r, other *core.Recording) bool {
-	var keys [2][]byte
-	sameStep := func(a, b core.Step) bool {
-		if !slices.Equal(a.In, b.In) {
+	sameNode := func(a, b *ir.Node) bool {
+		if !ir.SamePlaces(a.In, b.In) {
 			return false
 		}
-		reshape, _ := a.Op.(op.Reshape)
-		if as, ok := b.Op.(op.Reshape); ok && reshape.Shape != nil && mxop.KeepsFirstAxis(reshape, r.Specs[a.In[0]].Shape, r.Specs[a.Out[0]]) {
-			from, to := other.Specs[b.In[0]].Shape, other.Specs[b.Out[0]].Shape
-			return len(to) == len(reshape.Shape) && len(from) > 0 && to[0] == from[0] && (len(to) == 2 || slices.Equal(as.Shape[1:], reshape.Shape[1:]))
+		rows, open := symbolic(a).(ReshapeRows)
+		if reshape, ok := b.Op.(op.Reshape); ok && open {
+			from, to := b.In[0].View.Shape, b.Out[0].View.Shape
+			return len(to) == a.Out[0].View.Rank() && len(from) > 0 && to[0] == from[0] && (rows.Row == nil || slices.Equal(reshape.Shape[1:], rows.Row))
 		}
-		keys[0], _ = plan.AppendOp(keys[0][:0], nil, a.Op)
-		keys[1], _ = plan.AppendOp(keys[1][:0], nil, b.Op)
-		return bytes.Equal(keys[0], keys[1])
+		return ir.SameOp(a.Op, b.Op)
 	}
-	return slices.Equal(r.Captured, other.Captured) && slices.Equal(r.Outputs, other.Outputs) &&
-		len(r.Updates) == len(other.Updates) && len(r.Changed) == len(other.Changed) && slices.EqualFunc(r.Steps, other.Steps, sameStep)
+	sameTensor := func(a, b core.Captured) bool { return a.Tensor == b.Tensor }
+	return slices.EqualFunc(r.Captured, other.Captured, sameTensor) && ir.SamePlaces(r.Arguments, other.Arguments) && ir.SamePlaces(r.Outputs, other.Outputs) &&
+		len(r.Updates) == len(other.Updates) && len(r.Changed) == len(other.Changed) && slices.EqualFunc(r.Nodes, other.Nodes, sameNode)
 }

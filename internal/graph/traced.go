@@ -3,11 +3,10 @@ package graph
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -17,59 +16,59 @@ type Name struct {
 	Buffer bool
 }
 
-// A converter makes a node of each step of a recording.
-type converter struct {
-	*core.Recording
-	entries []Entry // of each value
+// A namer copies a recording's nodes, with names and in their symbolic forms.
+type namer struct {
+	stem    func(*ir.Node) string
+	copies  map[*ir.Value]*ir.Value
 	taken   map[string]bool
 	counts  map[string]int
-	updates map[int]core.Step // by the batch mean that they take
+	updates map[*ir.Value]*ir.Node // by the batch mean that they take
 }
 
 // Trace returns the graph of what record gives for the inputs' specs. It may call
-// record again, with other sizes. A captured tensor with no name is called param0,
-// param1 and so on. It panics if the trace has effects that a graph cannot have.
-func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, record func([]array.Spec) *core.Recording) *Graph {
+// record again, with other sizes. A node is named by its stem and a number, and a
+// captured tensor with no name is called param0, param1 and so on. It panics if the
+// trace has effects that a graph cannot have.
+func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, stem func(*ir.Node) string, record func([]array.Spec) *core.Recording) *Graph {
 	r := record(specs)
-	c := &converter{r, make([]Entry, len(r.Specs)), map[string]bool{}, map[string]int{}, map[int]core.Step{}}
+	c := &namer{stem, map[*ir.Value]*ir.Value{}, map[string]bool{}, map[string]int{}, map[*ir.Value]*ir.Node{}}
+	declared := make([]*Variable, len(inputs))
 	for i, name := range inputs {
-		c.variable(i, name, inputTag, strconv.Itoa(i))
+		declared[i] = &Variable{Called: name, Input: i + 1, UnsetLayer: r.UnsetLayer}
+		c.variable(r.Arguments[i], declared[i])
 	}
 	for _, t := range r.Captured {
-		if name := names[t.Tensor]; name.Buffer {
-			c.variable(t.Value, name.Name, bufferTag, "True")
-		} else if name.Name != "" {
-			c.variable(t.Value, name.Name, "", "")
+		if name := names[t.Tensor]; name.Name != "" {
+			c.variable(t.Value, &Variable{Called: name.Name, Buffer: name.Buffer, UnsetLayer: r.UnsetWeights})
 		}
 	}
 	for _, t := range r.Captured {
-		if c.entries[t.Value].Node == nil {
-			c.variable(t.Value, c.fresh("param"), "", "")
+		if c.copies[t.Value] == nil {
+			c.variable(t.Value, &Variable{Called: c.fresh("param"), UnsetLayer: r.UnsetWeights})
 		}
 	}
-	for _, value := range r.Changed {
-		if value >= len(inputs) {
-			c.refuseChange(value)
+	for _, v := range r.Changed {
+		if v.Index >= len(inputs) {
+			refuseChange(v)
 		}
 	}
 	for _, u := range r.Updates {
 		if _, ok := u.Op.(op.RunningStats); !ok {
-			c.refuseChange(u.Out[0])
+			refuseChange(u.Out[0])
 		}
 		c.updates[u.In[len(u.In)-2]] = u
 	}
-	for _, s := range r.Steps {
-		c.convert(s)
+	for _, n := range r.Nodes {
+		c.copy(n)
 	}
 	for _, u := range r.Updates {
-		if _, left := c.updates[u.In[len(u.In)-2]]; left {
-			c.refuseChange(u.Out[0])
+		if c.updates[u.In[len(u.In)-2]] != nil {
+			refuseChange(u.Out[0])
 		}
 	}
 	if r.Sized {
-		for i, b := range (prober{specs, r, record}).bounds() {
-			tags := c.entries[i].Node.Attrs
-			tags[leastTag], tags[mostTag] = mxop.FormatTuple(b.least...), mxop.FormatTuple(b.most...)
+		for i, sizes := range (prober{specs, r, record}).sizes() {
+			declared[i].Sizes = sizes
 		}
 	}
 	g, err := New(c.of(r.Outputs))
@@ -84,23 +83,20 @@ func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, rec
 	return g
 }
 
-func (c *converter) refuseChange(value int) {
-	spec := c.Specs[value]
-	panic(array.Errorf("Trace", array.ErrValue, "the function changes a tensor from outside it (%v, shape %v), which a graph cannot do", spec.DType, spec.Shape))
+func refuseChange(v *ir.Value) {
+	panic(array.Errorf("Trace", array.ErrValue, "the function changes a tensor from outside it (%v, shape %v), which a graph cannot do", v.View.DType, v.View.Shape))
 }
 
-func (c *converter) variable(value int, name, tag, text string) {
-	if name == "" || c.taken[name] {
-		panic(array.Errorf("Trace", array.ErrValue, "each input and weight needs a name of its own, got %q", name))
+func (c *namer) variable(argument *ir.Value, v *Variable) {
+	if v.Called == "" || c.taken[v.Called] {
+		panic(array.Errorf("Trace", array.ErrValue, "each input and weight needs a name of its own, got %q", v.Called))
 	}
-	tags := mxop.Attrs{shapeTag: mxop.FormatTuple(c.Specs[value].Shape...), dtypeTag: dtypeCodes[c.Specs[value].DType]}
-	if tag != "" {
-		tags[tag] = text
-	}
-	c.taken[name], c.entries[value] = true, Entry{Node: NewVariable(name, tags)}
+	v.DType, v.Shape = argument.View.DType, append([]int{}, argument.View.Shape...)
+	c.taken[v.Called], c.copies[argument] = true, v.Node().Out[0]
+	c.copies[argument].View.Spec = argument.Spec()
 }
 
-func (c *converter) fresh(stem string) string {
+func (c *namer) fresh(stem string) string {
 	for {
 		name := stem + strconv.Itoa(c.counts[stem])
 		if c.counts[stem]++; !c.taken[name] {
@@ -109,64 +105,72 @@ func (c *converter) fresh(stem string) string {
 	}
 }
 
-func (c *converter) of(values []int) []Entry {
-	entries := make([]Entry, len(values))
-	for i, value := range values {
-		entries[i] = c.entries[value]
+func (c *namer) of(values []*ir.Value) []*ir.Value {
+	copies := make([]*ir.Value, len(values))
+	for i, v := range values {
+		copies[i] = c.copies[v]
 	}
-	return entries
+	return copies
 }
 
-func (c *converter) specs(values []int) []array.Spec {
-	specs := make([]array.Spec, len(values))
-	for i, value := range values {
-		specs[i] = c.Specs[value]
+// add returns a node whose outputs have the specs that were traced.
+func (c *namer) add(o op.Op, in []*ir.Value, out ...array.Spec) *ir.Node {
+	n := ir.NewNode(o, in, len(out))
+	for i, v := range n.Out {
+		v.View.Spec = out[i]
 	}
-	return specs
+	n.Name = c.fresh(c.stem(n))
+	return n
 }
 
-func (c *converter) convert(s core.Step) {
-	if norm, ok := s.Op.(op.BatchNorm); ok && c.batchNorm(norm, s) {
+func (c *namer) copy(n *ir.Node) {
+	if norm, ok := n.Op.(op.BatchNorm); ok && c.batchNorm(norm, n) {
 		return
 	}
-	operator, attrs := mxop.Export(s.Op, c.specs(s.In), c.specs(s.Out))
-	n := c.node(operator, attrs, c.of(s.In))
-	for i, value := range s.Out {
-		c.entries[value] = Entry{n, i}
+	for i, v := range c.add(symbolic(n), c.of(n.In), ir.Specs(n.Out)...).Out {
+		c.copies[n.Out[i]] = v
 	}
 }
 
-func (c *converter) node(operator string, attrs mxop.Attrs, inputs []Entry) *Node {
-	stem := strings.ToLower(strings.TrimLeft(strings.TrimPrefix(operator, "_gox"), "_"))
-	n, problems := NewNode(operator, c.fresh(stem), attrs, inputs)
-	if problems != nil {
-		panic(array.Errorf("Trace", array.ErrValue, "%s", List(problems)))
+// symbolic returns a traced op in the form that also serves other batch sizes, and inference.
+func symbolic(n *ir.Node) op.Op {
+	switch o := n.Op.(type) {
+	case op.Dropout:
+		if o.First == 0 {
+			return Dropout{Rate: o.Rate}
+		}
+	case op.Reshape:
+		from, to := n.In[0].View, n.Out[0].View
+		switch {
+		case to.Rank() == 0 || to.Len() == 0 || from.Rank() == 0 || o.Shape[0] != from.Shape[0]:
+		case to.Rank() == 2:
+			return ReshapeRows{}
+		default:
+			return ReshapeRows{Row: o.Shape[1:]}
+		}
 	}
-	return n
+	return n.Op
 }
 
 // batchNorm makes one node of a BatchNorm and the update of its running statistics.
 // It reports false for one in training that keeps none.
-func (c *converter) batchNorm(norm op.BatchNorm, s core.Step) bool {
-	var update op.RunningStats
-	statistics, affine := s.In[1:min(3, len(s.In))], s.In[min(3, len(s.In)):]
+func (c *namer) batchNorm(norm op.BatchNorm, n *ir.Node) bool {
+	layer := BatchNorm{Axis: 1, Epsilon: norm.Epsilon, Frozen: !norm.Training, Unbiased: true}
+	statistics, affine := n.In[1:min(3, len(n.In))], n.In[min(3, len(n.In)):]
 	if norm.Training {
-		u, ok := c.updates[s.Out[1]]
-		if !ok {
+		u := c.updates[n.Out[1]]
+		if u == nil {
 			return false
 		}
-		delete(c.updates, s.Out[1])
-		update, statistics, affine = u.Op.(op.RunningStats), u.In[:2], s.In[1:]
+		delete(c.updates, n.Out[1])
+		layer.Decay, statistics, affine = 1-u.Op.(op.RunningStats).Momentum, u.In[:2], n.In[1:]
 	}
 	scaling := c.of(affine)
 	for i, present := range []bool{norm.Weight, norm.Bias} {
-		if !present {
-			spec := c.Specs[statistics[0]]
-			operator, attrs := mxop.Export(op.Full{Spec: spec, Value: array.IntScalar(int64(1 - i))}, nil, []array.Spec{spec})
-			scaling = slices.Insert(scaling, i, Entry{Node: c.node(operator, attrs, nil)})
+		if spec := statistics[0].Spec(); !present {
+			scaling = slices.Insert(scaling, i, c.add(op.Full{Spec: spec, Value: array.IntScalar(int64(1 - i))}, nil, spec).Out[0])
 		}
 	}
-	operator, attrs := mxop.ExportBatchNorm(norm, update)
-	c.entries[s.Out[0]] = Entry{Node: c.node(operator, attrs, slices.Concat(c.of(s.In[:1]), scaling, c.of(statistics)))}
+	c.copies[n.Out[0]] = c.add(layer, slices.Concat(c.of(n.In[:1]), scaling, c.of(statistics)), n.Out[0].Spec()).Out[0]
 	return true
 }

@@ -46,14 +46,6 @@ func (t *total) addPicks(o Scatter, index, values Value) {
 	t.add(t.Map(Add, t.Map(Mul, index, whole(t.at.Strides[o.Axis])), t.offsets(o.Axis)), values)
 }
 
-// addPart adds values to a selection of the input.
-func (t *total) addPart(part Selection, values Value) {
-	in := array.View{Spec: t.In[t.input], Strides: t.at.Strides, Offset: t.at.Offset}
-	t.at.Shape = values.Spec().Shape
-	t.at.Strides, t.at.Offset, _ = part.View(in, t.at.Shape)
-	t.add(t.offsets(-1), values)
-}
-
 // offsets returns where each of the window's elements lies, but for its steps along one axis.
 func (t *total) offsets(skipped int) Value {
 	offsets := t.Apply(Full{Spec: array.Spec{DType: array.Int64}, Value: array.IntScalar(int64(t.at.Offset))})

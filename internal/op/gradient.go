@@ -47,11 +47,20 @@ type Value interface {
 // A Builder runs an op, or adds it to a graph. It owns the values that it returns.
 type Builder interface {
 	Apply(o Op, in ...Value) []Value
+	// ApplyLast is Apply where nothing will read the first input again.
+	ApplyLast(o Op, in ...Value) Value
 }
 
-// A Recycler is a Builder that can give an op's first input over to its only output.
-type Recycler interface {
-	ApplyLast(o Op, in ...Value) Value
+// A Machine is a Builder whose caller owns the values that it returns, and frees them.
+// Its ApplyLast frees the first input, whose memory the result may take over.
+type Machine interface {
+	Builder
+	// Share returns a second handle on v.
+	Share(v Value) Value
+	// Free may be given nil, or a value that is freed.
+	Free(v Value)
+	// Exclusive reports whether v is dense, and the only handle on the whole of its memory.
+	Exclusive(v Value) bool
 }
 
 // A Backward is one op's turn in a backward pass.
@@ -106,15 +115,6 @@ func (b *Backward) Set(input int, grad Value) {
 
 // Apply applies an op and returns its first output.
 func (b *Backward) Apply(o Op, in ...Value) Value { return b.Builder.Apply(o, in...)[0] }
-
-// applyLast is Apply where the first input is the gradient of an output, and
-// nothing will read that again.
-func (b *Backward) applyLast(o Op, in ...Value) Value {
-	if r, ok := b.Builder.(Recycler); ok {
-		return r.ApplyLast(o, in...)
-	}
-	return b.Apply(o, in...)
-}
 
 // A Const is a Go number among the operands of Backward.Map.
 type Const array.Scalar

@@ -80,7 +80,6 @@ func (o Flip) Backward(b *Backward) { b.Set(0, b.Apply(o, b.Grad(0))) }
 // Diagonal replaces axes A and B by a last one, along which B's index is A's
 // plus Offset.
 type Diagonal struct {
-	savesNothing
 	A, B, Offset int
 }
 
@@ -112,5 +111,3 @@ func (o Diagonal) View(in array.View, shape []int) ([]int, int, bool) {
 	}
 	return o.without(in.Strides, down+across), offset, true
 }
-
-func (o Diagonal) Backward(b *Backward) { embedGrad(b, o) }

@@ -231,7 +231,7 @@ func (m Map) Backward(b *Backward) {
 		}
 		if alone := !slices.Contains(b.Needed[:i], true) && !slices.Contains(b.Needed[i+1:], true); p.f != nil && alone && p.terms[0] == grad {
 			o, in := mapOver(p.f, values)
-			b.Set(i, b.applyLast(o, in...))
+			b.Set(i, b.Builder.ApplyLast(o, in...))
 		} else if p.f != nil {
 			b.Set(i, b.Map(p.f, values...))
 		} else if len(values) > 0 {

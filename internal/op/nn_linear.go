@@ -193,4 +193,4 @@ func (o Dropout) CPU(r *Run) {
 	r.layers().Dropout(r.Ctx, r.Out[0], r.In[0], o.Rate, o.Stream, o.First)
 }
 
-func (o Dropout) Backward(b *Backward) { b.Set(0, b.applyLast(o, b.Grad(0))) }
+func (o Dropout) Backward(b *Backward) { b.Set(0, b.Builder.ApplyLast(o, b.Grad(0))) }

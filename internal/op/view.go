@@ -17,7 +17,9 @@ func (sameLayout) Infer(s *Inference) { s.Result(s.In[0].DType, s.In[0].Shape) }
 
 func (sameLayout) View(in array.View, _ []int) ([]int, int, bool) { return in.Strides, in.Offset, true }
 
-// Alias is a view of the whole of its input.
+// A view needs no gradient of its own: package autodiff goes by where it lies.
+
+// Alias is a view of the whole of its input. Its gradient is that of a write.
 type Alias struct {
 	sameLayout
 	savesNothing
@@ -33,7 +35,6 @@ func (Detach) Name() string { return "Detach" }
 
 // Reshape gives the same elements another shape, in which one size may be -1.
 type Reshape struct {
-	savesNothing
 	Shape []int
 }
 
@@ -87,11 +88,8 @@ func (Reshape) View(in array.View, shape []int) ([]int, int, bool) {
 	return strides, in.Offset, true
 }
 
-func (Reshape) Backward(b *Backward) { b.Set(0, b.Reshape(b.Grad(0), b.In[0].Shape...)) }
-
 // Transpose swaps two axes.
 type Transpose struct {
-	savesNothing
 	A, B int
 }
 
@@ -114,11 +112,8 @@ func (o Transpose) View(in array.View, _ []int) ([]int, int, bool) {
 	return o.swap(in.Strides), in.Offset, true
 }
 
-func (o Transpose) Backward(b *Backward) { b.Set(0, b.Apply(o, b.Grad(0))) }
-
 // Permute reorders axes: axis i of the result is Axes[i] of the input.
 type Permute struct {
-	savesNothing
 	Axes []int
 }
 
@@ -145,17 +140,8 @@ func (o Permute) View(in array.View, _ []int) ([]int, int, bool) {
 	return o.reorder(in.Strides), in.Offset, true
 }
 
-func (o Permute) Backward(b *Backward) {
-	inverse := make([]int, len(o.Axes))
-	for i, axis := range o.Axes {
-		inverse[array.Wrap(axis, len(inverse))] = i
-	}
-	b.Set(0, b.Apply(Permute{Axes: inverse}, b.Grad(0)))
-}
-
 // Expand broadcasts its input. A size of -1 keeps the input's.
 type Expand struct {
-	savesNothing
 	Shape []int
 }
 
@@ -182,12 +168,9 @@ func (Expand) View(in array.View, shape []int) ([]int, int, bool) {
 	return strides, in.Offset, true
 }
 
-func (Expand) Backward(b *Backward) { b.Set(0, b.Grad(0)) }
-
 // Slice takes every Step-th index of [Lo, Hi) along an axis. The bounds count
 // from the end if negative, and are then clamped to the axis.
 type Slice struct {
-	savesNothing
 	Axis, Lo, Hi, Step int
 }
 
@@ -216,11 +199,8 @@ func (o Slice) View(in array.View, shape []int) ([]int, int, bool) {
 	return strides, in.Offset + clampIndex(o.Lo, in.Shape[axis])*in.Strides[axis], true
 }
 
-func (o Slice) Backward(b *Backward) { embedGrad(b, o) }
-
 // At fixes an index along each of the first axes, which it drops.
 type At struct {
-	savesNothing
 	Index []int
 }
 
@@ -247,8 +227,6 @@ func (o At) View(in array.View, _ []int) ([]int, int, bool) {
 	return in.Strides[len(o.Index):], offset, true
 }
 
-func (o At) Backward(b *Backward) { embedGrad(b, o) }
-
 // A Selection is a view of some of its input's elements, each at most once.
 type Selection interface {
 	Op
@@ -261,14 +239,6 @@ type Embed struct {
 	savesNothing
 	Part  Selection
 	Shape []int
-}
-
-func embedGrad(b *Backward, part Selection) {
-	if total := b.totalOf(0, 1); total != nil {
-		total.addPart(part, b.Grad(0))
-	} else {
-		b.Set(0, b.Apply(Embed{Part: part, Shape: b.In[0].Shape}, b.Grad(0)))
-	}
 }
 
 func (Embed) Name() string { return "Embed" }
@@ -286,11 +256,12 @@ func (o Embed) CPU(r *Run) {
 	cpu.Copy(r.Ctx, o.part(r), r.In[0])
 }
 
-func (o Embed) part(r *Run) array.View {
-	part := r.Out[0]
-	part.Strides, part.Offset, _ = o.Part.View(part, r.In[0].Shape)
-	part.Shape = r.In[0].Shape
-	return part
+func (o Embed) part(r *Run) array.View { return selected(o.Part, r.Out[0], r.In[0].Shape) }
+
+func selected(part Viewer, v array.View, shape []int) array.View {
+	v.Strides, v.Offset, _ = part.View(v, shape)
+	v.Shape = shape
+	return v
 }
 
 func (o Embed) Backward(b *Backward) { b.Set(0, b.Apply(o.Part, b.Grad(0))) }

@@ -7,7 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 )
 
-func init() { register(Window{}) }
+func init() { register(Window{}, Insert{}) }
 
 // A Window is a view with the given layout on a dense input of one axis. It
 // describes where a tensor lies in its buffer.
@@ -104,4 +104,51 @@ func (w Window) runs() (runs []run) {
 		}
 	}
 	return runs
+}
+
+// Insert is its first input, a vector, with the second written to a window of it,
+// or added to that. Given the vector to write over, it touches only the window.
+type Insert struct {
+	savesNothing
+	At  Window
+	Add bool
+}
+
+func (Insert) Name() string { return "Insert" }
+
+func (o Insert) Infer(s *Inference) {
+	if s.In[0].Rank() != 1 || o.At.End() > s.In[0].Len() || !array.BroadcastsTo(s.In[1].Shape, o.At.Shape) {
+		s.Fail(array.ErrShape, "cannot put shape %v in a window of %v that ends at %d, in shape %v", s.In[1].Shape, o.At.Shape, o.At.End(), s.In[0].Shape)
+	}
+	s.Dense(0)
+	s.Cast(1, s.In[0].DType)
+	s.Result(s.In[0].DType, s.In[0].Shape)
+}
+
+func (Insert) MayOverwrite([]array.Spec) bool { return true }
+
+func (o Insert) CPU(r *Run) {
+	if !r.Out[0].Is(&r.In[0]) {
+		r.Copy(r.Out[0], r.In[0])
+	}
+	if part := selected(o.At, r.Out[0], o.At.Shape); !o.Add {
+		r.Copy(part, r.In[1])
+	} else if r.In[0], r.Out[0] = part, part; part.Len() > 0 {
+		r.Launch(Add.Op())
+	}
+}
+
+func (o Insert) GPU(r *Run) { o.CPU(r) } // it only calls other kernels
+
+func (o Insert) Backward(b *Backward) {
+	g := b.Grad(0)
+	if b.Needs(1) {
+		b.Set(1, b.Apply(o.At, g))
+	}
+	if b.Needs(0) && !o.Add {
+		g = b.Apply(o, g, b.Apply(Full{Spec: array.Spec{DType: b.In[0].DType}, Value: array.IntScalar(0)}))
+	}
+	if b.Needs(0) {
+		b.Set(0, g)
+	}
 }

@@ -7,25 +7,26 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
-// A tenancy is a run of the arena for a span of steps. Its blocks follow one
+// A tenancy is a run of the arena for a span of steps. Its values follow one
 // another, each written over the last.
 type tenancy struct {
 	bytes       int64
 	first, last int
-	blocks      []*block
+	values      []*ir.Value
 	offset      int64
 }
 
-// arrange gives each block of the arena its offset, and returns the arena's size.
+// arrange gives each value in the arena its offset, and returns the arena's size.
 //
 // The best layout is NP-hard to find. Placing the tenancies one by one, each at
 // the lowest offset that is free for its span, comes close in one order or another.
-func arrange(steps []*step) int64 {
-	all := tenancies(steps)
+func (c *compiler) arrange(steps []*ir.Node) int64 {
+	all := c.tenancies(steps)
 	bound := mostAlive(all, len(steps))
 	span := func(t *tenancy) int { return t.last - t.first + 1 }
 	orders := []func(a, b *tenancy) int{
@@ -42,8 +43,8 @@ func arrange(steps []*step) int64 {
 		if best < 0 || size < best {
 			best = size
 			for _, t := range all {
-				for _, block := range t.blocks {
-					block.home.offset = t.offset
+				for _, v := range t.values {
+					c.homes[v] = home{offset: t.offset}
 				}
 			}
 		}
@@ -54,52 +55,52 @@ func arrange(steps []*step) int64 {
 	return best
 }
 
-func tenancies(steps []*step) []*tenancy {
-	lastUse := map[*block]int{}
+func (c *compiler) tenancies(steps []*ir.Node) []*tenancy {
+	lastUse := map[*ir.Value]int{}
 	for i, s := range steps {
-		for _, v := range s.in {
-			lastUse[v.block] = i
+		for _, v := range s.In {
+			lastUse[v.Root] = i
 		}
 	}
 	var all []*tenancy
 	var total int64
-	of := map[*block]*tenancy{}
+	of := map[*ir.Value]*tenancy{}
 	for i, s := range steps {
-		for _, v := range s.out {
-			if v.block.home.kind != inArena || v.block.bytes == 0 {
+		for _, v := range s.Out {
+			if c.homes[v].kind != inArena || v.Root.View.Bytes() == 0 {
 				continue
 			}
-			t := of[s.overwrites(func(b *block) bool { return lastUse[b] == i })]
+			t := of[overwritten(s, func(root *ir.Value) bool { return lastUse[root] == i && of[root] != nil })]
 			if t == nil {
-				t = &tenancy{bytes: (v.block.bytes + pool.Alignment - 1) / pool.Alignment * pool.Alignment, first: i}
+				t = &tenancy{bytes: (v.Root.View.Bytes() + pool.Alignment - 1) / pool.Alignment * pool.Alignment, first: i}
 				all = append(all, t)
 				if total += t.bytes; total > maxArena {
 					panic(array.Errorf("Bind", array.ErrShape, "the inputs are too large: the size of the activations overflows"))
 				}
 			}
-			t.last, t.blocks, of[v.block] = max(i, lastUse[v.block]), append(t.blocks, v.block), t
+			t.last, t.values, of[v.Root] = max(i, lastUse[v.Root]), append(t.values, v.Root), t
 		}
 	}
 	return all
 }
 
-// overwrites returns the block that the step may write its result over, or nil.
-func (s *step) overwrites(dies func(*block) bool) *block {
-	o, ok := s.op.(op.Overwriter)
-	if !ok || len(s.out) != 1 || !o.MayOverwrite(specs(s.in)) {
+// overwritten returns the root that a node may write its result over, or nil.
+func overwritten(s *ir.Node, dies func(*ir.Value) bool) *ir.Value {
+	o, ok := s.Op.(op.Overwriter)
+	if !ok || len(s.Out) != 1 || !o.MayOverwrite(ir.Specs(s.In)) {
 		return nil
 	}
-	candidates, out := s.in, s.out[0].view
+	candidates, out := s.In, s.Out[0].View
 	_, elementwise := o.(op.Map)
 	if !elementwise {
-		candidates = s.in[:1]
+		candidates = s.In[:1]
 	}
 	for i, v := range candidates {
 		// Only an element-wise op reads all of its operands at a position before it writes there.
-		readsLater := func(w *Value) bool { return w.block == v.block && (!elementwise || !w.view.SameLayout(&v.view)) }
-		if v.block.home.kind == inArena && dies(v.block) && v.whole() && v.view.DType == out.DType &&
-			slices.Equal(v.view.Shape, out.Shape) && !slices.ContainsFunc(s.in[:i], readsLater) && !slices.ContainsFunc(s.in[i+1:], readsLater) {
-			return v.block
+		readsLater := func(w *ir.Value) bool { return w.Root == v.Root && (!elementwise || !w.View.SameLayout(&v.View)) }
+		if dies(v.Root) && v.IsWhole() && v.View.DType == out.DType &&
+			slices.Equal(v.View.Shape, out.Shape) && !slices.ContainsFunc(s.In[:i], readsLater) && !slices.ContainsFunc(s.In[i+1:], readsLater) {
+			return v.Root
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/ir"
 )
 
 // A Packing is the weights of a fused layer as its kernel reads them. The caller of
@@ -23,7 +24,7 @@ type Packing struct {
 	filters  nhwc.Filters // if it has a weight
 	epsilon  float64
 	slope    array.Scalar // for all channels, or none
-	parts    [MaxSources]*Value
+	parts    [MaxSources]*ir.Value
 }
 
 // The parts of a packing, each of which may be absent.
@@ -45,7 +46,7 @@ func (p *Packing) seal() {
 	var views [MaxSources][2]int
 	for part, v := range p.parts {
 		if v != nil {
-			p.Sources, views[part] = append(p.Sources, v.block.home.index), [2]int{v.view.Offset, v.view.Len()}
+			p.Sources, views[part] = append(p.Sources, v.Root.Index), [2]int{v.View.Offset, v.View.Len()}
 		}
 	}
 	p.Recipe = fmt.Sprint(p.channels, p.filters, p.epsilon, p.slope, views)
@@ -90,7 +91,7 @@ func (p *Packing) Fill(m *Memory, packed core.Operand) {
 	var parts [MaxSources][]float32
 	for part, v := range p.parts {
 		if v != nil {
-			parts[part] = array.Elements[float32](m.locate(v))
+			parts[part] = array.Elements[float32](m.locate(operand{v, home{kind: inArgument, index: v.Root.Index}}))
 		}
 	}
 	valueOr := func(part, channel int, otherwise float64) float64 {

@@ -5,8 +5,10 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/autodiff"
 	"github.com/gox-notebook/gox/internal/callctx"
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
@@ -20,19 +22,24 @@ type Program struct {
 	Seeded                 []bool  // of each output: the backward pass takes its gradient
 	Packings               []*Packing
 
-	kind              pool.Kind
 	forward, backward []call
-	stores            []store
+	stores            [][2]operand // target and source
 	draws             int
-	replay            *replay
+	graph             *ir.Graph // if there is no backward pass
 }
 
 // Reads says what a program does with an argument.
 type Reads struct{ Forward, Backward, Stored bool }
 
 type call struct {
-	*step
-	work int64
+	op      op.Op
+	in, out []operand
+	work    int64
+}
+
+type operand struct {
+	*ir.Value
+	home home
 }
 
 // Arena returns the bytes that a pass needs.
@@ -51,11 +58,11 @@ type Memory struct {
 	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
 }
 
-func (m *Memory) locate(v *Value) array.View {
-	view, at := v.view, v.block.home
+func (m *Memory) locate(v operand) array.View {
+	view, at := v.View, v.home
 	switch at.kind {
 	case inArena:
-		if v.block.bytes > 0 {
+		if v.Root.View.Len() > 0 {
 			view.Base = unsafe.Add(m.Arena.First(), at.offset)
 		}
 	case inArgument:
@@ -70,12 +77,9 @@ func (m *Memory) locate(v *Value) array.View {
 	return view
 }
 
-// Draws are the random streams of one forward pass and its backward pass.
-type Draws []op.Stream
-
-// NewDraws takes the next streams.
-func (p *Program) NewDraws() Draws {
-	draws := make(Draws, p.draws)
+// NewDraws takes the next streams, for one forward pass and its backward pass.
+func (p *Program) NewDraws() ir.Draws {
+	draws := make(ir.Draws, p.draws)
 	for i := range draws {
 		draws[i] = core.NextStream()
 	}
@@ -83,7 +87,7 @@ func (p *Program) NewDraws() Draws {
 }
 
 // Forward computes the outputs, and then updates all running statistics or none.
-func (p *Program) Forward(m *Memory, draws Draws) {
+func (p *Program) Forward(m *Memory, draws ir.Draws) {
 	p.run(p.forward, m, draws)
 	core.Derive(m.Outputs, m.Arguments)
 	if len(p.stores) == 0 {
@@ -91,23 +95,23 @@ func (p *Program) Forward(m *Memory, draws Draws) {
 	}
 	targets := make([]core.Operand, len(p.stores))
 	for i, st := range p.stores {
-		targets[i] = m.Arguments[st.target.block.home.index]
+		targets[i] = m.Arguments[st[0].home.index]
 	}
 	r := op.Run{Stream: op.StreamOf(m.Device)}
 	core.Write(targets, func() {
 		for _, st := range p.stores {
-			r.Copy(m.locate(st.target), m.locate(st.source))
+			r.Copy(m.locate(st[0]), m.locate(st[1]))
 		}
 	})
 }
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
-func (p *Program) Backward(m *Memory, draws Draws) {
+func (p *Program) Backward(m *Memory, draws ir.Draws) {
 	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
 	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
 }
 
-func (p *Program) run(calls []call, m *Memory, draws Draws) {
+func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
 	ctx, stream := callctx.Current(), op.StreamOf(m.Device)
 	r := new(op.Run)
 	for _, c := range calls {
@@ -122,17 +126,16 @@ func (p *Program) run(calls []call, m *Memory, draws Draws) {
 		if c.work > 0 {
 			r.SetWork(unsafe.Add(m.Arena.First(), p.Activations), c.work)
 		}
-		if c.seed > 0 && m.Seeds[c.seed-1].DType != 0 {
-			r.Copy(r.Out[0], m.Seeds[c.seed-1].View)
+		if seed, ok := c.op.(autodiff.Seed); ok && m.Seeds[seed.Output].DType != 0 {
+			r.Copy(r.Out[0], m.Seeds[seed.Output].View)
 		} else {
-			r.Launch(c.drawing(draws))
+			r.Launch(draws.For(c.op))
 		}
 	}
 }
 
-func (s *step) drawing(draws Draws) op.Op {
-	if s.draw == 0 {
-		return s.op
-	}
-	return withStream(s.op, draws[s.draw-1])
+// Evaluate runs a program with no backward pass as eager ops, so that a Grad or a
+// Trace can follow it.
+func (p *Program) Evaluate(device *pool.Device, arguments []*core.Tensor) []*core.Tensor {
+	return core.Evaluate(device, p.graph, p.NewDraws(), arguments)
 }

@@ -3,6 +3,9 @@ package plan
 import (
 	"math"
 	"slices"
+
+	"github.com/gox-notebook/gox/internal/ir"
+	"github.com/gox-notebook/gox/internal/op"
 )
 
 // recompute returns a backward pass that computes most activations again rather
@@ -11,8 +14,8 @@ import (
 // The forward pass is cut into segments, and only what passes from one to
 // another is kept. With n activations, √n segments of √n each need the least, so
 // counts around that are tried. No op is run more than twice.
-func recompute(forward, backward []*step) []*step {
-	saved, crossing := profile(forward, backward)
+func (c *compiler) recompute(nodes, forward, backward []*ir.Node, gradients []*ir.Value) []*ir.Node {
+	saved, crossing := profile(forward, kernels(backward))
 	var total int64
 	count := 0
 	for _, bytes := range saved {
@@ -20,14 +23,15 @@ func recompute(forward, backward []*step) []*step {
 			count++
 		}
 	}
-	peak := func(backward []*step) int64 {
+	peak := func(backward []*ir.Node) int64 {
 		all := slices.Concat(forward, backward)
-		return mostAlive(tenancies(all), len(all))
+		return mostAlive(c.tenancies(all), len(all))
 	}
-	best, least := backward, peak(backward)
+	best := c.backward(forward, backward, gradients)
+	least := peak(best)
 	for _, factor := range []float64{0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8} {
 		segments := max(2, factor*math.Sqrt(float64(count)))
-		candidate := rerun(forward, backward, cut(saved, crossing, int64(float64(total)/segments)))
+		candidate := c.rerun(nodes, forward, backward, gradients, cut(saved, crossing, int64(float64(total)/segments)))
 		if bytes := peak(candidate); bytes < least {
 			best, least = candidate, bytes
 		}
@@ -37,24 +41,27 @@ func recompute(forward, backward []*step) []*step {
 
 // profile returns, for each forward step, the bytes that it makes for the backward
 // pass, and the bytes that later forward steps still need when it is done.
-func profile(forward, backward []*step) (saved, crossing []int64) {
+func profile(forward, backward []*ir.Node) (saved, crossing []int64) {
 	saved, crossing = make([]int64, len(forward)), make([]int64, len(forward))
-	wanted, needed := readBy(backward), map[*block]bool{}
+	wanted, needed := map[*ir.Value]bool{}, map[*ir.Value]bool{}
+	for _, v := range inputsOf(backward) {
+		wanted[v.Root] = true
+	}
 	var alive int64
 	for i, s := range slices.Backward(forward) {
 		crossing[i] = alive
-		for _, v := range s.out {
-			if wanted[v.block] {
-				saved[i] += v.block.bytes
+		for _, v := range s.Out {
+			if wanted[v.Root] {
+				saved[i] += v.Root.View.Bytes()
 			}
-			if needed[v.block] {
-				alive -= v.block.bytes
+			if needed[v.Root] {
+				alive -= v.Root.View.Bytes()
 			}
 		}
-		for _, v := range s.in {
-			if v.block.home.kind != inArgument && !needed[v.block] {
-				needed[v.block] = true
-				alive += v.block.bytes
+		for _, v := range s.In {
+			if v.Root.Node != nil && !needed[v.Root] {
+				needed[v.Root] = true
+				alive += v.Root.View.Bytes()
 			}
 		}
 	}
@@ -82,56 +89,33 @@ func cut(saved, crossing []int64, budget int64) []int {
 	return segment
 }
 
-// rerun returns the backward steps, each after the forward steps that it needs again.
-func rerun(forward, backward []*step, segment []int) []*step {
-	segmentOf := make(map[*step]int, len(forward))
-	for i, s := range forward {
-		segmentOf[s] = segment[i]
-	}
-	dropped := map[*block]bool{}
-	for i, s := range forward {
-		for _, v := range s.in {
-			if segmentOf[v.block.maker] != segment[i] {
-				delete(dropped, v.block)
+// rerun returns the backward kernels, each after the forward ones that it needs again.
+// nodes are the forward pass with its views.
+func (c *compiler) rerun(nodes, forward, backward []*ir.Node, gradients []*ir.Value, segment []int) []*ir.Node {
+	segmentOf, dropped := make(map[*ir.Node]int, len(forward)), map[*ir.Value]bool{}
+	for i, n := range forward {
+		for _, v := range n.In {
+			if segmentOf[v.Root.Node] != segment[i] {
+				delete(dropped, v.Root)
 			}
 		}
-		for _, v := range s.out {
-			dropped[v.block] = segment[i] != segment[len(segment)-1]
+		for _, v := range n.Out {
+			segmentOf[n], dropped[v] = segment[i], segment[i] != segment[len(segment)-1]
 		}
 	}
-	for _, s := range forward {
-		for _, v := range s.out {
-			if v.block.home.kind == inOutput { // the caller's by now, whoever reads it
-				dropped[v.block] = true
-			}
+	for _, v := range c.Outputs { // the caller's by now, whoever reads them
+		dropped[v.Root] = true
+	}
+	known := map[*ir.Value]op.Value{}
+	for _, v := range slices.Concat(inputsOf(nodes), inputsOf(backward), gradients) {
+		if _, isForward := segmentOf[v.Root.Node]; v.Root.Node == nil || isForward && !dropped[v.Root] {
+			known[v] = v
 		}
 	}
-
-	var steps []*step
-	again := map[*block]*block{}
-	var add func(s *step) *step
-	add = func(s *step) *step {
-		copied := *s
-		copied.in = slices.Clone(s.in)
-		for i, v := range s.in {
-			if !dropped[v.block] {
-				continue
-			}
-			if again[v.block] == nil {
-				maker := add(v.block.maker)
-				maker.out = slices.Clone(maker.out)
-				for k, made := range maker.out {
-					again[made.block] = &block{bytes: made.block.bytes, maker: maker}
-					maker.out[k] = &Value{made.view, again[made.block]}
-				}
-			}
-			copied.in[i] = &Value{v.view, again[v.block]}
-		}
-		steps = append(steps, &copied)
-		return &copied
+	c.Nodes = nil
+	for _, n := range kernels(backward) {
+		ir.Evaluate(c, known, nil, n.Out)
 	}
-	for _, s := range backward {
-		add(s)
-	}
-	return steps
+	gradients = ir.Values(ir.Evaluate(c, known, nil, gradients))
+	return c.backward(forward, c.Nodes, gradients)
 }

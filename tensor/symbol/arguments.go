@@ -20,7 +20,7 @@ func (e *Executor) materialise(op string, args, grads []int) {
 	e.provide(p, args, grads, func() {})
 }
 
-func (e *Executor) indexOf(op, name string) int { return e.index[mustHave(op, e.graph, name).Name] }
+func (e *Executor) indexOf(op, name string) int { return e.index[mustHave(op, e.graph, name).Called] }
 
 // Arg returns a weight, a statistic or a label, to read or to set in place.
 func (e *Executor) Arg(name string) *tensor.Tensor {
@@ -104,14 +104,14 @@ func (e *Executor) Reshape(shapes Shapes) *Executor {
 	maps.Copy(all, shapes)
 	known := all.specs("Reshape", e.graph)
 	for i, a := range e.arguments {
-		spec, stated := known[a.Name]
+		spec, stated := known[a.Called]
 		if weight := slices.Contains(e.weights, i); weight && stated && !slices.Equal(spec.Shape, a.Spec.Shape) {
-			fail("Reshape", tensor.ErrShape, "%s is a weight, and keeps its shape %v", a.Name, a.Spec.Shape)
+			fail("Reshape", tensor.ErrShape, "%s is a weight, and keeps its shape %v", a.Called, a.Spec.Shape)
 		} else if stated {
 			spec.DType = a.Spec.DType
-			known[a.Name] = spec
+			known[a.Called] = spec
 		} else if !isLabel(a.Variable) {
-			known[a.Name] = a.Spec
+			known[a.Called] = a.Spec
 		}
 	}
 	b := e.binding

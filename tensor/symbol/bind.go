@@ -8,7 +8,6 @@ import (
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/mxop"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
@@ -54,7 +53,7 @@ func (s *Symbol) Bind(device *storage.Device, shapes Shapes, options ...Option) 
 	}
 	known := b.knownSpecs(shapes, given)
 	b.compile("Bind", shapes, known, b.graph.Inputs(func(v *graph.Variable) bool {
-		return given[v.Name] != nil || shapes[v.Name] == nil && len(shapes) > 0
+		return given[v.Called] != nil || shapes[v.Called] == nil && len(shapes) > 0
 	}))
 	if missing := b.missing(given); missing != nil && !b.invents {
 		fail("Bind", tensor.ErrValue, "Args lacks %s; add symbol.AllowMissing() to have them made", strings.Join(missing, ", "))
@@ -107,14 +106,14 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 		b.shapes[name] = known[name].Shape
 	}
 	for i, a := range b.arguments {
-		b.index[a.Name] = i
+		b.index[a.Called] = i
 	}
 	b.inputs, b.labels, b.weights, b.differentiated = nil, nil, nil, nil
 	for _, name := range inputs {
 		b.inputs = append(b.inputs, b.index[name])
 	}
 	for _, v := range b.graph.Variables {
-		switch i := b.index[v.Name]; {
+		switch i := b.index[v.Called]; {
 		case isLabel(v):
 			b.labels = append(b.labels, i)
 		case !slices.Contains(b.inputs, i):
@@ -131,14 +130,14 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 		}
 		b.differentiated = append(b.differentiated, i)
 	}
-	b.program = lowered.Builder.Compile(lowered.Outputs, plan.Options{
+	b.program = plan.Compile(lowered.Builder, plan.Options{
 		Kind: b.device.Kind(), Backward: b.training, Gradients: b.differentiated, Recompute: b.recompute, Weights: b.weights,
 	})
 }
 
 func (b *binding) missing(given map[string]*tensor.Tensor) (names []string) {
 	for _, i := range b.weights {
-		if name := b.arguments[i].Name; given[name] == nil {
+		if name := b.arguments[i].Called; given[name] == nil {
 			names = append(names, name)
 		}
 	}
@@ -148,7 +147,7 @@ func (b *binding) missing(given map[string]*tensor.Tensor) (names []string) {
 func (b *binding) names(indexes []int) []string {
 	names := make([]string, len(indexes))
 	for k, i := range indexes {
-		names[k] = b.arguments[i].Name
+		names[k] = b.arguments[i].Called
 	}
 	return names
 }
@@ -157,11 +156,11 @@ func (b *binding) names(indexes []int) []string {
 // initialisers do. Weights are uniform, with He's variance.
 func initialise(t *tensor.Tensor, a graph.Argument) {
 	switch a.Role {
-	case mxop.Weight:
+	case graph.Weight:
 		fillUniform(t, a.Spec)
-	case mxop.Gain, mxop.Variance:
+	case graph.Gain, graph.Variance:
 		fill(t, 1)
-	case mxop.Slope:
+	case graph.Slope:
 		fill(t, 0.25)
 	default:
 		fill(t, 0)

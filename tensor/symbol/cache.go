@@ -1,12 +1,12 @@
 package symbol
 
 import (
-	"encoding/binary"
 	"slices"
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
@@ -95,14 +95,6 @@ func (c *cache) largestArena() (bytes int64) {
 	return bytes
 }
 
-func appendSpec(key []byte, spec array.Spec) []byte {
-	key = append(key, byte(spec.DType), byte(spec.Rank()))
-	for _, n := range spec.Shape {
-		key = binary.AppendUvarint(key, uint64(n))
-	}
-	return key
-}
-
 // current reports whether the weights still have the specs and the device that were compiled for.
 func (c *compiled) current() bool {
 	for i, t := range c.tensors {
@@ -133,7 +125,7 @@ func (c *compiled) plan() Plan {
 
 // run makes one pass on pinned arguments, in the given arena if that is large enough.
 // Otherwise it takes one from the pool, which it returns for the caller to free or to keep.
-func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws plan.Draws, arena *tensor.Tensor) (outputs []*tensor.Tensor, taken *tensor.Tensor) {
+func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws ir.Draws, arena *tensor.Tensor) (outputs []*tensor.Tensor, taken *tensor.Tensor) {
 	program := compiled.program
 	c.tidy(compiled, arguments)
 	p.expect(len(arguments))

@@ -1,6 +1,7 @@
 package symbol
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/tensor"
@@ -28,7 +30,7 @@ type Executor struct {
 	labelled bool                      // the last Forward was given labels
 	unmeant  map[string]core.Stamp     // of labels, while they hold zeros or an earlier batch's
 	stamps   []core.Stamp              // of the arguments, as Forward saw them
-	draws    plan.Draws
+	draws    ir.Draws
 }
 
 type weights struct {
@@ -97,7 +99,7 @@ func (e *Executor) keptLabels() []int {
 
 // arg returns where a weight or a label is kept. A label that Args gave is with the weights.
 func (e *Executor) arg(i int) map[string]*tensor.Tensor {
-	if a := e.arguments[i]; isLabel(a.Variable) && !e.fits(e.own.args[a.Name], a.Spec) {
+	if a := e.arguments[i]; isLabel(a.Variable) && !e.fits(e.own.args[a.Called], a.Spec) {
 		return e.local
 	}
 	return e.own.args
@@ -119,12 +121,12 @@ func (e *Executor) grad(i int) map[string]*tensor.Tensor {
 // provide makes whichever of the given arguments and gradients do not exist yet, then
 // calls rest. If that panics, none of them is kept.
 func (e *Executor) provide(p *pass, args, grads []int, rest func()) {
-	args = slices.DeleteFunc(slices.Clone(args), func(i int) bool { return e.arg(i)[e.arguments[i].Name] != nil })
-	grads = slices.DeleteFunc(slices.Clone(grads), func(i int) bool { return e.grad(i)[e.arguments[i].Name] != nil })
+	args = slices.DeleteFunc(slices.Clone(args), func(i int) bool { return e.arg(i)[e.arguments[i].Called] != nil })
+	grads = slices.DeleteFunc(slices.Clone(grads), func(i int) bool { return e.grad(i)[e.arguments[i].Called] != nil })
 	done := false
 	defer func() {
 		for _, i := range args {
-			if name := e.arguments[i].Name; !done {
+			if name := e.arguments[i].Called; !done {
 				delete(e.arg(i), name)
 			} else if !isLabel(e.arguments[i].Variable) {
 				e.own.made[name] = true
@@ -132,25 +134,25 @@ func (e *Executor) provide(p *pass, args, grads []int, rest func()) {
 		}
 		for _, i := range grads {
 			if !done {
-				delete(e.grad(i), e.arguments[i].Name)
+				delete(e.grad(i), e.arguments[i].Called)
 			}
 		}
 	}()
 	for _, i := range args {
-		e.arg(i)[e.arguments[i].Name] = p.make(e.arguments[i].Spec)
+		e.arg(i)[e.arguments[i].Called] = p.make(e.arguments[i].Spec)
 	}
 	for _, i := range grads {
-		e.grad(i)[e.arguments[i].Name] = p.make(e.arguments[i].Spec)
+		e.grad(i)[e.arguments[i].Called] = p.make(e.arguments[i].Spec)
 	}
 	core.Unrecorded(func() {
 		for _, i := range args {
-			initialise(e.arg(i)[e.arguments[i].Name], e.arguments[i])
+			initialise(e.arg(i)[e.arguments[i].Called], e.arguments[i])
 			if isLabel(e.arguments[i].Variable) && !e.invents {
 				e.markUnmeant(i)
 			}
 		}
 		for _, i := range grads {
-			fill(e.grad(i)[e.arguments[i].Name], 0)
+			fill(e.grad(i)[e.arguments[i].Called], 0)
 		}
 	})
 	rest()
@@ -186,7 +188,7 @@ func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) 
 	e.provide(p, slices.Concat(e.weights, e.keptLabels()), e.differentiated, func() {
 		e.setLabels(labels)
 		for _, i := range slices.Concat(e.weights, e.keptLabels()) {
-			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Name])
+			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Called])
 		}
 		e.own.packed.lend(p, e.program)
 		e.draws = e.program.NewDraws()
@@ -213,8 +215,8 @@ func (e *Executor) takeInputs(p *pass, inputs []*tensor.Tensor) []*tensor.Tensor
 	labels := inputs[len(e.inputs):]
 	for k, t := range labels {
 		a := e.arguments[e.labels[k]]
-		if got := describe(p.name, a.Name, t); got.Len() != a.Spec.Len() || got.Rank() > 0 && a.Spec.Rank() > 0 && got.Shape[0] != a.Spec.Shape[0] {
-			fail(p.name, tensor.ErrShape, "%s has shape %v, want %v", a.Name, got.Shape, a.Spec.Shape)
+		if got := describe(p.name, a.Called, t); got.Len() != a.Spec.Len() || got.Rank() > 0 && a.Spec.Rank() > 0 && got.Shape[0] != a.Spec.Shape[0] {
+			fail(p.name, tensor.ErrShape, "%s has shape %v, want %v", a.Called, got.Shape, a.Spec.Shape)
 		}
 	}
 	p.expect(len(e.arguments))
@@ -230,9 +232,9 @@ func (e *Executor) takeInputs(p *pass, inputs []*tensor.Tensor) []*tensor.Tensor
 
 func (e *Executor) takeArgument(p *pass, i int, t *tensor.Tensor) {
 	a := e.arguments[i]
-	checked := p.check(a.Name, t, a.Spec)
+	checked := p.check(a.Called, t, a.Spec)
 	if e.program.Reads[i].Stored && !checked.IsDense() {
-		fail(p.name, tensor.ErrValue, "%s is updated in place, so it cannot be a strided view; Clone it", a.Name)
+		fail(p.name, tensor.ErrValue, "%s is updated in place, so it cannot be a strided view; Clone it", a.Called)
 	}
 	e.stamps[i] = checked.Stamp()
 	p.take(i, checked)
@@ -247,14 +249,14 @@ func (e *Executor) setLabels(labels []*tensor.Tensor) {
 		a := e.arguments[i]
 		shaped := core.Apply(op.Reshape{Shape: a.Spec.Shape}, inner(labels[slices.Index(e.labels, i)]))
 		defer shaped.Free()
-		core.Assign("Forward", inner(e.arg(i)[a.Name]), shaped)
+		core.Assign("Forward", inner(e.arg(i)[a.Called]), shaped)
 		e.markUnmeant(i)
 	}
 }
 
 // unmeantOf returns where a label's mark is kept.
 func (e *Executor) unmeantOf(i int) map[string]core.Stamp {
-	if name := e.arguments[i].Name; e.arg(i)[name] == e.own.args[name] {
+	if name := e.arguments[i].Called; e.arg(i)[name] == e.own.args[name] {
 		return e.own.unmeant
 	}
 	return e.unmeant
@@ -262,7 +264,7 @@ func (e *Executor) unmeantOf(i int) map[string]core.Stamp {
 
 // markUnmeant has no later batch use a label until the user writes to it.
 func (e *Executor) markUnmeant(i int) {
-	name := e.arguments[i].Name
+	name := e.arguments[i].Called
 	label := core.Pin("Forward", inner(e.arg(i)[name]))
 	defer label.Unpin()
 	e.unmeantOf(i)[name] = label.Stamp()
@@ -297,24 +299,31 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		}
 		t := e.fed[i]
 		if t == nil {
-			t = e.arg(i)[a.Name]
+			t = e.arg(i)[a.Called]
 		}
-		checked := p.check(a.Name, t, a.Spec)
+		checked := p.check(a.Called, t, a.Spec)
 		switch changed := checked.Stamp() != e.stamps[i]; {
 		case !isLabel(a.Variable) && changed:
-			fail(p.name, tensor.ErrGrad, "%s was changed after Forward, and the gradients need it as it was", a.Name)
-		case isLabel(a.Variable) && !e.labelled && checked.Stamp() == e.unmeantOf(i)[a.Name]:
-			fail(p.name, tensor.ErrValue, "it needs the label %s; pass it to Forward after the inputs, or bind with symbol.AllowMissing() for zeros", a.Name)
+			fail(p.name, tensor.ErrGrad, "%s was changed after Forward, and the gradients need it as it was", a.Called)
+		case isLabel(a.Variable) && !e.labelled && checked.Stamp() == e.unmeantOf(i)[a.Called]:
+			fail(p.name, tensor.ErrValue, "it needs the label %s; pass it to Forward after the inputs, or bind with symbol.AllowMissing() for zeros", a.Called)
 		}
 		p.take(i, checked)
 	}
+	var grads []*core.Tensor
 	for _, i := range e.differentiated {
 		a := e.arguments[i]
-		p.Gradients = append(p.Gradients, p.check("the gradient of "+a.Name, e.grad(i)[a.Name], a.Spec))
+		grads = append(grads, inner(e.grad(i)[a.Called]))
+		p.Gradients = append(p.Gradients, p.check("the gradient of "+a.Called, e.grad(i)[a.Called], a.Spec))
 	}
 	e.shared.holder = nil
 	e.dropInputs()
 	e.program.Backward(&p.Memory, e.draws)
+	unsetLayer := ""
+	for _, i := range slices.Concat(e.inputs, e.differentiated) {
+		unsetLayer = cmp.Or(unsetLayer, e.arguments[i].UnsetLayer)
+	}
+	core.MarkUnset(grads, unsetLayer, "Trace")
 }
 
 func (e *Executor) takeSeeds(p *pass, grads []*tensor.Tensor) {

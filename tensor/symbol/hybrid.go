@@ -1,14 +1,12 @@
 package symbol
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/tensor"
@@ -62,17 +60,17 @@ func (h *Hybrid) forward(x *core.Tensor) *core.Tensor {
 
 func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
 	device := captured[0].Device()
-	key, draws := signature(r, device)
+	key := signature(r, device)
 	c := h.plans.find(key)
 	if c == nil {
-		c = compileRecording(r, device, r.Captured)
+		c = compileRecording(r, device)
 		c.key = key
 		h.plans.add(c)
 	}
 	p := newPass("Forward", device)
 	defer p.end()
 	if !h.static || !h.using.TryLock() {
-		outputs, arena := h.plans.run(p, c, captured, draws, nil)
+		outputs, arena := h.plans.run(p, c, captured, r.Draws, nil)
 		arena.Free()
 		return inner(outputs[0])
 	}
@@ -81,7 +79,7 @@ func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
 		h.arena.Free()
 		h.arena = nil
 	}
-	outputs, taken := h.plans.run(p, c, captured, draws, h.arena)
+	outputs, taken := h.plans.run(p, c, captured, r.Draws, h.arena)
 	if taken != nil {
 		h.arena = taken
 	}
@@ -98,9 +96,9 @@ func (h *Hybrid) Plan(shape ...int) Plan {
 	if !ok {
 		fail("Plan", tensor.ErrValue, "the module changes tensors outside its Forward, so it runs without a plan")
 	}
-	p := planOf(compileRecording(r, device, slices.Concat([]core.Captured{{}}, r.Captured)).program)
+	p := planOf(compileRecording(r, device).program)
 	for _, t := range r.Captured {
-		p.Parameters += r.Specs[t.Value].Bytes()
+		p.Parameters += t.Value.View.Bytes()
 	}
 	return p
 }
@@ -128,48 +126,26 @@ func (h *Hybrid) check(op string) {
 	}
 }
 
-// signature returns what is equal for two recordings only if one plan serves both,
-// and the random streams that it leaves out.
-func signature(r *core.Recording, device *pool.Device) (string, plan.Draws) {
-	key := append(make([]byte, 0, 64*len(r.Steps)+16*len(r.Captured)), device.String()...)
-	number := func(n int) { key = binary.AppendUvarint(key, uint64(n)) }
-	number(len(r.Captured))
-	for _, t := range r.Captured {
-		if number(t.Value); t.Fresh {
-			key = append(key, 0xff) // which is no dtype
-		}
-		key = appendSpec(key, r.Specs[t.Value])
-	}
-	var draws plan.Draws
-	for _, s := range r.Steps {
-		key, draws = plan.AppendOp(key, draws, s.Op)
-		number(len(s.In))
-		for _, value := range s.In {
-			number(value)
+// signature returns what is equal for two recordings only if one plan serves both.
+func signature(r *core.Recording, device *pool.Device) string {
+	key := r.AppendSignature([]byte(device.String()))
+	for i, t := range r.Captured {
+		if t.Fresh {
+			key = fmt.Append(key, i, " ")
 		}
 	}
-	number(r.Outputs[0])
-	return string(key), draws
+	return string(key)
 }
 
-// compileRecording returns a program on the given arguments, of which the first is the input.
-func compileRecording(r *core.Recording, device *pool.Device, arguments []core.Captured) *compiled {
-	b, values, options := new(plan.Builder), make([]op.Value, len(r.Specs)), plan.Options{Kind: device.Kind()}
-	for i, t := range arguments {
-		if values[t.Value] = b.Argument(r.Specs[t.Value]); i > 0 && !t.Fresh {
-			options.Weights = append(options.Weights, i)
+// compileRecording returns a program whose first argument is the input.
+func compileRecording(r *core.Recording, device *pool.Device) *compiled {
+	options := plan.Options{Kind: device.Kind()}
+	for _, t := range r.Captured {
+		if t.Value.Index > 0 && !t.Fresh {
+			options.Weights = append(options.Weights, t.Value.Index)
 		}
 	}
-	for _, s := range r.Steps {
-		in := make([]op.Value, len(s.In))
-		for i, value := range s.In {
-			in[i] = values[value]
-		}
-		for i, v := range b.Apply(s.Op, in...) {
-			values[s.Out[i]] = v
-		}
-	}
-	return &compiled{device: device, program: b.Compile([]op.Value{values[r.Outputs[0]]}, options)}
+	return &compiled{device: device, program: plan.Compile(r.Layout(), options)}
 }
 
 // inputFor returns the input that suits some weights.

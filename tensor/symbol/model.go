@@ -50,7 +50,7 @@ func NewModel(s *Symbol, weights map[string]*tensor.Tensor) (m *Model, err error
 		known := m.specs("NewModel")
 		problems = g.Misshaped(known)
 		missing := g.Names(func(v *graph.Variable) bool {
-			return weights[v.Name] == nil && !isLabel(v) && !slices.Contains(m.inputs, v.Name)
+			return weights[v.Called] == nil && !isLabel(v) && !slices.Contains(m.inputs, v.Called)
 		})
 		if missing != nil {
 			problems = append(problems, "missing "+strings.Join(missing, ", "))
@@ -69,12 +69,12 @@ func newModel(s *Symbol, weights map[string]*tensor.Tensor) *Model {
 	g := s.graph("NewModel")
 	m := &Model{params: params{}, statistics: statistics{}, symbol: s, inputs: inputsOf(g, weights)}
 	for _, v := range g.Variables {
-		switch t := weights[v.Name]; {
-		case t == nil || isLabel(v) || v.IsDeclared():
+		switch t := weights[v.Called]; {
+		case t == nil || isLabel(v) || v.Input > 0:
 		case v.Buffer:
-			m.statistics[v.Name] = t
+			m.statistics[v.Called] = t
 		default:
-			m.params[v.Name] = t
+			m.params[v.Called] = t
 		}
 	}
 	return m
@@ -179,7 +179,7 @@ func (m *Model) device(op string, inputs []*tensor.Tensor) *pool.Device {
 func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *compiled {
 	key := []byte(device.String())
 	for _, spec := range inputs {
-		key = appendSpec(key, spec)
+		key = spec.AppendKey(key)
 	}
 	if c := m.plans.find(string(key)); c != nil && c.current() {
 		return c
@@ -192,15 +192,15 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 	c := &compiled{key: string(key), device: device}
 	options := plan.Options{Kind: device.Kind()}
 	for i, a := range lowered.Arguments {
-		if weights[a.Name] != nil {
+		if weights[a.Called] != nil {
 			options.Weights = append(options.Weights, i)
 		}
-		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Name), append(c.tensors, weights[a.Name])
+		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Called), append(c.tensors, weights[a.Called])
 	}
 	for _, name := range m.inputs {
 		c.inputs = append(c.inputs, slices.Index(c.names, name))
 	}
-	c.program = lowered.Builder.Compile(lowered.Outputs, options)
+	c.program = plan.Compile(lowered.Builder, options)
 	m.plans.add(c)
 	return c
 }
@@ -212,7 +212,7 @@ func (m *Model) Plan(inputs Shapes) Plan {
 	maps.Copy(known, inputs.specs("Plan", g))
 	specs := make([]array.Spec, len(m.inputs))
 	for _, a := range g.Lower("Plan", known, false).Arguments {
-		if k := slices.Index(m.inputs, a.Name); k >= 0 {
+		if k := slices.Index(m.inputs, a.Called); k >= 0 {
 			specs[k] = a.Spec
 		}
 	}
@@ -246,7 +246,7 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	c := m.compile(op, device, specs)
 	arguments := c.arguments(inputs)
 	if core.Recorded() || core.Deferring() {
-		return outerAll(c.program.Replay(device, innerAll(arguments)))
+		return outerAll(c.program.Evaluate(device, innerAll(arguments)))
 	}
 	p, pinned := newPass(op, device), make([]core.Operand, len(arguments))
 	defer p.end()

@@ -16,7 +16,7 @@ func init() {
 			switch v := value.(type) {
 			case *Symbol:
 				o = graph.Outline{Graph: v.graph(op), Heading: v.String()}
-				o.Inputs = o.Graph.Inputs(func(v *graph.Variable) bool { return v.HasShape })
+				o.Inputs = o.Graph.Inputs(func(v *graph.Variable) bool { return v.Shape != nil })
 			case *Model:
 				if v != nil {
 					o, known = graph.Outline{Graph: v.symbol.graph(op), Heading: v.String(), Inputs: v.inputs}, v.specs(op)
@@ -36,7 +36,7 @@ func init() {
 func (e *Executor) outline() (graph.Outline, map[string]array.Spec) {
 	p, known := e.Plan(), map[string]array.Spec{}
 	for _, a := range e.arguments {
-		known[a.Name] = a.Spec
+		known[a.Called] = a.Spec
 	}
 	return graph.Outline{
 		Heading: fmt.Sprintf("executor of %v on %v", e.symbol, e.device), Graph: e.graph, Inputs: e.names(e.inputs), Program: e.program,

@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/gox-notebook/gox/internal/graph"
+	"github.com/gox-notebook/gox/internal/mxnet"
 )
 
 // Summary returns a table of the operators, with the shapes that follow from those
@@ -14,23 +15,23 @@ import (
 func (s *Symbol) Summary(inputs Shapes) string {
 	g := s.graph("Summary")
 	lowered := g.Lower("Summary", inputs.specs("Summary", g), false)
-	fed := g.Inputs(func(v *graph.Variable) bool { return inputs[v.Name] == nil && v.HasShape })
+	fed := g.Inputs(func(v *graph.Variable) bool { return inputs[v.Called] == nil && v.Shape != nil })
 
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "node\toperator\toutput\tparameters\tfrom")
 	counted, total := map[string]bool{}, 0
 	for _, n := range g.Nodes {
-		if n.Operator == nil {
+		if graph.IsVariable(n) {
 			continue
 		}
 		var shapes, from []string
-		for _, e := range n.Outputs() {
+		for _, e := range n.Out {
 			shapes = append(shapes, fmt.Sprint(lowered.Spec(e).Shape))
 		}
 		own := 0
-		for _, e := range n.Inputs {
-			if name := e.Node.Name; e.Node.Operator != nil || slices.Contains(fed, name) || isLabel(g.Variable(name)) {
+		for _, e := range n.In {
+			if name := e.Node.Name; !graph.IsVariable(e.Node) || slices.Contains(fed, name) || isLabel(g.Variable(name)) {
 				from = append(from, name)
 			} else if !counted[name] {
 				counted[name] = true
@@ -38,7 +39,8 @@ func (s *Symbol) Summary(inputs Shapes) string {
 			}
 		}
 		total += own
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Name, n.Op, strings.Join(shapes, " "), own, strings.Join(from, ", "))
+		operator, _ := mxnet.Describe(n)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Name, operator, strings.Join(shapes, " "), own, strings.Join(from, ", "))
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	return fmt.Sprintf("%s%d parameters", &text, total)

@@ -28,14 +28,15 @@ import (
 	"github.com/gox-notebook/gox/internal/atomicfile"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/ir"
+	"github.com/gox-notebook/gox/internal/mxnet"
 	"github.com/gox-notebook/gox/internal/suggest"
 	"github.com/gox-notebook/gox/tensor"
 )
 
 // A Symbol is one or more outputs, and the graph that computes them.
 type Symbol struct {
-	heads []graph.Entry
+	heads []*ir.Value
 	// whole is lazy, so that building a graph by hand takes linear time.
 	whole func() (*graph.Graph, error)
 }
@@ -46,19 +47,19 @@ type Shapes map[string][]int
 // Attrs are an operator's attributes, spelled as in MXNet: "kernel": "(3, 3)".
 type Attrs map[string]string
 
-func fromHeads(heads []graph.Entry) *Symbol {
+func fromHeads(heads []*ir.Value) *Symbol {
 	return &Symbol{heads, sync.OnceValues(func() (*graph.Graph, error) { return graph.New(heads) })}
 }
 
 func fromGraph(g *graph.Graph) *Symbol {
-	return &Symbol{g.Heads, func() (*graph.Graph, error) { return g, nil }}
+	return &Symbol{g.Outputs, func() (*graph.Graph, error) { return g, nil }}
 }
 
 func fail(op string, kind error, format string, args ...any) {
 	panic(array.Errorf(op, kind, format, args...))
 }
 
-func (s *Symbol) entries(op string) []graph.Entry {
+func (s *Symbol) entries(op string) []*ir.Value {
 	if s == nil || s.whole == nil {
 		fail(op, tensor.ErrValue, "the symbol is nil or zero; make one with Var, Apply, Trace or Load")
 	}
@@ -80,7 +81,7 @@ func Var(name string) *Symbol {
 	if name == "" {
 		fail("Var", tensor.ErrValue, "the name is empty")
 	}
-	return fromHeads(graph.NewVariable(name, nil).Outputs())
+	return fromHeads((&graph.Variable{Called: name}).Node().Out)
 }
 
 var unnamed atomic.Int64
@@ -94,22 +95,22 @@ func Apply(operator, name string, attrs Attrs, inputs ...*Symbol) *Symbol {
 	if name == "" {
 		name = fmt.Sprint(strings.ToLower(strings.TrimLeft(operator, "_")), unnamed.Add(1)-1)
 	}
-	var entries []graph.Entry
+	var entries []*ir.Value
 	for i, in := range inputs {
 		if entries = append(entries, in.entries("Apply")...); len(in.heads) != 1 {
 			fail("Apply", tensor.ErrValue, "input %d of %q has %d outputs; pick one with At", i, name, len(in.heads))
 		}
 	}
-	n, problems := graph.NewNode(operator, name, maps.Clone(attrs), entries)
+	n, problems := mxnet.NewNode(operator, name, maps.Clone(attrs), entries)
 	if problems != nil {
 		fail("Apply", tensor.ErrValue, "%s", graph.List(problems))
 	}
-	return fromHeads(n.Outputs())
+	return fromHeads(n.Out)
 }
 
 // Group returns a symbol with the outputs of all the given ones.
 func Group(symbols ...*Symbol) *Symbol {
-	var heads []graph.Entry
+	var heads []*ir.Value
 	for _, s := range symbols {
 		heads = append(heads, s.entries("Group")...)
 	}
@@ -122,7 +123,7 @@ func Group(symbols ...*Symbol) *Symbol {
 // Parse reads a graph in the JSON of any version of MXNet. The error lists every
 // operator and attribute that is not supported.
 func Parse(json []byte) (*Symbol, error) {
-	g, err := graph.Parse(json)
+	g, err := mxnet.Parse(json)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +136,7 @@ func Load(path string) (s *Symbol, err error) {
 	if err == nil {
 		defer f.Close()
 		var data []byte
-		if data, err = f.Head(graph.MaxBytes + 1); err == nil {
+		if data, err = f.Head(mxnet.MaxBytes + 1); err == nil {
 			s, err = Parse(data)
 		}
 	}
@@ -155,7 +156,7 @@ func named(verb, path string, err error) error {
 
 // JSON returns the graph in MXNet's format. An op that MXNet has no operator for
 // is named _gox_ and its own name.
-func (s *Symbol) JSON() []byte { return s.graph("JSON").JSON() }
+func (s *Symbol) JSON() []byte { return mxnet.JSON(s.graph("JSON")) }
 
 // Save writes [Symbol.JSON] to a file. If it fails, the old file is left whole.
 func (s *Symbol) Save(path string) error {
@@ -177,7 +178,7 @@ func (s *Symbol) Auxiliary() []string {
 func (s *Symbol) Outputs() []string {
 	var names []string
 	for _, head := range s.entries("Outputs") {
-		names = append(names, head.Name())
+		names = append(names, graph.NameOf(head))
 	}
 	return names
 }
@@ -188,14 +189,14 @@ func (s *Symbol) At(index int) *Symbol {
 	if index < -len(heads) || index >= len(heads) {
 		fail("At", tensor.ErrIndex, "index %d is out of range for %d outputs", index, len(heads))
 	}
-	return fromHeads([]graph.Entry{heads[array.Wrap(index, len(heads))]})
+	return fromHeads([]*ir.Value{heads[array.Wrap(index, len(heads))]})
 }
 
 // Internals returns a symbol with every output of every node, variables included.
 func (s *Symbol) Internals() *Symbol {
-	var heads []graph.Entry
+	var heads []*ir.Value
 	for _, n := range s.graph("Internals").Nodes {
-		heads = append(heads, n.Outputs()...)
+		heads = append(heads, n.Out...)
 	}
 	return fromHeads(heads)
 }
@@ -206,7 +207,7 @@ func (s *Symbol) Inner(names ...string) *Symbol {
 	all := s.Internals()
 	var parts []*Symbol
 	for _, name := range names {
-		heads := slices.DeleteFunc(slices.Clone(all.heads), func(e graph.Entry) bool { return e.Name() != name && e.Node.Name != name })
+		heads := slices.DeleteFunc(slices.Clone(all.heads), func(e *ir.Value) bool { return graph.NameOf(e) != name && e.Node.Name != name })
 		if len(heads) == 0 {
 			fail("Inner", tensor.ErrValue, "%s", noSuch("output", name, all.Outputs()))
 		}
@@ -249,7 +250,7 @@ func (s *Symbol) InferShapes(inputs Shapes) Shapes {
 	g := s.graph("InferShapes")
 	lowered, shapes := g.Lower("InferShapes", inputs.specs("InferShapes", g), false), Shapes{}
 	for _, e := range s.Internals().heads {
-		shapes[e.Name()] = append([]int{}, lowered.Spec(e).Shape...)
+		shapes[graph.NameOf(e)] = append([]int{}, lowered.Spec(e).Shape...)
 	}
 	return shapes
 }
@@ -265,7 +266,7 @@ func (s *Symbol) String() string {
 
 // inputsOf returns the variables that are fed, given the names that have tensors.
 func inputsOf(g *graph.Graph, given map[string]*tensor.Tensor) []string {
-	return g.Inputs(func(v *graph.Variable) bool { return given[v.Name] != nil })
+	return g.Inputs(func(v *graph.Variable) bool { return given[v.Called] != nil })
 }
 
-func isLabel(v *graph.Variable) bool { return v.Role == mxop.Label }
+func isLabel(v *graph.Variable) bool { return v.Role == graph.Label }

@@ -13,7 +13,8 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/ir"
+	"github.com/gox-notebook/gox/internal/mxnet"
 	"github.com/gox-notebook/gox/internal/render/markup"
 )
 
@@ -40,31 +41,31 @@ type row struct {
 // rowsOf returns the rows, each after those that feed it.
 func rowsOf(o graph.Outline) (rows []row) {
 	// Variables of one name may be several nodes.
-	own := func(n *graph.Node) any {
-		if n.Operator == nil {
+	own := func(n *ir.Node) any {
+		if graph.IsVariable(n) {
 			return n.Name
 		}
 		return n
 	}
 	users, rowOf, counted := map[any]int{}, map[any]int{}, map[string]bool{}
 	for _, n := range o.Graph.Nodes {
-		for _, e := range n.Inputs {
+		for _, e := range n.In {
 			users[own(e.Node)]++
 		}
 	}
-	for _, e := range o.Graph.Heads {
+	for _, e := range o.Graph.Outputs {
 		users[own(e.Node)]++
 	}
 	for _, n := range o.Graph.Nodes {
-		if n.Operator == nil && !slices.Contains(o.Inputs, n.Name) {
+		if graph.IsVariable(n) && !slices.Contains(o.Inputs, n.Name) {
 			continue
 		}
-		r, chained := row{name: n.Name, ops: []string{label(n)}, settings: settings(n), input: n.Operator == nil}, true
+		r, chained := row{name: n.Name, ops: []string{label(n)}, settings: settings(n), input: graph.IsVariable(n)}, true
 		r.measure(o.Lowered, n)
-		for _, e := range n.Inputs {
+		for _, e := range n.In {
 			if from, fed := rowOf[own(e.Node)]; fed {
 				r.from, chained = append(r.from, from), users[own(e.Node)] == 1
-			} else if o.Lowered != nil && !counted[e.Node.Name] && o.Graph.Variable(e.Node.Name).Role != mxop.Label {
+			} else if o.Lowered != nil && !counted[e.Node.Name] && o.Graph.Variable(e.Node.Name).Role != graph.Label {
 				counted[e.Node.Name], r.weights = true, r.weights+o.Lowered.Spec(e).Bytes()
 			}
 		}
@@ -77,7 +78,7 @@ func rowsOf(o graph.Outline) (rows []row) {
 			rowOf[own(n)], rows = len(rows), append(rows, r)
 		}
 	}
-	for _, e := range o.Graph.Heads {
+	for _, e := range o.Graph.Outputs {
 		if i, ok := rowOf[own(e.Node)]; ok {
 			rows[i].result = true
 		}
@@ -85,15 +86,16 @@ func rowsOf(o graph.Outline) (rows []row) {
 	return rows
 }
 
-func (r *row) measure(lowered *graph.Lowered, n *graph.Node) {
+func (r *row) measure(lowered *graph.Lowered, n *ir.Node) {
 	if lowered == nil {
 		// With no shapes, only this tells one layer's size from another's.
-		if width := cmp.Or(n.Attrs["num_filter"], n.Attrs["num_hidden"]); width != "" {
+		_, attrs := mxnet.Describe(n)
+		if width := cmp.Or(attrs["num_filter"], attrs["num_hidden"]); width != "" {
 			r.ops[0] += " → " + width
 		}
 		return
 	}
-	outputs := n.Outputs()
+	outputs := n.Out
 	for _, e := range outputs {
 		r.output += lowered.Spec(e).Bytes()
 	}
@@ -106,31 +108,34 @@ func (r *row) measure(lowered *graph.Lowered, n *graph.Node) {
 var keepsShape = []string{"Activation", "BatchNorm", "Dropout", "LayerNorm", "LeakyReLU", "relu", "sigmoid", "tanh"}
 
 // takes reports whether the node of the next row, which only r feeds, can join r.
-func (r *row) takes(next row, n *graph.Node) bool {
-	weighted := slices.ContainsFunc(n.Operator.Slots, func(s mxop.Slot) bool { return s.Role == mxop.Weight })
-	return !r.input && !weighted && len(r.ops) < maxOpsInRow && r.shape == next.shape && (r.shape != "" || slices.Contains(keepsShape, n.Op))
+func (r *row) takes(next row, n *ir.Node) bool {
+	weighted := len(n.In) > 1 && graph.SlotOf(n, 1).Role == graph.Weight
+	operator, _ := mxnet.Describe(n)
+	return !r.input && !weighted && len(r.ops) < maxOpsInRow && r.shape == next.shape && (r.shape != "" || slices.Contains(keepsShape, operator))
 }
 
 // settings leaves out MXNet's hidden attributes, which say nothing of what a node computes.
-func settings(n *graph.Node) string {
-	attrs := maps.Clone(n.Attrs)
+func settings(n *ir.Node) string {
+	_, attrs := mxnet.Describe(n)
+	attrs = maps.Clone(attrs)
 	maps.DeleteFunc(attrs, func(key, _ string) bool { return strings.HasPrefix(key, "__") })
 	return fmt.Sprint(attrs)
 }
 
-func label(n *graph.Node) string {
-	if n.Operator == nil {
+func label(n *ir.Node) string {
+	if graph.IsVariable(n) {
 		return "input"
 	}
-	text := cmp.Or(n.Attrs["act_type"], strings.TrimPrefix(n.Op, "_gox_"))
-	if kind := n.Attrs["pool_type"]; kind != "" {
+	operator, attrs := mxnet.Describe(n)
+	text := cmp.Or(attrs["act_type"], strings.TrimPrefix(operator, "_gox_"))
+	if kind := attrs["pool_type"]; kind != "" {
 		text += " " + kind
 	}
 	sizes := func(attr string) string {
-		tuple, _ := mxop.ParseTuple(n.Attrs[attr])
+		tuple, _ := mxnet.ParseTuple(attrs[attr])
 		return strings.ReplaceAll(strings.Trim(fmt.Sprint(tuple), "[]"), " ", "×")
 	}
-	if global := strings.ToLower(n.Attrs["global_pool"]); global == "true" || global == "1" {
+	if global := strings.ToLower(attrs["global_pool"]); global == "true" || global == "1" {
 		return text + " global"
 	}
 	if kernel := sizes("kernel"); kernel != "" {

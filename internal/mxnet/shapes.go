@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"math"
@@ -11,14 +11,14 @@ import (
 func init() {
 	define("_copy identity", func(*reader) Operator { return record(oneInput, op.Alias{}) })
 	define("BlockGrad stop_gradient", func(*reader) Operator { return record(oneInput, op.Detach{}) })
-	define("Flatten flatten", func(*reader) Operator { return unary((*Context).flatten) })
+	define("Flatten flatten", func(*reader) Operator { return unary(flatten) })
 	define("Reshape reshape", reshape)
 	define("Concat concat", func(a *reader) Operator { return record(a.variadic(), op.Concat{Axis: a.axis("dim", 1)}) })
 	define("SliceChannel split", split)
 	define("Cast cast", func(a *reader) Operator {
 		a.require("dtype")
 		dtype := a.dtype("dtype")
-		return unary(func(c *Context, x op.Value) op.Value { return c.cast(x, dtype) })
+		return unary(func(c *Context, x op.Value) op.Value { return cast(c, x, dtype) })
 	})
 	define("SwapAxis swapaxes", func(a *reader) Operator {
 		return record(oneInput, op.Transpose{A: a.axis("dim1", 0), B: a.axis("dim2", 0)})
@@ -121,7 +121,7 @@ func split(a *reader) Operator {
 		for i := range parts {
 			parts[i] = c.One(op.Slice{Axis: axis, Lo: i * width, Hi: (i + 1) * width, Step: 1}, in[0])
 			if drop {
-				parts[i] = c.atLeastOneAxis(c.Reshape(parts[i], slices.Delete(slices.Clone(shape), axis, axis+1)...))
+				parts[i] = atLeastOneAxis(c, c.Reshape(parts[i], slices.Delete(slices.Clone(shape), axis, axis+1)...))
 			}
 		}
 		return parts
@@ -164,7 +164,7 @@ func squeeze(a *reader) Operator {
 				shape = append(shape, n)
 			}
 		}
-		return c.atLeastOneAxis(c.Reshape(x, shape...))
+		return atLeastOneAxis(c, c.Reshape(x, shape...))
 	})
 }
 

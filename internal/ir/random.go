@@ -1,4 +1,4 @@
-package plan
+package ir
 
 import (
 	"reflect"
@@ -7,8 +7,29 @@ import (
 	"github.com/gox-notebook/gox/internal/op"
 )
 
-// A random op has its stream as an attribute. A program replaces that on each
-// run, or it would draw the same numbers every time.
+// Draws are the random streams of one run of a graph, by number. A gradient or a
+// recomputation applies the same op again, and so draws alike.
+type Draws []op.Stream
+
+// Number returns o with the next number in place of its stream, if it has one.
+func (g *Graph) Number(o op.Op) op.Op {
+	stream, ok := streamOf(o)
+	if !ok {
+		return o
+	}
+	g.Draws = append(g.Draws, stream)
+	return withStream(o, op.Stream{Number: uint64(len(g.Draws) - 1)})
+}
+
+// For returns o with its stream in place of its number.
+func (d Draws) For(o op.Op) op.Op {
+	if len(d) > 0 {
+		if stream, ok := streamOf(o); ok {
+			return withStream(o, d[stream.Number])
+		}
+	}
+	return o
+}
 
 var streamFields sync.Map // of each record's type: the path to its stream, or nil
 
@@ -37,7 +58,12 @@ func findStream(t reflect.Type) []int {
 	return nil
 }
 
-func isRandom(o op.Op) bool { return streamField(o) != nil }
+func streamOf(o op.Op) (op.Stream, bool) {
+	if path := streamField(o); path != nil {
+		return reflect.ValueOf(o).FieldByIndex(path).Interface().(op.Stream), true
+	}
+	return op.Stream{}, false
+}
 
 func withStream(o op.Op, stream op.Stream) op.Op {
 	copied := reflect.New(reflect.TypeOf(o)).Elem()

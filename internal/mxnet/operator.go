@@ -1,11 +1,11 @@
-// Package mxop is the table of MXNet's operators. It reads an operator's
-// attributes and lowers it to op records, and it names a record as an operator.
+// Package mxnet reads and writes graphs in MXNet's JSON. Its table of operators says
+// how each is lowered to op records, and it names each record as an operator.
 //
 // Invariants:
 //   - Defaults and results are those of MXNet 1.9.1 on a CPU.
 //   - Every attribute is honoured, known to have no effect on results, or refused.
 //   - An Operator is immutable. Lowering it panics with an *array.Error on misuse.
-package mxop
+package mxnet
 
 import (
 	"fmt"
@@ -14,54 +14,17 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/plan"
 	"github.com/gox-notebook/gox/internal/suggest"
 )
 
-// An Operator is an entry of the table together with its attributes.
-type Operator struct {
-	Slots   []Slot
-	Outputs int
-	// Shapes, if set, gives the shapes of the inputs after the first, from that of
-	// the first. If that is nil, a size that depends on it is -1, or a shape is nil.
-	Shapes func(data []int) [][]int
-	Lower  func(c *Context, in []op.Value) []op.Value
-}
-
-// A Slot is one of an operator's inputs.
-type Slot struct {
-	Name  string
-	Role  Role
-	Loose bool // it takes other shapes than Shapes gives, and Lower checks them
-}
-
-// A Role says what a variable in a slot is, and so how it starts out.
-type Role uint8
-
-// The roles.
-const (
-	Data Role = iota
-	Label
-	Weight
-	Bias
-	Gain
-	Slope
-	Mean     // a running statistic
-	Variance // likewise
+// The parts of the table's entries.
+type (
+	Operator = graph.Operator
+	Slot     = graph.Slot
+	Context  = graph.Context
 )
-
-// IsParameter reports whether a checkpoint holds the variable.
-func (r Role) IsParameter() bool { return r >= Weight }
-
-// IsAuxiliary reports whether the variable is saved but never trained.
-func (r Role) IsAuxiliary() bool { return r >= Mean }
-
-// A Context is what an operator is lowered into.
-type Context struct {
-	*plan.Builder
-	Training bool
-}
 
 func fail(kind error, format string, args ...any) {
 	panic(array.Errorf("", kind, format, args...))
@@ -76,12 +39,12 @@ func define(names string, build func(a *reader) Operator) {
 	}
 }
 
-// Names returns every MXNet name that New knows, sorted.
+// Names returns every MXNet name that can be read, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(table)) }
 
-// New returns an operator that is to be given so many inputs, or else all that is
+// newOperator returns an operator that is to be given so many inputs, or else all that is
 // wrong with it. It also returns the attributes that it does not know, sorted.
-func New(name string, attrs Attrs, inputs int) (o *Operator, problems, unknown []string) {
+func newOperator(name string, attrs Attrs, inputs int) (o *Operator, problems, unknown []string) {
 	build := table[name]
 	if build == nil {
 		build = nativeOperator(name)
@@ -95,9 +58,9 @@ func New(name string, attrs Attrs, inputs int) (o *Operator, problems, unknown [
 	}
 	a := &reader{attrs: attrs, inputs: inputs}
 	built := build(a)
-	built.Outputs = max(built.Outputs, 1)
+	built.Kind, built.Attrs, built.Outputs = name, attrs, max(built.Outputs, 1)
 	for key := range attrs {
-		if !IsTag(key) && !slices.Contains(a.read, key) {
+		if !isTag(key) && !slices.Contains(a.read, key) {
 			unknown = append(unknown, key)
 		}
 	}
@@ -157,25 +120,15 @@ func axesFrom(lo, hi int) (axes []int) {
 }
 
 // filled returns one value throughout a shape, in the memory of one element.
-func (c *Context) filled(dtype array.DType, value float64, shape []int) op.Value {
+func filled(c *Context, dtype array.DType, value float64, shape []int) op.Value {
 	return c.One(op.Expand{Shape: shape}, c.One(op.Full{Spec: array.Spec{DType: dtype}, Value: array.FloatScalar(value)}))
 }
 
-func (c *Context) scale(x op.Value, factor float64) op.Value {
-	if factor == 1 {
-		return x
-	}
-	return c.Map(op.Mul, x, op.Number(factor))
-}
-
-func (c *Context) cast(x op.Value, dtype array.DType) op.Value {
+func cast(c *Context, x op.Value, dtype array.DType) op.Value {
 	if x.Spec().DType == dtype {
 		return x
 	}
 	return c.One(op.Cast{DType: dtype}, x)
 }
 
-func (c *Context) flatten(x op.Value) op.Value {
-	shape := needRank(x, 1)
-	return c.Reshape(x, shape[0], array.Product(shape[1:]))
-}
+func flatten(c *Context, x op.Value) op.Value { return c.One(graph.ReshapeRows{}, x) }

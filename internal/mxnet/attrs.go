@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"fmt"
@@ -13,17 +13,17 @@ import (
 // Attrs are an operator's attributes, spelled as in a file.
 type Attrs = map[string]string
 
-// IsTag reports whether a key is like "__shape__". MXNet hides those from operators.
-func IsTag(key string) bool {
+// isTag reports whether a key is like "__shape__". MXNet hides those from operators.
+func isTag(key string) bool {
 	return len(key) > 4 && strings.HasPrefix(key, "__") && strings.HasSuffix(key, "__")
 }
 
 // Tags that change a result. MXNet ignores them.
 const (
-	// UnbiasedTag has a BatchNorm keep an unbiased running variance, as package nn does.
-	UnbiasedTag = "__unbiased_variance__"
-	// AmbiguousTag marks a Pooling from before files said which way it rounds.
-	AmbiguousTag = "__unknown_convention__"
+	// unbiasedTag has a BatchNorm keep an unbiased running variance, as package nn does.
+	unbiasedTag = "__unbiased_variance__"
+	// ambiguousTag marks a Pooling from before files said which way it rounds.
+	ambiguousTag = "__unknown_convention__"
 )
 
 // maxSetting bounds sizes and counts, so that their products cannot overflow.
@@ -237,8 +237,8 @@ func (a *reader) variadic() []Slot {
 	return slices.Repeat(oneInput, max(a.inputs, 1))
 }
 
-// FormatTuple spells a tuple as Python does.
-func FormatTuple(tuple ...int) string {
+// formatTuple spells a tuple as Python does.
+func formatTuple(tuple ...int) string {
 	text := []byte{'('}
 	for i, n := range tuple {
 		if i > 0 {

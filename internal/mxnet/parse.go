@@ -1,4 +1,4 @@
-package graph
+package mxnet
 
 import (
 	"bytes"
@@ -9,8 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/mxop"
+	"github.com/gox-notebook/gox/internal/graph"
+	"github.com/gox-notebook/gox/internal/ir"
 )
+
+// MaxBytes is the most JSON that a graph may have.
+const MaxBytes = 64 << 20
 
 type file struct {
 	Nodes    []fileNode `json:"nodes"`
@@ -27,9 +31,9 @@ type fileNode struct {
 	Inputs [][]int `json:"inputs"`
 
 	// Each era has its own key. Where there is Param, Attr has users' tags.
-	Param mxop.Attrs `json:"param"`
-	Attr  mxop.Attrs `json:"attr"`
-	Attrs mxop.Attrs `json:"attrs"`
+	Param Attrs `json:"param"`
+	Attr  Attrs `json:"attr"`
+	Attrs Attrs `json:"attrs"`
 
 	ControlDeps []int             `json:"control_deps"`
 	Subgraphs   []json.RawMessage `json:"subgraphs"`
@@ -38,33 +42,33 @@ type fileNode struct {
 // A parser builds each node once its inputs are built.
 type parser struct {
 	file
-	version  int // 0 before files had one
-	built    []*Node
+	version  int        // 0 before files had one
+	built    []*ir.Node // nil for one that has problems
 	problems []string
 }
 
 // Parse reads a graph that any version of MXNet wrote.
-func Parse(data []byte) (*Graph, error) {
+func Parse(data []byte) (*graph.Graph, error) {
 	p := new(parser)
 	if err := p.decode(data); err != nil {
 		return nil, err
 	}
 	if p.checkIndexes(); p.problems != nil {
-		return nil, errors.New(List(p.problems))
+		return nil, errors.New(graph.List(p.problems))
 	}
 	order, err := p.sorted()
 	if err != nil {
 		return nil, err
 	}
-	p.built = make([]*Node, len(p.Nodes))
+	p.built = make([]*ir.Node, len(p.Nodes))
 	for _, i := range order {
 		p.built[i] = p.build(&p.Nodes[i])
 	}
 	heads := p.entries("heads", p.Heads)
 	if p.problems != nil {
-		return nil, errors.New(List(p.problems))
+		return nil, errors.New(graph.List(p.problems))
 	}
-	return New(heads)
+	return graph.New(heads)
 }
 
 func (p *parser) decode(data []byte) error {
@@ -72,8 +76,8 @@ func (p *parser) decode(data []byte) error {
 	// Counting braces refuses a flood of empty nodes before they take memory.
 	if len(data) > MaxBytes {
 		return fmt.Errorf("the graph is too large: the limit is %d MiB of JSON", MaxBytes>>20)
-	} else if bytes.Count(data, []byte("{")) > 8*MaxNodes || bytes.Count(data, []byte(",")) > 64*MaxNodes {
-		return errTooLarge
+	} else if bytes.Count(data, []byte("{")) > 8*graph.MaxNodes || bytes.Count(data, []byte(",")) > 64*graph.MaxNodes {
+		return graph.ErrTooLarge
 	}
 	err := json.Unmarshal(data, &p.file)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -89,8 +93,8 @@ func (p *parser) decode(data []byte) error {
 		return err
 	case len(p.Nodes) == 0 || len(p.Heads) == 0:
 		return errors.New(`it is not an MXNet graph: want "nodes" and "heads", neither of them empty`)
-	case len(p.Nodes) > MaxNodes:
-		return errTooLarge
+	case len(p.Nodes) > graph.MaxNodes:
+		return graph.ErrTooLarge
 	}
 	if v := p.Attrs.Version; v != nil && (len(v) != 2 || json.Unmarshal(v[1], &p.version) != nil) {
 		return errors.New(`mxnet_version is not like ["int", 10901]`)
@@ -102,7 +106,7 @@ func (p *parser) note(where, format string, args ...any) {
 	p.problems = append(p.problems, where+": "+fmt.Sprintf(format, args...))
 }
 
-func (n *fileNode) String() string { return (&Node{Op: n.Op, Name: n.Name}).String() }
+func (n *fileNode) String() string { return graph.Mention(n.Name, n.Op) }
 
 func (p *parser) checkIndexes() {
 	check := func(where func() string, entries [][]int, indexes []int) {
@@ -153,44 +157,48 @@ func (p *parser) sorted() (order []int, err error) {
 	return order, err
 }
 
-func (p *parser) entries(where any, list [][]int) []Entry {
-	entries := make([]Entry, len(list))
+func (p *parser) entries(where any, list [][]int) []*ir.Value {
+	values := make([]*ir.Value, len(list))
 	for i, entry := range list {
-		n := p.built[entry[0]]
-		if known := n.Op == "null" || n.Operator != nil; known && (entry[1] < 0 || entry[1] >= n.outputs()) {
-			p.note(fmt.Sprint(where), "output %d is out of range for %v, which has %d", entry[1], n, n.outputs())
+		switch n := p.built[entry[0]]; {
+		case n == nil:
+		case entry[1] < 0 || entry[1] >= len(n.Out):
+			p.note(fmt.Sprint(where), "output %d is out of range for %v, which has %d", entry[1], &p.Nodes[entry[0]], len(n.Out))
+		default:
+			values[i] = n.Out[entry[1]]
 		}
-		entries[i] = Entry{n, entry[1]}
 	}
-	return entries
+	return values
 }
 
-func (p *parser) build(f *fileNode) *Node {
-	n := &Node{Op: f.Op, Name: f.Name, Attrs: f.Attrs, Inputs: p.entries(f, f.Inputs)}
-	if n.Attrs == nil {
-		n.Attrs = mxop.Attrs{}
+func (p *parser) build(f *fileNode) *ir.Node {
+	inputs := p.entries(f, f.Inputs)
+	if f.Attrs == nil {
+		f.Attrs = Attrs{}
 	}
-	maps.Copy(n.Attrs, f.Attr)
-	maps.Copy(n.Attrs, f.Param)
+	maps.Copy(f.Attrs, f.Attr)
+	maps.Copy(f.Attrs, f.Param)
 	for _, key := range oldTags {
-		hide(n.Attrs, key)
+		hide(f.Attrs, key)
 	}
 	if len(f.Subgraphs) > 0 {
-		p.note(n.String(), "subgraphs are not supported")
+		p.note(f.String(), "subgraphs are not supported")
 	}
-	if n.Op == "null" {
+	if f.Op == "null" {
 		// Beside its tags, a variable may have a copy of its operator's attributes.
-		maps.DeleteFunc(n.Attrs, func(key, _ string) bool { return !mxop.IsTag(key) })
-		if len(n.Inputs) > 0 || n.Name == "" {
-			p.note(n.String(), "a variable must have a name and no inputs")
+		maps.DeleteFunc(f.Attrs, func(key, _ string) bool { return !isTag(key) })
+		if len(inputs) > 0 || f.Name == "" {
+			p.note(f.String(), "a variable must have a name and no inputs")
 		}
-		return n
+		return newVariable(f.Name, f.Attrs)
 	}
-	p.upgrade(n, f)
-	moved := takeInputTags(n.Attrs)
-	p.problems = append(p.problems, n.resolve(func(s mxop.Slot) bool { return s.Role.IsAuxiliary() })...)
-	for key, value := range moved {
-		n.tagInput(key, value)
+	p.upgrade(f)
+	moved := takeInputTags(f.Attrs)
+	n, problems := newNode(f.Op, f.Name, f.Attrs, inputs, func(s Slot) bool { return s.Role.IsAuxiliary() })
+	if p.problems = append(p.problems, problems...); p.problems == nil {
+		for key, value := range moved {
+			tagInput(n, key, value)
+		}
 	}
 	return n
 }
@@ -198,7 +206,7 @@ func (p *parser) build(f *fileNode) *Node {
 // oldTags were spelled without underscores before 0.9.
 var oldTags = []string{"ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"}
 
-func hide(attrs mxop.Attrs, key string) {
+func hide(attrs Attrs, key string) {
 	if value, ok := attrs[key]; ok {
 		delete(attrs, key)
 		attrs["__"+key+"__"] = value
@@ -206,17 +214,17 @@ func hide(attrs mxop.Attrs, key string) {
 }
 
 // upgrade restates what meant something else when the file was written.
-func (p *parser) upgrade(n *Node, f *fileNode) {
+func (p *parser) upgrade(n *fileNode) {
 	if _, stated := n.Attrs["pooling_convention"]; p.version == 0 && n.Op == "Pooling" && !stated {
-		n.Attrs[mxop.AmbiguousTag] = "True"
+		n.Attrs[ambiguousTag] = "True"
 	}
 	if p.version < 905 && (n.Op == "argmax" || n.Op == "argmin") && n.Attrs["axis"] == "-1" {
 		delete(n.Attrs, "axis")
 	}
-	if f.Param != nil && len(f.Attr) > 0 {
-		_, _, unknown := mxop.New(n.Op, n.Attrs, len(n.Inputs))
+	if n.Param != nil && len(n.Attr) > 0 {
+		_, _, unknown := newOperator(n.Op, n.Attrs, len(n.Inputs))
 		for _, key := range unknown {
-			if _, isTag := f.Attr[key]; isTag && !isInputTag(key) {
+			if _, users := n.Attr[key]; users && !isInputTag(key) {
 				hide(n.Attrs, key)
 			}
 		}
@@ -230,11 +238,11 @@ func isInputTag(key string) bool {
 	})
 }
 
-func takeInputTags(attrs mxop.Attrs) (taken mxop.Attrs) {
+func takeInputTags(attrs Attrs) (taken Attrs) {
 	for key, value := range attrs {
 		if isInputTag(key) {
 			if delete(attrs, key); taken == nil {
-				taken = mxop.Attrs{}
+				taken = Attrs{}
 			}
 			taken[key] = value
 		}
@@ -243,11 +251,11 @@ func takeInputTags(attrs mxop.Attrs) (taken mxop.Attrs) {
 }
 
 // tagInput moves a tag such as weight_lr_mult to the variable that it is about.
-func (n *Node) tagInput(key, value string) {
-	for i := 0; n.Operator != nil && i < min(len(n.Inputs), len(n.Operator.Slots)); i++ {
-		tag, ok := strings.CutPrefix(key, n.Operator.Slots[i].Name+"_")
-		if in := n.Inputs[i].Node; ok && slices.Contains(oldTags, tag) && in.Op == "null" && in.Attrs != nil {
-			in.Attrs["__"+tag+"__"] = value
+func tagInput(n *ir.Node, key, value string) {
+	for i, in := range n.In {
+		tag, ok := strings.CutPrefix(key, graph.SlotOf(n, i).Name+"_")
+		if v, _ := in.Node.Op.(*graph.Variable); ok && slices.Contains(oldTags, tag) && v != nil && v.Tags != nil {
+			v.Tags["__"+tag+"__"] = value
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"encoding/base64"
@@ -21,7 +21,7 @@ const nativePrefix = "_gox_"
 // of gradients and updates trust their attributes, as does a window's layout.
 func prototype(name string) op.Op {
 	switch o := op.Lookup(name).(type) {
-	case op.Window, op.Transfer, op.RunningStats, op.SGDStep, op.AdamStep:
+	case op.Window, op.Insert, op.Transfer, op.RunningStats, op.SGDStep, op.AdamStep:
 		return nil
 	default:
 		if strings.HasSuffix(name, "Grad") {
@@ -174,7 +174,7 @@ func formatField(of op.Op, v reflect.Value) string {
 	case array.Scalar:
 		return formatScalar(field)
 	case []int:
-		return FormatTuple(field...)
+		return formatTuple(field...)
 	case string:
 		return base64.StdEncoding.EncodeToString([]byte(field))
 	case op.Selection:

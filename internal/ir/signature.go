@@ -1,21 +1,44 @@
-package plan
+package ir
 
 import (
 	"encoding/binary"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/op"
 )
 
-// AppendOp appends to key what is equal for two ops only if they compute alike. A
-// random op's stream is no part of that, and is appended to draws.
-func AppendOp(key []byte, draws Draws, o op.Op) ([]byte, Draws) {
-	if path := streamField(o); path != nil {
-		draws = append(draws, reflect.ValueOf(o).FieldByIndex(path).Interface().(op.Stream))
-		o = withStream(o, op.Stream{})
+// AppendSignature appends to key what is equal for two graphs only if they compute alike.
+func (g *Graph) AppendSignature(key []byte) []byte {
+	key = appendNumbers(slices.Grow(key, 64*len(g.Nodes)+16*len(g.Arguments)), g.Arguments)
+	for _, v := range g.Arguments {
+		key = v.View.Spec.AppendKey(key)
 	}
-	return appendValue(appendString(key, o.Name()), reflect.ValueOf(o)), draws
+	for _, n := range g.Nodes {
+		key = appendNumbers(appendOp(key, n.Op), n.In)
+	}
+	return appendNumbers(key, g.Outputs)
+}
+
+// SameOp reports whether two ops compute alike.
+func SameOp(a, b op.Op) bool { return slices.Equal(appendOp(nil, a), appendOp(nil, b)) }
+
+// SamePlaces reports whether values of two graphs were made at the same points.
+func SamePlaces(a, b []*Value) bool {
+	return slices.EqualFunc(a, b, func(a, b *Value) bool { return a.number == b.number })
+}
+
+func appendNumbers(key []byte, values []*Value) []byte {
+	key = binary.AppendUvarint(key, uint64(len(values)))
+	for _, v := range values {
+		key = binary.AppendUvarint(key, uint64(v.number))
+	}
+	return key
+}
+
+func appendOp(key []byte, o op.Op) []byte {
+	return appendValue(appendString(key, o.Name()), reflect.ValueOf(o))
 }
 
 func appendString(key []byte, s string) []byte {

@@ -8,36 +8,31 @@ import (
 
 	"github.com/gox-notebook/gox/internal/array"
 	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/ir"
 	"github.com/gox-notebook/gox/internal/op"
 	"github.com/gox-notebook/gox/internal/pool"
 )
 
-// A Recording is what a function would compute, as ops on numbered values. No
-// value changes: a write in place has become ops that make a new one.
+// A Recording is what a function would compute. No value changes: a write in place
+// has become ops that make a new one.
 type Recording struct {
-	Specs    []array.Spec // of each value; the first are the inputs
-	Steps    []Step
+	ir.Graph // whose arguments are the inputs, and then the captured tensors
 	Captured []Captured
-	Outputs  []int
 
 	// Updates are the calls of Update, with their targets as outputs.
-	Updates []Step
-	// Changed has the inputs and captured values that were otherwise written to.
-	Changed []int
-
-	// Sized is set if a step may depend on the sizes of the inputs.
+	Updates []*ir.Node
+	// Changed has the arguments that were otherwise written to.
+	Changed []*ir.Value
+	// Sized is set if a node may depend on the sizes of the inputs.
 	Sized bool
-}
-
-// A Step is one op of a Recording.
-type Step struct {
-	Op      op.Op
-	In, Out []int
+	// These name layers that ran although their modes were never set: one without
+	// weights, and one with.
+	UnsetLayer, UnsetWeights string
 }
 
 // Captured is a tensor from outside that the function read, such as a weight.
 type Captured struct {
-	Value  int
+	Value  *ir.Value
 	Tensor *Tensor
 	Fresh  bool // the function made it, from Go data
 }
@@ -64,7 +59,7 @@ func trace(device *pool.Device, inputs []array.Spec, rehearsal bool, f func([]*T
 		}
 		in[i] = newTensor(hollowContents(ctx, device, spec, array.DenseStrides(spec.Shape)))
 		t.adopt(in[i])
-		t.handles[in[i].handle.Serial()] = newRoot(t.newValue(spec), in[i].first.buffer, true)
+		t.handles[in[i].handle.Serial()] = newRoot(t.Argument(spec), in[i].first.buffer, true)
 	}
 	defer callctx.Bind(ctx.WithRecorder(t)).Restore()
 	results := f(in)
@@ -141,17 +136,17 @@ type tracer struct {
 // A lineage says what a handle stands for: the contents of a buffer, which is
 // its root, or a view of another lineage.
 type lineage struct {
-	value  int
+	value  *ir.Value
 	writes int // to the root, that value reflects
 
 	root, parent *lineage
 	view         op.Op
-	outside      bool // of a root: others can see a write to it
-	first        int  // of a root: its value before any write
+	outside      bool      // of a root: others can see a write to it
+	first        *ir.Value // of a root: its value before any write
 	buffer       *pool.Buffer
 }
 
-func newRoot(value int, buffer *pool.Buffer, outside bool) *lineage {
+func newRoot(value *ir.Value, buffer *pool.Buffer, outside bool) *lineage {
 	l := &lineage{value: value, first: value, buffer: buffer, outside: outside}
 	l.root = l
 	return l
@@ -189,26 +184,19 @@ func (t *tracer) adopt(hollow *Tensor) {
 	t.hollow = append(t.hollow, hollow)
 }
 
-func (t *tracer) newValue(spec array.Spec) int {
-	t.Specs = append(t.Specs, spec)
-	return len(t.Specs) - 1
-}
-
 // emit adds an op with one output.
-func (t *tracer) emit(o op.Op, spec array.Spec, in ...int) int {
+func (t *tracer) emit(o op.Op, spec array.Spec, in ...*ir.Value) *ir.Value {
 	switch o.(type) {
 	case op.Reshape, op.Expand: // what becomes of these in a graph depends on their input's sizes
 		t.sized.Store(true)
 	}
 	switch o.(type) {
 	case op.Alias, op.Clone, op.Expand:
-		if slices.Equal(spec.Shape, t.Specs[in[0]].Shape) {
+		if slices.Equal(spec.Shape, in[0].Spec().Shape) {
 			return in[0] // values never change, so a copy is the value itself
 		}
 	}
-	out := t.newValue(spec)
-	t.Steps = append(t.Steps, Step{o, in, []int{out}})
-	return out
+	return t.Append(t.Number(o), in, spec)[0]
 }
 
 func (t *tracer) lineageOf(o *Operand) *lineage {
@@ -229,7 +217,7 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 		})
 		l = newRoot(t.emit(op.Literal{Spec: o.Spec, Data: data.String()}, o.Spec), o.buffer, false)
 	default:
-		l = newRoot(t.newValue(o.Spec), o.buffer, true)
+		l = newRoot(t.Argument(o.Spec), o.buffer, true)
 		t.Captured = append(t.Captured, Captured{l.value, o.tensor, fresh})
 		if t.deferral != nil {
 			t.deferral.hold(o)
@@ -240,15 +228,15 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 }
 
 // valueOf brings a view up to date with the writes to its buffer.
-func (t *tracer) valueOf(l *lineage) int {
+func (t *tracer) valueOf(l *lineage) *ir.Value {
 	if l.writes != l.root.writes {
-		l.value, l.writes = t.emit(l.view, t.Specs[l.value], t.valueOf(l.parent)), l.root.writes
+		l.value, l.writes = t.emit(l.view, l.value.Spec(), t.valueOf(l.parent)), l.root.writes
 	}
 	return l.value
 }
 
-func (t *tracer) valuesOf(operands []Operand) []int {
-	values := make([]int, len(operands))
+func (t *tracer) valuesOf(operands []Operand) []*ir.Value {
+	values := make([]*ir.Value, len(operands))
 	for i := range operands {
 		values[i] = t.valueOf(t.lineageOf(&operands[i]))
 	}
@@ -272,16 +260,13 @@ func (t *tracer) Record(o op.Op, in, out []Operand) {
 		return
 	}
 	defer t.mu.Unlock()
-	step := Step{Op: o, In: t.valuesOf(in)}
+	var values []*ir.Value
 	if len(out) == 1 {
-		step.Out = []int{t.emit(o, out[0].Spec, step.In...)}
+		values = []*ir.Value{t.emit(o, out[0].Spec, t.valuesOf(in)...)}
 	} else {
-		for i := range out {
-			step.Out = append(step.Out, t.newValue(out[i].Spec))
-		}
-		t.Steps = append(t.Steps, step)
+		values = t.Append(t.Number(o), t.valuesOf(in), specsOf(out)...)
 	}
-	for i, value := range step.Out {
+	for i, value := range values {
 		l := newRoot(value, out[i].buffer, false)
 		if _, isView := o.(op.Viewer); isView {
 			l.parent, l.view = t.lineageOf(&in[0]), o
@@ -305,7 +290,7 @@ func (t *tracer) recordUpdate(o op.Op, in []Operand, targets int) {
 		}
 	}
 	values := t.valuesOf(in)
-	t.Updates = append(t.Updates, Step{o, values, values[:targets]})
+	t.Updates = append(t.Updates, &ir.Node{Op: o, In: values, Out: values[:targets]})
 }
 
 func (t *tracer) Watches(string, *Operand, []Operand) bool { return true }
@@ -342,8 +327,8 @@ func (t *tracer) canWrite(target *Tensor) bool {
 }
 
 // unview returns what old becomes when part is written through a view of it.
-func (t *tracer) unview(view op.Op, old, part int) int {
-	spec := t.Specs[old]
+func (t *tracer) unview(view op.Op, old, part *ir.Value) *ir.Value {
+	spec := old.Spec()
 	switch view := view.(type) {
 	case op.Alias:
 		return part
@@ -359,11 +344,11 @@ func (t *tracer) unview(view op.Op, old, part int) int {
 		return t.emit(op.Permute{Axes: inverse}, spec, part)
 	case op.Slice, op.At, op.Diagonal:
 		embed := op.Embed{Part: view.(op.Selection), Shape: spec.Shape}
-		all := array.Spec{DType: array.Bool, Shape: t.Specs[part].Shape}
+		all := array.Spec{DType: array.Bool, Shape: part.Spec().Shape}
 		mask := t.emit(embed, array.Spec{DType: array.Bool, Shape: spec.Shape}, t.emit(op.Full{Spec: all, Value: array.BoolScalar(true)}, all))
 		return t.emit(op.Where.Op(), spec, mask, t.emit(embed, spec, part), old)
 	case op.Reshape, op.Expand:
-		if spec.Len() == t.Specs[part].Len() {
+		if spec.Len() == part.Spec().Len() {
 			return t.emit(op.Reshape{Shape: spec.Shape}, spec, part)
 		}
 	}
@@ -372,8 +357,8 @@ func (t *tracer) unview(view op.Op, old, part int) int {
 
 // straightThrough returns the values of next, whose gradient goes to old. It adds a
 // zero made from old, so that the graph needs none but MXNet's operators.
-func (t *tracer) straightThrough(old, next int) int {
-	spec := t.Specs[old]
+func (t *tracer) straightThrough(old, next *ir.Value) *ir.Value {
+	spec := old.Spec()
 	if t.deferral != nil || t.rehearsal || !spec.DType.IsFloat() { // no gradient will be taken
 		return next
 	}

@@ -1,9 +1,10 @@
-package mxop
+package mxnet
 
 import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -21,10 +22,10 @@ func init() {
 	})
 }
 
-var dataAndLabel = []Slot{{Name: "data"}, {Name: "label", Role: Label, Loose: true}}
+var dataAndLabel = []Slot{{Name: "data"}, {Name: "label", Role: graph.Label, Loose: true}}
 
 // labels returns them in a shape of as many elements.
-func (c *Context) labels(label op.Value, want []int) op.Value {
+func labels(c *Context, label op.Value, want []int) op.Value {
 	if got := shapeOf(label); array.Product(got) != array.Product(want) || size(got, 0) != size(want, 0) {
 		fail(array.ErrShape, "the label has shape %v, want %v", got, want)
 	}
@@ -42,13 +43,13 @@ func regression(link, shrink *op.Func) func(*reader) Operator {
 			if !c.Training {
 				return y
 			}
-			label := c.cast(c.labels(in[1], shape), y.Spec().DType)
+			label := cast(c, labels(c, in[1], shape), y.Spec().DType)
 			return c.Loss(y, in[0], func(op.Value) op.Value {
 				grad := c.Map(op.Sub, y, label)
 				if shrink != nil {
 					grad = c.Map(shrink, grad)
 				}
-				return c.scale(grad, scale/float64(array.Product(shape[1:])))
+				return c.Scale(grad, scale/float64(array.Product(shape[1:])))
 			})
 		})
 		o.Shapes = func(data []int) [][]int {
@@ -67,7 +68,7 @@ func makeLoss(scale float64, byBatch bool) Operator {
 		if byBatch {
 			share /= float64(needRank(x, 1)[0])
 		}
-		return c.Loss(x, x, func(op.Value) op.Value { return c.filled(x.Spec().DType, share, shapeOf(x)) })
+		return c.Loss(x, x, func(op.Value) op.Value { return filled(c, x.Spec().DType, share, shapeOf(x)) })
 	})
 }
 
@@ -129,9 +130,9 @@ func (s softmaxOutput) lower(c *Context, in []op.Value) op.Value {
 	return c.Loss(y, in[0], func(outGrad op.Value) op.Value {
 		var grad op.Value
 		if slices.Equal(shapeOf(in[1]), shape) { // the labels are probabilities
-			grad = c.scale(c.Map(op.Sub, y, c.cast(in[1], y.Spec().DType)), s.scale)
+			grad = c.Scale(c.Map(op.Sub, y, cast(c, in[1], y.Spec().DType)), s.scale)
 		} else {
-			label := c.Reshape(c.labels(in[1], s.labelShape(shape)), cube[0], 1, cube[2])
+			label := c.Reshape(labels(c, in[1], s.labelShape(shape)), cube[0], 1, cube[2])
 			grad = c.Reshape(s.gradient(c, p, label), shape...)
 		}
 		if s.useOutGrad {
@@ -148,10 +149,10 @@ func (s softmaxOutput) gradient(c *Context, p, label op.Value) op.Value {
 		check.Ignore = array.FloatScalar(s.ignored)
 	}
 	classes := c.Reshape(c.One(op.Arange{DType: array.Int64, Len: cube[1]}), cube[1], 1)
-	target := c.cast(c.Map(op.Eq, c.One(check, label), classes), dtype)
+	target := cast(c, c.Map(op.Eq, c.One(check, label), classes), dtype)
 	if s.smoothing != 0 {
 		others := s.smoothing / float64(max(1, cube[1]-1))
-		target = c.Map(op.Add, c.scale(target, 1-s.smoothing-others), op.Number(others))
+		target = c.Map(op.Add, c.Scale(target, 1-s.smoothing-others), op.Number(others))
 	}
 	grad, valid := c.Map(op.Sub, p, target), c.Map(op.Ne, label, op.Number(s.ignored))
 	if s.ignore {
@@ -159,10 +160,10 @@ func (s softmaxOutput) gradient(c *Context, p, label op.Value) op.Value {
 	}
 	switch s.normalization {
 	case "valid":
-		count := c.cast(c.One(op.Reduce{Kind: op.Sum}, valid), dtype)
-		return c.Map(op.Div, c.scale(grad, s.scale), c.Map(op.Maximum, count, op.Number(1)))
+		count := cast(c, c.One(op.Reduce{Kind: op.Sum}, valid), dtype)
+		return c.Map(op.Div, c.Scale(grad, s.scale), c.Map(op.Maximum, count, op.Number(1)))
 	case "batch":
-		return c.scale(grad, s.scale/float64(cube[0]*cube[2]))
+		return c.Scale(grad, s.scale/float64(cube[0]*cube[2]))
 	}
-	return c.scale(grad, s.scale/float64(cube[2]))
+	return c.Scale(grad, s.scale/float64(cube[2]))
 }

@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"math"
@@ -6,13 +6,14 @@ import (
 	"strconv"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
-// Export names a record that was applied to inputs of the given specs. The
+// export names a record that was applied to inputs of the given specs. The
 // operator takes the same inputs and gives the same results. It is MXNet's
 // wherever one does that.
-func Export(o op.Op, in, out []array.Spec) (name string, attrs Attrs) {
+func export(o op.Op, in, out []array.Spec) (name string, attrs Attrs) {
 	if name, attrs = exportLayer(o, in); name != "" {
 		return name, attrs
 	}
@@ -22,16 +23,6 @@ func Export(o op.Op, in, out []array.Spec) (name string, attrs Attrs) {
 	return exportNative(o, len(out))
 }
 
-// ExportBatchNorm names a BatchNorm that has a weight and a bias. The operator's
-// inputs are the data, those two, and the running mean and variance.
-func ExportBatchNorm(o op.BatchNorm, update op.RunningStats) (name string, attrs Attrs) {
-	attrs = Attrs{"eps": formatFloat(o.Epsilon), "fix_gamma": "False", "use_global_stats": formatBool(!o.Training)}
-	if o.Training {
-		attrs["momentum"], attrs[UnbiasedTag] = formatFloat(1-update.Momentum), "True"
-	}
-	return "BatchNorm", attrs
-}
-
 var itoa = strconv.Itoa
 
 func exportLayer(o op.Op, in []array.Spec) (string, Attrs) {
@@ -39,8 +30,8 @@ func exportLayer(o op.Op, in []array.Spec) (string, Attrs) {
 	case op.Conv2D:
 		if weight := in[1].Shape; in[0].Rank() == 4 {
 			return "Convolution", Attrs{
-				"kernel": FormatTuple(weight[2:]...), "num_filter": itoa(weight[0]), "num_group": itoa(o.Groups), "no_bias": formatBool(len(in) == 2),
-				"stride": FormatTuple(o.Stride[:]...), "pad": FormatTuple(o.Padding[:]...), "dilate": FormatTuple(o.Dilation[:]...),
+				"kernel": formatTuple(weight[2:]...), "num_filter": itoa(weight[0]), "num_group": itoa(o.Groups), "no_bias": formatBool(len(in) == 2),
+				"stride": formatTuple(o.Stride[:]...), "pad": formatTuple(o.Padding[:]...), "dilate": formatTuple(o.Dilation[:]...),
 			}
 		}
 	case op.Linear:
@@ -51,10 +42,14 @@ func exportLayer(o op.Op, in []array.Spec) (string, Attrs) {
 		if in[0].Rank() == 4 {
 			return exportPooling(o, in[0].Shape[2:])
 		}
-	case op.Dropout:
-		if o.First == 0 {
-			return "Dropout", Attrs{"p": formatFloat(o.Rate)}
+	case graph.Dropout:
+		return "Dropout", Attrs{"p": formatFloat(o.Rate)}
+	case graph.BatchNorm:
+		attrs := Attrs{"eps": formatFloat(o.Epsilon), "fix_gamma": "False", "use_global_stats": formatBool(o.Frozen)}
+		if !o.Frozen {
+			attrs["momentum"], attrs[unbiasedTag] = formatFloat(o.Decay), "True"
 		}
+		return "BatchNorm", attrs
 	case op.Embedding:
 		if table := in[1].Shape; o.Padding < 0 && table[0] > 0 && max(table[0], table[1]) <= maxSetting {
 			return "Embedding", Attrs{"input_dim": itoa(table[0]), "output_dim": itoa(table[1])}
@@ -84,7 +79,7 @@ func exportPooling(o op.Pool2D, image []int) (string, Attrs) {
 		attrs["global_pool"], attrs["kernel"] = "True", "(1, 1)"
 		return "Pooling", attrs
 	case o.Adaptive && !o.Max:
-		return "_contrib_AdaptiveAvgPooling2D", Attrs{"output_size": FormatTuple(o.Size[:]...)}
+		return "_contrib_AdaptiveAvgPooling2D", Attrs{"output_size": formatTuple(o.Size[:]...)}
 	case o.Adaptive || o.Dilation != op.Pair{1, 1}:
 		return "", nil
 	}
@@ -94,7 +89,7 @@ func exportPooling(o op.Pool2D, image []int) (string, Attrs) {
 			return "", nil
 		}
 	}
-	attrs["kernel"], attrs["stride"], attrs["pad"] = FormatTuple(o.Size[:]...), FormatTuple(o.Stride[:]...), FormatTuple(o.Padding[:]...)
+	attrs["kernel"], attrs["stride"], attrs["pad"] = formatTuple(o.Size[:]...), formatTuple(o.Stride[:]...), formatTuple(o.Padding[:]...)
 	if attrs["pooling_convention"] = "valid"; o.Ceil {
 		attrs["pooling_convention"] = "full"
 	}
@@ -155,16 +150,23 @@ func exportArray(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 	case op.Cast:
 		return "Cast", Attrs{"dtype": o.DType.String()}
 	case op.Reshape:
-		return exportReshape(o, in[0].Shape, out)
+		if out.Rank() > 0 && out.Len() > 0 {
+			return "Reshape", Attrs{"shape": formatTuple(o.Shape...)}
+		}
+	case graph.ReshapeRows:
+		if o.Row == nil {
+			return "Flatten", nil
+		}
+		return "Reshape", Attrs{"shape": formatTuple(slices.Insert(slices.Clone(o.Row), 0, 0)...)}
 	case op.Transpose:
 		return "SwapAxis", Attrs{"dim1": itoa(o.A), "dim2": itoa(o.B)}
 	case op.Permute:
-		return "transpose", Attrs{"axes": FormatTuple(o.Axes...)}
+		return "transpose", Attrs{"axes": formatTuple(o.Axes...)}
 	case op.Concat:
 		return "Concat", Attrs{"dim": itoa(o.Axis), "num_args": itoa(len(in))}
 	case op.Flip:
 		if len(o.Axes) > 0 && out.Rank() > 0 {
-			return "reverse", Attrs{"axis": FormatTuple(o.Axes...)}
+			return "reverse", Attrs{"axis": formatTuple(o.Axes...)}
 		}
 	case op.Slice:
 		if o.Step == 1 && min(o.Lo, o.Hi) > math.MinInt {
@@ -176,7 +178,7 @@ func exportArray(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 			for i, n := range shape {
 				shape[i] = max(n, 0)
 			}
-			return "broadcast_to", Attrs{"shape": FormatTuple(shape...)}
+			return "broadcast_to", Attrs{"shape": formatTuple(shape...)}
 		}
 	case op.MatMul:
 		if in[0].Rank() == 2 && in[1].Rank() == 2 {
@@ -187,35 +189,16 @@ func exportArray(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 		return exportReduce(o, out)
 	case op.Full:
 		if out.DType.IsFloat() && out.Rank() > 0 && out.Len() > 0 {
-			return "_full", Attrs{"shape": FormatTuple(out.Shape...), "dtype": out.DType.String(), "value": formatFloat(o.Value.Float())}
+			return "_full", Attrs{"shape": formatTuple(out.Shape...), "dtype": out.DType.String(), "value": formatFloat(o.Value.Float())}
 		}
 	}
 	return "", nil
 }
 
-// KeepsFirstAxis reports whether a Reshape is exported with its first size left open,
-// as a batch size. If it gives two axes, the second is then open too.
-func KeepsFirstAxis(o op.Reshape, from []int, out array.Spec) bool {
-	return out.Rank() > 0 && out.Len() > 0 && len(from) > 0 && o.Shape[0] == from[0]
-}
-
-func exportReshape(o op.Reshape, from []int, out array.Spec) (string, Attrs) {
-	if out.Rank() == 0 || out.Len() == 0 {
-		return "", nil
-	}
-	shape := slices.Clone(o.Shape)
-	if KeepsFirstAxis(o, from, out) {
-		if shape[0] = 0; len(shape) == 2 {
-			return "Flatten", nil
-		}
-	}
-	return "Reshape", Attrs{"shape": FormatTuple(shape...)}
-}
-
 func exportReduce(o op.Reduce, out array.Spec) (string, Attrs) {
 	attrs := Attrs{"keepdims": formatBool(o.Keep)}
 	if name := reductions[o.Kind]; name != "" {
-		if attrs["axis"] = FormatTuple(o.Axes...); out.Rank() == 0 {
+		if attrs["axis"] = formatTuple(o.Axes...); out.Rank() == 0 {
 			attrs[scalarTag] = "True"
 		}
 		return firstName(name), attrs

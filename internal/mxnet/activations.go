@@ -1,9 +1,10 @@
-package mxop
+package mxnet
 
 import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -51,12 +52,12 @@ func leakyReLU(a *reader) Operator {
 		case kind == "elu":
 			return c.Map(op.ELU, x, op.Number(slope))
 		case kind == "selu":
-			return c.scale(c.Map(op.ELU, x, op.Number(seluAlpha)), seluScale)
+			return c.Scale(c.Map(op.ELU, x, op.Number(seluAlpha)), seluScale)
 		case kind == "gelu":
 			return c.Map(op.GELU, x)
 		case c.Training:
 			draws := c.One(op.Rand{Draw: op.Draw{Spec: x.Spec()}})
-			return c.Map(op.PReLU, x, c.Map(op.Add, c.scale(draws, high-low), op.Number(low)))
+			return c.Map(op.PReLU, x, c.Map(op.Add, c.Scale(draws, high-low), op.Number(low)))
 		}
 		return c.Map(op.LeakyReLU, x, op.Number((low+high)/2))
 	})
@@ -64,7 +65,7 @@ func leakyReLU(a *reader) Operator {
 
 func prelu() Operator {
 	channelAxis := func(data []int) int { return min(1, len(data)-1) }
-	o := single([]Slot{{Name: "data"}, {Name: "gamma", Role: Slope, Loose: true}}, func(c *Context, in []op.Value) op.Value {
+	o := single([]Slot{{Name: "data"}, {Name: "gamma", Role: graph.Slope, Loose: true}}, func(c *Context, in []op.Value) op.Value {
 		data, gamma := needRank(in[0], 1), shapeOf(in[1])
 		shape := gamma
 		if len(gamma) == 1 {
@@ -88,14 +89,14 @@ func softmax(log bool) func(*reader) Operator {
 		}
 		return unary(func(c *Context, x op.Value) op.Value {
 			if dtype != 0 {
-				x = c.cast(x, dtype)
+				x = cast(c, x, dtype)
 			}
-			return c.One(o, c.scale(x, 1/temperature))
+			return c.One(o, c.Scale(x, 1/temperature))
 		})
 	}
 }
 
 // softmaxOfInstances takes all but the first axis together.
 func softmaxOfInstances(c *Context, x op.Value) op.Value {
-	return c.Reshape(c.One(op.Softmax{Axis: 1}, c.flatten(x)), shapeOf(x)...)
+	return c.Reshape(c.One(op.Softmax{Axis: 1}, flatten(c, x)), shapeOf(x)...)
 }

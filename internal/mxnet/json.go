@@ -1,18 +1,23 @@
-package graph
+package mxnet
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/graph"
+	"github.com/gox-notebook/gox/internal/ir"
 )
 
 // JSON returns the graph as MXNet 1.9.1 writes it, a node to a line.
-func (g *Graph) JSON() []byte {
-	indexes, variables := make(map[*Node]int, len(g.Nodes)), make(map[string]int, len(g.Variables))
-	entries := func(text []byte, list []Entry) []byte {
-		return appendList(text, list, func(text []byte, e Entry) []byte {
+func JSON(g *graph.Graph) []byte {
+	indexes, variables := make(map[*ir.Node]int, len(g.Nodes)), make(map[string]int, len(g.Variables))
+	entries := func(text []byte, list []*ir.Value) []byte {
+		return appendList(text, list, func(text []byte, e *ir.Value) []byte {
 			index := indexes[e.Node]
-			if e.Node.Operator == nil {
+			if graph.IsVariable(e.Node) {
 				index = variables[e.Node.Name]
 			}
 			return appendList(text, []int{index, e.Index, 0}, appendInt)
@@ -24,24 +29,25 @@ func (g *Graph) JSON() []byte {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		if indexes[n] = i; n.Operator == nil {
+		if indexes[n] = i; graph.IsVariable(n) {
 			variables[n.Name], arguments = i, append(arguments, i)
 		}
-		rows = append(rows, rows[i]+n.outputs())
-		text = appendString(append(text, "\n    {\"op\": "...), n.Op)
+		rows = append(rows, rows[i]+len(n.Out))
+		operator, attrs := Describe(n)
+		text = appendString(append(text, "\n    {\"op\": "...), operator)
 		text = appendString(append(text, `, "name": `...), n.Name)
-		if separator := `, "attrs": {`; len(n.Attrs) > 0 {
-			for _, key := range sortedKeys(n.Attrs) {
+		if separator := `, "attrs": {`; len(attrs) > 0 {
+			for _, key := range slices.Sorted(maps.Keys(attrs)) {
 				text = appendString(append(text, separator...), key)
-				text, separator = appendString(append(text, ": "...), n.Attrs[key]), ", "
+				text, separator = appendString(append(text, ": "...), attrs[key]), ", "
 			}
 			text = append(text, '}')
 		}
-		text = append(entries(append(text, `, "inputs": `...), n.Inputs), '}')
+		text = append(entries(append(text, `, "inputs": `...), n.In), '}')
 	}
 	text = appendList(append(text, "\n  ],\n  \"arg_nodes\": "...), arguments, appendInt)
 	text = appendList(append(text, ",\n  \"node_row_ptr\": "...), rows, appendInt)
-	text = entries(append(text, ",\n  \"heads\": "...), g.Heads)
+	text = entries(append(text, ",\n  \"heads\": "...), g.Outputs)
 	return append(text, ",\n  \"attrs\": {\"mxnet_version\": [\"int\", 10901]}\n}\n"...)
 }
 

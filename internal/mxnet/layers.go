@@ -1,10 +1,10 @@
-package mxop
+package mxnet
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/op"
 )
 
@@ -19,7 +19,7 @@ func init() {
 	define("Dropout", dropout)
 }
 
-var weightAndBias = []Slot{{Name: "data"}, {Name: "weight", Role: Weight}, {Name: "bias", Role: Bias}}
+var weightAndBias = []Slot{{Name: "data"}, {Name: "weight", Role: graph.Weight}, {Name: "bias", Role: graph.Bias}}
 
 func (a *reader) weightSlots() []Slot {
 	if a.bool("no_bias", false) {
@@ -29,7 +29,7 @@ func (a *reader) weightSlots() []Slot {
 }
 
 // asImages runs f on x as [batch channels rows columns], where a signal is one row.
-func (c *Context) asImages(x op.Value, axes int, f func(images op.Value) op.Value) op.Value {
+func asImages(c *Context, x op.Value, axes int, f func(images op.Value) op.Value) op.Value {
 	shape := shapeOf(x)
 	if len(shape) != 2+axes {
 		fail(array.ErrShape, "the input has shape %v, want %d axes for a kernel of %d", shape, 2+axes, axes)
@@ -37,11 +37,11 @@ func (c *Context) asImages(x op.Value, axes int, f func(images op.Value) op.Valu
 	if axes == 2 {
 		return f(x)
 	}
-	y := f(c.asRow(x))
+	y := f(asRow(c, x))
 	return c.Reshape(y, slices.Delete(slices.Clone(shapeOf(y)), 2, 3)...)
 }
 
-func (c *Context) asRow(x op.Value) op.Value {
+func asRow(c *Context, x op.Value) op.Value {
 	return c.Reshape(x, slices.Insert(slices.Clone(shapeOf(x)), 2, 1)...)
 }
 
@@ -57,9 +57,9 @@ func convolution(a *reader) Operator {
 		a.reject("num_group", "a divisor of num_filter")
 	}
 	o := single(a.weightSlots(), func(c *Context, in []op.Value) op.Value {
-		return c.asImages(in[0], axes, func(images op.Value) op.Value {
+		return asImages(c, in[0], axes, func(images op.Value) op.Value {
 			if in[0] = images; axes == 1 {
-				in[1] = c.asRow(in[1])
+				in[1] = asRow(c, in[1])
 			}
 			return c.One(conv, in...)
 		})
@@ -77,16 +77,16 @@ func convolution(a *reader) Operator {
 }
 
 func fullyConnected(a *reader) Operator {
-	hidden, flatten := a.count("num_hidden"), a.bool("flatten", true)
+	hidden, flat := a.count("num_hidden"), a.bool("flatten", true)
 	o := single(a.weightSlots(), func(c *Context, in []op.Value) op.Value {
-		if flatten {
-			in[0] = c.flatten(in[0])
+		if flat {
+			in[0] = flatten(c, in[0])
 		}
 		return c.One(op.Linear{}, in...)
 	})
 	o.Shapes = func(data []int) [][]int {
 		width := size(data, -1)
-		if flatten && len(data) > 0 {
+		if flat && len(data) > 0 {
 			width = array.Product(data[1:])
 		}
 		return [][]int{{hidden, width}, {hidden}}
@@ -98,15 +98,15 @@ func embedding(a *reader) Operator {
 	a.ignore("sparse_grad", "dtype") // the weight has its own
 	rows, width := a.count("input_dim"), a.count("output_dim")
 	o := single(weightAndBias[:2], func(c *Context, in []op.Value) op.Value {
-		return c.One(op.Embedding{Padding: -1}, c.cast(in[0], array.Int64), in[1])
+		return c.One(op.Embedding{Padding: -1}, cast(c, in[0], array.Int64), in[1])
 	})
 	o.Shapes = func([]int) [][]int { return [][]int{{rows, width}} }
 	return o
 }
 
 var normSlots = []Slot{
-	{Name: "data"}, {Name: "gamma", Role: Gain}, {Name: "beta", Role: Bias},
-	{Name: "moving_mean", Role: Mean}, {Name: "moving_var", Role: Variance},
+	{Name: "data"}, {Name: "gamma", Role: graph.Gain}, {Name: "beta", Role: graph.Bias},
+	{Name: "moving_mean", Role: graph.Mean}, {Name: "moving_var", Role: graph.Variance},
 }
 
 // perChannel gives each parameter one value for each index along an axis.
@@ -119,50 +119,15 @@ func perChannel(axis, parameters int) func([]int) [][]int {
 	}
 }
 
-// along runs f with an axis of x swapped into another position, and swaps it back.
-func (c *Context) along(x op.Value, axis, position int, f func(op.Value) op.Value) op.Value {
-	if rank := x.Spec().Rank(); array.Wrap(axis, rank) == array.Wrap(position, rank) {
-		return f(x)
-	}
-	swap := op.Transpose{A: axis, B: position}
-	return c.One(swap, f(c.One(swap, x)))
-}
-
 func batchNorm(a *reader) Operator {
 	a.ignore("cudnn_off")
-	affine := op.Affine{Weight: !a.bool("fix_gamma", true), Bias: true}
-	epsilon, momentum, axis := a.epsilon(1e-3), a.between("momentum", 0.9, 0, 1), a.axis("axis", 1)
-	frozen, unbiased := a.bool("use_global_stats", false), a.bool(UnbiasedTag, false)
-	o := Operator{Slots: normSlots, Outputs: 1, Shapes: perChannel(axis, 4)}
-	if a.bool("output_mean_var", false) {
-		o.Outputs = 3
+	norm := graph.BatchNorm{
+		NoGain: a.bool("fix_gamma", true), Epsilon: a.epsilon(1e-3), Decay: a.between("momentum", 0.9, 0, 1), Axis: a.axis("axis", 1),
+		Frozen: a.bool("use_global_stats", false), Unbiased: a.bool(unbiasedTag, false), Statistics: a.bool("output_mean_var", false),
 	}
-	outputs := o.Outputs
-	o.Lower = func(c *Context, in []op.Value) []op.Value {
-		norm := op.BatchNorm{Affine: affine, Epsilon: epsilon, Training: c.Training && !frozen}
-		scaling, mean, variance := in[1:3], in[3], in[4]
-		if !affine.Weight {
-			scaling = in[2:3]
-		}
-		y := c.along(in[0], axis, 1, func(x op.Value) op.Value {
-			if !norm.Training {
-				return c.One(norm, slices.Concat([]op.Value{x, mean, variance}, scaling)...)
-			}
-			out := c.Apply(norm, append([]op.Value{x}, scaling...)...)
-			mean, variance = c.One(op.Detach{}, out[1]), c.One(op.Detach{}, out[2])
-			share := 1 - momentum
-			c.Store(in[3], c.Map(op.Add, c.scale(in[3], momentum), c.scale(mean, share)))
-			if n := float64(x.Spec().Len() / shapeOf(x)[1]); unbiased {
-				share *= n / (n - 1)
-			}
-			c.Store(in[4], c.Map(op.Add, c.scale(in[4], momentum), c.scale(variance, share)))
-			return out[0]
-		})
-		if outputs == 1 {
-			return []op.Value{y}
-		}
-		// What MXNet calls the variance here is the inverse of the deviation.
-		return []op.Value{y, mean, c.Map(op.Rsqrt, c.Map(op.Add, variance, op.Number(epsilon)))}
+	o := record(normSlots, norm)
+	if o.Shapes = perChannel(norm.Axis, 4); norm.Statistics {
+		o.Outputs = 3
 	}
 	return o
 }
@@ -174,7 +139,7 @@ func layerNorm(a *reader) Operator {
 	}
 	o := single(normSlots[:3], func(c *Context, in []op.Value) op.Value {
 		norm := op.LayerNorm{Affine: op.Affine{Weight: true, Bias: true}, Epsilon: epsilon, Shape: shapeOf(in[1])}
-		return c.along(in[0], axis, -1, func(x op.Value) op.Value { return c.One(norm, x, in[1], in[2]) })
+		return c.Along(in[0], axis, -1, func(x op.Value) op.Value { return c.One(norm, x, in[1], in[2]) })
 	})
 	o.Shapes = perChannel(axis, 2)
 	return o
@@ -208,26 +173,12 @@ func localResponseNorm(a *reader) Operator {
 	return unary(func(c *Context, x op.Value) op.Value {
 		shape := needRank(x, 3)
 		means := c.One(window, c.Reshape(c.Map(op.Mul, x, x), shape[0], 1, shape[1], array.Product(shape[2:])))
-		gain := c.Map(op.Pow, c.Map(op.Add, c.scale(means, alpha), op.Number(k)), op.Number(-beta))
+		gain := c.Map(op.Pow, c.Map(op.Add, c.Scale(means, alpha), op.Number(k)), op.Number(-beta))
 		return c.Map(op.Mul, c.Reshape(gain, shape...), x)
 	})
 }
 
 func dropout(a *reader) Operator {
 	a.ignore("cudnn_off")
-	drop, axes := op.Dropout{Rate: a.between("p", 0.5, 0, 1)}, a.axes("axes")
-	always := a.choice("mode", "training", "always") == "always"
-	return unary(func(c *Context, x op.Value) op.Value {
-		if drop.Rate == 0 || !cmp.Or(c.Training, always) {
-			return x
-		}
-		if axes == nil {
-			return c.One(drop, x)
-		}
-		mask := array.Spec{DType: x.Spec().DType, Shape: slices.Clone(shapeOf(x))}
-		for _, axis := range axes {
-			mask.Shape[array.CheckAxis("", axis, mask.Shape)] = 1
-		}
-		return c.Map(op.Mul, x, c.One(drop, c.One(op.Full{Spec: mask, Value: array.IntScalar(1)})))
-	})
+	return record(oneInput, graph.Dropout{Rate: a.between("p", 0.5, 0, 1), Axes: a.axes("axes"), Always: a.choice("mode", "training", "always") == "always"})
 }

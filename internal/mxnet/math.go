@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"cmp"
@@ -135,7 +135,7 @@ func withScalar(f *op.Func, reversed bool) func(*reader) Operator {
 
 // where takes a condition of x's shape, or one for each of its rows.
 func where(c *Context, in []op.Value) op.Value {
-	condition, shape := c.cast(in[0], array.Bool), needRank(in[1], 1)
+	condition, shape := cast(c, in[0], array.Bool), needRank(in[1], 1)
 	if slices.Equal(shapeOf(condition), shape[:1]) {
 		condition = c.Reshape(condition, append(shape[:1:1], slices.Repeat([]int{1}, len(shape)-1)...)...)
 	} else if !slices.Equal(shapeOf(condition), shape) {
@@ -145,7 +145,7 @@ func where(c *Context, in []op.Value) op.Value {
 }
 
 // atLeastOneAxis follows MXNet's older operators, which have no shape without axes.
-func (c *Context) atLeastOneAxis(x op.Value) op.Value {
+func atLeastOneAxis(c *Context, x op.Value) op.Value {
 	if x.Spec().Rank() == 0 {
 		return c.Reshape(x, 1)
 	}
@@ -169,7 +169,7 @@ func reduction(kind *op.Reduction) func(*reader) Operator {
 			if scalar {
 				return c.One(o, x)
 			}
-			return c.atLeastOneAxis(c.One(o, x))
+			return atLeastOneAxis(c, c.One(o, x))
 		})
 	}
 }
@@ -183,7 +183,7 @@ func position(kind *op.Reduction, dtype array.DType) func(*reader) Operator {
 		if dtype == array.Int64 {
 			return record(oneInput, o)
 		}
-		return unary(func(c *Context, x op.Value) op.Value { return c.atLeastOneAxis(c.cast(c.One(o, x), dtype)) })
+		return unary(func(c *Context, x op.Value) op.Value { return atLeastOneAxis(c, cast(c, c.One(o, x), dtype)) })
 	}
 }
 

@@ -1,4 +1,4 @@
-package mxop
+package mxnet
 
 import (
 	"math"
@@ -30,7 +30,7 @@ type pooling struct {
 
 func newPooling(a *reader) Operator {
 	a.ignore("cudnn_off")
-	p := pooling{kind: a.choice("pool_type", "max", "avg", "sum", "lp"), power: 1, ambiguous: a.bool(AmbiguousTag, false)}
+	p := pooling{kind: a.choice("pool_type", "max", "avg", "sum", "lp"), power: 1, ambiguous: a.bool(ambiguousTag, false)}
 	if a.ignore("p_value"); p.kind == "lp" {
 		a.require("p_value")
 		p.power = a.int("p_value", 1, 1, 3)
@@ -46,7 +46,7 @@ func newPooling(a *reader) Operator {
 	p.Size, axes = a.kernel()
 	p.Sliding = op.Sliding{Stride: a.pair("stride", axes, 1), Padding: a.pair("pad", axes, 0), Dilation: op.Pair{1, 1}}
 	return unary(func(c *Context, x op.Value) op.Value {
-		return c.asImages(x, axes, func(images op.Value) op.Value { return p.windows(c, images) })
+		return asImages(c, x, axes, func(images op.Value) op.Value { return p.windows(c, images) })
 	})
 }
 
@@ -97,7 +97,7 @@ func (p pooling) windows(c *Context, x op.Value) op.Value {
 	unpadded := p.Pool2D
 	unpadded.Padding, unpadded.Ceil = op.Pair{}, false
 	pool := func(x op.Value, padding, beyond float64) op.Value {
-		return c.One(unpadded, c.pad(c.pad(x, p.Padding, p.Padding, padding), op.Pair{}, overhang, beyond))
+		return c.One(unpadded, pad(c, pad(c, x, p.Padding, p.Padding, padding), op.Pair{}, overhang, beyond))
 	}
 	dtype := x.Spec().DType
 	switch p.kind {
@@ -112,18 +112,18 @@ func (p pooling) windows(c *Context, x op.Value) op.Value {
 		if p.CountPadding {
 			counted = 1
 		}
-		return c.Map(op.Div, pool(x, 0, 0), pool(c.filled(dtype, 1, []int{1, 1, shape[2], shape[3]}), counted, 0))
+		return c.Map(op.Div, pool(x, 0, 0), pool(filled(c, dtype, 1, []int{1, 1, shape[2], shape[3]}), counted, 0))
 	}
-	return p.norm(c, x, func(x op.Value) op.Value { return c.scale(pool(x, 0, 0), float64(p.Size[0]*p.Size[1])) })
+	return p.norm(c, x, func(x op.Value) op.Value { return c.Scale(pool(x, 0, 0), float64(p.Size[0]*p.Size[1])) })
 }
 
 // pad adds rows and columns of one value around images.
-func (c *Context) pad(x op.Value, before, after op.Pair, value float64) op.Value {
+func pad(c *Context, x op.Value, before, after op.Pair, value float64) op.Value {
 	for i := range before {
 		border := func(n int) op.Value {
 			shape := slices.Clone(shapeOf(x))
 			shape[2+i] = n
-			return c.filled(x.Spec().DType, value, shape)
+			return filled(c, x.Spec().DType, value, shape)
 		}
 		if before[i]+after[i] > 0 {
 			x = c.One(op.Concat{Axis: 2 + i}, border(before[i]), x, border(after[i]))
