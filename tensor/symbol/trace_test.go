@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
+	"github.com/gox-notebook/gox/tensor/optim"
 	"github.com/gox-notebook/gox/tensor/symbol"
 	"github.com/gox-notebook/gox/tensor/zoo"
 )
@@ -178,4 +179,27 @@ func TestArenasAreBorrowedOrKept(t *testing.T) {
 	storage.Collect()
 	wantLive(t, d, "after Free", before)
 	free(append(nn.Params(m), x))
+}
+
+func TestAStepRefusesGradientsOfATraceWhoseModeWasNeverSet(t *testing.T) {
+	step := func(net nn.Module, wanted ...string) error {
+		s := apply("FullyConnected", "head", "num_hidden=2", symbol.Trace(net, 4, 3))
+		ex := s.Bind(storage.CPU(0), nil, symbol.Args(symbol.Weights(net)), symbol.AllowMissing(), symbol.WithGrad(wanted...))
+		defer ex.Free()
+		ex.Forward(tensor.Randn(4, 3))
+		ex.Backward()
+		return tensor.Try(func() { optim.NewSGD(ex.Params(), 0.1).Step(ex.Grads()) })
+	}
+	for name, layer := range map[string]nn.Module{"dropout": nn.NewDropout(0.5), "batch norm": nn.NewBatchNorm(3)} {
+		net := nn.Sequential{nn.NewLinear(3, 3), layer}
+		mentions(t, step(net), name, "before Trace", "nn.SetTraining(model, true)", "nn.SetTraining(model, false)")
+		if err := step(net, "head_weight"); (err == nil) != (name == "batch norm") {
+			t.Errorf("training only a head on %s gave the error %v", name, err)
+		}
+		for _, training := range []bool{false, true} {
+			if nn.SetTraining(net, training); step(net) != nil {
+				t.Errorf("%s, set to %v: %v", name, training, step(net))
+			}
+		}
+	}
 }
