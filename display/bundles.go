@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/render"
+	"github.com/gox-notebook/gox/internal/show/render"
 )
 
 // HTML returns a bundle that a notebook renders as HTML. The markup is not escaped.

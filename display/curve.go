@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/output"
-	"github.com/gox-notebook/gox/internal/render/chart"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/show/output"
+	"github.com/gox-notebook/gox/internal/show/render/chart"
 )
 
 // A Curve is a line plot that grows in place, such as that of a loss. It is drawn
@@ -36,7 +36,7 @@ func (c *Curve) add(name string, point chart.Point) {
 	i := slices.Index(c.names, name)
 	if i < 0 {
 		if i = len(c.names); i == chart.MaxSeries {
-			panic(array.Errorf("Add", array.ErrValue, "%q would be series %d of the curve; the limit is %d", name, i+1, i))
+			panic(errs.Errorf("Add", errs.ErrValue, "%q would be series %d of the curve; the limit is %d", name, i+1, i))
 		}
 		c.names, c.traces = append(c.names, name), append(c.traces, new(chart.Trace))
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/gox-notebook/gox/internal/output"
-	"github.com/gox-notebook/gox/internal/render"
+	"github.com/gox-notebook/gox/internal/show/output"
+	"github.com/gox-notebook/gox/internal/show/render"
 )
 
 // Display shows a bundle now. Cells can call it without the package's name.

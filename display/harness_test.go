@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/show/output"
 )
 
 // A notebook keeps what is shown.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/callctx"
-	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/show/output"
 )
 
 func TestProgressIsThrottledAndEndsExact(t *testing.T) {

@@ -3,8 +3,8 @@ package display
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/render/chart"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/show/render/chart"
 )
 
 // A Plot is a picture of some numbers. It is shown as a cell's last expression or
@@ -81,7 +81,7 @@ func (p *Plot) LogY() *Plot {
 // default is 640 by 360, or what suits a heat map or images.
 func (p *Plot) Size(width, height int) *Plot {
 	if min(width, height) < 160 || max(width, height) > 4000 {
-		panic(array.Errorf("Size", array.ErrValue, "got %d by %d pixels, want each from 160 to 4000", width, height))
+		panic(errs.Errorf("Size", errs.ErrValue, "got %d by %d pixels, want each from 160 to 4000", width, height))
 	}
 	return p.changed(func(c *chart.Chart) { c.Width, c.Height = width, height })
 }
@@ -91,7 +91,7 @@ func (p *Plot) With(others ...*Plot) *Plot {
 	return p.changed(func(c *chart.Chart) {
 		for _, other := range others {
 			if other == nil {
-				panic(array.Errorf("With", array.ErrValue, "a plot is nil"))
+				panic(errs.Errorf("With", errs.ErrValue, "a plot is nil"))
 			}
 			c.Overlay(other.chart)
 		}

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gox-notebook/gox/internal/callctx"
-	"github.com/gox-notebook/gox/internal/output"
-	"github.com/gox-notebook/gox/internal/render/markup"
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/show/output"
+	"github.com/gox-notebook/gox/internal/show/render/markup"
 )
 
 // A Progress is a bar that updates in place, at most ten times a second, so it can

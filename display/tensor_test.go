@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/gputest"
+	"github.com/gox-notebook/gox/internal/dev/gputest"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/symbol"

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import unittest
 
-GENERATOR = pathlib.Path(__file__).parent.parent / "internal" / "conformance" / "generate.py"
+GENERATOR = pathlib.Path(__file__).parent.parent / "internal" / "dev" / "conformance" / "generate.py"
 
 
 class ConformanceTable(unittest.TestCase):

@@ -90,7 +90,7 @@ class Package(unittest.TestCase):
 
     def test_archive(self):
         target = "linux-" + {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
-        run("go", "run", "./internal/release", "-o", self.folder, target)
+        run("go", "run", "./internal/dev/release", "-o", self.folder, target)
         (archive,) = glob.glob(os.path.join(self.folder, f"gox-*-{target}.tar.gz"))
         with open(archive, "rb") as file, open(os.path.join(self.folder, "SHA256SUMS")) as sums:
             self.assertEqual(sums.read().split(), [hashlib.sha256(file.read()).hexdigest(), os.path.basename(archive)])

@@ -21,7 +21,7 @@ def read(path):
 
 class ReleasedNotebooks(unittest.TestCase):
     def test_each_still_runs(self):
-        paths = glob.glob(os.path.join(ROOT, "internal", "released", "testdata", "*", "notebooks", "*.gox"))
+        paths = glob.glob(os.path.join(ROOT, "internal", "dev", "released", "testdata", "*", "notebooks", "*.gox"))
         self.assertTrue(paths)
         for path in paths:
             name = os.path.basename(path).removesuffix(".gox")

@@ -3,7 +3,7 @@ package kernel
 import (
 	"unicode/utf8"
 
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // A cursorRequest is about a place in code, counted in code points.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"runtime"
 
-	"github.com/gox-notebook/gox/internal/notebook"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/assist"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/assist"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // A kernel owns its process's streams and signals, so each test starts this

@@ -3,7 +3,7 @@ package kernel
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // thisSession is the number that history gives to the running kernel, the only

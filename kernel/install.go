@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/atomicfile"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 const kernelName = "gox"

@@ -3,7 +3,7 @@ package kernel
 import (
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/kernel/internal/host"
 )
 

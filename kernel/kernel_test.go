@@ -12,8 +12,8 @@ import (
 	"github.com/go-zeromq/zmq4"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/bundle"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/bundle"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
 

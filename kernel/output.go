@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/bundle"
-	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/internal/stdio"
+	"github.com/gox-notebook/gox/internal/shell/bundle"
+	"github.com/gox-notebook/gox/internal/shell/session"
+	"github.com/gox-notebook/gox/internal/shell/stdio"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/gox-notebook/gox/internal/cell"
+	"github.com/gox-notebook/gox/internal/lang/cell"
 )
 
 var evalFalse = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*\|[ \t]*eval:[ \t]*(?i:false)\b`)

@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/bundle"
+	"github.com/gox-notebook/gox/internal/shell/bundle"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )

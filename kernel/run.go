@@ -3,7 +3,7 @@ package kernel
 import (
 	"os"
 
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // Options adjust a kernel. The zero value gives the defaults.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/assist"
-	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/internal/stdio"
+	"github.com/gox-notebook/gox/internal/shell/assist"
+	"github.com/gox-notebook/gox/internal/shell/session"
+	"github.com/gox-notebook/gox/internal/shell/stdio"
 	"github.com/gox-notebook/gox/kernel/internal/host"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"

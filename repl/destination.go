@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
 )
 
 // A destination is the file to which a run writes its notebook, again and again.

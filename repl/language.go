@@ -1,7 +1,7 @@
 package repl
 
 import (
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/output"
+	"github.com/gox-notebook/gox/internal/show/output"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
 

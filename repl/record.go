@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/bundle"
-	"github.com/gox-notebook/gox/internal/notebook"
-	"github.com/gox-notebook/gox/internal/script"
-	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/internal/stdio"
+	"github.com/gox-notebook/gox/internal/shell/bundle"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
+	"github.com/gox-notebook/gox/internal/shell/script"
+	"github.com/gox-notebook/gox/internal/shell/session"
+	"github.com/gox-notebook/gox/internal/shell/stdio"
 )
 
 // maxRecorded is how many bytes of output a written notebook may have. It leaves

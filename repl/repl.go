@@ -15,9 +15,9 @@ import (
 	"os"
 	"os/signal"
 
-	"github.com/gox-notebook/gox/internal/notebook"
-	"github.com/gox-notebook/gox/internal/script"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
+	"github.com/gox-notebook/gox/internal/shell/script"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
 

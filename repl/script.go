@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/notebook"
-	"github.com/gox-notebook/gox/internal/script"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
+	"github.com/gox-notebook/gox/internal/shell/script"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // A scriptFrontend also hears where each cell begins and ends. An error from it

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // plainText returns a bundle's text form. A library's own bundle may have none,

@@ -13,7 +13,7 @@
 // safe from any goroutine.
 package storage
 
-import "github.com/gox-notebook/gox/internal/pool"
+import "github.com/gox-notebook/gox/internal/device/pool"
 
 // A Device is one pool of memory. Each has a single *Device, so they can be
 // compared with ==.

@@ -1,10 +1,10 @@
 package tensor
 
 import (
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/cpu"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // bind makes m apply its function to t and further operands, each a tensor or a

@@ -3,7 +3,7 @@ package tensor_test
 import (
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
 	"github.com/gox-notebook/gox/tensor"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Einsum multiplies its operands and sums over axes, as an equation names them

@@ -5,8 +5,9 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 )
 
 // From copies a Go number or bool, or slices or arrays of them nested to any
@@ -37,7 +38,7 @@ func (m Maker) From(data any) *Tensor {
 // mustHold fails if m has an integer dtype that a Go number does not fit.
 func (m Maker) mustHold(name string, value array.Scalar) {
 	if !value.Fits(m.dtype) {
-		panic(array.Errorf(name, ErrValue, "%v is out of range for %v", value, m.dtype))
+		panic(errs.Errorf(name, ErrValue, "%v is out of range for %v", value, m.dtype))
 	}
 }
 
@@ -69,7 +70,7 @@ var dtypesByKind = map[reflect.Kind]array.DType{
 // specOf takes the shape from the first row at each depth.
 func specOf(data reflect.Value) (spec array.Spec) {
 	if !data.IsValid() {
-		panic(array.Errorf("From", ErrDType, "got nil, want a number, or slices or arrays of numbers"))
+		panic(errs.Errorf("From", ErrDType, "got nil, want a number, or slices or arrays of numbers"))
 	}
 	element, row := data.Type(), data
 	for ; len(spec.Shape) <= array.MaxRank && (element.Kind() == reflect.Slice || element.Kind() == reflect.Array); element = element.Elem() {
@@ -81,14 +82,14 @@ func specOf(data reflect.Value) (spec array.Spec) {
 		}
 	}
 	if spec.DType = dtypesByKind[element.Kind()]; spec.DType == 0 {
-		panic(array.Errorf("From", ErrDType, "got %v, want a number, or slices or arrays of numbers", data.Type()))
+		panic(errs.Errorf("From", ErrDType, "got %v, want a number, or slices or arrays of numbers", data.Type()))
 	}
 	return spec
 }
 
 func checkRows(data reflect.Value, shape, index []int) {
 	if len(shape) > 0 && data.Len() != shape[0] {
-		panic(array.Errorf("From", ErrShape, "row %v has length %d, but the first has length %d", index, data.Len(), shape[0]))
+		panic(errs.Errorf("From", ErrShape, "row %v has length %d, but the first has length %d", index, data.Len(), shape[0]))
 	}
 	for i := 0; len(shape) > 1 && i < shape[0]; i++ {
 		checkRows(data.Index(i), shape[1:], append(index, i))
@@ -159,7 +160,7 @@ func reflectedScalar(name string, v reflect.Value) (array.Scalar, bool) {
 		return array.FloatScalar(v.Float()), true
 	case v.CanUint():
 		if v.Uint() > math.MaxInt64 {
-			panic(array.Errorf(name, ErrValue, "%d is out of range for int64", v.Uint()))
+			panic(errs.Errorf(name, ErrValue, "%d is out of range for int64", v.Uint()))
 		}
 		return array.IntScalar(int64(v.Uint())), true
 	}
@@ -179,7 +180,7 @@ func operand(name string, arg any) (*core.Tensor, array.Scalar) {
 	}
 	s, ok := reflectedScalar(name, reflect.ValueOf(arg))
 	if !ok {
-		panic(array.Errorf(name, ErrDType, "got %v, want a *tensor.Tensor or a Go number", reflect.TypeOf(arg)))
+		panic(errs.Errorf(name, ErrDType, "got %v, want a *tensor.Tensor or a Go number", reflect.TypeOf(arg)))
 	}
 	return nil, s
 }

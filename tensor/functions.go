@@ -1,6 +1,6 @@
 package tensor
 
-import "github.com/gox-notebook/gox/internal/op"
+import "github.com/gox-notebook/gox/internal/compute/op"
 
 // Neg returns -t.
 func (t *Tensor) Neg() *Tensor { return t.with(op.Neg) }

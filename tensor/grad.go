@@ -1,8 +1,8 @@
 package tensor
 
 import (
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/core"
 )
 
 // Grad calls f, whose result must be a single float, and returns that result and
@@ -44,6 +44,6 @@ func Checkpoint(f func() *Tensor) (result *Tensor) {
 
 func checkFunc(name string, f func() *Tensor) {
 	if f == nil {
-		panic(array.Errorf(name, ErrValue, "the function is nil"))
+		panic(errs.Errorf(name, ErrValue, "the function is nil"))
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )

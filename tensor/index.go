@@ -3,8 +3,8 @@ package tensor
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Gather returns one element of t for each index: along axis 1 of a matrix, the

@@ -3,15 +3,15 @@ package tensor
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Concat joins tensors along an axis, the only one along which their shapes may
 // differ. The result has their common dtype.
 func Concat(axis int, tensors ...*Tensor) *Tensor {
 	if len(tensors) == 0 {
-		panic(array.Errorf("Concat", ErrValue, "got no tensors, want at least one"))
+		panic(errs.Errorf("Concat", ErrValue, "got no tensors, want at least one"))
 	}
 	return apply(op.Concat{Axis: axis}, tensors...)
 }

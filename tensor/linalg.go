@@ -7,9 +7,10 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Dot returns the sum of the products of two vectors of one length. Integers and
@@ -177,7 +178,7 @@ func (t *Tensor) applyAll(o op.Op) []*Tensor { return fromCore(core.ApplyAll(o, 
 func (t *Tensor) Dense() *mat.Dense {
 	info := t.core().MustInfo("Dense")
 	if info.Rank() < 1 || info.Rank() > 2 || info.Len() == 0 {
-		panic(array.Errorf("Dense", ErrShape, "got shape %v, want a vector or a matrix that is not empty", info.Shape))
+		panic(errs.Errorf("Dense", ErrShape, "got shape %v, want a vector or a matrix that is not empty", info.Shape))
 	}
 	return mat.NewDense(info.Shape[0], info.Len()/info.Shape[0], core.ToSlice[float64]("Dense", t.core(), array.Float64))
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )

@@ -3,8 +3,8 @@ package tensor
 import (
 	"math"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 func (t *Tensor) argSort(name string, axis int, descending bool) *Tensor {

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
 	"github.com/gox-notebook/gox/tensor"
 )
 

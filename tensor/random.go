@@ -3,9 +3,10 @@ package tensor
 import (
 	"cmp"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Seed makes the draws that follow repeatable, on any number of threads. There
@@ -44,7 +45,7 @@ func (m Maker) RandInt(low, high int, shape ...int) *Tensor {
 func (m Maker) RandPerm(n int) *Tensor {
 	dtype := cmp.Or(m.dtype, array.Int64)
 	if n > 0 && !dtype.HoldsIntegers(0, int64(n-1)) {
-		panic(array.Errorf("RandPerm", ErrValue, "%v cannot hold every whole number from 0 to %d", dtype, n-1))
+		panic(errs.Errorf("RandPerm", ErrValue, "%v cannot hold every whole number from 0 to %d", dtype, n-1))
 	}
 	order := m.create("RandPerm", op.RandPerm{N: n, Stream: core.NextStream()})
 	defer order.Free()

@@ -3,14 +3,15 @@ package tensor
 import (
 	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 )
 
 func (t *Tensor) checkSingle(name string) core.Info {
 	info := t.core().MustInfo(name)
 	if info.Len() != 1 {
-		panic(array.Errorf(name, ErrShape, "the tensor has shape %v, want one element", info.Shape))
+		panic(errs.Errorf(name, ErrShape, "the tensor has shape %v, want one element", info.Shape))
 	}
 	return info
 }
@@ -28,7 +29,7 @@ func (t *Tensor) Int64() int64 {
 	}
 	value := array.FloatScalar(t.Item())
 	if !value.Fits(array.Int64) {
-		panic(array.Errorf("Int64", ErrValue, "%v is out of range for int64", value))
+		panic(errs.Errorf("Int64", ErrValue, "%v is out of range for int64", value))
 	}
 	return value.Int()
 }

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 func (t *Tensor) reduce(kind *op.Reduction, axes []int, keep bool) *Tensor {

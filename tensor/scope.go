@@ -3,9 +3,10 @@ package tensor
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/storage"
 )
 
@@ -47,7 +48,7 @@ func (s *scope) end() {
 }
 
 func (s *scope) fail(kind error, format string, args ...any) {
-	panic(array.Errorf(s.name, kind, format, args...))
+	panic(errs.Errorf(s.name, kind, format, args...))
 }
 
 func (s *scope) info(t *Tensor) core.Info { return t.core().MustInfo(s.name) }

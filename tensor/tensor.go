@@ -16,10 +16,11 @@ package tensor
 import (
 	"errors"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 )
 
@@ -119,7 +120,7 @@ func (t *Tensor) To(device *storage.Device) *Tensor {
 func checkDevice(name string, device *storage.Device) *pool.Device {
 	d := (*pool.Device)(device)
 	if !d.Valid() {
-		panic(array.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
+		panic(errs.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
 	}
 	return d
 }
@@ -130,17 +131,17 @@ func WaitAll() { pool.WaitAll() }
 
 // An Error is what a misused op panics with. Op is the op's name, Kind is one of
 // the Err variables, which errors.Is finds, and Message says what was wrong.
-type Error = array.Error
+type Error = errs.Error
 
 // The kinds of [Error].
 var (
-	ErrShape  = array.ErrShape  // shapes or axes that do not fit, or a bad size
-	ErrDType  = array.ErrDType  // a dtype or Go type that the op does not take
-	ErrIndex  = array.ErrIndex  // an index out of range
-	ErrValue  = array.ErrValue  // any other bad argument or element
-	ErrDevice = array.ErrDevice // operands on different devices, or no such device
-	ErrFreed  = array.ErrFreed  // a freed or nil tensor
-	ErrGrad   = array.ErrGrad   // a misuse of Grad
+	ErrShape  = errs.ErrShape  // shapes or axes that do not fit, or a bad size
+	ErrDType  = errs.ErrDType  // a dtype or Go type that the op does not take
+	ErrIndex  = errs.ErrIndex  // an index out of range
+	ErrValue  = errs.ErrValue  // any other bad argument or element
+	ErrDevice = errs.ErrDevice // operands on different devices, or no such device
+	ErrFreed  = errs.ErrFreed  // a freed or nil tensor
+	ErrGrad   = errs.ErrGrad   // a misuse of Grad
 )
 
 // Try calls f and returns the error that an op in it panicked with, or nil: an

@@ -3,8 +3,9 @@ package tensor
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Reshape returns the same elements in another shape, in which one size may be
@@ -31,7 +32,7 @@ func (t *Tensor) Squeeze(axes ...int) *Tensor {
 	var shape []int
 	for axis, n := range old {
 		if n != 1 && len(axes) > 0 && chosen.Has(axis) {
-			panic(array.Errorf("Squeeze", ErrShape, "axis %d of shape %v has length %d, want 1", axis, old, n))
+			panic(errs.Errorf("Squeeze", ErrShape, "axis %d of shape %v has length %d, want 1", axis, old, n))
 		}
 		if n != 1 || !chosen.Has(axis) {
 			shape = append(shape, n)
@@ -45,7 +46,7 @@ func (t *Tensor) Squeeze(axes ...int) *Tensor {
 func (t *Tensor) Unsqueeze(axis int) *Tensor {
 	shape := t.core().MustInfo("Unsqueeze").Shape
 	if rank := len(shape); axis < -rank-1 || axis > rank {
-		panic(array.Errorf("Unsqueeze", ErrShape, "axis %d is out of range for shape %v; want %d to %d", axis, shape, -rank-1, rank))
+		panic(errs.Errorf("Unsqueeze", ErrShape, "axis %d is out of range for shape %v; want %d to %d", axis, shape, -rank-1, rank))
 	}
 	return t.apply(op.Reshape{Shape: slices.Insert(slices.Clone(shape), array.Wrap(axis, len(shape)+1), 1)})
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 // quiet is a frontend that shows nothing.

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
 func main() {

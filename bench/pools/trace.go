@@ -6,8 +6,8 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/callctx"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
 const mib = 1 << 20

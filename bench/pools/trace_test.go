@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
 func TestBestFitStaysNearPeakLive(t *testing.T) {

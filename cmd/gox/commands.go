@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/gox-notebook/gox/internal/cpu/isa"
-	"github.com/gox-notebook/gox/internal/cpu/parallel"
-	"github.com/gox-notebook/gox/internal/driver"
-	"github.com/gox-notebook/gox/internal/pool"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/device/driver"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/kernel"
 	"github.com/gox-notebook/gox/storage"
 )

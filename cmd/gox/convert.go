@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/atomicfile"
-	"github.com/gox-notebook/gox/internal/script"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/shell/script"
 )
 
 // convert turns a notebook into a script, or a script into a notebook.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 func TestGraphCases(t *testing.T) {

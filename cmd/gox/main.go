@@ -14,8 +14,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/script"
-	"github.com/gox-notebook/gox/internal/session"
+	"github.com/gox-notebook/gox/internal/shell/script"
+	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl"
 )
 

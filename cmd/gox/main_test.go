@@ -11,8 +11,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/gox-notebook/gox/internal/session"
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
+	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 func TestMain(m *testing.M) {

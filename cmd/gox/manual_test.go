@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/notebook"
-	"github.com/gox-notebook/gox/internal/script"
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
+	"github.com/gox-notebook/gox/internal/shell/script"
 )
 
 // An example is a block of Go. A bare block right beneath it is what it shows.

@@ -3,10 +3,11 @@ package graph
 import (
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/autodiff"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/autodiff"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // A Composite stands for other ops, which depend on its inputs' sizes or on whether
@@ -167,7 +168,7 @@ func (ReshapeRows) Name() string { return "Reshape" }
 func (o ReshapeRows) Expand(c *Context, in []op.Value) []op.Value {
 	shape, row := in[0].Spec().Shape, o.Row
 	if len(shape) == 0 {
-		panic(array.Errorf("", array.ErrShape, "the input has shape %v, want at least 1 axes", shape))
+		panic(errs.Errorf("", errs.ErrShape, "the input has shape %v, want at least 1 axes", shape))
 	}
 	if row == nil {
 		row = []int{array.Product(shape[1:])}

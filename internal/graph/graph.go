@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // MaxNodes counts a node with several outputs for each. A ResNet of 1,000 layers has about 10,000.

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // Lowered is a graph as op records on specs, ready to compile.
@@ -47,7 +48,7 @@ func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool)
 		l.Builder.Outputs = append(l.Builder.Outputs, l.value(head, nil, array.Float32).(*ir.Value))
 	}
 	if l.misshaped != nil {
-		panic(array.Errorf(caller, array.ErrShape, "%s", List(l.misshaped)))
+		panic(errs.Errorf(caller, errs.ErrShape, "%s", List(l.misshaped)))
 	}
 	return l
 }
@@ -58,9 +59,9 @@ func (l *Lowered) Spec(e *ir.Value) array.Spec { return l.value(e, nil, 0).Spec(
 func (l *Lowered) lower(c *Context, n *ir.Node) {
 	defer func() {
 		value := recover()
-		if err, ok := value.(*array.Error); ok {
+		if err, ok := value.(*errs.Error); ok {
 			problem := Mention(n.Name, n.Op.Name()) + ": " + strings.TrimPrefix(err.Error(), ": ")
-			panic(array.Errorf(l.caller, err.Kind, "%s", List(append(l.misshaped, problem))))
+			panic(errs.Errorf(l.caller, err.Kind, "%s", List(append(l.misshaped, problem))))
 		} else if value != nil {
 			panic(value)
 		}
@@ -123,14 +124,14 @@ func (l *Lowered) value(e *ir.Value, inferred []int, dtype array.DType) op.Value
 	case v.Shape != nil:
 		spec.Shape = v.Shape
 	default:
-		panic(array.Errorf(l.caller, array.ErrShape, "the shape of %q is not given and cannot be inferred", name))
+		panic(errs.Errorf(l.caller, errs.ErrShape, "the shape of %q is not given and cannot be inferred", name))
 	}
 	spec.DType = cmp.Or(spec.DType, v.DType, dtype)
 	if err := spec.Check(name); err != nil {
 		panic(err)
 	}
 	if err := v.check(spec.Shape); err != nil {
-		panic(array.Errorf("", array.ErrShape, "%v", err))
+		panic(errs.Errorf("", errs.ErrShape, "%v", err))
 	}
 	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
 	return l.variables[name]

@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/gox-notebook/gox/internal/plan"
+import "github.com/gox-notebook/gox/internal/graph/plan"
 
 // An Outline is what a drawing needs of a symbol, a model or an executor.
 type Outline struct {

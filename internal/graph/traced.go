@@ -4,10 +4,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
 // A Name is what a captured tensor is called in its model.
@@ -73,23 +74,23 @@ func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, ste
 	}
 	g, err := New(c.of(r.Outputs))
 	if err != nil {
-		panic(array.Errorf("Trace", array.ErrValue, "%v", err))
+		panic(errs.Errorf("Trace", errs.ErrValue, "%v", err))
 	}
 	for _, name := range inputs {
 		if g.Variable(name) == nil {
-			panic(array.Errorf("Trace", array.ErrValue, "no result depends on the input %q", name))
+			panic(errs.Errorf("Trace", errs.ErrValue, "no result depends on the input %q", name))
 		}
 	}
 	return g
 }
 
 func refuseChange(v *ir.Value) {
-	panic(array.Errorf("Trace", array.ErrValue, "the function changes a tensor from outside it (%v, shape %v), which a graph cannot do", v.View.DType, v.View.Shape))
+	panic(errs.Errorf("Trace", errs.ErrValue, "the function changes a tensor from outside it (%v, shape %v), which a graph cannot do", v.View.DType, v.View.Shape))
 }
 
 func (c *namer) variable(argument *ir.Value, v *Variable) {
 	if v.Called == "" || c.taken[v.Called] {
-		panic(array.Errorf("Trace", array.ErrValue, "each input and weight needs a name of its own, got %q", v.Called))
+		panic(errs.Errorf("Trace", errs.ErrValue, "each input and weight needs a name of its own, got %q", v.Called))
 	}
 	v.DType, v.Shape = argument.View.DType, append([]int{}, argument.View.Shape...)
 	c.taken[v.Called], c.copies[argument] = true, v.Node().Out[0]

@@ -1,8 +1,8 @@
 package nn
 
 import (
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 )
 

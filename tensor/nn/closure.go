@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	values "github.com/gox-notebook/gox/internal/walk"
+	values "github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/tensor"
 )
 

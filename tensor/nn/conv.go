@@ -3,7 +3,7 @@ package nn
 import (
 	"cmp"
 
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/captured"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/cpu"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
 )
 

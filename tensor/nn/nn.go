@@ -24,10 +24,10 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -191,5 +191,5 @@ func alias(x *tensor.Tensor) *tensor.Tensor { return apply(op.Alias{}, x) }
 func infoOf(op string, t *tensor.Tensor) core.Info { return (*core.Tensor)(t).MustInfo(op) }
 
 func fail(op string, kind error, format string, args ...any) {
-	panic(array.Errorf(op, kind, format, args...))
+	panic(errs.Errorf(op, kind, format, args...))
 }

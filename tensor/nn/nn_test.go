@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/devicetest"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 )
 

@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unsafe"
 
-	values "github.com/gox-notebook/gox/internal/walk"
+	values "github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/tensor"
 )
 

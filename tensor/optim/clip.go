@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )

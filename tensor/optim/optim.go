@@ -20,10 +20,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/cpu/vec"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
@@ -235,7 +235,7 @@ func (s *settings) op(count int) op.Op {
 }
 
 func fail(op string, kind error, format string, args ...any) {
-	panic(array.Errorf(op, kind, format, args...))
+	panic(errs.Errorf(op, kind, format, args...))
 }
 
 func within(op, what string, value, low, high float64) {

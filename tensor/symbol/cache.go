@@ -4,11 +4,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/plan"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
 

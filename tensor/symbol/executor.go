@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
 

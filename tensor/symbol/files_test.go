@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"

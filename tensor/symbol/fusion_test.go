@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/cpu/isa/isatest"
-	"github.com/gox-notebook/gox/internal/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/pool"
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/symbol"

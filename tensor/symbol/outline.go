@@ -3,7 +3,7 @@ package symbol
 import (
 	"fmt"
 
-	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/tensor"
 )

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/plan"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
 

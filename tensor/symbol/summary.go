@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/mxnet"
+	"github.com/gox-notebook/gox/internal/graph/mxnet"
 )
 
 // Summary returns a table of the operators, with the shapes that follow from those

@@ -24,13 +24,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/suggest"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/ir"
-	"github.com/gox-notebook/gox/internal/mxnet"
-	"github.com/gox-notebook/gox/internal/suggest"
+	"github.com/gox-notebook/gox/internal/graph/mxnet"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -56,7 +57,7 @@ func fromGraph(g *graph.Graph) *Symbol {
 }
 
 func fail(op string, kind error, format string, args ...any) {
-	panic(array.Errorf(op, kind, format, args...))
+	panic(errs.Errorf(op, kind, format, args...))
 }
 
 func (s *Symbol) entries(op string) []*ir.Value {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/testenv"
+	"github.com/gox-notebook/gox/internal/base/testenv"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )

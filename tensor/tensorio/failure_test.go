@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/picture"
 	"github.com/gox-notebook/gox/internal/formats/table"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/picture"
 	"github.com/gox-notebook/gox/internal/formats/stored"

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/stored"
 	"github.com/gox-notebook/gox/internal/formats/table"
-	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
 

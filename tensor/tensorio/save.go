@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/npy"
 	"github.com/gox-notebook/gox/internal/formats/picture"

@@ -1,8 +1,8 @@
 package zoo
 
 import (
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/op"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor/internal/devicetest"
 	"github.com/gox-notebook/gox/tensor/nn"
 )

@@ -13,7 +13,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // A File is the content of a file, after any decompression. It is for one

@@ -4,7 +4,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/gox-notebook/gox/internal/callctx"
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // openPipe copies a pipe to a temporary file, since it can be read only once.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/stored"
 )

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/stored"
 )

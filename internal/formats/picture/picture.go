@@ -17,10 +17,10 @@ import (
 	"image/png"
 	"io"
 
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/stored"
-	"github.com/gox-notebook/gox/internal/pool"
 	"github.com/gox-notebook/gox/storage"
 )
 

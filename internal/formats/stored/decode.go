@@ -9,8 +9,8 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 )
 
 var hostBigEndian = binary.NativeEndian.Uint16([]byte{0, 1}) == 1

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/suggest"
+	"github.com/gox-notebook/gox/internal/base/suggest"
 )
 
 // Named adds an array's name, if it has one, to an error.

@@ -15,10 +15,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/core"
-	"github.com/gox-notebook/gox/internal/op"
-	"github.com/gox-notebook/gox/internal/pool"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
 // An Array describes a run of elements in a file.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/array"
+	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
 // A Type is an element type that a file may have.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
 )
 
 // maxHistory is how many entries are kept. The file may grow to twice that

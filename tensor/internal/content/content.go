@@ -10,7 +10,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/gox-notebook/gox/internal/core"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/npy"
 	"github.com/gox-notebook/gox/internal/formats/params"

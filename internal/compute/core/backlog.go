@@ -1,0 +1,242 @@
+package core
+
+import (
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
+)
+
+// A backlog is what a deferral still owes once it has stopped recording: the hollow
+// tensors that were not freed. Most are temporaries that nobody will look at, but only
+// Go's collector can tell. They alone refer to the deferral, so a sweep that finds
+// them unreachable releases what it holds.
+type backlog struct {
+	number  uint64
+	owed    []debt
+	sources []*Tensor // a handle on each captured tensor
+	failure any       // why the tensors can never be computed
+
+	// read has the captured buffers, under a lock of its own, so that a write
+	// to any other buffer does not wait at the gate.
+	readMu sync.Mutex
+	read   []*pool.Buffer
+}
+
+// A debt is a buffer yet to be computed.
+type debt struct {
+	value   *ir.Value
+	tensors []weak.Pointer[Tensor]
+}
+
+// deferrals has those that may still read their captured tensors, oldest first.
+var deferrals struct {
+	sync.Mutex
+	list   []enrolled
+	last   uint64
+	tidyAt int
+}
+
+type enrolled struct {
+	number   uint64
+	deferral weak.Pointer[deferral]
+}
+
+func init() { pool.AfterCollect = computeKept }
+
+func (d *deferral) enrol() {
+	self, all := weak.Make(d), &deferrals
+	all.Lock()
+	defer all.Unlock()
+	if len(all.list) >= all.tidyAt {
+		all.list = slices.DeleteFunc(all.list, func(e enrolled) bool { return e.deferral.Value() == nil })
+		all.tidyAt = 2*len(all.list) + 16
+	}
+	all.last++
+	d.number, all.list = all.last, append(all.list, enrolled{all.last, self})
+}
+
+func (d *deferral) withdraw() {
+	all := &deferrals
+	all.Lock()
+	defer all.Unlock()
+	for i, e := range slices.Backward(all.list) {
+		if e.number == d.number {
+			all.list = slices.Delete(all.list, i, i+1)
+			return
+		}
+	}
+}
+
+// enrolledUpTo returns the deferrals with numbers up to last.
+func enrolledUpTo(last uint64) (found []weak.Pointer[deferral]) {
+	deferrals.Lock()
+	defer deferrals.Unlock()
+	for _, e := range deferrals.list {
+		if e.number > last {
+			break
+		}
+		found = append(found, e.deferral)
+	}
+	return found
+}
+
+// close ends the recording, and turns it into a backlog. The gate is held.
+func (d *deferral) close() {
+	if !d.open.Swap(false) {
+		return
+	}
+	t, debts := &d.tracer, map[*lineage]int{}
+	for _, h := range t.hollow {
+		if h.now.Load() != &h.first {
+			h.origin.Store(nil)
+			continue
+		}
+		root := t.handles[h.Serial()].root
+		if _, ok := debts[root]; !ok {
+			debts[root], d.owed = len(d.owed), append(d.owed, debt{value: root.value})
+		}
+		owed := &d.owed[debts[root]]
+		owed.tensors = append(owed.tensors, weak.Make(h))
+	}
+	t.closed.Store(true)
+	t.handles, t.hollow = nil, nil
+	for i, o := range d.held {
+		if t.Captured[i].Tensor = nil; d.owed == nil {
+			o.buffer.Release()
+		} else {
+			d.sources = append(d.sources, newTensor(o.contents))
+		}
+	}
+	if d.held = nil; d.owed == nil {
+		d.release()
+	}
+}
+
+func (d *deferral) release() {
+	FreeAll(d.sources)
+	d.owed, d.sources, d.tracer.Recording = nil, nil, Recording{}
+	d.withdraw()
+}
+
+// compute runs the recorded ops one by one, and fills the hollow tensors. If it
+// panics, it can be called again.
+func (d *deferral) compute() {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.computeLocked(callctx.Current())
+}
+
+func (d *deferral) computeLocked(ctx *callctx.Context) {
+	if d.failure != nil {
+		panic(d.failure)
+	}
+	late := !d.open.Load()
+	d.close()
+	d.owed = slices.DeleteFunc(d.owed, func(owed debt) bool {
+		return !slices.ContainsFunc(owed.tensors, func(p weak.Pointer[Tensor]) bool {
+			t := p.Value()
+			return t != nil && t.now.Load() == &t.first
+		})
+	})
+	if len(d.owed) > 0 {
+		if late {
+			d.wasted()
+		}
+		ctx = ctx.WithRecorder(nil)
+		defer callctx.Bind(ctx).Restore()
+		d.pay(&machine{env{ctx: ctx}, d.device})
+	}
+	d.release()
+}
+
+// pay computes what is owed, each in a buffer of its own.
+func (d *deferral) pay(m *machine) {
+	known, wanted := map[*ir.Value]op.Value{}, make([]*ir.Value, len(d.owed))
+	for i, v := range d.tracer.Arguments {
+		known[v] = d.sources[i]
+	}
+	for i, owed := range d.owed {
+		wanted[i] = owed.value
+	}
+	values := tensorsOf(ir.Evaluate(m, known, d.tracer.Draws, wanted))
+	defer FreeAll(values)
+	for i, owed := range d.owed {
+		values[i] = m.own(values[i])
+		for _, p := range owed.tensors {
+			if t := p.Value(); t != nil {
+				t.fill(values[i])
+			}
+		}
+	}
+}
+
+// computeKept follows a sweep. What is still owed then was really kept, so it is
+// computed, and memory is where its holders say.
+func computeKept() {
+	for _, p := range enrolledUpTo(^uint64(0)) {
+		if d := p.Value(); d != nil && !d.open.Load() && d.gate.TryLock() {
+			if err, misuse := d.attempt().(*errs.Error); misuse {
+				d.fail(err)
+			}
+			d.gate.Unlock()
+		}
+	}
+}
+
+// attempt is computeLocked for a bystander, who is neither interrupted nor blamed.
+func (d *deferral) attempt() (failure any) {
+	defer func() { failure = recover() }()
+	d.computeLocked(callctx.Current().Uninterruptible())
+	return nil
+}
+
+func (d *deferral) fail(failure any) {
+	d.failure = failure
+	d.release()
+}
+
+// computeReaders runs the recorded ops that read a buffer, which is about to change.
+func computeReaders(b *pool.Buffer) {
+	swept := false
+	for _, p := range enrolledUpTo(b.Awaited()) {
+		if !swept && owesFrom(p, b) {
+			pool.Collect() // which as a rule shows that nothing is owed
+			swept = true
+		}
+		if d := p.Value(); d != nil {
+			d.yield(b)
+		}
+	}
+}
+
+func owesFrom(p weak.Pointer[deferral], b *pool.Buffer) bool {
+	d := p.Value()
+	return d != nil && !d.open.Load() && d.reads(b)
+}
+
+func (d *deferral) reads(b *pool.Buffer) bool {
+	d.readMu.Lock()
+	defer d.readMu.Unlock()
+	return slices.Contains(d.read, b)
+}
+
+// yield lets a writer go ahead.
+func (d *deferral) yield(b *pool.Buffer) {
+	if !d.reads(b) {
+		return
+	}
+	if d.open.Load() && current().deferral != d {
+		d.wasted()
+	}
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	if failure := d.attempt(); failure != nil {
+		d.fail(failure)
+	}
+}

@@ -1,0 +1,310 @@
+package core
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// A Recorder observes what is computed under a call context. Its methods may be
+// called from several goroutines at once, and must not keep the slices.
+type Recorder interface {
+	callctx.Recorder
+	// Record is called after each op. Its inputs are those after conversion,
+	// which is done by ops that are recorded first.
+	Record(o op.Op, in, out []Operand)
+	// Watches reports whether the recorder cares that target is about to be
+	// written with something computed from in. It panics to forbid the write.
+	Watches(name string, target *Operand, in []Operand) bool
+	// RecordWrite is called after a watched write. The specs of the two are equal.
+	RecordWrite(target, source *Operand)
+}
+
+// Apply runs an op with at least one input, and returns its only output.
+func Apply(o op.Op, in ...*Tensor) *Tensor {
+	e, entry := current().enter(nil, o, in, false)
+	defer entry.leave()
+	return e.apply(nil, o, in...)
+}
+
+// Create runs an op with no inputs on a device, or on the default one if nil.
+func Create(device *pool.Device, o op.Op) *Tensor {
+	e, entry := current().enter(device, o, nil, false)
+	defer entry.leave()
+	return e.apply(device, o)
+}
+
+// ApplyAll runs an op and returns all of its outputs.
+func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
+	e, entry := current().enter(nil, o, in, false)
+	defer entry.leave()
+	return e.applyAll(nil, o, in)
+}
+
+// An env is the call context as dispatch uses it.
+type env struct {
+	ctx      *callctx.Context
+	recorder Recorder
+	deferral *deferral // only enter heeds it
+}
+
+func current() env {
+	ctx := callctx.Current()
+	e := env{ctx: ctx}
+	switch r := ctx.Recorder().(type) {
+	case nil:
+	case *deferral:
+		if r.open.Load() {
+			e.deferral = r
+		}
+	case *tracer:
+		if !r.closed.Load() {
+			e.recorder = r
+		}
+	case Recorder:
+		e.recorder = r
+	}
+	return e
+}
+
+func (e env) apply(device *pool.Device, o op.Op, in ...*Tensor) *Tensor {
+	c := e.begin(o)
+	defer c.end()
+	c.compute(device, in)
+	if len(c.made) != 1 {
+		panic("core: " + c.name + " has several outputs; use ApplyAll")
+	}
+	t := c.made[0]
+	c.made[0] = nil
+	return t
+}
+
+func (e env) applyAll(device *pool.Device, o op.Op, in []*Tensor) []*Tensor {
+	c := e.begin(o)
+	defer c.end()
+	c.compute(device, in)
+	made := slices.Clone(c.made)
+	clear(c.made)
+	return made
+}
+
+// A call is one op on its way through dispatch. Whatever it has when it ends is
+// released. Calls are reused, so that a small op allocates little.
+type call struct {
+	env
+	op     op.Op
+	name   string
+	device *pool.Device
+	infer  op.Inference
+	run    op.Run
+
+	in   []Operand // counted
+	out  []Operand // counted
+	made []*Tensor
+	work *pool.Buffer
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func (e env) begin(o op.Op) *call {
+	e.ctx.Check()
+	c := calls.Get().(*call)
+	c.env, c.op, c.name = e, o, o.Name()
+	return c
+}
+
+func (c *call) end() {
+	for i := range c.in {
+		c.in[i].buffer.Release()
+	}
+	for i := range c.out {
+		c.out[i].buffer.Release()
+	}
+	FreeAll(c.made)
+	if c.work != nil {
+		c.work.Release()
+	}
+	c.in, c.out, c.made = emptied(c.in), emptied(c.out), emptied(c.made)
+	c.run = op.Run{In: emptied(c.run.In), Out: emptied(c.run.Out)}
+	c.env, c.op, c.work = env{}, nil, nil
+	calls.Put(c)
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
+
+func (c *call) compute(device *pool.Device, in []*Tensor) {
+	c.prepare(device, in)
+	c.convertInputs()
+	if len(in) > 0 && c.takesOver(in[0]) {
+		c.overwrite()
+	} else {
+		c.produce()
+	}
+}
+
+// prepare pins the inputs and applies the shape rule.
+func (c *call) prepare(device *pool.Device, in []*Tensor) {
+	c.device, c.infer.In = device, c.infer.In[:0]
+	for i, t := range in {
+		c.in = append(c.in, t.pin(c.name))
+		c.infer.In = append(c.infer.In, c.in[i].Spec)
+		if i == 0 {
+			c.device = c.in[0].buffer.Device()
+		}
+		c.checkDevice(&c.in[i])
+	}
+	if c.device == nil {
+		c.device = pool.Default()
+	}
+	c.infer.Infer(c.op)
+}
+
+func (c *call) checkDevice(o *Operand) {
+	if other := o.buffer.Device(); other != c.device {
+		panic(errs.Errorf(c.name, errs.ErrDevice, "the tensors are on %v and %v; move one with To", c.device, other))
+	}
+}
+
+func (c *call) convertInputs() {
+	for i := range c.in {
+		if dtype := c.infer.In[i].DType; dtype != c.in[i].DType {
+			c.convert(i, op.Cast{DType: dtype})
+		} else if c.infer.NeedsDense(i) && !c.in[i].IsDense() {
+			c.convert(i, op.Clone{})
+		}
+	}
+}
+
+// convert replaces an input by the result of an op on it.
+func (c *call) convert(i int, by op.Op) {
+	sub := c.begin(by)
+	defer sub.end()
+	sub.name, sub.device = c.name, c.device
+	c.in[i].buffer.Retain()
+	sub.in, sub.infer.In = append(sub.in, c.in[i]), append(sub.infer.In[:0], c.in[i].Spec)
+	sub.infer.Infer(by)
+	sub.produce()
+	c.in[i].buffer.Release()
+	c.in[i] = sub.made[0].pin(c.name)
+}
+
+// produce makes the outputs and tells the recorder.
+func (c *call) produce() {
+	viewer, isView := c.op.(op.Viewer)
+	if isView {
+		c.view(viewer)
+	} else if c.tracer() != nil {
+		c.addHollow()
+	} else if transfer, ok := c.op.(op.Transfer); ok {
+		c.allocateOutputs(transfer.To)
+		copyContents(c.ctx, &c.out[0].contents, &c.in[0].contents)
+	} else {
+		c.allocateOutputs(c.device)
+		c.reserveWorkspace()
+		c.launch(c.ctx, c.out)
+	}
+	if c.recorder != nil {
+		c.recorder.Record(c.op, c.in, c.out)
+	}
+	if !isView {
+		c.derive(c.out, c.in)
+	}
+}
+
+func (c *call) allocateOutputs(device *pool.Device) {
+	for _, spec := range c.infer.Out {
+		c.add(allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
+	}
+}
+
+func (c *call) add(out contents) {
+	version := out.buffer.Version()
+	t := out.share()
+	c.made, c.out = append(c.made, t), append(c.out, Operand{out, t.handle.Serial(), version, t})
+}
+
+func (c *call) view(viewer op.Viewer) {
+	spec := c.infer.Out[0]
+	strides, offset, ok := viewer.View(c.in[0].View, spec.Shape)
+	if !ok {
+		c.convert(0, op.Clone{})
+		strides, offset, _ = viewer.View(c.in[0].View, spec.Shape)
+	}
+	if spec.Len() == 0 {
+		offset = 0 // it could lie beyond the buffer
+	}
+	in := &c.in[0]
+	family := in.family
+	if _, detached := viewer.(op.Detach); detached {
+		family = lastFamily.Add(1)
+	}
+	in.buffer.Retain()
+	c.add(contents{array.View{Spec: spec, Strides: strides, Offset: offset, Base: in.Base}, in.buffer, family})
+}
+
+// denseStrides borrows an input's strides where it can, to save an allocation.
+func (c *call) denseStrides(shape []int) []int {
+	if len(c.in) > 0 && array.AreDenseStrides(c.in[0].Strides, shape) {
+		return c.in[0].Strides
+	}
+	return array.DenseStrides(shape)
+}
+
+// allocate returns fresh dense contents, with one count.
+func allocate(ctx *callctx.Context, name string, device *pool.Device, spec array.Spec, strides []int) contents {
+	buffer, err := device.Alloc(spec.Bytes(), ctx.Site())
+	if err != nil {
+		panic(outOfMemory(err, name, append([]int{}, spec.Shape...)))
+	}
+	return contents{View: array.View{Spec: spec, Strides: strides, Base: buffer.Data()}, buffer: buffer}
+}
+
+func outOfMemory(err *pool.OutOfMemoryError, name string, shape []int) *storage.OutOfMemoryError {
+	err.Op, err.Shape = name, shape
+	return (*storage.OutOfMemoryError)(err)
+}
+
+func (c *call) hasWork() bool {
+	return slices.ContainsFunc(c.infer.Out, func(s array.Spec) bool { return s.Len() > 0 })
+}
+
+func (c *call) reserveWorkspace() {
+	if !c.hasWork() {
+		return
+	}
+	if bytes := op.WorkspaceOf(c.op, c.device.Kind(), c.infer.In, c.infer.Out); bytes != 0 {
+		if bytes < 0 || bytes > pool.MaxBuffer {
+			panic(errs.Errorf(c.name, errs.ErrShape, "the inputs are too large: the size of the workspace overflows"))
+		}
+		var err *pool.OutOfMemoryError
+		if c.work, err = c.device.Alloc(bytes, c.ctx.Site()); err != nil {
+			panic(outOfMemory(err, c.name, nil))
+		}
+		c.run.SetWork(c.work.Data(), bytes)
+	}
+}
+
+// launch runs the device's kernel, which ctx may interrupt.
+func (c *call) launch(ctx *callctx.Context, out []Operand) {
+	op.CheckKernel(c.name, c.op, c.device.Kind())
+	if !c.hasWork() {
+		return
+	}
+	c.run.Ctx, c.run.Stream = ctx, op.StreamOf(c.device)
+	for i := range c.in {
+		c.run.In = append(c.run.In, c.in[i].View)
+	}
+	for i := range out {
+		c.run.Out = append(c.run.Out, out[i].View)
+	}
+	c.run.Launch(c.op)
+}

@@ -1,0 +1,129 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/compute/op"
+)
+
+// An interpreter frees a handle at its last use if one call frame is known to
+// hold the only reference to it. The frame is named by an Owner. Once a handle
+// has escaped, to wherever the interpreter cannot follow it, it never has an
+// owner again. Each method here does nothing to a nil tensor.
+
+// An Owner is the address of a call frame.
+type Owner uintptr
+
+const (
+	unowned uintptr = iota
+	escaped
+	handedOver // by a frame that returned it, and not yet adopted
+)
+
+// Adopt gives the result of a call to the caller's frame, if it was made during
+// the call: its serial is above since. Anything else may have another reference.
+func (t *Tensor) Adopt(owner Owner, since uint64) {
+	if t == nil {
+		return
+	}
+	was := t.owner.Load()
+	if t.handle.Serial() <= since || was != unowned && was != handedOver || !t.owner.CompareAndSwap(was, uintptr(owner)) {
+		t.Escape()
+	}
+}
+
+// Escape leaves t to Free and to the sweeps.
+func (t *Tensor) Escape() {
+	if t != nil && t.owner.Load() != escaped {
+		t.owner.Store(escaped)
+	}
+}
+
+// HandOver lets the caller adopt a value that a frame returns, if it is the frame's own.
+func (t *Tensor) HandOver(owner Owner) {
+	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), handedOver) {
+		t.Escape()
+	}
+}
+
+// IsHandedOver reports whether t was made after since, and is the only reference
+// that an interpreted function left to its result. That shows compiled code that
+// its callee runs on an interpreter that marks what escapes.
+func (t *Tensor) IsHandedOver(since uint64) bool {
+	return t != nil && t.handle.Serial() > since && t.owner.Load() == handedOver
+}
+
+// FreeUnlessEscaped frees t, which compiled code made and lent only to such a callee.
+func (t *Tensor) FreeUnlessEscaped() {
+	if t != nil && t.owner.Load() != escaped {
+		t.Free()
+	}
+}
+
+// FreeIfOwned frees t if it is the frame's own.
+func (t *Tensor) FreeIfOwned(owner Owner) {
+	if t != nil && t.owner.Load() == uintptr(owner) {
+		t.Free()
+	}
+}
+
+// Donate lets the element-wise op of that name write its result over t and return
+// t itself, if t is the frame's own. The frame calls Succeed after that op, and
+// makes no other use of t.
+func (t *Tensor) Donate(owner Owner, name string) {
+	if t != nil && t.owner.Load() == uintptr(owner) {
+		t.donatedTo = name
+	}
+}
+
+// Succeed adopts t, the result of an op, and frees the donor unless it became t.
+func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
+	if t != donor {
+		t.Adopt(owner, 0)
+		donor.FreeIfOwned(owner)
+	}
+}
+
+// takesOver reports whether the op can use its first input's buffer for its
+// result: t has donated it, and nothing else can see it.
+func (c *call) takesOver(t *Tensor) bool {
+	if t.donatedTo != c.name {
+		return false
+	}
+	if _, elementwise := c.op.(op.Map); !elementwise {
+		return false
+	}
+	in, out := &c.in[0], c.infer.Out[0]
+	counts := int64(1)
+	for i := range c.in {
+		if c.in[i].serial == t.handle.Serial() {
+			counts++
+		}
+	}
+	return in.serial == t.handle.Serial() && in.buffer.Counts() == counts && in.buffer.Size() == out.Bytes() &&
+		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in) && c.recorderLetsGo()
+}
+
+// recorderLetsGo reports whether the op can be recorded after the values of its
+// first input are gone.
+func (c *call) recorderLetsGo() bool {
+	switch r := c.recorder.(type) {
+	case *tape:
+		return !r.needsFirst(c.op, c.in)
+	case *segment, *tracer:
+		return false
+	}
+	return true
+}
+
+// overwrite is produce for an op that takes over its first input. Nobody can
+// tell that handle from a fresh one, so it serves again.
+func (c *call) overwrite() {
+	t := c.in[0].tensor
+	t.donatedTo, c.made = "", append(c.made, t)
+	c.launch(c.ctx, c.in[:1])
+	if c.recorder != nil {
+		c.recorder.Record(c.op, c.in, c.in[:1])
+	}
+	c.derive(c.in[:1], c.in)
+}

@@ -1,0 +1,363 @@
+package core
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/autodiff"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
+)
+
+// A tape is the record of one call of Grad. It knows values by their buffers, and
+// keeps their gradients itself, so any number of tapes can follow the same
+// parameters at once.
+type tape struct {
+	closed atomic.Bool // set under the lock
+	marks  *marks      // of an op's result that only this tape follows
+
+	mu         sync.Mutex
+	used       bool // an op has read a parameter, if only to detach it
+	nodes      []*node
+	variables  map[Kin]*variable
+	parameters map[uint64][]listed      // by buffer
+	leaves     map[handleID]part        // the parameters, and the views made of them since
+	lost       map[*variable]array.Spec // stand for tensors that it did not see made
+	segments   []*segment
+	modes
+}
+
+type (
+	variable = autodiff.Variable
+	part     = autodiff.Part
+)
+
+// listed is a parameter as Grad was given it. It has no count on the buffer.
+type listed struct {
+	contents
+	leaf part
+}
+
+// A handleID changes if a handle is given other contents.
+type handleID struct{ serial, buffer uint64 }
+
+func (o *Operand) handleID() handleID { return handleID{o.serial, o.buffer.ID()} }
+
+func (c *contents) kin() Kin { return Kin{c.buffer.ID(), c.family} }
+
+func (c *contents) window() op.Window { return op.WindowOf(&c.View) }
+
+// A node is a step, with what was kept for it.
+type node struct {
+	autodiff.Step
+	device            *pool.Device
+	savedIn, savedOut []*saved
+	amends            bool   // it writes to a variable that an earlier node made
+	unsetLayer        string // see mode.go
+}
+
+// A saved value is kept for a node's gradient, or else will be recomputed.
+type saved struct {
+	tensor  *Tensor
+	version uint64
+	later   *deferred
+}
+
+// gradRecorder is a recorder that belongs to a Grad.
+type gradRecorder interface {
+	Recorder
+	// follows is Watches, but only for what a gradient may pass through.
+	follows(name string, target *Operand, in []Operand) bool
+	// open returns the tape, or nil once its Grad has stopped recording.
+	open() *tape
+}
+
+func newTape(parameters int) *tape {
+	t := &tape{
+		variables: map[Kin]*variable{}, lost: map[*variable]array.Spec{},
+		parameters: make(map[uint64][]listed, parameters), leaves: make(map[handleID]part, parameters),
+	}
+	t.marks = &marks{list: []mark{{tape: t, role: followed, Extent: everything}}}
+	return t
+}
+
+func (t *tape) RecorderName() string { return "Grad" }
+
+func (t *tape) open() *tape {
+	if t.closed.Load() {
+		return nil
+	}
+	return t
+}
+
+func (t *tape) holdsParameter(buffer uint64) bool { return t.parameters[buffer] != nil }
+
+// read returns what o stands for now.
+func (t *tape) read(o *Operand) part {
+	if o.Len() == 0 {
+		return part{}
+	}
+	window := o.window()
+	if o.isMarked(t, lost) {
+		p := autodiff.NewPart(window)
+		t.lost[p.Variable] = o.Spec
+		return p
+	}
+	if p, ok := t.leaves[o.handleID()]; ok {
+		return p
+	}
+	v := t.variables[o.kin()]
+	if v == nil {
+		v = t.join(o)
+	}
+	if v == nil || !v.Overlaps(autodiff.ExtentOf(window)) {
+		return part{}
+	}
+	v.Extend(autodiff.ExtentOf(window))
+	return part{Variable: v, Window: window}
+}
+
+// join is for a view of parameters that the tape did not see made. It returns the
+// variable that they make up, as if each had been written in its place, or nil.
+func (t *tape) join(view *Operand) *variable {
+	all := t.parameters[view.buffer.ID()]
+	if all == nil {
+		return nil
+	}
+	for i := range all {
+		if p := &all[i]; p.family == view.family {
+			t.write(&p.contents, p.leaf, "")
+		}
+	}
+	return t.variables[view.kin()]
+}
+
+// write makes target's elements stand for source from now on.
+func (t *tape) write(target *contents, source part, unsetLayer string) {
+	if target.Len() == 0 {
+		return
+	}
+	window := target.window()
+	v, written := t.variables[target.kin()], autodiff.ExtentOf(window)
+	if v != nil && written.End-written.Start == target.Len() && written.Contains(v.Extent) {
+		v = nil
+		delete(t.variables, target.kin())
+	}
+	if source.Variable == nil && (v == nil || !v.Overlaps(written)) {
+		return
+	}
+	amends := v != nil
+	if !amends {
+		v = &variable{Extent: written}
+		t.variables[target.kin()] = v
+	}
+	v.Extend(written)
+	specs := []array.Spec{target.Spec}
+	t.nodes = append(t.nodes, &node{
+		Step:   autodiff.Step{Name: "Assign", Rule: op.Alias{}, In: specs, Out: specs, Sources: []part{source}, Results: []part{{Variable: v, Window: window}}},
+		device: target.buffer.Device(), amends: amends, unsetLayer: unsetLayer,
+	})
+}
+
+func (t *tape) Record(o op.Op, in, out []Operand) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed.Load() {
+		t.record(o, in, out, keep)
+	}
+}
+
+// needsFirst reports whether the buffer of an op's first input holds a parameter,
+// or would be saved for the op's gradient.
+func (t *tape) needsFirst(o op.Op, in []Operand) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed.Load() {
+		return false
+	}
+	var saves op.Saved
+	if gradient, ok := o.(op.Differentiable); ok && in[0].DType.IsFloat() {
+		for i := range in {
+			if t.read(&in[i]).Variable != nil {
+				saves |= gradient.Saves(i)
+			}
+		}
+	}
+	for i := range in {
+		if saves.HasInput(i) && in[i].buffer == in[0].buffer {
+			return true
+		}
+	}
+	return t.holdsParameter(in[0].buffer.ID())
+}
+
+func keep(o *Operand) *saved { return &saved{tensor: o.share(), version: o.version} }
+
+func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
+	for i := 0; i < len(in) && !t.used; i++ {
+		t.used = t.holdsParameter(in[i].buffer.ID())
+	}
+	if viewer, ok := o.(op.Viewer); ok {
+		t.recordView(viewer, &in[0], &out[0])
+		return
+	}
+	var sources []part
+	if hasFloat(out) {
+		for i := range in {
+			if p := t.read(&in[i]); p.Variable != nil {
+				if sources == nil {
+					sources = make([]part, len(in))
+				}
+				sources[i] = p
+			}
+		}
+	}
+	unsetLayer := t.passUnset(in, out, sources == nil && len(in) == 1)
+	if sources == nil {
+		return
+	}
+
+	n := &node{Step: autodiff.Step{Name: o.Name(), Sources: sources, Results: make([]part, len(out))}, device: in[0].buffer.Device(), unsetLayer: unsetLayer}
+	var saves op.Saved
+	if n.Rule, _ = o.(op.Differentiable); n.Rule != nil {
+		for i, p := range sources {
+			if p.Variable != nil {
+				saves |= n.Rule.Saves(i)
+			}
+		}
+	}
+	n.In, n.savedIn = describe(in, saves.HasInput, save)
+	n.Out, n.savedOut = describe(out, saves.HasOutput, save)
+	for i := range out {
+		if out[i].DType.IsFloat() {
+			n.Results[i] = autodiff.NewPart(out[i].window())
+			t.variables[out[i].kin()] = n.Results[i].Variable
+		}
+	}
+	t.nodes = append(t.nodes, n)
+}
+
+// recordView remembers which parameter a view was made of, since several may share
+// its elements. Detach needs nothing: its result is of a new family.
+func (t *tape) recordView(viewer op.Viewer, in, out *Operand) {
+	if in.family != out.family {
+		return
+	}
+	if layer := t.unset[in.serial]; layer != "" {
+		t.unset[out.serial] = layer
+	}
+	p, ok := t.leaves[in.handleID()]
+	if !ok || out.Len() == 0 {
+		return
+	}
+	if strides, offset, ok := viewer.View(array.View{Spec: in.Spec, Strides: p.Window.Strides, Offset: p.Window.Offset}, out.Shape); ok {
+		t.leaves[out.handleID()] = part{Variable: p.Variable, Window: op.Window{Shape: out.Shape, Strides: strides, Offset: offset}}
+	}
+}
+
+func specsOf(operands []Operand) []array.Spec {
+	specs := make([]array.Spec, len(operands))
+	for i := range operands {
+		specs[i] = operands[i].Spec
+	}
+	return specs
+}
+
+func hasFloat(operands []Operand) bool {
+	for i := range operands {
+		if operands[i].DType.IsFloat() {
+			return true
+		}
+	}
+	return false
+}
+
+func describe(operands []Operand, wanted func(int) bool, save func(*Operand) *saved) (specs []array.Spec, kept []*saved) {
+	for i := range operands {
+		if wanted(i) {
+			if kept == nil {
+				kept = make([]*saved, len(operands))
+			}
+			kept[i] = save(&operands[i])
+		}
+	}
+	return specsOf(operands), kept
+}
+
+func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
+	return t.follows(name, target, in)
+}
+
+func (t *tape) follows(name string, target *Operand, in []Operand) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed.Load() || !target.DType.IsFloat() {
+		return false
+	}
+	if slices.ContainsFunc(t.parameters[target.buffer.ID()], func(p listed) bool { return p.family == target.family }) {
+		panic(errs.Errorf(name, errs.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
+	}
+	if t.variables[target.kin()] != nil {
+		return true
+	}
+	for i := range in {
+		if t.read(&in[i]).Variable != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *tape) RecordWrite(target, source *Operand) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed.Load() {
+		t.recordWrite(target, source)
+	}
+}
+
+func (t *tape) recordWrite(target, source *Operand) {
+	t.write(&target.contents, t.read(source), t.unset[source.serial])
+}
+
+// release frees what the node saved and the gradients of the variables that it made.
+func (n *node) release() {
+	for _, list := range [][]*saved{n.savedIn, n.savedOut} {
+		for _, s := range list {
+			if s != nil {
+				s.release()
+			}
+		}
+	}
+	for _, p := range n.Results {
+		if p.Variable != nil && !n.amends {
+			p.Free((*machine)(nil))
+		}
+	}
+	*n = node{}
+}
+
+func (s *saved) release() {
+	s.tensor.Free()
+	if s.later != nil {
+		s.later.cancel()
+	}
+}
+
+// discard frees everything. A goroutine's context or a buffer's marks may still have
+// the tape, so it also lets go of its Go memory.
+func (t *tape) discard() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, n := range t.nodes {
+		n.release()
+	}
+	for _, s := range t.segments {
+		s.release()
+	}
+	t.closed.Store(true)
+	t.nodes, t.variables, t.parameters, t.leaves, t.segments, t.lost, t.unset = nil, nil, nil, nil, nil, nil, nil
+}

@@ -1,0 +1,219 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
+)
+
+// A write either happens whole or not at all: once its first element is stored
+// nothing can fail, and an interrupt waits.
+
+// Assign copies source into target's elements, broadcast and converted. They
+// may overlap, and may be on different devices.
+func Assign(name string, target, source *Tensor) {
+	e, entry := current().enter(nil, nil, []*Tensor{target, source}, true)
+	defer entry.leave()
+	e.assign(name, target, source)
+}
+
+func (e env) assign(name string, target, source *Tensor) {
+	e.ctx.Check()
+	dst := target.pin(name)
+	defer dst.buffer.Release()
+	src := source.pin(name)
+	defer func() { src.buffer.Release() }()
+	checkWritable(name, &dst)
+	if !array.BroadcastsTo(src.Shape, dst.Shape) {
+		panic(errs.Errorf(name, errs.ErrShape, "cannot write shape %v into shape %v", src.Shape, dst.Shape))
+	}
+
+	var temporaries []*Tensor
+	defer func() { FreeAll(temporaries) }()
+	replaceSource := func(by op.Op) {
+		source = e.apply(nil, by, source)
+		temporaries = append(temporaries, source)
+		src.buffer.Release()
+		src = source.pin(name)
+	}
+	watched := e.recorder != nil && e.recorder.Watches(name, &dst, []Operand{src})
+	if from, to := src.buffer.Device(), dst.buffer.Device(); from != to && (watched || !canCopy(&dst.contents, &src.contents)) {
+		replaceSource(op.Transfer{From: from, To: to})
+	}
+	if src.DType != dst.DType && watched {
+		replaceSource(op.Cast{DType: dst.DType})
+	}
+	if clashes(&dst, &src) {
+		replaceSource(op.Clone{})
+	}
+	if watched {
+		replaceSource(op.Expand{Shape: dst.Shape})
+	}
+	if e.tracer() == nil {
+		write([]Operand{dst}, func() { copyContents(nil, &dst.contents, &src.contents) })
+	}
+	if watched {
+		e.recorder.RecordWrite(&dst, &src)
+	}
+	e.markWrite(&dst, []Operand{src})
+}
+
+func checkWritable(name string, target *Operand) {
+	if target.Repeats() {
+		panic(errs.Errorf(name, errs.ErrValue, "cannot write to an expanded view of shape %v, whose positions share elements; Clone it first", target.Shape))
+	}
+	if id := target.buffer.ID(); id != 0 && id <= callctx.Current().Fence() {
+		panic(errs.Errorf(name, errs.ErrValue, "a replica of DataParallel cannot change a tensor (shape %v) that it did not make, since it sees only part of the batch; "+
+			"keep running statistics in a BatchNorm layer, or make the change outside the module", target.Shape))
+	}
+}
+
+// clashes reports whether writing target element by element could change an
+// element of source before it is read.
+func clashes(target, source *Operand) bool {
+	return target.buffer == source.buffer && !target.SameLayout(&source.View) &&
+		!op.WindowOf(&target.View).Apart(op.WindowOf(&source.View))
+}
+
+// versionsPerWrite is how far a write moves a buffer's version. It moves before
+// and after, so that a reader which overlaps the write at all can tell.
+const versionsPerWrite = 2
+
+func write(targets []Operand, store func()) {
+	for i := range targets {
+		if b := targets[i].buffer; b.Awaited() != 0 {
+			computeReaders(b)
+		}
+	}
+	mark := func() {
+		for i := range targets {
+			targets[i].buffer.MarkWritten()
+		}
+	}
+	mark()
+	defer mark()
+	store()
+}
+
+// ApplyInPlace runs an op with one output and stores that in its first input,
+// whose shape it must have. The dtype may narrow, but not from float to integer.
+func ApplyInPlace(name string, o op.Op, in ...*Tensor) {
+	e, entry := current().enter(nil, o, in, true)
+	defer entry.leave()
+	e.applyInPlace(name, o, in)
+}
+
+func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
+	c := e.begin(o)
+	defer c.end()
+	c.name = name
+	c.prepare(nil, in)
+	target, result := c.in[0], c.infer.Out[0]
+	checkWritable(name, &target)
+	if !slices.Equal(result.Shape, target.Shape) {
+		panic(errs.Errorf(name, errs.ErrShape, "the result has shape %v, but the tensor has shape %v", result.Shape, target.Shape))
+	}
+	if result.DType.Category() > target.DType.Category() {
+		panic(errs.Errorf(name, errs.ErrDType, "the result is %v, but the tensor is %v", result.DType, target.DType))
+	}
+	watched := e.recorder != nil && e.recorder.Watches(name, &target, c.in)
+	if !watched && c.canOverwrite(&target) {
+		c.recorder = nil
+		c.convertInputs()
+		c.reserveWorkspace()
+		write(c.in[:1], func() { c.launch(nil, c.in[:1]) })
+		e.markWrite(&target, c.in)
+		return
+	}
+
+	if gradient, ok := o.(op.Differentiable); ok && watched && target.DType.IsFloat() {
+		// What the gradient saves must outlast the write.
+		var saved op.Saved
+		for i := range c.in {
+			saved |= gradient.Saves(i)
+		}
+		for i := range c.in {
+			if saved.HasInput(i) && c.in[i].buffer == target.buffer {
+				c.convert(i, op.Clone{})
+			}
+		}
+	}
+	c.convertInputs()
+	c.produce()
+	e.assign(name, in[0], c.made[0])
+}
+
+// canOverwrite reports whether the kernel can be given its first input as its output.
+func (c *call) canOverwrite(target *Operand) bool {
+	o, ok := c.op.(op.Overwriter)
+	if !ok || !o.MayOverwrite(c.infer.In) || c.infer.Out[0].DType != target.DType ||
+		c.infer.In[0].DType != target.DType || c.infer.NeedsDense(0) && !target.IsDense() {
+		return false
+	}
+	for i := range c.in {
+		if clashes(target, &c.in[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Update runs an op whose outputs are stored straight into its first inputs, one
+// for one, as a fused optimiser step needs. Its kernel must allow that, for any
+// layout that its rule accepts, and must not fail. It has no gradient, so it is
+// an error on what a Grad follows.
+func Update(o op.Op, in ...*Tensor) {
+	c := current().begin(o)
+	defer c.end()
+	c.prepare(nil, in)
+	targets := len(c.infer.Out)
+	if t := c.tracer(); t != nil {
+		t.recordUpdate(o, c.in, targets)
+		return
+	}
+	for i, spec := range c.infer.Out {
+		target := &c.in[i]
+		checkWritable(c.name, target)
+		if spec.DType != target.DType || c.infer.In[i].DType != target.DType || !slices.Equal(spec.Shape, target.Shape) {
+			panic(errs.Errorf(c.name, errs.ErrShape, "cannot store %v of shape %v in %v of shape %v", spec.DType, spec.Shape, target.DType, target.Shape))
+		}
+		if c.followed(target) {
+			panic(errs.Errorf(c.name, errs.ErrGrad, "it has no gradient, so it cannot be used on what %s follows", c.recorder.RecorderName()))
+		}
+	}
+	c.recorder = nil
+
+	// A target that the kernel cannot write directly is updated through a copy.
+	originals := slices.Clone(c.in[:targets])
+	for i := range originals {
+		originals[i].buffer.Retain()
+		defer originals[i].buffer.Release()
+	}
+	for i := targets; i < len(c.in); i++ {
+		if slices.ContainsFunc(originals, func(target Operand) bool { return clashes(&target, &c.in[i]) }) {
+			c.convert(i, op.Clone{})
+		}
+	}
+	c.convertInputs()
+	c.reserveWorkspace()
+	write(originals, func() {
+		c.launch(nil, c.in[:targets])
+		for i, original := range originals {
+			if original.buffer != c.in[i].buffer {
+				copyContents(nil, &original.contents, &c.in[i].contents)
+			}
+		}
+	})
+}
+
+// followed reports whether the recorder would have to record a write to target.
+// A Checkpoint alone does not: it notices the new version, and holds the buffer.
+func (c *call) followed(target *Operand) bool {
+	if r, ok := c.recorder.(gradRecorder); ok {
+		return r.follows(c.name, target, c.in)
+	}
+	return c.recorder != nil && c.recorder.Watches(c.name, target, c.in)
+}

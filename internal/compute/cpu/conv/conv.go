@@ -1,0 +1,170 @@
+// Package conv is 2-D convolution and its gradients, as in PyTorch, over
+// contiguous batch×channel×row×column slices. Weights are
+// out×(in/groups)×kernel rows×kernel columns.
+//
+// Each is a matrix product in which one operand has a column for each output
+// position and a row for each input channel and kernel tap. That patch matrix is
+// never whole: a task copies one cache-sized block of it at a time straight from
+// the images. Its columns run on from image to image, so small images fill the
+// vectors as well as large ones. Depthwise convolutions copy nothing.
+// Forward hands most float32 convolutions to package nhwc, which is faster.
+//
+// Invariants:
+//   - Outputs are overwritten, never read, and overlap no input.
+//   - Results do not depend on the thread count.
+//   - Workspace is counted in elements. Its contents do not matter, and it stays
+//     big enough if the thread count changes after it was sized.
+//   - A bad Shape or a short slice panics before any assembly runs. Messages for
+//     users come from the op's shape rule, not from here.
+package conv
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
+	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+//go:generate go run ../asmgen
+
+// An Axis is the input's rows or columns, and how the kernel moves along them.
+// Kernel, Stride and Dilation are at least 1. Padding is added at both ends.
+type Axis struct{ Size, Kernel, Stride, Padding, Dilation int }
+
+// Out returns the output's length, which is 0 if the kernel does not fit.
+func (a Axis) Out() int {
+	room := a.Size + 2*a.Padding - a.Dilation*(a.Kernel-1) - 1
+	if room < 0 {
+		return 0
+	}
+	return room/a.Stride + 1
+}
+
+func (a Axis) valid() bool {
+	return min(a.Size, a.Padding) >= 0 && min(a.Kernel, a.Stride, a.Dilation) >= 1
+}
+
+func (a Axis) sweep() sweep {
+	return sweep{size: a.Size, positions: a.Out(), stride: a.Stride, taps: a.Kernel, origin: -a.Padding, step: a.Dilation}
+}
+
+// A Shape describes a convolution. Groups divides In and Out, the channel counts.
+type Shape struct {
+	Batch, In, Out, Groups int
+	H, W                   Axis
+}
+
+// MustBeValid panics unless s is a convolution.
+func (s Shape) MustBeValid() {
+	if min(s.Batch, s.In, s.Out) < 0 || s.Groups < 1 || s.In%s.Groups != 0 || s.Out%s.Groups != 0 || !s.H.valid() || !s.W.valid() {
+		panic(fmt.Sprintf("conv: invalid shape %+v", s))
+	}
+}
+
+// MustFit panics unless the lengths are those of the input, weights and output.
+func (s Shape) MustFit(input, weights, output int) {
+	s.MustBeValid()
+	got, want := [3]int{input, weights, output}, [3]int{s.Batch * s.In * s.H.Size * s.W.Size, s.Out * s.depth(), s.Batch * s.Out * s.outPlane()}
+	if got != want {
+		panic(fmt.Sprintf("conv: the input, weights and output have %v elements, want %v", got, want))
+	}
+}
+
+func (s Shape) outPlane() int { return s.H.Out() * s.W.Out() }
+
+// depth is the number of weights of one output channel.
+func (s Shape) depth() int { return s.In / s.Groups * s.H.Kernel * s.W.Kernel }
+
+func inputPatches[T vec.Float](s Shape, x []T) patches[T] {
+	return patches[T]{data: x, images: s.Batch, channels: s.In, h: s.H.sweep(), w: s.W.sweep()}
+}
+
+func forward[T vec.Float](s Shape, y, x, weight, bias []T) *correlation[T] {
+	return &correlation[T]{
+		source: inputPatches(s, x), groups: s.Groups, filters: s.Out / s.Groups, weight: weight, bias: bias,
+		target: target[T]{data: y, plane: s.outPlane(), rowStride: s.W.Out(), colStride: 1},
+	}
+}
+
+// ForwardWorkspace returns the workspace that Forward wants.
+func ForwardWorkspace[T vec.Float](s Shape) int {
+	s.MustBeValid()
+	if c, ok := transposed[T](s); ok {
+		return c.Workspace()
+	}
+	return forward[T](s, nil, nil, nil, nil).workspace()
+}
+
+// Forward sets y to the convolution of x with weight, plus bias unless that is nil.
+func Forward[T vec.Float](ctx *callctx.Context, s Shape, y, x, weight, bias, work []T) {
+	s.MustFit(len(x), len(weight), len(y))
+	if c, ok := transposed[T](s); ok {
+		single := func(s []T) []float32 { return any(s).([]float32) }
+		c.Run(ctx, nhwc.Operands{Y: single(y), X: single(x), Weights: single(weight), Bias: single(bias)}, single(work))
+		return
+	}
+	forward(s, y, x, weight, bias).run(ctx, work)
+}
+
+// BiasGrad sets dBias to the sum of each channel of dy.
+func BiasGrad[T vec.Float](ctx *callctx.Context, s Shape, dBias, dy []T) {
+	plane := s.outPlane()
+	parallel.Ranges(ctx, s.Out, taskElements/max(1, s.Batch*plane), func(lo, hi int) {
+		for c := lo; c < hi; c++ {
+			sum := 0.0
+			for n := range s.Batch {
+				for piece := range slices.Chunk(dy[(n*s.Out+c)*plane:][:plane], taskElements) {
+					parallel.Check(ctx)
+					sum += vec.Sum(piece)
+				}
+			}
+			dBias[c] = T(sum)
+		}
+	})
+}
+
+const (
+	taskElements = 1 << 16 // in a task that only moves or adds
+	minTaskWork  = 1 << 18 // multiply-adds that pay for handing a task over
+	maxFilters   = 258     // rows of a task's product; a multiple of gemm's tile
+)
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// evenStep returns a step, a multiple of unit, that cuts n into at most so many
+// nearly equal pieces.
+func evenStep(n, pieces, unit int) int { return ceilDiv(ceilDiv(n, pieces), unit) * unit }
+
+// rowStride is an odd number of cache lines, which spreads rows over the cache's sets.
+func rowStride[T vec.Float](cols int) int {
+	line := gemm.PanelWidth[T]()
+	return (ceilDiv(cols, line) | 1) * line
+}
+
+// groupsPerTask lets small groups share a block of patches, so that a depthwise
+// convolution finds each position's place in the image once for many channels.
+func groupsPerTask(groups, filters, depth, maxDepth int) int {
+	return max(1, min(groups, maxDepth/max(depth, 1), maxFilters/filters))
+}
+
+// usefulWorkers counts copying a patch as 8 filters' worth of work.
+func usefulWorkers(groups, filters, depth, positions int) int {
+	work := float64(groups) * float64(filters+8) * float64(depth+1) * float64(positions)
+	return int(max(1, min(float64(parallel.Threads()), work/minTaskWork)))
+}
+
+// workersIn returns how many workers have room in work, after so many reserved elements.
+func workersIn[T vec.Float](work []T, reserved, each int) int {
+	if len(work) < reserved+each {
+		panic(fmt.Sprintf("conv: the workspace has %d elements, want at least %d", len(work), reserved+each))
+	}
+	return (len(work) - reserved) / each
+}
+
+func clearAll[T vec.Float](ctx *callctx.Context, x []T) {
+	parallel.Ranges(ctx, len(x), taskElements, func(lo, hi int) { clear(x[lo:hi]) })
+}

@@ -1,0 +1,139 @@
+package conv
+
+import (
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// A Phase is the input coordinates along an axis that leave the same remainder
+// by the stride. The same taps reach all of them, so their gradient is a
+// correlation of the output's with stride 1: no zeros are multiplied, and no two
+// tasks add to one element.
+type Phase struct {
+	Start, Positions            int // the first input coordinate, and how many there are
+	FirstTap, TapInterval, Taps int // of the kernel
+	Origin, Step                int // at position p, the t-th of those taps reads output Origin + p + t*Step
+}
+
+func (p Phase) sweep(a Axis) sweep {
+	return sweep{size: a.Out(), positions: p.Positions, stride: 1, taps: p.Taps, origin: p.Origin, step: p.Step}
+}
+
+// Phases returns those that some tap reaches, and whether that is all of them.
+func (a Axis) Phases() (reached []Phase, all bool) {
+	common := a.Stride
+	for rest := a.Dilation; rest != 0; {
+		common, rest = rest, common%rest
+	}
+	interval := a.Stride / common
+	for t := range min(interval, a.Kernel) {
+		start := ((t*a.Dilation-a.Padding)%a.Stride + a.Stride) % a.Stride
+		if start < a.Size {
+			reached = append(reached, Phase{
+				Start: start, Positions: ceilDiv(a.Size-start, a.Stride),
+				FirstTap: t, TapInterval: interval, Taps: ceilDiv(a.Kernel-t, interval),
+				Origin: (start + a.Padding - t*a.Dilation) / a.Stride, Step: -a.Dilation / common,
+			})
+		}
+	}
+	return reached, len(reached) == min(a.Stride, a.Size)
+}
+
+// backward returns the correlation for a pair of phases, without its weights, and their number.
+func backward[T vec.Float](s Shape, h, w Phase, dx, dy []T) (c *correlation[T], weights int) {
+	c = &correlation[T]{
+		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.sweep(s.H), w: w.sweep(s.W)},
+		groups: s.Groups, filters: s.In / s.Groups,
+		target: target[T]{
+			data: dx, plane: s.H.Size * s.W.Size, offset: h.Start*s.W.Size + w.Start,
+			rowStride: s.H.Stride * s.W.Size, colStride: s.W.Stride,
+		},
+	}
+	return c, evenStep(s.In*c.depth(), 1, 16) // whole cache lines
+}
+
+// InputGradWorkspace returns the workspace that InputGrad wants. It includes a
+// rearranged copy of the weights, or with strides of a part of them.
+func InputGradWorkspace[T vec.Float](s Shape) int {
+	s.MustBeValid()
+	rows, _ := s.H.Phases()
+	cols, _ := s.W.Phases()
+	most := 0
+	for _, h := range rows {
+		for _, w := range cols {
+			if c, weights := backward[T](s, h, w, nil, nil); !c.empty() {
+				most = max(most, weights+c.workspace())
+			}
+		}
+	}
+	return most
+}
+
+// InputGrad sets dx to the gradient of the input, given dy, that of the output.
+func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work []T) {
+	s.MustFit(len(dx), len(weight), len(dy))
+	if len(dx) == 0 {
+		return
+	}
+	rows, allRows := s.H.Phases()
+	cols, allCols := s.W.Phases()
+	if !allRows || !allCols {
+		clearAll(ctx, dx)
+	}
+	for _, h := range rows {
+		for _, w := range cols {
+			c, weights := backward(s, h, w, dx, dy)
+			workersIn(work, weights, 1)
+			c.weight = work[:weights]
+			swapChannels(ctx, s, h, w, c.weight, weight)
+			c.run(ctx, work[weights:])
+		}
+	}
+}
+
+// swapChannels copies the taps of a pair of phases to dst as in×(out/groups)×taps.
+func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w Phase, dst, weight []T) {
+	ins, outs, kernel := s.In/s.Groups, s.Out/s.Groups, s.H.Kernel*s.W.Kernel
+	taps := make([]int, 0, h.Taps*w.Taps)
+	for i := range h.Taps {
+		for j := range w.Taps {
+			taps = append(taps, (h.FirstTap+i*h.TapInterval)*s.W.Kernel+w.FirstTap+j*w.TapInterval)
+		}
+	}
+	const side = 32 // of a square of channels, which uses whole cache lines of both slices
+	perChannel := outs * len(taps)
+	parallel.Ranges(ctx, s.In, side*max(1, taskElements/side/max(1, perChannel)), func(lo, hi int) {
+		for first := 0; first < outs; first += side {
+			parallel.Check(ctx)
+			count := min(side, outs-first)
+			for in := lo; in < hi; {
+				to, from := dst[in*perChannel+first*len(taps):], weight[((in/ins*outs+first)*ins+in%ins)*kernel:]
+				n := 1
+				if kernel == 1 {
+					n = min(hi-in, ins-in%ins)
+					gemm.Copy(to, outs, gemm.Matrix[T]{Data: from, RowStride: 1, ColStride: ins}, n, count)
+				} else {
+					pickTaps(to[:count*len(taps)], from, ins*kernel, taps, len(taps) == kernel)
+				}
+				in += n
+			}
+		}
+	})
+}
+
+// pickTaps fills dst with the given taps of kernels that are stride apart in src.
+func pickTaps[T vec.Float](dst, src []T, stride int, taps []int, all bool) {
+	for kernel := 0; len(dst) > 0; kernel += stride {
+		out := dst[:len(taps)]
+		if all {
+			copy(out, src[kernel:])
+		} else {
+			for i, t := range taps {
+				out[i] = src[kernel+t]
+			}
+		}
+		dst = dst[len(taps):]
+	}
+}

@@ -1,0 +1,267 @@
+package convgrad
+
+import (
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+)
+
+// Winograd's F(4×4, 3×3) takes a tile of 4×4 positions, the 6×6 window that it reads
+// and a 3×3 kernel each to 36 points. At a point any two of them multiply to give
+// the third, so a gradient is 36 matrix products, with a quarter of the direct
+// method's multiplications.
+//
+// Rounding errors are relative to the largest values in a tile, rather than to each
+// result's own terms. On random data they stay within 32 epsilons of the largest result.
+const tileSide, points = 4, 36
+
+var tiles = footprint{{tileSide, 0, tileSide}, {tileSide, 0, tileSide}}
+
+func tilesOf(batch, rows, cols int) extent {
+	return extent{batch, ceilDiv(rows, tileSide), ceilDiv(cols, tileSide)}
+}
+
+// windowsOf returns the footprint of tiles that read from the given row and column on.
+func windowsOf(row, col int) footprint {
+	return footprint{{tileSide, row, tileSide + 2}, {tileSide, col, tileSide + 2}}
+}
+
+// winogradPays compares costs, in multiply-adds, for tiles over planes of the given size.
+func winogradPays[T isa.Float](l layer[T], rows, cols int) bool {
+	for _, a := range [...]conv.Axis{l.H, l.W} {
+		if a.Kernel != 3 || a.Stride != 1 || a.Dilation != 1 || l.in.lanewise {
+			return false
+		}
+	}
+	const tileCost, kernelCost = 500, 300 // of one channel's transform, and one kernel's
+	ins, outs := float64(l.in.vectors()*l.lanes), float64(l.out.vectors()*l.lanes)
+	count := float64(tilesOf(l.Batch, rows, cols).size())
+	direct := float64(l.Batch*rows*cols) * float64(l.depth()*l.out.channels)
+	return count*(points*ins*outs+tileCost*(ins+outs))+kernelCost*ins*outs < direct
+}
+
+// atPoints returns squares whose 36 vectors are a stride apart.
+func atPoints[T isa.Float](data []T, stride, step int) squares[T] {
+	return squares[T]{data, 6 * stride, stride, step}
+}
+
+// eachRowOfTiles visits the tiles of a turned box, with the number of those before.
+func eachRowOfTiles[T isa.Float](turned []T, f frame, e extent, do func(row squares[T], before int)) {
+	for image := range e.images {
+		for row := range e.rows {
+			do(squares[T]{turned[image*f.image+row*tileSide*f.row:], f.row, f.col, tileSide * f.col}, (image*e.rows+row)*e.cols)
+		}
+	}
+}
+
+// toPoints transforms the tiles or windows of a turned box.
+func (t transformer[T]) toPoints(by transform, dst squares[T], turned []T, f frame, e extent) {
+	all := dst.data
+	eachRowOfTiles(turned, f, e, func(row squares[T], before int) {
+		dst.data = all[before*dst.step:]
+		t.apply(by, dst, row, e.cols)
+	})
+}
+
+// following returns the n elements after the first n, if data has them.
+func following[T isa.Float](data []T, n int) []T { return data[min(n, len(data)):min(2*n, len(data))] }
+
+// winogradInput has a row for each tile of the input, and a term for each output
+// channel. The transformed kernels are four times the size of the weights. If they
+// are small they are shared; otherwise a task makes each piece as it needs it.
+type winogradInput[T isa.Float] struct {
+	layer[T]
+	budget[T]
+	grid
+	reads   footprint
+	dy, dx  frame
+	outStep int // vectors of output channels in a product
+	// The strides between the points of the windows, of the kernels and of the sums.
+	windowPoint, kernelPoint, sumPoint int
+
+	turned, windows, kernels, sums, rows, terms, transformer room
+}
+
+const (
+	sharedKernelBytes     = 4 << 20
+	sharedTiles, ownTiles = 48, 64 // in a box; a task that transforms kernels has more, to pay for them
+	winogradTerms         = 64
+)
+
+func newWinogradInput[T isa.Float](l layer[T]) *winogradInput[T] {
+	w := &winogradInput[T]{layer: l, reads: windowsOf(l.H.Padding-2, l.W.Padding-2), outStep: evenStep(l.out.vectors(), winogradTerms/l.lanes)}
+	width, outs := l.in.panel()*l.lanes, w.outStep*l.lanes
+	w.kernelPoint = oddLines[T](outs * width)
+	whole := tilesOf(l.Batch, l.H.Size, l.W.Size)
+	if all := l.sets * l.in.panels() * w.outPieces() * points * w.kernelPoint; all*isa.Size[T]() <= sharedKernelBytes && whole.size() > ownTiles {
+		w.shared, w.grid = all, newGrid(whole, sharedTiles)
+	} else {
+		w.kernels, w.grid = w.reserve(points*w.kernelPoint), newGrid(whole, ownTiles)
+	}
+	count := w.step.size()
+	w.dy, w.dx = newFrame[T](w.grid, w.reads, l.lanes), newFrame[T](w.grid, tiles, l.lanes)
+	w.windowPoint, w.sumPoint = oddLines[T](count*outs), oddLines[T](count*width)
+	w.turned = w.reserve(max(w.dy.size, outs*l.taps*l.lanes))
+	w.windows, w.sums = w.reserve(w.outPieces()*points*w.windowPoint), w.reserve(points*w.sumPoint)
+	w.rows, w.terms, w.transformer = w.reserve(tableSize[T](count)), w.reserve(tableSize[T](outs)), w.reserve(transformerSize[T]())
+	w.employ(l.work()/3, l.sets*w.boxes()*l.in.panels())
+	return w
+}
+
+func (w *winogradInput[T]) outPieces() int { return ceilDiv(w.out.vectors(), w.outStep) }
+
+// sharedKernels returns those of a panel and a piece of the output channels, and all after them.
+func (w *winogradInput[T]) sharedKernels(work []T, set, panel, outPiece int) []T {
+	return work[((set*w.in.panels()+panel)*w.outPieces()+outPiece)*points*w.kernelPoint : w.shared]
+}
+
+// transformKernels turns each kernel half way round, and takes it to the points.
+func (w *winogradInput[T]) transformKernels(s scratch[T], dst, weight []T, set, panel, outPiece int) {
+	outs, vectors, turned := w.out.channelsOf(span{outPiece * w.outStep, w.outStep}), w.in.vectorsOf(panel), s.in(w.turned)
+	for v := range vectors.count {
+		w.readWeights(turned, w.lanes, weight, set, outs, vectors.first+v)
+		backwards := squares[T]{turned[8*w.lanes:], -3 * w.lanes, -w.lanes, 9 * w.lanes}
+		transformer[T](s.in(w.transformer)).apply(fromKernel, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
+	}
+}
+
+func (w *winogradInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) bool {
+	w.fit(work)
+	panels, outPieces := w.in.panels(), w.outPieces()
+	if w.shared > 0 {
+		w.forEach(ctx, work, w.sets*panels*outPieces, func(s scratch[T], task int) {
+			set, panel, outPiece := task/(panels*outPieces), task/outPieces%panels, task%outPieces
+			w.transformKernels(s, w.sharedKernels(work, set, panel, outPiece), weight, set, panel, outPiece)
+		})
+	}
+	step := w.share(w.sets*w.boxes(), panels, panels)
+	pieces := ceilDiv(panels, step)
+	var failed atomic.Bool
+	w.forEach(ctx, work, w.sets*w.boxes()*pieces, func(s scratch[T], task int) {
+		set, b, own := task/(w.boxes()*pieces), w.box(task/pieces%w.boxes()), piece(task%pieces, step, panels)
+		if !failed.Load() && !w.compute(ctx, s, dx, dy, weight, work, set, b, own) {
+			failed.Store(true)
+		}
+	})
+	return !failed.Load()
+}
+
+// compute sets some panels of a box of tiles, and reports whether they are finite.
+func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, weight, work []T, set int, b box, panels span) bool {
+	t, turned, windows, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.sums)
+	count, width := b.extent().size(), w.in.panel()*w.lanes
+	for v := range w.out.vectors() {
+		parallel.Check(ctx)
+		w.outputs(dy).read(turned, w.dy, set, v, w.reads.of(b))
+		dst := windows[v/w.outStep*points*w.windowPoint+v%w.outStep*count*w.lanes:]
+		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.dy, b.extent())
+	}
+	p := product[T]{rows: newTable(s.in(w.rows)).add(count, 0, w.lanes, 0, width).even(), terms: newTable(s.in(w.terms))}
+	for v := range w.outStep {
+		p.terms = p.terms.add(w.lanes, v*count*w.lanes, 1, v*w.lanes*width, width)
+	}
+	for panel := panels.first; panel < panels.end(); panel++ {
+		vectors := w.in.vectorsOf(panel)
+		for i := range w.outPieces() {
+			parallel.Check(ctx)
+			kernels := s.in(w.kernels)
+			if w.shared > 0 {
+				kernels = w.sharedKernels(work, set, panel, i)
+			} else {
+				w.transformKernels(s, kernels, weight, set, panel, i)
+			}
+			p.terms, p.vectors, p.accumulate = p.terms[:w.out.channelsOf(span{i * w.outStep, w.outStep}).count], vectors.count, i > 0
+			for point := range points {
+				own := kernels[point*w.kernelPoint:]
+				p.multiply(sums[point*w.sumPoint:], windows[(i*points+point)*w.windowPoint:], own, following(own, w.kernelPoint))
+			}
+		}
+		for v := range vectors.count {
+			eachRowOfTiles(turned, w.dx, b.extent(), func(row squares[T], before int) {
+				t.apply(toTile, row, atPoints(sums[before*width+v*w.lanes:], w.sumPoint, width), b.cols.count)
+			})
+			w.inputs(dx).write(turned, w.dx, set, vectors.first+v, tiles.of(b))
+		}
+	}
+	return t.finite()
+}
+
+// winogradWeight has a row for each input channel, and a term for each tile of the output.
+type winogradWeight[T isa.Float] struct {
+	weightCut[T]
+	reads   footprint
+	x, dy   frame
+	rowStep int // vectors of input channels in a product
+	// The strides between the points of the windows, of the tiles and of the sums.
+	windowPoint, tilePoint, sumPoint int
+
+	turned, windows, tiles, sums, rows, terms, transformer room
+}
+
+func newWinogradWeight[T isa.Float](l layer[T]) *winogradWeight[T] {
+	const boxTiles, productRows = 128, 48
+	g := newGrid(tilesOf(l.Batch, l.H.Out(), l.W.Out()), boxTiles)
+	w := &winogradWeight[T]{weightCut: newWeightCut(l, g, blockChannels, blockChannels), reads: windowsOf(-l.H.Padding, -l.W.Padding)}
+	w.rowStep = evenStep(w.inStep, productRows/l.lanes)
+	count, width, rows := g.step.size(), l.out.panel()*l.lanes, w.rowStep*l.lanes
+	w.x, w.dy = newFrame[T](g, w.reads, l.lanes), newFrame[T](g, tiles, l.lanes)
+	w.windowPoint, w.tilePoint, w.sumPoint = oddLines[T](count*rows), oddLines[T](count*width), oddLines[T](rows*width)
+	w.turned, w.windows = w.reserve(max(w.x.size, rows*l.taps*width)), w.reserve(ceilDiv(w.inStep, w.rowStep)*points*w.windowPoint)
+	w.tiles, w.sums = w.reserve(points*w.tilePoint), w.reserve(points*w.sumPoint)
+	w.rows, w.terms, w.transformer = w.reserve(tableSize[T](rows)), w.reserve(tableSize[T](count)), w.reserve(transformerSize[T]())
+	return w
+}
+
+func (w *winogradWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) bool {
+	var failed atomic.Bool
+	w.sum(ctx, dWeight, work, func(s scratch[T], t weightTask[T]) {
+		for i := 0; i < t.boxes.count && !failed.Load(); i++ {
+			if !w.compute(ctx, s, t, dy, x, w.box(t.boxes.first+i), i > 0) {
+				failed.Store(true)
+			}
+		}
+	})
+	return !failed.Load()
+}
+
+// compute stores or adds one box's share of a block, and reports whether it is finite.
+func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task weightTask[T], dy, x []T, b box, accumulate bool) bool {
+	t, turned, windows, grads, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.tiles), s.in(w.sums)
+	count, width := b.extent().size(), w.out.panel()*w.lanes
+	for v := range task.ins.count {
+		w.inputs(x).read(turned, w.x, task.set, task.ins.first+v, w.reads.of(b))
+		dst := windows[v/w.rowStep*points*w.windowPoint+v%w.rowStep*count*w.lanes:]
+		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.x, b.extent())
+	}
+	p := product[T]{terms: newTable(s.in(w.terms)).add(count, 0, w.lanes, 0, width)}
+	for panel := task.panels.first; panel < task.panels.end(); panel++ {
+		vectors := w.out.vectorsOf(panel)
+		for v := range vectors.count {
+			w.outputs(dy).read(turned, w.dy, task.set, vectors.first+v, tiles.of(b))
+			t.toPoints(fromTile, atPoints(grads[v*w.lanes:], w.tilePoint, width), turned, w.dy, b.extent())
+		}
+		for i := range ceilDiv(task.ins.count, w.rowStep) {
+			parallel.Check(ctx)
+			own := piece(i, w.rowStep, task.ins.count)
+			ins := w.in.channelsOf(span{task.ins.first + own.first, own.count})
+			p.rows, p.vectors = newTable(s.in(w.rows)), vectors.count
+			for v := range own.count {
+				p.rows = p.rows.add(piece(v, w.lanes, ins.count).count, v*count*w.lanes, 1, v*w.lanes*width, width)
+			}
+			p.rows = p.rows.even()
+			for point := range points {
+				tile := grads[point*w.tilePoint:]
+				p.multiply(sums[point*w.sumPoint:], windows[(i*points+point)*w.windowPoint:], tile, following(tile, w.tilePoint))
+			}
+			for v := range vectors.count {
+				kernels := squares[T]{turned[v*w.lanes:], 3 * width, width, 9 * width}
+				t.apply(toKernel, kernels, atPoints(sums[v*w.lanes:], w.sumPoint, width), ins.count)
+			}
+			w.writeWeights(task.result, turned, task.set, ins, panel, accumulate)
+		}
+	}
+	return t.finite()
+}

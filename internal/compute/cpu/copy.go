@@ -1,0 +1,119 @@
+package cpu
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// Copy writes in, broadcast and converted, to out. They must not overlap.
+func Copy(ctx *callctx.Context, out, in array.View) {
+	mapOrCopy(ctx, conversions[out.DType][in.DType], out.DType == in.DType, out, in)
+}
+
+// Fill sets every element of out.
+func Fill(ctx *callctx.Context, out array.View, value array.Scalar) {
+	Map(ctx, conversions[out.DType][out.DType], out, value.View(out.DType))
+}
+
+// Read converts elements of in, from the i-th in row-major order on, into the
+// dense view out, until that is full.
+func Read(out, in array.View, i int) {
+	var walk Walk
+	walk.Set(&in, in.Shape)
+	convert, stage := conversions[out.DType][in.DType], stagings.Get().(*staging)
+	for done, total := 0, out.Len(); done < total; done += chunk {
+		n := min(chunk, total-done)
+		from := in.Pointer(walk.Offset(i + done))
+		if !walk.consecutive(i+done, n) {
+			from = unsafe.Pointer(stage)
+			gatherBits(from, &in, &walk, i+done, n)
+		}
+		convert(n, out.Pointer(done), Pointers{from})
+	}
+	stagings.Put(stage)
+}
+
+var conversions = [array.NumDTypes]Loops{
+	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
+		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
+	array.Uint8:   to[uint8](),
+	array.Int32:   to[int32](),
+	array.Int64:   to[int64](),
+	array.Float32: to[float32](),
+	array.Float64: to[float64](),
+}
+
+func to[R array.Number]() Loops {
+	return Floats(Loop1(vec.Convert[R, float32]), Loop1(vec.Convert[R, float64])).
+		withIntegers(Loop1(vec.Convert[R, uint8]), Loop1(vec.Convert[R, int32]), Loop1(vec.Convert[R, int64])).withBoolAsByte()
+}
+
+func same[T array.Number](dst, x []T) { copy(dst, x) }
+
+func nonZero[T array.Integer](dst []uint8, x []T) {
+	for i, v := range x {
+		dst[i] = truth(v != 0)
+	}
+}
+
+func truth(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Arange sets each element of the dense view out to its index.
+func Arange(ctx *callctx.Context, out array.View) {
+	generate(ctx, out, array.Int64, func(dst []int64, first int, _ *staging) {
+		for i := range dst {
+			dst[i] = int64(first + i)
+		}
+	})
+}
+
+// Linspace spaces the elements of the dense view out evenly. Each half is counted
+// from its own end, so that both ends are exact.
+func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
+	n := out.Len()
+	step := LinspaceStep(start, end, n)
+	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *staging) {
+		for i := range dst {
+			if k := first + i; 2*k < n {
+				dst[i] = start + step*float64(k)
+			} else {
+				dst[i] = end - step*float64(n-1-k)
+			}
+		}
+	})
+}
+
+// LinspaceStep returns the gap between n evenly spaced values.
+func LinspaceStep(start, end float64, n int) float64 {
+	gaps := float64(max(n-1, 1))
+	step := (end - start) / gaps
+	if math.IsInf(step, 0) { // with one gap, the step is never taken
+		step = end/max(gaps, 2) - start/max(gaps, 2)
+	}
+	return step
+}
+
+// generate fills the dense view out with what produce makes in the given dtype,
+// a chunk at a time. first is a multiple of chunk, and dst is the stage's first slot.
+func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int, stage *staging)) {
+	convert := conversions[out.DType][dtype]
+	parallel.Ranges(ctx, out.Len(), taskSize, func(lo, hi int) {
+		stage := stagings.Get().(*staging)
+		for ; lo < hi; lo += chunk {
+			n := min(chunk, hi-lo)
+			produce(staged[T](stage, 0, n), lo, stage)
+			convert(n, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
+		}
+		stagings.Put(stage)
+	})
+}

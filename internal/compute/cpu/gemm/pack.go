@@ -1,0 +1,103 @@
+package gemm
+
+import (
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// PanelWidth returns the columns in a panel: one cache line's worth.
+func PanelWidth[T vec.Float]() int { return 64 / isa.Size[T]() }
+
+// Panels is a block of B cut into strips of PanelWidth columns. Element (k, j) of
+// strip p is at Data[Offset+p*PanelStride+k*RowStride+j]. Columns past the
+// block's last are never read.
+type Panels[T vec.Float] struct {
+	Data                           []T
+	Offset, RowStride, PanelStride int
+}
+
+// PanelsSize returns the elements that NewPanels needs for a depth×cols block.
+func PanelsSize[T vec.Float](depth, cols int) int {
+	return (depth + 1) * roundUp(cols, PanelWidth[T]())
+}
+
+// NewPanels lays out buffer as the panels that multiply fastest. A spare row in
+// each keeps them from competing for the same cache sets.
+func NewPanels[T vec.Float](buffer []T, depth int) Panels[T] {
+	width := PanelWidth[T]()
+	return Panels[T]{buffer, 0, width, (depth + 1) * width}
+}
+
+func rowMajorPanels[T vec.Float](b Matrix[T]) Panels[T] {
+	return Panels[T]{b.Data, b.Offset, b.RowStride, PanelWidth[T]()}
+}
+
+// pack copies a depth×cols block of b into buffer.
+func pack[T vec.Float](buffer []T, b Matrix[T], depth, cols int) Panels[T] {
+	buffer = buffer[:PanelsSize[T](depth, cols)]
+	panels, width, size := NewPanels(buffer, depth), PanelWidth[T](), isa.Size[T]()
+	if vectorized() && b.ColStride == 1 {
+		packKernel(isa.Start(buffer), panels.PanelStride*size, isa.Addr(&b.Data[b.Offset]), b.RowStride*size, depth, cols*size)
+		return panels
+	}
+	for j := 0; j < cols; j += width {
+		copyMatrix(buffer[j/width*panels.PanelStride:], width, b.from(0, j), depth, min(width, cols-j))
+	}
+	return panels
+}
+
+// Copy copies rows×cols elements of src, at least one, to the row-major dst.
+func Copy[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
+	src.mustHold("the source", rows, cols)
+	copyMatrix(dst, dstStride, src, rows, cols)
+}
+
+// copyMatrix copies rows×cols elements of src to the row-major dst.
+func copyMatrix[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols int) {
+	_ = dst[(rows-1)*dstStride+cols-1]
+	switch {
+	case src.RowStride == 1 && transpose(dst, dstStride, &src, rows, cols):
+	case src.ColStride == 1 && cols >= 8:
+		for i := range rows {
+			copy(dst[i*dstStride:][:cols], src.Data[src.index(i, 0):])
+		}
+	case max(src.RowStride, -src.RowStride) < max(src.ColStride, -src.ColStride):
+		for j := range cols {
+			copyStrided(dst, j, dstStride, src.Data, src.index(0, j), src.RowStride, rows)
+		}
+	default:
+		for i := range rows {
+			copyStrided(dst, i*dstStride, 1, src.Data, src.index(i, 0), src.ColStride, cols)
+		}
+	}
+}
+
+// transpose is copyMatrix for a column-major src. It reports false if no kernel
+// fits. The last blocks overlap those before them, which leaves no remainder.
+func transpose[T vec.Float](dst []T, dstStride int, src *Matrix[T], rows, cols int) bool {
+	size := isa.Size[T]()
+	kernel, height, width := transposerFor(rows*size, cols*size)
+	if kernel == noTransposer {
+		return false
+	}
+	height, width = height/size, width/size
+	block := func(i, j, rows int) {
+		kernel.run(isa.Addr(&dst[i*dstStride+j]), dstStride*size, isa.Addr(&src.Data[src.index(i, j)]), src.ColStride*size, rows*size, isa.Wide[T]())
+	}
+	tall := rows &^ (height - 1)
+	for j := 0; j < cols; j += width {
+		j := min(j, cols-width)
+		if block(0, j, tall); tall < rows {
+			block(rows-height, j, height)
+		}
+	}
+	return true
+}
+
+func copyStrided[T vec.Float](dst []T, to, dstStride int, src []T, from, srcStride, n int) {
+	for range n {
+		dst[to] = src[from]
+		to += dstStride
+		from += srcStride
+	}
+}

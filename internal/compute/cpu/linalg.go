@@ -1,0 +1,221 @@
+package cpu
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+)
+
+// A Factoring is one call of a kernel that works on each matrix in the last two
+// axes of In[0], in float64. All its views share the axes before those.
+type Factoring struct {
+	Ctx     *callctx.Context
+	Name    string // for errors
+	In, Out []array.View
+	Work    Workspace
+	Space   int // elements of the workspace that one matrix takes
+}
+
+// FactoringWorkspace returns the bytes for a batch of matrices, of which threads
+// take one each if they are small.
+func FactoringWorkspace(batch []int, space int) int64 {
+	const small = 1 << 18
+	if space > small {
+		return 8 * int64(space)
+	}
+	return 8 * int64(space) * int64(min(array.Product(batch), parallel.Threads()))
+}
+
+// A member is one matrix's share of a Factoring.
+type member struct {
+	*Factoring
+	linalg.Space
+	batch []int
+	index int
+}
+
+func (f *Factoring) each(do func(m *member) error) {
+	batch, work := f.In[0].Shape[:f.In[0].Rank()-2], Scratch[float64](f.Work)
+	count, space := array.Product(batch), max(f.Space, 1)
+	group := max(1, min(64, taskSize/space))
+	parallel.ForWorkers(f.Ctx, len(work)/space, ceilDiv(count, group), func(worker, task int) {
+		for i := task * group; i < min(count, (task+1)*group); i++ {
+			m := member{f, linalg.Space{Ctx: f.Ctx, Free: work[worker*f.Space:][:f.Space]}, batch, i}
+			if err := do(&m); err != nil {
+				panic(errs.Errorf(f.Name, errs.ErrValue, "the matrix%s %v", m.place(), err))
+			}
+		}
+	})
+}
+
+func (m *member) place() string {
+	if len(m.batch) == 0 {
+		return ""
+	}
+	index := array.DenseStrides(m.batch)
+	for axis, stride := range index {
+		index[axis] = m.index / stride % m.batch[axis]
+	}
+	return fmt.Sprint(" at ", index)
+}
+
+// of returns this member's part of a view, perhaps transposed.
+func (m *member) of(v array.View, transposed bool) array.View {
+	for axis, i := len(m.batch)-1, m.index; axis >= 0; axis-- {
+		v.Offset += i % m.batch[axis] * v.Strides[axis]
+		i /= m.batch[axis]
+	}
+	v.Shape, v.Strides = v.Shape[len(m.batch):], v.Strides[len(m.batch):]
+	if transposed {
+		v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}
+	}
+	return v
+}
+
+func matrixView(a linalg.Matrix) array.View {
+	v := array.ViewOf(a.Data, array.Spec{DType: array.Float64, Shape: []int{a.Rows, a.Cols}})
+	v.Strides[0] = a.Stride
+	return v
+}
+
+var errNotFinite = errors.New("has an element that is NaN or infinite")
+
+func (m *member) load(input int, transposed bool) (linalg.Matrix, error) {
+	v := m.of(m.In[input], transposed)
+	a := m.Matrix(v.Shape[0], v.Shape[1])
+	Copy(m.Space.Ctx, matrixView(a), v)
+	if !(m.Largest(a) <= math.MaxFloat64) {
+		return a, errNotFinite
+	}
+	return a, nil
+}
+
+func (m *member) store(output int, a linalg.Matrix, transposed bool) {
+	to, from := m.of(m.Out[output], transposed), matrixView(a)
+	if to.Rank() == 1 {
+		from.Shape, from.Strides = from.Shape[1:], from.Strides[1:]
+	}
+	Copy(m.Space.Ctx, to, from)
+}
+
+// Solve writes In[0]⁻¹·In[1]. If wary, it refuses a matrix so near to singular
+// that rounding its elements could change the answer entirely.
+func (f *Factoring) Solve(wary bool) {
+	limit, n := math.Inf(1), f.In[0].Shape[f.In[0].Rank()-1]
+	if wary && f.In[0].DType == array.Float32 {
+		// The 1-norm overstates the condition of a large matrix, and the work itself is in float64.
+		limit = 0x1p23 * max(1, float64(n)/8)
+	} else if wary {
+		limit = 0x1p52
+	}
+	f.each(func(m *member) error {
+		a, err := m.load(0, false)
+		if err != nil {
+			return err
+		}
+		b, err := m.load(1, false)
+		if err != nil && wary {
+			return fmt.Errorf("has a right-hand side that %w", err)
+		}
+		if err = m.Factor(a).Solve(b, limit); err == nil {
+			m.store(0, b, false)
+		}
+		return err
+	})
+}
+
+// Det writes the determinant, or its sign and the logarithm of its magnitude.
+func (f *Factoring) Det(log bool) {
+	f.each(func(m *member) error {
+		a, err := m.load(0, false)
+		if err != nil {
+			return err
+		}
+		fraction, exponent := 1.0, 0
+		if a.Rows > 0 {
+			fraction, exponent = m.Factor(a).Determinant()
+		}
+		results := []float64{math.Ldexp(fraction, exponent)}
+		if log {
+			sign := float64(truth(fraction > 0)) - float64(truth(fraction < 0))
+			results = []float64{sign, math.Log(math.Abs(2*fraction)) + float64(exponent-1)*math.Ln2}
+		}
+		for i, v := range results {
+			Fill(nil, m.of(m.Out[i], false), array.FloatScalar(v))
+		}
+		return nil
+	})
+}
+
+// Cholesky writes the lower triangular factor.
+func (f *Factoring) Cholesky() {
+	f.each(func(m *member) error {
+		a, err := m.load(0, false)
+		if err != nil {
+			return err
+		}
+		if err = m.Space.Cholesky(a); err == nil {
+			m.store(0, a, true)
+		}
+		return err
+	})
+}
+
+// QR writes the reduced factors.
+func (f *Factoring) QR() {
+	f.each(func(m *member) error {
+		a, err := m.load(0, true)
+		if err == nil {
+			l, q := m.LQ(a)
+			m.store(0, q, true)
+			m.store(1, l, true)
+		}
+		return err
+	})
+}
+
+// SVD writes the singular values and, if there are more outputs, U and Vᵀ.
+func (f *Factoring) SVD() {
+	shape := f.In[0].Shape[f.In[0].Rank()-2:]
+	tall, vectors := shape[0] > shape[1], len(f.Out) > 1
+	f.each(func(m *member) error {
+		a, err := m.load(0, tall)
+		if err != nil {
+			return err
+		}
+		result, err := m.Space.SVD(a, tall, vectors)
+		if err != nil {
+			return err
+		}
+		if m.store(0, result.Values, false); vectors {
+			m.store(1, result.Left, true)
+			m.store(2, result.Right, false)
+		}
+		return nil
+	})
+}
+
+// Eigen writes the eigenvalues of symmetric matrices and, if there is another
+// output, their eigenvectors as columns.
+func (f *Factoring) Eigen() {
+	f.each(func(m *member) error {
+		a, err := m.load(0, false)
+		if err != nil {
+			return err
+		}
+		result, err := m.Space.Eigen(a, len(f.Out) > 1)
+		if err != nil {
+			return err
+		}
+		if m.store(0, result.Values, false); len(f.Out) > 1 {
+			m.store(1, result.Right, true)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,198 @@
+package nhwc
+
+import (
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+)
+
+// An Axis is the input's rows or columns, and how the kernel moves along them to
+// give Out results. Padding is before the first.
+type Axis struct{ Size, Out, Stride, Padding, Dilation int }
+
+// reach returns how much of the padded input so many results read.
+func (a *Axis) reach(results, kernel int) int {
+	return (results-1)*a.Stride + (kernel-1)*a.Dilation + 1
+}
+
+// A Conv describes a convolution. Its images have their channels last, and its
+// weights are packed, unless it says otherwise.
+type Conv struct {
+	Filters
+	Batch int
+	H, W  Axis
+
+	PlanarX, PlanarY bool // that operand is batch×channel×row×column
+	Unpacked         bool
+}
+
+// Operands are a convolution's memory. The result is the convolution plus Bias and
+// Residual, times Slopes where that is negative, clamped to Limits. Each of those
+// four may be nil, and all but Bias must be if Y is planar.
+type Operands struct {
+	Y, X, Weights []float32
+	Bias, Slopes  []float32 // for each filter
+	Residual      []float32 // as Y
+	Limits        *[2]float32
+}
+
+// Supported reports whether the package takes the convolution. The answer does
+// not depend on the size or number of the images.
+func (c *Conv) Supported() bool {
+	const longest = 256 // of the kernel with its dilation
+	return Available() && min(c.In, c.Out) > 0 && max(c.Rows, c.Cols, c.H.Dilation, c.W.Dilation) <= longest &&
+		max(c.H.reach(1, c.Rows), c.W.reach(1, c.Cols)) <= longest && c.taps() <= 1024 &&
+		max(c.H.Stride, c.W.Stride, c.H.Padding, c.W.Padding) <= 1<<16
+}
+
+// Pays reports whether it is Supported, and has enough filters side by side to beat
+// a kernel with a lane for each pixel. That does not depend on the images either.
+func (c *Conv) Pays() bool {
+	switch {
+	case !c.Supported():
+		return false
+	case c.Groups > 1:
+		return c.filters() >= lanes()
+	}
+	return c.Out > 4 || c.taps() == 1
+}
+
+// MayOverwriteResidual reports whether Y may be the Residual itself.
+func (c *Conv) MayOverwriteResidual() bool { return !c.suitsWinograd() }
+
+func (c *Conv) pixels() int { return c.Batch * c.H.Out * c.W.Out }
+
+// Workspace returns the workspace that Run wants.
+func (c *Conv) Workspace() int {
+	if c.pixels() == 0 {
+		return 0
+	}
+	size := c.newSchedule(false).workspace()
+	if c.suitsWinograd() {
+		size = max(size, c.newSchedule(true).workspace())
+	}
+	return size
+}
+
+// Run computes a Supported convolution.
+func (c *Conv) Run(ctx *callctx.Context, o Operands, work []float32) {
+	weights := c.PackedSize()
+	if c.Unpacked {
+		weights = c.weights()
+	}
+	mustHave("the result", o.Y, false, c.pixels()*c.Out)
+	mustHave("the input", o.X, false, c.Batch*c.H.Size*c.W.Size*c.In)
+	mustHave("the weights", o.Weights, false, weights)
+	mustHave("the bias", o.Bias, true, c.Out)
+	mustHave("the slopes", o.Slopes, true, c.Out)
+	mustHave("the residual", o.Residual, true, len(o.Y))
+	if len(o.Y) == 0 {
+		return
+	}
+	// Winograd's transforms would spread a NaN or an infinity over its tile, and
+	// can overflow where the definition does not.
+	if !c.suitsWinograd() || !c.newSchedule(true).run(ctx, o, work) {
+		c.newSchedule(false).run(ctx, o, work)
+	}
+}
+
+// A job is one run of a schedule.
+type job struct {
+	schedule
+	Operands
+	ctx       *callctx.Context
+	notFinite atomic.Bool
+}
+
+// run reports false if it gave up because a Winograd result was not finite.
+func (s schedule) run(ctx *callctx.Context, o Operands, work []float32) bool {
+	shared, each := s.sharedWeights(), s.scratchSize()
+	if len(work) < shared+each {
+		panic(fmt.Sprintf("nhwc: the workspace has %d elements, want at least %d", len(work), shared+each))
+	}
+	if shared > 0 {
+		s.Pack(ctx, work[:s.PackedSize()], o.Weights, nil)
+		o.Weights, work = work[:s.PackedSize()], work[shared:]
+	}
+	workers := min(len(work)/each, s.usefulWorkers())
+	s.balance(workers)
+	j := &job{schedule: s, Operands: o, ctx: ctx}
+	parallel.ForWorkers(ctx, workers, s.tasks(), func(worker, index int) {
+		t := task{job: j}
+		t.locate(index)
+		t.carve(work[worker*each:][:each])
+		if !j.winograd {
+			t.direct()
+		} else if !j.notFinite.Load() && !t.transformed() {
+			j.notFinite.Store(true)
+		}
+	})
+	return !j.notFinite.Load()
+}
+
+// A task is some filters of one group over a region of the result.
+type task struct {
+	*job
+	image, row, col int    // where the region starts
+	region          extent // in pixels
+	group           int
+	filter, end     int // counting on through the groups
+	scratch         [parts][]float32
+}
+
+func (t *task) locate(index int) {
+	next := func(size, step int) (first, count int) {
+		pieces := ceilDiv(size, step)
+		first, index = index%pieces*step, index/pieces
+		return first, min(step, size-first)
+	}
+	first, count := next(t.filters(), t.filterStep)
+	t.group, _ = next(t.groups(), 1)
+	t.filter = t.group*t.filters() + first
+	t.end = t.filter + count
+	t.col, t.region.cols = next(t.W.Out, t.step.cols*t.tile())
+	t.row, t.region.rows = next(t.H.Out, t.step.rows*t.tile())
+	t.image, t.region.images = next(t.Batch, t.step.images)
+}
+
+func (t *task) carve(scratch []float32) {
+	for part, size := range t.sizes {
+		t.scratch[part], scratch = scratch[:size], scratch[size:]
+	}
+}
+
+// offsets returns a part of the scratch space as an empty list.
+func (t *task) offsets(p part) []int {
+	return unsafe.Slice((*int)(unsafe.Pointer(&t.scratch[p][0])), len(t.scratch[p])/2)[:0]
+}
+
+// weightsOf returns a chunk, packed.
+func (t *task) weightsOf(c chunk) []float32 {
+	if !t.packsChunks {
+		return t.packedIn(t.Weights, c)
+	}
+	t.packChunk(t.scratch[packedChunk], t.Weights, c)
+	return t.scratch[packedChunk]
+}
+
+// chunkAt returns the chunk of the task's group that starts there.
+func (t *task) chunkAt(filter, channel int) chunk {
+	return chunk{filter, min(PanelWidth(), (t.group+1)*t.filters()-filter), channel, min(t.chunkStep, t.channels()-channel)}
+}
+
+// upcoming returns the packed weights of the chunk that starts there, or nil. Past
+// the task's own, those are the next task's, which the same worker is likely to take.
+func (t *task) upcoming(filter, channel int) []float32 {
+	if t.packsChunks || filter >= (t.group+1)*t.filters() || channel >= t.channels() {
+		return nil
+	}
+	return t.packedIn(t.Weights, t.chunkAt(filter, channel))
+}
+
+// pixel returns the number of a pixel of the region, among all of the result's.
+func (t *task) pixel(image, row int) int {
+	return ((t.image+image)*t.H.Out+t.row+row)*t.W.Out + t.col
+}

@@ -1,0 +1,121 @@
+package nhwc
+
+import "github.com/gox-notebook/gox/internal/compute/cpu/isa"
+
+// These are the assembly's functions, for either instruction set, with lengths and
+// strides in elements.
+
+// A product is one call of the convolution kernel. See correlateAVX2.
+type product struct {
+	dst, addend    []float32
+	dstRow         int
+	src            []float32
+	corners, taps  []int // in bytes
+	run            int
+	weights, bias  []float32
+	width          int
+	limits         *[2]float32
+	upcoming       []float32 // weights to fetch into the cache meanwhile
+	separateInputs bool      // depthwise
+}
+
+func (p *product) compute() {
+	ahead, aheadStep := start(p.weights), 0
+	if len(p.upcoming) > 0 {
+		steps := ceilDiv(len(p.corners), 6) * len(p.taps) * p.run
+		ahead, aheadStep = start(p.upcoming), min(ceilDiv(len(p.upcoming)*word, steps), line*word)
+	}
+	kernel := correlateAVX2
+	if isa.AVX512 {
+		kernel = correlateAVX512
+	}
+	kernel(start(p.dst), p.dstRow*word, start(p.src), start(p.corners), len(p.corners), start(p.taps), start(p.taps[len(p.taps)-1:]),
+		p.run*word, start(p.weights), p.width*word, start(p.bias), start(p.addend), isa.Addr(p.limits), ahead, aheadStep, p.separateInputs)
+}
+
+// A finishing is what becomes of each element, in order. Each part may be nil.
+type finishing struct {
+	scale, shift []float32 // for each channel
+	addend       []float32 // laid out as the result
+	slopes       []float32 // for each channel, of negative results
+	limits       *[2]float32
+}
+
+// apply reports whether all of src was finite.
+func (f finishing) apply(dst []float32, dstRow int, src []float32, srcRow, pixels, channels int) bool {
+	_, _ = dst[(pixels-1)*dstRow+channels-1], src[(pixels-1)*srcRow+channels-1]
+	if isa.AVX512 {
+		return finishAVX512(start(dst), dstRow*word, start(src), srcRow*word, pixels, channels*word,
+			start(f.scale), start(f.shift), start(f.addend), start(f.slopes), isa.Addr(f.limits))
+	}
+	return finishAVX2(start(dst), dstRow*word, start(src), srcRow*word, pixels, channels*word,
+		start(f.scale), start(f.shift), start(f.addend), start(f.slopes), isa.Addr(f.limits))
+}
+
+// A spacing says where runs start: each one step after the last, but jump after
+// every period-th.
+type spacing struct{ step, period, jump int }
+
+func evenly(step int) spacing { return spacing{step, 1 << 30, step} }
+
+// transpose makes each column of src a run of dst.
+func transpose(dst []float32, runs spacing, src []float32, srcRow, rows, cols int) {
+	_ = src[(rows-1)*srcRow+cols-1]
+	switch {
+	case isa.AVX512 && rows >= 16:
+		transposeAVX512(start(dst), runs.step*word, runs.period, runs.jump*word, start(src), srcRow*word, rows, cols)
+	case rows >= 8:
+		transposeAVX2(start(dst), runs.step*word, runs.period, runs.jump*word, start(src), srcRow*word, rows, cols)
+	default:
+		for col, at := 0, 0; col < cols; col, at = col+runs.period, at+(runs.period-1)*runs.step+runs.jump {
+			transposeFew(dst[at:], runs.step, src[col:], srcRow, rows, min(runs.period, cols-col))
+		}
+	}
+}
+
+// transposeFew is for fewer rows than a vector has lanes, such as an image's colours.
+func transposeFew(dst []float32, step int, src []float32, srcRow, rows, cols int) {
+	i := 0
+	for ; i+3 <= rows; i += 3 {
+		first, second, third, at := src[i*srcRow:][:cols], src[(i+1)*srcRow:][:cols], src[(i+2)*srcRow:][:cols], i
+		for j, v := range first {
+			dst[at+2], dst[at+1], dst[at] = third[j], second[j], v
+			at += step
+		}
+	}
+	for ; i < rows; i++ {
+		for j, v := range src[i*srcRow:][:cols] {
+			dst[i+j*step] = v
+		}
+	}
+}
+
+// lines are some of the rows or columns that a Winograd transform reads or writes.
+type lines struct {
+	data       []float32
+	step, next int // along a line, and from one to another
+}
+
+func spreadInput(dst, src lines, count, width int) {
+	kernel := spreadInputAVX2
+	if isa.AVX512 {
+		kernel = spreadInputAVX512
+	}
+	kernel(start(dst.data), dst.step*word, dst.next*word, start(src.data), src.step*word, src.next*word, count, width*word)
+}
+
+func gatherOutput(dst, src lines, count, width int) {
+	kernel := gatherOutputAVX2
+	if isa.AVX512 {
+		kernel = gatherOutputAVX512
+	}
+	kernel(start(dst.data), dst.step*word, dst.next*word, start(src.data), src.step*word, src.next*word, count, width*word)
+}
+
+func spreadWeights(dst []float32, dstStep int, src []float32, srcStep, width, row int) {
+	kernel := spreadWeightsAVX2
+	if isa.AVX512 {
+		kernel = spreadWeightsAVX512
+	}
+	kernel(start(dst), dstStep*word, start(src), srcStep*word, width*word, row)
+}

@@ -1,0 +1,152 @@
+package nhwc
+
+import "github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+
+// Winograd's F(4×4, 3×3) computes a tile of 4×4 results with 36 multiplications
+// for each channel and filter, where the definition takes 144. Input and weights
+// are transformed to 6×6 points, each point is a matrix product over the channels,
+// and the sums are transformed back.
+//
+// Weights are transformed as they are needed, a row of points at a time. Stored,
+// they would be four times the size, and slower to fetch than to make again.
+//
+// Rounding errors are shared within a tile. Take for each channel the largest
+// magnitude among the tile's 6×6 inputs, times the largest among the filter's taps.
+// The tests hold a result's error to 64 epsilons of the sum of those products.
+const (
+	tileSide = 4
+	points   = 6 // along each axis
+)
+
+// suitsWinograd reports whether it applies, and saves enough to pay for its transforms.
+func (c *Conv) suitsWinograd() bool {
+	if c.Rows != 3 || c.Cols != 3 || max(c.H.Stride, c.W.Stride, c.H.Dilation, c.W.Dilation) > 1 ||
+		min(c.channels(), c.filters()) < line || c.pixels() == 0 {
+		return false
+	}
+	tiles := extent{c.Batch, ceilDiv(c.H.Out, tileSide), ceilDiv(c.W.Out, tileSide)}
+	rows := float64(tiles.count() + 8*tiles.pieces(tiles.piece(maxTiles))) // transforming weights is worth 8 tiles
+	cost := points * points * rows * (1 + 10/float64(c.filters()) + 16/float64(c.channels()))
+	return cost < 0.85*9*float64(c.pixels())
+}
+
+// pointStride is an odd number of cache lines that holds so many elements.
+func pointStride(elements int) int { return resultPitch(elements + line) }
+
+func (s *schedule) sizeWinograd() {
+	tiles, input, panel := s.step.count(), s.bandOf(s.step), min(PanelWidth(), roundUp(s.filters(), line))
+	s.sizes = [parts]int{
+		cornerList:   2 * tiles,
+		tapList:      2,
+		band:         input.count() * s.pitch(),
+		inputPoints:  ceilDiv(s.channels(), s.chunkStep) * points * points * pointStride(tiles*s.pitch()),
+		weightPoints: points * pointStride(s.chunkStep*panel),
+		outputPoints: points * points * pointStride(tiles*panel),
+		halfway:      max(points*input.cols*s.pitch(), tileSide*(points+1)*s.step.cols*panel),
+	}
+	if s.PlanarY {
+		s.sizes[results] = tiles * tileSide * tileSide * resultPitch(panel)
+	}
+}
+
+func (t *task) tiles() extent {
+	return extent{t.region.images, ceilDiv(t.region.rows, tileSide), ceilDiv(t.region.cols, tileSide)}
+}
+
+// inputPointsOf returns a chunk's transformed input, point×tile×channel, and its stride.
+func (t *task) inputPointsOf(channel int) ([]float32, int) {
+	stride := pointStride(t.tiles().count() * t.pitch())
+	return t.scratch[inputPoints][channel/t.chunkStep*points*points*stride:][:points*points*stride], stride
+}
+
+// transformed computes the task, and reports whether every result was finite.
+func (t *task) transformed() bool {
+	for channel := 0; channel < t.channels(); channel += t.chunkStep {
+		parallel.Check(t.ctx)
+		t.transformInput(channel)
+	}
+	p := product{corners: t.offsets(cornerList), taps: append(t.offsets(tapList), 0)}
+	for tile := range t.tiles().count() {
+		p.corners = append(p.corners, tile*t.pitch()*word)
+	}
+	for filter := t.filter; filter < t.end; filter += PanelWidth() {
+		for channel := 0; channel < t.channels(); channel += t.chunkStep {
+			parallel.Check(t.ctx)
+			t.multiplyPoints(&p, t.chunkAt(filter, channel))
+		}
+		if !t.transformOutput(filter, p.width) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *task) transformInput(channel int) {
+	tiles, pitch, channels := t.tiles(), t.pitch(), min(t.chunkStep, t.channels()-channel)
+	size := t.bandOf(tiles)
+	t.stage(size, t.group*t.channels()+channel, channels)
+	dst, stride := t.inputPointsOf(channel)
+	rowLength, half := size.cols*pitch, t.scratch[halfway]
+	for image := range tiles.images {
+		for row := range tiles.rows {
+			src := t.scratch[band][(image*size.rows+row*tileSide)*rowLength:]
+			spreadInput(lines{data: half, step: rowLength}, lines{data: src, step: rowLength}, 1, rowLength)
+			for i := range points {
+				spreadInput(lines{dst[i*points*stride:], stride, pitch}, lines{half[i*rowLength:], pitch, tileSide * pitch}, tiles.cols, channels)
+			}
+			dst = dst[tiles.cols*pitch:]
+		}
+	}
+}
+
+// multiplyPoints adds a chunk's products to the output's points, point×tile×filter.
+func (t *task) multiplyPoints(p *product, c chunk) {
+	weights, upcoming := t.weightsOf(c), t.upcoming(c.filter, c.channel+c.channels)
+	if upcoming == nil {
+		upcoming = t.upcoming(c.filter+c.width, 0)
+	}
+	share, tap := len(upcoming)/(points*points), c.channels*c.width
+	input, inputStride := t.inputPointsOf(c.channel)
+	p.width, p.run, p.dstRow = c.width, c.channels, roundUp(c.width, line)
+	weightStride, outputStride := pointStride(tap), pointStride(len(p.corners)*p.dstRow)
+	for i := range points {
+		spreadWeights(t.scratch[weightPoints], weightStride, weights, tap, tap, i)
+		for j := range points {
+			point := i*points + j
+			p.dst, p.src, p.weights = t.scratch[outputPoints][point*outputStride:], input[point*inputStride:], t.scratch[weightPoints][j*weightStride:]
+			if p.addend, p.upcoming = p.dst, upcoming[point*share:][:share]; c.channel == 0 {
+				p.addend = nil
+			}
+			p.compute()
+		}
+	}
+}
+
+func (t *task) transformOutput(filter, width int) bool {
+	tiles, panel := t.tiles(), roundUp(width, line)
+	stride, run := pointStride(tiles.count()*panel), tiles.cols*panel
+	src, half, pixels := t.scratch[outputPoints], t.scratch[halfway], t.scratch[halfway][tileSide*points*run:]
+	f := finishing{shift: from(t.Bias, filter), slopes: from(t.Slopes, filter), limits: t.Limits}
+	for image := range tiles.images {
+		for top := 0; top < t.region.rows; top += tileSide {
+			gatherOutput(lines{half, points * run, run}, lines{src, points * stride, stride}, points, run)
+			src = src[run:]
+			for row := top; row < min(top+tileSide, t.region.rows); row++ {
+				gatherOutput(lines{pixels, panel, tileSide * panel}, lines{half[(row-top)*points*run:], run, panel}, tiles.cols, width)
+				first := t.pixel(image, row)*t.Out + filter
+				dst, pitch := t.Y[first:], t.Out
+				if f.addend = from(t.Residual, first); t.PlanarY {
+					pitch = resultPitch(panel)
+					dst = t.scratch[results][(image*t.region.rows+row)*t.region.cols*pitch:]
+				}
+				if !f.apply(dst, pitch, pixels, panel, t.region.cols, width) {
+					return false
+				}
+			}
+		}
+	}
+	if t.PlanarY {
+		t.storePlanes(resultPitch(panel), filter, width)
+	}
+	return true
+}

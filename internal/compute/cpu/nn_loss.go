@@ -1,0 +1,156 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// ClassLoss describes the negative log-likelihood of one label for each row of scores.
+type ClassLoss struct {
+	Logits    bool    // the scores are logits, and not yet log-probabilities
+	Smoothing float64 // the share of each label that is spread over all classes
+	Ignore    int64   // rows with this label count for nothing
+	Mean      bool    // divide by the total weight of the labels
+}
+
+// Name is what errors call the loss.
+func (s ClassLoss) Name() string {
+	if s.Logits {
+		return "CrossEntropy"
+	}
+	return "NLL"
+}
+
+// labelled is a ClassLoss applied to labels.
+type labelled[T array.Float] struct {
+	ClassLoss
+	ctx     *callctx.Context
+	classes int
+	labels  []int64
+	weights []T // nil for all ones
+	divisor float64
+}
+
+func newLabelled[T array.Float](ctx *callctx.Context, s ClassLoss, classes int, labels []int64, weights []T) *labelled[T] {
+	c := &labelled[T]{ClassLoss: s, ctx: ctx, classes: classes, labels: labels, weights: weights}
+	for row := range labels {
+		if row%taskSize == 0 {
+			ctx.Check()
+		}
+		if label, counts := c.label(row); counts {
+			c.divisor += c.weight(label)
+		}
+	}
+	if !s.Mean {
+		c.divisor = 1
+	}
+	return c
+}
+
+func (c *labelled[T]) label(row int) (label int, counts bool) {
+	v := c.labels[row]
+	if v != c.Ignore && (v < 0 || v >= int64(c.classes)) {
+		panic(errs.Errorf(c.Name(), errs.ErrIndex, "label %d, at position %d, is out of range for %d classes", v, row, c.classes))
+	}
+	return int(v), v != c.Ignore
+}
+
+func (c *labelled[T]) weight(class int) float64 {
+	if c.weights == nil {
+		return 1
+	}
+	return float64(c.weights[class])
+}
+
+func (c *labelled[T]) eachRow(do func(row int, stage *staging)) {
+	parallel.Ranges(c.ctx, len(c.labels), taskSize/4/c.classes, func(lo, hi int) {
+		stage := stagings.Get().(*staging)
+		for row := lo; row < hi; row++ {
+			do(row, stage)
+		}
+		stagings.Put(stage)
+	})
+}
+
+// normalizer returns what to take from a row's scores, one after the other, to
+// make them log-probabilities.
+func (c *labelled[T]) normalizer(scores []T, stage *staging) (top, logSum float64) {
+	if !c.Logits {
+		return 0, 0
+	}
+	highest, sum := vec.ReduceMax(scores), 0.0
+	for piece := range slices.Chunk(scores, chunk) {
+		parallel.Check(c.ctx)
+		sum += expShifted(staged[T](stage, 0, len(piece)), piece, highest)
+	}
+	return float64(highest), math.Log(sum)
+}
+
+func (l layers[T]) ClassLoss(ctx *callctx.Context, s ClassLoss, losses, x, labels, weight array.View) {
+	c := newLabelled(ctx, s, x.Shape[x.Rank()-1], array.Elements[int64](labels), l.of(weight))
+	dst, src := l.of(losses), l.of(x)
+	c.eachRow(func(row int, stage *staging) {
+		loss := 0.0
+		if label, counts := c.label(row); counts {
+			scores := src[row*c.classes:][:c.classes]
+			top, logSum := c.normalizer(scores, stage)
+			term := func(class int) float64 { return c.weight(class) * (top - float64(scores[class]) + logSum) }
+			loss = (1 - s.Smoothing) * term(label)
+			for class := 0; s.Smoothing > 0 && class < c.classes; class++ {
+				loss += s.Smoothing / float64(c.classes) * term(class)
+			}
+		}
+		dst[row] = T(loss / c.divisor)
+	})
+}
+
+// ClassLossGrad reads x only if it has logits.
+func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s ClassLoss, dx, dLosses, x, labels, weight array.View) {
+	c := newLabelled(ctx, s, dx.Shape[dx.Rank()-1], array.Elements[int64](labels), l.of(weight))
+	dst, src, grads := l.of(dx), l.of(x), l.of(dLosses)
+	spread, allWeight := s.Smoothing/float64(c.classes), float64(c.classes)
+	if c.weights != nil {
+		allWeight = vec.Sum(c.weights)
+	}
+	c.eachRow(func(row int, stage *staging) {
+		out := dst[row*c.classes:][:c.classes]
+		label, counts := c.label(row)
+		if !counts {
+			clear(out)
+			return
+		}
+		g, own := float64(grads[row])/c.divisor, (1-s.Smoothing)*c.weight(label)
+		if s.Logits {
+			softmaxRow(ctx, out, src[row*c.classes:][:c.classes], false, stage)
+			vec.MulScalar(out, out, T(g*(own+spread*allWeight)))
+		} else {
+			clear(out)
+		}
+		out[label] -= T(g * own)
+		for class := 0; s.Smoothing > 0 && class < c.classes; class++ {
+			out[class] -= T(g * spread * c.weight(class))
+		}
+	})
+}
+
+// Binary cross-entropy of a probability p and a target t. The bounds are
+// PyTorch's, and keep the loss and its slope finite at 0 and 1.
+var (
+	BinaryCrossEntropy = Each2(func(p, t float64) float64 {
+		if !(p >= 0 && p <= 1) {
+			panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", p))
+		}
+		if !(t >= 0 && t <= 1) {
+			panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the target %v is not from 0 to 1", t))
+		}
+		return (t-1)*max(math.Log1p(-p), -100) - t*max(math.Log(p), -100)
+	})
+	BinaryCrossEntropyGrad       = Each3(func(g, p, t float64) float64 { return g * (p - t) / max(p*(1-p), float64(float32(1e-12))) })
+	BinaryCrossEntropyTargetGrad = Each2(func(g, p float64) float64 { return g * (max(math.Log1p(-p), -100) - max(math.Log(p), -100)) })
+)

@@ -1,0 +1,142 @@
+package norm
+
+import (
+	"fmt"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// A Layer describes layer normalisation of each of Rows runs of Width elements,
+// with a weight and a bias for each column.
+type Layer struct {
+	Rows, Width int
+	Epsilon     float64
+}
+
+// piece is how much of a row goes through several vector loops at once.
+const piece = 1024
+
+func (s Layer) eachPiece(ctx *callctx.Context, body func(lo, hi int)) {
+	for lo := 0; lo < s.Width; lo += piece {
+		parallel.Check(ctx)
+		body(lo, min(lo+piece, s.Width))
+	}
+}
+
+func rowStatistics[T vec.Float](ctx *callctx.Context, s Layer, x []T) (mean, inverse float64) {
+	s.eachPiece(ctx, func(lo, hi int) { mean += vec.Sum(x[lo:hi]) })
+	mean /= float64(s.Width)
+	squares := 0.0
+	s.eachPiece(ctx, func(lo, hi int) { squares += vec.SumSquaredDeviations(x[lo:hi], mean) })
+	return mean, inverseDeviation(squares/float64(s.Width), s.Epsilon)
+}
+
+// LayerForward sets y to x normalised.
+func LayerForward[T vec.Float](ctx *callctx.Context, s Layer, y, x, weight, bias []T) {
+	mustHave(s.Rows*s.Width, y, x)
+	mustHave(s.Width, weight, bias)
+	parallel.Ranges(ctx, s.Rows, taskElements/max(1, s.Width), func(first, end int) {
+		for row := first; row < end; row++ {
+			x, y := x[row*s.Width:], y[row*s.Width:]
+			mean, inverse := rowStatistics(ctx, s, x)
+			s.eachPiece(ctx, func(lo, hi int) {
+				out := y[lo:hi]
+				vec.Normalize(out, x[lo:hi], T(mean), T(inverse), 0)
+				if weight != nil {
+					vec.Mul(out, out, weight[lo:hi])
+				}
+				if bias != nil {
+					vec.Add(out, out, bias[lo:hi])
+				}
+			})
+		}
+	})
+}
+
+// parts returns into how many tasks LayerGrad cuts the rows. Each has its own sums
+// for the weight and the bias, so the shape alone decides.
+func (s Layer) parts() int {
+	const maxParts, partsElements = 64, 1 << 19
+	return max(1, min(s.Rows, maxParts, s.Rows*s.Width/taskElements, max(2, partsElements/max(1, s.Width))))
+}
+
+// LayerGradWorkspace returns the elements of workspace that LayerGrad needs if it
+// is to compute dWeight or dBias. Its contents do not matter.
+func LayerGradWorkspace(s Layer) int { return 2 * (s.parts() - 1) * s.Width }
+
+// LayerGrad sets the gradients of LayerForward. It finds each row's statistics
+// again, so that none need be kept between the passes.
+func LayerGrad[T vec.Float](ctx *callctx.Context, s Layer, dx, dWeight, dBias, dy, x, weight, work []T) {
+	mustHave(s.Rows*s.Width, dx, dy, x)
+	mustHave(s.Width, dWeight, dBias, weight)
+	if need := LayerGradWorkspace(s); len(work) < need && (dWeight != nil || dBias != nil) {
+		panic(fmt.Sprintf("norm: the workspace has %d elements, want %d", len(work), need))
+	}
+	totals, parts := [2][]T{dWeight, dBias}, s.parts()
+	share := func(part, which int) []T {
+		if part == 0 || totals[which] == nil {
+			return totals[which]
+		}
+		return work[(2*(part-1)+which)*s.Width:][:s.Width]
+	}
+	parallel.For(ctx, parts, func(_, part int) {
+		g := layerGrad[T]{Layer: s, ctx: ctx, dWeight: share(part, 0), dBias: share(part, 1), weight: weight}
+		clear(g.dWeight)
+		clear(g.dBias)
+		for row := part * s.Rows / parts; row < (part+1)*s.Rows/parts; row++ {
+			var dxRow []T
+			if dx != nil {
+				dxRow = dx[row*s.Width:]
+			}
+			g.addRow(dxRow, dy[row*s.Width:], x[row*s.Width:])
+		}
+	})
+	for part := 1; part < parts; part++ {
+		for which, total := range totals {
+			vec.Add(total, total, share(part, which))
+		}
+	}
+}
+
+type layerGrad[T vec.Float] struct {
+	Layer
+	ctx                    *callctx.Context
+	dWeight, dBias, weight []T
+	buffer                 [piece]T
+}
+
+// weighted returns a piece of the gradient of the normalised values.
+func (g *layerGrad[T]) weighted(dy []T, lo, hi int) []T {
+	if g.weight == nil {
+		return dy[lo:hi]
+	}
+	vec.Mul(g.buffer[:hi-lo], dy[lo:hi], g.weight[lo:hi])
+	return g.buffer[:hi-lo]
+}
+
+func (g *layerGrad[T]) addRow(dx, dy, x []T) {
+	mean, inverse := rowStatistics(g.ctx, g.Layer, x)
+	var sum, dot float64
+	g.eachPiece(g.ctx, func(lo, hi int) {
+		if g.dWeight != nil {
+			vec.Normalize(g.buffer[:hi-lo], x[lo:hi], T(mean), T(inverse), 0)
+			vec.AddProduct(g.dWeight[lo:hi], dy[lo:hi], g.buffer[:])
+		}
+		if g.dBias != nil {
+			vec.Add(g.dBias[lo:hi], g.dBias[lo:hi], dy[lo:hi])
+		}
+		if dx != nil {
+			grad := g.weighted(dy, lo, hi)
+			sum, dot = sum+vec.Sum(grad), dot+vec.DotDeviations(grad, x[lo:hi], mean)
+		}
+	})
+	if dx == nil {
+		return
+	}
+	scale, shift := throughStatistics(sum, dot, inverse, g.Width)
+	g.eachPiece(g.ctx, func(lo, hi int) {
+		vec.NormalizeGrad(dx[lo:hi], g.weighted(dy, lo, hi), x[lo:hi], T(inverse), T(mean), T(scale), T(shift))
+	})
+}

@@ -1,0 +1,171 @@
+package pooling
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
+
+// Max sets y to the maximum of each window of x, and indexes, unless it is nil,
+// to that element's index in its plane. Of equal elements the first wins; a NaN
+// beats all, and the last NaN wins. A window wholly in the padding gives -Inf and -1.
+func Max[T vec.Float](ctx *callctx.Context, s Shape, y []T, indexes []int64, x []T) {
+	s.mustFit(len(x), len(y))
+	s.forward(ctx, func(lo, hi int) {
+		m := maxima[T]{Shape: &s, ctx: ctx, x: x}
+		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
+			if m.findAll(b) {
+				copy(y[b.out:], m.best[:b.size()])
+				for i := 0; indexes != nil && i < b.size(); i++ {
+					indexes[b.out+i] = int64(m.where[i])
+				}
+				continue
+			}
+			if indexes == nil && m.findByColumns(b, y) {
+				continue
+			}
+			m.findEach(b, func(out int, best T, where int) {
+				if y[out] = best; indexes != nil {
+					indexes[out] = int64(where)
+				}
+			})
+		}
+	})
+}
+
+// MaxGrad sets dx to the gradient of Max. It finds the maxima of x again, so that
+// no indexes need be kept between the passes.
+func MaxGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, x []T) {
+	s.mustFit(len(x), len(dy))
+	s.mustFit(len(dx), len(dy))
+	backward(ctx, &s, dx, func(lo, hi int) {
+		m := maxima[T]{Shape: &s, ctx: ctx, x: x}
+		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
+			plane := dx[b.plane:]
+			if m.findAll(b) {
+				for i, grad := range dy[b.out:][:b.size()] {
+					plane[m.where[i]] += grad
+				}
+				continue
+			}
+			m.findEach(b, func(out int, _ T, where int) {
+				if where >= 0 {
+					plane[where] += dy[out]
+				}
+			})
+		}
+	})
+}
+
+const blockOutputs, lanes = 504, 8
+
+// A block is consecutive outputs: a segment, or several whole rows whose windows
+// have all of their rows in the plane.
+type block struct {
+	segment
+	row, height int // the first, counted through the planes, and how many
+}
+
+func (b block) size() int { return b.height * b.count }
+
+// maxima finds the winners of a block's windows.
+type maxima[T vec.Float] struct {
+	*Shape
+	ctx   *callctx.Context
+	x     []T
+	best  [blockOutputs + lanes]T
+	where [blockOutputs + lanes]int32
+}
+
+// blockAt returns the block that starts at an output and ends before row end.
+func (m *maxima[T]) blockAt(row, column, end int) block {
+	h, rows, cols := &m.H, m.H.Out(), m.W.Out()
+	if row >= end || cols == 0 {
+		return block{row: end}
+	}
+	g := segment{plane: row / rows * m.plane(), out: row*cols + column, rows: h.window(row % rows), column: column, count: min(blockOutputs, cols-column)}
+	b := block{g, row, 1}
+	if h.Adaptive == 0 && g.rows.count == h.Kernel {
+		below := (h.Size - 1 - g.rows.first - (h.Kernel-1)*h.Dilation) / h.Stride
+		b.height = max(1, min(1+below, end-row, rows-row%rows, blockOutputs/cols))
+		for b.height > 1 && !m.readsInside(b) { // leave little to findEach
+			b.height /= 2
+		}
+	}
+	return b
+}
+
+func (m *maxima[T]) after(b block, end int) block {
+	parallel.Check(m.ctx)
+	if b.column+b.count < m.W.Out() {
+		return m.blockAt(b.row, b.column+b.count, end)
+	}
+	return m.blockAt(b.row+b.height, 0, end)
+}
+
+// readsInside reports whether the whole vectors that the assembly reads lie in x.
+func (m *maxima[T]) readsInside(b block) bool {
+	w := &m.W
+	first := b.plane + b.rows.first*w.Size + b.column*w.Stride - w.Padding
+	down := (b.height-1)*m.H.Stride + (b.rows.count-1)*b.rows.step
+	return first >= 0 && first+down*w.Size+ceilDiv(b.count, lanes)*lanes*w.Stride+(w.Kernel-1)*w.Dilation <= len(m.x)
+}
+
+// findAll reports whether it has set best and where. The assembly needs evenly spaced
+// windows, small enough not to delay an interrupt, and coordinates that fit an int32.
+func (m *maxima[T]) findAll(b block) bool {
+	const limit = 1 << 24
+	h, w := &m.H, &m.W
+	if !isa.AVX2 || isa.Wide[T]() || h.Adaptive > 0 || w.Adaptive > 0 || m.plane() == 0 || m.plane() >= 1<<31 || b.rows.count == 0 ||
+		max(h.Kernel, w.Kernel) > 128 || max(w.Size, w.Padding, w.Stride, w.Dilation*w.Kernel) >= limit || !m.readsInside(b) {
+		return false
+	}
+	return !maximaAVX2(isa.Addr(&m.best), isa.Addr(&m.where), isa.Addr(&m.x[b.plane]), b.height, b.count,
+		b.rows.first*w.Size, h.Stride*w.Size, b.rows.count, b.rows.step*w.Size,
+		b.column*w.Stride-w.Padding, w.Kernel, w.Dilation, w.Size, w.Stride)
+}
+
+// findByColumns is for adaptive windows whose winners' places do not matter. It takes
+// the maximum of each column first, and reports whether it has set the block of y.
+func (m *maxima[T]) findByColumns(b block, y []T) bool {
+	width := m.W.Size
+	if !isa.AVX2 || isa.Wide[T]() || m.W.Adaptive == 0 || b.height > 1 || b.rows.count < 2 || b.rows.count > 4096 || width == 0 || width > len(m.best) {
+		return false
+	}
+	windowsAVX2(isa.Start(m.best[:]), isa.Start(m.x[b.plane+b.rows.first*width:]), 4*width, 1, 0, b.rows.count, 4*b.rows.step*width, 1, 0, 1, true)
+	for i := range b.count {
+		cols := m.W.window(b.column + i)
+		if y[b.out+i] = slices.Max(m.best[cols.first:][:cols.count]); y[b.out+i] == 0 { // the first zero gives the sign
+			one := b
+			one.column, one.out, one.count = b.column+i, b.out+i, 1
+			m.findEach(one, func(out int, best T, _ int) { y[out] = best })
+		}
+	}
+	return true
+}
+
+// findEach visits the winner of each window.
+func (m *maxima[T]) findEach(b block, visit func(out int, best T, where int)) {
+	plane, rows := m.x[b.plane:][:m.plane()], b.rows
+	for row := range b.height {
+		for i := range b.count {
+			cols, best, where := m.W.window(b.column+i), T(math.Inf(-1)), -1
+			for r := range rows.count {
+				checkIfLarge(m.ctx, rows, cols)
+				index := (rows.first+r*rows.step)*m.W.Size + cols.first
+				for range cols.count {
+					if v := plane[index]; v > best || v != v || where < 0 {
+						best, where = v, index
+					}
+					index += cols.step
+				}
+			}
+			visit(b.out+row*b.count+i, best, where)
+		}
+		rows.first += m.H.Stride
+	}
+}

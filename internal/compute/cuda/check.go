@@ -1,0 +1,93 @@
+package cuda
+
+import (
+	"math"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+)
+
+// A rule is what each element of an operand must satisfy. It mirrors kernels/check.cu.
+type rule struct {
+	kind      int64
+	low, high int64
+	excuses   int64
+	excused   int64
+}
+
+const (
+	inRange = iota
+	notZero
+	probability
+	wholeClass
+	ascending
+)
+
+func within(low, high int64) rule { return rule{kind: inRange, low: low, high: high} }
+
+func (r rule) excusing(bits int64) rule {
+	r.excuses, r.excused = 1, bits
+	return r
+}
+
+type checkArgs struct {
+	fault, in    Ptr
+	dtype, count int64
+	rule
+	walk walk
+}
+
+var checkKernel = NewKernel("check", "check")
+
+// find waits for the stream, and returns the first element that breaks the rule.
+// Its position does not count the axes along which v is broadcast.
+func (r rule) find(s *Stream, v *array.View) (Fault, bool) {
+	if v.Len() == 0 {
+		return Fault{}, false
+	}
+	axes := make(extents, 0, usualRank)
+	for axis := v.Rank() - 1; axis >= 0; axis-- {
+		if v.Strides[axis] != 0 {
+			axes = axes.with(v.Shape[axis], v.Strides[axis])
+		}
+	}
+	args := checkArgs{in: Addr(v), dtype: int64(v.DType), count: int64(axes.count()), rule: r}
+	args.walk.set(nil, axes)
+	return s.Checked(func(record Ptr) {
+		args.fault = record
+		launchThreads(s, checkKernel, int(args.count), &args)
+	})
+}
+
+// findIn is find for the rules of element-wise functions. A constant needs no wait.
+func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (Fault, bool) {
+	if o.View != nil {
+		return r.find(s, o.View)
+	}
+	if r.kind == probability {
+		v := o.Constant.Float()
+		if dtype == array.Float32 {
+			v = float64(float32(v))
+		}
+		return Fault{value: math.Float64bits(v)}, !(v >= 0 && v <= 1)
+	}
+	v := o.Constant.Int()
+	return Fault{value: uint64(v)}, r.kind == notZero && v == 0 || r.kind == inRange && (v < r.low || v > r.high)
+}
+
+// FindOutside waits for the stream, and returns the first of some integers that is
+// not from low to high.
+func FindOutside(s *Stream, v *array.View, low, high int) (int64, bool) {
+	fault, bad := within(int64(low), int64(high)).find(s, v)
+	return fault.Int(), bad
+}
+
+// FindBadClass waits for the stream, and returns the first of some floats that is
+// neither a class's number nor the ignored value, if there is one.
+func FindBadClass(s *Stream, labels *array.View, classes int, ignore array.Scalar) (float64, bool) {
+	r := rule{kind: wholeClass, high: int64(classes) - 1}
+	if ignore.DType() != 0 {
+		r = r.excusing(int64(math.Float64bits(ignore.Float())))
+	}
+	fault, bad := r.find(s, labels)
+	return fault.Float(), bad
+}

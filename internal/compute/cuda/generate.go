@@ -1,0 +1,90 @@
+package cuda
+
+import (
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+)
+
+// generateArgs mirrors kernels/generate.cu.
+type generateArgs struct {
+	out              Ptr
+	dtype, count     int64
+	stream           cpu.Stream
+	low, span        int64
+	start, end, step float64
+}
+
+var (
+	arangeKernel   = NewKernel("generate", "arange")
+	linspaceKernel = NewKernel("generate", "linspace")
+	uniformKernels = forFloats("generate", "uniform")
+	normalKernel   = NewKernel("generate", "normal")
+	integersKernel = NewKernel("generate", "whole_numbers")
+	placesKernel   = NewKernel("generate", "shuffle_places")
+	shuffleKernel  = NewKernel("generate", "shuffle")
+	dropoutKernels = forFloats("generate", "dropout")
+)
+
+// fill has each thread make so many elements of the dense view out.
+func (a generateArgs) fill(s *Stream, k *Kernel, out *array.View, each int) {
+	a.out, a.dtype, a.count = Addr(out), int64(out.DType), int64(out.Len())
+	launchThreads(s, k, ceilDiv(out.Len(), each), &a)
+}
+
+// Arange sets each element of the dense view out to its index.
+func Arange(s *Stream, out array.View) { generateArgs{}.fill(s, arangeKernel, &out, 1) }
+
+// Linspace spaces the elements of the dense view out evenly.
+func Linspace(s *Stream, out array.View, start, end float64) {
+	generateArgs{start: start, end: end, step: cpu.LinspaceStep(start, end, out.Len())}.fill(s, linspaceKernel, &out, 1)
+}
+
+// Uniform makes the same draws as cpu.Uniform.
+func Uniform(s *Stream, out array.View, bits cpu.Stream) {
+	generateArgs{stream: bits}.fill(s, uniformKernels[out.DType], &out, 16/out.DType.Size())
+}
+
+// Normal makes the draws of cpu.Normal, to within the rounding of a float64.
+func Normal(s *Stream, out array.View, bits cpu.Stream) {
+	generateArgs{stream: bits}.fill(s, normalKernel, &out, 2)
+}
+
+// Integers makes the same draws as cpu.Integers.
+func Integers(s *Stream, out array.View, bits cpu.Stream, low, high int64) {
+	generateArgs{stream: bits, low: low, span: high - low}.fill(s, integersKernel, &out, 1)
+}
+
+type shuffleArgs struct {
+	out, places, turns Ptr
+	count              int64
+	stream             cpu.Stream
+}
+
+// PermutationWorkspace returns the bytes that Permutation needs.
+func PermutationWorkspace(n int) int64 { return 2*room(n, 8) + RankWorkspace(1, n, n) }
+
+// Permutation makes the same shuffle as cpu.Permutation.
+func Permutation(s *Stream, out array.View, bits cpu.Stream, work Workspace) {
+	n := out.Len()
+	args := shuffleArgs{out: Addr(&out), places: work.take(n, 8), turns: work.take(n, 8), count: int64(n), stream: bits}
+	launchThreads(s, placesKernel, n, &args)
+	ranking{out: args.turns, in: args.places, dtype: array.Int64, along: extent{n, strides{1, 1}}, first: n}.run(s, nil, work)
+	launchThreads(s, shuffleKernel, n, &args)
+}
+
+type dropoutArgs struct {
+	out, in      Ptr
+	count, first int64
+	stream       cpu.Stream
+	threshold    uint64
+	scale        float64
+}
+
+// Dropout gives element i of the dense view x the stream's draw number first+i.
+func Dropout(s *Stream, y, x array.View, rate float64, bits cpu.Stream, first int) {
+	args := dropoutArgs{out: Addr(&y), in: Addr(&x), count: int64(y.Len()), first: int64(first), stream: bits, threshold: uint64(rate * (1 << 32))}
+	if rate < 1 {
+		args.scale = 1 / (1 - rate)
+	}
+	launchThreads(s, dropoutKernels[y.DType], ceilDiv(y.Len()+first&3, 4), &args)
+}

@@ -1,0 +1,81 @@
+package cuda
+
+import "github.com/gox-notebook/gox/internal/compute/array"
+
+// factor and matMulArgs mirror kernels/matmul.h.
+type factor struct {
+	data                Ptr
+	stride, depthStride int64
+}
+
+type matMulArgs struct {
+	out, bias              Ptr
+	left, right            factor
+	tiling                 tiling
+	columns, rows, outputs divisor
+	logLanes               int64
+	matrices               walk
+}
+
+var matMulKernels = byMethod{
+	direct:    forFloats("matmul", "dots").or(forIntegers("matmul_integers", "dots")),
+	tiled:     forFloats("matmul", "product").or(forIntegers("matmul_integers", "product")),
+	wideTiled: {array.Float32: NewKernel("matmul", "wide_product_f32")},
+}
+
+func (p Products) plan() productPlan {
+	if min(p.M, p.N) > 2 && p.M*p.N > 256 {
+		return p.inTiles(busyBlocks)
+	}
+	return productPlan{Products: p, parts: max(1, min(p.K/minShare, busyBlocks, busyBlocks*blockSize/4/max(1, p.outputs())))}
+}
+
+// MatMulWorkspace returns the bytes that MatMul needs.
+func MatMulWorkspace(p Products) int64 {
+	return max(p.plan().workspace(), BLASWorkspace(p.DType, p.M, p.N, p.K))
+}
+
+// MatMul multiplies the matrices in the last two axes of a and b, whose other axes
+// are broadcast to those of the dense view out. Unless bias is the zero View, it is
+// a dense vector to add to each row. No view is empty.
+func MatMul(s *Stream, out, a, b, bias array.View, work Workspace) {
+	rank, matrices := out.Rank(), make(extents, 0, usualRank)
+	for axis := rank - 3; axis >= 0; axis-- {
+		matrices = matrices.with(out.Shape[axis], a.BroadcastStride(axis, rank), b.BroadcastStride(axis, rank))
+	}
+	m, n, batch := out.Shape[rank-2], out.Shape[rank-1], matrices.orOne()[0]
+	matrix := func(v *array.View, batchStride int) Matrix {
+		return Matrix{Addr(v), v.Strides[v.Rank()-2], v.Strides[v.Rank()-1], batchStride}
+	}
+	g := Gemm{
+		DType: out.DType, M: m, N: n, K: a.Shape[a.Rank()-1], Batch: matrices.count(),
+		A: matrix(&a, batch.strides[0]), B: matrix(&b, batch.strides[1]), C: Matrix{Addr(&out), n, 1, m * n},
+	}
+	if len(matrices) > 1 || !s.BLAS(&g, Workspace{work.Base, BLASWorkspace(g.DType, m, n, g.K)}) {
+		multiply(s, &g, matrices, Addr(&bias), work)
+	} else if bias.DType != 0 {
+		Map(s, "Add", out.DType, &out, Operand{View: &out}, Operand{View: &bias})
+	}
+}
+
+// multiply computes g without cuBLAS, over a batch of any axes.
+func multiply(s *Stream, g *Gemm, matrices extents, bias Ptr, work Workspace) {
+	plan := Products{g.DType, g.Batch, g.M, g.N, g.K}.plan()
+	args := matMulArgs{
+		bias: bias,
+		left: factor{g.A.Ptr, int64(g.A.Row), int64(g.A.Col)}, right: factor{g.B.Ptr, int64(g.B.Col), int64(g.B.Row)},
+	}
+	args.tiling, args.out = plan.begin(g.C.Ptr, &work)
+	args.matrices.set(nil, matrices)
+	if k := matMulKernels[plan.method][g.DType]; plan.method != direct {
+		Launch(s, k, Dim{X: plan.blocks()}, Dim{X: blockSize}, &args)
+	} else {
+		// Lanes share a dot product if the larger operand is consecutive along it.
+		if g.M >= g.N && g.A.Col == 1 || g.N >= g.M && g.B.Row == 1 || plan.outputs() < warp {
+			args.logLanes = int64(min(ceilLog2(ceilDiv(g.K, 8)), ceilLog2(warp)))
+		}
+		args.columns, args.rows, args.outputs = divisorOf(g.N), divisorOf(g.M), divisorOf(plan.outputs())
+		launchTeams(s, k, plan.outputs()*plan.parts, int(args.logLanes), &args)
+	}
+	plan.finish(s, g.C.Ptr, args.out, work)
+}

@@ -1,0 +1,84 @@
+package cuda
+
+import (
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
+)
+
+// The functions here take dense views. Their arguments mirror kernels/pooling.cu.
+
+type poolAxis struct {
+	size, out, stride, dilation divisor
+	kernel, padding, adaptive   int64
+}
+
+type poolArgs struct {
+	out, in, winners    Ptr
+	count, countPadding int64
+	h, w                poolAxis
+}
+
+var (
+	maxPoolKernels         = forFloats("pooling", "max_pool")
+	maxPoolGradKernels     = forFloats("pooling", "max_pool_grad")
+	averagePoolKernels     = forFloats("pooling", "average_pool")
+	averagePoolGradKernels = forFloats("pooling", "average_pool_grad")
+)
+
+func poolAxisOf(a pooling.Axis) poolAxis {
+	return poolAxis{
+		divisorOf(a.Size), divisorOf(a.Out()), divisorOf(a.Stride), divisorOf(a.Dilation),
+		int64(a.Kernel), int64(a.Padding), flag(a.Adaptive > 0),
+	}
+}
+
+// launchPooling has a thread for each element of out.
+func launchPooling(s *Stream, kernels byDType, p pooling.Shape, out, in *array.View, winners Ptr) {
+	args := poolArgs{Addr(out), Addr(in), winners, int64(out.Len()), flag(p.CountPadding), poolAxisOf(p.H), poolAxisOf(p.W)}
+	launchThreads(s, kernels[out.DType], out.Len(), &args)
+}
+
+// MaxPool sets y to the maximum of each window of x.
+func MaxPool(s *Stream, p pooling.Shape, y, x array.View) {
+	launchPooling(s, maxPoolKernels, p, &y, &x, 0)
+}
+
+// MaxPoolGradWorkspace returns the bytes that MaxPoolGrad needs.
+func MaxPoolGradWorkspace(p pooling.Shape) int64 { return room(p.Planes*p.H.Out()*p.W.Out(), 8) }
+
+// MaxPoolGrad sets dx to the gradient of MaxPool.
+func MaxPoolGrad(s *Stream, p pooling.Shape, dx, dy, x array.View, work Workspace) {
+	winners := work.take(dy.Len(), 8)
+	launchPooling(s, maxPoolKernels, p, &dy, &x, winners) // which writes only the winners
+	launchPooling(s, maxPoolGradKernels, p, &dx, &dy, winners)
+}
+
+func isGlobal(p pooling.Shape) bool {
+	whole := func(a pooling.Axis) bool {
+		return a.Adaptive == 1 || a.Adaptive == 0 && a.Kernel == a.Size && a.Padding == 0 && a.Dilation == 1
+	}
+	return whole(p.H) && whole(p.W)
+}
+
+// AveragePoolWorkspace returns the bytes that AveragePool needs.
+func AveragePoolWorkspace(p pooling.Shape) int64 {
+	if !isGlobal(p) {
+		return 0
+	}
+	return ReduceWorkspace(p.Planes, p.H.Size*p.W.Size)
+}
+
+// AveragePool sets y to the mean of each window of x.
+func AveragePool(s *Stream, p pooling.Shape, y, x array.View, work Workspace) {
+	if !isGlobal(p) {
+		launchPooling(s, averagePoolKernels, p, &y, &x, 0)
+		return
+	}
+	reduced, kept := channelAxes(1, p.Planes, p.H.Size*p.W.Size)
+	sums.run(s, newReduction(&y, &x), float64(reduced.count()), reduced, kept, work)
+}
+
+// AveragePoolGrad sets dx to the gradient of AveragePool.
+func AveragePoolGrad(s *Stream, p pooling.Shape, dx, dy array.View) {
+	launchPooling(s, averagePoolGradKernels, p, &dx, &dy, 0)
+}

@@ -1,0 +1,121 @@
+package cuda
+
+import "github.com/gox-notebook/gox/internal/compute/array"
+
+// scanArgs mirrors kernels/scan.cu.
+type scanArgs struct {
+	out, in, totals     Ptr
+	outDType, dtype     int64
+	lines               divisor
+	count, parts, share int64
+	logLanes            int64
+	totalling, multiply int64
+	positions           int64
+	walk                walk
+}
+
+var (
+	floatScanKernel   = NewKernel("scan", "scan_floats")
+	integerScanKernel = NewKernel("scan", "scan_integers")
+	productGradKernel = NewKernel("scan", "product_grad")
+)
+
+// scanParts bounds the parts of a line. Each adds up the totals of those before it.
+func scanParts(lines, count, lanes int) int {
+	return max(1, min(count/(64*lanes), 128*lanes, busyBlocks*blockSize/2/(lines*lanes)))
+}
+
+// ScanWorkspace returns the bytes needed to scan lines of count elements.
+func ScanWorkspace(lines, count int) int64 {
+	if parts := max(scanParts(lines, count, 1), scanParts(lines, count, warp)); parts > 1 {
+		return room(lines*parts, 8)
+	}
+	return 0
+}
+
+func (a *scanArgs) run(s *Stream, steps, lines extents, work Workspace) {
+	k, count, logLanes := integerScanKernel, steps.count(), 0
+	if array.DType(a.dtype).IsFloat() {
+		k = floatScanKernel
+	}
+	// A product of floats is taken in order, since a later part could overflow
+	// where the whole would stay 0.
+	inOrder := k == floatScanKernel && a.multiply != 0
+	if !inOrder && (steps.gap() <= lines.gap() || lines.count() < warp) {
+		logLanes = min(ceilLog2(ceilDiv(count, 4)), ceilLog2(warp))
+	}
+	parts := scanParts(lines.count(), count, 1<<logLanes)
+	if inOrder {
+		parts = 1
+	}
+	a.lines, a.logLanes = divisorOf(lines.count()), int64(logLanes)
+	a.count, a.parts, a.share = int64(count), int64(parts), int64(ceilDiv(count, parts))
+	a.walk.set(steps, lines)
+	if parts > 1 {
+		a.totals, a.totalling = work.take(lines.count()*parts, 8), 1
+		launchTeams(s, k, lines.count()*parts, logLanes, a)
+		a.totalling = 0
+	}
+	launchTeams(s, k, lines.count()*parts, logLanes, a)
+}
+
+// linesOf returns an axis, and the others, with the strides of in and then of out.
+func linesOf(out, in *array.View, axis int) (along extent, lines extents) {
+	for other := in.Rank() - 1; other >= 0; other-- {
+		if other != axis {
+			lines = lines.with(in.Shape[other], in.Strides[other], out.Strides[other])
+		}
+	}
+	return extent{in.Shape[axis], strides{in.Strides[axis], out.Strides[axis]}}, lines
+}
+
+// Scan writes running sums or products along an axis, from its end if reverse.
+func Scan(s *Stream, out, in array.View, axis int, reverse, multiply bool, work Workspace) {
+	if reverse {
+		out, in = reversed(out, 1<<axis), reversed(in, 1<<axis)
+	}
+	along, lines := linesOf(&out, &in, axis)
+	args := scanArgs{out: Addr(&out), in: Addr(&in), outDType: int64(out.DType), dtype: int64(in.DType), multiply: flag(multiply)}
+	args.run(s, extents{along}, lines, work)
+}
+
+// rowMajor returns a view's axes in the order in which its elements are numbered.
+func rowMajor(v *array.View) (axes extents) {
+	for axis := v.Rank() - 1; axis >= 0; axis-- {
+		axes = axes.with(v.Shape[axis], v.Strides[axis])
+	}
+	return axes
+}
+
+// PositionsWorkspace returns the bytes that Positions needs for a mask of n elements.
+func PositionsWorkspace(n int) int64 {
+	return room(1, 8) + max(ScanWorkspace(1, n), ReduceWorkspace(1, n))
+}
+
+// Positions fills out with the row-major positions of the true elements of mask.
+// It waits for the stream, and reports whether there were exactly that many.
+func Positions(s *Stream, out, mask array.View, work Workspace) bool {
+	total, axes := work.take(1, 8), rowMajor(&mask)
+	args := scanArgs{out: Addr(&out), in: Addr(&mask), dtype: int64(mask.DType), positions: int64(out.Len())}
+	args.run(s, axes, nil, work)
+	sums.run(s, reduction{out: total, in: args.in, outDType: int64(array.Int64), dtype: args.dtype}, 1, axes, nil, work)
+	var found int64
+	s.Download(bytesOf(&found), total)
+	return found == args.positions
+}
+
+type productGradArgs struct {
+	out, x, products, grad Ptr
+	dtype, lines, count    int64
+	inner                  divisor
+}
+
+// ProductGrad writes the gradient of the running products of x. All views are dense.
+func ProductGrad(s *Stream, out, x, products, grad array.View, axis int) {
+	n := x.Shape[axis]
+	args := productGradArgs{
+		Addr(&out), Addr(&x), Addr(&products), Addr(&grad),
+		int64(x.DType), int64(x.Len() / n), int64(n), divisorOf(array.Product(x.Shape[axis+1:])),
+	}
+	launchThreads(s, productGradKernel, x.Len()/n, &args)
+}

@@ -1,0 +1,108 @@
+package cuda
+
+import (
+	"errors"
+	"sync"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/device/driver"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/storage"
+)
+
+// A Ptr is an address in a GPU's memory.
+type Ptr = driver.Ptr
+
+// Addr returns the address of a view's first element, or 0 if it has no memory.
+func Addr(v *array.View) Ptr { return Ptr(uintptr(v.Pointer(0))) }
+
+// A Workspace is pooled scratch memory for one op. It is aligned to 64 bytes, and
+// its contents are undefined.
+type Workspace struct {
+	Base  Ptr
+	Bytes int64
+}
+
+// A Stream is a GPU's queue of work. All goroutines share it.
+type Stream struct {
+	device *pool.Device
+	gpu    *driver.GPU
+
+	kernels loadedKernels
+	faults  faultRecord
+	staging staging
+}
+
+var streams sync.Map // by device
+
+// StreamOf returns the stream of a GPU.
+func StreamOf(device *pool.Device) *Stream {
+	s, ok := streams.Load(device)
+	if !ok {
+		s, _ = streams.LoadOrStore(device, &Stream{device: device, gpu: device.Driver()})
+	}
+	return s.(*Stream)
+}
+
+// Multiprocessors is for sizing grids. Results must not depend on it.
+func (s *Stream) Multiprocessors() int { return s.gpu.Multiprocessors }
+
+// Zero clears memory.
+func (s *Stream) Zero(p Ptr, bytes int64) { s.must(func() error { return s.gpu.Fill(p, 0, bytes) }) }
+
+// CopyBytes copies between ranges that do not overlap.
+func (s *Stream) CopyBytes(dst, src Ptr, bytes int64) { s.CopyFrom(dst, s, src, bytes) }
+
+// CopyFrom copies from any GPU, in order with the work of both.
+func (s *Stream) CopyFrom(dst Ptr, from *Stream, src Ptr, bytes int64) {
+	s.must(func() error {
+		err := s.gpu.Copy(dst, from.gpu, src, bytes)
+		from.device.CheckLost()
+		return err
+	})
+}
+
+// Upload copies from the host, and waits.
+func (s *Stream) Upload(dst Ptr, src []byte) { s.must(func() error { return s.gpu.Upload(dst, src) }) }
+
+// Download waits for the queued work, and copies to the host.
+func (s *Stream) Download(dst []byte, src Ptr) {
+	s.must(func() error { return s.gpu.Download(dst, src) })
+}
+
+// must makes a call of the driver, which may need memory of its own. It treats a
+// lack of that as the pool does: collect, empty the cache, and try again.
+func (s *Stream) must(call func() error) {
+	err := call()
+	if err == nil {
+		return
+	}
+	if driver.IsOutOfMemory(err) {
+		s.device.Reclaim()
+		err = call()
+	}
+	var failed *driver.Error
+	if driver.IsOutOfMemory(err) && errors.As(err, &failed) {
+		panic((*storage.OutOfMemoryError)(s.device.Exhausted(failed.Doing)))
+	} else if err != nil {
+		panic(s.device.Failure(err))
+	}
+}
+
+// reserve takes memory outside the pool for good, unless at already has it.
+func (s *Stream) reserve(at *Ptr, bytes int64) {
+	if *at == 0 {
+		s.must(func() error {
+			p, err := s.gpu.Alloc(bytes)
+			if err == nil {
+				*at = p
+			}
+			return err
+		})
+	}
+}
+
+func bytesOf[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}

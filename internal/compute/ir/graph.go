@@ -1,0 +1,127 @@
+// Package ir is the one form of a graph: nodes that apply op records to values.
+// Traces, checkpoints, loaded files, plans and their backward passes are all made of it.
+//
+// How much is known of a value depends on what made it. A [Builder] gives it a spec
+// and a layout, a trace only a spec, and a file nothing until package graph lowers it.
+//
+// Invariants:
+//   - Nodes and values never change once made, and hold no tensor.
+//   - In a graph that is run more than once, a random op's stream is the number of its
+//     draw. Whoever runs it supplies [Draws].
+//   - Misuse panics with an *errs.Error.
+package ir
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/op"
+)
+
+// A Node is an op applied to values.
+type Node struct {
+	Op      op.Op
+	In, Out []*Value
+	Name    string // if users can refer to it
+}
+
+// A Value is an output of a node, or else an argument. It implements op.Value.
+type Value struct {
+	Node  *Node
+	Index int        // among the node's outputs, or the arguments
+	View  array.View // on Root's memory, with no Base
+	Root  *Value     // the value that it is a view of, or else itself
+
+	number int // among all the values of its graph
+}
+
+// A Graph computes its outputs from its arguments.
+type Graph struct {
+	Arguments []*Value
+	Nodes     []*Node // each after those that it reads
+	Outputs   []*Value
+	Draws     Draws // that its random ops had before they were numbered
+
+	values int
+}
+
+// NewNode returns a node with so many outputs, of which nothing is known.
+func NewNode(o op.Op, in []*Value, outputs int) *Node {
+	n, values := &Node{Op: o, In: in, Out: make([]*Value, outputs)}, make([]Value, outputs)
+	for i := range values {
+		n.Out[i], values[i] = &values[i], Value{Node: n, Index: i, Root: &values[i]}
+	}
+	return n
+}
+
+// IsView reports whether the node runs no kernel.
+func (n *Node) IsView() bool {
+	_, ok := n.Op.(op.Viewer)
+	return ok
+}
+
+// Spec returns the dtype and shape.
+func (v *Value) Spec() array.Spec { return v.View.Spec }
+
+// IsWhole reports whether v is all of its root, in order.
+func (v *Value) IsWhole() bool {
+	return v.View.Offset == 0 && v.View.IsDense() && v.View.Len() == v.Root.View.Len()
+}
+
+// Specs returns the spec of each value.
+func Specs(values []*Value) []array.Spec {
+	specs := make([]array.Spec, len(values))
+	for i, v := range values {
+		specs[i] = v.Spec()
+	}
+	return specs
+}
+
+// Operands returns values as a builder takes them.
+func Operands(values []*Value) []op.Value {
+	operands := make([]op.Value, len(values))
+	for i, v := range values {
+		operands[i] = v
+	}
+	return operands
+}
+
+// Values is the reverse of Operands.
+func Values(operands []op.Value) []*Value {
+	values := make([]*Value, len(operands))
+	for i, v := range operands {
+		values[i] = v.(*Value)
+	}
+	return values
+}
+
+// Argument adds a dense value that whoever runs the graph supplies.
+func (g *Graph) Argument(spec array.Spec) *Value {
+	v := &Value{Index: len(g.Arguments), View: array.View{Spec: spec, Strides: array.DenseStrides(spec.Shape)}, number: g.values}
+	v.Root, g.Arguments, g.values = v, append(g.Arguments, v), g.values+1
+	return v
+}
+
+// Append adds an op whose rule has been applied, and returns its outputs.
+func (g *Graph) Append(o op.Op, in []*Value, out ...array.Spec) []*Value {
+	n := NewNode(o, in, len(out))
+	for i, v := range n.Out {
+		v.View.Spec, v.number = out[i], g.values+i
+	}
+	g.Nodes, g.values = append(g.Nodes, n), g.values+len(out)
+	return n.Out
+}
+
+// Needed returns the nodes that the given values depend on.
+func Needed(nodes []*Node, values []*Value) []*Node {
+	needed := make(map[*Node]bool, len(nodes))
+	for _, v := range values {
+		needed[v.Node] = true
+	}
+	for _, n := range slices.Backward(nodes) {
+		for i := 0; i < len(n.In) && needed[n]; i++ {
+			needed[n.In[i].Node] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !needed[n] })
+}

@@ -1,0 +1,236 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+)
+
+func init() {
+	register(Gather{}, Scatter{}, Scatter{Add: true}, IndexSelect{}, WrapIndex{}, Positions{})
+}
+
+// Indexes has an input converted to Int64, and fails unless it holds integers.
+func (s *Inference) Indexes(input int) {
+	if dtype := s.In[input].DType; dtype == array.Bool {
+		s.Fail(errs.ErrDType, "the indexes are bool, want integers; Index and MaskedSelect take a mask")
+	} else if dtype.IsFloat() {
+		s.Fail(errs.ErrDType, "the indexes are %v, want integers; convert them with As(tensor.Int64)", dtype)
+	}
+	s.Cast(input, array.Int64)
+}
+
+// inferPicks checks input 1 as the indexes of single elements of input 0.
+func inferPicks(s *Inference, axis int) {
+	axis = s.Axis(0, axis)
+	s.Indexes(1)
+	shape, index := s.In[0].Shape, s.In[1].Shape
+	if len(index) != len(shape) {
+		s.Fail(errs.ErrShape, "the indexes have shape %v, want as many axes as shape %v has", index, shape)
+	}
+	for other, n := range index {
+		if other != axis && n > shape[other] {
+			s.Fail(errs.ErrShape, "the indexes have shape %v, which may exceed shape %v only along axis %d", index, shape, axis)
+		}
+	}
+	if shape[axis] == 0 && s.In[1].Len() > 0 {
+		s.Fail(errs.ErrIndex, "every index is out of range for axis %d of shape %v", axis, shape)
+	}
+}
+
+func indexing(o Op, r *Run, axis int) *cpu.Indexing {
+	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: r.In[0], Index: r.In[1], Axis: array.Wrap(axis, r.In[0].Rank())}
+}
+
+// filled returns one value throughout a shape, in the memory of one element.
+func (b *Backward) filled(dtype array.DType, shape []int, value int64) Value {
+	return b.Apply(Expand{Shape: shape}, b.Apply(Full{Spec: array.Spec{DType: dtype}, Value: array.IntScalar(value)}))
+}
+
+// along returns a shape of the given rank whose sizes are 1, but for one.
+func along(axis, rank, n int) []int {
+	shape := slices.Repeat([]int{1}, rank)
+	shape[axis] = n
+	return shape
+}
+
+// Gather picks an element of input 0 for each index in input 1, which stands in
+// for its own position along the axis.
+type Gather struct{ Axis int }
+
+func (Gather) Name() string { return "Gather" }
+
+func (o Gather) Infer(s *Inference) {
+	inferPicks(s, o.Axis)
+	s.Result(s.In[0].DType, s.In[1].Shape)
+}
+
+func (o Gather) CPU(r *Run) { indexing(o, r, o.Axis).Gather() }
+
+func (Gather) Saves(int) Saved { return SavedInputs(1) }
+
+func (o Gather) Backward(b *Backward) {
+	b.scatterBack(Scatter{Axis: array.Wrap(o.Axis, b.In[0].Rank()), Add: true, checked: true}, b.Input(1), b.Grad(0))
+}
+
+// scatterBack gives input 0 the gradient that o makes of zeros.
+func (b *Backward) scatterBack(o Scatter, index, values Value) {
+	if total := b.totalOf(0, index.Spec().Shape[o.Axis]); total != nil {
+		total.addPicks(o, index, values)
+	} else {
+		b.Set(0, b.Apply(o, b.filled(b.In[0].DType, b.In[0].Shape, 0), index, values))
+	}
+}
+
+// Scatter is input 0 with input 2 stored, or added, where Gather would read for
+// the indexes in input 1. Of several values stored in one place, the last stays.
+type Scatter struct {
+	Axis int
+	Add  bool
+
+	// What a gradient knows of its indexes, which spares a GPU a wait and some sorting.
+	checked bool
+	slices  bool // they vary only along the axis
+
+	inPlace bool // it adds a few values to a gradient, and must not touch the rest
+}
+
+func (o Scatter) MayOverwrite([]array.Spec) bool { return o.inPlace }
+
+func (o Scatter) Name() string {
+	if o.Add {
+		return "ScatterAdd"
+	}
+	return "Scatter"
+}
+
+func (o Scatter) Infer(s *Inference) {
+	inferPicks(s, o.Axis)
+	target, index, values := s.In[0], s.In[1], s.In[2]
+	if !array.BroadcastsTo(values.Shape, index.Shape) {
+		s.Fail(errs.ErrShape, "the values have shape %v, which does not broadcast to the indexes' %v", values.Shape, index.Shape)
+	}
+	if values.DType.Category() > target.DType.Category() {
+		s.Fail(errs.ErrDType, "the values are %v, but the tensor is %v; convert one with As", values.DType, target.DType)
+	}
+	if o.Add && target.DType == array.Bool {
+		s.Fail(errs.ErrDType, "not defined for bool; convert it with As")
+	}
+	s.Cast(2, target.DType)
+	s.Result(target.DType, target.Shape)
+}
+
+// maxFloat32Terms is the most values that are ever added to one element in float32.
+const maxFloat32Terms = 1 << 16
+
+// CPUWorkspace asks for float64 sums where many values may meet. It is not worth
+// their memory for a few values in a large tensor, such as an embedding's rows.
+func (o Scatter) CPUWorkspace(in, out []array.Spec) int64 {
+	axis := array.Wrap(o.Axis, in[0].Rank())
+	if n := in[1].Shape[axis]; o.Add && !o.inPlace && in[0].DType == array.Float32 && n > min(max(in[0].Shape[axis], 256), maxFloat32Terms) {
+		return 2 * out[0].Bytes()
+	}
+	return 0
+}
+
+func (o Scatter) CPU(r *Run) { indexing(o, r, o.Axis).Scatter(r.In[2], o.Add, r.Work) }
+
+func (o Scatter) Saves(input int) Saved {
+	if o.Add && input == 0 {
+		return 0
+	}
+	return SavedInputs(1)
+}
+
+func (o Scatter) Backward(b *Backward) {
+	if b.Needs(0) && o.Add {
+		b.Set(0, b.Grad(0))
+	} else if b.Needs(0) {
+		b.Set(0, b.Apply(o, b.Grad(0), b.Input(1), b.filled(b.In[0].DType, nil, 0)))
+	}
+	if !b.Needs(2) {
+		return
+	}
+	gather := Gather{Axis: o.Axis}
+	grad := b.Apply(gather, b.Grad(0), b.Input(1))
+	if axis := array.Wrap(o.Axis, b.In[0].Rank()); !o.Add && b.In[1].Shape[axis] > 1 {
+		// A value that a later one replaced has no effect.
+		n := b.In[1].Shape[axis]
+		turn := b.Reshape(b.Apply(Arange{DType: array.Int64, Len: n}), along(axis, b.In[0].Rank(), n)...)
+		last := b.Apply(o, b.filled(array.Int64, b.In[0].Shape, -1), b.Input(1), turn)
+		grad = b.Map(Where, b.Map(Eq, b.Apply(gather, last, b.Input(1)), turn), grad, Number(0))
+	}
+	b.Set(2, grad)
+}
+
+// IndexSelect picks whole slices of input 0. The axes of the indexes, input 1,
+// take the place of the given one.
+type IndexSelect struct{ Axis int }
+
+func (IndexSelect) Name() string { return "IndexSelect" }
+
+func (o IndexSelect) Infer(s *Inference) {
+	axis, shape := s.Axis(0, o.Axis), s.In[0].Shape
+	s.Indexes(1)
+	s.Dense(1)
+	s.Result(s.In[0].DType, slices.Concat(shape[:axis], s.In[1].Shape, shape[axis+1:]))
+}
+
+func (o IndexSelect) CPU(r *Run) { indexing(o, r, o.Axis).Select() }
+
+func (IndexSelect) Saves(int) Saved { return SavedInputs(1) }
+
+func (o IndexSelect) Backward(b *Backward) {
+	in, n := b.In[0], b.In[1].Len()
+	if in.Len() == 0 {
+		return
+	}
+	axis, shape := array.Wrap(o.Axis, in.Rank()), slices.Clone(in.Shape)
+	shape[axis] = n
+	index := b.Apply(Expand{Shape: shape}, b.Reshape(b.Input(1), along(axis, in.Rank(), n)...))
+	b.scatterBack(Scatter{Axis: axis, Add: true, checked: true, slices: true}, index, b.Reshape(b.Grad(0), shape...))
+}
+
+// WrapIndex checks indexes for an axis of a shape, and counts the negative ones
+// from its end.
+type WrapIndex struct {
+	Axis  int
+	Shape []int
+}
+
+func (WrapIndex) Name() string { return "WrapIndex" }
+
+func (WrapIndex) Infer(s *Inference) {
+	s.Indexes(0)
+	s.Result(array.Int64, s.In[0].Shape)
+}
+
+func (o WrapIndex) CPU(r *Run) { o.indexing(r).Wrap() }
+
+func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
+	of := array.View{Spec: array.Spec{Shape: o.Shape}}
+	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: of, Index: r.In[0], Axis: o.Axis}
+}
+
+// Positions lists where, in row-major order, its input is not zero. A shape rule
+// sees no data, so the caller counts them first.
+type Positions struct{ Count int }
+
+func (Positions) Name() string { return "Positions" }
+
+func (o Positions) Infer(s *Inference) {
+	s.Cast(0, array.Bool)
+	s.Result(array.Int64, []int{o.Count})
+}
+
+func (o Positions) CPU(r *Run) {
+	if !cpu.Positions(r.Ctx, r.Out[0], r.In[0]) {
+		panic(o.changed())
+	}
+}
+
+func (o Positions) changed() *errs.Error {
+	return errs.Errorf(o.Name(), errs.ErrValue, "the mask was changed while it was being read")
+}

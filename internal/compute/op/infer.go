@@ -1,0 +1,61 @@
+package op
+
+import (
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+)
+
+// An Inference is one use of a shape rule. It can be reused.
+type Inference struct {
+	// In has the inputs' specs. A rule changes a dtype with Cast.
+	In []array.Spec
+	// Out has the outputs' specs, in the order of the calls of Result.
+	Out []array.Spec
+
+	op    Op
+	dense []bool
+}
+
+// Infer applies o's rule to s.In. Whoever then runs the kernel first converts
+// each input to the dtype now in s.In, and makes it dense if NeedsDense.
+func (s *Inference) Infer(o Op) {
+	s.op, s.Out, s.dense = o, s.Out[:0], s.dense[:0]
+	for range s.In {
+		s.dense = append(s.dense, false)
+	}
+	o.Infer(s)
+}
+
+// NeedsDense reports whether the rule called Dense for an input.
+func (s *Inference) NeedsDense(input int) bool { return s.dense[input] }
+
+// Dense has the kernel given dense copies of those inputs that are not dense.
+func (s *Inference) Dense(inputs ...int) {
+	for _, i := range inputs {
+		s.dense[i] = true
+	}
+}
+
+// Cast has an input converted before the kernel sees it. Its gradient is
+// converted back.
+func (s *Inference) Cast(input int, dtype array.DType) { s.In[input].DType = dtype }
+
+// Result declares the next output. The shape must not be changed afterwards.
+func (s *Inference) Result(dtype array.DType, shape []int) {
+	spec := array.Spec{DType: dtype, Shape: shape}
+	if err := spec.Check(""); err != nil {
+		err.Op = s.op.Name()
+		panic(err)
+	}
+	s.Out = append(s.Out, spec)
+}
+
+// Fail panics with an error of the given kind in the op's name.
+func (s *Inference) Fail(kind error, format string, args ...any) {
+	panic(errs.Errorf(s.op.Name(), kind, format, args...))
+}
+
+// Axis checks an axis of an input and counts it from the start.
+func (s *Inference) Axis(input, axis int) int {
+	return array.CheckAxis(s.op.Name(), axis, s.In[input].Shape)
+}

@@ -1,0 +1,236 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
+)
+
+func init() { register(Solve{}, Det{}, Det{Log: true}, Cholesky{}, QR{}) }
+
+// matrices is the shape of a batch of them.
+type matrices struct {
+	batch      []int
+	rows, cols int
+}
+
+func matricesOf(s array.Spec) matrices {
+	rank := s.Rank()
+	return matrices{s.Shape[:rank-2], s.Shape[rank-2], s.Shape[rank-1]}
+}
+
+func (m matrices) with(sizes ...int) []int { return slices.Concat(m.batch, sizes) }
+func (m matrices) least() int              { return min(m.rows, m.cols) }
+
+// inferMatrices checks input 0, and has integers converted to Float32.
+func inferMatrices(s *Inference, square bool) (matrices, array.DType) {
+	in := s.In[0]
+	if in.Rank() < 2 {
+		s.Fail(errs.ErrShape, "got shape %v, want matrices in the last two axes", in.Shape)
+	}
+	m := matricesOf(in)
+	if square && m.rows != m.cols {
+		s.Fail(errs.ErrShape, "got shape %v, want square matrices in the last two axes", in.Shape)
+	}
+	s.Cast(0, in.DType.Floating())
+	return m, in.DType.Floating()
+}
+
+// A factorisation needs float64 space for each matrix: a copy, and some more.
+type factorisation interface {
+	Op
+	extraSpace(m matrices, in []array.Spec) int
+}
+
+func spaceFor(o factorisation, in []array.Spec) (matrices, int) {
+	m := matricesOf(in[0])
+	return m, m.rows*m.cols + o.extraSpace(m, in)
+}
+
+func factoringWorkspace(o factorisation, in []array.Spec) int64 {
+	m, space := spaceFor(o, in)
+	return cpu.FactoringWorkspace(m.batch, space)
+}
+
+func factoring(o factorisation, r *Run) *cpu.Factoring {
+	var in []array.Spec
+	for _, v := range r.In {
+		in = append(in, v.Spec)
+	}
+	_, space := spaceFor(o, in)
+	return &cpu.Factoring{Ctx: r.Ctx, Name: o.Name(), In: r.In, Out: r.Out, Work: r.Work, Space: space}
+}
+
+func (b *Backward) transposed(v Value) Value { return b.Apply(Transpose{A: -1, B: -2}, v) }
+
+func (b *Backward) product(first Value, rest ...Value) Value {
+	for _, v := range rest {
+		first = b.Apply(MatMul{}, first, v)
+	}
+	return first
+}
+
+// unsqueezed gives v a new axis, counted from the end.
+func (b *Backward) unsqueezed(v Value, axis int) Value {
+	shape := v.Spec().Shape
+	return b.Reshape(v, slices.Insert(slices.Clone(shape), len(shape)+1+axis, 1)...)
+}
+
+// mirrored returns the symmetric matrices that have v's lower triangles.
+func (b *Backward) mirrored(v Value) Value {
+	index := b.Apply(Arange{DType: array.Int64, Len: matricesOf(v.Spec()).rows})
+	return b.Map(Where, b.Map(Ge, b.unsqueezed(index, -1), index), v, b.transposed(v))
+}
+
+// solve returns a⁻¹·v, for the gradient of an op.
+func (b *Backward) solve(of Op, a, v Value) Value {
+	return b.Apply(Solve{GradientOf: of.Name()}, a, v)
+}
+
+// Solve finds the matrices x for which input 0 · x = input 1. The two have the
+// same batch axes.
+type Solve struct {
+	// GradientOf names the op whose gradient this is part of. A gradient may be
+	// huge or not finite, so it refuses only a matrix that is exactly singular.
+	GradientOf string
+}
+
+func (Solve) Name() string { return "Solve" }
+
+func (Solve) Infer(s *Inference) {
+	m, dtype := inferMatrices(s, true)
+	right := s.In[1].Shape
+	if len(right) != s.In[0].Rank() || !slices.Equal(right[:len(right)-1], m.with(m.rows)) {
+		s.Fail(errs.ErrShape, "shapes %v and %v do not match: the right-hand side must have %d rows", s.In[0].Shape, right, m.rows)
+	}
+	// Input 0 keeps its dtype, which says how near to singular it may be.
+	dtype = max(dtype, s.In[1].DType)
+	s.Cast(1, dtype)
+	s.Result(dtype, right)
+}
+
+func (Solve) extraSpace(m matrices, in []array.Spec) int {
+	return m.rows*matricesOf(in[1]).cols + linalg.LUSpace(m.rows)
+}
+
+func (o Solve) CPUWorkspace(in, _ []array.Spec) int64 { return factoringWorkspace(o, in) }
+
+func (o Solve) CPU(r *Run) {
+	f := factoring(o, r)
+	if o.GradientOf != "" {
+		f.Name = "the gradient of " + o.GradientOf
+	}
+	f.Solve(o.GradientOf == "")
+}
+
+func (Solve) Saves(input int) Saved {
+	if input == 0 {
+		return inputAndOutput
+	}
+	return SavedInputs(0)
+}
+
+func (o Solve) Backward(b *Backward) {
+	right := b.solve(o, b.transposed(b.Input(0)), b.Grad(0))
+	if b.Needs(0) {
+		b.Set(0, b.Map(Neg, b.product(right, b.transposed(b.Output(0)))))
+	}
+	if b.Needs(1) {
+		b.Set(1, right)
+	}
+}
+
+// Det is the determinant. With Log it has two outputs: the sign, and the
+// logarithm of the magnitude.
+type Det struct{ Log bool }
+
+func (o Det) Name() string {
+	if o.Log {
+		return "LogDet"
+	}
+	return "Det"
+}
+
+func (o Det) Infer(s *Inference) {
+	m, dtype := inferMatrices(s, true)
+	if s.Result(dtype, m.batch); o.Log {
+		s.Result(dtype, m.batch)
+	}
+}
+
+func (Det) extraSpace(m matrices, _ []array.Spec) int { return linalg.LUSpace(m.rows) }
+func (o Det) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
+func (o Det) CPU(r *Run)                              { factoring(o, r).Det(o.Log) }
+
+func (o Det) Saves(int) Saved {
+	if o.Log {
+		return SavedInputs(0)
+	}
+	return inputAndOutput
+}
+
+// Backward inverts with the same factors that gave the determinant, so their
+// errors cancel in the product even if the matrix is almost singular.
+func (o Det) Backward(b *Backward) {
+	grad := b.Grad(len(b.Out) - 1)
+	if !o.Log {
+		grad = b.Map(Mul, grad, b.Output(0))
+	}
+	eye := b.Apply(Expand{Shape: b.In[0].Shape}, b.Apply(Eye{DType: b.In[0].DType, N: matricesOf(b.In[0]).rows}))
+	b.Set(0, b.Map(Mul, b.transposed(b.solve(o, b.Input(0), eye)), b.unsqueezed(b.unsqueezed(grad, -1), -1)))
+}
+
+// Cholesky is the lower triangular l for which l·lᵀ is the symmetric input.
+type Cholesky struct{}
+
+func (Cholesky) Name() string { return "Cholesky" }
+
+func (Cholesky) Infer(s *Inference) {
+	_, dtype := inferMatrices(s, true)
+	s.Result(dtype, s.In[0].Shape)
+}
+
+func (Cholesky) extraSpace(matrices, []array.Spec) int   { return 0 }
+func (o Cholesky) CPUWorkspace(in, _ []array.Spec) int64 { return factoringWorkspace(o, in) }
+func (o Cholesky) CPU(r *Run)                            { factoring(o, r).Cholesky() }
+func (Cholesky) Saves(int) Saved                         { return SavedOutputs(0) }
+
+// Backward is ½ l⁻ᵀ · mirrored(lᵀ·g) · l⁻¹.
+func (o Cholesky) Backward(b *Backward) {
+	upper := b.transposed(b.Output(0))
+	half := b.solve(o, upper, b.Map(Mul, b.mirrored(b.product(upper, b.Grad(0))), Number(0.5)))
+	b.Set(0, b.solve(o, upper, b.transposed(half)))
+}
+
+// QR is the reduced factorisation: orthonormal columns, and an upper triangle.
+type QR struct{}
+
+func (QR) Name() string { return "QR" }
+
+func (QR) Infer(s *Inference) {
+	m, dtype := inferMatrices(s, false)
+	s.Result(dtype, m.with(m.rows, m.least()))
+	s.Result(dtype, m.with(m.least(), m.cols))
+}
+
+func (QR) extraSpace(m matrices, _ []array.Spec) int { return linalg.LQSpace(m.cols, m.rows) }
+func (o QR) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
+func (o QR) CPU(r *Run)                              { factoring(o, r).QR() }
+func (QR) Saves(int) Saved                           { return SavedOutputs(0, 1) }
+
+// Backward is (gq + q · mirrored(r·grᵀ - gqᵀ·q)) · r⁻ᵀ. The further columns of a
+// wide matrix do not affect q, and their part of r is qᵀ times them.
+func (o QR) Backward(b *Backward) {
+	m, q, gq := matricesOf(b.In[0]), b.Output(0), b.Grad(0)
+	square, further := Slice{Axis: -1, Hi: m.least(), Step: 1}, Slice{Axis: -1, Lo: m.least(), Hi: m.cols, Step: 1}
+	r, gr, gFurther := b.Apply(square, b.Output(1)), b.Apply(square, b.Grad(1)), b.Apply(further, b.Grad(1))
+	if m.cols > m.rows {
+		gq = b.Map(Add, gq, b.product(q, b.product(b.Apply(further, b.Output(1)), b.transposed(gFurther))))
+	}
+	mixed := b.mirrored(b.Map(Sub, b.product(r, b.transposed(gr)), b.product(b.transposed(gq), q)))
+	grad := b.transposed(b.solve(o, r, b.transposed(b.Map(Add, gq, b.product(q, mixed)))))
+	b.Set(0, b.Apply(Concat{Axis: -1}, grad, b.product(q, gFurther)))
+}

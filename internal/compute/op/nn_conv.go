@@ -1,0 +1,249 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
+	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
+)
+
+func init() {
+	register(Conv2D{}, Conv2DGrad{Input: 0}, Conv2DGrad{Input: 1}, Conv2DGrad{Input: 2})
+	for _, o := range []Pool2D{{}, {Max: true}, {Adaptive: true}, {Max: true, Adaptive: true}} {
+		register(o, Pool2DGrad{Of: o})
+	}
+}
+
+// A Pair is a setting for rows, then for columns.
+type Pair = [2]int
+
+// maxPair keeps the products of settings far from overflow.
+const maxPair = 1 << 24
+
+// CheckPair panics, in op's name, unless a setting is within bounds.
+func CheckPair(op, what string, p Pair, least int) {
+	if min(p[0], p[1]) < least || max(p[0], p[1]) > maxPair {
+		panic(errs.Errorf(op, errs.ErrValue, "the %s is %v, want %d to %d", what, p, least, maxPair))
+	}
+}
+
+// A Sliding is how a kernel moves over an image.
+type Sliding struct{ Stride, Padding, Dilation Pair }
+
+// Check panics, in op's name, unless a kernel of this size can move so.
+func (w Sliding) Check(op string, kernel Pair) {
+	CheckPair(op, "kernel size", kernel, 1)
+	CheckPair(op, "stride", w.Stride, 1)
+	CheckPair(op, "padding", w.Padding, 0)
+	CheckPair(op, "dilation", w.Dilation, 1)
+}
+
+// images checks that the first input is an image or a batch of them.
+func (s *Inference) images() []int {
+	x := s.In[0].Shape
+	if len(x) != 3 && len(x) != 4 || slices.Contains(x[len(x)-3:], 0) {
+		s.Fail(errs.ErrShape, "the input has shape %v, want [batch channels height width] or [channels height width], of which only the batch may be 0", x)
+	}
+	return x
+}
+
+func (s *Inference) kernelMustFit(w Sliding, kernel Pair, height, width int) {
+	if height == 0 || width == 0 {
+		s.Fail(errs.ErrShape, "the input %v is too small for a kernel of %v with padding %v and dilation %v", s.In[0].Shape, kernel, w.Padding, w.Dilation)
+	}
+}
+
+// Conv2D correlates images with a weight of shape [out in/groups height width],
+// and adds an optional bias.
+type Conv2D struct {
+	savesTheOtherFactor
+	Sliding
+	Groups int
+}
+
+func (Conv2D) Name() string { return "Conv2D" }
+
+// Geometry describes the convolution of images and a weight of these shapes.
+func (o Conv2D) Geometry(x, weight []int) conv.Shape {
+	image := x[len(x)-3:]
+	axis := func(i int) conv.Axis {
+		return conv.Axis{Size: image[1+i], Kernel: weight[2+i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i]}
+	}
+	return conv.Shape{Batch: array.Product(x[:len(x)-3]), In: image[0], Out: weight[0], Groups: o.Groups, H: axis(0), W: axis(1)}
+}
+
+func (o Conv2D) Infer(s *Inference) {
+	x, weight := s.images(), s.In[1].Shape
+	if len(weight) != 4 || slices.Contains(weight, 0) {
+		s.Fail(errs.ErrShape, "the weight has shape %v, want [out in/groups height width], none of them 0", weight)
+	}
+	kernel := Pair(weight[2:])
+	o.Check(o.Name(), kernel)
+	if o.Groups < 1 || weight[0]%o.Groups != 0 {
+		s.Fail(errs.ErrValue, "the weight's %d output channels cannot be split into %d groups", weight[0], o.Groups)
+	}
+	c := o.Geometry(x, weight)
+	if c.In != weight[1]*o.Groups {
+		s.Fail(errs.ErrShape, "the input %v has %d channels, but the weight %v wants %d", x, c.In, weight, weight[1]*o.Groups)
+	}
+	s.kernelMustFit(o.Sliding, kernel, c.H.Out(), c.W.Out())
+	s.wantShape(2, "bias", c.Out)
+	s.Result(s.denseFloats(0), append(slices.Clone(x[:len(x)-3]), c.Out, c.H.Out(), c.W.Out()))
+}
+
+func (o Conv2D) CPUWorkspace(in, out []array.Spec) int64 {
+	dtype := out[0].DType
+	return int64(dtype.Size()) * int64(cpu.LayersOf(dtype).ConvWorkspace(o.Geometry(in[0].Shape, in[1].Shape)))
+}
+
+func (o Conv2D) CPU(r *Run) {
+	r.layers().Conv(r.Ctx, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.Work)
+}
+
+func (o Conv2D) Backward(b *Backward) {
+	// The weight's comes first, so that its workspace is gone before the input's is made.
+	for i, spec := range slices.Backward(b.In) {
+		if !b.Needs(i) {
+			continue
+		}
+		in := []Value{b.Grad(0)}
+		if i < 2 {
+			in = append(in, b.Input(1-i))
+		}
+		b.Set(i, b.Apply(Conv2DGrad{Input: i, Conv: o.Geometry(b.In[0].Shape, b.In[1].Shape), Shape: spec.Shape}, in...))
+	}
+}
+
+// Conv2DGrad gives the gradient of one input of a Conv2D, from that of its result
+// and, for the images or the weight, from the other of the two.
+type Conv2DGrad struct {
+	Input int
+	Conv  conv.Shape
+	Shape []int // of that input
+}
+
+func (o Conv2DGrad) Name() string {
+	return [...]string{"Conv2DInputGrad", "Conv2DWeightGrad", "Conv2DBiasGrad"}[o.Input]
+}
+
+func (o Conv2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
+
+func (o Conv2DGrad) CPUWorkspace(_, out []array.Spec) int64 {
+	size, layers := int64(out[0].DType.Size()), cpu.LayersOf(out[0].DType)
+	switch o.Input {
+	case 0:
+		return size * int64(layers.ConvInputGradWorkspace(o.Conv))
+	case 1:
+		return size * int64(layers.ConvWeightGradWorkspace(o.Conv))
+	}
+	return 0
+}
+
+func (o Conv2DGrad) CPU(r *Run) {
+	switch o.Input {
+	case 0:
+		r.layers().ConvInputGrad(r.Ctx, o.Conv, r.Out[0], r.In[0], r.In[1], r.Work)
+	case 1:
+		r.layers().ConvWeightGrad(r.Ctx, o.Conv, r.Out[0], r.In[0], r.In[1], r.Work)
+	default:
+		r.layers().ConvBiasGrad(r.Ctx, o.Conv, r.Out[0], r.In[0])
+	}
+}
+
+// Pool2D takes the maximum or the mean of each window of images.
+type Pool2D struct {
+	Max bool
+	// Size is the kernel's or, if Adaptive, the result's, and then nothing below applies.
+	Size     Pair
+	Adaptive bool
+	Sliding
+	Ceil         bool // keep a last window that overhangs
+	CountPadding bool // in the divisor of a mean
+}
+
+func (o Pool2D) Name() string {
+	switch {
+	case o.Adaptive && o.Max:
+		return "AdaptiveMaxPool2D"
+	case o.Adaptive:
+		return "AdaptiveAvgPool2D"
+	case o.Max:
+		return "MaxPool2D"
+	}
+	return "AvgPool2D"
+}
+
+// Check panics unless the attributes suit some input.
+func (o Pool2D) Check() {
+	if o.Adaptive {
+		CheckPair(o.Name(), "output size", o.Size, 1)
+		return
+	}
+	o.Sliding.Check(o.Name(), o.Size)
+	if o.Padding[0] > o.Size[0]/2 || o.Padding[1] > o.Size[1]/2 {
+		panic(errs.Errorf(o.Name(), errs.ErrValue, "the padding %v is more than half of the kernel size %v", o.Padding, o.Size))
+	}
+}
+
+// Geometry describes the pooling of images of this shape.
+func (o Pool2D) Geometry(x []int) pooling.Shape {
+	axis := func(i int) pooling.Axis {
+		size := x[len(x)-2+i]
+		if o.Adaptive {
+			return pooling.Axis{Size: size, Adaptive: o.Size[i]}
+		}
+		return pooling.Axis{Size: size, Kernel: o.Size[i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i], Ceil: o.Ceil}
+	}
+	return pooling.Shape{Planes: array.Product(x[:len(x)-2]), H: axis(0), W: axis(1), CountPadding: o.CountPadding}
+}
+
+func (o Pool2D) Infer(s *Inference) {
+	o.Check()
+	x := s.images()
+	p := o.Geometry(x)
+	s.kernelMustFit(o.Sliding, o.Size, p.H.Out(), p.W.Out())
+	s.Result(s.denseFloats(0), append(slices.Clone(x[:len(x)-2]), p.H.Out(), p.W.Out()))
+}
+
+func (o Pool2D) CPU(r *Run) {
+	if o.Max {
+		r.layers().MaxPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
+	} else {
+		r.layers().AvgPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
+	}
+}
+
+func (o Pool2D) Saves(int) Saved {
+	if o.Max {
+		return SavedInputs(0)
+	}
+	return 0
+}
+
+func (o Pool2D) Backward(b *Backward) {
+	in := []Value{b.Grad(0)}
+	if o.Max {
+		in = append(in, b.Input(0))
+	}
+	b.Set(0, b.Apply(Pool2DGrad{Of: o, Shape: b.In[0].Shape}, in...))
+}
+
+// Pool2DGrad takes the gradient of the result and, for a maximum, the images.
+type Pool2DGrad struct {
+	Of    Pool2D
+	Shape []int // of the images
+}
+
+func (o Pool2DGrad) Name() string       { return o.Of.Name() + "Grad" }
+func (o Pool2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
+
+func (o Pool2DGrad) CPU(r *Run) {
+	if o.Of.Max {
+		r.layers().MaxPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1])
+	} else {
+		r.layers().AvgPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
+	}
+}

@@ -1,0 +1,239 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
+)
+
+func init() { register(BatchNorm{}, BatchNormGrad{}, RunningStats{}, LayerNorm{}, LayerNormGrad{}) }
+
+// Affine says which of a weight and a bias are a normalisation's last inputs.
+type Affine struct{ Weight, Bias bool }
+
+// positions returns where the two are among the given number of inputs, or -1.
+func (a Affine) positions(inputs int) (weight, bias int) {
+	weight, bias = -1, -1
+	if a.Bias {
+		inputs--
+		bias = inputs
+	}
+	if a.Weight {
+		weight = inputs - 1
+	}
+	return weight, bias
+}
+
+func (a Affine) check(s *Inference, shape ...int) {
+	weight, bias := a.positions(len(s.In))
+	s.wantShape(weight, "weight", shape...)
+	s.wantShape(bias, "bias", shape...)
+}
+
+// savesUpTo returns the first inputs, and the weight if one follows them.
+func (a Affine) savesUpTo(inputs int) Saved {
+	if a.Weight {
+		inputs++
+	}
+	return 1<<inputs - 1
+}
+
+// backward applies a gradient op, which takes the weight last and gives the gradients
+// of x, the weight and the bias. It sets those of the last two, and returns all.
+func (a Affine) backward(b *Backward, o Op, in ...Value) []Value {
+	weight, bias := a.positions(len(b.In))
+	if a.Weight {
+		in = append(in, b.Input(weight))
+	}
+	grads := b.Builder.Apply(o, in...)
+	for i, input := range []int{0, weight, bias} {
+		if input >= 0 && b.Needs(input) {
+			b.Set(input, grads[i])
+		}
+	}
+	return grads
+}
+
+// BatchNorm normalises each channel, which is axis 1. In training it uses the
+// batch's own mean and biased variance, and returns them too, as constants.
+// Otherwise they are its second and third inputs.
+type BatchNorm struct {
+	Affine
+	Epsilon  float64
+	Training bool
+}
+
+func (BatchNorm) Name() string { return "BatchNorm" }
+
+func (o BatchNorm) shape(x []int) norm.Batch {
+	return norm.Batch{Size: x[0], Channels: x[1], Plane: array.Product(x[2:]), Epsilon: o.Epsilon, Training: o.Training}
+}
+
+// CheckBatch panics unless x has a batch axis and a channel axis.
+func CheckBatch(x []int) {
+	if len(x) < 2 || x[1] == 0 {
+		panic(errs.Errorf("BatchNorm", errs.ErrShape, "the input has shape %v, want [batch channels ...] with at least one channel", x))
+	}
+}
+
+func (o BatchNorm) Infer(s *Inference) {
+	x := s.In[0].Shape
+	CheckBatch(x)
+	o.check(s, x[1])
+	dtype := s.denseFloats(0)
+	s.Result(dtype, x)
+	if !o.Training {
+		s.wantShape(1, "mean", x[1])
+		s.wantShape(2, "variance", x[1])
+		return
+	}
+	if array.Product(x) == x[1] {
+		s.Fail(errs.ErrShape, "the input %v has one value for each channel, and training needs more; use a larger batch, or optim.DropLast", x)
+	}
+	s.Result(dtype, x[1:2])
+	s.Result(dtype, x[1:2])
+}
+
+func (o BatchNorm) MayOverwrite([]array.Spec) bool { return !o.Training }
+
+func (o BatchNorm) CPU(r *Run) {
+	statistics := r.In
+	if o.Training {
+		statistics = r.Out
+	}
+	weight, bias := o.positions(len(r.In))
+	r.layers().BatchNorm(r.Ctx, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], r.optional(weight), r.optional(bias))
+}
+
+func (o BatchNorm) Saves(int) Saved {
+	if o.Training {
+		return o.savesUpTo(1) | SavedOutputs(1, 2)
+	}
+	return o.savesUpTo(3)
+}
+
+func (o BatchNorm) Backward(b *Backward) {
+	statistic := b.Input
+	if o.Training {
+		statistic = b.Output
+	}
+	grads := o.backward(b, BatchNormGrad{Of: o}, b.Grad(0), b.Input(0), statistic(1), statistic(2))
+	if o.Training || !b.Needs(1) && !b.Needs(2) {
+		return
+	}
+	// The mean moves the result as the bias does, and the variance as the weight does.
+	inverse := b.Map(Rsqrt, b.Map(Add, b.Input(2), Number(o.Epsilon)))
+	gain := b.Map(Neg, inverse)
+	if o.Weight {
+		gain = b.Map(Mul, gain, b.Input(3))
+	}
+	b.Set(1, b.Map(Mul, grads[2], gain))
+	b.Set(2, b.Map(Mul, b.Map(Mul, grads[1], gain), b.Map(Mul, inverse, Number(0.5))))
+}
+
+// BatchNormGrad takes the gradient of the result, x, the mean, the variance and
+// any weight. It gives the gradients of x, the weight and the bias.
+type BatchNormGrad struct{ Of BatchNorm }
+
+func (BatchNormGrad) Name() string { return "BatchNormGrad" }
+
+func (BatchNormGrad) Infer(s *Inference) { s.affineGrads(s.In[2].Shape) }
+
+func (s *Inference) affineGrads(shape []int) {
+	dtype := s.denseFloats(0)
+	s.Result(dtype, s.In[1].Shape)
+	s.Result(dtype, shape)
+	s.Result(dtype, shape)
+}
+
+func (o BatchNormGrad) CPU(r *Run) {
+	r.layers().BatchNormGrad(r.Ctx, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], r.optional(4))
+}
+
+// RunningStats is an update of a running mean and variance, its first two inputs,
+// towards those of a batch, its last two. A count of batches may come between.
+type RunningStats struct {
+	Momentum float64
+	Count    int // of the batch's values in each channel
+}
+
+func (RunningStats) Name() string { return "RunningStats" }
+
+func (RunningStats) Infer(s *Inference) {
+	batch := len(s.In) - 2
+	running, shape := s.In[0], s.In[batch].Shape
+	if !slices.Equal(running.Shape, shape) || !slices.Equal(s.In[1].Shape, shape) {
+		s.Fail(errs.ErrShape, "the running mean and variance have shapes %v and %v, want %v", running.Shape, s.In[1].Shape, shape)
+	}
+	if !running.DType.IsFloat() {
+		s.Fail(errs.ErrDType, "the running mean is %v, want float32 or float64", running.DType)
+	}
+	s.Cast(batch, running.DType)
+	s.Cast(batch+1, running.DType)
+	s.Dense(0, 1, batch, batch+1)
+	s.Result(running.DType, shape)
+	s.Result(running.DType, shape)
+	if batch > 2 {
+		s.Result(array.Int64, nil)
+	}
+}
+
+func (o RunningStats) CPU(r *Run) {
+	batch := r.In[len(r.In)-2:]
+	r.layers().UpdateRunning(o.Count, o.Momentum, r.Out[0], r.Out[1], batch[0], batch[1])
+	if len(r.Out) > 2 {
+		array.Elements[int64](r.Out[2])[0]++
+	}
+}
+
+// LayerNorm normalises over the last axes, which have the given shape.
+type LayerNorm struct {
+	Affine
+	Epsilon float64
+	Shape   []int
+}
+
+func (LayerNorm) Name() string { return "LayerNorm" }
+
+func (o LayerNorm) layer(x []int) norm.Layer {
+	return norm.Layer{Rows: array.Product(x[:len(x)-len(o.Shape)]), Width: array.Product(o.Shape), Epsilon: o.Epsilon}
+}
+
+func (o LayerNorm) Infer(s *Inference) {
+	x := s.In[0].Shape
+	if len(o.Shape) == 0 || slices.Contains(o.Shape, 0) {
+		s.Fail(errs.ErrShape, "there is nothing to normalise over in shape %v", o.Shape)
+	}
+	if len(x) < len(o.Shape) || !slices.Equal(x[len(x)-len(o.Shape):], o.Shape) {
+		s.Fail(errs.ErrShape, "the input has shape %v, want one that ends in %v", x, o.Shape)
+	}
+	o.check(s, o.Shape...)
+	s.Result(s.denseFloats(0), x)
+}
+
+func (LayerNorm) MayOverwrite([]array.Spec) bool { return true }
+
+func (o LayerNorm) CPU(r *Run) {
+	weight, bias := o.positions(len(r.In))
+	r.layers().LayerNorm(r.Ctx, o.layer(r.In[0].Shape), r.Out[0], r.In[0], r.optional(weight), r.optional(bias))
+}
+
+func (o LayerNorm) Saves(int) Saved      { return o.savesUpTo(1) }
+func (o LayerNorm) Backward(b *Backward) { o.backward(b, LayerNormGrad{Of: o}, b.Grad(0), b.Input(0)) }
+
+// LayerNormGrad takes the gradient of the result, x and any weight. It gives the
+// gradients of x, the weight and the bias.
+type LayerNormGrad struct{ Of LayerNorm }
+
+func (LayerNormGrad) Name() string         { return "LayerNormGrad" }
+func (o LayerNormGrad) Infer(s *Inference) { s.affineGrads(o.Of.Shape) }
+
+func (o LayerNormGrad) CPUWorkspace(in, _ []array.Spec) int64 {
+	return int64(in[1].DType.Size()) * int64(norm.LayerGradWorkspace(o.Of.layer(in[1].Shape)))
+}
+
+func (o LayerNormGrad) CPU(r *Run) {
+	r.layers().LayerNormGrad(r.Ctx, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.optional(2), r.Work)
+}

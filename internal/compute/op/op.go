@@ -1,0 +1,108 @@
+// Package op has one record for each op. Eager calls and graphs share them.
+//
+// A record is a type that implements Op. Its fields are the op's attributes, and
+// its other methods say what else is true of it:
+//
+//	CPUKernel, GPUKernel, Viewer   how it is computed
+//	CPUWorkspacer, GPUWorkspacer   the scratch memory that it needs
+//	Overwriter                     that its result may take an input's place
+//	Differentiable                 its gradient, as other ops, and what that saves
+//
+// Invariants:
+//   - An op is immutable and holds no tensor.
+//   - Its outputs depend only on its attributes and inputs, so it can be run
+//     again: a random draw carries its stream as an attribute.
+//   - A kernel writes only to its outputs and workspace.
+//   - Everything but a kernel works on specs, without data.
+//   - Misuse panics with an *errs.Error.
+package op
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
+)
+
+// An Op is an operation together with its attributes.
+type Op interface {
+	// Name is what errors call it, and is unique among records.
+	Name() string
+	// Infer checks the inputs and declares the outputs.
+	Infer(s *Inference)
+}
+
+// A CPUKernel computes its outputs in host memory. It is not called if they are
+// all empty.
+type CPUKernel interface {
+	CPU(r *Run)
+}
+
+// A CPUWorkspacer needs scratch memory for its CPU kernel.
+type CPUWorkspacer interface {
+	// CPUWorkspace returns bytes. The input specs are those after conversion.
+	CPUWorkspace(in, out []array.Spec) int64
+}
+
+// A GPUKernel is a CPUKernel for a GPU's memory. It queues its work on the stream.
+type GPUKernel interface {
+	GPU(r *Run)
+}
+
+// A GPUWorkspacer needs scratch memory for its GPU kernel.
+type GPUWorkspacer interface {
+	GPUWorkspace(in, out []array.Spec) int64
+}
+
+// NoGPUKernel returns the error of an op that a GPU cannot run. what is the case
+// that it cannot, such as a dtype, or empty for all.
+func NoGPUKernel(name, what string) *errs.Error {
+	if what != "" {
+		what = " for " + what
+	}
+	return errs.Errorf(name, errs.ErrDevice, "there is no GPU kernel%s; move the tensors to the CPU with To(storage.CPU(0))", what)
+}
+
+// A Viewer has one output, which shares the memory of its one input.
+type Viewer interface {
+	// View lays out a result of the given shape over in. If it reports false,
+	// it is asked again with a dense copy.
+	View(in array.View, shape []int) (strides []int, offset int, ok bool)
+}
+
+// An Overwriter's kernel may be given an input as its one output, if they have
+// the same spec. Such a kernel cannot fail half way, and accepts an output of
+// any layout unless it asked for a dense input.
+type Overwriter interface {
+	MayOverwrite(in []array.Spec) bool
+}
+
+// A Run is one call of a kernel. Unless the op is run in place, the outputs are
+// fresh and dense. The kernel may change the slices, but must not keep them.
+type Run struct {
+	Ctx     *callctx.Context // for the interrupt
+	In, Out []array.View
+	Work    cpu.Workspace
+
+	Stream  *cuda.Stream // nil on the CPU
+	GPUWork cuda.Workspace
+}
+
+var registered = map[string]Op{}
+
+// register lists records, so that the conformance table can be held to all of them.
+func register(ops ...Op) {
+	for _, o := range ops {
+		if registered[o.Name()] != nil {
+			panic("op: two records are named " + o.Name())
+		}
+		registered[o.Name()] = o
+	}
+}
+
+// Names returns the name of every record, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(registered)) }

@@ -1,0 +1,113 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+)
+
+func init() { register(CumSum{}, CumProd{}, cumProdGrad{}, ArgSort{}, SearchSorted{}) }
+
+func inferRunning(s *Inference, axis int) {
+	s.Axis(0, axis)
+	s.Result(wideType(s.In[0].DType), s.In[0].Shape)
+}
+
+func scan(r *Run, axis int, reverse bool) cpu.Scan {
+	return cpu.Scan{Ctx: r.Ctx, Out: r.Out[0], In: r.In[0], Axis: array.Wrap(axis, r.In[0].Rank()), Reverse: reverse}
+}
+
+// CumSum is the running sum along an axis, from its end if Reverse.
+type CumSum struct {
+	savesNothing
+	Axis    int
+	Reverse bool
+}
+
+func (CumSum) Name() string         { return "CumSum" }
+func (o CumSum) Infer(s *Inference) { inferRunning(s, o.Axis) }
+func (o CumSum) CPU(r *Run)         { scan(r, o.Axis, o.Reverse).Accumulate(false) }
+
+func (o CumSum) Backward(b *Backward) {
+	b.Set(0, b.Apply(CumSum{Axis: o.Axis, Reverse: !o.Reverse}, b.Grad(0)))
+}
+
+// CumProd is the running product along an axis.
+type CumProd struct{ Axis int }
+
+func (CumProd) Name() string         { return "CumProd" }
+func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
+func (o CumProd) CPU(r *Run)         { scan(r, o.Axis, false).Accumulate(true) }
+func (CumProd) Saves(int) Saved      { return inputAndOutput }
+
+func (o CumProd) Backward(b *Backward) {
+	b.Set(0, b.Apply(cumProdGrad(o), b.Input(0), b.Output(0), b.Grad(0)))
+}
+
+// cumProdGrad takes CumProd's input, its result and the gradient of that.
+type cumProdGrad struct{ Axis int }
+
+func (cumProdGrad) Name() string { return "CumProdGrad" }
+
+func (o cumProdGrad) Infer(s *Inference) {
+	s.Dense(0, 1, 2)
+	inferRunning(s, o.Axis)
+}
+
+func (o cumProdGrad) CPU(r *Run) { scan(r, o.Axis, false).ProductGrad(r.In[1], r.In[2]) }
+
+// ArgSort gives the indexes of the First elements along an axis, in the order of
+// a stable sort in which NaN is greatest.
+type ArgSort struct {
+	Axis, First int
+	Descending  bool
+}
+
+func (ArgSort) Name() string { return "ArgSort" }
+
+func (o ArgSort) Infer(s *Inference) {
+	axis, shape := s.Axis(0, o.Axis), slices.Clone(s.In[0].Shape)
+	if o.First < 0 || o.First > shape[axis] {
+		s.Fail(errs.ErrValue, "cannot take %d elements from axis %d of shape %v", o.First, axis, shape)
+	}
+	shape[axis] = o.First
+	s.Result(array.Int64, shape)
+}
+
+func (o ArgSort) CPUWorkspace(in, _ []array.Spec) int64 {
+	n := in[0].Shape[array.Wrap(o.Axis, in[0].Rank())]
+	return cpu.Ranking{Lines: in[0].Len() / n, Len: n, First: o.First}.Workspace()
+}
+
+func (o ArgSort) CPU(r *Run) {
+	cpu.Rank(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Descending, r.Work)
+}
+
+// SearchSorted finds where each element of input 1 would go in input 0, an
+// ascending vector: before its equals, or After them.
+type SearchSorted struct{ After bool }
+
+func (SearchSorted) Name() string { return "SearchSorted" }
+
+func (SearchSorted) Infer(s *Inference) {
+	if s.In[0].Rank() != 1 {
+		s.Fail(errs.ErrShape, "the sorted tensor has shape %v, want one axis", s.In[0].Shape)
+	}
+	dtype := max(s.In[0].DType, s.In[1].DType)
+	s.Cast(0, dtype)
+	s.Cast(1, dtype)
+	s.Dense(0)
+	s.Result(array.Int64, s.In[1].Shape)
+}
+
+func (o SearchSorted) CPU(r *Run) {
+	if !cpu.Search(r.Ctx, r.Out[0], r.In[0], r.In[1], o.After) {
+		panic(o.unsorted())
+	}
+}
+
+func (o SearchSorted) unsorted() *errs.Error {
+	return errs.Errorf(o.Name(), errs.ErrValue, "the tensor is not in ascending order; Sort it first")
+}

@@ -1,0 +1,45 @@
+package op
+
+import (
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+)
+
+func init() { register(Softmax{}, Softmax{Log: true}) }
+
+// Softmax is exp(x) scaled to sum to 1 along an axis, or the logarithm of that.
+type Softmax struct {
+	Axis int
+	Log  bool
+}
+
+func (o Softmax) Name() string {
+	if o.Log {
+		return "LogSoftmax"
+	}
+	return "Softmax"
+}
+
+func (o Softmax) Infer(s *Inference) {
+	s.Axis(0, o.Axis)
+	s.Cast(0, s.In[0].DType.Floating())
+	s.Dense(0)
+	s.Result(s.In[0].DType, s.In[0].Shape)
+}
+
+func (Softmax) MayOverwrite([]array.Spec) bool { return true }
+
+func (o Softmax) CPU(r *Run) {
+	cpu.Softmax(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Log)
+}
+
+func (Softmax) Saves(int) Saved { return SavedOutputs(0) }
+
+func (o Softmax) Backward(b *Backward) {
+	g, y, sum := b.Grad(0), b.Output(0), Reduce{Kind: Sum, Axes: []int{o.Axis}, Keep: true}
+	if o.Log {
+		b.Set(0, b.Map(Sub, g, b.Map(Mul, b.Map(Exp, y), b.Apply(sum, g))))
+	} else {
+		b.Set(0, b.Map(Mul, y, b.Map(Sub, g, b.Apply(sum, b.Map(Mul, g, y)))))
+	}
+}

@@ -1,0 +1,141 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+)
+
+// maxCPUs bounds the index of a CPU device. A device lasts as long as the process.
+const maxCPUs = 1024
+
+var (
+	firstCPU      = newDevice(KindCPU, 0, "cpu:0", host)
+	defaultDevice atomic.Pointer[Device]
+
+	devicesMu sync.Mutex
+	devices   = []*Device{firstCPU} // by kind, then index
+)
+
+// CPU returns the pool in host memory with the given index.
+func CPU(index int) (*Device, error) {
+	if index == 0 {
+		return firstCPU, nil
+	}
+	if index < 0 || index >= maxCPUs {
+		return nil, deviceErrorf("there is no device cpu:%d; the index must be from 0 to %d", index, maxCPUs-1)
+	}
+	if d := findDevice(KindCPU, index); d != nil {
+		return d, nil
+	}
+	return addDevice(newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host)), nil
+}
+
+// searchDevices needs devicesMu.
+func searchDevices(kind Kind, index int) (at int, found bool) {
+	return slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
+		return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
+	})
+}
+
+func findDevice(kind Kind, index int) *Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	if at, found := searchDevices(kind, index); found {
+		return devices[at]
+	}
+	return nil
+}
+
+// addDevice returns d, or the one of its name that was added first.
+func addDevice(d *Device) *Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	at, found := searchDevices(d.kind, d.index)
+	if !found {
+		devices = slices.Insert(devices, at, d)
+	}
+	return devices[at]
+}
+
+// Parse returns the device with a name such as "cpu:1". "cpu" means "cpu:0".
+func Parse(name string) (*Device, error) {
+	kind, number, hasIndex := strings.Cut(name, ":")
+	index, err := strconv.Atoi(number)
+	switch {
+	case hasIndex && err != nil:
+	case kind == "cpu":
+		return CPU(index)
+	case kind == "gpu":
+		return GPU(index)
+	}
+	return nil, deviceErrorf("%q is not a device; want a name such as cpu:0 or gpu:0", name)
+}
+
+// Devices returns cpu:0 and every other device that has been asked for.
+func Devices() []*Device {
+	devicesMu.Lock()
+	defer devicesMu.Unlock()
+	return slices.Clone(devices)
+}
+
+// InUse returns the devices on which an allocation has ever been tried.
+func InUse() []*Device {
+	return slices.DeleteFunc(Devices(), func(d *Device) bool { return !d.inUse.Load() })
+}
+
+// Default returns the device on which tensors are made unless another is named.
+func Default() *Device {
+	if d := defaultDevice.Load(); d != nil {
+		return d
+	}
+	return firstCPU
+}
+
+// SetDefault changes the default device for the whole process. Nil means cpu:0.
+func SetDefault(d *Device) { defaultDevice.Store(d) }
+
+// reclaimHostMemory hands back what competes with d for the machine's memory:
+// the caches of other CPU devices, and the Go heap's spare pages.
+func reclaimHostMemory(d *Device) {
+	d.mu.Lock()
+	capped := d.limit > 0 && d.limit-d.ledger.Pool < d.source.figures().room
+	d.mu.Unlock()
+	if !capped {
+		emptyHostCaches()
+	}
+}
+
+func emptyHostCaches() {
+	for _, other := range InUse() {
+		if other.kind == KindCPU {
+			other.EmptyCache()
+		}
+	}
+	debug.FreeOSMemory()
+}
+
+// CheckGoHeap returns an error if the system could not give the Go heap that
+// many more bytes, even with the CPU devices' caches emptied.
+func CheckGoHeap(bytes int64) *OutOfMemoryError {
+	if bytes < minAllowance || bytes <= host.figures().room {
+		return nil
+	}
+	collect()
+	emptyHostCaches()
+	if bytes <= host.figures().room {
+		return nil
+	}
+	firstCPU.mu.Lock()
+	err := firstCPU.outOfMemory(bytes)
+	err.Limit, err.Capped = firstCPU.ledger.Pool+host.figures().room, false
+	firstCPU.mu.Unlock()
+	return explained(err, callctx.Current().Site())
+}

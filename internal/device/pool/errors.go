@@ -1,0 +1,118 @@
+package pool
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+)
+
+// A DeviceError reports a device that does not exist or a setting it cannot take.
+type DeviceError struct{ message string }
+
+func (e *DeviceError) Error() string { return e.message }
+
+func deviceErrorf(format string, args ...any) error {
+	return &DeviceError{fmt.Sprintf(format, args...)}
+}
+
+// OutOfMemoryError has the fields of storage.OutOfMemoryError, which documents
+// them. It is converted to that type before a user sees it.
+type OutOfMemoryError struct {
+	Device      string
+	Op          string
+	Shape       []int
+	Requested   int64
+	Live        int64
+	Cached      int64
+	Limit       int64
+	LargestFree int64
+	Pool        int64
+	Used        int64
+	Total       int64
+	Capped      bool
+	Holders     []Holder
+	Advice      string
+}
+
+// Holder is storage.Holder, which documents it.
+type Holder = struct {
+	Name   string
+	Bytes  int64
+	Detail string
+}
+
+// An Explainer fills in an error's Holders and Advice. It is called on the
+// goroutine that failed, which holds none of this package's locks.
+type Explainer func(err *OutOfMemoryError, site callctx.Site)
+
+var explainer atomic.Pointer[Explainer]
+
+// Lend has e explain every failure until the function returned is called, or
+// until Lend is called again.
+func Lend(e Explainer) (withdraw func()) {
+	explainer.Store(&e)
+	return func() { explainer.CompareAndSwap(&e, nil) }
+}
+
+func explained(err *OutOfMemoryError, site callctx.Site) *OutOfMemoryError {
+	if e := explainer.Load(); e != nil {
+		(*e)(err, site)
+	}
+	return err
+}
+
+// outOfMemory describes a failed request. d is locked.
+func (d *Device) outOfMemory(size int64) *OutOfMemoryError {
+	system := d.source.figures()
+	s := d.statsLocked(system)
+	available := s.Pool + system.room
+	return &OutOfMemoryError{
+		Device: d.name, Requested: size, Live: s.Live, Cached: s.Cached, LargestFree: s.LargestFree,
+		Pool: s.Pool, Used: s.Used, Total: s.Total,
+		Limit: min(s.Limit, available), Capped: d.limit > 0 && d.limit <= available,
+	}
+}
+
+// OnGPU reports whether the device is one.
+func (e *OutOfMemoryError) OnGPU() bool { return strings.HasPrefix(e.Device, "gpu:") }
+
+func (e *OutOfMemoryError) Error() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "out of memory on %s: ", e.Device)
+	if e.Op != "" {
+		text.WriteString(e.Op + " ")
+	}
+	if e.Requested > 0 {
+		text.WriteString("asked for " + FormatBytes(e.Requested))
+	} else {
+		text.WriteString("needs more than the driver has left")
+	}
+	if e.Shape != nil {
+		fmt.Fprintf(&text, " for shape %v", e.Shape)
+	}
+	origin := "all that the system can give"
+	if e.Capped {
+		origin = "as set"
+	}
+	fmt.Fprintf(&text, "; live %s, cached %s, largest free block %s, limit %s (%s)",
+		FormatBytes(e.Live), FormatBytes(e.Cached), FormatBytes(e.LargestFree), FormatBytes(e.Limit), origin)
+	if e.OnGPU() {
+		fmt.Fprintf(&text, "\n%s of %s", DriverRow(e.Pool, e.Used), FormatBytes(e.Total))
+	}
+	width := 0
+	for i, h := range e.Holders {
+		if width = max(width, utf8.RuneCountInString(h.Name)); i == 0 {
+			text.WriteString("\nheld by:")
+		}
+	}
+	for _, h := range e.Holders {
+		text.WriteString(strings.TrimRight(fmt.Sprintf("\n  %-*s  %8s  %s", width, h.Name, FormatBytes(h.Bytes), h.Detail), " "))
+	}
+	if e.Advice != "" {
+		text.WriteString("\nnext step: " + e.Advice)
+	}
+	return text.String()
+}

@@ -1,0 +1,128 @@
+package pool
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+)
+
+// A Peak is the highest that live has been on a device during a watch.
+type Peak struct {
+	Device     *Device
+	Live, Rise int64
+	// Made has the part of Live that was allocated during the watch, by site.
+	Made map[callctx.Site]int64
+}
+
+// A peakWatch follows every device, also one that is first used while it lasts.
+type peakWatch struct {
+	since uint64 // buffers with higher IDs are its own
+
+	mu      sync.Mutex
+	devices map[*Device]*climb
+}
+
+type climb struct {
+	start, top int64
+	records    uint64 // how often top has risen
+	shares     map[callctx.Site]*share
+}
+
+// A share is one site's live bytes. Copying them all at each new top would be
+// quadratic, so each keeps its old value when it first changes after one.
+type share struct {
+	now, atTop int64
+	record     uint64 // the top that atTop belongs to
+}
+
+var (
+	watches  atomic.Pointer[[]*peakWatch] // nil if there is none
+	watching sync.Mutex                   // held to change watches
+)
+
+// WatchPeaks returns a function to call once, which gives the peak since now of each
+// device on which live has risen above where it started.
+func WatchPeaks() (end func() []Peak) {
+	w := &peakWatch{since: LastBufferID(), devices: map[*Device]*climb{}}
+	changeWatches(func(all []*peakWatch) []*peakWatch { return append(all, w) })
+	return func() []Peak {
+		changeWatches(func(all []*peakWatch) []*peakWatch {
+			return slices.DeleteFunc(all, func(other *peakWatch) bool { return other == w })
+		})
+		return w.peaks()
+	}
+}
+
+func changeWatches(change func([]*peakWatch) []*peakWatch) {
+	watching.Lock()
+	defer watching.Unlock()
+	var all []*peakWatch
+	if old := watches.Load(); old != nil {
+		all = slices.Clone(*old)
+	}
+	if all = change(all); len(all) > 0 {
+		watches.Store(&all)
+	} else {
+		watches.Store(nil)
+	}
+}
+
+// tellWatches reports that live has just changed by a buffer's size. d is locked.
+func (d *Device) tellWatches(b *Buffer, change int64) {
+	if all := watches.Load(); all != nil {
+		for _, w := range *all {
+			w.note(b, change, d.ledger.Live)
+		}
+	}
+}
+
+func (w *peakWatch) note(b *Buffer, change, live int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c := w.devices[b.device]
+	if c == nil {
+		c = &climb{start: live - change, top: live - change, shares: map[callctx.Site]*share{}}
+		w.devices[b.device] = c
+	}
+	if b.id > w.since {
+		s := c.shares[b.site]
+		if s == nil {
+			s = new(share)
+			c.shares[b.site] = s
+		}
+		s.atTop, s.record = c.atTop(s), c.records
+		s.now += change
+	}
+	if live > c.top {
+		c.top, c.records = live, c.records+1
+	}
+}
+
+func (c *climb) atTop(s *share) int64 {
+	if s.record == c.records {
+		return s.atTop
+	}
+	return s.now
+}
+
+func (w *peakWatch) peaks() (peaks []Peak) {
+	devices := InUse()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, d := range devices {
+		c := w.devices[d]
+		if c == nil || c.top == c.start {
+			continue
+		}
+		made := map[callctx.Site]int64{}
+		for site, s := range c.shares {
+			if bytes := c.atTop(s); bytes > 0 {
+				made[site] = bytes
+			}
+		}
+		peaks = append(peaks, Peak{d, c.top, c.top - c.start, made})
+	}
+	return peaks
+}

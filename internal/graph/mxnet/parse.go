@@ -1,0 +1,261 @@
+package mxnet
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/graph"
+)
+
+// MaxBytes is the most JSON that a graph may have.
+const MaxBytes = 64 << 20
+
+type file struct {
+	Nodes    []fileNode `json:"nodes"`
+	ArgNodes []int      `json:"arg_nodes"`
+	Heads    [][]int    `json:"heads"`
+	Attrs    struct {
+		Version []json.RawMessage `json:"mxnet_version"`
+	} `json:"attrs"`
+}
+
+type fileNode struct {
+	Op     string  `json:"op"`
+	Name   string  `json:"name"`
+	Inputs [][]int `json:"inputs"`
+
+	// Each era has its own key. Where there is Param, Attr has users' tags.
+	Param Attrs `json:"param"`
+	Attr  Attrs `json:"attr"`
+	Attrs Attrs `json:"attrs"`
+
+	ControlDeps []int             `json:"control_deps"`
+	Subgraphs   []json.RawMessage `json:"subgraphs"`
+}
+
+// A parser builds each node once its inputs are built.
+type parser struct {
+	file
+	version  int        // 0 before files had one
+	built    []*ir.Node // nil for one that has problems
+	problems []string
+}
+
+// Parse reads a graph that any version of MXNet wrote.
+func Parse(data []byte) (*graph.Graph, error) {
+	p := new(parser)
+	if err := p.decode(data); err != nil {
+		return nil, err
+	}
+	if p.checkIndexes(); p.problems != nil {
+		return nil, errors.New(graph.List(p.problems))
+	}
+	order, err := p.sorted()
+	if err != nil {
+		return nil, err
+	}
+	p.built = make([]*ir.Node, len(p.Nodes))
+	for _, i := range order {
+		p.built[i] = p.build(&p.Nodes[i])
+	}
+	heads := p.entries("heads", p.Heads)
+	if p.problems != nil {
+		return nil, errors.New(graph.List(p.problems))
+	}
+	return graph.New(heads)
+}
+
+func (p *parser) decode(data []byte) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	// Counting braces refuses a flood of empty nodes before they take memory.
+	if len(data) > MaxBytes {
+		return fmt.Errorf("the graph is too large: the limit is %d MiB of JSON", MaxBytes>>20)
+	} else if bytes.Count(data, []byte("{")) > 8*graph.MaxNodes || bytes.Count(data, []byte(",")) > 64*graph.MaxNodes {
+		return graph.ErrTooLarge
+	}
+	err := json.Unmarshal(data, &p.file)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("it is not an MXNet graph: got %s for %q at byte %d", mistyped.Value, mistyped.Field, mistyped.Offset)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.Contains(err.Error(), "unexpected end") {
+		return fmt.Errorf("the JSON is truncated: it ends after %d bytes", len(data))
+	} else if ok {
+		return fmt.Errorf("it is not JSON: %w at byte %d", err, syntax.Offset)
+	}
+	switch {
+	case err != nil:
+		return err
+	case len(p.Nodes) == 0 || len(p.Heads) == 0:
+		return errors.New(`it is not an MXNet graph: want "nodes" and "heads", neither of them empty`)
+	case len(p.Nodes) > graph.MaxNodes:
+		return graph.ErrTooLarge
+	}
+	if v := p.Attrs.Version; v != nil && (len(v) != 2 || json.Unmarshal(v[1], &p.version) != nil) {
+		return errors.New(`mxnet_version is not like ["int", 10901]`)
+	}
+	return nil
+}
+
+func (p *parser) note(where, format string, args ...any) {
+	p.problems = append(p.problems, where+": "+fmt.Sprintf(format, args...))
+}
+
+func (n *fileNode) String() string { return graph.Mention(n.Name, n.Op) }
+
+func (p *parser) checkIndexes() {
+	check := func(where func() string, entries [][]int, indexes []int) {
+		for _, entry := range entries {
+			if len(entry) < 2 || len(entry) > 3 {
+				p.note(where(), "got an entry of %d numbers, want [node, output] or [node, output, version]", len(entry))
+			} else {
+				indexes = append(indexes, entry[0])
+			}
+		}
+		for _, i := range indexes {
+			if i < 0 || i >= len(p.Nodes) {
+				p.note(where(), "the node index %d is out of range for %d nodes", i, len(p.Nodes))
+			}
+		}
+	}
+	for i := range p.Nodes {
+		check(p.Nodes[i].String, p.Nodes[i].Inputs, p.Nodes[i].ControlDeps)
+	}
+	check(func() string { return "heads" }, p.Heads, nil)
+	check(func() string { return "arg_nodes" }, nil, p.ArgNodes)
+}
+
+// sorted returns the nodes' indexes, each after those of its inputs.
+func (p *parser) sorted() (order []int, err error) {
+	const open, done = 1, 2
+	state := make([]uint8, len(p.Nodes))
+	var visit func(i int)
+	visit = func(i int) {
+		if state[i] == open && err == nil {
+			err = fmt.Errorf("the graph has a cycle: %v depends on itself", &p.Nodes[i])
+		}
+		if state[i] != 0 {
+			return
+		}
+		state[i] = open
+		for _, entry := range p.Nodes[i].Inputs {
+			visit(entry[0])
+		}
+		for _, before := range p.Nodes[i].ControlDeps {
+			visit(before)
+		}
+		state[i], order = done, append(order, i)
+	}
+	for i := range p.Nodes {
+		visit(i)
+	}
+	return order, err
+}
+
+func (p *parser) entries(where any, list [][]int) []*ir.Value {
+	values := make([]*ir.Value, len(list))
+	for i, entry := range list {
+		switch n := p.built[entry[0]]; {
+		case n == nil:
+		case entry[1] < 0 || entry[1] >= len(n.Out):
+			p.note(fmt.Sprint(where), "output %d is out of range for %v, which has %d", entry[1], &p.Nodes[entry[0]], len(n.Out))
+		default:
+			values[i] = n.Out[entry[1]]
+		}
+	}
+	return values
+}
+
+func (p *parser) build(f *fileNode) *ir.Node {
+	inputs := p.entries(f, f.Inputs)
+	if f.Attrs == nil {
+		f.Attrs = Attrs{}
+	}
+	maps.Copy(f.Attrs, f.Attr)
+	maps.Copy(f.Attrs, f.Param)
+	for _, key := range oldTags {
+		hide(f.Attrs, key)
+	}
+	if len(f.Subgraphs) > 0 {
+		p.note(f.String(), "subgraphs are not supported")
+	}
+	if f.Op == "null" {
+		// Beside its tags, a variable may have a copy of its operator's attributes.
+		maps.DeleteFunc(f.Attrs, func(key, _ string) bool { return !isTag(key) })
+		if len(inputs) > 0 || f.Name == "" {
+			p.note(f.String(), "a variable must have a name and no inputs")
+		}
+		return newVariable(f.Name, f.Attrs)
+	}
+	p.upgrade(f)
+	moved := takeInputTags(f.Attrs)
+	n, problems := newNode(f.Op, f.Name, f.Attrs, inputs, func(s Slot) bool { return s.Role.IsAuxiliary() })
+	if p.problems = append(p.problems, problems...); p.problems == nil {
+		for key, value := range moved {
+			tagInput(n, key, value)
+		}
+	}
+	return n
+}
+
+// oldTags were spelled without underscores before 0.9.
+var oldTags = []string{"ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"}
+
+func hide(attrs Attrs, key string) {
+	if value, ok := attrs[key]; ok {
+		delete(attrs, key)
+		attrs["__"+key+"__"] = value
+	}
+}
+
+// upgrade restates what meant something else when the file was written.
+func (p *parser) upgrade(n *fileNode) {
+	if _, stated := n.Attrs["pooling_convention"]; p.version == 0 && n.Op == "Pooling" && !stated {
+		n.Attrs[ambiguousTag] = "True"
+	}
+	if p.version < 905 && (n.Op == "argmax" || n.Op == "argmin") && n.Attrs["axis"] == "-1" {
+		delete(n.Attrs, "axis")
+	}
+	if n.Param != nil && len(n.Attr) > 0 {
+		_, _, unknown := newOperator(n.Op, n.Attrs, len(n.Inputs))
+		for _, key := range unknown {
+			if _, users := n.Attr[key]; users && !isInputTag(key) {
+				hide(n.Attrs, key)
+			}
+		}
+	}
+}
+
+// isInputTag reports whether a key is like "weight_lr_mult".
+func isInputTag(key string) bool {
+	return slices.ContainsFunc(oldTags, func(tag string) bool {
+		return len(key) > len(tag) && strings.HasSuffix(key, tag) && key[len(key)-len(tag)-1] == '_'
+	})
+}
+
+func takeInputTags(attrs Attrs) (taken Attrs) {
+	for key, value := range attrs {
+		if isInputTag(key) {
+			if delete(attrs, key); taken == nil {
+				taken = Attrs{}
+			}
+			taken[key] = value
+		}
+	}
+	return taken
+}
+
+// tagInput moves a tag such as weight_lr_mult to the variable that it is about.
+func tagInput(n *ir.Node, key, value string) {
+	for i, in := range n.In {
+		tag, ok := strings.CutPrefix(key, graph.SlotOf(n, i).Name+"_")
+		if v, _ := in.Node.Op.(*graph.Variable); ok && slices.Contains(oldTags, tag) && v != nil && v.Tags != nil {
+			v.Tags["__"+tag+"__"] = value
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
+)
+
+// A chain is steps that become one op: a convolution or a fully connected layer,
+// a batch norm, the sum with a residual, and an activation, in that order. It starts
+// with one of the first two, and each of the others may be missing. Nothing else
+// reads what passes between its steps.
+type chain struct {
+	steps       []*ir.Node
+	conv        nhwc.Conv
+	packing     Packing
+	channelAxis int
+	residual    *ir.Value
+	limits      *[2]float32
+}
+
+func (c *chain) result() *ir.Value { return c.steps[len(c.steps)-1].Out[0] }
+
+// leastRows is the batch from which a fully connected layer gains by packing. With
+// fewer, its time goes to fetching the weights, wherever they lie.
+const leastRows = 8
+
+// chainFrom returns the longest chain that starts at s, or nil.
+func (f *fuser) chainFrom(s *ir.Node) *chain {
+	if len(s.In) < 2 || s.Out[0].View.DType != array.Float32 || !f.areWeights(s.In[1:]) {
+		return nil
+	}
+	c := &chain{steps: []*ir.Node{s}, channelAxis: 1}
+	x, weight := s.In[0].View.Shape, s.In[1].View.Shape
+	switch o := s.Op.(type) {
+	case op.Conv2D:
+		if c.conv = o.Geometry(x, weight).ChannelsLast(); len(x) != 4 || !c.conv.Pays() {
+			return nil
+		}
+	case op.Linear:
+		pixel := nhwc.Axis{Size: 1, Out: 1, Stride: 1, Dilation: 1}
+		c.channelAxis = len(x) - 1
+		c.conv = nhwc.Conv{
+			Filters: nhwc.Filters{In: weight[1], Out: weight[0], Groups: 1, Rows: 1, Cols: 1},
+			Batch:   array.Product(x[:len(x)-1]), H: pixel, W: pixel,
+		}
+		if c.conv.Batch < leastRows || c.conv.Out < 8 || !c.conv.Supported() {
+			return nil
+		}
+	case op.BatchNorm:
+		if f.channelsLast[f.origin(s.In[0])] == nil || !f.takeNorm(c, s) {
+			return nil
+		}
+		c.packing.channels = x[1]
+		f.extend(c, f.takeLimits, f.takeSlopes)
+		return c
+	default:
+		return nil
+	}
+	c.packing.channels, c.packing.filters = c.conv.Out, c.conv.Filters
+	copy(c.packing.parts[weightPart:], s.In[1:])
+	// A weight that several layers use is packed once, so nothing of one is folded into it.
+	if f.uses[s.In[1].Root] > 1 {
+		f.extend(c, f.takeResidual)
+		f.extend(c, f.takeLimits)
+		return c
+	}
+	f.extend(c, f.takeNorm)
+	f.extend(c, f.takeResidual)
+	f.extend(c, f.takeLimits, f.takeSlopes)
+	return c
+}
+
+// extend adds the one step that reads the chain's result, if any of the takers accepts it.
+func (f *fuser) extend(c *chain, takers ...func(*chain, *ir.Node) bool) {
+	readers := f.readers[c.result()]
+	if len(readers) != 1 || readers[0] == nil || f.chains[readers[0]] != nil {
+		return
+	}
+	next := readers[0]
+	if out := next.Out[0].View; out.DType != array.Float32 || !slices.Equal(out.Shape, c.result().View.Shape) {
+		return
+	}
+	if slices.ContainsFunc(takers, func(take func(*chain, *ir.Node) bool) bool { return take(c, next) }) {
+		c.steps = append(c.steps, next)
+	}
+}
+
+func (f *fuser) areWeights(values []*ir.Value) bool {
+	return !slices.ContainsFunc(values, func(v *ir.Value) bool { return !f.weights[v.Root] || !v.View.IsDense() })
+}
+
+func (f *fuser) takeNorm(c *chain, s *ir.Node) bool {
+	o, ok := s.Op.(op.BatchNorm)
+	if !ok || o.Training || c.channelAxis != 1 || !f.areWeights(s.In[1:]) {
+		return false
+	}
+	p := &c.packing
+	p.epsilon, p.parts[meanPart], p.parts[variancePart] = o.Epsilon, s.In[1], s.In[2]
+	if o.Weight {
+		p.parts[gainPart] = s.In[3]
+	}
+	if o.Bias {
+		p.parts[shiftPart] = s.In[len(s.In)-1]
+	}
+	return true
+}
+
+func (f *fuser) takeResidual(c *chain, s *ir.Node) bool {
+	if o, ok := s.Op.(op.Map); !ok || o.Func != op.Add || len(s.In) != 2 || !slices.Equal(s.In[0].View.Shape, s.In[1].View.Shape) {
+		return false
+	}
+	if c.residual = s.In[0]; f.origin(c.residual) == c.result() {
+		c.residual = s.In[1]
+	}
+	return true
+}
+
+func (f *fuser) takeLimits(c *chain, s *ir.Node) bool {
+	switch o, _ := s.Op.(op.Map); {
+	case o.Func == op.ReLU:
+		c.limits = &[2]float32{0, float32(math.Inf(1))}
+	case o.Func == op.Clamp && len(s.In) == 1 && o.Constants[0].DType() == 0 && o.Constants[1].Float() <= o.Constants[2].Float():
+		c.limits = &[2]float32{float32(o.Constants[1].Float()), float32(o.Constants[2].Float())}
+	}
+	return c.limits != nil
+}
+
+func (f *fuser) takeSlopes(c *chain, s *ir.Node) bool {
+	o, _ := s.Op.(op.Map)
+	if o.Func != op.LeakyReLU && o.Func != op.PReLU || o.Constants[0].DType() != 0 {
+		return false
+	}
+	if len(s.In) == 1 {
+		c.packing.slope = o.Constants[1]
+		return true
+	}
+	slopes := s.In[1].View
+	axis := c.channelAxis + slopes.Rank() - s.Out[0].View.Rank()
+	if !f.areWeights(s.In[1:]) || slopes.Len() != 1 && (axis < 0 || slopes.Shape[axis] != slopes.Len()) {
+		return false
+	}
+	c.packing.parts[slopePart] = s.In[1]
+	return true
+}
+
+// addChain adds the op that stands for a chain.
+func (f *fuser) addChain(c *chain) {
+	packing, packed := f.addPacking(&c.packing)
+	first, result := c.steps[0], c.result()
+	layer := &fusedLayer{shaped: result.View.Shape, name: first.Op.Name(), conv: c.conv, packing: packing, limits: c.limits}
+	form, results := f.plainOf, f.plain
+	var x *ir.Value
+	switch first.Op.(type) {
+	case op.BatchNorm:
+		f.channelsLast[result] = f.to.One(fusedNorm{channelsLast(result.View.Shape), packing, c.limits}, f.channelsLastOf(first.In[0]), packed)
+		return
+	case op.Conv2D:
+		form, results, layer.shaped = f.channelsLastOf, f.channelsLast, channelsLast(result.View.Shape)
+		// The kernel transposes planes a band at a time, which saves a pass.
+		if in := first.In[0]; f.channelsLast[f.origin(in)] == nil && !eitherLayout(in.View.Shape) {
+			x, layer.conv.PlanarX = f.plainOf(in), true
+		}
+	}
+	if x == nil {
+		x = form(first.In[0])
+	}
+	in := []op.Value{x, packed}
+	if c.residual != nil {
+		residual := form(c.residual)
+		layer.inPlace = residual.Root != x.Root && c.conv.MayOverwriteResidual()
+		in = []op.Value{residual, x, packed}
+	}
+	results[result] = f.to.One(layer, in...)
+}
+
+// addPacking returns an equal packing if there is one, and the value that has its elements.
+func (f *fuser) addPacking(p *Packing) (*Packing, *ir.Value) {
+	p.seal()
+	key := packingKey{recipe: p.Recipe}
+	copy(key.sources[:], p.Sources)
+	if f.packed[key] == nil {
+		f.packed[key] = new(ir.Graph).Argument(p.Spec())
+		f.to.homes[f.packed[key]] = home{kind: inPacking, index: len(f.packings)}
+		f.packings = append(f.packings, p)
+	}
+	return f.packings[f.to.homes[f.packed[key]].index], f.packed[key]
+}
+
+type packingKey struct {
+	recipe  string
+	sources [MaxSources]int
+}

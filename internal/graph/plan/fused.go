@@ -1,0 +1,98 @@
+package plan
+
+import (
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
+	"github.com/gox-notebook/gox/internal/compute/op"
+)
+
+// These are the ops that fusion makes. They run only in plans for the CPU, on
+// float32, and have no gradients. The ops that they stand for checked the shapes.
+
+// shaped is embedded by an op whose inputs are dense and whose result has this shape.
+type shaped []int
+
+func (shape shaped) Infer(s *op.Inference) {
+	for i := range s.In {
+		s.Dense(i)
+	}
+	s.Result(array.Float32, shape)
+}
+
+func floats(v array.View) []float32 { return array.Elements[float32](v) }
+
+// imagesOf takes the shape of images with their channels last.
+func imagesOf(shape []int) nhwc.Images {
+	return nhwc.Images{Batch: shape[0], Pixels: shape[1] * shape[2], Channels: shape[3]}
+}
+
+// A fusedLayer is a convolution or a fully connected layer with what follows it. It
+// takes any residual, the images and the packing.
+type fusedLayer struct {
+	shaped
+	name    string
+	conv    nhwc.Conv
+	packing *Packing
+	limits  *[2]float32
+	inPlace bool // on the residual
+}
+
+func (o *fusedLayer) Name() string                         { return o.name }
+func (o *fusedLayer) MayOverwrite([]array.Spec) bool       { return o.inPlace }
+func (o *fusedLayer) CPUWorkspace(_, _ []array.Spec) int64 { return 4 * int64(o.conv.Workspace()) }
+
+func (o *fusedLayer) CPU(r *op.Run) {
+	last := len(r.In) - 1
+	operands := nhwc.Operands{Y: floats(r.Out[0]), X: floats(r.In[last-1]), Limits: o.limits}
+	operands.Weights, operands.Bias, operands.Slopes = o.packing.split(r.In[last])
+	if last == 2 {
+		operands.Residual = floats(r.In[0])
+	}
+	o.conv.Run(r.Ctx, operands, cpu.Scratch[float32](r.Work))
+}
+
+// A fusedNorm is a batch norm and its activation. It takes the images and the packing.
+type fusedNorm struct {
+	shaped
+	packing *Packing
+	limits  *[2]float32
+}
+
+func (fusedNorm) Name() string                   { return "BatchNorm" }
+func (fusedNorm) MayOverwrite([]array.Spec) bool { return true }
+
+func (o fusedNorm) CPU(r *op.Run) {
+	scale, shift, slopes := o.packing.split(r.In[1])
+	imagesOf(o.shaped).Rescale(r.Ctx, floats(r.Out[0]), floats(r.In[0]), scale, shift, slopes, o.limits)
+}
+
+// A poolChannelsLast is a Pool2D of images with their channels last.
+type poolChannelsLast struct {
+	shaped
+	of      op.Pool2D
+	windows pooling.Shape
+}
+
+func (o poolChannelsLast) Name() string { return o.of.Name() }
+
+func (o poolChannelsLast) CPU(r *op.Run) {
+	pooling.ChannelsLast(r.Ctx, o.windows, o.shaped[3], o.of.Max, floats(r.Out[0]), floats(r.In[0]))
+}
+
+type toChannelsLast struct{ shaped }
+
+func (toChannelsLast) Name() string { return "ToChannelsLast" }
+
+func (o toChannelsLast) CPU(r *op.Run) {
+	imagesOf(o.shaped).FromPlanes(r.Ctx, floats(r.Out[0]), floats(r.In[0]))
+}
+
+type toChannelsFirst struct{ shaped }
+
+func (toChannelsFirst) Name() string { return "ToChannelsFirst" }
+
+func (toChannelsFirst) CPU(r *op.Run) {
+	imagesOf(r.In[0].Shape).ToPlanes(r.Ctx, floats(r.Out[0]), floats(r.In[0]))
+}

@@ -1,0 +1,141 @@
+package plan
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/autodiff"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
+)
+
+// A Program is a compiled forward pass, and perhaps its backward pass.
+type Program struct {
+	// Activations and Workspace are the two parts of the arena, in bytes.
+	Activations, Workspace int64
+	Outputs                []array.Spec
+	Reads                  []Reads // of each argument
+	Seeded                 []bool  // of each output: the backward pass takes its gradient
+	Packings               []*Packing
+
+	forward, backward []call
+	stores            [][2]operand // target and source
+	draws             int
+	graph             *ir.Graph // if there is no backward pass
+}
+
+// Reads says what a program does with an argument.
+type Reads struct{ Forward, Backward, Stored bool }
+
+type call struct {
+	op      op.Op
+	in, out []operand
+	work    int64
+}
+
+type operand struct {
+	*ir.Value
+	home home
+}
+
+// Arena returns the bytes that a pass needs.
+func (p *Program) Arena() int64 { return p.Activations + p.Workspace }
+
+// Memory is what a pass works in. The caller keeps all of it pinned, dense, and
+// of the specs that the program was compiled for. What a pass does not touch may
+// be left zero.
+type Memory struct {
+	Device    *pool.Device
+	Arena     core.Operand
+	Arguments []core.Operand
+	Packed    []core.Operand // for each of the Packings, filled
+	Outputs   []core.Operand
+	Gradients []core.Operand
+	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
+}
+
+func (m *Memory) locate(v operand) array.View {
+	view, at := v.View, v.home
+	switch at.kind {
+	case inArena:
+		if v.Root.View.Len() > 0 {
+			view.Base = unsafe.Add(m.Arena.First(), at.offset)
+		}
+	case inArgument:
+		view.Base = m.Arguments[at.index].First()
+	case inPacking:
+		view.Base = m.Packed[at.index].First()
+	case inOutput:
+		view.Base = m.Outputs[at.index].First()
+	case inGradient:
+		view.Base = m.Gradients[at.index].First()
+	}
+	return view
+}
+
+// NewDraws takes the next streams, for one forward pass and its backward pass.
+func (p *Program) NewDraws() ir.Draws {
+	draws := make(ir.Draws, p.draws)
+	for i := range draws {
+		draws[i] = core.NextStream()
+	}
+	return draws
+}
+
+// Forward computes the outputs, and then updates all running statistics or none.
+func (p *Program) Forward(m *Memory, draws ir.Draws) {
+	p.run(p.forward, m, draws)
+	core.Derive(m.Outputs, m.Arguments)
+	if len(p.stores) == 0 {
+		return
+	}
+	targets := make([]core.Operand, len(p.stores))
+	for i, st := range p.stores {
+		targets[i] = m.Arguments[st[0].home.index]
+	}
+	r := op.Run{Stream: op.StreamOf(m.Device)}
+	core.Write(targets, func() {
+		for _, st := range p.stores {
+			r.Copy(m.locate(st[0]), m.locate(st[1]))
+		}
+	})
+}
+
+// Backward computes the gradients, in the arena as Forward left it, which it spoils.
+func (p *Program) Backward(m *Memory, draws ir.Draws) {
+	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
+}
+
+func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
+	ctx, stream := callctx.Current(), op.StreamOf(m.Device)
+	r := new(op.Run)
+	for _, c := range calls {
+		ctx.Check()
+		*r = op.Run{Ctx: ctx, Stream: stream, In: r.In[:0], Out: r.Out[:0]}
+		for _, v := range c.in {
+			r.In = append(r.In, m.locate(v))
+		}
+		for _, v := range c.out {
+			r.Out = append(r.Out, m.locate(v))
+		}
+		if c.work > 0 {
+			r.SetWork(unsafe.Add(m.Arena.First(), p.Activations), c.work)
+		}
+		if seed, ok := c.op.(autodiff.Seed); ok && m.Seeds[seed.Output].DType != 0 {
+			r.Copy(r.Out[0], m.Seeds[seed.Output].View)
+		} else {
+			r.Launch(draws.For(c.op))
+		}
+	}
+}
+
+// Evaluate runs a program with no backward pass as eager ops, so that a Grad or a
+// Trace can follow it.
+func (p *Program) Evaluate(device *pool.Device, arguments []*core.Tensor) []*core.Tensor {
+	return core.Evaluate(device, p.graph, p.NewDraws(), arguments)
+}

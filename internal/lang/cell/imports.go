@@ -1,0 +1,137 @@
+package cell
+
+import (
+	"errors"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
+)
+
+const module = "github.com/gox-notebook/gox"
+
+// preferred settles names that several built-in packages share.
+var preferred = map[string]string{"rand": "math/rand/v2", "template": "text/template", "scanner": "text/scanner"}
+
+// predeclared names a package for each function that needs no qualifier.
+var predeclared = map[string]string{"Display": module + "/display"}
+
+// imports is the packages that cells can name. They are kept apart from the
+// bindings, so running a cell of imports again cannot cost a variable.
+type imports struct {
+	engine    engine.Engine
+	explicit  map[string]*types.Package
+	dotted    []*types.Package
+	automatic map[string]string // made on first use
+}
+
+func newImports(e engine.Engine) *imports {
+	return &imports{engine: e, explicit: map[string]*types.Package{}}
+}
+
+// with returns i and a cell's imports together, and the names that the cell gave.
+func (i *imports) with(specs []*ast.ImportSpec) (all *imports, own map[string]*types.Package, err error) {
+	if len(specs) == 0 {
+		return i, nil, nil
+	}
+	all = &imports{i.engine, maps.Clone(i.explicit), slices.Clone(i.dotted), i.automatic}
+	own = map[string]*types.Package{}
+	for _, spec := range specs {
+		importPath, _ := strconv.Unquote(spec.Path.Value)
+		pkg, name, err := i.load(importPath)
+		if err != nil {
+			return nil, nil, errorAt(i.engine.FileSet().Position(spec.Path.Pos()), "cannot import %q: %v", importPath, err)
+		}
+		if spec.Name != nil {
+			name = spec.Name.Name
+		}
+		switch name {
+		case ".":
+			all.dotted = append(slices.DeleteFunc(all.dotted, func(p *types.Package) bool { return p == pkg }), pkg)
+			fallthrough
+		case "_":
+			own[name+importPath] = pkg
+		default:
+			all.explicit[name], own[name] = pkg, pkg
+		}
+	}
+	return all, own, nil
+}
+
+// load returns a package, and the name that importing it declares.
+func (i *imports) load(importPath string) (pkg *types.Package, name string, err error) {
+	switch {
+	case importPath == "display" || importPath == "github.com/gopherdata/gophernotes": // its two paths in gophernotes
+		pkg, err = i.engine.Import(module + "/display")
+		return pkg, path.Base(importPath), err
+	case strings.HasPrefix(importPath, "github.com/janpfeifer/gonb/gonbui"):
+		return nil, "", errors.New("it works only in GoNB; package display shows HTML, Markdown, images and plots, as in Display(display.HTML(text))")
+	}
+	if pkg, err = i.engine.Import(importPath); err != nil {
+		return nil, "", err
+	}
+	return pkg, pkg.Name(), i.engine.CheckCurrent(pkg)
+}
+
+// named returns the package that a name stands for, importing it if need be, or nil.
+func (i *imports) named(name string) *types.Package {
+	if pkg := i.explicit[name]; pkg != nil {
+		return pkg
+	}
+	if importPath := i.automaticPaths()[name]; importPath != "" {
+		pkg, _ := i.engine.Import(importPath) // on failure the name is simply undefined
+		return pkg
+	}
+	return nil
+}
+
+// unqualified returns what a dot import, or gox itself, declares under a name.
+func (i *imports) unqualified(name string) types.Object {
+	if pkg := i.providerOf(name); pkg != nil {
+		return pkg.Scope().Lookup(name)
+	}
+	return nil
+}
+
+func (i *imports) providerOf(name string) *types.Package {
+	if !token.IsExported(name) {
+		return nil
+	}
+	for _, pkg := range slices.Backward(i.dotted) {
+		if pkg.Scope().Lookup(name) != nil {
+			return pkg
+		}
+	}
+	if importPath := predeclared[name]; importPath != "" {
+		pkg, _ := i.engine.Import(importPath)
+		return pkg
+	}
+	return nil
+}
+
+func (i *imports) names() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(i.explicit)), maps.Keys(i.automaticPaths()))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (i *imports) automaticPaths() map[string]string {
+	if i.automatic != nil {
+		return i.automatic
+	}
+	i.automatic = map[string]string{"unsafe": "unsafe"}
+	for _, importPath := range i.engine.Packages() {
+		name := path.Base(strings.TrimSuffix(importPath, "/v2"))
+		if other := i.automatic[name]; other == "" || len(importPath) < len(other) || strings.HasPrefix(importPath, module) {
+			i.automatic[name] = importPath
+		}
+	}
+	maps.Copy(i.automatic, preferred)
+	return i.automatic
+}

@@ -1,0 +1,175 @@
+package cell
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/scanner"
+	"go/token"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/embedded"
+)
+
+// Code is a parsed cell, or a part of one. It can be compiled once.
+type Code struct {
+	source Source
+	// Magics run among the statements, each at its place.
+	Magics []Magic
+
+	program      bool // it has a package clause
+	imports      []*ast.ImportSpec
+	declarations []*declaration
+	statements   []ast.Stmt
+	file         *token.File // of the statements
+	embeds       []*embedded.Variable
+	goVersion    string // the language's, if a program's go:build line gives it
+}
+
+// CheckSyntax returns the syntax errors that Scope.Parse would.
+func CheckSyntax(source Source) error {
+	_, err := parse(token.NewFileSet(), source)
+	return err
+}
+
+// parse reads the text twice: as a file with the statements blanked out, and as
+// a function's body with the declarations blanked out. So positions are exact.
+func parse(fset *token.FileSet, source Source) (*Code, error) {
+	text := source.Text
+	if len(text) > MaxSize {
+		return nil, errorAt(source.Position(0), "the cell is %d bytes long; the limit is %d MiB", len(text), MaxSize>>20)
+	}
+	l := lex(text)
+	code := &Code{source: source, Magics: l.magics}
+	if l.stray >= 0 {
+		return nil, errorAt(source.Position(l.stray), "unexpected %c: there is nothing to close", text[l.stray])
+	}
+	declarations, statements := blank([]byte(text)), []byte(text)
+	blank(statements[:OptionsEnd(text)])
+	hasDeclarations := false
+	lexemes := l.code()
+	for i := 0; i < len(lexemes); {
+		next := i + 1
+		for next < len(lexemes) && !lexemes[next].first {
+			next++
+		}
+		piece := lexemes[i:next]
+		from, to := piece[0].start, piece[len(piece)-1].end
+		switch {
+		case piece[0].kind == token.PACKAGE:
+			if i != 0 || len(piece) != 3 || text[piece[1].start:piece[1].end] != "main" {
+				return nil, errorAt(source.Position(from), `a cell can only begin with "package main"; import other packages`)
+			}
+			code.program = true
+			blank(statements[from:to])
+		case piece[0].kind == magicToken:
+			blank(statements[from:to])
+		case startsDeclaration(piece):
+			hasDeclarations = true
+			copy(declarations[from:to], text[from:to])
+			blank(statements[from:to])
+		}
+		i = next
+	}
+
+	var problems []Problem
+	parseAs := func(before string, body []byte, after string) (*ast.File, int) {
+		before += fmt.Sprintf("\n//line :%d:1\n", source.Line)
+		file, err := parser.ParseFile(fset, source.Name, slices.Concat([]byte(before), body, []byte(after)), parser.SkipObjectResolution)
+		if list, ok := errors.AsType[scanner.ErrorList](err); ok {
+			problems = append(problems, syntaxProblem(source, l, list[0]))
+		}
+		return file, len(before)
+	}
+	var declarationFile *ast.File
+	var prefix int
+	if hasDeclarations {
+		declarationFile, prefix = parseAs("package main", declarations, "")
+	}
+	statementFile, statementsAt := parseAs("package main; func _() {", statements, "\n}")
+	if len(problems) > 0 {
+		return nil, &Error{Problems: sorted(problems)[:1]}
+	}
+	if hasDeclarations {
+		code.addDeclarations(declarationFile, &excerpts{text: text, lexemes: lexemes, base: declarationFile.FileStart + token.Pos(prefix)})
+	}
+	code.file = fset.File(statementFile.FileStart)
+	for _, statement := range statementFile.Decls[0].(*ast.FuncDecl).Body.List {
+		if _, empty := statement.(*ast.EmptyStmt); !empty {
+			code.statements = append(code.statements, statement)
+		}
+	}
+	return code, code.readDirectives(fset, l, statementFile.FileStart+token.Pos(statementsAt))
+}
+
+// syntaxProblem words an error in the text that parse added as one in the user's.
+func syntaxProblem(source Source, l *lexed, err *scanner.Error) Problem {
+	end := source.Position(len(strings.TrimRight(source.Text, " \t\r\n")))
+	switch {
+	case comparePositions(err.Pos, end) < 0:
+		return Problem{err.Pos, err.Msg}
+	case len(l.unclosed) > 0:
+		open := l.unclosed[len(l.unclosed)-1]
+		return Problem{source.Position(open), fmt.Sprintf("this %c is never closed", source.Text[open])}
+	}
+	return Problem{end, strings.NewReplacer("found '}'", "found the end of the code", "found 'EOF'", "found the end of the code").Replace(err.Msg)}
+}
+
+// blank turns all but the line breaks into spaces.
+func blank(text []byte) []byte {
+	for line := range bytes.SplitSeq(text, []byte("\n")) {
+		for i := range line {
+			line[i] = ' '
+		}
+	}
+	return text
+}
+
+func comparePositions(a, b token.Position) int {
+	return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+}
+
+func sorted(problems []Problem) []Problem {
+	slices.SortStableFunc(problems, func(a, b Problem) int { return comparePositions(a.Position, b.Position) })
+	return slices.Compact(problems)
+}
+
+// excerpts gives the text of nodes.
+type excerpts struct {
+	text    string
+	lexemes []lexeme
+	base    token.Pos // of the first byte of text
+}
+
+// tokens returns a node's text without its layout and comments.
+func (e *excerpts) tokens(node ast.Node) string {
+	from, to := int(node.Pos()-e.base), int(node.End()-e.base)
+	i, _ := slices.BinarySearchFunc(e.lexemes, from, func(x lexeme, offset int) int { return x.start - offset })
+	var text strings.Builder
+	for ; i < len(e.lexemes) && e.lexemes[i].start < to; i++ {
+		x := e.lexemes[i]
+		if x.kind != token.SEMICOLON {
+			text.WriteString(e.text[x.start:x.end] + " ")
+		} else if i+1 < len(e.lexemes) && e.lexemes[i+1].depth >= x.depth {
+			text.WriteString("; ") // one before a closing bracket is layout
+		}
+	}
+	return text.String()
+}
+
+// withDoc returns a node's text as written, with the comment lines above it.
+func (e *excerpts) withDoc(node ast.Node) string {
+	from, to := int(node.Pos()-e.base), int(node.End()-e.base)
+	for from > 0 && e.text[from-1] == '\n' {
+		above := strings.LastIndexByte(e.text[:from-1], '\n') + 1
+		if !strings.HasPrefix(e.text[above:], "//") || strings.HasPrefix(e.text[above:], "//|") {
+			break
+		}
+		from = above
+	}
+	return e.text[from:min(to, len(e.text))]
+}

@@ -1,0 +1,235 @@
+package library
+
+import (
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/modules"
+)
+
+// Options are what an Importer needs from its engine.
+type Options struct {
+	FileSet *token.FileSet
+	Catalog Catalog
+	Methods engine.MethodLister
+	Link    func(*engine.Unit) (*engine.Program, error)
+}
+
+// An Importer loads packages for one engine.
+type Importer struct {
+	options Options
+	Types   *TypeTable
+
+	imported  map[string]*types.Package
+	importing map[string]bool
+	libraries map[*types.Package]*library // by the package that users import
+	build     *modules.Build              // while a package is loaded from source
+}
+
+// NewImporter returns an importer that has loaded nothing.
+func NewImporter(options Options) *Importer {
+	i := &Importer{options: options, imported: map[string]*types.Package{}, importing: map[string]bool{}, libraries: map[*types.Package]*library{}}
+	i.Types = newTypeTable(options.Methods, i.Import)
+	return i
+}
+
+// A library is a package that is interpreted: a third party's, or the generic
+// part of a compiled one.
+type library struct {
+	unit        *engine.Unit
+	program     *engine.Program
+	initialised bool
+	ready       bool // so are the packages that it imports
+	// Of a third party's: where it was read, and its source's digest.
+	dir    string
+	digest [sha256.Size]byte
+	// embedded has the variables that go:embed filled, which no initialiser would fill again.
+	embedded []*engine.Slot
+}
+
+// Unit returns the interpreted part of an imported package, or nil.
+func (i *Importer) Unit(imported *types.Package) *engine.Unit {
+	if library := i.libraries[imported]; library != nil {
+		return library.unit
+	}
+	return nil
+}
+
+// Initialiser returns a func that runs the initialisers of the interpreted
+// packages that pkg imports, each until it has once finished.
+func (i *Importer) Initialiser(pkg *types.Package) func() {
+	var libraries []*library
+	for _, imported := range pkg.Imports() {
+		if library := i.libraries[imported]; library != nil {
+			libraries = append(libraries, library)
+		}
+	}
+	return func() {
+		for _, l := range libraries {
+			if !l.initialised {
+				l.program.Init()
+			} else if !l.ready {
+				l.program.InitLibraries()
+			}
+			l.initialised, l.ready = true, true
+		}
+	}
+}
+
+// Restart implements engine.Engine.
+func (i *Importer) Restart(spoilt func(variable reflect.Value) bool) {
+	for _, l := range i.libraries {
+		l.ready = false
+		var variables []*engine.Slot
+		for object, slot := range l.unit.Slots {
+			if _, ok := object.(*types.Var); ok && slot.Get() != nil && !slices.Contains(l.embedded, slot) {
+				variables = append(variables, slot)
+			}
+		}
+		if slices.ContainsFunc(variables, func(slot *engine.Slot) bool { return spoilt(slot.Variable()) }) {
+			l.initialised = false
+			for _, slot := range variables {
+				slot.Set(reflect.New(slot.Variable().Type()).Interface())
+			}
+		}
+	}
+}
+
+// FileSet implements engine.Engine.
+func (i *Importer) FileSet() *token.FileSet { return i.options.FileSet }
+
+// Packages implements engine.Engine.
+func (i *Importer) Packages() []string { return i.options.Catalog.Paths() }
+
+// Bound returns a compiled package's bindings, or nil.
+func (i *Importer) Bound(path string) *Package {
+	if path == SupportPath {
+		return Support()
+	}
+	return i.options.Catalog.Lookup(path)
+}
+
+// Import implements engine.Engine.
+func (i *Importer) Import(path string) (pkg *types.Package, err error) {
+	if path == "unsafe" {
+		return types.Unsafe, nil
+	}
+	if pkg := i.imported[path]; pkg != nil {
+		return pkg, nil
+	}
+	if i.importing[path] {
+		return nil, fmt.Errorf("import cycle through %s", path)
+	}
+	i.importing[path] = true
+	defer delete(i.importing, path)
+	defer engine.AsError(&err)
+
+	switch bound := i.Bound(path); {
+	case bound == nil:
+		pkg, err = i.importSource(path)
+	case bound.Source != "":
+		pkg, err = i.importText(path, bound.Source)
+	default:
+		return i.importCompiled(bound)
+	}
+	if err == nil {
+		i.imported[path] = pkg
+	}
+	return pkg, err
+}
+
+func (i *Importer) importText(path, source string) (*types.Package, error) {
+	file, err := parser.ParseFile(i.FileSet(), path+".go", source, parser.SkipObjectResolution)
+	if err != nil {
+		return nil, err
+	}
+	library, err := i.loadLibrary(path, "", []*ast.File{file})
+	if err != nil {
+		return nil, err
+	}
+	i.libraries[library.unit.Package] = library
+	return library.unit.Package, nil
+}
+
+// importCompiled declares a compiled package. Generics cannot be compiled ahead
+// of their type arguments, so they are interpreted and added to it.
+func (i *Importer) importCompiled(bound *Package) (*types.Package, error) {
+	pkg := i.Types.declare(bound)
+	i.imported[bound.Path] = pkg
+	files, err := i.genericsOf(bound.Path)
+	if err != nil || len(files) == 0 {
+		return pkg, err
+	}
+	library, err := i.loadLibrary(bound.Path, "", files)
+	if err != nil {
+		delete(i.imported, bound.Path)
+		return nil, err
+	}
+	i.libraries[pkg] = library
+	scope := library.unit.Package.Scope()
+	for _, name := range scope.Names() {
+		if object := scope.Lookup(name); object.Exported() {
+			pkg.Scope().Insert(object)
+		}
+	}
+	if bound.Path == "iter" {
+		for _, rt := range commonIterators {
+			i.Types.describe(rt)
+		}
+	}
+	return pkg, nil
+}
+
+// generics has the generic parts of the compiled standard library, a file for
+// each package. They lean on the compiled package and on package support.
+//
+//go:embed generics/*.go.txt
+var generics embed.FS
+
+func (i *Importer) genericsOf(path string) ([]*ast.File, error) {
+	source, err := generics.ReadFile("generics/" + strings.ReplaceAll(path, "/", "_") + ".go.txt")
+	if err != nil {
+		return nil, nil // most packages have none
+	}
+	file, err := parser.ParseFile(i.FileSet(), path+".go", source, parser.SkipObjectResolution)
+	return []*ast.File{file}, err
+}
+
+// loadLibrary checks and links a package's source.
+func (i *Importer) loadLibrary(path, goVersion string, files []*ast.File) (*library, error) {
+	info := engine.NewInfo()
+	config := types.Config{Importer: i, Sizes: engine.Sizes, GoVersion: goVersion}
+	pkg, err := config.Check(path, i.FileSet(), files, info)
+	if err != nil {
+		return nil, err
+	}
+	unit := &engine.Unit{Package: pkg, Files: files, Info: info, Slots: map[types.Object]*engine.Slot{}}
+	for _, name := range pkg.Scope().Names() {
+		if v, ok := pkg.Scope().Lookup(name).(*types.Var); ok {
+			unit.Slots[v] = new(engine.Slot)
+		}
+	}
+	for _, file := range files {
+		for _, decl := range file.Decls {
+			f, ok := decl.(*ast.FuncDecl)
+			if ok && f.Body != nil && f.Recv == nil && f.Type.TypeParams == nil && f.Name.Name != "init" {
+				unit.Slots[info.Defs[f.Name]] = new(engine.Slot)
+			}
+		}
+	}
+	program, err := i.options.Link(unit)
+	if err != nil {
+		return nil, err
+	}
+	program.Install()
+	return &library{unit: unit, program: program}, nil
+}

@@ -1,0 +1,187 @@
+// Package lineage lets a type gain methods while its values live on.
+//
+// A run-time type cannot gain a method, so it gets a successor with the same
+// layout. Interfaces are then made to hold the newest type of a lineage: those
+// that variables reach are changed in place, and old code boxes as the new type.
+//
+// Invariant: the types of one lineage have one layout, and pass for each other
+// in assertions.
+package lineage
+
+import (
+	"go/types"
+	"math"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gox-notebook/gox/internal/base/walk"
+	"github.com/gox-notebook/gox/internal/lang/engine"
+)
+
+// A Table holds one engine's lineages.
+type Table struct {
+	Methods engine.MethodLister
+
+	successors sync.Map     // reflect.Type to the next reflect.Type
+	count      atomic.Int64 // of successors
+}
+
+// Any reports whether any type has a successor.
+func (l *Table) Any() bool { return l.count.Load() > 0 }
+
+// Add makes after the successor of before.
+func (l *Table) Add(before, after reflect.Type) {
+	l.successors.Store(before, after)
+	l.count.Add(1)
+}
+
+// Newest returns the last type in t's lineage. An unnamed type follows its parts.
+func (l *Table) Newest(t reflect.Type) reflect.Type {
+	if t.Name() != "" {
+		for {
+			next, ok := l.successors.Load(t)
+			if !ok {
+				return t
+			}
+			t = next.(reflect.Type)
+		}
+	}
+	changed := false
+	follow := func(part reflect.Type) reflect.Type {
+		newest := l.Newest(part)
+		changed = changed || newest != part
+		return newest
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Chan:
+		if elem := follow(t.Elem()); changed {
+			return withElem(t, elem)
+		}
+	case reflect.Map:
+		if key, elem := follow(t.Key()), follow(t.Elem()); changed {
+			return reflect.MapOf(key, elem)
+		}
+	case reflect.Func:
+		in, out := slices.Collect(t.Ins()), slices.Collect(t.Outs())
+		for _, list := range [][]reflect.Type{in, out} {
+			for i := range list {
+				list[i] = follow(list[i])
+			}
+		}
+		if changed {
+			return reflect.FuncOf(in, out, t.IsVariadic())
+		}
+	}
+	return t
+}
+
+func withElem(t, elem reflect.Type) reflect.Type {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return reflect.PointerTo(elem)
+	case reflect.Slice:
+		return reflect.SliceOf(elem)
+	case reflect.Array:
+		return reflect.ArrayOf(t.Len(), elem)
+	}
+	return reflect.ChanOf(t.ChanDir(), elem)
+}
+
+// Upgrade is engine.Engine's, given its Captured.
+func (l *Table) Upgrade(variable reflect.Value, captured func(func()) ([]string, []any)) {
+	finder := walk.Finder{Target: reflect.TypeFor[Table](), Captured: captured, Retag: l.Newest} // a target that is never found
+	finder.Search(variable, math.MaxInt)
+}
+
+// A BoxSite is one conversion, to an interface, of a type that may get a successor.
+type BoxSite struct {
+	Lineages *Table
+	last     atomic.Pointer[boxing]
+}
+
+type boxing struct {
+	count int64
+	like  any // a value of the type to box as
+}
+
+// Box returns value as the newest type that it can be. like is a nil pointer to the interface.
+func (site *BoxSite) Box(value, like any) any {
+	count := site.Lineages.count.Load()
+	if count == 0 {
+		return value
+	}
+	last := site.last.Load()
+	if last == nil || last.count != count {
+		t := reflect.TypeOf(value)
+		if newest := site.Lineages.Newest(t); newest.Implements(reflect.TypeOf(like).Elem()) {
+			t = newest
+		}
+		last = &boxing{count, reflect.Zero(t).Interface()}
+		site.last.Store(last)
+	}
+	return engine.Retag(value, last.like)
+}
+
+// Successors pairs each type that the unit replaces with its replacement: those
+// that it declares again, and the instances made so far that mention them.
+func Successors(unit *engine.Unit, instances []*types.Named) map[*types.Named]*types.Named {
+	if len(unit.Successors) == 0 {
+		return nil
+	}
+	pairs := map[*types.Named]*types.Named{}
+	for old, successor := range unit.Successors {
+		if old.TypeParams().Len() == 0 {
+			pairs[old] = successor
+		}
+	}
+	for _, instance := range instances {
+		if successor := substitute(instance, unit.Successors); successor != instance {
+			pairs[instance] = successor.(*types.Named)
+		}
+	}
+	return pairs
+}
+
+// substitute replaces named types within t, and returns t itself if it has none of them.
+func substitute(t types.Type, by map[*types.Named]*types.Named) types.Type {
+	changed := false
+	in := func(part types.Type) types.Type {
+		result := substitute(part, by)
+		changed = changed || result != part
+		return result
+	}
+	var result types.Type
+	switch u := types.Unalias(t).(type) {
+	case *types.Named:
+		origin := u.Origin()
+		if successor := by[origin]; successor != nil {
+			origin, changed = successor, true
+		}
+		var args []types.Type
+		for arg := range u.TypeArgs().Types() {
+			args = append(args, in(arg))
+		}
+		if result = origin; changed && args != nil {
+			var err error
+			if result, err = types.Instantiate(nil, origin, args, true); err != nil {
+				return t // an argument has lost a method that the constraint needs
+			}
+		}
+	case *types.Pointer:
+		result = types.NewPointer(in(u.Elem()))
+	case *types.Slice:
+		result = types.NewSlice(in(u.Elem()))
+	case *types.Array:
+		result = types.NewArray(in(u.Elem()), u.Len())
+	case *types.Chan:
+		result = types.NewChan(u.Dir(), in(u.Elem()))
+	case *types.Map:
+		result = types.NewMap(in(u.Key()), in(u.Elem()))
+	}
+	if changed {
+		return result
+	}
+	return t
+}

@@ -1,0 +1,115 @@
+// Package yaegi runs units on github.com/traefik/yaegi.
+//
+// yaegi gets much of Go wrong without a word, so it never sees a cell's syntax.
+// Each function is built to SSA, where generics are instantiated and the order
+// of evaluation is explicit, and printed again in a small subset of Go:
+// variables, arithmetic on numbers and strings, goto, and calls of ops. An op is
+// a compiled func that does one other instruction, by reflection.
+//
+// Invariants:
+//   - yaegi knows the basic types and Value, and no others.
+//   - A Value for an interface is its content. Any other has a type with the
+//     right layout, which an op replaces by the static type before it is seen.
+//   - A variable of yaegi's is cleared after its last use.
+//   - A panic crosses yaegi's frames as a *raised, and compiled code as itself.
+//   - What cannot be run rightly is refused by Link.
+package yaegi
+
+import (
+	"go/token"
+	"go/types"
+	"reflect"
+	"sync"
+
+	"github.com/gox-notebook/gox/internal/base/walk"
+	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/engine/library"
+	"github.com/gox-notebook/gox/internal/lang/engine/lineage"
+	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
+)
+
+// An Engine is an engine.Engine on yaegi.
+type Engine struct {
+	*library.Importer
+	host      engine.Host
+	overrides map[string]any
+
+	// What later units can reach through a value's type, without naming it.
+	genericUnits   map[*types.Package]*engine.Unit
+	localNames     map[*types.TypeName]localName
+	packageNumbers map[*types.Package]int
+	copiedTypes    map[string]reflect.Type // by identity
+	methods        sync.Map                // methodKey to callable
+	lineages       lineage.Table
+	instances      []*types.Named // of generic types, each the newest of its lineage
+}
+
+// New returns an engine that serves host with the compiled packages of a catalog.
+func New(host engine.Host, compiled library.Catalog) *Engine {
+	e := &Engine{
+		host:           host,
+		overrides:      library.Overrides(host),
+		genericUnits:   map[*types.Package]*engine.Unit{},
+		localNames:     map[*types.TypeName]localName{},
+		packageNumbers: map[*types.Package]int{},
+		copiedTypes:    map[string]reflect.Type{},
+		lineages:       lineage.Table{Methods: rtype.Methods},
+	}
+	e.Importer = library.NewImporter(library.Options{
+		FileSet: token.NewFileSet(), Catalog: &catalog{compiled, map[string]*library.Package{}},
+		Methods: rtype.Methods, Link: e.Link,
+	})
+	return e
+}
+
+const useDefault = "the yaegi engine cannot run this: %s; use the default engine, ixgo"
+
+// Upgrade implements engine.Engine.
+func (e *Engine) Upgrade(variable reflect.Value) { e.lineages.Upgrade(variable, e.Captured) }
+
+// Captured implements engine.Engine.
+//
+//go:norace
+func (e *Engine) Captured(f func()) (names []string, values []any) {
+	if c := closureOf(f); c != nil && c.captured != nil {
+		return c.captures, c.captured
+	}
+	return nil, nil
+}
+
+func init() {
+	walk.AddInterpreter(func(f func()) (names []string, values []any, ok bool) {
+		c := closureOf(f)
+		if c != nil {
+			names, values = c.uses.With(new(Engine).Captured(f))
+		}
+		return names, values, c != nil
+	})
+}
+
+// Position implements engine.Engine.
+//
+//go:norace
+func (e *Engine) Position(f func()) token.Position {
+	if c := closureOf(f); c != nil {
+		return e.FileSet().Position(c.pos)
+	}
+	return token.Position{}
+}
+
+// Protect implements engine.Engine.
+func (e *Engine) Protect(f func()) (caught *engine.Panic) {
+	returned := false
+	defer func() {
+		if !returned {
+			caught = e.caught(asRaised(recover()))
+		}
+	}()
+	f()
+	returned = true
+	return nil
+}
+
+func (e *Engine) caught(p *raised) *engine.Panic {
+	return &engine.Panic{Value: p.value, Frames: p.trace.frames(e.FileSet())}
+}

@@ -1,0 +1,78 @@
+package yaegi
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
+)
+
+// A Value is the type of yaegi's variables for all but numbers, strings and
+// booleans. It is named because yaegi treats a plain any as a special case.
+type Value any
+
+var valueType = reflect.TypeFor[Value]()
+
+// A tuple is several results.
+type tuple []any
+
+// A goType gives a Value its static type.
+type goType struct {
+	reflect.Type
+	like        any
+	isInterface bool
+}
+
+func newGoType(t reflect.Type) goType { return goType{t, rtype.Like(t), t.Kind() == reflect.Interface} }
+
+// typed returns x as an interface would hold it.
+func (t goType) typed(x any) any {
+	if t.isInterface {
+		return x
+	}
+	return engine.Retag(x, t.like)
+}
+
+// value returns x as something that is assignable to t.
+func (t goType) value(x any) reflect.Value {
+	if x == nil {
+		return reflect.Zero(t.Type)
+	}
+	return reflect.ValueOf(t.typed(x))
+}
+
+func (t goType) zero() any {
+	engine.CheckAllocation(float64(t.Size()))
+	return reflect.Zero(t.Type).Interface()
+}
+
+// A signature is a func type, with its parts at hand.
+type signature struct {
+	goType
+	in, out []goType
+}
+
+func newSignature(t reflect.Type) *signature {
+	convert := func(list []reflect.Type) (all []goType) {
+		for _, t := range list {
+			all = append(all, newGoType(t))
+		}
+		return all
+	}
+	return &signature{newGoType(t), convert(slices.Collect(t.Ins())), convert(slices.Collect(t.Outs()))}
+}
+
+func pack(values []reflect.Value) any {
+	switch len(values) {
+	case 0:
+		return nil
+	case 1:
+		return values[0].Interface()
+	}
+	results := make(tuple, len(values))
+	for i, v := range values {
+		results[i] = v.Interface()
+	}
+	return results
+}

@@ -1,0 +1,102 @@
+package magic
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+)
+
+var helpMagics []*Magic
+
+// These two refer to All, so they cannot be in an initialiser.
+func init() {
+	helpMagics = []*Magic{
+		{
+			Name: "%help", Arguments: "[MAGIC]", Next: nextOfHelp,
+			Summary: "Lists the magics, or describes one.",
+			Run: func(c *Call) error {
+				if c.Args == "" {
+					fmt.Print(overview())
+					return nil
+				}
+				name := c.Args
+				if !strings.ContainsAny(name[:1], "%!?$") {
+					name = "%" + name
+					if _, err := Lookup(name); err != nil && known("%"+name) {
+						name = "%" + name
+					}
+				}
+				m, err := Lookup(name)
+				if err == nil {
+					fmt.Println(m.Help())
+				}
+				return err
+			},
+		},
+		{
+			Name: "?", Arguments: "NAME",
+			Summary: "Shows the signature and doc comment of a variable, function, type, package or magic.",
+			Details: "`?NAME` is the same. `NAME??` also shows the source of the session's own declarations.",
+			Run:     describe,
+		},
+	}
+}
+
+func known(name string) bool {
+	_, err := Lookup(name)
+	return err == nil
+}
+
+func describe(c *Call) error {
+	name := strings.Trim(c.Args, "? \t\r")
+	if name == "" {
+		c.Page(overview())
+		return nil
+	}
+	if strings.HasPrefix(name, "%") {
+		m, err := Lookup(name)
+		if err == nil {
+			c.Page(m.Help())
+		}
+		return err
+	}
+	text, found := c.Describe(name, strings.Count(c.Args, "?")-1)
+	if !found {
+		return fmt.Errorf("%s is not defined", name)
+	}
+	c.Page(text)
+	return nil
+}
+
+func overview() string {
+	var text strings.Builder
+	text.WriteString("A cell is Go: imports, declarations and statements in any order. Its last expression is shown.\n" +
+		"Standard and gox packages are imported on first use. These lines are not Go:\n\n")
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, m := range All() {
+		fmt.Fprintf(table, "  %s\t%s\n", m.Usage(), m.Summary)
+	}
+	table.Flush()
+	return text.String()
+}
+
+// Manual returns docs/magics.md.
+func Manual() string {
+	var text strings.Builder
+	text.WriteString(`<!-- Generated from the records in internal/shell/magic by "go generate". Do not edit. -->
+
+# Magics
+
+A magic starts a line where a top-level statement could, and runs in order with the code around it. Inside brackets,
+a raw string or a continued expression, ` + "`%` and `!` are Go's. A `%%` magic takes the rest of the cell." + `
+
+A cell is checked as a whole before any of it runs. A magic that changes names splits it: what follows is checked once
+the magic has run, and an error there says which lines already ran. A magic that affects imports does so only if an
+import or a ` + "`//go:embed`" + ` follows it.
+`)
+	effects := map[Effect]string{OnNames: " It changes names.", OnImports: " It affects imports."}
+	for _, m := range All() {
+		fmt.Fprintf(&text, "\n### `%s`\n\n%s%s\n", m.Usage(), strings.TrimSpace(m.Summary+" "+m.Details), effects[m.Effect])
+	}
+	return text.String()
+}

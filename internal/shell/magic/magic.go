@@ -1,0 +1,187 @@
+// Package magic has the commands of a cell that are not Go, one record each.
+//
+// Invariants:
+//   - Help, completion and docs/magics.md all come from the records.
+//   - A magic given bad arguments changes nothing.
+package magic
+
+//go:generate go run ./generate ../../../docs/magics.md
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/suggest"
+	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/shell/assist"
+	"github.com/gox-notebook/gox/internal/shell/memory"
+)
+
+// A Magic is one command.
+type Magic struct {
+	Name      string // with its %, %%, ! or $
+	Arguments string // as in a usage line; with none, it takes none
+	Summary   string
+	Details   string
+	Effect    Effect
+	// Next says what may follow the earlier words of its arguments, for completion.
+	Next func(s Session, earlier []string) assist.Argument
+	Run  func(*Call) error
+}
+
+// An Effect is what a magic can do to the meaning of the code after it.
+type Effect int
+
+const (
+	// None: the cell is checked as a whole before anything runs.
+	None Effect = iota
+	// OnImports: it can change which packages can be found.
+	OnImports
+	// OnNames: it can define or remove names, so what follows is checked after it runs.
+	OnNames
+)
+
+// A Session is what magics act on.
+type Session interface {
+	Scope() *cell.Scope
+	// Prepare checks source as a cell and returns what runs it.
+	Prepare(source cell.Source) (run func() error, err error)
+	// RunFile runs a script or notebook, with args after its path in os.Args.
+	RunFile(path string, args []string) error
+	// Inputs returns the cells before the running one; the first has count 1.
+	Inputs() []string
+	// Failed reports whether the cell with that count ended in an error.
+	Failed(count int) bool
+	Page(text string)
+	Describe(name string, detail int) (text string, found bool)
+	// SetArguments puts args after the name in os.Args until the cell ends, and
+	// flags back to their defaults.
+	SetArguments(args []string)
+	// ParseFlags is SetArguments and then flag.Parse. With no args it uses those
+	// that the cell has set.
+	ParseFlags(args []string) error
+	SetMemoryLine(on bool)
+	Meter() *memory.Meter
+	Memory() *memory.Inspector
+	// Idle is how long the session may wait for a cell before it empties the
+	// caches; 0 means for ever.
+	Idle() time.Duration
+	SetIdle(time.Duration)
+	Goroutines() []Goroutine
+	// Stop interrupts goroutines and returns those that have not ended.
+	Stop(ids []int) []Goroutine
+}
+
+// A Goroutine is one that a cell started and that still runs.
+type Goroutine struct {
+	ID          int
+	Started, At callctx.Site
+	Age         time.Duration
+}
+
+// A Call is one use of a magic.
+type Call struct {
+	Session
+	Magic *Magic
+	Args  string
+	// ArgsCode and Body are the arguments and a cell magic's body, as code.
+	ArgsCode, Body cell.Source
+}
+
+// All lists the magics in the order of the help.
+func All() []*Magic {
+	return slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, systemMagics, compatibilityMagics, helpMagics)
+}
+
+// Lookup finds a magic by name.
+func Lookup(name string) (*Magic, error) {
+	var names []string
+	for _, m := range All() {
+		if m.Name == name {
+			return m, nil
+		}
+		names = append(names, m.Name)
+	}
+	if nearest := lacking[name]; nearest != "" {
+		return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
+	}
+	if nearest := suggest.Nearest(name, names); nearest != "" && strings.Trim(name, "%") != "" {
+		return nil, fmt.Errorf("unknown magic %s; did you mean %s?", name, nearest)
+	}
+	return nil, fmt.Errorf("unknown magic %s; %%help lists them", name)
+}
+
+// Usage is the magic's name and arguments.
+func (m *Magic) Usage() string {
+	switch m.Name {
+	case "!", "$":
+		return m.Name + m.Arguments
+	case "?":
+		return m.Arguments + m.Name
+	}
+	return strings.TrimSpace(m.Name + " " + m.Arguments)
+}
+
+// Help is the magic's full description.
+func (m *Magic) Help() string {
+	return strings.TrimSpace(m.Usage() + "\n\n" + m.Summary + "\n" + m.Details)
+}
+
+// Do runs the call.
+func (c *Call) Do() error {
+	if c.Magic.Arguments == "" && c.Args != "" {
+		return errors.New("it takes no arguments")
+	}
+	return c.Magic.Run(c)
+}
+
+func (c *Call) usageError(format string, args ...any) error {
+	return fmt.Errorf("%s; usage: %s", fmt.Sprintf(format, args...), c.Magic.Usage())
+}
+
+// words splits the arguments at spaces. Quotes keep a word together, and a
+// backslash is an ordinary character, as it is in a Windows path.
+func (c *Call) words() ([]string, error) {
+	var words []string
+	var word strings.Builder
+	var quote rune
+	inWord := false
+	for _, r := range c.Args + " " {
+		switch {
+		case quote != 0 && r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\''):
+			quote, inWord = r, true
+		case quote == 0 && (r == ' ' || r == '\t'):
+			if inWord {
+				words = append(words, word.String())
+			}
+			word.Reset()
+			inWord = false
+		default:
+			word.WriteRune(r)
+			inWord = true
+		}
+	}
+	if quote != 0 {
+		return nil, fmt.Errorf("the %c is never closed", quote)
+	}
+	return words, nil
+}
+
+// takeFlag removes a flag from words, and reports whether it was there.
+func takeFlag(words []string, spellings ...string) ([]string, bool) {
+	rest := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(spellings, word) })
+	return rest, len(rest) < len(words)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

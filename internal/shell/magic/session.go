@@ -1,0 +1,190 @@
+package magic
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/shell/script"
+)
+
+var sessionMagics = []*Magic{
+	{
+		Name: "%run", Arguments: "FILE [ARG...]", Effect: OnNames, Next: files,
+		Summary: "Runs a script or notebook in this session.",
+		Details: "What it defines stays. While it runs, `os.Args` is the file and its arguments.",
+		Run: func(c *Call) error {
+			words, err := c.words()
+			if err != nil {
+				return err
+			} else if len(words) == 0 {
+				return c.usageError("it needs a file")
+			}
+			path, err := expandPath(words[0])
+			if err != nil {
+				return err
+			}
+			return c.RunFile(path, words[1:])
+		},
+	},
+	{
+		Name: "%history", Arguments: "[-n] [CELLS...]", Next: oneOf("-n"),
+		Summary: "Prints earlier cells.",
+		Details: "CELLS are counts or ranges, such as `3` or `2-5`; the default is all. `-n` shows the counts.",
+		Run: func(c *Call) error {
+			words, numbered := takeFlag(strings.Fields(c.Args), "-n")
+			inputs := c.Inputs()
+			counts, err := chooseCells(words, len(inputs))
+			for _, count := range counts {
+				if code := strings.TrimRight(inputs[count-1], "\n"); numbered {
+					fmt.Printf("%4d: %s\n", count, strings.ReplaceAll(code, "\n", "\n      "))
+				} else {
+					fmt.Println(code)
+				}
+			}
+			return err
+		},
+	},
+	{
+		Name: "%save", Arguments: "[-f] FILE [CELLS...]", Next: flagAndFile("-f"),
+		Summary: "Writes earlier cells as a script, or as a notebook if FILE ends in `.ipynb`.",
+		Details: "CELLS are as for `%history`; the default is every cell that succeeded. " +
+			"A name with no extension gets `.gox`. It replaces a file only with `-f`.",
+		Run: save,
+	},
+	{
+		Name: "%goroutines", Arguments: "[stop all|ID...]", Next: nextOfGoroutines,
+		Summary: "Lists the goroutines that cells started, or stops them.",
+		Details: "A stopped goroutine runs its deferred calls. One that is inside compiled code stops when it comes out.",
+		Run:     goroutines,
+	},
+}
+
+// chooseCells turns counts and ranges into counts. With none it chooses all.
+func chooseCells(words []string, last int) ([]int, error) {
+	if len(words) == 0 && last > 0 {
+		words = []string{"1-" + strconv.Itoa(last)}
+	}
+	var counts []int
+	for _, word := range words {
+		first, second, isRange := strings.Cut(word, "-")
+		if !isRange {
+			second = first
+		}
+		from, errFrom := strconv.Atoi(first)
+		to, errTo := strconv.Atoi(second)
+		if errFrom != nil || errTo != nil || from > to {
+			return nil, fmt.Errorf("%q is neither a cell's count nor a range such as 2-5", word)
+		} else if from < 1 || to > last {
+			return nil, fmt.Errorf("there is no cell %s: %s came before this one", word, plural(last, "cell"))
+		}
+		for count := from; count <= to; count++ {
+			counts = append(counts, count)
+		}
+	}
+	return counts, nil
+}
+
+func save(c *Call) error {
+	words, err := c.words()
+	if err != nil {
+		return err
+	}
+	words, force := takeFlag(words, "-f")
+	if len(words) == 0 {
+		return c.usageError("it needs a file")
+	}
+	path, err := expandPath(words[0])
+	if err != nil {
+		return err
+	}
+	inputs := c.Inputs()
+	if filepath.Ext(path) == "" {
+		path += ".gox"
+	}
+	counts, err := chooseCells(words[1:], len(inputs))
+	if err != nil {
+		return err
+	}
+	var cells []string
+	for _, count := range counts {
+		code := inputs[count-1]
+		if len(words) > 1 || !c.Failed(count) && !strings.HasPrefix(code, "%save") {
+			cells = append(cells, code)
+		}
+	}
+	if _, err := os.Lstat(path); !force && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s exists; -f replaces it", path)
+	}
+	if err := atomicfile.WriteBytes(path, script.Format(path, cells)); err != nil {
+		return err
+	}
+	fmt.Printf("wrote %s to %s\n", plural(len(cells), "cell"), path)
+	return nil
+}
+
+func goroutines(c *Call) error {
+	running, words := c.Goroutines(), strings.Fields(c.Args)
+	switch {
+	case len(words) == 0:
+		return list(running)
+	case words[0] != "stop" || len(words) == 1:
+		return c.usageError("cannot understand %q", c.Args)
+	}
+	chosen := ids(running)
+	if !slices.Equal(words[1:], []string{"all"}) {
+		chosen = nil
+		for _, word := range words[1:] {
+			id, err := strconv.Atoi(word)
+			if err != nil || !slices.Contains(ids(running), id) {
+				return fmt.Errorf("there is no goroutine %s", word)
+			}
+			chosen = append(chosen, id)
+		}
+	}
+	fmt.Println("stopped", plural(stop(c, chosen), "goroutine"))
+	return nil
+}
+
+// stop stops goroutines and returns how many have ended.
+func stop(c *Call, chosen []int) int {
+	left := c.Stop(chosen)
+	for _, g := range left {
+		fmt.Printf("goroutine %d is inside the call at cell %d, line %d, and will stop when that returns\n", g.ID, g.At.Cell, g.At.Line)
+	}
+	return len(chosen) - len(left)
+}
+
+func ids(goroutines []Goroutine) []int {
+	ids := make([]int, len(goroutines))
+	for i, g := range goroutines {
+		ids[i] = g.ID
+	}
+	return ids
+}
+
+func list(goroutines []Goroutine) error {
+	const most = 50
+	if len(goroutines) == 0 {
+		fmt.Println("no goroutines")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tStarted at\tLast call at\tAge")
+	for _, g := range goroutines[:min(most, len(goroutines))] {
+		fmt.Fprintf(table, "%d\tcell %d, line %d\tcell %d, line %d\t%v\n",
+			g.ID, g.Started.Cell, g.Started.Line, g.At.Cell, g.At.Line, g.Age.Round(100*time.Millisecond))
+	}
+	if len(goroutines) > most {
+		fmt.Fprintf(table, "and %d more\n", len(goroutines)-most)
+	}
+	return table.Flush()
+}

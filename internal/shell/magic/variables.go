@@ -1,0 +1,126 @@
+package magic
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/shell/memory"
+	"github.com/gox-notebook/gox/internal/show/render"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+var variableMagics = []*Magic{
+	{
+		Name: "%del", Arguments: "NAME...", Effect: OnNames, Next: definitions,
+		Summary: "Removes variables, functions, types, constants or methods (`T.M`).",
+		Details: "Memory that nothing else holds becomes cached at the end of the cell.",
+		Run: func(c *Call) error {
+			names := strings.Fields(strings.ReplaceAll(c.Args, ",", " "))
+			if len(names) == 0 {
+				return c.usageError("it needs a name")
+			}
+			return c.Scope().Delete(names...)
+		},
+	},
+	{
+		Name: "%reset", Arguments: "[-f]", Effect: OnNames, Next: oneOf("-f"),
+		Summary: "Removes every definition and import, stops the goroutines that cells started, and frees every tensor that they made.",
+		Details: "Code that still has one, such as an HTTP handler, gets an error when it uses it. " +
+			"It never asks; `-f` is accepted because IPython needs it.",
+		Run: func(c *Call) error {
+			if c.Args == "go.mod" {
+				return errors.New("%reset go.mod is GoNB's, and gox lacks it: imports follow the current directory's go.mod, which !go mod edits")
+			} else if c.Args != "" && c.Args != "-f" {
+				return c.usageError("cannot understand %q", c.Args)
+			}
+			stop(c, ids(c.Goroutines()))
+			c.Scope().Reset()
+			c.Scope().RestartPackages(c.Memory().HoldsTensor)
+			if inUse := memory.Evict(callctx.Current().Tenant()); inUse > 0 {
+				fmt.Printf("%s is in use by a call that has yet to return, and will be freed when it does\n", pool.FormatBytes(inUse))
+			}
+			return nil
+		},
+	},
+	{
+		Name:    "%who",
+		Summary: "Lists the variables' names.",
+		Run: func(c *Call) error {
+			var names []string
+			for _, v := range c.Scope().Variables() {
+				names = append(names, v.Name)
+			}
+			if len(names) == 0 {
+				names = []string{noVariables}
+			}
+			fmt.Println(strings.Join(names, "  "))
+			return nil
+		},
+	},
+	{
+		Name:    "%whos",
+		Summary: "Lists the variables with their types and a glimpse of their values.",
+		Run: func(c *Call) error {
+			variables := c.Scope().Variables()
+			if len(variables) == 0 {
+				fmt.Println(noVariables)
+				return nil
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "Name\tType\tValue")
+			for _, v := range variables {
+				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, render.Clip(v.Type), render.Clip(glimpse(v.Value)))
+			}
+			return table.Flush()
+		},
+	},
+}
+
+const noVariables = "no variables"
+
+// glimpse describes a value without running the user's methods or reading a
+// map, which another goroutine may be writing.
+func glimpse(v reflect.Value) string {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if !v.IsValid() {
+		return "zero value"
+	}
+	if x, ok := v.Interface().(*tensor.Tensor); ok && x != nil {
+		info, live := (*core.Tensor)(x).Info()
+		if !live {
+			return "freed"
+		}
+		return fmt.Sprintf("%v %v on %v, %s", info.Shape, info.DType, info.Device, pool.FormatBytes(info.Bytes()))
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.String:
+		return fmt.Sprintf("%q", render.Clip(v.String()))
+	case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map || kind == reflect.Chan:
+		return fmt.Sprintf("len %d", v.Len())
+	case (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil():
+		return "nil"
+	case kind <= reflect.Complex128 && v.Type().PkgPath() == "main":
+		return render.Text(v.Convert(basicTypes[kind]).Interface())
+	case kind <= reflect.Complex128:
+		return render.Text(v.Interface())
+	}
+	return ""
+}
+
+var basicTypes = func() map[reflect.Kind]reflect.Type {
+	types := map[reflect.Kind]reflect.Type{}
+	for _, v := range []any{false, 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0),
+		uint64(0), uintptr(0), float32(0), 0.0, complex64(0), 0i} {
+		types[reflect.TypeOf(v).Kind()] = reflect.TypeOf(v)
+	}
+	return types
+}()

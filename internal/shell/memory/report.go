@@ -1,0 +1,183 @@
+package memory
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/metrics"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gox-notebook/gox/internal/device/pool"
+)
+
+// A Report is the state of every pool. Its JSON form is that of "%mem --json".
+type Report struct {
+	Devices []Device `json:"devices"`
+	Holders []Holder `json:"holders"` // largest first
+	GoHeap  int64    `json:"go_heap"`
+
+	unfinished []string
+}
+
+// A Device is one pool's figures, in bytes.
+type Device struct {
+	Device       string `json:"device"`
+	PoolType     string `json:"pool_type"`
+	Live         int64  `json:"live"`
+	Slack        int64  `json:"slack"`
+	Cached       int64  `json:"cached"`
+	Pool         int64  `json:"pool"`
+	Peak         int64  `json:"peak"`
+	Limit        int64  `json:"limit"`
+	LargestFree  int64  `json:"largest_free"`
+	SystemAllocs int64  `json:"system_allocs"`
+	Used         int64  `json:"used"`
+	Total        int64  `json:"total"`
+	// On a GPU, Pool + Rest = Used, unless it is Lost to a sticky error.
+	Rest int64 `json:"rest,omitempty"`
+	Lost bool  `json:"lost,omitempty"`
+}
+
+func (d Device) onGPU() bool { return d.Rest != 0 || d.Lost }
+
+// A Holder is a variable, or the place that allocated what no variable reaches.
+type Holder struct {
+	Name   string `json:"name"`
+	Device string `json:"device"`
+	Bytes  int64  `json:"bytes"`
+	Cell   int    `json:"cell"` // that allocated its oldest buffer
+
+	contents, origin, note string
+}
+
+// Measure sweeps, then reports.
+func (in *Inspector) Measure() Report {
+	pool.Collect()
+	r := Report{Holders: []Holder{}, GoHeap: GoHeap()} // before the survey adds to it
+	s := in.survey(pool.Devices())
+	r.unfinished = s.unfinished
+	for _, d := range s.devices {
+		figures := Device{d.String(), d.PoolType(),
+			d.Live, d.Slack, d.Cached, d.Pool, d.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, d.Lost()}
+		if d.Kind() == pool.KindGPU && !figures.Lost {
+			figures.Rest = d.Used - d.Pool
+		}
+		r.Devices = append(r.Devices, figures)
+		for _, h := range holdings(d.buffers) {
+			r.Holders = append(r.Holders, in.describe(h))
+		}
+	}
+	slices.SortStableFunc(r.Holders, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return r
+}
+
+// GoHeap returns the bytes in Go's own objects, live or not yet swept.
+func GoHeap() int64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
+}
+
+// mostRows keeps a report on one screen.
+const mostRows = 15
+
+// String lays the report out to fit a screen.
+func (r Report) String() string {
+	var text strings.Builder
+	for _, d := range r.Devices {
+		fmt.Fprintf(&text, "%s (%s)\n", d.Device, d.PoolType)
+		fmt.Fprintf(&text, "  live %s + slack %s + cached %s = pool %s\n", size(d.Live), size(d.Slack), size(d.Cached), size(d.Pool))
+		fmt.Fprintf(&text, "  peak %s · limit %s · largest free block %s │ used %s\n",
+			size(d.Peak), size(d.Limit), size(d.LargestFree), usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
+		if d.onGPU() {
+			text.WriteString("  " + driverRow(d.Pool, d.Used, d.Lost) + "\n")
+		}
+		text.WriteString(d.textBar() + table(r.holdersOn(d)))
+	}
+	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)
+}
+
+// holdersOn returns a device's holders, abridged to its share of a screen.
+func (r Report) holdersOn(d Device) []Holder {
+	holders := slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Device != d.Device })
+	return abridge(holders, max(mostRows/len(r.Devices), 5), "holder")
+}
+
+// abridge folds the holders after the first few into one.
+func abridge(holders []Holder, most int, noun string) []Holder {
+	if len(holders) <= most+1 {
+		return holders
+	}
+	rest := Holder{Name: count(len(holders)-most, "more "+noun)}
+	for _, h := range holders[most:] {
+		rest.Bytes += h.Bytes
+	}
+	return append(holders[:most:most], rest)
+}
+
+func table(holders []Holder) string {
+	var padded, text strings.Builder
+	w := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	for _, h := range holders {
+		fmt.Fprintf(w, "    %s\t%8s\t%s\t%s\t%s\n", h.Name, size(h.Bytes), h.contents, h.origin, h.note)
+	}
+	w.Flush()
+	for line := range strings.Lines(padded.String()) {
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
+
+func unfinishedNote(variables []string) string {
+	if len(variables) == 0 {
+		return ""
+	}
+	return "too large to search to the end: " + list(variables) + "\n"
+}
+
+// Open sweeps, then lists each buffer that a variable reaches, or a part of it
+// such as "net.layers[0]".
+func (in *Inspector) Open(name string) string {
+	pool.Collect()
+	s := in.survey(pool.Devices())
+	var text strings.Builder
+	for _, d := range s.devices {
+		var rows []Holder
+		var total, alone int64
+		for _, b := range d.buffers {
+			at := slices.IndexFunc(b.uses, func(u use) bool { return u.within(name) })
+			if at < 0 {
+				continue
+			}
+			row := holding{name: b.uses[at].variable, buffers: []*buffer{b}, bytes: b.Bytes}
+			rows = append(rows, Holder{Name: b.uses[at].String(), Bytes: b.Bytes, contents: b.uses[at].shape(),
+				origin: place(b.Site), note: join(row.sharingNote(), row.viewNote())})
+			if total += b.Bytes; !slices.ContainsFunc(b.uses, func(u use) bool { return !u.within(name) }) {
+				alone += b.Bytes
+			}
+		}
+		if len(rows) == 0 {
+			continue
+		}
+		fmt.Fprintf(&text, "%s holds %s in %s on %v", name, size(total), count(len(rows), "buffer"), d.Device)
+		if alone < total {
+			fmt.Fprintf(&text, "; %s of that is shared", size(total-alone))
+		}
+		slices.SortStableFunc(rows, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
+		text.WriteString("\n" + table(abridge(rows, mostRows+5, "buffer")))
+	}
+	if text.Len() > 0 {
+		return text.String() + unfinishedNote(s.unfinished)
+	}
+	// Paths are matched as text, so one that is misspelt looks like one that holds nothing.
+	variable := name[:strings.IndexAny(name+".", ".[")]
+	for _, d := range s.devices {
+		for _, b := range d.buffers {
+			if slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == variable }) {
+				return fmt.Sprintf("no buffer has the path %s; %%mem %s lists those that %[2]s holds\n", name, variable) + unfinishedNote(s.unfinished)
+			}
+		}
+	}
+	return name + " holds no tensor memory\n" + unfinishedNote(s.unfinished)
+}
