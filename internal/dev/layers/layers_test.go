@@ -1,0 +1,77 @@
+package layers
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/tools/go/packages"
+
+	"github.com/gox-notebook/gox/internal/base/testenv"
+)
+
+const module = "github.com/gox-notebook/gox/"
+
+// rows has the wings from the bottom up, with the public packages between them.
+var rows = []string{
+	"internal/base",
+	"internal/device",
+	"storage",
+	"internal/compute",
+	"internal/formats",
+	"internal/graph",
+	"tensor",
+	"internal/show",
+	"display",
+	"internal/lang",
+	"internal/shell",
+	"kernel repl",
+	"cmd bench e2e internal/dev",
+}
+
+// apart has folders that must not import each other.
+var apart = [][2]string{{"internal/compute/cpu", "internal/compute/cuda"}, {"kernel", "repl"}}
+
+func within(path, folder string) bool { return strings.HasPrefix(path+"/", module+folder+"/") }
+
+func rowOf(path string) int {
+	return slices.IndexFunc(rows, func(row string) bool {
+		return slices.ContainsFunc(strings.Fields(row), func(folder string) bool { return within(path, folder) })
+	})
+}
+
+func TestImportsPointDown(t *testing.T) {
+	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports, Dir: testenv.Root}, "./...")
+	if err != nil || len(all) < len(rows) {
+		t.Fatalf("got %d packages and the error %v", len(all), err)
+	}
+	for _, p := range all {
+		if rowOf(p.PkgPath) < 0 {
+			t.Errorf("%s is in no wing", p.PkgPath)
+		}
+		for path := range p.Imports {
+			if rowOf(path) > rowOf(p.PkgPath) {
+				t.Errorf("%s imports %s, which is above it", p.PkgPath, path)
+			}
+			for _, pair := range apart {
+				if within(p.PkgPath, pair[0]) && within(path, pair[1]) || within(p.PkgPath, pair[1]) && within(path, pair[0]) {
+					t.Errorf("%s imports %s, but the two must stay apart", p.PkgPath, path)
+				}
+			}
+		}
+	}
+}
+
+func TestInternalHasOnlyWings(t *testing.T) {
+	entries, err := os.ReadDir(filepath.Join(testenv.Root, "internal"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range entries {
+		if rowOf(module+"internal/"+entry.Name()) < 0 {
+			t.Errorf("internal/%s is no wing", entry.Name())
+		}
+	}
+}
