@@ -251,3 +251,30 @@ func TestWhatWasNeverMadeIsNamed(t *testing.T) {
 		}
 	}
 }
+
+// The rates are those of PyTorch's ReduceLROnPlateau, but for the negative loss.
+func TestOnPlateau(t *testing.T) {
+	for name, c := range map[string]struct {
+		factor   float64
+		patience int
+		losses   []float64
+		want     float64
+	}{
+		"the floor":            {0.1, 0, slices.Repeat([]float64{1}, 400), 1e-8},
+		"the floor of halving": {0.5, 0, slices.Repeat([]float64{1}, 400), 0x1p-26},
+		"patience starts anew": {0.5, 2, slices.Repeat([]float64{1}, 9), 0.25},
+		"small gains add up":   {0.5, 1, []float64{1, 0.99994, 0.99988, 0.99982, 0.99976}, 1},
+		"NaN is no better":     {0.5, 0, []float64{math.NaN(), 2, math.NaN(), 1}, 0.25},
+		"a loss of zero":       {0.5, 0, []float64{0, 0}, 0.5},
+		"a negative loss":      {0.5, 0, []float64{-1, -1, -2}, 0.5},
+	} {
+		opt := optim.NewSGD(tensors{tensor.Ones(1)}, 1)
+		observe := optim.OnPlateau(opt, c.factor, c.patience)
+		for _, loss := range c.losses {
+			observe(loss)
+		}
+		if math.Abs(opt.LR()/c.want-1) > 1e-12 {
+			t.Errorf("%s: got a rate of %v, want %v", name, opt.LR(), c.want)
+		}
+	}
+}

@@ -94,19 +94,23 @@ func OneCycle(peak float64, steps int) Schedule {
 
 // OnPlateau returns a function to call with each epoch's validation loss. It
 // multiplies the optimiser's rate by factor when the loss has failed, for more than
-// patience calls in a row, to beat its best by 0.01%.
+// patience calls in a row, to beat its best by 0.01%. As in PyTorch, it makes no
+// cut of 1e-8 or less, so the rate never dwindles to nothing.
 func OnPlateau(opt *Optimizer, factor float64, patience int) func(loss float64) {
 	if opt == nil {
 		fail("OnPlateau", tensor.ErrValue, "the optimiser is nil")
 	}
 	within("OnPlateau", "factor", factor, 0, 1)
 	atLeast("OnPlateau", "patience", patience, 0)
+	const leastCut = 1e-8
 	threshold, failures := math.Inf(1), 0
 	return func(loss float64) {
 		if loss < threshold {
 			threshold, failures = loss-1e-4*math.Abs(loss), 0
 		} else if failures++; failures > patience {
-			opt.SetLR(opt.LR() * factor)
+			if lower := opt.LR() * factor; opt.LR()-lower > leastCut {
+				opt.SetLR(lower)
+			}
 			failures = 0
 		}
 	}
