@@ -126,8 +126,8 @@ func (t *Tensor) LeastSquares(b *Tensor) *Tensor {
 	})
 }
 
-// Det returns the determinant of each matrix. Its gradient is an error for one
-// that is exactly singular.
+// Det returns the determinant of each matrix. Its gradient is the matrix of
+// cofactors, whatever the rank.
 func (t *Tensor) Det() *Tensor { return t.apply(op.Det{}) }
 
 // LogDet returns the sign of each determinant, and the logarithm of its magnitude,

@@ -153,6 +153,18 @@ func (f *Factoring) Det(log bool) {
 	})
 }
 
+// Cofactors writes the signed determinant of what is left without each element's
+// row and column.
+func (f *Factoring) Cofactors() {
+	f.each(func(m *member) error {
+		a, err := m.load(0, false)
+		if err == nil {
+			m.store(0, m.Adjugate(a), true)
+		}
+		return err
+	})
+}
+
 // Cholesky writes the lower triangular factor.
 func (f *Factoring) Cholesky() {
 	f.each(func(m *member) error {

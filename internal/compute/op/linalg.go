@@ -9,7 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
 )
 
-func init() { register(Solve{}, Det{}, Det{Log: true}, Cholesky{}, QR{}) }
+func init() { register(Solve{}, Det{}, Det{Log: true}, cofactors{}, Cholesky{}, QR{}) }
 
 // matrices is the shape of a batch of them.
 type matrices struct {
@@ -165,23 +165,32 @@ func (Det) extraSpace(m matrices, _ []array.Spec) int { return linalg.LUSpace(m.
 func (o Det) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
 func (o Det) CPU(r *Run)                              { factoring(o, r).Det(o.Log) }
 
-func (o Det) Saves(int) Saved {
+func (Det) Saves(int) Saved { return SavedInputs(0) }
+
+func (o Det) Backward(b *Backward) {
+	var slope Value
 	if o.Log {
-		return SavedInputs(0)
+		eye := b.Apply(Expand{Shape: b.In[0].Shape}, b.Apply(Eye{DType: b.In[0].DType, N: matricesOf(b.In[0]).rows}))
+		slope = b.transposed(b.solve(o, b.Input(0), eye))
+	} else {
+		slope = b.Apply(cofactors{}, b.Input(0))
 	}
-	return inputAndOutput
+	b.Set(0, b.Map(Mul, slope, b.unsqueezed(b.unsqueezed(b.Grad(len(b.Out)-1), -1), -1)))
 }
 
-// Backward inverts with the same factors that gave the determinant, so their
-// errors cancel in the product even if the matrix is almost singular.
-func (o Det) Backward(b *Backward) {
-	grad := b.Grad(len(b.Out) - 1)
-	if !o.Log {
-		grad = b.Map(Mul, grad, b.Output(0))
-	}
-	eye := b.Apply(Expand{Shape: b.In[0].Shape}, b.Apply(Eye{DType: b.In[0].DType, N: matricesOf(b.In[0]).rows}))
-	b.Set(0, b.Map(Mul, b.transposed(b.solve(o, b.Input(0), eye)), b.unsqueezed(b.unsqueezed(grad, -1), -1)))
+// cofactors is the slope of the determinant, which a singular matrix has too.
+type cofactors struct{}
+
+func (cofactors) Name() string { return "Cofactors" }
+
+func (cofactors) Infer(s *Inference) {
+	_, dtype := inferMatrices(s, true)
+	s.Result(dtype, s.In[0].Shape)
 }
+
+func (cofactors) extraSpace(m matrices, _ []array.Spec) int { return linalg.AdjugateSpace(m.rows) }
+func (o cofactors) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
+func (o cofactors) CPU(r *Run)                              { factoring(o, r).Cofactors() }
 
 // Cholesky is the lower triangular l for which l·lᵀ is the symmetric input.
 type Cholesky struct{}
