@@ -143,6 +143,12 @@ func (c *Context) Scale(x op.Value, factor float64) op.Value {
 	return c.Map(op.Mul, x, op.Number(factor))
 }
 
+// Padded returns √(size² + epsilon), by way of float64, which holds the square.
+func (c *Context) Padded(size op.Value, epsilon float64) op.Value {
+	wide := c.One(op.Cast{DType: array.Float64}, size)
+	return c.One(op.Cast{DType: size.Spec().DType}, c.Map(op.Sqrt, c.Map(op.Add, c.Map(op.Mul, wide, wide), op.Number(epsilon))))
+}
+
 // Along runs f with an axis of x swapped into another position, and swaps it back.
 func (c *Context) Along(x op.Value, axis, position int, f func(op.Value) op.Value) op.Value {
 	if rank := x.Spec().Rank(); array.Wrap(axis, rank) == array.Wrap(position, rank) {
@@ -221,12 +227,17 @@ func (o BatchNorm) Expand(c *Context, in []op.Value) []op.Value {
 	if o.NoGain {
 		scaling = in[2:3]
 	}
+	var inverse op.Value // of the deviation
 	y := c.Along(in[0], o.Axis, 1, func(x op.Value) op.Value {
 		if !norm.Training {
 			return c.One(norm, slices.Concat([]op.Value{x, mean, variance}, scaling)...)
 		}
 		out := c.Apply(norm, append([]op.Value{x}, scaling...)...)
 		mean, variance = c.One(op.Detach{}, out[1]), c.One(op.Detach{}, out[2])
+		if o.Statistics { // the variance may have overflowed
+			rows := c.Reshape(c.One(op.Detach{}, x), x.Spec().Shape[0], x.Spec().Shape[1], array.Product(x.Spec().Shape[2:]))
+			inverse = c.Map(op.Reciprocal, c.Padded(c.One(op.Reduce{Kind: op.Std, Axes: []int{0, 2}}, rows), o.Epsilon))
+		}
 		share := 1 - o.Decay
 		c.Store(in[3], c.Map(op.Add, c.Scale(in[3], o.Decay), c.Scale(mean, share)))
 		if n := float64(x.Spec().Len() / x.Spec().Shape[1]); o.Unbiased {
@@ -238,5 +249,8 @@ func (o BatchNorm) Expand(c *Context, in []op.Value) []op.Value {
 	if !o.Statistics {
 		return []op.Value{y}
 	}
-	return []op.Value{y, mean, c.Map(op.Rsqrt, c.Map(op.Add, variance, op.Number(o.Epsilon)))}
+	if !norm.Training {
+		inverse = c.Map(op.Rsqrt, c.Map(op.Add, variance, op.Number(o.Epsilon)))
+	}
+	return []op.Value{y, mean, inverse}
 }

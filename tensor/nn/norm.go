@@ -58,11 +58,8 @@ func (b *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor { return b.forward(
 func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	mustExist(b)
 	o := op.BatchNorm{Affine: op.Affine{Weight: b.Weight != nil, Bias: b.Bias != nil}, Epsilon: b.Epsilon}
-	with := func(mean, variance *tensor.Tensor) *tensor.Tensor {
-		return observed(b, run(o, plus([]*tensor.Tensor{x, mean, variance}, b.Weight, b.Bias)...))
-	}
 	if !b.Training || summarizing() != nil {
-		y := with(b.RunningMean, b.RunningVar)
+		y := observed(b, run(o, plus([]*tensor.Tensor{x, b.RunningMean, b.RunningVar}, b.Weight, b.Bias)...))
 		b.mode.report(y, "batch norm", b.Weight != nil)
 		return y
 	}
@@ -73,7 +70,13 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 		var own share
 		defer own.tensors.Free()
 		b.shareStatistics(x, &own)
-		return with(own.mean, own.variance)
+		// The variance may not fit the dtype, so what it does goes in with the weight.
+		gain, ones := own.scale, own.tensors.Add(tensor.Like(own.scale).Ones(x.Dim(1)))
+		if o.Weight {
+			gain = own.tensors.Add(gain.Mul(b.Weight))
+		}
+		o.Weight, o.Epsilon = true, 0
+		return observed(b, run(o, plus([]*tensor.Tensor{x, own.mean, ones, gain}, b.Bias)...))
 	}
 	o.Training = true
 	out := core.ApplyAll(o, inner(plus([]*tensor.Tensor{x}, b.Weight, b.Bias))...)
@@ -106,7 +109,7 @@ func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
 	})
 }
 
-// shareStatistics sets own's mean and variance to those of the whole batch, of which
+// shareStatistics sets own's mean and scale to what normalises the whole batch, of which
 // x is this replica's part, and updates the original layer.
 func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	shape := infoOf("BatchNorm", x).Shape
@@ -117,7 +120,7 @@ func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	}
 	own.count = array.Product(shape) / shape[1]
 	own.mean = own.tensors.Add(x.Mean(axes...))
-	own.variance = own.tensors.Add(apply(op.Reduce{Kind: op.Var, Axes: axes}, x))
+	own.scale = own.tensors.Add(x.PopStd(axes...))
 	b.member.orCaller().meet(own, func(shares []*share) {
 		var temps scratch.List
 		defer temps.Free()
@@ -138,14 +141,19 @@ func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 			}
 			return sum
 		}
-		mean := average(func(s *share) *tensor.Tensor { return temps.Add(s.mean.To(home)) })
+		wide := func(t *tensor.Tensor) *tensor.Tensor { return temps.Add(temps.Add(t.To(home)).As(tensor.Float64)) }
+		mean := average(func(s *share) *tensor.Tensor { return wide(s.mean) })
 		variance := average(func(s *share) *tensor.Tensor {
-			distance := temps.Add(temps.Add(s.mean.To(home)).Sub(mean))
-			return temps.Add(temps.Add(distance.Square()).Add(temps.Add(s.variance.To(home))))
+			distance := temps.Add(wide(s.mean).Sub(mean))
+			return temps.Add(temps.Add(distance.Square()).Add(temps.Add(wide(s.scale).Square())))
 		})
+		// An overflow gives NaN, since a scale of zero would pass for a result.
+		scale := temps.Add(temps.Add(temps.Add(variance.Add(b.Epsilon)).Rsqrt()).Add(temps.Add(variance.Mul(0))))
 		for _, s := range shares {
-			device := s.mean.Device()
-			s.mean, s.variance = s.tensors.Add(mean.To(device)), s.tensors.Add(variance.To(device))
+			like := func(t, own *tensor.Tensor) *tensor.Tensor {
+				return s.tensors.Add(temps.Add(t.As(own.DType())).To(own.Device()))
+			}
+			s.mean, s.scale = like(mean, s.mean), like(scale, s.scale)
 		}
 		b.track(mean, variance, total)
 	})

@@ -151,11 +151,11 @@ func (m *member) draw(count int) (stream op.Stream, first int) {
 
 // A share is what a replica brings to a meeting, and takes from it.
 type share struct {
-	count          int
-	mean, variance *tensor.Tensor
-	tensors        scratch.List // that the replica is to free
-	stream         op.Stream
-	first          int
+	count       int
+	mean, scale *tensor.Tensor // it brings its deviation, and takes the inverse of the whole batch's
+	tensors     scratch.List   // that the replica is to free
+	stream      op.Stream
+	first       int
 }
 
 func newTeam(size int) *team {

@@ -86,6 +86,24 @@ func TestDataParallelGivesTheSingleDeviceResult(t *testing.T) {
 	}
 }
 
+func TestReplicasNormaliseHugeValues(t *testing.T) {
+	tensor.Seed(1)
+	devices, plain := threeDevices(t), tensor.Randn(7, 2, 3)
+	step := func(scale float64, wrap func(nn.Module) nn.Module) (y, grad *tensor.Tensor) {
+		net, x := wrap(nn.NewBatchNorm(2, nn.Epsilon(1e-12))), plain.Mul(scale)
+		nn.SetTraining(net, true)
+		_, grads := tensor.Grad(tensors{x}, func() *tensor.Tensor {
+			y = net.Forward(x)
+			return y.Sin().Sum()
+		})
+		return y, grads[0].Mul(scale)
+	}
+	wantY, wantGrad := step(1, func(m nn.Module) nn.Module { return m })
+	y, grad := step(1e30, func(m nn.Module) nn.Module { return nn.DataParallel(m, devices...) })
+	wantNear(t, "the result", y, wantY, 1e-5)
+	wantNear(t, "the gradient", grad, wantGrad, 1e-5)
+}
+
 func TestReplicasRunAtOnceOnTheirOwnDevices(t *testing.T) {
 	devices := threeDevices(t)
 	var arrived sync.WaitGroup

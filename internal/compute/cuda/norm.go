@@ -35,7 +35,7 @@ type layerArgs struct {
 }
 
 const (
-	lineBytes       = 32 // for each channel's gradient
+	lineBytes       = 32 // for each channel
 	statisticsBytes = 16 // for each row
 )
 
@@ -68,17 +68,18 @@ func BatchNormWorkspace(b norm.Batch) int64 {
 	if !b.Training {
 		return 0
 	}
-	return ReduceWorkspace(b.Channels, b.Size*b.Plane)
+	return BatchNormGradWorkspace(b)
 }
 
 // BatchNorm sets y, which may be x, to x normalised. In training it sets mean and
 // variance to the batch's; otherwise it reads them.
 func BatchNorm(s *Stream, b norm.Batch, y, x, mean, variance, weight, bias array.View, work Workspace) {
+	args := batchArgs{x: Addr(&x), mean: Addr(&mean), variance: Addr(&variance), weight: Addr(&weight), bias: Addr(&bias), epsilon: b.Epsilon}
 	if b.Training {
-		statistics := normSumArgs{second: Addr(&variance), reduction: newReduction(&mean, &x)}
+		args.lines = work.take(b.Channels, lineBytes)
+		statistics := normSumArgs{second: args.variance, table: args.lines, epsilon: b.Epsilon, reduction: newReduction(&mean, &x)}
 		statistics.sumChannels(s, batchStatisticsKernel, b, work)
 	}
-	args := batchArgs{x: Addr(&x), mean: Addr(&mean), variance: Addr(&variance), weight: Addr(&weight), bias: Addr(&bias), epsilon: b.Epsilon}
 	args.apply(s, b, &y)
 }
 
@@ -91,11 +92,11 @@ func BatchNormGradWorkspace(b norm.Batch) int64 {
 func BatchNormGrad(s *Stream, b norm.Batch, dx, dWeight, dBias, dy, x, mean, variance, weight array.View, work Workspace) {
 	lines := work.take(b.Channels, lineBytes)
 	totals := normSumArgs{Addr(&dBias), Addr(&dy), Addr(&mean), Addr(&variance), Addr(&weight), lines, b.Epsilon, newReduction(&dWeight, &x)}
-	totals.sumChannels(s, batchSumKernels[dx.DType], b, work)
 	args := batchArgs{grad: Addr(&dy), lines: lines}
 	if b.Training {
-		args.x = Addr(&x)
+		args.x, totals.variance = Addr(&x), 0
 	}
+	totals.sumChannels(s, batchSumKernels[dx.DType], b, work)
 	args.apply(s, b, &dx)
 }
 

@@ -158,8 +158,7 @@ func l2Normalization(a *reader) Operator {
 		default:
 			axes = axesFrom(2, len(needRank(x, 3)))
 		}
-		squares := c.One(op.Reduce{Kind: op.Sum, Axes: axes, Keep: true}, c.Map(op.Mul, x, x))
-		return c.Map(op.Div, x, c.Map(op.Sqrt, c.Map(op.Add, squares, op.Number(epsilon))))
+		return c.Map(op.Div, x, c.Padded(c.One(op.Reduce{Kind: op.Norm, Power: 2, Axes: axes, Keep: true}, x), epsilon))
 	})
 }
 
@@ -172,10 +171,11 @@ func localResponseNorm(a *reader) Operator {
 	window := op.Pool2D{Size: op.Pair{n, 1}, CountPadding: true}
 	window.Sliding = op.Sliding{Stride: op.Pair{1, 1}, Padding: op.Pair{n / 2, 0}, Dilation: op.Pair{1, 1}}
 	return unary(func(c *Context, x op.Value) op.Value {
-		shape := needRank(x, 3)
+		shape, dtype := needRank(x, 3), x.Spec().DType.Floating()
+		x = c.One(op.Cast{DType: array.Float64}, x) // which holds the squares
 		means := c.One(window, c.Reshape(c.Map(op.Mul, x, x), shape[0], 1, shape[1], array.Product(shape[2:])))
 		gain := c.Map(op.Pow, c.Map(op.Add, c.Scale(means, alpha), op.Number(k)), op.Number(-beta))
-		return c.Map(op.Mul, c.Reshape(gain, shape...), x)
+		return c.One(op.Cast{DType: dtype}, c.Map(op.Mul, c.Reshape(gain, shape...), x))
 	})
 }
 

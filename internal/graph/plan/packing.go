@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 )
 
@@ -100,6 +101,7 @@ func (p *Packing) Fill(m *Memory, packed core.Operand) {
 		}
 		return otherwise
 	}
+	norm.CheckRunningVariance(parts[variancePart])
 	scaleOf := func(channel int) float64 {
 		return valueOr(gainPart, channel, 1) / math.Sqrt(valueOr(variancePart, channel, 1)+p.epsilon)
 	}

@@ -1,7 +1,11 @@
 package norm
 
 import (
+	"math"
+	"slices"
+
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
@@ -22,9 +26,16 @@ func (s Batch) count() int { return s.Size * s.Plane }
 func BatchForward[T vec.Float](ctx *callctx.Context, s Batch, y, x, mean, variance, weight, bias []T) {
 	mustHave(s.Channels*s.count(), y, x)
 	mustHave(s.Channels, mean, variance, weight, bias)
+	if !s.Training {
+		CheckRunningVariance(variance)
+	}
 	eachStrip(ctx, s, func(t *strip[T]) {
 		if s.Training {
 			t.statistics(mean[t.first:], variance[t.first:], x)
+			if t.isExtreme(mean, variance) {
+				t.extremeForward(y, x, weight, bias)
+				return
+			}
 		}
 		for c := range t.n {
 			i := t.first + c
@@ -35,6 +46,14 @@ func BatchForward[T vec.Float](ctx *callctx.Context, s Batch, y, x, mean, varian
 		}
 		t.apply(y, nil, x)
 	})
+}
+
+// CheckRunningVariance panics if one has overflowed, and so cannot normalise anything.
+func CheckRunningVariance[T vec.Float](variance []T) {
+	if c := slices.Index(variance, T(math.Inf(1))); c >= 0 {
+		panic(array.Errorf("BatchNorm", array.ErrValue, "the running variance of channel %d is infinite: the layer was trained on values "+
+			"whose squares %T cannot hold; scale them down or use a wider dtype, and train it anew", c, T(0)))
+	}
 }
 
 // statistics takes one pass for float32, whose squares about any of the values
@@ -80,6 +99,10 @@ func BatchGrad[T vec.Float](ctx *callctx.Context, s Batch, dx, dWeight, dBias, d
 	mustHave(s.Channels*s.count(), dx, dy, x)
 	mustHave(s.Channels, dWeight, dBias, mean, variance, weight)
 	eachStrip(ctx, s, func(t *strip[T]) {
+		if s.Training && t.isExtreme(mean, variance) {
+			t.extremeGrad(dx, dWeight, dBias, dy, x, weight)
+			return
+		}
 		for c := range t.n {
 			t.set(&t.centre, c, mean[t.first+c])
 		}

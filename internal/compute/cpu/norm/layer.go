@@ -25,12 +25,13 @@ func (s Layer) eachPiece(ctx *callctx.Context, body func(lo, hi int)) {
 	}
 }
 
-func rowStatistics[T vec.Float](ctx *callctx.Context, s Layer, x []T) (mean, inverse float64) {
+func rowStatistics[T vec.Float](ctx *callctx.Context, s Layer, x []T) (mean, inverse float64, extreme bool) {
 	s.eachPiece(ctx, func(lo, hi int) { mean += vec.Sum(x[lo:hi]) })
 	mean /= float64(s.Width)
 	squares := 0.0
 	s.eachPiece(ctx, func(lo, hi int) { squares += vec.SumSquaredDeviations(x[lo:hi], mean) })
-	return mean, inverseDeviation(squares/float64(s.Width), s.Epsilon)
+	variance := squares / float64(s.Width)
+	return mean, inverseDeviation(variance, s.Epsilon), isExtreme[T](mean, variance, s.Epsilon)
 }
 
 // LayerForward sets y to x normalised.
@@ -40,7 +41,12 @@ func LayerForward[T vec.Float](ctx *callctx.Context, s Layer, y, x, weight, bias
 	parallel.Ranges(ctx, s.Rows, taskElements/max(1, s.Width), func(first, end int) {
 		for row := first; row < end; row++ {
 			x, y := x[row*s.Width:], y[row*s.Width:]
-			mean, inverse := rowStatistics(ctx, s, x)
+			mean, inverse, extreme := rowStatistics(ctx, s, x)
+			if extreme {
+				set := extremeRow(ctx, s, x)
+				set.each(func(i int) { y[i] = T(set.normalized(i)*valueOr(weight, i, 1) + valueOr(bias, i, 0)) })
+				continue
+			}
 			s.eachPiece(ctx, func(lo, hi int) {
 				out := y[lo:hi]
 				vec.Normalize(out, x[lo:hi], T(mean), T(inverse), 0)
@@ -117,7 +123,11 @@ func (g *layerGrad[T]) weighted(dy []T, lo, hi int) []T {
 }
 
 func (g *layerGrad[T]) addRow(dx, dy, x []T) {
-	mean, inverse := rowStatistics(g.ctx, g.Layer, x)
+	mean, inverse, extreme := rowStatistics(g.ctx, g.Layer, x)
+	if extreme {
+		g.addExtremeRow(dx, dy, x)
+		return
+	}
 	var sum, dot float64
 	g.eachPiece(g.ctx, func(lo, hi int) {
 		if g.dWeight != nil {

@@ -3,7 +3,8 @@
 //
 // Invariants:
 //   - Statistics are summed in float64, the variance around the mean or one of the
-//     values, so a large mean costs no accuracy.
+//     values, so a large mean costs no accuracy. Where T cannot hold them well enough,
+//     the rest is computed in float64 too.
 //   - A nil weight is all ones and a nil bias all zeros. A nil gradient is not computed.
 //   - Outputs are overwritten. y may be x, and dx may be dy; nothing else overlaps.
 //   - Results do not depend on the thread count.

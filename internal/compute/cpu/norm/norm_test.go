@@ -5,10 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
@@ -143,6 +145,57 @@ func TestALargeMeanCostsNoAccuracy(t *testing.T) {
 	isatest.Near(t, "the layer", y, want, 0)
 	BatchForward(nil, Batch{Size: 5, Channels: 1, Plane: 20, Training: true}, y, x, make([]float32, 1), make([]float32, 1), nil, nil)
 	isatest.Near(t, "the batch", y, want, 0)
+}
+
+// scaleFree normalises the same values at a huge scale, beside ordinary ones and in place.
+func scaleFree[T vec.Float](t *testing.T) {
+	scales := []float64{0x1p70, 0x1p100, 0x1p127}
+	if isa.Wide[T]() {
+		scales = append(scales, 0x1p400, 0x1p600, 0x1p1000)
+	}
+	r := rand.New(rand.NewPCG(1, 1))
+	for _, width := range []int{5, 37, piece + 3} {
+		plain, dy, weight := isatest.Uniform[T](r, 2*width), isatest.Uniform[T](r, 2*width), isatest.Uniform[T](r, width)
+		results := func(scale float64) []T {
+			x := slices.Clone(plain)
+			vec.MulScalar(x[width:], x[width:], T(scale))
+			layer, batch, mean, variance := Layer{2, width, 0}, Batch{1, 2, width, 0, true}, make([]T, 2), make([]T, 2)
+			y, dx, dWeight := slices.Concat(x, x), slices.Concat(dy, dy), make([]T, width+2)
+			for _, grad := range [][]T{dx[width : 2*width], dx[3*width:]} {
+				vec.MulScalar(grad, grad, T(min(scale, 0x1p20))) // or the gradient would be subnormal
+			}
+			LayerForward(nil, layer, y[:2*width], y[:2*width], weight, weight)
+			LayerGrad(nil, layer, nil, dWeight[:width], nil, dy, x, weight, make([]T, LayerGradWorkspace(layer)))
+			LayerGrad(nil, layer, dx[:2*width], nil, nil, dx[:2*width], x, weight, nil)
+			BatchForward(nil, batch, y[2*width:], y[2*width:], mean, variance, weight[:2], weight[:2])
+			BatchGrad(nil, batch, nil, dWeight[width:], nil, dy, x, mean, variance, weight[:2])
+			BatchGrad(nil, batch, dx[2*width:], nil, nil, dx[2*width:], x, mean, variance, weight[:2])
+			for _, grad := range [][]T{dx[width : 2*width], dx[3*width:]} {
+				vec.MulScalar(grad, grad, T(scale/min(scale, 0x1p20)))
+			}
+			return slices.Concat(y, dx, dWeight)
+		}
+		want := make([]float64, 9*width+2)
+		vec.Widen(want, results(1))
+		for _, scale := range scales {
+			isatest.Near(t, fmt.Sprint("a width of ", width, " times ", scale), results(scale), want, 256)
+		}
+	}
+}
+
+func TestResultsDoNotDependOnScale(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		scaleFree[float32](t)
+		scaleFree[float64](t)
+	})
+}
+
+func TestAnInfiniteRunningVarianceIsRefused(t *testing.T) {
+	x, s := []float32{1, 2}, Batch{Size: 1, Channels: 2, Plane: 1}
+	got := fmt.Sprint(isatest.PanicOf(func() { BatchForward(nil, s, x, x, []float32{0, 0}, []float32{1, float32(math.Inf(1))}, nil, nil) }))
+	if !strings.Contains(got, "channel 1 is infinite") || !slices.Equal(x, []float32{1, 2}) {
+		t.Errorf("got %q and %v", got, x)
+	}
 }
 
 func infinities[T vec.Float](t *testing.T) {
