@@ -172,7 +172,23 @@ func divisorGrad[T array.Float](dst, g, a, b []T, stage *staging) {
 	vec.Div(slope, a, b)
 	vec.Div(slope, slope, b)
 	vec.Neg(slope, slope)
-	vec.Mul(dst, g, slope)
+	timesSlope(dst, g, slope, func(i int) float64 { return -float64(a[i]) / float64(b[i]) / float64(b[i]) })
+}
+
+// timesSlope sets dst to g*slope. A slope that is not finite is taken again in float64,
+// since its product with a small gradient, or a zero one, may be.
+func timesSlope[T array.Float](dst, g, slope []T, wide func(i int) float64) {
+	if sum := vec.Sum(slope); sum-sum == 0 {
+		vec.Mul(dst, g, slope)
+		return
+	}
+	for i, v := range slope {
+		if v-v == 0 {
+			dst[i] = g[i] * v
+		} else {
+			dst[i] = T(float64(g[i]) * wide(i))
+		}
+	}
 }
 
 func absGrad[T array.Float](dst, g, x, _ []T, stage *staging) {

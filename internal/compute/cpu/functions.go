@@ -60,7 +60,8 @@ var (
 	RsqrtGrad      = Floats(Loop2(rsqrtGrad[float32]), Loop2(rsqrtGrad[float64]))
 	ReciprocalGrad = Floats(Loop2(reciprocalGrad[float32]), Loop2(reciprocalGrad[float64]))
 	ErfGrad        = Floats(times(erfSlope[float32]), times(erfSlope[float64]))
-	Expm1Grad      = Each2(func(g, y float64) float64 { return g * (y + 1) })
+	ExpGrad        = Floats(Loop2(expGrad[float32]), Loop2(expGrad[float64]))
+	Expm1Grad      = Each2(func(g, y float64) float64 { return g * unlessMasked(g, y+1) })
 	Log1pGrad      = Each2(func(g, x float64) float64 { return g / (x + 1) })
 	Log2Grad       = Each2(func(g, x float64) float64 { return g / (x * math.Ln2) })
 	Log10Grad      = Each2(func(g, x float64) float64 { return g / (x * math.Ln10) })
@@ -70,14 +71,23 @@ var (
 	AsinGrad       = Each2(func(g, x float64) float64 { return g / math.Sqrt(1-x*x) })
 	AcosGrad       = Each2(func(g, x float64) float64 { return -g / math.Sqrt(1-x*x) })
 	AtanGrad       = Each2(func(g, x float64) float64 { return g / (1 + x*x) })
-	SinhGrad       = Floats(times(vec.Cosh[float32]), times(vec.Cosh[float64]))
-	CoshGrad       = Floats(times(vec.Sinh[float32]), times(vec.Sinh[float64]))
+	SinhGrad       = Floats(timesSteep(vec.Cosh[float32], math.Cosh), times(vec.Cosh[float64]))
+	CoshGrad       = Floats(timesSteep(vec.Sinh[float32], math.Sinh), times(vec.Sinh[float64]))
 	AsinhGrad      = Each2(func(g, x float64) float64 { return g / math.Sqrt(x*x+1) })
 	AcoshGrad      = Each2(func(g, x float64) float64 { return g / math.Sqrt(x*x-1) })
 	AtanhGrad      = Each2(func(g, x float64) float64 { return g / (1 - x*x) })
-	Atan2RiseGrad  = Each3(func(g, rise, run float64) float64 { return g * run / (rise*rise + run*run) })
-	Atan2RunGrad   = Each3(func(g, rise, run float64) float64 { return -g * rise / (rise*rise + run*run) })
+	Atan2RiseGrad  = Each3(func(g, rise, run float64) float64 { return g * angleSlope(run, rise) })
+	Atan2RunGrad   = Each3(func(g, rise, run float64) float64 { return -g * angleSlope(rise, run) })
 )
+
+// angleSlope is a/(a² + b²), also where the squares do not fit, and 0 at the origin.
+func angleSlope(a, b float64) float64 {
+	if squares := a*a + b*b; squares > 1e-300 && squares < 1e300 {
+		return a / squares
+	}
+	radius := math.Hypot(a, b)
+	return keepIf(radius != 0, a/radius/radius)
+}
 
 func relu[T array.Integer](dst, x []T) {
 	for i, v := range x {
@@ -145,6 +155,22 @@ func times[T array.Float](slope func(dst, x []T)) Loop {
 		slope(factor, x)
 		vec.Mul(dst, g, factor)
 	})
+}
+
+// timesSteep is times for a slope that may overflow a float32.
+func timesSteep(slope func(dst, x []float32), wide func(float64) float64) Loop {
+	return inSteps(func(dst, g, x, _ []float32, stage *staging) {
+		factor := staged[float32](stage, 0, len(x))
+		slope(factor, x)
+		timesSlope(dst, g, factor, func(i int) float64 { return wide(float64(x[i])) })
+	})
+}
+
+// unlessMasked drops a slope that has overflowed where the loss does not use the result.
+func unlessMasked(g, slope float64) float64 { return keepIf(g != 0 || !math.IsInf(slope, 0), slope) }
+
+func expGrad[T array.Float](dst, g, y []T) {
+	timesSlope(dst, g, y, func(i int) float64 { return unlessMasked(float64(g[i]), float64(y[i])) })
 }
 
 func reciprocalGrad[T array.Float](dst, g, y []T) {

@@ -110,12 +110,14 @@ func baseGrad[T array.Float](dst, g, a, b []T, stage *staging) {
 	vec.SubScalar(slope, b, 1)
 	floatPow(slope, a, slope, nil, stage)
 	vec.Mul(slope, slope, b)
+	wide := func(i int) float64 { return float64(b[i]) * pow(float64(a[i]), float64(b[i])-1) }
 	if uniform(b) && b[0] != 0 || !slices.Contains(b, 0) {
-		vec.Mul(dst, g, slope)
+		timesSlope(dst, g, slope, wide)
 		return
 	}
-	for i, v := range g {
-		dst[i] = keepIf(b[i] != 0, v*slope[i])
+	timesSlope(slope, g, slope, wide)
+	for i, v := range slope {
+		dst[i] = keepIf(b[i] != 0, v)
 	}
 }
 

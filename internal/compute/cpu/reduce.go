@@ -111,32 +111,6 @@ func floatMean[T array.Float](r Reduction) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, floatAdder[T](), func(sum float64) T { return T(sum / n) })
 }
 
-func integerProd[T array.Integer](r Reduction) { prod[T, int64, int64](r, vec.MulIntegers) }
-func floatProd[T array.Float](r Reduction)     { prod[T, float64, T](r, vec.Mul) }
-
-func prod[T array.Number, A int64 | float64, R array.Number](r Reduction, multiply func(dst, a, b []A)) {
-	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, A]{
-		start: 1,
-		row: func(acc A, x []T, _ int) A {
-			for ; len(x) >= 4 && unsafe.Sizeof(T(0)) < 8; x = x[4:] { // whose products cannot overflow a float64
-				acc *= A(x[0]) * A(x[1]) * (A(x[2]) * A(x[3]))
-			}
-			for _, v := range x {
-				acc *= A(v)
-			}
-			return acc
-		},
-		columns: func(acc []A, b band[T]) {
-			wide := staged[A](b.stage, 0, b.width)
-			for i := range b.height {
-				vec.Convert(wide, b.row(i))
-				multiply(acc, acc, wide)
-			}
-		},
-		merge: func(a, b A) A { return a * b },
-	}, func(product A) R { return R(product) })
-}
-
 // extreme reduces with a function that picks one of its operands.
 func extreme[T array.Number](r Reduction, start T, pick func(a, b T) T, ofRow func([]T) T, ofEach func(dst, a, b []T)) {
 	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, T]{

@@ -13,7 +13,7 @@ import (
 var functionLists = map[string]string{
 	"floats": `
 		Add Sub Mul Div Maximum Minimum Neg Abs Sign Floor Ceil Round Trunc Square Cube Sqrt Rsqrt Reciprocal Exp Log Tanh Erf
-		ReLU Sigmoid GELU SiLU LeakyReLU AbsGrad ReLUGrad TanhGrad SigmoidGrad GELUGrad SiLUGrad PReLUSlopeGrad`,
+		ReLU Sigmoid GELU SiLU LeakyReLU AbsGrad ReLUGrad ExpGrad TanhGrad SigmoidGrad GELUGrad SiLUGrad PReLUSlopeGrad`,
 	"floats4": `
 		Clamp DivisorGrad GreaterGrad ClampGrad ClampLowGrad ClampHighGrad LeakyReLUGrad`,
 	"doubles": `

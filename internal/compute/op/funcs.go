@@ -52,7 +52,7 @@ var (
 	Sqrt       = smooth("Sqrt", cpu.Sqrt, cpu.SqrtGrad, result)
 	Rsqrt      = smooth("Rsqrt", cpu.Rsqrt, cpu.RsqrtGrad, result)
 	Reciprocal = smooth("Reciprocal", cpu.Reciprocal, cpu.ReciprocalGrad, result)
-	Exp        = define("Exp", 1, floating, cpu.Exp, by(Mul, grad, result))
+	Exp        = smooth("Exp", cpu.Exp, cpu.ExpGrad, result)
 	Expm1      = smooth("Expm1", cpu.Expm1, cpu.Expm1Grad, result)
 	Log        = define("Log", 1, floating, cpu.Log, by(Div, grad, first))
 	Log1p      = smooth("Log1p", cpu.Log1p, cpu.Log1pGrad, first)

@@ -153,6 +153,15 @@ func (b *Backward) Reshape(v Value, shape ...int) Value {
 	return b.Apply(Reshape{Shape: shape}, v)
 }
 
+// widened returns v in float64, for a gradient that may fit its dtype where the steps
+// to it do not. Set narrows it again.
+func (b *Backward) widened(v Value) Value {
+	if v.Spec().DType == array.Float64 {
+		return v
+	}
+	return b.Apply(Cast{DType: array.Float64}, v)
+}
+
 // SumTo undoes the broadcasting of shape to v's shape.
 func (b *Backward) SumTo(v Value, shape []int) Value {
 	from := v.Spec().Shape

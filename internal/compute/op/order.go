@@ -40,10 +40,11 @@ type CumProd struct{ Axis int }
 func (CumProd) Name() string         { return "CumProd" }
 func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumProd) CPU(r *Run)         { scan(r, o.Axis, false).Accumulate(true) }
-func (CumProd) Saves(int) Saved      { return inputAndOutput }
+func (CumProd) Saves(int) Saved      { return SavedInputs(0) }
 
 func (o CumProd) Backward(b *Backward) {
-	b.Set(0, b.Apply(cumProdGrad(o), b.Input(0), b.Output(0), b.Grad(0)))
+	x := b.widened(b.Input(0))
+	b.Set(0, b.Apply(cumProdGrad(o), x, b.Apply(o, x), b.widened(b.Grad(0))))
 }
 
 // cumProdGrad takes CumProd's input, its result and the gradient of that.

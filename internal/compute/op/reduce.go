@@ -134,7 +134,7 @@ func meanGrad(r *reduceGrad) Value { return r.spread(r.Map(Div, r.grad(), Number
 // give beside a zero.
 func prodGrad(r *reduceGrad) Value {
 	isZero := r.Map(Eq, r.Input(0), Number(0))
-	factors := r.Map(Where, isZero, Number(1), r.Input(0))
+	factors := r.widened(r.Map(Where, isZero, Number(1), r.Input(0)))
 	others := r.Map(Div, r.Map(Mul, r.grad(), r.reduce(Prod, factors)), factors)
 	noOtherZero := r.Map(Eq, r.reduce(Sum, isZero), isZero)
 	return r.Map(Where, noOtherZero, others, Number(0))
@@ -146,17 +146,22 @@ func extremeGrad(r *reduceGrad) Value {
 	return r.Map(Mul, r.Map(Div, r.grad(), r.reduce(Sum, chosen)), chosen)
 }
 
-// deviationsTimes returns (x - mean) * scale / degrees of freedom.
-func (r *reduceGrad) deviationsTimes(scale Value) Value {
-	scale = r.Map(Div, scale, Number(float64(max(0, r.count-r.op.Correction))))
-	return r.Map(Mul, r.Map(Sub, r.Input(0), r.reduce(Mean, r.Input(0))), scale)
+func (r *reduceGrad) deviations() Value { return r.Map(Sub, r.Input(0), r.reduce(Mean, r.Input(0))) }
+
+// perFreedom divides by the degrees of freedom.
+func (r *reduceGrad) perFreedom(v Value) Value {
+	return r.Map(Div, v, Number(float64(max(0, r.count-r.op.Correction))))
 }
 
-func varGrad(r *reduceGrad) Value { return r.deviationsTimes(r.Map(Mul, r.grad(), Number(2))) }
+func varGrad(r *reduceGrad) Value {
+	return r.Map(Mul, r.deviations(), r.perFreedom(r.Map(Mul, r.grad(), Number(2))))
+}
 
+// stdGrad divides the deviations, since a small gradient over a large result may underflow.
 func stdGrad(r *reduceGrad) Value {
-	std := r.result()
-	return r.deviationsTimes(r.Map(Where, r.Map(Eq, std, Number(0)), Number(0), r.Map(Div, r.grad(), std)))
+	isFlat := r.Map(Eq, r.result(), Number(0))
+	scores := r.Map(Div, r.deviations(), r.Map(Where, isFlat, Number(1), r.result()))
+	return r.Map(Mul, scores, r.perFreedom(r.Map(Where, isFlat, Number(0), r.grad())))
 }
 
 // logSumExpGrad scales the shares to sum to 1, since a large result has lost to
@@ -171,6 +176,9 @@ func logSumExpGrad(r *reduceGrad) Value {
 // normGrad is zero at an element that is zero, where there may be a kink.
 func normGrad(r *reduceGrad) Value {
 	x, norm := r.Input(0), r.result()
+	if r.op.Power != 1 && r.op.Power != 2 {
+		x = r.widened(x)
+	}
 	share := r.Map(Div, x, r.Map(Where, r.Map(Eq, norm, Number(0)), Number(1), norm))
 	if r.op.Power != 2 {
 		size := r.Map(Pow, r.Map(Abs, share), Number(r.op.Power-1))

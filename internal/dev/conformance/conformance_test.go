@@ -130,7 +130,7 @@ func (c testCase) checkLayout(device *storage.Device, call func(tensors) tensors
 		if i == 0 && c.Mutates {
 			continue
 		}
-		if err := compare(inputs[i], in, 0); err != nil {
+		if err := compare(inputs[i], in, func(got, want []float64) error { return compareFloats(got, want, 0) }); err != nil {
 			return fmt.Errorf("input %d changed: %w", i, err)
 		}
 	}
@@ -170,15 +170,20 @@ func (c testCase) compareAll(what string, device *storage.Device, got tensors, w
 		if t.DType() == tensor.Float32 {
 			own = 4e-6
 		}
-		if err := compare(t, c.tensors[want[i]], own*c.Slack); err != nil {
+		floats := func(got, want []float64) error {
+			if c.Relative != "" {
+				return c.compareCorner(got, want, own*c.Slack, t.DType(), what == "gradient")
+			}
+			return compareFloats(got, want, own*c.Slack)
+		}
+		if err := compare(t, c.tensors[want[i]], floats); err != nil {
 			return fmt.Errorf("%s %d: %w", what, i, err)
 		}
 	}
 	return nil
 }
 
-// compare allows a relative error, or an absolute one for values under 1.
-func compare(got *tensor.Tensor, stored stored, tolerance float64) error {
+func compare(got *tensor.Tensor, stored stored, floats func(got, want []float64) error) error {
 	want := stored.on(storage.CPU(0))
 	defer want.Free()
 	if got.DType() != want.DType() || !slices.Equal(got.Shape(), want.Shape()) {
@@ -190,9 +195,10 @@ func compare(got *tensor.Tensor, stored stored, tolerance float64) error {
 		}
 		return nil
 	}
-	return compareFloats(got.Float64s(), want.Float64s(), tolerance)
+	return floats(got.Float64s(), want.Float64s())
 }
 
+// compareFloats allows a relative error, or an absolute one for values under 1.
 func compareFloats(got, want []float64, tolerance float64) error {
 	for i, w := range want {
 		g := got[i]

@@ -13,5 +13,6 @@
 //   - gradients match PyTorch's, also under Checkpoint, and finite differences;
 //   - the call leaves no temporary behind.
 //
-// It also fails if any record in package op is never run.
+// It also fails if any record in package op is never run, or has a gradient and is
+// not in cases/corners.py, which tries zeros, ties and extremes.
 package conformance

@@ -46,7 +46,7 @@ def evaluate(case):
 
     results = case.reference(*map_tensors(leaf, case.args))
     results = [results] if isinstance(results, torch.Tensor) else list(results)
-    terms = [(r * weights(r, k)).sum().double() for k, r in enumerate(results) if r.requires_grad]
+    terms = [(r * (weights(r, k) * (not case.masked))).sum().double() for k, r in enumerate(results) if r.requires_grad]
     if not terms:
         return results, None
     return results, torch.autograd.grad(sum(terms), leaves, materialize_grads=True)
@@ -84,6 +84,7 @@ class Writer:
         if grads:
             line["grads"] = [self.tensor(g) for g in grads]
         options = {"kinked": not case.smooth, "mutates": case.mutates, "slack": case.slack != 1 and case.slack}
+        options |= {"relative": case.relative, "masked": case.masked}
         self.lines.append(line | {name: value for name, value in options.items() if value})
 
 

@@ -50,7 +50,8 @@ func TestManualListsTheOpsWithNoGPUKernel(t *testing.T) {
 
 // excused reports whether a case failed only for the lack of a GPU kernel.
 func excused(path string, err error) bool {
-	return gputest.Enabled() && filepath.Base(path) == "linalg.jsonl" && strings.HasSuffix(err.Error(), op.NoGPUKernel("", "").Message)
+	hasLinalg := filepath.Base(path) == "linalg.jsonl" || filepath.Base(path) == "corners.jsonl"
+	return gputest.Enabled() && hasLinalg && strings.HasSuffix(err.Error(), op.NoGPUKernel("", "").Message)
 }
 
 // Only the gradients of linear algebra use Require, so no case reaches it on a GPU.

@@ -24,7 +24,9 @@ func (c testCase) loss(device *storage.Device, call func(tensors) tensors, input
 		}
 		values := make([]float64, result.Size())
 		for i := range values {
-			values[i] = (float64((i*7+position*3)%11) - 4.5) / 4
+			if !c.Masked {
+				values[i] = (float64((i*7+position*3)%11) - 4.5) / 4
+			}
 		}
 		earlier := total
 		total = through(tensor.On(device).Of(result.DType()).From(values),

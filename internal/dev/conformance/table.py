@@ -23,6 +23,8 @@ class Case:
     smooth: bool = True  # also with finite differences: no input is at a kink or a tie
     mutates: bool = False  # the call changes its first argument; if it returns nothing, that is its result
     slack: float = 1  # multiplies the tolerances
+    relative: str = ""  # a corner's errors are relative to each "element", a tensor's "largest", or at least "one"
+    masked: bool = False  # the gradient given to the results is zero; zero is then right where PyTorch has NaN
 
 
 cases = []
@@ -40,6 +42,17 @@ def case(call, reference, *args, **options):
     An argument is a tensor, number, bool, string, dtype, None, or a list of them.
     """
     cases.append(Case(call, reference, args, **options))
+
+
+def corner(call: str, reference: typing.Callable, *args: typing.Any, relative: str = "element", **options: typing.Any) -> None:
+    """Adds a case at zeros, ties or extremes. Whatever the dtype, the reference works in float64."""
+    def in_float64(*given: typing.Any) -> list[torch.Tensor]:
+        floats = [isinstance(a, torch.Tensor) and a.is_floating_point() for a in given]
+        results = reference(*(a.double() if is_float else a for a, is_float in zip(given, floats)))
+        dtype = given[floats.index(True)].dtype
+        return [r.to(dtype) if r.is_floating_point() else r for r in ([results] if isinstance(results, torch.Tensor) else results)]
+
+    case(call, in_float64, *args, smooth=False, relative=relative, **options)
 
 
 def rand(dtype, *shape, low=-2, high=2):

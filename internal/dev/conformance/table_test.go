@@ -36,6 +36,8 @@ type testCase struct {
 	Args            []json.RawMessage
 	Want, Grads     []int
 	Kinked, Mutates bool
+	Masked          bool
+	Relative        string
 	Slack           float64
 
 	tensors []stored

@@ -20,6 +20,15 @@ DEVICE double floor_div(double a, double b) {
 
 DEVICE double power(double a, double b) { return b == 2 ? a * a : b == 3 ? a * a * a : b == -1 ? 1 / a : pow(a, b); }
 
+// angle_slope is a/(a² + b²), also where the squares do not fit, and 0 at the origin.
+DEVICE double angle_slope(double a, double b) {
+  double size = maximum(fabs(a), fabs(b));
+  if (size == 0) return 0;
+  if (size == infinity()) return a / size;
+  a /= size, b /= size;
+  return a / (a * a + b * b) / size;
+}
+
 // The bound keeps a cross-entropy and its slope finite at 0 and 1.
 DEVICE double bounded(double logarithm) { return maximum(logarithm, -100.0); }
 
@@ -55,7 +64,7 @@ DEVICE double bounded(double logarithm) { return maximum(logarithm, -100.0); }
   F(RsqrtGrad, -0.5 * p * q * q * q)                                            \
   F(ReciprocalGrad, -p * q * q)                                                 \
   F(ErfGrad, p * 1.12837916709551257390 * exp(-q * q))                          \
-  F(Expm1Grad, p * (q + 1))                                                     \
+  F(Expm1Grad, p == 0 && q == infinity() ? 0 : p * (q + 1))                     \
   F(Log1pGrad, p / (q + 1))                                                     \
   F(Log2Grad, p / (q * 0.69314718055994530942))                                 \
   F(Log10Grad, p / (q * 2.30258509299404568402))                                \
@@ -70,8 +79,8 @@ DEVICE double bounded(double logarithm) { return maximum(logarithm, -100.0); }
   F(AsinhGrad, p / sqrt(q * q + 1))                                             \
   F(AcoshGrad, p / sqrt(q * q - 1))                                             \
   F(AtanhGrad, p / (1 - q * q))                                                 \
-  F(Atan2RiseGrad, p * r / (q * q + r * r))                                     \
-  F(Atan2RunGrad, -p * q / (q * q + r * r))                                     \
+  F(Atan2RiseGrad, p * angle_slope(r, q))                                       \
+  F(Atan2RunGrad, -p * angle_slope(q, r))                                       \
   F(BinaryCrossEntropyGrad, p * (q - r) / maximum(q * (1 - q), double(1e-12f))) \
   F(BinaryCrossEntropyTargetGrad, p * (bounded(log1p(-q)) - bounded(log(q))))
 

@@ -3,9 +3,15 @@
 
 namespace floats4 {
 
+// A slope that is not finite is taken again in float64, as on the CPU.
+template <class T> DEVICE T divisor_grad(T g, T a, T b) {
+  T slope = a / b / b;
+  return slope - slope == 0 ? -g * slope : T(-g * (double(a) / b / b));
+}
+
 #define FUNCTIONS(F)                             \
   F(Clamp, minimum(maximum(p, q), r))            \
-  F(DivisorGrad, -p * (q / r / r))               \
+  F(DivisorGrad, divisor_grad(p, q, r))          \
   F(GreaterGrad, q == r ? p / 2 : q < r ? 0 : p) \
   F(ClampGrad, q >= r && q <= s ? p : 0)         \
   F(ClampLowGrad, q < r && r < s ? p : 0)        \
