@@ -29,6 +29,7 @@ var generators = map[string]func(){
 	"gemm":     generateGemm,
 	"vec":      generateVec,
 	"nhwc":     generateNHWC,
+	"outlier":  generateOutlier,
 }
 
 // avx512 is set while the generators write AVX-512.

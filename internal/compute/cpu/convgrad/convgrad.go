@@ -11,8 +11,8 @@
 // as everything does on other processors. The invariants are conv's, and:
 //   - The shape alone decides the order of each sum. The thread count decides only
 //     where channels are cut.
-//   - A Winograd result that is not all finite is computed again directly, so NaN and
-//     infinities reach only what they should.
+//   - A Winograd result that is not all finite, or whose operands have outliers, is
+//     computed again directly, so those values reach only what they should.
 package convgrad
 
 import (

@@ -1,11 +1,13 @@
 package convgrad
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
 
@@ -16,6 +18,7 @@ import (
 //
 // Rounding errors are relative to the largest values in a tile, rather than to each
 // result's own terms. On random data they stay within 32 epsilons of the largest result.
+// Package outlier says which data are too uneven.
 const tileSide, points = 4, 36
 
 var tiles = footprint{{tileSide, 0, tileSide}, {tileSide, 0, tileSide}}
@@ -78,7 +81,10 @@ type winogradInput[T isa.Float] struct {
 	grid
 	reads   footprint
 	dy, dx  frame
-	outStep int // vectors of output channels in a product
+	outStep int                // vectors of output channels in a product
+	limit   float64            // of a weight's magnitude
+	sample  *outlier.Sample[T] // of dy
+	failed  atomic.Bool
 	// The strides between the points of the windows, of the kernels and of the sums.
 	windowPoint, kernelPoint, sumPoint int
 
@@ -123,6 +129,9 @@ func (w *winogradInput[T]) transformKernels(s scratch[T], dst, weight []T, set, 
 	outs, vectors, turned := w.out.channelsOf(span{outPiece * w.outStep, w.outStep}), w.in.vectorsOf(panel), s.in(w.turned)
 	for v := range vectors.count {
 		w.readWeights(turned, w.lanes, weight, set, outs, vectors.first+v)
+		if !(outlier.Largest(turned[:outs.count*w.taps*w.lanes]) <= w.limit) {
+			w.failed.Store(true)
+		}
 		backwards := squares[T]{turned[8*w.lanes:], -3 * w.lanes, -w.lanes, 9 * w.lanes}
 		transformer[T](s.in(w.transformer)).apply(fromKernel, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
 	}
@@ -130,6 +139,8 @@ func (w *winogradInput[T]) transformKernels(s scratch[T], dst, weight []T, set, 
 
 func (w *winogradInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) bool {
 	w.fit(work)
+	w.limit, w.sample = outlier.WeightLimit(weight), w.outputs(dy).sample()
+	w.failed.Store(false)
 	panels, outPieces := w.in.panels(), w.outPieces()
 	if w.shared > 0 {
 		w.forEach(ctx, work, w.sets*panels*outPieces, func(s scratch[T], task int) {
@@ -139,25 +150,30 @@ func (w *winogradInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) b
 	}
 	step := w.share(w.sets*w.boxes(), panels, panels)
 	pieces := ceilDiv(panels, step)
-	var failed atomic.Bool
 	w.forEach(ctx, work, w.sets*w.boxes()*pieces, func(s scratch[T], task int) {
 		set, b, own := task/(w.boxes()*pieces), w.box(task/pieces%w.boxes()), piece(task%pieces, step, panels)
-		if !failed.Load() && !w.compute(ctx, s, dx, dy, weight, work, set, b, own) {
-			failed.Store(true)
+		if !w.failed.Load() && !w.compute(ctx, s, dx, dy, weight, work, set, b, own) {
+			w.failed.Store(true)
 		}
 	})
-	return !failed.Load()
+	return !w.failed.Load()
 }
 
-// compute sets some panels of a box of tiles, and reports whether they are finite.
+// compute sets some panels of a box of tiles, unless it meets an outlier or a result that is not finite.
 func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, weight, work []T, set int, b box, panels span) bool {
 	t, turned, windows, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.sums)
 	count, width := b.extent().size(), w.in.panel()*w.lanes
+	watch := w.newWatch(dy, set, b, turned, sums)
 	for v := range w.out.vectors() {
 		parallel.Check(ctx)
 		w.outputs(dy).read(turned, w.dy, set, v, w.reads.of(b))
+		watch.look(v)
 		dst := windows[v/w.outStep*points*w.windowPoint+v%w.outStep*count*w.lanes:]
 		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.dy, b.extent())
+	}
+	var blanks [ownTiles]outlier.Blanks
+	if !watch.finish(w.sample, blanks[:]) {
+		return false
 	}
 	p := product[T]{rows: newTable(s.in(w.rows)).add(count, 0, w.lanes, 0, width).even(), terms: newTable(s.in(w.terms))}
 	for v := range w.outStep {
@@ -182,6 +198,7 @@ func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, w
 		for v := range vectors.count {
 			eachRowOfTiles(turned, w.dx, b.extent(), func(row squares[T], before int) {
 				t.apply(toTile, row, atPoints(sums[before*width+v*w.lanes:], w.sumPoint, width), b.cols.count)
+				w.clearBlanks(row.data, blanks[before:][:b.cols.count])
 			})
 			w.inputs(dx).write(turned, w.dx, set, vectors.first+v, tiles.of(b))
 		}
@@ -217,22 +234,33 @@ func newWinogradWeight[T isa.Float](l layer[T]) *winogradWeight[T] {
 
 func (w *winogradWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) bool {
 	var failed atomic.Bool
+	var mu sync.Mutex
+	var all magnitudes
 	w.sum(ctx, dWeight, work, func(s scratch[T], t weightTask[T]) {
+		var own magnitudes
 		for i := 0; i < t.boxes.count && !failed.Load(); i++ {
-			if !w.compute(ctx, s, t, dy, x, w.box(t.boxes.first+i), i > 0) {
+			if !w.compute(ctx, s, t, dy, x, w.box(t.boxes.first+i), i > 0, &own) {
 				failed.Store(true)
 			}
 		}
+		mu.Lock()
+		all = magnitudes{max(all.x, own.x), max(all.dy, own.dy)}
+		mu.Unlock()
 	})
-	return !failed.Load()
+	// All tiles go into the same sums, so an outlier does harm only if it dwarfs some of those.
+	return !failed.Load() && (all.x*all.dy <= outlier.ProductLimit(dWeight) ||
+		!w.inputs(x).sample().Excludes(all.x) && !w.outputs(dy).sample().Excludes(all.dy))
 }
 
 // compute stores or adds one box's share of a block, and reports whether it is finite.
-func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task weightTask[T], dy, x []T, b box, accumulate bool) bool {
+func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task weightTask[T], dy, x []T, b box, accumulate bool, seen *magnitudes) bool {
 	t, turned, windows, grads, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.tiles), s.in(w.sums)
 	count, width := b.extent().size(), w.out.panel()*w.lanes
 	for v := range task.ins.count {
 		w.inputs(x).read(turned, w.x, task.set, task.ins.first+v, w.reads.of(b))
+		if task.panels.first == 0 {
+			seen.x = max(seen.x, largestOf(turned, w.x, w.reads.of(b).extent()))
+		}
 		dst := windows[v/w.rowStep*points*w.windowPoint+v%w.rowStep*count*w.lanes:]
 		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.x, b.extent())
 	}
@@ -241,6 +269,9 @@ func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task wei
 		vectors := w.out.vectorsOf(panel)
 		for v := range vectors.count {
 			w.outputs(dy).read(turned, w.dy, task.set, vectors.first+v, tiles.of(b))
+			if task.ins.first == 0 {
+				seen.dy = max(seen.dy, largestOf(turned, w.dy, tiles.of(b).extent()))
+			}
 			t.toPoints(fromTile, atPoints(grads[v*w.lanes:], w.tilePoint, width), turned, w.dy, b.extent())
 		}
 		for i := range ceilDiv(task.ins.count, w.rowStep) {

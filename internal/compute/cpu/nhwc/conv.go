@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
 
@@ -92,8 +93,8 @@ func (c *Conv) Run(ctx *callctx.Context, o Operands, work []float32) {
 	if len(o.Y) == 0 {
 		return
 	}
-	// Winograd's transforms would spread a NaN or an infinity over its tile, and
-	// can overflow where the definition does not.
+	// Winograd's transforms would spread a NaN, an infinity or the rounding of an
+	// outlier over its tile, and can overflow where the definition does not.
 	if !c.suitsWinograd() || !c.newSchedule(true).run(ctx, o, work) {
 		c.newSchedule(false).run(ctx, o, work)
 	}
@@ -103,11 +104,14 @@ func (c *Conv) Run(ctx *callctx.Context, o Operands, work []float32) {
 type job struct {
 	schedule
 	Operands
-	ctx       *callctx.Context
-	notFinite atomic.Bool
+	ctx    *callctx.Context
+	gaveUp atomic.Bool
+	// By which Winograd knows outliers.
+	sample      outlier.Sample[float32]
+	weightLimit float64
 }
 
-// run reports false if it gave up because a Winograd result was not finite.
+// run reports false if the operands do not suit Winograd's algorithm.
 func (s schedule) run(ctx *callctx.Context, o Operands, work []float32) bool {
 	shared, each := s.sharedWeights(), s.scratchSize()
 	if len(work) < shared+each {
@@ -120,17 +124,21 @@ func (s schedule) run(ctx *callctx.Context, o Operands, work []float32) bool {
 	workers := min(len(work)/each, s.usefulWorkers())
 	s.balance(workers)
 	j := &job{schedule: s, Operands: o, ctx: ctx}
+	if s.winograd {
+		j.sample = outlier.Sample[float32]{Data: o.X, Channels: s.In, Plane: s.H.Size * s.W.Size, Planar: s.PlanarX}
+		j.weightLimit = outlier.WeightLimit(o.Weights[:s.weights()])
+	}
 	parallel.ForWorkers(ctx, workers, s.tasks(), func(worker, index int) {
 		t := task{job: j}
 		t.locate(index)
 		t.carve(work[worker*each:][:each])
 		if !j.winograd {
 			t.direct()
-		} else if !j.notFinite.Load() && !t.transformed() {
-			j.notFinite.Store(true)
+		} else if !j.gaveUp.Load() && !t.transformed() {
+			j.gaveUp.Store(true)
 		}
 	})
-	return !j.notFinite.Load()
+	return !j.gaveUp.Load()
 }
 
 // A task is some filters of one group over a region of the result.
@@ -141,6 +149,7 @@ type task struct {
 	group           int
 	filter, end     int // counting on through the groups
 	scratch         [parts][]float32
+	blanks          [maxTiles]outlier.Blanks
 }
 
 func (t *task) locate(index int) {

@@ -1,5 +1,9 @@
 package nhwc
 
+import (
+	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+)
 import "github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 
 // Winograd's F(4×4, 3×3) computes a tile of 4×4 results with 36 multiplications
@@ -13,6 +17,7 @@ import "github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 // Rounding errors are shared within a tile. Take for each channel the largest
 // magnitude among the tile's 6×6 inputs, times the largest among the filter's taps.
 // The tests hold a result's error to 64 epsilons of the sum of those products.
+// Package outlier says which data are too uneven for that to be enough.
 const (
 	tileSide = 4
 	points   = 6 // along each axis
@@ -59,11 +64,10 @@ func (t *task) inputPointsOf(channel int) ([]float32, int) {
 	return t.scratch[inputPoints][channel/t.chunkStep*points*points*stride:][:points*points*stride], stride
 }
 
-// transformed computes the task, and reports whether every result was finite.
+// transformed computes the task, unless it meets an outlier or a result that is not finite.
 func (t *task) transformed() bool {
-	for channel := 0; channel < t.channels(); channel += t.chunkStep {
-		parallel.Check(t.ctx)
-		t.transformInput(channel)
+	if !t.transformInputs() {
+		return false
 	}
 	p := product{corners: t.offsets(cornerList), taps: append(t.offsets(tapList), 0)}
 	for tile := range t.tiles().count() {
@@ -72,7 +76,9 @@ func (t *task) transformed() bool {
 	for filter := t.filter; filter < t.end; filter += PanelWidth() {
 		for channel := 0; channel < t.channels(); channel += t.chunkStep {
 			parallel.Check(t.ctx)
-			t.multiplyPoints(&p, t.chunkAt(filter, channel))
+			if !t.multiplyPoints(&p, t.chunkAt(filter, channel)) {
+				return false
+			}
 		}
 		if !t.transformOutput(filter, p.width) {
 			return false
@@ -100,7 +106,11 @@ func (t *task) transformInput(channel int) {
 }
 
 // multiplyPoints adds a chunk's products to the output's points, point×tile×filter.
-func (t *task) multiplyPoints(p *product, c chunk) {
+// It reports false if one of its weights is an outlier.
+func (t *task) multiplyPoints(p *product, c chunk) bool {
+	// One point is a ninth as much to read as the taps. This one is their sum with
+	// factors from 1 to 5, so none can hide in it.
+	const telling, centreFactor = 3, 2.25
 	weights, upcoming := t.weightsOf(c), t.upcoming(c.filter, c.channel+c.channels)
 	if upcoming == nil {
 		upcoming = t.upcoming(c.filter+c.width, 0)
@@ -111,6 +121,9 @@ func (t *task) multiplyPoints(p *product, c chunk) {
 	weightStride, outputStride := pointStride(tap), pointStride(len(p.corners)*p.dstRow)
 	for i := range points {
 		spreadWeights(t.scratch[weightPoints], weightStride, weights, tap, tap, i)
+		if i == telling && !(outlier.Largest(t.scratch[weightPoints][telling*weightStride:][:tap]) <= centreFactor*t.weightLimit) {
+			return false
+		}
 		for j := range points {
 			point := i*points + j
 			p.dst, p.src, p.weights = t.scratch[outputPoints][point*outputStride:], input[point*inputStride:], t.scratch[weightPoints][j*weightStride:]
@@ -120,6 +133,7 @@ func (t *task) multiplyPoints(p *product, c chunk) {
 			p.compute()
 		}
 	}
+	return true
 }
 
 func (t *task) transformOutput(filter, width int) bool {
@@ -127,12 +141,16 @@ func (t *task) transformOutput(filter, width int) bool {
 	stride, run := pointStride(tiles.count()*panel), tiles.cols*panel
 	src, half, pixels := t.scratch[outputPoints], t.scratch[halfway], t.scratch[halfway][tileSide*points*run:]
 	f := finishing{shift: from(t.Bias, filter), slopes: from(t.Slopes, filter), limits: t.Limits}
+	hasBlanks := t.blanks != [maxTiles]outlier.Blanks{}
 	for image := range tiles.images {
 		for top := 0; top < t.region.rows; top += tileSide {
 			gatherOutput(lines{half, points * run, run}, lines{src, points * stride, stride}, points, run)
 			src = src[run:]
 			for row := top; row < min(top+tileSide, t.region.rows); row++ {
 				gatherOutput(lines{pixels, panel, tileSide * panel}, lines{half[(row-top)*points*run:], run, panel}, tiles.cols, width)
+				if hasBlanks {
+					t.clearBlanks(pixels, panel, image, row)
+				}
 				first := t.pixel(image, row)*t.Out + filter
 				dst, pitch := t.Y[first:], t.Out
 				if f.addend = from(t.Residual, first); t.PlanarY {
