@@ -131,6 +131,26 @@ func TestBadMatricesAreNamedAndKeepNothing(t *testing.T) {
 	runtime.KeepAlive(tensors{counting, tenths, precise, wide, batch, indefinite, nan})
 }
 
+func TestTheGradientOfDetIsTheCofactorsAtAnyRank(t *testing.T) {
+	const n = 7
+	tensor.Seed(1)
+	precise := tensor.Of(tensor.Float64)
+	var batch []*tensor.Tensor
+	for rank := n - 2; rank <= n; rank++ {
+		batch = append(batch, precise.Randn(n, rank).MatMul(precise.Randn(rank, n)))
+	}
+	a := tensor.Stack(0, batch...)
+	got := gradOf(a, func() *tensor.Tensor { return a.Det().Sum() })
+	for i := range n * n {
+		// A determinant is linear in each element, so the difference is exact.
+		moved := a.Clone()
+		moved.Flatten(1).Slice(1, i, i+1).AddInPlace(1)
+		if want, own := moved.Det().Sub(a.Det()), got.Flatten(1).T().At(i); !own.AllClose(want, 1e-9, 1e-9) {
+			t.Errorf("element %d: got %v, want %v", i, own, want)
+		}
+	}
+}
+
 func TestUnitsDoNotMakeAMatrixSingular(t *testing.T) {
 	wantValues(t, tensor.From([][]float32{{0x1p-60, 0x1p-20}, {0, 0x1p40}}).Inverse(), 0x1p60, -1, 0, 0x1p-40)
 	sign, log := doubles.Eye(3).Mul(-1e200).LogDet()
@@ -157,7 +177,12 @@ func TestAGradientThatDoesNotExistIsAnError(t *testing.T) {
 			return u.Sum()
 		})
 	})
-	wantError(t, tensor.ErrValue, "the gradient of Det: the matrix is singular", func() { gradOf(flat, func() *tensor.Tensor { return flat.Slice(0, 0, 2).Det() }) })
+	wantError(t, tensor.ErrValue, "the gradient of LogDet: the matrix is singular", func() {
+		gradOf(flat, func() *tensor.Tensor {
+			_, logAbs := flat.Slice(0, 0, 2).LogDet()
+			return logAbs
+		})
+	})
 }
 
 func TestGonumMatrices(t *testing.T) {

@@ -178,7 +178,7 @@ func divisorGrad[T array.Float](dst, g, a, b []T, stage *staging) {
 // timesSlope sets dst to g*slope. A slope that is not finite is taken again in float64,
 // since its product with a small gradient, or a zero one, may be.
 func timesSlope[T array.Float](dst, g, slope []T, wide func(i int) float64) {
-	if sum := vec.Sum(slope); sum-sum == 0 {
+	if span := vec.ReduceMax(slope) - vec.ReduceMin(slope); span-span == 0 {
 		vec.Mul(dst, g, slope)
 		return
 	}

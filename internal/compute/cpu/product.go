@@ -40,7 +40,7 @@ type product struct {
 	exponent int
 }
 
-func isModerate(v float64) bool { return math.Abs(v) > 0x1p-400 && math.Abs(v) < 0x1p400 }
+func isModerate(v float64) bool { return math.Abs(v) > 0x1p-500 && math.Abs(v) < 0x1p500 }
 
 func (p product) times(v float64) product {
 	if next := p.fraction * v; isModerate(next) {
@@ -53,7 +53,7 @@ func (p product) times(v float64) product {
 
 // floatProd multiplies a few factors plainly, and goes over them again if that gave an extreme.
 func floatProd[T array.Float](r Reduction) {
-	const few = 64
+	const few = 256
 	fold(r.Ctx, r.Out, r.In, r.Axes, folder[T, product]{
 		start: product{fraction: 1},
 		row: func(acc product, x []T, _ int) product {

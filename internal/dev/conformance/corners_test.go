@@ -17,8 +17,8 @@ import (
 func init() {
 	sum := func(x *tensor.Tensor) *tensor.Tensor { return x.Sum() }
 	maps.Copy(functions, map[string]any{
-		"PReLU":   func(x, slope *tensor.Tensor) tensors { return applyRecord(op.PReLU.Op(), nil, tensors{x, slope}) },
-		"DropAll": func(x *tensor.Tensor) *tensor.Tensor { return nn.Drop(x, 1, true) },
+		"PReLU":      func(x, slope *tensor.Tensor) tensors { return applyRecord(op.PReLU.Op(), nil, tensors{x, slope}) },
+		"DropRarely": func(x *tensor.Tensor) *tensor.Tensor { return nn.Drop(x, 1e-14, true) },
 		"Standardize": func(x *tensor.Tensor) *tensor.Tensor {
 			mean, std := x.Mean(), x.Std()
 			deviations, divisor := x.Sub(mean), std.Add(1e-6)

@@ -64,7 +64,7 @@ DEVICE double bounded(double logarithm) { return maximum(logarithm, -100.0); }
   F(RsqrtGrad, -0.5 * p * q * q * q)                                            \
   F(ReciprocalGrad, -p * q * q)                                                 \
   F(ErfGrad, p * 1.12837916709551257390 * exp(-q * q))                          \
-  F(Expm1Grad, p == 0 && q == infinity() ? 0 : p * (q + 1))                     \
+  F(Expm1Grad, p == 0 && isinf(q) ? 0 : p * (q + 1))                            \
   F(Log1pGrad, p / (q + 1))                                                     \
   F(Log2Grad, p / (q * 0.69314718055994530942))                                 \
   F(Log10Grad, p / (q * 2.30258509299404568402))                                \

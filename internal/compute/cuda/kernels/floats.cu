@@ -48,7 +48,7 @@ template <class T> DEVICE T silu_grad(T g, T x) {
   F(LeakyReLU, p > 0 ? p : p * q)                          \
   F(AbsGrad, p * sign(q))                                  \
   F(ReLUGrad, q <= 0 ? 0 : p)                              \
-  F(ExpGrad, p == 0 && q == T(infinity()) ? 0 : p * q)     \
+  F(ExpGrad, p == 0 && isinf(q) ? 0 : p * q)               \
   F(TanhGrad, p * (1 - q * q))                             \
   F(SigmoidGrad, p * (1 - q) * q)                          \
   F(GELUGrad, p * (normal_cdf(q) + normal_density(q) * q)) \

@@ -52,7 +52,7 @@ def functions(dtype: torch.dtype) -> None:
     both("LeakyReLU", F.leaky_relu, edges(dtype), 0.1)
     both("PReLU", F.prelu, edges(dtype)[:-2], of(dtype, [0.25]), relative="largest")
     both("PReLU", F.prelu, edges(dtype)[:-2], of(dtype, [0]), relative="largest")
-    both("DropAll", lambda x: F.dropout(x, 1.0), edges(dtype)[:-2])
+    both("DropRarely", lambda x: F.dropout(x, 1e-14), edges(dtype))
     both("ELU", F.elu, edges(dtype), 1.5)
     both("Clamp", torch.clamp, edges(dtype), -1, 1)
     both("Clamp", torch.clamp, *torch.cartesian_prod(*[of(dtype, [-inf, 0, 1, inf])] * 3).T)
