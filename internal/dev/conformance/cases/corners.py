@@ -18,6 +18,10 @@ def both(call: str, reference: Function, *args: typing.Any, **options: typing.An
     corner(call, reference, *args, masked=True, **options)
 
 
+def named(**references: Function) -> typing.Iterable[tuple[str, Function]]:
+    return references.items()
+
+
 def sizes(dtype: torch.dtype) -> tuple[float, float]:
     """Small and large. Their squares do not fit a float32, and just fit PyTorch's float64."""
     return (1e-30, 1e30) if dtype == f32 else (1e-150, 1e150)
@@ -42,11 +46,10 @@ def rows(dtype: torch.dtype) -> list[Tensor]:
 
 
 def functions(dtype: torch.dtype) -> None:
-    for name in """Sqrt Rsqrt Reciprocal Exp Log Log1p Log2 Log10 Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Erf
-            Neg Abs Sign Floor Ceil Round Trunc Square ReLU Clone""".split():
+    for name in ["Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Log1p", "Log2", "Log10", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Erf", "Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Trunc", "Square", "ReLU", "Clone"]:
         both(name, getattr(torch, name.lower()), edges(dtype))
     # These level off. As in PyTorch, a slope that is lost beside 1 may be zero.
-    for name, reference in {"Tanh": torch.tanh, "Sigmoid": torch.sigmoid, "Expm1": torch.expm1, "GELU": F.gelu, "SiLU": F.silu}.items():
+    for name, reference in named(Tanh=torch.tanh, Sigmoid=torch.sigmoid, Expm1=torch.expm1, GELU=F.gelu, SiLU=F.silu):
         both(name, reference, edges(dtype), relative="one")
     both("Softplus", lambda x: F.softplus(x, threshold=50), edges(dtype))
     both("LeakyReLU", F.leaky_relu, edges(dtype), 0.1)
@@ -58,7 +61,7 @@ def functions(dtype: torch.dtype) -> None:
     both("Clamp", torch.clamp, *torch.cartesian_prod(*[of(dtype, [-inf, 0, 1, inf])] * 3).T)
     for exponent in (0, 0.5, 1, 2, 3, -1, -0.5):
         both("Pow", lambda x, e: x ** torch.tensor(float(e)), edges(dtype), exponent)
-    for name in "Add Sub Mul Div Pow Maximum Minimum Atan2".split():
+    for name in ["Add", "Sub", "Mul", "Div", "Pow", "Maximum", "Minimum", "Atan2"]:
         both(name, getattr(torch, name.lower()), *pairs(dtype))
     both("Mod", torch.remainder, *pairs(dtype))
     both("FloorDiv", lambda a, b: torch.div(a, b, rounding_mode="floor"), *pairs(dtype))
@@ -79,12 +82,12 @@ def log_sum_exp(x: Tensor, axis: int) -> Tensor:
 def reductions(dtype: torch.dtype) -> None:
     unlikely, unbounded = of(dtype, [-inf, 1, 1, -inf]), of(dtype, [inf, 1, inf, 0])
     for x in rows(dtype) + [unlikely, unbounded]:
-        for name, reference in {"Sum": torch.sum, "Mean": torch.mean, "Max": torch.amax, "Min": torch.amin, "CumSum": torch.cumsum}.items():
+        for name, reference in named(Sum=torch.sum, Mean=torch.mean, Max=torch.amax, Min=torch.amin, CumSum=torch.cumsum):
             corner(name, reference, x, 0)
         corner("Sort", lambda x, axis: x.sort(dim=axis, stable=True)[0], x, 0)
         corner("TopK", lambda x, axis, k: [part[:k] for part in x.sort(dim=axis, descending=True, stable=True)], x, 0, 2)
         corner("Median", lambda x: x.median(0)[0], x)
-        for name, reference in {"Var": torch.var, "Std": torch.std, "LogSumExp": log_sum_exp, "Softmax": torch.softmax, "LogSoftmax": torch.log_softmax}.items():
+        for name, reference in named(Var=torch.var, Std=torch.std, LogSumExp=log_sum_exp, Softmax=torch.softmax, LogSoftmax=torch.log_softmax):
             both(name, reference, x, 0, relative="largest")
         both("Norm", linalg.vector_norm, x)
     for x in rows(dtype):
