@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import linalg
 
+# isort: split
 from table import FLOATS, boolean, case, corner, f32, f64, i64, inf, of, rand
 
 Tensor = torch.Tensor
@@ -46,7 +47,10 @@ def rows(dtype: torch.dtype) -> list[Tensor]:
 
 
 def functions(dtype: torch.dtype) -> None:
-    for name in ["Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Log1p", "Log2", "Log10", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Erf", "Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Trunc", "Square", "ReLU", "Clone"]:
+    for name in [
+        "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Log1p", "Log2", "Log10", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",
+        "Asinh", "Acosh", "Atanh", "Erf", "Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Trunc", "Square", "ReLU", "Clone",
+    ]:
         both(name, getattr(torch, name.lower()), edges(dtype))
     # These level off. As in PyTorch, a slope that is lost beside 1 may be zero.
     for name, reference in named(Tanh=torch.tanh, Sigmoid=torch.sigmoid, Expm1=torch.expm1, GELU=F.gelu, SiLU=F.silu):
