@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gox-notebook/gox/internal/array"
-	"github.com/gox-notebook/gox/internal/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
 func integerProd[T array.Integer](r Reduction) {

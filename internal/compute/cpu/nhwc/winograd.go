@@ -4,7 +4,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
-import "github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 
 // Winograd's F(4×4, 3×3) computes a tile of 4×4 results with 36 multiplications
 // for each channel and filter, where the definition takes 144. Input and weights

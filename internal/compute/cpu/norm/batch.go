@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
@@ -51,7 +51,7 @@ func BatchForward[T vec.Float](ctx *callctx.Context, s Batch, y, x, mean, varian
 // CheckRunningVariance panics if one has overflowed, and so cannot normalise anything.
 func CheckRunningVariance[T vec.Float](variance []T) {
 	if c := slices.Index(variance, T(math.Inf(1))); c >= 0 {
-		panic(array.Errorf("BatchNorm", array.ErrValue, "the running variance of channel %d is infinite: the layer was trained on values "+
+		panic(errs.Errorf("BatchNorm", errs.ErrValue, "the running variance of channel %d is infinite: the layer was trained on values "+
 			"whose squares %T cannot hold; scale them down or use a wider dtype, and train it anew", c, T(0)))
 	}
 }
