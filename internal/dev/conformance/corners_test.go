@@ -19,6 +19,9 @@ func init() {
 	maps.Copy(functions, map[string]any{
 		"PReLU":      func(x, slope *tensor.Tensor) tensors { return applyRecord(op.PReLU.Op(), nil, tensors{x, slope}) },
 		"DropRarely": func(x *tensor.Tensor) *tensor.Tensor { return nn.Drop(x, 1e-14, true) },
+		"Insert": func(whole, part *tensor.Tensor, add bool) tensors {
+			return applyRecord(op.Insert{At: op.Window{Shape: part.Shape(), Strides: []int{1}, Offset: 3}, Add: add}, nil, tensors{whole, part})
+		},
 		"Standardize": func(x *tensor.Tensor) *tensor.Tensor {
 			mean, std := x.Mean(), x.Std()
 			deviations, divisor := x.Sub(mean), std.Add(1e-6)

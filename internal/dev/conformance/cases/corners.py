@@ -116,6 +116,8 @@ def rearrangements(dtype: torch.dtype) -> None:
     x, twice = edges(dtype).reshape(4, 4), of(i64, [1, 1, 0, 3])
     corner("WriteThroughViews", write_through_views, x, x[0])
     case("As", Tensor.to, x, f64 if dtype == f32 else f32, smooth=False, relative="element")
+    for adds in (False, True):
+        corner("Insert", lambda x, y, add: torch.cat([x[:3], x[3:7] + y if add else y, x[7:]]), edges(dtype), x[3], adds)
     corner("ThereAndBack", lambda x: x * x, x)
     corner("Reshape", Tensor.reshape, x, 2, 8)
     corner("Transpose", torch.transpose, x, 0, 1)
