@@ -47,6 +47,41 @@ func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
 	return e.applyAll(nil, o, in)
 }
 
+// ApplyLast is Apply for a caller that has finished with the first input, which is
+// freed. If nothing else holds its buffer, the result may take it over.
+func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
+	e, entry := current().enter(nil, o, in, false)
+	defer entry.leave()
+	return e.applyLast(o, in)
+}
+
+func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
+	defer in[0].Free()
+	c := e.begin(o)
+	defer c.end()
+	c.prepare(nil, in)
+	in[0].Free()
+	spent := &c.in[0]
+	alone := spent.buffer.Counts() == 1 && spent.IsDense() && spent.Bytes() == spent.buffer.Size()
+	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) && c.recorderLetsGo() {
+		c.convertInputs()
+		c.reserveWorkspace()
+		c.launch(c.ctx, c.in[:1])
+		spent.buffer.Retain()
+		c.add(spent.contents)
+		if c.recorder != nil {
+			c.recorder.Record(c.op, c.in, c.out)
+		}
+		c.derive(c.out, c.in)
+	} else {
+		c.convertInputs()
+		c.produce()
+	}
+	result := c.made[0]
+	c.made[0] = nil
+	return result
+}
+
 // An env is the call context as dispatch uses it.
 type env struct {
 	ctx      *callctx.Context

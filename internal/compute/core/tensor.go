@@ -203,3 +203,9 @@ func (t *Tensor) retarget(old, with *contents) bool {
 	}
 	return old != nil && t.now.CompareAndSwap(old, with) && t.handle.Retarget(with.buffer)
 }
+
+// IsDense reports whether t's elements are consecutive and in row-major order.
+func (t *Tensor) IsDense() bool {
+	c := t.now.Load()
+	return c != nil && c.IsDense()
+}

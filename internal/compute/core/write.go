@@ -217,3 +217,33 @@ func (c *call) followed(target *Operand) bool {
 	}
 	return c.recorder != nil && c.recorder.Watches(c.name, target, c.in)
 }
+
+// Writable returns a handle on t for use in Commit. It panics if a write to t would
+// be refused, or would have to be recorded.
+func Writable(name string, t *Tensor) *Tensor {
+	target := t.pin(name)
+	defer target.buffer.Release()
+	checkWritable(name, &target)
+	if Tracing() { // which records the write itself
+		return Apply(op.Alias{}, t)
+	}
+	mustNotBeFollowed(name, &target)
+	return target.share()
+}
+
+func mustNotBeFollowed(name string, target *Operand) {
+	if c := (call{env: current(), name: name}); c.followed(target) {
+		panic(errs.Errorf(name, errs.ErrGrad, "cannot change a tensor (shape %v) that %s follows", target.Shape, c.recorder.RecorderName()))
+	}
+}
+
+// Commit calls f, which makes several writes that cannot fail, as one step: an
+// interrupt comes before it or after it.
+func Commit(f func()) {
+	ctx := callctx.Current()
+	ctx.Check()
+	if ctx != nil {
+		defer callctx.Bind(ctx.Uninterruptible()).Restore()
+	}
+	f()
+}

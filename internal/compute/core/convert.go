@@ -1,74 +1,11 @@
 package core
 
 import (
-	"slices"
-
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
-
-// ApplyLast is Apply for a caller that has finished with the first input, which is
-// freed. If nothing else holds its buffer, the result may take it over.
-func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
-	e, entry := current().enter(nil, o, in, false)
-	defer entry.leave()
-	return e.applyLast(o, in)
-}
-
-func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
-	defer in[0].Free()
-	c := e.begin(o)
-	defer c.end()
-	c.prepare(nil, in)
-	in[0].Free()
-	spent := &c.in[0]
-	alone := spent.buffer.Counts() == 1 && spent.IsDense() && spent.Bytes() == spent.buffer.Size()
-	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) && c.recorderLetsGo() {
-		c.convertInputs()
-		c.reserveWorkspace()
-		c.launch(c.ctx, c.in[:1])
-		spent.buffer.Retain()
-		c.add(spent.contents)
-		if c.recorder != nil {
-			c.recorder.Record(c.op, c.in, c.out)
-		}
-		c.derive(c.out, c.in)
-	} else {
-		c.convertInputs()
-		c.produce()
-	}
-	result := c.made[0]
-	c.made[0] = nil
-	return result
-}
-
-// Writable returns a handle on t for use in Commit. It panics if a write to t would
-// be refused, or would have to be recorded.
-func Writable(name string, t *Tensor) *Tensor {
-	target := t.pin(name)
-	defer target.buffer.Release()
-	checkWritable(name, &target)
-	if Tracing() { // which records the write itself
-		return Apply(op.Alias{}, t)
-	}
-	mustNotBeFollowed(name, &target)
-	return target.share()
-}
-
-func mustNotBeFollowed(name string, target *Operand) {
-	if c := (call{env: current(), name: name}); c.followed(target) {
-		panic(errs.Errorf(name, errs.ErrGrad, "cannot change a tensor (shape %v) that %s follows", target.Shape, c.recorder.RecorderName()))
-	}
-}
-
-// IsDense reports whether t's elements are consecutive and in row-major order.
-func (t *Tensor) IsDense() bool {
-	c := t.now.Load()
-	return c != nil && c.IsDense()
-}
 
 // A Kin is shared by views that Grad treats as the same elements.
 type Kin struct{ buffer, family uint64 }
@@ -111,17 +48,6 @@ func (c contents) over(whole *Tensor) *Tensor {
 	view := *whole.contents()
 	view.Shape, view.Strides, view.Offset, view.family = c.Shape, c.Strides, c.Offset, c.family
 	return view.share()
-}
-
-// Commit calls f, which makes several writes that cannot fail, as one step: an
-// interrupt comes before it or after it.
-func Commit(f func()) {
-	ctx := callctx.Current()
-	ctx.Check()
-	if ctx != nil {
-		defer callctx.Bind(ctx.Uninterruptible()).Restore()
-	}
-	f()
 }
 
 // Convert gives each tensor the device and dtype that want returns for it, keeping
