@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
@@ -67,7 +67,7 @@ func (s *settings) classLoss(scores, labels *tensor.Tensor, logits bool) *tensor
 		fail(s.op, tensor.ErrShape, "the labels have shape %v, want %v for scores of shape %v, whose classes are on axis %d",
 			got, shape[:len(shape)-1], scores.Shape(), min(1, len(shape)-1))
 	}
-	o := op.ClassLoss{Weighted: s.classWeights != nil, ClassLoss: cpu.ClassLoss{
+	o := op.ClassLoss{Weighted: s.classWeights != nil, ClassLoss: attr.ClassLoss{
 		Logits: logits, Smoothing: s.smoothing, Ignore: int64(s.ignore), Mean: s.reduction == averaged,
 	}}
 	terms := apply(o, plus([]*tensor.Tensor{labels, rows}, s.classWeights)...)

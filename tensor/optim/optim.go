@@ -21,8 +21,8 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
@@ -229,9 +229,9 @@ func (u *update) run(step op.Op) {
 
 func (s *settings) op(count int) op.Op {
 	if s.Kind == sgd {
-		return op.SGDStep{First: count == 1, SGD: vec.SGD{LR: s.LR, Momentum: s.Momentum, Dampening: s.Dampening, WeightDecay: s.WeightDecay, Nesterov: s.Nesterov}}
+		return op.SGDStep{First: count == 1, SGD: attr.SGD{LR: s.LR, Momentum: s.Momentum, Dampening: s.Dampening, WeightDecay: s.WeightDecay, Nesterov: s.Nesterov}}
 	}
-	return op.AdamStep{Count: count, Adam: vec.Adam{LR: s.LR, Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: s.Epsilon, WeightDecay: s.WeightDecay, Decoupled: s.Kind == adamW}}
+	return op.AdamStep{Count: count, Adam: attr.Adam{LR: s.LR, Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: s.Epsilon, WeightDecay: s.WeightDecay, Decoupled: s.Kind == adamW}}
 }
 
 func fail(op string, kind error, format string, args ...any) {

@@ -1,11 +1,11 @@
 package cpu
 
 import (
-	"math"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
@@ -81,7 +81,7 @@ func Arange(ctx *callctx.Context, out array.View) {
 // from its own end, so that both ends are exact.
 func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 	n := out.Len()
-	step := LinspaceStep(start, end, n)
+	step := attr.LinspaceStep(start, end, n)
 	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *staging) {
 		for i := range dst {
 			if k := first + i; 2*k < n {
@@ -91,16 +91,6 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 			}
 		}
 	})
-}
-
-// LinspaceStep returns the gap between n evenly spaced values.
-func LinspaceStep(start, end float64, n int) float64 {
-	gaps := float64(max(n-1, 1))
-	step := (end - start) / gaps
-	if math.IsInf(step, 0) { // with one gap, the step is never taken
-		step = end/max(gaps, 2) - start/max(gaps, 2)
-	}
-	return step
 }
 
 // generate fills the dense view out with what produce makes in the given dtype,

@@ -7,12 +7,14 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/convgrad"
 	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // Layers has the kernels of network layers for one float dtype. Every view is
@@ -20,35 +22,35 @@ import (
 type Layers interface {
 	AddToRows(ctx *callctx.Context, y, row array.View)
 
-	Conv(ctx *callctx.Context, s conv.Shape, y, x, weight, bias array.View, work Workspace)
-	ConvInputGrad(ctx *callctx.Context, s conv.Shape, dx, dy, weight array.View, work Workspace)
-	ConvWeightGrad(ctx *callctx.Context, s conv.Shape, dWeight, dy, x array.View, work Workspace)
-	ConvBiasGrad(ctx *callctx.Context, s conv.Shape, dBias, dy array.View)
+	Conv(ctx *callctx.Context, s window.Conv, y, x, weight, bias array.View, work Workspace)
+	ConvInputGrad(ctx *callctx.Context, s window.Conv, dx, dy, weight array.View, work Workspace)
+	ConvWeightGrad(ctx *callctx.Context, s window.Conv, dWeight, dy, x array.View, work Workspace)
+	ConvBiasGrad(ctx *callctx.Context, s window.Conv, dBias, dy array.View)
 	// These count elements.
-	ConvWorkspace(s conv.Shape) int
-	ConvInputGradWorkspace(s conv.Shape) int
-	ConvWeightGradWorkspace(s conv.Shape) int
+	ConvWorkspace(s window.Conv) int
+	ConvInputGradWorkspace(s window.Conv) int
+	ConvWeightGradWorkspace(s window.Conv) int
 
-	MaxPool(ctx *callctx.Context, s pooling.Shape, y, x array.View)
-	MaxPoolGrad(ctx *callctx.Context, s pooling.Shape, dx, dy, x array.View)
-	AvgPool(ctx *callctx.Context, s pooling.Shape, y, x array.View)
-	AvgPoolGrad(ctx *callctx.Context, s pooling.Shape, dx, dy array.View)
+	MaxPool(ctx *callctx.Context, s window.Pool, y, x array.View)
+	MaxPoolGrad(ctx *callctx.Context, s window.Pool, dx, dy, x array.View)
+	AvgPool(ctx *callctx.Context, s window.Pool, y, x array.View)
+	AvgPoolGrad(ctx *callctx.Context, s window.Pool, dx, dy array.View)
 
-	BatchNorm(ctx *callctx.Context, s norm.Batch, y, x, mean, variance, weight, bias array.View)
-	BatchNormGrad(ctx *callctx.Context, s norm.Batch, dx, dWeight, dBias, dy, x, mean, variance, weight array.View)
+	BatchNorm(ctx *callctx.Context, s attr.BatchNorm, y, x, mean, variance, weight, bias array.View)
+	BatchNormGrad(ctx *callctx.Context, s attr.BatchNorm, dx, dWeight, dBias, dy, x, mean, variance, weight array.View)
 	UpdateRunning(count int, momentum float64, runningMean, runningVariance, mean, variance array.View)
-	LayerNorm(ctx *callctx.Context, s norm.Layer, y, x, weight, bias array.View)
-	LayerNormGrad(ctx *callctx.Context, s norm.Layer, dx, dWeight, dBias, dy, x, weight array.View, work Workspace)
+	LayerNorm(ctx *callctx.Context, s attr.LayerNorm, y, x, weight, bias array.View)
+	LayerNormGrad(ctx *callctx.Context, s attr.LayerNorm, dx, dWeight, dBias, dy, x, weight array.View, work Workspace)
 
-	Dropout(ctx *callctx.Context, y, x array.View, rate float64, s Stream, first int)
+	Dropout(ctx *callctx.Context, y, x array.View, rate float64, s attr.Stream, first int)
 	Embedding(ctx *callctx.Context, y, indexes, weight array.View)
 	EmbeddingGrad(ctx *callctx.Context, dWeight, dy, indexes array.View, padding int64)
 
-	ClassLoss(ctx *callctx.Context, s ClassLoss, losses, x, labels, weight array.View)
-	ClassLossGrad(ctx *callctx.Context, s ClassLoss, dx, dLosses, x, labels, weight array.View)
+	ClassLoss(ctx *callctx.Context, s attr.ClassLoss, losses, x, labels, weight array.View)
+	ClassLossGrad(ctx *callctx.Context, s attr.ClassLoss, dx, dLosses, x, labels, weight array.View)
 
-	SGDStep(o vec.SGD, first bool, param, grad, velocity array.View)
-	AdamStep(o vec.Adam, count int, param, grad, mean, square array.View)
+	SGDStep(o attr.SGD, first bool, param, grad, velocity array.View)
+	AdamStep(o attr.Adam, count int, param, grad, mean, square array.View)
 }
 
 // LayersOf returns the kernels for Float32 or Float64.
@@ -78,65 +80,65 @@ func (l layers[T]) AddToRows(ctx *callctx.Context, y, row array.View) {
 	})
 }
 
-func (l layers[T]) Conv(ctx *callctx.Context, s conv.Shape, y, x, weight, bias array.View, work Workspace) {
+func (l layers[T]) Conv(ctx *callctx.Context, s window.Conv, y, x, weight, bias array.View, work Workspace) {
 	conv.Forward(ctx, s, l.of(y), l.of(x), l.of(weight), l.of(bias), Scratch[T](work))
 }
 
-func (l layers[T]) ConvInputGrad(ctx *callctx.Context, s conv.Shape, dx, dy, weight array.View, work Workspace) {
+func (l layers[T]) ConvInputGrad(ctx *callctx.Context, s window.Conv, dx, dy, weight array.View, work Workspace) {
 	convgrad.Input(ctx, s, l.of(dx), l.of(dy), l.of(weight), Scratch[T](work))
 }
 
-func (l layers[T]) ConvWeightGrad(ctx *callctx.Context, s conv.Shape, dWeight, dy, x array.View, work Workspace) {
+func (l layers[T]) ConvWeightGrad(ctx *callctx.Context, s window.Conv, dWeight, dy, x array.View, work Workspace) {
 	convgrad.Weight(ctx, s, l.of(dWeight), l.of(dy), l.of(x), Scratch[T](work))
 }
 
-func (l layers[T]) ConvBiasGrad(ctx *callctx.Context, s conv.Shape, dBias, dy array.View) {
+func (l layers[T]) ConvBiasGrad(ctx *callctx.Context, s window.Conv, dBias, dy array.View) {
 	conv.BiasGrad(ctx, s, l.of(dBias), l.of(dy))
 }
 
-func (layers[T]) ConvWorkspace(s conv.Shape) int           { return conv.ForwardWorkspace[T](s) }
-func (layers[T]) ConvInputGradWorkspace(s conv.Shape) int  { return convgrad.InputWorkspace[T](s) }
-func (layers[T]) ConvWeightGradWorkspace(s conv.Shape) int { return convgrad.WeightWorkspace[T](s) }
+func (layers[T]) ConvWorkspace(s window.Conv) int           { return conv.ForwardWorkspace[T](s) }
+func (layers[T]) ConvInputGradWorkspace(s window.Conv) int  { return convgrad.InputWorkspace[T](s) }
+func (layers[T]) ConvWeightGradWorkspace(s window.Conv) int { return convgrad.WeightWorkspace[T](s) }
 
-func (l layers[T]) MaxPool(ctx *callctx.Context, s pooling.Shape, y, x array.View) {
+func (l layers[T]) MaxPool(ctx *callctx.Context, s window.Pool, y, x array.View) {
 	pooling.Max(ctx, s, l.of(y), nil, l.of(x))
 }
 
-func (l layers[T]) MaxPoolGrad(ctx *callctx.Context, s pooling.Shape, dx, dy, x array.View) {
+func (l layers[T]) MaxPoolGrad(ctx *callctx.Context, s window.Pool, dx, dy, x array.View) {
 	pooling.MaxGrad(ctx, s, l.of(dx), l.of(dy), l.of(x))
 }
 
-func (l layers[T]) AvgPool(ctx *callctx.Context, s pooling.Shape, y, x array.View) {
+func (l layers[T]) AvgPool(ctx *callctx.Context, s window.Pool, y, x array.View) {
 	pooling.Average(ctx, s, l.of(y), l.of(x))
 }
 
-func (l layers[T]) AvgPoolGrad(ctx *callctx.Context, s pooling.Shape, dx, dy array.View) {
+func (l layers[T]) AvgPoolGrad(ctx *callctx.Context, s window.Pool, dx, dy array.View) {
 	pooling.AverageGrad(ctx, s, l.of(dx), l.of(dy))
 }
 
-func (l layers[T]) BatchNorm(ctx *callctx.Context, s norm.Batch, y, x, mean, variance, weight, bias array.View) {
+func (l layers[T]) BatchNorm(ctx *callctx.Context, s attr.BatchNorm, y, x, mean, variance, weight, bias array.View) {
 	norm.BatchForward(ctx, s, l.of(y), l.of(x), l.of(mean), l.of(variance), l.of(weight), l.of(bias))
 }
 
-func (l layers[T]) BatchNormGrad(ctx *callctx.Context, s norm.Batch, dx, dWeight, dBias, dy, x, mean, variance, weight array.View) {
+func (l layers[T]) BatchNormGrad(ctx *callctx.Context, s attr.BatchNorm, dx, dWeight, dBias, dy, x, mean, variance, weight array.View) {
 	norm.BatchGrad(ctx, s, l.of(dx), l.of(dWeight), l.of(dBias), l.of(dy), l.of(x), l.of(mean), l.of(variance), l.of(weight))
 }
 
 func (l layers[T]) UpdateRunning(count int, momentum float64, runningMean, runningVariance, mean, variance array.View) {
-	s := norm.Batch{Size: count, Channels: mean.Len(), Plane: 1}
+	s := attr.BatchNorm{Size: count, Channels: mean.Len(), Plane: 1}
 	norm.UpdateRunning(s, momentum, l.of(runningMean), l.of(runningVariance), l.of(mean), l.of(variance))
 }
 
-func (l layers[T]) LayerNorm(ctx *callctx.Context, s norm.Layer, y, x, weight, bias array.View) {
+func (l layers[T]) LayerNorm(ctx *callctx.Context, s attr.LayerNorm, y, x, weight, bias array.View) {
 	norm.LayerForward(ctx, s, l.of(y), l.of(x), l.of(weight), l.of(bias))
 }
 
-func (l layers[T]) LayerNormGrad(ctx *callctx.Context, s norm.Layer, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
+func (l layers[T]) LayerNormGrad(ctx *callctx.Context, s attr.LayerNorm, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
 	norm.LayerGrad(ctx, s, l.of(dx), l.of(dWeight), l.of(dBias), l.of(dy), l.of(x), l.of(weight), Scratch[T](work))
 }
 
 // Dropout gives element i the stream's draw number first+i.
-func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, s Stream, first int) {
+func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, s attr.Stream, first int) {
 	dst, src := l.of(y), l.of(x)
 	threshold, factors := uint64(rate*(1<<32)), [2]T{}
 	if rate < 1 {
@@ -146,7 +148,7 @@ func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, 
 		stage := stagings.Get().(*staging)
 		for ; lo < hi; lo += chunk {
 			n, skip := min(chunk, hi-lo), (first+lo)%4
-			high, low := s.pairs(stage, (first+lo)/4, ceilDiv(skip+n, 4))
+			high, low := pairs(s, stage, (first+lo)/4, ceilDiv(skip+n, 4))
 			scales := sliceAt[T](unsafe.Pointer(stage), 4*len(high))
 			for i, h := range high {
 				scale := func(draw uint64) T { return factors[(threshold-1-draw)>>63] } // 0 if it is below
@@ -215,10 +217,10 @@ func (l layers[T]) inPieces(views [4]array.View, step func(piece [4][]T)) {
 	})
 }
 
-func (l layers[T]) SGDStep(o vec.SGD, first bool, param, grad, velocity array.View) {
+func (l layers[T]) SGDStep(o attr.SGD, first bool, param, grad, velocity array.View) {
 	l.inPieces([4]array.View{param, grad, velocity}, func(p [4][]T) { vec.SGDStep(o, first, p[0], p[1], p[2]) })
 }
 
-func (l layers[T]) AdamStep(o vec.Adam, count int, param, grad, mean, square array.View) {
+func (l layers[T]) AdamStep(o attr.Adam, count int, param, grad, mean, square array.View) {
 	l.inPieces([4]array.View{param, grad, mean, square}, func(p [4][]T) { vec.AdamStep(o, count, p[0], p[1], p[2], p[3]) })
 }

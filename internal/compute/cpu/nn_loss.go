@@ -7,29 +7,14 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// ClassLoss describes the negative log-likelihood of one label for each row of scores.
-type ClassLoss struct {
-	Logits    bool    // the scores are logits, and not yet log-probabilities
-	Smoothing float64 // the share of each label that is spread over all classes
-	Ignore    int64   // rows with this label count for nothing
-	Mean      bool    // divide by the total weight of the labels
-}
-
-// Name is what errors call the loss.
-func (s ClassLoss) Name() string {
-	if s.Logits {
-		return "CrossEntropy"
-	}
-	return "NLL"
-}
-
 // labelled is a ClassLoss applied to labels.
 type labelled[T array.Float] struct {
-	ClassLoss
+	attr.ClassLoss
 	ctx     *callctx.Context
 	classes int
 	labels  []int64
@@ -37,7 +22,7 @@ type labelled[T array.Float] struct {
 	divisor float64
 }
 
-func newLabelled[T array.Float](ctx *callctx.Context, s ClassLoss, classes int, labels []int64, weights []T) *labelled[T] {
+func newLabelled[T array.Float](ctx *callctx.Context, s attr.ClassLoss, classes int, labels []int64, weights []T) *labelled[T] {
 	c := &labelled[T]{ClassLoss: s, ctx: ctx, classes: classes, labels: labels, weights: weights}
 	for row := range labels {
 		if row%taskSize == 0 {
@@ -92,7 +77,7 @@ func (c *labelled[T]) normalizer(scores []T, stage *staging) (top, logSum float6
 	return float64(highest), math.Log(sum)
 }
 
-func (l layers[T]) ClassLoss(ctx *callctx.Context, s ClassLoss, losses, x, labels, weight array.View) {
+func (l layers[T]) ClassLoss(ctx *callctx.Context, s attr.ClassLoss, losses, x, labels, weight array.View) {
 	c := newLabelled(ctx, s, x.Shape[x.Rank()-1], array.Elements[int64](labels), l.of(weight))
 	dst, src := l.of(losses), l.of(x)
 	c.eachRow(func(row int, stage *staging) {
@@ -111,7 +96,7 @@ func (l layers[T]) ClassLoss(ctx *callctx.Context, s ClassLoss, losses, x, label
 }
 
 // ClassLossGrad reads x only if it has logits.
-func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s ClassLoss, dx, dLosses, x, labels, weight array.View) {
+func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s attr.ClassLoss, dx, dLosses, x, labels, weight array.View) {
 	c := newLabelled(ctx, s, dx.Shape[dx.Rank()-1], array.Elements[int64](labels), l.of(weight))
 	dst, src, grads := l.of(dx), l.of(x), l.of(dLosses)
 	spread, allWeight := s.Smoothing/float64(c.classes), float64(c.classes)

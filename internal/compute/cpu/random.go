@@ -7,19 +7,12 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// A Stream names an endless sequence of random bits. Any part of it can be
-// computed alone, so a draw is the same on any number of threads, and can be
-// repeated.
-type Stream struct{ Seed, Number uint64 }
-
-// Block returns the stream's i-th 128 bits, by Philox4x32-10.
-func (s Stream) Block(i uint64) (a, b, c, d uint32) { return vec.PhiloxBlock(s.Seed, s.Number, i) }
-
 // pairs stages the halves of n blocks, from the i-th on, in the last two slots.
-func (s Stream) pairs(stage *staging, i, n int) (first, second []uint64) {
+func pairs(s attr.Stream, stage *staging, i, n int) (first, second []uint64) {
 	first, second = sliceAt[uint64](unsafe.Pointer(&stage[3]), n), sliceAt[uint64](unsafe.Pointer(&stage[4]), n)
 	vec.Philox(first, second, s.Seed, s.Number, uint64(i))
 	return first, second
@@ -39,10 +32,10 @@ func unit64(v uint64) float64 { return float64(int64(v>>11)) / (1 << 53) }
 // of the chunk that it is cut from.
 
 // Uniform fills the dense float view out with draws from [0, 1).
-func Uniform(ctx *callctx.Context, out array.View, s Stream) {
+func Uniform(ctx *callctx.Context, out array.View, s attr.Stream) {
 	if out.DType == array.Float32 {
 		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *staging) {
-			high, low := s.pairs(stage, first/4, ceilDiv(len(dst), 4))
+			high, low := pairs(s, stage, first/4, ceilDiv(len(dst), 4))
 			// Each word's top 24 bits, in the order of the block's words.
 			steps := sliceAt[[2]uint64](unsafe.Pointer(&stage[1]), len(high))
 			for i, h := range high {
@@ -55,7 +48,7 @@ func Uniform(ctx *callctx.Context, out array.View, s Stream) {
 		return
 	}
 	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *staging) {
-		high, low := s.pairs(stage, first/2, ceilDiv(len(dst), 2))
+		high, low := pairs(s, stage, first/2, ceilDiv(len(dst), 2))
 		for i, h := range high {
 			*(*[2]float64)(dst[2*i : 2*i+2]) = [2]float64{unit64(h), unit64(low[i])}
 		}
@@ -70,13 +63,13 @@ func boxMuller(high, low uint64) (float64, float64) {
 }
 
 // Normal fills the dense float view out with standard normal draws.
-func Normal(ctx *callctx.Context, out array.View, s Stream) {
+func Normal(ctx *callctx.Context, out array.View, s attr.Stream) {
 	if out.DType == array.Float32 {
-		generate(ctx, out, array.Float32, s.normals)
+		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *staging) { normals(s, dst, first, stage) })
 		return
 	}
 	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *staging) {
-		high, low := s.pairs(stage, first/2, ceilDiv(len(dst), 2))
+		high, low := pairs(s, stage, first/2, ceilDiv(len(dst), 2))
 		for dst, i := dst[:2*len(high)], 0; i < len(high); i++ {
 			dst[2*i], dst[2*i+1] = boxMuller(high[i], low[i])
 		}
@@ -85,10 +78,10 @@ func Normal(ctx *callctx.Context, out array.View, s Stream) {
 
 // normals is boxMuller in vectors, rounded to float32. Their last bits may differ
 // from package math's, so it redoes the few draws whose rounding that could change.
-func (s Stream) normals(dst []float32, first int, stage *staging) {
+func normals(s attr.Stream, dst []float32, first int, stage *staging) {
 	const doubt = 0x1p-44 // the errors are below 2⁻⁵⁰ times a radius, which is below 9
 	n := ceilDiv(len(dst), 2)
-	high, low := s.pairs(stage, first/2, n)
+	high, low := pairs(s, stage, first/2, n)
 	inputs, draws := staged[float64](stage, 1, 2*n), staged[float64](stage, 2, 2*n)
 	radii, angles := inputs[:n], inputs[n:]
 	for i, h := range high {
@@ -114,9 +107,9 @@ func (s Stream) normals(dst []float32, first int, stage *staging) {
 }
 
 // Integers fills the dense view out with draws from [low, high).
-func Integers(ctx *callctx.Context, out array.View, s Stream, low, high int64) {
+func Integers(ctx *callctx.Context, out array.View, s attr.Stream, low, high int64) {
 	generate(ctx, out, array.Int64, func(dst []int64, first int, stage *staging) {
-		upper, lower := s.pairs(stage, first, len(dst))
+		upper, lower := pairs(s, stage, first, len(dst))
 		for i := range dst {
 			dst[i] = low + int64(scaled(upper[i], lower[i], uint64(high-low)))
 		}
@@ -124,11 +117,11 @@ func Integers(ctx *callctx.Context, out array.View, s Stream, low, high int64) {
 }
 
 // Permutation fills the dense Int64 view out with its own indexes, shuffled.
-func Permutation(ctx *callctx.Context, out array.View, s Stream) {
+func Permutation(ctx *callctx.Context, out array.View, s attr.Stream) {
 	dst, stage := array.Elements[int64](out), stagings.Get().(*staging)
 	for lo := 0; lo < len(dst); lo += chunk {
 		ctx.Check()
-		high, low := s.pairs(stage, lo, min(chunk, len(dst)-lo))
+		high, low := pairs(s, stage, lo, min(chunk, len(dst)-lo))
 		for k, h := range high {
 			i := lo + k
 			j := scaled(h, low[k], uint64(i)+1)

@@ -3,7 +3,7 @@ package cuda
 import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // The functions here take dense views. Their arguments mirror kernels/conv.h.
@@ -44,15 +44,15 @@ func convKernels(name string) byMethod {
 	return byMethod{direct: pair(name + "_directly"), tiled: pair(name), wideTiled: {array.Float32: NewKernel("conv", "wide_"+name+"_f32")}}
 }
 
-func sweepOf(a conv.Axis, weightStride, resultStride int) sweep {
+func sweepOf(a window.Sweep, weightStride, resultStride int) sweep {
 	return sweep{
-		positions: divisorOf(a.Out()), weightStride: int64(weightStride), resultStride: int64(resultStride), taps: smallDivisorOf(a.Kernel),
-		size: int32(a.Size), origin: int32(-a.Padding), stride: int32(a.Stride), step: int32(a.Dilation),
+		positions: divisorOf(a.Positions), weightStride: int64(weightStride), resultStride: int64(resultStride), taps: smallDivisorOf(a.Taps),
+		size: int32(a.Size), origin: int32(a.Origin), stride: int32(a.Stride), step: int32(a.Step),
 	}
 }
 
 // forwardArgs describes the patches of the input and the layout of the weights.
-func forwardArgs(c conv.Shape, images, other, bias Ptr) convArgs {
+func forwardArgs(c window.Conv, images, other, bias Ptr) convArgs {
 	channels, filters, taps := c.In/c.Groups, c.Out/c.Groups, c.H.Kernel*c.W.Kernel
 	if max(c.H.Size, c.W.Size, max(channels, filters)*taps) > maxConvLength {
 		panic(errs.Errorf("Conv2D", errs.ErrShape, "on a GPU, an image's height and width, and a group's channels times the kernel's area, may be at most %d", maxConvLength))
@@ -61,7 +61,7 @@ func forwardArgs(c conv.Shape, images, other, bias Ptr) convArgs {
 		images: images, other: other, bias: bias,
 		groups: int64(c.Groups), channels: int64(channels), filters: int64(filters),
 		filterStride: int64(channels * taps), channelStride: int64(taps), groupStride: int64(filters * channels * taps),
-		resultPlane: int64(c.H.Out() * c.W.Out()), h: sweepOf(c.H, c.W.Kernel, c.W.Out()), w: sweepOf(c.W, 1, 1),
+		resultPlane: int64(c.H.Out() * c.W.Out()), h: sweepOf(c.H.Sweep(), c.W.Kernel, c.W.Out()), w: sweepOf(c.W.Sweep(), 1, 1),
 		planes: divisorOf(c.Out), groupFilters: divisorOf(filters),
 	}
 }
@@ -84,51 +84,24 @@ func (a *convArgs) correlate(s *Stream, plan productPlan, out Ptr, work Workspac
 	plan.finish(s, out, a.out, work)
 }
 
-func forwardProducts(dtype array.DType, c conv.Shape) Products {
+func forwardProducts(dtype array.DType, c window.Conv) Products {
 	return Products{dtype, c.Groups, c.Out / c.Groups, c.Batch * c.H.Out() * c.W.Out(), c.In / c.Groups * c.H.Kernel * c.W.Kernel}
 }
 
 // ConvWorkspace returns the bytes that Conv needs.
-func ConvWorkspace(dtype array.DType, c conv.Shape) int64 {
+func ConvWorkspace(dtype array.DType, c window.Conv) int64 {
 	return correlation(forwardProducts(dtype, c), busyBlocks).workspace()
 }
 
 // Conv sets y to the convolution of x with weight, plus bias unless that is the zero View.
-func Conv(s *Stream, c conv.Shape, y, x, weight, bias array.View, work Workspace) {
+func Conv(s *Stream, c window.Conv, y, x, weight, bias array.View, work Workspace) {
 	args := forwardArgs(c, Addr(&x), Addr(&weight), Addr(&bias))
 	args.correlate(s, correlation(forwardProducts(y.DType, c), busyBlocks), Addr(&y), work)
 }
 
-// A phase is the input's coordinates first, first+stride, ... along an axis. The
-// same taps reach them all, so their gradient is a correlation of stride 1.
-type phase struct {
-	sweep
-	first, firstTap int
-}
-
-// phasesOf returns the phases that any tap reaches, and whether that is all of them.
-func phasesOf(a conv.Axis, weightStride, inputStride int) (phases []phase, all bool) {
-	common := a.Stride
-	for rest := a.Dilation; rest != 0; {
-		common, rest = rest, common%rest
-	}
-	period := a.Stride / common
-	for tap := range min(period, a.Kernel) {
-		reach := tap*a.Dilation - a.Padding
-		if first := (reach%a.Stride + a.Stride) % a.Stride; first < a.Size {
-			phases = append(phases, phase{sweep{
-				positions: divisorOf(ceilDiv(a.Size-first, a.Stride)), taps: smallDivisorOf(ceilDiv(a.Kernel-tap, period)),
-				weightStride: int64(period * weightStride), resultStride: int64(a.Stride * inputStride),
-				size: int32(a.Out()), origin: int32((first - reach) / a.Stride), stride: 1, step: int32(-a.Dilation / common),
-			}, first, tap})
-		}
-	}
-	return phases, len(phases) == min(a.Stride, a.Size)
-}
-
 // inputGradPlan is for a phase with so many positions in an image, and taps. Only
 // one that writes the whole gradient can be cut into parts.
-func inputGradPlan(dtype array.DType, c conv.Shape, positions, taps int) productPlan {
+func inputGradPlan(dtype array.DType, c window.Conv, positions, taps int) productPlan {
 	p := Products{dtype, c.Groups, c.In / c.Groups, c.Batch * positions, c.Out / c.Groups * taps}
 	if c.H.Stride > 1 || c.W.Stride > 1 {
 		return correlation(p, 1)
@@ -137,32 +110,33 @@ func inputGradPlan(dtype array.DType, c conv.Shape, positions, taps int) product
 }
 
 // ConvInputGradWorkspace returns the bytes that ConvInputGrad needs.
-func ConvInputGradWorkspace(dtype array.DType, c conv.Shape) int64 {
+func ConvInputGradWorkspace(dtype array.DType, c window.Conv) int64 {
 	return inputGradPlan(dtype, c, c.H.Size*c.W.Size, c.H.Kernel*c.W.Kernel).workspace()
 }
 
 // ConvInputGrad sets dx to the gradient of Conv's input.
-func ConvInputGrad(s *Stream, c conv.Shape, dx, dy, weight array.View, work Workspace) {
+func ConvInputGrad(s *Stream, c window.Conv, dx, dy, weight array.View, work Workspace) {
 	args := forwardArgs(c, Addr(&dy), 0, 0)
 	args.channels, args.filters = args.filters, args.channels
 	args.channelStride, args.filterStride = args.filterStride, args.channelStride
 	args.resultPlane, args.planes, args.groupFilters = int64(c.H.Size*c.W.Size), divisorOf(c.In), divisorOf(c.In/c.Groups)
-	rows, allRows := phasesOf(c.H, c.W.Kernel, c.W.Size)
-	columns, allColumns := phasesOf(c.W, 1, 1)
+	rows, allRows := c.H.Phases()
+	columns, allColumns := c.W.Phases()
 	if !allRows || !allColumns {
 		Fill(s, dx, array.IntScalar(0))
 	}
 	size := dx.DType.Size()
 	for _, h := range rows {
 		for _, w := range columns {
-			args.h, args.w, args.other = h.sweep, w.sweep, Addr(&weight)+Ptr((h.firstTap*c.W.Kernel+w.firstTap)*size)
-			plan := inputGradPlan(dx.DType, c, int(h.positions.value*w.positions.value), int(h.taps.value*w.taps.value))
-			args.correlate(s, plan, Addr(&dx)+Ptr((h.first*c.W.Size+w.first)*size), work)
+			args.h, args.w = sweepOf(h.Sweep, h.TapInterval*c.W.Kernel, c.H.Stride*c.W.Size), sweepOf(w.Sweep, w.TapInterval, c.W.Stride)
+			args.other = Addr(&weight) + Ptr((h.FirstTap*c.W.Kernel+w.FirstTap)*size)
+			plan := inputGradPlan(dx.DType, c, h.Positions*w.Positions, h.Taps*w.Taps)
+			args.correlate(s, plan, Addr(&dx)+Ptr((h.Start*c.W.Size+w.Start)*size), work)
 		}
 	}
 }
 
-func weightGradPlan(dtype array.DType, c conv.Shape) productPlan {
+func weightGradPlan(dtype array.DType, c window.Conv) productPlan {
 	p := forwardProducts(dtype, c)
 	if p.N, p.K = p.K, p.N; p.M >= fewFilters {
 		return p.inTiles(busyBlocks)
@@ -171,12 +145,12 @@ func weightGradPlan(dtype array.DType, c conv.Shape) productPlan {
 }
 
 // ConvWeightGradWorkspace returns the bytes that ConvWeightGrad needs.
-func ConvWeightGradWorkspace(dtype array.DType, c conv.Shape) int64 {
+func ConvWeightGradWorkspace(dtype array.DType, c window.Conv) int64 {
 	return weightGradPlan(dtype, c).workspace()
 }
 
 // ConvWeightGrad sets dWeight to the gradient of Conv's weight.
-func ConvWeightGrad(s *Stream, c conv.Shape, dWeight, dy, x array.View, work Workspace) {
+func ConvWeightGrad(s *Stream, c window.Conv, dWeight, dy, x array.View, work Workspace) {
 	plan, args := weightGradPlan(dWeight.DType, c), forwardArgs(c, Addr(&x), Addr(&dy), 0)
 	args.tiling, args.out = plan.begin(Addr(&dWeight), &work)
 	if k := weightGradKernels[plan.method][plan.DType]; plan.method == direct {
@@ -190,12 +164,12 @@ func ConvWeightGrad(s *Stream, c conv.Shape, dWeight, dy, x array.View, work Wor
 }
 
 // ConvBiasGradWorkspace returns the bytes that ConvBiasGrad needs.
-func ConvBiasGradWorkspace(c conv.Shape) int64 {
+func ConvBiasGradWorkspace(c window.Conv) int64 {
 	return ReduceWorkspace(c.Out, c.Batch*c.H.Out()*c.W.Out())
 }
 
 // ConvBiasGrad sets dBias to the sum of each channel of dy.
-func ConvBiasGrad(s *Stream, c conv.Shape, dBias, dy array.View, work Workspace) {
+func ConvBiasGrad(s *Stream, c window.Conv, dBias, dy array.View, work Workspace) {
 	reduced, kept := channelAxes(c.Batch, c.Out, c.H.Out()*c.W.Out())
 	sums.run(s, newReduction(&dBias, &dy), 1, reduced, kept, work)
 }

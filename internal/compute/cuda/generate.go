@@ -2,14 +2,14 @@ package cuda
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
 // generateArgs mirrors kernels/generate.cu.
 type generateArgs struct {
 	out              Ptr
 	dtype, count     int64
-	stream           cpu.Stream
+	stream           attr.Stream
 	low, span        int64
 	start, end, step float64
 }
@@ -36,35 +36,35 @@ func Arange(s *Stream, out array.View) { generateArgs{}.fill(s, arangeKernel, &o
 
 // Linspace spaces the elements of the dense view out evenly.
 func Linspace(s *Stream, out array.View, start, end float64) {
-	generateArgs{start: start, end: end, step: cpu.LinspaceStep(start, end, out.Len())}.fill(s, linspaceKernel, &out, 1)
+	generateArgs{start: start, end: end, step: attr.LinspaceStep(start, end, out.Len())}.fill(s, linspaceKernel, &out, 1)
 }
 
 // Uniform makes the same draws as cpu.Uniform.
-func Uniform(s *Stream, out array.View, bits cpu.Stream) {
+func Uniform(s *Stream, out array.View, bits attr.Stream) {
 	generateArgs{stream: bits}.fill(s, uniformKernels[out.DType], &out, 16/out.DType.Size())
 }
 
 // Normal makes the draws of cpu.Normal, to within the rounding of a float64.
-func Normal(s *Stream, out array.View, bits cpu.Stream) {
+func Normal(s *Stream, out array.View, bits attr.Stream) {
 	generateArgs{stream: bits}.fill(s, normalKernel, &out, 2)
 }
 
 // Integers makes the same draws as cpu.Integers.
-func Integers(s *Stream, out array.View, bits cpu.Stream, low, high int64) {
+func Integers(s *Stream, out array.View, bits attr.Stream, low, high int64) {
 	generateArgs{stream: bits, low: low, span: high - low}.fill(s, integersKernel, &out, 1)
 }
 
 type shuffleArgs struct {
 	out, places, turns Ptr
 	count              int64
-	stream             cpu.Stream
+	stream             attr.Stream
 }
 
 // PermutationWorkspace returns the bytes that Permutation needs.
 func PermutationWorkspace(n int) int64 { return 2*room(n, 8) + RankWorkspace(1, n, n) }
 
 // Permutation makes the same shuffle as cpu.Permutation.
-func Permutation(s *Stream, out array.View, bits cpu.Stream, work Workspace) {
+func Permutation(s *Stream, out array.View, bits attr.Stream, work Workspace) {
 	n := out.Len()
 	args := shuffleArgs{out: Addr(&out), places: work.take(n, 8), turns: work.take(n, 8), count: int64(n), stream: bits}
 	launchThreads(s, placesKernel, n, &args)
@@ -75,13 +75,13 @@ func Permutation(s *Stream, out array.View, bits cpu.Stream, work Workspace) {
 type dropoutArgs struct {
 	out, in      Ptr
 	count, first int64
-	stream       cpu.Stream
+	stream       attr.Stream
 	threshold    uint64
 	scale        float64
 }
 
 // Dropout gives element i of the dense view x the stream's draw number first+i.
-func Dropout(s *Stream, y, x array.View, rate float64, bits cpu.Stream, first int) {
+func Dropout(s *Stream, y, x array.View, rate float64, bits attr.Stream, first int) {
 	args := dropoutArgs{out: Addr(&y), in: Addr(&x), count: int64(y.Len()), first: int64(first), stream: bits, threshold: uint64(rate * (1 << 32))}
 	if rate < 1 {
 		args.scale = 1 / (1 - rate)

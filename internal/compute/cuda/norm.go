@@ -2,7 +2,7 @@ package cuda
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
 // The functions here take dense views, with the zero View for an absent weight or
@@ -49,12 +49,12 @@ var (
 	layerSumKernels       = forFloats("norm", "layer_sums")
 )
 
-func (a *normSumArgs) sumChannels(s *Stream, k *Kernel, b norm.Batch, work Workspace) {
+func (a *normSumArgs) sumChannels(s *Stream, k *Kernel, b attr.BatchNorm, work Workspace) {
 	reduced, kept := channelAxes(b.Size, b.Channels, b.Plane)
 	runReduction(s, k, a, &a.reduction, reduced, kept, work)
 }
 
-func (a *batchArgs) apply(s *Stream, b norm.Batch, out *array.View) {
+func (a *batchArgs) apply(s *Stream, b attr.BatchNorm, out *array.View) {
 	width := 1
 	if a.out = Addr(out); b.Plane%4 == 0 && (a.out|a.x|a.grad)%16 == 0 {
 		width, a.quads = 4, 1
@@ -64,7 +64,7 @@ func (a *batchArgs) apply(s *Stream, b norm.Batch, out *array.View) {
 }
 
 // BatchNormWorkspace returns the bytes that BatchNorm needs.
-func BatchNormWorkspace(b norm.Batch) int64 {
+func BatchNormWorkspace(b attr.BatchNorm) int64 {
 	if !b.Training {
 		return 0
 	}
@@ -73,7 +73,7 @@ func BatchNormWorkspace(b norm.Batch) int64 {
 
 // BatchNorm sets y, which may be x, to x normalised. In training it sets mean and
 // variance to the batch's; otherwise it reads them.
-func BatchNorm(s *Stream, b norm.Batch, y, x, mean, variance, weight, bias array.View, work Workspace) {
+func BatchNorm(s *Stream, b attr.BatchNorm, y, x, mean, variance, weight, bias array.View, work Workspace) {
 	args := batchArgs{x: Addr(&x), mean: Addr(&mean), variance: Addr(&variance), weight: Addr(&weight), bias: Addr(&bias), epsilon: b.Epsilon}
 	if b.Training {
 		args.lines = work.take(b.Channels, lineBytes)
@@ -84,12 +84,12 @@ func BatchNorm(s *Stream, b norm.Batch, y, x, mean, variance, weight, bias array
 }
 
 // BatchNormGradWorkspace returns the bytes that BatchNormGrad needs.
-func BatchNormGradWorkspace(b norm.Batch) int64 {
+func BatchNormGradWorkspace(b attr.BatchNorm) int64 {
 	return room(b.Channels, lineBytes) + ReduceWorkspace(b.Channels, b.Size*b.Plane)
 }
 
 // BatchNormGrad sets the gradients of BatchNorm, given the mean and variance that it used.
-func BatchNormGrad(s *Stream, b norm.Batch, dx, dWeight, dBias, dy, x, mean, variance, weight array.View, work Workspace) {
+func BatchNormGrad(s *Stream, b attr.BatchNorm, dx, dWeight, dBias, dy, x, mean, variance, weight array.View, work Workspace) {
 	lines := work.take(b.Channels, lineBytes)
 	totals := normSumArgs{Addr(&dBias), Addr(&dy), Addr(&mean), Addr(&variance), Addr(&weight), lines, b.Epsilon, newReduction(&dWeight, &x)}
 	args := batchArgs{grad: Addr(&dy), lines: lines}
@@ -113,26 +113,26 @@ func UpdateRunning(s *Stream, count int, momentum float64, runningMean, runningV
 	launchThreads(s, runningKernel, max(1, mean.Len()), &args)
 }
 
-func (a *layerArgs) run(s *Stream, k *Kernel, l norm.Layer) {
+func (a *layerArgs) run(s *Stream, k *Kernel, l attr.LayerNorm) {
 	a.rows, a.width, a.logLanes, a.epsilon = int64(l.Rows), int64(l.Width), int64(logTeam(l.Rows, l.Width)), l.Epsilon
 	launchTeams(s, k, l.Rows, int(a.logLanes), a)
 }
 
 // LayerNorm sets y, which may be x, to x normalised.
-func LayerNorm(s *Stream, l norm.Layer, y, x, weight, bias array.View) {
+func LayerNorm(s *Stream, l attr.LayerNorm, y, x, weight, bias array.View) {
 	args := layerArgs{out: Addr(&y), x: Addr(&x), weight: Addr(&weight), bias: Addr(&bias)}
 	args.run(s, layerKernels[y.DType], l)
 }
 
 // LayerNormGradWorkspace returns the bytes that LayerNormGrad needs.
-func LayerNormGradWorkspace(l norm.Layer) int64 {
+func LayerNormGradWorkspace(l attr.LayerNorm) int64 {
 	return room(l.Rows, statisticsBytes) + ReduceWorkspace(l.Width, l.Rows)
 }
 
 // LayerNormGrad sets the gradients of LayerNorm.
-func LayerNormGrad(s *Stream, l norm.Layer, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
+func LayerNormGrad(s *Stream, l attr.LayerNorm, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
 	args := layerArgs{out: Addr(&dx), x: Addr(&x), grad: Addr(&dy), weight: Addr(&weight), statistics: work.take(l.Rows, statisticsBytes)}
 	args.run(s, layerGradKernels[dx.DType], l)
 	totals := normSumArgs{second: Addr(&dBias), grad: args.grad, table: args.statistics, reduction: newReduction(&dWeight, &x)}
-	totals.sumChannels(s, layerSumKernels[dx.DType], norm.Batch{Size: l.Rows, Channels: l.Width, Plane: 1}, work)
+	totals.sumChannels(s, layerSumKernels[dx.DType], attr.BatchNorm{Size: l.Rows, Channels: l.Width, Plane: 1}, work)
 }

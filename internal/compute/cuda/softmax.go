@@ -3,7 +3,7 @@ package cuda
 import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
 // The arguments here mirror kernels/softmax.cu.
@@ -52,13 +52,13 @@ type lossArgs struct {
 
 // A ClassLoss is one use of a loss, or of its gradient. Its views are dense.
 type ClassLoss struct {
-	cpu.ClassLoss
+	attr.ClassLoss
 	Labels, Scores array.View // the gradient needs the scores only if they are logits
 	Weights        array.View // or none
 }
 
 // ClassLossWorkspace returns the bytes that a loss or its gradient needs.
-func ClassLossWorkspace(of cpu.ClassLoss, labels int) int64 {
+func ClassLossWorkspace(of attr.ClassLoss, labels int) int64 {
 	if !of.Mean {
 		return 0
 	}

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
 // sgdArgs and adamArgs mirror kernels/update.cu.
@@ -26,7 +26,7 @@ var (
 )
 
 // SGDStep is vec.SGDStep on dense views. Without momentum, velocity is the zero View.
-func SGDStep(s *Stream, o vec.SGD, first bool, param, grad, velocity array.View) {
+func SGDStep(s *Stream, o attr.SGD, first bool, param, grad, velocity array.View) {
 	args := sgdArgs{
 		param: Addr(&param), velocity: Addr(&velocity), grad: Addr(&grad),
 		count: int64(param.Len()), first: flag(first), nesterov: flag(o.Nesterov),
@@ -36,7 +36,7 @@ func SGDStep(s *Stream, o vec.SGD, first bool, param, grad, velocity array.View)
 }
 
 // AdamStep is vec.AdamStep on dense views.
-func AdamStep(s *Stream, o vec.Adam, count int, param, grad, mean, square array.View) {
+func AdamStep(s *Stream, o attr.Adam, count int, param, grad, mean, square array.View) {
 	args := adamArgs{
 		param: Addr(&param), mean: Addr(&mean), square: Addr(&square), grad: Addr(&grad), count: int64(param.Len()),
 		step:   -o.LR / (1 - math.Pow(o.Beta1, float64(count))),

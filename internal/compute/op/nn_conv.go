@@ -6,8 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
-	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 func init() {
@@ -67,12 +66,12 @@ type Conv2D struct {
 func (Conv2D) Name() string { return "Conv2D" }
 
 // Geometry describes the convolution of images and a weight of these shapes.
-func (o Conv2D) Geometry(x, weight []int) conv.Shape {
+func (o Conv2D) Geometry(x, weight []int) window.Conv {
 	image := x[len(x)-3:]
-	axis := func(i int) conv.Axis {
-		return conv.Axis{Size: image[1+i], Kernel: weight[2+i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i]}
+	axis := func(i int) window.Axis {
+		return window.Axis{Size: image[1+i], Kernel: weight[2+i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i]}
 	}
-	return conv.Shape{Batch: array.Product(x[:len(x)-3]), In: image[0], Out: weight[0], Groups: o.Groups, H: axis(0), W: axis(1)}
+	return window.Conv{Batch: array.Product(x[:len(x)-3]), In: image[0], Out: weight[0], Groups: o.Groups, H: axis(0), W: axis(1)}
 }
 
 func (o Conv2D) Infer(s *Inference) {
@@ -121,7 +120,7 @@ func (o Conv2D) Backward(b *Backward) {
 // and, for the images or the weight, from the other of the two.
 type Conv2DGrad struct {
 	Input int
-	Conv  conv.Shape
+	Conv  window.Conv
 	Shape []int // of that input
 }
 
@@ -189,15 +188,15 @@ func (o Pool2D) Check() {
 }
 
 // Geometry describes the pooling of images of this shape.
-func (o Pool2D) Geometry(x []int) pooling.Shape {
-	axis := func(i int) pooling.Axis {
+func (o Pool2D) Geometry(x []int) window.Pool {
+	axis := func(i int) window.Axis {
 		size := x[len(x)-2+i]
 		if o.Adaptive {
-			return pooling.Axis{Size: size, Adaptive: o.Size[i]}
+			return window.Axis{Size: size, Adaptive: o.Size[i]}
 		}
-		return pooling.Axis{Size: size, Kernel: o.Size[i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i], Ceil: o.Ceil}
+		return window.Axis{Size: size, Kernel: o.Size[i], Stride: o.Stride[i], Padding: o.Padding[i], Dilation: o.Dilation[i], Ceil: o.Ceil}
 	}
-	return pooling.Shape{Planes: array.Product(x[:len(x)-2]), H: axis(0), W: axis(1), CountPadding: o.CountPadding}
+	return window.Pool{Planes: array.Product(x[:len(x)-2]), H: axis(0), W: axis(1), CountPadding: o.CountPadding}
 }
 
 func (o Pool2D) Infer(s *Inference) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
 )
 
@@ -67,8 +68,8 @@ type BatchNorm struct {
 
 func (BatchNorm) Name() string { return "BatchNorm" }
 
-func (o BatchNorm) shape(x []int) norm.Batch {
-	return norm.Batch{Size: x[0], Channels: x[1], Plane: array.Product(x[2:]), Epsilon: o.Epsilon, Training: o.Training}
+func (o BatchNorm) shape(x []int) attr.BatchNorm {
+	return attr.BatchNorm{Size: x[0], Channels: x[1], Plane: array.Product(x[2:]), Epsilon: o.Epsilon, Training: o.Training}
 }
 
 // CheckBatch panics unless x has a batch axis and a channel axis.
@@ -197,8 +198,8 @@ type LayerNorm struct {
 
 func (LayerNorm) Name() string { return "LayerNorm" }
 
-func (o LayerNorm) layer(x []int) norm.Layer {
-	return norm.Layer{Rows: array.Product(x[:len(x)-len(o.Shape)]), Width: array.Product(o.Shape), Epsilon: o.Epsilon}
+func (o LayerNorm) layer(x []int) attr.LayerNorm {
+	return attr.LayerNorm{Rows: array.Product(x[:len(x)-len(o.Shape)]), Width: array.Product(o.Shape), Epsilon: o.Epsilon}
 }
 
 func (o LayerNorm) Infer(s *Inference) {

@@ -5,13 +5,13 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
 func init() {
 	for _, logits := range []bool{false, true} {
-		o := ClassLoss{ClassLoss: cpu.ClassLoss{Logits: logits}}
+		o := ClassLoss{ClassLoss: attr.ClassLoss{Logits: logits}}
 		register(o, ClassLossGrad{Of: o})
 	}
 	register(SGDStep{}, AdamStep{})
@@ -25,7 +25,7 @@ var BinaryCrossEntropy = define("BinaryCrossEntropy", 2, floating, cpu.BinaryCro
 // ClassLoss gives a loss for each label. It takes the labels, scores with one more
 // axis at the end for the classes, and optionally a constant weight for each class.
 type ClassLoss struct {
-	cpu.ClassLoss
+	attr.ClassLoss
 	Weighted bool
 }
 
@@ -100,7 +100,7 @@ func (s *Inference) inferStep() {
 
 // SGDStep updates a parameter, and its velocity if there is momentum.
 type SGDStep struct {
-	vec.SGD
+	attr.SGD
 	First bool
 }
 
@@ -118,7 +118,7 @@ func (o SGDStep) CPU(r *Run) {
 // AdamStep updates a parameter and the running means of its gradient and of the
 // square of that.
 type AdamStep struct {
-	vec.Adam
+	attr.Adam
 	Count int // of steps, with this one
 }
 

@@ -3,13 +3,14 @@ package op
 import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 )
 
 func init() { register(Rand{}, Randn{}, RandInt{}, RandPerm{}) }
 
 // A Stream is the random bits of one draw.
-type Stream = cpu.Stream
+type Stream = attr.Stream
 
 // A Draw is the attributes that the random ops share.
 type Draw struct {

@@ -6,11 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/window"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -66,8 +65,8 @@ func TestGPUConvolution(tt *testing.T) {
 	t.must(check(tensor.Float64, op.Conv2D{Groups: 1, Sliding: plain}, 2, 9, 8, op.Pair{30, 21}, op.Pair{3, 3}))   // positions in parts
 	t.must(check(tensor.Float64, op.Conv2D{Groups: 2, Sliding: plain}, 3, 1, 2, op.Pair{60, 61}, op.Pair{3, 4}))   // with few filters
 
-	long := op.Conv2DGrad{Conv: conv.Shape{In: 1, Out: 1, Groups: 1}, Input: 1, Shape: []int{1, 1, 1, 1}}
-	long.Conv.H, long.Conv.W = conv.Axis{Size: 1<<30 + 1, Kernel: 1, Stride: 1, Dilation: 1}, conv.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
+	long := op.Conv2DGrad{Conv: window.Conv{In: 1, Out: 1, Groups: 1}, Input: 1, Shape: []int{1, 1, 1, 1}}
+	long.Conv.H, long.Conv.W = window.Axis{Size: 1<<30 + 1, Kernel: 1, Stride: 1, Dilation: 1}, window.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
 	none := tensor.On(t.gpu).Zeros(0, 1, 1<<30+1, 1)
 	if err := tensor.Try(func() { applyRecord(long, nil, tensors{none, none}) }); !errors.Is(err, tensor.ErrShape) {
 		t.Errorf("an image too tall for 32 bits: got %v, want ErrShape", err)
@@ -114,7 +113,7 @@ func TestGPULossesAndEmbeddings(tt *testing.T) {
 	for range 40 {
 		dtype, classes := oneOf(t, floatTypes...), oneOf(t, 1, 2, 10, 129, 1000, 5000)
 		rows := min(oneOf(t, 1, 7, 33, 300, 5000), 30_000/classes)
-		o := op.ClassLoss{Weighted: t.IntN(2) == 0, ClassLoss: cpu.ClassLoss{Logits: t.IntN(3) > 0, Smoothing: oneOf(t, 0, 0.1), Ignore: oneOf(t, int64(-100), 1), Mean: t.IntN(2) == 0}}
+		o := op.ClassLoss{Weighted: t.IntN(2) == 0, ClassLoss: attr.ClassLoss{Logits: t.IntN(3) > 0, Smoothing: oneOf(t, 0, 0.1), Ignore: oneOf(t, int64(-100), 1), Mean: t.IntN(2) == 0}}
 		in := tensors{tensor.RandInt(0, classes, rows), normal(dtype, rows, classes)}
 		if o.Weighted {
 			in = append(in, normal(dtype, classes).Abs())
@@ -139,9 +138,9 @@ func TestGPUUpdates(tt *testing.T) {
 	for range 20 {
 		dtype, n := oneOf(t, floatTypes...), oneOf(t, 1, 255, 1027)
 		a, b, c, d := normal(dtype, n), normal(dtype, n), normal(dtype, n).Abs(), normal(dtype, n)
-		check(op.SGDStep{SGD: vec.SGD{LR: 0.1, WeightDecay: oneOf(t, 0, 0.1)}}, a, d)
-		check(op.SGDStep{SGD: vec.SGD{LR: 0.1, Momentum: 0.9, Dampening: 0.2, Nesterov: t.IntN(2) == 0}, First: t.IntN(2) == 0}, a, b, d)
-		check(op.AdamStep{Adam: vec.Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-3, WeightDecay: oneOf(t, 0, 0.1), Decoupled: t.IntN(2) == 0}, Count: 3}, a, b, c, d)
+		check(op.SGDStep{SGD: attr.SGD{LR: 0.1, WeightDecay: oneOf(t, 0, 0.1)}}, a, d)
+		check(op.SGDStep{SGD: attr.SGD{LR: 0.1, Momentum: 0.9, Dampening: 0.2, Nesterov: t.IntN(2) == 0}, First: t.IntN(2) == 0}, a, b, d)
+		check(op.AdamStep{Adam: attr.Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-3, WeightDecay: oneOf(t, 0, 0.1), Decoupled: t.IntN(2) == 0}, Count: 3}, a, b, c, d)
 		check(op.RunningStats{Momentum: 0.1, Count: oneOf(t, 0, 5)}, slices.Insert(tensors{a, b, d, c}, 2, tensors{whole(tensor.Int64)}[t.IntN(2):]...)...)
 	}
 }

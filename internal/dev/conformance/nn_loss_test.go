@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
@@ -87,8 +87,8 @@ func bareUpdates(on tensor.Maker, param, grad *tensor.Tensor) tensors {
 	biased := through(grad.Var(0), func(t *tensor.Tensor) *tensor.Tensor { return t.Div(2) })
 	temps := tensors{on.Zeros(param.Shape()...), on.Zeros(param.Shape()...), grad.Mean(0), biased}
 	defer freeAll(temps)
-	update(op.SGDStep{SGD: vec.SGD{LR: 0.1}}, bySGD, grad)
-	update(op.AdamStep{Adam: vec.Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}, Count: 1}, byAdam, temps[0], temps[1], grad)
+	update(op.SGDStep{SGD: attr.SGD{LR: 0.1}}, bySGD, grad)
+	update(op.AdamStep{Adam: attr.Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}, Count: 1}, byAdam, temps[0], temps[1], grad)
 	update(op.RunningStats{Momentum: 0.1, Count: 2}, mean, variance, temps[2], biased)
 	return tensors{bySGD, byAdam, mean, variance}
 }

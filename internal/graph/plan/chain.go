@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // A chain is steps that become one op: a convolution or a fully connected layer,
@@ -38,16 +39,13 @@ func (f *fuser) chainFrom(s *ir.Node) *chain {
 	x, weight := s.In[0].View.Shape, s.In[1].View.Shape
 	switch o := s.Op.(type) {
 	case op.Conv2D:
-		if c.conv = o.Geometry(x, weight).ChannelsLast(); len(x) != 4 || !c.conv.Pays() {
+		if c.conv = nhwc.ConvOf(o.Geometry(x, weight)); len(x) != 4 || !c.conv.Pays() {
 			return nil
 		}
 	case op.Linear:
-		pixel := nhwc.Axis{Size: 1, Out: 1, Stride: 1, Dilation: 1}
+		pixel := window.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
 		c.channelAxis = len(x) - 1
-		c.conv = nhwc.Conv{
-			Filters: nhwc.Filters{In: weight[1], Out: weight[0], Groups: 1, Rows: 1, Cols: 1},
-			Batch:   array.Product(x[:len(x)-1]), H: pixel, W: pixel,
-		}
+		c.conv = nhwc.ConvOf(window.Conv{Batch: array.Product(x[:len(x)-1]), In: weight[1], Out: weight[0], Groups: 1, H: pixel, W: pixel})
 		if c.conv.Batch < leastRows || c.conv.Out < 8 || !c.conv.Supported() {
 			return nil
 		}

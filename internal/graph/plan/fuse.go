@@ -5,6 +5,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
+	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -127,7 +128,7 @@ func (f *fuser) addChannelsLast(s *ir.Node) *ir.Value {
 	case op.Concat:
 		return f.to.One(op.Concat{Axis: slices.Index(lastOrder, array.Wrap(o.Axis, 4))}, formsOf(s.In, f.channelsLastOf)...)
 	case op.Pool2D:
-		if windows := o.Geometry(s.In[0].View.Shape); windows.SuitsChannelsLast() {
+		if windows := o.Geometry(s.In[0].View.Shape); pooling.SuitsChannelsLast(windows) {
 			return f.to.One(poolChannelsLast{channelsLast(out.Shape), o, windows}, f.channelsLastOf(s.In[0]))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // These are the ops that fusion makes. They run only in plans for the CPU, on
@@ -72,7 +73,7 @@ func (o fusedNorm) CPU(r *op.Run) {
 type poolChannelsLast struct {
 	shaped
 	of      op.Pool2D
-	windows pooling.Shape
+	windows window.Pool
 }
 
 func (o poolChannelsLast) Name() string { return o.of.Name() }

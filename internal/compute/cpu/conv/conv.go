@@ -14,7 +14,7 @@
 //   - Results do not depend on the thread count.
 //   - Workspace is counted in elements. Its contents do not matter, and it stays
 //     big enough if the thread count changes after it was sized.
-//   - A bad Shape or a short slice panics before any assembly runs. Messages for
+//   - A bad shape or a short slice panics before any assembly runs. Messages for
 //     users come from the op's shape rule, not from here.
 package conv
 
@@ -27,71 +27,24 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 //go:generate go run ../asmgen
 
-// An Axis is the input's rows or columns, and how the kernel moves along them.
-// Kernel, Stride and Dilation are at least 1. Padding is added at both ends.
-type Axis struct{ Size, Kernel, Stride, Padding, Dilation int }
-
-// Out returns the output's length, which is 0 if the kernel does not fit.
-func (a Axis) Out() int {
-	room := a.Size + 2*a.Padding - a.Dilation*(a.Kernel-1) - 1
-	if room < 0 {
-		return 0
-	}
-	return room/a.Stride + 1
+func inputPatches[T vec.Float](s window.Conv, x []T) patches[T] {
+	return patches[T]{data: x, images: s.Batch, channels: s.In, h: s.H.Sweep(), w: s.W.Sweep()}
 }
 
-func (a Axis) valid() bool {
-	return min(a.Size, a.Padding) >= 0 && min(a.Kernel, a.Stride, a.Dilation) >= 1
-}
-
-func (a Axis) sweep() sweep {
-	return sweep{size: a.Size, positions: a.Out(), stride: a.Stride, taps: a.Kernel, origin: -a.Padding, step: a.Dilation}
-}
-
-// A Shape describes a convolution. Groups divides In and Out, the channel counts.
-type Shape struct {
-	Batch, In, Out, Groups int
-	H, W                   Axis
-}
-
-// MustBeValid panics unless s is a convolution.
-func (s Shape) MustBeValid() {
-	if min(s.Batch, s.In, s.Out) < 0 || s.Groups < 1 || s.In%s.Groups != 0 || s.Out%s.Groups != 0 || !s.H.valid() || !s.W.valid() {
-		panic(fmt.Sprintf("conv: invalid shape %+v", s))
-	}
-}
-
-// MustFit panics unless the lengths are those of the input, weights and output.
-func (s Shape) MustFit(input, weights, output int) {
-	s.MustBeValid()
-	got, want := [3]int{input, weights, output}, [3]int{s.Batch * s.In * s.H.Size * s.W.Size, s.Out * s.depth(), s.Batch * s.Out * s.outPlane()}
-	if got != want {
-		panic(fmt.Sprintf("conv: the input, weights and output have %v elements, want %v", got, want))
-	}
-}
-
-func (s Shape) outPlane() int { return s.H.Out() * s.W.Out() }
-
-// depth is the number of weights of one output channel.
-func (s Shape) depth() int { return s.In / s.Groups * s.H.Kernel * s.W.Kernel }
-
-func inputPatches[T vec.Float](s Shape, x []T) patches[T] {
-	return patches[T]{data: x, images: s.Batch, channels: s.In, h: s.H.sweep(), w: s.W.sweep()}
-}
-
-func forward[T vec.Float](s Shape, y, x, weight, bias []T) *correlation[T] {
+func forward[T vec.Float](s window.Conv, y, x, weight, bias []T) *correlation[T] {
 	return &correlation[T]{
 		source: inputPatches(s, x), groups: s.Groups, filters: s.Out / s.Groups, weight: weight, bias: bias,
-		target: target[T]{data: y, plane: s.outPlane(), rowStride: s.W.Out(), colStride: 1},
+		target: target[T]{data: y, plane: s.OutPlane(), rowStride: s.W.Out(), colStride: 1},
 	}
 }
 
 // ForwardWorkspace returns the workspace that Forward wants.
-func ForwardWorkspace[T vec.Float](s Shape) int {
+func ForwardWorkspace[T vec.Float](s window.Conv) int {
 	s.MustBeValid()
 	if c, ok := transposed[T](s); ok {
 		return c.Workspace()
@@ -100,7 +53,7 @@ func ForwardWorkspace[T vec.Float](s Shape) int {
 }
 
 // Forward sets y to the convolution of x with weight, plus bias unless that is nil.
-func Forward[T vec.Float](ctx *callctx.Context, s Shape, y, x, weight, bias, work []T) {
+func Forward[T vec.Float](ctx *callctx.Context, s window.Conv, y, x, weight, bias, work []T) {
 	s.MustFit(len(x), len(weight), len(y))
 	if c, ok := transposed[T](s); ok {
 		single := func(s []T) []float32 { return any(s).([]float32) }
@@ -111,8 +64,8 @@ func Forward[T vec.Float](ctx *callctx.Context, s Shape, y, x, weight, bias, wor
 }
 
 // BiasGrad sets dBias to the sum of each channel of dy.
-func BiasGrad[T vec.Float](ctx *callctx.Context, s Shape, dBias, dy []T) {
-	plane := s.outPlane()
+func BiasGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dBias, dy []T) {
+	plane := s.OutPlane()
 	parallel.Ranges(ctx, s.Out, taskElements/max(1, s.Batch*plane), func(lo, hi int) {
 		for c := lo; c < hi; c++ {
 			sum := 0.0

@@ -121,12 +121,12 @@ func (c *correlation[T]) compute(ctx *callctx.Context, b block, buffer, results 
 func (c *correlation[T]) store(b block, results []T, stride int) {
 	t, source := &c.target, &c.source
 	first := b.group*c.filters + b.filter
-	wholePlanes := t.colStride == 1 && t.rowStride == source.w.positions
+	wholePlanes := t.colStride == 1 && t.rowStride == source.w.Positions
 	for j := 0; j < b.columns; {
 		at := source.cursor(b.column + j)
-		n := source.w.positions - at.col
+		n := source.w.Positions - at.col
 		if wholePlanes {
-			n += (source.h.positions - at.row - 1) * source.w.positions
+			n += (source.h.Positions - at.row - 1) * source.w.Positions
 		}
 		n = min(n, b.columns-j)
 		start := at.image*c.groups*c.filters*t.plane + t.offset + at.row*t.rowStride + at.col*t.colStride

@@ -5,6 +5,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // With one channel and one filter in each group, a patch is used only once, so
@@ -18,7 +19,7 @@ const (
 
 func (p *patches[T]) isDepthwise(groups, filters int) bool {
 	return isa.AVX2 && filters == 1 && groups == p.channels && groups >= depthwiseChannels &&
-		p.taps() <= depthwiseTaps && p.w.stride*isa.Size[T]() <= 8 && p.h.fitsLanes() && p.w.fitsLanes()
+		p.taps() <= depthwiseTaps && p.w.Stride*isa.Size[T]() <= 8 && fitsLanes(&p.h) && fitsLanes(&p.w)
 }
 
 // firstChannel returns the first of the channels that are computed for a block.
@@ -30,27 +31,27 @@ func (p *patches[T]) firstChannel(b block) int { return min(b.group, p.channels-
 func (p *patches[T]) slide(b block, out []T, outChannel int, w []T) {
 	size, channel := isa.Size[T](), p.firstChannel(b)
 	w = w[:depthwiseChannels*p.taps()]
-	plane, c := p.h.size*p.w.size, p.cursor(b.column)
+	plane, c := p.h.Size*p.w.Size, p.cursor(b.column)
 	for j := 0; j < b.columns; {
-		n := min(b.columns-j, p.w.positions-c.col)
+		n := min(b.columns-j, p.w.Positions-c.col)
 		row, col, _ := p.corner(c)
-		first, rows := p.h.tapsInside(row)
+		first, rows := tapsInside(&p.h, row)
 		var src []T
 		if rows > 0 {
-			src = p.data[(c.image*p.channels+channel)*plane+(row+first*p.h.step)*p.w.size:]
+			src = p.data[(c.image*p.channels+channel)*plane+(row+first*p.h.Step)*p.w.Size:]
 		}
 		depthwiseAVX2(isa.Addr(&out[j]), outChannel*size, isa.Start(src), plane*size,
-			isa.Start(w[first*p.w.taps:]), p.taps()*size, n*size,
-			rows, p.h.step*p.w.size*size, p.w.taps, col, p.w.step, p.w.size-1, p.w.stride == 2, isa.Wide[T]())
+			isa.Start(w[first*p.w.Taps:]), p.taps()*size, n*size,
+			rows, p.h.Step*p.w.Size*size, p.w.Taps, col, p.w.Step, p.w.Size-1, p.w.Stride == 2, isa.Wide[T]())
 		p.advance(&c, n)
 		j += n
 	}
 }
 
 // tapsInside returns the taps that fall in the image when the first is at start.
-func (s *sweep) tapsInside(start int) (first, count int) {
-	outside := func(tap int) bool { return uint(start+tap*s.step) >= uint(s.size) }
-	end := s.taps
+func tapsInside(s *window.Sweep, start int) (first, count int) {
+	outside := func(tap int) bool { return uint(start+tap*s.Step) >= uint(s.Size) }
+	end := s.Taps
 	for first < end && outside(first) {
 		first++
 	}

@@ -5,49 +5,16 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-// A Phase is the input coordinates along an axis that leave the same remainder
-// by the stride. The same taps reach all of them, so their gradient is a
-// correlation of the output's with stride 1: no zeros are multiplied, and no two
-// tasks add to one element.
-type Phase struct {
-	Start, Positions            int // the first input coordinate, and how many there are
-	FirstTap, TapInterval, Taps int // of the kernel
-	Origin, Step                int // at position p, the t-th of those taps reads output Origin + p + t*Step
-}
-
-func (p Phase) sweep(a Axis) sweep {
-	return sweep{size: a.Out(), positions: p.Positions, stride: 1, taps: p.Taps, origin: p.Origin, step: p.Step}
-}
-
-// Phases returns those that some tap reaches, and whether that is all of them.
-func (a Axis) Phases() (reached []Phase, all bool) {
-	common := a.Stride
-	for rest := a.Dilation; rest != 0; {
-		common, rest = rest, common%rest
-	}
-	interval := a.Stride / common
-	for t := range min(interval, a.Kernel) {
-		start := ((t*a.Dilation-a.Padding)%a.Stride + a.Stride) % a.Stride
-		if start < a.Size {
-			reached = append(reached, Phase{
-				Start: start, Positions: ceilDiv(a.Size-start, a.Stride),
-				FirstTap: t, TapInterval: interval, Taps: ceilDiv(a.Kernel-t, interval),
-				Origin: (start + a.Padding - t*a.Dilation) / a.Stride, Step: -a.Dilation / common,
-			})
-		}
-	}
-	return reached, len(reached) == min(a.Stride, a.Size)
-}
-
 // backward returns the correlation for a pair of phases, without its weights, and their number.
-func backward[T vec.Float](s Shape, h, w Phase, dx, dy []T) (c *correlation[T], weights int) {
+func backward[T vec.Float](s window.Conv, h, w window.Phase, dx, dy []T) (c *correlation[T], weights int) {
 	c = &correlation[T]{
-		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.sweep(s.H), w: w.sweep(s.W)},
+		source: patches[T]{data: dy, images: s.Batch, channels: s.Out, h: h.Sweep, w: w.Sweep},
 		groups: s.Groups, filters: s.In / s.Groups,
 		target: target[T]{
-			data: dx, plane: s.H.Size * s.W.Size, offset: h.Start*s.W.Size + w.Start,
+			data: dx, plane: s.InPlane(), offset: h.Start*s.W.Size + w.Start,
 			rowStride: s.H.Stride * s.W.Size, colStride: s.W.Stride,
 		},
 	}
@@ -56,7 +23,7 @@ func backward[T vec.Float](s Shape, h, w Phase, dx, dy []T) (c *correlation[T], 
 
 // InputGradWorkspace returns the workspace that InputGrad wants. It includes a
 // rearranged copy of the weights, or with strides of a part of them.
-func InputGradWorkspace[T vec.Float](s Shape) int {
+func InputGradWorkspace[T vec.Float](s window.Conv) int {
 	s.MustBeValid()
 	rows, _ := s.H.Phases()
 	cols, _ := s.W.Phases()
@@ -72,7 +39,7 @@ func InputGradWorkspace[T vec.Float](s Shape) int {
 }
 
 // InputGrad sets dx to the gradient of the input, given dy, that of the output.
-func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work []T) {
+func InputGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dx, dy, weight, work []T) {
 	s.MustFit(len(dx), len(weight), len(dy))
 	if len(dx) == 0 {
 		return
@@ -94,8 +61,8 @@ func InputGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, weight, work 
 }
 
 // swapChannels copies the taps of a pair of phases to dst as in×(out/groups)×taps.
-func swapChannels[T vec.Float](ctx *callctx.Context, s Shape, h, w Phase, dst, weight []T) {
-	ins, outs, kernel := s.In/s.Groups, s.Out/s.Groups, s.H.Kernel*s.W.Kernel
+func swapChannels[T vec.Float](ctx *callctx.Context, s window.Conv, h, w window.Phase, dst, weight []T) {
+	ins, outs, kernel := s.In/s.Groups, s.Out/s.Groups, s.Taps()
 	taps := make([]int, 0, h.Taps*w.Taps)
 	for i := range h.Taps {
 		for j := range w.Taps {

@@ -4,19 +4,16 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
-
-// A sweep moves a window along one axis. At position p, tap t reads coordinate
-// origin + p*stride + t*step, or zero if that is outside [0, size).
-type sweep struct{ size, positions, stride, taps, origin, step int }
 
 // far is a coordinate that no tap brings back into an image, and that leaves
 // room in an int32, if both sweeps fit.
 const far = -1 << 30
 
-func (s sweep) fitsLanes() bool {
-	reach := float64(s.positions)*float64(s.stride) + float64(s.taps)*float64(max(s.step, -s.step))
-	return s.size > 0 && reach+float64(s.size)+float64(max(s.origin, -s.origin)) < -far
+func fitsLanes(s *window.Sweep) bool {
+	reach := float64(s.Positions)*float64(s.Stride) + float64(s.Taps)*float64(max(s.Step, -s.Step))
+	return s.Size > 0 && reach+float64(s.Size)+float64(max(s.Origin, -s.Origin)) < -far
 }
 
 // patches is the patch matrix of a batch of images. Its rows go through channels,
@@ -25,26 +22,26 @@ func (s sweep) fitsLanes() bool {
 type patches[T vec.Float] struct {
 	data             []T
 	images, channels int
-	h, w             sweep
+	h, w             window.Sweep
 }
 
-func (p *patches[T]) taps() int    { return p.h.taps * p.w.taps }
-func (p *patches[T]) plane() int   { return p.h.positions * p.w.positions }
+func (p *patches[T]) taps() int    { return p.h.Taps * p.w.Taps }
+func (p *patches[T]) plane() int   { return p.h.Positions * p.w.Positions }
 func (p *patches[T]) columns() int { return p.images * p.plane() }
 
 // A cursor is a column of the patch matrix.
 type cursor struct{ image, row, col int }
 
 func (p *patches[T]) cursor(column int) cursor {
-	rows := column / p.w.positions
-	return cursor{rows / p.h.positions, rows % p.h.positions, column % p.w.positions}
+	rows := column / p.w.Positions
+	return cursor{rows / p.h.Positions, rows % p.h.Positions, column % p.w.Positions}
 }
 
 // advance moves c on by n columns, to the end of its row at most.
 func (p *patches[T]) advance(c *cursor, n int) {
-	if c.col += n; c.col == p.w.positions {
+	if c.col += n; c.col == p.w.Positions {
 		c.col = 0
-		if c.row++; c.row == p.h.positions {
+		if c.row++; c.row == p.h.Positions {
 			c.image, c.row = c.image+1, 0
 		}
 	}
@@ -53,8 +50,8 @@ func (p *patches[T]) advance(c *cursor, n int) {
 // corner returns where the first tap falls at c: its coordinates, and its index
 // in the first channel, which means nothing unless they are inside the image.
 func (p *patches[T]) corner(c cursor) (row, col, index int) {
-	row, col = p.h.origin+c.row*p.h.stride, p.w.origin+c.col*p.w.stride
-	return row, col, (c.image*p.channels*p.h.size+row)*p.w.size + col
+	row, col = p.h.Origin+c.row*p.h.Stride, p.w.Origin+c.col*p.w.Stride
+	return row, col, (c.image*p.channels*p.h.Size+row)*p.w.Size + col
 }
 
 // A tap stands for the rows of a block that differ only in their channel. Its
@@ -81,12 +78,12 @@ const maxRuns = 5
 func (p *patches[T]) fill(dst gemm.Panels[T], first, depth, column, cols int) {
 	width := gemm.PanelWidth[T]()
 	_ = dst.Data[(ceilDiv(cols, width)-1)*dst.PanelStride+(depth-1)*dst.RowStride+width-1]
-	vector := isa.AVX2 && p.h.fitsLanes() && p.w.fitsLanes()
+	vector := isa.AVX2 && fitsLanes(&p.h) && fitsLanes(&p.w)
 	var buffer [gemm.MaxDepth]tap
 	taps := buffer[:min(depth, p.taps())]
 	for i := range taps {
 		channel, row, col := p.locate(first + i)
-		offset := ((channel*p.h.size+row)*p.w.size + col) * isa.Size[T]()
+		offset := ((channel*p.h.Size+row)*p.w.Size + col) * isa.Size[T]()
 		taps[i] = tap{int32(row), int32(col), int64(offset), int64(ceilDiv(depth-i, p.taps()))}
 	}
 	c := p.cursor(column)
@@ -102,15 +99,15 @@ func (p *patches[T]) fill(dst gemm.Panels[T], first, depth, column, cols int) {
 // locate returns the channel of a row of the patch matrix, and how far its tap is
 // from the corner.
 func (p *patches[T]) locate(k int) (channel, row, col int) {
-	rows := k / p.w.taps
-	return rows / p.h.taps, rows % p.h.taps * p.h.step, k % p.w.taps * p.w.step
+	rows := k / p.w.Taps
+	return rows / p.h.Taps, rows % p.h.Taps * p.h.Step, k % p.w.Taps * p.w.Step
 }
 
 // vectorPanel fills n columns and moves c past them. It reports false if they
 // lie too far apart for the lanes.
 func (p *patches[T]) vectorPanel(dst []T, dstStride int, taps []tap, c *cursor, n int) bool {
 	size := isa.Size[T]()
-	words, stride, pitch := size/4, p.w.stride, 0
+	words, stride, pitch := size/4, p.w.Stride, 0
 	if stride*words <= 2 {
 		pitch = stride
 	}
@@ -122,7 +119,7 @@ func (p *patches[T]) vectorPanel(dst []T, dstStride int, taps []tap, c *cursor, 
 	_, _, base := p.corner(*c)
 	for lane := 0; lane < n*words; {
 		row, col, index := p.corner(*c)
-		count := min(n-lane/words, p.w.positions-c.col)
+		count := min(n-lane/words, p.w.Positions-c.col)
 		offset := (index - base) * words
 		if max(offset, -offset)+count*stride*words >= -far {
 			return false
@@ -151,8 +148,8 @@ func (p *patches[T]) vectorPanel(dst []T, dstStride int, taps []tap, c *cursor, 
 	}
 	for i, run := range runs[:runCount] {
 		patchesAVX2(isa.Start(dst), dstStride*size, p.taps()*dstStride*size,
-			isa.Start(p.data), base*size+int(run)*4, p.h.size*p.w.size*size,
-			isa.Addr(&l), isa.Addr(&taps[0]), len(taps), pitch, int32(p.h.size-1), int32(p.w.size-1), run, i > 0)
+			isa.Start(p.data), base*size+int(run)*4, p.h.Size*p.w.Size*size,
+			isa.Addr(&l), isa.Addr(&taps[0]), len(taps), pitch, int32(p.h.Size-1), int32(p.w.Size-1), run, i > 0)
 	}
 	return true
 }
@@ -163,7 +160,7 @@ func (p *patches[T]) portablePanel(dst []T, dstStride, first, depth int, c *curs
 		rows[lane], cols[lane], indexes[lane] = p.corner(*c)
 		p.advance(c, 1)
 	}
-	height, width := p.h.size, p.w.size
+	height, width := p.h.Size, p.w.Size
 	for k := range depth {
 		channel, row, col := p.locate(first + k)
 		offset, out := (channel*height+row)*width+col, dst[k*dstStride:][:n]

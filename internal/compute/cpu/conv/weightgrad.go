@@ -5,6 +5,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 const (
@@ -29,8 +30,8 @@ type weightGrad[T vec.Float] struct {
 }
 
 // newWeightGrad returns nil if the gradient is empty or zero.
-func newWeightGrad[T vec.Float](s Shape, dy, x []T) *weightGrad[T] {
-	g := &weightGrad[T]{source: inputPatches(s, x), dy: dy, groups: s.Groups, filters: s.Out / s.Groups, depth: s.depth()}
+func newWeightGrad[T vec.Float](s window.Conv, dy, x []T) *weightGrad[T] {
+	g := &weightGrad[T]{source: inputPatches(s, x), dy: dy, groups: s.Groups, filters: s.Out / s.Groups, depth: s.Depth()}
 	columns, panel := g.source.columns(), gemm.PanelWidth[T]()
 	if columns == 0 || g.weights() == 0 {
 		return nil
@@ -64,7 +65,7 @@ func (g *weightGrad[T]) usefulWorkers() int {
 }
 
 // WeightGradWorkspace returns the workspace that WeightGrad wants.
-func WeightGradWorkspace[T vec.Float](s Shape) int {
+func WeightGradWorkspace[T vec.Float](s window.Conv) int {
 	s.MustBeValid()
 	g := newWeightGrad[T](s, nil, nil)
 	if g == nil {
@@ -75,7 +76,7 @@ func WeightGradWorkspace[T vec.Float](s Shape) int {
 
 // WeightGrad sets dWeight to the gradient of the weights, given dy, that of the output.
 // Package convgrad is faster for most shapes, and calls this for the rest.
-func WeightGrad[T vec.Float](ctx *callctx.Context, s Shape, dWeight, dy, x, work []T) {
+func WeightGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x, work []T) {
 	s.MustFit(len(x), len(dWeight), len(dy))
 	g := newWeightGrad(s, dy, x)
 	if g == nil {

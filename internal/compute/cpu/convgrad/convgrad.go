@@ -19,6 +19,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 //go:generate go run ../asmgen
@@ -47,7 +48,7 @@ func runFirst[T isa.Float](ctx *callctx.Context, methods []method[T], result, dy
 }
 
 // inputMethods returns the methods to try, or none if conv's is to be used.
-func inputMethods[T isa.Float](s conv.Shape) []method[T] {
+func inputMethods[T isa.Float](s window.Conv) []method[T] {
 	direct := newDirectInput[T](s)
 	if direct == nil {
 		return nil
@@ -59,7 +60,7 @@ func inputMethods[T isa.Float](s conv.Shape) []method[T] {
 	return []method[T]{{direct.workspace(), direct.run}}
 }
 
-func weightMethods[T isa.Float](s conv.Shape) []method[T] {
+func weightMethods[T isa.Float](s window.Conv) []method[T] {
 	direct := newDirectWeight[T](s)
 	if direct == nil {
 		return nil
@@ -73,7 +74,7 @@ func weightMethods[T isa.Float](s conv.Shape) []method[T] {
 
 // InputWorkspace returns the workspace that Input wants. It may include a
 // rearranged copy of the weights.
-func InputWorkspace[T isa.Float](s conv.Shape) int {
+func InputWorkspace[T isa.Float](s window.Conv) int {
 	if methods := inputMethods[T](s); methods != nil {
 		return workspaceOf(methods)
 	}
@@ -81,7 +82,7 @@ func InputWorkspace[T isa.Float](s conv.Shape) int {
 }
 
 // Input sets dx to the gradient of the input, given dy, that of the output.
-func Input[T isa.Float](ctx *callctx.Context, s conv.Shape, dx, dy, weight, work []T) {
+func Input[T isa.Float](ctx *callctx.Context, s window.Conv, dx, dy, weight, work []T) {
 	s.MustFit(len(dx), len(weight), len(dy))
 	if methods := inputMethods[T](s); methods != nil {
 		runFirst(ctx, methods, dx, dy, weight, work)
@@ -91,7 +92,7 @@ func Input[T isa.Float](ctx *callctx.Context, s conv.Shape, dx, dy, weight, work
 }
 
 // WeightWorkspace returns the workspace that Weight wants.
-func WeightWorkspace[T isa.Float](s conv.Shape) int {
+func WeightWorkspace[T isa.Float](s window.Conv) int {
 	if methods := weightMethods[T](s); methods != nil {
 		return workspaceOf(methods)
 	}
@@ -99,7 +100,7 @@ func WeightWorkspace[T isa.Float](s conv.Shape) int {
 }
 
 // Weight sets dWeight to the gradient of the weights, given dy, that of the output.
-func Weight[T isa.Float](ctx *callctx.Context, s conv.Shape, dWeight, dy, x, work []T) {
+func Weight[T isa.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x, work []T) {
 	s.MustFit(len(x), len(dWeight), len(dy))
 	if methods := weightMethods[T](s); methods != nil {
 		runFirst(ctx, methods, dWeight, dy, x, work)

@@ -13,16 +13,17 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-func square(batch, in, out, groups, size, kernel, stride, padding int) conv.Shape {
-	a := conv.Axis{Size: size, Kernel: kernel, Stride: stride, Padding: padding, Dilation: 1}
-	return conv.Shape{Batch: batch, In: in, Out: out, Groups: groups, H: a, W: a}
+func square(batch, in, out, groups, size, kernel, stride, padding int) window.Conv {
+	a := window.Axis{Size: size, Kernel: kernel, Stride: stride, Padding: padding, Dilation: 1}
+	return window.Conv{Batch: batch, In: in, Out: out, Groups: groups, H: a, W: a}
 }
 
 type operands[T isa.Float] struct{ x, w, dy []T }
 
-func randomOperands[T isa.Float](r *rand.Rand, s conv.Shape) operands[T] {
+func randomOperands[T isa.Float](r *rand.Rand, s window.Conv) operands[T] {
 	return operands[T]{
 		isatest.Uniform[T](r, s.Batch*s.In*s.H.Size*s.W.Size),
 		isatest.Uniform[T](r, s.Out*s.In/s.Groups*s.H.Kernel*s.W.Kernel),
@@ -39,7 +40,7 @@ func widened[T isa.Float](x []T) []float64 {
 }
 
 // expected returns conv's gradients in float64, which its tests hold to the definition.
-func (o operands[T]) expected(s conv.Shape) (dx, dw []float64) {
+func (o operands[T]) expected(s window.Conv) (dx, dw []float64) {
 	dx, dw, dy := make([]float64, len(o.x)), make([]float64, len(o.w)), widened(o.dy)
 	conv.InputGrad(nil, s, dx, dy, widened(o.w), make([]float64, conv.InputGradWorkspace[float64](s)))
 	conv.WeightGrad(nil, s, dw, dy, widened(o.x), make([]float64, conv.WeightGradWorkspace[float64](s)))
@@ -47,13 +48,13 @@ func (o operands[T]) expected(s conv.Shape) (dx, dw []float64) {
 }
 
 // check holds both gradients to 32 epsilons of their largest element.
-func (o operands[T]) check(t isatest.Cleaner, s conv.Shape) {
+func (o operands[T]) check(t isatest.Cleaner, s window.Conv) {
 	dx, dw := o.expected(s)
 	x, w, dy := isatest.Fence(t, o.x), isatest.Fence(t, o.w), isatest.Fence(t, o.dy)
 	for _, pass := range []struct {
 		name      string
 		want      []float64
-		workspace func(conv.Shape) int
+		workspace func(window.Conv) int
 		run       func(out, work []T)
 	}{
 		{"dx", dx, InputWorkspace[T], func(out, work []T) { Input(nil, s, out, dy, w, work) }},
@@ -83,10 +84,10 @@ func (o operands[T]) check(t isatest.Cleaner, s conv.Shape) {
 
 func anyShape[T isa.Float](t *rapid.T) {
 	r := isatest.Source(t)
-	axis := func() conv.Axis {
-		return conv.Axis{Size: 1 + r.IntN(20), Kernel: 1 + r.IntN(4), Stride: 1 + r.IntN(3), Padding: r.IntN(4), Dilation: 1 + r.IntN(2)}
+	axis := func() window.Axis {
+		return window.Axis{Size: 1 + r.IntN(20), Kernel: 1 + r.IntN(4), Stride: 1 + r.IntN(3), Padding: r.IntN(4), Dilation: 1 + r.IntN(2)}
 	}
-	s := conv.Shape{Batch: 1 + r.IntN(3), H: axis(), W: axis()}
+	s := window.Conv{Batch: 1 + r.IntN(3), H: axis(), W: axis()}
 	if r.IntN(2) == 0 {
 		s.Groups = 1 + r.IntN(2)
 		s.In, s.Out = s.Groups*(1+r.IntN(20)), s.Groups*(1+r.IntN(20))
@@ -115,15 +116,15 @@ func eachVectorSet(t *testing.T, single, double func(t *testing.T)) {
 }
 
 func severalBlocks[T isa.Float](t *testing.T) {
-	line := conv.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
+	line := window.Axis{Size: 1, Kernel: 1, Stride: 1, Dilation: 1}
 	r := rand.New(rand.NewPCG(1, 1))
-	for _, s := range []conv.Shape{
+	for _, s := range []window.Conv{
 		square(3, 70, 150, 1, 19, 3, 2, 1), square(2, 300, 140, 1, 13, 1, 1, 0), square(5, 67, 33, 1, 21, 1, 2, 0),
 		square(2, 3, 64, 1, 70, 7, 2, 3), square(9, 1, 32, 1, 28, 3, 1, 1), square(3, 40, 40, 40, 39, 3, 1, 1),
 		square(2, 35, 70, 35, 41, 5, 2, 2), square(2, 128, 128, 32, 18, 3, 1, 1), square(300, 20, 24, 1, 1, 3, 1, 1),
 		square(1, 16, 16, 1, 40, 17, 1, 8), square(2, 6, 24, 1, 32, 4, 4, 0),
-		{Batch: 2, In: 20, Out: 17, Groups: 1, H: line, W: conv.Axis{Size: 1500, Kernel: 9, Stride: 2, Padding: 4, Dilation: 3}},
-		{Batch: 1, In: 16, Out: 16, Groups: 1, H: conv.Axis{Size: 3, Kernel: 2, Stride: 1, Padding: 1 << 30, Dilation: 1 << 31}, W: line},
+		{Batch: 2, In: 20, Out: 17, Groups: 1, H: line, W: window.Axis{Size: 1500, Kernel: 9, Stride: 2, Padding: 4, Dilation: 3}},
+		{Batch: 1, In: 16, Out: 16, Groups: 1, H: window.Axis{Size: 3, Kernel: 2, Stride: 1, Padding: 1 << 30, Dilation: 1 << 31}, W: line},
 		square(0, 16, 16, 1, 4, 3, 1, 1), square(2, 0, 16, 1, 4, 3, 1, 1), square(2, 16, 0, 1, 4, 3, 1, 1),
 	} {
 		randomOperands[T](r, s).check(t, s)
@@ -138,7 +139,7 @@ func winograd[T isa.Float](t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 2))
 	wide := square(1, 32, 48, 1, 8, 3, 1, 0)
 	wide.W.Size, wide.W.Padding = 402, 3
-	for _, s := range []conv.Shape{
+	for _, s := range []window.Conv{
 		square(3, 64, 64, 1, 30, 3, 1, 1), square(2, 90, 158, 2, 23, 3, 1, 2), square(6, 275, 150, 1, 7, 3, 1, 1),
 		square(5, 150, 270, 1, 14, 3, 1, 1), square(1, 47, 81, 1, 22, 3, 1, 0), wide,
 	} {
@@ -176,7 +177,7 @@ func TestWinogradKeepsNaNAndInfinitiesInPlace(t *testing.T) {
 }
 
 func TestWorkspaceDoesNotGrowWithTheImages(t *testing.T) {
-	for _, workspace := range []func(conv.Shape) int{InputWorkspace[float32], WeightWorkspace[float32]} {
+	for _, workspace := range []func(window.Conv) int{InputWorkspace[float32], WeightWorkspace[float32]} {
 		for stride := 1; stride <= 2; stride++ {
 			small, large := workspace(square(8, 64, 64, 1, 64, 3, stride, 1)), workspace(square(80, 64, 64, 1, 640, 3, stride, 1))
 			if large > small*3/2 {
@@ -190,7 +191,7 @@ func TestMisuseAndInterruptsPanic(t *testing.T) {
 	interrupt := new(callctx.Interrupt)
 	interrupt.Raise()
 	stopped := callctx.New(callctx.Site{}, interrupt)
-	for _, s := range []conv.Shape{square(1, 16, 16, 1, 4, 3, 2, 1), square(2, 48, 48, 1, 16, 3, 1, 1)} {
+	for _, s := range []window.Conv{square(1, 16, 16, 1, 4, 3, 2, 1), square(2, 48, 48, 1, 16, 3, 1, 1)} {
 		o := randomOperands[float32](rand.New(rand.NewPCG(1, 1)), s)
 		work, invalid := make([]float32, max(InputWorkspace[float32](s), WeightWorkspace[float32](s))), s
 		invalid.H.Stride = 0
@@ -213,7 +214,7 @@ func TestMisuseAndInterruptsPanic(t *testing.T) {
 	}
 }
 
-var benchmarkShapes = []conv.Shape{
+var benchmarkShapes = []window.Conv{
 	square(8, 64, 64, 1, 56, 3, 1, 1), square(8, 128, 128, 1, 28, 3, 1, 1), square(8, 256, 256, 1, 14, 3, 1, 1), square(8, 512, 512, 1, 7, 3, 1, 1),
 	square(8, 3, 64, 1, 224, 7, 2, 3), square(8, 64, 128, 1, 56, 3, 2, 1), square(8, 256, 512, 1, 14, 3, 2, 1), square(8, 64, 128, 1, 56, 1, 2, 0),
 	square(64, 1, 32, 1, 28, 3, 1, 1), square(64, 16, 32, 1, 14, 3, 1, 1), square(64, 32, 64, 1, 14, 3, 1, 1), square(64, 6, 16, 1, 14, 5, 1, 0),
@@ -221,7 +222,7 @@ var benchmarkShapes = []conv.Shape{
 	square(8, 128, 128, 128, 56, 3, 1, 1), square(8, 128, 128, 128, 56, 3, 2, 1), square(8, 960, 960, 960, 7, 3, 1, 1), square(8, 128, 128, 32, 56, 3, 1, 1),
 }
 
-func nameOf(s conv.Shape) string {
+func nameOf(s window.Conv) string {
 	return fmt.Sprintf("%dx%dx%d-to-%d-k%ds%dg%d", s.Batch, s.In, s.H.Size, s.Out, s.H.Kernel, s.H.Stride, s.Groups)
 }
 

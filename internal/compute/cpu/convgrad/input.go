@@ -2,9 +2,9 @@ package convgrad
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 const (
@@ -21,7 +21,7 @@ type directInput[T isa.Float] struct {
 	layer[T]
 	budget[T]
 	grid
-	phases       [2][]conv.Phase
+	phases       [2][]window.Phase
 	gaps         bool // no tap reaches some positions
 	reads, fills footprint
 	dy, dx       frame
@@ -29,13 +29,13 @@ type directInput[T isa.Float] struct {
 	window, results, rows, terms room
 }
 
-func newDirectInput[T isa.Float](s conv.Shape) *directInput[T] {
+func newDirectInput[T isa.Float](s window.Conv) *directInput[T] {
 	l, ok := newLayer[T](s, s.In)
 	if !ok {
 		return nil
 	}
 	d := &directInput[T]{layer: l}
-	for i, a := range [...]conv.Axis{s.H, s.W} {
+	for i, a := range [...]window.Axis{s.H, s.W} {
 		phases, all := a.Phases()
 		if len(phases) == 0 {
 			return nil
@@ -115,7 +115,7 @@ func (d *directInput[T]) turnWeights(ctx *callctx.Context, turned, weight []T) {
 }
 
 // computePhase sets the results at one position of each cell.
-func (d *directInput[T]) computePhase(ctx *callctx.Context, s scratch[T], cells box, h, w conv.Phase, weights []T, vectors int) {
+func (d *directInput[T]) computePhase(ctx *callctx.Context, s scratch[T], cells box, h, w window.Phase, weights []T, vectors int) {
 	p := product[T]{rows: newTable(s.in(d.rows)), terms: newTable(s.in(d.terms)), vectors: vectors, lanewise: d.out.lanewise}
 	rows, cols := cells.rows.within(h.Positions).count, cells.cols.within(w.Positions).count
 	if rows <= 0 || cols <= 0 {

@@ -1,14 +1,14 @@
 package convgrad
 
 import (
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // A layer is a shape, with its channels dealt out to lanes. It is computed as
 // independent sets: groups or, if lanewise, a vector's worth of groups.
 type layer[T isa.Float] struct {
-	conv.Shape
+	window.Conv
 	in, out    side
 	sets, taps int
 	lanes      int
@@ -25,10 +25,10 @@ const maxTaps, maxStride, maxReach = 1024, 16, 1024
 
 // newLayer lays out s for results that have so many channels, over all groups. It
 // reports false if conv does better.
-func newLayer[T isa.Float](s conv.Shape, results int) (layer[T], bool) {
+func newLayer[T isa.Float](s window.Conv, results int) (layer[T], bool) {
 	s.MustBeValid()
-	l := layer[T]{Shape: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: lanes[T]()}
-	for _, a := range [...]conv.Axis{s.H, s.W} {
+	l := layer[T]{Conv: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: lanes[T]()}
+	for _, a := range [...]window.Axis{s.H, s.W} {
 		if min(a.Size, a.Out()) == 0 || a.Kernel > maxTaps || a.Stride > maxStride || a.Dilation > maxReach/a.Kernel {
 			return l, false
 		}

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-func transformedLayer[T isa.Float](t *testing.T, side, padding int) conv.Shape {
+func transformedLayer[T isa.Float](t *testing.T, side, padding int) window.Conv {
 	s := square(2, 44, 46, 1, side, 3, 1, padding)
 	if len(inputMethods[T](s)) != 2 || len(weightMethods[T](s)) != 2 {
 		t.Fatalf("%+v does not use Winograd's algorithm", s)
@@ -20,7 +20,7 @@ func transformedLayer[T isa.Float](t *testing.T, side, padding int) conv.Shape {
 }
 
 // checkEachResult holds each to the magnitudes of its own terms.
-func (o operands[T]) checkEachResult(t *testing.T, what string, s conv.Shape) {
+func (o operands[T]) checkEachResult(t *testing.T, what string, s window.Conv) {
 	t.Helper()
 	magnitudes := func(x []T) []T {
 		x = slices.Clone(x)
@@ -55,7 +55,7 @@ func outliers[T isa.Float](t *testing.T) {
 		})
 	}
 	rectified := isatest.Activations(r)["rectified values"]
-	for _, s := range []conv.Shape{transformedLayer[T](t, 35, 1), transformedLayer[T](t, 23, 3)} {
+	for _, s := range []window.Conv{transformedLayer[T](t, 35, 1), transformedLayer[T](t, 23, 3)} {
 		plain := operands[T]{
 			isatest.Images[T](2, s.In, s.H.Size, rectified), isatest.Weights[T](r, s.In*s.Out*9), isatest.Images[T](2, s.Out, s.H.Out(), rectified),
 		}

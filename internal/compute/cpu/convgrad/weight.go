@@ -2,9 +2,9 @@ package convgrad
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // directWeight has a row for each input channel and tap, and a term for each
@@ -22,14 +22,14 @@ var positions = footprint{{1, 0, 1}, {1, 0, 1}}
 // A task sums about so many rows for so many output channels.
 const blockRows, blockChannels = 576, 256
 
-func newDirectWeight[T isa.Float](s conv.Shape) *directWeight[T] {
+func newDirectWeight[T isa.Float](s window.Conv) *directWeight[T] {
 	l, ok := newLayer[T](s, s.Out)
 	if !ok {
 		return nil
 	}
 	d, g := new(directWeight[T]), newGrid(extent{s.Batch, s.H.Out(), s.W.Out()}, boxPositions)
-	for i, a := range [...]conv.Axis{s.H, s.W} {
-		d.reads[i] = reach{a.Stride, -a.Padding, (a.Kernel-1)*a.Dilation + 1}
+	for i, a := range [...]window.Axis{s.H, s.W} {
+		d.reads[i] = reach{a.Stride, -a.Padding, a.Reach(1)}
 	}
 	if !l.isCompact(g, d.reads) {
 		return nil

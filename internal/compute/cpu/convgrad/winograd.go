@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // Winograd's F(4×4, 3×3) takes a tile of 4×4 positions, the 6×6 window that it reads
@@ -34,7 +34,7 @@ func windowsOf(row, col int) footprint {
 
 // winogradPays compares costs, in multiply-adds, for tiles over planes of the given size.
 func winogradPays[T isa.Float](l layer[T], rows, cols int) bool {
-	for _, a := range [...]conv.Axis{l.H, l.W} {
+	for _, a := range [...]window.Axis{l.H, l.W} {
 		if a.Kernel != 3 || a.Stride != 1 || a.Dilation != 1 || l.in.lanewise {
 			return false
 		}

@@ -8,26 +8,23 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
-
-// An Axis is the input's rows or columns, and how the kernel moves along them to
-// give Out results. Padding is before the first.
-type Axis struct{ Size, Out, Stride, Padding, Dilation int }
-
-// reach returns how much of the padded input so many results read.
-func (a *Axis) reach(results, kernel int) int {
-	return (results-1)*a.Stride + (kernel-1)*a.Dilation + 1
-}
 
 // A Conv describes a convolution. Its images have their channels last, and its
 // weights are packed, unless it says otherwise.
 type Conv struct {
 	Filters
 	Batch int
-	H, W  Axis
+	H, W  window.Axis
 
 	PlanarX, PlanarY bool // that operand is batch×channel×row×column
 	Unpacked         bool
+}
+
+// ConvOf returns s with its images and weights as the package has them.
+func ConvOf(s window.Conv) Conv {
+	return Conv{Filters: Filters{s.In, s.Out, s.Groups, s.H.Kernel, s.W.Kernel}, Batch: s.Batch, H: s.H, W: s.W}
 }
 
 // Operands are a convolution's memory. The result is the convolution plus Bias and
@@ -45,7 +42,7 @@ type Operands struct {
 func (c *Conv) Supported() bool {
 	const longest = 256 // of the kernel with its dilation
 	return Available() && min(c.In, c.Out) > 0 && max(c.Rows, c.Cols, c.H.Dilation, c.W.Dilation) <= longest &&
-		max(c.H.reach(1, c.Rows), c.W.reach(1, c.Cols)) <= longest && c.taps() <= 1024 &&
+		max(c.H.Reach(1), c.W.Reach(1)) <= longest && c.taps() <= 1024 &&
 		max(c.H.Stride, c.W.Stride, c.H.Padding, c.W.Padding) <= 1<<16
 }
 
@@ -64,7 +61,7 @@ func (c *Conv) Pays() bool {
 // MayOverwriteResidual reports whether Y may be the Residual itself.
 func (c *Conv) MayOverwriteResidual() bool { return !c.suitsWinograd() }
 
-func (c *Conv) pixels() int { return c.Batch * c.H.Out * c.W.Out }
+func (c *Conv) pixels() int { return c.Batch * c.H.Out() * c.W.Out() }
 
 // Workspace returns the workspace that Run wants.
 func (c *Conv) Workspace() int {
@@ -162,8 +159,8 @@ func (t *task) locate(index int) {
 	t.group, _ = next(t.groups(), 1)
 	t.filter = t.group*t.filters() + first
 	t.end = t.filter + count
-	t.col, t.region.cols = next(t.W.Out, t.step.cols*t.tile())
-	t.row, t.region.rows = next(t.H.Out, t.step.rows*t.tile())
+	t.col, t.region.cols = next(t.width, t.step.cols*t.tile())
+	t.row, t.region.rows = next(t.height, t.step.rows*t.tile())
 	t.image, t.region.images = next(t.Batch, t.step.images)
 }
 
@@ -203,5 +200,5 @@ func (t *task) upcoming(filter, channel int) []float32 {
 
 // pixel returns the number of a pixel of the region, among all of the result's.
 func (t *task) pixel(image, row int) int {
-	return ((t.image+image)*t.H.Out+t.row+row)*t.W.Out + t.col
+	return ((t.image+image)*t.height+t.row+row)*t.width + t.col
 }

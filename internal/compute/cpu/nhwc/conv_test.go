@@ -12,6 +12,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 func eachSet(t *testing.T, test func(t *testing.T)) {
@@ -23,8 +24,8 @@ func eachSet(t *testing.T, test func(t *testing.T)) {
 	})
 }
 
-func axis(size, kernel, stride, padding, dilation int) Axis {
-	return Axis{size, (size+2*padding-dilation*(kernel-1)-1)/stride + 1, stride, padding, dilation}
+func axis(size, kernel, stride, padding, dilation int) window.Axis {
+	return window.Axis{Size: size, Kernel: kernel, Stride: stride, Padding: padding, Dilation: dilation}
 }
 
 func square(batch, in, out, groups, size, kernel, stride, padding int) Conv {
@@ -43,13 +44,13 @@ func index(planar bool, channels, plane, image, channel, pixel int) int {
 //
 //go:norace
 func define(c Conv, o Operands) []float64 {
-	y, plane := make([]float64, c.pixels()*c.Out), c.H.Out*c.W.Out
+	y, plane := make([]float64, c.pixels()*c.Out), c.H.Out()*c.W.Out()
 	next := index(c.PlanarX, c.In, c.H.Size*c.W.Size, 0, 1, 0)
 	for i := range y {
 		image, filter, pixel := i/plane/c.Out, i/plane%c.Out, i%plane
 		sum, at := 0.0, index(c.PlanarY, c.Out, plane, image, filter, pixel)
 		for tap := range c.taps() {
-			row, col := pixel/c.W.Out*c.H.Stride-c.H.Padding+tap/c.Cols*c.H.Dilation, pixel%c.W.Out*c.W.Stride-c.W.Padding+tap%c.Cols*c.W.Dilation
+			row, col := pixel/c.W.Out()*c.H.Stride-c.H.Padding+tap/c.Cols*c.H.Dilation, pixel%c.W.Out()*c.W.Stride-c.W.Padding+tap%c.Cols*c.W.Dilation
 			if row < 0 || row >= c.H.Size || col < 0 || col >= c.W.Size {
 				continue
 			}
@@ -123,7 +124,7 @@ func TestAgainstTheDefinition(t *testing.T) {
 	property := func(t *rapid.T) {
 		r := isatest.Source(t)
 		draw := func(name string, lo, hi int) int { return rapid.IntRange(lo, hi).Draw(t, name) }
-		anyAxis := func(kernel int) Axis {
+		anyAxis := func(kernel int) window.Axis {
 			padding, dilation := draw("padding", 0, 3), draw("dilation", 1, 3)
 			return axis(max(1, dilation*(kernel-1)+1-2*padding)+r.IntN(12), kernel, draw("stride", 1, 3), padding, dilation)
 		}

@@ -5,18 +5,12 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
 
-// overlap returns which of length coordinates from first on lie in the input.
-func (a *Axis) overlap(first, length int) (lo, hi int) {
-	lo = min(max(-first, 0), length)
-	return lo, max(min(a.Size-first, length), lo)
-}
-
 // stage fills the band with some channels of the region's input, and zeros for its padding.
 func (t *task) stage(size extent, channel, channels int) {
 	pitch := t.pitch()
 	row, col, rowLength := t.row*t.H.Stride-t.H.Padding, t.col*t.W.Stride-t.W.Padding, size.cols*pitch
-	top, bottom := t.H.overlap(row, size.rows)
-	left, right := t.W.overlap(col, size.cols)
+	top, bottom := t.H.Overlap(row, size.rows)
+	left, right := t.W.Overlap(col, size.cols)
 	plane, cols := t.H.Size*t.W.Size, right-left
 	for image := range size.images {
 		dst := t.scratch[band][image*size.rows*rowLength:][:size.rows*rowLength]
@@ -52,13 +46,13 @@ func (t *task) stage(size extent, channel, channels int) {
 
 // storePlanes moves some filters' results, whose pixels are pitch apart, to a planar Y.
 func (t *task) storePlanes(pitch, filter, filters int) {
-	plane, runs, length := t.H.Out*t.W.Out, t.region.rows, t.region.cols
-	if length == t.W.Out {
+	plane, runs, length := t.height*t.width, t.region.rows, t.region.cols
+	if length == t.width {
 		runs, length = 1, runs*length
 	}
 	for image := range t.region.images {
 		for r := range runs {
-			dst := t.Y[((t.image+image)*t.Out+filter)*plane+(t.row+r)*t.W.Out+t.col:]
+			dst := t.Y[((t.image+image)*t.Out+filter)*plane+(t.row+r)*t.width+t.col:]
 			toPlanes(dst, plane, t.scratch[results][(image*runs+r)*length*pitch:], pitch, length, filters)
 		}
 	}

@@ -40,8 +40,8 @@ func (t *task) transformInputs() bool {
 }
 
 func (t *task) ceiling(size extent, channels int) float64 {
-	top, bottom := t.H.overlap(t.row-t.H.Padding, size.rows)
-	left, right := t.W.overlap(t.col-t.W.Padding, size.cols)
+	top, bottom := t.H.Overlap(t.row-t.H.Padding, size.rows)
+	left, right := t.W.Overlap(t.col-t.W.Padding, size.cols)
 	known, row, ceiling := image.Rect(left, top, right, bottom), size.cols*t.pitch(), math.Inf(1)
 	for i := range size.images {
 		ceiling = min(ceiling, outlier.Ceiling(t.scratch[band][i*size.rows*row:], channels, t.pitch(), row, known, t.region.rows, t.region.cols))

@@ -58,12 +58,13 @@ const (
 // may depend on the thread count, since no sum crosses a cut.
 type schedule struct {
 	Conv
-	winograd    bool
-	step        extent // of regions, in tiles
-	filterStep  int
-	chunkStep   int
-	packsChunks bool // tasks pack weights as they come to them
-	sizes       [parts]int
+	height, width int // of the result
+	winograd      bool
+	step          extent // of regions, in tiles
+	filterStep    int
+	chunkStep     int
+	packsChunks   bool // tasks pack weights as they come to them
+	sizes         [parts]int
 }
 
 // tile returns the side, in pixels, of what a row of the kernel's product stands for.
@@ -75,7 +76,7 @@ func (s *schedule) tile() int {
 }
 
 func (s *schedule) whole() extent {
-	return extent{s.Batch, ceilDiv(s.H.Out, s.tile()), ceilDiv(s.W.Out, s.tile())}
+	return extent{s.Batch, ceilDiv(s.height, s.tile()), ceilDiv(s.width, s.tile())}
 }
 
 func (s *schedule) tasks() int {
@@ -84,7 +85,7 @@ func (s *schedule) tasks() int {
 
 // bandOf returns the padded input of a region, which is in tiles.
 func (s *schedule) bandOf(e extent) extent {
-	return extent{e.images, s.H.reach(e.rows*s.tile(), s.Rows), s.W.reach(e.cols*s.tile(), s.Cols)}
+	return extent{e.images, s.H.Reach(e.rows * s.tile()), s.W.Reach(e.cols * s.tile())}
 }
 
 // pitch returns how far apart a band's pixels are.
@@ -102,7 +103,7 @@ func (s *schedule) pitch() int {
 func resultPitch(filters int) int { return (ceilDiv(filters, line) | 1) * line }
 
 func (c *Conv) newSchedule(winograd bool) schedule {
-	s := schedule{Conv: *c, winograd: winograd, filterStep: c.filters(), chunkStep: c.chunkChannels()}
+	s := schedule{Conv: *c, height: c.H.Out(), width: c.W.Out(), winograd: winograd, filterStep: c.filters(), chunkStep: c.chunkChannels()}
 	if winograd {
 		s.step = s.whole().piece(maxTiles)
 		s.sizeWinograd()

@@ -28,7 +28,7 @@ func (c *Conv) suitsWinograd() bool {
 		min(c.channels(), c.filters()) < line || c.pixels() == 0 {
 		return false
 	}
-	tiles := extent{c.Batch, ceilDiv(c.H.Out, tileSide), ceilDiv(c.W.Out, tileSide)}
+	tiles := extent{c.Batch, ceilDiv(c.H.Out(), tileSide), ceilDiv(c.W.Out(), tileSide)}
 	rows := float64(tiles.count() + 8*tiles.pieces(tiles.piece(maxTiles))) // transforming weights is worth 8 tiles
 	cost := points * points * rows * (1 + 10/float64(c.filters()) + 16/float64(c.channels()))
 	return cost < 0.85*9*float64(c.pixels())

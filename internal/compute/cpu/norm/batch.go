@@ -6,25 +6,15 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// A Batch describes batch normalisation of Size×Channels×Plane elements, with one
-// mean, variance, weight and bias for each channel.
-type Batch struct {
-	Size, Channels, Plane int
-	Epsilon               float64
-	// Training normalises by the batch's own statistics, and not by given ones.
-	Training bool
-}
-
-func (s Batch) count() int { return s.Size * s.Plane }
-
 // BatchForward sets y to x normalised. In training it sets mean and variance to
 // the batch's, the variance biased; otherwise it reads them.
-func BatchForward[T vec.Float](ctx *callctx.Context, s Batch, y, x, mean, variance, weight, bias []T) {
-	mustHave(s.Channels*s.count(), y, x)
+func BatchForward[T vec.Float](ctx *callctx.Context, s attr.BatchNorm, y, x, mean, variance, weight, bias []T) {
+	mustHave(s.Channels*s.Count(), y, x)
 	mustHave(s.Channels, mean, variance, weight, bias)
 	if !s.Training {
 		CheckRunningVariance(variance)
@@ -59,9 +49,9 @@ func CheckRunningVariance[T vec.Float](variance []T) {
 // statistics takes one pass for float32, whose squares about any of the values
 // float64 holds with digits to spare. float64 takes a second, about the mean.
 func (t *strip[T]) statistics(mean, variance, x []T) {
-	count := float64(max(1, t.count()))
+	count := float64(max(1, t.Count()))
 	clear(mean[:t.n])
-	for c := 0; c < t.n && t.count() > 0; c++ {
+	for c := 0; c < t.n && t.Count() > 0; c++ {
 		mean[c] = x[(t.first+c)*t.Plane]
 	}
 	for range isa.Size[T]() / 4 {
@@ -82,12 +72,12 @@ func (t *strip[T]) statistics(mean, variance, x []T) {
 // UpdateRunning moves the running statistics towards those that BatchForward
 // found in training. The running variance is unbiased, so a batch with one value
 // for each channel, which PyTorch refuses, makes it NaN. An empty one changes nothing.
-func UpdateRunning[T vec.Float](s Batch, momentum float64, runningMean, runningVariance, mean, variance []T) {
+func UpdateRunning[T vec.Float](s attr.BatchNorm, momentum float64, runningMean, runningVariance, mean, variance []T) {
 	mustHave(s.Channels, runningMean, runningVariance, mean, variance)
-	if s.count() == 0 {
+	if s.Count() == 0 {
 		return
 	}
-	unbias := float64(s.count()) / float64(s.count()-1)
+	unbias := float64(s.Count()) / float64(s.Count()-1)
 	for c := range s.Channels {
 		runningMean[c] = T((1-momentum)*float64(runningMean[c]) + momentum*float64(mean[c]))
 		runningVariance[c] = T((1-momentum)*float64(runningVariance[c]) + momentum*unbias*float64(variance[c]))
@@ -95,8 +85,8 @@ func UpdateRunning[T vec.Float](s Batch, momentum float64, runningMean, runningV
 }
 
 // BatchGrad sets the gradients of BatchForward, given the mean and variance that it used.
-func BatchGrad[T vec.Float](ctx *callctx.Context, s Batch, dx, dWeight, dBias, dy, x, mean, variance, weight []T) {
-	mustHave(s.Channels*s.count(), dx, dy, x)
+func BatchGrad[T vec.Float](ctx *callctx.Context, s attr.BatchNorm, dx, dWeight, dBias, dy, x, mean, variance, weight []T) {
+	mustHave(s.Channels*s.Count(), dx, dy, x)
 	mustHave(s.Channels, dWeight, dBias, mean, variance, weight)
 	eachStrip(ctx, s, func(t *strip[T]) {
 		if s.Training && t.isExtreme(mean, variance) {
@@ -122,7 +112,7 @@ func BatchGrad[T vec.Float](ctx *callctx.Context, s Batch, dx, dWeight, dBias, d
 			scale, shift := w*inverse, 0.0
 			if s.Training {
 				t.set(&t.gain, c, T(scale))
-				scale, shift = throughStatistics(w*sums[c], w*dots[c], inverse, s.count())
+				scale, shift = throughStatistics(w*sums[c], w*dots[c], inverse, s.Count())
 			}
 			t.set(&t.scale, c, T(scale))
 			t.set(&t.shift, c, T(shift))

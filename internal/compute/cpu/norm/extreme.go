@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
@@ -70,12 +71,12 @@ func (s *extremeSet[T]) gradient(dx []T, grad func(i int) float64) {
 	s.each(func(i int) { dx[i] = T((grad(i) - shift - tilt*s.normalized(i)) * (s.inverse * s.unit)) })
 }
 
-func extremeRow[T vec.Float](ctx *callctx.Context, s Layer, x []T) *extremeSet[T] {
+func extremeRow[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, x []T) *extremeSet[T] {
 	return (&extremeSet[T]{ctx: ctx, x: x, runs: 1, length: s.Width}).measure(s.Epsilon)
 }
 
 func (g *layerGrad[T]) addExtremeRow(dx, dy, x []T) {
-	row := extremeRow(g.ctx, g.Layer, x)
+	row := extremeRow(g.ctx, g.LayerNorm, x)
 	row.each(func(i int) {
 		if g.dWeight != nil {
 			g.dWeight[i] += T(float64(dy[i]) * row.normalized(i))

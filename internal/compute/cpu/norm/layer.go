@@ -4,38 +4,32 @@ import (
 	"fmt"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// A Layer describes layer normalisation of each of Rows runs of Width elements,
-// with a weight and a bias for each column.
-type Layer struct {
-	Rows, Width int
-	Epsilon     float64
-}
-
 // piece is how much of a row goes through several vector loops at once.
 const piece = 1024
 
-func (s Layer) eachPiece(ctx *callctx.Context, body func(lo, hi int)) {
+func eachPiece(ctx *callctx.Context, s attr.LayerNorm, body func(lo, hi int)) {
 	for lo := 0; lo < s.Width; lo += piece {
 		parallel.Check(ctx)
 		body(lo, min(lo+piece, s.Width))
 	}
 }
 
-func rowStatistics[T vec.Float](ctx *callctx.Context, s Layer, x []T) (mean, inverse float64, extreme bool) {
-	s.eachPiece(ctx, func(lo, hi int) { mean += vec.Sum(x[lo:hi]) })
+func rowStatistics[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, x []T) (mean, inverse float64, extreme bool) {
+	eachPiece(ctx, s, func(lo, hi int) { mean += vec.Sum(x[lo:hi]) })
 	mean /= float64(s.Width)
 	squares := 0.0
-	s.eachPiece(ctx, func(lo, hi int) { squares += vec.SumSquaredDeviations(x[lo:hi], mean) })
+	eachPiece(ctx, s, func(lo, hi int) { squares += vec.SumSquaredDeviations(x[lo:hi], mean) })
 	variance := squares / float64(s.Width)
 	return mean, inverseDeviation(variance, s.Epsilon), isExtreme[T](mean, variance, s.Epsilon)
 }
 
 // LayerForward sets y to x normalised.
-func LayerForward[T vec.Float](ctx *callctx.Context, s Layer, y, x, weight, bias []T) {
+func LayerForward[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, y, x, weight, bias []T) {
 	mustHave(s.Rows*s.Width, y, x)
 	mustHave(s.Width, weight, bias)
 	parallel.Ranges(ctx, s.Rows, taskElements/max(1, s.Width), func(first, end int) {
@@ -47,7 +41,7 @@ func LayerForward[T vec.Float](ctx *callctx.Context, s Layer, y, x, weight, bias
 				set.each(func(i int) { y[i] = T(set.normalized(i)*valueOr(weight, i, 1) + valueOr(bias, i, 0)) })
 				continue
 			}
-			s.eachPiece(ctx, func(lo, hi int) {
+			eachPiece(ctx, s, func(lo, hi int) {
 				out := y[lo:hi]
 				vec.Normalize(out, x[lo:hi], T(mean), T(inverse), 0)
 				if weight != nil {
@@ -61,26 +55,26 @@ func LayerForward[T vec.Float](ctx *callctx.Context, s Layer, y, x, weight, bias
 	})
 }
 
-// parts returns into how many tasks LayerGrad cuts the rows. Each has its own sums
+// gradParts returns into how many tasks LayerGrad cuts the rows. Each has its own sums
 // for the weight and the bias, so the shape alone decides.
-func (s Layer) parts() int {
+func gradParts(s attr.LayerNorm) int {
 	const maxParts, partsElements = 64, 1 << 19
 	return max(1, min(s.Rows, maxParts, s.Rows*s.Width/taskElements, max(2, partsElements/max(1, s.Width))))
 }
 
 // LayerGradWorkspace returns the elements of workspace that LayerGrad needs if it
 // is to compute dWeight or dBias. Its contents do not matter.
-func LayerGradWorkspace(s Layer) int { return 2 * (s.parts() - 1) * s.Width }
+func LayerGradWorkspace(s attr.LayerNorm) int { return 2 * (gradParts(s) - 1) * s.Width }
 
 // LayerGrad sets the gradients of LayerForward. It finds each row's statistics
 // again, so that none need be kept between the passes.
-func LayerGrad[T vec.Float](ctx *callctx.Context, s Layer, dx, dWeight, dBias, dy, x, weight, work []T) {
+func LayerGrad[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, dx, dWeight, dBias, dy, x, weight, work []T) {
 	mustHave(s.Rows*s.Width, dx, dy, x)
 	mustHave(s.Width, dWeight, dBias, weight)
 	if need := LayerGradWorkspace(s); len(work) < need && (dWeight != nil || dBias != nil) {
 		panic(fmt.Sprintf("norm: the workspace has %d elements, want %d", len(work), need))
 	}
-	totals, parts := [2][]T{dWeight, dBias}, s.parts()
+	totals, parts := [2][]T{dWeight, dBias}, gradParts(s)
 	share := func(part, which int) []T {
 		if part == 0 || totals[which] == nil {
 			return totals[which]
@@ -88,7 +82,7 @@ func LayerGrad[T vec.Float](ctx *callctx.Context, s Layer, dx, dWeight, dBias, d
 		return work[(2*(part-1)+which)*s.Width:][:s.Width]
 	}
 	parallel.For(ctx, parts, func(_, part int) {
-		g := layerGrad[T]{Layer: s, ctx: ctx, dWeight: share(part, 0), dBias: share(part, 1), weight: weight}
+		g := layerGrad[T]{LayerNorm: s, ctx: ctx, dWeight: share(part, 0), dBias: share(part, 1), weight: weight}
 		clear(g.dWeight)
 		clear(g.dBias)
 		for row := part * s.Rows / parts; row < (part+1)*s.Rows/parts; row++ {
@@ -107,7 +101,7 @@ func LayerGrad[T vec.Float](ctx *callctx.Context, s Layer, dx, dWeight, dBias, d
 }
 
 type layerGrad[T vec.Float] struct {
-	Layer
+	attr.LayerNorm
 	ctx                    *callctx.Context
 	dWeight, dBias, weight []T
 	buffer                 [piece]T
@@ -123,13 +117,13 @@ func (g *layerGrad[T]) weighted(dy []T, lo, hi int) []T {
 }
 
 func (g *layerGrad[T]) addRow(dx, dy, x []T) {
-	mean, inverse, extreme := rowStatistics(g.ctx, g.Layer, x)
+	mean, inverse, extreme := rowStatistics(g.ctx, g.LayerNorm, x)
 	if extreme {
 		g.addExtremeRow(dx, dy, x)
 		return
 	}
 	var sum, dot float64
-	g.eachPiece(g.ctx, func(lo, hi int) {
+	eachPiece(g.ctx, g.LayerNorm, func(lo, hi int) {
 		if g.dWeight != nil {
 			vec.Normalize(g.buffer[:hi-lo], x[lo:hi], T(mean), T(inverse), 0)
 			vec.AddProduct(g.dWeight[lo:hi], dy[lo:hi], g.buffer[:])
@@ -146,7 +140,7 @@ func (g *layerGrad[T]) addRow(dx, dy, x []T) {
 		return
 	}
 	scale, shift := throughStatistics(sum, dot, inverse, g.Width)
-	g.eachPiece(g.ctx, func(lo, hi int) {
+	eachPiece(g.ctx, g.LayerNorm, func(lo, hi int) {
 		vec.NormalizeGrad(dx[lo:hi], g.weighted(dy, lo, hi), x[lo:hi], T(inverse), T(mean), T(scale), T(shift))
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
@@ -95,9 +96,9 @@ func (m *model[T]) check(t isatest.Failer, forward func(y, x []T), backward func
 	isatest.Identical(t, "the second results", slices.Concat(y2, dx2, dWeight2, dBias2), slices.Concat(y, dx, dWeight, dBias))
 }
 
-func checkBatch[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Batch) {
+func checkBatch[T vec.Float](t isatest.Cleaner, r *rand.Rand, s attr.BatchNorm) {
 	channel := func(i int) int { return i / s.Plane % s.Channels }
-	m := newModel[T](r, s.Channels*s.count(), s.Channels, s.Channels, channel, channel)
+	m := newModel[T](r, s.Channels*s.Count(), s.Channels, s.Channels, channel, channel)
 	m.x, m.dy = isatest.Fence(t, m.x), isatest.Fence(t, m.dy)
 	mean, variance := isatest.NaNs[T](s.Channels), isatest.NaNs[T](s.Channels)
 	if !s.Training {
@@ -113,7 +114,7 @@ func checkBatch[T vec.Float](t isatest.Cleaner, r *rand.Rand, s Batch) {
 	isatest.Near(t, "the statistics", slices.Concat(mean, variance), slices.Concat(m.mean, m.variance), 256)
 }
 
-func checkLayer[T vec.Float](t isatest.Failer, r *rand.Rand, s Layer) {
+func checkLayer[T vec.Float](t isatest.Failer, r *rand.Rand, s attr.LayerNorm) {
 	m := newModel[T](r, s.Rows*s.Width, s.Rows, s.Width, func(i int) int { return i / s.Width }, func(i int) int { return i % s.Width })
 	m.check(t, func(y, x []T) { LayerForward(nil, s, y, x, m.weight, m.bias) }, func(dx, dWeight, dBias, dy []T) {
 		LayerGrad(nil, s, dx, dWeight, dBias, dy, m.x, m.weight, isatest.NaNs[T](LayerGradWorkspace(s)))
@@ -123,8 +124,8 @@ func checkLayer[T vec.Float](t isatest.Failer, r *rand.Rand, s Layer) {
 func anyShape[T vec.Float](t *rapid.T) {
 	r := isatest.Source(t)
 	draw := func(name string, most int) int { return rapid.IntRange(1, most).Draw(t, name) }
-	checkBatch[T](t, r, Batch{draw("batch", 5), draw("channels", 70), draw("plane", 30), epsilon, r.IntN(2) == 0})
-	checkLayer[T](t, r, Layer{draw("rows", 5), draw("width", 70), epsilon})
+	checkBatch[T](t, r, attr.BatchNorm{Size: draw("batch", 5), Channels: draw("channels", 70), Plane: draw("plane", 30), Epsilon: epsilon, Training: r.IntN(2) == 0})
+	checkLayer[T](t, r, attr.LayerNorm{Rows: draw("rows", 5), Width: draw("width", 70), Epsilon: epsilon})
 }
 
 func TestAgainstTheDefinition(t *testing.T) { isatest.Check(t, anyShape[float32], anyShape[float64]) }
@@ -132,18 +133,18 @@ func TestAgainstTheDefinition(t *testing.T) { isatest.Check(t, anyShape[float32]
 func TestSeveralTasksAndPieces(t *testing.T) {
 	isatest.Each(t, func(t *testing.T) {
 		r := rand.New(rand.NewPCG(1, 1))
-		checkBatch[float32](t, r, Batch{1, 2, taskElements + 9, epsilon, true})
-		checkBatch[float32](t, r, Batch{300, 130, 1, epsilon, true})
-		checkLayer[float32](t, r, Layer{50, 2*piece + 5, epsilon})
+		checkBatch[float32](t, r, attr.BatchNorm{Size: 1, Channels: 2, Plane: taskElements + 9, Epsilon: epsilon, Training: true})
+		checkBatch[float32](t, r, attr.BatchNorm{Size: 300, Channels: 130, Plane: 1, Epsilon: epsilon, Training: true})
+		checkLayer[float32](t, r, attr.LayerNorm{Rows: 50, Width: 2*piece + 5, Epsilon: epsilon})
 	})
 }
 
 func TestALargeMeanCostsNoAccuracy(t *testing.T) {
 	x := slices.Repeat([]float32{1e6 - 1, 1e6 + 1}, 50)
 	y, want := make([]float32, len(x)), slices.Repeat([]float64{-1, 1}, 50)
-	LayerForward(nil, Layer{Rows: 1, Width: len(x)}, y, x, nil, nil)
+	LayerForward(nil, attr.LayerNorm{Rows: 1, Width: len(x)}, y, x, nil, nil)
 	isatest.Near(t, "the layer", y, want, 0)
-	BatchForward(nil, Batch{Size: 5, Channels: 1, Plane: 20, Training: true}, y, x, make([]float32, 1), make([]float32, 1), nil, nil)
+	BatchForward(nil, attr.BatchNorm{Size: 5, Channels: 1, Plane: 20, Training: true}, y, x, make([]float32, 1), make([]float32, 1), nil, nil)
 	isatest.Near(t, "the batch", y, want, 0)
 }
 
@@ -159,7 +160,7 @@ func scaleFree[T vec.Float](t *testing.T) {
 		results := func(scale float64) []T {
 			x := slices.Clone(plain)
 			vec.MulScalar(x[width:], x[width:], T(scale))
-			layer, batch, mean, variance := Layer{2, width, 0}, Batch{1, 2, width, 0, true}, make([]T, 2), make([]T, 2)
+			layer, batch, mean, variance := attr.LayerNorm{Rows: 2, Width: width, Epsilon: 0}, attr.BatchNorm{Size: 1, Channels: 2, Plane: width, Epsilon: 0, Training: true}, make([]T, 2), make([]T, 2)
 			y, dx, dWeight := slices.Concat(x, x), slices.Concat(dy, dy), make([]T, width+2)
 			for _, grad := range [][]T{dx[width : 2*width], dx[3*width:]} {
 				vec.MulScalar(grad, grad, T(min(scale, 0x1p20))) // or the gradient would be subnormal
@@ -191,7 +192,7 @@ func TestResultsDoNotDependOnScale(t *testing.T) {
 }
 
 func TestAnInfiniteRunningVarianceIsRefused(t *testing.T) {
-	x, s := []float32{1, 2}, Batch{Size: 1, Channels: 2, Plane: 1}
+	x, s := []float32{1, 2}, attr.BatchNorm{Size: 1, Channels: 2, Plane: 1}
 	got := fmt.Sprint(isatest.PanicOf(func() { BatchForward(nil, s, x, x, []float32{0, 0}, []float32{1, float32(math.Inf(1))}, nil, nil) }))
 	if !strings.Contains(got, "channel 1 is infinite") || !slices.Equal(x, []float32{1, 2}) {
 		t.Errorf("got %q and %v", got, x)
@@ -200,7 +201,7 @@ func TestAnInfiniteRunningVarianceIsRefused(t *testing.T) {
 
 func infinities[T vec.Float](t *testing.T) {
 	for _, plane := range []int{1, 3, 20} {
-		s, inf, nan := Batch{Size: 2, Channels: 3, Plane: plane, Training: true}, T(math.Inf(1)), T(math.NaN())
+		s, inf, nan := attr.BatchNorm{Size: 2, Channels: 3, Plane: plane, Training: true}, T(math.Inf(1)), T(math.NaN())
 		x, mean, variance := make([]T, 6*plane), make([]T, 3), make([]T, 3)
 		x[0], x[len(x)-1] = inf, -inf
 		BatchForward(nil, s, x, x, mean, variance, nil, nil)
@@ -217,10 +218,10 @@ func TestAnInfinityStaysInItsChannel(t *testing.T) {
 
 func TestAnEmptyBatchHasZeroGradients(t *testing.T) {
 	dWeight, dBias := isatest.NaNs[float32](2), isatest.NaNs[float32](2)
-	LayerGrad(nil, Layer{Width: 2}, nil, dWeight, dBias, nil, nil, nil, nil)
+	LayerGrad(nil, attr.LayerNorm{Width: 2}, nil, dWeight, dBias, nil, nil, nil, nil)
 	isatest.Identical(t, "the layer's", slices.Concat(dWeight, dBias), make([]float32, 4))
 
-	s, mean, variance := Batch{Channels: 2, Plane: 3, Epsilon: epsilon, Training: true}, make([]float32, 2), make([]float32, 2)
+	s, mean, variance := attr.BatchNorm{Channels: 2, Plane: 3, Epsilon: epsilon, Training: true}, make([]float32, 2), make([]float32, 2)
 	BatchForward(nil, s, nil, nil, mean, variance, nil, nil)
 	BatchGrad(nil, s, nil, dWeight, dBias, nil, nil, mean, variance, nil)
 	isatest.Identical(t, "the batch's", slices.Concat(dWeight, dBias), make([]float32, 4))
@@ -232,14 +233,20 @@ func TestAnEmptyBatchHasZeroGradients(t *testing.T) {
 
 func TestRunningVarianceIsUnbiased(t *testing.T) {
 	running := []float64{10, 1}
-	UpdateRunning(Batch{Size: 2, Channels: 1, Plane: 2}, 0.25, running[:1], running[1:], []float64{2}, []float64{6})
+	UpdateRunning(attr.BatchNorm{Size: 2, Channels: 1, Plane: 2}, 0.25, running[:1], running[1:], []float64{2}, []float64{6})
 	isatest.Near(t, "the running statistics", running, []float64{8, 2.75}, 1)
 }
 
 func BenchmarkBatch(b *testing.B) {
-	for _, s := range []Batch{{8, 64, 112 * 112, epsilon, true}, {8, 128, 28 * 28, epsilon, true}, {8, 512, 49, epsilon, true}, {64, 512, 4, epsilon, true}, {128, 256, 1, epsilon, true}} {
+	for _, s := range []attr.BatchNorm{
+		{Size: 8, Channels: 64, Plane: 112 * 112, Epsilon: epsilon, Training: true},
+		{Size: 8, Channels: 128, Plane: 28 * 28, Epsilon: epsilon, Training: true},
+		{Size: 8, Channels: 512, Plane: 49, Epsilon: epsilon, Training: true},
+		{Size: 64, Channels: 512, Plane: 4, Epsilon: epsilon, Training: true},
+		{Size: 128, Channels: 256, Plane: 1, Epsilon: epsilon, Training: true},
+	} {
 		r := rand.New(rand.NewPCG(1, 1))
-		x, dy := isatest.Uniform[float32](r, s.Channels*s.count()), isatest.Uniform[float32](r, s.Channels*s.count())
+		x, dy := isatest.Uniform[float32](r, s.Channels*s.Count()), isatest.Uniform[float32](r, s.Channels*s.Count())
 		out, mean, variance := make([]float32, len(x)), make([]float32, s.Channels), make([]float32, s.Channels)
 		run := func(pass string, call func()) {
 			b.Run(fmt.Sprintf("%dx%dx%d-%s", s.Size, s.Channels, s.Plane, pass), func(b *testing.B) { isatest.Best(b, len(x), call) })

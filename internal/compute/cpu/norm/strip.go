@@ -2,6 +2,7 @@ package norm
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
@@ -16,7 +17,7 @@ func lanes[T vec.Float]() int { return 64 / isa.Size[T]() }
 // neighbours as fit a line. Doing all passes over it at once lets the later ones
 // read from the cache.
 type strip[T vec.Float] struct {
-	Batch
+	attr.BatchNorm
 	ctx      *callctx.Context
 	first, n int
 	coefficients[T]
@@ -26,11 +27,11 @@ type strip[T vec.Float] struct {
 // (x-centre)*scale + shift, plus grad*gain if there is a grad. The assembly knows the layout.
 type coefficients[T vec.Float] struct{ centre, scale, shift, gain [maxLanes]T }
 
-func eachStrip[T vec.Float](ctx *callctx.Context, s Batch, body func(*strip[T])) {
+func eachStrip[T vec.Float](ctx *callctx.Context, s attr.BatchNorm, body func(*strip[T])) {
 	const leastWork = 256 // elements that take as long as setting up a channel
 	width := max(1, lanes[T]()/max(1, s.Plane))
-	parallel.Ranges(ctx, s.Channels, width*max(1, taskElements/(width*max(leastWork, s.count()))), func(lo, hi int) {
-		t := strip[T]{Batch: s, ctx: ctx}
+	parallel.Ranges(ctx, s.Channels, width*max(1, taskElements/(width*max(leastWork, s.Count()))), func(lo, hi int) {
+		t := strip[T]{BatchNorm: s, ctx: ctx}
 		for t.first = lo; t.first < hi; t.first += width {
 			t.n = min(width, hi-t.first)
 			body(&t)

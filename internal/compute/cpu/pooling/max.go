@@ -8,15 +8,16 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
 // Max sets y to the maximum of each window of x, and indexes, unless it is nil,
 // to that element's index in its plane. Of equal elements the first wins; a NaN
 // beats all, and the last NaN wins. A window wholly in the padding gives -Inf and -1.
-func Max[T vec.Float](ctx *callctx.Context, s Shape, y []T, indexes []int64, x []T) {
-	s.mustFit(len(x), len(y))
-	s.forward(ctx, func(lo, hi int) {
-		m := maxima[T]{Shape: &s, ctx: ctx, x: x}
+func Max[T vec.Float](ctx *callctx.Context, s window.Pool, y []T, indexes []int64, x []T) {
+	s.MustFit(len(x), len(y))
+	forward(ctx, &s, func(lo, hi int) {
+		m := maxima[T]{Pool: &s, ctx: ctx, x: x}
 		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
 			if m.findAll(b) {
 				copy(y[b.out:], m.best[:b.size()])
@@ -39,11 +40,11 @@ func Max[T vec.Float](ctx *callctx.Context, s Shape, y []T, indexes []int64, x [
 
 // MaxGrad sets dx to the gradient of Max. It finds the maxima of x again, so that
 // no indexes need be kept between the passes.
-func MaxGrad[T vec.Float](ctx *callctx.Context, s Shape, dx, dy, x []T) {
-	s.mustFit(len(x), len(dy))
-	s.mustFit(len(dx), len(dy))
+func MaxGrad[T vec.Float](ctx *callctx.Context, s window.Pool, dx, dy, x []T) {
+	s.MustFit(len(x), len(dy))
+	s.MustFit(len(dx), len(dy))
 	backward(ctx, &s, dx, func(lo, hi int) {
-		m := maxima[T]{Shape: &s, ctx: ctx, x: x}
+		m := maxima[T]{Pool: &s, ctx: ctx, x: x}
 		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
 			plane := dx[b.plane:]
 			if m.findAll(b) {
@@ -74,7 +75,7 @@ func (b block) size() int { return b.height * b.count }
 
 // maxima finds the winners of a block's windows.
 type maxima[T vec.Float] struct {
-	*Shape
+	*window.Pool
 	ctx   *callctx.Context
 	x     []T
 	best  [blockOutputs + lanes]T
@@ -87,10 +88,10 @@ func (m *maxima[T]) blockAt(row, column, end int) block {
 	if row >= end || cols == 0 {
 		return block{row: end}
 	}
-	g := segment{plane: row / rows * m.plane(), out: row*cols + column, rows: h.window(row % rows), column: column, count: min(blockOutputs, cols-column)}
+	g := segment{plane: row / rows * m.InPlane(), out: row*cols + column, rows: h.Taps(row % rows), column: column, count: min(blockOutputs, cols-column)}
 	b := block{g, row, 1}
-	if h.Adaptive == 0 && g.rows.count == h.Kernel {
-		below := (h.Size - 1 - g.rows.first - (h.Kernel-1)*h.Dilation) / h.Stride
+	if h.Adaptive == 0 && g.rows.Count == h.Kernel {
+		below := (h.Size - 1 - g.rows.First - (h.Kernel-1)*h.Dilation) / h.Stride
 		b.height = max(1, min(1+below, end-row, rows-row%rows, blockOutputs/cols))
 		for b.height > 1 && !m.readsInside(b) { // leave little to findEach
 			b.height /= 2
@@ -110,8 +111,8 @@ func (m *maxima[T]) after(b block, end int) block {
 // readsInside reports whether the whole vectors that the assembly reads lie in x.
 func (m *maxima[T]) readsInside(b block) bool {
 	w := &m.W
-	first := b.plane + b.rows.first*w.Size + b.column*w.Stride - w.Padding
-	down := (b.height-1)*m.H.Stride + (b.rows.count-1)*b.rows.step
+	first := b.plane + b.rows.First*w.Size + b.column*w.Stride - w.Padding
+	down := (b.height-1)*m.H.Stride + (b.rows.Count-1)*b.rows.Step
 	return first >= 0 && first+down*w.Size+ceilDiv(b.count, lanes)*lanes*w.Stride+(w.Kernel-1)*w.Dilation <= len(m.x)
 }
 
@@ -120,12 +121,12 @@ func (m *maxima[T]) readsInside(b block) bool {
 func (m *maxima[T]) findAll(b block) bool {
 	const limit = 1 << 24
 	h, w := &m.H, &m.W
-	if !isa.AVX2 || isa.Wide[T]() || h.Adaptive > 0 || w.Adaptive > 0 || m.plane() == 0 || m.plane() >= 1<<31 || b.rows.count == 0 ||
+	if !isa.AVX2 || isa.Wide[T]() || h.Adaptive > 0 || w.Adaptive > 0 || m.InPlane() == 0 || m.InPlane() >= 1<<31 || b.rows.Count == 0 ||
 		max(h.Kernel, w.Kernel) > 128 || max(w.Size, w.Padding, w.Stride, w.Dilation*w.Kernel) >= limit || !m.readsInside(b) {
 		return false
 	}
 	return !maximaAVX2(isa.Addr(&m.best), isa.Addr(&m.where), isa.Addr(&m.x[b.plane]), b.height, b.count,
-		b.rows.first*w.Size, h.Stride*w.Size, b.rows.count, b.rows.step*w.Size,
+		b.rows.First*w.Size, h.Stride*w.Size, b.rows.Count, b.rows.Step*w.Size,
 		b.column*w.Stride-w.Padding, w.Kernel, w.Dilation, w.Size, w.Stride)
 }
 
@@ -133,13 +134,13 @@ func (m *maxima[T]) findAll(b block) bool {
 // the maximum of each column first, and reports whether it has set the block of y.
 func (m *maxima[T]) findByColumns(b block, y []T) bool {
 	width := m.W.Size
-	if !isa.AVX2 || isa.Wide[T]() || m.W.Adaptive == 0 || b.height > 1 || b.rows.count < 2 || b.rows.count > 4096 || width == 0 || width > len(m.best) {
+	if !isa.AVX2 || isa.Wide[T]() || m.W.Adaptive == 0 || b.height > 1 || b.rows.Count < 2 || b.rows.Count > 4096 || width == 0 || width > len(m.best) {
 		return false
 	}
-	windowsAVX2(isa.Start(m.best[:]), isa.Start(m.x[b.plane+b.rows.first*width:]), 4*width, 1, 0, b.rows.count, 4*b.rows.step*width, 1, 0, 1, true)
+	windowsAVX2(isa.Start(m.best[:]), isa.Start(m.x[b.plane+b.rows.First*width:]), 4*width, 1, 0, b.rows.Count, 4*b.rows.Step*width, 1, 0, 1, true)
 	for i := range b.count {
-		cols := m.W.window(b.column + i)
-		if y[b.out+i] = slices.Max(m.best[cols.first:][:cols.count]); y[b.out+i] == 0 { // the first zero gives the sign
+		cols := m.W.Taps(b.column + i)
+		if y[b.out+i] = slices.Max(m.best[cols.First:][:cols.Count]); y[b.out+i] == 0 { // the first zero gives the sign
 			one := b
 			one.column, one.out, one.count = b.column+i, b.out+i, 1
 			m.findEach(one, func(out int, best T, _ int) { y[out] = best })
@@ -150,22 +151,22 @@ func (m *maxima[T]) findByColumns(b block, y []T) bool {
 
 // findEach visits the winner of each window.
 func (m *maxima[T]) findEach(b block, visit func(out int, best T, where int)) {
-	plane, rows := m.x[b.plane:][:m.plane()], b.rows
+	plane, rows := m.x[b.plane:][:m.InPlane()], b.rows
 	for row := range b.height {
 		for i := range b.count {
-			cols, best, where := m.W.window(b.column+i), T(math.Inf(-1)), -1
-			for r := range rows.count {
+			cols, best, where := m.W.Taps(b.column+i), T(math.Inf(-1)), -1
+			for r := range rows.Count {
 				checkIfLarge(m.ctx, rows, cols)
-				index := (rows.first+r*rows.step)*m.W.Size + cols.first
-				for range cols.count {
+				index := (rows.First+r*rows.Step)*m.W.Size + cols.First
+				for range cols.Count {
 					if v := plane[index]; v > best || v != v || where < 0 {
 						best, where = v, index
 					}
-					index += cols.step
+					index += cols.Step
 				}
 			}
 			visit(b.out+row*b.count+i, best, where)
 		}
-		rows.first += m.H.Stride
+		rows.First += m.H.Stride
 	}
 }

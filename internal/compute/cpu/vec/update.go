@@ -3,6 +3,7 @@ package vec
 import (
 	"math"
 
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
 
@@ -20,15 +21,9 @@ func flushed[T Float](v T) T {
 	return v
 }
 
-// SGD has the settings of torch.optim.SGD.
-type SGD struct {
-	LR, Momentum, Dampening, WeightDecay float64
-	Nesterov                             bool
-}
-
 // SGDStep updates param, and velocity if there is momentum, in one pass. On a
 // parameter's first step, velocity is set without being read.
-func SGDStep[T Float](o SGD, first bool, param, grad, velocity []T) {
+func SGDStep[T Float](o attr.SGD, first bool, param, grad, velocity []T) {
 	decays, moves := o.WeightDecay != 0, o.Momentum != 0
 	grad = grad[:len(param)]
 	if moves {
@@ -59,15 +54,9 @@ func SGDStep[T Float](o SGD, first bool, param, grad, velocity []T) {
 	}
 }
 
-// Adam has the settings of torch.optim.Adam, or with Decoupled of AdamW.
-type Adam struct {
-	LR, Beta1, Beta2, Epsilon, WeightDecay float64
-	Decoupled                              bool
-}
-
 // AdamStep updates param and the running means of the gradient and its square in
 // one pass. Steps count from 1, and the means start at zero.
-func AdamStep[T Float](o Adam, count int, param, grad, mean, square []T) {
+func AdamStep[T Float](o attr.Adam, count int, param, grad, mean, square []T) {
 	grad, mean, square = grad[:len(param)], mean[:len(param)], square[:len(param)]
 	step := T(-o.LR / (1 - math.Pow(o.Beta1, float64(count))))
 	unbias := T(1 / math.Sqrt(1-math.Pow(o.Beta2, float64(count))))

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
 )
@@ -27,7 +28,7 @@ func offOr(t *rapid.T, name string, value float64) float64 {
 
 func sgdSteps[T Float](t *rapid.T) {
 	r, n := isatest.Source(t), rapid.IntRange(0, 30).Draw(t, "length")
-	o := SGD{LR: 0.1, Momentum: offOr(t, "momentum", 0.9), Dampening: offOr(t, "dampening", 0.3), WeightDecay: offOr(t, "decay", 0.2)}
+	o := attr.SGD{LR: 0.1, Momentum: offOr(t, "momentum", 0.9), Dampening: offOr(t, "dampening", 0.3), WeightDecay: offOr(t, "decay", 0.2)}
 	o.Nesterov = o.Momentum != 0 && rapid.Bool().Draw(t, "nesterov")
 	param, buffer := isatest.Fence(t, isatest.Uniform[T](r, n)), make([]float64, n)
 	var velocity []T
@@ -59,7 +60,7 @@ func TestSGD(t *testing.T) { isatest.Check(t, sgdSteps[float32], sgdSteps[float6
 
 func adamSteps[T Float](t *rapid.T) {
 	r, n := isatest.Source(t), rapid.IntRange(0, 30).Draw(t, "length")
-	o := Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 0.01, WeightDecay: offOr(t, "decay", 0.2), Decoupled: rapid.Bool().Draw(t, "AdamW")}
+	o := attr.Adam{LR: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 0.01, WeightDecay: offOr(t, "decay", 0.2), Decoupled: rapid.Bool().Draw(t, "AdamW")}
 	param, mean, square := isatest.Fence(t, isatest.Uniform[T](r, n)), isatest.Fenced[T](t, n), isatest.Fenced[T](t, n)
 	want, m, v := widen(param), make([]float64, n), make([]float64, n)
 	for step := 1; step <= 3; step++ {
@@ -90,8 +91,8 @@ func decayToZero[T Float](t *testing.T) {
 	}
 	state := func() []T { return []T{least, -least, 2 * least, -4 * least, nan} }
 	velocity, mean, square, want := state(), state(), state(), []T{0, 0, least, -2 * least, nan}
-	SGDStep(SGD{Momentum: 0.5}, false, make([]T, 5), make([]T, 5), velocity)
-	AdamStep(Adam{Beta1: 0.5, Beta2: 0.5, Epsilon: 1}, 2, make([]T, 5), make([]T, 5), mean, square)
+	SGDStep(attr.SGD{Momentum: 0.5}, false, make([]T, 5), make([]T, 5), velocity)
+	AdamStep(attr.Adam{Beta1: 0.5, Beta2: 0.5, Epsilon: 1}, 2, make([]T, 5), make([]T, 5), mean, square)
 	isatest.Identical(t, "the velocity, mean and square", slices.Concat(velocity, mean, square), slices.Repeat(want, 3))
 }
 
