@@ -87,12 +87,19 @@ func Manual() string {
 
 # Magics
 
-A magic starts a line where a top-level statement could, and runs in order with the code around it. Inside brackets,
-a raw string or a continued expression, ` + "`%` and `!` are Go's. A `%%` magic takes the rest of the cell." + `
+To time code, inspect memory or manage the session, put a magic among a cell's Go:
 
-A cell is checked as a whole before any of it runs. A magic that changes names splits it: what follows is checked once
-the magic has run, and an error there says which lines already ran. A magic that affects imports does so only if an
-import or a ` + "`//go:embed`" + ` follows it.
+` + "```go" + `
+x := tensor.Rand(256, 256)
+%timeit -n 10 x.MatMul(x)
+%whos
+` + "```" + `
+
+- A magic starts a line where a top-level statement could, and runs in order with the code around it.
+- Inside brackets, a raw string or a continued expression, ` + "`%` and `!` are Go's. A `%%` magic takes the rest of the cell." + `
+- A cell is checked as a whole before it runs, but code after a magic that "changes names" is checked once that has run.
+  An error there says which lines already ran.
+- A magic that "affects imports" splits the cell in the same way, if an import or a ` + "`//go:embed`" + ` follows it.
 `)
 	effects := map[Effect]string{OnNames: " It changes names.", OnImports: " It affects imports."}
 	for _, m := range All() {
