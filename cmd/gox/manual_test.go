@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,8 +28,7 @@ func TestManual(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs full-sized networks")
 	}
-	pages, _ := filepath.Glob(filepath.Join(testenv.Root, "docs", "*.md"))
-	for _, page := range append(pages, filepath.Join(testenv.Root, "README.md")) {
+	for _, page := range manualPages() {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			text, err := os.ReadFile(page)
 			if err != nil {
@@ -56,7 +56,7 @@ func runExamples(t *testing.T, page string, examples [][]string) {
 		}
 		return string(out)
 	}
-	if page == "gpu" && os.Getenv("GOX_TEST_GPU") != "double" && !strings.Contains(gox("devices"), "gpu:1") {
+	if strings.HasPrefix(page, "gpu") && os.Getenv("GOX_TEST_GPU") != "double" && !strings.Contains(gox("devices"), "gpu:1") {
 		t.Skip("it needs two GPUs, or the driver double")
 	}
 	if setup, _ := filepath.Abs(filepath.Join("testdata", "manual", page+".gox")); exists(setup) {
@@ -126,4 +126,41 @@ func write(t *testing.T, path string, content []byte) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
+}
+
+var (
+	localLink = regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`)
+	heading   = regexp.MustCompile(`(?m)^#+ (.*?)\r?$`)
+	notInID   = regexp.MustCompile(`[^\w -]`)
+	fenced    = regexp.MustCompile("(?ms)^```.*?^```")
+)
+
+// TestManualLinks checks that each link within the repository leads to a file, and to a heading if it names one.
+func TestManualLinks(t *testing.T) {
+	prose := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return fenced.ReplaceAllString(string(text), "")
+	}
+	for _, page := range manualPages() {
+		for _, link := range localLink.FindAllStringSubmatch(prose(page), -1) {
+			target, anchor := page, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			hasAnchor := func(h []string) bool { // as GitHub spells it
+				return anchor == "#"+strings.ReplaceAll(notInID.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-")
+			}
+			if !exists(target) || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(prose(target), -1), hasAnchor) {
+				t.Errorf("%s links to %s%s, which does not exist", filepath.Base(page), link[1], anchor)
+			}
+		}
+	}
+}
+
+func manualPages() []string {
+	pages, _ := filepath.Glob(filepath.Join(testenv.Root, "docs", "*.md"))
+	return append(pages, filepath.Join(testenv.Root, "README.md"))
 }
