@@ -97,7 +97,8 @@ class Package(unittest.TestCase):
         with tarfile.open(archive) as contents:
             contents.extractall(self.folder, filter="data")
         top = archive.removesuffix(".tar.gz")
-        self.assertEqual(sorted(os.listdir(top)), ["LICENSE", "NOTICE", "README.md", "docs", "gox", "notebooks"])
+        packed = ["CHANGELOG.md", "LICENSE", "NOTICE", "README.md", "docs", "gox", "notebooks"]
+        self.assertEqual(sorted(os.listdir(top)), packed)
         self.check_main_job(os.path.join(top, "gox"))
 
     def test_install_at_a_version_and_import(self):

@@ -105,7 +105,7 @@ func release(dir string, names []string) error {
 
 // readDocuments takes only what git tracks, so that a stray file is not published.
 func readDocuments() ([]member, error) {
-	list, err := exec.Command("git", "ls-files", "-z", "--error-unmatch", "README.md", "LICENSE", "NOTICE", "docs", "notebooks").Output()
+	list, err := exec.Command("git", "ls-files", "-z", "--error-unmatch", "README.md", "CHANGELOG.md", "LICENSE", "NOTICE", "docs", "notebooks").Output()
 	if err != nil {
 		return nil, fmt.Errorf("git ls-files: %w", err)
 	}
