@@ -7,14 +7,14 @@ import (
 	"slices"
 	"unsafe"
 
-	values "github.com/gox-notebook/gox/internal/base/walk"
+	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/tensor"
 )
 
 // openFuncs walks what the funcs met so far have captured, and so on. Only layers
 // count there: a bare tensor may be a mask, or the data.
 func (w *walker) openFuncs() {
-	if len(w.funcs) > 0 && !values.CompiledClosuresOpen() {
+	if len(w.funcs) > 0 && !walk.CompiledClosuresOpen() {
 		fail(w.op, tensor.ErrValue, `this build, for %s on %s, cannot tell which layers the func at %q captures; keep the layers in fields, and the func in one tagged nn:"-"`,
 			runtime.Version(), runtime.GOARCH, w.funcs[0].name)
 	}
@@ -30,10 +30,11 @@ func (w *walker) openFuncs() {
 			continue
 		}
 		opened[closureOf(p)] = true
-		p.captured, p.loose, p.copied = true, true, true
-		names, captures := values.Uses(values.FuncOf(p.value))
+		p.captured, p.loose = true, true
+		names, captures := walk.Uses(walk.FuncOf(p.Value))
 		for k, name := range names {
-			if capture := p.child(name, reflect.ValueOf(&captures[k]).Elem()); !w.owns(capture, p) {
+			capture := p.child(name, walk.Variable(&captures[k]))
+			if capture.Copied, capture.Shared = true, true; !w.owns(capture, p) {
 				w.walk(capture)
 			}
 		}
@@ -41,7 +42,7 @@ func (w *walker) openFuncs() {
 }
 
 // closureOf identifies a func value. Package reflect gives only its code.
-func closureOf(f part) unsafe.Pointer { return *(*unsafe.Pointer)(f.value.Addr().UnsafePointer()) }
+func closureOf(f part) unsafe.Pointer { return *(*unsafe.Pointer)(f.Value.Addr().UnsafePointer()) }
 
 // owns reports whether the fields of something that f has captured lead to f's own
 // place. Then the model is only a part of it, and does not gain the other parts.
@@ -57,8 +58,8 @@ func (w *walker) exclude(field reflect.Value) {
 	if field.Kind() == reflect.Interface && isLayer(field.Type()) {
 		field = field.Elem()
 	}
-	if kind := field.Kind(); (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && w.matters.of(field.Type(), layers) {
-		w.excluded = append(w.excluded, referenceOf(field))
+	if r, ok := walk.RefOf(field); ok && w.matters.of(field.Type(), layers) {
+		w.excluded = append(w.excluded, r)
 	}
 }
 
@@ -67,9 +68,9 @@ func (w *walker) exclude(field reflect.Value) {
 func (w *walker) leadsToLayer(m reflect.Value) bool {
 	found := w.matters.of(m.Type(), layers)
 	if !found {
-		finder := values.Finder{
-			Target: tensorType.Elem(), Found: func(uintptr, *values.Path) {}, Captured: values.Uses,
-			Boxed: func(t reflect.Type) { found = found || w.matters.of(t, layers) },
+		finder := walk.Finder{
+			Opaque: []reflect.Type{tensorType.Elem()}, Captured: walk.Uses,
+			Met: func(t reflect.Type) { found = found || w.matters.of(t, layers) },
 		}
 		finder.Search(m, math.MaxInt)
 	}

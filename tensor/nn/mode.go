@@ -16,28 +16,28 @@ import (
 // until it has been set, either way.
 func SetTraining(model any, training bool) {
 	var (
-		flags   []reflect.Value
+		flags   []*bool
 		modes   []*mode
 		tensors []*core.Tensor
 	)
-	walk("SetTraining", model, 1, func(p part) {
-		if p.value.Type() == tensorType {
-			tensors = append(tensors, (*core.Tensor)(p.value.Interface().(*tensor.Tensor)))
-		} else if m := modeOf(p.value); m != nil {
+	walkModel("SetTraining", model, 1, func(p part) {
+		if p.Value.Type() == tensorType {
+			tensors = append(tensors, (*core.Tensor)(p.Value.Interface().(*tensor.Tensor)))
+		} else if m := modeOf(p.Value); m != nil {
 			modes = append(modes, m)
 		}
-		for i := 0; p.value.Kind() == reflect.Struct && i < p.value.NumField(); i++ {
-			if !isTrainingFlag(p.value.Type().Field(i)) || p.value.Field(i).Bool() == training {
+		for i := 0; p.Value.Kind() == reflect.Struct && i < p.Value.NumField(); i++ {
+			if !isTrainingFlag(p.Value.Type().Field(i)) || p.Value.Field(i).Bool() == training {
 				continue
 			}
-			if p.copied {
-				fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.value.Type(), p.name)
+			if p.Copied {
+				fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.Value.Type(), p.name)
 			}
-			flags = append(flags, fieldOf(p.value, i))
+			flags = append(flags, (*bool)(p.Value.Field(i).Addr().UnsafePointer()))
 		}
 	})
 	for _, flag := range flags {
-		flag.SetBool(training)
+		*flag = training
 	}
 	for _, m := range modes {
 		m.choose()

@@ -30,12 +30,12 @@ type entry struct {
 func entries(op string, model any, visits int) (all []*entry) {
 	known := map[*tensor.Tensor]*entry{}
 	hasMode := false
-	walk(op, model, visits, func(p part) {
-		if p.value.Type() != tensorType {
-			hasMode = hasMode || hasOwnMode(p.value)
+	walkModel(op, model, visits, func(p part) {
+		if p.Value.Type() != tensorType {
+			hasMode = hasMode || hasOwnMode(p.Value)
 			return
 		}
-		t := p.value.Interface().(*tensor.Tensor)
+		t := p.Value.Interface().(*tensor.Tensor)
 		if known[t] == nil {
 			info, ok := (*core.Tensor)(t).Info()
 			if !ok {

@@ -38,8 +38,8 @@ func DataParallel(model Module, devices ...*storage.Device) Module {
 			fail("DataParallel", tensor.ErrDevice, "%v is listed twice", device)
 		}
 	}
-	walk("DataParallel", model, 1, func(p part) {
-		if p.value.Type() == reflect.TypeFor[dataParallel]() {
+	walkModel("DataParallel", model, 1, func(p part) {
+		if p.Value.Type() == reflect.TypeFor[dataParallel]() {
 			fail("DataParallel", tensor.ErrValue, "the model is, or holds, a DataParallel already")
 		}
 	})
@@ -114,7 +114,7 @@ type member struct {
 	*team
 	index    int        // of the replica
 	layer    int        // from 1, in the order of copying
-	original *BatchNorm // if the layer is one
+	original *BatchNorm // with the model's own tensors, if the layer is one
 	draws    int        // how many of the team's streams it has used
 }
 

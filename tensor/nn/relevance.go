@@ -2,8 +2,8 @@ package nn
 
 import (
 	"reflect"
-	"slices"
-	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/walk"
 )
 
 // sought is a set of things that a type may hold.
@@ -16,46 +16,29 @@ const (
 	funcs
 )
 
-// relevance remembers which types can hold what.
-type relevance map[question]bool
-
-type question struct {
-	t    reflect.Type
-	want sought
-}
+// relevance has a filter for each set that has been sought.
+type relevance map[sought]*walk.Filter
 
 func (r relevance) of(t reflect.Type, want sought) bool {
-	matters, known := r[question{t, want}]
-	if !known {
-		matters = searchType(t, want, map[reflect.Type]bool{})
-		r[question{t, want}] = matters
+	if r[want] == nil {
+		r[want] = &walk.Filter{Sought: want.includes, Opaque: isOpaque, Tag: "nn"}
 	}
-	return matters
+	return r[want].Holds(t)
 }
 
-func searchType(t reflect.Type, want sought, seen map[reflect.Type]bool) bool {
+func (want sought) includes(t reflect.Type) bool {
 	switch {
-	case t == tensorType.Elem():
-		return want&state != 0
 	case t.Kind() == reflect.Interface:
 		return want&interfaces != 0 || isLayer(t)
-	case seen[t] || isOpaque(t):
-		return false
-	case t.Kind() == reflect.Func && want&funcs != 0, want&state != 0 && isModule(t), want&layers != 0 && isLayer(t):
-		return true
+	case isOpaque(t):
+		return want&state != 0 && t == tensorType.Elem()
 	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return searchType(t.Elem(), want, seen)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if want&state != 0 && isTrainingFlag(f) || f.Tag.Get("nn") != "-" && searchType(f.Type, want, seen) {
-				return true
-			}
+	for i := 0; want&state != 0 && t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		if isTrainingFlag(t.Field(i)) {
+			return true
 		}
 	}
-	return false
+	return t.Kind() == reflect.Func && want&funcs != 0 || want&state != 0 && isModule(t) || want&layers != 0 && isLayer(t)
 }
 
 var moduleType = reflect.TypeFor[Module]()
@@ -79,18 +62,6 @@ func isLayer(t reflect.Type) (ok bool) {
 	return ok
 }
 
-var rootPath = strings.TrimSuffix(libraryPath, "tensor/")
-
-// opaquePackages have types that a model may refer to, but that are no part of it.
-// Other goroutines may be changing their insides.
-var opaquePackages = []string{
-	"bufio", "context", "database", "internal", "io", "log", "math", "net", "os", "reflect", "runtime", "sync", "testing", "time",
-	libraryPath + "optim", rootPath + "storage", rootPath + "internal", rootPath + "display", rootPath + "kernel", rootPath + "repl",
-}
-
 func isOpaque(t reflect.Type) bool {
-	return t == reflect.TypeFor[member]() || slices.ContainsFunc(opaquePackages, func(path string) bool {
-		rest, ok := strings.CutPrefix(t.PkgPath(), path)
-		return ok && (rest == "" || rest[0] == '/')
-	})
+	return t == tensorType.Elem() || t == reflect.TypeFor[member]() || walk.IsMachinery(t)
 }

@@ -79,7 +79,7 @@ func Summary(model any, input ...int) string {
 		if p.name != "" {
 			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
 		}
-		row(name, kindOf(p.value), shape, grouped(params[p.name]))
+		row(name, kindOf(p.Value), shape, grouped(params[p.name]))
 	}
 	_ = table.Flush() // to a Builder
 	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
@@ -88,8 +88,8 @@ func Summary(model any, input ...int) string {
 // modulesOf lists the model and its modules, each below the one that holds or captures it.
 func modulesOf(model any) (modules []part) {
 	shown := map[string]bool{}
-	walk("Summary", model, 1, func(p part) {
-		if shown[p.name] || p.name != "" && !isModule(p.value.Type()) {
+	walkModel("Summary", model, 1, func(p part) {
+		if shown[p.name] || p.name != "" && !isModule(p.Value.Type()) {
 			return
 		}
 		shown[p.name] = true
@@ -146,8 +146,8 @@ func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {
 }
 
 func (s *summarizer) shapeOf(p part) string {
-	keys := []any{p.slot, p.value.Addr().Interface()}
-	if layers, ok := p.value.Interface().(Sequential); ok && len(layers) > 0 {
+	keys := []any{p.slot, p.Value.Addr().Interface()}
+	if layers, ok := p.Value.Interface().(Sequential); ok && len(layers) > 0 {
 		keys = append(keys, &layers[len(layers)-1])
 	}
 	for _, key := range keys {

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unsafe"
 
-	values "github.com/gox-notebook/gox/internal/base/walk"
+	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -19,21 +17,19 @@ var tensorType = reflect.TypeFor[*tensor.Tensor]()
 
 // A part is a value within a model.
 type part struct {
+	walk.Part
 	name   string
-	value  reflect.Value // addressable
-	slot   any           // a pointer to the interface that holds it, if one does
-	depth  int           // how many names make up its own
-	buffer bool          // it is saved but not trained
-	copied bool          // value is a copy, out of a map or an interface
+	slot   any  // a pointer to the interface that holds it, if one does
+	depth  int  // how many names make up its own
+	buffer bool // it is saved but not trained
 
 	place    unsafe.Pointer // of the value, or else of what it was copied out of
 	captured bool           // only a func leads to it
 	loose    bool           // it is captured and in no layer, so it may be data
-	guarded  bool           // it is in a struct with a lock, so another goroutine may change it
 }
 
-func (p part) child(name string, value reflect.Value) part {
-	p.value, p.slot = value, nil
+func (p part) child(name string, inner walk.Part) part {
+	p.Part, p.slot = inner, nil
 	if name != "" {
 		p.name, p.depth = strings.TrimPrefix(p.name+"."+name, "."), p.depth+1
 	}
@@ -52,60 +48,44 @@ type walker struct {
 	visit  func(part)
 	visits int // to each thing that is shared
 
-	seen      map[reference]int
-	seenLoose map[reference]int
-	within    map[reference]bool
-	matters   relevance
-	funcs     []part      // yet to be opened
-	excluded  []reference // by the tag nn:"-"
+	seen, seenLoose map[walk.Ref]int
+	within          map[walk.Ref]bool
+	matters         relevance
+	funcs           []part     // yet to be opened
+	excluded        []walk.Ref // by the tag nn:"-"
 }
 
-// A reference identifies a pointer, a map or a slice.
-type reference struct {
-	address unsafe.Pointer
-	length  int
-	t       reflect.Type
-}
-
-func referenceOf(v reflect.Value) reference {
-	r := reference{address: v.UnsafePointer(), t: v.Type()}
-	if v.Kind() == reflect.Slice {
-		r.length = v.Len()
-	}
-	return r
-}
-
-func walk(op string, model any, visits int, visit func(part)) {
+func walkModel(op string, model any, visits int, visit func(part)) {
 	if model == nil {
 		fail(op, tensor.ErrValue, "the model is nil")
 	}
 	w := newWalker(op, visits, visit)
-	w.walk(part{value: reflect.ValueOf(&model).Elem()})
+	w.walk(part{Part: walk.Variable(&model)})
 	w.openFuncs()
 }
 
 func newWalker(op string, visits int, visit func(part)) *walker {
-	return &walker{op, visit, visits, map[reference]int{}, map[reference]int{}, map[reference]bool{}, relevance{}, nil, nil}
+	return &walker{op, visit, visits, map[walk.Ref]int{}, map[walk.Ref]int{}, map[walk.Ref]bool{}, relevance{}, nil, nil}
 }
 
 func (w *walker) walk(p part) {
-	v := p.value
+	v := p.Value
 	if p.loose = p.loose && !isLayer(v.Type()); !w.mayMatter(p, v.Type()) {
 		return
 	}
-	if !p.copied {
+	if !p.Copied {
 		p.place = v.Addr().UnsafePointer()
 	}
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Map, reflect.Slice:
-		if v.IsNil() {
-			return
-		}
-		if v.Type() == tensorType {
-			w.visit(p)
-			return
-		}
-		r, seen := referenceOf(v), w.seen
+	switch r, isRef := walk.RefOf(v); {
+	case isRef && v.IsNil():
+		return
+	case v.Type() == tensorType:
+		w.visit(p)
+		return
+	case v.Type() == tensorType.Elem():
+		fail(w.op, tensor.ErrValue, "%s is a tensor.Tensor, want a *tensor.Tensor", p.name)
+	case isRef:
+		seen := w.seen
 		if p.loose && seen[r] == 0 {
 			seen = w.seenLoose
 		}
@@ -116,22 +96,9 @@ func (w *walker) walk(p part) {
 		w.within[r] = true
 		defer delete(w.within, r)
 	}
-	switch v.Kind() {
-	case reflect.Interface:
-		if !v.IsNil() {
-			p.value, p.slot, p.copied = addressable(v.Elem()), v.Addr().Interface(), true
-			w.walk(p)
-		}
-		return
-	case reflect.Pointer:
-		p.value, p.copied = v.Elem(), false
-		w.walk(p)
-		return
-	}
-	if v.Type() == tensorType.Elem() {
-		fail(w.op, tensor.ErrValue, "%s is a tensor.Tensor, want a *tensor.Tensor", p.name)
-	}
-	if !p.loose {
+	if v.Kind() == reflect.Interface {
+		p.slot = v.Addr().Interface()
+	} else if v.Kind() != reflect.Pointer && !p.loose {
 		w.visit(p)
 	}
 	w.children(p)
@@ -145,59 +112,42 @@ func (w *walker) mayMatter(p part, t reflect.Type) bool {
 }
 
 func (w *walker) children(p part) {
-	switch v := p.value; v.Kind() {
-	case reflect.Struct:
-		p.guarded = p.guarded || hasLock(v.Type())
-		for i := range v.NumField() {
-			if name, buffer, ok := fieldName(w.op, v.Type().Field(i)); ok {
-				child := p.child(name, fieldOf(v, i))
-				child.buffer = child.buffer || buffer
-				w.walk(child)
-			} else {
-				w.exclude(fieldOf(v, i))
-			}
-		}
+	v := p.Value
+	switch v.Kind() {
 	case reflect.Slice, reflect.Array:
-		p.copied = p.copied && v.Kind() == reflect.Array
-		for i := 0; w.mayMatter(p, v.Type().Elem()) && i < v.Len(); i++ {
-			w.walk(p.child(strconv.Itoa(i), v.Index(i)))
-		}
-	case reflect.Map:
-		holdsState := !p.loose && w.matters.of(v.Type(), state|interfaces)
-		if !holdsState && !w.leadsToLayer(v) {
+		if !w.mayMatter(p, v.Type().Elem()) {
 			return
 		}
-		if p.captured || p.guarded || !holdsState {
-			v = values.CopyMap(v) // which is too slow for every map
-		}
-		p.copied = true
-		for _, entry := range sortedEntries(v) {
-			w.walk(p.child(fmt.Sprint(entry[0]), addressable(entry[1])))
+	case reflect.Map:
+		if p.loose || !w.matters.of(v.Type(), state|interfaces) {
+			if p.Shared = true; !w.leadsToLayer(v) {
+				return
+			}
 		}
 	case reflect.Func:
 		if !v.IsNil() {
 			w.funcs = append(w.funcs, p)
 		}
 	}
-}
-
-func hasLock(t reflect.Type) bool {
-	for i := range t.NumField() {
-		switch t.Field(i).Type {
-		case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[*sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[*sync.RWMutex]():
-			return true
+	for inner := range p.Parts(compareKeys) {
+		switch v.Kind() {
+		case reflect.Struct:
+			if name, buffer, ok := fieldName(w.op, v.Type().Field(inner.Index)); ok {
+				child := p.child(name, inner)
+				child.buffer = child.buffer || buffer
+				w.walk(child)
+			} else {
+				w.exclude(inner.Value)
+			}
+		case reflect.Slice, reflect.Array:
+			w.walk(p.child(strconv.Itoa(inner.Index), inner))
+		case reflect.Map:
+			w.walk(p.child(fmt.Sprint(inner.Key), inner))
+		default:
+			p.Part = inner
+			w.walk(p)
 		}
 	}
-	return false
-}
-
-// sortedEntries returns a map's keys, each with its value.
-func sortedEntries(v reflect.Value) (entries [][2]reflect.Value) {
-	for key, value := range v.Seq2() {
-		entries = append(entries, [2]reflect.Value{key, value})
-	}
-	slices.SortFunc(entries, func(a, b [2]reflect.Value) int { return compareKeys(a[0], b[0]) })
-	return entries
 }
 
 func compareKeys(a, b reflect.Value) int {
@@ -208,18 +158,6 @@ func compareKeys(a, b reflect.Value) int {
 		return cmp.Compare(a.Uint(), b.Uint())
 	}
 	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
-}
-
-func addressable(v reflect.Value) reflect.Value {
-	copied := reflect.New(v.Type()).Elem()
-	copied.Set(v)
-	return copied
-}
-
-// fieldOf returns a field of an addressable struct, usable even if it is unexported.
-func fieldOf(v reflect.Value, i int) reflect.Value {
-	field := v.Field(i)
-	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 }
 
 // fieldName reads a field's tag. An embedded field has no name unless given one.

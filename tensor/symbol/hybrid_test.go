@@ -2,6 +2,8 @@ package symbol_test
 
 import (
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gox-notebook/gox/storage"
@@ -66,6 +68,84 @@ func TestTracingLeavesStoredTensorsWhole(t *testing.T) {
 	}
 	symbol.Trace(net, 1)
 	near(t, "after Trace", net.Forward(x), tensor.From([]float32{44}), 0)
+}
+
+// A logger shares a map with other goroutines, and may keep its result there.
+type logger struct {
+	mu      sync.Mutex
+	log     map[int]any
+	last    *tensor.Tensor
+	forward func(l *logger, y *tensor.Tensor)
+}
+
+func (l *logger) set(key int, value any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.log[key] = value
+}
+
+func (l *logger) Forward(x *tensor.Tensor) *tensor.Tensor {
+	y := x.Neg()
+	l.forward(l, y)
+	return y
+}
+
+func TestTracingWhileAMapIsWrittenUnderALock(t *testing.T) {
+	for name, store := range map[string]func(*logger, *tensor.Tensor){
+		"nothing":    func(*logger, *tensor.Tensor) {},
+		"in a field": func(l *logger, y *tensor.Tensor) { l.last = y },
+		"in the map": func(l *logger, y *tensor.Tensor) { l.set(-1, y); l.set(-2, y) },
+	} {
+		kept := tensor.Ones(1)
+		net := &logger{log: map[int]any{-1: kept}, forward: store}
+		var stop atomic.Bool
+		var writing sync.WaitGroup
+		written := 0
+		writing.Go(func() {
+			for ; !stop.Load(); written++ {
+				net.set(written%300, written)
+			}
+		})
+		for range 10 {
+			symbol.Trace(net, 1)
+			symbol.Hybridize(net).Plan(1)
+		}
+		stop.Store(true)
+		writing.Wait()
+		if net.last != nil || net.log[-1] != kept || net.log[-2] != nil {
+			t.Errorf("%s: what Forward stored was left: %v, %v and %v", name, net.last, net.log[-1], net.log[-2])
+		}
+		for i := max(written-300, 0); i < written; i++ {
+			if net.log[i%300] != i {
+				t.Fatalf("%s: the other goroutine's %d became %v", name, i, net.log[i%300])
+			}
+		}
+	}
+}
+
+func TestTracingKeepsWhatAnotherGoroutineStoresMeanwhile(t *testing.T) {
+	theirs := tensor.Ones(1)
+	net := &logger{log: map[int]any{}, forward: func(l *logger, y *tensor.Tensor) {
+		var writing sync.WaitGroup
+		writing.Go(func() { l.set(1, theirs) })
+		writing.Wait()
+		l.set(2, y)
+	}}
+	if symbol.Trace(net, 1); len(net.log) != 1 || net.log[1] != theirs {
+		t.Errorf("got %v", net.log)
+	}
+}
+
+func TestTracingWhileTheCallerHasTheLock(t *testing.T) {
+	net := &logger{log: map[int]any{0: "old"}, forward: func(l *logger, y *tensor.Tensor) {
+		l.log[1] = y
+		delete(l.log, 0)
+	}}
+	net.mu.Lock()
+	defer net.mu.Unlock()
+	if symbol.Trace(net, 1); len(net.log) != 1 || net.log[0] != "old" {
+		t.Errorf("got %v", net.log)
+	}
 }
 
 func TestNilsAreRefused(t *testing.T) {

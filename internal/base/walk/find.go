@@ -11,14 +11,12 @@ import (
 
 // A Finder searches values, nearest parts first. Each search starts afresh.
 type Finder struct {
-	// Target is the type to find. Found gets the address of each value of it, once
-	// for each pointer to it, and must check that address before using it.
+	// Target, if set, is the struct type to find. Found gets the address of each value
+	// of it, once for each pointer to it, and must check that address before using it.
 	Target reflect.Type
 	Found  func(address uintptr, path *Path)
 	// Captured, if set, returns the variables that a func value has captured.
 	Captured func(f func()) (names []string, values []any)
-	// Boxed, if set, gets the type of each value in an interface or a closure.
-	Boxed func(reflect.Type)
 	// Met, if set, is told once of each type that a value met is or could hold, other
 	// than in an interface.
 	Met func(reflect.Type)
@@ -30,9 +28,10 @@ type Finder struct {
 	// should hold instead. The two have one layout, and neither is ever collected.
 	Retag func(held reflect.Type) reflect.Type
 
-	plans   map[reflect.Type]*plan
-	vouched map[uintptr]*plan // by the address of the type, which the plan keeps alive
-	root    reflect.Value     // kept here, it is alive and not on a stack, which could move
+	filter    Filter
+	plans     map[reflect.Type]*plan
+	byAddress map[uintptr]*plan // by the address of the type, which the plan keeps alive
+	root      reflect.Value     // kept here, it is alive and not on a stack, which could move
 }
 
 // A Result sums up a search.
@@ -63,37 +62,22 @@ func (f *Finder) plan(t reflect.Type) *plan {
 	if p := f.plans[t]; p != nil {
 		return p
 	}
-	// A type that contains itself sees its own unfinished plan, which leads.
-	p := &plan{Type: t, kind: t.Kind(), size: t.Size(), leads: true}
+	p := &plan{Type: t, kind: t.Kind(), size: t.Size(), leads: f.filter.Holds(t) && t.Size() > 0}
 	f.plans[t] = p
 	if f.Met != nil {
 		f.Met(t)
 	}
-	if slices.Contains(f.Opaque, t) {
-		p.leads = false
-		return p
-	}
-	if target := atomicTarget(t); target != nil {
+	switch target := atomicTarget(t); {
+	case f.isOpaque(t) || t == f.Target || t == trieNode:
+	case target != nil:
 		p.kind, p.elem = reflect.Pointer, f.plan(target)
-		return p
-	}
-	switch p.kind {
-	case reflect.Interface, reflect.Func:
-	case reflect.Pointer, reflect.Slice, reflect.Chan:
+	case p.kind == reflect.Pointer, p.kind == reflect.Slice, p.kind == reflect.Chan, p.kind == reflect.Array:
 		p.elem = f.plan(t.Elem())
-		p.leads = p.elem.leads || f.Weigh
-	case reflect.Array:
-		p.elem = f.plan(t.Elem())
-		p.leads = p.elem.leads && p.size > 0
-	case reflect.Map:
+	case p.kind == reflect.Map:
 		p.key, p.elem, p.slots = f.plan(t.Key()), f.plan(t.Elem()), layoutOf(t)
-		p.leads = p.key.leads || p.elem.leads || f.Weigh
-	case reflect.Struct:
-		if t == f.Target || t == trieNode {
-			break
-		}
+	case p.kind == reflect.Struct:
 		for each := range t.Fields() {
-			if of := f.plan(each.Type); of.leads && of.size > 0 {
+			if of := f.plan(each.Type); of.leads {
 				name := "." + each.Name
 				if isStandard(each.PkgPath) {
 					name = ""
@@ -101,20 +85,29 @@ func (f *Finder) plan(t reflect.Type) *plan {
 				p.fields = append(p.fields, field{each.Offset, name, of})
 			}
 		}
-		p.leads = len(p.fields) > 0
-	default:
-		p.leads = p.kind == reflect.String && f.Weigh
 	}
 	return p
 }
 
+func (f *Finder) isOpaque(t reflect.Type) bool { return slices.Contains(f.Opaque, t) }
+
+func (f *Finder) seeks(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Interface, reflect.Func:
+		return !f.isOpaque(t)
+	case reflect.Pointer, reflect.Slice, reflect.Chan, reflect.Map, reflect.String:
+		return f.Weigh && !f.isOpaque(t)
+	}
+	return t == f.Target || t == trieNode
+}
+
 // planAt returns the plan of the type at an address, or nil if no type is there.
 func (f *Finder) planAt(descriptor uintptr) *plan {
-	p := f.vouched[descriptor]
+	p := f.byAddress[descriptor]
 	if p == nil {
 		if t := typeAt(descriptor); t != nil {
 			p = f.plan(t)
-			f.vouched[descriptor] = p
+			f.byAddress[descriptor] = p
 		}
 	}
 	return p
@@ -133,7 +126,8 @@ func (f *Finder) Search(v reflect.Value, steps int) Result { return f.search(v, 
 
 func (f *Finder) search(v reflect.Value, steps int, containers bool) Result {
 	if f.plans == nil {
-		f.plans, f.vouched = map[reflect.Type]*plan{}, map[uintptr]*plan{}
+		f.filter = Filter{Sought: f.seeks, Opaque: f.isOpaque, everywhere: true}
+		f.plans, f.byAddress = map[reflect.Type]*plan{}, map[uintptr]*plan{}
 	}
 	root := f.plan(v.Type())
 	if !root.leads {
@@ -142,7 +136,7 @@ func (f *Finder) search(v reflect.Value, steps int, containers bool) Result {
 	f.root = v
 	defer func() { f.root = reflect.Value{} }()
 	s := search{Finder: f, containers: containers, left: steps, seen: map[run]bool{}, tags: map[retagging]uintptr{}}
-	if v.Type() != reflect.PointerTo(f.Target) {
+	if root.kind != reflect.Pointer || root.elem.Type != f.Target {
 		// So that what another goroutine drops meanwhile is not reused under us.
 		searching.Lock()
 		defer searching.Unlock()
@@ -223,7 +217,7 @@ func (s *search) follow(p *plan, address uintptr, count, length int) {
 	default:
 		s.bytes += int64(length) * int64(p.size)
 	}
-	if p.leads && p.size > 0 {
+	if p.leads {
 		s.left -= 3 // it costs as much as several elements
 		s.queue = append(s.queue, pending{r, length, s.path()})
 	}
@@ -350,9 +344,6 @@ func (s *search) boxed(in *plan, address uintptr) {
 	p := s.planAt(descriptor)
 	if p == nil {
 		return
-	}
-	if s.Boxed != nil {
-		s.Boxed(p.Type)
 	}
 	if s.Retag != nil && in.Type != registerType {
 		s.retag(in, address, words[0], p.Type)

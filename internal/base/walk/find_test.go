@@ -34,7 +34,7 @@ func addressOf(n *needle) uintptr { return uintptr(unsafe.Pointer(n)) }
 
 func TestTheRuntimeIsLaidOutAsAssumed(t *testing.T) {
 	if !layoutsHold() {
-		t.Fatal("this version of Go lays out types, maps, channels or sync.Map differently: update layout.go or vouch.go")
+		t.Fatal("this version of Go lays out types, maps, channels or sync.Map differently: update layout.go or validate.go")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/show/output"
 	"github.com/gox-notebook/gox/internal/show/render/diagram"
@@ -68,7 +69,7 @@ func Results(values []any) (output.Data, bool) {
 // Text returns a value's text form.
 func Text(value any) string {
 	var p printer
-	p.value(reflect.ValueOf(value), 0)
+	p.value(walk.Part{Value: reflect.ValueOf(value)}, 0)
 	text := p.String()
 	if len(text) > maxBytes {
 		return strings.ToValidUTF8(text[:maxBytes], "") + " … (cut short)"
@@ -90,82 +91,89 @@ func Clip(text string) string {
 
 type printer struct{ strings.Builder }
 
-func (p *printer) value(v reflect.Value, depth int) {
-	if !v.IsValid() {
+func (p *printer) value(part walk.Part, depth int) {
+	v := part.Value
+	switch kind := v.Kind(); {
+	case !v.IsValid():
 		p.WriteString("<nil>")
-		return
-	}
-	if depth > maxDepth || p.Len() > maxBytes {
+	case depth > maxDepth || p.Len() > maxBytes:
 		p.WriteString("…")
-		return
-	}
-	if v.Kind() != reflect.Interface && v.CanInterface() && formatsItself(v.Type()) {
+	case kind == reflect.Interface:
+		part.Value = v.Elem()
+		p.value(part, depth)
+	case formatsItself(v):
 		fmt.Fprint(p, v.Interface())
-		return
-	}
-	switch v.Kind() {
-	case reflect.Interface:
-		p.value(v.Elem(), depth)
-	case reflect.Pointer:
-		p.pointer(v, depth)
-	case reflect.Struct:
-		p.list("{", "}", v.NumField(), func(i int) { p.value(v.Field(i), depth+1) })
-	case reflect.Slice, reflect.Array:
-		p.list("[", "]", v.Len(), func(i int) { p.value(v.Index(i), depth+1) })
-	case reflect.Map:
-		var entries [][2]reflect.Value
-		for key, value := range v.Seq2() {
-			entries = append(entries, [2]reflect.Value{key, value})
-		}
-		slices.SortFunc(entries, func(a, b [2]reflect.Value) int { return compareKeys(a[0], b[0]) })
-		p.list("map[", "]", len(entries), func(i int) {
-			p.value(entries[i][0], depth+1)
-			p.WriteString(":")
-			p.value(entries[i][1], depth+1)
-		})
-	case reflect.String:
+	case (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil():
+		p.WriteString("<nil>")
+	case kind == reflect.Pointer && depth == 0 && isComposite(v.Elem().Kind()) && v.Elem().Kind() != reflect.Interface:
+		p.list("&", "", part, 1, depth)
+	case kind == reflect.Pointer:
+		fmt.Fprintf(p, "%#x", v.Pointer())
+	case kind == reflect.Struct:
+		p.list("{", "}", part, v.NumField(), depth)
+	case kind == reflect.Slice || kind == reflect.Array:
+		p.list("[", "]", part, v.Len(), depth)
+	case kind == reflect.Map:
+		p.list("map[", "]", part, v.Len(), depth)
+	case kind == reflect.String:
 		p.WriteString(v.String()[:min(v.Len(), maxBytes+1)])
-	case reflect.Func:
-		if v.IsNil() {
-			p.WriteString("<nil>")
-		} else {
-			p.WriteString(v.Type().String()) // an interpreted function's address says nothing
-		}
+	case kind == reflect.Func:
+		p.WriteString(v.Type().String()) // an interpreted function's address says nothing
 	default:
 		fmt.Fprint(p, v)
 	}
 }
 
-func (p *printer) pointer(v reflect.Value, depth int) {
-	composite := []reflect.Kind{reflect.Struct, reflect.Slice, reflect.Array, reflect.Map}
-	switch {
-	case v.IsNil():
-		p.WriteString("<nil>")
-	case depth == 0 && slices.Contains(composite, v.Elem().Kind()):
-		p.WriteString("&")
-		p.value(v.Elem(), depth+1)
-	default:
-		fmt.Fprintf(p, "%#x", v.Pointer())
-	}
-}
-
-func (p *printer) list(open, end string, n int, element func(i int)) {
+func (p *printer) list(open, end string, whole walk.Part, n, depth int) {
 	p.WriteString(open)
-	for i := range min(n, maxElements) {
-		if i > 0 {
+	for part := range whole.Parts(compareKeys) {
+		if part.Index == maxElements {
+			fmt.Fprintf(p, " … %d more", n-maxElements)
+			break
+		} else if part.Index > 0 {
 			p.WriteString(" ")
 		}
-		element(i)
-	}
-	if n > maxElements {
-		fmt.Fprintf(p, " … %d more", n-maxElements)
+		if part.Key.IsValid() {
+			p.value(walk.Part{Value: part.Key}, depth+1)
+			p.WriteString(":")
+		}
+		p.value(part, depth+1)
 	}
 	p.WriteString(end)
 }
 
-func formatsItself(t reflect.Type) bool {
-	return t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[fmt.Stringer]()) ||
-		t.Implements(reflect.TypeFor[fmt.Formatter]())
+// ContainsItself reports whether fmt would follow a value without end.
+func ContainsItself(value any) bool {
+	v := reflect.ValueOf(value)
+	if v.Kind() == reflect.Pointer && !formatsItself(v) {
+		v = v.Elem() // fmt follows only the outermost pointer
+	}
+	return deeperThan(v, 100_000)
+}
+
+func deeperThan(v reflect.Value, limit int) bool {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if !isComposite(v.Kind()) || v.Kind() != reflect.Struct && !isComposite(v.Type().Elem().Kind()) || formatsItself(v) {
+		return false
+	}
+	for part := range (walk.Part{Value: v}).Parts(nil) {
+		if limit == 0 || deeperThan(part.Value, limit-1) {
+			return true
+		}
+	}
+	return false
+}
+
+func isComposite(kind reflect.Kind) bool {
+	return kind == reflect.Struct || kind == reflect.Map || kind == reflect.Slice || kind == reflect.Array || kind == reflect.Interface
+}
+
+func formatsItself(v reflect.Value) bool {
+	t := v.Type()
+	return v.CanInterface() && (t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[fmt.Stringer]()) ||
+		t.Implements(reflect.TypeFor[fmt.Formatter]()))
 }
 
 func compareKeys(a, b reflect.Value) int {
@@ -180,7 +188,7 @@ func compareKeys(a, b reflect.Value) int {
 		return cmp.Compare(a.String(), b.String())
 	}
 	var x, y printer
-	x.value(a, 1)
-	y.value(b, 1)
+	x.value(walk.Part{Value: a}, 1)
+	y.value(walk.Part{Value: b}, 1)
 	return cmp.Compare(x.String(), y.String())
 }

@@ -91,7 +91,7 @@ func withElem(t, elem reflect.Type) reflect.Type {
 
 // Upgrade is engine.Engine's, given its Captured.
 func (l *Table) Upgrade(variable reflect.Value, captured func(func()) ([]string, []any)) {
-	finder := walk.Finder{Target: reflect.TypeFor[Table](), Captured: captured, Retag: l.Newest} // a target that is never found
+	finder := walk.Finder{Captured: captured, Retag: l.Newest}
 	finder.Search(variable, math.MaxInt)
 }
 

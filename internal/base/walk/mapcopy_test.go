@@ -13,7 +13,7 @@ func TestCopyMapKeepsEveryLayout(t *testing.T) {
 		many[strconv.Itoa(i)] = []int{i}
 	}
 	for _, m := range []any{many, map[int8]struct{}{1: {}, 2: {}}, map[[40]int][40]string{{1}: {"a"}}, map[any][3]byte{2.5: {1, 2, 3}}, map[int]int{}} {
-		if got := CopyMap(reflect.ValueOf(m)); !reflect.DeepEqual(got.Interface(), m) || got.UnsafePointer() == reflect.ValueOf(m).UnsafePointer() {
+		if got := copyMap(reflect.ValueOf(m)); !reflect.DeepEqual(got.Interface(), m) || got.UnsafePointer() == reflect.ValueOf(m).UnsafePointer() {
 			t.Errorf("a %T was not copied", m)
 		}
 	}
@@ -32,7 +32,7 @@ func TestCopyMapHasWhatStaysWhileTheMapGrows(t *testing.T) {
 			}
 		}()
 		for range 3 {
-			if got := CopyMap(reflect.ValueOf(m)).Interface().(map[int]any); got[-1] != "a" || got[-2] != 2.5 {
+			if got := copyMap(reflect.ValueOf(m)).Interface().(map[int]any); got[-1] != "a" || got[-2] != 2.5 {
 				t.Errorf("got %v and %v", got[-1], got[-2])
 			}
 		}
