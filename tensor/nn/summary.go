@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"text/tabwriter"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
@@ -64,14 +63,13 @@ func Summary(model any, input ...int) string {
 		}
 	}
 
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	width := max(len("parameters"), len(grouped(params[""])))
+	var rows []string
+	width := max(len("parameters"), len(textfmt.Count(params[""])))
 	row := func(name, kind, shape, count string) {
 		if len(input) > 0 {
 			kind += "\t" + shape
 		}
-		fmt.Fprintf(table, "%s\t%s\t%*s\n", name, kind, width, count)
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%*s", name, kind, width, count))
 	}
 	row("name", "layer", "result", "parameters")
 	for _, p := range modulesOf(model) {
@@ -79,10 +77,9 @@ func Summary(model any, input ...int) string {
 		if p.name != "" {
 			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
 		}
-		row(name, kindOf(p.Value), shape, grouped(params[p.name]))
+		row(name, kindOf(p.Value), shape, textfmt.Count(params[p.name]))
 	}
-	_ = table.Flush() // to a Builder
-	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", &text, grouped(params[""]), grouped(buffers), pool.FormatBytes(bytes))
+	return fmt.Sprintf("%sparameters %s · values in buffers %s · %s", textfmt.Table(rows), textfmt.Count(params[""]), textfmt.Count(buffers), pool.FormatBytes(bytes))
 }
 
 // modulesOf lists the model and its modules, each below the one that holds or captures it.
@@ -166,13 +163,4 @@ func kindOf(v reflect.Value) string {
 		return "DataParallel"
 	}
 	return cmp.Or(v.Type().Name(), v.Kind().String())
-}
-
-// grouped puts commas between thousands.
-func grouped(n int) string {
-	digits := strconv.Itoa(n)
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
 }

@@ -12,43 +12,49 @@ type Filter struct {
 	Opaque func(reflect.Type) bool // is not looked into
 	Tag    string                  // a field for which this tag is "-" is left out
 
-	everywhere bool // it looks in channels and in the keys of maps too
-	known      map[reflect.Type]bool
+	everywhere  bool // it looks in channels and in the keys of maps too
+	known, seen map[reflect.Type]bool
 }
 
 // Holds reports whether a type is sought, or leads to one that is.
 func (f *Filter) Holds(t reflect.Type) bool {
-	if f.known == nil {
-		f.known = map[reflect.Type]bool{}
-	}
 	holds, known := f.known[t]
-	if !known {
-		holds = f.search(t, map[reflect.Type]bool{})
-		f.known[t] = holds
+	if known {
+		return holds
+	} else if f.known == nil {
+		f.known, f.seen = map[reflect.Type]bool{}, map[reflect.Type]bool{}
+	}
+	holds = f.search(t)
+	f.known[t] = holds
+	clear(f.seen)
+	return holds
+}
+
+// search remembers only a yes, since a no may be that of a type within itself.
+func (f *Filter) search(t reflect.Type) bool {
+	if holds, known := f.known[t]; known || f.seen[t] {
+		return holds
+	}
+	f.seen[t] = true
+	holds := f.Sought(t) || !f.Opaque(t) && f.searchParts(t)
+	if holds {
+		f.known[t] = true
 	}
 	return holds
 }
 
-func (f *Filter) search(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if holds, known := f.known[t]; known || seen[t] {
-		return holds
-	}
-	if sought := f.Sought(t); sought || f.Opaque(t) {
-		return sought
-	}
-	seen[t] = true
+func (f *Filter) searchParts(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return f.search(t.Elem(), seen)
+		return f.search(t.Elem())
 	case reflect.Map:
-		return f.search(t.Elem(), seen) || f.everywhere && f.search(t.Key(), seen)
+		return f.search(t.Elem()) || f.everywhere && f.search(t.Key())
 	case reflect.Chan:
-		return f.everywhere && f.search(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if field.Tag.Get(f.Tag) != "-" && f.search(field.Type, seen) {
-				return true
-			}
+		return f.everywhere && f.search(t.Elem())
+	}
+	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		if field := t.Field(i); field.Tag.Get(f.Tag) != "-" && f.search(field.Type) {
+			return true
 		}
 	}
 	return false

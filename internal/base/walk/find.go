@@ -11,8 +11,8 @@ import (
 
 // A Finder searches values, nearest parts first. Each search starts afresh.
 type Finder struct {
-	// Target, if set, is the struct type to find. Found gets the address of each value
-	// of it, once for each pointer to it, and must check that address before using it.
+	// Target, if set, is the struct type to find. Found, if set, gets the address of each
+	// value of it, once for each pointer to it, and must check that address before using it.
 	Target reflect.Type
 	Found  func(address uintptr, path *Path)
 	// Captured, if set, returns the variables that a func value has captured.
@@ -190,6 +190,12 @@ func (s *search) path() *Path {
 	return p
 }
 
+func (s *search) found(address uintptr) {
+	if s.Found != nil {
+		s.Found(address, s.path())
+	}
+}
+
 func (s *search) more() bool {
 	s.left--
 	return s.left > 0
@@ -201,7 +207,7 @@ func (s *search) follow(p *plan, address uintptr, count, length int) {
 		return
 	}
 	if p.Type == s.Target && count == one {
-		s.Found(address, s.path())
+		s.found(address)
 		return
 	}
 	r := run{p, address, count}
@@ -307,7 +313,7 @@ func (s *search) value(p *plan, address uintptr) {
 func (s *search) structure(p *plan, address uintptr) {
 	switch {
 	case p.Type == s.Target:
-		s.Found(address, s.path())
+		s.found(address)
 	case p.Type != trieNode || !s.containers:
 	case load[byte](address) == 0:
 		s.follow(s.plan(trieBranch), address, one, one)

@@ -51,7 +51,7 @@ func (p Part) each(order func(a, b reflect.Value) int, yield func(Part) bool) {
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if field := v.Field(i); slices.Contains(lockTypes, field.Type()) {
+			if field := v.Field(i); field.Kind() >= reflect.Pointer && slices.Contains(lockTypes, field.Type()) {
 				p.Shared, p.locks = true, append(slices.Clip(p.locks), field)
 			}
 		}
@@ -63,8 +63,8 @@ func (p Part) each(order func(a, b reflect.Value) int, yield func(Part) bool) {
 		}
 	case reflect.Map:
 		entries := make([][2]reflect.Value, 0, v.Len())
-		for key, value := range p.readableMap().Seq2() {
-			entries = append(entries, [2]reflect.Value{key, value})
+		for entry := p.readableMap().MapRange(); entry.Next(); {
+			entries = append(entries, [2]reflect.Value{entry.Key(), entry.Value()})
 		}
 		if order != nil {
 			slices.SortFunc(entries, func(a, b [2]reflect.Value) int { return order(a[0], b[0]) })
@@ -79,14 +79,14 @@ func (p Part) each(order func(a, b reflect.Value) int, yield func(Part) bool) {
 
 var lockTypes = []reflect.Type{reflect.TypeFor[sync.Mutex](), reflect.TypeFor[*sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[*sync.RWMutex]()}
 
-func (p Part) at(index int, v reflect.Value) Part {
+func (p *Part) at(index int, v reflect.Value) Part {
 	if p.settable && !v.CanAddr() {
 		v = copyOf(v)
 	} else if p.settable && !v.CanSet() {
 		v = unrestricted(v)
 	}
 	p.Index, p.Value = index, v
-	return p
+	return *p
 }
 
 // readableMap returns a map, or a copy of it, that is safe to range over.
@@ -150,7 +150,8 @@ func RefOf(v reflect.Value) (ref Ref, ok bool) {
 func Walk(p Part, visit func(p *Part, again bool) bool) {
 	entered := map[Ref]bool{}
 	var walk func(Part) bool
-	walk = func(p Part) bool {
+	walk = func(next Part) bool {
+		p = next // one variable serves all visits, since it escapes
 		ref, isRef := RefOf(p.Value)
 		if again := isRef && entered[ref]; visit(&p, again) && !again {
 			entered[ref] = true

@@ -9,7 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
-	"github.com/gox-notebook/gox/internal/lang/cell"
 )
 
 // Evict frees every tensor that a tenant has made, whatever refers to it. An op in
@@ -60,7 +59,6 @@ func tensorOf(h *pool.Handle) *core.Tensor { return (*core.Tensor)(unsafe.Pointe
 
 // HoldsTensor reports whether an addressable value reaches a tensor, freed or not.
 func (in *Inspector) HoldsTensor(v reflect.Value) (found bool) {
-	finder := walk.Finder{Found: func(uintptr, *walk.Path) { found = true }}
-	in.search([]cell.Variable{{Value: v}}, finder, new(string), func(walk.Result) {})
+	searcher(walk.Finder{Captured: in.Captured, Found: func(uintptr, *walk.Path) { found = true }})(v)
 	return found
 }

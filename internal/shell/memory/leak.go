@@ -6,7 +6,6 @@ import (
 	"go/token"
 	"maps"
 	"runtime"
-	"runtime/metrics"
 	"slices"
 	"strings"
 	"time"
@@ -136,9 +135,7 @@ func liveHeap(collections int) int64 {
 	for range collections {
 		runtime.GC()
 	}
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	return int64(sample[0].Value.Uint64())
+	return metric("/gc/heap/live:bytes")
 }
 
 // read takes one reading of everything.
@@ -159,13 +156,12 @@ func (h *leakHunt) read(reading int) {
 	for _, site := range h.body.Goroutines() {
 		h.goroutines.add(site, reading, h.readings, 1)
 	}
-	var variable string
-	h.search(h.Variables(), walk.Finder{Weigh: true, Found: func(uintptr, *walk.Path) {}}, &variable, func(r walk.Result) {
-		if !r.Complete {
-			r.Bytes = 0
+	weigh := searcher(walk.Finder{Captured: h.Captured, Weigh: true})
+	for _, v := range h.Variables() {
+		if r := weigh(v.Value); r.Complete {
+			h.weights.add(v.Name, reading, h.readings, r.Bytes)
 		}
-		h.weights.add(variable, reading, h.readings, r.Bytes)
-	})
+	}
 	h.own += liveHeap(1) - before
 }
 
@@ -177,7 +173,7 @@ func (h *leakHunt) perRun(s series) string {
 }
 
 func (h *leakHunt) tensorLeaks() (lines []string) {
-	for _, d := range h.survey(h.live.growing()).devices {
+	for _, d := range h.inventory(h.live.growing()).devices {
 		lines = append(lines, fmt.Sprintf("%v  tensors %s", d.Device, h.perRun(h.live[d.Device])))
 		origins := slices.DeleteFunc(h.tensors.growing(), func(o origin) bool { return o.device != d.Device })
 		for _, o := range origins[:min(len(origins), mostCauses)] {

@@ -102,17 +102,16 @@ func (n *needs) use(name string) {
 	// A value can be called on: the funcs in it, and the methods of the types in it.
 	var names []string
 	funcs := map[token.Position]bool{}
-	finder := walk.Finder{Found: func(uintptr, *walk.Path) {}, Met: func(t reflect.Type) {
+	finder := walk.Finder{Met: func(t reflect.Type) {
 		if t.PkgPath() == "main" {
 			names = append(names, t.Name()[:strings.IndexFunc(t.Name()+"[", endsName)])
 		}
 	}}
-	probe := *n.Inspector
-	probe.Captured = func(f func()) ([]string, []any) {
+	finder.Captured = func(f func()) ([]string, []any) {
 		funcs[n.Position(f)] = true
 		return n.Captured(f)
 	}
-	probe.search([]cell.Variable{v}, finder, new(string), func(walk.Result) {})
+	searcher(finder)(v.Value)
 	for at := range funcs {
 		n.followAt(at)
 	}
@@ -129,7 +128,7 @@ func (in *Inspector) hiddenIn(v cell.Variable) []string {
 	if v.Value.Kind() != reflect.Func || v.Value.IsNil() {
 		return nil
 	}
-	if _, written := in.SourceAt(in.Position(*(*func())(v.Value.Addr().UnsafePointer()))); written {
+	if _, written := in.SourceAt(in.Position(walk.FuncOf(v.Value))); written {
 		return nil
 	}
 	for count := in.Cells(); count > 0; count-- {

@@ -6,8 +6,8 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -54,8 +54,8 @@ type Holder struct {
 // Measure sweeps, then reports.
 func (in *Inspector) Measure() Report {
 	pool.Collect()
-	r := Report{Holders: []Holder{}, GoHeap: GoHeap()} // before the survey adds to it
-	s := in.survey(pool.Devices())
+	r := Report{Holders: []Holder{}, GoHeap: GoHeap()} // before the inventory adds to it
+	s := in.inventory(pool.Devices())
 	r.unfinished = s.unfinished
 	for _, d := range s.devices {
 		figures := Device{d.String(), d.PoolType(),
@@ -73,8 +73,10 @@ func (in *Inspector) Measure() Report {
 }
 
 // GoHeap returns the bytes in Go's own objects, live or not yet swept.
-func GoHeap() int64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+func GoHeap() int64 { return metric("/memory/classes/heap/objects:bytes") }
+
+func metric(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return int64(sample[0].Value.Uint64())
 }
@@ -117,16 +119,11 @@ func abridge(holders []Holder, most int, noun string) []Holder {
 }
 
 func table(holders []Holder) string {
-	var padded, text strings.Builder
-	w := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	var rows []string
 	for _, h := range holders {
-		fmt.Fprintf(w, "    %s\t%8s\t%s\t%s\t%s\n", h.Name, size(h.Bytes), h.contents, h.origin, h.note)
+		rows = append(rows, fmt.Sprintf("    %s\t%8s\t%s\t%s\t%s", h.Name, size(h.Bytes), h.contents, h.origin, h.note))
 	}
-	w.Flush()
-	for line := range strings.Lines(padded.String()) {
-		text.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	return text.String()
+	return textfmt.Table(rows)
 }
 
 func unfinishedNote(variables []string) string {
@@ -140,7 +137,7 @@ func unfinishedNote(variables []string) string {
 // such as "net.layers[0]".
 func (in *Inspector) Open(name string) string {
 	pool.Collect()
-	s := in.survey(pool.Devices())
+	s := in.inventory(pool.Devices())
 	var text strings.Builder
 	for _, d := range s.devices {
 		var rows []Holder

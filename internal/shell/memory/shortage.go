@@ -37,7 +37,7 @@ func (in *Inspector) Explain(err *pool.OutOfMemoryError, attempt Attempt, at tok
 	attempt.Running = append(attempt.Running, at)
 	// A driver does not say how much it wanted.
 	s := &Shortage{Err: err, in: in, attempt: attempt, forecast: device.Forecast(cmp.Or(err.Requested, err.Limit/20))}
-	s.survey(device)
+	s.findOwners(device)
 	var holders []Holder
 	for _, h := range holdings(s.buffers) {
 		holders = append(holders, in.describe(h))
@@ -49,8 +49,8 @@ func (in *Inspector) Explain(err *pool.OutOfMemoryError, attempt Attempt, at tok
 	return s
 }
 
-// survey finds the buffers and their owners.
-func (s *Shortage) survey(device *pool.Device) {
+// findOwners lists the buffers, and who must let go of each.
+func (s *Shortage) findOwners(device *pool.Device) {
 	variables, storage := s.in.Variables(), map[uintptr]bool{}
 	for _, v := range variables {
 		if v.Value.IsValid() {
@@ -70,7 +70,7 @@ func (s *Shortage) survey(device *pool.Device) {
 		}
 		return names, values
 	}
-	s.buffers = probe.survey([]*pool.Device{device}).devices[0].buffers
+	s.buffers = probe.inventory([]*pool.Device{device}).devices[0].buffers
 
 	keptBy := map[string][]string{}
 	for _, v := range variables {

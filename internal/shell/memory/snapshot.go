@@ -3,6 +3,7 @@ package memory
 import (
 	"encoding/binary"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -19,133 +20,91 @@ var actions = map[pool.Action][]string{
 func (in *Inspector) Snapshot() []byte {
 	pool.Collect()
 	devices := pool.Devices()
-	s := snapshot{Inspector: in, holders: in.holderNames(devices), lines: map[callctx.Site]string{}}
-	histories := make([][]pool.Event, len(devices))
-	s.pickle = pickle{0x80, 2} // the protocol
-	s.dict(func() {
-		s.list("segments", func() {
-			for i, device := range devices {
-				var segments []pool.Segment
-				segments, histories[i] = device.Layout()
-				for _, segment := range segments {
-					s.dict(func() { s.segment(i, segment) })
-				}
-			}
-		})
-		s.list("device_traces", func() {
-			for _, events := range histories {
-				s.list("", func() { s.trace(events) })
-			}
-		})
-	})
-	return append(s.pickle, '.')
+	s := snapshot{in, in.holderNames(devices), map[callctx.Site]dict{}}
+	var segments, traces []any
+	for i, device := range devices {
+		layout, events := device.Layout()
+		for _, segment := range layout {
+			segments = append(segments, s.segment(i, segment))
+		}
+		traces = append(traces, s.trace(events))
+	}
+	return append(appendPickle([]byte{0x80, 2}, dict{"segments", segments, "device_traces", traces}), '.') // protocol 2
 }
 
 type snapshot struct {
 	*Inspector
-	pickle
 	holders map[uint64]string
-	lines   map[callctx.Site]string
+	lines   map[callctx.Site]dict
 }
 
-func (s *snapshot) segment(device int, segment pool.Segment) {
+func (s snapshot) segment(device int, segment pool.Segment) dict {
 	var total, allocated, requested int64
-	s.list("blocks", func() {
-		for _, b := range segment.Blocks {
-			state := "inactive"
-			if total += b.Size; b.Buffer.ID != 0 {
-				state, allocated, requested = "active_allocated", allocated+b.Size, requested+b.Buffer.Bytes
-			}
-			s.dict(func() {
-				s.number("address", int64(b.Address))
-				s.number("size", b.Size)
-				s.number("requested_size", b.Buffer.Bytes)
-				s.text("state", state)
-				s.frames(b.Buffer.Site, s.holders[b.Buffer.ID])
-			})
+	var blocks []any
+	for _, b := range segment.Blocks {
+		state := "inactive"
+		if total += b.Size; b.Buffer.ID != 0 {
+			state, allocated, requested = "active_allocated", allocated+b.Size, requested+b.Buffer.Bytes
 		}
-	})
-	s.number("device", int64(device))
-	s.number("address", int64(segment.Blocks[0].Address))
-	s.number("total_size", total)
-	s.number("allocated_size", allocated)
-	s.number("active_size", allocated)
-	s.number("requested_size", requested)
-	s.number("stream", 0)
-	s.text("segment_type", map[bool]string{true: "small", false: "large"}[segment.Small])
-	s.frames(callctx.Site{}, "")
+		blocks = append(blocks, dict{"address", int64(b.Address), "size", b.Size, "requested_size", b.Buffer.Bytes,
+			"state", state, "frames", s.frames(b.Buffer.Site, s.holders[b.Buffer.ID])})
+	}
+	return dict{
+		"blocks", blocks, "device", device, "address", int64(segment.Blocks[0].Address),
+		"total_size", total, "allocated_size", allocated, "active_size", allocated, "requested_size", requested,
+		"stream", 0, "segment_type", map[bool]string{true: "small", false: "large"}[segment.Small], "frames", []any{},
+	}
 }
 
-func (s *snapshot) trace(events []pool.Event) {
+func (s snapshot) trace(events []pool.Event) (entries []any) {
 	for _, e := range events {
+		key, value := "addr", int64(e.Address)
+		if e.Action == pool.OutOfMemory {
+			key, value = "device_free", e.Room
+		}
 		for _, action := range actions[e.Action] {
-			s.dict(func() {
-				s.text("action", action)
-				if e.Action == pool.OutOfMemory {
-					s.number("device_free", e.Room)
-				} else {
-					s.number("addr", int64(e.Address))
-				}
-				s.number("size", e.Size)
-				s.number("stream", 0)
-				s.frames(e.Site, "")
-			})
+			entries = append(entries, dict{"action", action, key, value, "size", e.Size, "stream", 0, "frames", s.frames(e.Site, "")})
 		}
 	}
+	return entries
 }
 
 // frames puts the holder outermost, so that a flame graph groups by variable.
-func (s *snapshot) frames(site callctx.Site, holder string) {
-	frame := func(file string, line int, name string) {
-		s.dict(func() {
-			s.text("filename", file)
-			s.number("line", int64(line))
-			s.text("name", name)
-		})
-	}
-	s.list("frames", func() {
-		if site.Cell != 0 {
-			if _, known := s.lines[site]; !known {
-				s.lines[site] = strings.ReplaceAll(s.lineAt(site), ";", ",") // which would end a frame in a flame graph
-			}
-			frame(fmt.Sprint("cell ", site.Cell), site.Line, s.lines[site])
+func (s snapshot) frames(site callctx.Site, holder string) (frames []any) {
+	if site.Cell != 0 {
+		if s.lines[site] == nil {
+			code := strings.ReplaceAll(s.lineAt(site), ";", ",") // which would end a frame in a flame graph
+			s.lines[site] = dict{"filename", fmt.Sprint("cell ", site.Cell), "line", site.Line, "name", code}
 		}
-		if holder != "" {
-			frame("variable", 0, holder)
-		}
-	})
-}
-
-// A pickle is Python's serial form. It is only ever given plain data, so loading
-// it runs no code. A key that is empty makes an element of a list.
-type pickle []byte
-
-func (p *pickle) string(text string) {
-	text = strings.ToValidUTF8(text, "\ufffd")
-	*p = append(binary.LittleEndian.AppendUint32(append(*p, 'X'), uint32(len(text))), text...)
-}
-
-func (p *pickle) text(key, value string) {
-	p.string(key)
-	p.string(value)
-}
-
-func (p *pickle) number(key string, value int64) {
-	p.string(key)
-	*p = binary.LittleEndian.AppendUint64(append(*p, 0x8a, 8), uint64(value))
-}
-
-func (p *pickle) list(key string, elements func()) {
-	if key != "" {
-		p.string(key)
+		frames = append(frames, s.lines[site])
 	}
-	*p = append(*p, ']', '(')
-	elements()
-	*p = append(*p, 'e')
+	if holder != "" {
+		frames = append(frames, dict{"filename", "variable", "line", 0, "name", holder})
+	}
+	return frames
 }
 
-func (p *pickle) dict(items func()) {
-	*p = append(*p, '}', '(')
-	items()
-	*p = append(*p, 'u')
+// A dict has each key followed by its value.
+type dict []any
+
+// appendPickle writes Python's serial form. It takes only plain data, so loading
+// that runs no code.
+func appendPickle(p []byte, value any) []byte {
+	items := func(start byte, items []any, end byte) []byte {
+		p = append(p, start, '(')
+		for _, item := range items {
+			p = appendPickle(p, item)
+		}
+		return append(p, end)
+	}
+	switch value := value.(type) {
+	case dict:
+		return items('}', value, 'u')
+	case []any:
+		return items(']', value, 'e')
+	case string:
+		value = strings.ToValidUTF8(value, "\ufffd")
+		return append(binary.LittleEndian.AppendUint32(append(p, 'X'), uint32(len(value))), value...)
+	}
+	return binary.LittleEndian.AppendUint64(append(p, 0x8a, 8), uint64(reflect.ValueOf(value).Int()))
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -97,15 +98,15 @@ func (c card) extremes() (lo, hi string) {
 func (c card) warning() string {
 	var kinds []string
 	if n := c.summary.NaNs; n > 0 {
-		kinds = append(kinds, markup.Count(n)+" NaN")
+		kinds = append(kinds, textfmt.Count(n)+" NaN")
 	}
 	if n := c.summary.Infinities; n > 0 {
-		kinds = append(kinds, markup.Count(n)+" infinite")
+		kinds = append(kinds, textfmt.Count(n)+" infinite")
 	}
 	if kinds == nil {
 		return ""
 	}
-	warning := strings.Join(kinds, " and ") + " of " + markup.Count(c.Len())
+	warning := strings.Join(kinds, " and ") + " of " + textfmt.Count(c.Len())
 	if c.figures() != nil {
 		warning += "; min, max and mean are of the rest"
 	}
@@ -179,7 +180,7 @@ func (c card) table() markup.HTML {
 	}
 	table += "</tbody></table>"
 	if c.Rank() > 2 {
-		table += markup.Quiet(fmt.Sprintf("At(%s0), of %s matrices", strings.Repeat("0, ", c.Rank()-3), markup.Count(c.Len()/(height*width))))
+		table += markup.Quiet(fmt.Sprintf("At(%s0), of %s matrices", strings.Repeat("0, ", c.Rank()-3), textfmt.Count(c.Len()/(height*width))))
 	}
 	return `<div style="max-width:100%;overflow-x:auto">` + table + "</div>"
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/show/render/markup"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
 )
@@ -114,12 +115,12 @@ func checkSeries(caller string, n int) {
 
 func (c *Chart) noteLeftOut(n int) {
 	if n > 0 {
-		c.notes = append(c.notes, markup.Count(n)+" NaN or infinite left out")
+		c.notes = append(c.notes, textfmt.Count(n)+" NaN or infinite left out")
 	}
 }
 
 func (c *Chart) noteSample(read, total int) {
 	if read < total {
-		c.notes = append(c.notes, "a sample of "+markup.Count(read)+" from "+markup.Count(total))
+		c.notes = append(c.notes, "a sample of "+textfmt.Count(read)+" from "+textfmt.Count(total))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/show/render/markup"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
 )
@@ -200,7 +201,7 @@ func (p *pen) heatMap(c Chart) {
 		rows[i].at = 1 - rows[i].at
 	}
 	p.Max.X -= keyRoom
-	axes := p.axes(c, indexes(h.columns, p.Size().X/vg.Length(12+8*len(markup.Count(h.columns)))), rows)
+	axes := p.axes(c, indexes(h.columns, p.Size().X/vg.Length(12+8*len(textfmt.Count(h.columns)))), rows)
 	axes.Draw(p.Canvas)
 	area := snapped(axes.DataCanvas(p.Canvas).Rectangle)
 	width, height := pixels(area)

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/show/render/markup"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
 )
@@ -56,7 +57,7 @@ func HeatMap(matrix any) (c Chart) {
 		c.notes = append(c.notes, fmt.Sprintf("averaged to %d×%d", h.height, h.width))
 	}
 	if spoilt > 0 {
-		c.notes = append(c.notes, markup.Count(spoilt)+" NaN or infinite, marked")
+		c.notes = append(c.notes, textfmt.Count(spoilt)+" NaN or infinite, marked")
 	}
 	c.noteSample(sample.Len(), all.Len())
 	c.heat = h

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/show/render/markup"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
 )
 
@@ -74,7 +74,7 @@ func ImageGrid(images any) (c Chart) {
 		c.notes = append(c.notes, "NaN or infinite marked")
 	}
 	if count < grid.total {
-		c.notes = append(c.notes, fmt.Sprintf("the first %d of %s", count, markup.Count(grid.total)))
+		c.notes = append(c.notes, fmt.Sprintf("the first %d of %s", count, textfmt.Count(grid.total)))
 	}
 	if step > 1 {
 		c.notes = append(c.notes, fmt.Sprintf("1 pixel in %d each way", step))

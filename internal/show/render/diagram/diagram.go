@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/show/output"
@@ -41,10 +41,9 @@ func size(bytes int64) string {
 func (d diagram) followsAbove(i int) bool { return slices.Contains(d.rows[i].from, i-1) }
 
 func (d diagram) text() string {
-	var padded strings.Builder
-	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	var rows []string
 	if d.Lowered != nil {
-		fmt.Fprintln(table, "\tshape\toutput\tweights\t")
+		rows = append(rows, "\tshape\toutput\tweights\t")
 	}
 	left := 0 // rows of a block that repeats
 	for i, r := range d.rows {
@@ -59,21 +58,17 @@ func (d diagram) text() string {
 		if r.input {
 			label += " " + markup.Clip(r.name, 24)
 		}
-		if fmt.Fprintf(table, "%s %s\t", d.textLanes(i), label); d.Lowered != nil {
-			fmt.Fprintf(table, "%s\t%s\t%s\t", r.shape, size(r.output), size(r.weights))
+		if d.Lowered != nil {
+			label += fmt.Sprintf("\t%s\t%s\t%s", r.shape, size(r.output), size(r.weights))
 		}
-		fmt.Fprintln(table, bracket)
+		rows = append(rows, d.textLanes(i)+" "+label+"\t"+bracket)
 	}
-	table.Flush()
 	lines := []string{markup.Printable(d.Heading)}
 	if d.Program != nil {
 		parts, total := d.planParts()
 		lines = append(lines, markup.TextBar(parts, total, 60)+" total "+pool.FormatBytes(total), markup.TextLegend(parts))
 	}
-	for line := range strings.Lines(padded.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
-	}
-	return strings.Join(lines, "\n")
+	return strings.TrimSuffix(strings.Join(lines, "\n")+"\n"+textfmt.Table(rows), "\n")
 }
 
 // textLanes draws the links that pass a row, and its dot, which is hollow if the

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/mxnet"
-	"github.com/gox-notebook/gox/internal/show/render/markup"
 )
 
 const (
@@ -243,7 +243,7 @@ func abridged(rows []row) []row {
 			end = i + r.period
 		}
 	}
-	gap := row{ops: []string{"… " + markup.Count(end-first) + " more rows"}}
+	gap := row{ops: []string{"… " + textfmt.Count(end-first) + " more rows"}}
 	for _, r := range rows[first:end] {
 		gap.from = append(gap.from, r.from...)
 	}

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"html"
 	"image/color"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -110,13 +109,4 @@ func (c Colour) String() string {
 		return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B)
 	}
 	return fmt.Sprintf("rgba(%d,%d,%d,%.2f)", c.R, c.G, c.B, float64(c.A)/255)
-}
-
-// Count writes a whole number with commas.
-func Count(n int) string {
-	text := strconv.Itoa(n)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
 }

@@ -29,13 +29,13 @@ type Inspector struct {
 	SourceAt func(token.Position) (cell.Source, bool)
 }
 
-// A survey is the live buffers, each with the ways in which variables reach it.
-type survey struct {
-	devices    []surveyed
+// An inventory is the live buffers, each with the ways in which variables reach it.
+type inventory struct {
+	devices    []deviceInventory
 	unfinished []string // variables that were too large to search to the end
 }
 
-type surveyed struct {
+type deviceInventory struct {
 	*pool.Device
 	pool.Stats
 	buffers []*buffer // oldest first; their bytes add up to Live
@@ -75,28 +75,27 @@ const (
 // poolTypes lead to the records of every buffer, which are no variable's.
 var poolTypes = []reflect.Type{reflect.TypeFor[storage.Device](), reflect.TypeFor[pool.Device](), reflect.TypeFor[pool.Buffer]()}
 
-// search runs a finder over each variable. It sets *current to the one in hand.
-func (in *Inspector) search(variables []cell.Variable, finder walk.Finder, current *string, each func(walk.Result)) {
-	finder.Target, finder.Captured = reflect.TypeFor[tensor.Tensor](), in.Captured
-	finder.Opaque = poolTypes
+// searcher returns a function that runs a finder over a variable. Its calls share allSteps.
+func searcher(finder walk.Finder) func(variable reflect.Value) walk.Result {
+	finder.Target, finder.Opaque = reflect.TypeFor[tensor.Tensor](), poolTypes
 	left := allSteps
-	for _, v := range variables {
-		if v.Value.IsValid() {
-			*current = v.Name
-			result := finder.Search(v.Value, min(max(left, leastSteps), mostSteps))
-			left -= result.Steps
-			each(result)
+	return func(variable reflect.Value) walk.Result {
+		if !variable.IsValid() {
+			return walk.Result{Complete: true}
 		}
+		result := finder.Search(variable, min(max(left, leastSteps), mostSteps))
+		left -= result.Steps
+		return result
 	}
 }
 
-func (in *Inspector) survey(devices []*pool.Device) (s survey) {
+func (in *Inspector) inventory(devices []*pool.Device) (s inventory) {
 	variables := in.Variables()
 	pool.WithHandles(func(handles []*pool.Handle) {
 		byID := map[uint64]*buffer{}
 		for _, device := range devices {
 			stats, infos := device.Census()
-			d := surveyed{Device: device, Stats: stats}
+			d := deviceInventory{Device: device, Stats: stats}
 			for _, info := range infos {
 				if info.Bytes > 0 {
 					byID[info.ID] = &buffer{BufferInfo: info}
@@ -114,16 +113,17 @@ func (in *Inspector) survey(devices []*pool.Device) (s survey) {
 			real[uintptr(unsafe.Pointer(h))] = h
 		}
 		var variable string
-		in.search(variables, walk.Finder{Found: func(address uintptr, path *walk.Path) {
+		search := searcher(walk.Finder{Captured: in.Captured, Found: func(address uintptr, path *walk.Path) {
 			if info, ok := tensorOf(real[address]).Info(); ok && byID[info.BufferID] != nil {
 				b := byID[info.BufferID]
 				b.uses = append(b.uses, use{variable, path, address, info})
 			}
-		}}, &variable, func(result walk.Result) {
-			if !result.Complete {
+		}})
+		for _, v := range variables {
+			if variable = v.Name; !search(v.Value).Complete {
 				s.unfinished = append(s.unfinished, variable)
 			}
-		})
+		}
 	})
 	for _, d := range s.devices {
 		for _, b := range d.buffers {

@@ -1,0 +1,32 @@
+// Package textfmt lays out the plain text of reports.
+package textfmt
+
+import (
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// Table lines up rows whose cells are parted by tabs. Each row ends in a newline,
+// with no spaces before it.
+func Table(rows []string) string {
+	var padded, text strings.Builder
+	w := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = w.Write([]byte(row + "\n")) // a Builder cannot fail
+	}
+	_ = w.Flush()
+	for line := range strings.Lines(padded.String()) {
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
+
+// Count writes a whole number with commas.
+func Count(n int) string {
+	text := strconv.Itoa(n)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
