@@ -26,14 +26,9 @@ func SetTraining(model any, training bool) {
 		} else if m := modeOf(p.Value); m != nil {
 			modes = append(modes, m)
 		}
-		for i := 0; p.Value.Kind() == reflect.Struct && i < p.Value.NumField(); i++ {
-			if !isTrainingFlag(p.Value.Type().Field(i)) || p.Value.Field(i).Bool() == training {
-				continue
-			}
-			if p.Copied {
-				fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.Value.Type(), p.name)
-			}
-			flags = append(flags, (*bool)(p.Value.Field(i).Addr().UnsafePointer()))
+		others := flagsAt(p.Value, !training)
+		if flags = append(flags, others...); others != nil && p.Copied {
+			fail("SetTraining", tensor.ErrValue, "the %v at %q is held by value, so it cannot be changed; use a pointer to the module", p.Value.Type(), p.name)
 		}
 	})
 	for _, flag := range flags {
@@ -88,13 +83,16 @@ func callersMode() mode {
 }
 
 // hasOwnMode reports whether v is a struct of the user's with a training flag that is off.
-func hasOwnMode(v reflect.Value) bool {
+func hasOwnMode(v reflect.Value) bool { return flagsAt(v, false) != nil && modeOf(v) == nil }
+
+// flagsAt returns those of a struct's training flags that have a value.
+func flagsAt(v reflect.Value, value bool) (flags []*bool) {
 	for i := 0; v.Kind() == reflect.Struct && i < v.NumField(); i++ {
-		if f := v.Field(i); f.Kind() == reflect.Bool && !f.Bool() && isTrainingFlag(v.Type().Field(i)) {
-			return modeOf(v) == nil
+		if f := v.Field(i); f.Kind() == reflect.Bool && f.Bool() == value && isTrainingFlag(v.Type().Field(i)) {
+			flags = append(flags, (*bool)(f.Addr().UnsafePointer()))
 		}
 	}
-	return false
+	return flags
 }
 
 func awaitMode(all []*entry) {

@@ -26,9 +26,10 @@ func (a *adviser) advise() string {
 		}
 	}
 	running, excess, spare := err.Live-named, a.forecast.Pool(nil)-err.Limit, a.spare()
-	free := ""
+	var free, orFree string
 	if spare != nil {
 		free = fmt.Sprintf("free %s with %s", size(a.freedBy(spare).bytes), a.step(spare, named))
+		orFree = "; or " + free
 	}
 	replacing := slices.IndexFunc(spare, a.isAssigned)
 
@@ -39,7 +40,7 @@ func (a *adviser) advise() string {
 		return fmt.Sprintf("%s still holds its old value (%s) while the new one is made; let go of it first, with %s",
 			spare[replacing], size(a.heldBy(spare[replacing]).bytes), a.step(spare, named))
 	case err.OnGPU() && !err.Capped && rest > min(1<<30, err.Total/4) && rest >= excess:
-		advice = either(fmt.Sprintf("%s of the card is held outside this pool; nvidia-smi lists the processes that use it", size(rest)), free)
+		advice = fmt.Sprintf("%s of the card is held outside this pool; nvidia-smi lists the processes that use it", size(rest)) + orFree
 	case excess <= 0 && err.OnGPU():
 		return "the driver counts enough memory as free, but would not give it; free some tensors, or try again"
 	case excess <= 0:
@@ -49,8 +50,8 @@ func (a *adviser) advise() string {
 	case excess <= a.forecast.Rounding:
 		advice = "the request would fit, but not as this type of pool rounds it; try %mem pool " + a.device() + pool.Types()[0]
 	case running > named:
-		advice = either(fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch, "+
-			"or tensor.Checkpoint inside Grad", size(running)), free)
+		advice = fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch, "+
+			"or tensor.Checkpoint inside Grad", size(running)) + orFree
 	default:
 		if advice = cmp.Or(a.cloning(), free); advice == "" {
 			advice = "deleting what this cell does not use would not make room; " + a.shrinking()
@@ -60,13 +61,6 @@ func (a *adviser) advise() string {
 		advice += ", or raise the limit with %mem limit " + a.device() + "SIZE"
 	}
 	return advice
-}
-
-func either(advice, other string) string {
-	if other == "" {
-		return advice
-	}
-	return advice + "; or " + other
 }
 
 // device is the argument that a magic needs, with its space.

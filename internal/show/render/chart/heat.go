@@ -5,6 +5,7 @@ import (
 	"image"
 	"image/color"
 	"math"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
@@ -142,10 +143,7 @@ func Thumbnail(matrix numbers.Array, span numbers.Range) (picture markup.HTML, s
 // SmallHistogram draws the counts of equal bins, in the colours of a Thumbnail.
 func SmallHistogram(counts []int, span numbers.Range) markup.HTML {
 	const width, height = 160, 48
-	s, most := scaleFor(span), 1
-	for _, n := range counts {
-		most = max(most, n)
-	}
+	s, most := scaleFor(span), slices.Max(counts)
 	colours := s.palette()
 	svg := markup.Format(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d"><g stroke="%s" stroke-width="0.5"><path d="M0 %[2]dH%[1]d"/>`, width, height, markup.Grey)
 	for i, n := range counts {

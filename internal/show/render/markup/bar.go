@@ -66,12 +66,9 @@ func TextLegend(parts []Part) string {
 	return strings.Join(entries, "  ")
 }
 
-// Sparkline draws counts as a row of columns. Only a count of 0 is blank.
+// Sparkline draws some counts as a row of columns. Only a count of 0 is blank.
 func Sparkline(counts []int) string {
-	levels, most := []rune(" ▁▂▃▄▅▆▇█"), 1
-	for _, n := range counts {
-		most = max(most, n)
-	}
+	levels, most := []rune(" ▁▂▃▄▅▆▇█"), max(slices.Max(counts), 1)
 	line := make([]rune, len(counts))
 	for i, n := range counts {
 		line[i] = levels[(n*8+most-1)/most]
