@@ -62,8 +62,9 @@ func (p Part) each(order func(a, b reflect.Value) int, yield func(Part) bool) {
 		for i := 0; i < v.Len() && yield(p.at(i, v.Index(i))); i++ {
 		}
 	case reflect.Map:
+		v = p.readableMap()
 		entries := make([][2]reflect.Value, 0, v.Len())
-		for entry := p.readableMap().MapRange(); entry.Next(); {
+		for entry := v.MapRange(); entry.Next(); {
 			entries = append(entries, [2]reflect.Value{entry.Key(), entry.Value()})
 		}
 		if order != nil {
@@ -109,8 +110,9 @@ func (p Part) Clone() reflect.Value {
 	case reflect.Slice:
 		return reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v)
 	}
-	m := reflect.MakeMapWithSize(p.Value.Type(), p.Value.Len())
-	for key, value := range p.readableMap().Seq2() {
+	from := p.readableMap()
+	m := reflect.MakeMapWithSize(from.Type(), from.Len())
+	for key, value := range from.Seq2() {
 		m.SetMapIndex(key, value)
 	}
 	return m

@@ -106,15 +106,15 @@ func (p *printer) value(part walk.Part, depth int) {
 	case (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil():
 		p.WriteString("<nil>")
 	case kind == reflect.Pointer && depth == 0 && isComposite(v.Elem().Kind()) && v.Elem().Kind() != reflect.Interface:
-		p.list("&", "", part, 1, depth)
+		p.list("&", "", part, depth)
 	case kind == reflect.Pointer:
 		fmt.Fprintf(p, "%#x", v.Pointer())
 	case kind == reflect.Struct:
-		p.list("{", "}", part, v.NumField(), depth)
+		p.list("{", "}", part, depth)
 	case kind == reflect.Slice || kind == reflect.Array:
-		p.list("[", "]", part, v.Len(), depth)
+		p.list("[", "]", part, depth)
 	case kind == reflect.Map:
-		p.list("map[", "]", part, v.Len(), depth)
+		p.list("map[", "]", part, depth)
 	case kind == reflect.String:
 		p.WriteString(v.String()[:min(v.Len(), maxBytes+1)])
 	case kind == reflect.Func:
@@ -124,11 +124,15 @@ func (p *printer) value(part walk.Part, depth int) {
 	}
 }
 
-func (p *printer) list(open, end string, whole walk.Part, n, depth int) {
+func (p *printer) list(open, end string, whole walk.Part, depth int) {
 	p.WriteString(open)
 	for part := range whole.Parts(compareKeys) {
 		if part.Index == maxElements {
-			fmt.Fprintf(p, " … %d more", n-maxElements)
+			n := whole.Value.Len
+			if whole.Value.Kind() == reflect.Struct {
+				n = whole.Value.NumField
+			}
+			fmt.Fprintf(p, " … %d more", n()-maxElements)
 			break
 		} else if part.Index > 0 {
 			p.WriteString(" ")
