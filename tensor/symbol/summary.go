@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/mxnet"
 )
@@ -17,9 +17,7 @@ func (s *Symbol) Summary(inputs Shapes) string {
 	lowered := g.Lower("Summary", inputs.specs("Summary", g), false)
 	fed := g.Inputs(func(v *graph.Variable) bool { return inputs[v.Called] == nil && v.Shape != nil })
 
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "node\toperator\toutput\tparameters\tfrom")
+	rows := []string{"node\toperator\toutput\tparameters\tfrom"}
 	counted, total := map[string]bool{}, 0
 	for _, n := range g.Nodes {
 		if graph.IsVariable(n) {
@@ -40,8 +38,7 @@ func (s *Symbol) Summary(inputs Shapes) string {
 		}
 		total += own
 		operator, _ := mxnet.Describe(n)
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", n.Name, operator, strings.Join(shapes, " "), own, strings.Join(from, ", "))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", n.Name, operator, strings.Join(shapes, " "), own, strings.Join(from, ", ")))
 	}
-	_ = table.Flush() // a strings.Builder cannot fail
-	return fmt.Sprintf("%s%d parameters", &text, total)
+	return fmt.Sprintf("%s%d parameters", textfmt.Table(rows), total)
 }

@@ -36,22 +36,36 @@ func as[R any](mimeType string) func(R) output.Data {
 	return func(part R) output.Data { return output.Data{Data: map[string]any{mimeType: part}} }
 }
 
-// renderers have the interfaces that package display exports. They go from the
-// general to the particular, since a later one wins.
+// These are the interfaces that package display exports.
+type (
+	bundler       interface{ Render() output.Data }
+	simpleBundler interface{ SimpleRender() map[string]any }
+	htmler        interface{ HTML() string }
+	javaScripter  interface{ JavaScript() string }
+	jpeger        interface{ JPEG() []byte }
+	jsoner        interface{ JSON() map[string]any }
+	latexer       interface{ Latex() string }
+	markdowner    interface{ Markdown() string }
+	pdfer         interface{ PDF() []byte }
+	pnger         interface{ PNG() []byte }
+	svger         interface{ SVG() string }
+)
+
+// renderers go from the general to the particular, since a later one wins.
 var renderers = []renderer{
 	{"image.Image", bindImage},
-	by("Render", interface{ Render() output.Data }.Render, func(data output.Data) output.Data { return data }),
-	by("SimpleRender", interface{ SimpleRender() map[string]any }.SimpleRender,
+	by("Render", bundler.Render, func(data output.Data) output.Data { return data }),
+	by("SimpleRender", simpleBundler.SimpleRender,
 		func(parts map[string]any) output.Data { return output.Data{Data: parts} }),
-	by("HTML", interface{ HTML() string }.HTML, as[string]("text/html")),
-	by("JavaScript", interface{ JavaScript() string }.JavaScript, as[string]("application/javascript")),
-	by("JPEG", interface{ JPEG() []byte }.JPEG, as[[]byte]("image/jpeg")),
-	by("JSON", interface{ JSON() map[string]any }.JSON, as[map[string]any]("application/json")),
-	by("Latex", interface{ Latex() string }.Latex, as[string]("text/latex")),
-	by("Markdown", interface{ Markdown() string }.Markdown, as[string]("text/markdown")),
-	by("PDF", interface{ PDF() []byte }.PDF, as[[]byte]("application/pdf")),
-	by("PNG", interface{ PNG() []byte }.PNG, as[[]byte]("image/png")),
-	by("SVG", interface{ SVG() string }.SVG, as[string]("image/svg+xml")),
+	by("HTML", htmler.HTML, as[string]("text/html")),
+	by("JavaScript", javaScripter.JavaScript, as[string]("application/javascript")),
+	by("JPEG", jpeger.JPEG, as[[]byte]("image/jpeg")),
+	by("JSON", jsoner.JSON, as[map[string]any]("application/json")),
+	by("Latex", latexer.Latex, as[string]("text/latex")),
+	by("Markdown", markdowner.Markdown, as[string]("text/markdown")),
+	by("PDF", pdfer.PDF, as[[]byte]("application/pdf")),
+	by("PNG", pnger.PNG, as[[]byte]("image/png")),
+	by("SVG", svger.SVG, as[string]("image/svg+xml")),
 }
 
 // RendersItself reports whether a value is a bundle or has a method that gives one.
