@@ -196,3 +196,12 @@ func cosSlope[T array.Float](dst, x []T) {
 	vec.Sin(dst, x)
 	vec.Neg(dst, dst)
 }
+
+// SlopeGrad is the gradient of LeakyReLU's slope, from that of its result and x.
+var SlopeGrad = Floats(Loop2(slopeGrad[float32]), Loop2(slopeGrad[float64]))
+
+func slopeGrad[T array.Float](dst, g, x []T) {
+	for i, v := range g {
+		dst[i] = v * min(x[i], 0)
+	}
+}

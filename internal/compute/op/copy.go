@@ -3,6 +3,7 @@ package op
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -19,6 +20,7 @@ func (copies) Backward(b *Backward) { b.Set(0, b.Grad(0)) }
 type Clone struct{ copies }
 
 func (Clone) Name() string { return "Clone" }
+func (Clone) GPU(r *Run)   { cuda.Copy(r.Stream, r.Out[0], r.In[0]) }
 
 // Cast makes a dense copy in another dtype.
 type Cast struct {
@@ -28,6 +30,7 @@ type Cast struct {
 
 func (Cast) Name() string         { return "As" }
 func (o Cast) Infer(s *Inference) { s.Result(o.DType, s.In[0].Shape) }
+func (Cast) GPU(r *Run)           { cuda.Copy(r.Stream, r.Out[0], r.In[0]) }
 
 // Transfer makes a dense copy on another device. It is the one op whose output
 // is not on the device of its input.

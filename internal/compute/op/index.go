@@ -6,10 +6,11 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() {
-	register(Gather{}, Scatter{}, Scatter{Add: true}, IndexSelect{}, WrapIndex{}, Positions{})
+	register(Gather{}, Scatter{}, Scatter{Add: true}, IndexSelect{}, WrapIndex{}, Positions{}, Embedding{}, EmbeddingGrad{})
 }
 
 // Indexes has an input converted to Int64, and fails unless it holds integers.
@@ -44,6 +45,16 @@ func indexing(o Op, r *Run, axis int) *cpu.Indexing {
 	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: r.In[0], Index: r.In[1], Axis: array.Wrap(axis, r.In[0].Rank())}
 }
 
+// checkIndexes waits for the stream, and panics unless input 1 has only indexes
+// along the axis of input 0. It returns the axis counted from the start.
+func checkIndexes(o Op, r *Run, axis int) int {
+	axis = array.Wrap(axis, r.In[0].Rank())
+	if i, bad := cuda.FindOutside(r.Stream, &r.In[1], 0, r.In[0].Shape[axis]-1); bad {
+		panic(indexing(o, r, axis).BadIndex(i))
+	}
+	return axis
+}
+
 // filled returns one value throughout a shape, in the memory of one element.
 func (b *Backward) filled(dtype array.DType, shape []int, value int64) Value {
 	return b.Apply(Expand{Shape: shape}, b.Apply(Full{Spec: array.Spec{DType: dtype}, Value: array.IntScalar(value)}))
@@ -68,6 +79,10 @@ func (o Gather) Infer(s *Inference) {
 }
 
 func (o Gather) CPU(r *Run) { indexing(o, r, o.Axis).Gather() }
+
+func (o Gather) GPU(r *Run) {
+	cuda.Gather(r.Stream, r.Out[0], r.In[0], r.In[1], checkIndexes(o, r, o.Axis))
+}
 
 func (Gather) Saves(int) Saved { return SavedInputs(1) }
 
@@ -137,6 +152,25 @@ func (o Scatter) CPUWorkspace(in, out []array.Spec) int64 {
 
 func (o Scatter) CPU(r *Run) { indexing(o, r, o.Axis).Scatter(r.In[2], o.Add, r.Work) }
 
+func (o Scatter) GPUWorkspace(in, _ []array.Spec) int64 {
+	lines, n := linesAlong(in[1], o.Axis)
+	if o.slices {
+		lines = min(lines, 1)
+	}
+	return cuda.ScatterWorkspace(lines, n)
+}
+
+func (o Scatter) GPU(r *Run) {
+	if !o.checked {
+		checkIndexes(o, r, o.Axis)
+	}
+	if !r.Out[0].Is(&r.In[0]) {
+		cuda.Copy(r.Stream, r.Out[0], r.In[0])
+	}
+	x := cuda.Scattering{Out: r.Out[0], Index: r.In[1], Values: r.In[2], Axis: array.Wrap(o.Axis, r.In[0].Rank()), Add: o.Add, Shared: o.slices, Skipped: -1}
+	x.Run(r.Stream, r.GPUWork)
+}
+
 func (o Scatter) Saves(input int) Saved {
 	if o.Add && input == 0 {
 		return 0
@@ -180,6 +214,10 @@ func (o IndexSelect) Infer(s *Inference) {
 
 func (o IndexSelect) CPU(r *Run) { indexing(o, r, o.Axis).Select() }
 
+func (o IndexSelect) GPU(r *Run) {
+	cuda.Select(r.Stream, r.Out[0], r.In[0], r.In[1], checkIndexes(o, r, o.Axis))
+}
+
 func (IndexSelect) Saves(int) Saved { return SavedInputs(1) }
 
 func (o IndexSelect) Backward(b *Backward) {
@@ -209,6 +247,14 @@ func (WrapIndex) Infer(s *Inference) {
 
 func (o WrapIndex) CPU(r *Run) { o.indexing(r).Wrap() }
 
+func (o WrapIndex) GPU(r *Run) {
+	n := o.Shape[o.Axis]
+	if i, bad := cuda.FindOutside(r.Stream, &r.In[0], -n, n-1); bad {
+		panic(o.indexing(r).OutOfRange(i))
+	}
+	cuda.Map(r.Stream, o.Name(), array.Int64, &r.Out[0], cuda.Operand{View: &r.In[0]}, cuda.Operand{Constant: array.IntScalar(int64(n))})
+}
+
 func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
 	of := array.View{Spec: array.Spec{Shape: o.Shape}}
 	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: of, Index: r.In[0], Axis: o.Axis}
@@ -231,6 +277,83 @@ func (o Positions) CPU(r *Run) {
 	}
 }
 
+func (Positions) GPUWorkspace(in, _ []array.Spec) int64 { return cuda.PositionsWorkspace(in[0].Len()) }
+
+func (o Positions) GPU(r *Run) {
+	if !cuda.Positions(r.Stream, r.Out[0], r.In[0], r.GPUWork) {
+		panic(o.changed())
+	}
+}
+
 func (o Positions) changed() *errs.Error {
 	return errs.Errorf(o.Name(), errs.ErrValue, "the mask was changed while it was being read")
+}
+
+// Embedding replaces each index in its first input by that row of its second.
+type Embedding struct {
+	Padding int // a row that gets no gradient, or -1
+}
+
+func (Embedding) Name() string { return "Embedding" }
+
+func (o Embedding) Infer(s *Inference) {
+	table := s.In[1].Shape
+	if len(table) != 2 || table[1] == 0 {
+		s.Fail(errs.ErrShape, "the weight has shape %v, want [rows width] with a width of at least 1", table)
+	}
+	if o.Padding >= table[0] {
+		s.Fail(errs.ErrIndex, "the padding index %d is out of range for a table of %d rows", o.Padding, table[0])
+	}
+	s.wholeNumbers(0, "indexes")
+	s.Result(s.denseFloats(1), slices.Concat(s.In[0].Shape, table[1:]))
+}
+
+func (Embedding) CPU(r *Run) { r.layers().Embedding(r.Ctx, r.Out[0], r.In[0], r.In[1]) }
+
+func (Embedding) GPU(r *Run) {
+	rows := r.In[1].Shape[0]
+	if i, bad := cuda.FindOutside(r.Stream, &r.In[0], 0, rows-1); bad {
+		panic(cpu.BadEmbeddingRow(i, rows))
+	}
+	cuda.Select(r.Stream, r.Out[0], r.In[1], r.In[0], 0)
+}
+func (Embedding) Saves(int) Saved { return SavedInputs(0) }
+
+func (o Embedding) Backward(b *Backward) {
+	total := b.totalOf(1, b.In[0].Len())
+	if total == nil {
+		b.Set(1, b.Apply(EmbeddingGrad{Of: o, Table: b.In[1].Shape}, b.Input(0), b.Grad(0)))
+		return
+	}
+	shape := []int{b.In[0].Len(), b.In[1].Shape[1]}
+	index, rows := b.Reshape(b.Input(0), shape[0], 1), b.Reshape(b.Grad(0), shape...)
+	if o.Padding >= 0 {
+		rows = b.Map(Where, b.Map(Eq, index, whole(o.Padding)), Number(0), rows)
+	}
+	total.addPicks(Scatter{Add: true, checked: true, slices: true}, b.Apply(Expand{Shape: shape}, index), rows)
+}
+
+// EmbeddingGrad takes the indexes and the gradient of the result.
+type EmbeddingGrad struct {
+	Of    Embedding
+	Table []int
+}
+
+func (EmbeddingGrad) Name() string         { return "EmbeddingGrad" }
+func (o EmbeddingGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Table) }
+
+func (o EmbeddingGrad) CPU(r *Run) {
+	r.layers().EmbeddingGrad(r.Ctx, r.Out[0], r.In[1], r.In[0], int64(o.Of.Padding))
+}
+
+func (EmbeddingGrad) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.ScatterWorkspace(1, in[0].Len())
+}
+
+func (o EmbeddingGrad) GPU(r *Run) {
+	shape, index := []int{r.In[0].Len(), o.Table[1]}, r.In[0]
+	index.Shape, index.Strides = shape, []int{1, 0}
+	cuda.Fill(r.Stream, r.Out[0], array.IntScalar(0))
+	x := cuda.Scattering{Out: r.Out[0], Index: index, Values: reshaped(r.In[1], shape), Add: true, Shared: true, Skipped: o.Of.Padding}
+	x.Run(r.Stream, r.GPUWork)
 }

@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
@@ -58,4 +60,43 @@ func (s *Inference) Fail(kind error, format string, args ...any) {
 // Axis checks an axis of an input and counts it from the start.
 func (s *Inference) Axis(input, axis int) int {
 	return array.CheckAxis(s.op.Name(), axis, s.In[input].Shape)
+}
+
+// commonFloat brings the inputs from the given one on to their common dtype, which
+// it returns. Integers are refused: they are usually pixels or labels, given by mistake.
+func (s *Inference) commonFloat(from int) (dtype array.DType) {
+	for _, in := range s.In[from:] {
+		if !in.DType.IsFloat() {
+			s.Fail(errs.ErrDType, "got %v of shape %v, want float32 or float64; convert it with As", in.DType, in.Shape)
+		}
+		dtype = max(dtype, in.DType)
+	}
+	for i := from; i < len(s.In); i++ {
+		s.Cast(i, dtype)
+	}
+	return dtype
+}
+
+// denseFloats is commonFloat, and also asks for all of the inputs dense.
+func (s *Inference) denseFloats(from int) array.DType {
+	for i := range s.In {
+		s.Dense(i)
+	}
+	return s.commonFloat(from)
+}
+
+// wantShape checks the shape of an input, if there is such an input.
+func (s *Inference) wantShape(input int, what string, shape ...int) {
+	if input >= 0 && input < len(s.In) && !slices.Equal(s.In[input].Shape, shape) {
+		s.Fail(errs.ErrShape, "the %s has shape %v, want %v for an input of shape %v", what, s.In[input].Shape, slices.Clone(shape), s.In[0].Shape)
+	}
+}
+
+// wholeNumbers has an input of indexes read as dense Int64.
+func (s *Inference) wholeNumbers(input int, what string) {
+	if d := s.In[input].DType; d.IsFloat() || d == array.Bool {
+		s.Fail(errs.ErrDType, "the %s are %v, want integers; convert them with As(tensor.Int64)", what, d)
+	}
+	s.Cast(input, array.Int64)
+	s.Dense(input)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() { register(Concat{}, Flip{}, Diagonal{}) }
@@ -33,6 +34,10 @@ func (o Concat) Infer(s *Inference) {
 
 func (o Concat) CPU(r *Run) {
 	o.eachPart(r, func(part, in array.View) { cpu.Copy(r.Ctx, part, in) })
+}
+
+func (o Concat) GPU(r *Run) {
+	o.eachPart(r, func(part, in array.View) { cuda.Copy(r.Stream, part, in) })
 }
 
 // eachPart visits each input with its part of the result.
@@ -74,6 +79,10 @@ func (o Flip) Infer(s *Inference) {
 
 func (o Flip) CPU(r *Run) {
 	cpu.Flip(r.Ctx, r.Out[0], r.In[0], array.CheckAxes(o.Name(), o.Axes, r.In[0].Shape))
+}
+
+func (o Flip) GPU(r *Run) {
+	cuda.Flip(r.Stream, r.Out[0], r.In[0], array.CheckAxes(o.Name(), o.Axes, r.In[0].Shape))
 }
 
 func (o Flip) Backward(b *Backward) { b.Set(0, b.Apply(o, b.Grad(0))) }

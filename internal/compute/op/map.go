@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 // A Func is the record of an element-wise function. Map applies it.
@@ -70,6 +71,9 @@ func define(name string, arity int, rule typeRule, loops cpu.Loops, partials ...
 // Name returns the function's name.
 func (f *Func) Name() string { return f.name }
 
+// Arity returns how many operands the function takes.
+func (f *Func) Arity() int { return f.arity }
+
 // Op returns the op that applies f to tensors only.
 func (f *Func) Op() Op { return f.plain }
 
@@ -81,6 +85,9 @@ type Map struct {
 }
 
 func (m Map) Name() string { return m.Func.name }
+
+// Inputs returns how many inputs the op takes.
+func (m Map) Inputs() int { return m.input(m.Func.arity) }
 
 // Op returns m as an Op, which allocates only if it has constants.
 func (m *Map) Op() Op {
@@ -198,6 +205,25 @@ func (m Map) CPU(r *Run) {
 		}
 	}
 	cpu.Map(r.Ctx, m.Func.loops[dtype], r.Out[0], operands...)
+}
+
+func (m Map) GPU(r *Run) {
+	dtype := r.In[0].DType
+	if m.Func.rule == selecting {
+		dtype = r.Out[0].DType
+	}
+	if !cuda.HasFunction(m.Func.name, dtype) {
+		panic(NoGPUKernel(m.Func.name, dtype.String()))
+	}
+	var operands [cuda.MaxOperands]cuda.Operand
+	for operand := range m.Func.arity {
+		if m.isConstant(operand) {
+			operands[operand].Constant = m.Constants[operand]
+		} else {
+			operands[operand].View = &r.In[m.input(operand)]
+		}
+	}
+	cuda.Map(r.Stream, m.Func.name, dtype, &r.Out[0], operands[:m.Func.arity]...)
 }
 
 func (m *Map) partial(input int) partial {

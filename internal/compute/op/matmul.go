@@ -6,9 +6,10 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(MatMul{}) }
+func init() { register(MatMul{}, Linear{}) }
 
 // MatMul multiplies the matrices in the last two axes of its inputs, and
 // broadcasts the other axes. A vector is a row on the left and a column on the
@@ -87,6 +88,26 @@ func (MatMul) CPU(r *Run) {
 	cpu.MatMul(r.Ctx, reshaped(r.Out[0], out), reshaped(r.In[0], a), reshaped(r.In[1], b), r.Work)
 }
 
+func (MatMul) GPUWorkspace(in, _ []array.Spec) int64 {
+	a, _, out, _ := matrixShapes(in[0].Shape, in[1].Shape)
+	rank := len(out)
+	return cuda.MatMulWorkspace(cuda.Products{DType: in[0].DType, Batch: array.Product(out[:rank-2]), M: out[rank-2], N: out[rank-1], K: a[len(a)-1]})
+}
+
+func (MatMul) GPU(r *Run) { multiplyOnGPU(r, r.In[1], array.View{}) }
+
+func multiplyOnGPU(r *Run, right, bias array.View) {
+	switch {
+	case r.In[0].Len() > 0:
+		a, b, out, _ := matrixShapes(r.In[0].Shape, right.Shape)
+		cuda.MatMul(r.Stream, reshaped(r.Out[0], out), reshaped(r.In[0], a), reshaped(right, b), bias, r.GPUWork)
+	case bias.DType != 0:
+		cuda.Copy(r.Stream, r.Out[0], bias)
+	default:
+		cuda.Fill(r.Stream, r.Out[0], array.IntScalar(0))
+	}
+}
+
 // reshaped is for a view that is dense, or that only gains or loses sizes of 1.
 func reshaped(v array.View, shape []int) array.View {
 	if !slices.Equal(v.Shape, shape) {
@@ -109,5 +130,78 @@ func (MatMul) Backward(b *Backward) {
 	}
 	if b.Needs(1) {
 		b.Set(1, b.Reshape(b.SumTo(b.Apply(MatMul{}, transposed(0, left), g), right), b.In[1].Shape...))
+	}
+}
+
+// Linear is x·weightᵀ + bias over the last axis of x. The bias is optional.
+type Linear struct{ savesTheOtherFactor }
+
+func (Linear) Name() string { return "Linear" }
+
+func (Linear) Infer(s *Inference) {
+	x, weight := s.In[0].Shape, s.In[1].Shape
+	if len(weight) != 2 {
+		s.Fail(errs.ErrShape, "the weight has shape %v, want [outputs inputs]", weight)
+	}
+	if len(x) == 0 || x[len(x)-1] != weight[1] {
+		s.Fail(errs.ErrShape, "the input has shape %v, but the weight %v wants a last axis of %d", x, weight, weight[1])
+	}
+	s.wantShape(2, "bias", weight[0])
+	if len(x) > 2 {
+		s.Dense(0)
+	}
+	if len(s.In) > 2 {
+		s.Dense(2)
+	}
+	s.Result(s.commonFloat(0), slices.Concat(x[:len(x)-1], weight[:1]))
+}
+
+func (Linear) CPUWorkspace(in, out []array.Spec) int64 {
+	outputs, inputs := in[1].Shape[0], in[1].Shape[1]
+	return cpu.MatMulWorkspace(out[0].DType, cpu.Products{Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
+}
+
+func (Linear) CPU(r *Run) {
+	weight := &r.In[1]
+	weight.Shape, weight.Strides = []int{weight.Shape[1], weight.Shape[0]}, []int{weight.Strides[1], weight.Strides[0]}
+	MatMul{}.CPU(r)
+	if len(r.In) > 2 {
+		r.layers().AddToRows(r.Ctx, r.Out[0], r.In[2])
+	}
+}
+
+func (Linear) GPUWorkspace(in, out []array.Spec) int64 {
+	outputs, inputs := in[1].Shape[0], in[1].Shape[1]
+	return cuda.MatMulWorkspace(cuda.Products{DType: out[0].DType, Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
+}
+
+func (Linear) GPU(r *Run) {
+	weight := r.In[1]
+	weight.Shape, weight.Strides = []int{weight.Shape[1], weight.Shape[0]}, []int{weight.Strides[1], weight.Strides[0]}
+	multiplyOnGPU(r, weight, r.optional(2))
+}
+
+// savesTheOtherFactor is embedded by ops on an input, a weight and a bias.
+type savesTheOtherFactor struct{}
+
+func (savesTheOtherFactor) Saves(input int) Saved {
+	if input > 1 {
+		return 0
+	}
+	return SavedInputs(1 - input)
+}
+
+func (Linear) Backward(b *Backward) {
+	x, weight := b.In[0].Shape, b.In[1].Shape
+	rows := array.Product(x[:len(x)-1])
+	g := b.Reshape(b.Grad(0), rows, weight[0])
+	if b.Needs(0) {
+		b.Set(0, b.Reshape(b.Apply(MatMul{}, g, b.Input(1)), x...))
+	}
+	if b.Needs(1) {
+		b.Set(1, b.Apply(MatMul{}, b.Apply(Transpose{A: 0, B: 1}, g), b.Reshape(b.Input(0), rows, weight[1])))
+	}
+	if len(b.In) > 2 && b.Needs(2) {
+		b.Set(2, g)
 	}
 }

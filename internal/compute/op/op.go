@@ -106,3 +106,6 @@ func register(ops ...Op) {
 
 // Names returns the name of every record, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(registered)) }
+
+// Lookup returns the record with a name, without its attributes, or nil.
+func Lookup(name string) Op { return registered[name] }

@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() { register(CumSum{}, CumProd{}, cumProdGrad{}, ArgSort{}, SearchSorted{}) }
@@ -19,6 +20,12 @@ func scan(r *Run, axis int, reverse bool) cpu.Scan {
 	return cpu.Scan{Ctx: r.Ctx, Out: r.Out[0], In: r.In[0], Axis: array.Wrap(axis, r.In[0].Rank()), Reverse: reverse}
 }
 
+// linesAlong returns how many lines run along an axis, and their length.
+func linesAlong(s array.Spec, axis int) (lines, n int) {
+	n = s.Shape[array.Wrap(axis, s.Rank())]
+	return s.Len() / max(n, 1), n
+}
+
 // CumSum is the running sum along an axis, from its end if Reverse.
 type CumSum struct {
 	savesNothing
@@ -30,6 +37,14 @@ func (CumSum) Name() string         { return "CumSum" }
 func (o CumSum) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumSum) CPU(r *Run)         { scan(r, o.Axis, o.Reverse).Accumulate(false) }
 
+func (o CumSum) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.ScanWorkspace(linesAlong(in[0], o.Axis))
+}
+
+func (o CumSum) GPU(r *Run) {
+	cuda.Scan(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Reverse, false, r.GPUWork)
+}
+
 func (o CumSum) Backward(b *Backward) {
 	b.Set(0, b.Apply(CumSum{Axis: o.Axis, Reverse: !o.Reverse}, b.Grad(0)))
 }
@@ -40,7 +55,15 @@ type CumProd struct{ Axis int }
 func (CumProd) Name() string         { return "CumProd" }
 func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumProd) CPU(r *Run)         { scan(r, o.Axis, false).Accumulate(true) }
-func (CumProd) Saves(int) Saved      { return SavedInputs(0) }
+
+func (o CumProd) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.ScanWorkspace(linesAlong(in[0], o.Axis))
+}
+
+func (o CumProd) GPU(r *Run) {
+	cuda.Scan(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), false, true, r.GPUWork)
+}
+func (CumProd) Saves(int) Saved { return SavedInputs(0) }
 
 func (o CumProd) Backward(b *Backward) {
 	x := b.widened(b.Input(0))
@@ -58,6 +81,10 @@ func (o cumProdGrad) Infer(s *Inference) {
 }
 
 func (o cumProdGrad) CPU(r *Run) { scan(r, o.Axis, false).ProductGrad(r.In[1], r.In[2]) }
+
+func (o cumProdGrad) GPU(r *Run) {
+	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], array.Wrap(o.Axis, r.In[0].Rank()))
+}
 
 // ArgSort gives the indexes of the First elements along an axis, in the order of
 // a stable sort in which NaN is greatest.
@@ -86,6 +113,15 @@ func (o ArgSort) CPU(r *Run) {
 	cpu.Rank(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Descending, r.Work)
 }
 
+func (o ArgSort) GPUWorkspace(in, _ []array.Spec) int64 {
+	lines, n := linesAlong(in[0], o.Axis)
+	return cuda.RankWorkspace(lines, n, o.First)
+}
+
+func (o ArgSort) GPU(r *Run) {
+	cuda.Rank(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Descending, r.GPUWork)
+}
+
 // SearchSorted finds where each element of input 1 would go in input 0, an
 // ascending vector: before its equals, or After them.
 type SearchSorted struct{ After bool }
@@ -105,6 +141,12 @@ func (SearchSorted) Infer(s *Inference) {
 
 func (o SearchSorted) CPU(r *Run) {
 	if !cpu.Search(r.Ctx, r.Out[0], r.In[0], r.In[1], o.After) {
+		panic(o.unsorted())
+	}
+}
+
+func (o SearchSorted) GPU(r *Run) {
+	if !cuda.Search(r.Stream, r.Out[0], r.In[0], r.In[1], o.After) {
 		panic(o.unsorted())
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 // A Reduction is the record of a way to reduce axes. Reduce applies it.
@@ -97,6 +98,18 @@ func (o Reduce) Infer(s *Inference) {
 func (o Reduce) CPU(r *Run) {
 	in := r.In[0]
 	o.Kind.kernels[in.DType](cpu.Reduction{Ctx: r.Ctx, Out: r.Out[0], In: in, Axes: o.axes(in.Shape), Correction: o.Correction, Power: o.Power})
+}
+
+func (Reduce) GPUWorkspace(in, out []array.Spec) int64 {
+	return cuda.ReduceWorkspace(out[0].Len(), in[0].Len()/out[0].Len())
+}
+
+func (o Reduce) GPU(r *Run) {
+	if !cuda.HasReduction(o.Name()) {
+		panic(NoGPUKernel(o.Name(), ""))
+	}
+	reduction := cuda.Reduction{Name: o.Name(), Out: r.Out[0], In: r.In[0], Axes: o.axes(r.In[0].Shape), Correction: o.Correction, Power: o.Power}
+	reduction.Run(r.Stream, r.GPUWork)
 }
 
 func (o Reduce) Saves(int) Saved { return o.Kind.saves }

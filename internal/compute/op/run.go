@@ -66,3 +66,13 @@ func (r *Run) Copy(dst, src array.View) {
 		cuda.Copy(r.Stream, dst, src)
 	}
 }
+
+// optional returns an input, or the zero View if there is no such input.
+func (r *Run) optional(input int) array.View {
+	if input < 0 || input >= len(r.In) {
+		return array.View{}
+	}
+	return r.In[input]
+}
+
+func (r *Run) layers() cpu.Layers { return cpu.LayersOf(r.Out[0].DType) }

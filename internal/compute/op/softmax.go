@@ -3,6 +3,7 @@ package op
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() { register(Softmax{}, Softmax{Log: true}) }
@@ -31,6 +32,10 @@ func (Softmax) MayOverwrite([]array.Spec) bool { return true }
 
 func (o Softmax) CPU(r *Run) {
 	cpu.Softmax(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Log)
+}
+
+func (o Softmax) GPU(r *Run) {
+	cuda.Softmax(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Log)
 }
 
 func (Softmax) Saves(int) Saved { return SavedOutputs(0) }

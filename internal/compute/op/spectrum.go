@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() { register(SVD{}, SVD{Vectors: true}, Eigh{}, Eigh{Vectors: true}, require{}) }
@@ -26,6 +27,13 @@ func (o require) CPU(r *Run) {
 		panic(o.failure())
 	}
 	cpu.Copy(r.Ctx, r.Out[0], r.In[0])
+}
+
+func (o require) GPU(r *Run) {
+	if _, found := cuda.FindOutside(r.Stream, &r.In[1], 0, 0); found {
+		panic(o.failure())
+	}
+	cuda.Copy(r.Stream, r.Out[0], r.In[0])
 }
 
 func (o require) failure() *errs.Error {

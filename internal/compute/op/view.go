@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() {
@@ -255,6 +256,11 @@ func (o Embed) Infer(s *Inference) {
 func (o Embed) CPU(r *Run) {
 	cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
 	cpu.Copy(r.Ctx, o.part(r), r.In[0])
+}
+
+func (o Embed) GPU(r *Run) {
+	cuda.Fill(r.Stream, r.Out[0], array.IntScalar(0))
+	cuda.Copy(r.Stream, o.part(r), r.In[0])
 }
 
 func (o Embed) part(r *Run) array.View { return selected(o.Part, r.Out[0], r.In[0].Shape) }

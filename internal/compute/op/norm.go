@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu/norm"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() { register(BatchNorm{}, BatchNormGrad{}, RunningStats{}, LayerNorm{}, LayerNormGrad{}) }
@@ -108,6 +109,19 @@ func (o BatchNorm) CPU(r *Run) {
 	r.layers().BatchNorm(r.Ctx, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], r.optional(weight), r.optional(bias))
 }
 
+func (o BatchNorm) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.BatchNormWorkspace(o.shape(in[0].Shape))
+}
+
+func (o BatchNorm) GPU(r *Run) {
+	statistics := r.In
+	if o.Training {
+		statistics = r.Out
+	}
+	weight, bias := o.positions(len(r.In))
+	cuda.BatchNorm(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], r.optional(weight), r.optional(bias), r.GPUWork)
+}
+
 func (o BatchNorm) Saves(int) Saved {
 	if o.Training {
 		return o.savesUpTo(1) | SavedOutputs(1, 2)
@@ -153,6 +167,14 @@ func (o BatchNormGrad) CPU(r *Run) {
 	r.layers().BatchNormGrad(r.Ctx, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], r.optional(4))
 }
 
+func (o BatchNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.BatchNormGradWorkspace(o.Of.shape(in[1].Shape))
+}
+
+func (o BatchNormGrad) GPU(r *Run) {
+	cuda.BatchNormGrad(r.Stream, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], r.optional(4), r.GPUWork)
+}
+
 // RunningStats is an update of a running mean and variance, its first two inputs,
 // towards those of a batch, its last two. A count of batches may come between.
 type RunningStats struct {
@@ -189,6 +211,15 @@ func (o RunningStats) CPU(r *Run) {
 	}
 }
 
+func (o RunningStats) GPU(r *Run) {
+	var batches array.View
+	if len(r.Out) > 2 {
+		batches = r.Out[2]
+	}
+	batch := r.In[len(r.In)-2:]
+	cuda.UpdateRunning(r.Stream, o.Count, o.Momentum, r.Out[0], r.Out[1], batches, batch[0], batch[1])
+}
+
 // LayerNorm normalises over the last axes, which have the given shape.
 type LayerNorm struct {
 	Affine
@@ -221,6 +252,11 @@ func (o LayerNorm) CPU(r *Run) {
 	r.layers().LayerNorm(r.Ctx, o.layer(r.In[0].Shape), r.Out[0], r.In[0], r.optional(weight), r.optional(bias))
 }
 
+func (o LayerNorm) GPU(r *Run) {
+	weight, bias := o.positions(len(r.In))
+	cuda.LayerNorm(r.Stream, o.layer(r.In[0].Shape), r.Out[0], r.In[0], r.optional(weight), r.optional(bias))
+}
+
 func (o LayerNorm) Saves(int) Saved      { return o.savesUpTo(1) }
 func (o LayerNorm) Backward(b *Backward) { o.backward(b, LayerNormGrad{Of: o}, b.Grad(0), b.Input(0)) }
 
@@ -237,4 +273,12 @@ func (o LayerNormGrad) CPUWorkspace(in, _ []array.Spec) int64 {
 
 func (o LayerNormGrad) CPU(r *Run) {
 	r.layers().LayerNormGrad(r.Ctx, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.optional(2), r.Work)
+}
+
+func (o LayerNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.LayerNormGradWorkspace(o.Of.layer(in[1].Shape))
+}
+
+func (o LayerNormGrad) GPU(r *Run) {
+	cuda.LayerNormGrad(r.Stream, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.optional(2), r.GPUWork)
 }

@@ -98,3 +98,7 @@ func init() {
 	Div.partials = []partial{by(Div, grad, second), fused("DivisorGrad", cpu.DivisorGrad, first, second)}
 	Where.partials = []partial{constant, by(Where, first, grad, zero), by(Where, first, zero, grad)}
 }
+
+// PReLU is LeakyReLU with a slope that has a gradient.
+var PReLU = define("PReLU", 2, floating, cpu.LeakyReLU,
+	fused("PReLUGrad", cpu.LeakyReLUGrad, first, second), fused("PReLUSlopeGrad", cpu.SlopeGrad, first))

@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -102,6 +103,14 @@ func (o Conv2D) CPU(r *Run) {
 	r.layers().Conv(r.Ctx, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.Work)
 }
 
+func (o Conv2D) GPUWorkspace(in, out []array.Spec) int64 {
+	return cuda.ConvWorkspace(out[0].DType, o.Geometry(in[0].Shape, in[1].Shape))
+}
+
+func (o Conv2D) GPU(r *Run) {
+	cuda.Conv(r.Stream, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.GPUWork)
+}
+
 func (o Conv2D) Backward(b *Backward) {
 	// The weight's comes first, so that its workspace is gone before the input's is made.
 	for i, spec := range slices.Backward(b.In) {
@@ -149,6 +158,27 @@ func (o Conv2DGrad) CPU(r *Run) {
 		r.layers().ConvWeightGrad(r.Ctx, o.Conv, r.Out[0], r.In[0], r.In[1], r.Work)
 	default:
 		r.layers().ConvBiasGrad(r.Ctx, o.Conv, r.Out[0], r.In[0])
+	}
+}
+
+func (o Conv2DGrad) GPUWorkspace(_, out []array.Spec) int64 {
+	switch o.Input {
+	case 0:
+		return cuda.ConvInputGradWorkspace(out[0].DType, o.Conv)
+	case 1:
+		return cuda.ConvWeightGradWorkspace(out[0].DType, o.Conv)
+	}
+	return cuda.ConvBiasGradWorkspace(o.Conv)
+}
+
+func (o Conv2DGrad) GPU(r *Run) {
+	switch o.Input {
+	case 0:
+		cuda.ConvInputGrad(r.Stream, o.Conv, r.Out[0], r.In[0], r.In[1], r.GPUWork)
+	case 1:
+		cuda.ConvWeightGrad(r.Stream, o.Conv, r.Out[0], r.In[0], r.In[1], r.GPUWork)
+	default:
+		cuda.ConvBiasGrad(r.Stream, o.Conv, r.Out[0], r.In[0], r.GPUWork)
 	}
 }
 
@@ -215,6 +245,21 @@ func (o Pool2D) CPU(r *Run) {
 	}
 }
 
+func (o Pool2D) GPUWorkspace(in, _ []array.Spec) int64 {
+	if o.Max {
+		return 0
+	}
+	return cuda.AveragePoolWorkspace(o.Geometry(in[0].Shape))
+}
+
+func (o Pool2D) GPU(r *Run) {
+	if o.Max {
+		cuda.MaxPool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
+	} else {
+		cuda.AveragePool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0], r.GPUWork)
+	}
+}
+
 func (o Pool2D) Saves(int) Saved {
 	if o.Max {
 		return SavedInputs(0)
@@ -244,5 +289,20 @@ func (o Pool2DGrad) CPU(r *Run) {
 		r.layers().MaxPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1])
 	} else {
 		r.layers().AvgPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
+	}
+}
+
+func (o Pool2DGrad) GPUWorkspace(_, _ []array.Spec) int64 {
+	if !o.Of.Max {
+		return 0
+	}
+	return cuda.MaxPoolGradWorkspace(o.Of.Geometry(o.Shape))
+}
+
+func (o Pool2DGrad) GPU(r *Run) {
+	if o.Of.Max {
+		cuda.MaxPoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1], r.GPUWork)
+	} else {
+		cuda.AveragePoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 func init() {
@@ -14,7 +15,7 @@ func init() {
 		o := ClassLoss{ClassLoss: attr.ClassLoss{Logits: logits}}
 		register(o, ClassLossGrad{Of: o})
 	}
-	register(SGDStep{}, AdamStep{})
+	register(CheckLabels{})
 }
 
 // BinaryCrossEntropy takes probabilities and targets.
@@ -43,6 +44,15 @@ func (o ClassLoss) Infer(s *Inference) {
 
 func (o ClassLoss) CPU(r *Run) {
 	r.layers().ClassLoss(r.Ctx, o.ClassLoss, r.Out[0], r.In[1], r.In[0], r.optional(2))
+}
+
+func (o ClassLoss) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.ClassLossWorkspace(o.ClassLoss, in[0].Len())
+}
+
+func (o ClassLoss) GPU(r *Run) {
+	loss := cuda.ClassLoss{ClassLoss: o.ClassLoss, Labels: r.In[0], Scores: r.In[1], Weights: r.optional(2)}
+	loss.Forward(r.Stream, r.Out[0], r.GPUWork)
 }
 
 // reads lists the inputs that the gradient needs.
@@ -88,43 +98,49 @@ func (o ClassLossGrad) CPU(r *Run) {
 	r.layers().ClassLossGrad(r.Ctx, o.Of.ClassLoss, r.Out[0], r.In[len(r.In)-1], in[1], in[0], in[2])
 }
 
-// inferStep is the rule of an update whose last input is a gradient, and whose
-// others, a parameter and its state, are all stored to.
-func (s *Inference) inferStep() {
-	dtype := s.denseFloats(0)
-	for i := 1; i < len(s.In); i++ {
-		s.wantShape(i, "state or gradient", s.In[0].Shape...)
-		s.Result(dtype, s.In[0].Shape)
+func (o ClassLossGrad) GPUWorkspace(in, out []array.Spec) int64 { return o.Of.GPUWorkspace(in, out) }
+
+func (o ClassLossGrad) GPU(r *Run) {
+	var in [3]array.View
+	for k, i := range o.Of.reads() {
+		in[i] = r.In[k]
 	}
+	loss := cuda.ClassLoss{ClassLoss: o.Of.ClassLoss, Labels: in[0], Scores: in[1], Weights: in[2]}
+	loss.Grad(r.Stream, r.Out[0], r.In[len(r.In)-1], r.GPUWork)
 }
 
-// SGDStep updates a parameter, and its velocity if there is momentum.
-type SGDStep struct {
-	attr.SGD
-	First bool
+// CheckLabels converts class numbers, which MXNet holds as floats, to Int64. One
+// that is neither a class nor ignored is an error.
+type CheckLabels struct {
+	Classes int
+	Ignore  array.Scalar // or none
 }
 
-func (SGDStep) Name() string       { return "SGD" }
-func (SGDStep) Infer(s *Inference) { s.inferStep() }
+func (CheckLabels) Name() string { return "CheckLabels" }
 
-func (o SGDStep) CPU(r *Run) {
-	var velocity array.View
-	if o.Momentum != 0 {
-		velocity = r.Out[1]
+func (CheckLabels) Infer(s *Inference) {
+	s.Cast(0, array.Float64)
+	s.Dense(0)
+	s.Result(array.Int64, s.In[0].Shape)
+}
+
+func (o CheckLabels) CPU(r *Run) {
+	for _, label := range array.Elements[float64](r.In[0]) {
+		isClass := label >= 0 && label < float64(o.Classes) && label == float64(int64(label))
+		if !isClass && (o.Ignore.DType() == 0 || label != o.Ignore.Float()) {
+			panic(o.badLabel(label))
+		}
 	}
-	r.layers().SGDStep(o.SGD, o.First, r.Out[0], r.In[len(r.Out)], velocity)
+	cpu.Copy(r.Ctx, r.Out[0], r.In[0])
 }
 
-// AdamStep updates a parameter and the running means of its gradient and of the
-// square of that.
-type AdamStep struct {
-	attr.Adam
-	Count int // of steps, with this one
+func (o CheckLabels) GPU(r *Run) {
+	if label, bad := cuda.FindBadClass(r.Stream, &r.In[0], o.Classes, o.Ignore); bad {
+		panic(o.badLabel(label))
+	}
+	cuda.Copy(r.Stream, r.Out[0], r.In[0])
 }
 
-func (AdamStep) Name() string       { return "Adam" }
-func (AdamStep) Infer(s *Inference) { s.inferStep() }
-
-func (o AdamStep) CPU(r *Run) {
-	r.layers().AdamStep(o.Adam, o.Count, r.Out[0], r.In[3], r.Out[1], r.Out[2])
+func (o CheckLabels) badLabel(label float64) *errs.Error {
+	return errs.Errorf("SoftmaxOutput", errs.ErrIndex, "got the label %v, want a whole number from 0 to %d", label, o.Classes-1)
 }
