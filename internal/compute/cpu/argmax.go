@@ -42,7 +42,7 @@ func floatLeaders[T array.Float](greatest bool, ofRow func([]T) T, ofEach func(d
 		return leader[T]{top, first + indexOf(x, top)}
 	}
 	by.columns = func(best []leader[T], b band[T]) {
-		tops, rows := b.extremes(ofEach), staged[T](b.stage, 1, b.width)
+		tops, rows := b.extremes(ofEach), Staged[T](b.stage, 1, b.width)
 		for i := b.height - 1; i >= 0; i-- {
 			vec.NoteMatches(rows, b.row(i), tops, T(i))
 		}

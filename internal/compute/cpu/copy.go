@@ -25,7 +25,7 @@ func Fill(ctx *callctx.Context, out array.View, value array.Scalar) {
 func Read(out, in array.View, i int) {
 	var walk Walk
 	walk.Set(&in, in.Shape)
-	convert, stage := conversions[out.DType][in.DType], stagings.Get().(*staging)
+	convert, stage := conversions[out.DType][in.DType], stages.Get().(*Stage)
 	for done, total := 0, out.Len(); done < total; done += chunk {
 		n := min(chunk, total-done)
 		from := in.Pointer(walk.Offset(i + done))
@@ -35,12 +35,12 @@ func Read(out, in array.View, i int) {
 		}
 		convert(n, out.Pointer(done), Pointers{from})
 	}
-	stagings.Put(stage)
+	stages.Put(stage)
 }
 
 var conversions = [array.NumDTypes]Loops{
 	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
-		withIntegers(Loop1(nonZero[uint8]), Loop1(nonZero[int32]), Loop1(nonZero[int64])).withBool(Loop1(same[uint8])),
+		Or(Ints(nonZero[uint8], nonZero[int32], nonZero[int64])).Or(Bools(same[uint8])),
 	array.Uint8:   to[uint8](),
 	array.Int32:   to[int32](),
 	array.Int64:   to[int64](),
@@ -49,8 +49,8 @@ var conversions = [array.NumDTypes]Loops{
 }
 
 func to[R array.Number]() Loops {
-	return Floats(Loop1(vec.Convert[R, float32]), Loop1(vec.Convert[R, float64])).
-		withIntegers(Loop1(vec.Convert[R, uint8]), Loop1(vec.Convert[R, int32]), Loop1(vec.Convert[R, int64])).withBoolAsByte()
+	return Floats(loop1(vec.Convert[R, float32]), loop1(vec.Convert[R, float64])).
+		Or(Ints(loop1(vec.Convert[R, uint8]), loop1(vec.Convert[R, int32]), loop1(vec.Convert[R, int64]))).WithBool()
 }
 
 func same[T array.Number](dst, x []T) { copy(dst, x) }
@@ -70,7 +70,7 @@ func truth(b bool) uint8 {
 
 // Arange sets each element of the dense view out to its index.
 func Arange(ctx *callctx.Context, out array.View) {
-	generate(ctx, out, array.Int64, func(dst []int64, first int, _ *staging) {
+	generate(ctx, out, array.Int64, func(dst []int64, first int, _ *Stage) {
 		for i := range dst {
 			dst[i] = int64(first + i)
 		}
@@ -82,7 +82,7 @@ func Arange(ctx *callctx.Context, out array.View) {
 func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 	n := out.Len()
 	step := attr.LinspaceStep(start, end, n)
-	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *staging) {
+	generate(ctx, out, array.Float64, func(dst []float64, first int, _ *Stage) {
 		for i := range dst {
 			if k := first + i; 2*k < n {
 				dst[i] = start + step*float64(k)
@@ -95,15 +95,15 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 
 // generate fills the dense view out with what produce makes in the given dtype,
 // a chunk at a time. first is a multiple of chunk, and dst is the stage's first slot.
-func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int, stage *staging)) {
+func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int, stage *Stage)) {
 	convert := conversions[out.DType][dtype]
 	parallel.Ranges(ctx, out.Len(), taskSize, func(lo, hi int) {
-		stage := stagings.Get().(*staging)
+		stage := stages.Get().(*Stage)
 		for ; lo < hi; lo += chunk {
 			n := min(chunk, hi-lo)
-			produce(staged[T](stage, 0, n), lo, stage)
+			produce(Staged[T](stage, 0, n), lo, stage)
 			convert(n, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }

@@ -31,14 +31,14 @@ type band[T array.Number] struct {
 	stride        int // between rows
 	height, width int // at most shortRun and half a chunk
 	first         int // the number of the first row's elements
-	stage         *staging
+	stage         *Stage
 }
 
 func (b *band[T]) row(i int) []T { return b.data[i*b.stride:][:b.width] }
 
 // extremes returns the columns, each reduced by pick, in the first staging slot.
 func (b *band[T]) extremes(pick func(dst, a, b []T)) []T {
-	best := staged[T](b.stage, 0, b.width)
+	best := Staged[T](b.stage, 0, b.width)
 	copy(best, b.row(0))
 	for i := 1; i < b.height; i++ {
 		pick(best, best, b.row(i))
@@ -101,7 +101,7 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 				})
 				return
 			}
-			stage, room := stagings.Get().(*staging), stagings.Get().(*staging)
+			stage, room := stages.Get().(*Stage), stages.Get().(*Stage)
 			accs := sliceAt[A](unsafe.Pointer(room), f.width)
 			for unit := lo; unit < hi; unit++ {
 				first, width := f.outputs(unit)
@@ -110,8 +110,8 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 					dst[first+i] = finish(acc)
 				}
 			}
-			stagings.Put(stage)
-			stagings.Put(room)
+			stages.Put(stage)
+			stages.Put(room)
 		})
 		return
 	}
@@ -120,10 +120,10 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 	f.partial = slices.Grow(f.partial, ceilDiv(parts*len(dst)*int(unsafe.Sizeof(by.start)), 8))
 	partial := sliceAt[A](unsafe.Pointer(unsafe.SliceData(f.partial)), parts*len(dst))
 	parallel.For(ctx, parts*units, func(_, task int) {
-		stage, part := stagings.Get().(*staging), task/units
+		stage, part := stages.Get().(*Stage), task/units
 		first, width := f.outputs(task % units)
 		f.accumulate(partial[part*len(dst)+first:][:width], first, part*share, min(count, (part+1)*share), stage)
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 	for i := range dst {
 		acc := partial[i]
@@ -176,7 +176,7 @@ func (f *folding[T, A]) outputs(unit int) (first, width int) {
 }
 
 // accumulate folds elements [lo, hi) of each of the outputs from first on.
-func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) {
+func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *Stage) {
 	data := f.data[f.kept.Offset(first):]
 	fill(accs, f.start)
 	if f.line > 1 {
@@ -190,7 +190,7 @@ func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) 
 		if f.reduced.rank > 1 && stride == 1 && size >= 32 {
 			n = min(n, size-lo%size)
 		}
-		x := staged[T](stage, 0, n)
+		x := Staged[T](stage, 0, n)
 		if f.reduced.consecutive(lo, n) {
 			x = data[f.reduced.Offset(lo):][:n]
 		} else {
@@ -202,18 +202,18 @@ func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *staging) 
 }
 
 // accumulateColumns first transposes outputs that are not neighbours in memory.
-func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage *staging) {
+func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage *Stage) {
 	_, across := f.kept.run()
 	_, down := f.reduced.run()
 	b := band[T]{width: len(accs), stage: stage}
 	if across != 1 {
-		tile := stagings.Get().(*staging)
+		tile := stages.Get().(*Stage)
 		b.data, b.stride, b.height, b.first = stagedTile[T](tile, (hi-lo)*b.width), b.width, hi-lo, lo
 		f.reduced.runs(lo, hi-lo, func(done, count, offset int) {
 			copyTile(grid[T]{b.data[done*b.width:], b.width, 1}, grid[T]{data[offset:], down, across}, count, b.width)
 		})
 		f.columns(accs, b)
-		stagings.Put(tile)
+		stages.Put(tile)
 		return
 	}
 	if f.joins(len(accs)) {
@@ -230,12 +230,12 @@ func (f *folding[T, A]) accumulateColumns(accs []A, data []T, lo, hi int, stage 
 
 // accumulateJoined takes several short rows at once, as one long one. It returns
 // where the few that are left over start.
-func (f *folding[T, A]) accumulateJoined(accs []A, data []T, lo, hi int, stage *staging) int {
+func (f *folding[T, A]) accumulateJoined(accs []A, data []T, lo, hi int, stage *Stage) int {
 	joined := longRun / len(accs)
 	if hi-lo < joined {
 		return lo
 	}
-	room, width := stagings.Get().(*staging), joined*len(accs)
+	room, width := stages.Get().(*Stage), joined*len(accs)
 	parts := sliceAt[A](unsafe.Pointer(room), width)
 	fill(parts, f.start)
 	for hi-lo >= joined {
@@ -247,6 +247,6 @@ func (f *folding[T, A]) accumulateJoined(accs []A, data []T, lo, hi int, stage *
 	for i, part := range parts {
 		accs[i%len(accs)] = f.merge(accs[i%len(accs)], part)
 	}
-	stagings.Put(room)
+	stages.Put(room)
 	return lo
 }

@@ -51,9 +51,9 @@ func gather[T array.Number](x *Indexing) {
 	indexes.Set(&x.Index, x.Out.Shape)
 	_, stride := from.run()
 	parallel.Ranges(x.Ctx, len(dst), taskSize, func(lo, hi int) {
-		stage := stagings.Get().(*staging)
+		stage := stages.Get().(*Stage)
 		for ; lo < hi; lo += chunk {
-			picks := staged[int64](stage, 0, min(chunk, hi-lo))
+			picks := Staged[int64](stage, 0, min(chunk, hi-lo))
 			Gather(picks, index, &indexes, lo)
 			from.runs(lo, len(picks), func(done, count, offset int) {
 				part := dst[lo+done:][:count]
@@ -65,7 +65,7 @@ func gather[T array.Number](x *Indexing) {
 				}
 			})
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }
 
@@ -138,7 +138,7 @@ func scatter[R, T array.Number](x *Indexing, out, values array.View, add bool) {
 	dst, src, index := array.Elements[R](out), array.Elements[T](values), array.Elements[int64](x.Index)
 	to, from, picks := linesOf(out, shape, x.Axis), linesOf(values, shape, x.Axis), linesOf(x.Index, shape, x.Axis)
 	limit := uint64(out.Shape[x.Axis])
-	inBundles(x.Ctx, shape, x.Axis, func(stage *staging, lo, hi int) {
+	inBundles(x.Ctx, shape, x.Axis, func(stage *Stage, lo, hi int) {
 		toStarts, fromStarts, pickStarts := to.offsets(stage, 0, lo, hi), from.offsets(stage, 1, lo, hi), picks.offsets(stage, 2, lo, hi)
 		inChunks(x.Ctx, shape[x.Axis], func(lo, hi int) {
 			for k := lo; k < hi; k++ {
@@ -163,7 +163,7 @@ func scatter[R, T array.Number](x *Indexing, out, values array.View, add bool) {
 // axis. It reads only In's shape.
 func (x *Indexing) Wrap() {
 	n := int64(x.In.Shape[x.Axis])
-	Map(x.Ctx, Loop1(func(dst, index []int64) {
+	Map(x.Ctx, loop1(func(dst, index []int64) {
 		for k, i := range index {
 			if i < -n || i >= n {
 				panic(x.OutOfRange(i))
@@ -179,9 +179,9 @@ func Positions(ctx *callctx.Context, out, mask array.View) bool {
 	dst, src, found := array.Elements[int64](out), array.Elements[uint8](mask), 0
 	var walk Walk
 	walk.Set(&mask, mask.Shape)
-	stage := stagings.Get().(*staging)
+	stage := stages.Get().(*Stage)
 	inChunks(ctx, mask.Len(), func(lo, hi int) {
-		flags, positions := staged[uint8](stage, 0, hi-lo), staged[int64](stage, 1, hi-lo)
+		flags, positions := Staged[uint8](stage, 0, hi-lo), Staged[int64](stage, 1, hi-lo)
 		Gather(flags, src, &walk, lo)
 		if bytes.Equal(flags, noFlags[:len(flags)]) {
 			return
@@ -194,7 +194,7 @@ func Positions(ctx *callctx.Context, out, mask array.View) bool {
 		copy(dst[min(found, len(dst)):], positions[:n])
 		found += n
 	})
-	stagings.Put(stage)
+	stages.Put(stage)
 	return found == len(dst)
 }
 

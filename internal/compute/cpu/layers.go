@@ -145,7 +145,7 @@ func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, 
 		factors[1] = T(1 / (1 - rate))
 	}
 	parallel.Ranges(ctx, len(dst), taskSize/4, func(lo, hi int) {
-		stage := stagings.Get().(*staging)
+		stage := stages.Get().(*Stage)
 		for ; lo < hi; lo += chunk {
 			n, skip := min(chunk, hi-lo), (first+lo)%4
 			high, low := pairs(s, stage, (first+lo)/4, ceilDiv(skip+n, 4))
@@ -156,7 +156,7 @@ func (l layers[T]) Dropout(ctx *callctx.Context, y, x array.View, rate float64, 
 			}
 			vec.Mul(dst[lo:lo+n], src[lo:], scales[skip:])
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }
 

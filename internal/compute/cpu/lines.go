@@ -25,8 +25,8 @@ func linesOf(v array.View, shape []int, axis int) *lines {
 }
 
 // offsets stages where lines [lo, hi) start. There may be a chunk of them.
-func (l *lines) offsets(stage *staging, slot, lo, hi int) []int64 {
-	starts := staged[int64](stage, slot, hi-lo)
+func (l *lines) offsets(stage *Stage, slot, lo, hi int) []int64 {
+	starts := Staged[int64](stage, slot, hi-lo)
 	_, stride := l.starts.run()
 	l.starts.runs(lo, hi-lo, func(done, count, offset int) {
 		for i := range count {
@@ -39,17 +39,17 @@ func (l *lines) offsets(stage *staging, slot, lo, hi int) []int64 {
 // inBundles deals out the lines of a non-empty shape, for a kernel that must take
 // each in order. It steps along a bundle's lines together, since away from the
 // last axis it is neighbouring lines that share cache lines.
-func inBundles(ctx *callctx.Context, shape []int, axis int, do func(stage *staging, lo, hi int)) {
+func inBundles(ctx *callctx.Context, shape []int, axis int, do func(stage *Stage, lo, hi int)) {
 	n, width := shape[axis], chunk/4
 	if n >= 16 && array.Product(shape[axis+1:]) == 1 {
 		width = 1
 	}
 	parallel.Ranges(ctx, array.Product(shape)/n, width*max(1, taskSize/(n*width)), func(lo, hi int) {
-		stage := stagings.Get().(*staging)
+		stage := stages.Get().(*Stage)
 		for ; lo < hi; lo += width {
 			do(stage, lo, min(lo+width, hi))
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }
 

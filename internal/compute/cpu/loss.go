@@ -53,26 +53,26 @@ func (c *labelled[T]) weight(class int) float64 {
 	return float64(c.weights[class])
 }
 
-func (c *labelled[T]) eachRow(do func(row int, stage *staging)) {
+func (c *labelled[T]) eachRow(do func(row int, stage *Stage)) {
 	parallel.Ranges(c.ctx, len(c.labels), taskSize/4/c.classes, func(lo, hi int) {
-		stage := stagings.Get().(*staging)
+		stage := stages.Get().(*Stage)
 		for row := lo; row < hi; row++ {
 			do(row, stage)
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }
 
 // normalizer returns what to take from a row's scores, one after the other, to
 // make them log-probabilities.
-func (c *labelled[T]) normalizer(scores []T, stage *staging) (top, logSum float64) {
+func (c *labelled[T]) normalizer(scores []T, stage *Stage) (top, logSum float64) {
 	if !c.Logits {
 		return 0, 0
 	}
 	highest, sum := vec.ReduceMax(scores), 0.0
 	for piece := range slices.Chunk(scores, chunk) {
 		parallel.Check(c.ctx)
-		sum += expShifted(staged[T](stage, 0, len(piece)), piece, highest)
+		sum += expShifted(Staged[T](stage, 0, len(piece)), piece, highest)
 	}
 	return float64(highest), math.Log(sum)
 }
@@ -80,7 +80,7 @@ func (c *labelled[T]) normalizer(scores []T, stage *staging) (top, logSum float6
 func (l layers[T]) ClassLoss(ctx *callctx.Context, s attr.ClassLoss, losses, x, labels, weight array.View) {
 	c := newLabelled(ctx, s, x.Shape[x.Rank()-1], array.Elements[int64](labels), l.of(weight))
 	dst, src := l.of(losses), l.of(x)
-	c.eachRow(func(row int, stage *staging) {
+	c.eachRow(func(row int, stage *Stage) {
 		loss := 0.0
 		if label, counts := c.label(row); counts {
 			scores := src[row*c.classes:][:c.classes]
@@ -103,7 +103,7 @@ func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s attr.ClassLoss, dx, dLo
 	if c.weights != nil {
 		allWeight = vec.Sum(c.weights)
 	}
-	c.eachRow(func(row int, stage *staging) {
+	c.eachRow(func(row int, stage *Stage) {
 		out := dst[row*c.classes:][:c.classes]
 		label, counts := c.label(row)
 		if !counts {
@@ -123,19 +123,3 @@ func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s attr.ClassLoss, dx, dLo
 		}
 	})
 }
-
-// Binary cross-entropy of a probability p and a target t. The bounds are
-// PyTorch's, and keep the loss and its slope finite at 0 and 1.
-var (
-	BinaryCrossEntropy = Each2(func(p, t float64) float64 {
-		if !(p >= 0 && p <= 1) {
-			panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", p))
-		}
-		if !(t >= 0 && t <= 1) {
-			panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the target %v is not from 0 to 1", t))
-		}
-		return (t-1)*max(math.Log1p(-p), -100) - t*max(math.Log(p), -100)
-	})
-	BinaryCrossEntropyGrad       = Each3(func(g, p, t float64) float64 { return g * (p - t) / max(p*(1-p), float64(float32(1e-12))) })
-	BinaryCrossEntropyTargetGrad = Each2(func(g, p float64) float64 { return g * (max(math.Log1p(-p), -100) - max(math.Log(p), -100)) })
-)

@@ -141,21 +141,21 @@ func longDots[T array.Float](ctx *callctx.Context, p *batch[T]) {
 	for i := range p.Batch {
 		a, b := p.a.data[p.a.starts.Offset(i):], p.b.data[p.b.starts.Offset(i):]
 		parallel.Ranges(ctx, p.K, share, func(first, end int) {
-			stage, sum := stagings.Get().(*staging), 0.0
+			stage, sum := stages.Get().(*Stage), 0.0
 			read := func(slot int, data []T, w *Walk, at, n int) []T {
 				if w.consecutive(at, n) {
 					return data[w.Offset(at):][:n]
 				}
-				Gather(staged[T](stage, slot, n), data, w, at)
-				return staged[T](stage, slot, n)
+				Gather(Staged[T](stage, slot, n), data, w, at)
+				return Staged[T](stage, slot, n)
 			}
 			inChunks(ctx, end-first, func(lo, hi int) {
-				terms := staged[T](stage, 2, hi-lo)
+				terms := Staged[T](stage, 2, hi-lo)
 				vec.Mul(terms, read(0, a, &left, first+lo, hi-lo), read(1, b, &right, first+lo, hi-lo))
 				sum += vec.Sum(terms)
 			})
 			sums[first/share] = sum
-			stagings.Put(stage)
+			stages.Put(stage)
 		})
 		p.out[i] = T(vec.Sum(sums))
 	}

@@ -21,7 +21,7 @@ func momentsOf[T array.Number](widen func(dst []float64, x []T), ofRow func([]T)
 	return folder[T, moments]{
 		row: func(m moments, x []T, _ int) moments { return m.merge(ofRow(x)) },
 		columns: func(all []moments, b band[T]) {
-			x, means, squares := staged[float64](b.stage, 0, b.width), staged[float64](b.stage, 1, b.width), staged[float64](b.stage, 2, b.width)
+			x, means, squares := Staged[float64](b.stage, 0, b.width), Staged[float64](b.stage, 1, b.width), Staged[float64](b.stage, 2, b.width)
 			clear(means)
 			clear(squares)
 			for i := range b.height {

@@ -9,11 +9,23 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
+// Powers, and the gradients of their bases and exponents.
+var (
+	Pow          = Floats(floatPow[float32], floatPow[float64]).Or(Ints(integerPow[uint8], integerPow[int32], integerPow[int64]))
+	BaseGrad     = Floats(baseGrad[float32], baseGrad[float64])
+	ExponentGrad = Each(func(g, a, b float64) float64 {
+		if a == 0 && b >= 0 {
+			return 0
+		}
+		return g * pow(a, b) * logE(a)
+	})
+)
+
 // uniform reports whether x is one number throughout, as a constant operand is.
 func uniform[T array.Float](x []T) bool { return vec.ReduceMin(x) == vec.ReduceMax(x) }
 
 // floatPow takes up to a chunk. The commonest exponents are done by multiplying.
-func floatPow[T array.Float](dst, a, b, _ []T, stage *staging) {
+func floatPow[T array.Float](dst, a, b, _ []T, stage *Stage) {
 	isUniform := uniform(b)
 	switch exponent := b[0]; {
 	case !isUniform:
@@ -24,7 +36,7 @@ func floatPow[T array.Float](dst, a, b, _ []T, stage *staging) {
 		vec.Mul(dst, a, a)
 		return
 	case exponent == 3:
-		squares := staged[T](stage, 0, len(a))
+		squares := Staged[T](stage, 0, len(a))
 		vec.Mul(squares, a, a)
 		vec.Mul(dst, squares, a)
 		return
@@ -74,8 +86,8 @@ func isFraction[T array.Float](exponent T) bool {
 }
 
 // singleSizes returns |a|^b. A float64 holds its logarithm to far below a float32's last bit.
-func singleSizes[T array.Float](a, b []T, stage *staging) []float64 {
-	sizes, exponents := staged[float64](stage, 0, len(a)), staged[float64](stage, 1, len(a))
+func singleSizes[T array.Float](a, b []T, stage *Stage) []float64 {
+	sizes, exponents := Staged[float64](stage, 0, len(a)), Staged[float64](stage, 1, len(a))
 	vec.Widen(sizes, a)
 	vec.Widen(exponents, b)
 	vec.Abs(sizes, sizes)
@@ -87,8 +99,8 @@ func singleSizes[T array.Float](a, b []T, stage *staging) []float64 {
 
 // doubleSizes returns a^b, or NaN near the ends of the range. It corrects the power
 // by what the logarithm, and its product with b, lost to rounding.
-func doubleSizes(a, b []float64, stage *staging) []float64 {
-	sizes, logs, lost := staged[float64](stage, 0, len(a)), staged[float64](stage, 1, len(a)), staged[float64](stage, 3, len(a))
+func doubleSizes(a, b []float64, stage *Stage) []float64 {
+	sizes, logs, lost := Staged[float64](stage, 0, len(a)), Staged[float64](stage, 1, len(a)), Staged[float64](stage, 3, len(a))
 	vec.Log(logs, a)
 	vec.Exp(lost, logs)
 	vec.Sub(sizes, a, lost)
@@ -105,19 +117,19 @@ func doubleSizes(a, b []float64, stage *staging) []float64 {
 }
 
 // baseGrad is g * b * a^(b-1), and 0 where b is. It takes up to a chunk.
-func baseGrad[T array.Float](dst, g, a, b []T, stage *staging) {
-	slope := staged[T](stage, 2, len(a))
+func baseGrad[T array.Float](dst, g, a, b []T, stage *Stage) {
+	slope := Staged[T](stage, 2, len(a))
 	vec.SubScalar(slope, b, 1)
 	floatPow(slope, a, slope, nil, stage)
 	vec.Mul(slope, slope, b)
 	wide := func(i int) float64 { return float64(b[i]) * pow(float64(a[i]), float64(b[i])-1) }
 	if uniform(b) && b[0] != 0 || !slices.Contains(b, 0) {
-		timesSlope(dst, g, slope, wide)
+		TimesSlope(dst, g, slope, wide)
 		return
 	}
-	timesSlope(slope, g, slope, wide)
+	TimesSlope(slope, g, slope, wide)
 	for i, v := range slope {
-		dst[i] = keepIf(b[i] != 0, v)
+		dst[i] = KeepIf(b[i] != 0, v)
 	}
 }
 

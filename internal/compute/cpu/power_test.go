@@ -16,7 +16,7 @@ func TestFloat32PowersAreThoseOfPackageMath(t *testing.T) {
 	positive := []float32{1, 2, 0.5, 3, 10, 1.0001, 0.37, 1e-40, 3e38, 123.456, inf, 4, 5, 6, 7, 9, 11}
 	all := append([]float32{0, -1, -2, -3, -0.5, -0.37, 1e9, -1e9, -inf, float32(math.NaN()), float32(math.Copysign(0, -1))}, positive...)
 	isatest.Each(t, func(t *testing.T) {
-		stage := new(staging)
+		stage := new(Stage)
 		check := func(a, b []float32) {
 			got := slices.Clone(a)
 			floatPow(got, got, b, nil, stage)
@@ -49,7 +49,7 @@ func TestFloat64Powers(t *testing.T) {
 	want := []float64{9.999999999999846e+254, 9.999999999999857e+272, 1.480677637101274, 16935084336.7375, 0, math.Inf(1), math.NaN(), 1e5, 3}
 	isatest.Each(t, func(t *testing.T) {
 		got := make([]float64, len(a))
-		floatPow(got, a, b, nil, new(staging))
+		floatPow(got, a, b, nil, new(Stage))
 		isatest.Near(t, "the powers", got, want, 6)
 		isatest.Identical(t, "the exact powers", got[4:], want[4:])
 	})
@@ -77,7 +77,7 @@ func TestPowersKeepTheirDigits(t *testing.T) {
 	}
 	isatest.Each(t, func(t *testing.T) {
 		got := make([]float64, len(a))
-		floatPow(got, a, b, nil, new(staging))
+		floatPow(got, a, b, nil, new(Stage))
 		isatest.Near(t, "the powers", got, want, 2)
 	})
 }

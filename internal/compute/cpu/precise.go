@@ -1,10 +1,31 @@
 package cpu
 
-import "math"
+import (
+	"math"
+
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+)
 
 // Logarithms and powers of one float64, where package math's lose digits: its Log
 // misreads denormals on amd64, its Log2 cancels near 1, and its Pow is off by about
 // as many ulps as the exponent is large.
+
+// Logarithms to other bases.
+var (
+	Log2  = Floats(scaledLog(math.Log2E), each[float64](log2))
+	Log10 = Floats(scaledLog(math.Log10E), each[float64](log10))
+)
+
+// scaledLog works in float64, so that the powers of its base come out whole.
+func scaledLog(scale float64) Loop {
+	return inSteps(func(dst, x, _, _ []float32, stage *Stage) {
+		logs := Staged[float64](stage, 0, len(x))
+		vec.Widen(logs, x)
+		vec.Log(logs, logs)
+		vec.MulScalar(logs, logs, scale)
+		vec.Narrow(dst, logs)
+	})
+}
 
 // nearOne writes x as m·2^e, where m is from √½ to √2 unless x is 0 or not finite.
 func nearOne(x float64) (m, e float64) {

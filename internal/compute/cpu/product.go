@@ -13,7 +13,7 @@ func integerProd[T array.Integer](r Reduction) {
 		start: 1,
 		row:   func(acc int64, x []T, _ int) int64 { return acc * productOf[int64](x) },
 		columns: func(acc []int64, b band[T]) {
-			wide := staged[int64](b.stage, 0, b.width)
+			wide := Staged[int64](b.stage, 0, b.width)
 			for i := range b.height {
 				vec.Convert(wide, b.row(i))
 				vec.MulIntegers(acc, acc, wide)
@@ -69,7 +69,7 @@ func floatProd[T array.Float](r Reduction) {
 			return acc
 		},
 		columns: func(acc []product, b band[T]) {
-			wide, plain := staged[float64](b.stage, 0, b.width), staged[float64](b.stage, 1, b.width)
+			wide, plain := Staged[float64](b.stage, 0, b.width), Staged[float64](b.stage, 1, b.width)
 			for top := 0; top < b.height; top += few {
 				end := min(top+few, b.height)
 				fill(plain, 1)

@@ -12,7 +12,7 @@ import (
 )
 
 // pairs stages the halves of n blocks, from the i-th on, in the last two slots.
-func pairs(s attr.Stream, stage *staging, i, n int) (first, second []uint64) {
+func pairs(s attr.Stream, stage *Stage, i, n int) (first, second []uint64) {
 	first, second = sliceAt[uint64](unsafe.Pointer(&stage[3]), n), sliceAt[uint64](unsafe.Pointer(&stage[4]), n)
 	vec.Philox(first, second, s.Seed, s.Number, uint64(i))
 	return first, second
@@ -34,7 +34,7 @@ func unit64(v uint64) float64 { return float64(int64(v>>11)) / (1 << 53) }
 // Uniform fills the dense float view out with draws from [0, 1).
 func Uniform(ctx *callctx.Context, out array.View, s attr.Stream) {
 	if out.DType == array.Float32 {
-		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *staging) {
+		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *Stage) {
 			high, low := pairs(s, stage, first/4, ceilDiv(len(dst), 4))
 			// Each word's top 24 bits, in the order of the block's words.
 			steps := sliceAt[[2]uint64](unsafe.Pointer(&stage[1]), len(high))
@@ -42,12 +42,12 @@ func Uniform(ctx *callctx.Context, out array.View, s attr.Stream) {
 				const mask = 0x00ffffff00ffffff
 				steps[i] = [2]uint64{bits.RotateLeft64(h, 24) & mask, bits.RotateLeft64(low[i], 24) & mask}
 			}
-			vec.Convert(dst, staged[int32](stage, 1, len(dst)))
+			vec.Convert(dst, Staged[int32](stage, 1, len(dst)))
 			vec.MulScalar(dst, dst, 1.0/(1<<24))
 		})
 		return
 	}
-	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *staging) {
+	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *Stage) {
 		high, low := pairs(s, stage, first/2, ceilDiv(len(dst), 2))
 		for i, h := range high {
 			*(*[2]float64)(dst[2*i : 2*i+2]) = [2]float64{unit64(h), unit64(low[i])}
@@ -65,10 +65,10 @@ func boxMuller(high, low uint64) (float64, float64) {
 // Normal fills the dense float view out with standard normal draws.
 func Normal(ctx *callctx.Context, out array.View, s attr.Stream) {
 	if out.DType == array.Float32 {
-		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *staging) { normals(s, dst, first, stage) })
+		generate(ctx, out, array.Float32, func(dst []float32, first int, stage *Stage) { normals(s, dst, first, stage) })
 		return
 	}
-	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *staging) {
+	generate(ctx, out, array.Float64, func(dst []float64, first int, stage *Stage) {
 		high, low := pairs(s, stage, first/2, ceilDiv(len(dst), 2))
 		for dst, i := dst[:2*len(high)], 0; i < len(high); i++ {
 			dst[2*i], dst[2*i+1] = boxMuller(high[i], low[i])
@@ -78,11 +78,11 @@ func Normal(ctx *callctx.Context, out array.View, s attr.Stream) {
 
 // normals is boxMuller in vectors, rounded to float32. Their last bits may differ
 // from package math's, so it redoes the few draws whose rounding that could change.
-func normals(s attr.Stream, dst []float32, first int, stage *staging) {
+func normals(s attr.Stream, dst []float32, first int, stage *Stage) {
 	const doubt = 0x1p-44 // the errors are below 2⁻⁵⁰ times a radius, which is below 9
 	n := ceilDiv(len(dst), 2)
 	high, low := pairs(s, stage, first/2, n)
-	inputs, draws := staged[float64](stage, 1, 2*n), staged[float64](stage, 2, 2*n)
+	inputs, draws := Staged[float64](stage, 1, 2*n), Staged[float64](stage, 2, 2*n)
 	radii, angles := inputs[:n], inputs[n:]
 	for i, h := range high {
 		radii[i], angles[i] = 1-unit64(h), 2*math.Pi*unit64(low[i])
@@ -108,7 +108,7 @@ func normals(s attr.Stream, dst []float32, first int, stage *staging) {
 
 // Integers fills the dense view out with draws from [low, high).
 func Integers(ctx *callctx.Context, out array.View, s attr.Stream, low, high int64) {
-	generate(ctx, out, array.Int64, func(dst []int64, first int, stage *staging) {
+	generate(ctx, out, array.Int64, func(dst []int64, first int, stage *Stage) {
 		upper, lower := pairs(s, stage, first, len(dst))
 		for i := range dst {
 			dst[i] = low + int64(scaled(upper[i], lower[i], uint64(high-low)))
@@ -118,7 +118,7 @@ func Integers(ctx *callctx.Context, out array.View, s attr.Stream, low, high int
 
 // Permutation fills the dense Int64 view out with its own indexes, shuffled.
 func Permutation(ctx *callctx.Context, out array.View, s attr.Stream) {
-	dst, stage := array.Elements[int64](out), stagings.Get().(*staging)
+	dst, stage := array.Elements[int64](out), stages.Get().(*Stage)
 	for lo := 0; lo < len(dst); lo += chunk {
 		ctx.Check()
 		high, low := pairs(s, stage, lo, min(chunk, len(dst)-lo))
@@ -129,5 +129,5 @@ func Permutation(ctx *callctx.Context, out array.View, s attr.Stream) {
 			dst[j] = int64(i)
 		}
 	}
-	stagings.Put(stage)
+	stages.Put(stage)
 }

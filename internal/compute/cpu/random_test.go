@@ -52,7 +52,7 @@ func TestDrawsFollowTheirBlocks(t *testing.T) {
 		spec.Shape = []int{n - skipped}
 		layers[float32]{}.Dropout(nil, array.ViewOf(uniforms, spec), array.ViewOf(normals, spec), 0.5, s, skipped)
 		for i, got := range uniforms[:n-skipped] {
-			if want := keepIf(wantUniforms[skipped+i] >= 0.5, 2*normals[i]); got != want {
+			if want := KeepIf(wantUniforms[skipped+i] >= 0.5, 2*normals[i]); got != want {
 				t.Fatalf("Dropout gives element %d as %v, want %v", i, got, want)
 			}
 		}

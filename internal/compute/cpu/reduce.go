@@ -201,12 +201,12 @@ func logSumExp[T array.Float](r Reduction) {
 			if math.IsInf(float64(top), 0) {
 				return acc.merge(expSum{float64(top), 1})
 			}
-			stage := stagings.Get().(*staging)
-			defer stagings.Put(stage)
-			return acc.merge(expSum{float64(top), expShifted(staged[T](stage, 0, len(x)), x, top)})
+			stage := stages.Get().(*Stage)
+			defer stages.Put(stage)
+			return acc.merge(expSum{float64(top), expShifted(Staged[T](stage, 0, len(x)), x, top)})
 		},
 		columns: func(acc []expSum, b band[T]) {
-			top, exps, sums := b.extremes(vec.Max[T]), staged[T](b.stage, 1, b.width), staged[float64](b.stage, 2, b.width)
+			top, exps, sums := b.extremes(vec.Max[T]), Staged[T](b.stage, 1, b.width), Staged[float64](b.stage, 2, b.width)
 			clear(sums)
 			for i := range b.height {
 				vec.Sub(exps, b.row(i), top)
@@ -252,7 +252,7 @@ func powerNorm[T array.Float](r Reduction) {
 		squares := adder[T, float64]()
 		squares.row = func(acc float64, x []T, _ int) float64 { return acc + vec.SumSquaredDeviations(x, 0) }
 		squares.columns = func(acc []float64, b band[T]) {
-			wide := staged[float64](b.stage, 0, b.width)
+			wide := Staged[float64](b.stage, 0, b.width)
 			for i := range b.height {
 				vec.Widen(wide, b.row(i))
 				vec.AddProduct(acc, wide, wide)

@@ -32,8 +32,8 @@ func accumulate[T array.Number, A int64 | float64, R array.Number](s Scan, multi
 	dst, src, shape := array.Elements[R](s.Out), array.Elements[T](s.In), s.In.Shape
 	to, from := linesOf(s.Out, shape, s.Axis), linesOf(s.In, shape, s.Axis)
 	first, direction := s.step(0), s.step(1)-s.step(0)
-	inBundles(s.Ctx, shape, s.Axis, func(stage *staging, lo, hi int) {
-		toStarts, fromStarts, accs := to.offsets(stage, 0, lo, hi), from.offsets(stage, 1, lo, hi), staged[A](stage, 2, hi-lo)
+	inBundles(s.Ctx, shape, s.Axis, func(stage *Stage, lo, hi int) {
+		toStarts, fromStarts, accs := to.offsets(stage, 0, lo, hi), from.offsets(stage, 1, lo, hi), Staged[A](stage, 2, hi-lo)
 		fill(accs, A(truth(multiply)))
 		inChunks(s.Ctx, shape[s.Axis], func(lo, hi int) {
 			k := first + lo*direction
@@ -73,8 +73,8 @@ func (s Scan) ProductGrad(products, grad array.View) {
 func productGrad[T array.Float](s Scan, products, grad array.View) {
 	dst, x, y, g := array.Elements[T](s.Out), array.Elements[T](s.In), array.Elements[T](products), array.Elements[T](grad)
 	n, all := s.In.Shape[s.Axis], linesOf(s.Out, s.In.Shape, s.Axis)
-	inBundles(s.Ctx, s.In.Shape, s.Axis, func(stage *staging, lo, hi int) {
-		starts, later := all.offsets(stage, 0, lo, hi), staged[float64](stage, 1, hi-lo)
+	inBundles(s.Ctx, s.In.Shape, s.Axis, func(stage *Stage, lo, hi int) {
+		starts, later := all.offsets(stage, 0, lo, hi), Staged[float64](stage, 1, hi-lo)
 		clear(later)
 		inChunks(s.Ctx, n, func(lo, hi int) {
 			for k := n - 1 - lo; k >= n-hi; k-- {

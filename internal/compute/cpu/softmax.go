@@ -27,23 +27,23 @@ func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, lo
 		softmaxShort(ctx, dst, src, n, inner, log)
 	case inner == 1:
 		parallel.Ranges(ctx, outer, taskSize/n, func(lo, hi int) {
-			stage := stagings.Get().(*staging)
+			stage := stages.Get().(*Stage)
 			for row := lo; row < hi; row++ {
 				softmaxRow(ctx, dst[row*n:][:n], src[row*n:][:n], log, stage)
 			}
-			stagings.Put(stage)
+			stages.Put(stage)
 		})
 	default:
 		width := min(inner, chunk)
 		across := ceilDiv(inner, width)
 		parallel.Ranges(ctx, outer*across, taskSize/(n*width), func(lo, hi int) {
-			stage := stagings.Get().(*staging)
+			stage := stages.Get().(*Stage)
 			for unit := lo; unit < hi; unit++ {
 				column := unit % across * width
 				at := unit/across*n*inner + column
 				softmaxColumns(ctx, dst[at:], src[at:], n, inner, min(width, inner-column), log, stage)
 			}
-			stagings.Put(stage)
+			stages.Put(stage)
 		})
 	}
 }
@@ -52,7 +52,7 @@ func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, lo
 func softmaxShort[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
 	size, most := n*inner, min(chunk, tileSize/n)&^15
 	parallel.Ranges(ctx, len(src)/size, most*max(1, taskSize/(most*size)), func(lo, hi int) {
-		stage, tile := stagings.Get().(*staging), stagings.Get().(*staging)
+		stage, tile := stages.Get().(*Stage), stages.Get().(*Stage)
 		for ; lo < hi; lo += most {
 			width := min(most, hi-lo)
 			columns := grid[T]{stagedTile[T](tile, n*width), width, 1}
@@ -62,12 +62,12 @@ func softmaxShort[T array.Float](ctx *callctx.Context, dst, src []T, n, inner in
 				copyTile(grid[T]{dst[at:], inner, size}, columns, n, width)
 			}
 		}
-		stagings.Put(stage)
-		stagings.Put(tile)
+		stages.Put(stage)
+		stages.Put(tile)
 	})
 }
 
-func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, stage *staging) {
+func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, stage *Stage) {
 	inPieces := func(size int, do func(dst, src []T)) {
 		for lo := 0; lo < len(src); lo += size {
 			if lo > 0 {
@@ -84,14 +84,14 @@ func softmaxRow[T array.Float](ctx *callctx.Context, dst, src []T, log bool, sta
 		inPieces(taskSize, func(dst, _ []T) { vec.MulScalar(dst, dst, T(1/sum)) })
 		return
 	}
-	inPieces(chunk, func(_, src []T) { sum += expShifted(staged[T](stage, 0, len(src)), src, top) })
+	inPieces(chunk, func(_, src []T) { sum += expShifted(Staged[T](stage, 0, len(src)), src, top) })
 	logSum := T(math.Log(sum))
 	inPieces(taskSize, func(dst, src []T) { vec.Normalize(dst, src, top, 1, -logSum) })
 }
 
 // softmaxColumns handles width neighbouring columns of n rows. Short rows that
 // follow one another are taken several at once, as one long one.
-func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride, width int, log bool, stage *staging) {
+func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride, width int, log bool, stage *Stage) {
 	joined := 1
 	if stride == width && width < shortRun {
 		joined = max(1, min(longRun/width, n/4))
@@ -103,7 +103,7 @@ func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride
 			do(dst[row*stride:][:length], src[row*stride:][:length])
 		}
 	}
-	top, temporary, sums := staged[T](stage, 0, joined*width), staged[T](stage, 1, joined*width), staged[float64](stage, 2, joined*width)
+	top, temporary, sums := Staged[T](stage, 0, joined*width), Staged[T](stage, 1, joined*width), Staged[float64](stage, 2, joined*width)
 	copy(top, src)
 	clear(sums)
 	inRows(func(_, src []T) { vec.Max(top[:len(src)], top, src) })

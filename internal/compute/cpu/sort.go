@@ -23,8 +23,8 @@ const entryBytes = int64(unsafe.Sizeof(entry{}))
 
 // keyLoops gives each element a key, in an int64's bits. NaN is greatest, and
 // the two zeros are equal.
-var keyLoops = Floats(Loop1(floatKeys[float32]), Loop1(floatKeys[float64])).
-	withIntegers(Loop1(integerKeys[uint8]), Loop1(integerKeys[int32]), Loop1(integerKeys[int64])).withBoolAsByte()
+var keyLoops = Floats(loop1(floatKeys[float32]), loop1(floatKeys[float64])).
+	Or(Ints(loop1(integerKeys[uint8]), loop1(integerKeys[int32]), loop1(integerKeys[int64]))).WithBool()
 
 func integerKeys[T array.Integer](keys []int64, x []T) {
 	for i, v := range x {
@@ -71,13 +71,13 @@ func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, w
 	along.Reset()
 	along.Append(r.Len, from.stride)
 	parallel.ForWorkers(ctx, len(entries)/(2*room), ceilDiv(r.Lines, group), func(worker, task int) {
-		own, stage := entries[worker*2*room:], stagings.Get().(*staging)
+		own, stage := entries[worker*2*room:], stages.Get().(*Stage)
 		for line := task * group; line < min(r.Lines, (task+1)*group); line++ {
 			source := in
 			source.Shape, source.Strides, source.Offset = along.shape[:1], along.strides[:1], in.Offset+from.starts.Offset(line)
 			best := shortlist{ctx: ctx, kept: own[:0:room], spare: own[room : 2*room], first: r.First, descending: descending}
 			inChunks(ctx, r.Len, func(lo, hi int) {
-				keys := staged[int64](stage, 1, hi-lo)
+				keys := Staged[int64](stage, 1, hi-lo)
 				gatherBits(unsafe.Pointer(stage), &source, &along, lo, hi-lo)
 				keyLoops[in.DType](hi-lo, unsafe.Pointer(&keys[0]), Pointers{unsafe.Pointer(stage)})
 				best.offer(keys, lo)
@@ -90,7 +90,7 @@ func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, w
 				}
 			})
 		}
-		stagings.Put(stage)
+		stages.Put(stage)
 	})
 }
 
@@ -182,7 +182,7 @@ func search[T array.Number](ctx *callctx.Context, out, sorted, values array.View
 		}
 	})
 	if ordered {
-		Map(ctx, Loop1(func(dst []int64, x []T) {
+		Map(ctx, loop1(func(dst []int64, x []T) {
 			for i, v := range x {
 				dst[i] = int64(sort.Search(len(list), func(k int) bool { return less(v, list[k]) || !after && !less(list[k], v) }))
 			}

@@ -20,7 +20,7 @@ const (
 	longRun = 256
 )
 
-func stagedTile[T array.Number](s *staging, n int) []T {
+func stagedTile[T array.Number](s *Stage, n int) []T {
 	return sliceAt[T](unsafe.Pointer(s), tileSize)[:n]
 }
 
@@ -166,21 +166,21 @@ func (m *mapping) runTiles(ctx *callctx.Context, n int) {
 	t := &m.tiling
 	down, across := ceilDiv(t.rows, t.height), ceilDiv(t.columns, t.width)
 	parallel.Ranges(ctx, n/(t.rows*t.columns)*down*across, taskSize/(t.height*t.width), func(lo, hi int) {
-		var stages [MaxOperands + 1]*staging
+		var staging [MaxOperands + 1]*Stage
 		for i := range m.inputs + 1 {
-			stages[i] = stagings.Get().(*staging)
+			staging[i] = stages.Get().(*Stage)
 		}
 		for tile := lo; tile < hi; tile++ {
-			m.runTile(&stages, tile/across/down, tile/across%down*t.height, tile%across*t.width)
+			m.runTile(&staging, tile/across/down, tile/across%down*t.height, tile%across*t.width)
 		}
-		for _, stage := range stages[:m.inputs+1] {
-			stagings.Put(stage)
+		for _, stage := range staging[:m.inputs+1] {
+			stages.Put(stage)
 		}
 	})
 }
 
 // runTile calls the loop once, or for each row if that spares staging long ones.
-func (m *mapping) runTile(stages *[MaxOperands + 1]*staging, matrix, row, column int) {
+func (m *mapping) runTile(staging *[MaxOperands + 1]*Stage, matrix, row, column int) {
 	t, out := &m.tiling, m.inputs
 	rows, columns := min(t.height, t.rows-row), min(t.width, t.columns-column)
 	var actual, used [MaxOperands + 1]place
@@ -194,7 +194,7 @@ func (m *mapping) runTile(stages *[MaxOperands + 1]*staging, matrix, row, column
 	byRows := columns >= shortRun && slices.ContainsFunc(actual[:out+1], func(p place) bool { return p.column == 1 && p.row != columns })
 	for i, p := range actual[:out+1] {
 		if used[i] = p; p.column != 1 || !byRows && p.row != columns {
-			if used[i] = (place{unsafe.Pointer(stages[i]), columns, 1}); i != out {
+			if used[i] = (place{unsafe.Pointer(staging[i]), columns, 1}); i != out {
 				copyPlaces(m.views[i].DType, used[i], p, rows, columns)
 			}
 		}

@@ -164,12 +164,13 @@ func scatterBits(dst *array.View, src unsafe.Pointer, w *Walk, i, n int) {
 
 func sliceAt[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }
 
-// A staging area holds a chunk of each operand of one task.
-type staging [MaxOperands + 1][chunk]int64
+// A Stage holds a chunk of each operand of one task, or of its temporaries.
+type Stage [MaxOperands + 1][chunk]int64
 
-var stagings = sync.Pool{New: func() any { return new(staging) }}
+var stages = sync.Pool{New: func() any { return new(Stage) }}
 
-func staged[T array.Number](s *staging, i, n int) []T {
+// Staged returns the first n elements of a stage's i-th slot.
+func Staged[T array.Number](s *Stage, i, n int) []T {
 	return sliceAt[T](unsafe.Pointer(&s[i]), chunk)[:n]
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-// A rule is what each element of an operand must satisfy. It mirrors kernels/check.cu.
+// A rule is what each element of an operand must satisfy. See kernels/check.cu.
 type rule struct {
 	kind      int64
 	low, high int64
@@ -29,20 +29,11 @@ func (r rule) excusing(bits int64) rule {
 	return r
 }
 
-type checkArgs struct {
-	fault, in    Ptr
-	dtype, count int64
-	rule
-	walk walk
-}
-
-var checkKernel = NewKernel("check", "check")
-
 // find waits for the stream, and returns the first element that breaks the rule.
 // Its position does not count the axes along which v is broadcast.
-func (r rule) find(s *Stream, v *array.View) (Fault, bool) {
+func (r rule) find(s *Stream, v *array.View) (fault, bool) {
 	if v.Len() == 0 {
-		return Fault{}, false
+		return fault{}, false
 	}
 	axes := make(extents, 0, usualRank)
 	for axis := v.Rank() - 1; axis >= 0; axis-- {
@@ -50,16 +41,16 @@ func (r rule) find(s *Stream, v *array.View) (Fault, bool) {
 			axes = axes.with(v.Shape[axis], v.Strides[axis])
 		}
 	}
-	args := checkArgs{in: Addr(v), dtype: int64(v.DType), count: int64(axes.count()), rule: r}
+	args := checkArgs{in: Addr(v), dtype: int64(v.DType), count: int64(axes.count()), rule: r.kind, low: r.low, high: r.high, excuses: r.excuses, excused: r.excused}
 	args.walk.set(nil, axes)
-	return s.Checked(func(record Ptr) {
+	return s.checked(func(record Ptr) {
 		args.fault = record
 		launchThreads(s, checkKernel, int(args.count), &args)
 	})
 }
 
 // findIn is find for the rules of element-wise functions. A constant needs no wait.
-func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (Fault, bool) {
+func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (fault, bool) {
 	if o.View != nil {
 		return r.find(s, o.View)
 	}
@@ -68,10 +59,10 @@ func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (Fault, bool) {
 		if dtype == array.Float32 {
 			v = float64(float32(v))
 		}
-		return Fault{value: math.Float64bits(v)}, !(v >= 0 && v <= 1)
+		return fault{value: math.Float64bits(v)}, !(v >= 0 && v <= 1)
 	}
 	v := o.Constant.Int()
-	return Fault{value: uint64(v)}, r.kind == notZero && v == 0 || r.kind == inRange && (v < r.low || v > r.high)
+	return fault{value: uint64(v)}, r.kind == notZero && v == 0 || r.kind == inRange && (v < r.low || v > r.high)
 }
 
 // FindOutside waits for the stream, and returns the first of some integers that is

@@ -6,25 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-// The functions here take dense views. Their arguments mirror kernels/conv.h.
-
-type sweep struct {
-	positions                     divisor
-	weightStride, resultStride    int64
-	taps                          smallDivisor
-	size, origin, stride, step, _ int32
-}
-
-type convArgs struct {
-	out, images, other, bias                 Ptr
-	groups, channels, filters                int64
-	filterStride, channelStride, groupStride int64
-	resultPlane                              int64
-	h, w                                     sweep
-	tiling                                   tiling
-	planes, bundles, groupFilters            divisor
-	logLanes                                 int64
-}
+// The functions here take dense views.
 
 const (
 	// maxConvLength bounds an image's sides and a filter's weights, which kernels count in 32 bits.
@@ -35,14 +17,10 @@ const (
 	bundle = 9
 )
 
-var correlateKernels, weightGradKernels = convKernels("correlate"), convKernels("weight_grad")
-
-func convKernels(name string) byMethod {
-	pair := func(name string) byDType {
-		return byDType{array.Float32: NewKernel("conv", name+"_f32"), array.Float64: NewKernel("conv_f64", name+"_f64")}
-	}
-	return byMethod{direct: pair(name + "_directly"), tiled: pair(name), wideTiled: {array.Float32: NewKernel("conv", "wide_"+name+"_f32")}}
-}
+var (
+	correlateMethods  = byMethod{direct: correlateDirectlyKernels, tiled: correlateKernels, wideTiled: wideCorrelateKernels}
+	weightGradMethods = byMethod{direct: weightGradDirectlyKernels, tiled: weightGradKernels, wideTiled: wideWeightGradKernels}
+)
 
 func sweepOf(a window.Sweep, weightStride, resultStride int) sweep {
 	return sweep{
@@ -76,10 +54,10 @@ func correlation(p Products, mostParts int) productPlan {
 
 func (a *convArgs) correlate(s *Stream, plan productPlan, out Ptr, work Workspace) {
 	a.tiling, a.out = plan.begin(out, &work)
-	if k := correlateKernels[plan.method][plan.DType]; plan.method == direct {
+	if k := correlateMethods[plan.method][plan.DType]; plan.method == direct {
 		launchThreads(s, k, plan.outputs(), a)
 	} else {
-		Launch(s, k, Dim{X: plan.blocks()}, Dim{X: blockSize}, a)
+		launchBlocks(s, k, plan.blocks(), blockSize, a)
 	}
 	plan.finish(s, out, a.out, work)
 }
@@ -153,12 +131,12 @@ func ConvWeightGradWorkspace(dtype array.DType, c window.Conv) int64 {
 func ConvWeightGrad(s *Stream, c window.Conv, dWeight, dy, x array.View, work Workspace) {
 	plan, args := weightGradPlan(dWeight.DType, c), forwardArgs(c, Addr(&x), Addr(&dy), 0)
 	args.tiling, args.out = plan.begin(Addr(&dWeight), &work)
-	if k := weightGradKernels[plan.method][plan.DType]; plan.method == direct {
+	if k := weightGradMethods[plan.method][plan.DType]; plan.method == direct {
 		bundles, logLanes := ceilDiv(plan.N, bundle), min(ceilLog2(ceilDiv(plan.K, 16)), ceilLog2(blockSize))
 		args.bundles, args.logLanes = divisorOf(bundles), int64(logLanes)
 		launchTeams(s, k, bundles*c.Out*plan.parts, logLanes, &args)
 	} else {
-		Launch(s, k, Dim{X: plan.blocks()}, Dim{X: blockSize}, &args)
+		launchBlocks(s, k, plan.blocks(), blockSize, &args)
 	}
 	plan.finish(s, Addr(&dWeight), args.out, work)
 }
@@ -171,5 +149,5 @@ func ConvBiasGradWorkspace(c window.Conv) int64 {
 // ConvBiasGrad sets dBias to the sum of each channel of dy.
 func ConvBiasGrad(s *Stream, c window.Conv, dBias, dy array.View, work Workspace) {
 	reduced, kept := channelAxes(c.Batch, c.Out, c.H.Out()*c.W.Out())
-	sums.run(s, newReduction(&dBias, &dy), 1, reduced, kept, work)
+	Sum.run(s, newReduction(&dBias, &dy), 1, reduced, kept, work)
 }

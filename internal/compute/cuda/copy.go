@@ -6,11 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-var (
-	copyKernels      = forAll("copy", "copy")
-	transposeKernels = forBits("copy", "transpose")
-)
-
 // Copy writes src, broadcast and converted, to dst. They may overlap only if they
 // have the same layout.
 func Copy(s *Stream, dst, src array.View) {
@@ -39,14 +34,6 @@ func reversed(v array.View, axes array.AxisSet) array.View {
 	return v
 }
 
-type transposeArgs struct {
-	out, in             Ptr
-	rows, columns       int64
-	outStride, inStride int64
-	down, across        uint32
-	matrices            walk
-}
-
 // copyTransposed handles views that are consecutive along different axes, both
 // long enough for tiles. It reports false for any others.
 func copyTransposed(s *Stream, dst, src *array.View) bool {
@@ -67,6 +54,6 @@ func copyTransposed(s *Stream, dst, src *array.View) bool {
 	}
 	others := slices.Delete(axes, k, k+1)[1:]
 	args.matrices.set(nil, others)
-	Launch(s, transposeKernels[dst.DType], Dim{X: others.count() * down * across}, Dim{X: blockSize}, &args)
+	launchBlocks(s, transposeKernels.bits(dst.DType), others.count()*down*across, blockSize, &args)
 	return true
 }

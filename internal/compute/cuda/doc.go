@@ -2,9 +2,13 @@
 // those in ptx, and the Go functions that launch them. It is plain Go in every
 // build; without -tags cuda there is just no GPU to launch on.
 //
+// kernels_gen.go has a variable for each KERNEL, or for each family whose names end in
+// a dtype, and a Go twin of each struct that they take. After changing a source, run
+// go generate ./internal/compute/op and scripts/cuda generate.
+//
 // Invariants:
 //   - A view's Base is an address on the stream's GPU, and is never dereferenced.
-//   - A function queues its work and returns. Only Checked and the copies to and
+//   - A function queues its work and returns. Only checks and the copies to and
 //     from the host wait.
 //   - A kernel checks what depends on the data before it can fault, since a fault
 //     makes the GPU unusable.

@@ -5,38 +5,31 @@ import (
 	"sync"
 )
 
-// A Fault is bad data that a kernel reported. It mirrors the struct in device.h.
-type Fault struct {
-	Position int64
-	value    uint64
-	Code     int64
-}
-
 // Int returns the value given to report.
-func (f Fault) Int() int64 { return int64(f.value) }
+func (f fault) Int() int64 { return int64(f.value) }
 
 // Float returns the value given to report_float.
-func (f Fault) Float() float64 { return math.Float64frombits(f.value) }
+func (f fault) Float() float64 { return math.Float64frombits(f.value) }
 
-// A faultRecord is the one Fault in a GPU's memory. It is outside the pool, where
+// A faultRecord is the one fault in a GPU's memory. It is outside the pool, where
 // it would count as live for good.
 type faultRecord struct {
 	sync.Mutex
 	at    Ptr
 	clear bool   // all its bytes are 0xff, which is a position beyond any
-	copy  *Fault // on its own, since memory given to the driver must hold no Go pointer
+	copy  *fault // on its own, since memory given to the driver must hold no Go pointer
 }
 
-// Checked calls launch, which queues kernels that may report to record, and waits
+// checked calls launch, which queues kernels that may report to record, and waits
 // for them. It returns the fault with the lowest position, if there is one. To
 // learn that one's value it calls launch again, so the kernels must not change
 // what they check.
-func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
+func (s *Stream) checked(launch func(record Ptr)) (first fault, bad bool) {
 	r := &s.faults
 	r.Lock()
 	defer r.Unlock()
 	if r.copy == nil {
-		r.copy = new(Fault)
+		r.copy = new(fault)
 	}
 	host := bytesOf(r.copy)
 	s.reserve(&r.at, int64(len(host)))
@@ -46,8 +39,8 @@ func (s *Stream) Checked(launch func(record Ptr)) (fault Fault, bad bool) {
 	r.clear = false
 	launch(r.at)
 	s.Download(host, r.at)
-	if r.clear = r.copy.Position == -1; r.clear {
-		return Fault{}, false
+	if r.clear = r.copy.position == math.MaxUint64; r.clear {
+		return fault{}, false
 	}
 	launch(r.at)
 	s.Download(host, r.at)

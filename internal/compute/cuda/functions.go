@@ -2,103 +2,107 @@ package cuda
 
 import (
 	"math"
-	"strings"
-	"sync"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-// functionLists has the element-wise functions of each module, in the order of its source.
-var functionLists = map[string]string{
-	"floats": `
-		Add Sub Mul Div Maximum Minimum Neg Abs Sign Floor Ceil Round Trunc Square Cube Sqrt Rsqrt Reciprocal Exp Log Tanh Erf
-		ReLU Sigmoid GELU SiLU LeakyReLU AbsGrad ReLUGrad ExpGrad TanhGrad SigmoidGrad GELUGrad SiLUGrad PReLUSlopeGrad`,
-	"floats4": `
-		Clamp DivisorGrad GreaterGrad ClampGrad ClampLowGrad ClampHighGrad LeakyReLUGrad`,
-	"doubles": `
-		Pow FloorDiv Mod Softplus ELU Expm1 Log1p Log2 Log10 Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Atan2
-		BinaryCrossEntropy BaseGrad ExponentGrad ModulusGrad SoftplusGrad ELUGrad SqrtGrad RsqrtGrad ReciprocalGrad ErfGrad
-		Expm1Grad Log1pGrad Log2Grad Log10Grad SinGrad CosGrad TanGrad AsinGrad AcosGrad AtanGrad SinhGrad CoshGrad AsinhGrad
-		AcoshGrad AtanhGrad Atan2RiseGrad Atan2RunGrad BinaryCrossEntropyGrad BinaryCrossEntropyTargetGrad`,
-	"integers": `
-		Add Sub Mul Pow FloorDiv Mod Maximum Minimum Clamp Neg Abs Sign ReLU Floor Not Xor WrapIndex`,
-	"compare": `
-		Eq Ne Lt Le Gt Ge IsNaN IsInf IsFinite`,
+// A Func is the source of an element-wise function: C++ expressions in the operands
+// p, q, r and s, of type T. Each must be a string literal, for go generate to find, and
+// may call what its module in kernels/ defines.
+type Func struct {
+	Floats   string // computed in the operands' precision: floats.cu, or floats4.cu if it has r or s
+	Doubles  string // computed in float64, from up to three floats: doubles.cu
+	Integers string // integers.cu
+	Bools    string // where it differs from Integers
+	Compare  string // of one or two operands of any dtype, giving Bool: compare.cu
+	Domain   Domain
+}
+
+// A Domain says which operands a function refuses. Checking a tensor takes a wait.
+type Domain uint8
+
+// The domains.
+const (
+	NonZeroDivisor   Domain = iota + 1 // among integers
+	NonNegativePower                   // among integers
+	Probabilities
+)
+
+// cases has the expressions that a module's kernels choose from.
+type cases struct {
+	kernels     *byDType
+	expressions []string
 }
 
 // A form is a function for one dtype: a kernel, and the case in it.
 type form struct {
-	kernel *Kernel
+	kernel *kernel
 	code   int32
 }
 
-type forms = [array.NumDTypes]form
+// Forms is a Func that is ready to run.
+type Forms struct {
+	of     [array.NumDTypes]form
+	domain Domain
+}
 
-var functions = sync.OnceValue(func() map[string]*forms {
-	all := map[string]*forms{}
-	define := func(name string, kernels byDType, code int) {
-		if all[name] == nil {
-			all[name] = new(forms)
-		}
-		for dtype, kernel := range kernels {
-			if kernel != nil {
-				all[name][dtype] = form{kernel, int32(code)}
+// Forms finds the function's expressions in the kernels.
+func (f Func) Forms() *Forms {
+	forms := &Forms{domain: f.Domain}
+	forms.add(f.Floats, floatsCases, floats4Cases)
+	forms.add(f.Doubles, doublesCases)
+	forms.add(f.Compare, compareCases)
+	forms.add(f.Integers, integersCases)
+	forms.add(f.Bools, cases{&byDType{array.Bool: integersKernels[array.Bool]}, integersCases.expressions})
+	return forms
+}
+
+func (f *Forms) add(expression string, modules ...cases) {
+	for _, module := range modules {
+		if code := slices.Index(module.expressions, expression); code >= 0 {
+			for dtype, k := range module.kernels {
+				if k != nil {
+					f.of[dtype] = form{k, int32(code)}
+				}
 			}
+			return
 		}
 	}
-	for module, of := range map[string]func(module, name string) byDType{
-		"floats": forFloats, "floats4": forFloats, "doubles": forFloats, "integers": forIntegers, "compare": forAll,
-	} {
-		kernels := of(module, module)
-		for code, name := range strings.Fields(functionLists[module]) {
-			define(name, kernels, code)
-		}
+	if expression != "" {
+		panic("cuda: no kernel has " + expression + "; run go generate ./internal/compute/op")
 	}
-	define("Where", forBits("compare", "where"), 0)
-	all["And"], all["Or"] = all["Minimum"], all["Maximum"]
-	all["PReLU"], all["PReLUGrad"] = all["LeakyReLU"], all["LeakyReLUGrad"]
-	all["Add"][array.Bool] = all["Or"][array.Bool]
-	for _, name := range []string{"Ceil", "Round", "Trunc"} {
-		copy(all[name][:array.Float32], all["Floor"][:])
-	}
-	return all
-})
-
-// HasFunction reports whether Map has the named function for operands of a dtype.
-func HasFunction(name string, dtype array.DType) bool {
-	f := functions()[name]
-	return f != nil && f[dtype].kernel != nil
 }
 
-// Map applies the element-wise function of the named op. The operands have the
-// given dtype, but for Where's condition, and are broadcast to out's shape. One may
-// share memory with out only if it has the same layout. If an operand is refused,
-// nothing is written.
-func Map(s *Stream, name string, dtype array.DType, out *array.View, in ...Operand) {
-	if !dtype.IsFloat() || name == "BinaryCrossEntropy" {
-		checkOperands(s, name, dtype, in)
-	} else if name == "Pow" && in[1].View == nil {
-		if cheaper, ok := cheapPowers[in[1].Constant.Float()]; ok {
-			name = cheaper
-		}
+// Map applies a function, or reports false if it has no form for the dtype. The
+// operands have that dtype, and are broadcast to out's shape. One may share memory with
+// out only if it has the same layout. If one is refused, in the op's name, nothing is written.
+func Map(s *Stream, name string, f *Forms, dtype array.DType, out *array.View, in ...Operand) bool {
+	if f.of[dtype].kernel == nil {
+		return false
 	}
-	functions()[name][dtype].apply(s, dtype, out, in...)
+	f.domain.check(s, name, dtype, in)
+	f.of[dtype].apply(s, dtype, out, in...)
+	return true
 }
 
-var cheapPowers = map[float64]string{2: "Square", 3: "Cube", -1: "Reciprocal"}
+// Where is Map for the choice, by a Bool operand, between two others.
+func Where(s *Stream, out *array.View, in ...Operand) {
+	form{kernel: whereKernels.bits(out.DType)}.apply(s, out.DType, out, in...)
+}
 
-func checkOperands(s *Stream, name string, dtype array.DType, in []Operand) {
-	switch name {
-	case "Pow":
+func (d Domain) check(s *Stream, name string, dtype array.DType, in []Operand) {
+	switch {
+	case d == NonNegativePower && !dtype.IsFloat():
 		if fault, bad := within(0, math.MaxInt64).findIn(s, in[1], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", fault.Int()))
 		}
-	case "FloorDiv", "Mod":
+	case d == NonZeroDivisor && !dtype.IsFloat():
 		if _, bad := (rule{kind: notZero}).findIn(s, in[1], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "integer division by zero"))
 		}
-	case "BinaryCrossEntropy":
+	case d == Probabilities:
 		if fault, bad := (rule{kind: probability}).findIn(s, in[0], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", fault.Float()))
 		}

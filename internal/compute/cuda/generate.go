@@ -5,28 +5,8 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
-// generateArgs mirrors kernels/generate.cu.
-type generateArgs struct {
-	out              Ptr
-	dtype, count     int64
-	stream           attr.Stream
-	low, span        int64
-	start, end, step float64
-}
-
-var (
-	arangeKernel   = NewKernel("generate", "arange")
-	linspaceKernel = NewKernel("generate", "linspace")
-	uniformKernels = forFloats("generate", "uniform")
-	normalKernel   = NewKernel("generate", "normal")
-	integersKernel = NewKernel("generate", "whole_numbers")
-	placesKernel   = NewKernel("generate", "shuffle_places")
-	shuffleKernel  = NewKernel("generate", "shuffle")
-	dropoutKernels = forFloats("generate", "dropout")
-)
-
 // fill has each thread make so many elements of the dense view out.
-func (a generateArgs) fill(s *Stream, k *Kernel, out *array.View, each int) {
+func (a generateArgs) fill(s *Stream, k *kernel, out *array.View, each int) {
 	a.out, a.dtype, a.count = Addr(out), int64(out.DType), int64(out.Len())
 	launchThreads(s, k, ceilDiv(out.Len(), each), &a)
 }
@@ -41,23 +21,17 @@ func Linspace(s *Stream, out array.View, start, end float64) {
 
 // Uniform makes the same draws as cpu.Uniform.
 func Uniform(s *Stream, out array.View, bits attr.Stream) {
-	generateArgs{stream: bits}.fill(s, uniformKernels[out.DType], &out, 16/out.DType.Size())
+	generateArgs{stream: stream{bits.Seed, bits.Number}}.fill(s, uniformKernels[out.DType], &out, 16/out.DType.Size())
 }
 
 // Normal makes the draws of cpu.Normal, to within the rounding of a float64.
 func Normal(s *Stream, out array.View, bits attr.Stream) {
-	generateArgs{stream: bits}.fill(s, normalKernel, &out, 2)
+	generateArgs{stream: stream{bits.Seed, bits.Number}}.fill(s, normalKernel, &out, 2)
 }
 
 // Integers makes the same draws as cpu.Integers.
 func Integers(s *Stream, out array.View, bits attr.Stream, low, high int64) {
-	generateArgs{stream: bits, low: low, span: high - low}.fill(s, integersKernel, &out, 1)
-}
-
-type shuffleArgs struct {
-	out, places, turns Ptr
-	count              int64
-	stream             attr.Stream
+	generateArgs{stream: stream{bits.Seed, bits.Number}, low: uint64(low), span: uint64(high - low)}.fill(s, wholeNumbersKernel, &out, 1)
 }
 
 // PermutationWorkspace returns the bytes that Permutation needs.
@@ -66,23 +40,15 @@ func PermutationWorkspace(n int) int64 { return 2*room(n, 8) + RankWorkspace(1, 
 // Permutation makes the same shuffle as cpu.Permutation.
 func Permutation(s *Stream, out array.View, bits attr.Stream, work Workspace) {
 	n := out.Len()
-	args := shuffleArgs{out: Addr(&out), places: work.take(n, 8), turns: work.take(n, 8), count: int64(n), stream: bits}
-	launchThreads(s, placesKernel, n, &args)
+	args := shuffleArgs{out: Addr(&out), places: work.take(n, 8), turns: work.take(n, 8), count: int64(n), stream: stream{bits.Seed, bits.Number}}
+	launchThreads(s, shufflePlacesKernel, n, &args)
 	ranking{out: args.turns, in: args.places, dtype: array.Int64, along: extent{n, strides{1, 1}}, first: n}.run(s, nil, work)
 	launchThreads(s, shuffleKernel, n, &args)
 }
 
-type dropoutArgs struct {
-	out, in      Ptr
-	count, first int64
-	stream       attr.Stream
-	threshold    uint64
-	scale        float64
-}
-
 // Dropout gives element i of the dense view x the stream's draw number first+i.
 func Dropout(s *Stream, y, x array.View, rate float64, bits attr.Stream, first int) {
-	args := dropoutArgs{out: Addr(&y), in: Addr(&x), count: int64(y.Len()), first: int64(first), stream: bits, threshold: uint64(rate * (1 << 32))}
+	args := dropoutArgs{out: Addr(&y), in: Addr(&x), count: int64(y.Len()), first: int64(first), stream: stream{bits.Seed, bits.Number}, threshold: uint64(rate * (1 << 32))}
 	if rate < 1 {
 		args.scale = 1 / (1 - rate)
 	}

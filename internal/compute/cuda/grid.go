@@ -20,15 +20,15 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func ceilLog2(n int) int { return bits.Len(uint(max(n, 1) - 1)) }
 
 // launchThreads runs at least so many threads, in whole warps.
-func launchThreads[Args any](s *Stream, k *Kernel, threads int, args *Args) {
+func launchThreads[Args any](s *Stream, k *kernel, threads int, args *Args) {
 	launchTeams(s, k, threads, 0, args)
 }
 
 // launchTeams runs teams of 1<<logLanes threads. See kernels/team.h.
-func launchTeams[Args any](s *Stream, k *Kernel, teams, logLanes int, args *Args) {
+func launchTeams[Args any](s *Stream, k *kernel, teams, logLanes int, args *Args) {
 	threads := teams << logLanes
 	block := max(min(ceilDiv(threads, warp)*warp, blockSize), warp, 1<<logLanes)
-	Launch(s, k, Dim{X: ceilDiv(threads, block)}, Dim{X: block}, args)
+	launchBlocks(s, k, ceilDiv(threads, block), block, args)
 }
 
 // logTeam sizes the teams of dense rows. A lane takes 4 elements if threads would
@@ -42,36 +42,11 @@ func logTeam(rows, width int) int {
 }
 
 // byDType has a kernel for each dtype that it takes.
-type byDType [array.NumDTypes]*Kernel
+type byDType [array.NumDTypes]*kernel
 
-func forFloats(module, name string) byDType {
-	return byDType{array.Float32: NewKernel(module, name+"_f32"), array.Float64: NewKernel(module, name+"_f64")}
-}
-
-// forIntegers reads Bool as Uint8.
-func forIntegers(module, name string) byDType {
-	bytes := NewKernel(module, name+"_u8")
-	return byDType{array.Bool: bytes, array.Uint8: bytes, array.Int32: NewKernel(module, name+"_i32"), array.Int64: NewKernel(module, name+"_i64")}
-}
-
-func forAll(module, name string) byDType {
-	return forIntegers(module, name).or(forFloats(module, name))
-}
-
-// forBits is for kernels that only move elements, and so take floats as integers.
-func forBits(module, name string) byDType {
-	k := forIntegers(module, name)
-	k[array.Float32], k[array.Float64] = k[array.Int32], k[array.Int64]
-	return k
-}
-
-func (k byDType) or(other byDType) byDType {
-	for dtype := range k {
-		if k[dtype] == nil {
-			k[dtype] = other[dtype]
-		}
-	}
-	return k
+// bits picks among kernels that only move elements, and so take floats as integers.
+func (k *byDType) bits(dtype array.DType) *kernel {
+	return k[[...]array.DType{1: array.Uint8, 4: array.Int32, 8: array.Int64}[dtype.Size()]]
 }
 
 func flag(b bool) int64 {

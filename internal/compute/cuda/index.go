@@ -4,33 +4,13 @@ import "github.com/gox-notebook/gox/internal/compute/array"
 
 // The functions here take Int64 indexes that the caller has checked, with FindOutside.
 
-// gatherArgs and scatterArgs mirror kernels/index.cu.
-type gatherArgs struct {
-	out, in, index       Ptr
-	count, limit, stride int64
-	walk                 walk
-}
-
-type scatterArgs struct {
-	out, index, values, order  Ptr
-	orderLine, orderStep       int64
-	lines                      divisor
-	count, limit, skipped, add int64
-	walk                       walk
-}
-
-var (
-	gatherKernels  = forBits("index", "gather")
-	scatterKernels = forAll("index", "scatter")
-)
-
 func gather(s *Stream, out, in, index *array.View, axis int, axes extents) {
 	args := gatherArgs{
 		out: Addr(out), in: Addr(in), index: Addr(index),
 		count: int64(out.Len()), limit: int64(in.Shape[axis]), stride: int64(in.Strides[axis]),
 	}
 	args.walk.set(nil, axes)
-	launchThreads(s, gatherKernels[in.DType], ceilDiv(out.Len(), 4), &args)
+	launchThreads(s, gatherKernels.bits(in.DType), ceilDiv(out.Len(), 4), &args)
 }
 
 // Gather sets each element of the dense view out, which has index's shape, to the

@@ -12,40 +12,33 @@ import (
 	"github.com/gox-notebook/gox/internal/device/driver"
 )
 
-// A Kernel names a KERNEL in kernels/MODULE.cu.
-type Kernel struct {
+// A kernel names a KERNEL in kernels/MODULE.cu.
+type kernel struct {
 	module, name string
 	id           int
 }
 
 var lastKernel atomic.Int64
 
-// NewKernel loads nothing: a module is compiled for a GPU when it is first needed there.
-func NewKernel(module, name string) *Kernel {
-	return &Kernel{module, name, int(lastKernel.Add(1))}
+// newKernel loads nothing: a module is compiled for a GPU when it is first needed there.
+func newKernel(module, name string) *kernel {
+	return &kernel{module, name, int(lastKernel.Add(1))}
 }
 
-// A Dim is the size of a grid or of a block. A Y or Z of 0 stands for 1.
-type Dim = driver.Dim
-
-// Launch queues a kernel. Args mirrors its struct, and holds no Go pointer.
-func Launch[Args any](s *Stream, k *Kernel, grid, block Dim, args *Args) {
-	s.launch(k, grid, block, unsafe.Pointer(args), unsafe.Sizeof(*args))
-}
-
-func (s *Stream) launch(k *Kernel, grid, block Dim, args unsafe.Pointer, size uintptr) {
-	if grid.X == 0 {
+// launchBlocks queues a kernel on so many blocks of threads. Args is its struct.
+func launchBlocks[Args any](s *Stream, k *kernel, blocks, threads int, args *Args) {
+	if blocks == 0 {
 		return
 	}
-	grid.Y, grid.Z, block.Y, block.Z = max(grid.Y, 1), max(grid.Z, 1), max(block.Y, 1), max(block.Z, 1)
-	if uint(grid.X) > math.MaxInt32 || max(grid.Y, grid.Z) > math.MaxUint16 {
+	grid, block := driver.Dim{X: blocks, Y: 1, Z: 1}, driver.Dim{X: threads, Y: 1, Z: 1}
+	if uint(blocks) > math.MaxInt32 {
 		panic(s.device.Failure(fmt.Errorf("the tensors are too large for the kernel %s: it would need a grid of %v", k.name, grid)))
 	}
 	f := s.kernels.find(k)
 	if f == nil {
 		f = s.load(k)
 	}
-	s.must(func() error { return s.gpu.Launch(*f, grid, block, args, size) })
+	s.must(func() error { return s.gpu.Launch(*f, grid, block, unsafe.Pointer(args), unsafe.Sizeof(*args)) })
 }
 
 // loadedKernels are those that are ready on one GPU.
@@ -55,14 +48,14 @@ type loadedKernels struct {
 	modules map[string]driver.Module
 }
 
-func (l *loadedKernels) find(k *Kernel) *driver.Function {
+func (l *loadedKernels) find(k *kernel) *driver.Function {
 	if list := l.byID.Load(); list != nil && k.id < len(*list) {
 		return (*list)[k.id]
 	}
 	return nil
 }
 
-func (s *Stream) load(k *Kernel) *driver.Function {
+func (s *Stream) load(k *kernel) *driver.Function {
 	l := &s.kernels
 	l.loading.Lock()
 	defer l.loading.Unlock()

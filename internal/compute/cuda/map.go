@@ -9,20 +9,6 @@ import (
 // MaxOperands is the most inputs that an element-wise function may have.
 const MaxOperands = 4
 
-// mapArgs mirrors kernels/map.h.
-type mapArgs struct {
-	out             Ptr
-	in              [MaxOperands]Ptr
-	constants       [MaxOperands]uint64
-	count           int64
-	function, quads int32
-	rank            int64
-	axes            [6]struct {
-		size    divisor
-		strides [1 + MaxOperands]int64
-	}
-}
-
 // An Operand is a view or, if that is nil, a constant.
 type Operand struct {
 	View     *array.View
@@ -45,7 +31,7 @@ func bitsOf(v array.Scalar, dtype array.DType) uint64 {
 // A mapping is one use of an element-wise kernel. The output is operand 0.
 type mapping struct {
 	stream   *Stream
-	kernel   *Kernel
+	kernel   *kernel
 	function int32
 	at       [1 + MaxOperands]Ptr
 	sizes    [1 + MaxOperands]int // of an element, or 0 for a constant
@@ -130,7 +116,7 @@ func (m *mapping) aligned(axes extents) bool {
 
 func (m mapping) launch(axes extents, quads bool) {
 	count := axes.count()
-	args := mapArgs{out: m.at[0], in: [MaxOperands]Ptr(m.at[1:]), constants: m.bits, count: int64(count), function: m.function, rank: int64(len(axes))}
+	args := mapArgs{out: m.at[0], in: [MaxOperands]Ptr(m.at[1:]), constant: m.bits, count: int64(count), function: m.function, rank: int64(len(axes))}
 	for k, e := range axes {
 		width := 1
 		if quads && k == 0 {
@@ -140,7 +126,7 @@ func (m mapping) launch(axes extents, quads bool) {
 			args.axes[k].size = divisorOf(e.size / width)
 		}
 		for i, stride := range e.strides {
-			args.axes[k].strides[i] = int64(stride * width)
+			args.axes[k].stride[i] = int64(stride * width)
 		}
 	}
 	launchThreads(m.stream, m.kernel, ceilDiv(count, 4), &args)

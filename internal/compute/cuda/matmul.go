@@ -2,26 +2,9 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-// factor and matMulArgs mirror kernels/matmul.h.
-type factor struct {
-	data                Ptr
-	stride, depthStride int64
-}
+var matMulMethods = byMethod{direct: dotsKernels, tiled: productKernels, wideTiled: wideProductKernels}
 
-type matMulArgs struct {
-	out, bias              Ptr
-	left, right            factor
-	tiling                 tiling
-	columns, rows, outputs divisor
-	logLanes               int64
-	matrices               walk
-}
-
-var matMulKernels = byMethod{
-	direct:    forFloats("matmul", "dots").or(forIntegers("matmul_integers", "dots")),
-	tiled:     forFloats("matmul", "product").or(forIntegers("matmul_integers", "product")),
-	wideTiled: {array.Float32: NewKernel("matmul", "wide_product_f32")},
-}
+var addBias = Func{Floats: "p + q"}.Forms()
 
 func (p Products) plan() productPlan {
 	if min(p.M, p.N) > 2 && p.M*p.N > 256 {
@@ -54,7 +37,7 @@ func MatMul(s *Stream, out, a, b, bias array.View, work Workspace) {
 	if len(matrices) > 1 || !s.BLAS(&g, Workspace{work.Base, BLASWorkspace(g.DType, m, n, g.K)}) {
 		multiply(s, &g, matrices, Addr(&bias), work)
 	} else if bias.DType != 0 {
-		Map(s, "Add", out.DType, &out, Operand{View: &out}, Operand{View: &bias})
+		addBias.of[out.DType].apply(s, out.DType, &out, Operand{View: &out}, Operand{View: &bias})
 	}
 }
 
@@ -67,8 +50,8 @@ func multiply(s *Stream, g *Gemm, matrices extents, bias Ptr, work Workspace) {
 	}
 	args.tiling, args.out = plan.begin(g.C.Ptr, &work)
 	args.matrices.set(nil, matrices)
-	if k := matMulKernels[plan.method][g.DType]; plan.method != direct {
-		Launch(s, k, Dim{X: plan.blocks()}, Dim{X: blockSize}, &args)
+	if k := matMulMethods[plan.method][g.DType]; plan.method != direct {
+		launchBlocks(s, k, plan.blocks(), blockSize, &args)
 	} else {
 		// Lanes share a dot product if the larger operand is consecutive along it.
 		if g.M >= g.N && g.A.Col == 1 || g.N >= g.M && g.B.Row == 1 || plan.outputs() < warp {

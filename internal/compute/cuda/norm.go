@@ -6,50 +6,14 @@ import (
 )
 
 // The functions here take dense views, with the zero View for an absent weight or
-// bias. Their arguments mirror kernels/norm.cu.
-
-type normSumArgs struct {
-	second, grad, mean, variance, weight, table Ptr
-	epsilon                                     float64
-	reduction
-}
-
-type batchArgs struct {
-	out, x, grad                        Ptr
-	mean, variance, weight, bias, lines Ptr
-	epsilon                             float64
-	count, quads                        int64
-	plane, channels                     divisor
-}
-
-type runningArgs struct {
-	runningMean, runningVariance, batches, mean, variance Ptr
-	dtype, channels                                       int64
-	momentum, unbias                                      float64
-}
-
-type layerArgs struct {
-	out, x, grad, weight, bias, statistics Ptr
-	rows, width, logLanes                  int64
-	epsilon                                float64
-}
+// bias.
 
 const (
 	lineBytes       = 32 // for each channel
 	statisticsBytes = 16 // for each row
 )
 
-var (
-	batchStatisticsKernel = NewKernel("norm", "batch_statistics")
-	batchSumKernels       = forFloats("norm", "batch_sums")
-	batchApplyKernels     = forFloats("norm", "batch_apply")
-	runningKernel         = NewKernel("norm", "update_running")
-	layerKernels          = forFloats("norm", "layer_norm")
-	layerGradKernels      = forFloats("norm", "layer_norm_grad")
-	layerSumKernels       = forFloats("norm", "layer_sums")
-)
-
-func (a *normSumArgs) sumChannels(s *Stream, k *Kernel, b attr.BatchNorm, work Workspace) {
+func (a *normSumArgs) sumChannels(s *Stream, k *kernel, b attr.BatchNorm, work Workspace) {
 	reduced, kept := channelAxes(b.Size, b.Channels, b.Plane)
 	runReduction(s, k, a, &a.reduction, reduced, kept, work)
 }
@@ -96,7 +60,7 @@ func BatchNormGrad(s *Stream, b attr.BatchNorm, dx, dWeight, dBias, dy, x, mean,
 	if b.Training {
 		args.x, totals.variance = Addr(&x), 0
 	}
-	totals.sumChannels(s, batchSumKernels[dx.DType], b, work)
+	totals.sumChannels(s, batchSumsKernels[dx.DType], b, work)
 	args.apply(s, b, &dx)
 }
 
@@ -110,10 +74,10 @@ func UpdateRunning(s *Stream, count int, momentum float64, runningMean, runningV
 	if count == 0 {
 		args.channels = 0
 	}
-	launchThreads(s, runningKernel, max(1, mean.Len()), &args)
+	launchThreads(s, updateRunningKernel, max(1, mean.Len()), &args)
 }
 
-func (a *layerArgs) run(s *Stream, k *Kernel, l attr.LayerNorm) {
+func (a *layerArgs) run(s *Stream, k *kernel, l attr.LayerNorm) {
 	a.rows, a.width, a.logLanes, a.epsilon = int64(l.Rows), int64(l.Width), int64(logTeam(l.Rows, l.Width)), l.Epsilon
 	launchTeams(s, k, l.Rows, int(a.logLanes), a)
 }
@@ -121,7 +85,7 @@ func (a *layerArgs) run(s *Stream, k *Kernel, l attr.LayerNorm) {
 // LayerNorm sets y, which may be x, to x normalised.
 func LayerNorm(s *Stream, l attr.LayerNorm, y, x, weight, bias array.View) {
 	args := layerArgs{out: Addr(&y), x: Addr(&x), weight: Addr(&weight), bias: Addr(&bias)}
-	args.run(s, layerKernels[y.DType], l)
+	args.run(s, layerNormKernels[y.DType], l)
 }
 
 // LayerNormGradWorkspace returns the bytes that LayerNormGrad needs.
@@ -132,7 +96,7 @@ func LayerNormGradWorkspace(l attr.LayerNorm) int64 {
 // LayerNormGrad sets the gradients of LayerNorm.
 func LayerNormGrad(s *Stream, l attr.LayerNorm, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
 	args := layerArgs{out: Addr(&dx), x: Addr(&x), grad: Addr(&dy), weight: Addr(&weight), statistics: work.take(l.Rows, statisticsBytes)}
-	args.run(s, layerGradKernels[dx.DType], l)
+	args.run(s, layerNormGradKernels[dx.DType], l)
 	totals := normSumArgs{second: Addr(&dBias), grad: args.grad, table: args.statistics, reduction: newReduction(&dWeight, &x)}
-	totals.sumChannels(s, layerSumKernels[dx.DType], attr.BatchNorm{Size: l.Rows, Channels: l.Width, Plane: 1}, work)
+	totals.sumChannels(s, layerSumsKernels[dx.DType], attr.BatchNorm{Size: l.Rows, Channels: l.Width, Plane: 1}, work)
 }

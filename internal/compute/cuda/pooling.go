@@ -5,25 +5,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-// The functions here take dense views. Their arguments mirror kernels/pooling.cu.
-
-type poolAxis struct {
-	size, out, stride, dilation divisor
-	kernel, padding, adaptive   int64
-}
-
-type poolArgs struct {
-	out, in, winners    Ptr
-	count, countPadding int64
-	h, w                poolAxis
-}
-
-var (
-	maxPoolKernels         = forFloats("pooling", "max_pool")
-	maxPoolGradKernels     = forFloats("pooling", "max_pool_grad")
-	averagePoolKernels     = forFloats("pooling", "average_pool")
-	averagePoolGradKernels = forFloats("pooling", "average_pool_grad")
-)
+// The functions here take dense views.
 
 func poolAxisOf(a window.Axis) poolAxis {
 	return poolAxis{
@@ -75,7 +57,7 @@ func AveragePool(s *Stream, p window.Pool, y, x array.View, work Workspace) {
 		return
 	}
 	reduced, kept := channelAxes(1, p.Planes, p.H.Size*p.W.Size)
-	sums.run(s, newReduction(&y, &x), float64(reduced.count()), reduced, kept, work)
+	Sum.run(s, newReduction(&y, &x), float64(reduced.count()), reduced, kept, work)
 }
 
 // AveragePoolGrad sets dx to the gradient of AveragePool.

@@ -2,18 +2,6 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-// reduction mirrors kernels/reduce.h.
-type reduction struct {
-	out, in, partials Ptr
-	outDType, dtype   int64
-	outputs, count    int64
-	parts, share      int64
-	groups            uint32
-	logLanes          int32
-	across, merging   int32
-	walk              walk
-}
-
 const accumulatorBytes = 32
 
 // mostParts bounds how many parts share an output, whatever the layout.
@@ -33,12 +21,12 @@ func ReduceWorkspace(outputs, count int) int64 {
 }
 
 func newReduction(out, in *array.View) reduction {
-	return reduction{out: Addr(out), in: Addr(in), outDType: int64(out.DType), dtype: int64(in.DType)}
+	return reduction{out: Addr(out), in: Addr(in), outDtype: int64(out.DType), dtype: int64(in.DType)}
 }
 
 // runReduction launches a kernel whose arguments include r. The strides are the
 // input's, and then the output's.
-func runReduction[Args any](s *Stream, k *Kernel, args *Args, r *reduction, reduced, kept extents, work Workspace) {
+func runReduction[Args any](s *Stream, k *kernel, args *Args, r *reduction, reduced, kept extents, work Workspace) {
 	outputs, count := kept.count(), reduced.count()
 	r.outputs, r.count = int64(outputs), int64(count)
 	r.walk.set(reduced, kept)
@@ -54,7 +42,7 @@ func runReduction[Args any](s *Stream, k *Kernel, args *Args, r *reduction, redu
 		width := min(blockSize>>logLanes, outputs)
 		groups := ceilDiv(outputs, width)
 		r.logLanes, r.groups = int32(logLanes), uint32(groups)
-		Launch(s, k, Dim{X: groups * parts}, Dim{X: width << logLanes}, args)
+		launchBlocks(s, k, groups*parts, width<<logLanes, args)
 	}
 	if parts == 1 {
 		launch(logLanes, 1)
@@ -66,59 +54,40 @@ func runReduction[Args any](s *Stream, k *Kernel, args *Args, r *reduction, redu
 	launch(min(ceilLog2(parts), ceilLog2(blockSize)), 1)
 }
 
-type reduceArgs struct {
-	variant   int64
-	parameter float64
-	reduction
-}
-
-// A reducer is a case of a kernel in kernels/reduce.cu.
-type reducer struct {
-	floats, integers *Kernel
+// A Reducer is a case of a kernel in kernels/reduce.cu.
+type Reducer struct {
+	floats, integers *kernel // with no kernel for integers, the one for floats reads them
 	variant          bool
 }
 
-func reducerOf(name string) reducer {
-	k := NewKernel("reduce", name)
-	return reducer{floats: k, integers: k}
-}
-
-func pairOf(name string) reducer {
-	return reducer{floats: NewKernel("reduce", name+"_floats"), integers: NewKernel("reduce", name+"_integers")}
-}
-
-func (r reducer) varied() reducer {
-	r.variant = true
-	return r
-}
-
+// The reducers.
 var (
-	sums         = pairOf("sum")
-	float32Norms = reducerOf("euclidean_norm")
-	reducers     = map[string]reducer{
-		"Sum": sums, "Mean": reducerOf("sum_floats"), "Prod": pairOf("product"),
-		"Max": pairOf("extreme"), "Min": pairOf("extreme").varied(),
-		"ArgMax": pairOf("leader"), "ArgMin": pairOf("leader").varied(),
-		"Any": reducerOf("truth"), "All": reducerOf("truth").varied(),
-		"Var": reducerOf("spread"), "Std": reducerOf("spread").varied(),
-		"Norm": reducerOf("power_norm"), "LogSumExp": reducerOf("log_sum_exp"),
-	}
+	Sum       = &Reducer{floats: sumFloatsKernel, integers: sumIntegersKernel}
+	Mean      = &Reducer{floats: sumFloatsKernel}
+	Prod      = &Reducer{floats: productFloatsKernel, integers: productIntegersKernel}
+	Max       = &Reducer{floats: extremeFloatsKernel, integers: extremeIntegersKernel}
+	Min       = &Reducer{floats: extremeFloatsKernel, integers: extremeIntegersKernel, variant: true}
+	ArgMax    = &Reducer{floats: leaderFloatsKernel, integers: leaderIntegersKernel}
+	ArgMin    = &Reducer{floats: leaderFloatsKernel, integers: leaderIntegersKernel, variant: true}
+	Any       = &Reducer{floats: truthKernel}
+	All       = &Reducer{floats: truthKernel, variant: true}
+	Var       = &Reducer{floats: spreadKernel}
+	Std       = &Reducer{floats: spreadKernel, variant: true}
+	Norm      = &Reducer{floats: powerNormKernel}
+	LogSumExp = &Reducer{floats: logSumExpKernel}
 )
 
-func (by reducer) run(s *Stream, r reduction, parameter float64, reduced, kept extents, work Workspace) {
+func (by *Reducer) run(s *Stream, r reduction, parameter float64, reduced, kept extents, work Workspace) {
 	k, args := by.integers, reduceArgs{flag(by.variant), parameter, r}
-	if array.DType(r.dtype).IsFloat() {
+	if k == nil || array.DType(r.dtype).IsFloat() {
 		k = by.floats
 	}
 	runReduction(s, k, &args, &args.reduction, reduced, kept, work)
 }
 
-// HasReduction reports whether a Reduction may have the name.
-func HasReduction(name string) bool { return reducers[name].floats != nil }
-
-// A Reduction is one use of the reducing kernel of the named op.
+// A Reduction is one use of a Reducer.
 type Reduction struct {
-	Name       string
+	By         *Reducer
 	Out, In    array.View // Out is dense
 	Axes       array.AxisSet
 	Correction int     // taken from the count by Var and Std
@@ -135,18 +104,18 @@ func (r *Reduction) Run(s *Stream, work Workspace) {
 			kept = kept.with(size, stride, kept.count())
 		}
 	}
-	if r.Name != "ArgMax" && r.Name != "ArgMin" { // which number the elements
+	if r.By != ArgMax && r.By != ArgMin { // which number the elements
 		reduced = reduced.inMemoryOrder()
 	}
-	by, parameter := reducers[r.Name], 1.0
-	switch count := float64(reduced.count()); r.Name {
-	case "Mean":
+	by, parameter := r.By, 1.0
+	switch count := float64(reduced.count()); by {
+	case Mean:
 		parameter = count
-	case "Var", "Std":
+	case Var, Std:
 		parameter = max(0, count-float64(r.Correction))
-	case "Norm":
+	case Norm:
 		if parameter = r.Power; r.Power == 2 && r.In.DType == array.Float32 {
-			by = float32Norms
+			by = &Reducer{floats: euclideanNormKernel}
 		}
 	}
 	by.run(s, newReduction(&r.Out, &r.In), parameter, reduced, kept.inMemoryOrder(), work)

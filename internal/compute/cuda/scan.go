@@ -2,24 +2,6 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-// scanArgs mirrors kernels/scan.cu.
-type scanArgs struct {
-	out, in, totals     Ptr
-	outDType, dtype     int64
-	lines               divisor
-	count, parts, share int64
-	logLanes            int64
-	totalling, multiply int64
-	positions           int64
-	walk                walk
-}
-
-var (
-	floatScanKernel   = NewKernel("scan", "scan_floats")
-	integerScanKernel = NewKernel("scan", "scan_integers")
-	productGradKernel = NewKernel("scan", "product_grad")
-)
-
 // scanParts bounds the parts of a line. Each adds up the totals of those before it.
 func scanParts(lines, count, lanes int) int {
 	return max(1, min(count/(64*lanes), 128*lanes, busyBlocks*blockSize/2/(lines*lanes)))
@@ -34,13 +16,13 @@ func ScanWorkspace(lines, count int) int64 {
 }
 
 func (a *scanArgs) run(s *Stream, steps, lines extents, work Workspace) {
-	k, count, logLanes := integerScanKernel, steps.count(), 0
+	k, count, logLanes := scanIntegersKernel, steps.count(), 0
 	if array.DType(a.dtype).IsFloat() {
-		k = floatScanKernel
+		k = scanFloatsKernel
 	}
 	// A product of floats is taken in order, since a later part could overflow
 	// where the whole would stay 0.
-	inOrder := k == floatScanKernel && a.multiply != 0
+	inOrder := k == scanFloatsKernel && a.multiply != 0
 	if !inOrder && (steps.gap() <= lines.gap() || lines.count() < warp) {
 		logLanes = min(ceilLog2(ceilDiv(count, 4)), ceilLog2(warp))
 	}
@@ -75,7 +57,7 @@ func Scan(s *Stream, out, in array.View, axis int, reverse, multiply bool, work 
 		out, in = reversed(out, 1<<axis), reversed(in, 1<<axis)
 	}
 	along, lines := linesOf(&out, &in, axis)
-	args := scanArgs{out: Addr(&out), in: Addr(&in), outDType: int64(out.DType), dtype: int64(in.DType), multiply: flag(multiply)}
+	args := scanArgs{out: Addr(&out), in: Addr(&in), outDtype: int64(out.DType), dtype: int64(in.DType), multiply: flag(multiply)}
 	args.run(s, extents{along}, lines, work)
 }
 
@@ -98,16 +80,10 @@ func Positions(s *Stream, out, mask array.View, work Workspace) bool {
 	total, axes := work.take(1, 8), rowMajor(&mask)
 	args := scanArgs{out: Addr(&out), in: Addr(&mask), dtype: int64(mask.DType), positions: int64(out.Len())}
 	args.run(s, axes, nil, work)
-	sums.run(s, reduction{out: total, in: args.in, outDType: int64(array.Int64), dtype: args.dtype}, 1, axes, nil, work)
+	Sum.run(s, reduction{out: total, in: args.in, outDtype: int64(array.Int64), dtype: args.dtype}, 1, axes, nil, work)
 	var found int64
 	s.Download(bytesOf(&found), total)
 	return found == args.positions
-}
-
-type productGradArgs struct {
-	out, x, products, grad Ptr
-	dtype, lines, count    int64
-	inner                  divisor
 }
 
 // ProductGrad writes the gradient of the running products of x. All views are dense.

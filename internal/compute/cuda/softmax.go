@@ -6,20 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
-// The arguments here mirror kernels/softmax.cu.
-type softmaxArgs struct {
-	out, in                          Ptr
-	rows, count, logLanes, logarithm int64
-	inner                            divisor
-}
-
-var (
-	softmaxKernels    = forFloats("softmax", "softmax")
-	lossKernels       = forFloats("softmax", "class_loss")
-	lossGradKernels   = forFloats("softmax", "class_loss_grad")
-	labelWeightKernel = NewKernel("softmax", "label_weight")
-)
-
 // Softmax writes the softmax of in along an axis, or its logarithm. Both views
 // are dense floats, and may be the same.
 func Softmax(s *Stream, out, in array.View, axis int, log bool) {
@@ -31,23 +17,6 @@ func Softmax(s *Stream, out, in array.View, axis int, log bool) {
 	}
 	args := softmaxArgs{Addr(&out), Addr(&in), int64(rows), int64(n), int64(logLanes), flag(log), divisorOf(inner)}
 	launchTeams(s, softmaxKernels[in.DType], rows, logLanes, &args)
-}
-
-type labelArgs struct {
-	labels, weights        Ptr
-	dtype, classes, ignore int64
-}
-
-type labelWeightArgs struct {
-	labels labelArgs
-	reduction
-}
-
-type lossArgs struct {
-	out, scores, grad, divisor Ptr
-	labels                     labelArgs
-	rows, logLanes, logits     int64
-	smoothing                  float64
 }
 
 // A ClassLoss is one use of a loss, or of its gradient. Its views are dense.
@@ -69,21 +38,21 @@ func ClassLossWorkspace(of attr.ClassLoss, labels int) int64 {
 func (c *ClassLoss) Forward(s *Stream, losses array.View, work Workspace) {
 	classes := c.Scores.Shape[c.Scores.Rank()-1]
 	if fault, bad := within(0, int64(classes)-1).excusing(c.Ignore).find(s, &c.Labels); bad {
-		panic(errs.Errorf(c.Name(), errs.ErrIndex, "label %d, at position %d, is out of range for %d classes", fault.Int(), fault.Position, classes))
+		panic(errs.Errorf(c.Name(), errs.ErrIndex, "label %d, at position %d, is out of range for %d classes", fault.Int(), fault.position, classes))
 	}
-	c.run(s, lossKernels, &losses, 0, classes, work)
+	c.run(s, classLossKernels, &losses, 0, classes, work)
 }
 
 // Grad writes the gradient of the scores, for labels that Forward has checked.
 func (c *ClassLoss) Grad(s *Stream, dScores, dLosses array.View, work Workspace) {
-	c.run(s, lossGradKernels, &dScores, Addr(&dLosses), dScores.Shape[dScores.Rank()-1], work)
+	c.run(s, classLossGradKernels, &dScores, Addr(&dLosses), dScores.Shape[dScores.Rank()-1], work)
 }
 
 func (c *ClassLoss) run(s *Stream, kernels byDType, out *array.View, grad Ptr, classes int, work Workspace) {
 	rows := c.Labels.Len()
 	args := lossArgs{
 		out: Addr(out), scores: Addr(&c.Scores), grad: grad,
-		labels: labelArgs{Addr(&c.Labels), Addr(&c.Weights), int64(out.DType), int64(classes), c.Ignore},
+		labels: labels{Addr(&c.Labels), Addr(&c.Weights), int64(out.DType), int64(classes), c.Ignore},
 		rows:   int64(rows), logLanes: int64(logTeam(rows, classes)), logits: flag(c.Logits), smoothing: c.Smoothing,
 	}
 	if c.Mean {

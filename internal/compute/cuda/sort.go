@@ -2,27 +2,9 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-// sortArgs mirrors kernels/sort.cu.
-type sortArgs struct {
-	out, in, from, to       Ptr
-	dtype, descending       int64
-	lines, count            int64
-	runs                    divisor
-	logWidth, span          int32
-	entries, length         divisor
-	nextEntries, nextLength int64
-	walk                    walk
-}
-
 const (
 	longestRun = 2048
 	entryBytes = 16
-)
-
-var (
-	sortKernel   = NewKernel("sort", "sort_runs")
-	mergeKernel  = NewKernel("sort", "merge_runs")
-	searchKernel = NewKernel("sort", "search_sorted")
 )
 
 // cut returns how many of some entries are left when they are dealt into runs of
@@ -62,7 +44,7 @@ func (r ranking) run(s *Stream, lines extents, work Workspace) {
 	if runs > 1 {
 		args.from, args.to = work.take(lines.count()*entries, entryBytes), work.take(lines.count()*entries, entryBytes)
 	}
-	Launch(s, sortKernel, Dim{X: ceilDiv(places, span)}, Dim{X: min(ceilDiv(span, 2), 2*blockSize)}, &args)
+	launchBlocks(s, sortRunsKernel, ceilDiv(places, span), min(ceilDiv(span, 2), 2*blockSize), &args)
 	for runs > 1 {
 		threads := lines.count() * entries
 		args.entries, args.length = divisorOf(entries), divisorOf(length)
@@ -71,7 +53,7 @@ func (r ranking) run(s *Stream, lines extents, work Workspace) {
 		if args.from, args.to = args.to, args.from; runs == 1 {
 			args.to = 0
 		}
-		launchThreads(s, mergeKernel, threads, &args)
+		launchThreads(s, mergeRunsKernel, threads, &args)
 	}
 }
 
@@ -80,12 +62,6 @@ func (r ranking) run(s *Stream, lines extents, work Workspace) {
 func Rank(s *Stream, out, in array.View, axis int, descending bool, work Workspace) {
 	along, lines := linesOf(&out, &in, axis)
 	ranking{Addr(&out), Addr(&in), in.DType, along, out.Shape[axis], descending}.run(s, lines, work)
-}
-
-type searchArgs struct {
-	out, sorted, values         Ptr
-	dtype, length, count, after int64
-	walk                        walk
 }
 
 // Search writes how many elements of the dense, ascending vector are less than each
@@ -100,6 +76,6 @@ func Search(s *Stream, out, sorted, values array.View, after bool) bool {
 		dtype: int64(sorted.DType), length: int64(sorted.Len()), count: int64(out.Len()), after: flag(after),
 	}
 	args.walk.set(nil, rowMajor(&values))
-	launchThreads(s, searchKernel, out.Len(), &args)
+	launchThreads(s, searchSortedKernel, out.Len(), &args)
 	return true
 }

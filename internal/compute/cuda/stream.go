@@ -45,15 +45,6 @@ func StreamOf(device *pool.Device) *Stream {
 	return s.(*Stream)
 }
 
-// Multiprocessors is for sizing grids. Results must not depend on it.
-func (s *Stream) Multiprocessors() int { return s.gpu.Multiprocessors }
-
-// Zero clears memory.
-func (s *Stream) Zero(p Ptr, bytes int64) { s.must(func() error { return s.gpu.Fill(p, 0, bytes) }) }
-
-// CopyBytes copies between ranges that do not overlap.
-func (s *Stream) CopyBytes(dst, src Ptr, bytes int64) { s.CopyFrom(dst, s, src, bytes) }
-
 // CopyFrom copies from any GPU, in order with the work of both.
 func (s *Stream) CopyFrom(dst Ptr, from *Stream, src Ptr, bytes int64) {
 	s.must(func() error {

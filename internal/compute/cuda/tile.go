@@ -2,13 +2,6 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-// tiling mirrors kernels/tile.h.
-type tiling struct {
-	m, n, k                    int64
-	share, partStride          int64
-	down, across, batch, parts uint32
-}
-
 // A method is a way to compute products.
 type method int
 
@@ -78,6 +71,6 @@ func (p productPlan) begin(out Ptr, work *Workspace) (tiling, Ptr) {
 func (p productPlan) finish(s *Stream, out, written Ptr, work Workspace) {
 	if p.parts > 1 {
 		reduced, kept := channelAxes(p.parts, p.outputs(), 1)
-		sums.run(s, reduction{out: out, in: written, outDType: int64(p.DType), dtype: int64(p.DType)}, 1, reduced, kept, work)
+		Sum.run(s, reduction{out: out, in: written, outDtype: int64(p.DType), dtype: int64(p.DType)}, 1, reduced, kept, work)
 	}
 }

@@ -7,24 +7,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
-// sgdArgs and adamArgs mirror kernels/update.cu.
-type sgdArgs struct {
-	param, velocity, grad       Ptr
-	count, first, nesterov      int64
-	step, decay, momentum, gain float64
-}
-
-type adamArgs struct {
-	param, mean, square, grad                                 Ptr
-	count                                                     int64
-	step, decay, shrink, gain1, beta2, gain2, unbias, epsilon float64
-}
-
-var (
-	sgdKernels  = forFloats("update", "sgd")
-	adamKernels = forFloats("update", "adam")
-)
-
 // SGDStep is vec.SGDStep on dense views. Without momentum, velocity is the zero View.
 func SGDStep(s *Stream, o attr.SGD, first bool, param, grad, velocity array.View) {
 	args := sgdArgs{

@@ -6,13 +6,6 @@ import (
 	"slices"
 )
 
-// divisor, smallDivisor and walk mirror kernels/walk.h.
-type divisor struct {
-	value int64
-	magic uint64
-	shift int64
-}
-
 // divisorOf takes 0 for 1, since nothing is located along an empty axis.
 func divisorOf(n int) divisor {
 	d := uint64(max(n, 1))
@@ -21,23 +14,9 @@ func divisorOf(n int) divisor {
 	return divisor{int64(d), magic + 1, int64(shift)}
 }
 
-type smallDivisor struct {
-	value int32
-	magic uint32
-	shift int32
-}
-
 func smallDivisorOf(n int) smallDivisor {
 	d := divisorOf(n)
 	return smallDivisor{int32(d.value), uint32((d.magic-1)>>32) + 1, int32(d.shift)}
-}
-
-type walk struct {
-	split, rank int32
-	axes        [34]struct {
-		size    divisor
-		strides [3]int64
-	}
 }
 
 // set takes the axes along a line, and those from line to line.
@@ -45,7 +24,7 @@ func (w *walk) set(steps, lines extents) {
 	add := func(list extents) {
 		for _, e := range list.orOne() {
 			w.axes[w.rank].size = divisorOf(e.size)
-			w.axes[w.rank].strides = [3]int64{int64(e.strides[0]), int64(e.strides[1]), int64(e.strides[2])}
+			w.axes[w.rank].stride = [3]int64{int64(e.strides[0]), int64(e.strides[1]), int64(e.strides[2])}
 			w.rank++
 		}
 	}

@@ -4,10 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
-	"os"
-	"regexp"
-	"slices"
-	"strings"
 	"testing"
 )
 
@@ -39,20 +35,4 @@ func TestDivisors(t *testing.T) {
 func oneOfScale(random *rand.Rand, most int) int64 {
 	power := int64(1) << random.IntN(most+1)
 	return []int64{power - 1, power, power/2 + 1, random.Int64N(power)}[random.IntN(4)]
-}
-
-func TestFunctionListsMatchTheSources(t *testing.T) {
-	for module, list := range functionLists {
-		source, err := os.ReadFile("kernels/" + module + ".cu")
-		if err != nil {
-			t.Fatal(err)
-		}
-		var want []string
-		for _, match := range regexp.MustCompile(`(?m)^  F\((\w+),`).FindAllSubmatch(source, -1) {
-			want = append(want, string(match[1]))
-		}
-		if got := strings.Fields(list); !slices.Equal(got, want) {
-			t.Errorf("%s: got %v, want %v", module, got, want)
-		}
-	}
 }

@@ -10,13 +10,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-func init() {
-	register(Conv2D{}, Conv2DGrad{Input: 0}, Conv2DGrad{Input: 1}, Conv2DGrad{Input: 2})
-	for _, o := range []Pool2D{{}, {Max: true}, {Adaptive: true}, {Max: true, Adaptive: true}} {
-		register(o, Pool2DGrad{Of: o})
-	}
-}
-
 // A Pair is a setting for rows, then for columns.
 type Pair = [2]int
 
@@ -63,8 +56,6 @@ type Conv2D struct {
 	Sliding
 	Groups int
 }
-
-func (Conv2D) Name() string { return "Conv2D" }
 
 // Geometry describes the convolution of images and a weight of these shapes.
 func (o Conv2D) Geometry(x, weight []int) window.Conv {
@@ -137,6 +128,10 @@ func (o Conv2DGrad) Name() string {
 	return [...]string{"Conv2DInputGrad", "Conv2DWeightGrad", "Conv2DBiasGrad"}[o.Input]
 }
 
+func (Conv2DGrad) variants() []Op {
+	return []Op{Conv2DGrad{Input: 0}, Conv2DGrad{Input: 1}, Conv2DGrad{Input: 2}}
+}
+
 func (o Conv2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
 
 func (o Conv2DGrad) CPUWorkspace(_, out []array.Spec) int64 {
@@ -203,6 +198,10 @@ func (o Pool2D) Name() string {
 		return "MaxPool2D"
 	}
 	return "AvgPool2D"
+}
+
+func (Pool2D) variants() []Op {
+	return []Op{Pool2D{}, Pool2D{Max: true}, Pool2D{Adaptive: true}, Pool2D{Max: true, Adaptive: true}}
 }
 
 // Check panics unless the attributes suit some input.
@@ -283,6 +282,10 @@ type Pool2DGrad struct {
 
 func (o Pool2DGrad) Name() string       { return o.Of.Name() + "Grad" }
 func (o Pool2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
+
+func (Pool2DGrad) variants() []Op {
+	return eachVariant(func(of Pool2D) Op { return Pool2DGrad{Of: of} })
+}
 
 func (o Pool2DGrad) CPU(r *Run) {
 	if o.Of.Max {

@@ -7,20 +7,17 @@ import (
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
-func init() { register(Clone{}, Cast{}, Transfer{}) }
-
 // copies is embedded by ops whose output has the values of their input.
 type copies struct{ savesNothing }
 
-func (copies) Infer(s *Inference)   { s.Result(s.In[0].DType, s.In[0].Shape) }
 func (copies) CPU(r *Run)           { cpu.Copy(r.Ctx, r.Out[0], r.In[0]) }
 func (copies) Backward(b *Backward) { b.Set(0, b.Grad(0)) }
 
 // Clone makes a dense copy.
 type Clone struct{ copies }
 
-func (Clone) Name() string { return "Clone" }
-func (Clone) GPU(r *Run)   { cuda.Copy(r.Stream, r.Out[0], r.In[0]) }
+func (Clone) Infer(s *Inference) { s.likeInput() }
+func (Clone) GPU(r *Run)         { cuda.Copy(r.Stream, r.Out[0], r.In[0]) }
 
 // Cast makes a dense copy in another dtype.
 type Cast struct {
@@ -39,7 +36,8 @@ type Transfer struct {
 	From, To *pool.Device
 }
 
-func (Transfer) Name() string { return "To" }
+func (Transfer) Name() string       { return "To" }
+func (Transfer) Infer(s *Inference) { s.likeInput() }
 
 func (o Transfer) Backward(b *Backward) {
 	b.Set(0, b.Apply(Transfer{From: o.To, To: o.From}, b.Grad(0)))

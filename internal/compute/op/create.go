@@ -10,15 +10,11 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(Full{}, Arange{}, Linspace{}, Eye{}, Literal{}) }
-
 // Full makes a tensor with one value throughout.
 type Full struct {
 	Spec  array.Spec
 	Value array.Scalar
 }
-
-func (Full) Name() string { return "Full" }
 
 func (o Full) Infer(s *Inference) {
 	s.Result(o.Spec.DType, o.Spec.Shape)
@@ -36,8 +32,6 @@ type Arange struct {
 	Len   int
 }
 
-func (Arange) Name() string { return "Arange" }
-
 func (o Arange) Infer(s *Inference) {
 	inferSequence(s, o.DType, o.Len, array.IntScalar(int64(max(o.Len-1, 0))))
 }
@@ -51,8 +45,6 @@ type Linspace struct {
 	Len         int
 	First, Last array.Scalar
 }
-
-func (Linspace) Name() string { return "Linspace" }
 
 func (o Linspace) Infer(s *Inference) { inferSequence(s, o.DType, o.Len, o.First, o.Last) }
 
@@ -77,8 +69,6 @@ type Eye struct {
 	N     int
 }
 
-func (Eye) Name() string { return "Eye" }
-
 func (o Eye) Infer(s *Inference) { s.Result(o.DType, []int{o.N, o.N}) }
 
 func (o Eye) CPU(r *Run) {
@@ -102,8 +92,6 @@ type Literal struct {
 	Spec array.Spec
 	Data string // the elements in row-major order, as they are in memory
 }
-
-func (Literal) Name() string { return "Literal" }
 
 func (o Literal) Infer(s *Inference) {
 	s.Result(o.Spec.DType, o.Spec.Shape)

@@ -1,104 +1,111 @@
 package op
 
-import "github.com/gox-notebook/gox/internal/compute/cpu"
+import (
+	"math"
 
-// Arithmetic.
-var (
-	Add      = define("Add", 2, promoted, cpu.Add, passes, passes)
-	Sub      = define("Sub", 2, promoted, cpu.Sub, passes, by(Neg, grad))
-	Mul      = define("Mul", 2, promoted, cpu.Mul)
-	Div      = define("Div", 2, floating, cpu.Div)
-	Pow      = define("Pow", 2, partially, cpu.Pow, fused("BaseGrad", cpu.BaseGrad, first, second), fused("ExponentGrad", cpu.ExponentGrad, first, second))
-	FloorDiv = define("FloorDiv", 2, partially, cpu.FloorDiv, constant, constant)
-	Mod      = define("Mod", 2, partially, cpu.Mod, passes, fused("ModulusGrad", cpu.ModulusGrad, first, second))
-	Maximum  = define("Maximum", 2, promoted, cpu.Maximum, by(greaterGrad, grad, first, second), by(greaterGrad, grad, second, first))
-	Minimum  = define("Minimum", 2, promoted, cpu.Minimum, by(greaterGrad, grad, second, first), by(greaterGrad, grad, first, second))
-	Clamp    = define("Clamp", 3, promoted, cpu.Clamp,
-		fused("ClampGrad", cpu.ClampGrad, first, second, third),
-		fused("ClampLowGrad", cpu.ClampLowGrad, first, second, third),
-		fused("ClampHighGrad", cpu.ClampHighGrad, first, second, third))
-
-	Neg   = define("Neg", 1, promoted, cpu.Neg)
-	Abs   = define("Abs", 1, promoted, cpu.Abs, fused("AbsGrad", cpu.AbsGrad, first))
-	Sign  = define("Sign", 1, promoted, cpu.Sign, constant)
-	Floor = define("Floor", 1, promoted, cpu.Floor, constant)
-	Ceil  = define("Ceil", 1, promoted, cpu.Ceil, constant)
-	Round = define("Round", 1, promoted, cpu.Round, constant)
-	Trunc = define("Trunc", 1, promoted, cpu.Trunc, constant)
-
-	greaterGrad = define("GreaterGrad", 3, floating, cpu.GreaterGrad)
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// Comparisons, logic and selection.
+// Roots, exponentials and logarithms.
 var (
-	Eq       = define("Eq", 2, comparing, cpu.Eq)
-	Ne       = define("Ne", 2, comparing, cpu.Ne)
-	Lt       = define("Lt", 2, comparing, cpu.Lt)
-	Le       = define("Le", 2, comparing, cpu.Le)
-	Gt       = define("Gt", 2, comparing, cpu.Gt)
-	Ge       = define("Ge", 2, comparing, cpu.Ge)
-	IsNaN    = define("IsNaN", 1, comparing, cpu.IsNaN)
-	IsInf    = define("IsInf", 1, comparing, cpu.IsInf)
-	IsFinite = define("IsFinite", 1, comparing, cpu.IsFinite)
-	And      = define("And", 2, logical, cpu.And)
-	Or       = define("Or", 2, logical, cpu.Or)
-	Xor      = define("Xor", 2, logical, cpu.Xor)
-	Not      = define("Not", 1, logical, cpu.Not)
-	Where    = define("Where", 3, selecting, cpu.Where)
+	// Sqrt returns the square root. Like the other functions of real numbers, it
+	// gives Float32 for integers.
+	Sqrt = unary(floating, cpu.Floats(vec.Sqrt[float32], vec.Sqrt[float64]), gpu{Floats: "sqrt(p)"},
+		fused(cpu.Floats(sqrtGrad[float32], sqrtGrad[float64]), gpu{Doubles: "p / (2 * q)"}, result))
+
+	// Rsqrt returns 1 / Sqrt(t).
+	Rsqrt = unary(floating, cpu.Floats(rsqrt[float32], rsqrt[float64]), gpu{Floats: "1 / sqrt(p)"},
+		fused(cpu.Floats(rsqrtGrad[float32], rsqrtGrad[float64]), gpu{Doubles: "-0.5 * p * q * q * q"}, result))
+
+	// Reciprocal returns 1 / t.
+	Reciprocal = unary(floating, cpu.Floats(reciprocal[float32], reciprocal[float64]), gpu{Floats: "1 / p"},
+		fused(cpu.Floats(reciprocalGrad[float32], reciprocalGrad[float64]), gpu{Doubles: "-p * q * q"}, result))
+
+	// Exp returns e to the power t.
+	Exp = unary(floating, cpu.Floats(vec.Exp[float32], vec.Exp[float64]), gpu{Floats: "exp(p)"},
+		fused(cpu.Floats(expGrad[float32], expGrad[float64]), gpu{Floats: "p == 0 && isinf(q) ? 0 : p * q"}, result))
+
+	// Expm1 returns Exp(t) - 1, accurately near 0.
+	Expm1 = unary(floating, cpu.Floats(vec.Expm1[float32], vec.Expm1[float64]), gpu{Doubles: "expm1(p)"},
+		fused(cpu.Each(func(g, y float64) float64 { return g * unlessMasked(g, y+1) }), gpu{Doubles: "p == 0 && isinf(q) ? 0 : p * (q + 1)"}, result))
+
+	// Log returns the natural logarithm.
+	Log = unary(floating, cpu.Floats(vec.Log[float32], vec.Log[float64]), gpu{Floats: "log(p)"}, by(Div, grad, first))
+
+	// Log1p returns Log(1 + t), accurately near 0.
+	Log1p = unary(floating, cpu.Floats(vec.Log1p[float32], vec.Log1p[float64]), gpu{Doubles: "log1p(p)"},
+		fused(cpu.Each(func(g, x float64) float64 { return g / (x + 1) }), gpu{Doubles: "p / (q + 1)"}, first))
+
+	// Log2 returns the logarithm to base 2.
+	Log2 = unary(floating, cpu.Log2, gpu{Doubles: "log2(p)"},
+		fused(cpu.Each(func(g, x float64) float64 { return g / (x * math.Ln2) }), gpu{Doubles: "p / (q * 0.69314718055994530942)"}, first))
+
+	// Log10 returns the logarithm to base 10.
+	Log10 = unary(floating, cpu.Log10, gpu{Doubles: "log10(p)"},
+		fused(cpu.Each(func(g, x float64) float64 { return g / (x * math.Ln10) }), gpu{Doubles: "p / (q * 2.30258509299404568402)"}, first))
+
+	// Erf returns the error function.
+	Erf = unary(floating, cpu.Floats(vec.Erf[float32], vec.Erf[float64]), gpu{Floats: "erf(p)"},
+		fused(cpu.Floats(times(erfSlope[float32]), times(erfSlope[float64])), gpu{Doubles: "p * 1.12837916709551257390 * exp(-q * q)"}, first))
 )
 
-// Functions of floats.
-var (
-	Sqrt       = smooth("Sqrt", cpu.Sqrt, cpu.SqrtGrad, result)
-	Rsqrt      = smooth("Rsqrt", cpu.Rsqrt, cpu.RsqrtGrad, result)
-	Reciprocal = smooth("Reciprocal", cpu.Reciprocal, cpu.ReciprocalGrad, result)
-	Exp        = smooth("Exp", cpu.Exp, cpu.ExpGrad, result)
-	Expm1      = smooth("Expm1", cpu.Expm1, cpu.Expm1Grad, result)
-	Log        = define("Log", 1, floating, cpu.Log, by(Div, grad, first))
-	Log1p      = smooth("Log1p", cpu.Log1p, cpu.Log1pGrad, first)
-	Log2       = smooth("Log2", cpu.Log2, cpu.Log2Grad, first)
-	Log10      = smooth("Log10", cpu.Log10, cpu.Log10Grad, first)
-	Sin        = smooth("Sin", cpu.Sin, cpu.SinGrad, first)
-	Cos        = smooth("Cos", cpu.Cos, cpu.CosGrad, first)
-	Tan        = smooth("Tan", cpu.Tan, cpu.TanGrad, result)
-	Asin       = smooth("Asin", cpu.Asin, cpu.AsinGrad, first)
-	Acos       = smooth("Acos", cpu.Acos, cpu.AcosGrad, first)
-	Atan       = smooth("Atan", cpu.Atan, cpu.AtanGrad, first)
-	Sinh       = smooth("Sinh", cpu.Sinh, cpu.SinhGrad, first)
-	Cosh       = smooth("Cosh", cpu.Cosh, cpu.CoshGrad, first)
-	Tanh       = smooth("Tanh", cpu.Tanh, cpu.TanhGrad, result)
-	Asinh      = smooth("Asinh", cpu.Asinh, cpu.AsinhGrad, first)
-	Acosh      = smooth("Acosh", cpu.Acosh, cpu.AcoshGrad, first)
-	Atanh      = smooth("Atanh", cpu.Atanh, cpu.AtanhGrad, first)
-	Erf        = smooth("Erf", cpu.Erf, cpu.ErfGrad, first)
-	Atan2      = define("Atan2", 2, floating, cpu.Atan2,
-		fused("Atan2RiseGrad", cpu.Atan2RiseGrad, first, second), fused("Atan2RunGrad", cpu.Atan2RunGrad, first, second))
-)
-
-// Activations. The second operand of LeakyReLU and ELU is a constant.
-var (
-	ReLU      = define("ReLU", 1, promoted, cpu.ReLU, fused("ReLUGrad", cpu.ReLUGrad, result))
-	Sigmoid   = smooth("Sigmoid", cpu.Sigmoid, cpu.SigmoidGrad, result)
-	GELU      = smooth("GELU", cpu.GELU, cpu.GELUGrad, first)
-	SiLU      = smooth("SiLU", cpu.SiLU, cpu.SiLUGrad, first)
-	Softplus  = smooth("Softplus", cpu.Softplus, cpu.SoftplusGrad, first)
-	LeakyReLU = define("LeakyReLU", 2, floating, cpu.LeakyReLU, fused("LeakyReLUGrad", cpu.LeakyReLUGrad, first, second))
-	ELU       = define("ELU", 2, floating, cpu.ELU, fused("ELUGrad", cpu.ELUGrad, first, second))
-)
-
-// smooth defines a function of one float whose gradient reads one term.
-func smooth(name string, loops, gradient cpu.Loops, reads term) *Func {
-	return define(name, 1, floating, loops, fused(name+"Grad", gradient, reads))
+// times returns the kernel for g * slope(x).
+func times[T array.Float](slope func(dst, x []T)) func(dst, g, x, _ []T, stage *cpu.Stage) {
+	return func(dst, g, x, _ []T, stage *cpu.Stage) {
+		factor := cpu.Staged[T](stage, 0, len(x))
+		slope(factor, x)
+		vec.Mul(dst, g, factor)
+	}
 }
 
-// These gradients name their own function, which an initialiser cannot.
-func init() {
-	Neg.partials = []partial{by(Neg, grad)}
-	Mul.partials = []partial{by(Mul, grad, second), by(Mul, grad, first)}
-	Div.partials = []partial{by(Div, grad, second), fused("DivisorGrad", cpu.DivisorGrad, first, second)}
-	Where.partials = []partial{constant, by(Where, first, grad, zero), by(Where, first, zero, grad)}
+// timesSteep is times for a slope that may overflow a float32.
+func timesSteep(slope func(dst, x []float32), wide func(float64) float64) func(dst, g, x, _ []float32, stage *cpu.Stage) {
+	return func(dst, g, x, _ []float32, stage *cpu.Stage) {
+		factor := cpu.Staged[float32](stage, 0, len(x))
+		slope(factor, x)
+		cpu.TimesSlope(dst, g, factor, func(i int) float64 { return wide(float64(x[i])) })
+	}
 }
 
-// PReLU is LeakyReLU with a slope that has a gradient.
-var PReLU = define("PReLU", 2, floating, cpu.LeakyReLU,
-	fused("PReLUGrad", cpu.LeakyReLUGrad, first, second), fused("PReLUSlopeGrad", cpu.SlopeGrad, first))
+func reciprocal[T array.Float](dst, x []T) { vec.ScalarDiv(dst, 1, x) }
+
+func rsqrt[T array.Float](dst, x []T) {
+	vec.Sqrt(dst, x)
+	reciprocal(dst, dst)
+}
+
+func sqrtGrad[T array.Float](dst, g, y, _ []T, stage *cpu.Stage) {
+	twice := cpu.Staged[T](stage, 0, len(y))
+	vec.Add(twice, y, y)
+	vec.Div(dst, g, twice)
+}
+
+// unlessMasked drops a slope that has overflowed where the loss does not use the result.
+func unlessMasked(g, slope float64) float64 {
+	return cpu.KeepIf(g != 0 || !math.IsInf(slope, 0), slope)
+}
+
+func expGrad[T array.Float](dst, g, y []T) {
+	cpu.TimesSlope(dst, g, y, func(i int) float64 { return unlessMasked(float64(g[i]), float64(y[i])) })
+}
+
+func reciprocalGrad[T array.Float](dst, g, y []T) {
+	for i, v := range y {
+		dst[i] = -g[i] * v * v
+	}
+}
+
+func rsqrtGrad[T array.Float](dst, g, y []T) {
+	for i, v := range y {
+		dst[i] = -0.5 * g[i] * v * v * v
+	}
+}
+
+func erfSlope[T array.Float](dst, x []T) {
+	vec.Neg(dst, x)
+	vec.Mul(dst, dst, x)
+	vec.Exp(dst, dst)
+	vec.MulScalar(dst, dst, 2/math.SqrtPi)
+}

@@ -9,10 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() {
-	register(Gather{}, Scatter{}, Scatter{Add: true}, IndexSelect{}, WrapIndex{}, Positions{}, Embedding{}, EmbeddingGrad{})
-}
-
 // Indexes has an input converted to Int64, and fails unless it holds integers.
 func (s *Inference) Indexes(input int) {
 	if dtype := s.In[input].DType; dtype == array.Bool {
@@ -71,8 +67,6 @@ func along(axis, rank, n int) []int {
 // for its own position along the axis.
 type Gather struct{ Axis int }
 
-func (Gather) Name() string { return "Gather" }
-
 func (o Gather) Infer(s *Inference) {
 	inferPicks(s, o.Axis)
 	s.Result(s.In[0].DType, s.In[1].Shape)
@@ -120,6 +114,8 @@ func (o Scatter) Name() string {
 	}
 	return "Scatter"
 }
+
+func (Scatter) variants() []Op { return []Op{Scatter{}, Scatter{Add: true}} }
 
 func (o Scatter) Infer(s *Inference) {
 	inferPicks(s, o.Axis)
@@ -203,8 +199,6 @@ func (o Scatter) Backward(b *Backward) {
 // take the place of the given one.
 type IndexSelect struct{ Axis int }
 
-func (IndexSelect) Name() string { return "IndexSelect" }
-
 func (o IndexSelect) Infer(s *Inference) {
 	axis, shape := s.Axis(0, o.Axis), s.In[0].Shape
 	s.Indexes(1)
@@ -238,8 +232,6 @@ type WrapIndex struct {
 	Shape []int
 }
 
-func (WrapIndex) Name() string { return "WrapIndex" }
-
 func (WrapIndex) Infer(s *Inference) {
 	s.Indexes(0)
 	s.Result(array.Int64, s.In[0].Shape)
@@ -247,12 +239,14 @@ func (WrapIndex) Infer(s *Inference) {
 
 func (o WrapIndex) CPU(r *Run) { o.indexing(r).Wrap() }
 
+var wrapIndex = gpu{Integers: "i64(p) < 0 ? T(p + q) : p"}.Forms()
+
 func (o WrapIndex) GPU(r *Run) {
 	n := o.Shape[o.Axis]
 	if i, bad := cuda.FindOutside(r.Stream, &r.In[0], -n, n-1); bad {
 		panic(o.indexing(r).OutOfRange(i))
 	}
-	cuda.Map(r.Stream, o.Name(), array.Int64, &r.Out[0], cuda.Operand{View: &r.In[0]}, cuda.Operand{Constant: array.IntScalar(int64(n))})
+	cuda.Map(r.Stream, o.Name(), wrapIndex, array.Int64, &r.Out[0], cuda.Operand{View: &r.In[0]}, cuda.Operand{Constant: array.IntScalar(int64(n))})
 }
 
 func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
@@ -263,8 +257,6 @@ func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
 // Positions lists where, in row-major order, its input is not zero. A shape rule
 // sees no data, so the caller counts them first.
 type Positions struct{ Count int }
-
-func (Positions) Name() string { return "Positions" }
 
 func (o Positions) Infer(s *Inference) {
 	s.Cast(0, array.Bool)
@@ -293,8 +285,6 @@ func (o Positions) changed() *errs.Error {
 type Embedding struct {
 	Padding int // a row that gets no gradient, or -1
 }
-
-func (Embedding) Name() string { return "Embedding" }
 
 func (o Embedding) Infer(s *Inference) {
 	table := s.In[1].Shape
@@ -339,7 +329,6 @@ type EmbeddingGrad struct {
 	Table []int
 }
 
-func (EmbeddingGrad) Name() string         { return "EmbeddingGrad" }
 func (o EmbeddingGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Table) }
 
 func (o EmbeddingGrad) CPU(r *Run) {

@@ -52,6 +52,9 @@ func (s *Inference) Result(dtype array.DType, shape []int) {
 	s.Out = append(s.Out, spec)
 }
 
+// likeInput declares an output with the spec of the first input.
+func (s *Inference) likeInput() { s.Result(s.In[0].DType, s.In[0].Shape) }
+
 // Fail panics with an error of the given kind in the op's name.
 func (s *Inference) Fail(kind error, format string, args ...any) {
 	panic(errs.Errorf(s.op.Name(), kind, format, args...))

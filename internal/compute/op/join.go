@@ -9,15 +9,11 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(Concat{}, Flip{}, Diagonal{}) }
-
 // Concat joins its inputs along an axis, in their common dtype.
 type Concat struct {
 	savesNothing
 	Axis int
 }
-
-func (Concat) Name() string { return "Concat" }
 
 func (o Concat) Infer(s *Inference) {
 	axis, first := s.Axis(0, o.Axis), s.In[0].Shape
@@ -70,11 +66,9 @@ type Flip struct {
 	Axes []int
 }
 
-func (Flip) Name() string { return "Flip" }
-
 func (o Flip) Infer(s *Inference) {
 	array.CheckAxes(o.Name(), o.Axes, s.In[0].Shape)
-	s.Result(s.In[0].DType, s.In[0].Shape)
+	s.likeInput()
 }
 
 func (o Flip) CPU(r *Run) {
@@ -92,8 +86,6 @@ func (o Flip) Backward(b *Backward) { b.Set(0, b.Apply(o, b.Grad(0))) }
 type Diagonal struct {
 	A, B, Offset int
 }
-
-func (Diagonal) Name() string { return "Diagonal" }
 
 // without returns list without the two axes, and with last after the others.
 func (o Diagonal) without(list []int, last int) []int {

@@ -9,8 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
 )
 
-func init() { register(Solve{}, Det{}, Det{Log: true}, cofactors{}, Cholesky{}, QR{}) }
-
 // matrices is the shape of a batch of them.
 type matrices struct {
 	batch      []int
@@ -98,8 +96,6 @@ type Solve struct {
 	GradientOf string
 }
 
-func (Solve) Name() string { return "Solve" }
-
 func (Solve) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, true)
 	right := s.In[1].Shape
@@ -154,6 +150,8 @@ func (o Det) Name() string {
 	return "Det"
 }
 
+func (Det) variants() []Op { return []Op{Det{}, Det{Log: true}} }
+
 func (o Det) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, true)
 	if s.Result(dtype, m.batch); o.Log {
@@ -181,8 +179,6 @@ func (o Det) Backward(b *Backward) {
 // cofactors is the slope of the determinant, which a singular matrix has too.
 type cofactors struct{}
 
-func (cofactors) Name() string { return "Cofactors" }
-
 func (cofactors) Infer(s *Inference) {
 	_, dtype := inferMatrices(s, true)
 	s.Result(dtype, s.In[0].Shape)
@@ -194,8 +190,6 @@ func (o cofactors) CPU(r *Run)                              { factoring(o, r).Co
 
 // Cholesky is the lower triangular l for which l·lᵀ is the symmetric input.
 type Cholesky struct{}
-
-func (Cholesky) Name() string { return "Cholesky" }
 
 func (Cholesky) Infer(s *Inference) {
 	_, dtype := inferMatrices(s, true)
@@ -216,8 +210,6 @@ func (o Cholesky) Backward(b *Backward) {
 
 // QR is the reduced factorisation: orthonormal columns, and an upper triangle.
 type QR struct{}
-
-func (QR) Name() string { return "QR" }
 
 func (QR) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, false)

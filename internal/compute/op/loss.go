@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -10,24 +11,36 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() {
-	for _, logits := range []bool{false, true} {
-		o := ClassLoss{ClassLoss: attr.ClassLoss{Logits: logits}}
-		register(o, ClassLossGrad{Of: o})
-	}
-	register(CheckLabels{})
-}
+// BinaryCrossEntropy takes probabilities and targets. The bounds are PyTorch's, and
+// keep the loss and its slope finite at 0 and 1.
+var BinaryCrossEntropy = binary(floating, cpu.Each(binaryCrossEntropy),
+	gpu{Doubles: "(q - 1) * bounded(log1p(-p)) - q * bounded(log(p))", Domain: cuda.Probabilities},
+	fused(cpu.Each(func(g, p, t float64) float64 { return g * (p - t) / max(p*(1-p), float64(float32(1e-12))) }),
+		gpu{Doubles: "p * (q - r) / maximum(q * (1 - q), double(1e-12f))"}, first, second),
+	fusedAs("BinaryCrossEntropyTargetGrad", cpu.Each(func(g, p float64) float64 { return g * (max(math.Log1p(-p), -100) - max(math.Log(p), -100)) }),
+		gpu{Doubles: "p * (bounded(log1p(-q)) - bounded(log(q)))"}, first))
 
-// BinaryCrossEntropy takes probabilities and targets.
-var BinaryCrossEntropy = define("BinaryCrossEntropy", 2, floating, cpu.BinaryCrossEntropy,
-	fused("BinaryCrossEntropyGrad", cpu.BinaryCrossEntropyGrad, first, second),
-	fused("BinaryCrossEntropyTargetGrad", cpu.BinaryCrossEntropyTargetGrad, first))
+func binaryCrossEntropy(p, t float64) float64 {
+	if !(p >= 0 && p <= 1) {
+		panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", p))
+	}
+	if !(t >= 0 && t <= 1) {
+		panic(errs.Errorf("BinaryCrossEntropy", errs.ErrValue, "the target %v is not from 0 to 1", t))
+	}
+	return (t-1)*max(math.Log1p(-p), -100) - t*max(math.Log(p), -100)
+}
 
 // ClassLoss gives a loss for each label. It takes the labels, scores with one more
 // axis at the end for the classes, and optionally a constant weight for each class.
 type ClassLoss struct {
 	attr.ClassLoss
 	Weighted bool
+}
+
+func (o ClassLoss) Name() string { return o.ClassLoss.Name() }
+
+func (ClassLoss) variants() []Op {
+	return []Op{ClassLoss{}, ClassLoss{ClassLoss: attr.ClassLoss{Logits: true}}}
 }
 
 func (o ClassLoss) Infer(s *Inference) {
@@ -90,6 +103,10 @@ type ClassLossGrad struct {
 func (o ClassLossGrad) Name() string       { return o.Of.Name() + "Grad" }
 func (o ClassLossGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Shape) }
 
+func (ClassLossGrad) variants() []Op {
+	return eachVariant(func(of ClassLoss) Op { return ClassLossGrad{Of: of} })
+}
+
 func (o ClassLossGrad) CPU(r *Run) {
 	var in [3]array.View
 	for k, i := range o.Of.reads() {
@@ -115,8 +132,6 @@ type CheckLabels struct {
 	Classes int
 	Ignore  array.Scalar // or none
 }
-
-func (CheckLabels) Name() string { return "CheckLabels" }
 
 func (CheckLabels) Infer(s *Inference) {
 	s.Cast(0, array.Float64)

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -9,13 +10,17 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-// A Func is the record of an element-wise function. Map applies it.
+// A Func is the record of an element-wise function. Map applies it. It is a variable
+// made by unary, binary or ternary, from a rule for dtypes, a kernel for the CPU, one
+// for a GPU, and the gradient of each operand. The variable names it.
 type Func struct {
 	name     string
 	arity    int
 	rule     typeRule
 	loops    cpu.Loops
+	forms    *cuda.Forms
 	partials []partial // one for each operand, or none if there is no gradient
+	isFused  bool      // it is a partial, with no variable of its own
 	plain    Op        // the Map with no constants, boxed once
 }
 
@@ -24,6 +29,7 @@ type typeRule uint8
 
 const (
 	promoted  typeRule = iota // the operands' common dtype
+	ordering                  // the same, for a result that is one of the operands
 	partially                 // the same, but some integer operands are an error
 	floating                  // the same, with Float32 for integers
 	comparing                 // computed in the common dtype, giving Bool
@@ -51,22 +57,56 @@ const (
 
 func by(f *Func, terms ...term) partial { return partial{f, terms} }
 
-// fused returns a partial with a kernel of its own, which takes grad and the terms.
-func fused(name string, loops cpu.Loops, terms ...term) partial {
-	return by(define(name, 1+len(terms), floating, loops), append([]term{grad}, terms...)...)
+// fused returns a partial with kernels of its own, which take grad and then the terms.
+// Its name is the function's, and "Grad".
+func fused(loops cpu.Loops, source gpu, terms ...term) partial {
+	return fusedAs("", loops, source, terms...)
+}
+
+func fusedAs(name string, loops cpu.Loops, source gpu, terms ...term) partial {
+	f := define(1+len(terms), floating, loops, source, nil)
+	f.name, f.isFused = name, true
+	return by(f, append([]term{grad}, terms...)...)
 }
 
 var (
 	passes   = partial{terms: []term{grad}}
 	constant = partial{}
+	itself   = new(Func) // in a partial, where a variable cannot refer to itself
 )
 
-func define(name string, arity int, rule typeRule, loops cpu.Loops, partials ...partial) *Func {
-	f := &Func{name: name, arity: arity, rule: rule, loops: loops, partials: partials}
-	f.plain = Map{Func: f}
-	register(f.plain)
-	return f
+type gpu = cuda.Func
+
+func unary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
+	return define(1, rule, loops, source, partials)
 }
+
+func binary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
+	return define(2, rule, loops, source, partials)
+}
+
+func ternary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
+	return define(3, rule, loops, source, partials)
+}
+
+func define(arity int, rule typeRule, loops cpu.Loops, source gpu, partials []partial) *Func {
+	return &Func{arity: arity, rule: rule, loops: loops, forms: source.Forms(), partials: partials}
+}
+
+func (f *Func) register(name string) {
+	f.name, f.plain = name, Map{Func: f}
+	register(f.plain)
+	for i, p := range f.partials {
+		if p.f == itself {
+			f.partials[i].f = f
+		} else if p.f != nil && p.f.isFused {
+			p.f.register(cmp.Or(p.f.name, name+"Grad"))
+		}
+	}
+}
+
+// Exact reports whether the result is more than wrapped round if an integer operand is.
+func (f *Func) Exact() bool { return f.rule == ordering || f.rule == partially || f.rule == selecting }
 
 // Name returns the function's name.
 func (f *Func) Name() string { return f.name }
@@ -85,6 +125,7 @@ type Map struct {
 }
 
 func (m Map) Name() string { return m.Func.name }
+func (Map) variants() []Op { return nil } // each Func is one
 
 // Inputs returns how many inputs the op takes.
 func (m Map) Inputs() int { return m.input(m.Func.arity) }
@@ -208,22 +249,24 @@ func (m Map) CPU(r *Run) {
 }
 
 func (m Map) GPU(r *Run) {
-	dtype := r.In[0].DType
-	if m.Func.rule == selecting {
-		dtype = r.Out[0].DType
-	}
-	if !cuda.HasFunction(m.Func.name, dtype) {
-		panic(NoGPUKernel(m.Func.name, dtype.String()))
-	}
-	var operands [cuda.MaxOperands]cuda.Operand
-	for operand := range m.Func.arity {
+	var all [cuda.MaxOperands]cuda.Operand
+	operands := all[:m.Func.arity]
+	for operand := range operands {
 		if m.isConstant(operand) {
 			operands[operand].Constant = m.Constants[operand]
 		} else {
 			operands[operand].View = &r.In[m.input(operand)]
 		}
 	}
-	cuda.Map(r.Stream, m.Func.name, dtype, &r.Out[0], operands[:m.Func.arity]...)
+	forms, dtype := m.Func.forms, r.In[0].DType
+	if m.Func == Pow && m.isConstant(1) && dtype.IsFloat() {
+		forms = cmp.Or(cheapPowers[m.Constants[1].Float()], forms)
+	}
+	if m.Func.rule == selecting {
+		cuda.Where(r.Stream, &r.Out[0], operands...)
+	} else if !cuda.Map(r.Stream, m.Func.name, forms, dtype, &r.Out[0], operands...) {
+		panic(NoGPUKernel(m.Func.name, dtype.String()))
+	}
 }
 
 func (m *Map) partial(input int) partial {

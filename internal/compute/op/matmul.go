@@ -9,14 +9,10 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(MatMul{}, Linear{}) }
-
 // MatMul multiplies the matrices in the last two axes of its inputs, and
 // broadcasts the other axes. A vector is a row on the left and a column on the
 // right, and that axis is left out of the result.
 type MatMul struct{}
-
-func (MatMul) Name() string { return "MatMul" }
 
 // matrixShapes returns the shapes of the inputs and the result with vectors as
 // matrices. A batch on the left of a single matrix becomes one tall matrix.
@@ -135,8 +131,6 @@ func (MatMul) Backward(b *Backward) {
 
 // Linear is x·weightᵀ + bias over the last axis of x. The bias is optional.
 type Linear struct{ savesTheOtherFactor }
-
-func (Linear) Name() string { return "Linear" }
 
 func (Linear) Infer(s *Inference) {
 	x, weight := s.In[0].Shape, s.In[1].Shape

@@ -10,8 +10,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(BatchNorm{}, BatchNormGrad{}, RunningStats{}, LayerNorm{}, LayerNormGrad{}) }
-
 // Affine says which of a weight and a bias are a normalisation's last inputs.
 type Affine struct{ Weight, Bias bool }
 
@@ -66,8 +64,6 @@ type BatchNorm struct {
 	Epsilon  float64
 	Training bool
 }
-
-func (BatchNorm) Name() string { return "BatchNorm" }
 
 func (o BatchNorm) shape(x []int) attr.BatchNorm {
 	return attr.BatchNorm{Size: x[0], Channels: x[1], Plane: array.Product(x[2:]), Epsilon: o.Epsilon, Training: o.Training}
@@ -152,8 +148,6 @@ func (o BatchNorm) Backward(b *Backward) {
 // any weight. It gives the gradients of x, the weight and the bias.
 type BatchNormGrad struct{ Of BatchNorm }
 
-func (BatchNormGrad) Name() string { return "BatchNormGrad" }
-
 func (BatchNormGrad) Infer(s *Inference) { s.affineGrads(s.In[2].Shape) }
 
 func (s *Inference) affineGrads(shape []int) {
@@ -181,8 +175,6 @@ type RunningStats struct {
 	Momentum float64
 	Count    int // of the batch's values in each channel
 }
-
-func (RunningStats) Name() string { return "RunningStats" }
 
 func (RunningStats) Infer(s *Inference) {
 	batch := len(s.In) - 2
@@ -227,8 +219,6 @@ type LayerNorm struct {
 	Shape   []int
 }
 
-func (LayerNorm) Name() string { return "LayerNorm" }
-
 func (o LayerNorm) layer(x []int) attr.LayerNorm {
 	return attr.LayerNorm{Rows: array.Product(x[:len(x)-len(o.Shape)]), Width: array.Product(o.Shape), Epsilon: o.Epsilon}
 }
@@ -264,7 +254,6 @@ func (o LayerNorm) Backward(b *Backward) { o.backward(b, LayerNormGrad{Of: o}, b
 // gradients of x, the weight and the bias.
 type LayerNormGrad struct{ Of LayerNorm }
 
-func (LayerNormGrad) Name() string         { return "LayerNormGrad" }
 func (o LayerNormGrad) Infer(s *Inference) { s.affineGrads(o.Of.Shape) }
 
 func (o LayerNormGrad) CPUWorkspace(in, _ []array.Spec) int64 {

@@ -1,12 +1,20 @@
 // Package op has one record for each op. Eager calls and graphs share them.
 //
-// A record is a type that implements Op. Its fields are the op's attributes, and
+// A record is a type with a shape rule, Infer. Its fields are the op's attributes, and
 // its other methods say what else is true of it:
 //
 //	CPUKernel, GPUKernel, Viewer   how it is computed
 //	CPUWorkspacer, GPUWorkspacer   the scratch memory that it needs
 //	Overwriter                     that its result may take an input's place
 //	Differentiable                 its gradient, as other ops, and what that saves
+//
+// An element-wise function is a [Func] instead, and a reduction a [Reduction]. If the
+// comment of one starts "Name returns", it is also that of a method of tensor.Tensor.
+// The method's parameters are of type any, unless a line such as
+// "//gox:params slope float64" gives them.
+//
+// go generate registers every record, under the name of its type or variable unless it
+// has a Name method, writes those methods of Tensor, and puts each Func in the GPU's kernels.
 //
 // Invariants:
 //   - An op is immutable and holds no tensor.
@@ -27,6 +35,8 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
+
+//go:generate go run ../generate
 
 // An Op is an operation together with its attributes.
 type Op interface {
@@ -94,14 +104,33 @@ type Run struct {
 
 var registered = map[string]Op{}
 
-// register lists records, so that the conformance table can be held to all of them.
-func register(ops ...Op) {
-	for _, o := range ops {
-		if registered[o.Name()] != nil {
-			panic("op: two records are named " + o.Name())
-		}
-		registered[o.Name()] = o
+// register lists a record, so that files can name it and the conformance table be held to it.
+func register(o Op) {
+	if registered[o.Name()] != nil {
+		panic("op: two records are named " + o.Name())
 	}
+	registered[o.Name()] = o
+}
+
+// A varied record has a name for each of some settings of its attributes.
+type varied interface{ variants() []Op }
+
+func registerAll(o Op) {
+	variants := []Op{o}
+	if v, ok := o.(varied); ok {
+		variants = v.variants()
+	}
+	for _, variant := range variants {
+		register(variant)
+	}
+}
+
+// eachVariant returns the variants of a gradient's record, from those of its op.
+func eachVariant[O varied](gradient func(of O) Op) (list []Op) {
+	for _, of := range (*new(O)).variants() {
+		list = append(list, gradient(of.(O)))
+	}
+	return list
 }
 
 // Names returns the name of every record, sorted.

@@ -6,8 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(SGDStep{}, AdamStep{}) }
-
 // inferStep is the rule of an update whose last input is a gradient, and whose
 // others, a parameter and its state, are all stored to.
 func (s *Inference) inferStep() {

@@ -9,8 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(CumSum{}, CumProd{}, cumProdGrad{}, ArgSort{}, SearchSorted{}) }
-
 func inferRunning(s *Inference, axis int) {
 	s.Axis(0, axis)
 	s.Result(wideType(s.In[0].DType), s.In[0].Shape)
@@ -33,7 +31,6 @@ type CumSum struct {
 	Reverse bool
 }
 
-func (CumSum) Name() string         { return "CumSum" }
 func (o CumSum) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumSum) CPU(r *Run)         { scan(r, o.Axis, o.Reverse).Accumulate(false) }
 
@@ -52,7 +49,6 @@ func (o CumSum) Backward(b *Backward) {
 // CumProd is the running product along an axis.
 type CumProd struct{ Axis int }
 
-func (CumProd) Name() string         { return "CumProd" }
 func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumProd) CPU(r *Run)         { scan(r, o.Axis, false).Accumulate(true) }
 
@@ -73,8 +69,6 @@ func (o CumProd) Backward(b *Backward) {
 // cumProdGrad takes CumProd's input, its result and the gradient of that.
 type cumProdGrad struct{ Axis int }
 
-func (cumProdGrad) Name() string { return "CumProdGrad" }
-
 func (o cumProdGrad) Infer(s *Inference) {
 	s.Dense(0, 1, 2)
 	inferRunning(s, o.Axis)
@@ -92,8 +86,6 @@ type ArgSort struct {
 	Axis, First int
 	Descending  bool
 }
-
-func (ArgSort) Name() string { return "ArgSort" }
 
 func (o ArgSort) Infer(s *Inference) {
 	axis, shape := s.Axis(0, o.Axis), slices.Clone(s.In[0].Shape)
@@ -125,8 +117,6 @@ func (o ArgSort) GPU(r *Run) {
 // SearchSorted finds where each element of input 1 would go in input 0, an
 // ascending vector: before its equals, or After them.
 type SearchSorted struct{ After bool }
-
-func (SearchSorted) Name() string { return "SearchSorted" }
 
 func (SearchSorted) Infer(s *Inference) {
 	if s.In[0].Rank() != 1 {

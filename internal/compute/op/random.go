@@ -8,8 +8,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(Rand{}, Randn{}, RandInt{}, RandPerm{}, Dropout{}) }
-
 // A Stream is the random bits of one draw.
 type Stream = attr.Stream
 
@@ -29,7 +27,6 @@ func (d Draw) inferFloat(s *Inference) {
 // Rand draws uniformly from [0, 1).
 type Rand struct{ Draw }
 
-func (Rand) Name() string         { return "Rand" }
 func (o Rand) Infer(s *Inference) { o.inferFloat(s) }
 func (o Rand) CPU(r *Run)         { cpu.Uniform(r.Ctx, r.Out[0], o.Stream) }
 func (o Rand) GPU(r *Run)         { cuda.Uniform(r.Stream, r.Out[0], o.Stream) }
@@ -37,7 +34,6 @@ func (o Rand) GPU(r *Run)         { cuda.Uniform(r.Stream, r.Out[0], o.Stream) }
 // Randn draws from the standard normal distribution.
 type Randn struct{ Draw }
 
-func (Randn) Name() string         { return "Randn" }
 func (o Randn) Infer(s *Inference) { o.inferFloat(s) }
 func (o Randn) CPU(r *Run)         { cpu.Normal(r.Ctx, r.Out[0], o.Stream) }
 func (o Randn) GPU(r *Run)         { cuda.Normal(r.Stream, r.Out[0], o.Stream) }
@@ -47,8 +43,6 @@ type RandInt struct {
 	Draw
 	Low, High int64
 }
-
-func (RandInt) Name() string { return "RandInt" }
 
 func (o RandInt) Infer(s *Inference) {
 	s.Result(o.Spec.DType, o.Spec.Shape)
@@ -69,7 +63,6 @@ type RandPerm struct {
 	Stream Stream
 }
 
-func (RandPerm) Name() string                           { return "RandPerm" }
 func (o RandPerm) Infer(s *Inference)                   { s.Result(array.Int64, []int{o.N}) }
 func (o RandPerm) CPU(r *Run)                           { cpu.Permutation(r.Ctx, r.Out[0], o.Stream) }
 func (o RandPerm) GPUWorkspace(_, _ []array.Spec) int64 { return cuda.PermutationWorkspace(o.N) }
@@ -83,8 +76,6 @@ type Dropout struct {
 	Stream Stream
 	First  int // the position of the input in a larger batch, in elements
 }
-
-func (Dropout) Name() string { return "Dropout" }
 
 func (o Dropout) Infer(s *Inference) {
 	if !(o.Rate >= 0 && o.Rate <= 1) {

@@ -7,19 +7,23 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-// A Reduction is the record of a way to reduce axes. Reduce applies it.
+// A Reduction is the record of a way to reduce axes. Reduce applies it. It is a
+// variable made by reduction, and the variable names it.
 type Reduction struct {
 	name     string
-	kernels  cpu.Reducers // an input with no kernel is converted to Float32
+	cpu      cpu.Reducers // an input with no kernel is converted to Float32
+	gpu      *cuda.Reducer
 	result   func(in array.DType) array.DType
 	nonEmpty bool // it has no value for no elements
 	saves    Saved
 	gradient func(r *reduceGrad) Value
 }
 
-func reduction(r Reduction) *Reduction {
-	register(Reduce{Kind: &r})
-	return &r
+func reduction(r Reduction) *Reduction { return &r }
+
+func (r *Reduction) register(name string) {
+	r.name = name
+	register(Reduce{Kind: r})
 }
 
 func sameType(d array.DType) array.DType { return d }
@@ -31,28 +35,48 @@ var inputAndOutput = SavedInputs(0) | SavedOutputs(0)
 
 // The reductions.
 var (
-	Sum       = reduction(Reduction{name: "Sum", kernels: cpu.Sum, result: wideType})
-	Mean      = reduction(Reduction{name: "Mean", kernels: cpu.Mean, result: array.DType.Floating})
-	Prod      = reduction(Reduction{name: "Prod", kernels: cpu.Prod, result: wideType, saves: SavedInputs(0)})
-	Max       = reduction(Reduction{name: "Max", kernels: cpu.Max, result: sameType, nonEmpty: true, saves: inputAndOutput})
-	Min       = reduction(Reduction{name: "Min", kernels: cpu.Min, result: sameType, nonEmpty: true, saves: inputAndOutput})
-	ArgMax    = reduction(Reduction{name: "ArgMax", kernels: cpu.ArgMax, result: indexType, nonEmpty: true})
-	ArgMin    = reduction(Reduction{name: "ArgMin", kernels: cpu.ArgMin, result: indexType, nonEmpty: true})
-	Any       = reduction(Reduction{name: "Any", kernels: cpu.Any, result: boolType})
-	All       = reduction(Reduction{name: "All", kernels: cpu.All, result: boolType})
-	Var       = reduction(Reduction{name: "Var", kernels: cpu.Var, result: array.DType.Floating, saves: SavedInputs(0)})
-	Std       = reduction(Reduction{name: "Std", kernels: cpu.Std, result: array.DType.Floating, saves: inputAndOutput})
-	Norm      = reduction(Reduction{name: "Norm", kernels: cpu.Norm, result: sameType, saves: inputAndOutput})
-	LogSumExp = reduction(Reduction{name: "LogSumExp", kernels: cpu.LogSumExp, result: sameType, saves: inputAndOutput})
-)
+	// Sum returns the sum over the given axes, or over all if none is given.
+	// Integers and Bool give Int64. Floats are added in float64, so the error does
+	// not grow with their number.
+	Sum = reduction(Reduction{cpu: cpu.Sum, gpu: cuda.Sum, result: wideType, gradient: sumGrad})
 
-// These gradients use reductions themselves, which an initialiser cannot.
-func init() {
-	Sum.gradient, Mean.gradient, Prod.gradient = sumGrad, meanGrad, prodGrad
-	Max.gradient, Min.gradient = extremeGrad, extremeGrad
-	Norm.gradient = normGrad
-	Var.gradient, Std.gradient, LogSumExp.gradient = varGrad, stdGrad, logSumExpGrad
-}
+	// Mean returns the mean over the given axes, or all. Integers and Bool give Float32.
+	Mean = reduction(Reduction{cpu: cpu.Mean, gpu: cuda.Mean, result: array.DType.Floating, gradient: meanGrad})
+
+	// Prod returns the product over the given axes, or all. Integers and Bool give Int64.
+	Prod = reduction(Reduction{cpu: cpu.Prod, gpu: cuda.Prod, result: wideType, saves: SavedInputs(0), gradient: prodGrad})
+
+	// Max returns the greatest element over the given axes, or all. NaN wins.
+	Max = reduction(Reduction{cpu: cpu.Max, gpu: cuda.Max, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad})
+
+	// Min returns the least element over the given axes, or all. NaN wins.
+	Min = reduction(Reduction{cpu: cpu.Min, gpu: cuda.Min, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad})
+
+	// ArgMax returns the Int64 index of the first greatest element along an axis. With
+	// several axes, or none for all, it counts through them in row-major order.
+	ArgMax = reduction(Reduction{cpu: cpu.ArgMax, gpu: cuda.ArgMax, result: indexType, nonEmpty: true})
+
+	// ArgMin returns the index of the first least element, as ArgMax does.
+	ArgMin = reduction(Reduction{cpu: cpu.ArgMin, gpu: cuda.ArgMin, result: indexType, nonEmpty: true})
+
+	// Any returns whether any element is non-zero over the given axes, or all.
+	Any = reduction(Reduction{cpu: cpu.Any, gpu: cuda.Any, result: boolType})
+
+	// All returns whether every element is non-zero over the given axes, or all.
+	All = reduction(Reduction{cpu: cpu.All, gpu: cuda.All, result: boolType})
+
+	// Var returns the sample variance, which divides by n-1, over the given axes, or all.
+	Var = reduction(Reduction{cpu: cpu.Var, gpu: cuda.Var, result: array.DType.Floating, saves: SavedInputs(0), gradient: varGrad})
+
+	// Std returns the square root of Var.
+	Std = reduction(Reduction{cpu: cpu.Std, gpu: cuda.Std, result: array.DType.Floating, saves: inputAndOutput, gradient: stdGrad})
+
+	// LogSumExp returns Log(Sum(Exp(t))) over the given axes, or all, without overflow.
+	LogSumExp = reduction(Reduction{cpu: cpu.LogSumExp, gpu: cuda.LogSumExp, result: sameType, saves: inputAndOutput, gradient: logSumExpGrad})
+
+	// Norm takes its power from Reduce.
+	Norm = reduction(Reduction{cpu: cpu.Norm, gpu: cuda.Norm, result: sameType, saves: inputAndOutput, gradient: normGrad})
+)
 
 // Reduce reduces the given axes, or all if there are none. With Keep they stay,
 // at length 1.
@@ -65,6 +89,7 @@ type Reduce struct {
 }
 
 func (o Reduce) Name() string { return o.Kind.name }
+func (Reduce) variants() []Op { return nil } // each Reduction is one
 
 func (o Reduce) axes(shape []int) array.AxisSet { return array.CheckAxes(o.Name(), o.Axes, shape) }
 
@@ -89,7 +114,7 @@ func (o Reduce) Infer(s *Inference) {
 	if count == 0 && o.Kind.nonEmpty {
 		s.Fail(errs.ErrShape, "there is nothing to choose from: shape %v is empty along a reduced axis", s.In[0].Shape)
 	}
-	if o.Kind.kernels[s.In[0].DType] == nil {
+	if o.Kind.cpu[s.In[0].DType] == nil {
 		s.Cast(0, array.Float32)
 	}
 	s.Result(o.Kind.result(s.In[0].DType), shape)
@@ -97,7 +122,7 @@ func (o Reduce) Infer(s *Inference) {
 
 func (o Reduce) CPU(r *Run) {
 	in := r.In[0]
-	o.Kind.kernels[in.DType](cpu.Reduction{Ctx: r.Ctx, Out: r.Out[0], In: in, Axes: o.axes(in.Shape), Correction: o.Correction, Power: o.Power})
+	o.Kind.cpu[in.DType](cpu.Reduction{Ctx: r.Ctx, Out: r.Out[0], In: in, Axes: o.axes(in.Shape), Correction: o.Correction, Power: o.Power})
 }
 
 func (Reduce) GPUWorkspace(in, out []array.Spec) int64 {
@@ -105,10 +130,10 @@ func (Reduce) GPUWorkspace(in, out []array.Spec) int64 {
 }
 
 func (o Reduce) GPU(r *Run) {
-	if !cuda.HasReduction(o.Name()) {
+	if o.Kind.gpu == nil {
 		panic(NoGPUKernel(o.Name(), ""))
 	}
-	reduction := cuda.Reduction{Name: o.Name(), Out: r.Out[0], In: r.In[0], Axes: o.axes(r.In[0].Shape), Correction: o.Correction, Power: o.Power}
+	reduction := cuda.Reduction{By: o.Kind.gpu, Out: r.Out[0], In: r.In[0], Axes: o.axes(r.In[0].Shape), Correction: o.Correction, Power: o.Power}
 	reduction.Run(r.Stream, r.GPUWork)
 }
 
@@ -148,7 +173,7 @@ func meanGrad(r *reduceGrad) Value { return r.spread(r.Map(Div, r.grad(), Number
 func prodGrad(r *reduceGrad) Value {
 	isZero := r.Map(Eq, r.Input(0), Number(0))
 	factors := r.widened(r.Map(Where, isZero, Number(1), r.Input(0)))
-	others := r.Map(Div, r.Map(Mul, r.grad(), r.reduce(Prod, factors)), factors)
+	others := r.Map(Div, r.Map(Mul, r.grad(), r.reduce(r.op.Kind, factors)), factors)
 	noOtherZero := r.Map(Eq, r.reduce(Sum, isZero), isZero)
 	return r.Map(Where, noOtherZero, others, Number(0))
 }

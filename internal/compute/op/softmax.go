@@ -6,8 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(Softmax{}, Softmax{Log: true}) }
-
 // Softmax is exp(x) scaled to sum to 1 along an axis, or the logarithm of that.
 type Softmax struct {
 	Axis int
@@ -21,11 +19,13 @@ func (o Softmax) Name() string {
 	return "Softmax"
 }
 
+func (Softmax) variants() []Op { return []Op{Softmax{}, Softmax{Log: true}} }
+
 func (o Softmax) Infer(s *Inference) {
 	s.Axis(0, o.Axis)
 	s.Cast(0, s.In[0].DType.Floating())
 	s.Dense(0)
-	s.Result(s.In[0].DType, s.In[0].Shape)
+	s.likeInput()
 }
 
 func (Softmax) MayOverwrite([]array.Spec) bool { return true }

@@ -10,15 +10,11 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() { register(SVD{}, SVD{Vectors: true}, Eigh{}, Eigh{Vectors: true}, require{}) }
-
 // require passes input 0 on, but fails if the Bool input 1 is true anywhere. It
 // is how a gradient that does not exist becomes an error.
 type require struct{ gradientOf, message string }
 
-func (require) Name() string { return "Require" }
-
-func (require) Infer(s *Inference) { s.Result(s.In[0].DType, s.In[0].Shape) }
+func (require) Infer(s *Inference) { s.likeInput() }
 
 func (o require) CPU(r *Run) {
 	found := []uint8{0}
@@ -100,6 +96,8 @@ func (o Eigh) Name() string {
 	return "Eigvalsh"
 }
 
+func (Eigh) variants() []Op { return []Op{Eigh{}, Eigh{Vectors: true}} }
+
 func (o Eigh) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, true)
 	if s.Result(dtype, m.with(m.rows)); o.Vectors {
@@ -140,6 +138,8 @@ func (o SVD) Name() string {
 	}
 	return "SingularValues"
 }
+
+func (SVD) variants() []Op { return []Op{SVD{}, SVD{Vectors: true}} }
 
 func (o SVD) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, false)

@@ -9,13 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
-func init() {
-	register(Alias{}, Detach{}, Reshape{}, Transpose{}, Permute{}, Expand{}, Slice{}, At{}, Embed{})
-}
-
 type sameLayout struct{}
-
-func (sameLayout) Infer(s *Inference) { s.Result(s.In[0].DType, s.In[0].Shape) }
 
 func (sameLayout) View(in array.View, _ []int) ([]int, int, bool) { return in.Strides, in.Offset, true }
 
@@ -27,20 +21,18 @@ type Alias struct {
 	savesNothing
 }
 
-func (Alias) Name() string         { return "Alias" }
+func (Alias) Infer(s *Inference)   { s.likeInput() }
 func (Alias) Backward(b *Backward) { b.Set(0, b.Grad(0)) }
 
 // Detach is an Alias that gradients treat as a constant.
 type Detach struct{ sameLayout }
 
-func (Detach) Name() string { return "Detach" }
+func (Detach) Infer(s *Inference) { s.likeInput() }
 
 // Reshape gives the same elements another shape, in which one size may be -1.
 type Reshape struct {
 	Shape []int
 }
-
-func (Reshape) Name() string { return "Reshape" }
 
 func (o Reshape) Infer(s *Inference) {
 	in, shape := s.In[0], o.Shape
@@ -95,8 +87,6 @@ type Transpose struct {
 	A, B int
 }
 
-func (Transpose) Name() string { return "Transpose" }
-
 func (o Transpose) swap(list []int) []int {
 	list = slices.Clone(list)
 	a, b := array.Wrap(o.A, len(list)), array.Wrap(o.B, len(list))
@@ -118,8 +108,6 @@ func (o Transpose) View(in array.View, _ []int) ([]int, int, bool) {
 type Permute struct {
 	Axes []int
 }
-
-func (Permute) Name() string { return "Permute" }
 
 func (o Permute) reorder(list []int) []int {
 	reordered := make([]int, len(list))
@@ -146,8 +134,6 @@ func (o Permute) View(in array.View, _ []int) ([]int, int, bool) {
 type Expand struct {
 	Shape []int
 }
-
-func (Expand) Name() string { return "Expand" }
 
 func (o Expand) Infer(s *Inference) {
 	in, shape := s.In[0], slices.Clone(o.Shape)
@@ -176,8 +162,6 @@ type Slice struct {
 	Axis, Lo, Hi, Step int
 }
 
-func (Slice) Name() string { return "Slice" }
-
 func clampIndex(i, n int) int { return min(max(array.Wrap(i, n), 0), n) }
 
 func (o Slice) Infer(s *Inference) {
@@ -205,8 +189,6 @@ func (o Slice) View(in array.View, shape []int) ([]int, int, bool) {
 type At struct {
 	Index []int
 }
-
-func (At) Name() string { return "At" }
 
 func (o At) Infer(s *Inference) {
 	in := s.In[0]
@@ -242,8 +224,6 @@ type Embed struct {
 	Part  Selection
 	Shape []int
 }
-
-func (Embed) Name() string { return "Embed" }
 
 func (o Embed) Infer(s *Inference) {
 	s.Result(s.In[0].DType, o.Shape)

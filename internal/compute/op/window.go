@@ -8,8 +8,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-func init() { register(Window{}, Insert{}) }
-
 // A Window is a view with the given layout on a dense input of one axis. It
 // describes where a tensor lies in its buffer.
 type Window struct {
@@ -19,8 +17,6 @@ type Window struct {
 
 // WindowOf returns where v lies in its buffer.
 func WindowOf(v *array.View) Window { return Window{v.Shape, v.Strides, v.Offset} }
-
-func (Window) Name() string { return "Window" }
 
 func (w Window) Infer(s *Inference) {
 	if s.In[0].Rank() != 1 || w.End() > s.In[0].Len() {
@@ -115,15 +111,13 @@ type Insert struct {
 	Add bool
 }
 
-func (Insert) Name() string { return "Insert" }
-
 func (o Insert) Infer(s *Inference) {
 	if s.In[0].Rank() != 1 || o.At.End() > s.In[0].Len() || !array.BroadcastsTo(s.In[1].Shape, o.At.Shape) {
 		s.Fail(errs.ErrShape, "cannot put shape %v in a window of %v that ends at %d, in shape %v", s.In[1].Shape, o.At.Shape, o.At.End(), s.In[0].Shape)
 	}
 	s.Dense(0)
 	s.Cast(1, s.In[0].DType)
-	s.Result(s.In[0].DType, s.In[0].Shape)
+	s.likeInput()
 }
 
 func (Insert) MayOverwrite([]array.Spec) bool { return true }

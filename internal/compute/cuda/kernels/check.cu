@@ -1,4 +1,4 @@
-// The search for data that an op must refuse. Mirrored by check.go.
+// The search for data that an op must refuse.
 #include "walk.h"
 
 enum Rule { InRange, NotZero, Probability, WholeClass, Ascending };

@@ -1,5 +1,6 @@
 // Element-wise functions that give a Bool, and the one that chooses by a Bool.
 #include "map.h"
+#include "compare_gen.h"
 
 namespace compare {
 
@@ -7,17 +8,6 @@ template <class T> DEVICE bool infinite(T x) {
   if constexpr (is_float<T>) return fabs(x) == T(infinity());
   else return false;
 }
-
-#define FUNCTIONS(F)    \
-  F(Eq, p == q)         \
-  F(Ne, p != q)         \
-  F(Lt, p < q)          \
-  F(Le, p <= q)         \
-  F(Gt, p > q)          \
-  F(Ge, p >= q)         \
-  F(IsNaN, p != p)      \
-  F(IsInf, infinite(p)) \
-  F(IsFinite, p == p && !infinite(p))
 
 MAP_FUNCTIONS(FUNCTIONS, 2, u8)
 

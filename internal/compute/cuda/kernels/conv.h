@@ -1,4 +1,4 @@
-// Convolution and its gradients. Mirrored by conv.go.
+// Convolution and its gradients.
 //
 // A correlation multiplies weights by patches, which have a row for each channel
 // and tap and a column for each position, and are read straight from the images.
@@ -30,7 +30,7 @@ struct ConvArgs {
   i64 filter_stride, channel_stride, group_stride;  // of the weights
   i64 result_plane;
   Sweep h, w;
-  Tiling t;
+  Tiling tiling;
   Divisor planes, bundles;  // for the direct kernels: filters in all, and bundles of taps in a filter
   Divisor group_filters;
   i64 log_lanes;
@@ -74,7 +74,7 @@ template <class T, int Side, bool Gradient> struct Filters {
         slots(true),
         group(tile.matrix),
         data((const T*)a.other + (Gradient ? 0 : group * a.group_stride) + (tile.row + slots.i) * stride()),
-        room(int(least(a.t.m - tile.row, i64(Side))) - slots.i) {}
+        room(int(least(a.tiling.m - tile.row, i64(Side))) - slots.i) {}
 
   DEVICE void fetch(i64 k, i64 end, T (&values)[4]) const {
     i64 at;
@@ -91,7 +91,7 @@ template <class T, int Side> struct Patches {
   Place position;
   bool wanted;
 
-  DEVICE Patches(const ConvArgs& a, const Tile<Side>& tile) : a(a), slots(false), wanted(tile.column + slots.i < a.t.n) {
+  DEVICE Patches(const ConvArgs& a, const Tile<Side>& tile) : a(a), slots(false), wanted(tile.column + slots.i < a.tiling.n) {
     i64 unused;
     position = a.position(tile.matrix, tile.column + slots.i, unused);
   }
@@ -115,7 +115,7 @@ template <class T, int Side> struct TransposedPatches {
 
   DEVICE TransposedPatches(const ConvArgs& a, const Tile<Side>& tile) : a(a), slots(true), group(tile.matrix) {
     i64 unused;
-    FOUR(j) taps[j] = a.tap(int(least(tile.column + slots.i + j * slots.i_step, a.t.n - 1)), unused);
+    FOUR(j) taps[j] = a.tap(int(least(tile.column + slots.i + j * slots.i_step, a.tiling.n - 1)), unused);
   }
 
   DEVICE void fetch(i64 k, i64 end, T (&values)[4]) const {
@@ -140,21 +140,21 @@ template <class T> struct Planes {
 };
 
 template <class T, int Side> DEVICE void correlate(const ConvArgs& a) {
-  Tile<Side> tile(a.t);
-  multiply<T>(a.t, tile, Filters<T, Side, false>(a, tile), Patches<T, Side>(a, tile),
+  Tile<Side> tile(a.tiling);
+  multiply<T>(a.tiling, tile, Filters<T, Side, false>(a, tile), Patches<T, Side>(a, tile),
               [&](i64 group) { return Planes<T>{a, (T*)a.out, group}; });
 }
 
 template <class T, int Side> DEVICE void weight_grad(const ConvArgs& a) {
-  Tile<Side> tile(a.t);
-  multiply<T>(a.t, tile, Filters<T, Side, true>(a, tile), TransposedPatches<T, Side>(a, tile),
-              [&](i64 group) { return DenseRows<T>{(T*)a.out + group * a.t.m * a.t.n, a.t.n, nullptr}; });
+  Tile<Side> tile(a.tiling);
+  multiply<T>(a.tiling, tile, Filters<T, Side, true>(a, tile), TransposedPatches<T, Side>(a, tile),
+              [&](i64 group) { return DenseRows<T>{(T*)a.out + group * a.tiling.m * a.tiling.n, a.tiling.n, nullptr}; });
 }
 
 // A thread makes one output.
 template <class T> DEVICE void correlate_directly(const ConvArgs& a) {
   i64 image = thread_number(), at;
-  if (image >= a.t.n * a.planes.value) return;
+  if (image >= a.tiling.n * a.planes.value) return;
   int x = int(a.w.positions.peel(image)), y = int(a.h.positions.peel(image));
   i64 plane = a.planes.peel(image), group = plane, filter = a.group_filters.peel(group);
   int top = a.h.origin + y * a.h.stride, left = a.w.origin + x * a.w.stride;
@@ -184,13 +184,13 @@ template <class T> DEVICE void weight_grad_directly(const ConvArgs& a) {
   Team team(a.log_lanes);
   i64 part = team.number, first = a.bundles.peel(part) * bundle, plane = a.planes.peel(part);
   i64 group = plane, filter = a.group_filters.peel(group), at;
-  bool active = part < a.t.parts;
+  bool active = part < a.tiling.parts;
   Place taps[bundle];
   T sums[bundle] = {};
 #pragma unroll
-  for (int j = 0; j < bundle; j++) taps[j] = a.tap(int(least(first + j, a.t.n - 1)), at);
+  for (int j = 0; j < bundle; j++) taps[j] = a.tap(int(least(first + j, a.tiling.n - 1)), at);
 #pragma unroll 1
-  for (i64 k = part * a.t.share + team.lane, end = active ? least(a.t.k, (part + 1) * a.t.share) : 0; k < end; k += team.lanes) {
+  for (i64 k = part * a.tiling.share + team.lane, end = active ? least(a.tiling.k, (part + 1) * a.tiling.share) : 0; k < end; k += team.lanes) {
     Place position = a.position(group, k, at);
     T grad = ((const T*)a.other)[at + filter * a.result_plane];
 #pragma unroll
@@ -199,6 +199,6 @@ template <class T> DEVICE void weight_grad_directly(const ConvArgs& a) {
 #pragma unroll
   for (int j = 0; j < bundle; j++) {
     T sum = team.sum(sums[j]);
-    if (active && team.lane == 0 && first + j < a.t.n) ((T*)a.out)[part * a.t.part_stride + plane * a.t.n + first + j] = sum;
+    if (active && team.lane == 0 && first + j < a.tiling.n) ((T*)a.out)[part * a.tiling.part_stride + plane * a.tiling.n + first + j] = sum;
   }
 }

@@ -14,7 +14,7 @@ typedef unsigned long long u64;
 #define KERNEL(name, Args, max_threads) \
   extern "C" __global__ void __launch_bounds__(max_threads) name(const Args a)
 
-// A Fault records bad data, such as an index out of range. See Stream.Checked.
+// A Fault records bad data, such as an index out of range. See Stream.checked.
 struct Fault {
   u64 position;
   u64 value;

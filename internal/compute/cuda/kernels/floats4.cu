@@ -1,5 +1,6 @@
 // As floats.cu, for three or four operands, whose registers would slow the others.
 #include "map.h"
+#include "floats4_gen.h"
 
 namespace floats4 {
 
@@ -8,15 +9,6 @@ template <class T> DEVICE T divisor_grad(T g, T a, T b) {
   T slope = a / b / b;
   return slope - slope == 0 ? -g * slope : T(-g * (double(a) / b / b));
 }
-
-#define FUNCTIONS(F)                             \
-  F(Clamp, minimum(maximum(p, q), r))            \
-  F(DivisorGrad, divisor_grad(p, q, r))          \
-  F(GreaterGrad, q == r ? p / 2 : q < r ? 0 : p) \
-  F(ClampGrad, q >= r && q <= s ? p : 0)         \
-  F(ClampLowGrad, q < r && r < s ? p : 0)        \
-  F(ClampHighGrad, q > s || s < r ? p : 0)       \
-  F(LeakyReLUGrad, q > 0 ? p : p * r)
 
 MAP_FUNCTIONS(FUNCTIONS, 4, T)
 

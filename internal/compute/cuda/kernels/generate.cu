@@ -1,4 +1,4 @@
-// Sequences, random draws and dropout. Mirrored by generate.go.
+// Sequences, random draws and dropout.
 #include "walk.h"
 
 // A Stream gives the same bits as cpu.Stream, by Philox4x32-10.
@@ -36,7 +36,7 @@ struct GenerateArgs {
   void* out;
   i64 dtype, count;
   Stream stream;
-  u64 low, range;
+  u64 low, span;
   double start, end, step;
 };
 
@@ -90,7 +90,7 @@ KERNEL(normal, GenerateArgs, 256) {
   put(a, 2 * i + 1, radius * sine);
 }
 
-KERNEL(whole_numbers, GenerateArgs, 256) { put(a, thread_number(), i64(a.low + a.stream.below(thread_number(), a.range))); }
+KERNEL(whole_numbers, GenerateArgs, 256) { put(a, thread_number(), i64(a.low + a.stream.below(thread_number(), a.span))); }
 
 // The CPU shuffles in turns: turn i draws a place up to i, moves what is there to
 // place i, and puts i there. Here the turns are sorted by their places, and each

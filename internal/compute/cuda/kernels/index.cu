@@ -1,4 +1,4 @@
-// Gathering and scattering. Mirrored by index.go. Indexes were checked before the
+// Gathering and scattering. Indexes were checked before the
 // launch; since another goroutine may have changed them, a bad one is passed over.
 #include "walk.h"
 

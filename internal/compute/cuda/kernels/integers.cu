@@ -2,6 +2,7 @@
 // rounds toward minus infinity. Zero divisors and negative powers were refused
 // before the launch.
 #include "map.h"
+#include "integers_gen.h"
 
 namespace integers {
 
@@ -22,25 +23,6 @@ template <class T> DEVICE T floor_div(T a, T b) {
   T quotient = a / b, remainder = a - quotient * b;
   return quotient - T(remainder != 0 && (i64(remainder) < 0) != (i64(b) < 0));
 }
-
-#define FUNCTIONS(F)                                                        \
-  F(Add, T(Wrapping<T>(p) + Wrapping<T>(q)))                                \
-  F(Sub, T(Wrapping<T>(p) - Wrapping<T>(q)))                                \
-  F(Mul, T(Wrapping<T>(p) * Wrapping<T>(q)))                                \
-  F(Pow, power(p, q))                                                       \
-  F(FloorDiv, floor_div(p, q))                                              \
-  F(Mod, T(Wrapping<T>(p) - Wrapping<T>(floor_div(p, q)) * Wrapping<T>(q))) \
-  F(Maximum, most(p, q))                                                    \
-  F(Minimum, least(p, q))                                                   \
-  F(Clamp, least(most(p, q), r))                                            \
-  F(Neg, negated(p))                                                        \
-  F(Abs, i64(p) < 0 ? negated(p) : p)                                       \
-  F(Sign, T(int(p > 0) - int(i64(p) < 0)))                                  \
-  F(ReLU, most(p, T(0)))                                                    \
-  F(Floor, p)                                                               \
-  F(Not, p ^ 1)                                                             \
-  F(Xor, p ^ q)                                                             \
-  F(WrapIndex, i64(p) < 0 ? T(p + q) : p)
 
 MAP_FUNCTIONS(FUNCTIONS, 3, T)
 

@@ -1,4 +1,4 @@
-// The loads and stores of element-wise kernels. Mirrored by map.go.
+// The loads and stores of element-wise kernels.
 #pragma once
 #include "walk.h"
 
@@ -71,11 +71,10 @@ template <class T, int N, class First = T> struct Mapping {
   }
 };
 
-// A file lists its functions as F(Name, value), where the value is an expression
-// in the operands p, q, r and s. functions.go lists the names in the same order.
-#define FUNCTION_NAME(name, ...) name,
-#define FUNCTION_CASE(name, ...)                                                           \
-  case name:                                                                               \
+// A generated header lists a module's functions as F(code, value), where the value is
+// an expression in the operands p, q, r and s, taken from a record in package op.
+#define FUNCTION_CASE(code, ...)                                                           \
+  case code:                                                                               \
     FOUR(j) {                                                                              \
       [[maybe_unused]] const T p = m.x[0][j], q = m.x[1][j], r = m.x[2][j], s = m.x[3][j]; \
       result.v[j] = (__VA_ARGS__);                                                         \
@@ -85,7 +84,6 @@ template <class T, int N, class First = T> struct Mapping {
 // MAP_FUNCTIONS defines map<T>, which applies one of a list of functions of up to
 // N operands and stores a Result.
 #define MAP_FUNCTIONS(LIST, N, Result)                          \
-  enum Function { LIST(FUNCTION_NAME) };                        \
   template <class T> static DEVICE void map(const MapArgs& a) { \
     Mapping<T, N> m(a);                                         \
     if (m.count == 0) return;                                   \

@@ -1,4 +1,4 @@
-// Batches of matrix products at any strides. Mirrored by matmul.go.
+// Batches of matrix products at any strides.
 #pragma once
 #include "team.h"
 #include "tile.h"
@@ -13,7 +13,7 @@ struct MatMulArgs {
   void* out;
   const void* bias;  // for each column, or null
   Factor left, right;
-  Tiling t;
+  Tiling tiling;
   Divisor columns, rows, outputs;  // for dots
   i64 log_lanes;
   Walk matrices;
@@ -40,11 +40,11 @@ template <class T, int Side> struct StridedOperand {
 };
 
 template <class T, int Side> DEVICE void tiled_product(const MatMulArgs& a) {
-  Tile<Side> tile(a.t);
+  Tile<Side> tile(a.tiling);
   i64 at[2];
   a.matrices.line(tile.matrix, at);
-  multiply<T>(a.t, tile, StridedOperand<T, Side>(a.left, at[0], tile.row, a.t.m), StridedOperand<T, Side>(a.right, at[1], tile.column, a.t.n),
-              [&](i64 matrix) { return DenseRows<T>{(T*)a.out + matrix * a.t.m * a.t.n, a.t.n, (const T*)a.bias}; });
+  multiply<T>(a.tiling, tile, StridedOperand<T, Side>(a.left, at[0], tile.row, a.tiling.m), StridedOperand<T, Side>(a.right, at[1], tile.column, a.tiling.n),
+              [&](i64 matrix) { return DenseRows<T>{(T*)a.out + matrix * a.tiling.m * a.tiling.n, a.tiling.n, (const T*)a.bias}; });
 }
 
 // dots has a team for each part of each output, for results too thin to fill a tile.
@@ -53,14 +53,14 @@ template <class T> DEVICE void dots(const MatMulArgs& a) {
   Team team(a.log_lanes);
   i64 part = team.number, matrix = a.outputs.peel(part), column = a.columns.peel(matrix), row = a.rows.peel(matrix), at[2];
   a.matrices.line(matrix, at);
-  bool active = part < a.t.parts;
-  i64 begin = part * a.t.share;
+  bool active = part < a.tiling.parts;
+  i64 begin = part * a.tiling.share;
   const T *left = (const T*)a.left.data + at[0] + row * a.left.stride, *right = (const T*)a.right.data + at[1] + column * a.right.stride;
   struct Pair {
     A x, y;
   };
   A sum = 0;
-  team.each(active ? least(a.t.share, a.t.k - begin) : 0,
+  team.each(active ? least(a.tiling.share, a.tiling.k - begin) : 0,
             [&](i64 k) { return Pair{A(left[(begin + k) * a.left.depth_stride]), A(right[(begin + k) * a.right.depth_stride])}; },
             [&](i64, Pair p) { sum = multiply_add(p.x, p.y, sum); });
   sum = team.sum(sum);

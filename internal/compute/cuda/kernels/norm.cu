@@ -1,4 +1,4 @@
-// Batch and layer normalisation, with sums in float64. Mirrored by norm.go.
+// Batch and layer normalisation, with sums in float64.
 #include "reduce.h"
 #include "team.h"
 
@@ -23,7 +23,7 @@ struct NormSumArgs {
   const void *grad, *mean, *variance, *weight;
   void* table;  // a Line for each channel to fill, or each row's statistics to read
   double epsilon;
-  Reduction r;
+  Reduction reduction;
 };
 
 struct BatchStatistics {
@@ -31,20 +31,20 @@ struct BatchStatistics {
   static DEVICE Acc start(const NormSumArgs&) { return {}; }
   static DEVICE void fold(const NormSumArgs& a, Acc& acc, const Batch& batch) {
     double x[4];
-    load_four(a.r.dtype, a.r.in, batch.at, x);
+    load_four(a.reduction.dtype, a.reduction.in, batch.at, x);
     FOUR(j) if (j < batch.count) acc.add(x[j]);
   }
   static DEVICE Acc merge(const NormSumArgs&, Acc x, Acc y) { return x.merged(y); }
   static DEVICE void finish(const NormSumArgs& a, i64 channel, Acc acc) {
     acc = acc.centred();
-    store_number(a.r.dtype, a.r.out, channel, acc.origin);
+    store_number(a.reduction.dtype, a.reduction.out, channel, acc.origin);
     double variance = acc.squares / most(acc.n, 1.0);
-    store_number(a.r.dtype, a.second, channel, variance);
+    store_number(a.reduction.dtype, a.second, channel, variance);
     ((Line<double>*)a.table)[channel] = {acc.origin, 1 / deviation(variance, a.epsilon), 0, 0};
   }
 };
 
-KERNEL(batch_statistics, NormSumArgs, 256) { reduce<BatchStatistics>(a, a.r); }
+KERNEL(batch_statistics, NormSumArgs, 256) { reduce<BatchStatistics>(a, a.reduction); }
 
 // The outputs are the gradients of the weight and the bias. With no variance the
 // statistics were the batch's, and what rounding took from them is found again.
@@ -56,7 +56,7 @@ template <class T> struct BatchSums {
   static DEVICE Acc merge(const NormSumArgs&, Acc x, Acc y) { return {x.sum + y.sum, x.dot + y.dot, x.gaps + y.gaps, x.squares + y.squares}; }
   static DEVICE void fold(const NormSumArgs& a, Acc& acc, const Batch& batch) {
     double x[4], grad[4], mean = ((const T*)a.mean)[batch.output];
-    load_four_of<T>(a.r.in, batch.at, x);
+    load_four_of<T>(a.reduction.in, batch.at, x);
     load_four_of<T>(a.grad, batch.at, grad);
     FOUR(j) if (j < batch.count) {
       double gap = x[j] - mean;
@@ -64,17 +64,17 @@ template <class T> struct BatchSums {
     }
   }
   static DEVICE void finish(const NormSumArgs& a, i64 c, Acc acc) {
-    double n = most(a.r.count, i64(1)), offset = a.variance ? 0 : acc.gaps / n, dot = acc.dot - offset * acc.sum;
+    double n = most(a.reduction.count, i64(1)), offset = a.variance ? 0 : acc.gaps / n, dot = acc.dot - offset * acc.sum;
     double variance = a.variance ? ((const T*)a.variance)[c] : most(acc.squares / n - offset * offset, 0.0);
     double inverse = 1 / deviation(variance, a.epsilon), weight = a.weight ? ((const T*)a.weight)[c] : 1;
-    ((T*)a.r.out)[c] = T(dot * inverse);
+    ((T*)a.reduction.out)[c] = T(dot * inverse);
     ((T*)a.second)[c] = T(acc.sum);
-    ((Line<double>*)a.table)[c] = through_statistics(((const T*)a.mean)[c] + offset, inverse, weight, acc.sum, dot, a.r.count);
+    ((Line<double>*)a.table)[c] = through_statistics(((const T*)a.mean)[c] + offset, inverse, weight, acc.sum, dot, a.reduction.count);
   }
 };
 
-KERNEL(batch_sums_f32, NormSumArgs, 256) { reduce<BatchSums<float>>(a, a.r); }
-KERNEL(batch_sums_f64, NormSumArgs, 256) { reduce<BatchSums<double>>(a, a.r); }
+KERNEL(batch_sums_f32, NormSumArgs, 256) { reduce<BatchSums<float>>(a, a.reduction); }
+KERNEL(batch_sums_f64, NormSumArgs, 256) { reduce<BatchSums<double>>(a, a.reduction); }
 
 struct BatchArgs {
   void* out;
@@ -207,7 +207,7 @@ template <class T> struct LayerSums {
   static DEVICE Acc merge(const NormSumArgs&, Acc x, Acc y) { return {x.sum + y.sum, x.dot + y.dot}; }
   static DEVICE void fold(const NormSumArgs& a, Acc& acc, const Batch& batch) {
     double x[4], grad[4];
-    load_four_of<T>(a.r.in, batch.at, x);
+    load_four_of<T>(a.reduction.in, batch.at, x);
     load_four_of<T>(a.grad, batch.at, grad);
     FOUR(j) if (j < batch.count) {
       RowStatistics row = ((const RowStatistics*)a.table)[batch.number[j]];
@@ -215,10 +215,10 @@ template <class T> struct LayerSums {
     }
   }
   static DEVICE void finish(const NormSumArgs& a, i64 column, Acc acc) {
-    ((T*)a.r.out)[column] = T(acc.dot);
+    ((T*)a.reduction.out)[column] = T(acc.dot);
     ((T*)a.second)[column] = T(acc.sum);
   }
 };
 
-KERNEL(layer_sums_f32, NormSumArgs, 256) { reduce<LayerSums<float>>(a, a.r); }
-KERNEL(layer_sums_f64, NormSumArgs, 256) { reduce<LayerSums<double>>(a, a.r); }
+KERNEL(layer_sums_f32, NormSumArgs, 256) { reduce<LayerSums<float>>(a, a.reduction); }
+KERNEL(layer_sums_f64, NormSumArgs, 256) { reduce<LayerSums<double>>(a, a.reduction); }

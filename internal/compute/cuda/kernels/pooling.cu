@@ -1,4 +1,4 @@
-// Max and average pooling. Mirrored by pooling.go. A gradient has a thread for
+// Max and average pooling. A gradient has a thread for
 // each input element, which visits the windows that cover it in order.
 #include "walk.h"
 

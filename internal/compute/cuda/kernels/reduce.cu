@@ -4,18 +4,18 @@
 struct ReduceArgs {
   i64 variant;
   double parameter;
-  Reduction r;
+  Reduction reduction;
 };
 
 // Elementwise makes a reducer of one whose add takes an element of type T.
 template <class T, class R> struct Elementwise : R {
   static DEVICE void fold(const ReduceArgs& a, typename R::Acc& acc, const Batch& batch) {
     T x[4];
-    load_four(a.r.dtype, a.r.in, batch.at, x);
+    load_four(a.reduction.dtype, a.reduction.in, batch.at, x);
     FOUR(j) if (j < batch.count) R::add(a, acc, x[j], batch.number[j]);
   }
   static DEVICE void finish(const ReduceArgs& a, i64 at, const typename R::Acc& acc) {
-    store_number(a.r.out_dtype, a.r.out, at, R::result(a, acc));
+    store_number(a.reduction.out_dtype, a.reduction.out, at, R::result(a, acc));
   }
 };
 
@@ -39,7 +39,7 @@ struct IntegerSum : Adding<u64> {
 // The variant asks whether all are true, rather than any.
 struct Truth : Adding<i64> {
   static DEVICE void add(const ReduceArgs&, Acc& acc, double v, i64) { acc += v != 0; }
-  static DEVICE i64 result(const ReduceArgs& a, Acc acc) { return a.variant ? acc == a.r.count : acc > 0; }
+  static DEVICE i64 result(const ReduceArgs& a, Acc acc) { return a.variant ? acc == a.reduction.count : acc > 0; }
 };
 
 // Length is for float32, whose squares all fit a float64.
@@ -92,7 +92,7 @@ template <class T> struct Leader {
     i64 number;
   };
   static DEVICE bool beats(const ReduceArgs& a, T x, T y) { return (a.variant ? x < y : x > y) || (x != x && y == y); }
-  static DEVICE Acc start(const ReduceArgs& a) { return {Extreme<T>::start(a), a.r.count}; }
+  static DEVICE Acc start(const ReduceArgs& a) { return {Extreme<T>::start(a), a.reduction.count}; }
   static DEVICE void add(const ReduceArgs& a, Acc& acc, T v, i64 number) { acc = merge(a, acc, {v, number}); }
   static DEVICE Acc merge(const ReduceArgs& a, Acc x, Acc y) {
     return beats(a, y.value, x.value) || (y.number < x.number && !beats(a, x.value, y.value)) ? y : x;
@@ -145,7 +145,7 @@ struct Norm {
 };
 
 #define REDUCTION(name, T, Reducer) \
-  KERNEL(name, ReduceArgs, 256) { reduce<Elementwise<T, Reducer>>(a, a.r); }
+  KERNEL(name, ReduceArgs, 256) { reduce<Elementwise<T, Reducer>>(a, a.reduction); }
 
 REDUCTION(sum_floats, double, FloatSum)
 REDUCTION(sum_integers, i64, IntegerSum)
@@ -159,4 +159,4 @@ REDUCTION(truth, double, Truth)
 REDUCTION(spread, double, Spread)
 REDUCTION(euclidean_norm, double, Length)
 REDUCTION(power_norm, double, Norm)
-KERNEL(log_sum_exp, ReduceArgs, RESIDENT(4)) { reduce<Elementwise<double, LogSumExp>>(a, a.r); }
+KERNEL(log_sum_exp, ReduceArgs, RESIDENT(4)) { reduce<Elementwise<double, LogSumExp>>(a, a.reduction); }

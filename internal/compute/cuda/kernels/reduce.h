@@ -1,4 +1,4 @@
-// The frame of every reduction. Mirrored by reduce.go.
+// The frame of every reduction.
 //
 // Each output is shared by some lanes of a block and, if there are few outputs,
 // by several parts, whose accumulators a second launch merges. The shapes and

@@ -1,4 +1,4 @@
-// Running sums and products. Mirrored by scan.go.
+// Running sums and products.
 //
 // A team of at most a warp takes one part of a line. If lines have several parts,
 // a first launch finds each part's total.

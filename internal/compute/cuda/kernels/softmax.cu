@@ -1,4 +1,4 @@
-// Softmax and the losses of class labels, with a team for each row. Mirrored by softmax.go.
+// Softmax and the losses of class labels, with a team for each row.
 #include "reduce.h"
 #include "team.h"
 
@@ -36,7 +36,7 @@ struct Labels {
 
 struct LabelWeightArgs {
   Labels labels;
-  Reduction r;
+  Reduction reduction;
 };
 
 struct LabelWeight {
@@ -44,14 +44,14 @@ struct LabelWeight {
   static DEVICE Acc start(const LabelWeightArgs&) { return 0; }
   static DEVICE void fold(const LabelWeightArgs& a, Acc& acc, const Batch& batch) {
     i64 label[4];
-    load_four_of<i64>(a.r.in, batch.at, label);
+    load_four_of<i64>(a.reduction.in, batch.at, label);
     FOUR(j) if (j < batch.count && a.labels.counts(label[j])) acc += a.labels.weight(label[j]);
   }
   static DEVICE Acc merge(const LabelWeightArgs&, Acc x, Acc y) { return x + y; }
-  static DEVICE void finish(const LabelWeightArgs& a, i64, Acc acc) { *(double*)a.r.out = acc; }
+  static DEVICE void finish(const LabelWeightArgs& a, i64, Acc acc) { *(double*)a.reduction.out = acc; }
 };
 
-KERNEL(label_weight, LabelWeightArgs, 256) { reduce<LabelWeight>(a, a.r); }
+KERNEL(label_weight, LabelWeightArgs, 256) { reduce<LabelWeight>(a, a.reduction); }
 
 struct LossArgs {
   void* out;

@@ -1,4 +1,4 @@
-// Stable ranking and searching. Mirrored by sort.go.
+// Stable ranking and searching.
 //
 // Runs of a line are sorted in shared memory, and then merged in pairs. A run
 // keeps only as many entries as are wanted, so a short list takes little work.

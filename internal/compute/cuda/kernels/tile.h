@@ -1,5 +1,4 @@
 // The register-tiled product behind matrix multiplication and convolution.
-// Mirrored by tile.go.
 //
 // A block of 256 threads makes a square tile of the result, Side elements wide.
 // It takes both operands through shared memory a slab at a time, and fetches the

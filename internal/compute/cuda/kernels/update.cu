@@ -1,4 +1,4 @@
-// Optimiser steps, each in one pass. Mirrored by update.go.
+// Optimiser steps, each in one pass.
 #include "walk.h"
 
 struct SGDArgs {

@@ -1,4 +1,4 @@
-// From a thread's number to its elements. Mirrored by walk.go.
+// From a thread's number to its elements.
 #pragma once
 #include "numbers.h"
 

@@ -17,7 +17,7 @@ func TestFloatModIsExact(t *testing.T) {
 }
 
 func checkMods[T array.Float](t *testing.T) {
-	r, stage := rand.New(rand.NewPCG(1, 2)), new(staging)
+	r, stage := rand.New(rand.NewPCG(1, 2)), new(Stage)
 	special := []float64{0, 1, 3, 0.1, math.Inf(1), math.NaN(), 5e-324, 1e-44, math.MaxFloat32, math.MaxFloat64}
 	draw := func() T {
 		if r.IntN(4) == 0 {

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"go/ast"
+	"go/types"
+	"regexp"
+	"strings"
+)
+
+// writeRecords names and registers each record, and writes the public methods.
+func writeRecords(files []*ast.File) {
+	var names, registry, methods output
+	methods.line("package tensor\n\nimport %q", compute+"/op")
+	var records []string
+	named := map[string]bool{}
+	for _, file := range files {
+		for node := range ast.Preorder(file) {
+			switch d := node.(type) {
+			case *ast.FuncDecl:
+				if d.Recv == nil {
+					continue
+				}
+				if receiver := types.ExprString(d.Recv.List[0].Type); d.Name.Name == "Name" {
+					named[receiver] = true
+				} else if d.Name.Name == "Infer" && receiver != "*Inference" {
+					records = append(records, receiver)
+				}
+			case *ast.ValueSpec:
+				if kind := kindOf(d); kind != "" {
+					registry.line("%s.register(%q)", d.Names[0], capital(d.Names[0].Name))
+					writeMethod(&methods, kind, d.Names[0].Name, d.Doc)
+				}
+			}
+		}
+	}
+	names.line("package op\n")
+	for _, record := range records {
+		if registry.line("registerAll(%s{})", record); !named[record] {
+			names.line("func (%s) Name() string { return %q }", record, capital(record))
+		}
+	}
+	names.line("\nfunc init() {\n%s}", &registry)
+	names.save("records_gen.go")
+	methods.save("../../../tensor/ops_gen.go")
+}
+
+func capital(name string) string { return strings.ToUpper(name[:1]) + name[1:] }
+
+var constructor = regexp.MustCompile(`^(unary|binary|ternary|reduction)\(`)
+
+// kindOf returns the constructor of a variable that is a record, or "".
+func kindOf(variable *ast.ValueSpec) string {
+	if len(variable.Values) != 1 {
+		return ""
+	}
+	return strings.TrimSuffix(constructor.FindString(types.ExprString(variable.Values[0])), "(")
+}
+
+var parameterName = regexp.MustCompile(`(\w+)[^,]*`)
+
+// writeMethod gives Tensor a method for a record whose comment is that of one.
+func writeMethod(o *output, kind, name string, comment *ast.CommentGroup) {
+	if !strings.HasPrefix(comment.Text(), name+" returns ") {
+		return
+	}
+	o.line("")
+	parameters := map[string]string{"binary": "u any", "ternary": "u, v any"}[kind]
+	for _, line := range comment.List {
+		if given, ok := strings.CutPrefix(line.Text, "//gox:params "); ok {
+			parameters = given
+		} else if line.Text != "//" {
+			o.line("%s", line.Text)
+		}
+	}
+	if kind != "reduction" {
+		o.line("func (t *Tensor) %s(%s) *Tensor { return t.with(op.%[1]s, %[3]s) }", name, parameters, parameterName.ReplaceAllString(parameters, "$1"))
+		return
+	}
+	o.line("func (t *Tensor) %s(axes ...int) *Tensor { return t.reduce(op.%[1]s, axes, false) }", name)
+	o.line("\n// %sKeep is %[1]s, but leaves the axes in, at length 1.", name)
+	o.line("func (t *Tensor) %sKeep(axes ...int) *Tensor { return t.reduce(op.%[1]s, axes, true) }", name)
+}
