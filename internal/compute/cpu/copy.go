@@ -6,7 +6,6 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
-	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -97,13 +96,8 @@ func Linspace(ctx *callctx.Context, out array.View, start, end float64) {
 // a chunk at a time. first is a multiple of chunk, and dst is the stage's first slot.
 func generate[T array.Number](ctx *callctx.Context, out array.View, dtype array.DType, produce func(dst []T, first int, stage *Stage)) {
 	convert := conversions[out.DType][dtype]
-	parallel.Ranges(ctx, out.Len(), taskSize, func(lo, hi int) {
-		stage := stages.Get().(*Stage)
-		for ; lo < hi; lo += chunk {
-			n := min(chunk, hi-lo)
-			produce(Staged[T](stage, 0, n), lo, stage)
-			convert(n, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
-		}
-		stages.Put(stage)
+	inStages(ctx, out.Len(), taskSize, chunk, func(stage *Stage, lo, hi int) {
+		produce(Staged[T](stage, 0, hi-lo), lo, stage)
+		convert(hi-lo, out.Pointer(lo), Pointers{unsafe.Pointer(stage)})
 	})
 }

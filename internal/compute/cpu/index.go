@@ -50,22 +50,18 @@ func gather[T array.Number](x *Indexing) {
 	from.Set(&starts, x.Out.Shape)
 	indexes.Set(&x.Index, x.Out.Shape)
 	_, stride := from.run()
-	parallel.Ranges(x.Ctx, len(dst), taskSize, func(lo, hi int) {
-		stage := stages.Get().(*Stage)
-		for ; lo < hi; lo += chunk {
-			picks := Staged[int64](stage, 0, min(chunk, hi-lo))
-			Gather(picks, index, &indexes, lo)
-			from.runs(lo, len(picks), func(done, count, offset int) {
-				part := dst[lo+done:][:count]
-				for k, i := range picks[done:][:count] {
-					if uint64(i) >= limit {
-						panic(x.BadIndex(i))
-					}
-					part[k] = src[offset+k*stride+int(i)*step]
+	inStages(x.Ctx, len(dst), taskSize, chunk, func(stage *Stage, lo, hi int) {
+		picks := Staged[int64](stage, 0, hi-lo)
+		Gather(picks, index, &indexes, lo)
+		from.runs(lo, len(picks), func(done, count, offset int) {
+			part := dst[lo+done:][:count]
+			for k, i := range picks[done:][:count] {
+				if uint64(i) >= limit {
+					panic(x.BadIndex(i))
 				}
-			})
-		}
-		stages.Put(stage)
+				part[k] = src[offset+k*stride+int(i)*step]
+			}
+		})
 	})
 }
 

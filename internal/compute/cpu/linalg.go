@@ -40,14 +40,19 @@ type member struct {
 	index int
 }
 
-func (f *Factoring) each(do func(m *member) error) {
+// each calls do with a copy of each matrix of In[0], perhaps transposed.
+func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix) error) {
 	batch, work := f.In[0].Shape[:f.In[0].Rank()-2], Scratch[float64](f.Work)
 	count, space := array.Product(batch), max(f.Space, 1)
 	group := max(1, min(64, taskSize/space))
 	parallel.ForWorkers(f.Ctx, len(work)/space, ceilDiv(count, group), func(worker, task int) {
 		for i := task * group; i < min(count, (task+1)*group); i++ {
 			m := member{f, linalg.Space{Ctx: f.Ctx, Free: work[worker*f.Space:][:f.Space]}, batch, i}
-			if err := do(&m); err != nil {
+			a, err := m.load(0, transposed)
+			if err == nil {
+				err = do(&m, a)
+			}
+			if err != nil {
 				panic(errs.Errorf(f.Name, errs.ErrValue, "the matrix%s %v", m.place(), err))
 			}
 		}
@@ -114,11 +119,7 @@ func (f *Factoring) Solve(wary bool) {
 	} else if wary {
 		limit = 0x1p52
 	}
-	f.each(func(m *member) error {
-		a, err := m.load(0, false)
-		if err != nil {
-			return err
-		}
+	f.each(false, func(m *member, a linalg.Matrix) error {
 		b, err := m.load(1, false)
 		if err != nil && wary {
 			return fmt.Errorf("has a right-hand side that %w", err)
@@ -132,11 +133,7 @@ func (f *Factoring) Solve(wary bool) {
 
 // Det writes the determinant, or its sign and the logarithm of its magnitude.
 func (f *Factoring) Det(log bool) {
-	f.each(func(m *member) error {
-		a, err := m.load(0, false)
-		if err != nil {
-			return err
-		}
+	f.each(false, func(m *member, a linalg.Matrix) error {
 		fraction, exponent := 1.0, 0
 		if a.Rows > 0 {
 			fraction, exponent = m.Factor(a).Determinant()
@@ -156,23 +153,17 @@ func (f *Factoring) Det(log bool) {
 // Cofactors writes the signed determinant of what is left without each element's
 // row and column.
 func (f *Factoring) Cofactors() {
-	f.each(func(m *member) error {
-		a, err := m.load(0, false)
-		if err == nil {
-			m.store(0, m.Adjugate(a), true)
-		}
-		return err
+	f.each(false, func(m *member, a linalg.Matrix) error {
+		m.store(0, m.Adjugate(a), true)
+		return nil
 	})
 }
 
 // Cholesky writes the lower triangular factor.
 func (f *Factoring) Cholesky() {
-	f.each(func(m *member) error {
-		a, err := m.load(0, false)
-		if err != nil {
-			return err
-		}
-		if err = m.Space.Cholesky(a); err == nil {
+	f.each(false, func(m *member, a linalg.Matrix) error {
+		err := m.Space.Cholesky(a)
+		if err == nil {
 			m.store(0, a, true)
 		}
 		return err
@@ -181,14 +172,11 @@ func (f *Factoring) Cholesky() {
 
 // QR writes the reduced factors.
 func (f *Factoring) QR() {
-	f.each(func(m *member) error {
-		a, err := m.load(0, true)
-		if err == nil {
-			l, q := m.LQ(a)
-			m.store(0, q, true)
-			m.store(1, l, true)
-		}
-		return err
+	f.each(true, func(m *member, a linalg.Matrix) error {
+		l, q := m.LQ(a)
+		m.store(0, q, true)
+		m.store(1, l, true)
+		return nil
 	})
 }
 
@@ -196,11 +184,7 @@ func (f *Factoring) QR() {
 func (f *Factoring) SVD() {
 	shape := f.In[0].Shape[f.In[0].Rank()-2:]
 	tall, vectors := shape[0] > shape[1], len(f.Out) > 1
-	f.each(func(m *member) error {
-		a, err := m.load(0, tall)
-		if err != nil {
-			return err
-		}
+	f.each(tall, func(m *member, a linalg.Matrix) error {
 		result, err := m.Space.SVD(a, tall, vectors)
 		if err != nil {
 			return err
@@ -216,11 +200,7 @@ func (f *Factoring) SVD() {
 // Eigen writes the eigenvalues of symmetric matrices and, if there is another
 // output, their eigenvectors as columns.
 func (f *Factoring) Eigen() {
-	f.each(func(m *member) error {
-		a, err := m.load(0, false)
-		if err != nil {
-			return err
-		}
+	f.each(false, func(m *member, a linalg.Matrix) error {
 		result, err := m.Space.Eigen(a, len(f.Out) > 1)
 		if err != nil {
 			return err

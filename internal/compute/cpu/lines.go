@@ -44,13 +44,7 @@ func inBundles(ctx *callctx.Context, shape []int, axis int, do func(stage *Stage
 	if n >= 16 && array.Product(shape[axis+1:]) == 1 {
 		width = 1
 	}
-	parallel.Ranges(ctx, array.Product(shape)/n, width*max(1, taskSize/(n*width)), func(lo, hi int) {
-		stage := stages.Get().(*Stage)
-		for ; lo < hi; lo += width {
-			do(stage, lo, min(lo+width, hi))
-		}
-		stages.Put(stage)
-	})
+	inStages(ctx, array.Product(shape)/n, width*max(1, taskSize/(n*width)), width, do)
 }
 
 // inChunks covers [0, n) in order, and checks the interrupt between the pieces.

@@ -53,14 +53,8 @@ func (c *labelled[T]) weight(class int) float64 {
 	return float64(c.weights[class])
 }
 
-func (c *labelled[T]) eachRow(do func(row int, stage *Stage)) {
-	parallel.Ranges(c.ctx, len(c.labels), taskSize/4/c.classes, func(lo, hi int) {
-		stage := stages.Get().(*Stage)
-		for row := lo; row < hi; row++ {
-			do(row, stage)
-		}
-		stages.Put(stage)
-	})
+func (c *labelled[T]) eachRow(do func(stage *Stage, row, _ int)) {
+	inStages(c.ctx, len(c.labels), taskSize/4/c.classes, 1, do)
 }
 
 // normalizer returns what to take from a row's scores, one after the other, to
@@ -77,10 +71,10 @@ func (c *labelled[T]) normalizer(scores []T, stage *Stage) (top, logSum float64)
 	return float64(highest), math.Log(sum)
 }
 
-func (l layers[T]) ClassLoss(ctx *callctx.Context, s attr.ClassLoss, losses, x, labels, weight array.View) {
-	c := newLabelled(ctx, s, x.Shape[x.Rank()-1], array.Elements[int64](labels), l.of(weight))
-	dst, src := l.of(losses), l.of(x)
-	c.eachRow(func(row int, stage *Stage) {
+// ClassLosses writes a loss for each label, from its row of scores in src.
+func ClassLosses[T array.Float](ctx *callctx.Context, s attr.ClassLoss, dst, src []T, labels []int64, weights []T) {
+	c := newLabelled(ctx, s, len(src)/len(labels), labels, weights)
+	c.eachRow(func(stage *Stage, row, _ int) {
 		loss := 0.0
 		if label, counts := c.label(row); counts {
 			scores := src[row*c.classes:][:c.classes]
@@ -95,15 +89,14 @@ func (l layers[T]) ClassLoss(ctx *callctx.Context, s attr.ClassLoss, losses, x, 
 	})
 }
 
-// ClassLossGrad reads x only if it has logits.
-func (l layers[T]) ClassLossGrad(ctx *callctx.Context, s attr.ClassLoss, dx, dLosses, x, labels, weight array.View) {
-	c := newLabelled(ctx, s, dx.Shape[dx.Rank()-1], array.Elements[int64](labels), l.of(weight))
-	dst, src, grads := l.of(dx), l.of(x), l.of(dLosses)
+// ClassLossGrad writes the gradient of the scores, which it reads only if they are logits.
+func ClassLossGrad[T array.Float](ctx *callctx.Context, s attr.ClassLoss, dst, grads, src []T, labels []int64, weights []T) {
+	c := newLabelled(ctx, s, len(dst)/len(labels), labels, weights)
 	spread, allWeight := s.Smoothing/float64(c.classes), float64(c.classes)
 	if c.weights != nil {
 		allWeight = vec.Sum(c.weights)
 	}
-	c.eachRow(func(row int, stage *Stage) {
+	c.eachRow(func(stage *Stage, row, _ int) {
 		out := dst[row*c.classes:][:c.classes]
 		label, counts := c.label(row)
 		if !counts {

@@ -49,8 +49,7 @@ func TestDrawsFollowTheirBlocks(t *testing.T) {
 		Normal(nil, array.ViewOf(normals, spec), s)
 		isatest.Identical(t, "Normal", normals, wantNormals)
 		const skipped = 3
-		spec.Shape = []int{n - skipped}
-		layers[float32]{}.Dropout(nil, array.ViewOf(uniforms, spec), array.ViewOf(normals, spec), 0.5, s, skipped)
+		Dropout(nil, uniforms[:n-skipped], normals, 0.5, s, skipped)
 		for i, got := range uniforms[:n-skipped] {
 			if want := KeepIf(wantUniforms[skipped+i] >= 0.5, 2*normals[i]); got != want {
 				t.Fatalf("Dropout gives element %d as %v, want %v", i, got, want)

@@ -63,15 +63,9 @@ func accumulate[T array.Number, A int64 | float64, R array.Number](s Scan, multi
 	})
 }
 
-// ProductGrad writes the gradient of the running products of In, given that of
-// their results. It does not divide, so zeros need no special care.
-func (s Scan) ProductGrad(products, grad array.View) {
-	byDType(s.In.DType, nil, nil, nil, productGrad[float32], productGrad[float64])(s, products, grad)
-}
-
-// productGrad takes dense views.
-func productGrad[T array.Float](s Scan, products, grad array.View) {
-	dst, x, y, g := array.Elements[T](s.Out), array.Elements[T](s.In), array.Elements[T](products), array.Elements[T](grad)
+// ProductGrad writes the gradient of x, given its running products y and their gradient g,
+// which are all dense. It does not divide, so zeros need no special care.
+func ProductGrad[T array.Float](s Scan, dst, x, y, g []T) {
 	n, all := s.In.Shape[s.Axis], linesOf(s.Out, s.In.Shape, s.Axis)
 	inBundles(s.Ctx, s.In.Shape, s.Axis, func(stage *Stage, lo, hi int) {
 		starts, later := all.offsets(stage, 0, lo, hi), Staged[float64](stage, 1, hi-lo)

@@ -9,41 +9,24 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
-// Softmax writes the softmax of in along an axis, or its logarithm. Both views
-// are dense floats, and may be the same.
-func Softmax(ctx *callctx.Context, out, in array.View, axis int, log bool) {
-	n, inner := in.Shape[axis], array.Product(in.Shape[axis+1:])
-	if in.DType == array.Float32 {
-		softmax(ctx, array.Elements[float32](out), array.Elements[float32](in), n, inner, log)
-	} else {
-		softmax(ctx, array.Elements[float64](out), array.Elements[float64](in), n, inner, log)
-	}
-}
-
-func softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
+// Softmax writes the softmax of src, or its logarithm, along an axis of length n whose
+// steps are inner elements apart. dst may be src.
+func Softmax[T array.Float](ctx *callctx.Context, dst, src []T, n, inner int, log bool) {
 	outer := len(src) / (n * inner)
 	switch {
 	case inner < 16 && n < shortRun && outer >= 4:
 		softmaxShort(ctx, dst, src, n, inner, log)
 	case inner == 1:
-		parallel.Ranges(ctx, outer, taskSize/n, func(lo, hi int) {
-			stage := stages.Get().(*Stage)
-			for row := lo; row < hi; row++ {
-				softmaxRow(ctx, dst[row*n:][:n], src[row*n:][:n], log, stage)
-			}
-			stages.Put(stage)
+		inStages(ctx, outer, taskSize/n, 1, func(stage *Stage, row, _ int) {
+			softmaxRow(ctx, dst[row*n:][:n], src[row*n:][:n], log, stage)
 		})
 	default:
 		width := min(inner, chunk)
 		across := ceilDiv(inner, width)
-		parallel.Ranges(ctx, outer*across, taskSize/(n*width), func(lo, hi int) {
-			stage := stages.Get().(*Stage)
-			for unit := lo; unit < hi; unit++ {
-				column := unit % across * width
-				at := unit/across*n*inner + column
-				softmaxColumns(ctx, dst[at:], src[at:], n, inner, min(width, inner-column), log, stage)
-			}
-			stages.Put(stage)
+		inStages(ctx, outer*across, taskSize/(n*width), 1, func(stage *Stage, unit, _ int) {
+			column := unit % across * width
+			at := unit/across*n*inner + column
+			softmaxColumns(ctx, dst[at:], src[at:], n, inner, min(width, inner-column), log, stage)
 		})
 	}
 }

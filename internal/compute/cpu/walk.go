@@ -14,7 +14,9 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -175,3 +177,15 @@ func Staged[T array.Number](s *Stage, i, n int) []T {
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// inStages covers [0, n) in tasks of about grain items, and gives each task's items to
+// do, step at a time, with a stage.
+func inStages(ctx *callctx.Context, n, grain, step int, do func(stage *Stage, lo, hi int)) {
+	parallel.Ranges(ctx, n, grain, func(lo, hi int) {
+		stage := stages.Get().(*Stage)
+		for ; lo < hi; lo += step {
+			do(stage, lo, min(lo+step, hi))
+		}
+		stages.Put(stage)
+	})
+}

@@ -6,14 +6,10 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-// A rule is what each element of an operand must satisfy. See kernels/check.cu.
-type rule struct {
-	kind      int64
-	low, high int64
-	excuses   int64
-	excused   int64
-}
+// A rule is what each element of an operand must satisfy: the fields of checkArgs that say so.
+type rule checkArgs
 
+// As Rule in kernels/check.cu.
 const (
 	inRange = iota
 	notZero
@@ -22,7 +18,7 @@ const (
 	ascending
 )
 
-func within(low, high int64) rule { return rule{kind: inRange, low: low, high: high} }
+func within(low, high int64) rule { return rule{rule: inRange, low: low, high: high} }
 
 func (r rule) excusing(bits int64) rule {
 	r.excuses, r.excused = 1, bits
@@ -41,7 +37,8 @@ func (r rule) find(s *Stream, v *array.View) (fault, bool) {
 			axes = axes.with(v.Shape[axis], v.Strides[axis])
 		}
 	}
-	args := checkArgs{in: Addr(v), dtype: int64(v.DType), count: int64(axes.count()), rule: r.kind, low: r.low, high: r.high, excuses: r.excuses, excused: r.excused}
+	args := checkArgs(r)
+	args.in, args.dtype, args.count = Addr(v), int64(v.DType), int64(axes.count())
 	args.walk.set(nil, axes)
 	return s.checked(func(record Ptr) {
 		args.fault = record
@@ -54,7 +51,7 @@ func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (fault, bool) {
 	if o.View != nil {
 		return r.find(s, o.View)
 	}
-	if r.kind == probability {
+	if r.rule == probability {
 		v := o.Constant.Float()
 		if dtype == array.Float32 {
 			v = float64(float32(v))
@@ -62,7 +59,7 @@ func (r rule) findIn(s *Stream, o Operand, dtype array.DType) (fault, bool) {
 		return fault{value: math.Float64bits(v)}, !(v >= 0 && v <= 1)
 	}
 	v := o.Constant.Int()
-	return fault{value: uint64(v)}, r.kind == notZero && v == 0 || r.kind == inRange && (v < r.low || v > r.high)
+	return fault{value: uint64(v)}, r.rule == notZero && v == 0 || r.rule == inRange && (v < r.low || v > r.high)
 }
 
 // FindOutside waits for the stream, and returns the first of some integers that is
@@ -75,7 +72,7 @@ func FindOutside(s *Stream, v *array.View, low, high int) (int64, bool) {
 // FindBadClass waits for the stream, and returns the first of some floats that is
 // neither a class's number nor the ignored value, if there is one.
 func FindBadClass(s *Stream, labels *array.View, classes int, ignore array.Scalar) (float64, bool) {
-	r := rule{kind: wholeClass, high: int64(classes) - 1}
+	r := rule{rule: wholeClass, high: int64(classes) - 1}
 	if ignore.DType() != 0 {
 		r = r.excusing(int64(math.Float64bits(ignore.Float())))
 	}

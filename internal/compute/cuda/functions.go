@@ -99,14 +99,14 @@ func (d Domain) check(s *Stream, name string, dtype array.DType, in []Operand) {
 			panic(errs.Errorf(name, errs.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", fault.Int()))
 		}
 	case d == NonZeroDivisor && !dtype.IsFloat():
-		if _, bad := (rule{kind: notZero}).findIn(s, in[1], dtype); bad {
+		if _, bad := (rule{rule: notZero}).findIn(s, in[1], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "integer division by zero"))
 		}
 	case d == Probabilities:
-		if fault, bad := (rule{kind: probability}).findIn(s, in[0], dtype); bad {
+		if fault, bad := (rule{rule: probability}).findIn(s, in[0], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", fault.Float()))
 		}
-		if fault, bad := (rule{kind: probability}).findIn(s, in[1], dtype); bad {
+		if fault, bad := (rule{rule: probability}).findIn(s, in[1], dtype); bad {
 			panic(errs.Errorf(name, errs.ErrValue, "the target %v is not from 0 to 1", fault.Float()))
 		}
 	}

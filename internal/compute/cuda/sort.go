@@ -68,7 +68,7 @@ func Rank(s *Stream, out, in array.View, axis int, descending bool, work Workspa
 // value, or no greater than it. It waits for the stream, and reports false if the
 // vector is not in order.
 func Search(s *Stream, out, sorted, values array.View, after bool) bool {
-	if _, bad := (rule{kind: ascending}).find(s, &sorted); bad {
+	if _, bad := (rule{rule: ascending}).find(s, &sorted); bad {
 		return false
 	}
 	args := searchArgs{

@@ -7,9 +7,20 @@ import (
 	"strings"
 )
 
-// writeRecords names and registers each record, and writes the public methods.
+var floatKernel = regexp.MustCompile(`\(\w+ (\w+), \w+ floatRun\[\w+\]\)$`)
+
+const cpuMethod = `
+func (o %s) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		%s(o, floatRun[float32]{r})
+	} else {
+		%[2]s(o, floatRun[float64]{r})
+	}
+}`
+
+// writeRecords names and registers each record, and writes the methods that follow from it.
 func writeRecords(files []*ast.File) {
-	var names, registry, methods output
+	var names, kernels, registry, methods output
 	methods.line("package tensor\n\nimport %q", compute+"/op")
 	var records []string
 	named := map[string]bool{}
@@ -17,6 +28,9 @@ func writeRecords(files []*ast.File) {
 		for node := range ast.Preorder(file) {
 			switch d := node.(type) {
 			case *ast.FuncDecl:
+				if m := floatKernel.FindStringSubmatch(types.ExprString(d.Type)); m != nil {
+					kernels.line(cpuMethod, m[1], d.Name)
+				}
 				if d.Recv == nil {
 					continue
 				}
@@ -33,13 +47,13 @@ func writeRecords(files []*ast.File) {
 			}
 		}
 	}
-	names.line("package op\n")
+	names.line("package op\n\nimport %q\n", compute+"/array")
 	for _, record := range records {
 		if registry.line("registerAll(%s{})", record); !named[record] {
 			names.line("func (%s) Name() string { return %q }", record, capital(record))
 		}
 	}
-	names.line("\nfunc init() {\n%s}", &registry)
+	names.line("%s\nfunc init() {\n%s}", &kernels, &registry)
 	names.save("records_gen.go")
 	methods.save("../../../tensor/ops_gen.go")
 }

@@ -5,7 +5,9 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/conv"
+	"github.com/gox-notebook/gox/internal/compute/cpu/convgrad"
+	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -86,12 +88,11 @@ func (o Conv2D) Infer(s *Inference) {
 }
 
 func (o Conv2D) CPUWorkspace(in, out []array.Spec) int64 {
-	dtype := out[0].DType
-	return int64(dtype.Size()) * int64(cpu.LayersOf(dtype).ConvWorkspace(o.Geometry(in[0].Shape, in[1].Shape)))
+	return floatWorkspace(out[0].DType, o.Geometry(in[0].Shape, in[1].Shape), conv.ForwardWorkspace[float32], conv.ForwardWorkspace[float64])
 }
 
-func (o Conv2D) CPU(r *Run) {
-	r.layers().Conv(r.Ctx, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.Work)
+func conv2DCPU[T array.Float](o Conv2D, r floatRun[T]) {
+	conv.Forward(r.Ctx, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.out(0), r.in(0), r.in(1), r.in(2), r.work())
 }
 
 func (o Conv2D) GPUWorkspace(in, out []array.Spec) int64 {
@@ -135,24 +136,23 @@ func (Conv2DGrad) variants() []Op {
 func (o Conv2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
 
 func (o Conv2DGrad) CPUWorkspace(_, out []array.Spec) int64 {
-	size, layers := int64(out[0].DType.Size()), cpu.LayersOf(out[0].DType)
 	switch o.Input {
 	case 0:
-		return size * int64(layers.ConvInputGradWorkspace(o.Conv))
+		return floatWorkspace(out[0].DType, o.Conv, convgrad.InputWorkspace[float32], convgrad.InputWorkspace[float64])
 	case 1:
-		return size * int64(layers.ConvWeightGradWorkspace(o.Conv))
+		return floatWorkspace(out[0].DType, o.Conv, convgrad.WeightWorkspace[float32], convgrad.WeightWorkspace[float64])
 	}
 	return 0
 }
 
-func (o Conv2DGrad) CPU(r *Run) {
+func conv2DGradCPU[T array.Float](o Conv2DGrad, r floatRun[T]) {
 	switch o.Input {
 	case 0:
-		r.layers().ConvInputGrad(r.Ctx, o.Conv, r.Out[0], r.In[0], r.In[1], r.Work)
+		convgrad.Input(r.Ctx, o.Conv, r.out(0), r.in(0), r.in(1), r.work())
 	case 1:
-		r.layers().ConvWeightGrad(r.Ctx, o.Conv, r.Out[0], r.In[0], r.In[1], r.Work)
+		convgrad.Weight(r.Ctx, o.Conv, r.out(0), r.in(0), r.in(1), r.work())
 	default:
-		r.layers().ConvBiasGrad(r.Ctx, o.Conv, r.Out[0], r.In[0])
+		conv.BiasGrad(r.Ctx, o.Conv, r.out(0), r.in(0))
 	}
 }
 
@@ -236,11 +236,11 @@ func (o Pool2D) Infer(s *Inference) {
 	s.Result(s.denseFloats(0), append(slices.Clone(x[:len(x)-2]), p.H.Out(), p.W.Out()))
 }
 
-func (o Pool2D) CPU(r *Run) {
+func pool2DCPU[T array.Float](o Pool2D, r floatRun[T]) {
 	if o.Max {
-		r.layers().MaxPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
+		pooling.Max(r.Ctx, o.Geometry(r.In[0].Shape), r.out(0), nil, r.in(0))
 	} else {
-		r.layers().AvgPool(r.Ctx, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
+		pooling.Average(r.Ctx, o.Geometry(r.In[0].Shape), r.out(0), r.in(0))
 	}
 }
 
@@ -287,11 +287,11 @@ func (Pool2DGrad) variants() []Op {
 	return eachVariant(func(of Pool2D) Op { return Pool2DGrad{Of: of} })
 }
 
-func (o Pool2DGrad) CPU(r *Run) {
+func pool2DGradCPU[T array.Float](o Pool2DGrad, r floatRun[T]) {
 	if o.Of.Max {
-		r.layers().MaxPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1])
+		pooling.MaxGrad(r.Ctx, o.Of.Geometry(o.Shape), r.out(0), r.in(0), r.in(1))
 	} else {
-		r.layers().AvgPoolGrad(r.Ctx, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
+		pooling.AverageGrad(r.Ctx, o.Of.Geometry(o.Shape), r.out(0), r.in(0))
 	}
 }
 

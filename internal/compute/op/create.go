@@ -72,20 +72,13 @@ type Eye struct {
 func (o Eye) Infer(s *Inference) { s.Result(o.DType, []int{o.N, o.N}) }
 
 func (o Eye) CPU(r *Run) {
-	cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
-	cpu.Fill(r.Ctx, o.diagonal(r), array.IntScalar(1))
-}
-
-func (o Eye) GPU(r *Run) {
-	cuda.Fill(r.Stream, r.Out[0], array.IntScalar(0))
-	cuda.Fill(r.Stream, o.diagonal(r), array.IntScalar(1))
-}
-
-func (o Eye) diagonal(r *Run) array.View {
 	diagonal := r.Out[0]
 	diagonal.Shape, diagonal.Strides = []int{o.N}, []int{o.N + 1}
-	return diagonal
+	r.fill(r.Out[0], array.IntScalar(0))
+	r.fill(diagonal, array.IntScalar(1))
 }
+
+func (o Eye) GPU(r *Run) { o.CPU(r) }
 
 // A Literal is a tensor that is part of a graph.
 type Literal struct {

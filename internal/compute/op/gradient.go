@@ -98,8 +98,7 @@ func declared(v Value) Value {
 // may have any layout.
 func (b *Backward) Grad(output int) Value {
 	if b.OutGrads[output] == nil {
-		zero := b.Apply(Full{Spec: array.Spec{DType: b.Out[output].DType}, Value: array.IntScalar(0)})
-		b.OutGrads[output] = b.Apply(Expand{Shape: b.Out[output].Shape}, zero)
+		b.OutGrads[output] = b.filled(b.Out[output].DType, b.Out[output].Shape, 0)
 	}
 	return b.OutGrads[output]
 }
@@ -178,4 +177,9 @@ func (b *Backward) SumTo(v Value, shape []int) Value {
 		v = b.Apply(Reduce{Kind: Sum, Axes: axes}, v)
 	}
 	return b.Reshape(v, shape...)
+}
+
+// filled returns one value throughout a shape, in the memory of one element.
+func (b *Backward) filled(dtype array.DType, shape []int, value int64) Value {
+	return b.Apply(Expand{Shape: shape}, b.Apply(Full{Spec: array.Spec{DType: dtype}, Value: array.IntScalar(value)}))
 }

@@ -51,11 +51,6 @@ func checkIndexes(o Op, r *Run, axis int) int {
 	return axis
 }
 
-// filled returns one value throughout a shape, in the memory of one element.
-func (b *Backward) filled(dtype array.DType, shape []int, value int64) Value {
-	return b.Apply(Expand{Shape: shape}, b.Apply(Full{Spec: array.Spec{DType: dtype}, Value: array.IntScalar(value)}))
-}
-
 // along returns a shape of the given rank whose sizes are 1, but for one.
 func along(axis, rank, n int) []int {
 	shape := slices.Repeat([]int{1}, rank)
@@ -298,7 +293,9 @@ func (o Embedding) Infer(s *Inference) {
 	s.Result(s.denseFloats(1), slices.Concat(s.In[0].Shape, table[1:]))
 }
 
-func (Embedding) CPU(r *Run) { r.layers().Embedding(r.Ctx, r.Out[0], r.In[0], r.In[1]) }
+func embeddingCPU[T array.Float](_ Embedding, r floatRun[T]) {
+	cpu.Embedding(r.Ctx, r.out(0), r.in(1), array.Elements[int64](r.In[0]), r.In[1].Shape[0], r.In[1].Shape[1])
+}
 
 func (Embedding) GPU(r *Run) {
 	rows := r.In[1].Shape[0]
@@ -331,8 +328,9 @@ type EmbeddingGrad struct {
 
 func (o EmbeddingGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Table) }
 
-func (o EmbeddingGrad) CPU(r *Run) {
-	r.layers().EmbeddingGrad(r.Ctx, r.Out[0], r.In[1], r.In[0], int64(o.Of.Padding))
+func embeddingGradCPU[T array.Float](o EmbeddingGrad, r floatRun[T]) {
+	r.fill(r.Out[0], array.IntScalar(0))
+	cpu.EmbeddingGrad(r.Ctx, r.out(0), r.in(1), array.Elements[int64](r.In[0]), o.Table[0], o.Table[1], int64(o.Of.Padding))
 }
 
 func (EmbeddingGrad) GPUWorkspace(in, _ []array.Spec) int64 {

@@ -29,24 +29,17 @@ func (o Concat) Infer(s *Inference) {
 }
 
 func (o Concat) CPU(r *Run) {
-	o.eachPart(r, func(part, in array.View) { cpu.Copy(r.Ctx, part, in) })
-}
-
-func (o Concat) GPU(r *Run) {
-	o.eachPart(r, func(part, in array.View) { cuda.Copy(r.Stream, part, in) })
-}
-
-// eachPart visits each input with its part of the result.
-func (o Concat) eachPart(r *Run, visit func(part, in array.View)) {
 	part := r.Out[0]
 	axis := array.Wrap(o.Axis, part.Rank())
 	for _, in := range r.In {
 		r.Ctx.Check()
 		part.Shape = in.Shape
-		visit(part, in)
+		r.Copy(part, in)
 		part.Offset += in.Shape[axis] * part.Strides[axis]
 	}
 }
+
+func (o Concat) GPU(r *Run) { o.CPU(r) }
 
 func (o Concat) Backward(b *Backward) {
 	lo := 0

@@ -55,8 +55,8 @@ func (o ClassLoss) Infer(s *Inference) {
 	s.Result(s.denseFloats(1), labels)
 }
 
-func (o ClassLoss) CPU(r *Run) {
-	r.layers().ClassLoss(r.Ctx, o.ClassLoss, r.Out[0], r.In[1], r.In[0], r.optional(2))
+func classLossCPU[T array.Float](o ClassLoss, r floatRun[T]) {
+	cpu.ClassLosses(r.Ctx, o.ClassLoss, r.out(0), r.in(1), array.Elements[int64](r.In[0]), r.in(2))
 }
 
 func (o ClassLoss) GPUWorkspace(in, _ []array.Spec) int64 {
@@ -107,23 +107,23 @@ func (ClassLossGrad) variants() []Op {
 	return eachVariant(func(of ClassLoss) Op { return ClassLossGrad{Of: of} })
 }
 
-func (o ClassLossGrad) CPU(r *Run) {
-	var in [3]array.View
-	for k, i := range o.Of.reads() {
-		in[i] = r.In[k]
-	}
-	r.layers().ClassLossGrad(r.Ctx, o.Of.ClassLoss, r.Out[0], r.In[len(r.In)-1], in[1], in[0], in[2])
+func classLossGradCPU[T array.Float](o ClassLossGrad, r floatRun[T]) {
+	scores, weights := o.positions()
+	cpu.ClassLossGrad(r.Ctx, o.Of.ClassLoss, r.out(0), r.in(len(r.In)-1), r.in(scores), array.Elements[int64](r.In[0]), r.in(weights))
 }
 
 func (o ClassLossGrad) GPUWorkspace(in, out []array.Spec) int64 { return o.Of.GPUWorkspace(in, out) }
 
 func (o ClassLossGrad) GPU(r *Run) {
-	var in [3]array.View
-	for k, i := range o.Of.reads() {
-		in[i] = r.In[k]
-	}
-	loss := cuda.ClassLoss{ClassLoss: o.Of.ClassLoss, Labels: in[0], Scores: in[1], Weights: in[2]}
+	scores, weights := o.positions()
+	loss := cuda.ClassLoss{ClassLoss: o.Of.ClassLoss, Labels: r.In[0], Scores: r.optional(scores), Weights: r.optional(weights)}
 	loss.Grad(r.Stream, r.Out[0], r.In[len(r.In)-1], r.GPUWork)
+}
+
+// positions returns where the two are among the inputs, or -1.
+func (o ClassLossGrad) positions() (scores, weights int) {
+	reads := o.Of.reads()
+	return slices.Index(reads, 1), slices.Index(reads, 2)
 }
 
 // CheckLabels converts class numbers, which MXNet holds as floats, to Int64. One

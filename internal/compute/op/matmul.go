@@ -155,12 +155,11 @@ func (Linear) CPUWorkspace(in, out []array.Spec) int64 {
 	return cpu.MatMulWorkspace(out[0].DType, cpu.Products{Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
 }
 
-func (Linear) CPU(r *Run) {
-	weight := &r.In[1]
-	weight.Shape, weight.Strides = []int{weight.Shape[1], weight.Shape[0]}, []int{weight.Strides[1], weight.Strides[0]}
-	MatMul{}.CPU(r)
+func linearCPU[T array.Float](_ Linear, r floatRun[T]) {
+	r.In[1] = transposed(r.In[1])
+	MatMul{}.CPU(r.Run)
 	if len(r.In) > 2 {
-		r.layers().AddToRows(r.Ctx, r.Out[0], r.In[2])
+		cpu.AddToRows(r.Ctx, r.out(0), r.in(2))
 	}
 }
 
@@ -169,10 +168,11 @@ func (Linear) GPUWorkspace(in, out []array.Spec) int64 {
 	return cuda.MatMulWorkspace(cuda.Products{DType: out[0].DType, Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
 }
 
-func (Linear) GPU(r *Run) {
-	weight := r.In[1]
-	weight.Shape, weight.Strides = []int{weight.Shape[1], weight.Shape[0]}, []int{weight.Strides[1], weight.Strides[0]}
-	multiplyOnGPU(r, weight, r.optional(2))
+func (Linear) GPU(r *Run) { multiplyOnGPU(r, transposed(r.In[1]), r.optional(2)) }
+
+func transposed(v array.View) array.View {
+	v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}
+	return v
 }
 
 // savesTheOtherFactor is embedded by ops on an input, a weight and a bias.

@@ -96,13 +96,13 @@ func (o BatchNorm) Infer(s *Inference) {
 
 func (o BatchNorm) MayOverwrite([]array.Spec) bool { return !o.Training }
 
-func (o BatchNorm) CPU(r *Run) {
-	statistics := r.In
+func batchNormCPU[T array.Float](o BatchNorm, r floatRun[T]) {
+	mean, variance := r.in(1), r.in(2)
 	if o.Training {
-		statistics = r.Out
+		mean, variance = r.out(1), r.out(2)
 	}
 	weight, bias := o.positions(len(r.In))
-	r.layers().BatchNorm(r.Ctx, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], r.optional(weight), r.optional(bias))
+	norm.BatchForward(r.Ctx, o.shape(r.In[0].Shape), r.out(0), r.in(0), mean, variance, r.in(weight), r.in(bias))
 }
 
 func (o BatchNorm) GPUWorkspace(in, _ []array.Spec) int64 {
@@ -157,8 +157,8 @@ func (s *Inference) affineGrads(shape []int) {
 	s.Result(dtype, shape)
 }
 
-func (o BatchNormGrad) CPU(r *Run) {
-	r.layers().BatchNormGrad(r.Ctx, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], r.optional(4))
+func batchNormGradCPU[T array.Float](o BatchNormGrad, r floatRun[T]) {
+	norm.BatchGrad(r.Ctx, o.Of.shape(r.In[1].Shape), r.out(0), r.out(1), r.out(2), r.in(0), r.in(1), r.in(2), r.in(3), r.in(4))
 }
 
 func (o BatchNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
@@ -195,9 +195,9 @@ func (RunningStats) Infer(s *Inference) {
 	}
 }
 
-func (o RunningStats) CPU(r *Run) {
-	batch := r.In[len(r.In)-2:]
-	r.layers().UpdateRunning(o.Count, o.Momentum, r.Out[0], r.Out[1], batch[0], batch[1])
+func runningStatsCPU[T array.Float](o RunningStats, r floatRun[T]) {
+	batch, shape := len(r.In)-2, attr.BatchNorm{Size: o.Count, Channels: r.Out[0].Len(), Plane: 1}
+	norm.UpdateRunning(shape, o.Momentum, r.out(0), r.out(1), r.in(batch), r.in(batch+1))
 	if len(r.Out) > 2 {
 		array.Elements[int64](r.Out[2])[0]++
 	}
@@ -237,9 +237,9 @@ func (o LayerNorm) Infer(s *Inference) {
 
 func (LayerNorm) MayOverwrite([]array.Spec) bool { return true }
 
-func (o LayerNorm) CPU(r *Run) {
+func layerNormCPU[T array.Float](o LayerNorm, r floatRun[T]) {
 	weight, bias := o.positions(len(r.In))
-	r.layers().LayerNorm(r.Ctx, o.layer(r.In[0].Shape), r.Out[0], r.In[0], r.optional(weight), r.optional(bias))
+	norm.LayerForward(r.Ctx, o.layer(r.In[0].Shape), r.out(0), r.in(0), r.in(weight), r.in(bias))
 }
 
 func (o LayerNorm) GPU(r *Run) {
@@ -260,8 +260,8 @@ func (o LayerNormGrad) CPUWorkspace(in, _ []array.Spec) int64 {
 	return int64(in[1].DType.Size()) * int64(norm.LayerGradWorkspace(o.Of.layer(in[1].Shape)))
 }
 
-func (o LayerNormGrad) CPU(r *Run) {
-	r.layers().LayerNormGrad(r.Ctx, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.optional(2), r.Work)
+func layerNormGradCPU[T array.Float](o LayerNormGrad, r floatRun[T]) {
+	norm.LayerGrad(r.Ctx, o.Of.layer(r.In[1].Shape), r.out(0), r.out(1), r.out(2), r.in(0), r.in(1), r.in(2), r.work())
 }
 
 func (o LayerNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {

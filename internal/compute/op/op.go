@@ -59,6 +59,7 @@ type CPUWorkspacer interface {
 }
 
 // A GPUKernel is a CPUKernel for a GPU's memory. It queues its work on the stream.
+// A kernel that only calls others, through the Run, serves as both.
 type GPUKernel interface {
 	GPU(r *Run)
 }

@@ -3,6 +3,8 @@ package op
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
+	"github.com/gox-notebook/gox/internal/compute/cpu"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
@@ -25,12 +27,8 @@ type SGDStep struct {
 func (SGDStep) Name() string       { return "SGD" }
 func (SGDStep) Infer(s *Inference) { s.inferStep() }
 
-func (o SGDStep) CPU(r *Run) {
-	var velocity array.View
-	if o.Momentum != 0 {
-		velocity = r.Out[1]
-	}
-	r.layers().SGDStep(o.SGD, o.First, r.Out[0], r.In[len(r.Out)], velocity)
+func sgdStepCPU[T array.Float](o SGDStep, r floatRun[T]) {
+	cpu.InPieces([4][]T{r.out(0), r.in(len(r.Out)), r.out(1)}, func(p [4][]T) { vec.SGDStep(o.SGD, o.First, p[0], p[1], p[2]) })
 }
 
 func (o SGDStep) GPU(r *Run) {
@@ -51,8 +49,8 @@ type AdamStep struct {
 func (AdamStep) Name() string       { return "Adam" }
 func (AdamStep) Infer(s *Inference) { s.inferStep() }
 
-func (o AdamStep) CPU(r *Run) {
-	r.layers().AdamStep(o.Adam, o.Count, r.Out[0], r.In[3], r.Out[1], r.Out[2])
+func adamStepCPU[T array.Float](o AdamStep, r floatRun[T]) {
+	cpu.InPieces([4][]T{r.out(0), r.in(3), r.out(1), r.out(2)}, func(p [4][]T) { vec.AdamStep(o.Adam, o.Count, p[0], p[1], p[2], p[3]) })
 }
 
 func (o AdamStep) GPU(r *Run) {

@@ -74,7 +74,9 @@ func (o cumProdGrad) Infer(s *Inference) {
 	inferRunning(s, o.Axis)
 }
 
-func (o cumProdGrad) CPU(r *Run) { scan(r, o.Axis, false).ProductGrad(r.In[1], r.In[2]) }
+func cumProdGradCPU[T array.Float](o cumProdGrad, r floatRun[T]) {
+	cpu.ProductGrad(scan(r.Run, o.Axis, false), r.out(0), r.in(0), r.in(1), r.in(2))
+}
 
 func (o cumProdGrad) GPU(r *Run) {
 	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], array.Wrap(o.Axis, r.In[0].Rank()))

@@ -86,8 +86,8 @@ func (o Dropout) Infer(s *Inference) {
 
 func (Dropout) MayOverwrite([]array.Spec) bool { return true }
 
-func (o Dropout) CPU(r *Run) {
-	r.layers().Dropout(r.Ctx, r.Out[0], r.In[0], o.Rate, o.Stream, o.First)
+func dropoutCPU[T array.Float](o Dropout, r floatRun[T]) {
+	cpu.Dropout(r.Ctx, r.out(0), r.in(0), o.Rate, o.Stream, o.First)
 }
 
 func (o Dropout) GPU(r *Run) { cuda.Dropout(r.Stream, r.Out[0], r.In[0], o.Rate, o.Stream, o.First) }

@@ -2,6 +2,8 @@
 
 package op
 
+import "github.com/gox-notebook/gox/internal/compute/array"
+
 func (Conv2D) Name() string        { return "Conv2D" }
 func (Clone) Name() string         { return "Clone" }
 func (Full) Name() string          { return "Full" }
@@ -52,6 +54,158 @@ func (At) Name() string            { return "At" }
 func (Embed) Name() string         { return "Embed" }
 func (Window) Name() string        { return "Window" }
 func (Insert) Name() string        { return "Insert" }
+
+func (o Conv2D) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		conv2DCPU(o, floatRun[float32]{r})
+	} else {
+		conv2DCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Conv2DGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		conv2DGradCPU(o, floatRun[float32]{r})
+	} else {
+		conv2DGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Pool2D) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		pool2DCPU(o, floatRun[float32]{r})
+	} else {
+		pool2DCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Pool2DGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		pool2DGradCPU(o, floatRun[float32]{r})
+	} else {
+		pool2DGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Embedding) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		embeddingCPU(o, floatRun[float32]{r})
+	} else {
+		embeddingCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o EmbeddingGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		embeddingGradCPU(o, floatRun[float32]{r})
+	} else {
+		embeddingGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o ClassLoss) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		classLossCPU(o, floatRun[float32]{r})
+	} else {
+		classLossCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o ClassLossGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		classLossGradCPU(o, floatRun[float32]{r})
+	} else {
+		classLossGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Linear) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		linearCPU(o, floatRun[float32]{r})
+	} else {
+		linearCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o BatchNorm) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		batchNormCPU(o, floatRun[float32]{r})
+	} else {
+		batchNormCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o BatchNormGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		batchNormGradCPU(o, floatRun[float32]{r})
+	} else {
+		batchNormGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o RunningStats) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		runningStatsCPU(o, floatRun[float32]{r})
+	} else {
+		runningStatsCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o LayerNorm) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		layerNormCPU(o, floatRun[float32]{r})
+	} else {
+		layerNormCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o LayerNormGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		layerNormGradCPU(o, floatRun[float32]{r})
+	} else {
+		layerNormGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o SGDStep) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		sgdStepCPU(o, floatRun[float32]{r})
+	} else {
+		sgdStepCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o AdamStep) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		adamStepCPU(o, floatRun[float32]{r})
+	} else {
+		adamStepCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o cumProdGrad) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		cumProdGradCPU(o, floatRun[float32]{r})
+	} else {
+		cumProdGradCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Dropout) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		dropoutCPU(o, floatRun[float32]{r})
+	} else {
+		dropoutCPU(o, floatRun[float64]{r})
+	}
+}
+
+func (o Softmax) CPU(r *Run) {
+	if r.Out[0].DType == array.Float32 {
+		softmaxCPU(o, floatRun[float32]{r})
+	} else {
+		softmaxCPU(o, floatRun[float64]{r})
+	}
+}
 
 func init() {
 	ReLU.register("ReLU")

@@ -75,4 +75,35 @@ func (r *Run) optional(input int) array.View {
 	return r.In[input]
 }
 
-func (r *Run) layers() cpu.Layers { return cpu.LayersOf(r.Out[0].DType) }
+// fill sets every element of a view on the run's device.
+func (r *Run) fill(dst array.View, value array.Scalar) {
+	if r.Stream == nil {
+		cpu.Fill(r.Ctx, dst, value)
+	} else {
+		cuda.Fill(r.Stream, dst, value)
+	}
+}
+
+// A floatRun is a Run on the CPU, on dense floats of type T. A generic function of a
+// record and a floatRun is that record's CPU kernel: go generate writes the method.
+type floatRun[T array.Float] struct{ *Run }
+
+// in and out return nil for an operand that the op does not have.
+func (r floatRun[T]) in(i int) []T  { return elementsOf[T](r.In, i) }
+func (r floatRun[T]) out(i int) []T { return elementsOf[T](r.Out, i) }
+func (r floatRun[T]) work() []T     { return cpu.Scratch[T](r.Work) }
+
+func elementsOf[T array.Number](views []array.View, i int) []T {
+	if i < 0 || i >= len(views) {
+		return nil
+	}
+	return array.Elements[T](views[i])
+}
+
+// floatWorkspace returns in bytes what the function for the dtype counts in elements.
+func floatWorkspace[S any](dtype array.DType, shape S, f32, f64 func(S) int) int64 {
+	if dtype == array.Float32 {
+		return 4 * int64(f32(shape))
+	}
+	return 8 * int64(f64(shape))
+}

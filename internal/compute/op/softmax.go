@@ -30,8 +30,9 @@ func (o Softmax) Infer(s *Inference) {
 
 func (Softmax) MayOverwrite([]array.Spec) bool { return true }
 
-func (o Softmax) CPU(r *Run) {
-	cpu.Softmax(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Log)
+func softmaxCPU[T array.Float](o Softmax, r floatRun[T]) {
+	shape, axis := r.In[0].Shape, array.Wrap(o.Axis, r.In[0].Rank())
+	cpu.Softmax(r.Ctx, r.out(0), r.in(0), shape[axis], array.Product(shape[axis+1:]), o.Log)
 }
 
 func (o Softmax) GPU(r *Run) {

@@ -5,8 +5,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
-	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 type sameLayout struct{}
@@ -234,16 +232,11 @@ func (o Embed) Infer(s *Inference) {
 }
 
 func (o Embed) CPU(r *Run) {
-	cpu.Fill(r.Ctx, r.Out[0], array.IntScalar(0))
-	cpu.Copy(r.Ctx, o.part(r), r.In[0])
+	r.fill(r.Out[0], array.IntScalar(0))
+	r.Copy(selected(o.Part, r.Out[0], r.In[0].Shape), r.In[0])
 }
 
-func (o Embed) GPU(r *Run) {
-	cuda.Fill(r.Stream, r.Out[0], array.IntScalar(0))
-	cuda.Copy(r.Stream, o.part(r), r.In[0])
-}
-
-func (o Embed) part(r *Run) array.View { return selected(o.Part, r.Out[0], r.In[0].Shape) }
+func (o Embed) GPU(r *Run) { o.CPU(r) }
 
 func selected(part Viewer, v array.View, shape []int) array.View {
 	v.Strides, v.Offset, _ = part.View(v, shape)

@@ -133,7 +133,7 @@ func (o Insert) CPU(r *Run) {
 	}
 }
 
-func (o Insert) GPU(r *Run) { o.CPU(r) } // it only calls other kernels
+func (o Insert) GPU(r *Run) { o.CPU(r) }
 
 func (o Insert) Backward(b *Backward) {
 	g := b.Grad(0)
