@@ -4,234 +4,234 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
-var checkKernel = newKernel("check", "check")
-var arangeKernel = newKernel("generate", "arange")
-var linspaceKernel = newKernel("generate", "linspace")
-var normalKernel = newKernel("generate", "normal")
-var wholeNumbersKernel = newKernel("generate", "whole_numbers")
-var shufflePlacesKernel = newKernel("generate", "shuffle_places")
-var shuffleKernel = newKernel("generate", "shuffle")
-var batchStatisticsKernel = newKernel("norm", "batch_statistics")
-var updateRunningKernel = newKernel("norm", "update_running")
-var sumFloatsKernel = newKernel("reduce", "sum_floats")
-var sumIntegersKernel = newKernel("reduce", "sum_integers")
-var productFloatsKernel = newKernel("reduce", "product_floats")
-var productIntegersKernel = newKernel("reduce", "product_integers")
-var extremeFloatsKernel = newKernel("reduce", "extreme_floats")
-var extremeIntegersKernel = newKernel("reduce", "extreme_integers")
-var leaderFloatsKernel = newKernel("reduce", "leader_floats")
-var leaderIntegersKernel = newKernel("reduce", "leader_integers")
-var truthKernel = newKernel("reduce", "truth")
-var spreadKernel = newKernel("reduce", "spread")
-var euclideanNormKernel = newKernel("reduce", "euclidean_norm")
-var powerNormKernel = newKernel("reduce", "power_norm")
-var logSumExpKernel = newKernel("reduce", "log_sum_exp")
-var scanFloatsKernel = newKernel("scan", "scan_floats")
-var scanIntegersKernel = newKernel("scan", "scan_integers")
-var productGradKernel = newKernel("scan", "product_grad")
-var labelWeightKernel = newKernel("softmax", "label_weight")
-var sortRunsKernel = newKernel("sort", "sort_runs")
-var mergeRunsKernel = newKernel("sort", "merge_runs")
-var searchSortedKernel = newKernel("sort", "search_sorted")
+var checkKernel = &kernel{"check", "check"}
+var arangeKernel = &kernel{"generate", "arange"}
+var linspaceKernel = &kernel{"generate", "linspace"}
+var normalKernel = &kernel{"generate", "normal"}
+var wholeNumbersKernel = &kernel{"generate", "whole_numbers"}
+var shufflePlacesKernel = &kernel{"generate", "shuffle_places"}
+var shuffleKernel = &kernel{"generate", "shuffle"}
+var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
+var updateRunningKernel = &kernel{"norm", "update_running"}
+var sumFloatsKernel = &kernel{"reduce", "sum_floats"}
+var sumIntegersKernel = &kernel{"reduce", "sum_integers"}
+var productFloatsKernel = &kernel{"reduce", "product_floats"}
+var productIntegersKernel = &kernel{"reduce", "product_integers"}
+var extremeFloatsKernel = &kernel{"reduce", "extreme_floats"}
+var extremeIntegersKernel = &kernel{"reduce", "extreme_integers"}
+var leaderFloatsKernel = &kernel{"reduce", "leader_floats"}
+var leaderIntegersKernel = &kernel{"reduce", "leader_integers"}
+var truthKernel = &kernel{"reduce", "truth"}
+var spreadKernel = &kernel{"reduce", "spread"}
+var euclideanNormKernel = &kernel{"reduce", "euclidean_norm"}
+var powerNormKernel = &kernel{"reduce", "power_norm"}
+var logSumExpKernel = &kernel{"reduce", "log_sum_exp"}
+var scanFloatsKernel = &kernel{"scan", "scan_floats"}
+var scanIntegersKernel = &kernel{"scan", "scan_integers"}
+var productGradKernel = &kernel{"scan", "product_grad"}
+var labelWeightKernel = &kernel{"softmax", "label_weight"}
+var sortRunsKernel = &kernel{"sort", "sort_runs"}
+var mergeRunsKernel = &kernel{"sort", "merge_runs"}
+var searchSortedKernel = &kernel{"sort", "search_sorted"}
 
 var adamKernels = byDType{
-	array.Float32: newKernel("update", "adam_f32"),
-	array.Float64: newKernel("update", "adam_f64"),
+	array.Float32: &kernel{"update", "adam_f32"},
+	array.Float64: &kernel{"update", "adam_f64"},
 }
 
 var averagePoolKernels = byDType{
-	array.Float32: newKernel("pooling", "average_pool_f32"),
-	array.Float64: newKernel("pooling", "average_pool_f64"),
+	array.Float32: &kernel{"pooling", "average_pool_f32"},
+	array.Float64: &kernel{"pooling", "average_pool_f64"},
 }
 
 var averagePoolGradKernels = byDType{
-	array.Float32: newKernel("pooling", "average_pool_grad_f32"),
-	array.Float64: newKernel("pooling", "average_pool_grad_f64"),
+	array.Float32: &kernel{"pooling", "average_pool_grad_f32"},
+	array.Float64: &kernel{"pooling", "average_pool_grad_f64"},
 }
 
 var batchApplyKernels = byDType{
-	array.Float32: newKernel("norm", "batch_apply_f32"),
-	array.Float64: newKernel("norm", "batch_apply_f64"),
+	array.Float32: &kernel{"norm", "batch_apply_f32"},
+	array.Float64: &kernel{"norm", "batch_apply_f64"},
 }
 
 var batchSumsKernels = byDType{
-	array.Float32: newKernel("norm", "batch_sums_f32"),
-	array.Float64: newKernel("norm", "batch_sums_f64"),
+	array.Float32: &kernel{"norm", "batch_sums_f32"},
+	array.Float64: &kernel{"norm", "batch_sums_f64"},
 }
 
 var classLossKernels = byDType{
-	array.Float32: newKernel("softmax", "class_loss_f32"),
-	array.Float64: newKernel("softmax", "class_loss_f64"),
+	array.Float32: &kernel{"softmax", "class_loss_f32"},
+	array.Float64: &kernel{"softmax", "class_loss_f64"},
 }
 
 var classLossGradKernels = byDType{
-	array.Float32: newKernel("softmax", "class_loss_grad_f32"),
-	array.Float64: newKernel("softmax", "class_loss_grad_f64"),
+	array.Float32: &kernel{"softmax", "class_loss_grad_f32"},
+	array.Float64: &kernel{"softmax", "class_loss_grad_f64"},
 }
 
 var compareKernels = byDType{
-	array.Bool:    newKernel("compare", "compare_u8"),
-	array.Uint8:   newKernel("compare", "compare_u8"),
-	array.Int32:   newKernel("compare", "compare_i32"),
-	array.Int64:   newKernel("compare", "compare_i64"),
-	array.Float32: newKernel("compare", "compare_f32"),
-	array.Float64: newKernel("compare", "compare_f64"),
+	array.Bool:    &kernel{"compare", "compare_u8"},
+	array.Uint8:   &kernel{"compare", "compare_u8"},
+	array.Int32:   &kernel{"compare", "compare_i32"},
+	array.Int64:   &kernel{"compare", "compare_i64"},
+	array.Float32: &kernel{"compare", "compare_f32"},
+	array.Float64: &kernel{"compare", "compare_f64"},
 }
 
 var copyKernels = byDType{
-	array.Bool:    newKernel("copy", "copy_u8"),
-	array.Uint8:   newKernel("copy", "copy_u8"),
-	array.Int32:   newKernel("copy", "copy_i32"),
-	array.Int64:   newKernel("copy", "copy_i64"),
-	array.Float32: newKernel("copy", "copy_f32"),
-	array.Float64: newKernel("copy", "copy_f64"),
+	array.Bool:    &kernel{"copy", "copy_u8"},
+	array.Uint8:   &kernel{"copy", "copy_u8"},
+	array.Int32:   &kernel{"copy", "copy_i32"},
+	array.Int64:   &kernel{"copy", "copy_i64"},
+	array.Float32: &kernel{"copy", "copy_f32"},
+	array.Float64: &kernel{"copy", "copy_f64"},
 }
 
 var correlateKernels = byDType{
-	array.Float32: newKernel("conv", "correlate_f32"),
-	array.Float64: newKernel("conv_f64", "correlate_f64"),
+	array.Float32: &kernel{"conv", "correlate_f32"},
+	array.Float64: &kernel{"conv_f64", "correlate_f64"},
 }
 
 var correlateDirectlyKernels = byDType{
-	array.Float32: newKernel("conv", "correlate_directly_f32"),
-	array.Float64: newKernel("conv_f64", "correlate_directly_f64"),
+	array.Float32: &kernel{"conv", "correlate_directly_f32"},
+	array.Float64: &kernel{"conv_f64", "correlate_directly_f64"},
 }
 
 var dotsKernels = byDType{
-	array.Float32: newKernel("matmul", "dots_f32"),
-	array.Float64: newKernel("matmul", "dots_f64"),
-	array.Bool:    newKernel("matmul_integers", "dots_u8"),
-	array.Uint8:   newKernel("matmul_integers", "dots_u8"),
-	array.Int32:   newKernel("matmul_integers", "dots_i32"),
-	array.Int64:   newKernel("matmul_integers", "dots_i64"),
+	array.Float32: &kernel{"matmul", "dots_f32"},
+	array.Float64: &kernel{"matmul", "dots_f64"},
+	array.Bool:    &kernel{"matmul_integers", "dots_u8"},
+	array.Uint8:   &kernel{"matmul_integers", "dots_u8"},
+	array.Int32:   &kernel{"matmul_integers", "dots_i32"},
+	array.Int64:   &kernel{"matmul_integers", "dots_i64"},
 }
 
 var doublesKernels = byDType{
-	array.Float32: newKernel("doubles", "doubles_f32"),
-	array.Float64: newKernel("doubles", "doubles_f64"),
+	array.Float32: &kernel{"doubles", "doubles_f32"},
+	array.Float64: &kernel{"doubles", "doubles_f64"},
 }
 
 var dropoutKernels = byDType{
-	array.Float32: newKernel("generate", "dropout_f32"),
-	array.Float64: newKernel("generate", "dropout_f64"),
+	array.Float32: &kernel{"generate", "dropout_f32"},
+	array.Float64: &kernel{"generate", "dropout_f64"},
 }
 
 var floatsKernels = byDType{
-	array.Float32: newKernel("floats", "floats_f32"),
-	array.Float64: newKernel("floats", "floats_f64"),
+	array.Float32: &kernel{"floats", "floats_f32"},
+	array.Float64: &kernel{"floats", "floats_f64"},
 }
 
 var floats4Kernels = byDType{
-	array.Float32: newKernel("floats4", "floats4_f32"),
-	array.Float64: newKernel("floats4", "floats4_f64"),
+	array.Float32: &kernel{"floats4", "floats4_f32"},
+	array.Float64: &kernel{"floats4", "floats4_f64"},
 }
 
 var gatherKernels = byDType{
-	array.Bool:  newKernel("index", "gather_u8"),
-	array.Uint8: newKernel("index", "gather_u8"),
-	array.Int32: newKernel("index", "gather_i32"),
-	array.Int64: newKernel("index", "gather_i64"),
+	array.Bool:  &kernel{"index", "gather_u8"},
+	array.Uint8: &kernel{"index", "gather_u8"},
+	array.Int32: &kernel{"index", "gather_i32"},
+	array.Int64: &kernel{"index", "gather_i64"},
 }
 
 var integersKernels = byDType{
-	array.Bool:  newKernel("integers", "integers_u8"),
-	array.Uint8: newKernel("integers", "integers_u8"),
-	array.Int32: newKernel("integers", "integers_i32"),
-	array.Int64: newKernel("integers", "integers_i64"),
+	array.Bool:  &kernel{"integers", "integers_u8"},
+	array.Uint8: &kernel{"integers", "integers_u8"},
+	array.Int32: &kernel{"integers", "integers_i32"},
+	array.Int64: &kernel{"integers", "integers_i64"},
 }
 
 var layerNormKernels = byDType{
-	array.Float32: newKernel("norm", "layer_norm_f32"),
-	array.Float64: newKernel("norm", "layer_norm_f64"),
+	array.Float32: &kernel{"norm", "layer_norm_f32"},
+	array.Float64: &kernel{"norm", "layer_norm_f64"},
 }
 
 var layerNormGradKernels = byDType{
-	array.Float32: newKernel("norm", "layer_norm_grad_f32"),
-	array.Float64: newKernel("norm", "layer_norm_grad_f64"),
+	array.Float32: &kernel{"norm", "layer_norm_grad_f32"},
+	array.Float64: &kernel{"norm", "layer_norm_grad_f64"},
 }
 
 var layerSumsKernels = byDType{
-	array.Float32: newKernel("norm", "layer_sums_f32"),
-	array.Float64: newKernel("norm", "layer_sums_f64"),
+	array.Float32: &kernel{"norm", "layer_sums_f32"},
+	array.Float64: &kernel{"norm", "layer_sums_f64"},
 }
 
 var maxPoolKernels = byDType{
-	array.Float32: newKernel("pooling", "max_pool_f32"),
-	array.Float64: newKernel("pooling", "max_pool_f64"),
+	array.Float32: &kernel{"pooling", "max_pool_f32"},
+	array.Float64: &kernel{"pooling", "max_pool_f64"},
 }
 
 var maxPoolGradKernels = byDType{
-	array.Float32: newKernel("pooling", "max_pool_grad_f32"),
-	array.Float64: newKernel("pooling", "max_pool_grad_f64"),
+	array.Float32: &kernel{"pooling", "max_pool_grad_f32"},
+	array.Float64: &kernel{"pooling", "max_pool_grad_f64"},
 }
 
 var productKernels = byDType{
-	array.Float32: newKernel("matmul", "product_f32"),
-	array.Float64: newKernel("matmul", "product_f64"),
-	array.Bool:    newKernel("matmul_integers", "product_u8"),
-	array.Uint8:   newKernel("matmul_integers", "product_u8"),
-	array.Int32:   newKernel("matmul_integers", "product_i32"),
-	array.Int64:   newKernel("matmul_integers", "product_i64"),
+	array.Float32: &kernel{"matmul", "product_f32"},
+	array.Float64: &kernel{"matmul", "product_f64"},
+	array.Bool:    &kernel{"matmul_integers", "product_u8"},
+	array.Uint8:   &kernel{"matmul_integers", "product_u8"},
+	array.Int32:   &kernel{"matmul_integers", "product_i32"},
+	array.Int64:   &kernel{"matmul_integers", "product_i64"},
 }
 
 var scatterKernels = byDType{
-	array.Bool:    newKernel("index", "scatter_u8"),
-	array.Uint8:   newKernel("index", "scatter_u8"),
-	array.Int32:   newKernel("index", "scatter_i32"),
-	array.Int64:   newKernel("index", "scatter_i64"),
-	array.Float32: newKernel("index", "scatter_f32"),
-	array.Float64: newKernel("index", "scatter_f64"),
+	array.Bool:    &kernel{"index", "scatter_u8"},
+	array.Uint8:   &kernel{"index", "scatter_u8"},
+	array.Int32:   &kernel{"index", "scatter_i32"},
+	array.Int64:   &kernel{"index", "scatter_i64"},
+	array.Float32: &kernel{"index", "scatter_f32"},
+	array.Float64: &kernel{"index", "scatter_f64"},
 }
 
 var sgdKernels = byDType{
-	array.Float32: newKernel("update", "sgd_f32"),
-	array.Float64: newKernel("update", "sgd_f64"),
+	array.Float32: &kernel{"update", "sgd_f32"},
+	array.Float64: &kernel{"update", "sgd_f64"},
 }
 
 var softmaxKernels = byDType{
-	array.Float32: newKernel("softmax", "softmax_f32"),
-	array.Float64: newKernel("softmax", "softmax_f64"),
+	array.Float32: &kernel{"softmax", "softmax_f32"},
+	array.Float64: &kernel{"softmax", "softmax_f64"},
 }
 
 var transposeKernels = byDType{
-	array.Bool:  newKernel("copy", "transpose_u8"),
-	array.Uint8: newKernel("copy", "transpose_u8"),
-	array.Int32: newKernel("copy", "transpose_i32"),
-	array.Int64: newKernel("copy", "transpose_i64"),
+	array.Bool:  &kernel{"copy", "transpose_u8"},
+	array.Uint8: &kernel{"copy", "transpose_u8"},
+	array.Int32: &kernel{"copy", "transpose_i32"},
+	array.Int64: &kernel{"copy", "transpose_i64"},
 }
 
 var uniformKernels = byDType{
-	array.Float32: newKernel("generate", "uniform_f32"),
-	array.Float64: newKernel("generate", "uniform_f64"),
+	array.Float32: &kernel{"generate", "uniform_f32"},
+	array.Float64: &kernel{"generate", "uniform_f64"},
 }
 
 var weightGradKernels = byDType{
-	array.Float32: newKernel("conv", "weight_grad_f32"),
-	array.Float64: newKernel("conv_f64", "weight_grad_f64"),
+	array.Float32: &kernel{"conv", "weight_grad_f32"},
+	array.Float64: &kernel{"conv_f64", "weight_grad_f64"},
 }
 
 var weightGradDirectlyKernels = byDType{
-	array.Float32: newKernel("conv", "weight_grad_directly_f32"),
-	array.Float64: newKernel("conv_f64", "weight_grad_directly_f64"),
+	array.Float32: &kernel{"conv", "weight_grad_directly_f32"},
+	array.Float64: &kernel{"conv_f64", "weight_grad_directly_f64"},
 }
 
 var whereKernels = byDType{
-	array.Bool:  newKernel("compare", "where_u8"),
-	array.Uint8: newKernel("compare", "where_u8"),
-	array.Int32: newKernel("compare", "where_i32"),
-	array.Int64: newKernel("compare", "where_i64"),
+	array.Bool:  &kernel{"compare", "where_u8"},
+	array.Uint8: &kernel{"compare", "where_u8"},
+	array.Int32: &kernel{"compare", "where_i32"},
+	array.Int64: &kernel{"compare", "where_i64"},
 }
 
 var wideCorrelateKernels = byDType{
-	array.Float32: newKernel("conv", "wide_correlate_f32"),
+	array.Float32: &kernel{"conv", "wide_correlate_f32"},
 }
 
 var wideProductKernels = byDType{
-	array.Float32: newKernel("matmul", "wide_product_f32"),
+	array.Float32: &kernel{"matmul", "wide_product_f32"},
 }
 
 var wideWeightGradKernels = byDType{
-	array.Float32: newKernel("conv", "wide_weight_grad_f32"),
+	array.Float32: &kernel{"conv", "wide_weight_grad_f32"},
 }
 
 type fault struct {

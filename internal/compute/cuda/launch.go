@@ -6,24 +6,13 @@ import (
 	"io"
 	"math"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/device/driver"
 )
 
-// A kernel names a KERNEL in kernels/MODULE.cu.
-type kernel struct {
-	module, name string
-	id           int
-}
-
-var lastKernel atomic.Int64
-
-// newKernel loads nothing: a module is compiled for a GPU when it is first needed there.
-func newKernel(module, name string) *kernel {
-	return &kernel{module, name, int(lastKernel.Add(1))}
-}
+// A kernel names a KERNEL in kernels/MODULE.cu, which is compiled for a GPU when it is first needed there.
+type kernel struct{ module, name string }
 
 // launchBlocks queues a kernel on so many blocks of threads. Args is its struct.
 func launchBlocks[Args any](s *Stream, k *kernel, blocks, threads int, args *Args) {
@@ -34,29 +23,22 @@ func launchBlocks[Args any](s *Stream, k *kernel, blocks, threads int, args *Arg
 	if uint(blocks) > math.MaxInt32 {
 		panic(s.device.Failure(fmt.Errorf("the tensors are too large for the kernel %s: it would need a grid of %v", k.name, grid)))
 	}
-	f := s.kernels.find(k)
-	if f == nil {
-		f = s.load(k)
-	}
+	f := s.function(k)
 	s.must(func() error { return s.gpu.Launch(*f, grid, block, unsafe.Pointer(args), unsafe.Sizeof(*args)) })
 }
 
 // loadedKernels are those that are ready on one GPU.
 type loadedKernels struct {
-	byID    atomic.Pointer[[]*driver.Function] // replaced, never changed
-	loading sync.Mutex
-	modules map[string]driver.Module
+	functions sync.Map // by *kernel
+	loading   sync.Mutex
+	modules   map[string]driver.Module
 }
 
-func (l *loadedKernels) find(k *kernel) *driver.Function {
-	if list := l.byID.Load(); list != nil && k.id < len(*list) {
-		return (*list)[k.id]
-	}
-	return nil
-}
-
-func (s *Stream) load(k *kernel) *driver.Function {
+func (s *Stream) function(k *kernel) *driver.Function {
 	l := &s.kernels
+	if f, ok := l.functions.Load(k); ok {
+		return f.(*driver.Function)
+	}
 	l.loading.Lock()
 	defer l.loading.Unlock()
 	module, ok := l.modules[k.module]
@@ -76,12 +58,7 @@ func (s *Stream) load(k *kernel) *driver.Function {
 		*f, err = s.gpu.Function(module, k.name)
 		return err
 	})
-	list := make([]*driver.Function, lastKernel.Load()+1)
-	if old := l.byID.Load(); old != nil {
-		copy(list, *old)
-	}
-	list[k.id] = f
-	l.byID.Store(&list)
+	l.functions.Store(k, f)
 	return f
 }
 

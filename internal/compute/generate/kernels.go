@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const kernelFolder = "../cuda/kernels/"
@@ -36,7 +37,7 @@ func writeKernels(files []*ast.File) {
 		text := string(must(os.ReadFile(path)))
 		source += text
 		for _, m := range kernel.FindAllStringSubmatch(text, -1) {
-			value := fmt.Sprintf("newKernel(%q, %q)", strings.TrimSuffix(filepath.Base(path), ".cu"), strings.Trim(m[1]+"_"+m[2], "_"))
+			value := fmt.Sprintf("&kernel{%q, %q}", strings.TrimSuffix(filepath.Base(path), ".cu"), strings.Trim(m[1]+"_"+m[2], "_"))
 			if m[2] == "" {
 				o.line("var %sKernel = %s", camel(m[1]), value)
 			}
@@ -63,6 +64,12 @@ func camel(name string) string {
 	return wordStart.ReplaceAllStringFunc(name, func(s string) string { return strings.ToUpper(s[1:]) })
 }
 
+// unexported makes sgdArgs of SGDArgs.
+func unexported(name string) string {
+	first := max(1, strings.IndexFunc(name, unicode.IsLower)-1)
+	return strings.ToLower(name[:first]) + name[first:]
+}
+
 // structs translates C++ structs, whose layout is the same in Go.
 type structs struct {
 	*output
@@ -75,14 +82,13 @@ var (
 	remark     = regexp.MustCompile(`//.*`)
 	fields     = regexp.MustCompile(`^(?:const )?([\w<>]+)(\*? .*);$`)
 	declarator = regexp.MustCompile(`^(\*?) ?(\w+)(\[\w+\])?$`)
-	initials   = regexp.MustCompile(`^[A-Z]+([A-Z]|$)|^.`)
 )
 
 // goType returns the name of a type in Go, and declares it if it is a struct. That
 // has its fields before its methods, and may be a template of one number.
 func (s structs) goType(name string) string {
 	base, argument, _ := strings.Cut(strings.TrimSuffix(name, ">"), "<")
-	goName := initials.ReplaceAllStringFunc(base, func(run string) string { return strings.ToLower(run[:max(1, len(run)-1)]) + run[max(1, len(run)-1):] }) + argument
+	goName := unexported(base) + argument
 	if scalars[name] != "" || s.written[name] {
 		return cmp.Or(scalars[name], goName)
 	}

@@ -10,7 +10,8 @@ import (
 var (
 	// ReLU returns max(t, 0).
 	ReLU = unary(promoted, cpu.Floats(vec.ReLU[float32], vec.ReLU[float64]).Or(cpu.Ints(same[uint8], relu[int32], relu[int64])),
-		gpu{Floats: "p < 0 ? 0 : p", Integers: "most(p, T(0))"}, fused(cpu.Floats(vec.ReLUGrad[float32], vec.ReLUGrad[float64]), gpu{Floats: "q <= 0 ? 0 : p"}, result))
+		gpu{Floats: "p < 0 ? 0 : p", Integers: "most(p, T(0))"},
+		fused(cpu.Floats(vec.ReLUGrad[float32], vec.ReLUGrad[float64]), gpu{Floats: "q <= 0 ? 0 : p"}, result))
 
 	// Sigmoid returns 1 / (1 + Exp(-t)).
 	Sigmoid = unary(floating, cpu.Floats(vec.Sigmoid[float32], vec.Sigmoid[float64]), gpu{Floats: "sigmoid(p)"},

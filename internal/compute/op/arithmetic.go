@@ -12,7 +12,8 @@ var (
 	// Add returns t + u. Like every method that takes an operand of type any, it
 	// takes a *Tensor, which is broadcast against t, or a Go number.
 	Add = binary(promoted,
-		cpu.Floats(vec.Add[float32], vec.Add[float64]).Or(cpu.Ints(vec.AddIntegers[uint8], vec.AddIntegers[int32], vec.AddIntegers[int64])).Or(cpu.Bools(vec.Or)),
+		cpu.Floats(vec.Add[float32], vec.Add[float64]).Or(cpu.Bools(vec.Or)).
+			Or(cpu.Ints(vec.AddIntegers[uint8], vec.AddIntegers[int32], vec.AddIntegers[int64])),
 		gpu{Floats: "p + q", Integers: "T(Wrapping<T>(p) + Wrapping<T>(q))", Bools: "most(p, q)"}, passes, passes)
 
 	// Sub returns t - u.
@@ -35,7 +36,8 @@ var (
 		fusedAs("ExponentGrad", cpu.ExponentGrad, gpu{Doubles: "q == 0 && r >= 0 ? 0 : p * pow(q, r) * log(q)"}, first, second))
 
 	// FloorDiv returns t / u, rounded down.
-	FloorDiv = binary(partially, cpu.FloorDiv, gpu{Doubles: "floor_div(p, q)", Integers: "floor_div(p, q)", Domain: cuda.NonZeroDivisor}, constant, constant)
+	FloorDiv = binary(partially, cpu.FloorDiv, gpu{Doubles: "floor_div(p, q)", Integers: "floor_div(p, q)", Domain: cuda.NonZeroDivisor},
+		constant, constant)
 
 	// Mod returns the remainder of FloorDiv, which has the sign of u.
 	Mod = binary(partially, cpu.Mod,
@@ -93,7 +95,9 @@ var (
 var unchanged = cpu.Ints(same[uint8], same[int32], same[int64])
 
 // cheapPowers stand in for Pow on a GPU, when floats have these constant exponents.
-var cheapPowers = map[float64]*cuda.Forms{2: gpu{Floats: "p * p"}.Forms(), 3: gpu{Floats: "p * p * p"}.Forms(), -1: gpu{Floats: "1 / p"}.Forms()}
+var cheapPowers = map[float64]*cuda.Forms{
+	2: gpu{Floats: "p * p"}.Forms(), 3: gpu{Floats: "p * p * p"}.Forms(), -1: gpu{Floats: "1 / p"}.Forms(),
+}
 
 func same[T array.Integer](dst, x []T) { copy(dst, x) }
 

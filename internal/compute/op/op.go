@@ -134,8 +134,8 @@ func eachVariant[O varied](gradient func(of O) Op) (list []Op) {
 	return list
 }
 
-// Names returns the name of every record, sorted.
-func Names() []string { return slices.Sorted(maps.Keys(registered)) }
-
 // Lookup returns the record with a name, without its attributes, or nil.
 func Lookup(name string) Op { return registered[name] }
+
+// Names returns the name of every record, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(registered)) }

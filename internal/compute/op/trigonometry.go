@@ -36,8 +36,10 @@ var (
 
 	// Atan2 returns the angle of the point (u, t).
 	Atan2 = binary(floating, cpu.Floats(vec.Atan2[float32], vec.Atan2[float64]), gpu{Doubles: "atan2(p, q)"},
-		fusedAs("Atan2RiseGrad", cpu.Each(func(g, rise, run float64) float64 { return g * angleSlope(run, rise) }), gpu{Doubles: "p * angle_slope(r, q)"}, first, second),
-		fusedAs("Atan2RunGrad", cpu.Each(func(g, rise, run float64) float64 { return -g * angleSlope(rise, run) }), gpu{Doubles: "-p * angle_slope(q, r)"}, first, second))
+		fusedAs("Atan2RiseGrad", cpu.Each(func(g, rise, run float64) float64 { return g * angleSlope(run, rise) }),
+			gpu{Doubles: "p * angle_slope(r, q)"}, first, second),
+		fusedAs("Atan2RunGrad", cpu.Each(func(g, rise, run float64) float64 { return -g * angleSlope(rise, run) }),
+			gpu{Doubles: "-p * angle_slope(q, r)"}, first, second))
 
 	// Sinh returns the hyperbolic sine.
 	Sinh = unary(floating, cpu.Floats(vec.Sinh[float32], vec.Sinh[float64]), gpu{Doubles: "sinh(p)"},

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -77,8 +76,8 @@ func TestEveryGradientHasCorners(t *testing.T) {
 }
 
 func hasGradient(o op.Op) bool {
-	if r, ok := o.(op.Reduce); ok && slices.Contains([]*op.Reduction{op.ArgMax, op.ArgMin, op.Any, op.All}, r.Kind) {
-		return false // their results are not floats
+	if _, ok := o.(op.Reduce); ok {
+		return isFloat(applyRecord(o, nil, tensors{tensor.Ones(2)})[0])
 	}
 	d, ok := o.(op.Differentiable)
 	return ok && tensor.Try(func() { d.Saves(0) }) == nil

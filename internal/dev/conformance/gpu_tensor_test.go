@@ -102,9 +102,18 @@ func TestGPUElementWise(tt *testing.T) {
 	}, many))
 }
 
+func reductions() (kinds []*op.Reduction) {
+	for _, name := range opNames {
+		if o, ok := op.Lookup(name).(op.Reduce); ok {
+			kinds = append(kinds, o.Kind)
+		}
+	}
+	return kinds
+}
+
 func TestGPUReductions(tt *testing.T) {
 	t := newTrial(tt)
-	for _, kind := range []*op.Reduction{op.Sum, op.Mean, op.Prod, op.Max, op.Min, op.ArgMax, op.ArgMin, op.Any, op.All, op.Var, op.Std, op.Norm, op.LogSumExp} {
+	for _, kind := range reductions() {
 		for i := range 18 {
 			shape := t.shape(70_001)
 			x := oneOf(t, whole, normal)(allTypes[i%len(allTypes)], shape...)
