@@ -31,11 +31,11 @@ func (t *Tensor) with(f *op.Func, operands ...any) *Tensor {
 
 // mustNotNarrow fails if promotion would change an integer tensor that has no axes.
 func mustNotNarrow(m *op.Map, in []*core.Tensor) {
-	dtype := m.ComputeType(func(i int) array.Spec { return in[i].MustInfo(m.Name()).Spec })
+	dtype := m.ComputeType(func(i int) array.Spec { return in[i].MustInfo(m.Func.Name()).Spec })
 	if dtype.IsFloat() {
 		return
 	}
-	s := scope{name: m.Name()}
+	s := scope{name: m.Func.Name()}
 	defer s.end()
 	for _, input := range in {
 		if s.info((*Tensor)(input)).Rank() == 0 {
