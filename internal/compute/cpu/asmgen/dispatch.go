@@ -4,41 +4,56 @@ import (
 	"fmt"
 	"go/ast"
 	"go/parser"
+	"go/types"
 	"log"
 	"os"
 	"strings"
 )
 
+const isaPath = "github.com/gox-notebook/gox/internal/compute/cpu/isa"
+
 // writeDispatch writes, for each x86 function, one named ...Vector that calls its
-// best form and reports whether there is one. The NEON forms are written first.
+// best form and reports whether there is one, or else returns its result. It branches,
+// since a call through a function value would move stack buffers to the heap.
 func writeDispatch(pkg string) {
 	neonForms, err := os.ReadFile("neon_arm64.go")
-	if err != nil {
+	if err != nil && !os.IsNotExist(err) {
 		log.Fatal(err)
 	}
-	text := "package " + pkg + "\n\nimport \"github.com/gox-notebook/gox/internal/compute/cpu/isa\"\n"
+	text := "package " + pkg + "\n\nimport \"" + isaPath + "\"\n"
 	for _, d := range declarations {
 		name, sets := strings.TrimSuffix(d.name, instructionSet()), []string{"AVX512", "AVX2"}
 		if strings.Contains(string(neonForms), "func "+name+"NEON(") {
 			sets = append(sets, "NEON")
 		}
-		text += fmt.Sprintf("\nfunc %sVector%s bool {\nswitch {\n", name, d.signature)
-		for _, set := range sets {
-			text += fmt.Sprintf("case isa.%s:\n%s%[1]s(%[3]s)\n", set, name, strings.Join(parameterNames(d.signature), ", "))
+		result, call, end := " bool", "", "default:\nreturn false\n}\nreturn true"
+		if parse(d.signature).Results != nil {
+			result, call, end = "", "return ", "}\npanic(\"no vector instructions\")"
 		}
-		text += "default:\nreturn false\n}\nreturn true\n}\n"
+		text += fmt.Sprintf("\nfunc %sVector%s%s {\nswitch {\n", name, d.signature, result)
+		for _, set := range sets {
+			text += fmt.Sprintf("case isa.%s:\n%s%s%[1]s(%[4]s)\n", set, call, name, strings.Join(parameterNames(d.signature, ""), ", "))
+		}
+		text += end + "\n}\n"
 	}
 	writeSource("dispatch.go", text)
 }
 
-func parameterNames(signature string) (names []string) {
+func parse(signature string) *ast.FuncType {
 	parsed, err := parser.ParseExpr("func" + signature)
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, field := range parsed.(*ast.FuncType).Params.List {
+	return parsed.(*ast.FuncType)
+}
+
+// parameterNames returns those whose type starts with the prefix.
+func parameterNames(signature, prefix string) (names []string) {
+	for _, field := range parse(signature).Params.List {
 		for _, name := range field.Names {
-			names = append(names, name.Name)
+			if strings.HasPrefix(types.ExprString(field.Type), prefix) {
+				names = append(names, name.Name)
+			}
 		}
 	}
 	return names

@@ -26,64 +26,6 @@ func (w *neonWriter) arithmetic(p precision, o neonOp, d, n, m int) {
 	w.write(w.lines())
 }
 
-// enter starts a function with its nth parameter in Rn. Its bools come last.
-func (w *neonWriter) enter(name, signature, doc string) {
-	name += instructionSet()
-	declarations = append(declarations, declaration{name, signature, doc})
-	labels = 0
-	var loads []string
-	size := 0
-	for i, parameter := range parameterNames(signature) {
-		move, bytes := "MOVD", 8
-		if parameter == "accumulate" || parameter == "wide" {
-			move, bytes = "MOVBU", 1
-		}
-		loads = append(loads, fmt.Sprintf("%s %s+%d(FP), R%d", move, parameter, size, i))
-		size += bytes
-	}
-	fmt.Fprintf(&w.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, size)
-	w.write(loads)
-}
-
-// unless writes body after a branch, given up to its label, that skips it.
-func (w *neonWriter) unless(branch string, body func()) {
-	skip := newLabel("skip")
-	w.line("%s %s", branch, skip)
-	body()
-	w.line("%s:", skip)
-}
-
-// repeat runs body while the count in a register is at least step, taking step off each time.
-func (w *neonWriter) repeat(count string, step int, body func()) {
-	loop := newLabel("loop")
-	w.line("SUBS $%d, %s", step, count)
-	w.unless("BLT", func() {
-		w.line("%s:", loop)
-		body()
-		w.line("SUBS $%d, %s", step, count)
-		w.line("BGE %s", loop)
-	})
-	w.line("ADD $%d, %s", step, count)
-}
-
-// cases writes body, and a return, for each precision and each value from 1 to
-// most of the count. Both are given as registers.
-func (w *neonWriter) cases(wide, count string, most int, body func(p precision, n int)) {
-	counts := func(p precision) {
-		for n := most; n > 1; n-- {
-			w.line("CMP $%d, %s", n, count)
-			w.unless("BNE", func() {
-				body(p, n)
-				w.line("RET")
-			})
-		}
-		body(p, 1)
-		w.line("RET")
-	}
-	w.unless("CBZ "+wide+",", func() { counts(double) })
-	counts(single)
-}
-
 func (w *neonWriter) clear(first, n int) {
 	for v := first; v < first+n; v++ {
 		w.line("VEOR V%d.B16, V%[1]d.B16, V%[1]d.B16", v)
@@ -127,11 +69,11 @@ func vectorList(first, n int) string {
 func generateTilesNEON() {
 	const (
 		a, aRow, aCol, b, bRow, bPanel, c, cRow = "R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7"
-		count, width, depth, accumulate, wide   = "R8", "R9", "R10", "R11", "R12"
+		count, width, depth, accumulate         = "R8", "R9", "R10", "R11"
 		cursor, offset, left                    = "R13", "R14", "R15"
 	)
 	w, aRows := &arm, []string{a, "R19", "R20", "R21", "R22", "R23"}
-	w.enter("tiles", tilesSignature, tilesDoc)
+	function("tiles", tilesSignature, tilesDoc)
 	for i := 1; i < tileRows; i++ {
 		w.line("ADD %s, %s, %s", aRow, aRows[i-1], aRows[i])
 	}
@@ -173,7 +115,7 @@ func generateTilesNEON() {
 		}
 		w.line("ADD $%d, %s", bytes, c)
 	}
-	w.cases(wide, count, tileRows, func(p precision, rows int) {
+	w.cases(count, tileRows, func(p precision, rows int) {
 		w.repeat(width, lineBytes, func() {
 			tile(p, rows, lineBytes)
 			w.line("ADD %s, %s", bPanel, b)
@@ -192,13 +134,13 @@ func generateTilesNEON() {
 func generateDotsNEON() {
 	const (
 		out, outRow, x, xRow, fours, y, yRow = "R0", "R1", "R2", "R3", "R4", "R5", "R6"
-		count, length, accumulate, wide      = "R7", "R8", "R9", "R10"
+		count, length, accumulate            = "R7", "R8", "R9"
 		cursor, left                         = "R11", "R12"
 		most                                 = 4
 	)
 	w, rows := &arm, []string{"R13", "R14", "R15", "R19", "R20", "R21", "R22", "R23"}
-	w.enter("dots", dotsSignature, dotsDoc(most))
-	w.cases(wide, count, most, func(p precision, yRows int) {
+	function("dots", dotsSignature, dotsDoc(most))
+	w.cases(count, most, func(p precision, yRows int) {
 		w.repeat(fours, 1, func() {
 			for _, row := range rows[:4] {
 				w.line("MOVD %s, %s", x, row)
@@ -244,7 +186,7 @@ func generateDotsNEON() {
 func generatePackNEON() {
 	const dst, dstPanel, src, srcRow, rows, width, to, from, left = "R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7", "R8"
 	w := &arm
-	w.enter("pack", packSignature, packDoc)
+	function("pack", packSignature, packDoc)
 	w.repeat(rows, 1, func() {
 		w.line("MOVD %s, %s", dst, to)
 		w.line("MOVD %s, %s", src, from)
@@ -266,10 +208,10 @@ func generatePackNEON() {
 }
 
 func generateTransposeNEON() {
-	const dst, dstRow, src, srcRow, width, wide, from = "R0", "R1", "R2", "R3", "R4", "R5", "R6"
+	const dst, dstRow, src, srcRow, width, from = "R0", "R1", "R2", "R3", "R4", "R6"
 	w := &arm
-	w.enter("transpose", transposeSignature, "transposes as many rows as two vectors have lanes. Their width is a multiple of 16.")
-	w.cases(wide, "", 1, func(p precision, _ int) {
+	function("transpose", transposeSignature, "transposes as many rows as two vectors have lanes. Their width is a multiple of 16.")
+	w.cases("", 1, func(p precision, _ int) {
 		rows, lanes := 2*p.lanes(), pick(p, "S4", "D2")
 		w.repeat(width, vectorBytes, func() {
 			w.line("MOVD %s, %s", src, from)

@@ -12,7 +12,7 @@ type element struct {
 	precision
 	scalars map[string]op
 	load    func(name string) op
-	store   func(name string, v op)
+	set     func(name string, v op)
 }
 
 func (e element) get(name string) op {
@@ -22,8 +22,6 @@ func (e element) get(name string) op {
 	return e.load(name)
 }
 
-func (e element) set(name string, v op) { e.store(name, v) }
-
 // A loop is an element-wise function. The tail runs the same body under a mask,
 // so that an element's result does not depend on its position.
 type loop struct {
@@ -32,19 +30,20 @@ type loop struct {
 	unroll                 int
 }
 
-func signatureOf(pointers []string, flags ...string) string {
-	return "(" + strings.Join(pointers, ", ") + " *byte, length int, " + strings.Join(append(flags, "wide"), ", ") + " bool)"
+func signatureOf(pointers, flags string) string {
+	return "(" + strings.Join(strings.Fields(pointers), ", ") + " *byte, length int, " + strings.Join(strings.Fields(flags+" wide"), ", ") + " bool)"
 }
 
 // generate writes the function. One with flags has no NEON form.
 func (l loop) generate(body func(e element)) {
-	if *neon {
-		if l.flags == "" {
-			arm.loop(l, body)
-		}
+	if *neon && l.flags != "" {
 		return
 	}
-	function(l.name, signatureOf(strings.Fields(l.slices+" "+l.scalars), strings.Fields(l.flags)...), l.doc)
+	function(l.name, signatureOf(l.slices+" "+l.scalars, l.flags), l.doc)
+	if *neon {
+		arm.loop(l, body)
+		return
+	}
 	eachPrecision(func(p precision) {
 		e := element{precision: p, scalars: map[string]op{}}
 		pointers, offset := map[string]reg.Register{}, asm.GP64()
@@ -57,7 +56,7 @@ func (l loop) generate(body func(e element)) {
 		one := func(extra int, mask op) {
 			address := func(name string) mem { return indexed(pointers[name], offset, 1).Offset(extra) }
 			e.load = func(name string) op { return loadMasked(address(name), mask) }
-			e.store = func(name string, v op) { storeMasked(v, mask, address(name)) }
+			e.set = func(name string, v op) { storeMasked(v, mask, address(name)) }
 			body(e)
 		}
 		length := param("length")
@@ -83,18 +82,6 @@ func (l loop) generate(body func(e element)) {
 
 const loopDoc = "is the vector loop of that name."
 
-// simple generates a short loop that sets dst.
-func simple(name, slices, scalars string, value func(e element) op) {
-	loop{name: name, doc: loopDoc, slices: "dst " + slices, scalars: scalars, unroll: 2}.
-		generate(func(e element) { e.set("dst", value(e)) })
-}
-
-// formula is simple for a longer one, which is not worth unrolling.
-func formula(name, slices, scalars string, value func(e element) op) {
-	loop{name: name, doc: loopDoc, slices: "dst " + slices, scalars: scalars}.
-		generate(func(e element) { e.set("dst", value(e)) })
-}
-
 // prefetchBytes is how far ahead a reduction reads. The processor's own
 // prefetching stops at each page, and keeps too few lines in flight.
 const prefetchBytes = 4096
@@ -109,8 +96,6 @@ type reduction struct {
 	// acc asks for the vector's own value.
 	term func(p precision, acc, scalar op, v []op) op
 }
-
-func (r reduction) pointers() []string { return strings.Fields("out " + r.slices + " " + r.scalar) }
 
 func (r reduction) kept(p precision) precision {
 	if r.sums {
@@ -127,11 +112,11 @@ func (r reduction) combine(p precision) func(a, b op) op {
 }
 
 func (r reduction) generate() {
+	function(r.name, signatureOf("out "+r.slices+" "+r.scalar, ""), r.doc)
 	if *neon {
 		arm.reduction(r)
 		return
 	}
-	function(r.name, signatureOf(r.pointers()), r.doc)
 	eachPrecision(func(p precision) {
 		var pointers []reg.Register
 		for name := range strings.FieldsSeq(r.slices) {

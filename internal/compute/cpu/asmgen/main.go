@@ -1,6 +1,8 @@
 // Asmgen writes the assembly of one kernel package for one instruction
 // set, with its Go declarations, into the current folder. It runs under go
 // generate, and writes AVX2+FMA unless given -avx512 or, for packages vec and gemm, -neon.
+// The run with -avx512 comes last. It also writes the functions that choose an
+// instruction set, and the Go functions of vec's element-wise loops.
 //
 // Conventions of the generated functions:
 //   - Memory is passed as *byte, and lengths and strides are in bytes unless the
@@ -38,8 +40,6 @@ var avx512 = flag.Bool("avx512", false, "write AVX-512 rather than AVX2")
 // neon is set while they write arm64's NEON. See neon.go.
 var neon = flag.Bool("neon", false, "write NEON rather than AVX2")
 
-var dispatch = flag.Bool("dispatch", false, "also write functions that choose the instruction set")
-
 // instructionSet ends the name of each function, and in lower case starts that of each file.
 func instructionSet() string {
 	switch {
@@ -75,8 +75,11 @@ func main() {
 	writeGo(stem+"_"+architecture+".go", "package "+pkg, "//go:noescape\nfunc %s%s")
 	writeGo(stem+"_other.go", "//go:build !"+architecture+"\n\npackage "+pkg,
 		`func %s%s { panic("no `+instructionSet()+` on this architecture") }`)
-	if *dispatch {
+	if *avx512 {
 		writeDispatch(pkg)
+	}
+	if *avx512 && wrappers != "" {
+		writeSource("loops.go", wrappersHead+wrappers)
 	}
 }
 
@@ -105,12 +108,15 @@ type declaration struct{ name, signature, doc string }
 
 var declarations []declaration
 
-// function starts the assembly function nameAVX2 or nameAVX512.
+// function starts the assembly function nameAVX2, nameAVX512 or nameNEON.
 func function(name, signature, doc string) {
 	name += instructionSet()
-	declarations = append(declarations, declaration{name, signature, doc})
-	asm.TEXT(name, asm.NOSPLIT, "func"+signature)
-	labels = 0
+	declarations, labels = append(declarations, declaration{name, signature, doc}), 0
+	if *neon {
+		arm.enter(name, signature)
+	} else {
+		asm.TEXT(name, asm.NOSPLIT, "func"+signature)
+	}
 }
 
 // writeGo writes each function's declaration in the given form.

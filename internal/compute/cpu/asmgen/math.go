@@ -6,37 +6,37 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 )
 
-func unary(name string, apply func(p precision, x op) op) {
-	formula(name, "x", "", func(e element) op { return apply(e.precision, e.get("x")) })
-}
-
 func generateMath() {
-	unary("exp", precision.exp)
-	unary("expm1", precision.expm1)
-	unary("log", precision.log)
-	unary("log1p", precision.log1p)
-	unary("tanh", precision.tanh)
-	unary("sinh", precision.sinh)
-	unary("cosh", precision.cosh)
-	unary("erf", precision.erf)
-	formula("expShifted", "x", "shift", func(e element) op { return e.exp(e.sub(e.get("x"), e.get("shift"))) })
+	unary("Exp", "exp", ", to 1.5 ulps", precision.exp)
+	unary("Expm1", "math.Expm1", ", to 2.5 ulps", precision.expm1)
+	unary("Log", "log", ", to 1.5 ulps", precision.log)
+	unary("Log1p", "math.Log1p", ", to 2.5 ulps", precision.log1p)
+	unary("Tanh", "math.Tanh", ", to 3 ulps", precision.tanh)
+	unary("Sinh", "sinh", ", to 3 ulps", precision.sinh)
+	unary("Cosh", "cosh", ", to 3 ulps", precision.cosh)
+	unary("Erf", "math.Erf", ", to 1.5 ulps", precision.erf)
+	formula("ExpShifted(dst, x []T, shift T)", "T(exp(float64(x-shift)))", "", func(e element) op {
+		return e.exp(e.sub(e.get("x"), e.get("shift")))
+	})
 }
 
 func generateActivations() {
-	unary("sigmoid", precision.sigmoid)
-	unary("silu", func(p precision, x op) op { return p.mul(x, p.sigmoid(x)) })
-	unary("gelu", func(p precision, x op) op { return p.mul(x, p.normalCDF(x)) })
+	unary("Sigmoid", "sigmoid", ", to 3 ulps", precision.sigmoid)
+	unary("SiLU", "silu", "", func(p precision, x op) op { return p.mul(x, p.sigmoid(x)) })
+	unary("GELU", "gelu", "", func(p precision, x op) op { return p.mul(x, p.normalCDF(x)) })
 
-	gradient := func(name string, slope func(p precision, x op) op) {
-		formula(name, "grad x", "", func(e element) op { return e.mul(slope(e.precision, e.get("x")), e.get("grad")) })
+	gradient := func(name, portable, where string, slope func(p precision, x op) op) {
+		formula(name+"Grad(dst, grad, x []T)", "T(float64(grad) * "+portable+"(float64(x)))", ", where x is "+where+" of "+name, func(e element) op {
+			return e.mul(slope(e.precision, e.get("x")), e.get("grad"))
+		})
 	}
-	gradient("tanhGrad", func(p precision, y op) op { return p.addProduct(load(p.constant(1)), p.neg(y), y) })
-	gradient("sigmoidGrad", func(p precision, y op) op { return p.mul(p.sub(load(p.constant(1)), y), y) })
-	gradient("siluGrad", func(p precision, x op) op {
+	gradient("Tanh", "tanhSlope", "the result", func(p precision, y op) op { return p.addProduct(load(p.constant(1)), p.neg(y), y) })
+	gradient("Sigmoid", "sigmoidSlope", "the result", func(p precision, y op) op { return p.mul(p.sub(load(p.constant(1)), y), y) })
+	gradient("SiLU", "siluSlope", "the input", func(p precision, x op) op {
 		s := p.sigmoid(x)
 		return p.mul(p.mulAdd(p.sub(load(p.constant(1)), s), x, p.constant(1)), s)
 	})
-	gradient("geluGrad", func(p precision, x op) op {
+	gradient("GELU", "geluSlope", "the input", func(p precision, x op) op {
 		density := p.exp(p.mul(p.mul(x, x), p.constant(-0.5)))
 		return p.addProduct(p.normalCDF(x), p.mul(density, x), p.constant(1/(math.Sqrt2*math.SqrtPi)))
 	})

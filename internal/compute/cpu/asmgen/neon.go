@@ -78,13 +78,13 @@ type neonInstruction struct {
 
 // A neonWriter is the assembly so far, and the state of one loop in it.
 type neonWriter struct {
-	text      strings.Builder
-	block     []neonInstruction
-	lastValue int
-	pinned    int
-	hoisted   map[uint64]op
-	preamble  []string // loads the hoisted constants
-	pointers  []string // the function's
+	text       strings.Builder
+	block      []neonInstruction
+	lastValue  int
+	pinned     int
+	hoisted    map[uint64]op
+	preamble   []string // loads the hoisted constants
+	parameters []string // the function's
 }
 
 var arm neonWriter
@@ -205,96 +205,111 @@ func (w *neonWriter) write(lines []string) {
 	}
 }
 
-// countDown runs lines while the length in R8 is at least step, taking step off each time.
-func (w *neonWriter) countDown(step int, lines []string) {
-	loop, done := newLabel("loop"), newLabel("done")
-	w.line("SUBS $%d, R8", step)
-	w.line("BLT %s", done)
-	w.line("%s:", loop)
-	w.write(lines)
-	w.line("SUBS $%d, R8", step)
-	w.line("BGE %s", loop)
-	w.line("%s:", done)
-	w.line("ADD $%d, R8", step)
+// enter starts a function with its nth parameter in Rn. Its bools come last.
+func (w *neonWriter) enter(name, signature string) {
+	w.parameters = parameterNames(signature, "")
+	words := len(w.parameters) - len(parameterNames(signature, "bool"))
+	fmt.Fprintf(&w.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, 7*words+len(w.parameters))
+	for i, parameter := range w.parameters {
+		if i < words {
+			w.line("MOVD %s+%d(FP), R%d", parameter, 8*i, i)
+		} else {
+			w.line("MOVBU %s+%d(FP), R%d", parameter, 7*words+i, i)
+		}
+	}
 }
 
-// pointerRegisters is how many of a function's pointers are put in R0 on. Any more
-// must be to scalars.
-const pointerRegisters = 8
+// register returns the one that holds a parameter.
+func (w *neonWriter) register(name string) string {
+	return fmt.Sprint("R", slices.Index(w.parameters, name))
+}
 
-// function writes a function of pointers, a length, which it puts in R8, and wide.
-// It has a body for each precision.
-func (w *neonWriter) function(name, doc string, pointers []string, body func(p precision)) {
-	name += instructionSet()
-	declarations = append(declarations, declaration{name, signatureOf(pointers), doc})
-	size := 8 * len(pointers)
-	fmt.Fprintf(&w.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, size+9)
-	w.pointers = pointers
-	for i, pointer := range pointers[:min(len(pointers), pointerRegisters)] {
-		w.line("MOVD %s+%d(FP), R%d", pointer, 8*i, i)
-	}
-	w.line("MOVD length+%d(FP), R8", size)
-	w.line("MOVBU wide+%d(FP), R9", size+8)
-	w.line("CBNZ R9, double")
-	labels = 0
-	for _, p := range []precision{single, double} {
-		if p == double {
-			w.line("%s:", "double")
-		}
+// unless writes body after a branch, given up to its label, that skips it.
+func (w *neonWriter) unless(branch string, body func()) {
+	skip := newLabel("skip")
+	w.line("%s %s", branch, skip)
+	body()
+	w.line("%s:", skip)
+}
+
+// repeat runs body while the count in a register is at least step, taking step off each time.
+func (w *neonWriter) repeat(count string, step int, body func()) {
+	loop := newLabel("loop")
+	w.line("SUBS $%d, %s", step, count)
+	w.unless("BLT", func() {
+		w.line("%s:", loop)
+		body()
+		w.line("SUBS $%d, %s", step, count)
+		w.line("BGE %s", loop)
+	})
+	w.line("ADD $%d, %s", step, count)
+}
+
+// cases writes body, and a return, for each precision and each value from 1 to
+// most of the count, which is a register.
+func (w *neonWriter) cases(count string, most int, body func(p precision, n int)) {
+	counts := func(p precision) {
 		w.pinned, w.hoisted, w.preamble = 0, map[uint64]op{}, nil
-		body(p)
+		for n := most; n > 1; n-- {
+			w.line("CMP $%d, %s", n, count)
+			w.unless("BNE", func() {
+				body(p, n)
+				w.line("RET")
+			})
+		}
+		body(p, 1)
 		w.line("RET")
 	}
+	w.unless("CBZ "+w.register("wide")+",", func() { counts(double) })
+	counts(single)
 }
 
-// broadcast pins the element that a pointer refers to.
-func (w *neonWriter) broadcast(p precision, pointer int) op {
-	if pointer >= pointerRegisters {
-		w.line("MOVD %s+%d(FP), R9", w.pointers[pointer], 8*pointer)
-		pointer = 9
-	}
+// broadcast pins the element that a parameter points to.
+func (w *neonWriter) broadcast(p precision, name string) op {
 	v := w.pin()
-	w.line("VLD1R (R%d), [%s.%s]", pointer, v.Asm(), pick(p, "S4", "D2"))
+	w.line("VLD1R (%s), [%s.%s]", w.register(name), v.Asm(), pick(p, "S4", "D2"))
 	return v
 }
 
 // loop is loop.generate. The tail runs the same body on one element at a time.
 func (w *neonWriter) loop(l loop, body func(e element)) {
-	sliceNames, pointers := strings.Fields(l.slices), strings.Fields(l.slices+" "+l.scalars)
-	w.function(l.name, l.doc, pointers, func(p precision) {
+	w.cases("", 1, func(p precision, _ int) {
 		e := element{precision: p, scalars: map[string]op{}}
 		for name := range strings.FieldsSeq(l.scalars) {
-			e.scalars[name] = w.broadcast(p, slices.Index(pointers, name))
+			e.scalars[name] = w.broadcast(p, name)
 		}
-		var steps []int
-		var bodies [][]string
-		add := func(instruction string, bytes, times int) {
+		block := func(bytes, times int) []string {
 			for i := range times {
-				place := func(name string) string { return fmt.Sprintf("%d(R%d)", i*bytes, slices.Index(pointers, name)) }
-				e.load = func(name string) op { return w.move(instruction+" "+place(name)+", F%d", w.temporary()) }
-				e.store = func(name string, v op) { w.move(instruction+" F%d, "+place(name), v) }
+				place := func(name string) string { return fmt.Sprintf("%d(%s)", i*bytes, w.register(name)) }
+				e.load = func(name string) op { return w.move(scalarMove(bytes)+" "+place(name)+", F%d", w.temporary()) }
+				e.set = func(name string, v op) { w.move(scalarMove(bytes)+" F%d, "+place(name), v) }
 				body(e)
 			}
-			lines := w.lines()
-			for i := range sliceNames {
-				lines = append(lines, fmt.Sprintf("ADD $%d, R%d", times*bytes, i))
-			}
-			steps, bodies = append(steps, times*bytes), append(bodies, lines)
+			return w.lines()
 		}
-		add("FMOVQ", vectorBytes, max(1, l.unroll))
-		add(pick(p, "FMOVS", "FMOVD"), int(p), 1)
+		unroll := max(1, l.unroll)
+		vectors, tail := block(vectorBytes, unroll), block(int(p), 1)
 		w.write(w.preamble)
-		for i, step := range steps {
-			w.countDown(step, bodies[i])
+		w.along(l.slices, unroll*vectorBytes, vectors)
+		w.along(l.slices, int(p), tail)
+	})
+}
+
+// along runs lines for each step of the length, and moves the slices on.
+func (w *neonWriter) along(sliceNames string, step int, lines []string) {
+	w.repeat(w.register("length"), step, func() {
+		w.write(lines)
+		for name := range strings.FieldsSeq(sliceNames) {
+			w.line("ADD $%d, %s", step, w.register(name))
 		}
 	})
 }
 
 // reduction is reduction.generate.
 func (w *neonWriter) reduction(r reduction) {
-	w.function(r.name, r.doc, r.pointers(), func(p precision) {
+	w.cases("", 1, func(p precision, _ int) {
 		sliceNames, kept := strings.Fields(r.slices), r.kept(p)
-		scalar := w.broadcast(kept, 1+len(sliceNames))
+		scalar := w.broadcast(kept, r.scalar)
 		accs := []op{w.pin(), w.pin(), w.pin(), w.pin()}
 		read := func(pointer, offset int) op {
 			return w.move(fmt.Sprintf("FMOVQ %d(R%d), F%%d", offset, pointer), w.temporary())
@@ -302,7 +317,7 @@ func (w *neonWriter) reduction(r reduction) {
 		for i, acc := range accs {
 			start := zero()
 			if !r.sums { // as on x86, the last vectors make up for a ragged end
-				w.block = append(w.block, neonInstruction{nil, func([]int) string { return "ADD R1, R8, R10" }})
+				w.block = append(w.block, neonInstruction{nil, func([]int) string { return "ADD R1, " + w.register("length") + ", R10" }})
 				start = r.term(p, nil, scalar, []op{read(10, -vectorBytes*(i+1))})
 			}
 			w.into(p, neonORR, acc, start, start)
@@ -321,18 +336,15 @@ func (w *neonWriter) reduction(r reduction) {
 			r.term(kept, acc, scalar, operands)
 		}
 		body := w.lines()
-		for pointer := range sliceNames {
-			body = append(body, fmt.Sprintf("ADD $%d, R%d", step, 1+pointer))
-		}
 		combine := r.combine(kept)
 		total := combine(combine(accs[0], accs[1]), combine(accs[2], accs[3]))
 		for bytes := 8; bytes >= int(kept); bytes /= 2 {
 			total = combine(total, w.emit(p, neonEXT(bytes), total, total))
 		}
-		w.move(pick(kept, "FMOVS", "FMOVD")+" F%d, (R0)", total)
+		w.move(scalarMove(int(kept))+" F%d, (R0)", total)
 		w.write(w.preamble)
 		w.write(first)
-		w.countDown(step, body)
+		w.along(r.slices, step, body)
 		w.write(w.lines())
 	})
 }

@@ -3,9 +3,12 @@ package main
 import "math"
 
 func generateTrigonometry() {
-	unary("sin", func(p precision, x op) op { return p.sine(x, 0) })
-	unary("cos", func(p precision, x op) op { return p.sine(x, 1) })
-	formula("atan2", "rise run", "", func(e element) op { return e.atan2(e.get("rise"), e.get("run")) })
+	const unlessHuge = ", but the assembly leaves a huge x as it is"
+	unary("sin", "math.Sin", unlessHuge, func(p precision, x op) op { return p.sine(x, 0) })
+	unary("cos", "math.Cos", unlessHuge, func(p precision, x op) op { return p.sine(x, 1) })
+	formula("Atan2(dst, rise, run []T)", "T(atan2(float64(rise), float64(run)))", ", to 3 ulps", func(e element) op {
+		return e.atan2(e.get("rise"), e.get("run"))
+	})
 }
 
 // Minimax fits in powers of x², lowest first.

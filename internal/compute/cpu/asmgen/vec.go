@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"math"
+	"strings"
+)
 
 func generateVec() {
 	generateArithmetic()
@@ -23,65 +26,74 @@ func generateVec() {
 
 func generateArithmetic() {
 	for _, binary := range []struct {
-		name, reversed string
+		name, portable string
+		commutes       bool
 		apply          func(p precision, a, b op) op
 	}{
-		{"add", "", precision.add}, {"sub", "scalarSub", precision.sub},
-		{"mul", "", precision.mul}, {"div", "scalarDiv", precision.div},
-		{"min", "", precision.min}, {"max", "", precision.max},
+		{"Add", "a + b", true, precision.add}, {"Sub", "a - b", false, precision.sub},
+		{"Mul", "a * b", true, precision.mul}, {"Div", "a / b", false, precision.div},
+		{"Min", "min(a, b)", true, precision.min}, {"Max", "max(a, b)", true, precision.max},
 	} {
 		value := func(e element) op { return binary.apply(e.precision, e.get("a"), e.get("b")) }
-		simple(binary.name, "a b", "", value)
-		simple(binary.name+"Scalar", "a", "b", value)
-		if binary.reversed != "" {
-			simple(binary.reversed, "b", "a", value)
+		simple(binary.name+"(dst, a, b []T)", binary.portable, value)
+		simple(binary.name+"Scalar(dst, a []T, b T)", binary.portable, value)
+		if !binary.commutes {
+			simple("Scalar"+binary.name+"(dst []T, a T, b []T)", binary.portable, value)
 		}
 	}
-	simple("and", "a b", "", func(e element) op { return and(e.get("a"), e.get("b")) })
-	simple("or", "a b", "", func(e element) op { return or(e.get("a"), e.get("b")) })
-	simple("xor", "a b", "", func(e element) op { return xor(e.get("a"), e.get("b")) })
-	simple("fill", "", "v", func(e element) op { return e.get("v") })
-	simple("neg", "x", "", func(e element) op { return e.neg(e.get("x")) })
-	simple("abs", "x", "", func(e element) op { return e.abs(e.get("x")) })
-	simple("sqrt", "x", "", func(e element) op { return e.sqrt(e.get("x")) })
-	simple("relu", "x", "", func(e element) op { return e.greater(zero(), e.get("x")) })
-	simple("reluGrad", "grad x", "", func(e element) op {
+	bits := func(name, portable string, apply func(a, b op) op) {
+		w := wrapper{declared: name + "(dst, a, b []uint8)", value: portable}
+		loop{name: w.assemblyName(), doc: loopDoc, slices: "dst a b", unroll: 2}.generate(func(e element) { e.set("dst", apply(e.get("a"), e.get("b"))) })
+		w.pairs("", "bitwise")
+	}
+	bits("And", "a & b", and)
+	bits("Or", "a | b", or)
+	bits("Xor", "a ^ b", xor)
+	simple("Fill(dst []T, v T)", "v", func(e element) op { return e.get("v") })
+	simple("Neg(dst, x []T)", "-x", func(e element) op { return e.neg(e.get("x")) })
+	simple("Abs(dst, x []T)", "T(math.Abs(float64(x)))", func(e element) op { return e.abs(e.get("x")) })
+	simple("Sqrt(dst, x []T)", "T(math.Sqrt(float64(x)))", func(e element) op { return e.sqrt(e.get("x")) })
+	simple("ReLU(dst, x []T)", "choose(x < 0, 0, x)", func(e element) op { return e.greater(zero(), e.get("x")) })
+	simple("ReLUGrad(dst, grad, x []T)", "choose(x <= 0, 0, grad)", func(e element) op {
 		return e.keep(e.compare(e.get("x"), notLessOrEqual, zero()), e.get("grad"))
 	})
-	simple("axpy", "x", "alpha", func(e element) op { return e.addProduct(e.get("dst"), e.get("alpha"), e.get("x")) })
-	simple("addProduct", "a b", "", func(e element) op { return e.addProduct(e.get("dst"), e.get("a"), e.get("b")) })
-	simple("affine", "x", "scale shift", func(e element) op { return e.mulAdd(e.get("x"), e.get("scale"), e.get("shift")) })
+	simple("Axpy(dst []T, alpha T, x []T)", "dst[i] + alpha*x", func(e element) op { return e.addProduct(e.get("dst"), e.get("alpha"), e.get("x")) })
+	simple("AddProduct(dst, a, b []T)", "dst[i] + a*b", func(e element) op { return e.addProduct(e.get("dst"), e.get("a"), e.get("b")) })
+	simple("Affine(dst, x []T, scale, shift T)", "x*scale + shift", func(e element) op { return e.mulAdd(e.get("x"), e.get("scale"), e.get("shift")) })
 	centred := func(e element) op {
 		return e.mulAdd(e.sub(e.get("x"), e.get("mean")), e.get("scale"), e.get("shift"))
 	}
-	simple("normalize", "x", "mean scale shift", centred)
-	simple("normalizeGrad", "grad x", "gain mean scale shift", func(e element) op {
+	simple("Normalize(dst, x []T, mean, scale, shift T)", "(x-mean)*scale + shift", centred)
+	simple("NormalizeGrad(dst, grad, x []T, gain, mean, scale, shift T)", "(x-mean)*scale + shift + grad*gain", func(e element) op {
 		return e.addProduct(centred(e), e.get("grad"), e.get("gain"))
 	})
 }
 
 func generatePiecewise() {
-	for direction, name := range []string{toEven: "round", down: "floor", up: "ceil", towardZero: "trunc"} {
-		formula(name, "x", "", func(e element) op { return e.round(e.get("x"), rounding(direction)) })
+	for direction, name := range []string{toEven: "RoundToEven", down: "Floor", up: "Ceil", towardZero: "Trunc"} {
+		unary(strings.TrimSuffix(name, "ToEven"), "math."+name, "", func(p precision, x op) op { return p.round(x, rounding(direction)) })
 	}
-	formula("sign", "x", "", func(e element) op {
+	formula("Sign(dst, x []T)", "T(flagOf(x > 0)) - T(flagOf(x < 0))", ", so NaN gives 0, as in PyTorch", func(e element) op {
 		x, one := e.get("x"), load(e.constant(1))
 		return e.sub(e.keep(e.compare(zero(), less, x), one), e.keep(e.compare(x, less, zero()), one))
 	})
-	formula("clamp", "x low high", "", func(e element) op { return e.min(e.max(e.get("x"), e.get("low")), e.get("high")) })
-	formula("clampGrad", "grad x low high", "", func(e element) op {
+	formula("Clamp(dst, x, low, high []T)", "min(max(x, low), high)", "", func(e element) op {
+		return e.min(e.max(e.get("x"), e.get("low")), e.get("high"))
+	})
+	formula("ClampGrad(dst, grad, x, low, high []T)", "choose(x >= low && x <= high, grad, 0)", "", func(e element) op {
 		x := e.get("x")
 		return e.keep(and(e.compare(e.get("low"), lessOrEqual, x), e.compare(x, lessOrEqual, e.get("high"))), e.get("grad"))
 	})
-	formula("greaterGrad", "grad a b", "", func(e element) op {
+	formula("GreaterGrad(dst, grad, a, b []T)", "choose(a == b, grad/2, choose(a < b, 0, grad))", "", func(e element) op {
 		g, a, b := e.get("grad"), e.get("a"), e.get("b")
 		return e.choose(e.compare(a, equal, b), e.drop(e.compare(a, less, b), g), e.mul(g, e.constant(0.5)))
 	})
-	formula("leakyReLUGrad", "grad x slope", "", func(e element) op {
+	formula("LeakyReLUGrad(dst, grad, x, slope []T)", "choose(x > 0, grad, grad*slope)", "", func(e element) op {
 		g := e.get("grad")
 		return e.choose(e.compare(zero(), less, e.get("x")), e.mul(g, e.get("slope")), g)
 	})
-	formula("tryMod", "a b", "", func(e element) op {
+	const modulo = " or, if one step of the assembly\n// finds it, to a modulo b, exactly and with the sign of b. A large quotient takes more"
+	formula("TryMod(dst, a, b []T)", "T(math.NaN())", modulo, func(e element) op {
 		a, b := e.get("a"), e.get("b")
 		dividend, divisor := e.abs(a), e.abs(b)
 		quotient := e.round(e.div(dividend, divisor), towardZero)
@@ -95,7 +107,7 @@ func generatePiecewise() {
 		moderate := e.compare(quotient, less, e.constant(float64(int64(1)<<e.mantissaBits())))
 		return e.choose(moderate, load(e.constant(math.NaN())), r)
 	})
-	formula("noteMatches", "x wanted", "note", func(e element) op {
+	formula("NoteMatches(dst, x, wanted []T, note T)", "choose(x == wanted || x != x, note, dst[i])", "", func(e element) op {
 		x := e.get("x")
 		return e.choose(or(e.compare(x, equal, e.get("wanted")), e.compare(x, unordered, x)), e.get("dst"), e.get("note"))
 	})

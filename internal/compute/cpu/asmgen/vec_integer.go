@@ -68,14 +68,18 @@ func (t integer) eachPair(value func(a, b op) op) {
 
 func generateIntegers() {
 	type operation struct {
-		name  string
-		apply func(t integer, a, b op) op
+		name, portable string
+		apply          func(t integer, a, b op) op
 	}
-	for _, o := range []operation{{"add", integer.add}, {"sub", integer.sub}, {"mul", integer.mul}, {"min", integer.min}, {"max", integer.max}} {
-		function(o.name+"Integers", "(dst, a, b *byte, count, size int)", loopDoc)
+	for _, o := range []operation{
+		{"Add", "a + b", integer.add}, {"Sub", "a - b", integer.sub}, {"Mul", "a * b", integer.mul}, {"Min", "min(a, b)", integer.min}, {"Max", "max(a, b)", integer.max},
+	} {
+		w := wrapper{declared: o.name + "Integers(dst, a, b []T)", value: o.portable}
+		w.pairs("[T Integer]", "inLines")
+		function(w.assemblyName(), "(dst, a, b *byte, count, size int)", loopDoc)
 		eachInteger(func(t integer) { t.eachPair(func(a, b op) op { return o.apply(t, a, b) }) })
 	}
-	for _, o := range []operation{{"least", integer.min}, {"greatest", integer.max}} {
+	for _, o := range []operation{{name: "least", apply: integer.min}, {name: "greatest", apply: integer.max}} {
 		function(o.name+"Integer", "(out, x *byte, count, size int)", "stores it at the start of out, which has 8 bytes.")
 		eachInteger(func(t integer) {
 			combine, best := func(a, b op) op { return o.apply(t, a, b) }, load(at(param("x"), 0))
@@ -92,14 +96,16 @@ func generateIntegers() {
 
 func generateByteComparisons() {
 	const t = integer(1)
-	compare := func(name string, value func(a, b, ones op) op) {
-		function(name, "(dst, a, b *byte, count, size int)", loopDoc)
+	compare := func(name, test string, value func(a, b, ones op) op) {
+		w := wrapper{declared: name + "Bytes(dst, a, b []uint8)", value: "flagOf(" + test + ")"}
+		w.pairs("", "inLines")
+		function(w.assemblyName(), "(dst, a, b *byte, count, size int)", loopDoc)
 		ones := load(single.bits(0x01010101))
 		t.eachPair(func(a, b op) op { return value(a, b, ones) })
 		ret()
 	}
 	excess := func(a, b op) op { return emit(asm.VPSUBUSB, a, b) } // a - b, or 0 if that is negative
-	compare("equalBytes", func(a, b, ones op) op { return excess(ones, xor(a, b)) })
-	compare("lessBytes", func(a, b, ones op) op { return t.min(excess(b, a), ones) })
-	compare("lessOrEqualBytes", func(a, b, ones op) op { return excess(ones, excess(a, b)) })
+	compare("Equal", "a == b", func(a, b, ones op) op { return excess(ones, xor(a, b)) })
+	compare("Less", "a < b", func(a, b, ones op) op { return t.min(excess(b, a), ones) })
+	compare("LessOrEqual", "a <= b", func(a, b, ones op) op { return excess(ones, excess(a, b)) })
 }

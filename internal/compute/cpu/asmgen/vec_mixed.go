@@ -93,10 +93,12 @@ func (p precision) loadFlags(m mem) op {
 
 func generateSelections() {
 	for _, c := range []struct {
-		name      string
-		predicate operand.U8
-	}{{"equal", equal}, {"notEqual", notEqual}, {"less", less}, {"lessOrEqual", lessOrEqual}} {
-		function(c.name, "(dst, a, b *byte, count int, wide bool)", loopDoc)
+		name, test string
+		predicate  operand.U8
+	}{{"Equal", "a == b", equal}, {"NotEqual", "a != b", notEqual}, {"Less", "a < b", less}, {"LessOrEqual", "a <= b", lessOrEqual}} {
+		w := wrapper{declared: c.name + "(dst []uint8, a, b []T)", value: "flagOf(" + c.test + ")"}
+		w.pairs("[T Float]", "compared")
+		function(w.assemblyName(), "(dst, a, b *byte, count int, wide bool)", loopDoc)
 		eachPrecision(func(p precision) {
 			eachStreamVector(p.lanes(), []stream{{"dst", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
 				p.storeFlags(p.compare(load(m[1]), c.predicate, m[2]), m[0])

@@ -8,13 +8,6 @@ import (
 
 // These wrap the assembly. Strides and offsets are in elements.
 
-func lanes[T isa.Float]() int {
-	if isa.AVX512 {
-		return 64 / isa.Size[T]()
-	}
-	return 32 / isa.Size[T]()
-}
-
 // panelVectors is how many vectors of results multiply keeps for each row.
 func panelVectors() int {
 	if isa.AVX512 {
@@ -67,14 +60,11 @@ type product[T isa.Float] struct {
 
 // multiply computes the product. It meanwhile fetches next into the cache.
 func (p *product[T]) multiply(c, a, b, next []T) {
-	kernel, ahead, step := multiplyAVX2, isa.Start(b), 0
-	if isa.AVX512 {
-		kernel = multiplyAVX512
-	}
+	ahead, step := isa.Start(b), 0
 	if steps := len(p.rows) / 6 * len(p.terms); len(next) > 0 && steps > 0 {
 		ahead, step = isa.Start(next), min(64, ceilDiv(len(next)*isa.Size[T](), steps))
 	}
-	kernel(isa.Start(a), isa.Start(b), isa.Start(c), isa.Addr(&p.rows[0]), isa.Addr(&p.terms[0]),
+	multiplyVector(isa.Start(a), isa.Start(b), isa.Start(c), isa.Addr(&p.rows[0]), isa.Addr(&p.terms[0]),
 		len(p.rows), len(p.terms), p.vectors, ahead, step, p.accumulate, p.lanewise, isa.Wide[T]())
 }
 
@@ -90,40 +80,26 @@ type turn[T isa.Float] struct {
 // mustFit panics unless the slices hold all that the turn touches.
 func (t *turn[T]) mustFit(rows, vectors []T) {
 	_ = rows[(t.count-1)*t.rowsStep+(t.lanes-1)*t.rowStride+t.width-1]
-	_ = vectors[(t.count-1)*t.vectorsStep+(t.width-1)*t.vectorStride+lanes[T]()-1]
+	_ = vectors[(t.count-1)*t.vectorsStep+(t.width-1)*t.vectorStride+isa.Lanes[T]()-1]
 }
 
 // toLanes also clears the lanes that have no row.
 func (t *turn[T]) toLanes(vectors, rows []T) {
 	t.mustFit(rows, vectors)
-	kernel, size := toLanesAVX2, isa.Size[T]()
-	if isa.AVX512 {
-		kernel = toLanesAVX512
-	}
-	kernel(isa.Start(rows), t.rowStride*size, t.rowsStep*size, isa.Start(vectors), t.vectorStride*size, t.vectorsStep*size,
+	size := isa.Size[T]()
+	toLanesVector(isa.Start(rows), t.rowStride*size, t.rowsStep*size, isa.Start(vectors), t.vectorStride*size, t.vectorsStep*size,
 		t.lanes, t.width*size, t.count, t.ahead*size, isa.Wide[T]())
 }
 
 func (t *turn[T]) fromLanes(rows, vectors []T, accumulate bool) {
 	t.mustFit(rows, vectors)
-	kernel, size := fromLanesAVX2, isa.Size[T]()
-	if isa.AVX512 {
-		kernel = fromLanesAVX512
-	}
-	kernel(isa.Start(rows), t.rowStride*size, t.rowsStep*size, isa.Start(vectors), t.vectorStride*size, t.vectorsStep*size,
+	size := isa.Size[T]()
+	fromLanesVector(isa.Start(rows), t.rowStride*size, t.rowsStep*size, isa.Start(vectors), t.vectorStride*size, t.vectorsStep*size,
 		t.lanes, t.width*size, t.count, t.ahead*size, accumulate, isa.Wide[T]())
 }
 
-// A transform is one of Winograd's, in AVX2 and in AVX-512.
-type transform [2]func(dst *byte, dstRow, dstCol, dstStep int, src *byte, srcRow, srcCol, srcStep, count int, scratch *byte, wide bool)
-
-var (
-	fromWindow = transform{fromWindowAVX2, fromWindowAVX512}
-	fromTile   = transform{fromTileAVX2, fromTileAVX512}
-	fromKernel = transform{fromKernelAVX2, fromKernelAVX512}
-	toTile     = transform{toTileAVX2, toTileAVX512}
-	toKernel   = transform{toKernelAVX2, toKernelAVX512}
-)
+// A transform is one of Winograd's.
+type transform func(dst *byte, dstRow, dstCol, dstStep int, src *byte, srcRow, srcCol, srcStep, count int, scratch *byte, wide bool) bool
 
 // squares is a run of squares of vectors, a step apart.
 type squares[T isa.Float] struct {
@@ -135,24 +111,21 @@ type squares[T isa.Float] struct {
 // whether all results of toTile and toKernel were finite.
 type transformer[T isa.Float] []T
 
-func transformerSize[T isa.Float]() int { return (points + 1) * lanes[T]() }
+func transformerSize[T isa.Float]() int { return (points + 1) * isa.Lanes[T]() }
 
 func newTransformer[T isa.Float](room []T) transformer[T] {
-	clear(room[points*lanes[T]():])
+	clear(room[points*isa.Lanes[T]():])
 	return room[:transformerSize[T]()]
 }
 
 func (t transformer[T]) apply(f transform, dst, src squares[T], count int) {
-	kernel, size := f[0], isa.Size[T]()
-	if isa.AVX512 {
-		kernel = f[1]
-	}
-	kernel(isa.Start(dst.data), dst.row*size, dst.col*size, dst.step*size,
+	size := isa.Size[T]()
+	f(isa.Start(dst.data), dst.row*size, dst.col*size, dst.step*size,
 		isa.Start(src.data), src.row*size, src.col*size, src.step*size, count, isa.Start(t), isa.Wide[T]())
 }
 
 func (t transformer[T]) finite() bool {
-	for _, alarm := range t[points*lanes[T]():] {
+	for _, alarm := range t[points*isa.Lanes[T]():] {
 		if alarm != 0 {
 			return false
 		}

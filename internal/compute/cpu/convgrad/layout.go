@@ -27,7 +27,7 @@ const maxTaps, maxStride, maxReach = 1024, 16, 1024
 // reports false if conv does better.
 func newLayer[T isa.Float](s window.Conv, results int) (layer[T], bool) {
 	s.MustBeValid()
-	l := layer[T]{Conv: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: lanes[T]()}
+	l := layer[T]{Conv: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: isa.Lanes[T]()}
 	for _, a := range [...]window.Axis{s.H, s.W} {
 		if min(a.Size, a.Out()) == 0 || a.Kernel > maxTaps || a.Stride > maxStride || a.Dilation > maxReach/a.Kernel {
 			return l, false

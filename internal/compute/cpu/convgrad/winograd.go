@@ -133,7 +133,7 @@ func (w *winogradInput[T]) transformKernels(s scratch[T], dst, weight []T, set, 
 			w.failed.Store(true)
 		}
 		backwards := squares[T]{turned[8*w.lanes:], -3 * w.lanes, -w.lanes, 9 * w.lanes}
-		transformer[T](s.in(w.transformer)).apply(fromKernel, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
+		transformer[T](s.in(w.transformer)).apply(fromKernelVector, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
 	}
 }
 
@@ -169,7 +169,7 @@ func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, w
 		w.outputs(dy).read(turned, w.dy, set, v, w.reads.of(b))
 		watch.look(v)
 		dst := windows[v/w.outStep*points*w.windowPoint+v%w.outStep*count*w.lanes:]
-		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.dy, b.extent())
+		t.toPoints(fromWindowVector, atPoints(dst, w.windowPoint, w.lanes), turned, w.dy, b.extent())
 	}
 	var blanks [ownTiles]outlier.Blanks
 	if !watch.finish(w.sample, blanks[:]) {
@@ -197,7 +197,7 @@ func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, w
 		}
 		for v := range vectors.count {
 			eachRowOfTiles(turned, w.dx, b.extent(), func(row squares[T], before int) {
-				t.apply(toTile, row, atPoints(sums[before*width+v*w.lanes:], w.sumPoint, width), b.cols.count)
+				t.apply(toTileVector, row, atPoints(sums[before*width+v*w.lanes:], w.sumPoint, width), b.cols.count)
 				w.clearBlanks(row.data, blanks[before:][:b.cols.count])
 			})
 			w.inputs(dx).write(turned, w.dx, set, vectors.first+v, tiles.of(b))
@@ -262,7 +262,7 @@ func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task wei
 			seen.x = max(seen.x, largestOf(turned, w.x, w.reads.of(b).extent()))
 		}
 		dst := windows[v/w.rowStep*points*w.windowPoint+v%w.rowStep*count*w.lanes:]
-		t.toPoints(fromWindow, atPoints(dst, w.windowPoint, w.lanes), turned, w.x, b.extent())
+		t.toPoints(fromWindowVector, atPoints(dst, w.windowPoint, w.lanes), turned, w.x, b.extent())
 	}
 	p := product[T]{terms: newTable(s.in(w.terms)).add(count, 0, w.lanes, 0, width)}
 	for panel := task.panels.first; panel < task.panels.end(); panel++ {
@@ -272,7 +272,7 @@ func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task wei
 			if task.ins.first == 0 {
 				seen.dy = max(seen.dy, largestOf(turned, w.dy, tiles.of(b).extent()))
 			}
-			t.toPoints(fromTile, atPoints(grads[v*w.lanes:], w.tilePoint, width), turned, w.dy, b.extent())
+			t.toPoints(fromTileVector, atPoints(grads[v*w.lanes:], w.tilePoint, width), turned, w.dy, b.extent())
 		}
 		for i := range ceilDiv(task.ins.count, w.rowStep) {
 			parallel.Check(ctx)
@@ -289,7 +289,7 @@ func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task wei
 			}
 			for v := range vectors.count {
 				kernels := squares[T]{turned[v*w.lanes:], 3 * width, width, 9 * width}
-				t.apply(toKernel, kernels, atPoints(sums[v*w.lanes:], w.sumPoint, width), ins.count)
+				t.apply(toKernelVector, kernels, atPoints(sums[v*w.lanes:], w.sumPoint, width), ins.count)
 			}
 			w.writeWeights(task.result, turned, task.set, ins, panel, accumulate)
 		}

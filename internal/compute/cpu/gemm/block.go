@@ -58,7 +58,7 @@ func (p *Product[T]) tiles(a *Matrix[T], b *Panels[T], first, rows int) {
 		if left := rows - i; left == 7 || left == 8 {
 			n = 4 // fewer rows cannot keep the multipliers busy
 		}
-		tileKernel(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
+		tilesVector(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
 			isa.Addr(&b.Data[b.Offset]), b.RowStride*size, b.PanelStride*size,
 			isa.Addr(&p.C[(first+i)*p.CStride]), p.CStride*size, n, p.N*size, p.K, p.Accumulate, isa.Wide[T]())
 		i += n

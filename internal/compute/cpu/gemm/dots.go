@@ -42,10 +42,10 @@ func (p *Product[T]) dots() {
 		for j := 0; j < shorts; j += shortStep {
 			x, y, ys := isa.Addr(&long.Data[long.index(i, 0)]), isa.Addr(&short.Data[short.index(j, 0)]), min(shortStep, shorts-j)
 			if n > 1 && c.ColStride == 1 {
-				dotKernel(isa.Addr(&p.C[c.index(j, i)]), c.RowStride*size, x, xRow, n/4, y, short.RowStride*size, ys, p.K*size, p.Accumulate, isa.Wide[T]())
+				dotsVector(isa.Addr(&p.C[c.index(j, i)]), c.RowStride*size, x, xRow, n/4, y, short.RowStride*size, ys, p.K*size, p.Accumulate, isa.Wide[T]())
 				continue
 			}
-			dotKernel(isa.Addr(&stage), stagedDots*size, x, xRow, ceilDiv(n, 4), y, short.RowStride*size, ys, p.K*size, false, isa.Wide[T]())
+			dotsVector(isa.Addr(&stage), stagedDots*size, x, xRow, ceilDiv(n, 4), y, short.RowStride*size, ys, p.K*size, false, isa.Wide[T]())
 			for s := range ys {
 				for r, sum := range stage[s*stagedDots:][:n] {
 					p.store(c.index(j+s, i+r), sum)

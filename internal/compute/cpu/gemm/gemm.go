@@ -21,8 +21,8 @@ import (
 )
 
 //go:generate go run ../asmgen
-//go:generate go run ../asmgen -avx512
 //go:generate go run ../asmgen -neon
+//go:generate go run ../asmgen -avx512
 
 // A Matrix has element (i, j) at Data[Offset+i*RowStride+j*ColStride]. Strides
 // may be zero or negative.

@@ -37,7 +37,7 @@ func pack[T vec.Float](buffer []T, b Matrix[T], depth, cols int) Panels[T] {
 	buffer = buffer[:PanelsSize[T](depth, cols)]
 	panels, width, size := NewPanels(buffer, depth), PanelWidth[T](), isa.Size[T]()
 	if vectorized() && b.ColStride == 1 {
-		packKernel(isa.Start(buffer), panels.PanelStride*size, isa.Addr(&b.Data[b.Offset]), b.RowStride*size, depth, cols*size)
+		packVector(isa.Start(buffer), panels.PanelStride*size, isa.Addr(&b.Data[b.Offset]), b.RowStride*size, depth, cols*size)
 		return panels
 	}
 	for j := 0; j < cols; j += width {
@@ -76,13 +76,20 @@ func copyMatrix[T vec.Float](dst []T, dstStride int, src Matrix[T], rows, cols i
 // fits. The last blocks overlap those before them, which leaves no remainder.
 func transpose[T vec.Float](dst []T, dstStride int, src *Matrix[T], rows, cols int) bool {
 	size := isa.Size[T]()
-	kernel, height, width := transposerFor(rows*size, cols*size)
-	if kernel == noTransposer {
+	height, width := 16/size, 32/size // of the kernel's block
+	if !vectorized() || rows < height || cols < width {
 		return false
 	}
-	height, width = height/size, width/size
+	narrow := isa.AVX512 && min(rows, cols) < PanelWidth[T]() // for AVX-512's block
+	if isa.AVX512 && !narrow {
+		height, width = PanelWidth[T](), PanelWidth[T]()
+	}
 	block := func(i, j, rows int) {
-		kernel.run(isa.Addr(&dst[i*dstStride+j]), dstStride*size, isa.Addr(&src.Data[src.index(i, j)]), src.ColStride*size, rows*size, isa.Wide[T]())
+		if to, from := isa.Addr(&dst[i*dstStride+j]), isa.Addr(&src.Data[src.index(i, j)]); narrow {
+			transposeAVX2(to, dstStride*size, from, src.ColStride*size, rows*size, isa.Wide[T]())
+		} else {
+			transposeVector(to, dstStride*size, from, src.ColStride*size, rows*size, isa.Wide[T]())
+		}
 	}
 	tall := rows &^ (height - 1)
 	for j := 0; j < cols; j += width {

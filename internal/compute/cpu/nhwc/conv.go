@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/window"
@@ -53,7 +54,7 @@ func (c *Conv) Pays() bool {
 	case !c.Supported():
 		return false
 	case c.Groups > 1:
-		return c.filters() >= lanes()
+		return c.filters() >= isa.Lanes[float32]()
 	}
 	return c.Out > 4 || c.taps() == 1
 }

@@ -1,10 +1,13 @@
 package nhwc
 
-import "github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+import (
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+)
 
 // stages reports whether tasks copy their input to a band, or read it where it lies.
 func (s *schedule) stages() bool {
-	return s.PlanarX || s.H.Padding > 0 || s.W.Padding > 0 || s.Depthwise() && s.In%lanes() != 0
+	return s.PlanarX || s.H.Padding > 0 || s.W.Padding > 0 || s.Depthwise() && s.In%isa.Lanes[float32]() != 0
 }
 
 func (s *schedule) sizeDirect() {

@@ -20,17 +20,13 @@ type product struct {
 }
 
 func (p *product) compute() {
-	ahead, aheadStep := start(p.weights), 0
+	ahead, aheadStep := isa.Start(p.weights), 0
 	if len(p.upcoming) > 0 {
 		steps := ceilDiv(len(p.corners), 6) * len(p.taps) * p.run
-		ahead, aheadStep = start(p.upcoming), min(ceilDiv(len(p.upcoming)*word, steps), line*word)
+		ahead, aheadStep = isa.Start(p.upcoming), min(ceilDiv(len(p.upcoming)*word, steps), line*word)
 	}
-	kernel := correlateAVX2
-	if isa.AVX512 {
-		kernel = correlateAVX512
-	}
-	kernel(start(p.dst), p.dstRow*word, start(p.src), start(p.corners), len(p.corners), start(p.taps), start(p.taps[len(p.taps)-1:]),
-		p.run*word, start(p.weights), p.width*word, start(p.bias), start(p.addend), isa.Addr(p.limits), ahead, aheadStep, p.separateInputs)
+	correlateVector(isa.Start(p.dst), p.dstRow*word, isa.Start(p.src), isa.Start(p.corners), len(p.corners), isa.Start(p.taps), isa.Start(p.taps[len(p.taps)-1:]),
+		p.run*word, isa.Start(p.weights), p.width*word, isa.Start(p.bias), isa.Start(p.addend), isa.Addr(p.limits), ahead, aheadStep, p.separateInputs)
 }
 
 // A finishing is what becomes of each element, in order. Each part may be nil.
@@ -44,12 +40,8 @@ type finishing struct {
 // apply reports whether all of src was finite.
 func (f finishing) apply(dst []float32, dstRow int, src []float32, srcRow, pixels, channels int) bool {
 	_, _ = dst[(pixels-1)*dstRow+channels-1], src[(pixels-1)*srcRow+channels-1]
-	if isa.AVX512 {
-		return finishAVX512(start(dst), dstRow*word, start(src), srcRow*word, pixels, channels*word,
-			start(f.scale), start(f.shift), start(f.addend), start(f.slopes), isa.Addr(f.limits))
-	}
-	return finishAVX2(start(dst), dstRow*word, start(src), srcRow*word, pixels, channels*word,
-		start(f.scale), start(f.shift), start(f.addend), start(f.slopes), isa.Addr(f.limits))
+	return finishVector(isa.Start(dst), dstRow*word, isa.Start(src), srcRow*word, pixels, channels*word,
+		isa.Start(f.scale), isa.Start(f.shift), isa.Start(f.addend), isa.Start(f.slopes), isa.Addr(f.limits))
 }
 
 // A spacing says where runs start: each one step after the last, but jump after
@@ -63,9 +55,9 @@ func transpose(dst []float32, runs spacing, src []float32, srcRow, rows, cols in
 	_ = src[(rows-1)*srcRow+cols-1]
 	switch {
 	case isa.AVX512 && rows >= 16:
-		transposeAVX512(start(dst), runs.step*word, runs.period, runs.jump*word, start(src), srcRow*word, rows, cols)
+		transposeAVX512(isa.Start(dst), runs.step*word, runs.period, runs.jump*word, isa.Start(src), srcRow*word, rows, cols)
 	case rows >= 8:
-		transposeAVX2(start(dst), runs.step*word, runs.period, runs.jump*word, start(src), srcRow*word, rows, cols)
+		transposeAVX2(isa.Start(dst), runs.step*word, runs.period, runs.jump*word, isa.Start(src), srcRow*word, rows, cols)
 	default:
 		for col, at := 0, 0; col < cols; col, at = col+runs.period, at+(runs.period-1)*runs.step+runs.jump {
 			transposeFew(dst[at:], runs.step, src[col:], srcRow, rows, min(runs.period, cols-col))
@@ -97,25 +89,9 @@ type lines struct {
 }
 
 func spreadInput(dst, src lines, count, width int) {
-	kernel := spreadInputAVX2
-	if isa.AVX512 {
-		kernel = spreadInputAVX512
-	}
-	kernel(start(dst.data), dst.step*word, dst.next*word, start(src.data), src.step*word, src.next*word, count, width*word)
+	spreadInputVector(isa.Start(dst.data), dst.step*word, dst.next*word, isa.Start(src.data), src.step*word, src.next*word, count, width*word)
 }
 
 func gatherOutput(dst, src lines, count, width int) {
-	kernel := gatherOutputAVX2
-	if isa.AVX512 {
-		kernel = gatherOutputAVX512
-	}
-	kernel(start(dst.data), dst.step*word, dst.next*word, start(src.data), src.step*word, src.next*word, count, width*word)
-}
-
-func spreadWeights(dst []float32, dstStep int, src []float32, srcStep, width, row int) {
-	kernel := spreadWeightsAVX2
-	if isa.AVX512 {
-		kernel = spreadWeightsAVX512
-	}
-	kernel(start(dst), dstStep*word, start(src), srcStep*word, width*word, row)
+	gatherOutputVector(isa.Start(dst.data), dst.step*word, dst.next*word, isa.Start(src.data), src.step*word, src.next*word, count, width*word)
 }

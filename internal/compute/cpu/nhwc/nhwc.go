@@ -14,7 +14,6 @@ package nhwc
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
@@ -40,22 +39,12 @@ func PanelWidth() int {
 	return 16
 }
 
-func lanes() int {
-	if isa.AVX512 {
-		return 16
-	}
-	return 8
-}
-
 func ceilDiv(a, b int) int    { return (a + b - 1) / b }
 func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
 
 // evenStep returns the step that cuts n into the fewest nearly equal pieces, none
 // longer than most.
 func evenStep(n, most int) int { return ceilDiv(n, ceilDiv(n, max(most, 1))) }
-
-// start returns where s begins, or nil if it is nil.
-func start[T any](s []T) *byte { return (*byte)(unsafe.Pointer(unsafe.SliceData(s))) }
 
 // from is s[i:], but keeps an absent operand absent.
 func from(s []float32, i int) []float32 {

@@ -1,6 +1,7 @@
 package nhwc
 
 import (
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
@@ -119,7 +120,7 @@ func (t *task) multiplyPoints(p *product, c chunk) bool {
 	p.width, p.run, p.dstRow = c.width, c.channels, roundUp(c.width, line)
 	weightStride, outputStride := pointStride(tap), pointStride(len(p.corners)*p.dstRow)
 	for i := range points {
-		spreadWeights(t.scratch[weightPoints], weightStride, weights, tap, tap, i)
+		spreadWeightsVector(isa.Start(t.scratch[weightPoints]), weightStride*word, isa.Start(weights), tap*word, tap*word, i)
 		if i == telling && !(outlier.Largest(t.scratch[weightPoints][telling*weightStride:][:tap]) <= centreFactor*t.weightLimit) {
 			return false
 		}

@@ -75,12 +75,8 @@ func (t *strip[T]) moments(grad, x []T) (sums, dots [maxLanes]float64) {
 		grad = x
 	}
 	t.eachPiece(func(start, runs, length int) {
-		switch out, centres, g, x := isa.Addr(&byLane), isa.Addr(&t.centre), grad[start:], x[start:]; {
-		case isa.AVX512:
-			momentsAVX512(out, centres, isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]())
-		case isa.AVX2:
-			momentsAVX2(out, centres, isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]())
-		default:
+		g, x := grad[start:], x[start:]
+		if !momentsVector(isa.Addr(&byLane), isa.Addr(&t.centre), isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]()) {
 			for run := range runs {
 				t.addMoments(&byLane, g[run*stride:][:length], x[run*stride:][:length], hasGrad)
 			}
@@ -121,12 +117,8 @@ func (t *strip[T]) apply(dst, grad, x []T) {
 		grad = x
 	}
 	t.eachPiece(func(start, runs, length int) {
-		switch dst, by, g, x := dst[start:], isa.Addr(&t.coefficients), grad[start:], x[start:]; {
-		case isa.AVX512:
-			applyAVX512(isa.Start(dst), by, isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]())
-		case isa.AVX2:
-			applyAVX2(isa.Start(dst), by, isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]())
-		default:
+		dst, g, x := dst[start:], grad[start:], x[start:]
+		if !applyVector(isa.Start(dst), isa.Addr(&t.coefficients), isa.Start(g), isa.Start(x), runs, stride*size, length*size, hasGrad, isa.Wide[T]()) {
 			for run := range runs {
 				t.applyToRun(dst[run*stride:][:length], g[run*stride:][:length], x[run*stride:][:length], hasGrad)
 			}

@@ -53,30 +53,16 @@ func valueOf[T isa.Float](s size) float64 {
 	return float64(math.Float32frombits(s))
 }
 
-func bytesOf[T any](x []T) *byte { return (*byte)(unsafe.Pointer(unsafe.SliceData(x))) }
-
-func raise(dst, src *byte, width int, keep uint64) {
-	if isa.AVX512 {
-		raiseAVX512(dst, src, width, keep)
-	} else {
-		raiseAVX2(dst, src, width, keep)
-	}
-}
-
 func raiseByPixel[T isa.Float](dst []size, src []T, channels, stride int) {
 	_ = src[(len(dst)-1)*stride+channels-1]
 	keep, _ := sizeBits[T]()
-	if bytes := isa.Size[T](); isa.AVX512 {
-		raiseByPixelAVX512(bytesOf(dst), bytesOf(src), channels*bytes, len(dst), stride*bytes, keep)
-	} else {
-		raiseByPixelAVX2(bytesOf(dst), bytesOf(src), channels*bytes, len(dst), stride*bytes, keep)
-	}
+	raiseByPixelVector(isa.Start(dst), isa.Start(src), channels*isa.Size[T](), len(dst), stride*isa.Size[T](), keep)
 }
 
 // Raise raises each element of dst, which starts as zeros, to about the magnitude of src's.
 func Raise[T isa.Float](dst, src []T) {
 	keep, _ := sizeBits[T]()
-	raise(bytesOf(dst), bytesOf(src[:len(dst)]), len(dst)*isa.Size[T](), keep)
+	raiseVector(isa.Start(dst), isa.Start(src[:len(dst)]), len(dst)*isa.Size[T](), keep)
 }
 
 // Largest returns the greatest magnitude in x, to six digits, or NaN.
@@ -121,7 +107,7 @@ type Sizes[T isa.Float] struct {
 // NewSizes returns zeros. It uses an element of room for each pixel.
 func NewSizes[T isa.Float](room []T, images, rows, cols int) Sizes[T] {
 	n := images * rows * cols
-	pixels := unsafe.Slice((*size)(unsafe.Pointer(bytesOf(room[:n]))), n)
+	pixels := unsafe.Slice((*size)(unsafe.Pointer(isa.Start(room[:n]))), n)
 	clear(pixels)
 	return Sizes[T]{pixels, rows, cols}
 }
@@ -142,7 +128,7 @@ func (b Blanks) Has(row, col int) bool { return b>>(row%tileSide*tileSide+col%ti
 // to give up on, so it marks them in each tile's blanks, for the caller to clear.
 func (s Sizes[T]) Examine(rows, cols int, all *Sample[T], blanks []Blanks) bool {
 	for _, step := range [...]int{1, 1, s.cols, s.cols} { // which leaves the largest of each 3×3
-		raise(bytesOf(s.pixels), bytesOf(s.pixels[step:]), 4*(len(s.pixels)-step), math.MaxUint64)
+		raiseVector(isa.Start(s.pixels), isa.Start(s.pixels[step:]), 4*(len(s.pixels)-step), math.MaxUint64)
 	}
 	_, doubling := sizeBits[T]()
 	for rest := s.pixels; len(rest) > 0; rest = rest[s.rows*s.cols:] {

@@ -107,15 +107,15 @@ func absAVX2(dst, x *byte, length int, wide bool)
 //go:noescape
 func sqrtAVX2(dst, x *byte, length int, wide bool)
 
-// reluAVX2 is the vector loop of that name.
+// reLUAVX2 is the vector loop of that name.
 //
 //go:noescape
-func reluAVX2(dst, x *byte, length int, wide bool)
+func reLUAVX2(dst, x *byte, length int, wide bool)
 
-// reluGradAVX2 is the vector loop of that name.
+// reLUGradAVX2 is the vector loop of that name.
 //
 //go:noescape
-func reluGradAVX2(dst, grad, x *byte, length int, wide bool)
+func reLUGradAVX2(dst, grad, x *byte, length int, wide bool)
 
 // axpyAVX2 is the vector loop of that name.
 //
@@ -262,15 +262,15 @@ func atan2AVX2(dst, rise, run *byte, length int, wide bool)
 //go:noescape
 func sigmoidAVX2(dst, x *byte, length int, wide bool)
 
-// siluAVX2 is the vector loop of that name.
+// siLUAVX2 is the vector loop of that name.
 //
 //go:noescape
-func siluAVX2(dst, x *byte, length int, wide bool)
+func siLUAVX2(dst, x *byte, length int, wide bool)
 
-// geluAVX2 is the vector loop of that name.
+// gELUAVX2 is the vector loop of that name.
 //
 //go:noescape
-func geluAVX2(dst, x *byte, length int, wide bool)
+func gELUAVX2(dst, x *byte, length int, wide bool)
 
 // tanhGradAVX2 is the vector loop of that name.
 //
@@ -282,15 +282,15 @@ func tanhGradAVX2(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func sigmoidGradAVX2(dst, grad, x *byte, length int, wide bool)
 
-// siluGradAVX2 is the vector loop of that name.
+// siLUGradAVX2 is the vector loop of that name.
 //
 //go:noescape
-func siluGradAVX2(dst, grad, x *byte, length int, wide bool)
+func siLUGradAVX2(dst, grad, x *byte, length int, wide bool)
 
-// geluGradAVX2 is the vector loop of that name.
+// gELUGradAVX2 is the vector loop of that name.
 //
 //go:noescape
-func geluGradAVX2(dst, grad, x *byte, length int, wide bool)
+func gELUGradAVX2(dst, grad, x *byte, length int, wide bool)
 
 // sgdAVX2 is the loop of SGDStep.
 //

@@ -2298,9 +2298,9 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func reluAVX2(dst *byte, x *byte, length int, wide bool)
+// func reLUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX
-TEXT ·reluAVX2(SB), NOSPLIT, $0-25
+TEXT ·reLUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -2404,9 +2404,9 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func reluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func reLUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX
-TEXT ·reluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·reLUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -7950,9 +7950,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func siluAVX2(dst *byte, x *byte, length int, wide bool)
+// func siLUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·siluAVX2(SB), NOSPLIT, $0-25
+TEXT ·siLUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8156,9 +8156,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func geluAVX2(dst *byte, x *byte, length int, wide bool)
+// func gELUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·geluAVX2(SB), NOSPLIT, $0-25
+TEXT ·gELUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8614,9 +8614,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func siluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func siLUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·siluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·siLUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8842,9 +8842,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func geluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func gELUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·geluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·gELUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX

@@ -67,11 +67,11 @@ func absAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this archi
 // sqrtAVX2 is the vector loop of that name.
 func sqrtAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// reluAVX2 is the vector loop of that name.
-func reluAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// reLUAVX2 is the vector loop of that name.
+func reLUAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// reluGradAVX2 is the vector loop of that name.
-func reluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// reLUGradAVX2 is the vector loop of that name.
+func reLUGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // axpyAVX2 is the vector loop of that name.
 func axpyAVX2(dst, x, alpha *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
@@ -176,11 +176,11 @@ func atan2AVX2(dst, rise, run *byte, length int, wide bool) { panic("no AVX2 on 
 // sigmoidAVX2 is the vector loop of that name.
 func sigmoidAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// siluAVX2 is the vector loop of that name.
-func siluAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// siLUAVX2 is the vector loop of that name.
+func siLUAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// geluAVX2 is the vector loop of that name.
-func geluAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// gELUAVX2 is the vector loop of that name.
+func gELUAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // tanhGradAVX2 is the vector loop of that name.
 func tanhGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
@@ -190,11 +190,11 @@ func sigmoidGradAVX2(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX2 on this architecture")
 }
 
-// siluGradAVX2 is the vector loop of that name.
-func siluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// siLUGradAVX2 is the vector loop of that name.
+func siLUGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// geluGradAVX2 is the vector loop of that name.
-func geluGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
+// gELUGradAVX2 is the vector loop of that name.
+func gELUGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
 // sgdAVX2 is the loop of SGDStep.
 func sgdAVX2(param, grad, velocity, step, decay, momentum, gain *byte, length int, decays, moves, underway, nesterov, wide bool) {

@@ -107,15 +107,15 @@ func absAVX512(dst, x *byte, length int, wide bool)
 //go:noescape
 func sqrtAVX512(dst, x *byte, length int, wide bool)
 
-// reluAVX512 is the vector loop of that name.
+// reLUAVX512 is the vector loop of that name.
 //
 //go:noescape
-func reluAVX512(dst, x *byte, length int, wide bool)
+func reLUAVX512(dst, x *byte, length int, wide bool)
 
-// reluGradAVX512 is the vector loop of that name.
+// reLUGradAVX512 is the vector loop of that name.
 //
 //go:noescape
-func reluGradAVX512(dst, grad, x *byte, length int, wide bool)
+func reLUGradAVX512(dst, grad, x *byte, length int, wide bool)
 
 // axpyAVX512 is the vector loop of that name.
 //
@@ -262,15 +262,15 @@ func atan2AVX512(dst, rise, run *byte, length int, wide bool)
 //go:noescape
 func sigmoidAVX512(dst, x *byte, length int, wide bool)
 
-// siluAVX512 is the vector loop of that name.
+// siLUAVX512 is the vector loop of that name.
 //
 //go:noescape
-func siluAVX512(dst, x *byte, length int, wide bool)
+func siLUAVX512(dst, x *byte, length int, wide bool)
 
-// geluAVX512 is the vector loop of that name.
+// gELUAVX512 is the vector loop of that name.
 //
 //go:noescape
-func geluAVX512(dst, x *byte, length int, wide bool)
+func gELUAVX512(dst, x *byte, length int, wide bool)
 
 // tanhGradAVX512 is the vector loop of that name.
 //
@@ -282,15 +282,15 @@ func tanhGradAVX512(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func sigmoidGradAVX512(dst, grad, x *byte, length int, wide bool)
 
-// siluGradAVX512 is the vector loop of that name.
+// siLUGradAVX512 is the vector loop of that name.
 //
 //go:noescape
-func siluGradAVX512(dst, grad, x *byte, length int, wide bool)
+func siLUGradAVX512(dst, grad, x *byte, length int, wide bool)
 
-// geluGradAVX512 is the vector loop of that name.
+// gELUGradAVX512 is the vector loop of that name.
 //
 //go:noescape
-func geluGradAVX512(dst, grad, x *byte, length int, wide bool)
+func gELUGradAVX512(dst, grad, x *byte, length int, wide bool)
 
 // sgdAVX512 is the loop of SGDStep.
 //

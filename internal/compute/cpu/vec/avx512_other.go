@@ -67,11 +67,11 @@ func absAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this a
 // sqrtAVX512 is the vector loop of that name.
 func sqrtAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
-// reluAVX512 is the vector loop of that name.
-func reluAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+// reLUAVX512 is the vector loop of that name.
+func reLUAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
-// reluGradAVX512 is the vector loop of that name.
-func reluGradAVX512(dst, grad, x *byte, length int, wide bool) {
+// reLUGradAVX512 is the vector loop of that name.
+func reLUGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
@@ -184,11 +184,11 @@ func atan2AVX512(dst, rise, run *byte, length int, wide bool) {
 // sigmoidAVX512 is the vector loop of that name.
 func sigmoidAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
-// siluAVX512 is the vector loop of that name.
-func siluAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+// siLUAVX512 is the vector loop of that name.
+func siLUAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
-// geluAVX512 is the vector loop of that name.
-func geluAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
+// gELUAVX512 is the vector loop of that name.
+func gELUAVX512(dst, x *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
 
 // tanhGradAVX512 is the vector loop of that name.
 func tanhGradAVX512(dst, grad, x *byte, length int, wide bool) {
@@ -200,13 +200,13 @@ func sigmoidGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
-// siluGradAVX512 is the vector loop of that name.
-func siluGradAVX512(dst, grad, x *byte, length int, wide bool) {
+// siLUGradAVX512 is the vector loop of that name.
+func siLUGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
-// geluGradAVX512 is the vector loop of that name.
-func geluGradAVX512(dst, grad, x *byte, length int, wide bool) {
+// gELUGradAVX512 is the vector loop of that name.
+func gELUGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 

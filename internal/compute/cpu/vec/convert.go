@@ -3,6 +3,8 @@ package vec
 import (
 	"math"
 	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
 
 // Number is any element type.
@@ -43,7 +45,7 @@ func Convert[R, T Number](dst []R, x []T) {
 	x = x[:len(dst)]
 	from, to := kindOf[T](), kindOf[R]()
 	if from == to {
-		copy(dst, unsafe.Slice((*R)(unsafe.Pointer(start(x))), len(x)))
+		copy(dst, unsafe.Slice((*R)(unsafe.Pointer(isa.Start(x))), len(x)))
 		return
 	}
 	done := converted(dst, x, converters[from][to])

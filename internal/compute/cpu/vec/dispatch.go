@@ -298,28 +298,28 @@ func sqrtVector(dst, x *byte, length int, wide bool) bool {
 	return true
 }
 
-func reluVector(dst, x *byte, length int, wide bool) bool {
+func reLUVector(dst, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		reluAVX512(dst, x, length, wide)
+		reLUAVX512(dst, x, length, wide)
 	case isa.AVX2:
-		reluAVX2(dst, x, length, wide)
+		reLUAVX2(dst, x, length, wide)
 	case isa.NEON:
-		reluNEON(dst, x, length, wide)
+		reLUNEON(dst, x, length, wide)
 	default:
 		return false
 	}
 	return true
 }
 
-func reluGradVector(dst, grad, x *byte, length int, wide bool) bool {
+func reLUGradVector(dst, grad, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		reluGradAVX512(dst, grad, x, length, wide)
+		reLUGradAVX512(dst, grad, x, length, wide)
 	case isa.AVX2:
-		reluGradAVX2(dst, grad, x, length, wide)
+		reLUGradAVX2(dst, grad, x, length, wide)
 	case isa.NEON:
-		reluGradNEON(dst, grad, x, length, wide)
+		reLUGradNEON(dst, grad, x, length, wide)
 	default:
 		return false
 	}
@@ -732,28 +732,28 @@ func sigmoidVector(dst, x *byte, length int, wide bool) bool {
 	return true
 }
 
-func siluVector(dst, x *byte, length int, wide bool) bool {
+func siLUVector(dst, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		siluAVX512(dst, x, length, wide)
+		siLUAVX512(dst, x, length, wide)
 	case isa.AVX2:
-		siluAVX2(dst, x, length, wide)
+		siLUAVX2(dst, x, length, wide)
 	case isa.NEON:
-		siluNEON(dst, x, length, wide)
+		siLUNEON(dst, x, length, wide)
 	default:
 		return false
 	}
 	return true
 }
 
-func geluVector(dst, x *byte, length int, wide bool) bool {
+func gELUVector(dst, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		geluAVX512(dst, x, length, wide)
+		gELUAVX512(dst, x, length, wide)
 	case isa.AVX2:
-		geluAVX2(dst, x, length, wide)
+		gELUAVX2(dst, x, length, wide)
 	case isa.NEON:
-		geluNEON(dst, x, length, wide)
+		gELUNEON(dst, x, length, wide)
 	default:
 		return false
 	}
@@ -788,28 +788,28 @@ func sigmoidGradVector(dst, grad, x *byte, length int, wide bool) bool {
 	return true
 }
 
-func siluGradVector(dst, grad, x *byte, length int, wide bool) bool {
+func siLUGradVector(dst, grad, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		siluGradAVX512(dst, grad, x, length, wide)
+		siLUGradAVX512(dst, grad, x, length, wide)
 	case isa.AVX2:
-		siluGradAVX2(dst, grad, x, length, wide)
+		siLUGradAVX2(dst, grad, x, length, wide)
 	case isa.NEON:
-		siluGradNEON(dst, grad, x, length, wide)
+		siLUGradNEON(dst, grad, x, length, wide)
 	default:
 		return false
 	}
 	return true
 }
 
-func geluGradVector(dst, grad, x *byte, length int, wide bool) bool {
+func gELUGradVector(dst, grad, x *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
-		geluGradAVX512(dst, grad, x, length, wide)
+		gELUGradAVX512(dst, grad, x, length, wide)
 	case isa.AVX2:
-		geluGradAVX2(dst, grad, x, length, wide)
+		gELUGradAVX2(dst, grad, x, length, wide)
 	case isa.NEON:
-		geluGradNEON(dst, grad, x, length, wide)
+		gELUGradNEON(dst, grad, x, length, wide)
 	default:
 		return false
 	}

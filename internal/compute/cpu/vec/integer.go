@@ -1,6 +1,10 @@
 package vec
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+)
 
 // Integer is an element type whose arithmetic wraps round.
 type Integer interface{ uint8 | int32 | int64 }
@@ -11,83 +15,18 @@ func wholeLines[T Number](x []T) (count, size int) {
 	return len(x) &^ (64/size - 1), size
 }
 
-// rest runs the assembly, and returns what it leaves of each operand.
-func rest[T Integer](dst, a, b []T, vector func(dst, a, b *byte, count, size int) bool) (_, _, _ []T) {
-	a, b = a[:len(dst)], b[:len(dst)]
-	if n, size := wholeLines(dst); n > 0 && vector(start(dst), start(a), start(b), n, size) {
-		return dst[n:], a[n:], b[n:]
+// inLines runs the assembly, and returns how many elements it has set.
+func inLines[T Integer](dst, a, b []T, vector func(dst, a, b *byte, count, size int) bool) int {
+	if n, size := wholeLines(dst); n > 0 && vector(isa.Start(dst), isa.Start(a), isa.Start(b), n, size) {
+		return n
 	}
-	return dst, a, b
-}
-
-// AddIntegers sets dst[i] = a[i] + b[i].
-func AddIntegers[T Integer](dst, a, b []T) {
-	dst, a, b = rest(dst, a, b, addIntegersVector)
-	for i := range dst {
-		dst[i] = a[i] + b[i]
-	}
-}
-
-// SubIntegers sets dst[i] = a[i] - b[i].
-func SubIntegers[T Integer](dst, a, b []T) {
-	dst, a, b = rest(dst, a, b, subIntegersVector)
-	for i := range dst {
-		dst[i] = a[i] - b[i]
-	}
-}
-
-// MulIntegers sets dst[i] = a[i] * b[i].
-func MulIntegers[T Integer](dst, a, b []T) {
-	dst, a, b = rest(dst, a, b, mulIntegersVector)
-	for i := range dst {
-		dst[i] = a[i] * b[i]
-	}
-}
-
-// MinIntegers sets dst[i] = min(a[i], b[i]).
-func MinIntegers[T Integer](dst, a, b []T) {
-	dst, a, b = rest(dst, a, b, minIntegersVector)
-	for i := range dst {
-		dst[i] = min(a[i], b[i])
-	}
-}
-
-// MaxIntegers sets dst[i] = max(a[i], b[i]).
-func MaxIntegers[T Integer](dst, a, b []T) {
-	dst, a, b = rest(dst, a, b, maxIntegersVector)
-	for i := range dst {
-		dst[i] = max(a[i], b[i])
-	}
-}
-
-// EqualBytes sets dst[i] = 1 where a[i] == b[i], and 0 elsewhere.
-func EqualBytes(dst, a, b []uint8) {
-	dst, a, b = rest(dst, a, b, equalBytesVector)
-	for i := range dst {
-		dst[i] = flagOf(a[i] == b[i])
-	}
-}
-
-// LessBytes sets dst[i] = 1 where a[i] < b[i], and 0 elsewhere.
-func LessBytes(dst, a, b []uint8) {
-	dst, a, b = rest(dst, a, b, lessBytesVector)
-	for i := range dst {
-		dst[i] = flagOf(a[i] < b[i])
-	}
-}
-
-// LessOrEqualBytes sets dst[i] = 1 where a[i] <= b[i], and 0 elsewhere.
-func LessOrEqualBytes(dst, a, b []uint8) {
-	dst, a, b = rest(dst, a, b, lessOrEqualBytesVector)
-	for i := range dst {
-		dst[i] = flagOf(a[i] <= b[i])
-	}
+	return 0
 }
 
 // LeastInteger returns the least of x, which is not empty.
 func LeastInteger[T Integer](x []T) T {
 	best, found := x[0], [8]T{}
-	if n, size := wholeLines(x); n > 0 && leastIntegerVector(start(found[:]), start(x), n, size) {
+	if n, size := wholeLines(x); n > 0 && leastIntegerVector(isa.Start(found[:]), isa.Start(x), n, size) {
 		best, x = found[0], x[n:]
 	}
 	for ; len(x) >= 4; x = x[4:] {
@@ -102,7 +41,7 @@ func LeastInteger[T Integer](x []T) T {
 // GreatestInteger returns the greatest of x, which is not empty.
 func GreatestInteger[T Integer](x []T) T {
 	best, found := x[0], [8]T{}
-	if n, size := wholeLines(x); n > 0 && greatestIntegerVector(start(found[:]), start(x), n, size) {
+	if n, size := wholeLines(x); n > 0 && greatestIntegerVector(isa.Start(found[:]), isa.Start(x), n, size) {
 		best, x = found[0], x[n:]
 	}
 	for ; len(x) >= 4; x = x[4:] {

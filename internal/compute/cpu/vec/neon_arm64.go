@@ -107,15 +107,15 @@ func absNEON(dst, x *byte, length int, wide bool)
 //go:noescape
 func sqrtNEON(dst, x *byte, length int, wide bool)
 
-// reluNEON is the vector loop of that name.
+// reLUNEON is the vector loop of that name.
 //
 //go:noescape
-func reluNEON(dst, x *byte, length int, wide bool)
+func reLUNEON(dst, x *byte, length int, wide bool)
 
-// reluGradNEON is the vector loop of that name.
+// reLUGradNEON is the vector loop of that name.
 //
 //go:noescape
-func reluGradNEON(dst, grad, x *byte, length int, wide bool)
+func reLUGradNEON(dst, grad, x *byte, length int, wide bool)
 
 // axpyNEON is the vector loop of that name.
 //
@@ -262,15 +262,15 @@ func atan2NEON(dst, rise, run *byte, length int, wide bool)
 //go:noescape
 func sigmoidNEON(dst, x *byte, length int, wide bool)
 
-// siluNEON is the vector loop of that name.
+// siLUNEON is the vector loop of that name.
 //
 //go:noescape
-func siluNEON(dst, x *byte, length int, wide bool)
+func siLUNEON(dst, x *byte, length int, wide bool)
 
-// geluNEON is the vector loop of that name.
+// gELUNEON is the vector loop of that name.
 //
 //go:noescape
-func geluNEON(dst, x *byte, length int, wide bool)
+func gELUNEON(dst, x *byte, length int, wide bool)
 
 // tanhGradNEON is the vector loop of that name.
 //
@@ -282,15 +282,15 @@ func tanhGradNEON(dst, grad, x *byte, length int, wide bool)
 //go:noescape
 func sigmoidGradNEON(dst, grad, x *byte, length int, wide bool)
 
-// siluGradNEON is the vector loop of that name.
+// siLUGradNEON is the vector loop of that name.
 //
 //go:noescape
-func siluGradNEON(dst, grad, x *byte, length int, wide bool)
+func siLUGradNEON(dst, grad, x *byte, length int, wide bool)
 
-// geluGradNEON is the vector loop of that name.
+// gELUGradNEON is the vector loop of that name.
 //
 //go:noescape
-func geluGradNEON(dst, grad, x *byte, length int, wide bool)
+func gELUGradNEON(dst, grad, x *byte, length int, wide bool)
 
 // adamNEON is a loop of AdamStep.
 //

@@ -6,46 +6,12 @@ TEXT ·addNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e61d402 // fadd v2, v0, v1
@@ -57,13 +23,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e61d402 // fadd v2, v0, v1
@@ -71,53 +37,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e21d402 // fadd v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4e21d402 // fadd v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e21d402 // fadd v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·addScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3fd401 // fadd v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4e3fd401 // fadd v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e3fd401 // fadd v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e7fd401 // fadd v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -126,68 +96,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e7fd401 // fadd v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3fd401 // fadd v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4e3fd401 // fadd v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e3fd401 // fadd v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·subNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1d402 // fsub v2, v0, v1
@@ -199,13 +165,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4ee1d402 // fsub v2, v0, v1
@@ -213,53 +179,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·subScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -268,65 +238,65 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·scalarSubNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD b+8(FP), R1
 	MOVD a+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ea0d7e1 // fsub v1, v31, v0
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4ea0d7e1 // fsub v1, v31, v0
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ea0d7e1 // fsub v1, v31, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ee0d7e1 // fsub v1, v31, v0
 	FMOVQ F1, 0(R0)
@@ -335,68 +305,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ee0d7e1 // fsub v1, v31, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ea0d7e1 // fsub v1, v31, v0
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4ea0d7e1 // fsub v1, v31, v0
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ea0d7e1 // fsub v1, v31, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·mulNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x6e61dc02 // fmul v2, v0, v1
@@ -408,13 +374,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x6e61dc02 // fmul v2, v0, v1
@@ -422,53 +388,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·mulScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6e3fdc01 // fmul v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6e3fdc01 // fmul v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6e3fdc01 // fmul v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6e7fdc01 // fmul v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -477,68 +447,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6e7fdc01 // fmul v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e3fdc01 // fmul v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x6e3fdc01 // fmul v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x6e3fdc01 // fmul v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·divNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x6e61fc02 // fdiv v2, v0, v1
@@ -550,13 +516,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x6e61fc02 // fdiv v2, v0, v1
@@ -564,53 +530,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·divScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6e3ffc01 // fdiv v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6e3ffc01 // fdiv v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6e3ffc01 // fdiv v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6e7ffc01 // fdiv v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -619,65 +589,65 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6e7ffc01 // fdiv v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e3ffc01 // fdiv v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x6e3ffc01 // fdiv v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x6e3ffc01 // fdiv v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·scalarDivNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD b+8(FP), R1
 	MOVD a+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6e20ffe1 // fdiv v1, v31, v0
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6e20ffe1 // fdiv v1, v31, v0
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6e20ffe1 // fdiv v1, v31, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6e60ffe1 // fdiv v1, v31, v0
 	FMOVQ F1, 0(R0)
@@ -686,68 +656,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6e60ffe1 // fdiv v1, v31, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ffe1 // fdiv v1, v31, v0
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x6e20ffe1 // fdiv v1, v31, v0
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x6e20ffe1 // fdiv v1, v31, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·minNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1f402 // fmin v2, v0, v1
@@ -759,13 +725,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4ee1f402 // fmin v2, v0, v1
@@ -773,53 +739,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea1f402 // fmin v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea1f402 // fmin v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4ea1f402 // fmin v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·minScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebff401 // fmin v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4ebff401 // fmin v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebff401 // fmin v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4efff401 // fmin v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -828,68 +798,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4efff401 // fmin v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebff401 // fmin v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4ebff401 // fmin v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebff401 // fmin v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·maxNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e61f402 // fmax v2, v0, v1
@@ -901,13 +867,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e61f402 // fmax v2, v0, v1
@@ -915,53 +881,57 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e21f402 // fmax v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4e21f402 // fmax v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e21f402 // fmax v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·maxScalarNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3ff401 // fmax v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4e3ff401 // fmax v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e3ff401 // fmax v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e7ff401 // fmax v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -970,34 +940,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e7ff401 // fmax v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3ff401 // fmax v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4e3ff401 // fmax v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e3ff401 // fmax v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·andNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e211c02 // and v2, v0, v1
@@ -1009,47 +1009,13 @@ loop1:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e211c02 // and v2, v0, v1
@@ -1057,22 +1023,56 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·orNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea11c02 // orr v2, v0, v1
@@ -1084,47 +1084,13 @@ loop1:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4ea11c02 // orr v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4ea11c02 // orr v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4ea11c02 // orr v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4ea11c02 // orr v2, v0, v1
@@ -1132,22 +1098,56 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4ea11c02 // orr v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·xorNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
@@ -1159,47 +1159,13 @@ loop1:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
@@ -1207,102 +1173,106 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·fillNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD v+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VLD1R (R1), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ F31, 0(R0)
-	FMOVQ F31, 16(R0)
-	ADD $32, R0
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS F31, 0(R0)
-	ADD $4, R0
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VLD1R (R1), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R2
+	BLT skip3
+loop2:
 	FMOVQ F31, 0(R0)
 	FMOVQ F31, 16(R0)
 	ADD $32, R0
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R2
+	BGE loop2
+skip3:
+	ADD $32, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD F31, 0(R0)
 	ADD $8, R0
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VLD1R (R1), [V31.S4]
+	SUBS $32, R2
+	BLT skip7
+loop6:
+	FMOVQ F31, 0(R0)
+	FMOVQ F31, 16(R0)
+	ADD $32, R0
+	SUBS $32, R2
+	BGE loop6
+skip7:
+	ADD $32, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS F31, 0(R0)
+	ADD $4, R0
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·negNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6e3f1c01 // eor v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6e3f1c01 // eor v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6e3f1c01 // eor v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V31
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6e3f1c01 // eor v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -1311,64 +1281,64 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R2
+	BGE loop2
+skip3:
+	ADD $32, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6e3f1c01 // eor v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
+	SUBS $32, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e3f1c01 // eor v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x6e3f1c01 // eor v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R2
+	BGE loop6
+skip7:
+	ADD $32, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x6e3f1c01 // eor v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·absNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	FMOVQ F1, 0(R0)
@@ -1377,62 +1347,63 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R2
+	BGE loop2
+skip3:
+	ADD $32, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	SUBS $32, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R2
+	BGE loop6
+skip7:
+	ADD $32, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·sqrtNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	SUBS $32, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6ee1f801 // fsqrt v1, v0
 	FMOVQ F1, 0(R0)
@@ -1441,73 +1412,63 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R2
+	BGE loop2
+skip3:
+	ADD $32, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6ee1f801 // fsqrt v1, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·reluNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $32, R8
-	BLT done2
-loop1:
-	WORD $0x4ebf1fe0 // orr v0, v31, v31
-	FMOVQ 0(R1), F1
-	WORD $0x6ea1e402 // fcmgt v2, v0, v1
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e611c03 // bsl v3, v0, v1
-	FMOVQ F3, 0(R0)
-	WORD $0x4ebf1fe0 // orr v0, v31, v31
-	FMOVQ 16(R1), F1
-	WORD $0x6ea1e402 // fcmgt v2, v0, v1
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e611c03 // bsl v3, v0, v1
-	FMOVQ F3, 16(R0)
+skip1:
+	SUBS $32, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6ea1f801 // fsqrt v1, v0
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x6ea1f801 // fsqrt v1, v0
+	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	WORD $0x4ebf1fe0 // orr v0, v31, v31
-	FMOVS 0(R1), F1
-	WORD $0x6ea1e402 // fcmgt v2, v0, v1
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e611c03 // bsl v3, v0, v1
-	FMOVS F3, 0(R0)
+	SUBS $32, R2
+	BGE loop6
+skip7:
+	ADD $32, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x6ea1f801 // fsqrt v1, v0
+	FMOVS F1, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·reLUNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R2
+	BLT skip3
+loop2:
 	WORD $0x4ebf1fe0 // orr v0, v31, v31
 	FMOVQ 0(R1), F1
 	WORD $0x6ee1e402 // fcmgt v2, v0, v1
@@ -1522,13 +1483,13 @@ loop5:
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R2
+	BGE loop2
+skip3:
+	ADD $32, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	WORD $0x4ebf1fe0 // orr v0, v31, v31
 	FMOVD 0(R1), F1
 	WORD $0x6ee1e402 // fcmgt v2, v0, v1
@@ -1537,67 +1498,62 @@ loop7:
 	FMOVD F3, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
+	SUBS $32, R2
+	BLT skip7
+loop6:
+	WORD $0x4ebf1fe0 // orr v0, v31, v31
+	FMOVQ 0(R1), F1
+	WORD $0x6ea1e402 // fcmgt v2, v0, v1
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	FMOVQ F3, 0(R0)
+	WORD $0x4ebf1fe0 // orr v0, v31, v31
+	FMOVQ 16(R1), F1
+	WORD $0x6ea1e402 // fcmgt v2, v0, v1
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	FMOVQ F3, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R2
+	BGE loop6
+skip7:
+	ADD $32, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	WORD $0x4ebf1fe0 // orr v0, v31, v31
+	FMOVS 0(R1), F1
+	WORD $0x6ea1e402 // fcmgt v2, v0, v1
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	FMOVS F3, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
-TEXT ·reluGradNEON(SB), NOSPLIT, $0-33
+TEXT ·reLUGradNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD grad+8(FP), R1
 	MOVD x+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e20e422 // fcmge v2, v1, v0
-	WORD $0x6e205840 // not v0, v2
-	FMOVQ 0(R1), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 0(R0)
-	FMOVQ 16(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e20e422 // fcmge v2, v1, v0
-	WORD $0x6e205840 // not v0, v2
-	FMOVQ 16(R1), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e20e422 // fcmge v2, v1, v0
-	WORD $0x6e205840 // not v0, v2
-	FMOVS 0(R1), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e60e422 // fcmge v2, v1, v0
@@ -1615,13 +1571,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e60e422 // fcmge v2, v1, v0
@@ -1632,56 +1588,67 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R2), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e20e422 // fcmge v2, v1, v0
+	WORD $0x6e205840 // not v0, v2
+	FMOVQ 0(R1), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e20e422 // fcmge v2, v1, v0
+	WORD $0x6e205840 // not v0, v2
+	FMOVQ 16(R1), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R2), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e20e422 // fcmge v2, v1, v0
+	WORD $0x6e205840 // not v0, v2
+	FMOVS 0(R1), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·axpyNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD alpha+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R0), F0
-	FMOVQ 0(R1), F1
-	WORD $0x4e21cfe0 // fmla v0, v31, v1
-	FMOVQ F0, 0(R0)
-	FMOVQ 16(R0), F0
-	FMOVQ 16(R1), F1
-	WORD $0x4e21cfe0 // fmla v0, v31, v1
-	FMOVQ F0, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R0), F0
-	FMOVS 0(R1), F1
-	WORD $0x4e21cfe0 // fmla v0, v31, v1
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R0), F0
 	FMOVQ 0(R1), F1
 	WORD $0x4e61cfe0 // fmla v0, v31, v1
@@ -1692,72 +1659,68 @@ loop5:
 	FMOVQ F0, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R0), F0
 	FMOVD 0(R1), F1
 	WORD $0x4e61cfe0 // fmla v0, v31, v1
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x4e21cfe0 // fmla v0, v31, v1
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R1), F1
+	WORD $0x4e21cfe0 // fmla v0, v31, v1
+	FMOVQ F0, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R0), F0
+	FMOVS 0(R1), F1
+	WORD $0x4e21cfe0 // fmla v0, v31, v1
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·addProductNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R0), F0
-	FMOVQ 0(R1), F1
-	FMOVQ 0(R2), F2
-	WORD $0x4e22cc20 // fmla v0, v1, v2
-	FMOVQ F0, 0(R0)
-	FMOVQ 16(R0), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 16(R2), F2
-	WORD $0x4e22cc20 // fmla v0, v1, v2
-	FMOVQ F0, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R0), F0
-	FMOVS 0(R1), F1
-	FMOVS 0(R2), F2
-	WORD $0x4e22cc20 // fmla v0, v1, v2
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $32, R8
-	BLT done6
-loop5:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
+	SUBS $32, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R0), F0
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
@@ -1771,13 +1734,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R3
+	BGE loop2
+skip3:
+	ADD $32, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R0), F0
 	FMOVD 0(R1), F1
 	FMOVD 0(R2), F2
@@ -1786,10 +1749,47 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	SUBS $32, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R2), F2
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 16(R2), F2
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ F0, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R3
+	BGE loop6
+skip7:
+	ADD $32, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R0), F0
+	FMOVS 0(R1), F1
+	FMOVS 0(R2), F2
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·affineNEON(SB), NOSPLIT, $0-41
@@ -1797,48 +1797,14 @@ TEXT ·affineNEON(SB), NOSPLIT, $0-41
 	MOVD x+8(FP), R1
 	MOVD scale+16(FP), R2
 	MOVD shift+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	VLD1R (R3), [V30.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebe1fc1 // orr v1, v30, v30
-	WORD $0x4e3fcc01 // fmla v1, v0, v31
-	FMOVQ F1, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4ebe1fc1 // orr v1, v30, v30
-	WORD $0x4e3fcc01 // fmla v1, v0, v31
-	FMOVQ F1, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebe1fc1 // orr v1, v30, v30
-	WORD $0x4e3fcc01 // fmla v1, v0, v31
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
 	VLD1R (R2), [V31.D2]
 	VLD1R (R3), [V30.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R4
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebe1fc1 // orr v1, v30, v30
 	WORD $0x4e7fcc01 // fmla v1, v0, v31
@@ -1849,23 +1815,57 @@ loop5:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R4
+	BGE loop2
+skip3:
+	ADD $32, R4
+	SUBS $8, R4
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebe1fc1 // orr v1, v30, v30
 	WORD $0x4e7fcc01 // fmla v1, v0, v31
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R4
+	BGE loop4
+skip5:
+	ADD $8, R4
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	VLD1R (R3), [V30.S4]
+	SUBS $32, R4
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebe1fc1 // orr v1, v30, v30
+	WORD $0x4e3fcc01 // fmla v1, v0, v31
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4ebe1fc1 // orr v1, v30, v30
+	WORD $0x4e3fcc01 // fmla v1, v0, v31
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R4
+	BGE loop6
+skip7:
+	ADD $32, R4
+	SUBS $4, R4
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebe1fc1 // orr v1, v30, v30
+	WORD $0x4e3fcc01 // fmla v1, v0, v31
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R4
+	BGE loop8
+skip9:
+	ADD $4, R4
 	RET
 
 TEXT ·normalizeNEON(SB), NOSPLIT, $0-49
@@ -1874,53 +1874,15 @@ TEXT ·normalizeNEON(SB), NOSPLIT, $0-49
 	MOVD mean+16(FP), R2
 	MOVD scale+24(FP), R3
 	MOVD shift+32(FP), R4
-	MOVD length+40(FP), R8
-	MOVBU wide+48(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	VLD1R (R3), [V30.S4]
-	VLD1R (R4), [V29.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ecc20 // fmla v0, v1, v30
-	FMOVQ F0, 0(R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ecc20 // fmla v0, v1, v30
-	FMOVQ F0, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ecc20 // fmla v0, v1, v30
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+40(FP), R5
+	MOVBU wide+48(FP), R6
+	CBZ R6, skip1
 	VLD1R (R2), [V31.D2]
 	VLD1R (R3), [V30.D2]
 	VLD1R (R4), [V29.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R5
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	WORD $0x4ebd1fa0 // orr v0, v29, v29
@@ -1933,13 +1895,13 @@ loop5:
 	FMOVQ F0, 16(R0)
 	ADD $32, R0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R5
+	BGE loop2
+skip3:
+	ADD $32, R5
+	SUBS $8, R5
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	WORD $0x4ebd1fa0 // orr v0, v29, v29
@@ -1947,10 +1909,48 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R5
+	BGE loop4
+skip5:
+	ADD $8, R5
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	VLD1R (R3), [V30.S4]
+	VLD1R (R4), [V29.S4]
+	SUBS $32, R5
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ecc20 // fmla v0, v1, v30
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ecc20 // fmla v0, v1, v30
+	FMOVQ F0, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $32, R5
+	BGE loop6
+skip7:
+	ADD $32, R5
+	SUBS $4, R5
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ecc20 // fmla v0, v1, v30
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R5
+	BGE loop8
+skip9:
+	ADD $4, R5
 	RET
 
 TEXT ·normalizeGradNEON(SB), NOSPLIT, $0-65
@@ -1961,63 +1961,16 @@ TEXT ·normalizeGradNEON(SB), NOSPLIT, $0-65
 	MOVD mean+32(FP), R4
 	MOVD scale+40(FP), R5
 	MOVD shift+48(FP), R6
-	MOVD length+56(FP), R8
-	MOVBU wide+64(FP), R9
-	CBNZ R9, double
-	VLD1R (R3), [V31.S4]
-	VLD1R (R4), [V30.S4]
-	VLD1R (R5), [V29.S4]
-	VLD1R (R6), [V28.S4]
-	SUBS $32, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R2), F0
-	WORD $0x4ebed401 // fsub v1, v0, v30
-	WORD $0x4ebc1f80 // orr v0, v28, v28
-	WORD $0x4e3dcc20 // fmla v0, v1, v29
-	FMOVQ 0(R1), F1
-	WORD $0x4e3fcc20 // fmla v0, v1, v31
-	FMOVQ F0, 0(R0)
-	FMOVQ 16(R2), F0
-	WORD $0x4ebed401 // fsub v1, v0, v30
-	WORD $0x4ebc1f80 // orr v0, v28, v28
-	WORD $0x4e3dcc20 // fmla v0, v1, v29
-	FMOVQ 16(R1), F1
-	WORD $0x4e3fcc20 // fmla v0, v1, v31
-	FMOVQ F0, 16(R0)
-	ADD $32, R0
-	ADD $32, R1
-	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R2), F0
-	WORD $0x4ebed401 // fsub v1, v0, v30
-	WORD $0x4ebc1f80 // orr v0, v28, v28
-	WORD $0x4e3dcc20 // fmla v0, v1, v29
-	FMOVS 0(R1), F1
-	WORD $0x4e3fcc20 // fmla v0, v1, v31
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+56(FP), R7
+	MOVBU wide+64(FP), R8
+	CBZ R8, skip1
 	VLD1R (R3), [V31.D2]
 	VLD1R (R4), [V30.D2]
 	VLD1R (R5), [V29.D2]
 	VLD1R (R6), [V28.D2]
-	SUBS $32, R8
-	BLT done6
-loop5:
+	SUBS $32, R7
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x4efed401 // fsub v1, v0, v30
 	WORD $0x4ebc1f80 // orr v0, v28, v28
@@ -2035,13 +1988,13 @@ loop5:
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop5
-done6:
-	ADD $32, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $32, R7
+	BGE loop2
+skip3:
+	ADD $32, R7
+	SUBS $8, R7
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x4efed401 // fsub v1, v0, v30
 	WORD $0x4ebc1f80 // orr v0, v28, v28
@@ -2052,297 +2005,302 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R7
+	BGE loop4
+skip5:
+	ADD $8, R7
+	RET
+skip1:
+	VLD1R (R3), [V31.S4]
+	VLD1R (R4), [V30.S4]
+	VLD1R (R5), [V29.S4]
+	VLD1R (R6), [V28.S4]
+	SUBS $32, R7
+	BLT skip7
+loop6:
+	FMOVQ 0(R2), F0
+	WORD $0x4ebed401 // fsub v1, v0, v30
+	WORD $0x4ebc1f80 // orr v0, v28, v28
+	WORD $0x4e3dcc20 // fmla v0, v1, v29
+	FMOVQ 0(R1), F1
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	WORD $0x4ebed401 // fsub v1, v0, v30
+	WORD $0x4ebc1f80 // orr v0, v28, v28
+	WORD $0x4e3dcc20 // fmla v0, v1, v29
+	FMOVQ 16(R1), F1
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVQ F0, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $32, R7
+	BGE loop6
+skip7:
+	ADD $32, R7
+	SUBS $4, R7
+	BLT skip9
+loop8:
+	FMOVS 0(R2), F0
+	WORD $0x4ebed401 // fsub v1, v0, v30
+	WORD $0x4ebc1f80 // orr v0, v28, v28
+	WORD $0x4e3dcc20 // fmla v0, v1, v29
+	FMOVS 0(R1), F1
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R7
+	BGE loop8
+skip9:
+	ADD $4, R7
 	RET
 
 TEXT ·roundNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e218801 // frintn v1, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e218801 // frintn v1, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e618801 // frintn v1, v0
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e618801 // frintn v1, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e218801 // frintn v1, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e218801 // frintn v1, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·floorNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e219801 // frintm v1, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e219801 // frintm v1, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e619801 // frintm v1, v0
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e619801 // frintm v1, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e219801 // frintm v1, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e219801 // frintm v1, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·ceilNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ea18801 // frintp v1, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ea18801 // frintp v1, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ee18801 // frintp v1, v0
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ee18801 // frintp v1, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ea18801 // frintp v1, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ea18801 // frintp v1, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·truncNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ea19801 // frintz v1, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ea19801 // frintz v1, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ee19801 // frintz v1, v0
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ee19801 // frintz v1, v0
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ea19801 // frintz v1, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ea19801 // frintz v1, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·signNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V30
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ea2e403 // fcmgt v3, v0, v2
-	WORD $0x4e211c62 // and v2, v3, v1
-	WORD $0x4ebe1fc3 // orr v3, v30, v30
-	WORD $0x6ea0e464 // fcmgt v4, v3, v0
-	WORD $0x4e211c80 // and v0, v4, v1
-	WORD $0x4ea0d441 // fsub v1, v2, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ea2e403 // fcmgt v3, v0, v2
-	WORD $0x4e211c62 // and v2, v3, v1
-	WORD $0x4ebe1fc3 // orr v3, v30, v30
-	WORD $0x6ea0e464 // fcmgt v4, v3, v0
-	WORD $0x4e211c80 // and v0, v4, v1
-	WORD $0x4ea0d441 // fsub v1, v2, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V31
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V30
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -2355,13 +2313,13 @@ loop5:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -2374,10 +2332,52 @@ loop7:
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V30
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e403 // fcmgt v3, v0, v2
+	WORD $0x4e211c62 // and v2, v3, v1
+	WORD $0x4ebe1fc3 // orr v3, v30, v30
+	WORD $0x6ea0e464 // fcmgt v4, v3, v0
+	WORD $0x4e211c80 // and v0, v4, v1
+	WORD $0x4ea0d441 // fsub v1, v2, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e403 // fcmgt v3, v0, v2
+	WORD $0x4e211c62 // and v2, v3, v1
+	WORD $0x4ebe1fc3 // orr v3, v30, v30
+	WORD $0x6ea0e464 // fcmgt v4, v3, v0
+	WORD $0x4e211c80 // and v0, v4, v1
+	WORD $0x4ea0d441 // fsub v1, v2, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·clampNEON(SB), NOSPLIT, $0-41
@@ -2385,48 +2385,12 @@ TEXT ·clampNEON(SB), NOSPLIT, $0-41
 	MOVD x+8(FP), R1
 	MOVD low+16(FP), R2
 	MOVD high+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	FMOVQ 0(R3), F0
-	WORD $0x4ea0f441 // fmin v1, v2, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	FMOVS 0(R3), F0
-	WORD $0x4ea0f441 // fmin v1, v2, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
+	SUBS $16, R4
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e61f402 // fmax v2, v0, v1
@@ -2437,13 +2401,13 @@ loop5:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R4
+	BGE loop2
+skip3:
+	ADD $16, R4
+	SUBS $8, R4
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e61f402 // fmax v2, v0, v1
@@ -2454,10 +2418,46 @@ loop7:
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R4
+	BGE loop4
+skip5:
+	ADD $8, R4
+	RET
+skip1:
+	SUBS $16, R4
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e21f402 // fmax v2, v0, v1
+	FMOVQ 0(R3), F0
+	WORD $0x4ea0f441 // fmin v1, v2, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R4
+	BGE loop6
+skip7:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e21f402 // fmax v2, v0, v1
+	FMOVS 0(R3), F0
+	WORD $0x4ea0f441 // fmin v1, v2, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R4
+	BGE loop8
+skip9:
+	ADD $4, R4
 	RET
 
 TEXT ·clampGradNEON(SB), NOSPLIT, $0-49
@@ -2466,56 +2466,12 @@ TEXT ·clampGradNEON(SB), NOSPLIT, $0-49
 	MOVD x+16(FP), R2
 	MOVD low+24(FP), R3
 	MOVD high+32(FP), R4
-	MOVD length+40(FP), R8
-	MOVBU wide+48(FP), R9
-	CBNZ R9, double
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R2), F0
-	FMOVQ 0(R3), F1
-	WORD $0x6e21e402 // fcmge v2, v0, v1
-	FMOVQ 0(R4), F1
-	WORD $0x6e20e423 // fcmge v3, v1, v0
-	WORD $0x4e231c40 // and v0, v2, v3
-	FMOVQ 0(R1), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R2), F0
-	FMOVS 0(R3), F1
-	WORD $0x6e21e402 // fcmge v2, v0, v1
-	FMOVS 0(R4), F1
-	WORD $0x6e20e423 // fcmge v3, v1, v0
-	WORD $0x4e231c40 // and v0, v2, v3
-	FMOVS 0(R1), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	ADD $4, R4
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	SUBS $16, R8
-	BLT done6
-loop5:
+	MOVD length+40(FP), R5
+	MOVBU wide+48(FP), R6
+	CBZ R6, skip1
+	SUBS $16, R5
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	FMOVQ 0(R3), F1
 	WORD $0x6e61e402 // fcmge v2, v0, v1
@@ -2530,13 +2486,13 @@ loop5:
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R5
+	BGE loop2
+skip3:
+	ADD $16, R5
+	SUBS $8, R5
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	FMOVD 0(R3), F1
 	WORD $0x6e61e402 // fcmge v2, v0, v1
@@ -2551,10 +2507,54 @@ loop7:
 	ADD $8, R2
 	ADD $8, R3
 	ADD $8, R4
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R5
+	BGE loop4
+skip5:
+	ADD $8, R5
+	RET
+skip1:
+	SUBS $16, R5
+	BLT skip7
+loop6:
+	FMOVQ 0(R2), F0
+	FMOVQ 0(R3), F1
+	WORD $0x6e21e402 // fcmge v2, v0, v1
+	FMOVQ 0(R4), F1
+	WORD $0x6e20e423 // fcmge v3, v1, v0
+	WORD $0x4e231c40 // and v0, v2, v3
+	FMOVQ 0(R1), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $16, R5
+	BGE loop6
+skip7:
+	ADD $16, R5
+	SUBS $4, R5
+	BLT skip9
+loop8:
+	FMOVS 0(R2), F0
+	FMOVS 0(R3), F1
+	WORD $0x6e21e402 // fcmge v2, v0, v1
+	FMOVS 0(R4), F1
+	WORD $0x6e20e423 // fcmge v3, v1, v0
+	WORD $0x4e231c40 // and v0, v2, v3
+	FMOVS 0(R1), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUBS $4, R5
+	BGE loop8
+skip9:
+	ADD $4, R5
 	RET
 
 TEXT ·greaterGradNEON(SB), NOSPLIT, $0-41
@@ -2562,58 +2562,13 @@ TEXT ·greaterGradNEON(SB), NOSPLIT, $0-41
 	MOVD grad+8(FP), R1
 	MOVD a+16(FP), R2
 	MOVD b+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	FMOVQ 0(R3), F2
-	WORD $0x4e22e423 // fcmeq v3, v1, v2
-	WORD $0x6ea1e444 // fcmgt v4, v2, v1
-	WORD $0x4e641c01 // bic v1, v0, v4
-	WORD $0x6e3fdc02 // fmul v2, v0, v31
-	WORD $0x4ea31c60 // orr v0, v3, v3
-	WORD $0x6e611c40 // bsl v0, v2, v1
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	FMOVS 0(R3), F2
-	WORD $0x4e22e423 // fcmeq v3, v1, v2
-	WORD $0x6ea1e444 // fcmgt v4, v2, v1
-	WORD $0x4e641c01 // bic v1, v0, v4
-	WORD $0x6e3fdc02 // fmul v2, v0, v31
-	WORD $0x4ea31c60 // orr v0, v3, v3
-	WORD $0x6e611c40 // bsl v0, v2, v1
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V31
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R4
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
@@ -2628,13 +2583,13 @@ loop5:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R4
+	BGE loop2
+skip3:
+	ADD $16, R4
+	SUBS $8, R4
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	FMOVD 0(R3), F2
@@ -2649,10 +2604,55 @@ loop7:
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R4
+	BGE loop4
+skip5:
+	ADD $8, R4
+	RET
+skip1:
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
+	SUBS $16, R4
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	FMOVQ 0(R3), F2
+	WORD $0x4e22e423 // fcmeq v3, v1, v2
+	WORD $0x6ea1e444 // fcmgt v4, v2, v1
+	WORD $0x4e641c01 // bic v1, v0, v4
+	WORD $0x6e3fdc02 // fmul v2, v0, v31
+	WORD $0x4ea31c60 // orr v0, v3, v3
+	WORD $0x6e611c40 // bsl v0, v2, v1
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R4
+	BGE loop6
+skip7:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	FMOVS 0(R3), F2
+	WORD $0x4e22e423 // fcmeq v3, v1, v2
+	WORD $0x6ea1e444 // fcmgt v4, v2, v1
+	WORD $0x4e641c01 // bic v1, v0, v4
+	WORD $0x6e3fdc02 // fmul v2, v0, v31
+	WORD $0x4ea31c60 // orr v0, v3, v3
+	WORD $0x6e611c40 // bsl v0, v2, v1
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R4
+	BGE loop8
+skip9:
+	ADD $4, R4
 	RET
 
 TEXT ·leakyReLUGradNEON(SB), NOSPLIT, $0-41
@@ -2660,56 +2660,13 @@ TEXT ·leakyReLUGradNEON(SB), NOSPLIT, $0-41
 	MOVD grad+8(FP), R1
 	MOVD x+16(FP), R2
 	MOVD slope+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	FMOVQ 0(R2), F2
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	FMOVQ 0(R3), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e621c01 // bsl v1, v0, v2
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	FMOVS 0(R2), F2
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	FMOVS 0(R3), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e621c01 // bsl v1, v0, v2
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R4
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	FMOVQ 0(R2), F2
@@ -2723,13 +2680,13 @@ loop5:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R4
+	BGE loop2
+skip3:
+	ADD $16, R4
+	SUBS $8, R4
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	FMOVD 0(R2), F2
@@ -2743,126 +2700,71 @@ loop7:
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R4
+	BGE loop4
+skip5:
+	ADD $8, R4
+	RET
+skip1:
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V31
+	SUBS $16, R4
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	FMOVQ 0(R2), F2
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	FMOVQ 0(R3), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c01 // bsl v1, v0, v2
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R4
+	BGE loop6
+skip7:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	FMOVS 0(R2), F2
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	FMOVS 0(R3), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c01 // bsl v1, v0, v2
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R4
+	BGE loop8
+skip9:
+	ADD $4, R4
 	RET
 
 TEXT ·tryModNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD a+8(FP), R1
 	MOVD b+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V30
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V28
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V27
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V26
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e3f1c02 // and v2, v0, v31
-	WORD $0x4e3f1c23 // and v3, v1, v31
-	WORD $0x6e23fc44 // fdiv v4, v2, v3
-	WORD $0x4ea19885 // frintz v5, v4
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e3e1ca6 // eor v6, v5, v30
-	WORD $0x4e23ccc4 // fmla v4, v6, v3
-	WORD $0x4ebd1fa6 // orr v6, v29, v29
-	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
-	WORD $0x4ebcd4a6 // fsub v6, v5, v28
-	WORD $0x4ea21c48 // orr v8, v2, v2
-	WORD $0x6e3e1cc2 // eor v2, v6, v30
-	WORD $0x4e23cc48 // fmla v8, v2, v3
-	WORD $0x4ea71ce2 // orr v2, v7, v7
-	WORD $0x6e641d02 // bsl v2, v8, v4
-	WORD $0x4ebd1fa3 // orr v3, v29, v29
-	WORD $0x6ea3e444 // fcmgt v4, v2, v3
-	WORD $0x6e211c03 // eor v3, v0, v1
-	WORD $0x4e3e1c66 // and v6, v3, v30
-	WORD $0x4ebc1cc3 // orr v3, v6, v28
-	WORD $0x4ebd1fa6 // orr v6, v29, v29
-	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
-	WORD $0x4e3e1c03 // and v3, v0, v30
-	WORD $0x4ea31c40 // orr v0, v2, v3
-	WORD $0x4e271c82 // and v2, v4, v7
-	WORD $0x4e21d403 // fadd v3, v0, v1
-	WORD $0x4ea21c41 // orr v1, v2, v2
-	WORD $0x6e601c61 // bsl v1, v3, v0
-	WORD $0x6ea5e760 // fcmgt v0, v27, v5
-	WORD $0x4eba1f42 // orr v2, v26, v26
-	WORD $0x4ea01c03 // orr v3, v0, v0
-	WORD $0x6e621c23 // bsl v3, v1, v2
-	FMOVQ F3, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e3f1c02 // and v2, v0, v31
-	WORD $0x4e3f1c23 // and v3, v1, v31
-	WORD $0x6e23fc44 // fdiv v4, v2, v3
-	WORD $0x4ea19885 // frintz v5, v4
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e3e1ca6 // eor v6, v5, v30
-	WORD $0x4e23ccc4 // fmla v4, v6, v3
-	WORD $0x4ebd1fa6 // orr v6, v29, v29
-	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
-	WORD $0x4ebcd4a6 // fsub v6, v5, v28
-	WORD $0x4ea21c48 // orr v8, v2, v2
-	WORD $0x6e3e1cc2 // eor v2, v6, v30
-	WORD $0x4e23cc48 // fmla v8, v2, v3
-	WORD $0x4ea71ce2 // orr v2, v7, v7
-	WORD $0x6e641d02 // bsl v2, v8, v4
-	WORD $0x4ebd1fa3 // orr v3, v29, v29
-	WORD $0x6ea3e444 // fcmgt v4, v2, v3
-	WORD $0x6e211c03 // eor v3, v0, v1
-	WORD $0x4e3e1c66 // and v6, v3, v30
-	WORD $0x4ebc1cc3 // orr v3, v6, v28
-	WORD $0x4ebd1fa6 // orr v6, v29, v29
-	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
-	WORD $0x4e3e1c03 // and v3, v0, v30
-	WORD $0x4ea31c40 // orr v0, v2, v3
-	WORD $0x4e271c82 // and v2, v4, v7
-	WORD $0x4e21d403 // fadd v3, v0, v1
-	WORD $0x4ea21c41 // orr v1, v2, v2
-	WORD $0x6e601c61 // bsl v1, v3, v0
-	WORD $0x6ea5e760 // fcmgt v0, v27, v5
-	WORD $0x4eba1f42 // orr v2, v26, v26
-	WORD $0x4ea01c03 // orr v3, v0, v0
-	WORD $0x6e621c23 // bsl v3, v1, v2
-	FMOVS F3, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V30
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V28
 	VMOVQ $0x4330000000000000, $0x4330000000000000, V27
 	VMOVQ $0x7ff8000000000001, $0x7ff8000000000001, V26
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e3f1c02 // and v2, v0, v31
@@ -2901,13 +2803,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e3f1c02 // and v2, v0, v31
@@ -2946,10 +2848,108 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V28
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V27
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V26
+	SUBS $16, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e23fc44 // fdiv v4, v2, v3
+	WORD $0x4ea19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e23cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e21d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ea5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6e23fc44 // fdiv v4, v2, v3
+	WORD $0x4ea19885 // frintz v5, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e3e1ca6 // eor v6, v5, v30
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea4e4c7 // fcmgt v7, v6, v4
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x6e3e1cc2 // eor v2, v6, v30
+	WORD $0x4e23cc48 // fmla v8, v2, v3
+	WORD $0x4ea71ce2 // orr v2, v7, v7
+	WORD $0x6e641d02 // bsl v2, v8, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x6e211c03 // eor v3, v0, v1
+	WORD $0x4e3e1c66 // and v6, v3, v30
+	WORD $0x4ebc1cc3 // orr v3, v6, v28
+	WORD $0x4ebd1fa6 // orr v6, v29, v29
+	WORD $0x6ea3e4c7 // fcmgt v7, v6, v3
+	WORD $0x4e3e1c03 // and v3, v0, v30
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	WORD $0x4e271c82 // and v2, v4, v7
+	WORD $0x4e21d403 // fadd v3, v0, v1
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e601c61 // bsl v1, v3, v0
+	WORD $0x6ea5e760 // fcmgt v0, v27, v5
+	WORD $0x4eba1f42 // orr v2, v26, v26
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x6e621c23 // bsl v3, v1, v2
+	FMOVS F3, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·noteMatchesNEON(SB), NOSPLIT, $0-41
@@ -2957,60 +2957,13 @@ TEXT ·noteMatchesNEON(SB), NOSPLIT, $0-41
 	MOVD x+8(FP), R1
 	MOVD wanted+16(FP), R2
 	MOVD note+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
-	VLD1R (R3), [V31.S4]
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e21e402 // fcmeq v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x4e20e403 // fcmeq v3, v0, v0
-	WORD $0x4e231c20 // and v0, v1, v3
-	WORD $0x6e205801 // not v1, v0
-	WORD $0x4ea11c40 // orr v0, v2, v1
-	FMOVQ 0(R0), F1
-	WORD $0x4ea01c02 // orr v2, v0, v0
-	WORD $0x6e611fe2 // bsl v2, v31, v1
-	FMOVQ F2, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e21e402 // fcmeq v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x4e20e403 // fcmeq v3, v0, v0
-	WORD $0x4e231c20 // and v0, v1, v3
-	WORD $0x6e205801 // not v1, v0
-	WORD $0x4ea11c40 // orr v0, v2, v1
-	FMOVS 0(R0), F1
-	WORD $0x4ea01c02 // orr v2, v0, v0
-	WORD $0x6e611fe2 // bsl v2, v31, v1
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
 	VLD1R (R3), [V31.D2]
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R4
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e61e402 // fcmeq v2, v0, v1
@@ -3026,13 +2979,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R4
+	BGE loop2
+skip3:
+	ADD $16, R4
+	SUBS $8, R4
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e61e402 // fcmeq v2, v0, v1
@@ -3048,126 +3001,65 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R4
+	BGE loop4
+skip5:
+	ADD $8, R4
+	RET
+skip1:
+	VLD1R (R3), [V31.S4]
+	SUBS $16, R4
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e21e402 // fcmeq v2, v0, v1
+	WORD $0x4e20e401 // fcmeq v1, v0, v0
+	WORD $0x4e20e403 // fcmeq v3, v0, v0
+	WORD $0x4e231c20 // and v0, v1, v3
+	WORD $0x6e205801 // not v1, v0
+	WORD $0x4ea11c40 // orr v0, v2, v1
+	FMOVQ 0(R0), F1
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x6e611fe2 // bsl v2, v31, v1
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R4
+	BGE loop6
+skip7:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e21e402 // fcmeq v2, v0, v1
+	WORD $0x4e20e401 // fcmeq v1, v0, v0
+	WORD $0x4e20e403 // fcmeq v3, v0, v0
+	WORD $0x4e231c20 // and v0, v1, v3
+	WORD $0x6e205801 // not v1, v0
+	WORD $0x4ea11c40 // orr v0, v2, v1
+	FMOVS 0(R0), F1
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x6e611fe2 // bsl v2, v31, v1
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R4
+	BGE loop8
+skip9:
+	ADD $4, R4
 	RET
 
 TEXT ·expNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V31
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V30
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
-	WORD $0x4e611c02 // bic v2, v0, v1
-	WORD $0x4ebe1fc0 // orr v0, v30, v30
-	WORD $0x6ea0e443 // fcmgt v3, v2, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c04 // bsl v4, v0, v2
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ccc80 // fmla v0, v4, v28
-	WORD $0x4ebdd402 // fsub v2, v0, v29
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3bcc43 // fmla v3, v2, v27
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4eb91f24 // orr v4, v25, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb71ee4 // orr v4, v23, v23
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb51ea4 // orr v4, v21, v21
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebd1fa3 // orr v3, v29, v29
-	WORD $0x4e34cc43 // fmla v3, v2, v20
-	WORD $0x4ebdd462 // fsub v2, v3, v29
-	WORD $0x4ea2d404 // fsub v4, v0, v2
-	WORD $0x4f375460 // shl #23 v0, v3
-	WORD $0x4ea01c02 // orr v2, v0, v0
-	WORD $0x4e20ccc2 // fmla v2, v6, v0
-	WORD $0x4f375480 // shl #23 v0, v4
-	WORD $0x6e20dc43 // fmul v3, v2, v0
-	WORD $0x4e611c60 // bic v0, v3, v1
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
-	WORD $0x4e611c02 // bic v2, v0, v1
-	WORD $0x4ebe1fc0 // orr v0, v30, v30
-	WORD $0x6ea0e443 // fcmgt v3, v2, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c04 // bsl v4, v0, v2
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ccc80 // fmla v0, v4, v28
-	WORD $0x4ebdd402 // fsub v2, v0, v29
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3bcc43 // fmla v3, v2, v27
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4eb91f24 // orr v4, v25, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb71ee4 // orr v4, v23, v23
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb51ea4 // orr v4, v21, v21
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebd1fa3 // orr v3, v29, v29
-	WORD $0x4e34cc43 // fmla v3, v2, v20
-	WORD $0x4ebdd462 // fsub v2, v3, v29
-	WORD $0x4ea2d404 // fsub v4, v0, v2
-	WORD $0x4f375460 // shl #23 v0, v3
-	WORD $0x4ea01c02 // orr v2, v0, v0
-	WORD $0x4e20ccc2 // fmla v2, v6, v0
-	WORD $0x4f375480 // shl #23 v0, v4
-	WORD $0x6e20dc43 // fmul v3, v2, v0
-	WORD $0x4e611c60 // bic v0, v3, v1
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V31
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V30
 	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
@@ -3186,9 +3078,9 @@ double:
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6ee0e7e1 // fcmgt v1, v31, v0
 	WORD $0x4e611c02 // bic v2, v0, v1
@@ -3241,13 +3133,13 @@ loop5:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6ee0e7e1 // fcmgt v1, v31, v0
 	WORD $0x4e611c02 // bic v2, v0, v1
@@ -3300,19 +3192,13 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·expm1NEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0xc2200000c2200000, $0xc2200000c2200000, V31
+skip1:
+	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V31
 	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V30
 	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
@@ -3324,117 +3210,108 @@ TEXT ·expm1NEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
 	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V19
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V18
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e601c23 // bsl v3, v1, v0
-	WORD $0x4ebe1fc1 // orr v1, v30, v30
-	WORD $0x6ea1e462 // fcmgt v2, v3, v1
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x4e3ccc81 // fmla v1, v4, v28
-	WORD $0x4ebdd422 // fsub v2, v1, v29
+	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
+	WORD $0x4e611c02 // bic v2, v0, v1
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e443 // fcmgt v3, v2, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c04 // bsl v4, v0, v2
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc80 // fmla v0, v4, v28
+	WORD $0x4ebdd402 // fsub v2, v0, v29
 	WORD $0x4ea41c83 // orr v3, v4, v4
 	WORD $0x4e3bcc43 // fmla v3, v2, v27
 	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4eb91f22 // orr v2, v25, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x4eb71ee2 // orr v2, v23, v23
-	WORD $0x4e23cc82 // fmla v2, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x4eb51ea2 // orr v2, v21, v21
-	WORD $0x4e23cc82 // fmla v2, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x6e23dc62 // fmul v2, v3, v3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e22cc85 // fmla v5, v4, v2
-	WORD $0x4eb31e62 // orr v2, v19, v19
-	WORD $0x6ea2e403 // fcmgt v3, v0, v2
-	WORD $0x4e331c62 // and v2, v3, v19
-	WORD $0x4ea2d423 // fsub v3, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4e33d443 // fadd v3, v2, v19
-	WORD $0x4eb31e64 // orr v4, v19, v19
-	WORD $0x4e32cc44 // fmla v4, v2, v18
-	WORD $0x4ea4d422 // fsub v2, v1, v4
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x6e23dc81 // fmul v1, v4, v3
-	WORD $0x4e311c02 // and v2, v0, v17
-	WORD $0x4ea21c20 // orr v0, v1, v2
+	WORD $0x4eb91f24 // orr v4, v25, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb71ee4 // orr v4, v23, v23
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb51ea4 // orr v4, v21, v21
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x4e34cc43 // fmla v3, v2, v20
+	WORD $0x4ebdd462 // fsub v2, v3, v29
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x4f375460 // shl #23 v0, v3
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x4e20ccc2 // fmla v2, v6, v0
+	WORD $0x4f375480 // shl #23 v0, v4
+	WORD $0x6e20dc43 // fmul v3, v2, v0
+	WORD $0x4e611c60 // bic v0, v3, v1
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e601c23 // bsl v3, v1, v0
-	WORD $0x4ebe1fc1 // orr v1, v30, v30
-	WORD $0x6ea1e462 // fcmgt v2, v3, v1
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x4e3ccc81 // fmla v1, v4, v28
-	WORD $0x4ebdd422 // fsub v2, v1, v29
+	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
+	WORD $0x4e611c02 // bic v2, v0, v1
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e443 // fcmgt v3, v2, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c04 // bsl v4, v0, v2
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc80 // fmla v0, v4, v28
+	WORD $0x4ebdd402 // fsub v2, v0, v29
 	WORD $0x4ea41c83 // orr v3, v4, v4
 	WORD $0x4e3bcc43 // fmla v3, v2, v27
 	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4eb91f22 // orr v2, v25, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x4eb71ee2 // orr v2, v23, v23
-	WORD $0x4e23cc82 // fmla v2, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x4eb51ea2 // orr v2, v21, v21
-	WORD $0x4e23cc82 // fmla v2, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cc44 // fmla v4, v2, v3
-	WORD $0x6e23dc62 // fmul v2, v3, v3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e22cc85 // fmla v5, v4, v2
-	WORD $0x4eb31e62 // orr v2, v19, v19
-	WORD $0x6ea2e403 // fcmgt v3, v0, v2
-	WORD $0x4e331c62 // and v2, v3, v19
-	WORD $0x4ea2d423 // fsub v3, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4e33d443 // fadd v3, v2, v19
-	WORD $0x4eb31e64 // orr v4, v19, v19
-	WORD $0x4e32cc44 // fmla v4, v2, v18
-	WORD $0x4ea4d422 // fsub v2, v1, v4
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x6e23dc81 // fmul v1, v4, v3
-	WORD $0x4e311c02 // and v2, v0, v17
-	WORD $0x4ea21c20 // orr v0, v1, v2
+	WORD $0x4eb91f24 // orr v4, v25, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb71ee4 // orr v4, v23, v23
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb51ea4 // orr v4, v21, v21
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebd1fa3 // orr v3, v29, v29
+	WORD $0x4e34cc43 // fmla v3, v2, v20
+	WORD $0x4ebdd462 // fsub v2, v3, v29
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x4f375460 // shl #23 v0, v3
+	WORD $0x4ea01c02 // orr v2, v0, v0
+	WORD $0x4e20ccc2 // fmla v2, v6, v0
+	WORD $0x4f375480 // shl #23 v0, v4
+	WORD $0x6e20dc43 // fmul v3, v2, v0
+	WORD $0x4e611c60 // bic v0, v3, v1
 	FMOVS F0, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·expm1NEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0xc044000000000000, $0xc044000000000000, V31
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V30
 	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
@@ -3453,9 +3330,9 @@ double:
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6ee0e422 // fcmgt v2, v1, v0
@@ -3520,13 +3397,13 @@ loop5:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6ee0e422 // fcmgt v2, v1, v0
@@ -3591,144 +3468,141 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0xc2200000c2200000, $0xc2200000c2200000, V31
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V30
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V19
+	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V18
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e601c23 // bsl v3, v1, v0
+	WORD $0x4ebe1fc1 // orr v1, v30, v30
+	WORD $0x6ea1e462 // fcmgt v2, v3, v1
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x4e3ccc81 // fmla v1, v4, v28
+	WORD $0x4ebdd422 // fsub v2, v1, v29
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3bcc43 // fmla v3, v2, v27
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4eb91f22 // orr v2, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x4eb71ee2 // orr v2, v23, v23
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x4eb51ea2 // orr v2, v21, v21
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e22cc85 // fmla v5, v4, v2
+	WORD $0x4eb31e62 // orr v2, v19, v19
+	WORD $0x6ea2e403 // fcmgt v3, v0, v2
+	WORD $0x4e331c62 // and v2, v3, v19
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4e33d443 // fadd v3, v2, v19
+	WORD $0x4eb31e64 // orr v4, v19, v19
+	WORD $0x4e32cc44 // fmla v4, v2, v18
+	WORD $0x4ea4d422 // fsub v2, v1, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	WORD $0x6e23dc81 // fmul v1, v4, v3
+	WORD $0x4e311c02 // and v2, v0, v17
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e601c23 // bsl v3, v1, v0
+	WORD $0x4ebe1fc1 // orr v1, v30, v30
+	WORD $0x6ea1e462 // fcmgt v2, v3, v1
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x4e3ccc81 // fmla v1, v4, v28
+	WORD $0x4ebdd422 // fsub v2, v1, v29
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3bcc43 // fmla v3, v2, v27
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4eb91f22 // orr v2, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x4eb71ee2 // orr v2, v23, v23
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x4eb51ea2 // orr v2, v21, v21
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e22cc85 // fmla v5, v4, v2
+	WORD $0x4eb31e62 // orr v2, v19, v19
+	WORD $0x6ea2e403 // fcmgt v3, v0, v2
+	WORD $0x4e331c62 // and v2, v3, v19
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4e33d443 // fadd v3, v2, v19
+	WORD $0x4eb31e64 // orr v4, v19, v19
+	WORD $0x4e32cc44 // fmla v4, v2, v18
+	WORD $0x4ea4d422 // fsub v2, v1, v4
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	WORD $0x6e23dc81 // fmul v1, v4, v3
+	WORD $0x4e311c02 // and v2, v0, v17
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·logNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V31
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V30
-	VMOVQ $0x004afb0d004afb0d, $0x004afb0d004afb0d, V29
-	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V28
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V27
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V26
-	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V25
-	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V24
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V23
-	VMOVQ $0x3e638e393e638e39, $0x3e638e393e638e39, V22
-	VMOVQ $0x3e9249253e924925, $0x3e9249253e924925, V21
-	VMOVQ $0x3ecccccd3ecccccd, $0x3ecccccd3ecccccd, V20
-	VMOVQ $0x3f2aaaab3f2aaaab, $0x3f2aaaab3f2aaaab, V19
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
-	VMOVQ $0x35bfbe8e35bfbe8e, $0x35bfbe8e35bfbe8e, V17
-	VMOVQ $0x3f3172003f317200, $0x3f3172003f317200, V16
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V15
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x6e601c43 // bsl v3, v2, v0
-	WORD $0x4ebd8462 // add v2, v3, v29
-	WORD $0x4e3c1c43 // and v3, v2, v28
-	WORD $0x4ebb8464 // add v4, v3, v27
-	WORD $0x4ebad483 // fsub v3, v4, v26
-	WORD $0x6f290444 // ushr #23 v4, v2
-	WORD $0x4ebe1c82 // orr v2, v4, v30
-	WORD $0x4eb9d444 // fsub v4, v2, v25
-	WORD $0x4e381c22 // and v2, v1, v24
-	WORD $0x4ea2d481 // fsub v1, v4, v2
-	WORD $0x4e37d462 // fadd v2, v3, v23
-	WORD $0x6e22fc64 // fdiv v4, v3, v2
-	WORD $0x6e24dc82 // fmul v2, v4, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e22cca6 // fmla v6, v5, v2
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e22ccc5 // fmla v5, v6, v2
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e22cca6 // fmla v6, v5, v2
-	WORD $0x6e321c65 // eor v5, v3, v18
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e22ccc7 // fmla v7, v6, v2
-	WORD $0x6e31dc22 // fmul v2, v1, v17
-	WORD $0x4ea21c45 // orr v5, v2, v2
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4e23d4a2 // fadd v2, v5, v3
-	WORD $0x4e30cc22 // fmla v2, v1, v16
-	WORD $0x6ea0e5e1 // fcmgt v1, v15, v0
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x6e601c43 // bsl v3, v2, v0
-	WORD $0x4eae1dc1 // orr v1, v14, v14
-	WORD $0x4e21e402 // fcmeq v2, v0, v1
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
-	WORD $0x4eae1dc1 // orr v1, v14, v14
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
-	WORD $0x4ea21c80 // orr v0, v4, v2
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x6e601c43 // bsl v3, v2, v0
-	WORD $0x4ebd8462 // add v2, v3, v29
-	WORD $0x4e3c1c43 // and v3, v2, v28
-	WORD $0x4ebb8464 // add v4, v3, v27
-	WORD $0x4ebad483 // fsub v3, v4, v26
-	WORD $0x6f290444 // ushr #23 v4, v2
-	WORD $0x4ebe1c82 // orr v2, v4, v30
-	WORD $0x4eb9d444 // fsub v4, v2, v25
-	WORD $0x4e381c22 // and v2, v1, v24
-	WORD $0x4ea2d481 // fsub v1, v4, v2
-	WORD $0x4e37d462 // fadd v2, v3, v23
-	WORD $0x6e22fc64 // fdiv v4, v3, v2
-	WORD $0x6e24dc82 // fmul v2, v4, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e22cca6 // fmla v6, v5, v2
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e22ccc5 // fmla v5, v6, v2
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e22cca6 // fmla v6, v5, v2
-	WORD $0x6e321c65 // eor v5, v3, v18
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e22ccc7 // fmla v7, v6, v2
-	WORD $0x6e31dc22 // fmul v2, v1, v17
-	WORD $0x4ea21c45 // orr v5, v2, v2
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4e23d4a2 // fadd v2, v5, v3
-	WORD $0x4e30cc22 // fmla v2, v1, v16
-	WORD $0x6ea0e5e1 // fcmgt v1, v15, v0
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x6e601c43 // bsl v3, v2, v0
-	WORD $0x4eae1dc1 // orr v1, v14, v14
-	WORD $0x4e21e402 // fcmeq v2, v0, v1
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
-	WORD $0x4eae1dc1 // orr v1, v14, v14
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
-	WORD $0x4ea21c80 // orr v0, v4, v2
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x0010000000000000, $0x0010000000000000, V31
 	VMOVQ $0x4330000000000000, $0x4330000000000000, V30
 	VMOVQ $0x00095f619980c433, $0x00095f619980c433, V29
@@ -3747,9 +3621,9 @@ double:
 	VMOVQ $0x3fcc71c71c71c71c, $0x3fcc71c71c71c71c, V16
 	VMOVQ $0x3fd2492492492492, $0x3fd2492492492492, V15
 	VMOVQ $0x3fd999999999999a, $0x3fd999999999999a, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6ee0e7e1 // fcmgt v1, v31, v0
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -3815,13 +3689,13 @@ loop5:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x6ee0e7e1 // fcmgt v1, v31, v0
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -3887,24 +3761,18 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·log1pNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V30
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V29
-	VMOVQ $0x004afb0d004afb0d, $0x004afb0d004afb0d, V28
-	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V27
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V26
+skip1:
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V31
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V30
+	VMOVQ $0x004afb0d004afb0d, $0x004afb0d004afb0d, V29
+	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V28
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V27
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V26
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V25
 	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V24
 	VMOVQ $0x4000000040000000, $0x4000000040000000, V23
@@ -3917,132 +3785,120 @@ TEXT ·log1pNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x3f3172003f317200, $0x3f3172003f317200, V16
 	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V15
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
-	WORD $0x4e3fd401 // fadd v1, v0, v31
-	WORD $0x4ebfd422 // fsub v2, v1, v31
-	WORD $0x4ea2d403 // fsub v3, v0, v2
-	WORD $0x6e21fc62 // fdiv v2, v3, v1
-	WORD $0x6ea1e7c3 // fcmgt v3, v30, v1
-	WORD $0x6e3ddc24 // fmul v4, v1, v29
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x6e611c85 // bsl v5, v4, v1
-	WORD $0x4ebc84a4 // add v4, v5, v28
-	WORD $0x4e3b1c85 // and v5, v4, v27
-	WORD $0x4eba84a6 // add v6, v5, v26
-	WORD $0x4ebfd4c5 // fsub v5, v6, v31
-	WORD $0x6f290486 // ushr #23 v6, v4
-	WORD $0x4ebd1cc4 // orr v4, v6, v29
-	WORD $0x4eb9d486 // fsub v6, v4, v25
-	WORD $0x4e381c64 // and v4, v3, v24
-	WORD $0x4ea4d4c3 // fsub v3, v6, v4
-	WORD $0x4e37d4a4 // fadd v4, v5, v23
-	WORD $0x6e24fca6 // fdiv v6, v5, v4
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
-	WORD $0x4eb61ec7 // orr v7, v22, v22
-	WORD $0x4eb51ea8 // orr v8, v21, v21
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	WORD $0x4eb41e87 // orr v7, v20, v20
-	WORD $0x4e24cd07 // fmla v7, v8, v4
-	WORD $0x4eb31e68 // orr v8, v19, v19
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	WORD $0x6e321ca7 // eor v7, v5, v18
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	WORD $0x6e31dc64 // fmul v4, v3, v17
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e26cd27 // fmla v7, v9, v6
-	WORD $0x4e25d4e4 // fadd v4, v7, v5
-	WORD $0x4e30cc64 // fmla v4, v3, v16
-	WORD $0x6ea1e5e3 // fcmgt v3, v15, v1
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x6e611c85 // bsl v5, v4, v1
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e23e424 // fcmeq v4, v1, v3
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V3
-	WORD $0x4ea41c86 // orr v6, v4, v4
-	WORD $0x6e651c66 // bsl v6, v3, v5
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41cc1 // orr v1, v6, v4
-	WORD $0x4e22e443 // fcmeq v3, v2, v2
-	WORD $0x4e221c64 // and v4, v3, v2
-	WORD $0x4e24d422 // fadd v2, v1, v4
-	WORD $0x4e321c01 // and v1, v0, v18
-	WORD $0x4ea11c40 // orr v0, v2, v1
+	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x6e601c43 // bsl v3, v2, v0
+	WORD $0x4ebd8462 // add v2, v3, v29
+	WORD $0x4e3c1c43 // and v3, v2, v28
+	WORD $0x4ebb8464 // add v4, v3, v27
+	WORD $0x4ebad483 // fsub v3, v4, v26
+	WORD $0x6f290444 // ushr #23 v4, v2
+	WORD $0x4ebe1c82 // orr v2, v4, v30
+	WORD $0x4eb9d444 // fsub v4, v2, v25
+	WORD $0x4e381c22 // and v2, v1, v24
+	WORD $0x4ea2d481 // fsub v1, v4, v2
+	WORD $0x4e37d462 // fadd v2, v3, v23
+	WORD $0x6e22fc64 // fdiv v4, v3, v2
+	WORD $0x6e24dc82 // fmul v2, v4, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e22cca6 // fmla v6, v5, v2
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e22ccc5 // fmla v5, v6, v2
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e22cca6 // fmla v6, v5, v2
+	WORD $0x6e321c65 // eor v5, v3, v18
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e22ccc7 // fmla v7, v6, v2
+	WORD $0x6e31dc22 // fmul v2, v1, v17
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e23d4a2 // fadd v2, v5, v3
+	WORD $0x4e30cc22 // fmla v2, v1, v16
+	WORD $0x6ea0e5e1 // fcmgt v1, v15, v0
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x6e601c43 // bsl v3, v2, v0
+	WORD $0x4eae1dc1 // orr v1, v14, v14
+	WORD $0x4e21e402 // fcmeq v2, v0, v1
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4eae1dc1 // orr v1, v14, v14
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c80 // orr v0, v4, v2
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
-	WORD $0x4e3fd401 // fadd v1, v0, v31
-	WORD $0x4ebfd422 // fsub v2, v1, v31
-	WORD $0x4ea2d403 // fsub v3, v0, v2
-	WORD $0x6e21fc62 // fdiv v2, v3, v1
-	WORD $0x6ea1e7c3 // fcmgt v3, v30, v1
-	WORD $0x6e3ddc24 // fmul v4, v1, v29
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x6e611c85 // bsl v5, v4, v1
-	WORD $0x4ebc84a4 // add v4, v5, v28
-	WORD $0x4e3b1c85 // and v5, v4, v27
-	WORD $0x4eba84a6 // add v6, v5, v26
-	WORD $0x4ebfd4c5 // fsub v5, v6, v31
-	WORD $0x6f290486 // ushr #23 v6, v4
-	WORD $0x4ebd1cc4 // orr v4, v6, v29
-	WORD $0x4eb9d486 // fsub v6, v4, v25
-	WORD $0x4e381c64 // and v4, v3, v24
-	WORD $0x4ea4d4c3 // fsub v3, v6, v4
-	WORD $0x4e37d4a4 // fadd v4, v5, v23
-	WORD $0x6e24fca6 // fdiv v6, v5, v4
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
-	WORD $0x4eb61ec7 // orr v7, v22, v22
-	WORD $0x4eb51ea8 // orr v8, v21, v21
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	WORD $0x4eb41e87 // orr v7, v20, v20
-	WORD $0x4e24cd07 // fmla v7, v8, v4
-	WORD $0x4eb31e68 // orr v8, v19, v19
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	WORD $0x6e321ca7 // eor v7, v5, v18
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	WORD $0x6e31dc64 // fmul v4, v3, v17
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e26cd27 // fmla v7, v9, v6
-	WORD $0x4e25d4e4 // fadd v4, v7, v5
-	WORD $0x4e30cc64 // fmla v4, v3, v16
-	WORD $0x6ea1e5e3 // fcmgt v3, v15, v1
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x6e611c85 // bsl v5, v4, v1
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e23e424 // fcmeq v4, v1, v3
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V3
-	WORD $0x4ea41c86 // orr v6, v4, v4
-	WORD $0x6e651c66 // bsl v6, v3, v5
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41cc1 // orr v1, v6, v4
-	WORD $0x4e22e443 // fcmeq v3, v2, v2
-	WORD $0x4e221c64 // and v4, v3, v2
-	WORD $0x4e24d422 // fadd v2, v1, v4
-	WORD $0x4e321c01 // and v1, v0, v18
-	WORD $0x4ea11c40 // orr v0, v2, v1
+	WORD $0x6ea0e7e1 // fcmgt v1, v31, v0
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x6e601c43 // bsl v3, v2, v0
+	WORD $0x4ebd8462 // add v2, v3, v29
+	WORD $0x4e3c1c43 // and v3, v2, v28
+	WORD $0x4ebb8464 // add v4, v3, v27
+	WORD $0x4ebad483 // fsub v3, v4, v26
+	WORD $0x6f290444 // ushr #23 v4, v2
+	WORD $0x4ebe1c82 // orr v2, v4, v30
+	WORD $0x4eb9d444 // fsub v4, v2, v25
+	WORD $0x4e381c22 // and v2, v1, v24
+	WORD $0x4ea2d481 // fsub v1, v4, v2
+	WORD $0x4e37d462 // fadd v2, v3, v23
+	WORD $0x6e22fc64 // fdiv v4, v3, v2
+	WORD $0x6e24dc82 // fmul v2, v4, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e22cca6 // fmla v6, v5, v2
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e22ccc5 // fmla v5, v6, v2
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e22cca6 // fmla v6, v5, v2
+	WORD $0x6e321c65 // eor v5, v3, v18
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e22ccc7 // fmla v7, v6, v2
+	WORD $0x6e31dc22 // fmul v2, v1, v17
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e23d4a2 // fadd v2, v5, v3
+	WORD $0x4e30cc22 // fmla v2, v1, v16
+	WORD $0x6ea0e5e1 // fcmgt v1, v15, v0
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x6e601c43 // bsl v3, v2, v0
+	WORD $0x4eae1dc1 // orr v1, v14, v14
+	WORD $0x4e21e402 // fcmeq v2, v0, v1
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4eae1dc1 // orr v1, v14, v14
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c80 // orr v0, v4, v2
 	FMOVS F0, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·log1pNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V31
 	VMOVQ $0x0010000000000000, $0x0010000000000000, V30
 	VMOVQ $0x4330000000000000, $0x4330000000000000, V29
@@ -4061,9 +3917,9 @@ double:
 	VMOVQ $0x3fcc71c71c71c71c, $0x3fcc71c71c71c71c, V16
 	VMOVQ $0x3fd2492492492492, $0x3fd2492492492492, V15
 	VMOVQ $0x3fd999999999999a, $0x3fd999999999999a, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e7fd401 // fadd v1, v0, v31
 	WORD $0x4effd422 // fsub v2, v1, v31
@@ -4139,13 +3995,13 @@ loop5:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e7fd401 // fadd v1, v0, v31
 	WORD $0x4effd422 // fsub v2, v1, v31
@@ -4221,18 +4077,302 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V30
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V29
+	VMOVQ $0x004afb0d004afb0d, $0x004afb0d004afb0d, V28
+	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V27
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V26
+	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V25
+	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V24
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V23
+	VMOVQ $0x3e638e393e638e39, $0x3e638e393e638e39, V22
+	VMOVQ $0x3e9249253e924925, $0x3e9249253e924925, V21
+	VMOVQ $0x3ecccccd3ecccccd, $0x3ecccccd3ecccccd, V20
+	VMOVQ $0x3f2aaaab3f2aaaab, $0x3f2aaaab3f2aaaab, V19
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
+	VMOVQ $0x35bfbe8e35bfbe8e, $0x35bfbe8e35bfbe8e, V17
+	VMOVQ $0x3f3172003f317200, $0x3f3172003f317200, V16
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V15
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3fd401 // fadd v1, v0, v31
+	WORD $0x4ebfd422 // fsub v2, v1, v31
+	WORD $0x4ea2d403 // fsub v3, v0, v2
+	WORD $0x6e21fc62 // fdiv v2, v3, v1
+	WORD $0x6ea1e7c3 // fcmgt v3, v30, v1
+	WORD $0x6e3ddc24 // fmul v4, v1, v29
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	WORD $0x4ebc84a4 // add v4, v5, v28
+	WORD $0x4e3b1c85 // and v5, v4, v27
+	WORD $0x4eba84a6 // add v6, v5, v26
+	WORD $0x4ebfd4c5 // fsub v5, v6, v31
+	WORD $0x6f290486 // ushr #23 v6, v4
+	WORD $0x4ebd1cc4 // orr v4, v6, v29
+	WORD $0x4eb9d486 // fsub v6, v4, v25
+	WORD $0x4e381c64 // and v4, v3, v24
+	WORD $0x4ea4d4c3 // fsub v3, v6, v4
+	WORD $0x4e37d4a4 // fadd v4, v5, v23
+	WORD $0x6e24fca6 // fdiv v6, v5, v4
+	WORD $0x6e26dcc4 // fmul v4, v6, v6
+	WORD $0x4eb61ec7 // orr v7, v22, v22
+	WORD $0x4eb51ea8 // orr v8, v21, v21
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	WORD $0x4eb41e87 // orr v7, v20, v20
+	WORD $0x4e24cd07 // fmla v7, v8, v4
+	WORD $0x4eb31e68 // orr v8, v19, v19
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	WORD $0x6e321ca7 // eor v7, v5, v18
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	WORD $0x6e31dc64 // fmul v4, v3, v17
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	WORD $0x4e25d4e4 // fadd v4, v7, v5
+	WORD $0x4e30cc64 // fmla v4, v3, v16
+	WORD $0x6ea1e5e3 // fcmgt v3, v15, v1
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e23e424 // fcmeq v4, v1, v3
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V3
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e651c66 // bsl v6, v3, v5
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
+	WORD $0x4ea41cc1 // orr v1, v6, v4
+	WORD $0x4e22e443 // fcmeq v3, v2, v2
+	WORD $0x4e221c64 // and v4, v3, v2
+	WORD $0x4e24d422 // fadd v2, v1, v4
+	WORD $0x4e321c01 // and v1, v0, v18
+	WORD $0x4ea11c40 // orr v0, v2, v1
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e3fd401 // fadd v1, v0, v31
+	WORD $0x4ebfd422 // fsub v2, v1, v31
+	WORD $0x4ea2d403 // fsub v3, v0, v2
+	WORD $0x6e21fc62 // fdiv v2, v3, v1
+	WORD $0x6ea1e7c3 // fcmgt v3, v30, v1
+	WORD $0x6e3ddc24 // fmul v4, v1, v29
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	WORD $0x4ebc84a4 // add v4, v5, v28
+	WORD $0x4e3b1c85 // and v5, v4, v27
+	WORD $0x4eba84a6 // add v6, v5, v26
+	WORD $0x4ebfd4c5 // fsub v5, v6, v31
+	WORD $0x6f290486 // ushr #23 v6, v4
+	WORD $0x4ebd1cc4 // orr v4, v6, v29
+	WORD $0x4eb9d486 // fsub v6, v4, v25
+	WORD $0x4e381c64 // and v4, v3, v24
+	WORD $0x4ea4d4c3 // fsub v3, v6, v4
+	WORD $0x4e37d4a4 // fadd v4, v5, v23
+	WORD $0x6e24fca6 // fdiv v6, v5, v4
+	WORD $0x6e26dcc4 // fmul v4, v6, v6
+	WORD $0x4eb61ec7 // orr v7, v22, v22
+	WORD $0x4eb51ea8 // orr v8, v21, v21
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	WORD $0x4eb41e87 // orr v7, v20, v20
+	WORD $0x4e24cd07 // fmla v7, v8, v4
+	WORD $0x4eb31e68 // orr v8, v19, v19
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	WORD $0x6e321ca7 // eor v7, v5, v18
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	WORD $0x6e31dc64 // fmul v4, v3, v17
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	WORD $0x4e25d4e4 // fadd v4, v7, v5
+	WORD $0x4e30cc64 // fmla v4, v3, v16
+	WORD $0x6ea1e5e3 // fcmgt v3, v15, v1
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e23e424 // fcmeq v4, v1, v3
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V3
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e651c66 // bsl v6, v3, v5
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
+	WORD $0x4ea41cc1 // orr v1, v6, v4
+	WORD $0x4e22e443 // fcmeq v3, v2, v2
+	WORD $0x4e221c64 // and v4, v3, v2
+	WORD $0x4e24d422 // fadd v2, v1, v4
+	WORD $0x4e321c01 // and v1, v0, v18
+	WORD $0x4ea11c40 // orr v0, v2, v1
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·tanhNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x4034000000000000, $0x4034000000000000, V30
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V28
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V27
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V26
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V25
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V24
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V23
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V22
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V21
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V20
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V19
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V18
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V17
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
+	SUBS $16, R2
+	BLT skip3
+loop2:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4e64d481 // fadd v1, v4, v4
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e7ccc22 // fmla v2, v1, v28
+	WORD $0x4efdd443 // fsub v3, v2, v29
+	WORD $0x4ea11c24 // orr v4, v1, v1
+	WORD $0x4e7bcc64 // fmla v4, v3, v27
+	WORD $0x4e7acc64 // fmla v4, v3, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb11e21 // orr v1, v17, v17
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eaf1de1 // orr v1, v15, v15
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x6e64dc81 // fmul v1, v4, v4
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e61cc65 // fmla v5, v3, v1
+	WORD $0x4f745441 // shl #52 v1, v2
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V2
+	WORD $0x4ee2d423 // fsub v3, v1, v2
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e61cca2 // fmla v2, v5, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
+	WORD $0x4e61d443 // fadd v3, v2, v1
+	WORD $0x6e63fc41 // fdiv v1, v2, v3
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
+	FMOVD 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4e64d481 // fadd v1, v4, v4
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e7ccc22 // fmla v2, v1, v28
+	WORD $0x4efdd443 // fsub v3, v2, v29
+	WORD $0x4ea11c24 // orr v4, v1, v1
+	WORD $0x4e7bcc64 // fmla v4, v3, v27
+	WORD $0x4e7acc64 // fmla v4, v3, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eb11e21 // orr v1, v17, v17
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x4eaf1de1 // orr v1, v15, v15
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e64cc23 // fmla v3, v1, v4
+	WORD $0x6e64dc81 // fmul v1, v4, v4
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e61cc65 // fmla v5, v3, v1
+	WORD $0x4f745441 // shl #52 v1, v2
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V2
+	WORD $0x4ee2d423 // fsub v3, v1, v2
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e61cca2 // fmla v2, v5, v1
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
+	WORD $0x4e61d443 // fadd v3, v2, v1
+	WORD $0x6e63fc41 // fdiv v1, v2, v3
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
 	VMOVQ $0x4120000041200000, $0x4120000041200000, V30
 	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
@@ -4248,9 +4388,9 @@ TEXT ·tanhNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V19
 	VMOVQ $0x4000000040000000, $0x4000000040000000, V18
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -4289,13 +4429,13 @@ loop1:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -4334,276 +4474,18 @@ loop3:
 	FMOVS F0, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
-	VMOVQ $0x4034000000000000, $0x4034000000000000, V30
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
-	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V28
-	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V27
-	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V26
-	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V25
-	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V24
-	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V23
-	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V22
-	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V21
-	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V20
-	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V19
-	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V18
-	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V17
-	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
-	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ee2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x4e64d481 // fadd v1, v4, v4
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e7ccc22 // fmla v2, v1, v28
-	WORD $0x4efdd443 // fsub v3, v2, v29
-	WORD $0x4ea11c24 // orr v4, v1, v1
-	WORD $0x4e7bcc64 // fmla v4, v3, v27
-	WORD $0x4e7acc64 // fmla v4, v3, v26
-	WORD $0x4eb91f21 // orr v1, v25, v25
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb71ee1 // orr v1, v23, v23
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb51ea1 // orr v1, v21, v21
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb21e43 // orr v3, v18, v18
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb11e21 // orr v1, v17, v17
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb01e03 // orr v3, v16, v16
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eaf1de1 // orr v1, v15, v15
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x6e64dc81 // fmul v1, v4, v4
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x4e61cc65 // fmla v5, v3, v1
-	WORD $0x4f745441 // shl #52 v1, v2
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V2
-	WORD $0x4ee2d423 // fsub v3, v1, v2
-	WORD $0x4ea31c62 // orr v2, v3, v3
-	WORD $0x4e61cca2 // fmla v2, v5, v1
-	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
-	WORD $0x4e61d443 // fadd v3, v2, v1
-	WORD $0x6e63fc41 // fdiv v1, v2, v3
-	VMOVQ $0x8000000000000000, $0x8000000000000000, V2
-	WORD $0x4e221c03 // and v3, v0, v2
-	WORD $0x4ea31c20 // orr v0, v1, v3
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
-	FMOVD 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ee2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x4e64d481 // fadd v1, v4, v4
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e7ccc22 // fmla v2, v1, v28
-	WORD $0x4efdd443 // fsub v3, v2, v29
-	WORD $0x4ea11c24 // orr v4, v1, v1
-	WORD $0x4e7bcc64 // fmla v4, v3, v27
-	WORD $0x4e7acc64 // fmla v4, v3, v26
-	WORD $0x4eb91f21 // orr v1, v25, v25
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb71ee1 // orr v1, v23, v23
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb51ea1 // orr v1, v21, v21
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb21e43 // orr v3, v18, v18
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eb11e21 // orr v1, v17, v17
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eb01e03 // orr v3, v16, v16
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x4eaf1de1 // orr v1, v15, v15
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e64cc23 // fmla v3, v1, v4
-	WORD $0x6e64dc81 // fmul v1, v4, v4
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x4e61cc65 // fmla v5, v3, v1
-	WORD $0x4f745441 // shl #52 v1, v2
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V2
-	WORD $0x4ee2d423 // fsub v3, v1, v2
-	WORD $0x4ea31c62 // orr v2, v3, v3
-	WORD $0x4e61cca2 // fmla v2, v5, v1
-	VMOVQ $0x4000000000000000, $0x4000000000000000, V1
-	WORD $0x4e61d443 // fadd v3, v2, v1
-	WORD $0x6e63fc41 // fdiv v1, v2, v3
-	VMOVQ $0x8000000000000000, $0x8000000000000000, V2
-	WORD $0x4e221c03 // and v3, v0, v2
-	WORD $0x4ea31c20 // orr v0, v1, v3
-	FMOVD F0, 0(R0)
-	ADD $8, R0
-	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·sinhNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
-	VMOVQ $0x42b3000042b30000, $0x42b3000042b30000, V30
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V19
-	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V18
-	VMOVQ $0x3080000030800000, $0x3080000030800000, V17
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ea2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e3ccc82 // fmla v2, v4, v28
-	WORD $0x4ebdd443 // fsub v3, v2, v29
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x4e3bcc65 // fmla v5, v3, v27
-	WORD $0x4e3acc65 // fmla v5, v3, v26
-	WORD $0x4eb91f23 // orr v3, v25, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4eb71ee3 // orr v3, v23, v23
-	WORD $0x4e25cc83 // fmla v3, v4, v5
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4eb51ea3 // orr v3, v21, v21
-	WORD $0x4e25cc83 // fmla v3, v4, v5
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x6e25dca3 // fmul v3, v5, v5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e23cc86 // fmla v6, v4, v3
-	WORD $0x4eb3d443 // fsub v3, v2, v19
-	WORD $0x4f375462 // shl #23 v2, v3
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22ccc3 // fmla v3, v6, v2
-	WORD $0x4eb2d444 // fsub v4, v2, v18
-	WORD $0x4e22ccc4 // fmla v4, v6, v2
-	WORD $0x4e24d482 // fadd v2, v4, v4
-	WORD $0x6e23fc85 // fdiv v5, v4, v3
-	WORD $0x4e34cca2 // fmla v2, v5, v20
-	WORD $0x6ea1e623 // fcmgt v3, v17, v1
-	WORD $0x4e301c01 // and v1, v0, v16
-	WORD $0x4ea11c44 // orr v4, v2, v1
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e641c01 // bsl v1, v0, v4
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ea2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e3ccc82 // fmla v2, v4, v28
-	WORD $0x4ebdd443 // fsub v3, v2, v29
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x4e3bcc65 // fmla v5, v3, v27
-	WORD $0x4e3acc65 // fmla v5, v3, v26
-	WORD $0x4eb91f23 // orr v3, v25, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4eb71ee3 // orr v3, v23, v23
-	WORD $0x4e25cc83 // fmla v3, v4, v5
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4eb51ea3 // orr v3, v21, v21
-	WORD $0x4e25cc83 // fmla v3, v4, v5
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x6e25dca3 // fmul v3, v5, v5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e23cc86 // fmla v6, v4, v3
-	WORD $0x4eb3d443 // fsub v3, v2, v19
-	WORD $0x4f375462 // shl #23 v2, v3
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22ccc3 // fmla v3, v6, v2
-	WORD $0x4eb2d444 // fsub v4, v2, v18
-	WORD $0x4e22ccc4 // fmla v4, v6, v2
-	WORD $0x4e24d482 // fadd v2, v4, v4
-	WORD $0x6e23fc85 // fdiv v5, v4, v3
-	WORD $0x4e34cca2 // fmla v2, v5, v20
-	WORD $0x6ea1e623 // fcmgt v3, v17, v1
-	WORD $0x4e301c01 // and v1, v0, v16
-	WORD $0x4ea11c44 // orr v4, v2, v1
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e641c01 // bsl v1, v0, v4
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
 	VMOVQ $0x408634cccccccccd, $0x408634cccccccccd, V30
 	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
@@ -4622,9 +4504,9 @@ double:
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -4684,13 +4566,13 @@ loop5:
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -4750,18 +4632,12 @@ loop7:
 	FMOVD F2, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·coshNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
+skip1:
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
 	VMOVQ $0x42b3000042b30000, $0x42b3000042b30000, V30
 	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
@@ -4776,99 +4652,116 @@ TEXT ·coshNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
 	VMOVQ $0x4000000040000000, $0x4000000040000000, V19
 	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V18
-	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V17
-	SUBS $16, R8
-	BLT done2
-loop1:
+	VMOVQ $0x3080000030800000, $0x3080000030800000, V17
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc0 // orr v0, v30, v30
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e3ccc82 // fmla v2, v4, v28
+	WORD $0x4ebdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e3bcc65 // fmla v5, v3, v27
+	WORD $0x4e3acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x6e25dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	WORD $0x4eb3d443 // fsub v3, v2, v19
+	WORD $0x4f375462 // shl #23 v2, v3
 	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e611c03 // bsl v3, v0, v1
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ccc60 // fmla v0, v3, v28
-	WORD $0x4ebdd401 // fsub v1, v0, v29
-	WORD $0x4ea31c62 // orr v2, v3, v3
-	WORD $0x4e3bcc22 // fmla v2, v1, v27
-	WORD $0x4e3acc22 // fmla v2, v1, v26
-	WORD $0x4eb91f21 // orr v1, v25, v25
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x4eb71ee1 // orr v1, v23, v23
-	WORD $0x4e22cc61 // fmla v1, v3, v2
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x4eb51ea1 // orr v1, v21, v21
-	WORD $0x4e22cc61 // fmla v1, v3, v2
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x6e22dc41 // fmul v1, v2, v2
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x4eb3d401 // fsub v1, v0, v19
-	WORD $0x4f375420 // shl #23 v0, v1
-	WORD $0x4ea01c01 // orr v1, v0, v0
-	WORD $0x4e20cc81 // fmla v1, v4, v0
-	WORD $0x4eb2d402 // fsub v2, v0, v18
-	WORD $0x4e20cc82 // fmla v2, v4, v0
-	WORD $0x4eb11e20 // orr v0, v17, v17
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	WORD $0x4e33cc22 // fmla v2, v1, v19
-	FMOVQ F2, 0(R0)
+	WORD $0x4e22ccc3 // fmla v3, v6, v2
+	WORD $0x4eb2d444 // fsub v4, v2, v18
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24d482 // fadd v2, v4, v4
+	WORD $0x6e23fc85 // fdiv v5, v4, v3
+	WORD $0x4e34cca2 // fmla v2, v5, v20
+	WORD $0x6ea1e623 // fcmgt v3, v17, v1
+	WORD $0x4e301c01 // and v1, v0, v16
+	WORD $0x4ea11c44 // orr v4, v2, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e641c01 // bsl v1, v0, v4
+	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc0 // orr v0, v30, v30
-	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ea2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e3ccc82 // fmla v2, v4, v28
+	WORD $0x4ebdd443 // fsub v3, v2, v29
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e3bcc65 // fmla v5, v3, v27
+	WORD $0x4e3acc65 // fmla v5, v3, v26
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e25cc83 // fmla v3, v4, v5
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x6e25dca3 // fmul v3, v5, v5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	WORD $0x4eb3d443 // fsub v3, v2, v19
+	WORD $0x4f375462 // shl #23 v2, v3
 	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x6e611c03 // bsl v3, v0, v1
-	WORD $0x4ebd1fa0 // orr v0, v29, v29
-	WORD $0x4e3ccc60 // fmla v0, v3, v28
-	WORD $0x4ebdd401 // fsub v1, v0, v29
-	WORD $0x4ea31c62 // orr v2, v3, v3
-	WORD $0x4e3bcc22 // fmla v2, v1, v27
-	WORD $0x4e3acc22 // fmla v2, v1, v26
-	WORD $0x4eb91f21 // orr v1, v25, v25
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x4eb71ee1 // orr v1, v23, v23
-	WORD $0x4e22cc61 // fmla v1, v3, v2
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x4eb51ea1 // orr v1, v21, v21
-	WORD $0x4e22cc61 // fmla v1, v3, v2
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x6e22dc41 // fmul v1, v2, v2
-	WORD $0x4ea21c44 // orr v4, v2, v2
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x4eb3d401 // fsub v1, v0, v19
-	WORD $0x4f375420 // shl #23 v0, v1
-	WORD $0x4ea01c01 // orr v1, v0, v0
-	WORD $0x4e20cc81 // fmla v1, v4, v0
-	WORD $0x4eb2d402 // fsub v2, v0, v18
-	WORD $0x4e20cc82 // fmla v2, v4, v0
-	WORD $0x4eb11e20 // orr v0, v17, v17
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	WORD $0x4e33cc22 // fmla v2, v1, v19
-	FMOVS F2, 0(R0)
+	WORD $0x4e22ccc3 // fmla v3, v6, v2
+	WORD $0x4eb2d444 // fsub v4, v2, v18
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24d482 // fadd v2, v4, v4
+	WORD $0x6e23fc85 // fdiv v5, v4, v3
+	WORD $0x4e34cca2 // fmla v2, v5, v20
+	WORD $0x6ea1e623 // fcmgt v3, v17, v1
+	WORD $0x4e301c01 // and v1, v0, v16
+	WORD $0x4ea11c44 // orr v4, v2, v1
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e641c01 // bsl v1, v0, v4
+	FMOVS F1, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·coshNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
 	VMOVQ $0x408634cccccccccd, $0x408634cccccccccd, V30
 	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V29
@@ -4887,9 +4780,9 @@ double:
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V16
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V15
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc0 // orr v0, v30, v30
@@ -4944,13 +4837,13 @@ loop5:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc0 // orr v0, v30, v30
@@ -5005,18 +4898,451 @@ loop7:
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x42b3000042b30000, $0x42b3000042b30000, V30
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V29
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V28
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V27
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V26
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V25
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V24
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V23
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V22
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V21
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V19
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V18
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V17
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc60 // fmla v0, v3, v28
+	WORD $0x4ebdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e3bcc22 // fmla v2, v1, v27
+	WORD $0x4e3acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4eb3d401 // fsub v1, v0, v19
+	WORD $0x4f375420 // shl #23 v0, v1
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4eb2d402 // fsub v2, v0, v18
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4eb11e20 // orr v0, v17, v17
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	WORD $0x4e33cc22 // fmla v2, v1, v19
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc0 // orr v0, v30, v30
+	WORD $0x6ea0e422 // fcmgt v2, v1, v0
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x6e611c03 // bsl v3, v0, v1
+	WORD $0x4ebd1fa0 // orr v0, v29, v29
+	WORD $0x4e3ccc60 // fmla v0, v3, v28
+	WORD $0x4ebdd401 // fsub v1, v0, v29
+	WORD $0x4ea31c62 // orr v2, v3, v3
+	WORD $0x4e3bcc22 // fmla v2, v1, v27
+	WORD $0x4e3acc22 // fmla v2, v1, v26
+	WORD $0x4eb91f21 // orr v1, v25, v25
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb71ee1 // orr v1, v23, v23
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x4eb51ea1 // orr v1, v21, v21
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4eb3d401 // fsub v1, v0, v19
+	WORD $0x4f375420 // shl #23 v0, v1
+	WORD $0x4ea01c01 // orr v1, v0, v0
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	WORD $0x4eb2d402 // fsub v2, v0, v18
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4eb11e20 // orr v0, v17, v17
+	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	WORD $0x4e33cc22 // fmla v2, v1, v19
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·erfNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
+	VMOVQ $0x4018000000000000, $0x4018000000000000, V30
+	VMOVQ $0xbe0acdc493f1d097, $0xbe0acdc493f1d097, V29
+	VMOVQ $0x3e4d7834c8b13243, $0x3e4d7834c8b13243, V28
+	VMOVQ $0xbe85c16b2252eeb7, $0xbe85c16b2252eeb7, V27
+	VMOVQ $0x3ebb98272d0a9ba8, $0x3ebb98272d0a9ba8, V26
+	VMOVQ $0xbeef4ca93ba02680, $0xbeef4ca93ba02680, V25
+	VMOVQ $0x3f1f9a2bf64d952d, $0x3f1f9a2bf64d952d, V24
+	VMOVQ $0xbf4c02db0724be3e, $0xbf4c02db0724be3e, V23
+	VMOVQ $0x3f7565bccfa95f13, $0x3f7565bccfa95f13, V22
+	VMOVQ $0xbf9b82ce3120606a, $0xbf9b82ce3120606a, V21
+	VMOVQ $0x3fbce2f21a04100e, $0x3fbce2f21a04100e, V20
+	VMOVQ $0xbfd812746b0379c2, $0xbfd812746b0379c2, V19
+	VMOVQ $0x3fc06eba8214db68, $0x3fc06eba8214db68, V18
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V17
+	VMOVQ $0xbd956040b7636f21, $0xbd956040b7636f21, V16
+	VMOVQ $0x3de062a9d61969b5, $0x3de062a9d61969b5, V15
+	VMOVQ $0xbe16a4c268a99c80, $0xbe16a4c268a99c80, V14
+	SUBS $16, R2
+	BLT skip3
+loop2:
+	FMOVQ 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x6e64dc81 // fmul v1, v4, v4
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4ebb1f62 // orr v2, v27, v27
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eba1f43 // orr v3, v26, v26
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb91f22 // orr v2, v25, v25
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb71ee2 // orr v2, v23, v23
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb51ea2 // orr v2, v21, v21
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb31e62 // orr v2, v19, v19
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4ea41c81 // orr v1, v4, v4
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4ef1d482 // fsub v2, v4, v17
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e62cc65 // fmla v5, v3, v2
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e62cca3 // fmla v3, v5, v2
+	VMOVQ $0x3e4247c01a909da2, $0x3e4247c01a909da2, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cc66 // fmla v6, v3, v2
+	VMOVQ $0xbe61e9dd28b5f80c, $0xbe61e9dd28b5f80c, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3e6f1be85beb8abb, $0x3e6f1be85beb8abb, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3e8b81acf121f3c6, $0x3e8b81acf121f3c6, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbec1e2afe694206f, $0xbec1e2afe694206f, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3ee448608416f467, $0x3ee448608416f467, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbefc85341bfdf00d, $0xbefc85341bfdf00d, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3efb92e272d55c8c, $0x3efb92e272d55c8c, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3f2f1b0471fd697a, $0x3f2f1b0471fd697a, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xbf6033f5a061b156, $0xbf6033f5a061b156, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3f848c9d37f49c88, $0x3f848c9d37f49c88, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xbfa5477f099b44f0, $0xbfa5477f099b44f0, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbfeafabc11a2aff2, $0xbfeafabc11a2aff2, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xc0051c9b0006c21a, $0xc0051c9b0006c21a, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbffd97fbf27aa2a1, $0xbffd97fbf27aa2a1, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V2
+	WORD $0x4e62ccc3 // fmla v3, v6, v2
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
+	WORD $0x4ee2d465 // fsub v5, v3, v2
+	WORD $0x4ea61cc2 // orr v2, v6, v6
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V6
+	WORD $0x4e66cca2 // fmla v2, v5, v6
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V6
+	WORD $0x4e66cca2 // fmla v2, v5, v6
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	WORD $0x6e62dc45 // fmul v5, v2, v2
+	WORD $0x4ea21c46 // orr v6, v2, v2
+	WORD $0x4e65cce6 // fmla v6, v7, v5
+	WORD $0x4f745462 // shl #52 v2, v3
+	WORD $0x4ef1d443 // fsub v3, v2, v17
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	WORD $0x4e3f1ca2 // and v2, v5, v31
+	WORD $0x6ee4e623 // fcmgt v3, v17, v4
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c02 // and v2, v0, v1
+	WORD $0x4ea21c80 // orr v0, v4, v2
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
+	FMOVD 0(R1), F0
+	WORD $0x4e3f1c01 // and v1, v0, v31
+	WORD $0x4ebe1fc2 // orr v2, v30, v30
+	WORD $0x6ee2e423 // fcmgt v3, v1, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e611c44 // bsl v4, v2, v1
+	WORD $0x6e64dc81 // fmul v1, v4, v4
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4ebb1f62 // orr v2, v27, v27
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eba1f43 // orr v3, v26, v26
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb91f22 // orr v2, v25, v25
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb81f03 // orr v3, v24, v24
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb71ee2 // orr v2, v23, v23
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb61ec3 // orr v3, v22, v22
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb51ea2 // orr v2, v21, v21
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb41e83 // orr v3, v20, v20
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4eb31e62 // orr v2, v19, v19
+	WORD $0x4e61cc62 // fmla v2, v3, v1
+	WORD $0x4eb21e43 // orr v3, v18, v18
+	WORD $0x4e61cc43 // fmla v3, v2, v1
+	WORD $0x4ea41c81 // orr v1, v4, v4
+	WORD $0x4e64cc61 // fmla v1, v3, v4
+	WORD $0x4ef1d482 // fsub v2, v4, v17
+	WORD $0x4eb01e03 // orr v3, v16, v16
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e62cc65 // fmla v5, v3, v2
+	WORD $0x4eae1dc3 // orr v3, v14, v14
+	WORD $0x4e62cca3 // fmla v3, v5, v2
+	VMOVQ $0x3e4247c01a909da2, $0x3e4247c01a909da2, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cc66 // fmla v6, v3, v2
+	VMOVQ $0xbe61e9dd28b5f80c, $0xbe61e9dd28b5f80c, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3e6f1be85beb8abb, $0x3e6f1be85beb8abb, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3e8b81acf121f3c6, $0x3e8b81acf121f3c6, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbec1e2afe694206f, $0xbec1e2afe694206f, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3ee448608416f467, $0x3ee448608416f467, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbefc85341bfdf00d, $0xbefc85341bfdf00d, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x3efb92e272d55c8c, $0x3efb92e272d55c8c, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3f2f1b0471fd697a, $0x3f2f1b0471fd697a, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xbf6033f5a061b156, $0xbf6033f5a061b156, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0x3f848c9d37f49c88, $0x3f848c9d37f49c88, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xbfa5477f099b44f0, $0xbfa5477f099b44f0, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbfeafabc11a2aff2, $0xbfeafabc11a2aff2, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0xc0051c9b0006c21a, $0xc0051c9b0006c21a, V3
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	VMOVQ $0xbffd97fbf27aa2a1, $0xbffd97fbf27aa2a1, V3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e62cca6 // fmla v6, v5, v2
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V2
+	WORD $0x4e62ccc3 // fmla v3, v6, v2
+	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
+	WORD $0x4ee2d465 // fsub v5, v3, v2
+	WORD $0x4ea61cc2 // orr v2, v6, v6
+	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V6
+	WORD $0x4e66cca2 // fmla v2, v5, v6
+	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V6
+	WORD $0x4e66cca2 // fmla v2, v5, v6
+	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e62cce6 // fmla v6, v7, v2
+	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e62ccc7 // fmla v7, v6, v2
+	WORD $0x6e62dc45 // fmul v5, v2, v2
+	WORD $0x4ea21c46 // orr v6, v2, v2
+	WORD $0x4e65cce6 // fmla v6, v7, v5
+	WORD $0x4f745462 // shl #52 v2, v3
+	WORD $0x4ef1d443 // fsub v3, v2, v17
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e62ccc5 // fmla v5, v6, v2
+	WORD $0x4e3f1ca2 // and v2, v5, v31
+	WORD $0x6ee4e623 // fcmgt v3, v17, v4
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
+	WORD $0x4e211c02 // and v2, v0, v1
+	WORD $0x4ea21c80 // orr v0, v4, v2
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $8, R1
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
 	VMOVQ $0x4080000040800000, $0x4080000040800000, V30
 	VMOVQ $0x38a4b4b338a4b4b3, $0x38a4b4b338a4b4b3, V29
@@ -5035,9 +5361,9 @@ TEXT ·erfNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V16
 	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V15
 	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V14
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -5117,13 +5443,13 @@ loop1:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
 	WORD $0x4e3f1c01 // and v1, v0, v31
 	WORD $0x4ebe1fc2 // orr v2, v30, v30
@@ -5203,456 +5529,19 @@ loop3:
 	FMOVS F0, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
-	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
-	VMOVQ $0x4018000000000000, $0x4018000000000000, V30
-	VMOVQ $0xbe0acdc493f1d097, $0xbe0acdc493f1d097, V29
-	VMOVQ $0x3e4d7834c8b13243, $0x3e4d7834c8b13243, V28
-	VMOVQ $0xbe85c16b2252eeb7, $0xbe85c16b2252eeb7, V27
-	VMOVQ $0x3ebb98272d0a9ba8, $0x3ebb98272d0a9ba8, V26
-	VMOVQ $0xbeef4ca93ba02680, $0xbeef4ca93ba02680, V25
-	VMOVQ $0x3f1f9a2bf64d952d, $0x3f1f9a2bf64d952d, V24
-	VMOVQ $0xbf4c02db0724be3e, $0xbf4c02db0724be3e, V23
-	VMOVQ $0x3f7565bccfa95f13, $0x3f7565bccfa95f13, V22
-	VMOVQ $0xbf9b82ce3120606a, $0xbf9b82ce3120606a, V21
-	VMOVQ $0x3fbce2f21a04100e, $0x3fbce2f21a04100e, V20
-	VMOVQ $0xbfd812746b0379c2, $0xbfd812746b0379c2, V19
-	VMOVQ $0x3fc06eba8214db68, $0x3fc06eba8214db68, V18
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V17
-	VMOVQ $0xbd956040b7636f21, $0xbd956040b7636f21, V16
-	VMOVQ $0x3de062a9d61969b5, $0x3de062a9d61969b5, V15
-	VMOVQ $0xbe16a4c268a99c80, $0xbe16a4c268a99c80, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
-	FMOVQ 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ee2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x6e64dc81 // fmul v1, v4, v4
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4ebb1f62 // orr v2, v27, v27
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eba1f43 // orr v3, v26, v26
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb91f22 // orr v2, v25, v25
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb71ee2 // orr v2, v23, v23
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb51ea2 // orr v2, v21, v21
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb31e62 // orr v2, v19, v19
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb21e43 // orr v3, v18, v18
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4ea41c81 // orr v1, v4, v4
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4ef1d482 // fsub v2, v4, v17
-	WORD $0x4eb01e03 // orr v3, v16, v16
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e62cc65 // fmla v5, v3, v2
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e62cca3 // fmla v3, v5, v2
-	VMOVQ $0x3e4247c01a909da2, $0x3e4247c01a909da2, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cc66 // fmla v6, v3, v2
-	VMOVQ $0xbe61e9dd28b5f80c, $0xbe61e9dd28b5f80c, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3e6f1be85beb8abb, $0x3e6f1be85beb8abb, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3e8b81acf121f3c6, $0x3e8b81acf121f3c6, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbec1e2afe694206f, $0xbec1e2afe694206f, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3ee448608416f467, $0x3ee448608416f467, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbefc85341bfdf00d, $0xbefc85341bfdf00d, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3efb92e272d55c8c, $0x3efb92e272d55c8c, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3f2f1b0471fd697a, $0x3f2f1b0471fd697a, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xbf6033f5a061b156, $0xbf6033f5a061b156, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3f848c9d37f49c88, $0x3f848c9d37f49c88, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xbfa5477f099b44f0, $0xbfa5477f099b44f0, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbfeafabc11a2aff2, $0xbfeafabc11a2aff2, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xc0051c9b0006c21a, $0xc0051c9b0006c21a, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbffd97fbf27aa2a1, $0xbffd97fbf27aa2a1, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V2
-	WORD $0x4e62ccc3 // fmla v3, v6, v2
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
-	WORD $0x4ee2d465 // fsub v5, v3, v2
-	WORD $0x4ea61cc2 // orr v2, v6, v6
-	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V6
-	WORD $0x4e66cca2 // fmla v2, v5, v6
-	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V6
-	WORD $0x4e66cca2 // fmla v2, v5, v6
-	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	WORD $0x6e62dc45 // fmul v5, v2, v2
-	WORD $0x4ea21c46 // orr v6, v2, v2
-	WORD $0x4e65cce6 // fmla v6, v7, v5
-	WORD $0x4f745462 // shl #52 v2, v3
-	WORD $0x4ef1d443 // fsub v3, v2, v17
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	WORD $0x4e3f1ca2 // and v2, v5, v31
-	WORD $0x6ee4e623 // fcmgt v3, v17, v4
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
-	WORD $0x4e211c02 // and v2, v0, v1
-	WORD $0x4ea21c80 // orr v0, v4, v2
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
-	FMOVD 0(R1), F0
-	WORD $0x4e3f1c01 // and v1, v0, v31
-	WORD $0x4ebe1fc2 // orr v2, v30, v30
-	WORD $0x6ee2e423 // fcmgt v3, v1, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e611c44 // bsl v4, v2, v1
-	WORD $0x6e64dc81 // fmul v1, v4, v4
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4ebb1f62 // orr v2, v27, v27
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eba1f43 // orr v3, v26, v26
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb91f22 // orr v2, v25, v25
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb81f03 // orr v3, v24, v24
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb71ee2 // orr v2, v23, v23
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb61ec3 // orr v3, v22, v22
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb51ea2 // orr v2, v21, v21
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb41e83 // orr v3, v20, v20
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4eb31e62 // orr v2, v19, v19
-	WORD $0x4e61cc62 // fmla v2, v3, v1
-	WORD $0x4eb21e43 // orr v3, v18, v18
-	WORD $0x4e61cc43 // fmla v3, v2, v1
-	WORD $0x4ea41c81 // orr v1, v4, v4
-	WORD $0x4e64cc61 // fmla v1, v3, v4
-	WORD $0x4ef1d482 // fsub v2, v4, v17
-	WORD $0x4eb01e03 // orr v3, v16, v16
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e62cc65 // fmla v5, v3, v2
-	WORD $0x4eae1dc3 // orr v3, v14, v14
-	WORD $0x4e62cca3 // fmla v3, v5, v2
-	VMOVQ $0x3e4247c01a909da2, $0x3e4247c01a909da2, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cc66 // fmla v6, v3, v2
-	VMOVQ $0xbe61e9dd28b5f80c, $0xbe61e9dd28b5f80c, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3e6f1be85beb8abb, $0x3e6f1be85beb8abb, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3e8b81acf121f3c6, $0x3e8b81acf121f3c6, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbec1e2afe694206f, $0xbec1e2afe694206f, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3ee448608416f467, $0x3ee448608416f467, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbefc85341bfdf00d, $0xbefc85341bfdf00d, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x3efb92e272d55c8c, $0x3efb92e272d55c8c, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3f2f1b0471fd697a, $0x3f2f1b0471fd697a, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xbf6033f5a061b156, $0xbf6033f5a061b156, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0x3f848c9d37f49c88, $0x3f848c9d37f49c88, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xbfa5477f099b44f0, $0xbfa5477f099b44f0, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbfeafabc11a2aff2, $0xbfeafabc11a2aff2, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0xc0051c9b0006c21a, $0xc0051c9b0006c21a, V3
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	VMOVQ $0xbffd97fbf27aa2a1, $0xbffd97fbf27aa2a1, V3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e62cca6 // fmla v6, v5, v2
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	VMOVQ $0x3ff71547652b82fe, $0x3ff71547652b82fe, V2
-	WORD $0x4e62ccc3 // fmla v3, v6, v2
-	VMOVQ $0x43380000000003ff, $0x43380000000003ff, V2
-	WORD $0x4ee2d465 // fsub v5, v3, v2
-	WORD $0x4ea61cc2 // orr v2, v6, v6
-	VMOVQ $0xbfe62e42fee00000, $0xbfe62e42fee00000, V6
-	WORD $0x4e66cca2 // fmla v2, v5, v6
-	VMOVQ $0xbdea39ef35793c76, $0xbdea39ef35793c76, V6
-	WORD $0x4e66cca2 // fmla v2, v5, v6
-	VMOVQ $0x3de6124613a86d09, $0x3de6124613a86d09, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	VMOVQ $0x3e21eed8eff8d898, $0x3e21eed8eff8d898, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3e5ae64567f544e4, $0x3e5ae64567f544e4, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3e927e4fb7789f5c, $0x3e927e4fb7789f5c, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3ec71de3a556c734, $0x3ec71de3a556c734, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3efa01a01a01a01a, $0x3efa01a01a01a01a, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3f2a01a01a01a01a, $0x3f2a01a01a01a01a, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3f56c16c16c16c17, $0x3f56c16c16c16c17, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e62cce6 // fmla v6, v7, v2
-	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V5
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e62ccc7 // fmla v7, v6, v2
-	WORD $0x6e62dc45 // fmul v5, v2, v2
-	WORD $0x4ea21c46 // orr v6, v2, v2
-	WORD $0x4e65cce6 // fmla v6, v7, v5
-	WORD $0x4f745462 // shl #52 v2, v3
-	WORD $0x4ef1d443 // fsub v3, v2, v17
-	WORD $0x4ea31c65 // orr v5, v3, v3
-	WORD $0x4e62ccc5 // fmla v5, v6, v2
-	WORD $0x4e3f1ca2 // and v2, v5, v31
-	WORD $0x6ee4e623 // fcmgt v3, v17, v4
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
-	WORD $0x4e211c02 // and v2, v0, v1
-	WORD $0x4ea21c80 // orr v0, v4, v2
-	FMOVD F0, 0(R0)
-	ADD $8, R0
-	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·expShiftedNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD shift+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcc81 // fmla v1, v4, v27
-	WORD $0x4ebcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4e39cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e33cc43 // fmla v3, v2, v19
-	WORD $0x4ebcd462 // fsub v2, v3, v28
-	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e21ccc2 // fmla v2, v6, v1
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x6e21dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebfd401 // fsub v1, v0, v31
-	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
-	WORD $0x4e601c22 // bic v2, v1, v0
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e443 // fcmgt v3, v2, v1
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcc81 // fmla v1, v4, v27
-	WORD $0x4ebcd422 // fsub v2, v1, v28
-	WORD $0x4ea41c83 // orr v3, v4, v4
-	WORD $0x4e3acc43 // fmla v3, v2, v26
-	WORD $0x4e39cc43 // fmla v3, v2, v25
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4eb71ee5 // orr v5, v23, v23
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb61ec4 // orr v4, v22, v22
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb51ea5 // orr v5, v21, v21
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb41e84 // orr v4, v20, v20
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x6e23dc64 // fmul v4, v3, v3
-	WORD $0x4ea31c66 // orr v6, v3, v3
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4ebc1f83 // orr v3, v28, v28
-	WORD $0x4e33cc43 // fmla v3, v2, v19
-	WORD $0x4ebcd462 // fsub v2, v3, v28
-	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4f375461 // shl #23 v1, v3
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x4e21ccc2 // fmla v2, v6, v1
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x6e21dc43 // fmul v3, v2, v1
-	WORD $0x4e601c61 // bic v1, v3, v0
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
@@ -5671,9 +5560,9 @@ double:
 	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
@@ -5729,13 +5618,13 @@ loop5:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4effd401 // fsub v1, v0, v31
 	WORD $0x6ee1e7c0 // fcmgt v0, v30, v1
@@ -5791,139 +5680,129 @@ loop7:
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
+	SUBS $16, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcc81 // fmla v1, v4, v27
+	WORD $0x4ebcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4e39cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e33cc43 // fmla v3, v2, v19
+	WORD $0x4ebcd462 // fsub v2, v3, v28
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e21ccc2 // fmla v2, v6, v1
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x6e21dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebfd401 // fsub v1, v0, v31
+	WORD $0x6ea1e7c0 // fcmgt v0, v30, v1
+	WORD $0x4e601c22 // bic v2, v1, v0
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e443 // fcmgt v3, v2, v1
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcc81 // fmla v1, v4, v27
+	WORD $0x4ebcd422 // fsub v2, v1, v28
+	WORD $0x4ea41c83 // orr v3, v4, v4
+	WORD $0x4e3acc43 // fmla v3, v2, v26
+	WORD $0x4e39cc43 // fmla v3, v2, v25
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4eb71ee5 // orr v5, v23, v23
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb61ec4 // orr v4, v22, v22
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb51ea5 // orr v5, v21, v21
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb41e84 // orr v4, v20, v20
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e23dc64 // fmul v4, v3, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4ebc1f83 // orr v3, v28, v28
+	WORD $0x4e33cc43 // fmla v3, v2, v19
+	WORD $0x4ebcd462 // fsub v2, v3, v28
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4f375461 // shl #23 v1, v3
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x4e21ccc2 // fmla v2, v6, v1
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x6e21dc43 // fmul v3, v2, v1
+	WORD $0x4e601c61 // bic v1, v3, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·sinNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V31
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V30
-	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V29
-	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V28
-	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V27
-	VMOVQ $0xb94c846fb94c846f, $0xb94c846fb94c846f, V26
-	VMOVQ $0x3c08834a3c08834a, $0x3c08834a3c08834a, V25
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V24
-	VMOVQ $0x37cc76a837cc76a8, $0x37cc76a837cc76a8, V23
-	VMOVQ $0xbab603a9bab603a9, $0xbab603a9bab603a9, V22
-	VMOVQ $0x3d2aaa9e3d2aaa9e, $0x3d2aaa9e3d2aaa9e, V21
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V20
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V19
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V17
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V16
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4e3ecc01 // fmla v1, v0, v30
-	WORD $0x4ebfd422 // fsub v2, v1, v31
-	WORD $0x4ea01c03 // orr v3, v0, v0
-	WORD $0x4e3dcc43 // fmla v3, v2, v29
-	WORD $0x4e3ccc43 // fmla v3, v2, v28
-	WORD $0x4e3bcc43 // fmla v3, v2, v27
-	WORD $0x6e23dc62 // fmul v2, v3, v3
-	WORD $0x4eba1f44 // orr v4, v26, v26
-	WORD $0x4eb91f25 // orr v5, v25, v25
-	WORD $0x4e22cc85 // fmla v5, v4, v2
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e22cca4 // fmla v4, v5, v2
-	WORD $0x6e22dc85 // fmul v5, v4, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb71ee3 // orr v3, v23, v23
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e22cc65 // fmla v5, v3, v2
-	WORD $0x4eb51ea3 // orr v3, v21, v21
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e22cc65 // fmla v5, v3, v2
-	WORD $0x4eb31e63 // orr v3, v19, v19
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4f3f5422 // shl #31 v2, v1
-	WORD $0x4ea0a845 // cmlt #0 v5, v2
-	WORD $0x4ea51ca2 // orr v2, v5, v5
-	WORD $0x6e641c62 // bsl v2, v3, v4
-	WORD $0x4f3e5423 // shl #30 v3, v1
-	WORD $0x4e321c61 // and v1, v3, v18
-	WORD $0x6e211c43 // eor v3, v2, v1
-	WORD $0x4e311c01 // and v1, v0, v17
-	WORD $0x6e21e602 // fcmge v2, v16, v1
-	WORD $0x6e205841 // not v1, v2
-	WORD $0x4eaf1de2 // orr v2, v15, v15
-	WORD $0x4e22e404 // fcmeq v4, v0, v2
-	WORD $0x4ea41c22 // orr v2, v1, v4
-	WORD $0x4ea21c41 // orr v1, v2, v2
-	WORD $0x6e631c01 // bsl v1, v0, v3
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4e3ecc01 // fmla v1, v0, v30
-	WORD $0x4ebfd422 // fsub v2, v1, v31
-	WORD $0x4ea01c03 // orr v3, v0, v0
-	WORD $0x4e3dcc43 // fmla v3, v2, v29
-	WORD $0x4e3ccc43 // fmla v3, v2, v28
-	WORD $0x4e3bcc43 // fmla v3, v2, v27
-	WORD $0x6e23dc62 // fmul v2, v3, v3
-	WORD $0x4eba1f44 // orr v4, v26, v26
-	WORD $0x4eb91f25 // orr v5, v25, v25
-	WORD $0x4e22cc85 // fmla v5, v4, v2
-	WORD $0x4eb81f04 // orr v4, v24, v24
-	WORD $0x4e22cca4 // fmla v4, v5, v2
-	WORD $0x6e22dc85 // fmul v5, v4, v2
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb71ee3 // orr v3, v23, v23
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e22cc65 // fmla v5, v3, v2
-	WORD $0x4eb51ea3 // orr v3, v21, v21
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e22cc65 // fmla v5, v3, v2
-	WORD $0x4eb31e63 // orr v3, v19, v19
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4f3f5422 // shl #31 v2, v1
-	WORD $0x4ea0a845 // cmlt #0 v5, v2
-	WORD $0x4ea51ca2 // orr v2, v5, v5
-	WORD $0x6e641c62 // bsl v2, v3, v4
-	WORD $0x4f3e5423 // shl #30 v3, v1
-	WORD $0x4e321c61 // and v1, v3, v18
-	WORD $0x6e211c43 // eor v3, v2, v1
-	WORD $0x4e311c01 // and v1, v0, v17
-	WORD $0x6e21e602 // fcmge v2, v16, v1
-	WORD $0x6e205841 // not v1, v2
-	WORD $0x4eaf1de2 // orr v2, v15, v15
-	WORD $0x4e22e404 // fcmeq v4, v0, v2
-	WORD $0x4ea41c22 // orr v2, v1, v4
-	WORD $0x4ea21c41 // orr v1, v2, v2
-	WORD $0x6e631c01 // bsl v1, v0, v3
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x4338000000000000, $0x4338000000000000, V31
 	VMOVQ $0x3fe45f306dc9c883, $0x3fe45f306dc9c883, V30
 	VMOVQ $0xbff921fb54442d18, $0xbff921fb54442d18, V29
@@ -5942,9 +5821,9 @@ double:
 	VMOVQ $0x3e21eed8eff8d897, $0x3e21eed8eff8d897, V16
 	VMOVQ $0xbe927e4fb7789f5c, $0xbe927e4fb7789f5c, V15
 	VMOVQ $0x3efa01a01a01a019, $0x3efa01a01a01a019, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -6015,13 +5894,13 @@ loop5:
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -6092,19 +5971,13 @@ loop7:
 	FMOVD F2, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·cosNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x4b4000014b400001, $0x4b4000014b400001, V31
+skip1:
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V31
 	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V30
 	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V29
 	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V28
@@ -6120,9 +5993,10 @@ TEXT ·cosNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V17
 	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V16
-	SUBS $16, R8
-	BLT done2
-loop1:
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e3ecc01 // fmla v1, v0, v30
@@ -6159,18 +6033,21 @@ loop1:
 	WORD $0x4e311c01 // and v1, v0, v17
 	WORD $0x6e21e602 // fcmge v2, v16, v1
 	WORD $0x6e205841 // not v1, v2
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x6e631c02 // bsl v2, v0, v3
-	FMOVQ F2, 0(R0)
+	WORD $0x4eaf1de2 // orr v2, v15, v15
+	WORD $0x4e22e404 // fcmeq v4, v0, v2
+	WORD $0x4ea41c22 // orr v2, v1, v4
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e631c01 // bsl v1, v0, v3
+	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e3ecc01 // fmla v1, v0, v30
@@ -6207,17 +6084,26 @@ loop3:
 	WORD $0x4e311c01 // and v1, v0, v17
 	WORD $0x6e21e602 // fcmge v2, v16, v1
 	WORD $0x6e205841 // not v1, v2
-	WORD $0x4ea11c22 // orr v2, v1, v1
-	WORD $0x6e631c02 // bsl v2, v0, v3
-	FMOVS F2, 0(R0)
+	WORD $0x4eaf1de2 // orr v2, v15, v15
+	WORD $0x4e22e404 // fcmeq v4, v0, v2
+	WORD $0x4ea41c22 // orr v2, v1, v4
+	WORD $0x4ea21c41 // orr v1, v2, v2
+	WORD $0x6e631c01 // bsl v1, v0, v3
+	FMOVS F1, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·cosNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x4338000000000001, $0x4338000000000001, V31
 	VMOVQ $0x3fe45f306dc9c883, $0x3fe45f306dc9c883, V30
 	VMOVQ $0xbff921fb54442d18, $0xbff921fb54442d18, V29
@@ -6236,9 +6122,9 @@ double:
 	VMOVQ $0x3e21eed8eff8d897, $0x3e21eed8eff8d897, V16
 	VMOVQ $0xbe927e4fb7789f5c, $0xbe927e4fb7789f5c, V15
 	VMOVQ $0x3efa01a01a01a019, $0x3efa01a01a01a019, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -6305,13 +6191,13 @@ loop5:
 	FMOVQ F3, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -6378,151 +6264,133 @@ loop7:
 	FMOVD F3, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x4b4000014b400001, $0x4b4000014b400001, V31
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V30
+	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V29
+	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V28
+	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V27
+	VMOVQ $0xb94c846fb94c846f, $0xb94c846fb94c846f, V26
+	VMOVQ $0x3c08834a3c08834a, $0x3c08834a3c08834a, V25
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V24
+	VMOVQ $0x37cc76a837cc76a8, $0x37cc76a837cc76a8, V23
+	VMOVQ $0xbab603a9bab603a9, $0xbab603a9bab603a9, V22
+	VMOVQ $0x3d2aaa9e3d2aaa9e, $0x3d2aaa9e3d2aaa9e, V21
+	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V20
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V19
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V17
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V16
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	WORD $0x4ebfd422 // fsub v2, v1, v31
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x4e3dcc43 // fmla v3, v2, v29
+	WORD $0x4e3ccc43 // fmla v3, v2, v28
+	WORD $0x4e3bcc43 // fmla v3, v2, v27
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x4eba1f44 // orr v4, v26, v26
+	WORD $0x4eb91f25 // orr v5, v25, v25
+	WORD $0x4e22cc85 // fmla v5, v4, v2
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e22cca4 // fmla v4, v5, v2
+	WORD $0x6e22dc85 // fmul v5, v4, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e22cc65 // fmla v5, v3, v2
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e22cc65 // fmla v5, v3, v2
+	WORD $0x4eb31e63 // orr v3, v19, v19
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4f3f5422 // shl #31 v2, v1
+	WORD $0x4ea0a845 // cmlt #0 v5, v2
+	WORD $0x4ea51ca2 // orr v2, v5, v5
+	WORD $0x6e641c62 // bsl v2, v3, v4
+	WORD $0x4f3e5423 // shl #30 v3, v1
+	WORD $0x4e321c61 // and v1, v3, v18
+	WORD $0x6e211c43 // eor v3, v2, v1
+	WORD $0x4e311c01 // and v1, v0, v17
+	WORD $0x6e21e602 // fcmge v2, v16, v1
+	WORD $0x6e205841 // not v1, v2
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x6e631c02 // bsl v2, v0, v3
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	WORD $0x4ebfd422 // fsub v2, v1, v31
+	WORD $0x4ea01c03 // orr v3, v0, v0
+	WORD $0x4e3dcc43 // fmla v3, v2, v29
+	WORD $0x4e3ccc43 // fmla v3, v2, v28
+	WORD $0x4e3bcc43 // fmla v3, v2, v27
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x4eba1f44 // orr v4, v26, v26
+	WORD $0x4eb91f25 // orr v5, v25, v25
+	WORD $0x4e22cc85 // fmla v5, v4, v2
+	WORD $0x4eb81f04 // orr v4, v24, v24
+	WORD $0x4e22cca4 // fmla v4, v5, v2
+	WORD $0x6e22dc85 // fmul v5, v4, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb71ee3 // orr v3, v23, v23
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e22cc65 // fmla v5, v3, v2
+	WORD $0x4eb51ea3 // orr v3, v21, v21
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e22cc65 // fmla v5, v3, v2
+	WORD $0x4eb31e63 // orr v3, v19, v19
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4f3f5422 // shl #31 v2, v1
+	WORD $0x4ea0a845 // cmlt #0 v5, v2
+	WORD $0x4ea51ca2 // orr v2, v5, v5
+	WORD $0x6e641c62 // bsl v2, v3, v4
+	WORD $0x4f3e5423 // shl #30 v3, v1
+	WORD $0x4e321c61 // and v1, v3, v18
+	WORD $0x6e211c43 // eor v3, v2, v1
+	WORD $0x4e311c01 // and v1, v0, v17
+	WORD $0x6e21e602 // fcmge v2, v16, v1
+	WORD $0x6e205841 // not v1, v2
+	WORD $0x4ea11c22 // orr v2, v1, v1
+	WORD $0x6e631c02 // bsl v2, v0, v3
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·atan2NEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD rise+8(FP), R1
 	MOVD run+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V30
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
-	VMOVQ $0x3b4290fc3b4290fc, $0x3b4290fc3b4290fc, V28
-	VMOVQ $0xbc87a591bc87a591, $0xbc87a591bc87a591, V27
-	VMOVQ $0x3d323eed3d323eed, $0x3d323eed3d323eed, V26
-	VMOVQ $0xbd9b3022bd9b3022, $0xbd9b3022bd9b3022, V25
-	VMOVQ $0x3ddaad1b3ddaad1b, $0x3ddaad1b3ddaad1b, V24
-	VMOVQ $0xbe118ccdbe118ccd, $0xbe118ccdbe118ccd, V23
-	VMOVQ $0x3e4cbd533e4cbd53, $0x3e4cbd533e4cbd53, V22
-	VMOVQ $0xbeaaaa72beaaaa72, $0xbeaaaa72beaaaa72, V21
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V20
-	VMOVQ $0x40490fdb40490fdb, $0x40490fdb40490fdb, V19
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4e3f1c02 // and v2, v0, v31
-	WORD $0x4e3f1c23 // and v3, v1, v31
-	WORD $0x6ea3e444 // fcmgt v4, v2, v3
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e621c65 // bsl v5, v3, v2
-	WORD $0x4ea41c86 // orr v6, v4, v4
-	WORD $0x6e631c46 // bsl v6, v2, v3
-	WORD $0x4e22e467 // fcmeq v7, v3, v2
-	WORD $0x6e26fca8 // fdiv v8, v5, v6
-	WORD $0x4ea71ce5 // orr v5, v7, v7
-	WORD $0x6e681fc5 // bsl v5, v30, v8
-	WORD $0x4e22d466 // fadd v6, v3, v2
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
-	WORD $0x4e631ca2 // bic v2, v5, v3
-	WORD $0x6e22dc43 // fmul v3, v2, v2
-	WORD $0x4ebc1f85 // orr v5, v28, v28
-	WORD $0x4ebb1f66 // orr v6, v27, v27
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eba1f45 // orr v5, v26, v26
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb91f26 // orr v6, v25, v25
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x6e23dcc5 // fmul v5, v6, v3
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4eb41e82 // orr v2, v20, v20
-	WORD $0x4ea3d445 // fsub v5, v2, v3
-	WORD $0x4ea41c82 // orr v2, v4, v4
-	WORD $0x6e631ca2 // bsl v2, v5, v3
-	WORD $0x4ea0a823 // cmlt #0 v3, v1
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e621c81 // bsl v1, v4, v2
-	WORD $0x4e321c02 // and v2, v0, v18
-	WORD $0x4ea21c20 // orr v0, v1, v2
-	FMOVQ F0, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	FMOVS 0(R2), F1
-	WORD $0x4e3f1c02 // and v2, v0, v31
-	WORD $0x4e3f1c23 // and v3, v1, v31
-	WORD $0x6ea3e444 // fcmgt v4, v2, v3
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e621c65 // bsl v5, v3, v2
-	WORD $0x4ea41c86 // orr v6, v4, v4
-	WORD $0x6e631c46 // bsl v6, v2, v3
-	WORD $0x4e22e467 // fcmeq v7, v3, v2
-	WORD $0x6e26fca8 // fdiv v8, v5, v6
-	WORD $0x4ea71ce5 // orr v5, v7, v7
-	WORD $0x6e681fc5 // bsl v5, v30, v8
-	WORD $0x4e22d466 // fadd v6, v3, v2
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
-	WORD $0x4e631ca2 // bic v2, v5, v3
-	WORD $0x6e22dc43 // fmul v3, v2, v2
-	WORD $0x4ebc1f85 // orr v5, v28, v28
-	WORD $0x4ebb1f66 // orr v6, v27, v27
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eba1f45 // orr v5, v26, v26
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb91f26 // orr v6, v25, v25
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	WORD $0x6e23dcc5 // fmul v5, v6, v3
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22cca3 // fmla v3, v5, v2
-	WORD $0x4eb41e82 // orr v2, v20, v20
-	WORD $0x4ea3d445 // fsub v5, v2, v3
-	WORD $0x4ea41c82 // orr v2, v4, v4
-	WORD $0x6e631ca2 // bsl v2, v5, v3
-	WORD $0x4ea0a823 // cmlt #0 v3, v1
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x4ea2d424 // fsub v4, v1, v2
-	WORD $0x4ea31c61 // orr v1, v3, v3
-	WORD $0x6e621c81 // bsl v1, v4, v2
-	WORD $0x4e321c02 // and v2, v0, v18
-	WORD $0x4ea21c20 // orr v0, v1, v2
-	FMOVS F0, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V31
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V30
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
@@ -6541,9 +6409,9 @@ double:
 	VMOVQ $0x3fae1bc9c56ff19a, $0x3fae1bc9c56ff19a, V16
 	VMOVQ $0xbfb110e65d256703, $0xbfb110e65d256703, V15
 	VMOVQ $0x3fb3b13692179227, $0x3fb3b13692179227, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e3f1c02 // and v2, v0, v31
@@ -6627,13 +6495,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	FMOVD 0(R2), F1
 	WORD $0x4e3f1c02 // and v2, v0, v31
@@ -6717,142 +6585,150 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V31
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V30
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V29
+	VMOVQ $0x3b4290fc3b4290fc, $0x3b4290fc3b4290fc, V28
+	VMOVQ $0xbc87a591bc87a591, $0xbc87a591bc87a591, V27
+	VMOVQ $0x3d323eed3d323eed, $0x3d323eed3d323eed, V26
+	VMOVQ $0xbd9b3022bd9b3022, $0xbd9b3022bd9b3022, V25
+	VMOVQ $0x3ddaad1b3ddaad1b, $0x3ddaad1b3ddaad1b, V24
+	VMOVQ $0xbe118ccdbe118ccd, $0xbe118ccdbe118ccd, V23
+	VMOVQ $0x3e4cbd533e4cbd53, $0x3e4cbd533e4cbd53, V22
+	VMOVQ $0xbeaaaa72beaaaa72, $0xbeaaaa72beaaaa72, V21
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V20
+	VMOVQ $0x40490fdb40490fdb, $0x40490fdb40490fdb, V19
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
+	SUBS $16, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e22e467 // fcmeq v7, v3, v2
+	WORD $0x6e26fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e22d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e22dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x6e23dcc5 // fmul v5, v6, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e82 // orr v2, v20, v20
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e631ca2 // bsl v2, v5, v3
+	WORD $0x4ea0a823 // cmlt #0 v3, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c81 // bsl v1, v4, v2
+	WORD $0x4e321c02 // and v2, v0, v18
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	WORD $0x4e3f1c02 // and v2, v0, v31
+	WORD $0x4e3f1c23 // and v3, v1, v31
+	WORD $0x6ea3e444 // fcmgt v4, v2, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e621c65 // bsl v5, v3, v2
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x6e631c46 // bsl v6, v2, v3
+	WORD $0x4e22e467 // fcmeq v7, v3, v2
+	WORD $0x6e26fca8 // fdiv v8, v5, v6
+	WORD $0x4ea71ce5 // orr v5, v7, v7
+	WORD $0x6e681fc5 // bsl v5, v30, v8
+	WORD $0x4e22d466 // fadd v6, v3, v2
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x4e22e4c3 // fcmeq v3, v6, v2
+	WORD $0x4e631ca2 // bic v2, v5, v3
+	WORD $0x6e22dc43 // fmul v3, v2, v2
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4ebb1f66 // orr v6, v27, v27
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb91f26 // orr v6, v25, v25
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x6e23dcc5 // fmul v5, v6, v3
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x4eb41e82 // orr v2, v20, v20
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4ea41c82 // orr v2, v4, v4
+	WORD $0x6e631ca2 // bsl v2, v5, v3
+	WORD $0x4ea0a823 // cmlt #0 v3, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4ea31c61 // orr v1, v3, v3
+	WORD $0x6e621c81 // bsl v1, v4, v2
+	WORD $0x4e321c02 // and v2, v0, v18
+	WORD $0x4ea21c20 // orr v0, v1, v2
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·sigmoidNEON(SB), NOSPLIT, $0-25
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
-	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V18
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x4ebf1c01 // orr v1, v0, v31
-	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
-	WORD $0x4e621c23 // bic v3, v1, v2
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c25 // bsl v5, v1, v3
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcca1 // fmla v1, v5, v27
-	WORD $0x4ebcd423 // fsub v3, v1, v28
-	WORD $0x4ea51ca4 // orr v4, v5, v5
-	WORD $0x4e3acc64 // fmla v4, v3, v26
-	WORD $0x4e39cc64 // fmla v4, v3, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x6e24dc85 // fmul v5, v4, v4
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e25ccc7 // fmla v7, v6, v5
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x4e33cc64 // fmla v4, v3, v19
-	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d425 // fsub v5, v1, v3
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cce3 // fmla v3, v7, v1
-	WORD $0x4f3754a1 // shl #23 v1, v5
-	WORD $0x6e21dc64 // fmul v4, v3, v1
-	WORD $0x4e621c81 // bic v1, v4, v2
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c60 // orr v0, v3, v3
-	WORD $0x6e621c20 // bsl v0, v1, v2
-	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc01 // fdiv v1, v0, v3
-	FMOVQ F1, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R1), F0
-	WORD $0x4ebf1c01 // orr v1, v0, v31
-	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
-	WORD $0x4e621c23 // bic v3, v1, v2
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c25 // bsl v5, v1, v3
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcca1 // fmla v1, v5, v27
-	WORD $0x4ebcd423 // fsub v3, v1, v28
-	WORD $0x4ea51ca4 // orr v4, v5, v5
-	WORD $0x4e3acc64 // fmla v4, v3, v26
-	WORD $0x4e39cc64 // fmla v4, v3, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x6e24dc85 // fmul v5, v4, v4
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e25ccc7 // fmla v7, v6, v5
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x4e33cc64 // fmla v4, v3, v19
-	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d425 // fsub v5, v1, v3
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cce3 // fmla v3, v7, v1
-	WORD $0x4f3754a1 // shl #23 v1, v5
-	WORD $0x6e21dc64 // fmul v4, v3, v1
-	WORD $0x4e621c81 // bic v1, v4, v2
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c60 // orr v0, v3, v3
-	WORD $0x6e621c20 // bsl v0, v1, v2
-	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc01 // fdiv v1, v0, v3
-	FMOVS F1, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V31
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
@@ -6871,9 +6747,9 @@ double:
 	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -6936,13 +6812,13 @@ loop5:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -7005,18 +6881,12 @@ loop7:
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·siluNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
+skip1:
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
 	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
 	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
@@ -7031,9 +6901,9 @@ TEXT ·siluNEON(SB), NOSPLIT, $0-25
 	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V18
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
@@ -7074,21 +6944,20 @@ loop1:
 	WORD $0x4e621c81 // bic v1, v4, v2
 	WORD $0x4eb21e42 // orr v2, v18, v18
 	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ea31c60 // orr v0, v3, v3
+	WORD $0x6e621c20 // bsl v0, v1, v2
 	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc81 // fdiv v1, v4, v3
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, 0(R0)
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
@@ -7129,20 +6998,25 @@ loop3:
 	WORD $0x4e621c81 // bic v1, v4, v2
 	WORD $0x4eb21e42 // orr v2, v18, v18
 	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4ea31c60 // orr v0, v3, v3
+	WORD $0x6e621c20 // bsl v0, v1, v2
 	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc81 // fdiv v1, v4, v3
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVS F2, 0(R0)
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	FMOVS F1, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·siLUNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V31
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
@@ -7161,9 +7035,9 @@ double:
 	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -7227,13 +7101,13 @@ loop5:
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -7297,224 +7171,144 @@ loop7:
 	FMOVD F2, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
 	RET
-
-TEXT ·geluNEON(SB), NOSPLIT, $0-25
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD length+16(FP), R8
-	MOVBU wide+24(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V30
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V29
-	VMOVQ $0x4080000040800000, $0x4080000040800000, V28
-	VMOVQ $0x38a4b4b338a4b4b3, $0x38a4b4b338a4b4b3, V27
-	VMOVQ $0xba51fb5dba51fb5d, $0xba51fb5dba51fb5d, V26
-	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V25
-	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V24
-	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V23
-	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V22
-	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V21
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V20
-	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V19
-	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V18
-	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V17
-	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V16
-	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V15
-	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V14
-	SUBS $16, R8
-	BLT done2
-loop1:
+skip1:
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
+	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V18
+	SUBS $16, R2
+	BLT skip7
+loop6:
 	FMOVQ 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	WORD $0x4e3d1c43 // and v3, v2, v29
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x6ea4e465 // fcmgt v5, v3, v4
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x6e631c86 // bsl v6, v4, v3
-	WORD $0x6e26dcc3 // fmul v3, v6, v6
-	WORD $0x4ebb1f64 // orr v4, v27, v27
-	WORD $0x4eba1f45 // orr v5, v26, v26
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb91f24 // orr v4, v25, v25
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb71ee4 // orr v4, v23, v23
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb51ea4 // orr v4, v21, v21
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4ea61cc3 // orr v3, v6, v6
-	WORD $0x4e26cc83 // fmla v3, v4, v6
-	WORD $0x4eb4d4c4 // fsub v4, v6, v20
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4eb21e47 // orr v7, v18, v18
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	WORD $0x4eb11e25 // orr v5, v17, v17
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4eb01e07 // orr v7, v16, v16
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4eae1dc7 // orr v7, v14, v14
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ebf1c01 // orr v1, v0, v31
+	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
+	WORD $0x4e621c23 // bic v3, v1, v2
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
 	WORD $0x4ea41c85 // orr v5, v4, v4
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
-	WORD $0x4e24cd05 // fmla v5, v8, v4
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
-	WORD $0x4ea4d4a7 // fsub v7, v5, v4
-	WORD $0x4ea81d04 // orr v4, v8, v8
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V8
-	WORD $0x4e28cce4 // fmla v4, v7, v8
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V8
-	WORD $0x4e28cce4 // fmla v4, v7, v8
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V7
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	WORD $0x4e24cd28 // fmla v8, v9, v4
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V7
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	WORD $0x4e24cd28 // fmla v8, v9, v4
-	WORD $0x4ebf1fe7 // orr v7, v31, v31
-	WORD $0x4e24cd07 // fmla v7, v8, v4
-	WORD $0x6e24dc88 // fmul v8, v4, v4
-	WORD $0x4ea41c89 // orr v9, v4, v4
-	WORD $0x4e28cce9 // fmla v9, v7, v8
-	WORD $0x4f3754a4 // shl #23 v4, v5
-	WORD $0x4eb4d485 // fsub v5, v4, v20
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e24cd27 // fmla v7, v9, v4
-	WORD $0x4e3d1ce4 // and v4, v7, v29
-	WORD $0x6ea6e685 // fcmgt v5, v20, v6
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x6e641c66 // bsl v6, v3, v4
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
-	WORD $0x4e231c44 // and v4, v2, v3
-	WORD $0x4ea41cc2 // orr v2, v6, v4
+	WORD $0x6e631c25 // bsl v5, v1, v3
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcca1 // fmla v1, v5, v27
+	WORD $0x4ebcd423 // fsub v3, v1, v28
+	WORD $0x4ea51ca4 // orr v4, v5, v5
+	WORD $0x4e3acc64 // fmla v4, v3, v26
+	WORD $0x4e39cc64 // fmla v4, v3, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x6e24dc85 // fmul v5, v4, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e25ccc7 // fmla v7, v6, v5
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x4e33cc64 // fmla v4, v3, v19
+	WORD $0x4ebcd483 // fsub v3, v4, v28
+	WORD $0x4ea3d425 // fsub v5, v1, v3
+	WORD $0x4f375481 // shl #23 v1, v4
 	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cc43 // fmla v3, v2, v1
-	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVQ F1, 0(R0)
+	WORD $0x4e21cce3 // fmla v3, v7, v1
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x6e21dc64 // fmul v4, v3, v1
+	WORD $0x4e621c81 // bic v1, v4, v2
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea0a803 // cmlt #0 v3, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4e22d423 // fadd v3, v1, v2
+	WORD $0x6e23fc81 // fdiv v1, v4, v3
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
 	FMOVS 0(R1), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	WORD $0x4e3d1c43 // and v3, v2, v29
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x6ea4e465 // fcmgt v5, v3, v4
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x6e631c86 // bsl v6, v4, v3
-	WORD $0x6e26dcc3 // fmul v3, v6, v6
-	WORD $0x4ebb1f64 // orr v4, v27, v27
-	WORD $0x4eba1f45 // orr v5, v26, v26
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb91f24 // orr v4, v25, v25
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb71ee4 // orr v4, v23, v23
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e23cc85 // fmla v5, v4, v3
-	WORD $0x4eb51ea4 // orr v4, v21, v21
-	WORD $0x4e23cca4 // fmla v4, v5, v3
-	WORD $0x4ea61cc3 // orr v3, v6, v6
-	WORD $0x4e26cc83 // fmla v3, v4, v6
-	WORD $0x4eb4d4c4 // fsub v4, v6, v20
-	WORD $0x4eb31e65 // orr v5, v19, v19
-	WORD $0x4eb21e47 // orr v7, v18, v18
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	WORD $0x4eb11e25 // orr v5, v17, v17
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4eb01e07 // orr v7, v16, v16
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4e24cce5 // fmla v5, v7, v4
-	WORD $0x4eae1dc7 // orr v7, v14, v14
-	WORD $0x4e24cca7 // fmla v7, v5, v4
-	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24cce8 // fmla v8, v7, v4
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ebf1c01 // orr v1, v0, v31
+	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
+	WORD $0x4e621c23 // bic v3, v1, v2
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
 	WORD $0x4ea41c85 // orr v5, v4, v4
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
-	WORD $0x4e24cd05 // fmla v5, v8, v4
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
-	WORD $0x4ea4d4a7 // fsub v7, v5, v4
-	WORD $0x4ea81d04 // orr v4, v8, v8
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V8
-	WORD $0x4e28cce4 // fmla v4, v7, v8
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V8
-	WORD $0x4e28cce4 // fmla v4, v7, v8
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V7
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	WORD $0x4e24cd28 // fmla v8, v9, v4
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V7
-	WORD $0x4ea71ce9 // orr v9, v7, v7
-	WORD $0x4e24cd09 // fmla v9, v8, v4
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V7
-	WORD $0x4ea71ce8 // orr v8, v7, v7
-	WORD $0x4e24cd28 // fmla v8, v9, v4
-	WORD $0x4ebf1fe7 // orr v7, v31, v31
-	WORD $0x4e24cd07 // fmla v7, v8, v4
-	WORD $0x6e24dc88 // fmul v8, v4, v4
-	WORD $0x4ea41c89 // orr v9, v4, v4
-	WORD $0x4e28cce9 // fmla v9, v7, v8
-	WORD $0x4f3754a4 // shl #23 v4, v5
-	WORD $0x4eb4d485 // fsub v5, v4, v20
-	WORD $0x4ea51ca7 // orr v7, v5, v5
-	WORD $0x4e24cd27 // fmla v7, v9, v4
-	WORD $0x4e3d1ce4 // and v4, v7, v29
-	WORD $0x6ea6e685 // fcmgt v5, v20, v6
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x6e641c66 // bsl v6, v3, v4
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
-	WORD $0x4e231c44 // and v4, v2, v3
-	WORD $0x4ea41cc2 // orr v2, v6, v4
+	WORD $0x6e631c25 // bsl v5, v1, v3
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcca1 // fmla v1, v5, v27
+	WORD $0x4ebcd423 // fsub v3, v1, v28
+	WORD $0x4ea51ca4 // orr v4, v5, v5
+	WORD $0x4e3acc64 // fmla v4, v3, v26
+	WORD $0x4e39cc64 // fmla v4, v3, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x6e24dc85 // fmul v5, v4, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e25ccc7 // fmla v7, v6, v5
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x4e33cc64 // fmla v4, v3, v19
+	WORD $0x4ebcd483 // fsub v3, v4, v28
+	WORD $0x4ea3d425 // fsub v5, v1, v3
+	WORD $0x4f375481 // shl #23 v1, v4
 	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cc43 // fmla v3, v2, v1
-	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVS F1, 0(R0)
+	WORD $0x4e21cce3 // fmla v3, v7, v1
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x6e21dc64 // fmul v4, v3, v1
+	WORD $0x4e621c81 // bic v1, v4, v2
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea0a803 // cmlt #0 v3, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4e22d423 // fadd v3, v1, v2
+	WORD $0x6e23fc81 // fdiv v1, v4, v3
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVS F2, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
-double:
+
+TEXT ·gELUNEON(SB), NOSPLIT, $0-25
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD length+16(FP), R2
+	MOVBU wide+24(FP), R3
+	CBZ R3, skip1
 	VMOVQ $0x3fe0000000000000, $0x3fe0000000000000, V31
 	VMOVQ $0x3fe6a09e667f3bcd, $0x3fe6a09e667f3bcd, V30
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V29
@@ -7533,9 +7327,9 @@ double:
 	VMOVQ $0x3fc06eba8214db68, $0x3fc06eba8214db68, V16
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V15
 	VMOVQ $0xbd956040b7636f21, $0xbd956040b7636f21, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R2
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -7688,13 +7482,13 @@ loop5:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R2
+	BGE loop2
+skip3:
+	ADD $16, R2
+	SUBS $8, R2
+	BLT skip5
+loop4:
 	FMOVD 0(R1), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -7847,62 +7641,230 @@ loop7:
 	FMOVD F1, 0(R0)
 	ADD $8, R0
 	ADD $8, R1
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R2
+	BGE loop4
+skip5:
+	ADD $8, R2
+	RET
+skip1:
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V30
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V29
+	VMOVQ $0x4080000040800000, $0x4080000040800000, V28
+	VMOVQ $0x38a4b4b338a4b4b3, $0x38a4b4b338a4b4b3, V27
+	VMOVQ $0xba51fb5dba51fb5d, $0xba51fb5dba51fb5d, V26
+	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V25
+	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V24
+	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V23
+	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V22
+	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V21
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V20
+	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V19
+	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V18
+	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V17
+	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V16
+	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V15
+	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V14
+	SUBS $16, R2
+	BLT skip7
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	WORD $0x4e3d1c43 // and v3, v2, v29
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x6ea4e465 // fcmgt v5, v3, v4
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x6e631c86 // bsl v6, v4, v3
+	WORD $0x6e26dcc3 // fmul v3, v6, v6
+	WORD $0x4ebb1f64 // orr v4, v27, v27
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb91f24 // orr v4, v25, v25
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb71ee4 // orr v4, v23, v23
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb51ea4 // orr v4, v21, v21
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4ea61cc3 // orr v3, v6, v6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4eb4d4c4 // fsub v4, v6, v20
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4eb21e47 // orr v7, v18, v18
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	WORD $0x4eb11e25 // orr v5, v17, v17
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4eb01e07 // orr v7, v16, v16
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4eae1dc7 // orr v7, v14, v14
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
+	WORD $0x4e24cd05 // fmla v5, v8, v4
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ea4d4a7 // fsub v7, v5, v4
+	WORD $0x4ea81d04 // orr v4, v8, v8
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V8
+	WORD $0x4e28cce4 // fmla v4, v7, v8
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V8
+	WORD $0x4e28cce4 // fmla v4, v7, v8
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V7
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V7
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	WORD $0x4ebf1fe7 // orr v7, v31, v31
+	WORD $0x4e24cd07 // fmla v7, v8, v4
+	WORD $0x6e24dc88 // fmul v8, v4, v4
+	WORD $0x4ea41c89 // orr v9, v4, v4
+	WORD $0x4e28cce9 // fmla v9, v7, v8
+	WORD $0x4f3754a4 // shl #23 v4, v5
+	WORD $0x4eb4d485 // fsub v5, v4, v20
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e24cd27 // fmla v7, v9, v4
+	WORD $0x4e3d1ce4 // and v4, v7, v29
+	WORD $0x6ea6e685 // fcmgt v5, v20, v6
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x6e641c66 // bsl v6, v3, v4
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	WORD $0x4e231c44 // and v4, v2, v3
+	WORD $0x4ea41cc2 // orr v2, v6, v4
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e21cc43 // fmla v3, v2, v1
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $16, R2
+	BGE loop6
+skip7:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT skip9
+loop8:
+	FMOVS 0(R1), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	WORD $0x4e3d1c43 // and v3, v2, v29
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x6ea4e465 // fcmgt v5, v3, v4
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x6e631c86 // bsl v6, v4, v3
+	WORD $0x6e26dcc3 // fmul v3, v6, v6
+	WORD $0x4ebb1f64 // orr v4, v27, v27
+	WORD $0x4eba1f45 // orr v5, v26, v26
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb91f24 // orr v4, v25, v25
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb71ee4 // orr v4, v23, v23
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x4eb51ea4 // orr v4, v21, v21
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x4ea61cc3 // orr v3, v6, v6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4eb4d4c4 // fsub v4, v6, v20
+	WORD $0x4eb31e65 // orr v5, v19, v19
+	WORD $0x4eb21e47 // orr v7, v18, v18
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	WORD $0x4eb11e25 // orr v5, v17, v17
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4eb01e07 // orr v7, v16, v16
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4eae1dc7 // orr v7, v14, v14
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24cce8 // fmla v8, v7, v4
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
+	WORD $0x4e24cd05 // fmla v5, v8, v4
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V4
+	WORD $0x4ea4d4a7 // fsub v7, v5, v4
+	WORD $0x4ea81d04 // orr v4, v8, v8
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V8
+	WORD $0x4e28cce4 // fmla v4, v7, v8
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V8
+	WORD $0x4e28cce4 // fmla v4, v7, v8
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V7
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V7
+	WORD $0x4ea71ce9 // orr v9, v7, v7
+	WORD $0x4e24cd09 // fmla v9, v8, v4
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V7
+	WORD $0x4ea71ce8 // orr v8, v7, v7
+	WORD $0x4e24cd28 // fmla v8, v9, v4
+	WORD $0x4ebf1fe7 // orr v7, v31, v31
+	WORD $0x4e24cd07 // fmla v7, v8, v4
+	WORD $0x6e24dc88 // fmul v8, v4, v4
+	WORD $0x4ea41c89 // orr v9, v4, v4
+	WORD $0x4e28cce9 // fmla v9, v7, v8
+	WORD $0x4f3754a4 // shl #23 v4, v5
+	WORD $0x4eb4d485 // fsub v5, v4, v20
+	WORD $0x4ea51ca7 // orr v7, v5, v5
+	WORD $0x4e24cd27 // fmla v7, v9, v4
+	WORD $0x4e3d1ce4 // and v4, v7, v29
+	WORD $0x6ea6e685 // fcmgt v5, v20, v6
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x6e641c66 // bsl v6, v3, v4
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	WORD $0x4e231c44 // and v4, v2, v3
+	WORD $0x4ea41cc2 // orr v2, v6, v4
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e21cc43 // fmla v3, v2, v1
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUBS $4, R2
+	BGE loop8
+skip9:
+	ADD $4, R2
 	RET
 
 TEXT ·tanhGradNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD grad+8(FP), R1
 	MOVD x+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V30
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e3e1c02 // eor v2, v0, v30
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc22 // fmul v2, v1, v0
-	FMOVQ F2, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x6e3e1c02 // eor v2, v0, v30
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc22 // fmul v2, v1, v0
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V31
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V30
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e3e1c02 // eor v2, v0, v30
@@ -7913,13 +7875,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x6e3e1c02 // eor v2, v0, v30
@@ -7930,60 +7892,61 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V30
+	SUBS $16, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R2), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e3e1c02 // eor v2, v0, v30
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc22 // fmul v2, v1, v0
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R2), F0
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x6e3e1c02 // eor v2, v0, v30
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc22 // fmul v2, v1, v0
+	FMOVS F2, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·sigmoidGradNEON(SB), NOSPLIT, $0-33
 	MOVD dst+0(FP), R0
 	MOVD grad+8(FP), R1
 	MOVD x+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4ea0d422 // fsub v2, v1, v0
-	WORD $0x6e20dc41 // fmul v1, v2, v0
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc22 // fmul v2, v1, v0
-	FMOVQ F2, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R2), F0
-	WORD $0x4ebf1fe1 // orr v1, v31, v31
-	WORD $0x4ea0d422 // fsub v2, v1, v0
-	WORD $0x6e20dc41 // fmul v1, v2, v0
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc22 // fmul v2, v1, v0
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V31
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4ee0d422 // fsub v2, v1, v0
@@ -7994,13 +7957,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x4ebf1fe1 // orr v1, v31, v31
 	WORD $0x4ee0d422 // fsub v2, v1, v0
@@ -8011,159 +7974,56 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
 	RET
-
-TEXT ·siluGradNEON(SB), NOSPLIT, $0-33
-	MOVD dst+0(FP), R0
-	MOVD grad+8(FP), R1
-	MOVD x+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
-	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
-	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
-	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V18
-	SUBS $16, R8
-	BLT done2
-loop1:
+skip1:
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V31
+	SUBS $16, R3
+	BLT skip7
+loop6:
 	FMOVQ 0(R2), F0
-	WORD $0x4ebf1c01 // orr v1, v0, v31
-	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
-	WORD $0x4e621c23 // bic v3, v1, v2
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c25 // bsl v5, v1, v3
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcca1 // fmla v1, v5, v27
-	WORD $0x4ebcd423 // fsub v3, v1, v28
-	WORD $0x4ea51ca4 // orr v4, v5, v5
-	WORD $0x4e3acc64 // fmla v4, v3, v26
-	WORD $0x4e39cc64 // fmla v4, v3, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x6e24dc85 // fmul v5, v4, v4
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e25ccc7 // fmla v7, v6, v5
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x4e33cc64 // fmla v4, v3, v19
-	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d425 // fsub v5, v1, v3
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cce3 // fmla v3, v7, v1
-	WORD $0x4f3754a1 // shl #23 v1, v5
-	WORD $0x6e21dc64 // fmul v4, v3, v1
-	WORD $0x4e621c81 // bic v1, v4, v2
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc81 // fdiv v1, v4, v3
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea1d443 // fsub v3, v2, v1
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4e20cc62 // fmla v2, v3, v0
-	WORD $0x6e21dc40 // fmul v0, v2, v1
-	FMOVQ 0(R1), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4ea0d422 // fsub v2, v1, v0
+	WORD $0x6e20dc41 // fmul v1, v2, v0
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc22 // fmul v2, v1, v0
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
 	FMOVS 0(R2), F0
-	WORD $0x4ebf1c01 // orr v1, v0, v31
-	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
-	WORD $0x4e621c23 // bic v3, v1, v2
-	WORD $0x4ebd1fa1 // orr v1, v29, v29
-	WORD $0x6ea1e464 // fcmgt v4, v3, v1
-	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c25 // bsl v5, v1, v3
-	WORD $0x4ebc1f81 // orr v1, v28, v28
-	WORD $0x4e3bcca1 // fmla v1, v5, v27
-	WORD $0x4ebcd423 // fsub v3, v1, v28
-	WORD $0x4ea51ca4 // orr v4, v5, v5
-	WORD $0x4e3acc64 // fmla v4, v3, v26
-	WORD $0x4e39cc64 // fmla v4, v3, v25
-	WORD $0x4eb81f05 // orr v5, v24, v24
-	WORD $0x4eb71ee6 // orr v6, v23, v23
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb61ec5 // orr v5, v22, v22
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb51ea6 // orr v6, v21, v21
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x4eb41e85 // orr v5, v20, v20
-	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	WORD $0x4eb31e66 // orr v6, v19, v19
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	WORD $0x6e24dc85 // fmul v5, v4, v4
-	WORD $0x4ea41c87 // orr v7, v4, v4
-	WORD $0x4e25ccc7 // fmla v7, v6, v5
-	WORD $0x4ebc1f84 // orr v4, v28, v28
-	WORD $0x4e33cc64 // fmla v4, v3, v19
-	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d425 // fsub v5, v1, v3
-	WORD $0x4f375481 // shl #23 v1, v4
-	WORD $0x4ea11c23 // orr v3, v1, v1
-	WORD $0x4e21cce3 // fmla v3, v7, v1
-	WORD $0x4f3754a1 // shl #23 v1, v5
-	WORD $0x6e21dc64 // fmul v4, v3, v1
-	WORD $0x4e621c81 // bic v1, v4, v2
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea0a803 // cmlt #0 v3, v0
-	WORD $0x4ea31c64 // orr v4, v3, v3
-	WORD $0x6e621c24 // bsl v4, v1, v2
-	WORD $0x4e22d423 // fadd v3, v1, v2
-	WORD $0x6e23fc81 // fdiv v1, v4, v3
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4ea1d443 // fsub v3, v2, v1
-	WORD $0x4eb21e42 // orr v2, v18, v18
-	WORD $0x4e20cc62 // fmla v2, v3, v0
-	WORD $0x6e21dc40 // fmul v0, v2, v1
-	FMOVS 0(R1), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4ebf1fe1 // orr v1, v31, v31
+	WORD $0x4ea0d422 // fsub v2, v1, v0
+	WORD $0x6e20dc41 // fmul v1, v2, v0
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc22 // fmul v2, v1, v0
 	FMOVS F2, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
-double:
+
+TEXT ·siLUGradNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD grad+8(FP), R1
+	MOVD x+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0x8000000000000000, $0x8000000000000000, V31
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
@@ -8182,9 +8042,9 @@ double:
 	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -8257,13 +8117,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x4ebf1c01 // orr v1, v0, v31
 	WORD $0x6ee1e7c2 // fcmgt v2, v30, v1
@@ -8336,20 +8196,13 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
 	RET
-
-TEXT ·geluGradNEON(SB), NOSPLIT, $0-33
-	MOVD dst+0(FP), R0
-	MOVD grad+8(FP), R1
-	MOVD x+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V31
+skip1:
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V31
 	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
 	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
 	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
@@ -8362,26 +8215,21 @@ TEXT ·geluGradNEON(SB), NOSPLIT, $0-33
 	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
 	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V18
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V17
-	VMOVQ $0x4080000040800000, $0x4080000040800000, V16
-	VMOVQ $0x38a4b4b338a4b4b3, $0x38a4b4b338a4b4b3, V15
-	VMOVQ $0xba51fb5dba51fb5d, $0xba51fb5dba51fb5d, V14
-	SUBS $16, R8
-	BLT done2
-loop1:
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V18
+	SUBS $16, R3
+	BLT skip7
+loop6:
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dc01 // fmul v1, v0, v0
-	WORD $0x6e3fdc22 // fmul v2, v1, v31
-	WORD $0x6ea2e7c1 // fcmgt v1, v30, v2
-	WORD $0x4e611c43 // bic v3, v2, v1
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x6ea2e464 // fcmgt v4, v3, v2
+	WORD $0x4ebf1c01 // orr v1, v0, v31
+	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
+	WORD $0x4e621c23 // bic v3, v1, v2
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
 	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c45 // bsl v5, v2, v3
-	WORD $0x4ebc1f82 // orr v2, v28, v28
-	WORD $0x4e3bcca2 // fmla v2, v5, v27
-	WORD $0x4ebcd443 // fsub v3, v2, v28
+	WORD $0x6e631c25 // bsl v5, v1, v3
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcca1 // fmla v1, v5, v27
+	WORD $0x4ebcd423 // fsub v3, v1, v28
 	WORD $0x4ea51ca4 // orr v4, v5, v5
 	WORD $0x4e3acc64 // fmla v4, v3, v26
 	WORD $0x4e39cc64 // fmla v4, v3, v25
@@ -8402,126 +8250,48 @@ loop1:
 	WORD $0x4ebc1f84 // orr v4, v28, v28
 	WORD $0x4e33cc64 // fmla v4, v3, v19
 	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d445 // fsub v5, v2, v3
-	WORD $0x4f375482 // shl #23 v2, v4
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22cce3 // fmla v3, v7, v2
-	WORD $0x4f3754a2 // shl #23 v2, v5
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e611c82 // bic v2, v4, v1
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x6e32dc03 // fmul v3, v0, v18
-	WORD $0x4e311c64 // and v4, v3, v17
-	WORD $0x4eb01e05 // orr v5, v16, v16
-	WORD $0x6ea5e486 // fcmgt v6, v4, v5
-	WORD $0x4ea61cc7 // orr v7, v6, v6
-	WORD $0x6e641ca7 // bsl v7, v5, v4
-	WORD $0x6e27dce4 // fmul v4, v7, v7
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4eae1dc6 // orr v6, v14, v14
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e24cd06 // fmla v6, v8, v4
-	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e24cd06 // fmla v6, v8, v4
-	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	WORD $0x4ea71ce4 // orr v4, v7, v7
-	WORD $0x4e27cd04 // fmla v4, v8, v7
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x4ea5d4e6 // fsub v6, v7, v5
-	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	WORD $0x4ebc1f85 // orr v5, v28, v28
-	WORD $0x4e3bcd05 // fmla v5, v8, v27
-	WORD $0x4ebcd4a6 // fsub v6, v5, v28
-	WORD $0x4ea81d09 // orr v9, v8, v8
-	WORD $0x4e3accc9 // fmla v9, v6, v26
-	WORD $0x4e39ccc9 // fmla v9, v6, v25
-	WORD $0x4eb81f06 // orr v6, v24, v24
-	WORD $0x4eb71ee8 // orr v8, v23, v23
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x4eb61ec6 // orr v6, v22, v22
-	WORD $0x4e29cd06 // fmla v6, v8, v9
-	WORD $0x4eb51ea8 // orr v8, v21, v21
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x4eb41e86 // orr v6, v20, v20
-	WORD $0x4e29cd06 // fmla v6, v8, v9
-	WORD $0x4eb31e68 // orr v8, v19, v19
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x6e29dd26 // fmul v6, v9, v9
-	WORD $0x4ea91d2a // orr v10, v9, v9
-	WORD $0x4e26cd0a // fmla v10, v8, v6
-	WORD $0x4f3754a6 // shl #23 v6, v5
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x4ea5d4c8 // fsub v8, v6, v5
-	WORD $0x4ea81d05 // orr v5, v8, v8
-	WORD $0x4e26cd45 // fmla v5, v10, v6
-	WORD $0x4e311ca6 // and v6, v5, v17
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x6ea7e4a8 // fcmgt v8, v5, v7
-	WORD $0x4ea81d05 // orr v5, v8, v8
-	WORD $0x6e661c85 // bsl v5, v4, v6
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
-	WORD $0x4e241c66 // and v6, v3, v4
-	WORD $0x4ea61ca3 // orr v3, v5, v6
-	WORD $0x4ea11c24 // orr v4, v1, v1
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x6e20dc41 // fmul v1, v2, v0
-	VMOVQ $0x3ecc422a3ecc422a, $0x3ecc422a3ecc422a, V0
-	WORD $0x4e20cc24 // fmla v4, v1, v0
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc81 // fmul v1, v4, v0
-	FMOVQ F1, 0(R0)
+	WORD $0x4ea3d425 // fsub v5, v1, v3
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e21cce3 // fmla v3, v7, v1
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x6e21dc64 // fmul v4, v3, v1
+	WORD $0x4e621c81 // bic v1, v4, v2
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea0a803 // cmlt #0 v3, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4e22d423 // fadd v3, v1, v2
+	WORD $0x6e23fc81 // fdiv v1, v4, v3
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea1d443 // fsub v3, v2, v1
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4e20cc62 // fmla v2, v3, v0
+	WORD $0x6e21dc40 // fmul v0, v2, v1
+	FMOVQ 0(R1), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
 	FMOVS 0(R2), F0
-	WORD $0x6e20dc01 // fmul v1, v0, v0
-	WORD $0x6e3fdc22 // fmul v2, v1, v31
-	WORD $0x6ea2e7c1 // fcmgt v1, v30, v2
-	WORD $0x4e611c43 // bic v3, v2, v1
-	WORD $0x4ebd1fa2 // orr v2, v29, v29
-	WORD $0x6ea2e464 // fcmgt v4, v3, v2
+	WORD $0x4ebf1c01 // orr v1, v0, v31
+	WORD $0x6ea1e7c2 // fcmgt v2, v30, v1
+	WORD $0x4e621c23 // bic v3, v1, v2
+	WORD $0x4ebd1fa1 // orr v1, v29, v29
+	WORD $0x6ea1e464 // fcmgt v4, v3, v1
 	WORD $0x4ea41c85 // orr v5, v4, v4
-	WORD $0x6e631c45 // bsl v5, v2, v3
-	WORD $0x4ebc1f82 // orr v2, v28, v28
-	WORD $0x4e3bcca2 // fmla v2, v5, v27
-	WORD $0x4ebcd443 // fsub v3, v2, v28
+	WORD $0x6e631c25 // bsl v5, v1, v3
+	WORD $0x4ebc1f81 // orr v1, v28, v28
+	WORD $0x4e3bcca1 // fmla v1, v5, v27
+	WORD $0x4ebcd423 // fsub v3, v1, v28
 	WORD $0x4ea51ca4 // orr v4, v5, v5
 	WORD $0x4e3acc64 // fmla v4, v3, v26
 	WORD $0x4e39cc64 // fmla v4, v3, v25
@@ -8542,113 +8312,43 @@ loop3:
 	WORD $0x4ebc1f84 // orr v4, v28, v28
 	WORD $0x4e33cc64 // fmla v4, v3, v19
 	WORD $0x4ebcd483 // fsub v3, v4, v28
-	WORD $0x4ea3d445 // fsub v5, v2, v3
-	WORD $0x4f375482 // shl #23 v2, v4
-	WORD $0x4ea21c43 // orr v3, v2, v2
-	WORD $0x4e22cce3 // fmla v3, v7, v2
-	WORD $0x4f3754a2 // shl #23 v2, v5
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e611c82 // bic v2, v4, v1
-	WORD $0x4eb31e61 // orr v1, v19, v19
-	WORD $0x6e32dc03 // fmul v3, v0, v18
-	WORD $0x4e311c64 // and v4, v3, v17
-	WORD $0x4eb01e05 // orr v5, v16, v16
-	WORD $0x6ea5e486 // fcmgt v6, v4, v5
-	WORD $0x4ea61cc7 // orr v7, v6, v6
-	WORD $0x6e641ca7 // bsl v7, v5, v4
-	WORD $0x6e27dce4 // fmul v4, v7, v7
-	WORD $0x4eaf1de5 // orr v5, v15, v15
-	WORD $0x4eae1dc6 // orr v6, v14, v14
-	WORD $0x4e24cca6 // fmla v6, v5, v4
-	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e24cd06 // fmla v6, v8, v4
-	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V5
-	WORD $0x4ea51ca6 // orr v6, v5, v5
-	WORD $0x4e24cd06 // fmla v6, v8, v4
-	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e24ccc8 // fmla v8, v6, v4
-	WORD $0x4ea71ce4 // orr v4, v7, v7
-	WORD $0x4e27cd04 // fmla v4, v8, v7
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x4ea5d4e6 // fsub v6, v7, v5
-	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V5
-	WORD $0x4ea51ca9 // orr v9, v5, v5
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
-	WORD $0x4ea51ca8 // orr v8, v5, v5
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	WORD $0x4ebc1f85 // orr v5, v28, v28
-	WORD $0x4e3bcd05 // fmla v5, v8, v27
-	WORD $0x4ebcd4a6 // fsub v6, v5, v28
-	WORD $0x4ea81d09 // orr v9, v8, v8
-	WORD $0x4e3accc9 // fmla v9, v6, v26
-	WORD $0x4e39ccc9 // fmla v9, v6, v25
-	WORD $0x4eb81f06 // orr v6, v24, v24
-	WORD $0x4eb71ee8 // orr v8, v23, v23
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x4eb61ec6 // orr v6, v22, v22
-	WORD $0x4e29cd06 // fmla v6, v8, v9
-	WORD $0x4eb51ea8 // orr v8, v21, v21
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x4eb41e86 // orr v6, v20, v20
-	WORD $0x4e29cd06 // fmla v6, v8, v9
-	WORD $0x4eb31e68 // orr v8, v19, v19
-	WORD $0x4e29ccc8 // fmla v8, v6, v9
-	WORD $0x6e29dd26 // fmul v6, v9, v9
-	WORD $0x4ea91d2a // orr v10, v9, v9
-	WORD $0x4e26cd0a // fmla v10, v8, v6
-	WORD $0x4f3754a6 // shl #23 v6, v5
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x4ea5d4c8 // fsub v8, v6, v5
-	WORD $0x4ea81d05 // orr v5, v8, v8
-	WORD $0x4e26cd45 // fmla v5, v10, v6
-	WORD $0x4e311ca6 // and v6, v5, v17
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
-	WORD $0x6ea7e4a8 // fcmgt v8, v5, v7
-	WORD $0x4ea81d05 // orr v5, v8, v8
-	WORD $0x6e661c85 // bsl v5, v4, v6
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
-	WORD $0x4e241c66 // and v6, v3, v4
-	WORD $0x4ea61ca3 // orr v3, v5, v6
-	WORD $0x4ea11c24 // orr v4, v1, v1
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x6e20dc41 // fmul v1, v2, v0
-	VMOVQ $0x3ecc422a3ecc422a, $0x3ecc422a3ecc422a, V0
-	WORD $0x4e20cc24 // fmla v4, v1, v0
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc81 // fmul v1, v4, v0
-	FMOVS F1, 0(R0)
+	WORD $0x4ea3d425 // fsub v5, v1, v3
+	WORD $0x4f375481 // shl #23 v1, v4
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e21cce3 // fmla v3, v7, v1
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x6e21dc64 // fmul v4, v3, v1
+	WORD $0x4e621c81 // bic v1, v4, v2
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea0a803 // cmlt #0 v3, v0
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x6e621c24 // bsl v4, v1, v2
+	WORD $0x4e22d423 // fadd v3, v1, v2
+	WORD $0x6e23fc81 // fdiv v1, v4, v3
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4ea1d443 // fsub v3, v2, v1
+	WORD $0x4eb21e42 // orr v2, v18, v18
+	WORD $0x4e20cc62 // fmla v2, v3, v0
+	WORD $0x6e21dc40 // fmul v0, v2, v1
+	FMOVS 0(R1), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVS F2, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
-double:
+
+TEXT ·gELUGradNEON(SB), NOSPLIT, $0-33
+	MOVD dst+0(FP), R0
+	MOVD grad+8(FP), R1
+	MOVD x+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VMOVQ $0xbfe0000000000000, $0xbfe0000000000000, V31
 	VMOVQ $0xc087500000000000, $0xc087500000000000, V30
 	VMOVQ $0x4086300000000000, $0x4086300000000000, V29
@@ -8667,9 +8367,9 @@ double:
 	VMOVQ $0x3f81111111111111, $0x3f81111111111111, V16
 	VMOVQ $0x3fa5555555555555, $0x3fa5555555555555, V15
 	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V14
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dc01 // fmul v1, v0, v0
 	WORD $0x6e7fdc22 // fmul v2, v1, v31
@@ -8885,13 +8585,13 @@ loop5:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R3
+	BGE loop2
+skip3:
+	ADD $16, R3
+	SUBS $8, R3
+	BLT skip5
+loop4:
 	FMOVD 0(R2), F0
 	WORD $0x6e60dc01 // fmul v1, v0, v0
 	WORD $0x6e7fdc22 // fmul v2, v1, v31
@@ -9107,10 +8807,310 @@ loop7:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R3
+	BGE loop4
+skip5:
+	ADD $8, R3
+	RET
+skip1:
+	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V31
+	VMOVQ $0xc2d00000c2d00000, $0xc2d00000c2d00000, V30
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V29
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V27
+	VMOVQ $0xbf317200bf317200, $0xbf317200bf317200, V26
+	VMOVQ $0xb5bfbe8eb5bfbe8e, $0xb5bfbe8eb5bfbe8e, V25
+	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V24
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V23
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V22
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V21
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V20
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V19
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V18
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V17
+	VMOVQ $0x4080000040800000, $0x4080000040800000, V16
+	VMOVQ $0x38a4b4b338a4b4b3, $0x38a4b4b338a4b4b3, V15
+	VMOVQ $0xba51fb5dba51fb5d, $0xba51fb5dba51fb5d, V14
+	SUBS $16, R3
+	BLT skip7
+loop6:
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	WORD $0x6e3fdc22 // fmul v2, v1, v31
+	WORD $0x6ea2e7c1 // fcmgt v1, v30, v2
+	WORD $0x4e611c43 // bic v3, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x6ea2e464 // fcmgt v4, v3, v2
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e631c45 // bsl v5, v2, v3
+	WORD $0x4ebc1f82 // orr v2, v28, v28
+	WORD $0x4e3bcca2 // fmla v2, v5, v27
+	WORD $0x4ebcd443 // fsub v3, v2, v28
+	WORD $0x4ea51ca4 // orr v4, v5, v5
+	WORD $0x4e3acc64 // fmla v4, v3, v26
+	WORD $0x4e39cc64 // fmla v4, v3, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x6e24dc85 // fmul v5, v4, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e25ccc7 // fmla v7, v6, v5
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x4e33cc64 // fmla v4, v3, v19
+	WORD $0x4ebcd483 // fsub v3, v4, v28
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4f375482 // shl #23 v2, v4
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cce3 // fmla v3, v7, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e611c82 // bic v2, v4, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x6e32dc03 // fmul v3, v0, v18
+	WORD $0x4e311c64 // and v4, v3, v17
+	WORD $0x4eb01e05 // orr v5, v16, v16
+	WORD $0x6ea5e486 // fcmgt v6, v4, v5
+	WORD $0x4ea61cc7 // orr v7, v6, v6
+	WORD $0x6e641ca7 // bsl v7, v5, v4
+	WORD $0x6e27dce4 // fmul v4, v7, v7
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4eae1dc6 // orr v6, v14, v14
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cd06 // fmla v6, v8, v4
+	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cd06 // fmla v6, v8, v4
+	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	WORD $0x4ea71ce4 // orr v4, v7, v7
+	WORD $0x4e27cd04 // fmla v4, v8, v7
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x4ea5d4e6 // fsub v6, v7, v5
+	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4e3bcd05 // fmla v5, v8, v27
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea81d09 // orr v9, v8, v8
+	WORD $0x4e3accc9 // fmla v9, v6, v26
+	WORD $0x4e39ccc9 // fmla v9, v6, v25
+	WORD $0x4eb81f06 // orr v6, v24, v24
+	WORD $0x4eb71ee8 // orr v8, v23, v23
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x4eb61ec6 // orr v6, v22, v22
+	WORD $0x4e29cd06 // fmla v6, v8, v9
+	WORD $0x4eb51ea8 // orr v8, v21, v21
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x4eb41e86 // orr v6, v20, v20
+	WORD $0x4e29cd06 // fmla v6, v8, v9
+	WORD $0x4eb31e68 // orr v8, v19, v19
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x6e29dd26 // fmul v6, v9, v9
+	WORD $0x4ea91d2a // orr v10, v9, v9
+	WORD $0x4e26cd0a // fmla v10, v8, v6
+	WORD $0x4f3754a6 // shl #23 v6, v5
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x4ea5d4c8 // fsub v8, v6, v5
+	WORD $0x4ea81d05 // orr v5, v8, v8
+	WORD $0x4e26cd45 // fmla v5, v10, v6
+	WORD $0x4e311ca6 // and v6, v5, v17
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x6ea7e4a8 // fcmgt v8, v5, v7
+	WORD $0x4ea81d05 // orr v5, v8, v8
+	WORD $0x6e661c85 // bsl v5, v4, v6
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
+	WORD $0x4e241c66 // and v6, v3, v4
+	WORD $0x4ea61ca3 // orr v3, v5, v6
+	WORD $0x4ea11c24 // orr v4, v1, v1
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x6e20dc41 // fmul v1, v2, v0
+	VMOVQ $0x3ecc422a3ecc422a, $0x3ecc422a3ecc422a, V0
+	WORD $0x4e20cc24 // fmla v4, v1, v0
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $16, R3
+	BGE loop6
+skip7:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT skip9
+loop8:
+	FMOVS 0(R2), F0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	WORD $0x6e3fdc22 // fmul v2, v1, v31
+	WORD $0x6ea2e7c1 // fcmgt v1, v30, v2
+	WORD $0x4e611c43 // bic v3, v2, v1
+	WORD $0x4ebd1fa2 // orr v2, v29, v29
+	WORD $0x6ea2e464 // fcmgt v4, v3, v2
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x6e631c45 // bsl v5, v2, v3
+	WORD $0x4ebc1f82 // orr v2, v28, v28
+	WORD $0x4e3bcca2 // fmla v2, v5, v27
+	WORD $0x4ebcd443 // fsub v3, v2, v28
+	WORD $0x4ea51ca4 // orr v4, v5, v5
+	WORD $0x4e3acc64 // fmla v4, v3, v26
+	WORD $0x4e39cc64 // fmla v4, v3, v25
+	WORD $0x4eb81f05 // orr v5, v24, v24
+	WORD $0x4eb71ee6 // orr v6, v23, v23
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb61ec5 // orr v5, v22, v22
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb51ea6 // orr v6, v21, v21
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x4eb41e85 // orr v5, v20, v20
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
+	WORD $0x4eb31e66 // orr v6, v19, v19
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	WORD $0x6e24dc85 // fmul v5, v4, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e25ccc7 // fmla v7, v6, v5
+	WORD $0x4ebc1f84 // orr v4, v28, v28
+	WORD $0x4e33cc64 // fmla v4, v3, v19
+	WORD $0x4ebcd483 // fsub v3, v4, v28
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4f375482 // shl #23 v2, v4
+	WORD $0x4ea21c43 // orr v3, v2, v2
+	WORD $0x4e22cce3 // fmla v3, v7, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e611c82 // bic v2, v4, v1
+	WORD $0x4eb31e61 // orr v1, v19, v19
+	WORD $0x6e32dc03 // fmul v3, v0, v18
+	WORD $0x4e311c64 // and v4, v3, v17
+	WORD $0x4eb01e05 // orr v5, v16, v16
+	WORD $0x6ea5e486 // fcmgt v6, v4, v5
+	WORD $0x4ea61cc7 // orr v7, v6, v6
+	WORD $0x6e641ca7 // bsl v7, v5, v4
+	WORD $0x6e27dce4 // fmul v4, v7, v7
+	WORD $0x4eaf1de5 // orr v5, v15, v15
+	WORD $0x4eae1dc6 // orr v6, v14, v14
+	WORD $0x4e24cca6 // fmla v6, v5, v4
+	VMOVQ $0x3baa02d43baa02d4, $0x3baa02d43baa02d4, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	VMOVQ $0xbcdbfc86bcdbfc86, $0xbcdbfc86bcdbfc86, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cd06 // fmla v6, v8, v4
+	VMOVQ $0x3de7167c3de7167c, $0x3de7167c3de7167c, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	VMOVQ $0xbec0939fbec0939f, $0xbec0939fbec0939f, V5
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cd06 // fmla v6, v8, v4
+	VMOVQ $0x3e0375d43e0375d4, $0x3e0375d43e0375d4, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e24ccc8 // fmla v8, v6, v4
+	WORD $0x4ea71ce4 // orr v4, v7, v7
+	WORD $0x4e27cd04 // fmla v4, v8, v7
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x4ea5d4e6 // fsub v6, v7, v5
+	VMOVQ $0x39220b0039220b00, $0x39220b0039220b00, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	VMOVQ $0xbae0d2eebae0d2ee, $0xbae0d2eebae0d2ee, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0x3c1fc6e73c1fc6e7, $0x3c1fc6e73c1fc6e7, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	VMOVQ $0xbd29ae93bd29ae93, $0xbd29ae93bd29ae93, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0xbf57d7b1bf57d7b1, $0xbf57d7b1bf57d7b1, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	VMOVQ $0xc028e4d0c028e4d0, $0xc028e4d0c028e4d0, V5
+	WORD $0x4ea51ca9 // orr v9, v5, v5
+	WORD $0x4e26cd09 // fmla v9, v8, v6
+	VMOVQ $0xbfecbfe0bfecbfe0, $0xbfecbfe0bfecbfe0, V5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e26cd28 // fmla v8, v9, v6
+	WORD $0x4ebc1f85 // orr v5, v28, v28
+	WORD $0x4e3bcd05 // fmla v5, v8, v27
+	WORD $0x4ebcd4a6 // fsub v6, v5, v28
+	WORD $0x4ea81d09 // orr v9, v8, v8
+	WORD $0x4e3accc9 // fmla v9, v6, v26
+	WORD $0x4e39ccc9 // fmla v9, v6, v25
+	WORD $0x4eb81f06 // orr v6, v24, v24
+	WORD $0x4eb71ee8 // orr v8, v23, v23
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x4eb61ec6 // orr v6, v22, v22
+	WORD $0x4e29cd06 // fmla v6, v8, v9
+	WORD $0x4eb51ea8 // orr v8, v21, v21
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x4eb41e86 // orr v6, v20, v20
+	WORD $0x4e29cd06 // fmla v6, v8, v9
+	WORD $0x4eb31e68 // orr v8, v19, v19
+	WORD $0x4e29ccc8 // fmla v8, v6, v9
+	WORD $0x6e29dd26 // fmul v6, v9, v9
+	WORD $0x4ea91d2a // orr v10, v9, v9
+	WORD $0x4e26cd0a // fmla v10, v8, v6
+	WORD $0x4f3754a6 // shl #23 v6, v5
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x4ea5d4c8 // fsub v8, v6, v5
+	WORD $0x4ea81d05 // orr v5, v8, v8
+	WORD $0x4e26cd45 // fmla v5, v10, v6
+	WORD $0x4e311ca6 // and v6, v5, v17
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	WORD $0x6ea7e4a8 // fcmgt v8, v5, v7
+	WORD $0x4ea81d05 // orr v5, v8, v8
+	WORD $0x6e661c85 // bsl v5, v4, v6
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
+	WORD $0x4e241c66 // and v6, v3, v4
+	WORD $0x4ea61ca3 // orr v3, v5, v6
+	WORD $0x4ea11c24 // orr v4, v1, v1
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x6e20dc41 // fmul v1, v2, v0
+	VMOVQ $0x3ecc422a3ecc422a, $0x3ecc422a3ecc422a, V0
+	WORD $0x4e20cc24 // fmla v4, v1, v0
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	FMOVS F1, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $4, R3
+	BGE loop8
+skip9:
+	ADD $4, R3
 	RET
 
 TEXT ·adamNEON(SB), NOSPLIT, $0-97
@@ -9122,108 +9122,24 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-97
 	MOVD decay+40(FP), R5
 	MOVD gain1+48(FP), R6
 	MOVD beta2+56(FP), R7
-	MOVD length+88(FP), R8
-	MOVBU wide+96(FP), R9
-	CBNZ R9, double
-	VLD1R (R4), [V31.S4]
-	VLD1R (R5), [V30.S4]
-	VLD1R (R6), [V29.S4]
-	VLD1R (R7), [V28.S4]
-	MOVD gain2+64(FP), R9
-	VLD1R (R9), [V27.S4]
+	MOVD gain2+64(FP), R8
 	MOVD unbias+72(FP), R9
-	VLD1R (R9), [V26.S4]
-	MOVD epsilon+80(FP), R9
-	VLD1R (R9), [V25.S4]
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V24
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V23
-	SUBS $16, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R0), F0
-	FMOVQ 0(R1), F1
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	FMOVQ 0(R2), F0
-	WORD $0x4ea0d423 // fsub v3, v1, v0
-	WORD $0x4e3dcc60 // fmla v0, v3, v29
-	WORD $0x4e381c03 // and v3, v0, v24
-	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
-	WORD $0x4e641c03 // bic v3, v0, v4
-	FMOVQ F3, 0(R2)
-	FMOVQ 0(R3), F3
-	WORD $0x6e3cdc64 // fmul v4, v3, v28
-	WORD $0x6e3bdc23 // fmul v3, v1, v27
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x4e381c81 // and v1, v4, v24
-	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
-	WORD $0x4e631c81 // bic v1, v4, v3
-	FMOVQ F1, 0(R3)
-	WORD $0x6ea1f881 // fsqrt v1, v4
-	WORD $0x4eb91f23 // orr v3, v25, v25
-	WORD $0x4e3acc23 // fmla v3, v1, v26
-	WORD $0x6e23fc01 // fdiv v1, v0, v3
-	WORD $0x4e3fcc22 // fmla v2, v1, v31
-	FMOVQ F2, 0(R0)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
-	FMOVS 0(R0), F0
-	FMOVS 0(R1), F1
-	WORD $0x6e3edc02 // fmul v2, v0, v30
-	FMOVS 0(R2), F0
-	WORD $0x4ea0d423 // fsub v3, v1, v0
-	WORD $0x4e3dcc60 // fmla v0, v3, v29
-	WORD $0x4e381c03 // and v3, v0, v24
-	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
-	WORD $0x4e641c03 // bic v3, v0, v4
-	FMOVS F3, 0(R2)
-	FMOVS 0(R3), F3
-	WORD $0x6e3cdc64 // fmul v4, v3, v28
-	WORD $0x6e3bdc23 // fmul v3, v1, v27
-	WORD $0x4e21cc64 // fmla v4, v3, v1
-	WORD $0x4e381c81 // and v1, v4, v24
-	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
-	WORD $0x4e631c81 // bic v1, v4, v3
-	FMOVS F1, 0(R3)
-	WORD $0x6ea1f881 // fsqrt v1, v4
-	WORD $0x4eb91f23 // orr v3, v25, v25
-	WORD $0x4e3acc23 // fmla v3, v1, v26
-	WORD $0x6e23fc01 // fdiv v1, v0, v3
-	WORD $0x4e3fcc22 // fmla v2, v1, v31
-	FMOVS F2, 0(R0)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
-	RET
-double:
+	MOVD epsilon+80(FP), R10
+	MOVD length+88(FP), R11
+	MOVBU wide+96(FP), R12
+	CBZ R12, skip1
 	VLD1R (R4), [V31.D2]
 	VLD1R (R5), [V30.D2]
 	VLD1R (R6), [V29.D2]
 	VLD1R (R7), [V28.D2]
-	MOVD gain2+64(FP), R9
-	VLD1R (R9), [V27.D2]
-	MOVD unbias+72(FP), R9
+	VLD1R (R8), [V27.D2]
 	VLD1R (R9), [V26.D2]
-	MOVD epsilon+80(FP), R9
-	VLD1R (R9), [V25.D2]
+	VLD1R (R10), [V25.D2]
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V24
 	VMOVQ $0x0010000000000000, $0x0010000000000000, V23
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R11
+	BLT skip3
+loop2:
 	FMOVQ 0(R0), F0
 	FMOVQ 0(R1), F1
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -9252,13 +9168,13 @@ loop5:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R11
+	BGE loop2
+skip3:
+	ADD $16, R11
+	SUBS $8, R11
+	BLT skip5
+loop4:
 	FMOVD 0(R0), F0
 	FMOVD 0(R1), F1
 	WORD $0x6e7edc02 // fmul v2, v0, v30
@@ -9287,48 +9203,33 @@ loop7:
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R11
+	BGE loop4
+skip5:
+	ADD $8, R11
 	RET
-
-TEXT ·adamDecayingNEON(SB), NOSPLIT, $0-97
-	MOVD param+0(FP), R0
-	MOVD grad+8(FP), R1
-	MOVD mean+16(FP), R2
-	MOVD square+24(FP), R3
-	MOVD step+32(FP), R4
-	MOVD decay+40(FP), R5
-	MOVD gain1+48(FP), R6
-	MOVD beta2+56(FP), R7
-	MOVD length+88(FP), R8
-	MOVBU wide+96(FP), R9
-	CBNZ R9, double
+skip1:
 	VLD1R (R4), [V31.S4]
 	VLD1R (R5), [V30.S4]
 	VLD1R (R6), [V29.S4]
 	VLD1R (R7), [V28.S4]
-	MOVD gain2+64(FP), R9
-	VLD1R (R9), [V27.S4]
-	MOVD unbias+72(FP), R9
+	VLD1R (R8), [V27.S4]
 	VLD1R (R9), [V26.S4]
-	MOVD epsilon+80(FP), R9
-	VLD1R (R9), [V25.S4]
+	VLD1R (R10), [V25.S4]
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V24
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V23
-	SUBS $16, R8
-	BLT done2
-loop1:
+	SUBS $16, R11
+	BLT skip7
+loop6:
 	FMOVQ 0(R0), F0
 	FMOVQ 0(R1), F1
-	WORD $0x4e3ecc01 // fmla v1, v0, v30
-	FMOVQ 0(R2), F2
-	WORD $0x4ea2d423 // fsub v3, v1, v2
-	WORD $0x4e3dcc62 // fmla v2, v3, v29
-	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	FMOVQ 0(R2), F0
+	WORD $0x4ea0d423 // fsub v3, v1, v0
+	WORD $0x4e3dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
 	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
-	WORD $0x4e641c43 // bic v3, v2, v4
+	WORD $0x4e641c03 // bic v3, v0, v4
 	FMOVQ F3, 0(R2)
 	FMOVQ 0(R3), F3
 	WORD $0x6e3cdc64 // fmul v4, v3, v28
@@ -9341,29 +9242,29 @@ loop1:
 	WORD $0x6ea1f881 // fsqrt v1, v4
 	WORD $0x4eb91f23 // orr v3, v25, v25
 	WORD $0x4e3acc23 // fmla v3, v1, v26
-	WORD $0x6e23fc41 // fdiv v1, v2, v3
-	WORD $0x4e3fcc20 // fmla v0, v1, v31
-	FMOVQ F0, 0(R0)
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	WORD $0x4e3fcc22 // fmla v2, v1, v31
+	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop1
-done2:
-	ADD $16, R8
-	SUBS $4, R8
-	BLT done4
-loop3:
+	SUBS $16, R11
+	BGE loop6
+skip7:
+	ADD $16, R11
+	SUBS $4, R11
+	BLT skip9
+loop8:
 	FMOVS 0(R0), F0
 	FMOVS 0(R1), F1
-	WORD $0x4e3ecc01 // fmla v1, v0, v30
-	FMOVS 0(R2), F2
-	WORD $0x4ea2d423 // fsub v3, v1, v2
-	WORD $0x4e3dcc62 // fmla v2, v3, v29
-	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6e3edc02 // fmul v2, v0, v30
+	FMOVS 0(R2), F0
+	WORD $0x4ea0d423 // fsub v3, v1, v0
+	WORD $0x4e3dcc60 // fmla v0, v3, v29
+	WORD $0x4e381c03 // and v3, v0, v24
 	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
-	WORD $0x4e641c43 // bic v3, v2, v4
+	WORD $0x4e641c03 // bic v3, v0, v4
 	FMOVS F3, 0(R2)
 	FMOVS 0(R3), F3
 	WORD $0x6e3cdc64 // fmul v4, v3, v28
@@ -9376,34 +9277,46 @@ loop3:
 	WORD $0x6ea1f881 // fsqrt v1, v4
 	WORD $0x4eb91f23 // orr v3, v25, v25
 	WORD $0x4e3acc23 // fmla v3, v1, v26
-	WORD $0x6e23fc41 // fdiv v1, v2, v3
-	WORD $0x4e3fcc20 // fmla v0, v1, v31
-	FMOVS F0, 0(R0)
+	WORD $0x6e23fc01 // fdiv v1, v0, v3
+	WORD $0x4e3fcc22 // fmla v2, v1, v31
+	FMOVS F2, 0(R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
-	SUBS $4, R8
-	BGE loop3
-done4:
-	ADD $4, R8
+	SUBS $4, R11
+	BGE loop8
+skip9:
+	ADD $4, R11
 	RET
-double:
+
+TEXT ·adamDecayingNEON(SB), NOSPLIT, $0-97
+	MOVD param+0(FP), R0
+	MOVD grad+8(FP), R1
+	MOVD mean+16(FP), R2
+	MOVD square+24(FP), R3
+	MOVD step+32(FP), R4
+	MOVD decay+40(FP), R5
+	MOVD gain1+48(FP), R6
+	MOVD beta2+56(FP), R7
+	MOVD gain2+64(FP), R8
+	MOVD unbias+72(FP), R9
+	MOVD epsilon+80(FP), R10
+	MOVD length+88(FP), R11
+	MOVBU wide+96(FP), R12
+	CBZ R12, skip1
 	VLD1R (R4), [V31.D2]
 	VLD1R (R5), [V30.D2]
 	VLD1R (R6), [V29.D2]
 	VLD1R (R7), [V28.D2]
-	MOVD gain2+64(FP), R9
-	VLD1R (R9), [V27.D2]
-	MOVD unbias+72(FP), R9
+	VLD1R (R8), [V27.D2]
 	VLD1R (R9), [V26.D2]
-	MOVD epsilon+80(FP), R9
-	VLD1R (R9), [V25.D2]
+	VLD1R (R10), [V25.D2]
 	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V24
 	VMOVQ $0x0010000000000000, $0x0010000000000000, V23
-	SUBS $16, R8
-	BLT done6
-loop5:
+	SUBS $16, R11
+	BLT skip3
+loop2:
 	FMOVQ 0(R0), F0
 	FMOVQ 0(R1), F1
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -9432,13 +9345,13 @@ loop5:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUBS $16, R8
-	BGE loop5
-done6:
-	ADD $16, R8
-	SUBS $8, R8
-	BLT done8
-loop7:
+	SUBS $16, R11
+	BGE loop2
+skip3:
+	ADD $16, R11
+	SUBS $8, R11
+	BLT skip5
+loop4:
 	FMOVD 0(R0), F0
 	FMOVD 0(R1), F1
 	WORD $0x4e7ecc01 // fmla v1, v0, v30
@@ -9467,19 +9380,100 @@ loop7:
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
-	SUBS $8, R8
-	BGE loop7
-done8:
-	ADD $8, R8
+	SUBS $8, R11
+	BGE loop4
+skip5:
+	ADD $8, R11
+	RET
+skip1:
+	VLD1R (R4), [V31.S4]
+	VLD1R (R5), [V30.S4]
+	VLD1R (R6), [V29.S4]
+	VLD1R (R7), [V28.S4]
+	VLD1R (R8), [V27.S4]
+	VLD1R (R9), [V26.S4]
+	VLD1R (R10), [V25.S4]
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V24
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V23
+	SUBS $16, R11
+	BLT skip7
+loop6:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	FMOVQ 0(R2), F2
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4e3dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVQ F3, 0(R2)
+	FMOVQ 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVQ F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc41 // fdiv v1, v2, v3
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $16, R11
+	BGE loop6
+skip7:
+	ADD $16, R11
+	SUBS $4, R11
+	BLT skip9
+loop8:
+	FMOVS 0(R0), F0
+	FMOVS 0(R1), F1
+	WORD $0x4e3ecc01 // fmla v1, v0, v30
+	FMOVS 0(R2), F2
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	WORD $0x4e3dcc62 // fmla v2, v3, v29
+	WORD $0x4e381c43 // and v3, v2, v24
+	WORD $0x6ea3e6e4 // fcmgt v4, v23, v3
+	WORD $0x4e641c43 // bic v3, v2, v4
+	FMOVS F3, 0(R2)
+	FMOVS 0(R3), F3
+	WORD $0x6e3cdc64 // fmul v4, v3, v28
+	WORD $0x6e3bdc23 // fmul v3, v1, v27
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	WORD $0x4e381c81 // and v1, v4, v24
+	WORD $0x6ea1e6e3 // fcmgt v3, v23, v1
+	WORD $0x4e631c81 // bic v1, v4, v3
+	FMOVS F1, 0(R3)
+	WORD $0x6ea1f881 // fsqrt v1, v4
+	WORD $0x4eb91f23 // orr v3, v25, v25
+	WORD $0x4e3acc23 // fmla v3, v1, v26
+	WORD $0x6e23fc41 // fdiv v1, v2, v3
+	WORD $0x4e3fcc20 // fmla v0, v1, v31
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $4, R11
+	BGE loop8
+skip9:
+	ADD $4, R11
 	RET
 
 TEXT ·sumNEON(SB), NOSPLIT, $0-33
 	MOVD out+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD mean+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
 	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V25
@@ -9491,9 +9485,44 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-33
 	WORD $0x4ea01c1c // orr v28, v0, v0
 	WORD $0x4eba1f40 // orr v0, v26, v26
 	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $32, R8
-	BLT done2
-loop1:
+	SUBS $64, R3
+	BLT skip3
+loop2:
+	FMOVQ 0(R1), F0
+	WORD $0x4e79cc1e // fmla v30, v0, v25
+	FMOVQ 16(R1), F0
+	WORD $0x4e79cc1d // fmla v29, v0, v25
+	FMOVQ 32(R1), F0
+	WORD $0x4e79cc1c // fmla v28, v0, v25
+	FMOVQ 48(R1), F0
+	WORD $0x4e79cc1b // fmla v27, v0, v25
+	ADD $64, R1
+	SUBS $64, R3
+	BGE loop2
+skip3:
+	ADD $64, R3
+	WORD $0x4e7dd7c0 // fadd v0, v30, v29
+	WORD $0x4e7bd781 // fadd v1, v28, v27
+	WORD $0x4e61d402 // fadd v2, v0, v1
+	WORD $0x6e024040 // ext #8 v0, v2, v2
+	WORD $0x4e60d441 // fadd v1, v2, v0
+	FMOVD F1, (R0)
+	RET
+skip1:
+	VLD1R (R2), [V31.D2]
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V25
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1e // orr v30, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1d // orr v29, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1c // orr v28, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1b // orr v27, v0, v0
+	SUBS $32, R3
+	BLT skip5
+loop4:
 	FMOVQ 0(R1), F0
 	WORD $0x0e617801 // fcvtl v1, v0
 	WORD $0x4e79cc3e // fmla v30, v1, v25
@@ -9507,45 +9536,10 @@ loop1:
 	WORD $0x4e617801 // fcvtl2 v1, v0
 	WORD $0x4e79cc3b // fmla v27, v1, v25
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	WORD $0x4e7dd7c0 // fadd v0, v30, v29
-	WORD $0x4e7bd781 // fadd v1, v28, v27
-	WORD $0x4e61d402 // fadd v2, v0, v1
-	WORD $0x6e024040 // ext #8 v0, v2, v2
-	WORD $0x4e60d441 // fadd v1, v2, v0
-	FMOVD F1, (R0)
-	RET
-double:
-	VLD1R (R2), [V31.D2]
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V25
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1e // orr v30, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1d // orr v29, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1c // orr v28, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $64, R8
-	BLT done4
-loop3:
-	FMOVQ 0(R1), F0
-	WORD $0x4e79cc1e // fmla v30, v0, v25
-	FMOVQ 16(R1), F0
-	WORD $0x4e79cc1d // fmla v29, v0, v25
-	FMOVQ 32(R1), F0
-	WORD $0x4e79cc1c // fmla v28, v0, v25
-	FMOVQ 48(R1), F0
-	WORD $0x4e79cc1b // fmla v27, v0, v25
-	ADD $64, R1
-	SUBS $64, R8
-	BGE loop3
-done4:
-	ADD $64, R8
+	SUBS $32, R3
+	BGE loop4
+skip5:
+	ADD $32, R3
 	WORD $0x4e7dd7c0 // fadd v0, v30, v29
 	WORD $0x4e7bd781 // fadd v1, v28, v27
 	WORD $0x4e61d402 // fadd v2, v0, v1
@@ -9559,9 +9553,9 @@ TEXT ·dotDeviationsNEON(SB), NOSPLIT, $0-41
 	MOVD a+8(FP), R1
 	MOVD x+16(FP), R2
 	MOVD mean+24(FP), R3
-	MOVD length+32(FP), R8
-	MOVBU wide+40(FP), R9
-	CBNZ R9, double
+	MOVD length+32(FP), R4
+	MOVBU wide+40(FP), R5
+	CBZ R5, skip1
 	VLD1R (R3), [V31.D2]
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
 	WORD $0x4eba1f40 // orr v0, v26, v26
@@ -9572,9 +9566,52 @@ TEXT ·dotDeviationsNEON(SB), NOSPLIT, $0-41
 	WORD $0x4ea01c1c // orr v28, v0, v0
 	WORD $0x4eba1f40 // orr v0, v26, v26
 	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $32, R8
-	BLT done2
-loop1:
+	SUBS $64, R4
+	BLT skip3
+loop2:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4effd422 // fsub v2, v1, v31
+	WORD $0x4e62cc1e // fmla v30, v0, v2
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4effd422 // fsub v2, v1, v31
+	WORD $0x4e62cc1d // fmla v29, v0, v2
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R2), F1
+	WORD $0x4effd422 // fsub v2, v1, v31
+	WORD $0x4e62cc1c // fmla v28, v0, v2
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R2), F1
+	WORD $0x4effd422 // fsub v2, v1, v31
+	WORD $0x4e62cc1b // fmla v27, v0, v2
+	ADD $64, R1
+	ADD $64, R2
+	SUBS $64, R4
+	BGE loop2
+skip3:
+	ADD $64, R4
+	WORD $0x4e7dd7c0 // fadd v0, v30, v29
+	WORD $0x4e7bd781 // fadd v1, v28, v27
+	WORD $0x4e61d402 // fadd v2, v0, v1
+	WORD $0x6e024040 // ext #8 v0, v2, v2
+	WORD $0x4e60d441 // fadd v1, v2, v0
+	FMOVD F1, (R0)
+	RET
+skip1:
+	VLD1R (R3), [V31.D2]
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1e // orr v30, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1d // orr v29, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1c // orr v28, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1b // orr v27, v0, v0
+	SUBS $32, R4
+	BLT skip5
+loop4:
 	FMOVQ 0(R1), F0
 	WORD $0x0e617801 // fcvtl v1, v0
 	FMOVQ 0(R2), F0
@@ -9601,53 +9638,10 @@ loop1:
 	WORD $0x4e60cc3b // fmla v27, v1, v0
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	WORD $0x4e7dd7c0 // fadd v0, v30, v29
-	WORD $0x4e7bd781 // fadd v1, v28, v27
-	WORD $0x4e61d402 // fadd v2, v0, v1
-	WORD $0x6e024040 // ext #8 v0, v2, v2
-	WORD $0x4e60d441 // fadd v1, v2, v0
-	FMOVD F1, (R0)
-	RET
-double:
-	VLD1R (R3), [V31.D2]
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1e // orr v30, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1d // orr v29, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1c // orr v28, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $64, R8
-	BLT done4
-loop3:
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R2), F1
-	WORD $0x4effd422 // fsub v2, v1, v31
-	WORD $0x4e62cc1e // fmla v30, v0, v2
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4effd422 // fsub v2, v1, v31
-	WORD $0x4e62cc1d // fmla v29, v0, v2
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x4effd422 // fsub v2, v1, v31
-	WORD $0x4e62cc1c // fmla v28, v0, v2
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x4effd422 // fsub v2, v1, v31
-	WORD $0x4e62cc1b // fmla v27, v0, v2
-	ADD $64, R1
-	ADD $64, R2
-	SUBS $64, R8
-	BGE loop3
-done4:
-	ADD $64, R8
+	SUBS $32, R4
+	BGE loop4
+skip5:
+	ADD $32, R4
 	WORD $0x4e7dd7c0 // fadd v0, v30, v29
 	WORD $0x4e7bd781 // fadd v1, v28, v27
 	WORD $0x4e61d402 // fadd v2, v0, v1
@@ -9660,9 +9654,9 @@ TEXT ·sumSquaredDeviationsNEON(SB), NOSPLIT, $0-33
 	MOVD out+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD mean+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
 	WORD $0x4eba1f40 // orr v0, v26, v26
@@ -9673,9 +9667,47 @@ TEXT ·sumSquaredDeviationsNEON(SB), NOSPLIT, $0-33
 	WORD $0x4ea01c1c // orr v28, v0, v0
 	WORD $0x4eba1f40 // orr v0, v26, v26
 	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $32, R8
-	BLT done2
-loop1:
+	SUBS $64, R3
+	BLT skip3
+loop2:
+	FMOVQ 0(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x4e61cc3e // fmla v30, v1, v1
+	FMOVQ 16(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x4e61cc3d // fmla v29, v1, v1
+	FMOVQ 32(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x4e61cc3c // fmla v28, v1, v1
+	FMOVQ 48(R1), F0
+	WORD $0x4effd401 // fsub v1, v0, v31
+	WORD $0x4e61cc3b // fmla v27, v1, v1
+	ADD $64, R1
+	SUBS $64, R3
+	BGE loop2
+skip3:
+	ADD $64, R3
+	WORD $0x4e7dd7c0 // fadd v0, v30, v29
+	WORD $0x4e7bd781 // fadd v1, v28, v27
+	WORD $0x4e61d402 // fadd v2, v0, v1
+	WORD $0x6e024040 // ext #8 v0, v2, v2
+	WORD $0x4e60d441 // fadd v1, v2, v0
+	FMOVD F1, (R0)
+	RET
+skip1:
+	VLD1R (R2), [V31.D2]
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1e // orr v30, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1d // orr v29, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1c // orr v28, v0, v0
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	WORD $0x4ea01c1b // orr v27, v0, v0
+	SUBS $32, R3
+	BLT skip5
+loop4:
 	FMOVQ 0(R1), F0
 	WORD $0x0e617801 // fcvtl v1, v0
 	WORD $0x4effd420 // fsub v0, v1, v31
@@ -9693,48 +9725,10 @@ loop1:
 	WORD $0x4effd420 // fsub v0, v1, v31
 	WORD $0x4e60cc1b // fmla v27, v0, v0
 	ADD $32, R1
-	SUBS $32, R8
-	BGE loop1
-done2:
-	ADD $32, R8
-	WORD $0x4e7dd7c0 // fadd v0, v30, v29
-	WORD $0x4e7bd781 // fadd v1, v28, v27
-	WORD $0x4e61d402 // fadd v2, v0, v1
-	WORD $0x6e024040 // ext #8 v0, v2, v2
-	WORD $0x4e60d441 // fadd v1, v2, v0
-	FMOVD F1, (R0)
-	RET
-double:
-	VLD1R (R2), [V31.D2]
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1e // orr v30, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1d // orr v29, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1c // orr v28, v0, v0
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	WORD $0x4ea01c1b // orr v27, v0, v0
-	SUBS $64, R8
-	BLT done4
-loop3:
-	FMOVQ 0(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x4e61cc3e // fmla v30, v1, v1
-	FMOVQ 16(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x4e61cc3d // fmla v29, v1, v1
-	FMOVQ 32(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x4e61cc3c // fmla v28, v1, v1
-	FMOVQ 48(R1), F0
-	WORD $0x4effd401 // fsub v1, v0, v31
-	WORD $0x4e61cc3b // fmla v27, v1, v1
-	ADD $64, R1
-	SUBS $64, R8
-	BGE loop3
-done4:
-	ADD $64, R8
+	SUBS $32, R3
+	BGE loop4
+skip5:
+	ADD $32, R3
 	WORD $0x4e7dd7c0 // fadd v0, v30, v29
 	WORD $0x4e7bd781 // fadd v1, v28, v27
 	WORD $0x4e61d402 // fadd v2, v0, v1
@@ -9747,90 +9741,34 @@ TEXT ·leastNEON(SB), NOSPLIT, $0-33
 	MOVD out+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD flip+16(FP), R2
-	MOVD length+24(FP), R8
-	MOVBU wide+32(FP), R9
-	CBNZ R9, double
-	VLD1R (R2), [V31.S4]
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
-	FMOVQ -16(R10), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea11c3e // orr v30, v1, v1
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
-	FMOVQ -32(R10), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea11c3d // orr v29, v1, v1
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
-	FMOVQ -48(R10), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea11c3c // orr v28, v1, v1
-	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
-	FMOVQ -64(R10), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea11c3b // orr v27, v1, v1
-	SUBS $64, R8
-	BLT done2
-loop1:
-	FMOVQ 0(R1), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea1f7c0 // fmin v0, v30, v1
-	WORD $0x4ea01c1e // orr v30, v0, v0
-	FMOVQ 16(R1), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea1f7a0 // fmin v0, v29, v1
-	WORD $0x4ea01c1d // orr v29, v0, v0
-	FMOVQ 32(R1), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea1f780 // fmin v0, v28, v1
-	WORD $0x4ea01c1c // orr v28, v0, v0
-	FMOVQ 48(R1), F0
-	WORD $0x6e201fe1 // eor v1, v31, v0
-	WORD $0x4ea1f760 // fmin v0, v27, v1
-	WORD $0x4ea01c1b // orr v27, v0, v0
-	ADD $64, R1
-	SUBS $64, R8
-	BGE loop1
-done2:
-	ADD $64, R8
-	WORD $0x4ebdf7c0 // fmin v0, v30, v29
-	WORD $0x4ebbf781 // fmin v1, v28, v27
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	WORD $0x6e024040 // ext #8 v0, v2, v2
-	WORD $0x4ea0f441 // fmin v1, v2, v0
-	WORD $0x6e012020 // ext #4 v0, v1, v1
-	WORD $0x4ea0f422 // fmin v2, v1, v0
-	FMOVS F2, (R0)
-	RET
-double:
+	MOVD length+24(FP), R3
+	MOVBU wide+32(FP), R4
+	CBZ R4, skip1
 	VLD1R (R2), [V31.D2]
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
 	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
+	ADD R1, R3, R10
 	FMOVQ -16(R10), F0
 	WORD $0x6e201fe1 // eor v1, v31, v0
 	WORD $0x4ea11c3e // orr v30, v1, v1
 	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
+	ADD R1, R3, R10
 	FMOVQ -32(R10), F0
 	WORD $0x6e201fe1 // eor v1, v31, v0
 	WORD $0x4ea11c3d // orr v29, v1, v1
 	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
+	ADD R1, R3, R10
 	FMOVQ -48(R10), F0
 	WORD $0x6e201fe1 // eor v1, v31, v0
 	WORD $0x4ea11c3c // orr v28, v1, v1
 	WORD $0x4eba1f40 // orr v0, v26, v26
-	ADD R1, R8, R10
+	ADD R1, R3, R10
 	FMOVQ -64(R10), F0
 	WORD $0x6e201fe1 // eor v1, v31, v0
 	WORD $0x4ea11c3b // orr v27, v1, v1
-	SUBS $64, R8
-	BLT done4
-loop3:
+	SUBS $64, R3
+	BLT skip3
+loop2:
 	FMOVQ 0(R1), F0
 	WORD $0x6e201fe1 // eor v1, v31, v0
 	WORD $0x4ee1f7c0 // fmin v0, v30, v1
@@ -9848,14 +9786,70 @@ loop3:
 	WORD $0x4ee1f760 // fmin v0, v27, v1
 	WORD $0x4ea01c1b // orr v27, v0, v0
 	ADD $64, R1
-	SUBS $64, R8
-	BGE loop3
-done4:
-	ADD $64, R8
+	SUBS $64, R3
+	BGE loop2
+skip3:
+	ADD $64, R3
 	WORD $0x4efdf7c0 // fmin v0, v30, v29
 	WORD $0x4efbf781 // fmin v1, v28, v27
 	WORD $0x4ee1f402 // fmin v2, v0, v1
 	WORD $0x6e024040 // ext #8 v0, v2, v2
 	WORD $0x4ee0f441 // fmin v1, v2, v0
 	FMOVD F1, (R0)
+	RET
+skip1:
+	VLD1R (R2), [V31.S4]
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V26
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	ADD R1, R3, R10
+	FMOVQ -16(R10), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea11c3e // orr v30, v1, v1
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	ADD R1, R3, R10
+	FMOVQ -32(R10), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea11c3d // orr v29, v1, v1
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	ADD R1, R3, R10
+	FMOVQ -48(R10), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea11c3c // orr v28, v1, v1
+	WORD $0x4eba1f40 // orr v0, v26, v26
+	ADD R1, R3, R10
+	FMOVQ -64(R10), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea11c3b // orr v27, v1, v1
+	SUBS $64, R3
+	BLT skip5
+loop4:
+	FMOVQ 0(R1), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea1f7c0 // fmin v0, v30, v1
+	WORD $0x4ea01c1e // orr v30, v0, v0
+	FMOVQ 16(R1), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea1f7a0 // fmin v0, v29, v1
+	WORD $0x4ea01c1d // orr v29, v0, v0
+	FMOVQ 32(R1), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea1f780 // fmin v0, v28, v1
+	WORD $0x4ea01c1c // orr v28, v0, v0
+	FMOVQ 48(R1), F0
+	WORD $0x6e201fe1 // eor v1, v31, v0
+	WORD $0x4ea1f760 // fmin v0, v27, v1
+	WORD $0x4ea01c1b // orr v27, v0, v0
+	ADD $64, R1
+	SUBS $64, R3
+	BGE loop4
+skip5:
+	ADD $64, R3
+	WORD $0x4ebdf7c0 // fmin v0, v30, v29
+	WORD $0x4ebbf781 // fmin v1, v28, v27
+	WORD $0x4ea1f402 // fmin v2, v0, v1
+	WORD $0x6e024040 // ext #8 v0, v2, v2
+	WORD $0x4ea0f441 // fmin v1, v2, v0
+	WORD $0x6e012020 // ext #4 v0, v1, v1
+	WORD $0x4ea0f422 // fmin v2, v1, v0
+	FMOVS F2, (R0)
 	RET

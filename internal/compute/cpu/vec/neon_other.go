@@ -67,11 +67,11 @@ func absNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this archi
 // sqrtNEON is the vector loop of that name.
 func sqrtNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// reluNEON is the vector loop of that name.
-func reluNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// reLUNEON is the vector loop of that name.
+func reLUNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// reluGradNEON is the vector loop of that name.
-func reluGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// reLUGradNEON is the vector loop of that name.
+func reLUGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
 // axpyNEON is the vector loop of that name.
 func axpyNEON(dst, x, alpha *byte, length int, wide bool) { panic("no NEON on this architecture") }
@@ -176,11 +176,11 @@ func atan2NEON(dst, rise, run *byte, length int, wide bool) { panic("no NEON on 
 // sigmoidNEON is the vector loop of that name.
 func sigmoidNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// siluNEON is the vector loop of that name.
-func siluNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// siLUNEON is the vector loop of that name.
+func siLUNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// geluNEON is the vector loop of that name.
-func geluNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// gELUNEON is the vector loop of that name.
+func gELUNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
 // tanhGradNEON is the vector loop of that name.
 func tanhGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
@@ -190,11 +190,11 @@ func sigmoidGradNEON(dst, grad, x *byte, length int, wide bool) {
 	panic("no NEON on this architecture")
 }
 
-// siluGradNEON is the vector loop of that name.
-func siluGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// siLUGradNEON is the vector loop of that name.
+func siLUGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// geluGradNEON is the vector loop of that name.
-func geluGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
+// gELUGradNEON is the vector loop of that name.
+func gELUGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
 // adamNEON is a loop of AdamStep.
 func adamNEON(param, grad, mean, square, step, decay, gain1, beta2, gain2, unbias, epsilon *byte, length int, wide bool) {

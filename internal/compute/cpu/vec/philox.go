@@ -32,7 +32,7 @@ func Philox(first, second []uint64, seed, number, i uint64) {
 		keys[round] = [2]uint64{seed + round*philoxStep0, seed>>32 + round*philoxStep1}
 	}
 	n := len(first) &^ (group - 1)
-	if !philoxVector(start(first), start(second), start(first), isa.Addr(&number), isa.Addr(&keys), n) {
+	if !philoxVector(isa.Start(first), isa.Start(second), isa.Start(first), isa.Addr(&number), isa.Addr(&keys), n) {
 		n = 0
 	}
 	for k := n; k < len(first); k++ {

@@ -10,7 +10,7 @@ import (
 func Reverse[T Number](dst, x []T) {
 	x = x[:len(dst)]
 	n, size := wholeLines(dst)
-	if n > 0 && !reverseVector(start(dst), start(x[len(x)-1:]), n, size) {
+	if n > 0 && !reverseVector(isa.Start(dst), isa.Start(x[len(x)-1:]), n, size) {
 		n = 0
 	}
 	for i := n; i < len(dst); i++ {
@@ -69,7 +69,7 @@ func shufflePixels[T Number](dst, x []T, p Pixels) (lo, hi int) {
 		hi--
 	}
 	if lo < hi {
-		shuffleVector(start(dst[lo*pixels*p.Channels:]), start(x[source(lo):]), &order[0], hi-lo, next, pixels*p.Stride*size)
+		shuffleVector(isa.Start(dst[lo*pixels*p.Channels:]), isa.Start(x[source(lo):]), &order[0], hi-lo, next, pixels*p.Stride*size)
 	}
 	return lo * pixels, hi * pixels
 }
