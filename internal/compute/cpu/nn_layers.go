@@ -101,7 +101,7 @@ func (layers[T]) ConvInputGradWorkspace(s window.Conv) int  { return convgrad.In
 func (layers[T]) ConvWeightGradWorkspace(s window.Conv) int { return convgrad.WeightWorkspace[T](s) }
 
 func (l layers[T]) MaxPool(ctx *callctx.Context, s window.Pool, y, x array.View) {
-	pooling.Max(ctx, s, l.of(y), nil, l.of(x))
+	pooling.Max(ctx, s, l.of(y), l.of(x))
 }
 
 func (l layers[T]) MaxPoolGrad(ctx *callctx.Context, s window.Pool, dx, dy, x array.View) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -30,12 +31,14 @@ func indexed(base, index reg.Register, scale uint8) mem {
 func param(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
 
 // paramSlot is a parameter as a memory operand, for when registers are short.
-func paramSlot(name string) mem {
-	slot, err := asm.Param(name).Resolve()
+func paramSlot(name string) mem { return slot(asm.Param(name)) }
+
+func slot(c gotypes.Component) mem {
+	resolved, err := c.Resolve()
 	if err != nil {
 		panic(err)
 	}
-	return slot.Addr
+	return resolved.Addr
 }
 
 func address(m mem) reg.Register {
@@ -71,6 +74,66 @@ func unless(jump func(op), body func()) {
 func when(flag string, body func()) {
 	asm.CMPB(paramSlot(flag), operand.U8(0))
 	unless(asm.JE, body)
+}
+
+// whenEqual emits body, run if the named parameter is n.
+func whenEqual(name string, n int, body func()) {
+	asm.CMPQ(paramSlot(name), imm(n))
+	unless(asm.JNE, body)
+}
+
+// unlessZero emits body, run if r is neither 0 nor nil.
+func unlessZero(r reg.Register, body func()) {
+	asm.TESTQ(r, r)
+	unless(asm.JE, body)
+}
+
+// given emits body, run unless the named pointer is nil.
+func given(pointer string, body func()) {
+	asm.CMPQ(paramSlot(pointer), imm(0))
+	unless(asm.JE, body)
+}
+
+// repeat emits body, run as many times as the named parameter says, which it uses up.
+// That is at least once.
+func repeat(count string, body func()) {
+	again := newLabel("again")
+	place(again)
+	body()
+	asm.DECQ(paramSlot(count))
+	asm.JG(again)
+}
+
+// advance adds the parameter step to the parameter pointer.
+func advance(pointer, step string) { asm.ADDQ(param(step), paramSlot(pointer)) }
+
+// eachCount emits body once for each value of a parameter, from most down to 1.
+func eachCount(name string, most int, body func(n int)) {
+	for n := most; n > 1; n-- {
+		whenEqual(name, n, func() {
+			body(n)
+			ret()
+		})
+	}
+	body(1)
+}
+
+// acrossChannels emits body for each whole vector in the first width bytes, and
+// again for what is left.
+func acrossChannels(body func(offset reg.Register, mask op)) {
+	inGroups([]int{1}, func(_ int, offset reg.Register, mask op) { body(offset, mask) })
+}
+
+// inGroups is acrossChannels with a loop for each of the counts of vectors.
+func inGroups(counts []int, body func(count int, offset reg.Register, mask op)) {
+	left, offset := param("width"), clone(imm(0))
+	for _, count := range counts {
+		countDown(left, count*vectorBytes, func() {
+			body(count, offset, nil)
+			asm.ADDQ(imm(count*vectorBytes), offset)
+		})
+	}
+	unlessZero(left, func() { body(1, offset, leadingMask(left, 0)) })
 }
 
 // countDown runs body while count is at least step, taking step off each time.

@@ -10,7 +10,7 @@ func generateConvGrad() {
 	generateTabledProduct()
 	generateToLanes()
 	generateFromLanes()
-	generateGradTransforms()
+	generateSquareTransforms()
 }
 
 // Layout of convgrad's offsets struct.
@@ -86,7 +86,7 @@ func emitTabledTile(p precision, table, ahead reg.Register, rows, vectors int, l
 	asm.JNE(next)
 	// Every load comes before any store, so that a row may be listed twice.
 	when("accumulate", func() {
-		eachRowOfC(func(i, v int, m mem) { pick(p, asm.VADDPS, asm.VADDPD)(m, sums[i][v], sums[i][v]) })
+		eachRowOfC(func(i, v int, m mem) { p.addTo(sums[i][v], m) })
 	})
 	eachRowOfC(func(i, v int, m mem) { asm.VMOVUPS(sums[i][v], m) })
 	asm.ADDQ(imm(rows*offsetsBytes), table)
@@ -144,8 +144,7 @@ func emitTurns(square func(t turn)) {
 				square(t)
 				asm.ADDQ(imm(vectorBytes), row)
 			})
-			asm.TESTQ(width, width)
-			unless(asm.JE, func() {
+			unlessZero(width, func() {
 				t.mask = leadingMask(width, 0)
 				square(t)
 			})
@@ -198,16 +197,7 @@ func generateToLanes() {
 			"that count times, a step apart, and prefetches so far ahead in the rows.")
 	emitTurns(func(t turn) {
 		v := t.zeros()
-		t.eachRow(func(i int, m mem) {
-			switch {
-			case t.mask == nil:
-				asm.VMOVUPS(m, v[i])
-			case *avx512:
-				asm.VMOVUPS_Z(m, t.mask, v[i])
-			default:
-				asm.VMASKMOVPS(m, t.mask, v[i])
-			}
-		})
+		t.eachRow(func(i int, m mem) { loadInto(v[i], m, t.mask) })
 		v = t.transposeSquare(v)
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(v[i], m) })
 	})
@@ -220,7 +210,7 @@ func generateFromLanes() {
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(m, v[i]) })
 		v = t.transposeSquare(v)
 		when("accumulate", func() {
-			t.eachRow(func(i int, m mem) { pick(t.precision, asm.VADDPS, asm.VADDPD)(loadMasked(m, t.mask), v[i], v[i]) })
+			t.eachRow(func(i int, m mem) { t.addTo(v[i], loadMasked(m, t.mask)) })
 		})
 		t.eachRow(func(i int, m mem) { storeMasked(v[i], t.mask, m) })
 	})

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -71,18 +70,6 @@ func generateTiles() {
 			t.emit()
 		})
 	})
-}
-
-// eachCount emits body once for each value of a parameter, from most down to 1.
-func eachCount(name string, most int, body func(n int)) {
-	for n := most; n > 1; n-- {
-		asm.CMPQ(paramSlot(name), imm(n))
-		unless(asm.JNE, func() {
-			body(n)
-			ret()
-		})
-	}
-	body(1)
 }
 
 // A tileRow emits the code for a row of tiles. Every form of tile does the same
@@ -158,10 +145,8 @@ func (t tileRow) tile(masks []op, nextA reg.Register) {
 	if nextA != nil {
 		// The usual case, a row-major A and a packed B, has its strides built in.
 		unroll := 8 / tileVectors()
-		asm.CMPQ(paramSlot("aCol"), imm(int(p)))
-		unless(asm.JNE, func() {
-			asm.CMPQ(paramSlot("bRow"), imm(lineBytes))
-			unless(asm.JNE, func() {
+		whenEqual("aCol", int(p), func() {
+			whenEqual("bRow", lineBytes, func() {
 				ahead, aheadRows := clone(nextA), tileVectors()/2
 				asm.LEAQ(t.a.row(nextA, aheadRows), nextA)
 				countDown(depth, unroll, func() {
@@ -206,13 +191,7 @@ func (t tileRow) tile(masks []op, nextA reg.Register) {
 		}
 	}
 	when("accumulate", func() {
-		eachVector(func(sum, mask op, m mem) {
-			if mask == nil {
-				pick(p, asm.VADDPS, asm.VADDPD)(m, sum, sum)
-			} else {
-				pick(p, asm.VADDPS, asm.VADDPD)(loadMasked(m, mask), sum, sum)
-			}
-		})
+		eachVector(func(sum, mask op, m mem) { p.addTo(sum, masked(m, mask)) })
 	})
 	eachVector(func(sum, mask op, m mem) { storeMasked(sum, mask, m) })
 }
@@ -254,8 +233,7 @@ func dotSums(p precision, x reg.Register, xs, ys rowAddresser, yRows int) [][4]o
 		asm.ADDQ(imm(vectorBytes), y)
 		asm.ADDQ(imm(vectorBytes), x)
 	})
-	asm.TESTQ(length, length)
-	unless(asm.JE, func() {
+	unlessZero(length, func() {
 		mask := leadingMask(length, 0)
 		for j := range yRows {
 			row := loadMasked(ys.row(y, j), mask)
@@ -278,16 +256,8 @@ func storeDots(p precision, out reg.Register, sums [][4]op) {
 			merged = []op{merge(double, merged[0], merged[1])}
 		}
 		for i, v := range merged {
-			for _, order := range []uint8{0x4e, 0xb1}[:vectorBytes/32] {
-				swapped := vector()
-				if *avx512 {
-					asm.VSHUFF64X2(operand.U8(order), v, v, swapped)
-				} else {
-					asm.VPERM2F128(operand.U8(1), v, v, swapped)
-				}
-				v = p.add(v, swapped)
-			}
-			when("accumulate", func() { pick(p, asm.VADDPS, asm.VADDPD)(at(out, 16*i), lowHalf(v), lowHalf(v)) })
+			v = foldQuarters(v, p.add)
+			when("accumulate", func() { p.addTo(lowHalf(v), at(out, 16*i)) })
 			asm.VMOVUPS(lowHalf(v), at(out, 16*i))
 		}
 		asm.ADDQ(paramSlot("outRow"), out)

@@ -27,8 +27,7 @@ func generatePack() {
 				asm.ADDQ(imm(vectorBytes), to)
 			})
 		}
-		asm.TESTQ(width, width)
-		unless(asm.JE, func() { move(0, leadingMask(width, 0)) })
+		unlessZero(width, func() { move(0, leadingMask(width, 0)) })
 		asm.ADDQ(imm(lineBytes), dst)
 		asm.ADDQ(srcRow, src)
 	})
@@ -98,32 +97,8 @@ func generateLineTranspose() {
 				asm.PREFETCHT1(indexed(from, below, 1))
 				asm.ADDQ(srcRow, from)
 			}
-			// Each round makes a pair of vectors from every two that are so far apart.
-			round := func(apart int, low, high func(a, b op) op) {
-				for i := range v {
-					if i&apart == 0 {
-						v[i], v[i+apart] = low(v[i], v[i+apart]), high(v[i], v[i+apart])
-					}
-				}
-			}
-			by := func(instruction func(...op)) func(a, b op) op {
-				return func(a, b op) op { return emit(instruction, a, b) }
-			}
-			quarters := func(order uint8) func(a, b op) op {
-				return by(func(ops ...op) { asm.VSHUFF64X2(append([]op{operand.U8(order)}, ops...)...) })
-			}
-			group := p.lanes() / 4
-			if p == single {
-				round(1, by(asm.VUNPCKLPS), by(asm.VUNPCKHPS))
-			}
-			round(group/2, by(asm.VUNPCKLPD), by(asm.VUNPCKHPD))
-			round(group, quarters(0x88), quarters(0xdd))
-			round(2*group, quarters(0x88), quarters(0xdd))
-			for i := range v {
-				if p == single {
-					i = i&^3 | i&1<<1 | i&2>>1 // the first two rounds leave the middle of each four swapped
-				}
-				asm.VMOVUPS(v[i], at(dst, 0))
+			for _, column := range p.transposeSquare(v) {
+				asm.VMOVUPS(column, at(dst, 0))
 				asm.ADDQ(dstRow, dst)
 			}
 			asm.ADDQ(imm(lineBytes), src)

@@ -74,8 +74,7 @@ func (l loop) generate(body func(e element)) {
 		}
 		keepingConstants(func() {
 			vectors(1)
-			asm.TESTQ(length, length)
-			unless(asm.JE, func() { one(0, leadingMask(length, 0)) })
+			unlessZero(length, func() { one(0, leadingMask(length, 0)) })
 		})
 	})
 }

@@ -31,7 +31,7 @@ var generators = map[string]func(){
 	"gemm":     generateGemm,
 	"vec":      generateVec,
 	"nhwc":     generateNHWC,
-	"outlier":  generateOutlier,
+	"winograd": generateOutlier,
 }
 
 // avx512 is set while the generators write AVX-512.

@@ -29,17 +29,26 @@ func leadingMask(n reg.Register, skip int) op {
 }
 
 // loadMasked is load where mask is set and zero elsewhere. A nil mask is all set.
-func loadMasked(m, mask op) op {
-	if mask == nil {
-		return load(m)
-	}
-	v := vector()
-	if *avx512 {
+func loadMasked(m, mask op) op { return loadInto(vector(), m, mask) }
+
+func loadInto(v, m, mask op) op {
+	switch {
+	case mask == nil:
+		asm.VMOVUPS(m, v)
+	case *avx512:
 		asm.VMOVUPS_Z(m, mask, v)
-	} else {
+	default:
 		asm.VMASKMOVPS(m, mask, v)
 	}
 	return v
+}
+
+// masked is loadMasked for an operand that may stay in memory.
+func masked(m, mask op) op {
+	if mask == nil {
+		return m
+	}
+	return loadMasked(m, mask)
 }
 
 func storeMasked(v, mask, m op) {

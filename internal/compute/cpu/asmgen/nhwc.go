@@ -12,40 +12,9 @@ import (
 
 func generateNHWC() {
 	generateCorrelate()
-	generateWinograd()
+	generateLineTransforms()
 	generateFinish()
 	generateInterleave()
-}
-
-// given emits body, run unless the named pointer is nil.
-func given(pointer string, body func()) {
-	asm.CMPQ(paramSlot(pointer), imm(0))
-	unless(asm.JE, body)
-}
-
-// repeat emits body, run as many times as the named parameter says, which it uses up.
-// That is at least once.
-func repeat(count string, body func()) {
-	again := newLabel("again")
-	place(again)
-	body()
-	asm.DECQ(paramSlot(count))
-	asm.JG(again)
-}
-
-// advance adds the parameter step to the parameter pointer.
-func advance(pointer, step string) { asm.ADDQ(param(step), paramSlot(pointer)) }
-
-// acrossChannels emits body for each whole vector in the first width bytes, and
-// again for what is left.
-func acrossChannels(body func(offset reg.Register, mask op)) {
-	left, offset := param("width"), clone(imm(0))
-	countDown(left, vectorBytes, func() {
-		body(offset, nil)
-		asm.ADDQ(imm(vectorBytes), offset)
-	})
-	asm.TESTQ(left, left)
-	unless(asm.JE, func() { body(offset, leadingMask(left, 0)) })
 }
 
 // clampInPlace keeps a NaN.
@@ -62,12 +31,8 @@ func generateFinish() {
 	p := single
 	dst, src, addend := param("dst"), param("src"), param("addend")
 	scale, shift, slopes, limits := param("scale"), param("shift"), param("slopes"), param("limits")
-	optional := func(pointer reg.Register, body func()) {
-		asm.TESTQ(pointer, pointer)
-		unless(asm.JE, body)
-	}
 	low, high := load(p.constant(math.Inf(-1))), load(p.constant(math.Inf(1)))
-	optional(limits, func() {
+	unlessZero(limits, func() {
 		asm.VBROADCASTSS(at(limits, 0), low)
 		asm.VBROADCASTSS(at(limits, 4), high)
 	})
@@ -77,16 +42,16 @@ func generateFinish() {
 			of := func(pointer reg.Register) op { return loadMasked(indexed(pointer, offset, 1), mask) }
 			x := of(src)
 			asm.VORPS(p.sub(x, x), spoiled, spoiled)
-			optional(scale, func() { asm.VMULPS(of(scale), x, x) })
-			optional(shift, func() { asm.VADDPS(of(shift), x, x) })
-			optional(addend, func() { asm.VADDPS(of(addend), x, x) })
-			optional(slopes, func() { asm.VMOVUPS(p.choose(p.compare(zero(), less, x), p.mul(x, of(slopes)), x), x) })
+			unlessZero(scale, func() { asm.VMULPS(of(scale), x, x) })
+			unlessZero(shift, func() { asm.VADDPS(of(shift), x, x) })
+			unlessZero(addend, func() { asm.VADDPS(of(addend), x, x) })
+			unlessZero(slopes, func() { asm.VMOVUPS(p.choose(p.compare(zero(), less, x), p.mul(x, of(slopes)), x), x) })
 			clampInPlace(x, low, high)
 			storeMasked(x, mask, indexed(dst, offset, 1))
 		})
 		asm.ADDQ(paramSlot("dstRow"), dst)
 		asm.ADDQ(paramSlot("srcRow"), src)
-		optional(addend, func() { asm.ADDQ(paramSlot("dstRow"), addend) })
+		unlessZero(addend, func() { asm.ADDQ(paramSlot("dstRow"), addend) })
 	})
 	first, finite := lowHalf(p.fold(spoiled, or)), asm.GP8()
 	asm.VUCOMISS(first, first)

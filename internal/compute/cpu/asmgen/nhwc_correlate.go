@@ -6,9 +6,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// pixelsAtOnce times the vectors of a panel is as many sums as the registers hold.
-const pixelsAtOnce = 6
-
 func generateCorrelate() {
 	function("correlate", "(dst *byte, dstRow int, src, corners *byte, pixels int, taps, lastTap *byte, run int, weights *byte, width int, bias, addend, limits, ahead *byte, aheadStep int, depthwise bool)",
 		"computes width bytes, at most a panel, of each of a count of pixels. Corners and taps list\n"+
@@ -16,7 +13,7 @@ func generateCorrelate() {
 			"width bytes of weights; if depthwise, width bytes lie there, and multiply them lane by lane. Sums start\n"+
 			"from bias, gain addend, which is laid out as dst, and are clamped to the two limits; each may be nil.\n"+
 			"Weights, and src if depthwise, are read in whole vectors. Each step prefetches ahead, and moves it on.")
-	for vectors := vectorBytes / 16; vectors > 1; vectors-- {
+	for vectors := tileVectors(); vectors > 1; vectors-- {
 		asm.CMPQ(paramSlot("width"), imm((vectors-1)*vectorBytes))
 		unless(asm.JLE, func() { emitCorrelate(vectors) })
 	}
@@ -24,7 +21,7 @@ func generateCorrelate() {
 }
 
 // pixelSums has a row of registers for each pixel.
-type pixelSums [pixelsAtOnce][]op
+type pixelSums [tileRows][]op
 
 func emitCorrelate(vectors int) {
 	var sums pixelSums
@@ -42,15 +39,15 @@ func emitCorrelate(vectors int) {
 	count, half := param("pixels"), param("pixels")
 	asm.INCQ(half)
 	asm.SHRQ(operand.U8(1), half)
-	asm.CMPQ(count, imm(pixelsAtOnce))
+	asm.CMPQ(count, imm(tileRows))
 	unless(asm.JLE, func() {
-		asm.MOVQ(imm(pixelsAtOnce), count)
+		asm.MOVQ(imm(tileRows), count)
 		asm.CMPQ(half, count)
 		asm.CMOVQLT(half, count)
 	})
 	taken := asm.AllocLocal(8)
 	asm.MOVQ(count, taken)
-	for n := pixelsAtOnce; n > 0; n-- {
+	for n := tileRows; n > 0; n-- {
 		asm.CMPQ(taken, imm(n))
 		unless(asm.JNE, func() {
 			when("depthwise", func() {
@@ -89,8 +86,7 @@ func (s *pixelSums) masking(body func(masks []op)) {
 	vectors, done := len(s[0]), newLabel("masked")
 	masks := make([]op, vectors)
 	if !*avx512 {
-		asm.CMPQ(paramSlot("width"), imm(vectors*vectorBytes))
-		unless(asm.JNE, func() {
+		whenEqual("width", vectors*vectorBytes, func() {
 			body(masks)
 			asm.JMP(done)
 		})

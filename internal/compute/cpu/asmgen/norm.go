@@ -107,10 +107,8 @@ func emitMoments(p precision, hasGrad bool, wideCentres mem) {
 			deviations[half] = double.sub(deviations[half], wideCentres.Offset((v*len(deviations)+half)*vectorBytes))
 		}
 		grads := deviations
-		if hasGrad && mask != nil {
-			grads = p.doubles(loadMasked(grad, mask))
-		} else if hasGrad {
-			grads = p.doubles(grad)
+		if hasGrad {
+			grads = p.doubles(masked(grad, mask))
 		}
 		for half, g := range grads {
 			i := v*len(grads) + half

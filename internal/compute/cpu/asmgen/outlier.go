@@ -10,13 +10,14 @@ import (
 
 func generateOutlier() {
 	greater := func(a, b op) op { return emit(asm.VPMAXUD, a, b) }
+	of := func(base, offset reg.Register, i int) mem { return indexed(base, offset, 1).Offset(i * vectorBytes) }
 
 	function("raise", "(dst, src *byte, width int, keep uint64)",
 		"raises each word in width bytes of dst to that of src, which may be later in the same memory.")
 	dst, src, keep := param("dst"), param("src"), double.broadcast(paramSlot("keep"))
-	inFours(func(count int, of func(base reg.Register, i int) mem, mask op) {
+	inGroups([]int{4, 1}, func(count int, offset reg.Register, mask op) {
 		for i := range count {
-			storeMasked(greater(and(loadMasked(of(src, i), mask), keep), loadMasked(of(dst, i), mask)), mask, of(dst, i))
+			storeMasked(greater(and(loadMasked(of(src, offset, i), mask), keep), loadMasked(of(dst, offset, i), mask)), mask, of(dst, offset, i))
 		}
 	})
 	ret()
@@ -27,10 +28,10 @@ func generateOutlier() {
 	stride := param("stride")
 	countDown(param("pixels"), 1, func() {
 		top := single.broadcast(at(dst, 0))
-		inFours(func(count int, of func(base reg.Register, i int) mem, mask op) {
-			few := and(loadMasked(of(src, 0), mask), keep)
+		inGroups([]int{4, 1}, func(count int, offset reg.Register, mask op) {
+			few := and(loadMasked(of(src, offset, 0), mask), keep)
 			for i := 1; i < count; i++ {
-				few = greater(few, and(keep, of(src, i)))
+				few = greater(few, and(keep, of(src, offset, i)))
 			}
 			asm.VPMAXUD(few, top, top)
 		})
@@ -39,18 +40,4 @@ func generateOutlier() {
 		asm.ADDQ(stride, src)
 	})
 	ret()
-}
-
-// inFours is acrossChannels with a first loop that takes four vectors at a time.
-func inFours(body func(count int, of func(base reg.Register, i int) mem, mask op)) {
-	left, offset := param("width"), clone(imm(0))
-	of := func(base reg.Register, i int) mem { return indexed(base, offset, 1).Offset(i * vectorBytes) }
-	for _, count := range []int{4, 1} {
-		countDown(left, count*vectorBytes, func() {
-			body(count, of, nil)
-			asm.ADDQ(imm(count*vectorBytes), offset)
-		})
-	}
-	asm.TESTQ(left, left)
-	unless(asm.JE, func() { body(1, of, leadingMask(left, 0)) })
 }

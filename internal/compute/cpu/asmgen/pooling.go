@@ -5,6 +5,7 @@ import (
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
 func generatePooling() {
@@ -15,8 +16,7 @@ func generatePooling() {
 			"It reads whole vectors, whatever the width, and writes up to 7 results too many. It is unsure of a\n"+
 			"window that has a NaN or nothing above -Inf. Units are elements.")
 	for stride := 2; stride > 0; stride-- {
-		asm.CMPQ(paramSlot("stride"), imm(stride))
-		unless(asm.JNE, func() { emitMaxima(stride) })
+		whenEqual("stride", stride, func() { emitMaxima(stride) })
 	}
 	emitMaxima(0)
 }
@@ -80,11 +80,59 @@ func emitMaxima(stride int) {
 		asm.LEAQ(indexed(whereOut, left, 4), whereOut)
 		asm.ADDQ(paramSlot("outRowStep"), first)
 	})
-	result, err := asm.ReturnIndex(0).Resolve()
-	if err != nil {
-		panic(err)
-	}
 	asm.VTESTPS(unsure, unsure)
-	asm.SETNE(result.Addr)
+	asm.SETNE(slot(asm.Return("unsure")))
 	ret()
+}
+
+func generatePoolWindows() {
+	function("windows", "(dst, src *byte, width, pixels, pixelStep, rows, rowStep, cols, colStep int, divisor float64, maximum bool)",
+		"sets pixels of width bytes, one after another, to the maximum of rows×cols pixels of src,\n"+
+			"which is NaN if any is, or to their sum over divisor. Pixels, rows and cols are counts.")
+	// pool emits a reduction: start returns how to take in a vector, and how to get the result.
+	pool := func(start func() (take func(v op), result func() op)) {
+		dst, src := param("dst"), param("src")
+		repeat("pixels", func() {
+			acrossChannels(func(offset reg.Register, mask op) {
+				take, result := start()
+				row, rows := address(indexed(src, offset, 1)), param("rows")
+				countDown(rows, 1, func() {
+					from, cols := clone(row), param("cols")
+					countDown(cols, 1, func() {
+						take(loadMasked(at(from, 0), mask))
+						asm.ADDQ(paramSlot("colStep"), from)
+					})
+					asm.ADDQ(paramSlot("rowStep"), row)
+				})
+				storeMasked(result(), mask, indexed(dst, offset, 1))
+			})
+			asm.ADDQ(paramSlot("width"), dst)
+			asm.ADDQ(paramSlot("pixelStep"), src)
+		})
+		ret()
+	}
+	when("maximum", func() {
+		pool(func() (func(op), func() op) {
+			best, nans := load(single.constant(math.Inf(-1))), zero()
+			return func(v op) {
+				asm.VMAXPS(best, v, best)
+				asm.VORPS(single.compare(v, unordered, v), nans, nans)
+			}, func() op { return or(best, nans) }
+		})
+	})
+	divisor := double.broadcast(paramSlot("divisor"))
+	pool(func() (func(op), func() op) {
+		sums := [2]op{zero(), zero()} // in float64
+		return func(v op) {
+				for i, half := range single.doubles(v) {
+					double.addTo(sums[i], half)
+				}
+			}, func() op {
+				means, upper := vector(), asm.XMM()
+				asm.VCVTPD2PSY(double.div(sums[0], divisor), lowHalf(means))
+				asm.VCVTPD2PSY(double.div(sums[1], divisor), upper)
+				asm.VINSERTF128(operand.U8(1), upper, means, means)
+				return means
+			}
+	})
 }

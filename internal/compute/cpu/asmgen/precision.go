@@ -214,6 +214,9 @@ func (p precision) broadcast(m mem) op {
 	return v
 }
 
+// addTo adds v to sum, in place. It is for x86 only.
+func (p precision) addTo(sum, v op) { pick(p, asm.VADDPS, asm.VADDPD)(v, sum, sum) }
+
 // addProduct adds a*b to sum, in place, and returns it.
 func (p precision) addProduct(sum, a, b op) op {
 	if *neon {
@@ -243,8 +246,8 @@ func (p precision) polynomial(x op, coefficients []float64) op {
 	return v
 }
 
-// fold combines the lanes of x and returns a vector with the result in each.
-func (p precision) fold(x op, combine func(a, b op) op) op {
+// foldQuarters combines each 16 bytes of x with all the others.
+func foldQuarters(x op, combine func(a, b op) op) op {
 	for _, order := range []uint8{0x4e, 0xb1}[:vectorBytes/32] {
 		swapped := vector()
 		if *avx512 {
@@ -254,6 +257,12 @@ func (p precision) fold(x op, combine func(a, b op) op) op {
 		}
 		x = combine(x, swapped)
 	}
+	return x
+}
+
+// fold combines the lanes of x and returns a vector with the result in each.
+func (p precision) fold(x op, combine func(a, b op) op) op {
+	x = foldQuarters(x, combine)
 	for _, order := range pick(p, []uint8{0x4e, 0xb1}, []uint8{0x4e}) {
 		swapped := vector()
 		asm.VPERMILPS(operand.U8(order), x, swapped)

@@ -15,7 +15,6 @@ func generateVec() {
 	generateReductions()
 	if !*neon {
 		generateConversions()
-		generateIntegerConversions()
 		generateIntegers()
 		generateReverse()
 		generateShuffle()
@@ -57,9 +56,7 @@ func generateArithmetic() {
 	simple("ReLUGrad(dst, grad, x []T)", "choose(x <= 0, 0, grad)", func(e element) op {
 		return e.keep(e.compare(e.get("x"), notLessOrEqual, zero()), e.get("grad"))
 	})
-	simple("Axpy(dst []T, alpha T, x []T)", "dst[i] + alpha*x", func(e element) op { return e.addProduct(e.get("dst"), e.get("alpha"), e.get("x")) })
 	simple("AddProduct(dst, a, b []T)", "dst[i] + a*b", func(e element) op { return e.addProduct(e.get("dst"), e.get("a"), e.get("b")) })
-	simple("Affine(dst, x []T, scale, shift T)", "x*scale + shift", func(e element) op { return e.mulAdd(e.get("x"), e.get("scale"), e.get("shift")) })
 	centred := func(e element) op {
 		return e.mulAdd(e.sub(e.get("x"), e.get("mean")), e.get("scale"), e.get("shift"))
 	}

@@ -2,18 +2,24 @@ package main
 
 import asm "github.com/mmcloughlin/avo/build"
 
-// generateIntegerConversions writes those to or from an integer. They are for x86
-// only, and take a count of elements that is a multiple of 16.
-func generateIntegerConversions() {
+// generateConversions is for x86 only. They take a count of elements that is a multiple of 16.
+func generateConversions() {
+	each := func(name string, lanes, to, from int, body func(dst, x mem)) {
+		function(name, "(dst, x *byte, count int)", loopDoc)
+		eachStreamVector(lanes, []stream{{"dst", to}, {"x", from}}, func(m []mem) { body(m[0], m[1]) })
+		ret()
+	}
 	// The value is computed in lanes of precision p, and cut to the size of dst's elements.
 	convert := func(name string, p precision, to, from int, value func(x op) op) {
-		function(name, "(dst, x *byte, count int)", loopDoc)
-		eachStreamVector(p.lanes(), []stream{{"dst", to}, {"x", from}}, func(m []mem) { p.storeLow(value(m[1]), to, m[0]) })
-		ret()
+		each(name, p.lanes(), to, from, func(dst, x mem) { p.storeLow(value(x), to, dst) })
 	}
 	by := func(instruction func(...op)) func(x op) op {
 		return func(x op) op { return through(instruction, x, vector()) }
 	}
+	convert("widen", double, 8, 4, by(asm.VCVTPS2PD))
+	each("addWidened", double.lanes(), 8, 4, func(dst, x mem) { asm.VMOVUPS(double.add(by(asm.VCVTPS2PD)(x), dst), dst) })
+	each("narrow", double.lanes(), 4, 8, func(dst, x mem) { asm.VMOVUPS(narrowed(x), dst) })
+
 	convert("bytesToInt32s", single, 4, 1, by(asm.VPMOVZXBD))
 	convert("bytesToInt64s", double, 8, 1, by(asm.VPMOVZXBQ))
 	convert("bytesToFloat32s", single, 4, 1, func(x op) op { return by(asm.VCVTDQ2PS)(by(asm.VPMOVZXBD)(x)) })
@@ -27,9 +33,7 @@ func generateIntegerConversions() {
 	convert("int64sToBytes", double, 1, 8, load)
 	convert("int64sToInt32s", double, 4, 8, load)
 	convert("int64sToFloat64s", double, 8, 8, func(x op) op { return int64sAsFloat64s(load(x)) })
-	function("int64sToFloat32s", "(dst, x *byte, count int)", loopDoc)
-	eachStreamVector(double.lanes(), []stream{{"dst", 4}, {"x", 8}}, func(m []mem) { asm.VMOVUPS(int64sAsFloat32s(load(m[1])), m[0]) })
-	ret()
+	each("int64sToFloat32s", double.lanes(), 4, 8, func(dst, x mem) { asm.VMOVUPS(int64sAsFloat32s(load(x)), dst) })
 
 	// From 2³¹ on, a float32 is a multiple of 256, as is the lowest int32.
 	convert("float32sToBytes", single, 1, 4, func(x op) op { return single.truncated(load(x), asm.VCVTTPS2DQ, 1<<63) })
@@ -42,6 +46,13 @@ func generateIntegerConversions() {
 		p := double // which lets NaN through
 		return float64sAsInt64s(p.lesser(load(p.constant(1<<31-1)), p.greater(load(p.constant(-1<<31)), x)))
 	})
+}
+
+func narrowed(x op) op {
+	if *avx512 {
+		return through(asm.VCVTPD2PS, x, halfVector())
+	}
+	return through(asm.VCVTPD2PSY, x, halfVector())
 }
 
 // storeLow stores the low size bytes of each lane.
@@ -109,5 +120,5 @@ func int64sAsFloat32s(x op) op {
 	spare := load(p.bits(1<<11 - 1))
 	short := notAnd(spare, or(x, p.addInt(and(x, spare), spare)))
 	fits := emit(asm.VPCMPEQQ, p.shiftRight(p.addInt(x, p.bits(1<<53)), 54), zero())
-	return through(asm.VCVTPD2PSY, int64sAsFloat64s(p.choose(fits, short, x)), halfVector())
+	return narrowed(int64sAsFloat64s(p.choose(fits, short, x)))
 }

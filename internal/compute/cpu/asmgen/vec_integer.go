@@ -50,8 +50,7 @@ func (t integer) max(a, b op) op {
 // eachInteger emits the whole body of a function for each size.
 func eachInteger(body func(t integer)) {
 	for _, t := range []integer{1, 4} {
-		asm.CMPQ(paramSlot("size"), imm(int(t)))
-		unless(asm.JNE, func() {
+		whenEqual("size", int(t), func() {
 			body(t)
 			ret()
 		})

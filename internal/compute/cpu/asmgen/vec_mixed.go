@@ -41,23 +41,6 @@ func through(instruction func(...op), from op, to reg.VecVirtual) op {
 	return to
 }
 
-func generateConversions() {
-	convert := func(name string, lanes, to, from int, value func(dst, x mem) op) {
-		function(name, "(dst, x *byte, count int)", loopDoc)
-		eachStreamVector(lanes, []stream{{"dst", to}, {"x", from}}, func(m []mem) { asm.VMOVUPS(value(m[0], m[1]), m[0]) })
-		ret()
-	}
-	widened := func(_, x mem) op { return through(asm.VCVTPS2PD, x, vector()) }
-	convert("widen", double.lanes(), 8, 4, widened)
-	convert("addWidened", double.lanes(), 8, 4, func(dst, x mem) op { return double.add(widened(dst, x), dst) })
-	convert("narrow", double.lanes(), 4, 8, func(_, x mem) op {
-		if *avx512 {
-			return through(asm.VCVTPD2PS, x, halfVector())
-		}
-		return through(asm.VCVTPD2PSY, x, halfVector())
-	})
-}
-
 // storeFlags stores a byte, 0 or 1, for each lane of a mask.
 func (p precision) storeFlags(mask op, m mem) {
 	if *avx512 {

@@ -19,13 +19,12 @@
 package conv
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -49,7 +48,7 @@ func ForwardWorkspace[T vec.Float](s window.Conv) int {
 	if c, ok := transposed[T](s); ok {
 		return c.Workspace()
 	}
-	return forward[T](s, nil, nil, nil, nil).workspace()
+	return forward[T](s, nil, nil, nil, nil).budget().Workspace()
 }
 
 // Forward sets y to the convolution of x with weight, plus bias unless that is nil.
@@ -88,16 +87,6 @@ const (
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-// evenStep returns a step, a multiple of unit, that cuts n into at most so many
-// nearly equal pieces.
-func evenStep(n, pieces, unit int) int { return ceilDiv(ceilDiv(n, pieces), unit) * unit }
-
-// rowStride is an odd number of cache lines, which spreads rows over the cache's sets.
-func rowStride[T vec.Float](cols int) int {
-	line := gemm.PanelWidth[T]()
-	return (ceilDiv(cols, line) | 1) * line
-}
-
 // groupsPerTask lets small groups share a block of patches, so that a depthwise
 // convolution finds each position's place in the image once for many channels.
 func groupsPerTask(groups, filters, depth, maxDepth int) int {
@@ -106,16 +95,7 @@ func groupsPerTask(groups, filters, depth, maxDepth int) int {
 
 // usefulWorkers counts copying a patch as 8 filters' worth of work.
 func usefulWorkers(groups, filters, depth, positions int) int {
-	work := float64(groups) * float64(filters+8) * float64(depth+1) * float64(positions)
-	return int(max(1, min(float64(parallel.Threads()), work/minTaskWork)))
-}
-
-// workersIn returns how many workers have room in work, after so many reserved elements.
-func workersIn[T vec.Float](work []T, reserved, each int) int {
-	if len(work) < reserved+each {
-		panic(fmt.Sprintf("conv: the workspace has %d elements, want at least %d", len(work), reserved+each))
-	}
-	return (len(work) - reserved) / each
+	return tiling.Workers(float64(groups)*float64(filters+8)*float64(depth+1)*float64(positions), minTaskWork)
 }
 
 func clearAll[T vec.Float](ctx *callctx.Context, x []T) {

@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -30,26 +31,23 @@ func (c *correlation[T]) groupStep() int {
 	return groupsPerTask(c.groups, c.filters, c.depth(), gemm.MaxDepth)
 }
 
-func (c *correlation[T]) usefulWorkers() int {
-	return usefulWorkers(c.groups, c.filters, c.depth(), c.source.columns())
-}
-
 // scratchSizes returns what one worker needs for patches and for results.
 func (c *correlation[T]) scratchSizes() (panels, results int) {
 	cols := min(c.source.columns(), gemm.BlockWidth[T]())
 	return gemm.PanelsSize[T](min(c.groupStep()*c.depth(), gemm.MaxDepth), cols),
-		min(c.groupStep()*c.filters, maxFilters) * rowStride[T](cols)
+		min(c.groupStep()*c.filters, maxFilters) * tiling.OddLines[T](cols)
 }
 
-func (c *correlation[T]) workspace() int {
+func (c *correlation[T]) budget() (b tiling.Budget[T]) {
 	if c.empty() {
-		return 0
-	}
-	if c.source.isDepthwise(c.groups, c.filters) {
-		return c.usefulWorkers() * depthwiseChannels * c.depthwiseStride()
+		return b
 	}
 	panels, results := c.scratchSizes()
-	return c.usefulWorkers() * (panels + results)
+	if b.Each = panels + results; c.source.isDepthwise(c.groups, c.filters) {
+		b.Each = depthwiseChannels * c.depthwiseStride()
+	}
+	b.Workers = usefulWorkers(c.groups, c.filters, c.depth(), c.source.columns())
+	return b
 }
 
 // A block is one task's share of a correlation or of a weight gradient.
@@ -63,21 +61,20 @@ func (c *correlation[T]) run(ctx *callctx.Context, work []T) {
 	if c.empty() {
 		return
 	}
-	if c.source.isDepthwise(c.groups, c.filters) {
-		c.runDepthwise(ctx, work)
+	budget := c.budget()
+	if budget.Fit(work); c.source.isDepthwise(c.groups, c.filters) {
+		c.runDepthwise(ctx, budget, work)
 		return
 	}
 	panels, results := c.scratchSizes()
-	workers := min(workersIn(work, 0, panels+results), c.usefulWorkers())
 	columns, groupStep := c.source.columns(), c.groupStep()
-	filterStep, columnStep := c.cut(workers)
+	filterStep, columnStep := c.cut(budget.Workers)
 	down, across := ceilDiv(c.filters, filterStep), ceilDiv(columns, columnStep)
-	parallel.ForWorkers(ctx, workers, ceilDiv(c.groups, groupStep)*down*across, func(worker, task int) {
+	budget.ForEach(ctx, work, ceilDiv(c.groups, groupStep)*down*across, func(scratch []T, task int) {
 		b := block{group: task / (down * across) * groupStep, filter: task % down * filterStep, column: task / down % across * columnStep}
 		b.groups, b.filters, b.columns = min(groupStep, c.groups-b.group), min(filterStep, c.filters-b.filter), min(columnStep, columns-b.column)
-		scratch := work[worker*(panels+results):]
 		c.compute(ctx, b, scratch[:panels], scratch[panels:][:results])
-		c.store(b, scratch[panels:][:results], rowStride[T](b.columns))
+		c.store(b, scratch[panels:][:results], tiling.OddLines[T](b.columns))
 	})
 }
 
@@ -93,12 +90,12 @@ func (c *correlation[T]) cut(workers int) (filterStep, columnStep int) {
 			down = max(down, min(ceilDiv(workers, groupBlocks*across), c.filters/24))
 		}
 	}
-	return evenStep(c.filters, down, 6), evenStep(columns, across, panel)
+	return tiling.StepFor(c.filters, down, 6), tiling.StepFor(columns, across, panel)
 }
 
 // compute leaves the block's results, a row for each filter, in results.
 func (c *correlation[T]) compute(ctx *callctx.Context, b block, buffer, results []T) {
-	depth, stride := c.depth(), rowStride[T](b.columns)
+	depth, stride := c.depth(), tiling.OddLines[T](b.columns)
 	if depth == 0 {
 		clear(results)
 		return

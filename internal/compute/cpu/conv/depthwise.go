@@ -3,7 +3,7 @@ package conv
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
-	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -64,17 +64,16 @@ func tapsInside(s *window.Sweep, start int) (first, count int) {
 func vectorLanes[T vec.Float]() int { return 32 / isa.Size[T]() }
 
 func (c *correlation[T]) depthwiseStride() int {
-	return rowStride[T](min(c.source.columns(), depthwiseColumns) + vectorLanes[T]())
+	return tiling.OddLines[T](min(c.source.columns(), depthwiseColumns) + vectorLanes[T]())
 }
 
-func (c *correlation[T]) runDepthwise(ctx *callctx.Context, work []T) {
+func (c *correlation[T]) runDepthwise(ctx *callctx.Context, budget tiling.Budget[T], work []T) {
 	columns, stride := c.source.columns(), c.depthwiseStride()
-	each, across := depthwiseChannels*stride, ceilDiv(columns, depthwiseColumns)
-	workers := min(workersIn(work, 0, each), c.usefulWorkers())
-	parallel.ForWorkers(ctx, workers, ceilDiv(c.groups, depthwiseChannels)*across, func(worker, task int) {
+	across := ceilDiv(columns, depthwiseColumns)
+	budget.ForEach(ctx, work, ceilDiv(c.groups, depthwiseChannels)*across, func(results []T, task int) {
 		b := block{group: task / across * depthwiseChannels, filters: 1, column: task % across * depthwiseColumns}
 		b.groups, b.columns = min(depthwiseChannels, c.groups-b.group), min(depthwiseColumns, columns-b.column)
-		results, channel := work[worker*each:][:each], c.source.firstChannel(b)
+		channel := c.source.firstChannel(b)
 		c.source.slide(b, results, stride, c.weight[channel*c.depth():])
 		c.store(b, results[(b.group-channel)*stride:], stride)
 	})

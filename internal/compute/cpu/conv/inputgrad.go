@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -18,7 +19,7 @@ func backward[T vec.Float](s window.Conv, h, w window.Phase, dx, dy []T) (c *cor
 			rowStride: s.H.Stride * s.W.Size, colStride: s.W.Stride,
 		},
 	}
-	return c, evenStep(s.In*c.depth(), 1, 16) // whole cache lines
+	return c, tiling.RoundUp(s.In*c.depth(), 16) // whole cache lines
 }
 
 // InputGradWorkspace returns the workspace that InputGrad wants. It includes a
@@ -31,7 +32,7 @@ func InputGradWorkspace[T vec.Float](s window.Conv) int {
 	for _, h := range rows {
 		for _, w := range cols {
 			if c, weights := backward[T](s, h, w, nil, nil); !c.empty() {
-				most = max(most, weights+c.workspace())
+				most = max(most, weights+c.budget().Workspace())
 			}
 		}
 	}
@@ -52,7 +53,7 @@ func InputGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dx, dy, weight,
 	for _, h := range rows {
 		for _, w := range cols {
 			c, weights := backward(s, h, w, dx, dy)
-			workersIn(work, weights, 1)
+			(&tiling.Budget[T]{Shared: weights, Each: 1}).Fit(work)
 			c.weight = work[:weights]
 			swapChannels(ctx, s, h, w, c.weight, weight)
 			c.run(ctx, work[weights:])

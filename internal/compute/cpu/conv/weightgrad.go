@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -21,12 +22,13 @@ const (
 // The sums run over all positions, so when the weights give too few tasks the
 // positions are split into parts. The shape alone decides every cut.
 type weightGrad[T vec.Float] struct {
+	tiling.Budget[T]
 	source                                       patches[T]
 	dy                                           []T
 	groups, filters, depth                       int
 	groupStep, filterStep, depthStep, columnStep int
 	chunk                                        int // columns multiplied at once
-	patchesSize, copySize, gemmSize              int // each worker's scratch space
+	patchesSize, copySize                        int // in each worker's scratch space, before gemm's
 }
 
 // newWeightGrad returns nil if the gradient is empty or zero.
@@ -37,31 +39,25 @@ func newWeightGrad[T vec.Float](s window.Conv, dy, x []T) *weightGrad[T] {
 		return nil
 	}
 	g.groupStep = groupsPerTask(g.groups, g.filters, g.depth, gradDepth)
-	g.filterStep = min(g.filters, evenStep(g.filters, ceilDiv(g.filters, maxFilters), 6))
-	g.depthStep = min(g.depth, evenStep(g.depth, ceilDiv(g.depth, gradDepth), 16))
-	g.chunk = evenStep(columns, ceilDiv(columns, gemm.BlockWidth[T]()), panel)
+	g.filterStep = min(g.filters, tiling.StepFor(g.filters, ceilDiv(g.filters, maxFilters), 6))
+	g.depthStep = min(g.depth, tiling.StepFor(g.depth, ceilDiv(g.depth, gradDepth), 16))
+	g.chunk = tiling.StepFor(columns, ceilDiv(columns, gemm.BlockWidth[T]()), panel)
 	parts := max(1, min(ceilDiv(wantedTasks, g.blocks()), columns/(2*g.chunk), partsElements/g.weights()))
-	g.columnStep = evenStep(columns, parts, g.chunk)
+	g.columnStep = tiling.StepFor(columns, parts, g.chunk)
 
-	g.patchesSize = g.groupStep * g.depthStep * rowStride[T](g.chunk)
-	g.copySize = g.groupStep * g.filterStep * rowStride[T](g.chunk)
-	g.gemmSize = gemm.SerialWorkspace[T](g.filterStep, g.depthStep, g.chunk)
+	g.patchesSize = g.groupStep * g.depthStep * tiling.OddLines[T](g.chunk)
+	g.copySize = g.groupStep * g.filterStep * tiling.OddLines[T](g.chunk)
+	g.Each = g.patchesSize + g.copySize + gemm.SerialWorkspace[T](g.filterStep, g.depthStep, g.chunk)
+	g.Shared = tiling.RoundUp((g.parts()-1)*g.weights(), 16) // for all parts but the first, in whole cache lines
+	g.Workers = min(usefulWorkers(g.groups, g.filters, g.depth, columns), g.blocks()*g.parts())
 	return g
 }
 
 func (g *weightGrad[T]) weights() int { return g.groups * g.filters * g.depth }
 func (g *weightGrad[T]) parts() int   { return ceilDiv(g.source.columns(), g.columnStep) }
-func (g *weightGrad[T]) scratch() int { return g.patchesSize + g.copySize + g.gemmSize }
-
-// reserved is the room for all parts but the first, in whole cache lines.
-func (g *weightGrad[T]) reserved() int { return evenStep((g.parts()-1)*g.weights(), 1, 16) }
 
 func (g *weightGrad[T]) blocks() int {
 	return ceilDiv(g.groups, g.groupStep) * ceilDiv(g.filters, g.filterStep) * ceilDiv(g.depth, g.depthStep)
-}
-
-func (g *weightGrad[T]) usefulWorkers() int {
-	return min(usefulWorkers(g.groups, g.filters, g.depth, g.source.columns()), g.blocks()*g.parts())
 }
 
 // WeightGradWorkspace returns the workspace that WeightGrad wants.
@@ -71,7 +67,7 @@ func WeightGradWorkspace[T vec.Float](s window.Conv) int {
 	if g == nil {
 		return 0
 	}
-	return g.reserved() + g.usefulWorkers()*g.scratch()
+	return g.Workspace()
 }
 
 // WeightGrad sets dWeight to the gradient of the weights, given dy, that of the output.
@@ -83,9 +79,9 @@ func WeightGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x
 		clearAll(ctx, dWeight)
 		return
 	}
-	workers := min(workersIn(work, g.reserved(), g.scratch()), g.usefulWorkers())
+	g.Fit(work)
 	down, across := ceilDiv(g.filters, g.filterStep), ceilDiv(g.depth, g.depthStep)
-	parallel.ForWorkers(ctx, workers, g.parts()*g.blocks(), func(worker, task int) {
+	g.ForEach(ctx, work, g.parts()*g.blocks(), func(scratch []T, task int) {
 		part, task := task/g.blocks(), task%g.blocks()
 		b := block{group: task / (down * across) * g.groupStep, filter: task / across % down * g.filterStep, column: part * g.columnStep}
 		b.groups, b.filters = min(g.groupStep, g.groups-b.group), min(g.filterStep, g.filters-b.filter)
@@ -94,7 +90,7 @@ func WeightGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x
 		if part > 0 {
 			result = work[(part-1)*len(dWeight):][:len(dWeight)]
 		}
-		g.compute(ctx, b, task%across*g.depthStep, result, work[g.reserved()+worker*g.scratch():][:g.scratch()])
+		g.compute(ctx, b, task%across*g.depthStep, result, scratch)
 	})
 	for part := range g.parts() - 1 {
 		vec.Add(dWeight, dWeight, work[part*len(dWeight):])
@@ -104,7 +100,7 @@ func WeightGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x
 // compute sets the block's weights, from the k-th of each filter on, in result.
 func (g *weightGrad[T]) compute(ctx *callctx.Context, b block, k int, result, scratch []T) {
 	tile, copied, work := scratch[:g.patchesSize], scratch[g.patchesSize:][:g.copySize], scratch[g.patchesSize+g.copySize:]
-	depth, stride, first := min(g.depthStep, g.depth-k), rowStride[T](g.chunk), b.group*g.filters+b.filter
+	depth, stride, first := min(g.depthStep, g.depth-k), tiling.OddLines[T](g.chunk), b.group*g.filters+b.filter
 	for j := 0; j < b.columns; j += g.chunk {
 		parallel.Check(ctx)
 		p := gemm.Product[T]{M: b.filters, N: depth, K: min(g.chunk, b.columns-j), CStride: g.depth, Accumulate: j > 0}
@@ -123,7 +119,7 @@ func (g *weightGrad[T]) compute(ctx *callctx.Context, b block, k int, result, sc
 // outputGrad returns some channels and positions of dy as a matrix. If they span
 // images, it copies them to buffer.
 func (g *weightGrad[T]) outputGrad(buffer []T, channel, channels, column, columns int) gemm.Matrix[T] {
-	plane, stride := g.source.plane(), rowStride[T](g.chunk)
+	plane, stride := g.source.plane(), tiling.OddLines[T](g.chunk)
 	index := func(column int) int { return (column/plane*g.groups*g.filters+channel)*plane + column%plane }
 	if column%plane+columns <= plane {
 		return gemm.Matrix[T]{Data: g.dy, Offset: index(column), RowStride: plane, ColStride: 1}

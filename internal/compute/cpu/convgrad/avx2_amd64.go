@@ -38,14 +38,14 @@ func fromTileAVX2(dst *byte, dstRow, dstCol, dstStep int, src *byte, srcRow, src
 //go:noescape
 func fromKernelAVX2(dst *byte, dstRow, dstCol, dstStep int, src *byte, srcRow, srcCol, srcStep, count int, scratch *byte, wide bool)
 
-// toTileAVX2 is the transpose of fromTile.
+// toTileAVX2 takes the points to 4×4 vectors of an image.
 // It does so count times, a step apart. Scratch has room for 37 vectors.
 // A result that is not finite makes a lane of the last of them NaN.
 //
 //go:noescape
 func toTileAVX2(dst *byte, dstRow, dstCol, dstStep int, src *byte, srcRow, srcCol, srcStep, count int, scratch *byte, wide bool)
 
-// toKernelAVX2 is the transpose of fromKernel.
+// toKernelAVX2 takes the points to 3×3 vectors of weights.
 // It does so count times, a step apart. Scratch has room for 37 vectors.
 // A result that is not finite makes a lane of the last of them NaN.
 //

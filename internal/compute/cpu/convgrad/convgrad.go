@@ -47,64 +47,54 @@ func runFirst[T isa.Float](ctx *callctx.Context, methods []method[T], result, dy
 	}
 }
 
-// inputMethods returns the methods to try, or none if conv's is to be used.
+// fallBack makes one of conv's gradients the only method.
+func fallBack[T isa.Float](s window.Conv, workspace int, grad func(ctx *callctx.Context, s window.Conv, result, dy, other, work []T)) []method[T] {
+	return []method[T]{{workspace, func(ctx *callctx.Context, result, dy, other, work []T) bool {
+		grad(ctx, s, result, dy, other, work)
+		return true
+	}}}
+}
+
+// inputMethods returns the methods to try, in order.
 func inputMethods[T isa.Float](s window.Conv) []method[T] {
 	direct := newDirectInput[T](s)
 	if direct == nil {
-		return nil
+		return fallBack(s, conv.InputGradWorkspace[T](s), conv.InputGrad[T])
 	}
 	if winogradPays(direct.layer, s.H.Size, s.W.Size) {
-		winograd := newWinogradInput(direct.layer)
-		return []method[T]{{winograd.workspace(), winograd.run}, {direct.workspace(), direct.run}}
+		transformed := newWinogradInput(direct.layer)
+		return []method[T]{{transformed.Workspace(), transformed.run}, {direct.Workspace(), direct.run}}
 	}
-	return []method[T]{{direct.workspace(), direct.run}}
+	return []method[T]{{direct.Workspace(), direct.run}}
 }
 
 func weightMethods[T isa.Float](s window.Conv) []method[T] {
 	direct := newDirectWeight[T](s)
 	if direct == nil {
-		return nil
+		return fallBack(s, conv.WeightGradWorkspace[T](s), conv.WeightGrad[T])
 	}
 	if winogradPays(direct.layer, s.H.Out(), s.W.Out()) {
-		winograd := newWinogradWeight(direct.layer)
-		return []method[T]{{winograd.workspace(), winograd.run}, {direct.workspace(), direct.run}}
+		transformed := newWinogradWeight(direct.layer)
+		return []method[T]{{transformed.Workspace(), transformed.run}, {direct.Workspace(), direct.run}}
 	}
-	return []method[T]{{direct.workspace(), direct.run}}
+	return []method[T]{{direct.Workspace(), direct.run}}
 }
 
 // InputWorkspace returns the workspace that Input wants. It may include a
 // rearranged copy of the weights.
-func InputWorkspace[T isa.Float](s window.Conv) int {
-	if methods := inputMethods[T](s); methods != nil {
-		return workspaceOf(methods)
-	}
-	return conv.InputGradWorkspace[T](s)
-}
+func InputWorkspace[T isa.Float](s window.Conv) int { return workspaceOf(inputMethods[T](s)) }
 
 // Input sets dx to the gradient of the input, given dy, that of the output.
 func Input[T isa.Float](ctx *callctx.Context, s window.Conv, dx, dy, weight, work []T) {
 	s.MustFit(len(dx), len(weight), len(dy))
-	if methods := inputMethods[T](s); methods != nil {
-		runFirst(ctx, methods, dx, dy, weight, work)
-	} else {
-		conv.InputGrad(ctx, s, dx, dy, weight, work)
-	}
+	runFirst(ctx, inputMethods[T](s), dx, dy, weight, work)
 }
 
 // WeightWorkspace returns the workspace that Weight wants.
-func WeightWorkspace[T isa.Float](s window.Conv) int {
-	if methods := weightMethods[T](s); methods != nil {
-		return workspaceOf(methods)
-	}
-	return conv.WeightGradWorkspace[T](s)
-}
+func WeightWorkspace[T isa.Float](s window.Conv) int { return workspaceOf(weightMethods[T](s)) }
 
 // Weight sets dWeight to the gradient of the weights, given dy, that of the output.
 func Weight[T isa.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x, work []T) {
 	s.MustFit(len(x), len(dWeight), len(dy))
-	if methods := weightMethods[T](s); methods != nil {
-		runFirst(ctx, methods, dWeight, dy, x, work)
-	} else {
-		conv.WeightGrad(ctx, s, dWeight, dy, x, work)
-	}
+	runFirst(ctx, weightMethods[T](s), dWeight, dy, x, work)
 }

@@ -135,7 +135,7 @@ func TestShapesOfSeveralBlocksAndOfNone(t *testing.T) {
 	eachVectorSet(t, severalBlocks[float32], severalBlocks[float64])
 }
 
-func winograd[T isa.Float](t *testing.T) {
+func byWinograd[T isa.Float](t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 2))
 	wide := square(1, 32, 48, 1, 8, 3, 1, 0)
 	wide.W.Size, wide.W.Padding = 402, 3
@@ -155,7 +155,7 @@ func winograd[T isa.Float](t *testing.T) {
 }
 
 func TestWinogradIsWithinItsErrorBound(t *testing.T) {
-	eachVectorSet(t, winograd[float32], winograd[float64])
+	eachVectorSet(t, byWinograd[float32], byWinograd[float64])
 }
 
 func notFinite[T isa.Float](t *testing.T) {

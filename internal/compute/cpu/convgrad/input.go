@@ -4,6 +4,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -26,7 +27,7 @@ type directInput[T isa.Float] struct {
 	reads, fills footprint
 	dy, dx       frame
 
-	window, results, rows, terms room
+	window, results, rows, terms room[T]
 }
 
 func newDirectInput[T isa.Float](s window.Conv) *directInput[T] {
@@ -53,10 +54,10 @@ func newDirectInput[T isa.Float](s window.Conv) *directInput[T] {
 		return nil
 	}
 	d.dy, d.dx = newFrame[T](d.grid, d.reads, l.lanes), newFrame[T](d.grid, d.fills, l.in.panel()*l.lanes)
-	d.shared = wholeLines(l.sets * l.in.panels() * d.panelWeights())
+	d.Shared = tiling.RoundUp(l.sets*l.in.panels()*d.panelWeights(), 16)
 	d.window, d.results = d.reserve(l.out.vectors()*d.dy.size), d.reserve(d.dx.size)
 	d.rows, d.terms = d.reserve(tableSize[T](d.step.size())), d.reserve(tableSize[T](max(productTerms, l.lanes*l.taps)))
-	d.employ(l.work(), l.sets*d.boxes()*l.in.panels())
+	d.Workers = min(tiling.Workers(l.work(), minTaskWork), l.sets*d.boxes()*l.in.panels())
 	return d
 }
 
@@ -69,21 +70,21 @@ func (l *layer[T]) isCompact(g grid, f footprint) bool {
 func (d *directInput[T]) panelWeights() int { return d.out.channels * d.taps * d.dx.col }
 
 func (d *directInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) bool {
-	d.fit(work)
-	turned, panels := work[:d.shared], d.in.panels()
+	d.Fit(work)
+	turned, panels := work[:d.Shared], d.in.panels()
 	d.turnWeights(ctx, turned, weight)
 	step := d.share(d.sets*d.boxes(), panels, panels)
 	pieces := ceilDiv(panels, step)
-	d.forEach(ctx, work, d.sets*d.boxes()*pieces, func(s scratch[T], task int) {
+	d.ForEach(ctx, work, d.sets*d.boxes()*pieces, func(s []T, task int) {
 		set, cells, own := task/(d.boxes()*pieces), d.box(task/pieces%d.boxes()), piece(task%pieces, step, panels)
 		for v := range d.out.vectors() {
 			parallel.Check(ctx)
-			d.outputs(dy).read(s.in(d.window)[v*d.dy.size:], d.dy, set, v, d.reads.of(cells))
+			d.outputs(dy).read(d.window.in(s)[v*d.dy.size:], d.dy, set, v, d.reads.of(cells))
 		}
 		for panel := own.first; panel < own.end(); panel++ {
 			vectors := d.in.vectorsOf(panel)
 			if d.gaps {
-				clear(s.in(d.results))
+				clear(d.results.in(s))
 			}
 			for _, h := range d.phases[0] {
 				for _, w := range d.phases[1] {
@@ -91,7 +92,7 @@ func (d *directInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) boo
 				}
 			}
 			for v := range vectors.count {
-				d.inputs(dx).write(s.in(d.results)[v*d.lanes:], d.dx, set, vectors.first+v, d.fills.of(cells))
+				d.inputs(dx).write(d.results.in(s)[v*d.lanes:], d.dx, set, vectors.first+v, d.fills.of(cells))
 			}
 		}
 	})
@@ -101,7 +102,7 @@ func (d *directInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) boo
 // turnWeights lays them out by set, panel, output channel and tap.
 func (d *directInput[T]) turnWeights(ctx *callctx.Context, turned, weight []T) {
 	panels, each := d.in.panels(), d.taps*d.dx.col
-	step := evenStep(d.out.channels, taskElements/each)
+	step := tiling.EvenStep(d.out.channels, taskElements/each)
 	pieces := ceilDiv(d.out.channels, step)
 	parallel.Ranges(ctx, d.sets*pieces*panels, taskElements/(step*each), func(lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -115,8 +116,8 @@ func (d *directInput[T]) turnWeights(ctx *callctx.Context, turned, weight []T) {
 }
 
 // computePhase sets the results at one position of each cell.
-func (d *directInput[T]) computePhase(ctx *callctx.Context, s scratch[T], cells box, h, w window.Phase, weights []T, vectors int) {
-	p := product[T]{rows: newTable(s.in(d.rows)), terms: newTable(s.in(d.terms)), vectors: vectors, lanewise: d.out.lanewise}
+func (d *directInput[T]) computePhase(ctx *callctx.Context, s []T, cells box, h, w window.Phase, weights []T, vectors int) {
+	p := product[T]{rows: newTable(d.rows.in(s)), terms: newTable(d.terms.in(s)), vectors: vectors, lanewise: d.out.lanewise}
 	rows, cols := cells.rows.within(h.Positions).count, cells.cols.within(w.Positions).count
 	if rows <= 0 || cols <= 0 {
 		return
@@ -131,7 +132,7 @@ func (d *directInput[T]) computePhase(ctx *callctx.Context, s scratch[T], cells 
 
 	// One table of terms serves for each piece of the output channels.
 	taps := h.Taps * w.Taps
-	step := evenStep(d.out.vectors(), productTerms/(taps*d.out.perVector()))
+	step := tiling.EvenStep(d.out.vectors(), productTerms/(taps*d.out.perVector()))
 	corner := (h.Origin-d.reads[0].first)*d.dy.row + (w.Origin-d.reads[1].first)*d.dy.col
 	for out := range d.out.channelsOf(span{0, step}).count {
 		for i := range h.Taps {
@@ -144,6 +145,6 @@ func (d *directInput[T]) computePhase(ctx *callctx.Context, s scratch[T], cells 
 		outs, each := d.out.channelsOf(span{v, step}), d.taps*d.dx.col
 		next := weights[outs.end()*each:]
 		p.terms, p.accumulate = p.terms[:outs.count*taps], v > 0
-		p.multiply(s.in(d.results), s.in(d.window)[v*d.dy.size:], weights[outs.first*each:], next[:min(len(next), outs.count*each)])
+		p.multiply(d.results.in(s), d.window.in(s)[v*d.dy.size:], weights[outs.first*each:], next[:min(len(next), outs.count*each)])
 	}
 }

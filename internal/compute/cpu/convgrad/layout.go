@@ -2,6 +2,7 @@ package convgrad
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -71,7 +72,7 @@ func (s side) perVector() int {
 func (s side) vectors() int { return ceilDiv(s.channels, s.perVector()) }
 
 // panel returns how many vectors go through a product together.
-func (s side) panel() int { return evenStep(s.vectors(), panelVectors()) }
+func (s side) panel() int { return tiling.EvenStep(s.vectors(), panelVectors()) }
 
 func (s side) panels() int { return ceilDiv(s.vectors(), s.panel()) }
 
@@ -140,9 +141,9 @@ type grid struct{ whole, step extent }
 // newGrid makes boxes of at most so many positions. They have long rows, for the
 // sake of memory, but several of them, since their neighbours are read too.
 func newGrid(whole extent, positions int) grid {
-	cols := evenStep(whole.cols, max(1, positions/min(whole.rows, 3)))
-	rows := evenStep(whole.rows, positions/cols)
-	return grid{whole, extent{evenStep(whole.images, positions/(rows*cols)), rows, cols}}
+	cols := tiling.EvenStep(whole.cols, max(1, positions/min(whole.rows, 3)))
+	rows := tiling.EvenStep(whole.rows, positions/cols)
+	return grid{whole, extent{tiling.EvenStep(whole.images, positions/(rows*cols)), rows, cols}}
 }
 
 func (g grid) boxes() int {
@@ -166,7 +167,7 @@ type frame struct {
 // newFrame lays out the footprint of any box of a grid, with width elements at each position.
 func newFrame[T isa.Float](g grid, f footprint, width int) frame {
 	e := f.of(g.box(0)).extent()
-	return frame{e.rows * e.cols * width, e.cols * width, width, oddLines[T](e.size() * width)}
+	return frame{e.rows * e.cols * width, e.cols * width, width, tiling.OddLines[T](e.size() * width)}
 }
 
 // images is a batch in PyTorch's layout.
@@ -249,13 +250,3 @@ func (l *layer[T]) writeWeights(weight, sums []T, set int, ins span, panel int, 
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-// evenStep returns the step, of at most limit or else 1, that cuts n into the
-// fewest nearly equal pieces.
-func evenStep(n, limit int) int { return ceilDiv(n, ceilDiv(n, max(1, limit))) }
-
-// oddLines rounds n up to an odd number of cache lines, a stride that spreads over the cache's sets.
-func oddLines[T isa.Float](n int) int {
-	line := 64 / isa.Size[T]()
-	return (ceilDiv(n, line) | 1) * line
-}

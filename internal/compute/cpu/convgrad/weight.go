@@ -14,7 +14,7 @@ type directWeight[T isa.Float] struct {
 	reads footprint
 	x, dy frame
 
-	window, grads, sums, rows, terms room
+	window, grads, sums, rows, terms room[T]
 }
 
 var positions = footprint{{1, 0, 1}, {1, 0, 1}}
@@ -43,9 +43,9 @@ func newDirectWeight[T isa.Float](s window.Conv) *directWeight[T] {
 }
 
 func (d *directWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) bool {
-	d.sum(ctx, dWeight, work, func(s scratch[T], t weightTask[T]) {
+	d.sum(ctx, dWeight, work, func(s []T, t weightTask[T]) {
 		ins := d.in.channelsOf(t.ins)
-		sums := func(panel int) []T { return s.in(d.sums)[panel*ins.count*d.taps*d.dy.col:] }
+		sums := func(panel int) []T { return d.sums.in(s)[panel*ins.count*d.taps*d.dy.col:] }
 		p := product[T]{rows: d.listRows(s, ins.count), lanewise: d.in.lanewise}
 		var listed extent
 		for i := range t.boxes.count {
@@ -54,16 +54,16 @@ func (d *directWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) bo
 				listed, p.terms = b.extent(), d.listTerms(s, b.extent())
 			}
 			for v := range t.ins.count {
-				d.inputs(x).read(s.in(d.window)[v*d.x.size:], d.x, t.set, t.ins.first+v, d.reads.of(b))
+				d.inputs(x).read(d.window.in(s)[v*d.x.size:], d.x, t.set, t.ins.first+v, d.reads.of(b))
 			}
 			for panel := range t.panels.count {
 				parallel.Check(ctx)
 				vectors := d.out.vectorsOf(t.panels.first + panel)
 				for v := range vectors.count {
-					d.outputs(dy).read(s.in(d.grads)[v*d.lanes:], d.dy, t.set, vectors.first+v, b)
+					d.outputs(dy).read(d.grads.in(s)[v*d.lanes:], d.dy, t.set, vectors.first+v, b)
 				}
 				p.vectors = vectors.count
-				p.multiply(sums(panel), s.in(d.window), s.in(d.grads), nil)
+				p.multiply(sums(panel), d.window.in(s), d.grads.in(s), nil)
 			}
 		}
 		for panel := range t.panels.count {
@@ -73,8 +73,8 @@ func (d *directWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) bo
 	return true
 }
 
-func (d *directWeight[T]) listRows(s scratch[T], channels int) table[T] {
-	rows := newTable(s.in(d.rows))
+func (d *directWeight[T]) listRows(s []T, channels int) table[T] {
+	rows := newTable(d.rows.in(s))
 	for in := range channels {
 		for i := range d.H.Kernel {
 			rows = rows.add(d.W.Kernel, d.in.offset(in, d.x.size)+i*d.H.Dilation*d.x.row, d.W.Dilation*d.x.col, len(rows)*d.dy.col, d.dy.col)
@@ -83,8 +83,8 @@ func (d *directWeight[T]) listRows(s scratch[T], channels int) table[T] {
 	return rows.even()
 }
 
-func (d *directWeight[T]) listTerms(s scratch[T], e extent) table[T] {
-	terms := newTable(s.in(d.terms))
+func (d *directWeight[T]) listTerms(s []T, e extent) table[T] {
+	terms := newTable(d.terms.in(s))
 	for image := range e.images {
 		for row := range e.rows {
 			terms = terms.add(e.cols, image*d.x.image+row*d.H.Stride*d.x.row, d.W.Stride*d.x.col, image*d.dy.image+row*d.dy.row, d.dy.col)

@@ -1,25 +1,21 @@
 package convgrad
 
 import (
+	"image"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
-	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
-	"github.com/gox-notebook/gox/internal/compute/window"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
+	"github.com/gox-notebook/gox/internal/compute/cpu/winograd"
 )
 
-// Winograd's F(4×4, 3×3) takes a tile of 4×4 positions, the 6×6 window that it reads
-// and a 3×3 kernel each to 36 points. At a point any two of them multiply to give
-// the third, so a gradient is 36 matrix products, with a quarter of the direct
-// method's multiplications.
-//
 // Rounding errors are relative to the largest values in a tile, rather than to each
 // result's own terms. On random data they stay within 32 epsilons of the largest result.
-// Package outlier says which data are too uneven.
-const tileSide, points = 4, 36
+// Package winograd says which data are too uneven.
+const tileSide, points = winograd.Tile, 36
 
 var tiles = footprint{{tileSide, 0, tileSide}, {tileSide, 0, tileSide}}
 
@@ -34,10 +30,8 @@ func windowsOf(row, col int) footprint {
 
 // winogradPays compares costs, in multiply-adds, for tiles over planes of the given size.
 func winogradPays[T isa.Float](l layer[T], rows, cols int) bool {
-	for _, a := range [...]window.Axis{l.H, l.W} {
-		if a.Kernel != 3 || a.Stride != 1 || a.Dilation != 1 || l.in.lanewise {
-			return false
-		}
+	if !winograd.Applies(&l.H, &l.W) || l.in.lanewise {
+		return false
 	}
 	const tileCost, kernelCost = 500, 300 // of one channel's transform, and one kernel's
 	ins, outs := float64(l.in.vectors()*l.lanes), float64(l.out.vectors()*l.lanes)
@@ -69,6 +63,17 @@ func (t transformer[T]) toPoints(by transform, dst squares[T], turned []T, f fra
 	})
 }
 
+func pixelsOf[T isa.Float](turned []T, f frame, b box) *winograd.Pixels[T] {
+	return &winograd.Pixels[T]{Data: turned, Images: b.images.count, Rows: b.rows.count, Cols: b.cols.count, Image: f.image, Row: f.row, Col: f.col}
+}
+
+func (m images[T]) sample() *winograd.Sample[T] {
+	return &winograd.Sample[T]{Data: m.data, Channels: m.groups * m.channels, Plane: m.rows * m.cols, Planar: true}
+}
+
+// magnitudes are the largest so far.
+type magnitudes struct{ x, dy float64 }
+
 // following returns the n elements after the first n, if data has them.
 func following[T isa.Float](data []T, n int) []T { return data[min(n, len(data)):min(2*n, len(data))] }
 
@@ -81,14 +86,14 @@ type winogradInput[T isa.Float] struct {
 	grid
 	reads   footprint
 	dy, dx  frame
-	outStep int                // vectors of output channels in a product
-	limit   float64            // of a weight's magnitude
-	sample  *outlier.Sample[T] // of dy
+	outStep int                 // vectors of output channels in a product
+	limit   float64             // of a weight's magnitude
+	sample  *winograd.Sample[T] // of dy
 	failed  atomic.Bool
 	// The strides between the points of the windows, of the kernels and of the sums.
 	windowPoint, kernelPoint, sumPoint int
 
-	turned, windows, kernels, sums, rows, terms, transformer room
+	turned, windows, kernels, sums, rows, terms, transformer room[T]
 }
 
 const (
@@ -98,22 +103,22 @@ const (
 )
 
 func newWinogradInput[T isa.Float](l layer[T]) *winogradInput[T] {
-	w := &winogradInput[T]{layer: l, reads: windowsOf(l.H.Padding-2, l.W.Padding-2), outStep: evenStep(l.out.vectors(), winogradTerms/l.lanes)}
+	w := &winogradInput[T]{layer: l, reads: windowsOf(l.H.Padding-2, l.W.Padding-2), outStep: tiling.EvenStep(l.out.vectors(), winogradTerms/l.lanes)}
 	width, outs := l.in.panel()*l.lanes, w.outStep*l.lanes
-	w.kernelPoint = oddLines[T](outs * width)
+	w.kernelPoint = tiling.OddLines[T](outs * width)
 	whole := tilesOf(l.Batch, l.H.Size, l.W.Size)
 	if all := l.sets * l.in.panels() * w.outPieces() * points * w.kernelPoint; all*isa.Size[T]() <= sharedKernelBytes && whole.size() > ownTiles {
-		w.shared, w.grid = all, newGrid(whole, sharedTiles)
+		w.Shared, w.grid = all, newGrid(whole, sharedTiles)
 	} else {
 		w.kernels, w.grid = w.reserve(points*w.kernelPoint), newGrid(whole, ownTiles)
 	}
 	count := w.step.size()
 	w.dy, w.dx = newFrame[T](w.grid, w.reads, l.lanes), newFrame[T](w.grid, tiles, l.lanes)
-	w.windowPoint, w.sumPoint = oddLines[T](count*outs), oddLines[T](count*width)
+	w.windowPoint, w.sumPoint = tiling.OddLines[T](count*outs), tiling.OddLines[T](count*width)
 	w.turned = w.reserve(max(w.dy.size, outs*l.taps*l.lanes))
 	w.windows, w.sums = w.reserve(w.outPieces()*points*w.windowPoint), w.reserve(points*w.sumPoint)
 	w.rows, w.terms, w.transformer = w.reserve(tableSize[T](count)), w.reserve(tableSize[T](outs)), w.reserve(transformerSize[T]())
-	w.employ(l.work()/3, l.sets*w.boxes()*l.in.panels())
+	w.Workers = min(tiling.Workers(l.work()/3, minTaskWork), l.sets*w.boxes()*l.in.panels())
 	return w
 }
 
@@ -121,36 +126,36 @@ func (w *winogradInput[T]) outPieces() int { return ceilDiv(w.out.vectors(), w.o
 
 // sharedKernels returns those of a panel and a piece of the output channels, and all after them.
 func (w *winogradInput[T]) sharedKernels(work []T, set, panel, outPiece int) []T {
-	return work[((set*w.in.panels()+panel)*w.outPieces()+outPiece)*points*w.kernelPoint : w.shared]
+	return work[((set*w.in.panels()+panel)*w.outPieces()+outPiece)*points*w.kernelPoint : w.Shared]
 }
 
 // transformKernels turns each kernel half way round, and takes it to the points.
-func (w *winogradInput[T]) transformKernels(s scratch[T], dst, weight []T, set, panel, outPiece int) {
-	outs, vectors, turned := w.out.channelsOf(span{outPiece * w.outStep, w.outStep}), w.in.vectorsOf(panel), s.in(w.turned)
+func (w *winogradInput[T]) transformKernels(s []T, dst, weight []T, set, panel, outPiece int) {
+	outs, vectors, turned := w.out.channelsOf(span{outPiece * w.outStep, w.outStep}), w.in.vectorsOf(panel), w.turned.in(s)
 	for v := range vectors.count {
 		w.readWeights(turned, w.lanes, weight, set, outs, vectors.first+v)
-		if !(outlier.Largest(turned[:outs.count*w.taps*w.lanes]) <= w.limit) {
+		if !(winograd.Largest(turned[:outs.count*w.taps*w.lanes]) <= w.limit) {
 			w.failed.Store(true)
 		}
 		backwards := squares[T]{turned[8*w.lanes:], -3 * w.lanes, -w.lanes, 9 * w.lanes}
-		transformer[T](s.in(w.transformer)).apply(fromKernelVector, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
+		transformer[T](w.transformer.in(s)).apply(fromKernelVector, atPoints(dst[v*w.lanes:], w.kernelPoint, w.in.panel()*w.lanes), backwards, outs.count)
 	}
 }
 
 func (w *winogradInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) bool {
-	w.fit(work)
-	w.limit, w.sample = outlier.WeightLimit(weight), w.outputs(dy).sample()
+	w.Fit(work)
+	w.limit, w.sample = winograd.WeightLimit(weight), w.outputs(dy).sample()
 	w.failed.Store(false)
 	panels, outPieces := w.in.panels(), w.outPieces()
-	if w.shared > 0 {
-		w.forEach(ctx, work, w.sets*panels*outPieces, func(s scratch[T], task int) {
+	if w.Shared > 0 {
+		w.ForEach(ctx, work, w.sets*panels*outPieces, func(s []T, task int) {
 			set, panel, outPiece := task/(panels*outPieces), task/outPieces%panels, task%outPieces
 			w.transformKernels(s, w.sharedKernels(work, set, panel, outPiece), weight, set, panel, outPiece)
 		})
 	}
 	step := w.share(w.sets*w.boxes(), panels, panels)
 	pieces := ceilDiv(panels, step)
-	w.forEach(ctx, work, w.sets*w.boxes()*pieces, func(s scratch[T], task int) {
+	w.ForEach(ctx, work, w.sets*w.boxes()*pieces, func(s []T, task int) {
 		set, b, own := task/(w.boxes()*pieces), w.box(task/pieces%w.boxes()), piece(task%pieces, step, panels)
 		if !w.failed.Load() && !w.compute(ctx, s, dx, dy, weight, work, set, b, own) {
 			w.failed.Store(true)
@@ -160,22 +165,28 @@ func (w *winogradInput[T]) run(ctx *callctx.Context, dx, dy, weight, work []T) b
 }
 
 // compute sets some panels of a box of tiles, unless it meets an outlier or a result that is not finite.
-func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, weight, work []T, set int, b box, panels span) bool {
-	t, turned, windows, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.sums)
+func (w *winogradInput[T]) compute(ctx *callctx.Context, s []T, dx, dy, weight, work []T, set int, b box, panels span) bool {
+	t, turned, windows, sums := newTransformer(w.transformer.in(s)), w.turned.in(s), w.windows.in(s), w.sums.in(s)
 	count, width := b.extent().size(), w.in.panel()*w.lanes
-	watch := w.newWatch(dy, set, b, turned, sums)
+	reads, wanted := w.reads.of(b), tiles.of(b)
+	read := func(vector int) { w.outputs(dy).read(turned, w.dy, set, vector, reads) }
+	watch := winograd.Watch[T]{
+		Pixels: *pixelsOf(turned, w.dy, reads), Room: sums, Lanewise: true,
+		ResultRows: wanted.rows.within(w.H.Size).count, ResultCols: wanted.cols.within(w.W.Size).count,
+		Known: image.Rect(0, 0, w.W.Out(), w.H.Out()).Sub(image.Pt(reads.cols.first, reads.rows.first)).Intersect(image.Rect(0, 0, reads.cols.count, reads.rows.count)),
+	}
 	for v := range w.out.vectors() {
 		parallel.Check(ctx)
-		w.outputs(dy).read(turned, w.dy, set, v, w.reads.of(b))
-		watch.look(v)
+		read(v)
+		watch.Look(w.lanes)
 		dst := windows[v/w.outStep*points*w.windowPoint+v%w.outStep*count*w.lanes:]
 		t.toPoints(fromWindowVector, atPoints(dst, w.windowPoint, w.lanes), turned, w.dy, b.extent())
 	}
-	var blanks [ownTiles]outlier.Blanks
-	if !watch.finish(w.sample, blanks[:]) {
+	var blanks [ownTiles]winograd.Blanks
+	if !watch.Finish(w.sample, blanks[:], read) {
 		return false
 	}
-	p := product[T]{rows: newTable(s.in(w.rows)).add(count, 0, w.lanes, 0, width).even(), terms: newTable(s.in(w.terms))}
+	p := product[T]{rows: newTable(w.rows.in(s)).add(count, 0, w.lanes, 0, width).even(), terms: newTable(w.terms.in(s))}
 	for v := range w.outStep {
 		p.terms = p.terms.add(w.lanes, v*count*w.lanes, 1, v*w.lanes*width, width)
 	}
@@ -183,8 +194,8 @@ func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, w
 		vectors := w.in.vectorsOf(panel)
 		for i := range w.outPieces() {
 			parallel.Check(ctx)
-			kernels := s.in(w.kernels)
-			if w.shared > 0 {
+			kernels := w.kernels.in(s)
+			if w.Shared > 0 {
 				kernels = w.sharedKernels(work, set, panel, i)
 			} else {
 				w.transformKernels(s, kernels, weight, set, panel, i)
@@ -198,7 +209,9 @@ func (w *winogradInput[T]) compute(ctx *callctx.Context, s scratch[T], dx, dy, w
 		for v := range vectors.count {
 			eachRowOfTiles(turned, w.dx, b.extent(), func(row squares[T], before int) {
 				t.apply(toTileVector, row, atPoints(sums[before*width+v*w.lanes:], w.sumPoint, width), b.cols.count)
-				w.clearBlanks(row.data, blanks[before:][:b.cols.count])
+				for r := range tileSide {
+					winograd.ClearBlanks(row.data[r*row.row:], w.lanes, blanks[before:][:b.cols.count], r)
+				}
 			})
 			w.inputs(dx).write(turned, w.dx, set, vectors.first+v, tiles.of(b))
 		}
@@ -215,17 +228,17 @@ type winogradWeight[T isa.Float] struct {
 	// The strides between the points of the windows, of the tiles and of the sums.
 	windowPoint, tilePoint, sumPoint int
 
-	turned, windows, tiles, sums, rows, terms, transformer room
+	turned, windows, tiles, sums, rows, terms, transformer room[T]
 }
 
 func newWinogradWeight[T isa.Float](l layer[T]) *winogradWeight[T] {
 	const boxTiles, productRows = 128, 48
 	g := newGrid(tilesOf(l.Batch, l.H.Out(), l.W.Out()), boxTiles)
 	w := &winogradWeight[T]{weightCut: newWeightCut(l, g, blockChannels, blockChannels), reads: windowsOf(-l.H.Padding, -l.W.Padding)}
-	w.rowStep = evenStep(w.inStep, productRows/l.lanes)
+	w.rowStep = tiling.EvenStep(w.inStep, productRows/l.lanes)
 	count, width, rows := g.step.size(), l.out.panel()*l.lanes, w.rowStep*l.lanes
 	w.x, w.dy = newFrame[T](g, w.reads, l.lanes), newFrame[T](g, tiles, l.lanes)
-	w.windowPoint, w.tilePoint, w.sumPoint = oddLines[T](count*rows), oddLines[T](count*width), oddLines[T](rows*width)
+	w.windowPoint, w.tilePoint, w.sumPoint = tiling.OddLines[T](count*rows), tiling.OddLines[T](count*width), tiling.OddLines[T](rows*width)
 	w.turned, w.windows = w.reserve(max(w.x.size, rows*l.taps*width)), w.reserve(ceilDiv(w.inStep, w.rowStep)*points*w.windowPoint)
 	w.tiles, w.sums = w.reserve(points*w.tilePoint), w.reserve(points*w.sumPoint)
 	w.rows, w.terms, w.transformer = w.reserve(tableSize[T](rows)), w.reserve(tableSize[T](count)), w.reserve(transformerSize[T]())
@@ -236,7 +249,7 @@ func (w *winogradWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) 
 	var failed atomic.Bool
 	var mu sync.Mutex
 	var all magnitudes
-	w.sum(ctx, dWeight, work, func(s scratch[T], t weightTask[T]) {
+	w.sum(ctx, dWeight, work, func(s []T, t weightTask[T]) {
 		var own magnitudes
 		for i := 0; i < t.boxes.count && !failed.Load(); i++ {
 			if !w.compute(ctx, s, t, dy, x, w.box(t.boxes.first+i), i > 0, &own) {
@@ -248,29 +261,29 @@ func (w *winogradWeight[T]) run(ctx *callctx.Context, dWeight, dy, x, work []T) 
 		mu.Unlock()
 	})
 	// All tiles go into the same sums, so an outlier does harm only if it dwarfs some of those.
-	return !failed.Load() && (all.x*all.dy <= outlier.ProductLimit(dWeight) ||
+	return !failed.Load() && (all.x*all.dy <= winograd.ProductLimit(dWeight) ||
 		!w.inputs(x).sample().Excludes(all.x) && !w.outputs(dy).sample().Excludes(all.dy))
 }
 
 // compute stores or adds one box's share of a block, and reports whether it is finite.
-func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task weightTask[T], dy, x []T, b box, accumulate bool, seen *magnitudes) bool {
-	t, turned, windows, grads, sums := newTransformer(s.in(w.transformer)), s.in(w.turned), s.in(w.windows), s.in(w.tiles), s.in(w.sums)
+func (w *winogradWeight[T]) compute(ctx *callctx.Context, s []T, task weightTask[T], dy, x []T, b box, accumulate bool, seen *magnitudes) bool {
+	t, turned, windows, grads, sums := newTransformer(w.transformer.in(s)), w.turned.in(s), w.windows.in(s), w.tiles.in(s), w.sums.in(s)
 	count, width := b.extent().size(), w.out.panel()*w.lanes
 	for v := range task.ins.count {
 		w.inputs(x).read(turned, w.x, task.set, task.ins.first+v, w.reads.of(b))
 		if task.panels.first == 0 {
-			seen.x = max(seen.x, largestOf(turned, w.x, w.reads.of(b).extent()))
+			seen.x = max(seen.x, pixelsOf(turned, w.x, w.reads.of(b)).Largest())
 		}
 		dst := windows[v/w.rowStep*points*w.windowPoint+v%w.rowStep*count*w.lanes:]
 		t.toPoints(fromWindowVector, atPoints(dst, w.windowPoint, w.lanes), turned, w.x, b.extent())
 	}
-	p := product[T]{terms: newTable(s.in(w.terms)).add(count, 0, w.lanes, 0, width)}
+	p := product[T]{terms: newTable(w.terms.in(s)).add(count, 0, w.lanes, 0, width)}
 	for panel := task.panels.first; panel < task.panels.end(); panel++ {
 		vectors := w.out.vectorsOf(panel)
 		for v := range vectors.count {
 			w.outputs(dy).read(turned, w.dy, task.set, vectors.first+v, tiles.of(b))
 			if task.ins.first == 0 {
-				seen.dy = max(seen.dy, largestOf(turned, w.dy, tiles.of(b).extent()))
+				seen.dy = max(seen.dy, pixelsOf(turned, w.dy, tiles.of(b)).Largest())
 			}
 			t.toPoints(fromTileVector, atPoints(grads[v*w.lanes:], w.tilePoint, width), turned, w.dy, b.extent())
 		}
@@ -278,7 +291,7 @@ func (w *winogradWeight[T]) compute(ctx *callctx.Context, s scratch[T], task wei
 			parallel.Check(ctx)
 			own := piece(i, w.rowStep, task.ins.count)
 			ins := w.in.channelsOf(span{task.ins.first + own.first, own.count})
-			p.rows, p.vectors = newTable(s.in(w.rows)), vectors.count
+			p.rows, p.vectors = newTable(w.rows.in(s)), vectors.count
 			for v := range own.count {
 				p.rows = p.rows.add(piece(v, w.lanes, ins.count).count, v*count*w.lanes, 1, v*w.lanes*width, width)
 			}

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -9,12 +10,6 @@ const (
 	tileRows   = 6  // rows of C that the innermost loop keeps in registers
 	copiedRows = 48 // rows of A copied at once: whole tiles and whole cache lines
 )
-
-// copiedRowStride is an odd number of cache lines, which spreads rows over the cache's sets.
-func copiedRowStride[T vec.Float](depth int) int {
-	line := PanelWidth[T]()
-	return (ceilDiv(depth, line) | 1) * line
-}
 
 // MulPanels computes p, not empty, with b in place of p.B, on the calling
 // goroutine. It is for callers that make B a block at a time, as convolution does,
@@ -38,7 +33,7 @@ func (p *Product[T]) block(scratch []T, b Panels[T]) {
 		p.tiles(&p.A, &b, 0, p.M)
 		return
 	}
-	a := Matrix[T]{scratch, 0, copiedRowStride[T](p.K), 1}
+	a := Matrix[T]{scratch, 0, tiling.OddLines[T](p.K), 1}
 	for i := 0; i < p.M; i += copiedRows {
 		rows := min(copiedRows, p.M-i)
 		copyMatrix(scratch, a.RowStride, p.A.from(i, 0), rows, p.K)

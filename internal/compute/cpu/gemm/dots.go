@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -26,7 +27,7 @@ func (p *Product[T]) dots() {
 		return
 	}
 	size := isa.Size[T]()
-	shortStep, longStep := evenStep(shorts, ceilDiv(shorts, dotKernelRows()), 1), longs
+	shortStep, longStep := tiling.StepFor(shorts, ceilDiv(shorts, dotKernelRows()), 1), longs
 	if shortStep < shorts {
 		longStep = max(4, dotBytes/(p.K*size))
 	}

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -18,7 +19,7 @@ type Panels[T vec.Float] struct {
 
 // PanelsSize returns the elements that NewPanels needs for a depth×cols block.
 func PanelsSize[T vec.Float](depth, cols int) int {
-	return (depth + 1) * roundUp(cols, PanelWidth[T]())
+	return (depth + 1) * tiling.RoundUp(cols, PanelWidth[T]())
 }
 
 // NewPanels lays out buffer as the panels that multiply fastest. A spare row in

@@ -6,6 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -44,11 +45,6 @@ func blockDepth() int {
 func blockBytes() int { return blockDepth() * blockPanels * 64 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
-func roundUp(a, b int) int { return ceilDiv(a, b) * b }
-
-// evenStep returns a step, a multiple of unit, that cuts n into at most so many
-// nearly equal pieces.
-func evenStep(n, pieces, unit int) int { return roundUp(ceilDiv(n, pieces), unit) }
 
 // piece returns the start and length of the ith of so many pieces of n. They start
 // at multiples of unit, and are as even as that allows.
@@ -88,7 +84,7 @@ func packedWidth[T vec.Float](m int) int {
 // scratchSizes returns the elements that one worker needs for each operand.
 func scratchSizes[T vec.Float](m, n, k int) (a, b int) {
 	depth := min(k, blockDepth())
-	return min(m, copiedRows) * copiedRowStride[T](depth), PanelsSize[T](depth, min(n, packedWidth[T](m)))
+	return min(m, copiedRows) * tiling.OddLines[T](depth), PanelsSize[T](depth, min(n, packedWidth[T](m)))
 }
 
 func workspace[T vec.Float](m, n, k, threads int) int {
@@ -101,7 +97,7 @@ func workspace[T vec.Float](m, n, k, threads int) int {
 
 func partsSize[T vec.Float](m, n, k int) int {
 	if parts := sumParts(m, n, k); parts > 1 {
-		return roundUp(parts*m*n, PanelWidth[T]())
+		return tiling.RoundUp(parts*m*n, PanelWidth[T]())
 	}
 	return 0
 }
@@ -139,7 +135,7 @@ func newPlan[T vec.Float](p *Product[T], work []T, threaded bool) plan[T] {
 		room := len(pl.scratch) / (pl.scratchA + pl.scratchB)
 		pl.workers = usefulWorkers(p.M, p.N, p.K, min(room, parallel.Threads()))
 	}
-	pl.sumStep = evenStep(p.K, sumParts(p.M, p.N, p.K), 16)
+	pl.sumStep = tiling.StepFor(p.K, sumParts(p.M, p.N, p.K), 16)
 	pl.chooseMethod()
 	pl.cut()
 	return pl
@@ -247,7 +243,7 @@ func (pl *plan[T]) run(ctx *callctx.Context, worker, task int) {
 	k, depth := part*pl.sumStep, pl.depth
 	end := min(k+pl.sumStep, pl.K)
 	if pl.method != streamed {
-		depth = evenStep(end-k, ceilDiv(end-k, depth), 16)
+		depth = tiling.StepFor(end-k, ceilDiv(end-k, depth), 16)
 	}
 	scratch := pl.scratch[worker*(pl.scratchA+pl.scratchB):]
 	scratchA, scratchB := scratch[:pl.scratchA], scratch[pl.scratchA:][:pl.scratchB]

@@ -1,14 +1,12 @@
 package nhwc
 
 import (
-	"fmt"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
-	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
-	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/winograd"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -69,9 +67,9 @@ func (c *Conv) Workspace() int {
 	if c.pixels() == 0 {
 		return 0
 	}
-	size := c.newSchedule(false).workspace()
+	size := c.newSchedule(false).Budget.Workspace()
 	if c.suitsWinograd() {
-		size = max(size, c.newSchedule(true).workspace())
+		size = max(size, c.newSchedule(true).Budget.Workspace())
 	}
 	return size
 }
@@ -105,31 +103,28 @@ type job struct {
 	ctx    *callctx.Context
 	gaveUp atomic.Bool
 	// By which Winograd knows outliers.
-	sample      outlier.Sample[float32]
+	sample      winograd.Sample[float32]
 	weightLimit float64
 }
 
 // run reports false if the operands do not suit Winograd's algorithm.
 func (s schedule) run(ctx *callctx.Context, o Operands, work []float32) bool {
-	shared, each := s.sharedWeights(), s.scratchSize()
-	if len(work) < shared+each {
-		panic(fmt.Sprintf("nhwc: the workspace has %d elements, want at least %d", len(work), shared+each))
-	}
-	if shared > 0 {
+	if s.Fit(work); s.Shared > 0 {
 		s.Pack(ctx, work[:s.PackedSize()], o.Weights, nil)
-		o.Weights, work = work[:s.PackedSize()], work[shared:]
+		o.Weights = work[:s.PackedSize()]
 	}
-	workers := min(len(work)/each, s.usefulWorkers())
-	s.balance(workers)
+	s.balance(s.Workers)
 	j := &job{schedule: s, Operands: o, ctx: ctx}
 	if s.winograd {
-		j.sample = outlier.Sample[float32]{Data: o.X, Channels: s.In, Plane: s.H.Size * s.W.Size, Planar: s.PlanarX}
-		j.weightLimit = outlier.WeightLimit(o.Weights[:s.weights()])
+		j.sample = winograd.Sample[float32]{Data: o.X, Channels: s.In, Plane: s.H.Size * s.W.Size, Planar: s.PlanarX}
+		j.weightLimit = winograd.WeightLimit(o.Weights[:s.weights()])
 	}
-	parallel.ForWorkers(ctx, workers, s.tasks(), func(worker, index int) {
+	s.ForEach(ctx, work, s.tasks(), func(own []float32, index int) {
 		t := task{job: j}
 		t.locate(index)
-		t.carve(work[worker*each:][:each])
+		for part, size := range t.sizes {
+			t.scratch[part], own = own[:size], own[size:]
+		}
 		if !j.winograd {
 			t.direct()
 		} else if !j.gaveUp.Load() && !t.transformed() {
@@ -147,7 +142,7 @@ type task struct {
 	group           int
 	filter, end     int // counting on through the groups
 	scratch         [parts][]float32
-	blanks          [maxTiles]outlier.Blanks
+	blanks          [maxTiles]winograd.Blanks
 }
 
 func (t *task) locate(index int) {
@@ -163,12 +158,6 @@ func (t *task) locate(index int) {
 	t.col, t.region.cols = next(t.width, t.step.cols*t.tile())
 	t.row, t.region.rows = next(t.height, t.step.rows*t.tile())
 	t.image, t.region.images = next(t.Batch, t.step.images)
-}
-
-func (t *task) carve(scratch []float32) {
-	for part, size := range t.sizes {
-		t.scratch[part], scratch = scratch[:size], scratch[size:]
-	}
 }
 
 // offsets returns a part of the scratch space as an empty list.

@@ -3,6 +3,7 @@ package nhwc
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 )
 
 // stages reports whether tasks copy their input to a band, or read it where it lies.
@@ -15,7 +16,7 @@ func (s *schedule) sizeDirect() {
 	if s.Depthwise() {
 		most = 64
 	}
-	s.filterStep = min(s.filters(), roundUp(evenStep(s.filters(), most), PanelWidth()))
+	s.filterStep = min(s.filters(), tiling.RoundUp(tiling.EvenStep(s.filters(), most), PanelWidth()))
 	pixels := maxPixels
 	if s.filterStep <= 128 {
 		pixels *= 2
@@ -30,7 +31,7 @@ func (s *schedule) sizeDirect() {
 		s.sizes[band] = s.bandOf(s.step).count() * s.pitch()
 	}
 	if s.PlanarY {
-		s.sizes[results] = s.step.count() * resultPitch(s.filterStep)
+		s.sizes[results] = s.step.count() * tiling.OddLines[float32](s.filterStep)
 	}
 }
 
@@ -46,7 +47,7 @@ func (t *task) direct() {
 	first := t.pixel(0, 0)*t.Out + t.filter
 	dst, residual := t.Y[first:], from(t.Residual, first)
 	if p.dstRow = t.Out; t.PlanarY {
-		dst, p.dstRow = t.scratch[results], resultPitch(t.filterStep)
+		dst, p.dstRow = t.scratch[results], tiling.OddLines[float32](t.filterStep)
 	}
 
 	for channel := 0; channel < t.channels(); channel += t.chunkStep {

@@ -3,6 +3,7 @@ package nhwc
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 )
 
 // Filters is the shape of a convolution's weights, which unpacked are
@@ -35,7 +36,7 @@ func (f *Filters) weights() int  { return f.Out * f.depth() }
 // second-level cache.
 func (f *Filters) chunkChannels() int {
 	most := min(max(576/f.taps()/line*line, line), 256)
-	return min(f.channels(), roundUp(evenStep(f.channels(), most), line))
+	return min(f.channels(), tiling.RoundUp(tiling.EvenStep(f.channels(), most), line))
 }
 
 // PackedSize returns how many elements the weights have when packed. A last panel

@@ -88,10 +88,6 @@ type lines struct {
 	step, next int // along a line, and from one to another
 }
 
-func spreadInput(dst, src lines, count, width int) {
-	spreadInputVector(isa.Start(dst.data), dst.step*word, dst.next*word, isa.Start(src.data), src.step*word, src.next*word, count, width*word)
-}
-
-func gatherOutput(dst, src lines, count, width int) {
-	gatherOutputVector(isa.Start(dst.data), dst.step*word, dst.next*word, isa.Start(src.data), src.step*word, src.next*word, count, width*word)
+func transform(by func(*byte, int, int, *byte, int, int, int, int) bool, dst, src lines, count, width int) {
+	by(isa.Start(dst.data), dst.step*word, dst.next*word, isa.Start(src.data), src.step*word, src.next*word, count, width*word)
 }

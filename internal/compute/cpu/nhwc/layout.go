@@ -3,6 +3,7 @@ package nhwc
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 )
 
 // stage fills the band with some channels of the region's input, and zeros for its padding.
@@ -77,7 +78,7 @@ func (m Images) pieces(ctx *callctx.Context, y, x []float32, body func(image, pi
 	if size == 0 {
 		return
 	}
-	step := evenStep(m.Pixels, max(taskElements/m.Channels, 4*line))
+	step := tiling.EvenStep(m.Pixels, max(taskElements/m.Channels, 4*line))
 	each := ceilDiv(m.Pixels, step)
 	parallel.Ranges(ctx, m.Batch*each, taskElements/(step*m.Channels), func(lo, hi int) {
 		for i := lo; i < hi; i++ {

@@ -39,12 +39,7 @@ func PanelWidth() int {
 	return 16
 }
 
-func ceilDiv(a, b int) int    { return (a + b - 1) / b }
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
-
-// evenStep returns the step that cuts n into the fewest nearly equal pieces, none
-// longer than most.
-func evenStep(n, most int) int { return ceilDiv(n, ceilDiv(n, max(most, 1))) }
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // from is s[i:], but keeps an absent operand absent.
 func from(s []float32, i int) []float32 {

@@ -3,7 +3,7 @@ package nhwc
 import (
 	"math"
 
-	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 )
 
 const (
@@ -25,11 +25,11 @@ func (e extent) count() int { return e.images * e.rows * e.cols }
 func (e extent) piece(most int) extent {
 	switch {
 	case e.rows*e.cols <= most:
-		return extent{evenStep(e.images, most/(e.rows*e.cols)), e.rows, e.cols}
+		return extent{tiling.EvenStep(e.images, most/(e.rows*e.cols)), e.rows, e.cols}
 	case e.cols <= most:
-		return extent{1, evenStep(e.rows, most/e.cols), e.cols}
+		return extent{1, tiling.EvenStep(e.rows, most/e.cols), e.cols}
 	}
-	return extent{1, 1, evenStep(e.cols, most)}
+	return extent{1, 1, tiling.EvenStep(e.cols, most)}
 }
 
 func (e extent) pieces(step extent) int {
@@ -65,6 +65,7 @@ type schedule struct {
 	chunkStep     int
 	packsChunks   bool // tasks pack weights as they come to them
 	sizes         [parts]int
+	tiling.Budget[float32]
 }
 
 // tile returns the side, in pixels, of what a row of the kernel's product stands for.
@@ -92,15 +93,12 @@ func (s *schedule) bandOf(e extent) extent {
 func (s *schedule) pitch() int {
 	switch {
 	case s.winograd:
-		return roundUp(s.chunkStep, line)
+		return tiling.RoundUp(s.chunkStep, line)
 	case s.Depthwise():
-		return roundUp(s.filterStep, line)
+		return tiling.RoundUp(s.filterStep, line)
 	}
 	return s.chunkStep
 }
-
-// resultPitch is an odd number of cache lines, which spreads pixels over the cache's sets.
-func resultPitch(filters int) int { return (ceilDiv(filters, line) | 1) * line }
 
 func (c *Conv) newSchedule(winograd bool) schedule {
 	s := schedule{Conv: *c, height: c.H.Out(), width: c.W.Out(), winograd: winograd, filterStep: c.filters(), chunkStep: c.chunkChannels()}
@@ -116,32 +114,15 @@ func (c *Conv) newSchedule(winograd bool) schedule {
 		s.sizes[packedChunk] = s.chunkStep*s.taps()*PanelWidth() + line
 	}
 	for part, size := range s.sizes {
-		s.sizes[part] = roundUp(size, line)
+		s.sizes[part] = tiling.RoundUp(size, line)
+		s.Each += s.sizes[part]
 	}
+	if s.Unpacked && !s.packsChunks {
+		s.Shared = tiling.RoundUp(s.PackedSize(), line)
+	}
+	// Moving an element counts as 16 multiply-adds, and fetching a weight as 8 pixels' worth.
+	s.Workers = tiling.Workers(float64(s.pixels()+8)*float64(s.weights()+16*(s.In+s.Out)), minTaskWork)
 	return s
-}
-
-func (s *schedule) scratchSize() (size int) {
-	for _, n := range s.sizes {
-		size += n
-	}
-	return size
-}
-
-func (s *schedule) sharedWeights() int {
-	if !s.Unpacked || s.packsChunks {
-		return 0
-	}
-	return roundUp(s.PackedSize(), line)
-}
-
-func (s schedule) workspace() int { return s.sharedWeights() + s.usefulWorkers()*s.scratchSize() }
-
-// usefulWorkers counts moving an element as 16 multiply-adds, and fetching a
-// weight as 8 pixels' worth.
-func (s *schedule) usefulWorkers() int {
-	work := float64(s.pixels()+8) * float64(s.weights()+16*(s.In+s.Out))
-	return int(max(1, min(float64(parallel.Threads()), work/minTaskWork)))
 }
 
 // balance makes tasks smaller where that ends the last one sooner. Each task reads

@@ -2,31 +2,26 @@ package nhwc
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
-	"github.com/gox-notebook/gox/internal/compute/cpu/outlier"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
+	"github.com/gox-notebook/gox/internal/compute/cpu/winograd"
 )
 
-// Winograd's F(4×4, 3×3) computes a tile of 4×4 results with 36 multiplications
-// for each channel and filter, where the definition takes 144. Input and weights
-// are transformed to 6×6 points, each point is a matrix product over the channels,
-// and the sums are transformed back.
-//
 // Weights are transformed as they are needed, a row of points at a time. Stored,
 // they would be four times the size, and slower to fetch than to make again.
 //
 // Rounding errors are shared within a tile. Take for each channel the largest
 // magnitude among the tile's 6×6 inputs, times the largest among the filter's taps.
 // The tests hold a result's error to 64 epsilons of the sum of those products.
-// Package outlier says which data are too uneven for that to be enough.
+// Package winograd says which data are too uneven for that to be enough.
 const (
-	tileSide = 4
+	tileSide = winograd.Tile
 	points   = 6 // along each axis
 )
 
 // suitsWinograd reports whether it applies, and saves enough to pay for its transforms.
 func (c *Conv) suitsWinograd() bool {
-	if c.Rows != 3 || c.Cols != 3 || max(c.H.Stride, c.W.Stride, c.H.Dilation, c.W.Dilation) > 1 ||
-		min(c.channels(), c.filters()) < line || c.pixels() == 0 {
+	if !winograd.Applies(&c.H, &c.W) || min(c.channels(), c.filters()) < line || c.pixels() == 0 {
 		return false
 	}
 	tiles := extent{c.Batch, ceilDiv(c.H.Out(), tileSide), ceilDiv(c.W.Out(), tileSide)}
@@ -36,10 +31,10 @@ func (c *Conv) suitsWinograd() bool {
 }
 
 // pointStride is an odd number of cache lines that holds so many elements.
-func pointStride(elements int) int { return resultPitch(elements + line) }
+func pointStride(elements int) int { return tiling.OddLines[float32](elements + line) }
 
 func (s *schedule) sizeWinograd() {
-	tiles, input, panel := s.step.count(), s.bandOf(s.step), min(PanelWidth(), roundUp(s.filters(), line))
+	tiles, input, panel := s.step.count(), s.bandOf(s.step), min(PanelWidth(), tiling.RoundUp(s.filters(), line))
 	s.sizes = [parts]int{
 		cornerList:   2 * tiles,
 		tapList:      2,
@@ -50,7 +45,7 @@ func (s *schedule) sizeWinograd() {
 		halfway:      max(points*input.cols*s.pitch(), tileSide*(points+1)*s.step.cols*panel),
 	}
 	if s.PlanarY {
-		s.sizes[results] = tiles * tileSide * tileSide * resultPitch(panel)
+		s.sizes[results] = tiles * tileSide * tileSide * tiling.OddLines[float32](panel)
 	}
 }
 
@@ -87,6 +82,22 @@ func (t *task) transformed() bool {
 	return true
 }
 
+// transformInputs takes every chunk to its points, and reports whether they are free of outliers.
+func (t *task) transformInputs() bool {
+	size, pitch := t.bandOf(t.tiles()), t.pitch()
+	watch := winograd.Watch[float32]{ResultRows: t.region.rows, ResultCols: t.region.cols, Room: t.scratch[outputPoints], Pixels: winograd.Pixels[float32]{
+		Data: t.scratch[band], Images: size.images, Rows: size.rows, Cols: size.cols, Image: size.rows * size.cols * pitch, Row: size.cols * pitch, Col: pitch,
+	}}
+	watch.Known.Min.Y, watch.Known.Max.Y = t.H.Overlap(t.row-t.H.Padding, size.rows)
+	watch.Known.Min.X, watch.Known.Max.X = t.W.Overlap(t.col-t.W.Padding, size.cols)
+	for channel := 0; channel < t.channels(); channel += t.chunkStep {
+		parallel.Check(t.ctx)
+		t.transformInput(channel)
+		watch.Look(min(t.chunkStep, t.channels()-channel))
+	}
+	return watch.Finish(&t.sample, t.blanks[:], func(chunk int) { t.stage(size, t.group*t.channels()+chunk*t.chunkStep, t.chunkStep) })
+}
+
 func (t *task) transformInput(channel int) {
 	tiles, pitch, channels := t.tiles(), t.pitch(), min(t.chunkStep, t.channels()-channel)
 	size := t.bandOf(tiles)
@@ -96,9 +107,9 @@ func (t *task) transformInput(channel int) {
 	for image := range tiles.images {
 		for row := range tiles.rows {
 			src := t.scratch[band][(image*size.rows+row*tileSide)*rowLength:]
-			spreadInput(lines{data: half, step: rowLength}, lines{data: src, step: rowLength}, 1, rowLength)
+			transform(spreadInputVector, lines{data: half, step: rowLength}, lines{data: src, step: rowLength}, 1, rowLength)
 			for i := range points {
-				spreadInput(lines{dst[i*points*stride:], stride, pitch}, lines{half[i*rowLength:], pitch, tileSide * pitch}, tiles.cols, channels)
+				transform(spreadInputVector, lines{dst[i*points*stride:], stride, pitch}, lines{half[i*rowLength:], pitch, tileSide * pitch}, tiles.cols, channels)
 			}
 			dst = dst[tiles.cols*pitch:]
 		}
@@ -117,11 +128,11 @@ func (t *task) multiplyPoints(p *product, c chunk) bool {
 	}
 	share, tap := len(upcoming)/(points*points), c.channels*c.width
 	input, inputStride := t.inputPointsOf(c.channel)
-	p.width, p.run, p.dstRow = c.width, c.channels, roundUp(c.width, line)
+	p.width, p.run, p.dstRow = c.width, c.channels, tiling.RoundUp(c.width, line)
 	weightStride, outputStride := pointStride(tap), pointStride(len(p.corners)*p.dstRow)
 	for i := range points {
 		spreadWeightsVector(isa.Start(t.scratch[weightPoints]), weightStride*word, isa.Start(weights), tap*word, tap*word, i)
-		if i == telling && !(outlier.Largest(t.scratch[weightPoints][telling*weightStride:][:tap]) <= centreFactor*t.weightLimit) {
+		if i == telling && !(winograd.Largest(t.scratch[weightPoints][telling*weightStride:][:tap]) <= centreFactor*t.weightLimit) {
 			return false
 		}
 		for j := range points {
@@ -137,24 +148,21 @@ func (t *task) multiplyPoints(p *product, c chunk) bool {
 }
 
 func (t *task) transformOutput(filter, width int) bool {
-	tiles, panel := t.tiles(), roundUp(width, line)
+	tiles, panel := t.tiles(), tiling.RoundUp(width, line)
 	stride, run := pointStride(tiles.count()*panel), tiles.cols*panel
 	src, half, pixels := t.scratch[outputPoints], t.scratch[halfway], t.scratch[halfway][tileSide*points*run:]
 	f := finishing{shift: from(t.Bias, filter), slopes: from(t.Slopes, filter), limits: t.Limits}
-	hasBlanks := t.blanks != [maxTiles]outlier.Blanks{}
 	for image := range tiles.images {
 		for top := 0; top < t.region.rows; top += tileSide {
-			gatherOutput(lines{half, points * run, run}, lines{src, points * stride, stride}, points, run)
+			transform(gatherOutputVector, lines{half, points * run, run}, lines{src, points * stride, stride}, points, run)
 			src = src[run:]
 			for row := top; row < min(top+tileSide, t.region.rows); row++ {
-				gatherOutput(lines{pixels, panel, tileSide * panel}, lines{half[(row-top)*points*run:], run, panel}, tiles.cols, width)
-				if hasBlanks {
-					t.clearBlanks(pixels, panel, image, row)
-				}
+				transform(gatherOutputVector, lines{pixels, panel, tileSide * panel}, lines{half[(row-top)*points*run:], run, panel}, tiles.cols, width)
+				winograd.ClearBlanks(pixels, panel, t.blanks[(image*tiles.rows+top/tileSide)*tiles.cols:][:tiles.cols], row-top)
 				first := t.pixel(image, row)*t.Out + filter
 				dst, pitch := t.Y[first:], t.Out
 				if f.addend = from(t.Residual, first); t.PlanarY {
-					pitch = resultPitch(panel)
+					pitch = tiling.OddLines[float32](panel)
 					dst = t.scratch[results][(image*t.region.rows+row)*t.region.cols*pitch:]
 				}
 				if !f.apply(dst, pitch, pixels, panel, t.region.cols, width) {
@@ -164,7 +172,7 @@ func (t *task) transformOutput(filter, width int) bool {
 		}
 	}
 	if t.PlanarY {
-		t.storePlanes(resultPitch(panel), filter, width)
+		t.storePlanes(tiling.OddLines[float32](panel), filter, width)
 	}
 	return true
 }

@@ -130,9 +130,9 @@ loop20:
 	VMOVUPS      (R8), Y3
 	VEXTRACTF128 $0x01, Y3, X4
 	VCVTPS2PD    X3, Y3
+	VCVTPS2PD    X4, Y4
 	VADDPD       Y3, Y1, Y1
-	VCVTPS2PD    X4, Y3
-	VADDPD       Y3, Y2, Y2
+	VADDPD       Y4, Y2, Y2
 	ADDQ         colStep+64(FP), R8
 	SUBQ         $+1, R9
 	CMPQ         R9, $+1
@@ -146,11 +146,11 @@ skip19:
 
 skip17:
 	VDIVPD      Y0, Y1, Y1
-	VCVTPD2PSY  Y1, X4
+	VCVTPD2PSY  Y1, X5
 	VDIVPD      Y0, Y2, Y1
 	VCVTPD2PSY  Y1, X1
-	VINSERTF128 $0x01, X1, Y4, Y4
-	VMOVUPS     Y4, (AX)(BX*1)
+	VINSERTF128 $0x01, X1, Y5, Y5
+	VMOVUPS     Y5, (AX)(BX*1)
 	ADDQ        $+32, BX
 	SUBQ        $+32, DX
 	CMPQ        DX, $+32
@@ -176,12 +176,12 @@ loop23:
 	JL   skip24
 
 loop25:
-	VMASKMOVPS   (DI), Y1, Y6
-	VEXTRACTF128 $0x01, Y6, X4
-	VCVTPS2PD    X6, Y6
-	VADDPD       Y6, Y2, Y2
-	VCVTPS2PD    X4, Y6
-	VADDPD       Y6, Y3, Y3
+	VMASKMOVPS   (DI), Y1, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VCVTPS2PD    X4, Y4
+	VCVTPS2PD    X5, Y7
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y7, Y3, Y3
 	ADDQ         colStep+64(FP), DI
 	SUBQ         $+1, R8
 	CMPQ         R8, $+1
@@ -195,11 +195,11 @@ skip24:
 
 skip22:
 	VDIVPD      Y0, Y2, Y2
-	VCVTPD2PSY  Y2, X5
+	VCVTPD2PSY  Y2, X6
 	VDIVPD      Y0, Y3, Y2
 	VCVTPD2PSY  Y2, X2
-	VINSERTF128 $0x01, X2, Y5, Y5
-	VMASKMOVPS  Y5, Y1, (AX)(BX*1)
+	VINSERTF128 $0x01, X2, Y6, Y6
+	VMASKMOVPS  Y6, Y1, (AX)(BX*1)
 
 skip21:
 	ADDQ width+16(FP), AX

@@ -11,29 +11,18 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
-// Max sets y to the maximum of each window of x, and indexes, unless it is nil,
-// to that element's index in its plane. Of equal elements the first wins; a NaN
-// beats all, and the last NaN wins. A window wholly in the padding gives -Inf and -1.
-func Max[T vec.Float](ctx *callctx.Context, s window.Pool, y []T, indexes []int64, x []T) {
+// Max sets y to the maximum of each window of x. Of equal elements the first wins; a NaN
+// beats all, and the last NaN wins. A window wholly in the padding gives -Inf.
+func Max[T vec.Float](ctx *callctx.Context, s window.Pool, y, x []T) {
 	s.MustFit(len(x), len(y))
 	forward(ctx, &s, func(lo, hi int) {
 		m := maxima[T]{Pool: &s, ctx: ctx, x: x}
 		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
 			if m.findAll(b) {
 				copy(y[b.out:], m.best[:b.size()])
-				for i := 0; indexes != nil && i < b.size(); i++ {
-					indexes[b.out+i] = int64(m.where[i])
-				}
-				continue
+			} else if !m.findByColumns(b, y) {
+				m.findEach(b, func(out int, best T, _ int) { y[out] = best })
 			}
-			if indexes == nil && m.findByColumns(b, y) {
-				continue
-			}
-			m.findEach(b, func(out int, best T, where int) {
-				if y[out] = best; indexes != nil {
-					indexes[out] = int64(where)
-				}
-			})
 		}
 	})
 }

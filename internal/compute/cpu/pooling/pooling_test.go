@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -75,15 +74,9 @@ func checkShape[T vec.Float](t isatest.Cleaner, r *rand.Rand, s window.Pool) {
 		}
 	}
 	what := fmt.Sprintf("%+v: ", s)
-	y, indexes, dx := isatest.NaNs[T](len(dy)), make([]int64, len(dy)), isatest.NaNs[T](len(x))
-	Max(nil, s, y, indexes, x)
+	y, dx := isatest.NaNs[T](len(dy)), isatest.NaNs[T](len(x))
+	Max(nil, s, y, x)
 	isatest.Identical(t, what+"Max", y, maxima)
-	if !slices.Equal(indexes, where) {
-		t.Fatalf("%sgot indexes %v, want %v", what, indexes, where)
-	}
-	y = isatest.NaNs[T](len(dy))
-	Max(nil, s, y, nil, x)
-	isatest.Identical(t, what+"Max without indexes", y, maxima)
 	MaxGrad(nil, s, dx, dy, x)
 	isatest.Near(t, what+"MaxGrad", dx, maxGrad, 16)
 	Average(nil, s, y, x)
@@ -161,7 +154,7 @@ func TestMisuseAndInterruptsPanic(t *testing.T) {
 	interrupt.Raise()
 	for want, call := range map[string]func(){
 		"invalid shape":              func() { Average(nil, window.Pool{}, y, x) },
-		"[3 1] elements, want [4 1]": func() { Max(nil, s, y, nil, x[1:]) },
+		"[3 1] elements, want [4 1]": func() { Max(nil, s, y, x[1:]) },
 		"interrupted":                func() { AverageGrad(callctx.New(callctx.Site{}, interrupt), s, x, y) },
 	} {
 		if got := fmt.Sprint(isatest.PanicOf(call)); !strings.Contains(got, want) {
@@ -178,7 +171,7 @@ func BenchmarkPooling(b *testing.B) {
 		run := func(name string, call func()) {
 			b.Run(fmt.Sprint(name, a.Size), func(b *testing.B) { isatest.Best(b, len(x), call) })
 		}
-		run("Max", func() { Max(nil, s, y, nil, x) })
+		run("Max", func() { Max(nil, s, y, x) })
 		run("MaxGrad", func() { MaxGrad(nil, s, dx, y, x) })
 		run("Average", func() { Average(nil, s, y, x) })
 		run("AverageGrad", func() { AverageGrad(nil, s, dx, y) })

@@ -117,20 +117,10 @@ func reLUAVX2(dst, x *byte, length int, wide bool)
 //go:noescape
 func reLUGradAVX2(dst, grad, x *byte, length int, wide bool)
 
-// axpyAVX2 is the vector loop of that name.
-//
-//go:noescape
-func axpyAVX2(dst, x, alpha *byte, length int, wide bool)
-
 // addProductAVX2 is the vector loop of that name.
 //
 //go:noescape
 func addProductAVX2(dst, a, b *byte, length int, wide bool)
-
-// affineAVX2 is the vector loop of that name.
-//
-//go:noescape
-func affineAVX2(dst, x, scale, shift *byte, length int, wide bool)
 
 // normalizeAVX2 is the vector loop of that name.
 //

@@ -73,16 +73,8 @@ func reLUAVX2(dst, x *byte, length int, wide bool) { panic("no AVX2 on this arch
 // reLUGradAVX2 is the vector loop of that name.
 func reLUGradAVX2(dst, grad, x *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
 
-// axpyAVX2 is the vector loop of that name.
-func axpyAVX2(dst, x, alpha *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
-
 // addProductAVX2 is the vector loop of that name.
 func addProductAVX2(dst, a, b *byte, length int, wide bool) { panic("no AVX2 on this architecture") }
-
-// affineAVX2 is the vector loop of that name.
-func affineAVX2(dst, x, scale, shift *byte, length int, wide bool) {
-	panic("no AVX2 on this architecture")
-}
 
 // normalizeAVX2 is the vector loop of that name.
 func normalizeAVX2(dst, x, mean, scale, shift *byte, length int, wide bool) {

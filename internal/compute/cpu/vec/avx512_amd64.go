@@ -117,20 +117,10 @@ func reLUAVX512(dst, x *byte, length int, wide bool)
 //go:noescape
 func reLUGradAVX512(dst, grad, x *byte, length int, wide bool)
 
-// axpyAVX512 is the vector loop of that name.
-//
-//go:noescape
-func axpyAVX512(dst, x, alpha *byte, length int, wide bool)
-
 // addProductAVX512 is the vector loop of that name.
 //
 //go:noescape
 func addProductAVX512(dst, a, b *byte, length int, wide bool)
-
-// affineAVX512 is the vector loop of that name.
-//
-//go:noescape
-func affineAVX512(dst, x, scale, shift *byte, length int, wide bool)
 
 // normalizeAVX512 is the vector loop of that name.
 //

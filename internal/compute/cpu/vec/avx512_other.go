@@ -75,16 +75,8 @@ func reLUGradAVX512(dst, grad, x *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 
-// axpyAVX512 is the vector loop of that name.
-func axpyAVX512(dst, x, alpha *byte, length int, wide bool) { panic("no AVX512 on this architecture") }
-
 // addProductAVX512 is the vector loop of that name.
 func addProductAVX512(dst, a, b *byte, length int, wide bool) {
-	panic("no AVX512 on this architecture")
-}
-
-// affineAVX512 is the vector loop of that name.
-func affineAVX512(dst, x, scale, shift *byte, length int, wide bool) {
 	panic("no AVX512 on this architecture")
 }
 

@@ -326,20 +326,6 @@ func reLUGradVector(dst, grad, x *byte, length int, wide bool) bool {
 	return true
 }
 
-func axpyVector(dst, x, alpha *byte, length int, wide bool) bool {
-	switch {
-	case isa.AVX512:
-		axpyAVX512(dst, x, alpha, length, wide)
-	case isa.AVX2:
-		axpyAVX2(dst, x, alpha, length, wide)
-	case isa.NEON:
-		axpyNEON(dst, x, alpha, length, wide)
-	default:
-		return false
-	}
-	return true
-}
-
 func addProductVector(dst, a, b *byte, length int, wide bool) bool {
 	switch {
 	case isa.AVX512:
@@ -348,20 +334,6 @@ func addProductVector(dst, a, b *byte, length int, wide bool) bool {
 		addProductAVX2(dst, a, b, length, wide)
 	case isa.NEON:
 		addProductNEON(dst, a, b, length, wide)
-	default:
-		return false
-	}
-	return true
-}
-
-func affineVector(dst, x, scale, shift *byte, length int, wide bool) bool {
-	switch {
-	case isa.AVX512:
-		affineAVX512(dst, x, scale, shift, length, wide)
-	case isa.AVX2:
-		affineAVX2(dst, x, scale, shift, length, wide)
-	case isa.NEON:
-		affineNEON(dst, x, scale, shift, length, wide)
 	default:
 		return false
 	}

@@ -299,18 +299,6 @@ func ReLUGrad[T Float](dst, grad, x []T) {
 	}
 }
 
-// Axpy sets each element of dst to dst[i] + alpha*x.
-func Axpy[T Float](dst []T, alpha T, x []T) {
-	x = x[:len(dst)]
-	if axpyVector(isa.Start(dst), isa.Start(x), isa.Addr(&alpha), bytesIn(dst), isa.Wide[T]()) {
-		return
-	}
-	for i := range dst {
-		x := x[i]
-		dst[i] = dst[i] + alpha*x
-	}
-}
-
 // AddProduct sets each element of dst to dst[i] + a*b.
 func AddProduct[T Float](dst, a, b []T) {
 	a = a[:len(dst)]
@@ -322,18 +310,6 @@ func AddProduct[T Float](dst, a, b []T) {
 		a := a[i]
 		b := b[i]
 		dst[i] = dst[i] + a*b
-	}
-}
-
-// Affine sets each element of dst to x*scale + shift.
-func Affine[T Float](dst, x []T, scale, shift T) {
-	x = x[:len(dst)]
-	if affineVector(isa.Start(dst), isa.Start(x), isa.Addr(&scale), isa.Addr(&shift), bytesIn(dst), isa.Wide[T]()) {
-		return
-	}
-	for i := range dst {
-		x := x[i]
-		dst[i] = x*scale + shift
 	}
 }
 

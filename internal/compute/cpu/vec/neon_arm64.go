@@ -117,20 +117,10 @@ func reLUNEON(dst, x *byte, length int, wide bool)
 //go:noescape
 func reLUGradNEON(dst, grad, x *byte, length int, wide bool)
 
-// axpyNEON is the vector loop of that name.
-//
-//go:noescape
-func axpyNEON(dst, x, alpha *byte, length int, wide bool)
-
 // addProductNEON is the vector loop of that name.
 //
 //go:noescape
 func addProductNEON(dst, a, b *byte, length int, wide bool)
-
-// affineNEON is the vector loop of that name.
-//
-//go:noescape
-func affineNEON(dst, x, scale, shift *byte, length int, wide bool)
 
 // normalizeNEON is the vector loop of that name.
 //

@@ -73,16 +73,8 @@ func reLUNEON(dst, x *byte, length int, wide bool) { panic("no NEON on this arch
 // reLUGradNEON is the vector loop of that name.
 func reLUGradNEON(dst, grad, x *byte, length int, wide bool) { panic("no NEON on this architecture") }
 
-// axpyNEON is the vector loop of that name.
-func axpyNEON(dst, x, alpha *byte, length int, wide bool) { panic("no NEON on this architecture") }
-
 // addProductNEON is the vector loop of that name.
 func addProductNEON(dst, a, b *byte, length int, wide bool) { panic("no NEON on this architecture") }
-
-// affineNEON is the vector loop of that name.
-func affineNEON(dst, x, scale, shift *byte, length int, wide bool) {
-	panic("no NEON on this architecture")
-}
 
 // normalizeNEON is the vector loop of that name.
 func normalizeNEON(dst, x, mean, scale, shift *byte, length int, wide bool) {

@@ -89,9 +89,7 @@ func loopCases[T Float]() []loopCase[T] {
 	unary("Abs", Abs, func(x T) T { return T(math.Abs(float64(x))) })
 	unary("Sqrt", Sqrt, func(x T) T { return T(math.Sqrt(float64(x))) })
 	unary("ReLU", ReLU, func(x T) T { return unless(x < 0, x) })
-	near("Axpy", func(dst, a, _ []T, s T) { Axpy(dst, s, a) }, func(dst, a, _, s float64) float64 { return dst + s*a })
 	near("AddProduct", func(dst, a, b []T, _ T) { AddProduct(dst, a, b) }, func(dst, a, b, _ float64) float64 { return dst + a*b })
-	near("Affine", func(dst, a, _ []T, s T) { Affine(dst, a, s, 0.5) }, func(_, a, _, s float64) float64 { return a*s + 0.5 })
 	near("Normalize", func(dst, a, _ []T, s T) { Normalize(dst, a, 0.25, s, 0.5) },
 		func(_, a, _, s float64) float64 { return (a-0.25)*s + 0.5 })
 	near("NormalizeGrad", func(dst, a, b []T, s T) { NormalizeGrad(dst, a, b, 0.75, 0.25, s, 0.5) },

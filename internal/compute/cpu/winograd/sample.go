@@ -1,4 +1,4 @@
-package outlier
+package winograd
 
 import (
 	"math"

@@ -2,7 +2,7 @@
 
 //go:build !amd64
 
-package outlier
+package winograd
 
 // raiseAVX512 raises each word in width bytes of dst to that of src, which may be later in the same memory.
 func raiseAVX512(dst, src *byte, width int, keep uint64) { panic("no AVX512 on this architecture") }

@@ -1,4 +1,4 @@
-package outlier
+package winograd
 
 import (
 	"image"
@@ -19,7 +19,7 @@ func ceilingSeesEveryResult[T isa.Float](t *rapid.T) {
 	rows, cols, channels := 1+r.IntN(8), 1+r.IntN(60), 1+r.IntN(70)
 	known := image.Rectangle{image.Pt(r.IntN(4), r.IntN(4)), image.Pt(cols+2-r.IntN(4), rows+2-r.IntN(4))}
 	read := image.Rect(0, 0, 3, 3).Add(image.Pt(r.IntN(cols), r.IntN(rows)))
-	ceiling := func(small T) float64 {
+	ceilingWith := func(small T) float64 {
 		x := make([]T, (rows+2)*(cols+2)*channels)
 		for pixel := range (rows + 2) * (cols + 2) {
 			if at, v := image.Pt(pixel%(cols+2), pixel/(cols+2)), &x[pixel*channels+r.IntN(channels)]; at.In(known) && at.In(read) {
@@ -28,12 +28,12 @@ func ceilingSeesEveryResult[T isa.Float](t *rapid.T) {
 				*v = -4096
 			}
 		}
-		return Ceiling(isatest.Fence(t, x), channels, channels, (cols+2)*channels, known, rows, cols)
+		return ceiling(isatest.Fence(t, x), channels, channels, (cols+2)*channels, known, rows, cols)
 	}
-	if got := ceiling(1); got > 1<<gapDoublings || got > 0 && !read.Overlaps(known) {
+	if got := ceilingWith(1); got > 1<<gapDoublings || got > 0 && !read.Overlaps(known) {
 		t.Errorf("got %v for a result that reads %v of %v", got, read, known)
 	}
-	if got := ceiling(4096); got <= 4096 && image.Rect(1, 1, cols+1, rows+1).In(known) {
+	if got := ceilingWith(4096); got <= 4096 && image.Rect(1, 1, cols+1, rows+1).In(known) {
 		t.Errorf("got %v for equal values", got)
 	}
 }

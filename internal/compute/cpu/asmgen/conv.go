@@ -64,8 +64,7 @@ func generatePatches() {
 			"With a pitch of 1 or 2 it loads the lanes whose offset is run, that many words apart, and with\n"+
 			"merge keeps the other lanes of dst. With a pitch of 0 it gathers all lanes from their offsets.")
 	for pitch := 2; pitch > 0; pitch-- {
-		asm.CMPQ(paramSlot("pitch"), imm(pitch))
-		unless(asm.JNE, func() {
+		whenEqual("pitch", pitch, func() {
 			when("merge", func() { emitPatches(pitch, true) })
 			emitPatches(pitch, false)
 		})

@@ -1,23 +1,14 @@
-// Package outlier finds the operands that Winograd's F(4×4, 3×3) must not be given.
-//
-// Its transforms mix all of a tile's 6×6 inputs, and all of a kernel's taps, so the
-// rounding of a large one reaches results that never read it. The rules here depend
-// only on ratios, and not on how the work is cut into tasks.
-//
-// It needs AVX2, as its callers do.
-package outlier
+package winograd
 
 import (
 	"image"
 	"math"
+	"math/bits"
 	"slices"
-	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
-
-//go:generate go run ../asmgen
-//go:generate go run ../asmgen -avx512
 
 // How many times larger than the rest a value may be, as powers of two.
 const (
@@ -25,8 +16,6 @@ const (
 	weightDoublings  = 10 // than a large weight
 	productDoublings = 14 // than a small sum of such products
 )
-
-const tileSide = 4
 
 // A size is the leading 32 bits of a magnitude, which order as magnitudes do.
 type size = uint32
@@ -59,12 +48,6 @@ func raiseByPixel[T isa.Float](dst []size, src []T, channels, stride int) {
 	raiseByPixelVector(isa.Start(dst), isa.Start(src), channels*isa.Size[T](), len(dst), stride*isa.Size[T](), keep)
 }
 
-// Raise raises each element of dst, which starts as zeros, to about the magnitude of src's.
-func Raise[T isa.Float](dst, src []T) {
-	keep, _ := sizeBits[T]()
-	raiseVector(isa.Start(dst), isa.Start(src[:len(dst)]), len(dst)*isa.Size[T](), keep)
-}
-
 // Largest returns the greatest magnitude in x, to six digits, or NaN.
 func Largest[T isa.Float](x []T) float64 {
 	var top [1]size
@@ -72,10 +55,10 @@ func Largest[T isa.Float](x []T) float64 {
 	return valueOf[T](top[0])
 }
 
-// Ceiling returns a magnitude under which the windows of one image have no outliers or
-// blanks. It spares most data the finding of Sizes, by reading just one pixel of each 3×3.
+// ceiling returns a magnitude under which the windows of one image have no outliers or
+// blanks. It spares most data the finding of sizes, by reading just one pixel of each 3×3.
 // Pixels and rows are the given strides apart, and those outside of known are padding.
-func Ceiling[T isa.Float](src []T, channels, pixelStride, rowStride int, known image.Rectangle, rows, cols int) float64 {
+func ceiling[T isa.Float](src []T, channels, pixelStride, rowStride int, known image.Rectangle, rows, cols int) float64 {
 	if known.Empty() || max(known.Min.X, known.Min.Y) > 2 || known.Max.X < cols || known.Max.Y < rows {
 		return 0 // some result reads only padding
 	}
@@ -97,48 +80,38 @@ func Ceiling[T isa.Float](src []T, channels, pixelStride, rowStride int, known i
 	return valueOf[T](least) * (1 << (gapDoublings - 1)) // sizes are rounded
 }
 
-// Sizes holds, for each pixel of the windows of some tiles, its largest magnitude in any
-// channel. One channel alone says little, since a ReLU leaves it zeros and slivers.
-type Sizes[T isa.Float] struct {
-	pixels     []size
-	rows, cols int // of each image
-}
-
-// NewSizes returns zeros. It uses an element of room for each pixel.
-func NewSizes[T isa.Float](room []T, images, rows, cols int) Sizes[T] {
-	n := images * rows * cols
-	pixels := unsafe.Slice((*size)(unsafe.Pointer(isa.Start(room[:n]))), n)
-	clear(pixels)
-	return Sizes[T]{pixels, rows, cols}
-}
-
-// Add takes in some channels of every pixel. Pixels are stride apart.
-func (s Sizes[T]) Add(src []T, channels, stride int) { raiseByPixel(s.pixels, src, channels, stride) }
-
 // Blanks marks the results of a tile that read only zeros.
 type Blanks uint16
 
-// Has reports whether a result is marked. Its row and column may count on through tiles.
-func (b Blanks) Has(row, col int) bool { return b>>(row%tileSide*tileSide+col%tileSide)&1 != 0 }
+// ClearBlanks rids one row of pixels, through a row of tiles, of the rounding errors
+// where they read only zeros.
+func ClearBlanks[T isa.Float](pixels []T, width int, tiles []Blanks, row int) {
+	for tile, blanks := range tiles {
+		for marked := blanks >> (row * Tile) % (1 << Tile); marked != 0; marked &= marked - 1 {
+			pixel := pixels[(tile*Tile+bits.TrailingZeros16(uint16(marked)))*width:][:width]
+			vec.Sub(pixel, pixel, pixel) // which keeps a NaN
+		}
+	}
+}
 
-// Examine uses up the sizes, and reports whether the tiles are free of outliers. Only
-// the first rows×cols results of each image are wanted.
+// examine uses up the sizes, and reports whether the tiles are free of outliers.
 //
 // Beside a result that reads only zeros, any value is an outlier. Those are too common
 // to give up on, so it marks them in each tile's blanks, for the caller to clear.
-func (s Sizes[T]) Examine(rows, cols int, all *Sample[T], blanks []Blanks) bool {
-	for _, step := range [...]int{1, 1, s.cols, s.cols} { // which leaves the largest of each 3×3
-		raiseVector(isa.Start(s.pixels), isa.Start(s.pixels[step:]), 4*(len(s.pixels)-step), math.MaxUint64)
+func (w *Watch[T]) examine(sizes []size, all *Sample[T], blanks []Blanks) bool {
+	rows, cols, width := w.ResultRows, w.ResultCols, w.Row/w.Col
+	for _, step := range [...]int{1, 1, width, width} { // which leaves the largest of each 3×3
+		raiseVector(isa.Start(sizes), isa.Start(sizes[step:]), 4*(len(sizes)-step), math.MaxUint64)
 	}
 	_, doubling := sizeBits[T]()
-	for rest := s.pixels; len(rest) > 0; rest = rest[s.rows*s.cols:] {
-		for top := 0; top < rows; top += tileSide {
-			for left := 0; left < cols; left += tileSide {
-				tile := rest[top*s.cols+left:]
-				a, b, c, d := (*[4]size)(tile), (*[4]size)(tile[s.cols:]), (*[4]size)(tile[2*s.cols:]), (*[4]size)(tile[3*s.cols:])
+	for rest := sizes; len(rest) > 0; rest = rest[w.Image/w.Col:] {
+		for top := 0; top < rows; top += Tile {
+			for left := 0; left < cols; left += Tile {
+				tile := rest[top*width+left:]
+				a, b, c, d := (*[4]size)(tile), (*[4]size)(tile[width:]), (*[4]size)(tile[2*width:]), (*[4]size)(tile[3*width:])
 				most, least := max(a[0], a[3], d[0], d[3]), min(leastOf(a), leastOf(b), leastOf(c), leastOf(d))
 				if blanks[0] = 0; most > 0 && (least == 0 || most-least > gapDoublings*doubling) {
-					least, blanks[0] = s.leastWanted(tile, min(tileSide, rows-top), min(tileSide, cols-left))
+					least, blanks[0] = leastWanted(tile, width, min(Tile, rows-top), min(Tile, cols-left))
 					if all.apart(least, most) {
 						return false
 					}
@@ -153,12 +126,12 @@ func (s Sizes[T]) Examine(rows, cols int, all *Sample[T], blanks []Blanks) bool 
 func leastOf(row *[4]size) size { return min(min(row[0], row[1]), min(row[2], row[3])) }
 
 // leastWanted passes over zeros, and marks them.
-func (s Sizes[T]) leastWanted(tile []size, rows, cols int) (least size, blanks Blanks) {
+func leastWanted(tile []size, width, rows, cols int) (least size, blanks Blanks) {
 	least = math.MaxUint32
 	for row := range rows {
-		for col, read := range tile[row*s.cols:][:cols] {
+		for col, read := range tile[row*width:][:cols] {
 			if read == 0 {
-				blanks |= 1 << (row*tileSide + col)
+				blanks |= 1 << (row*Tile + col)
 			} else {
 				least = min(least, read)
 			}
