@@ -107,15 +107,21 @@ func repeat(count string, body func()) {
 // advance adds the parameter step to the parameter pointer.
 func advance(pointer, step string) { asm.ADDQ(param(step), paramSlot(pointer)) }
 
-// eachCount emits body once for each value of a parameter, from most down to 1.
-func eachCount(name string, most int, body func(n int)) {
-	for n := most; n > 1; n-- {
+// eachCase emits body once for each value of a parameter. The last stands for all
+// others, and is the only one that does not return.
+func eachCase(name string, values []int, body func(n int)) {
+	for _, n := range values[:len(values)-1] {
 		whenEqual(name, n, func() {
 			body(n)
 			ret()
 		})
 	}
-	body(1)
+	body(values[len(values)-1])
+}
+
+// eachCount is eachCase for the values from most, at most 6, down to 1.
+func eachCount(name string, most int, body func(n int)) {
+	eachCase(name, []int{6, 5, 4, 3, 2, 1}[6-most:], body)
 }
 
 // acrossChannels emits body for each whole vector in the first width bytes, and

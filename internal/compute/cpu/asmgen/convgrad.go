@@ -2,7 +2,6 @@ package main
 
 import (
 	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -90,38 +89,6 @@ func emitTabledTile(p precision, table, ahead reg.Register, rows, vectors int, l
 	})
 	eachRowOfC(func(i, v int, m mem) { asm.VMOVUPS(sums[i][v], m) })
 	asm.ADDQ(imm(rows*offsetsBytes), table)
-}
-
-// transposeSquare returns the transpose of as many vectors as they have lanes.
-func (p precision) transposeSquare(v []op) []op {
-	round := func(apart int, low, high func(...op)) {
-		for i := range v {
-			if i&apart == 0 {
-				v[i], v[i+apart] = emit(low, v[i], v[i+apart]), emit(high, v[i], v[i+apart])
-			}
-		}
-	}
-	quarters := func(order uint8) func(...op) {
-		return func(ops ...op) { asm.VSHUFF64X2(append([]op{operand.U8(order)}, ops...)...) }
-	}
-	halves := func(order uint8) func(...op) {
-		return func(ops ...op) { asm.VPERM2F128(operand.U8(order), ops[0], ops[1], ops[2]) }
-	}
-	group := 16 / int(p)
-	if p == single {
-		round(1, asm.VUNPCKLPS, asm.VUNPCKHPS)
-	}
-	round(group/2, asm.VUNPCKLPD, asm.VUNPCKHPD)
-	if *avx512 {
-		round(group, quarters(0x88), quarters(0xdd))
-		round(2*group, quarters(0x88), quarters(0xdd))
-	} else {
-		round(group, halves(0x20), halves(0x31))
-	}
-	for i := 0; p == single && i < len(v); i += 4 {
-		v[i+1], v[i+2] = v[i+2], v[i+1]
-	}
-	return v
 }
 
 // A turn emits the loops of a transposition between rows in memory and the lanes of vectors.

@@ -54,15 +54,9 @@ func generateTranspose() {
 				asm.VBROADCASTF128(rows.row(top, i), v[i])
 				asm.VINSERTF128(operand.U8(1), rows.row(bottom, i), v[i], v[i])
 			}
-			if p == single {
-				low01, low23 := emit(asm.VUNPCKLPS, v[0], v[1]), emit(asm.VUNPCKLPS, v[2], v[3])
-				v = []op{low01, low23, emit(asm.VUNPCKHPS, v[0], v[1]), emit(asm.VUNPCKHPS, v[2], v[3])}
-			}
-			for i := 0; i < half; i += 2 {
-				for _, unpack := range []func(...op){asm.VUNPCKLPD, asm.VUNPCKHPD} {
-					asm.VMOVUPS(emit(unpack, v[i], v[i+1]), at(dst, 0))
-					asm.ADDQ(dstRow, dst)
-				}
+			for _, column := range p.transposeQuarters(v) {
+				asm.VMOVUPS(column, at(dst, 0))
+				asm.ADDQ(dstRow, dst)
 			}
 			asm.ADDQ(imm(16), top)
 			asm.ADDQ(imm(16), bottom)
@@ -104,4 +98,40 @@ func generateLineTranspose() {
 			asm.ADDQ(imm(lineBytes), src)
 		})
 	})
+}
+
+// exchange makes a pair of vectors from every two that are so far apart.
+func exchange(v []op, apart int, low, high func(...op)) {
+	for i := range v {
+		if i&apart == 0 {
+			v[i], v[i+apart] = emit(low, v[i], v[i+apart]), emit(high, v[i], v[i+apart])
+		}
+	}
+}
+
+// transposeQuarters transposes each square that is 16 bytes wide.
+func (p precision) transposeQuarters(v []op) []op {
+	if p == single {
+		exchange(v, 1, asm.VUNPCKLPS, asm.VUNPCKHPS)
+	}
+	exchange(v, 8/int(p), asm.VUNPCKLPD, asm.VUNPCKHPD)
+	for i := 0; p == single && i < len(v); i += 4 {
+		v[i+1], v[i+2] = v[i+2], v[i+1]
+	}
+	return v
+}
+
+// transposeSquare returns the transpose of as many vectors as they have lanes.
+func (p precision) transposeSquare(v []op) []op {
+	shuffle := func(order uint8) func(...op) {
+		return func(ops ...op) { shuffleQuarters(order, ops[0], ops[1], ops[2]) }
+	}
+	group := 16 / int(p)
+	if v = p.transposeQuarters(v); *avx512 {
+		exchange(v, group, shuffle(0x88), shuffle(0xdd))
+		exchange(v, 2*group, shuffle(0x88), shuffle(0xdd))
+	} else {
+		exchange(v, group, shuffle(0x20), shuffle(0x31))
+	}
+	return v
 }

@@ -75,10 +75,7 @@ func generateInterleave() {
 	for len(quarters) < lanes/4 {
 		quarters = append(quarters, address(indexed(quarters[len(quarters)-1], stride, 4)))
 	}
-	source := func(i int) mem {
-		base := quarters[i/4]
-		return [4]mem{at(base, 0), indexed(base, stride, 1), indexed(base, stride, 2), indexed(base, stride3, 1)}[i%4]
-	}
+	source := func(i int) mem { return rowAddresser{stride: stride, stride3: stride3}.row(quarters[i/4], i%4) }
 	nextRun := func() {
 		step := param("step")
 		asm.DECQ(left)
@@ -105,12 +102,9 @@ func generateInterleave() {
 				insert(operand.U8(q), source(4*q+i), r[i], r[i])
 			}
 		}
-		for _, unpack := range []func(...op){asm.VUNPCKLPS, asm.VUNPCKHPS} {
-			upper, lower := emit(unpack, r[0], r[1]), emit(unpack, r[2], r[3])
-			for _, join := range []func(...op){asm.VUNPCKLPD, asm.VUNPCKHPD} {
-				asm.VMOVUPS(emit(join, upper, lower), at(to, 0))
-				nextRun()
-			}
+		for _, column := range single.transposeQuarters(r[:]) {
+			asm.VMOVUPS(column, at(to, 0))
+			nextRun()
 		}
 		skipColumns(4)
 	})

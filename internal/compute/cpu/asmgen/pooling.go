@@ -15,10 +15,8 @@ func generatePooling() {
 			"outRows. Their rows lie in the plane, the first from index first on, and their columns start at col.\n"+
 			"It reads whole vectors, whatever the width, and writes up to 7 results too many. It is unsure of a\n"+
 			"window that has a NaN or nothing above -Inf. Units are elements.")
-	for stride := 2; stride > 0; stride-- {
-		whenEqual("stride", stride, func() { emitMaxima(stride) })
-	}
-	emitMaxima(0)
+	eachCase("stride", []int{2, 1, 0}, emitMaxima)
+	ret()
 }
 
 // emitMaxima is for one stride, or with 0 for any.
@@ -82,7 +80,6 @@ func emitMaxima(stride int) {
 	})
 	asm.VTESTPS(unsure, unsure)
 	asm.SETNE(slot(asm.Return("unsure")))
-	ret()
 }
 
 func generatePoolWindows() {

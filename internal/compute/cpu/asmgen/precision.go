@@ -62,9 +62,7 @@ func load(m op) op {
 	if *neon {
 		return arm.emit(single, neonORR, m, m)
 	}
-	v := vector()
-	asm.VMOVUPS(m, v)
-	return v
+	return through(asm.VMOVUPS, m, vector())
 }
 
 // assign copies v to a register that exists.
@@ -87,6 +85,11 @@ func zero() op {
 
 // lowHalf is the low 16 bytes of v.
 func lowHalf(v op) reg.Register { return v.(reg.VecVirtual).AsX() }
+
+func through(instruction func(...op), from op, to reg.VecVirtual) op {
+	instruction(from, to)
+	return to
+}
 
 func emit(instruction func(...op), a, b op) op {
 	v := vector()
@@ -203,15 +206,11 @@ func (p precision) sqrt(x op) op {
 	if *neon {
 		return arm.emit(p, neonFSQRT, x)
 	}
-	v := vector()
-	pick(p, asm.VSQRTPS, asm.VSQRTPD)(x, v)
-	return v
+	return through(pick(p, asm.VSQRTPS, asm.VSQRTPD), x, vector())
 }
 
 func (p precision) broadcast(m mem) op {
-	v := vector()
-	pick(p, asm.VBROADCASTSS, asm.VBROADCASTSD)(m, v)
-	return v
+	return through(pick(p, asm.VBROADCASTSS, asm.VBROADCASTSD), m, vector())
 }
 
 // addTo adds v to sum, in place. It is for x86 only.
@@ -246,15 +245,20 @@ func (p precision) polynomial(x op, coefficients []float64) op {
 	return v
 }
 
+// shuffleQuarters picks each 16 bytes of result from a or b. Each instruction set reads order in its own way.
+func shuffleQuarters(order uint8, b, a, result op) {
+	if *avx512 {
+		asm.VSHUFF64X2(operand.U8(order), b, a, result)
+	} else {
+		asm.VPERM2F128(operand.U8(order), b, a, result)
+	}
+}
+
 // foldQuarters combines each 16 bytes of x with all the others.
 func foldQuarters(x op, combine func(a, b op) op) op {
-	for _, order := range []uint8{0x4e, 0xb1}[:vectorBytes/32] {
+	for _, order := range map[int][]uint8{32: {1}, 64: {0x4e, 0xb1}}[vectorBytes] {
 		swapped := vector()
-		if *avx512 {
-			asm.VSHUFF64X2(operand.U8(order), x, x, swapped)
-		} else {
-			asm.VPERM2F128(operand.U8(1), x, x, swapped)
-		}
+		shuffleQuarters(order, x, x, swapped)
 		x = combine(x, swapped)
 	}
 	return x

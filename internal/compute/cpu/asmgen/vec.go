@@ -43,7 +43,7 @@ func generateArithmetic() {
 	bits := func(name, portable string, apply func(a, b op) op) {
 		w := wrapper{declared: name + "(dst, a, b []uint8)", value: portable}
 		loop{name: w.assemblyName(), doc: loopDoc, slices: "dst a b", unroll: 2}.generate(func(e element) { e.set("dst", apply(e.get("a"), e.get("b"))) })
-		w.pairs("", "bitwise")
+		w.pairs("", "len(dst)&^7, true")
 	}
 	bits("And", "a & b", and)
 	bits("Or", "a | b", or)

@@ -49,13 +49,7 @@ func (t integer) max(a, b op) op {
 
 // eachInteger emits the whole body of a function for each size.
 func eachInteger(body func(t integer)) {
-	for _, t := range []integer{1, 4} {
-		whenEqual("size", int(t), func() {
-			body(t)
-			ret()
-		})
-	}
-	body(8)
+	eachCase("size", []int{1, 4, 8}, func(size int) { body(integer(size)) })
 	ret()
 }
 
@@ -74,7 +68,7 @@ func generateIntegers() {
 		{"Add", "a + b", integer.add}, {"Sub", "a - b", integer.sub}, {"Mul", "a * b", integer.mul}, {"Min", "min(a, b)", integer.min}, {"Max", "max(a, b)", integer.max},
 	} {
 		w := wrapper{declared: o.name + "Integers(dst, a, b []T)", value: o.portable}
-		w.pairs("[T Integer]", "inLines")
+		w.pairs("[T Integer]", "wholeLines(dst)")
 		function(w.assemblyName(), "(dst, a, b *byte, count, size int)", loopDoc)
 		eachInteger(func(t integer) { t.eachPair(func(a, b op) op { return o.apply(t, a, b) }) })
 	}
@@ -97,7 +91,7 @@ func generateByteComparisons() {
 	const t = integer(1)
 	compare := func(name, test string, value func(a, b, ones op) op) {
 		w := wrapper{declared: name + "Bytes(dst, a, b []uint8)", value: "flagOf(" + test + ")"}
-		w.pairs("", "inLines")
+		w.pairs("", "wholeLines(dst)")
 		function(w.assemblyName(), "(dst, a, b *byte, count, size int)", loopDoc)
 		ones := load(single.bits(0x01010101))
 		t.eachPair(func(a, b op) op { return value(a, b, ones) })

@@ -36,11 +36,6 @@ func halfVector() reg.VecVirtual {
 	return asm.XMM()
 }
 
-func through(instruction func(...op), from op, to reg.VecVirtual) op {
-	instruction(from, to)
-	return to
-}
-
 // storeFlags stores a byte, 0 or 1, for each lane of a mask.
 func (p precision) storeFlags(mask op, m mem) {
 	if *avx512 {
@@ -80,7 +75,7 @@ func generateSelections() {
 		predicate  operand.U8
 	}{{"Equal", "a == b", equal}, {"NotEqual", "a != b", notEqual}, {"Less", "a < b", less}, {"LessOrEqual", "a <= b", lessOrEqual}} {
 		w := wrapper{declared: c.name + "(dst []uint8, a, b []T)", value: "flagOf(" + c.test + ")"}
-		w.pairs("[T Float]", "compared")
+		w.pairs("[T Float]", "len(dst)&^(group-1), isa.Wide[T]()")
 		function(w.assemblyName(), "(dst, a, b *byte, count int, wide bool)", loopDoc)
 		eachPrecision(func(p precision) {
 			eachStreamVector(p.lanes(), []stream{{"dst", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {

@@ -23,10 +23,7 @@ func generateLineTransforms() {
 		if i > 0 {
 			base = address(indexed(src, tapRow, uint8(i)))
 		}
-		if j == 0 {
-			return at(base, 0)
-		}
-		return indexed(base, srcStep, uint8(j))
+		return rowAddresser{stride: srcStep}.row(base, j)
 	}
 	across := func(column func(j int) op) {
 		eachVector(src, dst, func() { evaluate([]op{column(0), column(1), column(2)}, storer(dst, dstStep)) })

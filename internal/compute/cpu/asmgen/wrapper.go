@@ -59,9 +59,11 @@ func (w wrapper) floats(unroll int, value func(e element) op) {
 	w.write("[T Float]", fmt.Sprintf("if %sVector(%s, bytesIn(dst), isa.Wide[T]()) {\nreturn\n}", w.assemblyName(), arguments))
 }
 
-// pairs adds a function of dst, a and b. The helper runs its assembly, and returns how many elements that took.
-func (w wrapper) pairs(typeParameters, helper string) {
-	w.write(typeParameters, fmt.Sprintf("n := %s(dst, a, b, %sVector)\ndst, a, b = dst[n:], a[n:], b[n:]", helper, w.assemblyName()))
+// pairs adds a function of dst, a and b, whose assembly takes only some of the
+// elements. The Go of arguments gives their count, and the parameter after that.
+func (w wrapper) pairs(typeParameters, arguments string) {
+	w.write(typeParameters, fmt.Sprintf("if n, last := %s; n > 0 && %sVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {\n"+
+		"dst, a, b = dst[n:], a[n:], b[n:]\n}", arguments, w.assemblyName()))
 }
 
 // simple generates a short loop over floats.

@@ -22,6 +22,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
@@ -40,6 +41,24 @@ func forward[T vec.Float](s window.Conv, y, x, weight, bias []T) *correlation[T]
 		source: inputPatches(s, x), groups: s.Groups, filters: s.Out / s.Groups, weight: weight, bias: bias,
 		target: target[T]{data: y, plane: s.OutPlane(), rowStride: s.W.Out(), colStride: 1},
 	}
+}
+
+// transposed returns the convolution for package nhwc, and whether that is faster
+// although it must transpose the images both ways and pack the weights.
+func transposed[T vec.Float](s window.Conv) (nhwc.Conv, bool) {
+	c := nhwc.ConvOf(s)
+	c.PlanarX, c.PlanarY, c.Unpacked = true, true, true
+	switch {
+	case isa.Wide[T]() || !c.Pays() || s.InPlane() == 0:
+		return c, false
+	case c.Depthwise():
+		return c, true
+	case s.Out/s.Groups < 16: // too few to fill its lanes
+		return c, false
+	case s.Taps() == 1: // planes are a matrix already, unless they are short
+		return c, s.Batch*s.OutPlane() <= 64
+	}
+	return c, s.In/s.Groups >= 4
 }
 
 // ForwardWorkspace returns the workspace that Forward wants.

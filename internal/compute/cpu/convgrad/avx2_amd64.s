@@ -2445,19 +2445,19 @@ rows15:
 	VUNPCKHPD  Y6, Y4, Y4
 	VPERM2F128 $0x20, Y2, Y7, Y6
 	VPERM2F128 $0x31, Y2, Y7, Y2
-	VPERM2F128 $0x20, Y5, Y8, Y7
-	VPERM2F128 $0x31, Y5, Y8, Y5
-	VPERM2F128 $0x20, Y3, Y1, Y8
+	VPERM2F128 $0x20, Y3, Y1, Y7
 	VPERM2F128 $0x31, Y3, Y1, Y1
-	VPERM2F128 $0x20, Y4, Y0, Y3
+	VPERM2F128 $0x20, Y5, Y8, Y3
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
 	VPERM2F128 $0x31, Y4, Y0, Y0
 	VMOVUPS    Y6, (R9)
-	ADDQ       SI, R9
-	VMOVUPS    Y8, (R9)
 	ADDQ       SI, R9
 	VMOVUPS    Y7, (R9)
 	ADDQ       SI, R9
 	VMOVUPS    Y3, (R9)
+	ADDQ       SI, R9
+	VMOVUPS    Y8, (R9)
 	ADDQ       SI, R9
 	VMOVUPS    Y2, (R9)
 	ADDQ       SI, R9
@@ -2545,25 +2545,25 @@ rows18:
 	VUNPCKHPD  Y7, Y5, Y5
 	VPERM2F128 $0x20, Y3, Y8, Y7
 	VPERM2F128 $0x31, Y3, Y8, Y3
-	VPERM2F128 $0x20, Y6, Y2, Y8
-	VPERM2F128 $0x31, Y6, Y2, Y2
-	VPERM2F128 $0x20, Y4, Y0, Y6
+	VPERM2F128 $0x20, Y4, Y0, Y8
 	VPERM2F128 $0x31, Y4, Y0, Y0
-	VPERM2F128 $0x20, Y5, Y1, Y4
+	VPERM2F128 $0x20, Y6, Y2, Y4
+	VPERM2F128 $0x31, Y6, Y2, Y2
+	VPERM2F128 $0x20, Y5, Y1, Y6
 	VPERM2F128 $0x31, Y5, Y1, Y1
 	VMOVUPS    Y7, (R9)
 	ADDQ       SI, R9
 	CMPQ       R8, $+4
 	JE         vectors19
-	VMOVUPS    Y6, (R9)
+	VMOVUPS    Y8, (R9)
 	ADDQ       SI, R9
 	CMPQ       R8, $+8
 	JE         vectors19
-	VMOVUPS    Y8, (R9)
+	VMOVUPS    Y4, (R9)
 	ADDQ       SI, R9
 	CMPQ       R8, $+12
 	JE         vectors19
-	VMOVUPS    Y4, (R9)
+	VMOVUPS    Y6, (R9)
 	ADDQ       SI, R9
 	CMPQ       R8, $+16
 	JE         vectors19
@@ -2855,11 +2855,11 @@ loop18:
 	VUNPCKHPD  Y6, Y4, Y4
 	VPERM2F128 $0x20, Y2, Y7, Y6
 	VPERM2F128 $0x31, Y2, Y7, Y2
-	VPERM2F128 $0x20, Y5, Y8, Y7
-	VPERM2F128 $0x31, Y5, Y8, Y5
-	VPERM2F128 $0x20, Y3, Y1, Y8
+	VPERM2F128 $0x20, Y3, Y1, Y7
 	VPERM2F128 $0x31, Y3, Y1, Y1
-	VPERM2F128 $0x20, Y4, Y0, Y3
+	VPERM2F128 $0x20, Y5, Y8, Y3
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
 	VPERM2F128 $0x31, Y4, Y0, Y0
 	CMPB       accumulate+80(FP), $0x00
 	JE         skip20
@@ -2873,19 +2873,19 @@ loop18:
 	JE         rows21
 	ADDQ       BX, R10
 	VMOVUPS    (R10), Y4
-	VADDPS     Y4, Y8, Y8
+	VADDPS     Y4, Y7, Y7
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+2
 	JE         rows21
 	ADDQ       BX, R10
 	VMOVUPS    (R10), Y4
-	VADDPS     Y4, Y7, Y7
+	VADDPS     Y4, Y3, Y3
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+3
 	JE         rows21
 	ADDQ       BX, R10
 	VMOVUPS    (R10), Y4
-	VADDPS     Y4, Y3, Y3
+	VADDPS     Y4, Y8, Y8
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+4
 	JE         rows21
@@ -2922,17 +2922,17 @@ skip20:
 	CMPQ       R11, $+1
 	JE         rows22
 	ADDQ       BX, R10
-	VMOVUPS    Y8, (R10)
+	VMOVUPS    Y7, (R10)
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+2
 	JE         rows22
 	ADDQ       BX, R10
-	VMOVUPS    Y7, (R10)
+	VMOVUPS    Y3, (R10)
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+3
 	JE         rows22
 	ADDQ       BX, R10
-	VMOVUPS    Y3, (R10)
+	VMOVUPS    Y8, (R10)
 	PREFETCHT0 (R10)(R12*1)
 	CMPQ       R11, $+4
 	JE         rows22
@@ -3025,11 +3025,11 @@ vectors24:
 	VUNPCKHPD  Y7, Y5, Y5
 	VPERM2F128 $0x20, Y3, Y8, Y7
 	VPERM2F128 $0x31, Y3, Y8, Y3
-	VPERM2F128 $0x20, Y6, Y9, Y8
-	VPERM2F128 $0x31, Y6, Y9, Y6
-	VPERM2F128 $0x20, Y4, Y2, Y9
+	VPERM2F128 $0x20, Y4, Y2, Y8
 	VPERM2F128 $0x31, Y4, Y2, Y2
-	VPERM2F128 $0x20, Y5, Y1, Y4
+	VPERM2F128 $0x20, Y6, Y9, Y4
+	VPERM2F128 $0x31, Y6, Y9, Y6
+	VPERM2F128 $0x20, Y5, Y1, Y9
 	VPERM2F128 $0x31, Y5, Y1, Y1
 	CMPB       accumulate+80(FP), $0x00
 	JE         skip25
@@ -3043,19 +3043,19 @@ vectors24:
 	JE         rows26
 	ADDQ       BX, R8
 	VMASKMOVPS (R8), Y0, Y5
-	VADDPS     Y5, Y9, Y9
+	VADDPS     Y5, Y8, Y8
 	PREFETCHT0 (R8)(R10*1)
 	CMPQ       R9, $+2
 	JE         rows26
 	ADDQ       BX, R8
 	VMASKMOVPS (R8), Y0, Y5
-	VADDPS     Y5, Y8, Y8
+	VADDPS     Y5, Y4, Y4
 	PREFETCHT0 (R8)(R10*1)
 	CMPQ       R9, $+3
 	JE         rows26
 	ADDQ       BX, R8
 	VMASKMOVPS (R8), Y0, Y5
-	VADDPS     Y5, Y4, Y4
+	VADDPS     Y5, Y9, Y9
 	PREFETCHT0 (R8)(R10*1)
 	CMPQ       R9, $+4
 	JE         rows26
@@ -3091,17 +3091,17 @@ skip25:
 	CMPQ       R8, $+1
 	JE         rows27
 	ADDQ       BX, DI
-	VMASKMOVPS Y9, Y0, (DI)
+	VMASKMOVPS Y8, Y0, (DI)
 	PREFETCHT0 (DI)(R9*1)
 	CMPQ       R8, $+2
 	JE         rows27
 	ADDQ       BX, DI
-	VMASKMOVPS Y8, Y0, (DI)
+	VMASKMOVPS Y4, Y0, (DI)
 	PREFETCHT0 (DI)(R9*1)
 	CMPQ       R8, $+3
 	JE         rows27
 	ADDQ       BX, DI
-	VMASKMOVPS Y4, Y0, (DI)
+	VMASKMOVPS Y9, Y0, (DI)
 	PREFETCHT0 (DI)(R9*1)
 	CMPQ       R8, $+4
 	JE         rows27

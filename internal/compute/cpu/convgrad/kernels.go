@@ -1,6 +1,7 @@
 package convgrad
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
@@ -125,10 +126,5 @@ func (t transformer[T]) apply(f transform, dst, src squares[T], count int) {
 }
 
 func (t transformer[T]) finite() bool {
-	for _, alarm := range t[points*isa.Lanes[T]():] {
-		if alarm != 0 {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(t[points*isa.Lanes[T]():], func(alarm T) bool { return alarm != 0 })
 }

@@ -46,12 +46,9 @@ func newLayer[T isa.Float](s window.Conv, results int) (layer[T], bool) {
 	return l, 4*results >= vectors*l.lanes
 }
 
-// depth is the number of weights of one output channel.
-func (l *layer[T]) depth() int { return l.in.channels * l.taps }
-
 // work is the number of multiply-adds.
 func (l *layer[T]) work() float64 {
-	return float64(l.Batch*l.H.Out()*l.W.Out()) * float64(l.Out) * float64(l.depth()+turnCost)
+	return float64(l.Batch*l.H.Out()*l.W.Out()) * float64(l.Out) * float64(l.Depth()+turnCost)
 }
 
 // turnCost is how many multiply-adds take as long as turning an element.
@@ -216,22 +213,22 @@ func (m images[T]) write(src []T, f frame, set, vector int, b box) {
 // of its input channels. Each has a vector for each tap, and they are a stride apart.
 func (l *layer[T]) readWeights(dst []T, stride int, weight []T, set int, outs span, vector int) {
 	t := turn[T]{
-		width: l.taps, count: outs.count, rowStride: l.taps, rowsStep: l.depth(),
+		width: l.taps, count: outs.count, rowStride: l.taps, rowsStep: l.Depth(),
 		vectorStride: stride, vectorsStep: l.taps * stride, ahead: l.lanes * l.taps,
 	}
 	_, _, t.lanes = l.in.lanesOf(set, vector)
 	group := set
 	if l.in.lanewise {
-		group, t.rowStride = set*l.lanes, l.out.channels*l.depth()
+		group, t.rowStride = set*l.lanes, l.out.channels*l.Depth()
 	}
-	src := weight[(group*l.out.channels+outs.first)*l.depth()+vector*l.in.perVector()*l.taps:]
+	src := weight[(group*l.out.channels+outs.first)*l.Depth()+vector*l.in.perVector()*l.taps:]
 	if t.rowStride > 1 {
 		t.toLanes(dst, src)
 		return
 	}
 	for i := range outs.count { // the lanes are side by side already
 		to := dst[i*stride:][:l.lanes]
-		clear(to[copy(to[:t.lanes], src[i*l.depth():]):])
+		clear(to[copy(to[:t.lanes], src[i*l.Depth():]):])
 	}
 }
 
@@ -242,10 +239,10 @@ func (l *layer[T]) writeWeights(weight, sums []T, set int, ins span, panel int, 
 	for v := range vectors.count {
 		channel, step, count := l.out.lanesOf(set, vectors.first+v)
 		t := turn[T]{
-			lanes: count, width: ins.count * l.taps, count: 1, rowStride: step * l.depth(),
+			lanes: count, width: ins.count * l.taps, count: 1, rowStride: step * l.Depth(),
 			vectorStride: l.out.panel() * l.lanes, ahead: 128 / isa.Size[T](),
 		}
-		t.fromLanes(weight[channel*l.depth()+ins.first*l.taps:], sums[v*l.lanes:], accumulate)
+		t.fromLanes(weight[channel*l.Depth()+ins.first*l.taps:], sums[v*l.lanes:], accumulate)
 	}
 }
 

@@ -64,7 +64,7 @@ func newWeightCut[T isa.Float](l layer[T], g grid, inChannels, outChannels int) 
 		layer: l, grid: g,
 		inStep: tiling.EvenStep(l.in.vectors(), inChannels/l.lanes), panelStep: tiling.EvenStep(l.out.panels(), outChannels/(l.out.panel()*l.lanes)),
 	}
-	weights, blocks := l.Out*l.depth(), l.sets*c.inPieces()*c.outPieces()
+	weights, blocks := l.Out*l.Depth(), l.sets*c.inPieces()*c.outPieces()
 	c.parts = max(1, min(ceilDiv(wantedTasks, blocks), g.boxes(), partsElements/weights, int(l.work()/minTaskWork)))
 	if c.parts > 2 {
 		c.parts &^= 1

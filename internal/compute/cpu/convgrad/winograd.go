@@ -36,7 +36,7 @@ func winogradPays[T isa.Float](l layer[T], rows, cols int) bool {
 	const tileCost, kernelCost = 500, 300 // of one channel's transform, and one kernel's
 	ins, outs := float64(l.in.vectors()*l.lanes), float64(l.out.vectors()*l.lanes)
 	count := float64(tilesOf(l.Batch, rows, cols).size())
-	direct := float64(l.Batch*rows*cols) * float64(l.depth()*l.out.channels)
+	direct := float64(l.Batch*rows*cols) * float64(l.Depth()*l.out.channels)
 	return count*(points*ins*outs+tileCost*(ins+outs))+kernelCost*ins*outs < direct
 }
 

@@ -4655,9 +4655,9 @@ loop3:
 	VBROADCASTF128 (BX)(SI*1), Y1
 	VINSERTF128    $0x01, (DI)(SI*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y2, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4667,9 +4667,9 @@ loop3:
 	VBROADCASTF128 (BX)(SI*1), Y1
 	VINSERTF128    $0x01, (DI)(SI*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y2, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4679,9 +4679,9 @@ loop3:
 	VBROADCASTF128 (BX)(SI*1), Y1
 	VINSERTF128    $0x01, (DI)(SI*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y2, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4691,9 +4691,9 @@ loop3:
 	VBROADCASTF128 (BX)(SI*1), Y1
 	VINSERTF128    $0x01, (DI)(SI*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y2, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4712,9 +4712,9 @@ loop5:
 	VBROADCASTF128 (BX)(SI*1), Y1
 	VINSERTF128    $0x01, (DI)(SI*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y2, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4761,19 +4761,19 @@ loop7:
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
 	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKLPD      Y1, Y4, Y3
+	VUNPCKHPD      Y1, Y4, Y1
+	VUNPCKLPD      Y2, Y0, Y4
+	VUNPCKHPD      Y2, Y0, Y0
+	VMOVUPS        Y3, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y1, (AX)
 	ADDQ           CX, AX
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y4, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4787,19 +4787,19 @@ loop7:
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
 	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKLPD      Y1, Y4, Y3
+	VUNPCKHPD      Y1, Y4, Y1
+	VUNPCKLPD      Y2, Y0, Y4
+	VUNPCKHPD      Y2, Y0, Y0
+	VMOVUPS        Y3, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y1, (AX)
 	ADDQ           CX, AX
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y4, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4813,19 +4813,19 @@ loop7:
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
 	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKLPD      Y1, Y4, Y3
+	VUNPCKHPD      Y1, Y4, Y1
+	VUNPCKLPD      Y2, Y0, Y4
+	VUNPCKHPD      Y2, Y0, Y0
+	VMOVUPS        Y3, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y1, (AX)
 	ADDQ           CX, AX
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y4, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4839,19 +4839,19 @@ loop7:
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
 	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKLPD      Y1, Y4, Y3
+	VUNPCKHPD      Y1, Y4, Y1
+	VUNPCKLPD      Y2, Y0, Y4
+	VUNPCKHPD      Y2, Y0, Y0
+	VMOVUPS        Y3, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y1, (AX)
 	ADDQ           CX, AX
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y4, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX
@@ -4874,19 +4874,19 @@ loop9:
 	VBROADCASTF128 (BX)(DI*1), Y3
 	VINSERTF128    $0x01, (R8)(DI*1), Y3, Y3
 	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
 	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VUNPCKLPS      Y3, Y2, Y1
+	VUNPCKHPS      Y3, Y2, Y2
+	VUNPCKLPD      Y1, Y4, Y3
+	VUNPCKHPD      Y1, Y4, Y1
+	VUNPCKLPD      Y2, Y0, Y4
+	VUNPCKHPD      Y2, Y0, Y0
+	VMOVUPS        Y3, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y5, Y4, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y1, (AX)
 	ADDQ           CX, AX
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPS        Y2, (AX)
+	VMOVUPS        Y4, (AX)
 	ADDQ           CX, AX
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPS        Y0, (AX)
 	ADDQ           CX, AX
 	ADDQ           $+16, BX

@@ -11,6 +11,17 @@ const (
 	copiedRows = 48 // rows of A copied at once: whole tiles and whole cache lines
 )
 
+func vectorized() bool { return isa.AVX2 || isa.NEON }
+
+// TileWidth returns the columns of C that the innermost loop keeps in registers.
+// It is a multiple of PanelWidth, and blocks are best cut at multiples of it.
+func TileWidth[T vec.Float]() int {
+	if isa.AVX512 {
+		return 4 * PanelWidth[T]()
+	}
+	return PanelWidth[T]()
+}
+
 // MulPanels computes p, not empty, with b in place of p.B, on the calling
 // goroutine. It is for callers that make B a block at a time, as convolution does,
 // and is fastest for a row-major A and a block within MaxDepth and BlockWidth.

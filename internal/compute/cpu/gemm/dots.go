@@ -11,6 +11,17 @@ const (
 	dotBytes   = 1 << 14 // of the long side that stay in the first-level cache for more of the short side
 )
 
+// dotKernelRows returns the most rows of y that dotsVector takes.
+func dotKernelRows() int {
+	switch {
+	case isa.AVX512:
+		return 6
+	case isa.AVX2:
+		return 3
+	}
+	return 4
+}
+
 // dots computes p from a row-major A and a column-major B, taking the vectors of
 // the long side four at a time against those of the short side.
 func (p *Product[T]) dots() {

@@ -21,6 +21,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
 var (
@@ -93,14 +94,9 @@ func (s *Space) scan(m Matrix, visit func(i, j int, piece []float64)) {
 }
 
 // Largest returns the greatest magnitude in m, which is NaN if an element is.
-func (s *Space) Largest(m Matrix) float64 {
-	var top uint64
-	s.scan(m, func(_, _ int, piece []float64) {
-		for _, v := range piece {
-			top = max(top, math.Float64bits(math.Abs(v)))
-		}
-	})
-	return math.Float64frombits(top)
+func (s *Space) Largest(m Matrix) (top float64) {
+	s.scan(m, func(_, _ int, piece []float64) { top = max(top, vec.ReduceMax(piece), -vec.ReduceMin(piece)) })
+	return top
 }
 
 // scaleFor returns a power of two, and so an exact factor, that brings size near 1.

@@ -1973,32 +1973,32 @@ loop4:
 	VMOVUPS     (DI)(DX*1), X3
 	VINSERTF128 $0x01, (R9)(DX*1), Y3, Y3
 	VUNPCKLPS   Y1, Y0, Y4
-	VUNPCKLPS   Y3, Y2, Y5
-	VUNPCKLPD   Y5, Y4, Y6
-	VMOVUPS     Y6, (SI)
+	VUNPCKHPS   Y1, Y0, Y5
+	VUNPCKLPS   Y3, Y2, Y6
+	VUNPCKHPS   Y3, Y2, Y7
+	VUNPCKLPD   Y6, Y4, Y8
+	VUNPCKHPD   Y6, Y4, Y4
+	VUNPCKLPD   Y7, Y5, Y6
+	VUNPCKHPD   Y7, Y5, Y5
+	VMOVUPS     Y8, (SI)
 	MOVQ        step+8(FP), R11
 	DECQ        R8
 	CMOVQEQ     jump+24(FP), R11
 	CMOVQEQ     CX, R8
 	ADDQ        R11, SI
-	VUNPCKHPD   Y5, Y4, Y4
 	VMOVUPS     Y4, (SI)
 	MOVQ        step+8(FP), R11
 	DECQ        R8
 	CMOVQEQ     jump+24(FP), R11
 	CMOVQEQ     CX, R8
 	ADDQ        R11, SI
-	VUNPCKHPS   Y1, Y0, Y4
-	VUNPCKHPS   Y3, Y2, Y5
-	VUNPCKLPD   Y5, Y4, Y6
 	VMOVUPS     Y6, (SI)
 	MOVQ        step+8(FP), R11
 	DECQ        R8
 	CMOVQEQ     jump+24(FP), R11
 	CMOVQEQ     CX, R8
 	ADDQ        R11, SI
-	VUNPCKHPD   Y5, Y4, Y4
-	VMOVUPS     Y4, (SI)
+	VMOVUPS     Y5, (SI)
 	MOVQ        step+8(FP), R11
 	DECQ        R8
 	CMOVQEQ     jump+24(FP), R11

@@ -3337,32 +3337,32 @@ loop4:
 	VINSERTF32X4 $0x02, (R10)(DX*1), Z3, Z3
 	VINSERTF32X4 $0x03, (R11)(DX*1), Z3, Z3
 	VUNPCKLPS    Z1, Z0, Z4
-	VUNPCKLPS    Z3, Z2, Z5
-	VUNPCKLPD    Z5, Z4, Z6
-	VMOVUPS      Z6, (SI)
+	VUNPCKHPS    Z1, Z0, Z5
+	VUNPCKLPS    Z3, Z2, Z6
+	VUNPCKHPS    Z3, Z2, Z7
+	VUNPCKLPD    Z6, Z4, Z8
+	VUNPCKHPD    Z6, Z4, Z4
+	VUNPCKLPD    Z7, Z5, Z6
+	VUNPCKHPD    Z7, Z5, Z5
+	VMOVUPS      Z8, (SI)
 	MOVQ         step+8(FP), R13
 	DECQ         R8
 	CMOVQEQ      jump+24(FP), R13
 	CMOVQEQ      CX, R8
 	ADDQ         R13, SI
-	VUNPCKHPD    Z5, Z4, Z4
 	VMOVUPS      Z4, (SI)
 	MOVQ         step+8(FP), R13
 	DECQ         R8
 	CMOVQEQ      jump+24(FP), R13
 	CMOVQEQ      CX, R8
 	ADDQ         R13, SI
-	VUNPCKHPS    Z1, Z0, Z4
-	VUNPCKHPS    Z3, Z2, Z5
-	VUNPCKLPD    Z5, Z4, Z6
 	VMOVUPS      Z6, (SI)
 	MOVQ         step+8(FP), R13
 	DECQ         R8
 	CMOVQEQ      jump+24(FP), R13
 	CMOVQEQ      CX, R8
 	ADDQ         R13, SI
-	VUNPCKHPD    Z5, Z4, Z4
-	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, (SI)
 	MOVQ         step+8(FP), R13
 	DECQ         R8
 	CMOVQEQ      jump+24(FP), R13

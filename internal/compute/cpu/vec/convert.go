@@ -7,6 +7,9 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
 
+// Integer is an element type whose arithmetic wraps round.
+type Integer interface{ uint8 | int32 | int64 }
+
 // Number is any element type.
 type Number interface{ Integer | Float }
 

@@ -192,8 +192,9 @@ func MaxScalar[T Float](dst, a []T, b T) {
 func And(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := bitwise(dst, a, b, andVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^7, true; n > 0 && andVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -205,8 +206,9 @@ func And(dst, a, b []uint8) {
 func Or(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := bitwise(dst, a, b, orVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^7, true; n > 0 && orVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -218,8 +220,9 @@ func Or(dst, a, b []uint8) {
 func Xor(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := bitwise(dst, a, b, xorVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^7, true; n > 0 && xorVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -734,8 +737,9 @@ func GELUGrad[T Float](dst, grad, x []T) {
 func AddIntegers[T Integer](dst, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, addIntegersVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && addIntegersVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -747,8 +751,9 @@ func AddIntegers[T Integer](dst, a, b []T) {
 func SubIntegers[T Integer](dst, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, subIntegersVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && subIntegersVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -760,8 +765,9 @@ func SubIntegers[T Integer](dst, a, b []T) {
 func MulIntegers[T Integer](dst, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, mulIntegersVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && mulIntegersVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -773,8 +779,9 @@ func MulIntegers[T Integer](dst, a, b []T) {
 func MinIntegers[T Integer](dst, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, minIntegersVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && minIntegersVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -786,8 +793,9 @@ func MinIntegers[T Integer](dst, a, b []T) {
 func MaxIntegers[T Integer](dst, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, maxIntegersVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && maxIntegersVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -799,8 +807,9 @@ func MaxIntegers[T Integer](dst, a, b []T) {
 func EqualBytes(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, equalBytesVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && equalBytesVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -812,8 +821,9 @@ func EqualBytes(dst, a, b []uint8) {
 func LessBytes(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, lessBytesVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && lessBytesVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -825,8 +835,9 @@ func LessBytes(dst, a, b []uint8) {
 func LessOrEqualBytes(dst, a, b []uint8) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := inLines(dst, a, b, lessOrEqualBytesVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := wholeLines(dst); n > 0 && lessOrEqualBytesVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -838,8 +849,9 @@ func LessOrEqualBytes(dst, a, b []uint8) {
 func Equal[T Float](dst []uint8, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := compared(dst, a, b, equalVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^(group-1), isa.Wide[T](); n > 0 && equalVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -851,8 +863,9 @@ func Equal[T Float](dst []uint8, a, b []T) {
 func NotEqual[T Float](dst []uint8, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := compared(dst, a, b, notEqualVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^(group-1), isa.Wide[T](); n > 0 && notEqualVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -864,8 +877,9 @@ func NotEqual[T Float](dst []uint8, a, b []T) {
 func Less[T Float](dst []uint8, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := compared(dst, a, b, lessVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^(group-1), isa.Wide[T](); n > 0 && lessVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]
@@ -877,8 +891,9 @@ func Less[T Float](dst []uint8, a, b []T) {
 func LessOrEqual[T Float](dst []uint8, a, b []T) {
 	a = a[:len(dst)]
 	b = b[:len(dst)]
-	n := compared(dst, a, b, lessOrEqualVector)
-	dst, a, b = dst[n:], a[n:], b[n:]
+	if n, last := len(dst)&^(group-1), isa.Wide[T](); n > 0 && lessOrEqualVector(isa.Start(dst), isa.Start(a), isa.Start(b), n, last) {
+		dst, a, b = dst[n:], a[n:], b[n:]
+	}
 	for i := range dst {
 		a := a[i]
 		b := b[i]

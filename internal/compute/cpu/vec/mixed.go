@@ -35,13 +35,6 @@ func AddWidened[T Float](dst []float64, x []T) {
 // Narrow sets dst[i] = x[i], rounded.
 func Narrow[T Float](dst []T, x []float64) { Convert(dst, x) }
 
-func compared[T Float](dst []uint8, a, b []T, vector func(dst, a, b *byte, count int, wide bool) bool) int {
-	if n := len(dst) &^ (group - 1); n > 0 && vector(isa.Start(dst), isa.Start(a[:n]), isa.Start(b[:n]), n, isa.Wide[T]()) {
-		return n
-	}
-	return 0
-}
-
 // Where sets dst[i] = a[i] where condition[i] is 1, and b[i] where it is 0.
 func Where[T uint8 | int32 | int64](dst []T, condition []uint8, a, b []T) {
 	condition, a, b = condition[:len(dst)], a[:len(dst)], b[:len(dst)]
@@ -55,9 +48,8 @@ func Where[T uint8 | int32 | int64](dst []T, condition []uint8, a, b []T) {
 	}
 }
 
-func bitwise(dst, a, b []uint8, vector func(dst, a, b *byte, length int, wide bool) bool) int {
-	if n := len(dst) &^ 7; n > 0 && vector(isa.Start(dst), isa.Start(a[:n]), isa.Start(b[:n]), n, true) {
-		return n
-	}
-	return 0
+// wholeLines returns how many elements of x the assembly takes, and their size.
+func wholeLines[T Number](x []T) (count, size int) {
+	size = int(unsafe.Sizeof(T(0)))
+	return len(x) &^ (64/size - 1), size
 }

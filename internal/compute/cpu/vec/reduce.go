@@ -69,6 +69,36 @@ func SumSquaredDeviations[T Float](x []T, mean float64) float64 {
 	return sum
 }
 
+// LeastInteger returns the least of x, which is not empty.
+func LeastInteger[T Integer](x []T) T {
+	best, found := x[0], [8]T{}
+	if n, size := wholeLines(x); n > 0 && leastIntegerVector(isa.Start(found[:]), isa.Start(x), n, size) {
+		best, x = found[0], x[n:]
+	}
+	for ; len(x) >= 4; x = x[4:] {
+		best = min(best, min(min(x[0], x[1]), min(x[2], x[3])))
+	}
+	for _, v := range x {
+		best = min(best, v)
+	}
+	return best
+}
+
+// GreatestInteger returns the greatest of x, which is not empty.
+func GreatestInteger[T Integer](x []T) T {
+	best, found := x[0], [8]T{}
+	if n, size := wholeLines(x); n > 0 && greatestIntegerVector(isa.Start(found[:]), isa.Start(x), n, size) {
+		best, x = found[0], x[n:]
+	}
+	for ; len(x) >= 4; x = x[4:] {
+		best = max(best, max(max(x[0], x[1]), max(x[2], x[3])))
+	}
+	for _, v := range x {
+		best = max(best, v)
+	}
+	return best
+}
+
 // leastBytes is the shortest that the assembly of a minimum takes.
 const leastBytes = 64
 
