@@ -238,7 +238,7 @@ func (o Pool2D) Infer(s *Inference) {
 
 func pool2DCPU[T array.Float](o Pool2D, r floatRun[T]) {
 	if o.Max {
-		pooling.Max(r.Ctx, o.Geometry(r.In[0].Shape), r.out(0), nil, r.in(0))
+		pooling.Max(r.Ctx, o.Geometry(r.In[0].Shape), r.out(0), r.in(0))
 	} else {
 		pooling.Average(r.Ctx, o.Geometry(r.In[0].Shape), r.out(0), r.in(0))
 	}

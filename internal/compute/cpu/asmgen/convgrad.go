@@ -2,7 +2,6 @@ package main
 
 import (
 	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -10,7 +9,7 @@ func generateConvGrad() {
 	generateTabledProduct()
 	generateToLanes()
 	generateFromLanes()
-	generateGradTransforms()
+	generateSquareTransforms()
 }
 
 // Layout of convgrad's offsets struct.
@@ -86,42 +85,10 @@ func emitTabledTile(p precision, table, ahead reg.Register, rows, vectors int, l
 	asm.JNE(next)
 	// Every load comes before any store, so that a row may be listed twice.
 	when("accumulate", func() {
-		eachRowOfC(func(i, v int, m mem) { pick(p, asm.VADDPS, asm.VADDPD)(m, sums[i][v], sums[i][v]) })
+		eachRowOfC(func(i, v int, m mem) { p.addTo(sums[i][v], m) })
 	})
 	eachRowOfC(func(i, v int, m mem) { asm.VMOVUPS(sums[i][v], m) })
 	asm.ADDQ(imm(rows*offsetsBytes), table)
-}
-
-// transposeSquare returns the transpose of as many vectors as they have lanes.
-func (p precision) transposeSquare(v []op) []op {
-	round := func(apart int, low, high func(...op)) {
-		for i := range v {
-			if i&apart == 0 {
-				v[i], v[i+apart] = emit(low, v[i], v[i+apart]), emit(high, v[i], v[i+apart])
-			}
-		}
-	}
-	quarters := func(order uint8) func(...op) {
-		return func(ops ...op) { asm.VSHUFF64X2(append([]op{operand.U8(order)}, ops...)...) }
-	}
-	halves := func(order uint8) func(...op) {
-		return func(ops ...op) { asm.VPERM2F128(operand.U8(order), ops[0], ops[1], ops[2]) }
-	}
-	group := 16 / int(p)
-	if p == single {
-		round(1, asm.VUNPCKLPS, asm.VUNPCKHPS)
-	}
-	round(group/2, asm.VUNPCKLPD, asm.VUNPCKHPD)
-	if *avx512 {
-		round(group, quarters(0x88), quarters(0xdd))
-		round(2*group, quarters(0x88), quarters(0xdd))
-	} else {
-		round(group, halves(0x20), halves(0x31))
-	}
-	for i := 0; p == single && i < len(v); i += 4 {
-		v[i+1], v[i+2] = v[i+2], v[i+1]
-	}
-	return v
 }
 
 // A turn emits the loops of a transposition between rows in memory and the lanes of vectors.
@@ -144,8 +111,7 @@ func emitTurns(square func(t turn)) {
 				square(t)
 				asm.ADDQ(imm(vectorBytes), row)
 			})
-			asm.TESTQ(width, width)
-			unless(asm.JE, func() {
+			unlessZero(width, func() {
 				t.mask = leadingMask(width, 0)
 				square(t)
 			})
@@ -198,16 +164,7 @@ func generateToLanes() {
 			"that count times, a step apart, and prefetches so far ahead in the rows.")
 	emitTurns(func(t turn) {
 		v := t.zeros()
-		t.eachRow(func(i int, m mem) {
-			switch {
-			case t.mask == nil:
-				asm.VMOVUPS(m, v[i])
-			case *avx512:
-				asm.VMOVUPS_Z(m, t.mask, v[i])
-			default:
-				asm.VMASKMOVPS(m, t.mask, v[i])
-			}
-		})
+		t.eachRow(func(i int, m mem) { loadInto(v[i], m, t.mask) })
 		v = t.transposeSquare(v)
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(v[i], m) })
 	})
@@ -220,7 +177,7 @@ func generateFromLanes() {
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(m, v[i]) })
 		v = t.transposeSquare(v)
 		when("accumulate", func() {
-			t.eachRow(func(i int, m mem) { pick(t.precision, asm.VADDPS, asm.VADDPD)(loadMasked(m, t.mask), v[i], v[i]) })
+			t.eachRow(func(i int, m mem) { t.addTo(v[i], loadMasked(m, t.mask)) })
 		})
 		t.eachRow(func(i int, m mem) { storeMasked(v[i], t.mask, m) })
 	})

@@ -27,8 +27,7 @@ func generatePack() {
 				asm.ADDQ(imm(vectorBytes), to)
 			})
 		}
-		asm.TESTQ(width, width)
-		unless(asm.JE, func() { move(0, leadingMask(width, 0)) })
+		unlessZero(width, func() { move(0, leadingMask(width, 0)) })
 		asm.ADDQ(imm(lineBytes), dst)
 		asm.ADDQ(srcRow, src)
 	})
@@ -55,15 +54,9 @@ func generateTranspose() {
 				asm.VBROADCASTF128(rows.row(top, i), v[i])
 				asm.VINSERTF128(operand.U8(1), rows.row(bottom, i), v[i], v[i])
 			}
-			if p == single {
-				low01, low23 := emit(asm.VUNPCKLPS, v[0], v[1]), emit(asm.VUNPCKLPS, v[2], v[3])
-				v = []op{low01, low23, emit(asm.VUNPCKHPS, v[0], v[1]), emit(asm.VUNPCKHPS, v[2], v[3])}
-			}
-			for i := 0; i < half; i += 2 {
-				for _, unpack := range []func(...op){asm.VUNPCKLPD, asm.VUNPCKHPD} {
-					asm.VMOVUPS(emit(unpack, v[i], v[i+1]), at(dst, 0))
-					asm.ADDQ(dstRow, dst)
-				}
+			for _, column := range p.transposeQuarters(v) {
+				asm.VMOVUPS(column, at(dst, 0))
+				asm.ADDQ(dstRow, dst)
 			}
 			asm.ADDQ(imm(16), top)
 			asm.ADDQ(imm(16), bottom)
@@ -98,35 +91,47 @@ func generateLineTranspose() {
 				asm.PREFETCHT1(indexed(from, below, 1))
 				asm.ADDQ(srcRow, from)
 			}
-			// Each round makes a pair of vectors from every two that are so far apart.
-			round := func(apart int, low, high func(a, b op) op) {
-				for i := range v {
-					if i&apart == 0 {
-						v[i], v[i+apart] = low(v[i], v[i+apart]), high(v[i], v[i+apart])
-					}
-				}
-			}
-			by := func(instruction func(...op)) func(a, b op) op {
-				return func(a, b op) op { return emit(instruction, a, b) }
-			}
-			quarters := func(order uint8) func(a, b op) op {
-				return by(func(ops ...op) { asm.VSHUFF64X2(append([]op{operand.U8(order)}, ops...)...) })
-			}
-			group := p.lanes() / 4
-			if p == single {
-				round(1, by(asm.VUNPCKLPS), by(asm.VUNPCKHPS))
-			}
-			round(group/2, by(asm.VUNPCKLPD), by(asm.VUNPCKHPD))
-			round(group, quarters(0x88), quarters(0xdd))
-			round(2*group, quarters(0x88), quarters(0xdd))
-			for i := range v {
-				if p == single {
-					i = i&^3 | i&1<<1 | i&2>>1 // the first two rounds leave the middle of each four swapped
-				}
-				asm.VMOVUPS(v[i], at(dst, 0))
+			for _, column := range p.transposeSquare(v) {
+				asm.VMOVUPS(column, at(dst, 0))
 				asm.ADDQ(dstRow, dst)
 			}
 			asm.ADDQ(imm(lineBytes), src)
 		})
 	})
+}
+
+// exchange makes a pair of vectors from every two that are so far apart.
+func exchange(v []op, apart int, low, high func(...op)) {
+	for i := range v {
+		if i&apart == 0 {
+			v[i], v[i+apart] = emit(low, v[i], v[i+apart]), emit(high, v[i], v[i+apart])
+		}
+	}
+}
+
+// transposeQuarters transposes each square that is 16 bytes wide.
+func (p precision) transposeQuarters(v []op) []op {
+	if p == single {
+		exchange(v, 1, asm.VUNPCKLPS, asm.VUNPCKHPS)
+	}
+	exchange(v, 8/int(p), asm.VUNPCKLPD, asm.VUNPCKHPD)
+	for i := 0; p == single && i < len(v); i += 4 {
+		v[i+1], v[i+2] = v[i+2], v[i+1]
+	}
+	return v
+}
+
+// transposeSquare returns the transpose of as many vectors as they have lanes.
+func (p precision) transposeSquare(v []op) []op {
+	shuffle := func(order uint8) func(...op) {
+		return func(ops ...op) { shuffleQuarters(order, ops[0], ops[1], ops[2]) }
+	}
+	group := 16 / int(p)
+	if v = p.transposeQuarters(v); *avx512 {
+		exchange(v, group, shuffle(0x88), shuffle(0xdd))
+		exchange(v, 2*group, shuffle(0x88), shuffle(0xdd))
+	} else {
+		exchange(v, group, shuffle(0x20), shuffle(0x31))
+	}
+	return v
 }

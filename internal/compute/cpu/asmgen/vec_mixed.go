@@ -36,28 +36,6 @@ func halfVector() reg.VecVirtual {
 	return asm.XMM()
 }
 
-func through(instruction func(...op), from op, to reg.VecVirtual) op {
-	instruction(from, to)
-	return to
-}
-
-func generateConversions() {
-	convert := func(name string, lanes, to, from int, value func(dst, x mem) op) {
-		function(name, "(dst, x *byte, count int)", loopDoc)
-		eachStreamVector(lanes, []stream{{"dst", to}, {"x", from}}, func(m []mem) { asm.VMOVUPS(value(m[0], m[1]), m[0]) })
-		ret()
-	}
-	widened := func(_, x mem) op { return through(asm.VCVTPS2PD, x, vector()) }
-	convert("widen", double.lanes(), 8, 4, widened)
-	convert("addWidened", double.lanes(), 8, 4, func(dst, x mem) op { return double.add(widened(dst, x), dst) })
-	convert("narrow", double.lanes(), 4, 8, func(_, x mem) op {
-		if *avx512 {
-			return through(asm.VCVTPD2PS, x, halfVector())
-		}
-		return through(asm.VCVTPD2PSY, x, halfVector())
-	})
-}
-
 // storeFlags stores a byte, 0 or 1, for each lane of a mask.
 func (p precision) storeFlags(mask op, m mem) {
 	if *avx512 {
@@ -93,10 +71,12 @@ func (p precision) loadFlags(m mem) op {
 
 func generateSelections() {
 	for _, c := range []struct {
-		name      string
-		predicate operand.U8
-	}{{"equal", equal}, {"notEqual", notEqual}, {"less", less}, {"lessOrEqual", lessOrEqual}} {
-		function(c.name, "(dst, a, b *byte, count int, wide bool)", loopDoc)
+		name, test string
+		predicate  operand.U8
+	}{{"Equal", "a == b", equal}, {"NotEqual", "a != b", notEqual}, {"Less", "a < b", less}, {"LessOrEqual", "a <= b", lessOrEqual}} {
+		w := wrapper{declared: c.name + "(dst []uint8, a, b []T)", value: "flagOf(" + c.test + ")"}
+		w.pairs("[T Float]", "len(dst)&^(group-1), isa.Wide[T]()")
+		function(w.assemblyName(), "(dst, a, b *byte, count int, wide bool)", loopDoc)
 		eachPrecision(func(p precision) {
 			eachStreamVector(p.lanes(), []stream{{"dst", 1}, {"a", int(p)}, {"b", int(p)}}, func(m []mem) {
 				p.storeFlags(p.compare(load(m[1]), c.predicate, m[2]), m[0])

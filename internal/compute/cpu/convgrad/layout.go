@@ -2,6 +2,7 @@ package convgrad
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -27,7 +28,7 @@ const maxTaps, maxStride, maxReach = 1024, 16, 1024
 // reports false if conv does better.
 func newLayer[T isa.Float](s window.Conv, results int) (layer[T], bool) {
 	s.MustBeValid()
-	l := layer[T]{Conv: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: lanes[T]()}
+	l := layer[T]{Conv: s, sets: s.Groups, taps: s.H.Kernel * s.W.Kernel, lanes: isa.Lanes[T]()}
 	for _, a := range [...]window.Axis{s.H, s.W} {
 		if min(a.Size, a.Out()) == 0 || a.Kernel > maxTaps || a.Stride > maxStride || a.Dilation > maxReach/a.Kernel {
 			return l, false
@@ -45,12 +46,9 @@ func newLayer[T isa.Float](s window.Conv, results int) (layer[T], bool) {
 	return l, 4*results >= vectors*l.lanes
 }
 
-// depth is the number of weights of one output channel.
-func (l *layer[T]) depth() int { return l.in.channels * l.taps }
-
 // work is the number of multiply-adds.
 func (l *layer[T]) work() float64 {
-	return float64(l.Batch*l.H.Out()*l.W.Out()) * float64(l.Out) * float64(l.depth()+turnCost)
+	return float64(l.Batch*l.H.Out()*l.W.Out()) * float64(l.Out) * float64(l.Depth()+turnCost)
 }
 
 // turnCost is how many multiply-adds take as long as turning an element.
@@ -71,7 +69,7 @@ func (s side) perVector() int {
 func (s side) vectors() int { return ceilDiv(s.channels, s.perVector()) }
 
 // panel returns how many vectors go through a product together.
-func (s side) panel() int { return evenStep(s.vectors(), panelVectors()) }
+func (s side) panel() int { return tiling.EvenStep(s.vectors(), panelVectors()) }
 
 func (s side) panels() int { return ceilDiv(s.vectors(), s.panel()) }
 
@@ -140,9 +138,9 @@ type grid struct{ whole, step extent }
 // newGrid makes boxes of at most so many positions. They have long rows, for the
 // sake of memory, but several of them, since their neighbours are read too.
 func newGrid(whole extent, positions int) grid {
-	cols := evenStep(whole.cols, max(1, positions/min(whole.rows, 3)))
-	rows := evenStep(whole.rows, positions/cols)
-	return grid{whole, extent{evenStep(whole.images, positions/(rows*cols)), rows, cols}}
+	cols := tiling.EvenStep(whole.cols, max(1, positions/min(whole.rows, 3)))
+	rows := tiling.EvenStep(whole.rows, positions/cols)
+	return grid{whole, extent{tiling.EvenStep(whole.images, positions/(rows*cols)), rows, cols}}
 }
 
 func (g grid) boxes() int {
@@ -166,7 +164,7 @@ type frame struct {
 // newFrame lays out the footprint of any box of a grid, with width elements at each position.
 func newFrame[T isa.Float](g grid, f footprint, width int) frame {
 	e := f.of(g.box(0)).extent()
-	return frame{e.rows * e.cols * width, e.cols * width, width, oddLines[T](e.size() * width)}
+	return frame{e.rows * e.cols * width, e.cols * width, width, tiling.OddLines[T](e.size() * width)}
 }
 
 // images is a batch in PyTorch's layout.
@@ -215,22 +213,22 @@ func (m images[T]) write(src []T, f frame, set, vector int, b box) {
 // of its input channels. Each has a vector for each tap, and they are a stride apart.
 func (l *layer[T]) readWeights(dst []T, stride int, weight []T, set int, outs span, vector int) {
 	t := turn[T]{
-		width: l.taps, count: outs.count, rowStride: l.taps, rowsStep: l.depth(),
+		width: l.taps, count: outs.count, rowStride: l.taps, rowsStep: l.Depth(),
 		vectorStride: stride, vectorsStep: l.taps * stride, ahead: l.lanes * l.taps,
 	}
 	_, _, t.lanes = l.in.lanesOf(set, vector)
 	group := set
 	if l.in.lanewise {
-		group, t.rowStride = set*l.lanes, l.out.channels*l.depth()
+		group, t.rowStride = set*l.lanes, l.out.channels*l.Depth()
 	}
-	src := weight[(group*l.out.channels+outs.first)*l.depth()+vector*l.in.perVector()*l.taps:]
+	src := weight[(group*l.out.channels+outs.first)*l.Depth()+vector*l.in.perVector()*l.taps:]
 	if t.rowStride > 1 {
 		t.toLanes(dst, src)
 		return
 	}
 	for i := range outs.count { // the lanes are side by side already
 		to := dst[i*stride:][:l.lanes]
-		clear(to[copy(to[:t.lanes], src[i*l.depth():]):])
+		clear(to[copy(to[:t.lanes], src[i*l.Depth():]):])
 	}
 }
 
@@ -241,21 +239,11 @@ func (l *layer[T]) writeWeights(weight, sums []T, set int, ins span, panel int, 
 	for v := range vectors.count {
 		channel, step, count := l.out.lanesOf(set, vectors.first+v)
 		t := turn[T]{
-			lanes: count, width: ins.count * l.taps, count: 1, rowStride: step * l.depth(),
+			lanes: count, width: ins.count * l.taps, count: 1, rowStride: step * l.Depth(),
 			vectorStride: l.out.panel() * l.lanes, ahead: 128 / isa.Size[T](),
 		}
-		t.fromLanes(weight[channel*l.depth()+ins.first*l.taps:], sums[v*l.lanes:], accumulate)
+		t.fromLanes(weight[channel*l.Depth()+ins.first*l.taps:], sums[v*l.lanes:], accumulate)
 	}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-// evenStep returns the step, of at most limit or else 1, that cuts n into the
-// fewest nearly equal pieces.
-func evenStep(n, limit int) int { return ceilDiv(n, ceilDiv(n, max(1, limit))) }
-
-// oddLines rounds n up to an odd number of cache lines, a stride that spreads over the cache's sets.
-func oddLines[T isa.Float](n int) int {
-	line := 64 / isa.Size[T]()
-	return (ceilDiv(n, line) | 1) * line
-}

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -10,10 +11,15 @@ const (
 	copiedRows = 48 // rows of A copied at once: whole tiles and whole cache lines
 )
 
-// copiedRowStride is an odd number of cache lines, which spreads rows over the cache's sets.
-func copiedRowStride[T vec.Float](depth int) int {
-	line := PanelWidth[T]()
-	return (ceilDiv(depth, line) | 1) * line
+func vectorized() bool { return isa.AVX2 || isa.NEON }
+
+// TileWidth returns the columns of C that the innermost loop keeps in registers.
+// It is a multiple of PanelWidth, and blocks are best cut at multiples of it.
+func TileWidth[T vec.Float]() int {
+	if isa.AVX512 {
+		return 4 * PanelWidth[T]()
+	}
+	return PanelWidth[T]()
 }
 
 // MulPanels computes p, not empty, with b in place of p.B, on the calling
@@ -38,7 +44,7 @@ func (p *Product[T]) block(scratch []T, b Panels[T]) {
 		p.tiles(&p.A, &b, 0, p.M)
 		return
 	}
-	a := Matrix[T]{scratch, 0, copiedRowStride[T](p.K), 1}
+	a := Matrix[T]{scratch, 0, tiling.OddLines[T](p.K), 1}
 	for i := 0; i < p.M; i += copiedRows {
 		rows := min(copiedRows, p.M-i)
 		copyMatrix(scratch, a.RowStride, p.A.from(i, 0), rows, p.K)
@@ -58,7 +64,7 @@ func (p *Product[T]) tiles(a *Matrix[T], b *Panels[T], first, rows int) {
 		if left := rows - i; left == 7 || left == 8 {
 			n = 4 // fewer rows cannot keep the multipliers busy
 		}
-		tileKernel(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
+		tilesVector(isa.Addr(&a.Data[a.index(i, 0)]), a.RowStride*size, a.ColStride*size,
 			isa.Addr(&b.Data[b.Offset]), b.RowStride*size, b.PanelStride*size,
 			isa.Addr(&p.C[(first+i)*p.CStride]), p.CStride*size, n, p.N*size, p.K, p.Accumulate, isa.Wide[T]())
 		i += n

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
 
@@ -9,6 +10,17 @@ const (
 	stagedDots = 32      // results of one short vector that wait on the stack for their place in C
 	dotBytes   = 1 << 14 // of the long side that stay in the first-level cache for more of the short side
 )
+
+// dotKernelRows returns the most rows of y that dotsVector takes.
+func dotKernelRows() int {
+	switch {
+	case isa.AVX512:
+		return 6
+	case isa.AVX2:
+		return 3
+	}
+	return 4
+}
 
 // dots computes p from a row-major A and a column-major B, taking the vectors of
 // the long side four at a time against those of the short side.
@@ -26,7 +38,7 @@ func (p *Product[T]) dots() {
 		return
 	}
 	size := isa.Size[T]()
-	shortStep, longStep := evenStep(shorts, ceilDiv(shorts, dotKernelRows()), 1), longs
+	shortStep, longStep := tiling.StepFor(shorts, ceilDiv(shorts, dotKernelRows()), 1), longs
 	if shortStep < shorts {
 		longStep = max(4, dotBytes/(p.K*size))
 	}
@@ -42,10 +54,10 @@ func (p *Product[T]) dots() {
 		for j := 0; j < shorts; j += shortStep {
 			x, y, ys := isa.Addr(&long.Data[long.index(i, 0)]), isa.Addr(&short.Data[short.index(j, 0)]), min(shortStep, shorts-j)
 			if n > 1 && c.ColStride == 1 {
-				dotKernel(isa.Addr(&p.C[c.index(j, i)]), c.RowStride*size, x, xRow, n/4, y, short.RowStride*size, ys, p.K*size, p.Accumulate, isa.Wide[T]())
+				dotsVector(isa.Addr(&p.C[c.index(j, i)]), c.RowStride*size, x, xRow, n/4, y, short.RowStride*size, ys, p.K*size, p.Accumulate, isa.Wide[T]())
 				continue
 			}
-			dotKernel(isa.Addr(&stage), stagedDots*size, x, xRow, ceilDiv(n, 4), y, short.RowStride*size, ys, p.K*size, false, isa.Wide[T]())
+			dotsVector(isa.Addr(&stage), stagedDots*size, x, xRow, ceilDiv(n, 4), y, short.RowStride*size, ys, p.K*size, false, isa.Wide[T]())
 			for s := range ys {
 				for r, sum := range stage[s*stagedDots:][:n] {
 					p.store(c.index(j+s, i+r), sum)

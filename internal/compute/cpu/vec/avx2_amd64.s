@@ -2298,9 +2298,9 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func reluAVX2(dst *byte, x *byte, length int, wide bool)
+// func reLUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX
-TEXT ·reluAVX2(SB), NOSPLIT, $0-25
+TEXT ·reLUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -2404,9 +2404,9 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func reluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func reLUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX
-TEXT ·reluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·reLUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -2528,116 +2528,6 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func axpyAVX2(dst *byte, x *byte, alpha *byte, length int, wide bool)
-// Requires: AVX, FMA3
-TEXT ·axpyAVX2(SB), NOSPLIT, $0-33
-	CMPB         wide+32(FP), $0x00
-	JE           skip1
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         alpha+16(FP), AX
-	VBROADCASTSD (AX), Y0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
-
-loop3:
-	VMOVUPS     (CX)(AX*1), Y1
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
-	VMOVUPS     32(CX)(AX*1), Y1
-	VMOVUPS     32(DX)(AX*1), Y2
-	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, 32(CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	CMPQ BX, $+32
-	JL   skip4
-
-loop5:
-	VMOVUPS     (CX)(AX*1), Y1
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
-	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
-	JGE         loop5
-
-skip4:
-	TESTQ       BX, BX
-	JE          skip6
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y1
-	VMASKMOVPS  (CX)(AX*1), Y1, Y2
-	VMASKMOVPS  (DX)(AX*1), Y1, Y3
-	VFMADD231PD Y3, Y0, Y2
-	VMASKMOVPS  Y2, Y1, (CX)(AX*1)
-
-skip6:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         alpha+16(FP), AX
-	VBROADCASTSS (AX), Y0
-	MOVQ         length+24(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip7
-
-loop8:
-	VMOVUPS     (CX)(AX*1), Y1
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD231PS Y2, Y0, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
-	VMOVUPS     32(CX)(AX*1), Y1
-	VMOVUPS     32(DX)(AX*1), Y2
-	VFMADD231PS Y2, Y0, Y1
-	VMOVUPS     Y1, 32(CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop8
-
-skip7:
-	CMPQ BX, $+32
-	JL   skip9
-
-loop10:
-	VMOVUPS     (CX)(AX*1), Y1
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD231PS Y2, Y0, Y1
-	VMOVUPS     Y1, (CX)(AX*1)
-	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
-	JGE         loop10
-
-skip9:
-	TESTQ       BX, BX
-	JE          skip11
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y1
-	VMASKMOVPS  (CX)(AX*1), Y1, Y2
-	VMASKMOVPS  (DX)(AX*1), Y1, Y3
-	VFMADD231PS Y3, Y0, Y2
-	VMASKMOVPS  Y2, Y1, (CX)(AX*1)
-
-skip11:
-	VZEROUPPER
-	RET
-
 // func addProductAVX2(dst *byte, a *byte, b *byte, length int, wide bool)
 // Requires: AVX, FMA3
 TEXT ·addProductAVX2(SB), NOSPLIT, $0-33
@@ -2749,112 +2639,6 @@ skip9:
 	VMASKMOVPS  (BX)(AX*1), Y0, Y3
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(AX*1)
-
-skip11:
-	VZEROUPPER
-	RET
-
-// func affineAVX2(dst *byte, x *byte, scale *byte, shift *byte, length int, wide bool)
-// Requires: AVX, FMA3
-TEXT ·affineAVX2(SB), NOSPLIT, $0-41
-	CMPB         wide+40(FP), $0x00
-	JE           skip1
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         scale+16(FP), AX
-	VBROADCASTSD (AX), Y0
-	MOVQ         shift+24(FP), AX
-	VBROADCASTSD (AX), Y1
-	MOVQ         length+32(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip2
-
-loop3:
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD213PD Y1, Y0, Y2
-	VMOVUPS     Y2, (CX)(AX*1)
-	VMOVUPS     32(DX)(AX*1), Y2
-	VFMADD213PD Y1, Y0, Y2
-	VMOVUPS     Y2, 32(CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop3
-
-skip2:
-	CMPQ BX, $+32
-	JL   skip4
-
-loop5:
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD213PD Y1, Y0, Y2
-	VMOVUPS     Y2, (CX)(AX*1)
-	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
-	JGE         loop5
-
-skip4:
-	TESTQ       BX, BX
-	JE          skip6
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y2
-	VMASKMOVPS  (DX)(AX*1), Y2, Y3
-	VFMADD213PD Y1, Y0, Y3
-	VMASKMOVPS  Y3, Y2, (CX)(AX*1)
-
-skip6:
-	VZEROUPPER
-	RET
-
-skip1:
-	MOVQ         dst+0(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         scale+16(FP), AX
-	VBROADCASTSS (AX), Y0
-	MOVQ         shift+24(FP), AX
-	VBROADCASTSS (AX), Y1
-	MOVQ         length+32(FP), BX
-	XORQ         AX, AX
-	CMPQ         BX, $+64
-	JL           skip7
-
-loop8:
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD213PS Y1, Y0, Y2
-	VMOVUPS     Y2, (CX)(AX*1)
-	VMOVUPS     32(DX)(AX*1), Y2
-	VFMADD213PS Y1, Y0, Y2
-	VMOVUPS     Y2, 32(CX)(AX*1)
-	ADDQ        $+64, AX
-	SUBQ        $+64, BX
-	CMPQ        BX, $+64
-	JGE         loop8
-
-skip7:
-	CMPQ BX, $+32
-	JL   skip9
-
-loop10:
-	VMOVUPS     (DX)(AX*1), Y2
-	VFMADD213PS Y1, Y0, Y2
-	VMOVUPS     Y2, (CX)(AX*1)
-	ADDQ        $+32, AX
-	SUBQ        $+32, BX
-	CMPQ        BX, $+32
-	JGE         loop10
-
-skip9:
-	TESTQ       BX, BX
-	JE          skip11
-	LEAQ        masks<>+0(SB), SI
-	SUBQ        BX, SI
-	VMOVUPS     32(SI), Y2
-	VMASKMOVPS  (DX)(AX*1), Y2, Y3
-	VFMADD213PS Y1, Y0, Y3
-	VMASKMOVPS  Y3, Y2, (CX)(AX*1)
 
 skip11:
 	VZEROUPPER
@@ -7950,9 +7734,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func siluAVX2(dst *byte, x *byte, length int, wide bool)
+// func siLUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·siluAVX2(SB), NOSPLIT, $0-25
+TEXT ·siLUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8156,9 +7940,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func geluAVX2(dst *byte, x *byte, length int, wide bool)
+// func gELUAVX2(dst *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·geluAVX2(SB), NOSPLIT, $0-25
+TEXT ·gELUAVX2(SB), NOSPLIT, $0-25
 	CMPB wide+24(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8614,9 +8398,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func siluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func siLUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·siluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·siLUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX
@@ -8842,9 +8626,9 @@ skip7:
 	VZEROUPPER
 	RET
 
-// func geluGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
+// func gELUGradAVX2(dst *byte, grad *byte, x *byte, length int, wide bool)
 // Requires: AVX, AVX2, FMA3
-TEXT ·geluGradAVX2(SB), NOSPLIT, $0-33
+TEXT ·gELUGradAVX2(SB), NOSPLIT, $0-33
 	CMPB wide+32(FP), $0x00
 	JE   skip1
 	MOVQ dst+0(FP), CX

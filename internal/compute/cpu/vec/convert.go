@@ -3,7 +3,12 @@ package vec
 import (
 	"math"
 	"unsafe"
+
+	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
+
+// Integer is an element type whose arithmetic wraps round.
+type Integer interface{ uint8 | int32 | int64 }
 
 // Number is any element type.
 type Number interface{ Integer | Float }
@@ -43,7 +48,7 @@ func Convert[R, T Number](dst []R, x []T) {
 	x = x[:len(dst)]
 	from, to := kindOf[T](), kindOf[R]()
 	if from == to {
-		copy(dst, unsafe.Slice((*R)(unsafe.Pointer(start(x))), len(x)))
+		copy(dst, unsafe.Slice((*R)(unsafe.Pointer(isa.Start(x))), len(x)))
 		return
 	}
 	done := converted(dst, x, converters[from][to])
