@@ -89,7 +89,8 @@ func SlotOf(n *ir.Node, input int) Slot {
 	return Slot{Role: roles[input]}
 }
 
-// shapesOf is Operator.Shapes for any node. A traced one wants its parameters as they were.
+// shapesOf is Operator.Shapes for any node. A traced one wants its parameters as they
+// were, but for the size of a weight that follows the data, as in a file.
 func shapesOf(n *ir.Node, data []int) [][]int {
 	if o, ok := n.Op.(*Operator); ok {
 		if o.Shapes == nil {
@@ -105,7 +106,24 @@ func shapesOf(n *ir.Node, data []int) [][]int {
 		}
 		shapes = append(shapes, shape)
 	}
+	switch o := n.Op.(type) {
+	case op.Linear:
+		shapes[0] = []int{n.In[1].View.Shape[0], Size(data, -1)}
+	case op.Conv2D:
+		shapes[0] = slices.Clone(n.In[1].View.Shape)
+		if shapes[0][1] = Size(data, -3); shapes[0][1] > 0 {
+			shapes[0][1] /= o.Groups
+		}
+	}
 	return shapes
+}
+
+// Size returns a size of a shape, or -1 if it has no such axis.
+func Size(shape []int, axis int) int {
+	if axis < -len(shape) || axis >= len(shape) {
+		return -1
+	}
+	return shape[array.Wrap(axis, len(shape))]
 }
 
 // A Context is what a composite is expanded in.
@@ -158,8 +176,11 @@ func (c *Context) Along(x op.Value, axis, position int, f func(op.Value) op.Valu
 	return c.One(swap, f(c.One(swap, x)))
 }
 
-// Loss returns result, with the gradient that rule builds for another value.
+// Loss returns result, which in training has the gradient that rule builds for another value.
 func (c *Context) Loss(result, of op.Value, rule func(outGrad op.Value) op.Value) op.Value {
+	if !c.Training {
+		return result
+	}
 	return c.One(autodiff.Loss{Of: of.(*ir.Value), Gradient: rule}, result)
 }
 

@@ -60,7 +60,7 @@ func (v *Variable) Node() *ir.Node { return NewNode(v.Called, v, nil, 1) }
 // NewNode returns a node that users can refer to.
 func NewNode(name string, o op.Op, in []*ir.Value, outputs int) *ir.Node {
 	n := ir.NewNode(o, in, outputs)
-	n.Name = name
+	n.Name, n.Operator = name, o.Name()
 	return n
 }
 

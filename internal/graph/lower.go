@@ -60,7 +60,7 @@ func (l *Lowered) lower(c *Context, n *ir.Node) {
 	defer func() {
 		value := recover()
 		if err, ok := value.(*errs.Error); ok {
-			problem := Mention(n.Name, n.Op.Name()) + ": " + strings.TrimPrefix(err.Error(), ": ")
+			problem := Mention(n.Name, n.Operator) + ": " + strings.TrimPrefix(err.Error(), ": ")
 			panic(errs.Errorf(l.caller, err.Kind, "%s", List(append(l.misshaped, problem))))
 		} else if value != nil {
 			panic(value)
@@ -103,7 +103,7 @@ func (l *Lowered) fitted(n *ir.Node, input int, want []int, dtype array.DType) o
 }
 
 func misshaped(e *ir.Value, got []int, user *ir.Node, want []int) string {
-	return fmt.Sprintf("%q has shape %v, but %v wants %s", NameOf(e), got, Mention(user.Name, user.Op.Name()), strings.ReplaceAll(fmt.Sprint(want), "-1", "?"))
+	return fmt.Sprintf("%q has shape %v, but %v wants %s", NameOf(e), got, Mention(user.Name, user.Operator), strings.ReplaceAll(fmt.Sprint(want), "-1", "?"))
 }
 
 // value returns an output. A variable is settled at its first use.

@@ -92,7 +92,7 @@ func (p prober) span(axes []axis) (least, most int, ran bool) {
 	walk := func(sizes ...int) (last int, stopped bool) {
 		last = n
 		for _, size := range slices.Compact(sizes) {
-			if size < 1 || size == n {
+			if size < 1 || size == n || size > 2*n && last == n { // a huge size may cost much before it fails too
 				continue
 			}
 			switch p.try(axes, func(int) int { return size }) {

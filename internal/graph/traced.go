@@ -19,20 +19,20 @@ type Name struct {
 
 // A namer copies a recording's nodes, with names and in their symbolic forms.
 type namer struct {
-	stem    func(*ir.Node) string
-	copies  map[*ir.Value]*ir.Value
-	taken   map[string]bool
-	counts  map[string]int
-	updates map[*ir.Value]*ir.Node // by the batch mean that they take
+	describe func(*ir.Node) (operator, stem string)
+	copies   map[*ir.Value]*ir.Value
+	taken    map[string]bool
+	counts   map[string]int
+	updates  map[*ir.Value]*ir.Node // by the batch mean that they take
 }
 
 // Trace returns the graph of what record gives for the inputs' specs. It may call
 // record again, with other sizes. A node is named by its stem and a number, and a
 // captured tensor with no name is called param0, param1 and so on. It panics if the
 // trace has effects that a graph cannot have.
-func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, stem func(*ir.Node) string, record func([]array.Spec) *core.Recording) *Graph {
+func Trace(inputs []string, specs []array.Spec, names map[*core.Tensor]Name, describe func(*ir.Node) (operator, stem string), record func([]array.Spec) *core.Recording) *Graph {
 	r := record(specs)
-	c := &namer{stem, map[*ir.Value]*ir.Value{}, map[string]bool{}, map[string]int{}, map[*ir.Value]*ir.Node{}}
+	c := &namer{describe, map[*ir.Value]*ir.Value{}, map[string]bool{}, map[string]int{}, map[*ir.Value]*ir.Node{}}
 	declared := make([]*Variable, len(inputs))
 	for i, name := range inputs {
 		declared[i] = &Variable{Called: name, Input: i + 1, UnsetLayer: r.UnsetLayer}
@@ -120,7 +120,8 @@ func (c *namer) add(o op.Op, in []*ir.Value, out ...array.Spec) *ir.Node {
 	for i, v := range n.Out {
 		v.View.Spec = out[i]
 	}
-	n.Name = c.fresh(c.stem(n))
+	operator, stem := c.describe(n)
+	n.Name, n.Operator = c.fresh(stem), operator
 	return n
 }
 

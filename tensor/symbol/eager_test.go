@@ -145,6 +145,16 @@ func TestHybridEqualsEagerWhateverForwardDoes(t *testing.T) {
 			ex := apply("FullyConnected", "fc", "num_hidden=2", symbol.Var("data")).Bind(storage.CPU(0), symbol.Shapes{"data": {2, 3}})
 			return func(x *tensor.Tensor) *tensor.Tensor { return ex.Forward(x.Tanh())[0].Neg() }
 		}),
+		"a model with a loss": thrice(func() forward {
+			m, _ := symbol.NewModel(apply("MakeLoss", "loss", "", apply("square", "square", "", symbol.Var("data"))), nil)
+			return m.Forward
+		}),
+		"slices that it reuses": pure(func(x *tensor.Tensor) *tensor.Tensor {
+			axes, shape := []int{0}, []int{3, 2}
+			a, b, c := x.Sum(axes...), x.Flip(axes...), x.Reshape(shape...).Add(tensor.Ones(shape...))
+			axes[0], shape[0], shape[1] = 1, 2, 3
+			return a.Add(b).Add(c.T())
+		}),
 		"a panic": func(wrap func(forward) forward) (seen tensors) {
 			f := wrap(func(x *tensor.Tensor) *tensor.Tensor { seen = append(seen, x.Exp()); return x.MatMul(x) })
 			if errors.Is(tensor.Try(func() { f(ramp()) }), tensor.ErrShape) {
@@ -324,4 +334,59 @@ func TestASummaryOfAHybridChangesNothing(t *testing.T) {
 	nn.SetTraining(fast, true)
 	nn.Summary(nn.Sequential{nn.Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Add(1) }), fast}, 2, 3)
 	near(t, "the running mean", norm.RunningMean, tensor.Zeros(3), 0)
+}
+
+func TestAnErrorStopsForwardBeforeItsWrites(t *testing.T) {
+	total, beyond := tensor.Ones(3), tensor.From([]int64{7})
+	fast := symbol.Hybridize(nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		y := x.IndexSelect(0, beyond).Mul(total)
+		total.AddInPlace(1)
+		return y
+	}))
+	refuses(t, tensor.ErrIndex, func() { fast.Forward(ramp()) }, "IndexSelect", "7")
+	near(t, "the total", total, tensor.Ones(3), 0)
+}
+
+func TestAnErrorThatAnotherGoroutineMeetsIsForwardsOwn(t *testing.T) {
+	total, beyond, jobs := tensor.Ones(3), tensor.From([]int64{7}), make(chan bool)
+	go func() {
+		<-jobs
+		total.AddInPlace(1)
+		close(jobs)
+	}()
+	fast := symbol.Hybridize(nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		y := x.IndexSelect(0, beyond).Mul(total)
+		jobs <- true
+		<-jobs
+		return y
+	}))
+	refuses(t, tensor.ErrIndex, func() { fast.Forward(ramp()) }, "IndexSelect", "7")
+}
+
+func TestAHybridThatReadsAValueFitsWhereEagerCallsDo(t *testing.T) {
+	d := newDevice(t)
+	x := tensor.On(d).Ones(1 << 18)
+	d.SetLimit(8 << 20)
+	f := func(h *tensor.Tensor) *tensor.Tensor {
+		for range 40 {
+			h = h.Sin() // and leaves the last one to the collector
+		}
+		return h.Sum().Div(h.Max().Item())
+	}
+	near(t, "the result", symbol.Hybridize(nn.Func(f)).Forward(x), f(x), 1e-6)
+}
+
+func TestAHybridWritesARowWithoutCopyingTheRest(t *testing.T) {
+	const rows, width = 50, 64
+	fast := symbol.Hybridize(nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		table := tensor.Zeros(width, rows).T()
+		for i := range rows {
+			table.At(i).Assign(x.Mul(i))
+		}
+		return table.Sum()
+	}))
+	if got, want := fast.Plan(width).Activations, int64(4*(rows+1)*width); got != want {
+		t.Errorf("the plan has %d bytes of activations, want %d for the table and one row", got, want)
+	}
+	near(t, "the sum", fast.Forward(tensor.Ones(width)).Reshape(1), tensor.Full(width*rows*(rows-1)/2, 1), 0)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -332,8 +333,9 @@ func (e *Executor) takeSeeds(p *pass, grads []*tensor.Tensor) {
 		fail(p.name, tensor.ErrValue, "got %d gradients, want none, or one for each of %s", len(grads), strings.Join(outputs, ", "))
 	}
 	p.Seeds = make([]core.Operand, len(outputs))
+	empty := slices.ContainsFunc(e.arguments, func(a graph.Argument) bool { return a.Spec.Len() == 0 })
 	for i, t := range grads {
-		if t != nil && !e.program.Seeded[i] {
+		if t != nil && !e.program.Seeded[i] && !empty {
 			fail(p.name, tensor.ErrValue, "%s takes no gradient: it is a loss, or depends on nothing that is trained; pass nil", outputs[i])
 		} else if t != nil {
 			p.Seeds[i] = p.check("the gradient of "+outputs[i], t, e.program.Outputs[i])

@@ -198,3 +198,13 @@ func TestABatchNormUsedTwiceMakesBothUpdates(t *testing.T) {
 		ex.Free()
 	}
 }
+
+func TestAnEmptyBatchHasGradientsOfZero(t *testing.T) {
+	fc := apply("FullyConnected", "fc", "num_hidden=2", symbol.Var("data"))
+	ex := symbol.Group(fc, apply("sum", "sum", "", fc)).Bind(storage.CPU(0), symbol.Shapes{"data": {0, 3}}, symbol.WithGrad())
+	defer ex.Free()
+	ex.Grad("fc_bias").Assign(1)
+	ex.Forward(tensor.Ones(0, 3))
+	ex.Backward(tensor.Ones(0, 2), tensor.Ones(1))
+	near(t, "the gradient", ex.Grad("fc_bias"), tensor.Zeros(2), 0)
+}

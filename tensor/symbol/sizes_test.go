@@ -98,3 +98,33 @@ func TestTheZooTakesAnyBatch(t *testing.T) {
 		free(nn.Params(net))
 	}
 }
+
+// Go data of the square of such a size, as for a mask, would end the process.
+func TestAFunctionThatRefusesLargerSizesIsNotTriedOnHugeOnes(t *testing.T) {
+	w, most := tensor.Ones(20, 2), 0
+	symbol.Trace(nn.Func(func(x *tensor.Tensor) *tensor.Tensor {
+		most = max(most, x.Dim(1))
+		return x.MatMul(w)
+	}), 4, 20)
+	if most != 40 {
+		t.Errorf("the largest size tried is %d, want 40", most)
+	}
+}
+
+func TestATraceAndItsFileWantTheSameOfTheirWeights(t *testing.T) {
+	net := nn.Sequential{nn.NewConv2D(2, 4, 3), nn.NewLinear(2, 5)}
+	traced := symbol.Trace(net, 1, 2, 4, 4)
+	for _, s := range []*symbol.Symbol{traced, reloaded(t, traced, symbol.Weights(net)).Symbol()} {
+		shapes := s.InferShapes(symbol.Shapes{"data": {1, 3, 5, 5}})
+		if got, want := fmt.Sprint(shapes["0.weight"], shapes["1.weight"]), "[4 3 3 3] [5 3]"; got != want {
+			t.Errorf("got the shapes %s, want %s", got, want)
+		}
+		weights := symbol.Weights(net)
+		m, _ := symbol.NewModel(s, weights)
+		refuses(t, tensor.ErrShape, func() { m.Forward(tensor.Ones(1, 2, 5, 5)) },
+			`"1.weight" has shape [5 2], but node "fullyconnected0" (FullyConnected) wants [5 3]`)
+		weights["0.weight"] = tensor.Ones(6, 2, 3, 3)
+		_, err := symbol.NewModel(s, weights)
+		mentions(t, err, `node "convolution0" (Convolution) wants [4 ? 3 3]`)
+	}
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/graph/mxnet"
 )
 
 // Summary returns a table of the operators, with the shapes that follow from those
@@ -37,8 +36,7 @@ func (s *Symbol) Summary(inputs Shapes) string {
 			}
 		}
 		total += own
-		operator, _ := mxnet.Describe(n)
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", n.Name, operator, strings.Join(shapes, " "), own, strings.Join(from, ", ")))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", n.Name, n.Operator, strings.Join(shapes, " "), own, strings.Join(from, ", ")))
 	}
 	return fmt.Sprintf("%s%d parameters", textfmt.Table(rows), total)
 }

@@ -34,7 +34,7 @@ func Trace(module nn.Module, shape ...int) *Symbol {
 	}
 	device, input := inputFor(weights, shape)
 	fields := snapshotOf(module)
-	return fromGraph(graph.Trace([]string{"data"}, []array.Spec{input}, names, mxnet.Stem, func(inputs []array.Spec) *core.Recording {
+	return fromGraph(graph.Trace([]string{"data"}, []array.Spec{input}, names, mxnet.NamesOf, func(inputs []array.Spec) *core.Recording {
 		defer fields.undoStores()
 		return core.Trace(device, inputs, func(in []*core.Tensor) []*core.Tensor {
 			return []*core.Tensor{inner(module.Forward((*tensor.Tensor)(in[0])))}
@@ -82,7 +82,7 @@ func TraceFunc(f func(inputs []*tensor.Tensor) []*tensor.Tensor, weights map[str
 		}
 		device = cmp.Or(device, inner(t).MustInfo("TraceFunc").Device)
 	}
-	return fromGraph(graph.Trace(inputNames, specs, names, mxnet.Stem, func(specs []array.Spec) *core.Recording {
+	return fromGraph(graph.Trace(inputNames, specs, names, mxnet.NamesOf, func(specs []array.Spec) *core.Recording {
 		recording := core.Trace(device, specs, func(in []*core.Tensor) []*core.Tensor { return innerAll(f(outerAll(in))) })
 		if len(recording.Outputs) == 0 {
 			fail("TraceFunc", tensor.ErrValue, "the function returned no tensor")

@@ -203,3 +203,8 @@ func TestAStepRefusesGradientsOfATraceWhoseModeWasNeverSet(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelWithALossCanBeTraced(t *testing.T) {
+	m, _ := symbol.NewModel(apply("MakeLoss", "loss", "", apply("square", "square", "", symbol.Var("data"))), nil)
+	near(t, "the result", reloaded(t, symbol.Trace(m, 2, 3), nil).Forward(ramp()), ramp().Square(), 0)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/storage"
 )
 
 // A backlog is what a deferral still owes once it has stopped recording: the hollow
@@ -138,13 +139,7 @@ func (d *deferral) computeLocked(ctx *callctx.Context) {
 	}
 	late := !d.open.Load()
 	d.close()
-	d.owed = slices.DeleteFunc(d.owed, func(owed debt) bool {
-		return !slices.ContainsFunc(owed.tensors, func(p weak.Pointer[Tensor]) bool {
-			t := p.Value()
-			return t != nil && t.now.Load() == &t.first
-		})
-	})
-	if len(d.owed) > 0 {
+	if d.prune(); len(d.owed) > 0 {
 		if late {
 			d.wasted()
 		}
@@ -155,8 +150,29 @@ func (d *deferral) computeLocked(ctx *callctx.Context) {
 	d.release()
 }
 
+// prune drops what nobody waits for any more, and reports whether there was any.
+func (d *deferral) prune() bool {
+	before := len(d.owed)
+	d.owed = slices.DeleteFunc(d.owed, func(owed debt) bool {
+		return !slices.ContainsFunc(owed.tensors, func(p weak.Pointer[Tensor]) bool {
+			t := p.Value()
+			return t != nil && t.now.Load() == &t.first
+		})
+	})
+	return len(d.owed) < before
+}
+
 // pay computes what is owed, each in a buffer of its own.
 func (d *deferral) pay(m *machine) {
+	defer func() {
+		// The sweep before a lack of memory shows which of them were only temporaries.
+		failure := recover()
+		if _, full := failure.(*storage.OutOfMemoryError); full && d.prune() {
+			d.pay(m)
+		} else if failure != nil {
+			panic(failure)
+		}
+	}()
 	known, wanted := map[*ir.Value]op.Value{}, make([]*ir.Value, len(d.owed))
 	for i, v := range d.tracer.Arguments {
 		known[v] = d.sources[i]
@@ -231,7 +247,11 @@ func (d *deferral) yield(b *pool.Buffer) {
 	if !d.reads(b) {
 		return
 	}
-	if d.open.Load() && current().deferral != d {
+	if current().deferral == d { // so an error or an interrupt is the writer's own
+		d.compute()
+		return
+	}
+	if d.open.Load() {
 		d.wasted()
 	}
 	d.gate.Lock()

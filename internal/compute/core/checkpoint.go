@@ -81,25 +81,9 @@ func (s *segment) cellOf(o *Operand) *cell {
 	return nil
 }
 
-func (s *segment) add(o op.Op, spec array.Spec, in ...*ir.Value) *ir.Value {
-	return s.graph.Append(o, in, spec)[0]
-}
-
-func (s *segment) vector(c *cell) *ir.Value {
-	spec := array.Spec{DType: c.value.View.DType, Shape: []int{c.value.View.Len()}}
-	return s.add(op.Reshape{Shape: spec.Shape}, spec, c.value)
-}
-
-func (s *segment) viewOf(c *cell, view array.View) *ir.Value {
-	if view.IsDense() && slices.Equal(view.Shape, c.value.View.Shape) {
-		return c.value
-	}
-	return s.add(op.WindowOf(&view), view.Spec, s.vector(c))
-}
-
 func (s *segment) valueOf(o *Operand) *ir.Value {
 	if c := s.cellOf(o); c != nil {
-		return s.viewOf(c, o.View)
+		return s.graph.Window(c.value, &o.View)
 	}
 	s.inputs = append(s.inputs, keep(o))
 	return s.graph.Argument(o.Spec)
@@ -115,7 +99,7 @@ func (s *segment) Record(o op.Op, in, out []Operand) {
 		s.record(o, in, out, keep)
 		return
 	}
-	if _, isView := o.(op.Viewer); !isView { // viewOf goes by the layout
+	if _, isView := o.(op.Viewer); !isView { // valueOf goes by the layout
 		values, again := make([]*ir.Value, len(in)), o
 		for i := range in {
 			values[i] = s.valueOf(&in[i])
@@ -155,9 +139,7 @@ func (s *segment) RecordWrite(target, source *Operand) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c := s.cellOf(target); c != nil {
-		written, old := s.valueOf(source), s.vector(c)
-		whole := s.add(op.Insert{At: target.window()}, old.Spec(), old, written)
-		c.value, c.version = s.add(op.Reshape{Shape: c.value.View.Shape}, c.value.Spec(), whole), c.version+versionsPerWrite
+		c.value, c.version = s.graph.Insert(c.value, &target.View, s.valueOf(source)), c.version+versionsPerWrite
 	}
 	if !s.closed.Load() {
 		s.recordWrite(target, source)
@@ -177,7 +159,7 @@ func (s *segment) end() {
 func (s *segment) needs() (wanted []*ir.Value) {
 	s.wanted = slices.DeleteFunc(s.wanted, func(d *deferred) bool { return d.saved == nil })
 	for _, d := range s.wanted {
-		wanted = append(wanted, s.viewOf(d.cell, d.view))
+		wanted = append(wanted, s.graph.Window(d.cell.value, &d.view))
 	}
 	read := map[*ir.Value]bool{}
 	for _, n := range ir.Needed(s.graph.Nodes, wanted) {

@@ -50,7 +50,7 @@ func Defer(name string, x *Tensor, f func(*Tensor) *Tensor, run func(r *Recordin
 		defer callctx.Bind(callctx.Current().WithRecorder(d)).Restore()
 		return f(x)
 	}()
-	if _, ok := result.Info(); !ok || !d.open.Load() || d.deliver(result, run) {
+	if _, ok := result.Info(); !ok || d.deliver(result, run) {
 		return result
 	}
 	return Apply(op.Clone{}, result) // it is x, a weight or the like, or a view of one
@@ -71,7 +71,7 @@ func newDeferral(name string, x *Tensor, wasted func()) *deferral {
 	defer input.buffer.Release()
 	d := &deferral{device: input.buffer.Device(), wasted: wasted}
 	d.tracer.begin()
-	d.tracer.deferral = d
+	d.tracer.deferral, d.tracer.planned = d, true
 	d.open.Store(true)
 	d.gate.Lock()
 	defer d.gate.Unlock()
@@ -131,7 +131,7 @@ func (d *deferral) enter(e env, device *pool.Device, o op.Op, in []*Tensor, inPl
 		}
 	}
 	d.gate.Lock()
-	if !d.open.Load() || len(d.tracer.Nodes) >= maxDeferred || inPlace && (in[0].deferral() != d || !d.tracer.canWrite(in[0])) {
+	if !d.open.Load() || len(d.tracer.Nodes) >= maxDeferred || inPlace && in[0].deferral() != d {
 		d.gate.Unlock()
 		return e, entry{}
 	}
@@ -159,11 +159,12 @@ func (t *Tensor) deferral() *deferral {
 func (d *deferral) deliver(result *Tensor, run func(*Recording, []Operand) *Tensor) bool {
 	d.gate.Lock()
 	defer d.gate.Unlock()
-	if !d.open.Load() {
-		return true
-	}
 	if result.deferral() != d {
-		return false
+		return !d.open.Load()
+	}
+	if !d.open.Load() { // an attempt to compute it has failed, perhaps another goroutine's
+		d.computeLocked(callctx.Current())
+		return true
 	}
 	t := &d.tracer
 	root := t.handles[result.Serial()].root

@@ -44,12 +44,12 @@ func Trace(device *pool.Device, inputs []array.Spec, f func([]*Tensor) []*Tensor
 	return trace(device, inputs, false, f)
 }
 
-func trace(device *pool.Device, inputs []array.Spec, rehearsal bool, f func([]*Tensor) []*Tensor) *Recording {
+func trace(device *pool.Device, inputs []array.Spec, planned bool, f func([]*Tensor) []*Tensor) *Recording {
 	if device == nil {
 		device = pool.Default()
 	}
 	ctx := callctx.Current()
-	t := &tracer{rehearsal: rehearsal}
+	t := &tracer{planned: planned}
 	t.begin()
 	defer t.close()
 
@@ -123,8 +123,10 @@ func (c *call) addHollow() {
 type tracer struct {
 	closed, sized atomic.Bool
 
-	deferral  *deferral
-	rehearsal bool // it records as a deferral's would
+	deferral *deferral
+	// planned is set if the graph serves these sizes only, and is neither saved nor
+	// differentiated: that of a deferral, or of its rehearsal.
+	planned bool
 
 	lastBuffer, lastHandle uint64 // that were made before the trace
 
@@ -208,7 +210,7 @@ func (t *tracer) lineageOf(o *Operand) *lineage {
 		return l
 	case o.hollow():
 		panic(errs.Errorf("Trace", errs.ErrFreed, "a tensor (%v, shape %v) belongs to another Trace", o.DType, o.Shape))
-	case fresh && o.IsDense() && t.deferral == nil && !t.rehearsal:
+	case fresh && o.IsDense() && !t.planned:
 		// Made from Go data by the function itself.
 		var data strings.Builder
 		data.Grow(int(o.Bytes()))
@@ -250,7 +252,7 @@ func (t *tracer) addOutput(result *Tensor) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l := t.lineageOf(&o)
-	if t.rehearsal && !l.root.outside {
+	if t.planned && !l.root.outside {
 		l = l.root
 	}
 	t.Outputs = append(t.Outputs, t.valueOf(l))
@@ -303,7 +305,10 @@ func (t *tracer) RecordWrite(target, source *Operand) {
 	defer t.mu.Unlock()
 	written, l := t.valueOf(t.lineageOf(source)), t.lineageOf(target)
 	whole := written
-	for part := l; part.parent != nil; part = part.parent {
+	if t.planned {
+		whole = t.Insert(l.root.value, &target.View, written)
+	}
+	for part := l; part.parent != nil && !t.planned; part = part.parent {
 		if _, detached := part.view.(op.Detach); detached {
 			part.value, part.writes = whole, l.root.writes+1 // it has a gradient's path of its own
 		}
@@ -315,16 +320,6 @@ func (t *tracer) RecordWrite(target, source *Operand) {
 	l.root.value = whole
 	l.root.writes++
 	l.value, l.writes = written, l.root.writes
-}
-
-// canWrite reports whether RecordWrite can follow a write to a hollow tensor.
-func (t *tracer) canWrite(target *Tensor) bool {
-	for l := t.handles[target.Serial()]; l.parent != nil; l = l.parent {
-		if _, expands := l.view.(op.Expand); expands {
-			return false
-		}
-	}
-	return true
 }
 
 // unview returns what old becomes when part is written through a view of it.
@@ -360,7 +355,7 @@ func (t *tracer) unview(view op.Op, old, part *ir.Value) *ir.Value {
 // zero made from old, so that the graph needs none but MXNet's operators.
 func (t *tracer) straightThrough(old, next *ir.Value) *ir.Value {
 	spec := old.Spec()
-	if t.deferral != nil || t.rehearsal || !spec.DType.IsFloat() { // no gradient will be taken
+	if !spec.DType.IsFloat() {
 		return next
 	}
 	finite := t.emit(op.IsFinite.Op(), array.Spec{DType: array.Bool, Shape: spec.Shape}, old)

@@ -22,7 +22,9 @@ import (
 type Node struct {
 	Op      op.Op
 	In, Out []*Value
-	Name    string // if users can refer to it
+
+	// If users can refer to it: its name, and that of its op as they know it.
+	Name, Operator string
 }
 
 // A Value is an output of a node, or else an argument. It implements op.Value.
@@ -110,6 +112,31 @@ func (g *Graph) Append(o op.Op, in []*Value, out ...array.Spec) []*Value {
 	}
 	g.Nodes, g.values = append(g.Nodes, n), g.values+len(out)
 	return n.Out
+}
+
+// Window adds a view with the given layout on the elements of a dense value.
+func (g *Graph) Window(whole *Value, view *array.View) *Value {
+	if view.IsDense() && view.Len() == whole.View.Len() {
+		return g.reshape(whole, view.Shape...)
+	}
+	return g.Append(op.WindowOf(view), []*Value{g.reshape(whole, whole.View.Len())}, view.Spec)[0]
+}
+
+// Insert adds what a dense value becomes when part is written to such a view of it.
+// Run in place, that touches no other element.
+func (g *Graph) Insert(whole *Value, view *array.View, part *Value) *Value {
+	if !view.IsDense() || view.Len() != whole.View.Len() {
+		vector := g.reshape(whole, whole.View.Len())
+		part = g.Append(op.Insert{At: op.WindowOf(view)}, []*Value{vector, part}, vector.Spec())[0]
+	}
+	return g.reshape(part, whole.View.Shape...)
+}
+
+func (g *Graph) reshape(v *Value, shape ...int) *Value {
+	if slices.Equal(v.View.Shape, shape) {
+		return v
+	}
+	return g.Append(op.Reshape{Shape: shape}, []*Value{v}, array.Spec{DType: v.View.DType, Shape: shape})[0]
 }
 
 // Needed returns the nodes that the given values depend on.

@@ -78,7 +78,7 @@ func prelu() Operator {
 		}
 		return c.Map(op.PReLU, in[0], c.Reshape(in[1], shape...))
 	})
-	o.Shapes = func(data []int) [][]int { return [][]int{{size(data, channelAxis(data))}} }
+	o.Shapes = func(data []int) [][]int { return [][]int{{graph.Size(data, channelAxis(data))}} }
 	return o
 }
 

@@ -86,7 +86,7 @@ func fullyConnected(a *reader) Operator {
 		return c.One(op.Linear{}, in...)
 	})
 	o.Shapes = func(data []int) [][]int {
-		width := size(data, -1)
+		width := graph.Size(data, -1)
 		if flat && len(data) > 0 {
 			width = array.Product(data[1:])
 		}
@@ -116,7 +116,7 @@ func perChannel(axis, parameters int) func([]int) [][]int {
 		if data != nil {
 			array.CheckAxis("", axis, data)
 		}
-		return slices.Repeat([][]int{{size(data, axis)}}, parameters)
+		return slices.Repeat([][]int{{graph.Size(data, axis)}}, parameters)
 	}
 }
 

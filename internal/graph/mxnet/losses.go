@@ -27,7 +27,7 @@ var dataAndLabel = []Slot{{Name: "data"}, {Name: "label", Role: graph.Label, Loo
 
 // labels returns them in a shape of as many elements.
 func labels(c *Context, label op.Value, want []int) op.Value {
-	if got := shapeOf(label); array.Product(got) != array.Product(want) || size(got, 0) != size(want, 0) {
+	if got := shapeOf(label); array.Product(got) != array.Product(want) || graph.Size(got, 0) != graph.Size(want, 0) {
 		fail(errs.ErrShape, "the label has shape %v, want %v", got, want)
 	}
 	return c.Reshape(label, want...)
@@ -125,9 +125,6 @@ func (s softmaxOutput) lower(c *Context, in []op.Value) op.Value {
 	cube := s.cube(shape)
 	p := c.One(op.Softmax{Axis: 1}, c.Reshape(in[0], cube...))
 	y := c.Reshape(p, shape...)
-	if !c.Training {
-		return y
-	}
 	return c.Loss(y, in[0], func(outGrad op.Value) op.Value {
 		var grad op.Value
 		if slices.Equal(shapeOf(in[1]), shape) { // the labels are probabilities

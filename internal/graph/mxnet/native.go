@@ -12,6 +12,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/graph"
 )
 
 // A record that MXNet has no operator for is written as nativePrefix and its
@@ -43,7 +44,7 @@ func nativeOperator(name string) func(*reader) Operator {
 		if m, ok := o.(op.Map); ok && (m.Inputs() != a.inputs || a.inputs == 0) {
 			a.problems = append(a.problems, fmt.Sprintf("it has %d inputs, want %d", a.inputs, max(1, m.Inputs())))
 		}
-		if w, ok := o.(op.WrapIndex); ok && (w.Axis < 0 || size(w.Shape, w.Axis) < 0) { // only its kernel reads these
+		if w, ok := o.(op.WrapIndex); ok && (w.Axis < 0 || graph.Size(w.Shape, w.Axis) < 0) { // only its kernel reads these
 			a.reject("axis", "an axis of the shape")
 		}
 		return Operator{Slots: slots, Outputs: outputs, Lower: func(c *Context, in []op.Value) []op.Value {

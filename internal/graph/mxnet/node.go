@@ -100,8 +100,8 @@ func Describe(n *ir.Node) (operator string, attrs Attrs) {
 	return export(n.Op, ir.Specs(n.In), ir.Specs(n.Out))
 }
 
-// Stem returns what MXNet would name a node like n, but for its number.
-func Stem(n *ir.Node) string {
-	operator, _ := Describe(n)
-	return strings.ToLower(strings.TrimLeft(strings.TrimPrefix(operator, nativePrefix), "_"))
+// NamesOf returns a node's operator, and what MXNet would name such a node, but for its number.
+func NamesOf(n *ir.Node) (operator, stem string) {
+	operator, _ = Describe(n)
+	return operator, strings.ToLower(strings.TrimLeft(strings.TrimPrefix(operator, nativePrefix), "_"))
 }

@@ -96,14 +96,6 @@ func record(slots []Slot, o op.Op) Operator {
 
 func shapeOf(v op.Value) []int { return v.Spec().Shape }
 
-// size returns a size of a shape, or -1 if it has no such axis.
-func size(shape []int, axis int) int {
-	if axis < -len(shape) || axis >= len(shape) {
-		return -1
-	}
-	return shape[array.Wrap(axis, len(shape))]
-}
-
 func needRank(x op.Value, least int) []int {
 	shape := shapeOf(x)
 	if len(shape) < least {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -63,7 +62,7 @@ func newFuser(b *ir.Builder, steps []*ir.Node, weights []int) *fuser {
 	}
 	for _, s := range steps {
 		switch s.Op.(type) {
-		case op.Alias, op.Detach, autodiff.Loss:
+		case op.Alias, op.Detach:
 			f.aliases[s.Out[0]] = f.origin(s.In[0])
 			continue
 		}
