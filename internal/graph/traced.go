@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -107,11 +108,7 @@ func (c *namer) fresh(stem string) string {
 }
 
 func (c *namer) of(values []*ir.Value) []*ir.Value {
-	copies := make([]*ir.Value, len(values))
-	for i, v := range values {
-		copies[i] = c.copies[v]
-	}
-	return copies
+	return lists.Map(values, func(v *ir.Value) *ir.Value { return c.copies[v] })
 }
 
 // add returns a node whose outputs have the specs that were traced.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -17,7 +18,8 @@ func (e *Executor) materialise(op string, args, grads []int) {
 	}
 	p := newPass(op, e.device)
 	defer p.end()
-	e.provide(p, args, grads, func() {})
+	e.provide(p, args, grads)
+	p.commit()
 }
 
 func (e *Executor) indexOf(op, name string) int { return e.index[mustHave(op, e.graph, name).Called] }
@@ -30,7 +32,7 @@ func (e *Executor) Arg(name string) *tensor.Tensor {
 		fail("Arg", tensor.ErrValue, "the executor keeps no %s: it is an input, or a label that only training reads", name)
 	}
 	e.materialise("Arg", slices.Concat(e.weights, e.keptLabels()), nil)
-	return e.arg(i)[name]
+	return e.arg(i)
 }
 
 // Args returns every weight and statistic.
@@ -60,25 +62,17 @@ func (e *Executor) trained(op string) []int {
 //	opt.Step(ex.Grads())
 func (e *Executor) Params() []*tensor.Tensor {
 	defer e.lock("Params")()
-	names := e.names(e.trained("Params"))
+	trained := e.trained("Params")
 	e.materialise("Params", e.weights, nil)
-	return pick(e.own.args, names)
+	return lists.Map(trained, e.arg)
 }
 
 // Grads returns the gradient of each of [Executor.Params]. Each Backward overwrites them.
 func (e *Executor) Grads() []*tensor.Tensor {
 	defer e.lock("Grads")()
-	names := e.names(e.trained("Grads"))
+	trained := e.trained("Grads")
 	e.materialise("Grads", nil, e.differentiated)
-	return pick(e.own.grads, names)
-}
-
-func pick(all map[string]*tensor.Tensor, names []string) []*tensor.Tensor {
-	picked := make([]*tensor.Tensor, len(names))
-	for i, name := range names {
-		picked[i] = all[name]
-	}
-	return picked
+	return lists.Map(trained, e.grad)
 }
 
 // Grad returns the gradient of one variable, which may be an input that [WithGrad] named.
@@ -89,7 +83,7 @@ func (e *Executor) Grad(name string) *tensor.Tensor {
 		fail("Grad", tensor.ErrGrad, "%s has no gradient; bind with symbol.WithGrad(%[1]q)", name)
 	}
 	e.materialise("Grad", nil, e.differentiated)
-	return e.grad(i)[name]
+	return e.grad(i)
 }
 
 // Model returns a model on the executor's own weights, to evaluate or to save.

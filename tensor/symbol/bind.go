@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -55,7 +56,8 @@ func (s *Symbol) Bind(device *storage.Device, shapes Shapes, options ...Option) 
 	b.compile("Bind", shapes, known, b.graph.Inputs(func(v *graph.Variable) bool {
 		return given[v.Called] != nil || shapes[v.Called] == nil && len(shapes) > 0
 	}))
-	if missing := b.missing(given); missing != nil && !b.invents {
+	missing := slices.DeleteFunc(b.names(b.weights), func(name string) bool { return given[name] != nil })
+	if len(missing) > 0 && !b.invents {
 		fail("Bind", tensor.ErrValue, "Args lacks %s; add symbol.AllowMissing() to have them made", strings.Join(missing, ", "))
 	}
 
@@ -108,10 +110,7 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 	for i, a := range b.arguments {
 		b.index[a.Called] = i
 	}
-	b.inputs, b.labels, b.weights, b.differentiated = nil, nil, nil, nil
-	for _, name := range inputs {
-		b.inputs = append(b.inputs, b.index[name])
-	}
+	b.inputs, b.labels, b.weights, b.differentiated = lists.Map(inputs, func(name string) int { return b.index[name] }), nil, nil, nil
 	for _, v := range b.graph.Variables {
 		switch i := b.index[v.Called]; {
 		case isLabel(v):
@@ -135,21 +134,8 @@ func (b *binding) compile(op string, shapes Shapes, known map[string]array.Spec,
 	})
 }
 
-func (b *binding) missing(given map[string]*tensor.Tensor) (names []string) {
-	for _, i := range b.weights {
-		if name := b.arguments[i].Called; given[name] == nil {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 func (b *binding) names(indexes []int) []string {
-	names := make([]string, len(indexes))
-	for k, i := range indexes {
-		names[k] = b.arguments[i].Called
-	}
-	return names
+	return lists.Map(indexes, func(i int) string { return b.arguments[i].Called })
 }
 
 // initialise gives a variable that was just made the values that MXNet's usual

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -57,10 +58,7 @@ func (c *cache) add(p *compiled) {
 // tidy frees the packed weights that no plan reads, and those of tensors that the
 // module has stopped using. It has nothing to do unless a plan is new or has other weights.
 func (c *cache) tidy(p *compiled, arguments []core.Operand) {
-	layers := make([]layerKey, len(p.program.Packings))
-	for i, packing := range p.program.Packings {
-		layers[i] = keyOf(packing, arguments)
-	}
+	layers := lists.Map(p.program.Packings, func(packing *plan.Packing) layerKey { return keyOf(packing, arguments) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p.layers != nil && slices.Equal(p.layers, layers) {

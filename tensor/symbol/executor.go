@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -55,7 +55,7 @@ func newExecutor(b binding, own *weights, shared *arena) *Executor {
 	own.users++
 	shared.users++
 	return &Executor{
-		binding: b, own: own, shared: shared,
+		binding: b, own: own, shared: shared, stamps: make([]core.Stamp, len(b.arguments)),
 		local: map[string]*tensor.Tensor{}, fed: map[int]*tensor.Tensor{}, unmeant: map[string]core.Stamp{},
 	}
 }
@@ -98,67 +98,52 @@ func (e *Executor) keptLabels() []int {
 	return slices.DeleteFunc(slices.Clone(e.labels), func(i int) bool { return e.program.Reads[i] == plan.Reads{} })
 }
 
-// arg returns where a weight or a label is kept. A label that Args gave is with the weights.
-func (e *Executor) arg(i int) map[string]*tensor.Tensor {
-	if a := e.arguments[i]; isLabel(a.Variable) && !e.fits(e.own.args[a.Called], a.Spec) {
+// argsFor returns where a weight or a label is kept. A label that Args gave is with the
+// weights, if it has this executor's shape.
+func (e *Executor) argsFor(i int) map[string]*tensor.Tensor {
+	a := e.arguments[i]
+	if given, ok := inner(e.own.args[a.Called]).Info(); isLabel(a.Variable) && (!ok || !slices.Equal(given.Shape, a.Spec.Shape)) {
 		return e.local
 	}
 	return e.own.args
 }
 
-func (e *Executor) fits(t *tensor.Tensor, spec array.Spec) bool {
-	info, ok := inner(t).Info()
-	return ok && slices.Equal(info.Shape, spec.Shape)
-}
-
-// grad returns where a gradient is kept. That of an input has this executor's shape.
-func (e *Executor) grad(i int) map[string]*tensor.Tensor {
+// gradsFor returns where a gradient is kept. That of an input has this executor's shape.
+func (e *Executor) gradsFor(i int) map[string]*tensor.Tensor {
 	if slices.Contains(e.inputs, i) {
 		return e.local
 	}
 	return e.own.grads
 }
 
-// provide makes whichever of the given arguments and gradients do not exist yet, then
-// calls rest. If that panics, none of them is kept.
-func (e *Executor) provide(p *pass, args, grads []int, rest func()) {
-	args = slices.DeleteFunc(slices.Clone(args), func(i int) bool { return e.arg(i)[e.arguments[i].Called] != nil })
-	grads = slices.DeleteFunc(slices.Clone(grads), func(i int) bool { return e.grad(i)[e.arguments[i].Called] != nil })
-	done := false
-	defer func() {
-		for _, i := range args {
-			if name := e.arguments[i].Called; !done {
-				delete(e.arg(i), name)
-			} else if !isLabel(e.arguments[i].Variable) {
-				e.own.made[name] = true
+func (e *Executor) arg(i int) *tensor.Tensor  { return e.argsFor(i)[e.arguments[i].Called] }
+func (e *Executor) grad(i int) *tensor.Tensor { return e.gradsFor(i)[e.arguments[i].Called] }
+
+// provide makes whichever of the given arguments and gradients do not exist yet. They
+// are kept if the pass is committed.
+func (e *Executor) provide(p *pass, args, grads []int) {
+	allocate := func(indexes []int, home func(int) map[string]*tensor.Tensor) (made []int) {
+		for _, i := range indexes {
+			if a, tensors := e.arguments[i], home(i); tensors[a.Called] == nil {
+				tensors[a.Called], made = p.make(a.Spec), append(made, i)
+				p.undo = append(p.undo, func() { delete(tensors, a.Called) })
 			}
 		}
-		for _, i := range grads {
-			if !done {
-				delete(e.grad(i), e.arguments[i].Called)
-			}
-		}
-	}()
-	for _, i := range args {
-		e.arg(i)[e.arguments[i].Called] = p.make(e.arguments[i].Spec)
+		return made
 	}
-	for _, i := range grads {
-		e.grad(i)[e.arguments[i].Called] = p.make(e.arguments[i].Spec)
-	}
+	args, grads = allocate(args, e.argsFor), allocate(grads, e.gradsFor)
 	core.Unrecorded(func() {
 		for _, i := range args {
-			initialise(e.arg(i)[e.arguments[i].Called], e.arguments[i])
-			if isLabel(e.arguments[i].Variable) && !e.invents {
+			if initialise(e.arg(i), e.arguments[i]); !isLabel(e.arguments[i].Variable) {
+				e.own.made[e.arguments[i].Called] = true
+			} else if !e.invents {
 				e.markUnmeant(i)
 			}
 		}
 		for _, i := range grads {
-			fill(e.grad(i)[e.arguments[i].Called], 0)
+			fill(e.grad(i), 0)
 		}
 	})
-	rest()
-	done = true
-	p.commit()
 }
 
 func refuseRecording(op string) {
@@ -186,20 +171,24 @@ func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) 
 		arena = p.makeArena(e.program.Arena())
 	}
 	p.Arena, outputs = p.pin(arena), p.makeOutputs(e.program)
-	e.provide(p, slices.Concat(e.weights, e.keptLabels()), e.differentiated, func() {
-		e.setLabels(labels)
-		for _, i := range slices.Concat(e.weights, e.keptLabels()) {
-			e.takeArgument(p, i, e.arg(i)[e.arguments[i].Called])
+	kept := slices.Concat(e.weights, e.keptLabels())
+	e.provide(p, kept, e.differentiated)
+	e.setLabels(labels)
+	for _, i := range kept {
+		e.takeArgument(p, i, e.arg(i))
+	}
+	e.own.packed.lend(p, e.program)
+	e.draws = e.program.NewDraws()
+	e.program.Forward(&p.Memory, e.draws)
+	for i, reads := range e.program.Reads {
+		if reads.Backward {
+			e.stamps[i] = p.given[i].Stamp()
 		}
-		e.own.packed.lend(p, e.program)
-		e.draws = e.program.NewDraws()
-		e.program.Forward(&p.Memory, e.draws)
-		for k, i := range e.inputs {
-			if e.program.Reads[i].Backward {
-				e.fed[i] = (*tensor.Tensor)(core.Share(p.name, inner(inputs[k])))
-			}
+		if reads.Backward && slices.Contains(e.inputs, i) {
+			e.fed[i] = (*tensor.Tensor)(core.Share(p.name, inner(inputs[slices.Index(e.inputs, i)])))
 		}
-	})
+	}
+	p.commit()
 	e.shared.arena, e.shared.holder = arena, e.program
 	return outputs
 }
@@ -221,13 +210,9 @@ func (e *Executor) takeInputs(p *pass, inputs []*tensor.Tensor) []*tensor.Tensor
 		}
 	}
 	p.expect(len(e.arguments))
-	stamps := e.stamps
-	defer func() { e.stamps = stamps }() // a refusal leaves the last Forward whole
-	e.stamps = make([]core.Stamp, len(e.arguments))
 	for k, i := range e.inputs {
 		e.takeArgument(p, i, inputs[k])
 	}
-	stamps = e.stamps
 	return labels
 }
 
@@ -237,7 +222,6 @@ func (e *Executor) takeArgument(p *pass, i int, t *tensor.Tensor) {
 	if e.program.Reads[i].Stored && !checked.IsDense() {
 		fail(p.name, tensor.ErrValue, "%s is updated in place, so it cannot be a strided view; Clone it", a.Called)
 	}
-	e.stamps[i] = checked.Stamp()
 	p.take(i, checked)
 }
 
@@ -250,14 +234,14 @@ func (e *Executor) setLabels(labels []*tensor.Tensor) {
 		a := e.arguments[i]
 		shaped := core.Apply(op.Reshape{Shape: a.Spec.Shape}, inner(labels[slices.Index(e.labels, i)]))
 		defer shaped.Free()
-		core.Assign("Forward", inner(e.arg(i)[a.Called]), shaped)
+		core.Assign("Forward", inner(e.arg(i)), shaped)
 		e.markUnmeant(i)
 	}
 }
 
 // unmeantOf returns where a label's mark is kept.
 func (e *Executor) unmeantOf(i int) map[string]core.Stamp {
-	if name := e.arguments[i].Called; e.arg(i)[name] == e.own.args[name] {
+	if e.arg(i) == e.own.args[e.arguments[i].Called] {
 		return e.own.unmeant
 	}
 	return e.unmeant
@@ -265,10 +249,9 @@ func (e *Executor) unmeantOf(i int) map[string]core.Stamp {
 
 // markUnmeant has no later batch use a label until the user writes to it.
 func (e *Executor) markUnmeant(i int) {
-	name := e.arguments[i].Called
-	label := core.Pin("Forward", inner(e.arg(i)[name]))
+	label := core.Pin("Forward", inner(e.arg(i)))
 	defer label.Unpin()
-	e.unmeantOf(i)[name] = label.Stamp()
+	e.unmeantOf(i)[e.arguments[i].Called] = label.Stamp()
 }
 
 func (e *Executor) dropInputs() {
@@ -298,11 +281,7 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		if !e.program.Reads[i].Backward {
 			continue
 		}
-		t := e.fed[i]
-		if t == nil {
-			t = e.arg(i)[a.Called]
-		}
-		checked := p.check(a.Called, t, a.Spec)
+		checked := p.check(a.Called, cmp.Or(e.fed[i], e.arg(i)), a.Spec)
 		switch changed := checked.Stamp() != e.stamps[i]; {
 		case !isLabel(a.Variable) && changed:
 			fail(p.name, tensor.ErrGrad, "%s was changed after Forward, and the gradients need it as it was", a.Called)
@@ -311,11 +290,9 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		}
 		p.take(i, checked)
 	}
-	var grads []*core.Tensor
 	for _, i := range e.differentiated {
 		a := e.arguments[i]
-		grads = append(grads, inner(e.grad(i)[a.Called]))
-		p.Gradients = append(p.Gradients, p.check("the gradient of "+a.Called, e.grad(i)[a.Called], a.Spec))
+		p.Gradients = append(p.Gradients, p.check("the gradient of "+a.Called, e.grad(i), a.Spec))
 	}
 	e.shared.holder = nil
 	e.dropInputs()
@@ -324,7 +301,7 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 	for _, i := range slices.Concat(e.inputs, e.differentiated) {
 		unsetLayer = cmp.Or(unsetLayer, e.arguments[i].UnsetLayer)
 	}
-	core.MarkUnset(grads, unsetLayer, "Trace")
+	core.MarkUnset(innerAll(lists.Map(e.differentiated, e.grad)), unsetLayer, "Trace")
 }
 
 func (e *Executor) takeSeeds(p *pass, grads []*tensor.Tensor) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -197,9 +198,7 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 		}
 		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Called), append(c.tensors, weights[a.Called])
 	}
-	for _, name := range m.inputs {
-		c.inputs = append(c.inputs, slices.Index(c.names, name))
-	}
+	c.inputs = lists.Map(m.inputs, func(name string) int { return slices.Index(c.names, name) })
 	c.program = plan.Compile(lowered.Builder, options)
 	m.plans.add(c)
 	return c

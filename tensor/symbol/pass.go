@@ -1,12 +1,12 @@
 package symbol
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -107,11 +107,8 @@ func (p *pass) makeAs(what string, spec array.Spec) *tensor.Tensor {
 }
 
 func (p *pass) makeOutputs(program *plan.Program) []*tensor.Tensor {
-	outputs := make([]*tensor.Tensor, len(program.Outputs))
-	for i, spec := range program.Outputs {
-		outputs[i] = p.make(spec)
-		p.Outputs = append(p.Outputs, p.pin(outputs[i]))
-	}
+	outputs := lists.Map(program.Outputs, p.make)
+	p.Outputs = lists.Map(outputs, p.pin)
 	return outputs
 }
 
@@ -152,15 +149,7 @@ func (p *pass) take(i int, o core.Operand) {
 }
 
 // describe is MustInfo, but says which tensor it was.
-func describe(op, what string, t *tensor.Tensor) core.Info {
-	info, ok := inner(t).Info()
-	if !ok {
-		var misuse *tensor.Error
-		errors.As(tensor.Try(func() { inner(t).MustInfo(op) }), &misuse)
-		fail(op, tensor.ErrFreed, "%s: %s", what, misuse.Message)
-	}
-	return info
-}
+func describe(op, what string, t *tensor.Tensor) core.Info { return inner(t).Describe(op, what) }
 
 func checkDevice(op string, device *storage.Device) *pool.Device {
 	if !(*pool.Device)(device).Valid() {
@@ -171,20 +160,10 @@ func checkDevice(op string, device *storage.Device) *pool.Device {
 
 func inner(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) }
 
-func innerAll(tensors []*tensor.Tensor) []*core.Tensor {
-	converted := make([]*core.Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = inner(t)
-	}
-	return converted
-}
+func innerAll(tensors []*tensor.Tensor) []*core.Tensor { return lists.Map(tensors, inner) }
 
 func outerAll(tensors []*core.Tensor) []*tensor.Tensor {
-	converted := make([]*tensor.Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = (*tensor.Tensor)(t)
-	}
-	return converted
+	return lists.Map(tensors, func(t *core.Tensor) *tensor.Tensor { return (*tensor.Tensor)(t) })
 }
 
 // bytesOf returns the size of an arena, or 0 for none.

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
+	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/graph"
 )
 
@@ -22,10 +24,8 @@ func (s *Symbol) Summary(inputs Shapes) string {
 		if graph.IsVariable(n) {
 			continue
 		}
-		var shapes, from []string
-		for _, e := range n.Out {
-			shapes = append(shapes, fmt.Sprint(lowered.Spec(e).Shape))
-		}
+		var from []string
+		shapes := lists.Map(n.Out, func(e *ir.Value) string { return fmt.Sprint(lowered.Spec(e).Shape) })
 		own := 0
 		for _, e := range n.In {
 			if name := e.Node.Name; !graph.IsVariable(e.Node) || slices.Contains(fed, name) || isLabel(g.Variable(name)) {

@@ -26,6 +26,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/suggest"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -176,13 +177,7 @@ func (s *Symbol) Auxiliary() []string {
 }
 
 // Outputs returns the names of the outputs, such as "softmax_output".
-func (s *Symbol) Outputs() []string {
-	var names []string
-	for _, head := range s.entries("Outputs") {
-		names = append(names, graph.NameOf(head))
-	}
-	return names
-}
+func (s *Symbol) Outputs() []string { return lists.Map(s.entries("Outputs"), graph.NameOf) }
 
 // At returns one of the outputs. A negative index counts from the end.
 func (s *Symbol) At(index int) *Symbol {

@@ -76,9 +76,10 @@ func viewProgram(seed uint64, section func(func() *tensor.Tensor) *tensor.Tensor
 			case 5:
 				return x.Add(noise.Sum())
 			}
-			y := pick().Clone()
-			if r.IntN(3) == 0 {
-				y = like.Ones(y.Shape()...)
+			first := pick()
+			y := like.Ones(first.Shape()...)
+			if r.IntN(3) > 0 {
+				y.Assign(first)
 			}
 			early := views(y, true)
 			for range 1 + r.IntN(3) {

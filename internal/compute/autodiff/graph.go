@@ -3,6 +3,7 @@ package autodiff
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -46,11 +47,7 @@ func Differentiate(b *ir.Builder, outputs, by []*ir.Value) []*ir.Value {
 	for _, s := range slices.Backward(steps) {
 		s.Backward(b, s)
 	}
-	grads := make([]*ir.Value, len(by))
-	for i, v := range by {
-		grads[i] = parts[v].Collect(b, v.Spec()).(*ir.Value)
-	}
-	return grads
+	return lists.Map(by, func(v *ir.Value) *ir.Value { return parts[v].Collect(b, v.Spec()).(*ir.Value) })
 }
 
 // A node offers its rule every value: those that it reads stay alive, and no others.
@@ -76,9 +73,7 @@ func follow(n *ir.Node, parts map[*ir.Value]Part) *node {
 	}
 	s := &node{Step{Name: n.Op.Name(), In: ir.Specs(in), Out: ir.Specs(n.Out)}, in, n.Out}
 	s.Rule, _ = n.Op.(op.Differentiable)
-	for _, v := range in {
-		s.Sources = append(s.Sources, parts[v])
-	}
+	s.Sources = lists.Map(in, func(v *ir.Value) Part { return parts[v] })
 	for _, v := range n.Out {
 		switch window := op.WindowOf(&v.View); {
 		case v.View.Len() == 0 || !v.View.DType.IsFloat():

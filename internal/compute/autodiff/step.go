@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -44,10 +45,8 @@ func (s *Step) Backward(m op.Machine, saved Saved) {
 	if s.Rule == nil {
 		panic(errs.Errorf(s.Name, errs.ErrGrad, "it has no gradient; Detach its input to treat it as a constant"))
 	}
-	b := &op.Backward{In: s.In, Out: s.Out, Builder: t, OutGrads: slices.Clone(t.made), Needed: make([]bool, len(s.In)), InGrads: make([]op.Value, len(s.In))}
-	for i, p := range s.Sources {
-		b.Needed[i] = p.Variable != nil
-	}
+	b := &op.Backward{In: s.In, Out: s.Out, Builder: t, OutGrads: slices.Clone(t.made), InGrads: make([]op.Value, len(s.In))}
+	b.Needed = lists.Map(s.Sources, func(p Part) bool { return p.Variable != nil })
 	b.SavedIn, b.SavedOut = saved.Values()
 	s.Rule.Backward(b)
 	grads := b.InGrads

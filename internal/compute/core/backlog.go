@@ -1,14 +1,16 @@
 package core
 
 import (
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/ir"
-	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 )
@@ -35,54 +37,20 @@ type debt struct {
 	tensors []weak.Pointer[Tensor]
 }
 
-// deferrals has those that may still read their captured tensors, oldest first.
-var deferrals struct {
-	sync.Mutex
-	list   []enrolled
-	last   uint64
-	tidyAt int
-}
-
-type enrolled struct {
-	number   uint64
-	deferral weak.Pointer[deferral]
-}
+// deferrals has a weak pointer to each that may still read its captured tensors, by number.
+var (
+	deferrals    sync.Map
+	lastDeferral atomic.Uint64
+)
 
 func init() { pool.AfterCollect = computeKept }
 
-func (d *deferral) enrol() {
-	self, all := weak.Make(d), &deferrals
-	all.Lock()
-	defer all.Unlock()
-	if len(all.list) >= all.tidyAt {
-		all.list = slices.DeleteFunc(all.list, func(e enrolled) bool { return e.deferral.Value() == nil })
-		all.tidyAt = 2*len(all.list) + 16
-	}
-	all.last++
-	d.number, all.list = all.last, append(all.list, enrolled{all.last, self})
-}
-
-func (d *deferral) withdraw() {
-	all := &deferrals
-	all.Lock()
-	defer all.Unlock()
-	for i, e := range slices.Backward(all.list) {
-		if e.number == d.number {
-			all.list = slices.Delete(all.list, i, i+1)
-			return
+// deferralsUpTo returns those with numbers up to last.
+func deferralsUpTo(last uint64) (found []weak.Pointer[deferral]) {
+	for number, p := range deferrals.Range {
+		if number.(uint64) <= last {
+			found = append(found, p.(weak.Pointer[deferral]))
 		}
-	}
-}
-
-// enrolledUpTo returns the deferrals with numbers up to last.
-func enrolledUpTo(last uint64) (found []weak.Pointer[deferral]) {
-	deferrals.Lock()
-	defer deferrals.Unlock()
-	for _, e := range deferrals.list {
-		if e.number > last {
-			break
-		}
-		found = append(found, e.deferral)
 	}
 	return found
 }
@@ -116,13 +84,15 @@ func (d *deferral) close() {
 	}
 	if d.held = nil; d.owed == nil {
 		d.release()
+	} else {
+		runtime.AddCleanup(d, deferrals.Delete, any(d.number))
 	}
 }
 
 func (d *deferral) release() {
 	FreeAll(d.sources)
 	d.owed, d.sources, d.tracer.Recording = nil, nil, Recording{}
-	d.withdraw()
+	deferrals.Delete(d.number)
 }
 
 // compute runs the recorded ops one by one, and fills the hollow tensors. If it
@@ -173,14 +143,8 @@ func (d *deferral) pay(m *machine) {
 			panic(failure)
 		}
 	}()
-	known, wanted := map[*ir.Value]op.Value{}, make([]*ir.Value, len(d.owed))
-	for i, v := range d.tracer.Arguments {
-		known[v] = d.sources[i]
-	}
-	for i, owed := range d.owed {
-		wanted[i] = owed.value
-	}
-	values := tensorsOf(ir.Evaluate(m, known, d.tracer.Draws, wanted))
+	d.tracer.Outputs = lists.Map(d.owed, func(owed debt) *ir.Value { return owed.value })
+	values := m.evaluate(&d.tracer.Graph, d.tracer.Draws, d.sources)
 	defer FreeAll(values)
 	for i, owed := range d.owed {
 		values[i] = m.own(values[i])
@@ -195,7 +159,7 @@ func (d *deferral) pay(m *machine) {
 // computeKept follows a sweep. What is still owed then was really kept, so it is
 // computed, and memory is where its holders say.
 func computeKept() {
-	for _, p := range enrolledUpTo(^uint64(0)) {
+	for _, p := range deferralsUpTo(^uint64(0)) {
 		if d := p.Value(); d != nil && !d.open.Load() && d.gate.TryLock() {
 			if err, misuse := d.attempt().(*errs.Error); misuse {
 				d.fail(err)
@@ -220,7 +184,7 @@ func (d *deferral) fail(failure any) {
 // computeReaders runs the recorded ops that read a buffer, which is about to change.
 func computeReaders(b *pool.Buffer) {
 	swept := false
-	for _, p := range enrolledUpTo(b.Awaited()) {
+	for _, p := range deferralsUpTo(b.Awaited()) {
 		if !swept && owesFrom(p, b) {
 			pool.Collect() // which as a rule shows that nothing is owed
 			swept = true

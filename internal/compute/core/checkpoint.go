@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -15,30 +16,21 @@ import (
 // else, such as running statistics, happen once.
 func Checkpoint(f func()) {
 	e := current()
-	r, ok := e.recorder.(gradRecorder)
-	if !ok {
-		f()
-		return
+	if s := e.newSegment(); s != nil {
+		defer s.end()
+		defer callctx.Bind(e.ctx.WithRecorder(s)).Restore()
 	}
-	s := newSegment(r)
-	if s == nil {
-		f()
-		return
-	}
-	defer s.end()
-	defer callctx.Bind(e.ctx.WithRecorder(s)).Restore()
 	f()
 }
 
 // A segment is the recorder of one Checkpoint. Its tape's lock guards it.
 type segment struct {
 	*tape
-	ended   bool
 	graph   ir.Graph
 	inputs  []*saved         // for each of the graph's arguments
-	made    map[uint64]*cell // by buffer
-	wanted  []*deferred
-	waiting int // of those wanted, how many have not been cancelled
+	made    map[uint64]*cell // by buffer; nil once f has returned
+	wanted  []*saved
+	waiting int // of those wanted, how many have not been released
 }
 
 // A cell is a buffer that the segment made, and can make again.
@@ -47,25 +39,22 @@ type cell struct {
 	version uint64    // that the buffer has when the segment has seen all writes to it
 }
 
-// A deferred is a saved value that the segment has yet to recompute.
-type deferred struct {
+// A dropped is how to recompute a saved value.
+type dropped struct {
 	segment *segment
-	saved   *saved // nil once cancelled
 	cell    *cell
 	view    array.View
-	version uint64 // of the cell when the value was saved
 }
 
-// newSegment returns nil if there is nothing to do: Grad is over, or an
+// newSegment returns nil if there is nothing to do: there is no Grad, or an
 // enclosing Checkpoint already recomputes everything.
-func newSegment(r gradRecorder) *segment {
-	t := r.open()
-	if t == nil {
+func (e env) newSegment() *segment {
+	t := e.tape()
+	if t == nil || !t.lock() {
 		return nil
 	}
-	t.mu.Lock()
 	defer t.mu.Unlock()
-	if outer, ok := r.(*segment); t.closed.Load() || ok && !outer.ended {
+	if outer, ok := e.recorder.(*segment); ok && outer.made != nil {
 		return nil
 	}
 	s := &segment{tape: t, made: map[uint64]*cell{}}
@@ -75,35 +64,27 @@ func newSegment(r gradRecorder) *segment {
 
 // cellOf returns nil if o's buffer is from outside, or was written unseen.
 func (s *segment) cellOf(o *Operand) *cell {
-	if c := s.made[o.buffer.ID()]; c != nil && c.version == o.version && !s.closed.Load() {
+	if c := s.made[o.buffer.ID()]; c != nil && c.version == o.version {
 		return c
 	}
 	return nil
 }
 
-func (s *segment) valueOf(o *Operand) *ir.Value {
-	if c := s.cellOf(o); c != nil {
+func (s *segment) valueOf(o Operand) *ir.Value {
+	if c := s.cellOf(&o); c != nil {
 		return s.graph.Window(c.value, &o.View)
 	}
-	s.inputs = append(s.inputs, keep(o))
+	s.inputs = append(s.inputs, keep(&o))
 	return s.graph.Argument(o.Spec)
 }
 
 func (s *segment) Record(o op.Op, in, out []Operand) {
-	s.mu.Lock()
+	if !s.lock() {
+		return
+	}
 	defer s.mu.Unlock()
-	if s.closed.Load() {
-		return
-	}
-	if s.ended {
-		s.record(o, in, out, keep)
-		return
-	}
-	if _, isView := o.(op.Viewer); !isView { // valueOf goes by the layout
-		values, again := make([]*ir.Value, len(in)), o
-		for i := range in {
-			values[i] = s.valueOf(&in[i])
-		}
+	if _, isView := o.(op.Viewer); !isView && s.made != nil { // valueOf goes by the layout
+		values, again := lists.Map(in, s.valueOf), o
 		if len(in) == 0 {
 			again = placed{o, out[0].buffer.Device()}
 		}
@@ -119,15 +100,13 @@ func (s *segment) save(o *Operand) *saved {
 	if c == nil {
 		return keep(o)
 	}
-	d := &deferred{segment: s, cell: c, view: o.View, version: c.version}
-	d.saved = &saved{later: d}
-	s.wanted = append(s.wanted, d)
-	s.waiting++
-	return d.saved
+	later := &saved{version: c.version, later: &dropped{s, c, o.View}}
+	s.wanted, s.waiting = append(s.wanted, later), s.waiting+1
+	return later
 }
 
 func (s *segment) Watches(name string, target *Operand, in []Operand) bool {
-	if s.follows(name, target, in) {
+	if s.tape.Watches(name, target, in) {
 		return true
 	}
 	s.mu.Lock()
@@ -136,40 +115,32 @@ func (s *segment) Watches(name string, target *Operand, in []Operand) bool {
 }
 
 func (s *segment) RecordWrite(target, source *Operand) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.cellOf(target); c != nil {
-		c.value, c.version = s.graph.Insert(c.value, &target.View, s.valueOf(source)), c.version+versionsPerWrite
+	if s.lock() {
+		if c := s.cellOf(target); c != nil {
+			c.value, c.version = s.graph.Insert(c.value, &target.View, s.valueOf(*source)), c.version+versionsPerWrite
+		}
+		s.mu.Unlock()
 	}
-	if !s.closed.Load() {
-		s.recordWrite(target, source)
-	}
+	s.tape.RecordWrite(target, source)
 }
 
 // end lets go of whatever recomputing will not need.
 func (s *segment) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended, s.made = true, nil; !s.closed.Load() {
+	if s.made = nil; !s.isClosed() {
 		s.needs()
 	}
 }
 
 // needs returns the values that are still wanted, and frees the inputs that they do not depend on.
-func (s *segment) needs() (wanted []*ir.Value) {
-	s.wanted = slices.DeleteFunc(s.wanted, func(d *deferred) bool { return d.saved == nil })
-	for _, d := range s.wanted {
-		wanted = append(wanted, s.graph.Window(d.cell.value, &d.view))
-	}
-	read := map[*ir.Value]bool{}
-	for _, n := range ir.Needed(s.graph.Nodes, wanted) {
-		for _, v := range n.In {
-			read[v] = true
-		}
-	}
+func (s *segment) needs() []*ir.Value {
+	s.wanted = slices.DeleteFunc(s.wanted, func(w *saved) bool { return w.later == nil })
+	wanted := lists.Map(s.wanted, func(w *saved) *ir.Value { return s.graph.Window(w.later.cell.value, &w.later.view) })
+	_, uses := ir.Schedule(nil, wanted)
 	for i, v := range s.graph.Arguments {
-		if !read[v] && s.inputs[i] != nil {
-			s.inputs[i].tensor.Free()
+		if uses[v] == 0 {
+			s.inputs[i].release()
 			s.inputs[i] = nil
 		}
 	}
@@ -188,28 +159,15 @@ func (s *segment) recompute() {
 	checkUnchanged("Checkpoint", s.inputs)
 	for i, t := range tensorsOf(ir.Evaluate(&machine{env: env{ctx: callctx.Current()}}, known, nil, wanted)) {
 		// A value that was written to after it was saved is as stale as without a Checkpoint.
-		d := s.wanted[i]
-		d.saved.tensor, d.saved.version = t, t.contents().buffer.Version()-(d.cell.version-d.version)
+		w := s.wanted[i]
+		w.tensor, w.version = t, t.contents().buffer.Version()-(w.later.cell.version-w.version)
 	}
 	checkUnchanged("Checkpoint", s.inputs)
 }
 
-// cancel withdraws the wish for a value. The last one takes the segment with it.
-func (d *deferred) cancel() {
-	if d.saved == nil {
-		return
-	}
-	d.saved = nil
-	if d.segment.waiting--; d.segment.waiting == 0 {
-		d.segment.release()
-	}
-}
-
 func (s *segment) release() {
 	for _, input := range s.inputs {
-		if input != nil {
-			input.tensor.Free()
-		}
+		input.release()
 	}
 	s.graph, s.inputs, s.wanted = ir.Graph{}, nil, nil
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -30,11 +31,7 @@ func CloneTogether(name string, tensors []*Tensor) []*Tensor {
 	defer whole.Free()
 	clone := env{ctx: callctx.Current()}.apply(nil, op.Clone{}, whole)
 	defer clone.Free()
-	clones := make([]*Tensor, len(views))
-	for i, view := range views {
-		clones[i] = view.over(clone)
-	}
-	return clones
+	return lists.Map(views, func(view contents) *Tensor { return view.over(clone) })
 }
 
 // whole returns all of c's buffer, as a vector.

@@ -3,6 +3,7 @@ package core
 import (
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -16,7 +17,7 @@ import (
 // real elements, and computes the recorded ops first wherever it matters:
 //
 //   - pin does, before it lets anyone have a hollow tensor;
-//   - write does, before it changes a buffer that they read.
+//   - Write does, before it changes a buffer that they read.
 type deferral struct {
 	device *pool.Device
 	wasted func()
@@ -61,7 +62,7 @@ func Defer(name string, x *Tensor, f func(*Tensor) *Tensor, run func(r *Recordin
 func canDefer() bool {
 	switch e := current(); e.ctx.Recorder().(type) {
 	case nil, Recorder, *deferral:
-		return !Recorded() && e.deferral == nil && e.ctx.Fence() == 0
+		return e.recorder == nil && e.deferral == nil && e.ctx.Fence() == 0
 	}
 	return false
 }
@@ -69,13 +70,13 @@ func canDefer() bool {
 func newDeferral(name string, x *Tensor, wasted func()) *deferral {
 	input := x.pin(name)
 	defer input.buffer.Release()
-	d := &deferral{device: input.buffer.Device(), wasted: wasted}
+	d := &deferral{device: input.buffer.Device(), wasted: wasted, backlog: backlog{number: lastDeferral.Add(1)}}
 	d.tracer.begin()
 	d.tracer.deferral, d.tracer.planned = d, true
 	d.open.Store(true)
 	d.gate.Lock()
 	defer d.gate.Unlock()
-	d.enrol()
+	deferrals.Store(d.number, weak.Make(d))
 	d.tracer.lineageOf(&input)
 	return d
 }
@@ -115,7 +116,7 @@ func (e env) enter(device *pool.Device, o op.Op, in []*Tensor, inPlace bool) (en
 	if e.deferral == nil {
 		return e, entry{}
 	}
-	return e.deferral.enter(e, device, o, in, inPlace)
+	return e.deferral.enter(env{ctx: e.ctx}, device, o, in, inPlace)
 }
 
 func (d *deferral) enter(e env, device *pool.Device, o op.Op, in []*Tensor, inPlace bool) (env, entry) {

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -27,60 +28,17 @@ type Recorder interface {
 }
 
 // Apply runs an op with at least one input, and returns its only output.
-func Apply(o op.Op, in ...*Tensor) *Tensor {
-	e, entry := current().enter(nil, o, in, false)
-	defer entry.leave()
-	return e.apply(nil, o, in...)
-}
+func Apply(o op.Op, in ...*Tensor) *Tensor { return current().apply(nil, o, in...) }
 
 // Create runs an op with no inputs on a device, or on the default one if nil.
-func Create(device *pool.Device, o op.Op) *Tensor {
-	e, entry := current().enter(device, o, nil, false)
-	defer entry.leave()
-	return e.apply(device, o)
-}
+func Create(device *pool.Device, o op.Op) *Tensor { return current().apply(device, o) }
 
 // ApplyAll runs an op and returns all of its outputs.
-func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
-	e, entry := current().enter(nil, o, in, false)
-	defer entry.leave()
-	return e.applyAll(nil, o, in)
-}
+func ApplyAll(o op.Op, in ...*Tensor) []*Tensor { return current().dispatch(nil, nil, o, in, false) }
 
 // ApplyLast is Apply for a caller that has finished with the first input, which is
 // freed. If nothing else holds its buffer, the result may take it over.
-func ApplyLast(o op.Op, in ...*Tensor) *Tensor {
-	e, entry := current().enter(nil, o, in, false)
-	defer entry.leave()
-	return e.applyLast(o, in)
-}
-
-func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
-	defer in[0].Free()
-	c := e.begin(o)
-	defer c.end()
-	c.prepare(nil, in)
-	in[0].Free()
-	spent := &c.in[0]
-	alone := spent.buffer.Counts() == 1 && spent.IsDense() && spent.Bytes() == spent.buffer.Size()
-	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) && c.recorderLetsGo() {
-		c.convertInputs()
-		c.reserveWorkspace()
-		c.launch(c.ctx, c.in[:1])
-		spent.buffer.Retain()
-		c.add(spent.contents)
-		if c.recorder != nil {
-			c.recorder.Record(c.op, c.in, c.out)
-		}
-		c.derive(c.out, c.in)
-	} else {
-		c.convertInputs()
-		c.produce()
-	}
-	result := c.made[0]
-	c.made[0] = nil
-	return result
-}
+func ApplyLast(o op.Op, in ...*Tensor) *Tensor { return current().applyLast(o, in) }
 
 // An env is the call context as dispatch uses it.
 type env struct {
@@ -98,35 +56,63 @@ func current() env {
 		if r.open.Load() {
 			e.deferral = r
 		}
-	case *tracer:
-		if !r.closed.Load() {
+	case Recorder:
+		if l, ends := r.(interface{ isClosed() bool }); !ends || !l.isClosed() {
 			e.recorder = r
 		}
-	case Recorder:
-		e.recorder = r
 	}
 	return e
 }
 
-func (e env) apply(device *pool.Device, o op.Op, in ...*Tensor) *Tensor {
-	c := e.begin(o)
-	defer c.end()
-	c.compute(device, in)
-	if len(c.made) != 1 {
-		panic("core: " + c.name + " has several outputs; use ApplyAll")
-	}
-	t := c.made[0]
-	c.made[0] = nil
-	return t
+// A latch is a recorder's lock. It closes for good when the recording is over, since
+// a goroutine that was started meanwhile may go on.
+type latch struct {
+	mu     sync.Mutex
+	closed atomic.Bool // set under the lock
 }
 
-func (e env) applyAll(device *pool.Device, o op.Op, in []*Tensor) []*Tensor {
+func (l *latch) isClosed() bool { return l.closed.Load() }
+
+// lock reports false, without the lock, once the latch is closed.
+func (l *latch) lock() bool {
+	l.mu.Lock()
+	if l.isClosed() {
+		l.mu.Unlock()
+		return false
+	}
+	return true
+}
+
+func (e env) apply(device *pool.Device, o op.Op, in ...*Tensor) *Tensor {
+	out := e.dispatch(make([]*Tensor, 0, 1), device, o, in, false)
+	if len(out) != 1 {
+		panic("core: " + o.Name() + " has several outputs; use ApplyAll")
+	}
+	return out[0]
+}
+
+func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
+	defer in[0].Free()
+	return e.dispatch(make([]*Tensor, 0, 1), nil, o, in, true)[0]
+}
+
+// dispatch runs an op, and appends its outputs to out. If last, it frees the first input.
+func (e env) dispatch(out []*Tensor, device *pool.Device, o op.Op, in []*Tensor, last bool) []*Tensor {
+	e, entry := e.enter(device, o, in, false)
+	defer entry.leave()
 	c := e.begin(o)
 	defer c.end()
-	c.compute(device, in)
-	made := slices.Clone(c.made)
-	clear(c.made)
-	return made
+	c.prepare(device, in)
+	if last {
+		in[0].Free()
+	}
+	c.convertInputs()
+	if len(in) > 0 && (last || in[0].donatedTo == c.name) && c.canReuseInput(in[0], last) {
+		c.reuseInput(last)
+	}
+	c.produce()
+	out, c.made = append(out, c.made...), emptied(c.made)
+	return out
 }
 
 // A call is one op on its way through dispatch. Whatever it has when it ends is
@@ -176,16 +162,6 @@ func emptied[T any](list []T) []T {
 	return list[:0]
 }
 
-func (c *call) compute(device *pool.Device, in []*Tensor) {
-	c.prepare(device, in)
-	c.convertInputs()
-	if len(in) > 0 && c.takesOver(in[0]) {
-		c.overwrite()
-	} else {
-		c.produce()
-	}
-}
-
 // prepare pins the inputs and applies the shape rule.
 func (c *call) prepare(device *pool.Device, in []*Tensor) {
 	c.device, c.infer.In = device, c.infer.In[:0]
@@ -232,7 +208,43 @@ func (c *call) convert(i int, by op.Op) {
 	c.in[i] = sub.made[0].pin(c.name)
 }
 
-// produce makes the outputs and tells the recorder.
+// canReuseInput reports whether the result can take over the buffer of the first input,
+// t, which was freed or else donated: nothing but the op can see it.
+func (c *call) canReuseInput(t *Tensor, freed bool) bool {
+	_, elementwise := c.op.(op.Map)
+	in, counts := &c.in[0], int64(1)
+	if in.tensor != t || !freed && !elementwise {
+		return false
+	}
+	for i := range c.in {
+		if elementwise && c.in[i].tensor == t && (i > 0 || !freed) { // each pin, and a donor's own
+			counts++
+		}
+	}
+	if in.buffer.Counts() != counts || !in.isWhole() || !slices.Equal(in.Shape, c.infer.Out[0].Shape) || !c.canOverwrite(in) {
+		return false
+	}
+	switch r := c.recorder.(type) { // which is told once the input's values are gone
+	case *tape:
+		return !r.needsFirst(c.op, c.in)
+	case *segment, *tracer:
+		return false
+	}
+	return true
+}
+
+// reuseInput makes the first input's buffer the output. Nobody can tell a donor from a
+// fresh handle, so that serves again too.
+func (c *call) reuseInput(freed bool) {
+	in := &c.in[0]
+	if in.buffer.Retain(); freed {
+		c.add(in.contents)
+	} else {
+		in.tensor.donatedTo, c.made, c.out = "", append(c.made, in.tensor), append(c.out, *in)
+	}
+}
+
+// produce makes the outputs, unless there is one, fills them and tells the recorder.
 func (c *call) produce() {
 	viewer, isView := c.op.(op.Viewer)
 	if isView {
@@ -256,7 +268,7 @@ func (c *call) produce() {
 }
 
 func (c *call) allocateOutputs(device *pool.Device) {
-	for _, spec := range c.infer.Out {
+	for _, spec := range c.infer.Out[len(c.out):] {
 		c.add(allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
 	}
 }

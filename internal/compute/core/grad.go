@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -20,14 +21,12 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 	if m.tape() != nil {
 		panic(errs.Errorf("Grad", errs.ErrGrad, "Grad cannot be called inside Grad"))
 	}
-	if _, closed := m.recorder.(gradRecorder); closed {
-		m.recorder = nil
-	}
 	m.deferral = nil
 	t := newTape(len(params))
 	defer t.discard()
 	leaves, infos := make([]part, len(params)), make([]Info, len(params))
 	for i, p := range params {
+		p.Describe("Grad", "parameter "+strconv.Itoa(i))
 		leaves[i], infos[i] = t.addParameter(i, p), p.MustInfo("Grad")
 	}
 
@@ -88,9 +87,6 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 }
 
 func (t *tape) addParameter(i int, p *Tensor) part {
-	if _, ok := p.Info(); !ok {
-		panic(errs.Errorf("Grad", errs.ErrFreed, "parameter %d: %s", i, p.unusable("").Message))
-	}
 	o := p.pin("Grad")
 	defer o.buffer.Release()
 	if !o.DType.IsFloat() {
@@ -114,9 +110,7 @@ func (t *tape) addParameter(i int, p *Tensor) part {
 
 // finish stops the recording, and returns what the loss stands for.
 func (t *tape) finish(loss *Tensor) part {
-	if _, ok := loss.Info(); !ok {
-		panic(errs.Errorf("Grad", errs.ErrFreed, "the function's result: %s", loss.unusable("").Message))
-	}
+	loss.Describe("Grad", "the function's result")
 	o := loss.pin("Grad")
 	defer o.buffer.Release()
 	if o.Len() != 1 {

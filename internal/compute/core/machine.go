@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -19,33 +20,19 @@ type placed struct {
 }
 
 func tensorsOf(values []op.Value) []*Tensor {
-	tensors := make([]*Tensor, len(values))
-	for i, v := range values {
-		tensors[i] = v.(*Tensor)
-	}
-	return tensors
+	return lists.Map(values, func(v op.Value) *Tensor { return v.(*Tensor) })
 }
 
 func (m *machine) Apply(o op.Op, values ...op.Value) []op.Value {
-	device, in := m.device, tensorsOf(values)
+	device := m.device
 	if p, ok := o.(placed); ok {
 		o, device = p.Op, p.device
 	}
-	e, entry := m.enter(device, o, in, false)
-	defer entry.leave()
-	out := e.applyAll(device, o, in)
-	results := make([]op.Value, len(out))
-	for i, t := range out {
-		results[i] = t
-	}
-	return results
+	return lists.Map(m.dispatch(nil, device, o, tensorsOf(values), false), func(t *Tensor) op.Value { return t })
 }
 
 func (m *machine) ApplyLast(o op.Op, values ...op.Value) op.Value {
-	in := tensorsOf(values)
-	e, entry := m.enter(nil, o, in, false)
-	defer entry.leave()
-	return e.applyLast(o, in)
+	return m.applyLast(o, tensorsOf(values))
 }
 
 func (m *machine) Share(v op.Value) op.Value {
@@ -62,7 +49,7 @@ func (*machine) Free(v op.Value) {
 
 func (*machine) Exclusive(v op.Value) bool {
 	c := v.(*Tensor).contents()
-	return c.buffer.Counts() == 1 && c.IsDense() && c.Bytes() == c.buffer.Size()
+	return c.buffer.Counts() == 1 && c.isWhole()
 }
 
 // own returns v if it is exclusive. Otherwise it returns a copy, and frees v.
@@ -83,9 +70,13 @@ func (t *Tensor) contents() *contents {
 
 // Evaluate runs a graph op by op, so that a Grad or a Trace can follow it.
 func Evaluate(device *pool.Device, g *ir.Graph, draws ir.Draws, arguments []*Tensor) []*Tensor {
+	return (&machine{current(), device}).evaluate(g, draws, arguments)
+}
+
+func (m *machine) evaluate(g *ir.Graph, draws ir.Draws, arguments []*Tensor) []*Tensor {
 	known := make(map[*ir.Value]op.Value, len(g.Nodes)+len(arguments))
 	for i, v := range g.Arguments {
 		known[v] = arguments[i]
 	}
-	return tensorsOf(ir.Evaluate(&machine{current(), device}, known, draws, g.Outputs))
+	return tensorsOf(ir.Evaluate(m, known, draws, g.Outputs))
 }

@@ -40,7 +40,12 @@ const (
 	lost           // computed from the parameters, or changed, where the tape could not see it
 )
 
-func (c *contents) marks() *marks { return (*marks)(atomic.LoadPointer(&c.buffer.Marks)) }
+func (c *contents) marks() *marks {
+	if c.buffer == nil { // an argument that a plan does not read
+		return nil
+	}
+	return (*marks)(atomic.LoadPointer(&c.buffer.Marks))
+}
 
 // changeMarks calls edit, perhaps more than once, with a copy of the marks that still matter.
 func (c *contents) changeMarks(edit func(m *marks)) {
@@ -49,7 +54,7 @@ func (c *contents) changeMarks(edit func(m *marks)) {
 		if old != nil {
 			next.unset, next.mode = old.unset, old.mode
 			for _, m := range old.list {
-				if !m.tape.closed.Load() {
+				if !m.tape.isClosed() {
 					next.list = append(next.list, m)
 				}
 			}
@@ -67,11 +72,11 @@ func (c *contents) changeMarks(edit func(m *marks)) {
 func (c *contents) hasMarks() bool { m := c.marks(); return m != nil && m.matter() }
 
 func (m *marks) matter() bool {
-	return m.unset != nil || slices.ContainsFunc(m.list, func(m mark) bool { return !m.tape.closed.Load() })
+	return m.unset != nil || slices.ContainsFunc(m.list, func(m mark) bool { return !m.tape.isClosed() })
 }
 
 func (m mark) touches(c *contents) bool {
-	return m.family == c.family && !m.tape.closed.Load() && (m.Extent == everything || m.Overlaps(autodiff.ExtentOf(c.window())))
+	return m.family == c.family && !m.tape.isClosed() && (m.Extent == everything || m.Overlaps(autodiff.ExtentOf(c.window())))
 }
 
 func (c *contents) isMarked(t *tape, r role) bool {
@@ -109,17 +114,17 @@ func (c *contents) succeed(old *contents) {
 
 // tape returns the one that records e's ops, or nil.
 func (e env) tape() *tape {
-	if r, ok := e.recorder.(gradRecorder); ok {
-		return r.open()
+	if s, ok := e.recorder.(*segment); ok {
+		return s.tape
 	}
-	return nil
+	t, _ := e.recorder.(*tape)
+	return t
 }
 
-// marking reports whether an op on these operands has anything to pass on. A plan's
-// unread arguments have no buffer.
+// marking reports whether an op on these operands has anything to pass on.
 func (e env) marking(in []Operand) bool {
 	for i := range in {
-		if in[i].buffer != nil && in[i].hasMarks() {
+		if in[i].hasMarks() {
 			return e.ctx.Recorder() != unrecorded{}
 		}
 	}
@@ -130,9 +135,6 @@ func (e env) marking(in []Operand) bool {
 func (e env) inherited(list []mark, in []Operand, family uint64, where autodiff.Extent) (_ []mark, unset *unsetMode) {
 	own := e.tape()
 	for i := range in {
-		if in[i].buffer == nil {
-			continue
-		}
 		all := in[i].marks()
 		if all == nil {
 			continue

@@ -100,21 +100,18 @@ func NoteUnsetMode(y *Tensor, layer string, hasWeights bool) {
 	}
 	o := y.pin(layer)
 	defer o.buffer.Release()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed.Load() || hasWeights && t.read(&o).Variable == nil {
-		return
+	if t.lock() {
+		defer t.mu.Unlock()
+		if !hasWeights || t.read(&o).Variable != nil {
+			t.unset[o.serial] = layer
+		}
 	}
-	if t.unset == nil {
-		t.unset = map[uint64]string{}
-	}
-	t.unset[o.serial] = layer
 }
 
 // passUnset returns the layer that an op's inputs came from, or "". If carry is set, the
 // op has no node to note that, and its results stand in for the layer's.
 func (m *modes) passUnset(in, out []Operand, carry bool) (layer string) {
-	if m.unset == nil {
+	if len(m.unset) == 0 {
 		return ""
 	}
 	for i := range in {

@@ -1,11 +1,5 @@
 package core
 
-import (
-	"slices"
-
-	"github.com/gox-notebook/gox/internal/compute/op"
-)
-
 // An interpreter frees a handle at its last use if one call frame is known to
 // hold the only reference to it. The frame is named by an Owner. Once a handle
 // has escaped, to wherever the interpreter cannot follow it, it never has an
@@ -82,48 +76,4 @@ func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
 		t.Adopt(owner, 0)
 		donor.FreeIfOwned(owner)
 	}
-}
-
-// takesOver reports whether the op can use its first input's buffer for its
-// result: t has donated it, and nothing else can see it.
-func (c *call) takesOver(t *Tensor) bool {
-	if t.donatedTo != c.name {
-		return false
-	}
-	if _, elementwise := c.op.(op.Map); !elementwise {
-		return false
-	}
-	in, out := &c.in[0], c.infer.Out[0]
-	counts := int64(1)
-	for i := range c.in {
-		if c.in[i].serial == t.handle.Serial() {
-			counts++
-		}
-	}
-	return in.serial == t.handle.Serial() && in.buffer.Counts() == counts && in.buffer.Size() == out.Bytes() &&
-		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in) && c.recorderLetsGo()
-}
-
-// recorderLetsGo reports whether the op can be recorded after the values of its
-// first input are gone.
-func (c *call) recorderLetsGo() bool {
-	switch r := c.recorder.(type) {
-	case *tape:
-		return !r.needsFirst(c.op, c.in)
-	case *segment, *tracer:
-		return false
-	}
-	return true
-}
-
-// overwrite is produce for an op that takes over its first input. Nobody can
-// tell that handle from a fresh one, so it serves again.
-func (c *call) overwrite() {
-	t := c.in[0].tensor
-	t.donatedTo, c.made = "", append(c.made, t)
-	c.launch(c.ctx, c.in[:1])
-	if c.recorder != nil {
-		c.recorder.Record(c.op, c.in, c.in[:1])
-	}
-	c.derive(c.in[:1], c.in)
 }

@@ -42,8 +42,5 @@ type Stamp struct{ buffer, version uint64 }
 // Stamp returns the stamp as of Pin.
 func (o *Operand) Stamp() Stamp { return Stamp{o.buffer.ID(), o.version} }
 
-// Write calls store, which writes to the targets.
-func Write(targets []Operand, store func()) { write(targets, store) }
-
 // Serial identifies the handle for the life of the process.
 func (t *Tensor) Serial() uint64 { return t.handle.Serial() }

@@ -15,10 +15,7 @@ import (
 // it goes straight to its loop.
 func ApplyMap(m *op.Map, in ...*Tensor) *Tensor {
 	e := current()
-	if e.deferral != nil {
-		return Apply(m.Op(), in...)
-	}
-	if e.recorder == nil {
+	if e.recorder == nil && e.deferral == nil {
 		if t := e.mapSmall(m, in); t != nil {
 			return t
 		}

@@ -2,10 +2,9 @@ package core
 
 import (
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -16,10 +15,9 @@ import (
 // keeps their gradients itself, so any number of tapes can follow the same
 // parameters at once.
 type tape struct {
-	closed atomic.Bool // set under the lock
-	marks  *marks      // of an op's result that only this tape follows
+	marks *marks // of an op's result that only this tape follows
 
-	mu         sync.Mutex
+	latch
 	used       bool // an op has read a parameter, if only to detach it
 	nodes      []*node
 	variables  map[Kin]*variable
@@ -63,21 +61,12 @@ type node struct {
 type saved struct {
 	tensor  *Tensor
 	version uint64
-	later   *deferred
-}
-
-// gradRecorder is a recorder that belongs to a Grad.
-type gradRecorder interface {
-	Recorder
-	// follows is Watches, but only for what a gradient may pass through.
-	follows(name string, target *Operand, in []Operand) bool
-	// open returns the tape, or nil once its Grad has stopped recording.
-	open() *tape
+	later   *dropped
 }
 
 func newTape(parameters int) *tape {
 	t := &tape{
-		variables: map[Kin]*variable{}, lost: map[*variable]array.Spec{},
+		variables: map[Kin]*variable{}, lost: map[*variable]array.Spec{}, modes: modes{unset: map[uint64]string{}},
 		parameters: make(map[uint64][]listed, parameters), leaves: make(map[handleID]part, parameters),
 	}
 	t.marks = &marks{list: []mark{{tape: t, role: followed, Extent: everything}}}
@@ -85,13 +74,6 @@ func newTape(parameters int) *tape {
 }
 
 func (t *tape) RecorderName() string { return "Grad" }
-
-func (t *tape) open() *tape {
-	if t.closed.Load() {
-		return nil
-	}
-	return t
-}
 
 func (t *tape) holdsParameter(buffer uint64) bool { return t.parameters[buffer] != nil }
 
@@ -163,9 +145,8 @@ func (t *tape) write(target *contents, source part, unsetLayer string) {
 }
 
 func (t *tape) Record(o op.Op, in, out []Operand) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.closed.Load() {
+	if t.lock() {
+		defer t.mu.Unlock()
 		t.record(o, in, out, keep)
 	}
 }
@@ -173,25 +154,28 @@ func (t *tape) Record(o op.Op, in, out []Operand) {
 // needsFirst reports whether the buffer of an op's first input holds a parameter,
 // or would be saved for the op's gradient.
 func (t *tape) needsFirst(o op.Op, in []Operand) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed.Load() {
+	if !t.lock() {
 		return false
 	}
-	var saves op.Saved
-	if gradient, ok := o.(op.Differentiable); ok && in[0].DType.IsFloat() {
-		for i := range in {
-			if t.read(&in[i]).Variable != nil {
-				saves |= gradient.Saves(i)
-			}
-		}
-	}
+	defer t.mu.Unlock()
+	saves := savedFor(o, len(in), func(i int) bool { return t.read(&in[i]).Variable != nil })
 	for i := range in {
 		if saves.HasInput(i) && in[i].buffer == in[0].buffer {
 			return true
 		}
 	}
 	return t.holdsParameter(in[0].buffer.ID())
+}
+
+// savedFor returns what an op's rule reads for the gradients of the needed inputs.
+func savedFor(o op.Op, inputs int, needed func(int) bool) (saves op.Saved) {
+	rule, ok := o.(op.Differentiable)
+	for i := range inputs {
+		if ok && needed(i) {
+			saves |= rule.Saves(i)
+		}
+	}
+	return saves
 }
 
 func keep(o *Operand) *saved { return &saved{tensor: o.share(), version: o.version} }
@@ -205,7 +189,7 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 		return
 	}
 	var sources []part
-	if hasFloat(out) {
+	if slices.ContainsFunc(out, func(o Operand) bool { return o.DType.IsFloat() }) {
 		for i := range in {
 			if p := t.read(&in[i]); p.Variable != nil {
 				if sources == nil {
@@ -221,14 +205,8 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	}
 
 	n := &node{Step: autodiff.Step{Name: o.Name(), Sources: sources, Results: make([]part, len(out))}, device: in[0].buffer.Device(), unsetLayer: unsetLayer}
-	var saves op.Saved
-	if n.Rule, _ = o.(op.Differentiable); n.Rule != nil {
-		for i, p := range sources {
-			if p.Variable != nil {
-				saves |= n.Rule.Saves(i)
-			}
-		}
-	}
+	n.Rule, _ = o.(op.Differentiable)
+	saves := savedFor(o, len(in), func(i int) bool { return sources[i].Variable != nil })
 	n.In, n.savedIn = describe(in, saves.HasInput, save)
 	n.Out, n.savedOut = describe(out, saves.HasOutput, save)
 	for i := range out {
@@ -259,20 +237,7 @@ func (t *tape) recordView(viewer op.Viewer, in, out *Operand) {
 }
 
 func specsOf(operands []Operand) []array.Spec {
-	specs := make([]array.Spec, len(operands))
-	for i := range operands {
-		specs[i] = operands[i].Spec
-	}
-	return specs
-}
-
-func hasFloat(operands []Operand) bool {
-	for i := range operands {
-		if operands[i].DType.IsFloat() {
-			return true
-		}
-	}
-	return false
+	return lists.Map(operands, func(o Operand) array.Spec { return o.Spec })
 }
 
 func describe(operands []Operand, wanted func(int) bool, save func(*Operand) *saved) (specs []array.Spec, kept []*saved) {
@@ -288,48 +253,28 @@ func describe(operands []Operand, wanted func(int) bool, save func(*Operand) *sa
 }
 
 func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
-	return t.follows(name, target, in)
-}
-
-func (t *tape) follows(name string, target *Operand, in []Operand) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed.Load() || !target.DType.IsFloat() {
+	if !target.DType.IsFloat() || !t.lock() {
 		return false
 	}
+	defer t.mu.Unlock()
 	if slices.ContainsFunc(t.parameters[target.buffer.ID()], func(p listed) bool { return p.family == target.family }) {
 		panic(errs.Errorf(name, errs.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
 	}
-	if t.variables[target.kin()] != nil {
-		return true
-	}
-	for i := range in {
-		if t.read(&in[i]).Variable != nil {
-			return true
-		}
-	}
-	return false
+	return t.variables[target.kin()] != nil || slices.ContainsFunc(in, func(o Operand) bool { return t.read(&o).Variable != nil })
 }
 
 func (t *tape) RecordWrite(target, source *Operand) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.closed.Load() {
-		t.recordWrite(target, source)
+	if t.lock() {
+		defer t.mu.Unlock()
+		t.write(&target.contents, t.read(source), t.unset[source.serial])
 	}
-}
-
-func (t *tape) recordWrite(target, source *Operand) {
-	t.write(&target.contents, t.read(source), t.unset[source.serial])
 }
 
 // release frees what the node saved and the gradients of the variables that it made.
 func (n *node) release() {
 	for _, list := range [][]*saved{n.savedIn, n.savedOut} {
 		for _, s := range list {
-			if s != nil {
-				s.release()
-			}
+			s.release()
 		}
 	}
 	for _, p := range n.Results {
@@ -341,9 +286,14 @@ func (n *node) release() {
 }
 
 func (s *saved) release() {
+	if s == nil {
+		return
+	}
 	s.tensor.Free()
-	if s.later != nil {
-		s.later.cancel()
+	if d := s.later; d != nil { // the last one takes the segment with it
+		if s.later, d.segment.waiting = nil, d.segment.waiting-1; d.segment.waiting == 0 {
+			d.segment.release()
+		}
 	}
 }
 

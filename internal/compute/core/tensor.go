@@ -42,6 +42,9 @@ type contents struct {
 	family uint64
 }
 
+// isWhole reports whether c is all of its buffer, in order.
+func (c *contents) isWhole() bool { return c.IsDense() && c.Bytes() == c.buffer.Size() }
+
 var lastFamily atomic.Uint64
 
 // newTensor returns a handle that owns one of the caller's counts on the buffer.
@@ -102,6 +105,15 @@ func (t *Tensor) MustInfo(op string) Info {
 	info, ok := t.Info()
 	if !ok {
 		panic(t.unusable(op))
+	}
+	return info
+}
+
+// Describe is MustInfo, but says which tensor it was.
+func (t *Tensor) Describe(op, what string) Info {
+	info, ok := t.Info()
+	if !ok {
+		panic(errs.Errorf(op, errs.ErrFreed, "%s: %s", what, t.unusable(op).Message))
 	}
 	return info
 }

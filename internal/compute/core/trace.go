@@ -2,12 +2,13 @@ package core
 
 import (
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -66,9 +67,7 @@ func trace(device *pool.Device, inputs []array.Spec, planned bool, f func([]*Ten
 	results := f(in)
 	sized := t.sized.Load()
 	for i, result := range results {
-		if _, ok := result.Info(); !ok {
-			panic(errs.Errorf("Trace", errs.ErrFreed, "result %d: %s", i, result.unusable("").Message))
-		}
+		result.Describe("Trace", "result "+strconv.Itoa(i))
 		t.addOutput(result)
 	}
 	recording := t.close()
@@ -80,13 +79,7 @@ func trace(device *pool.Device, inputs []array.Spec, planned bool, f func([]*Ten
 func Tracing() bool { return current().tracer() != nil }
 
 // Recorded reports whether a Grad or a Trace is following the caller's ops.
-func Recorded() bool {
-	r := current().recorder
-	if grad, ok := r.(gradRecorder); ok {
-		return grad.open() != nil
-	}
-	return r != nil
-}
+func Recorded() bool { return current().recorder != nil }
 
 func refuseUnderTrace(name, what string) {
 	if Tracing() {
@@ -121,7 +114,7 @@ func (c *call) addHollow() {
 
 // A tracer is the recorder of one Trace, or the part of a deferral that records.
 type tracer struct {
-	closed, sized atomic.Bool
+	sized atomic.Bool
 
 	deferral *deferral
 	// planned is set if the graph serves these sizes only, and is neither saved nor
@@ -130,7 +123,7 @@ type tracer struct {
 
 	lastBuffer, lastHandle uint64 // that were made before the trace
 
-	mu sync.Mutex
+	latch
 	Recording
 	handles map[uint64]*lineage // by serial
 	hollow  []*Tensor
@@ -156,16 +149,6 @@ func newRoot(value *ir.Value, buffer *pool.Buffer, outside bool) *lineage {
 }
 
 func (t *tracer) RecorderName() string { return "Trace" }
-
-// lock reports false, without the lock, once the trace is over.
-func (t *tracer) lock() bool {
-	t.mu.Lock()
-	if t.closed.Load() {
-		t.mu.Unlock()
-		return false
-	}
-	return true
-}
 
 func (t *tracer) begin() {
 	t.handles, t.lastBuffer, t.lastHandle = map[uint64]*lineage{}, pool.LastBufferID(), pool.LastSerial()
@@ -239,11 +222,7 @@ func (t *tracer) valueOf(l *lineage) *ir.Value {
 }
 
 func (t *tracer) valuesOf(operands []Operand) []*ir.Value {
-	values := make([]*ir.Value, len(operands))
-	for i := range operands {
-		values[i] = t.valueOf(t.lineageOf(&operands[i]))
-	}
-	return values
+	return lists.Map(operands, func(o Operand) *ir.Value { return t.valueOf(t.lineageOf(&o)) })
 }
 
 func (t *tracer) addOutput(result *Tensor) {

@@ -53,7 +53,7 @@ func (e env) assign(name string, target, source *Tensor) {
 		replaceSource(op.Expand{Shape: dst.Shape})
 	}
 	if e.tracer() == nil {
-		write([]Operand{dst}, func() { copyContents(nil, &dst.contents, &src.contents) })
+		Write([]Operand{dst}, func() { copyContents(nil, &dst.contents, &src.contents) })
 	}
 	if watched {
 		e.recorder.RecordWrite(&dst, &src)
@@ -82,7 +82,8 @@ func clashes(target, source *Operand) bool {
 // and after, so that a reader which overlaps the write at all can tell.
 const versionsPerWrite = 2
 
-func write(targets []Operand, store func()) {
+// Write calls store, which writes to the targets.
+func Write(targets []Operand, store func()) {
 	for i := range targets {
 		if b := targets[i].buffer; b.Awaited() != 0 {
 			computeReaders(b)
@@ -103,10 +104,6 @@ func write(targets []Operand, store func()) {
 func ApplyInPlace(name string, o op.Op, in ...*Tensor) {
 	e, entry := current().enter(nil, o, in, true)
 	defer entry.leave()
-	e.applyInPlace(name, o, in)
-}
-
-func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
 	c := e.begin(o)
 	defer c.end()
 	c.name = name
@@ -124,21 +121,16 @@ func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
 		c.recorder = nil
 		c.convertInputs()
 		c.reserveWorkspace()
-		write(c.in[:1], func() { c.launch(nil, c.in[:1]) })
+		Write(c.in[:1], func() { c.launch(nil, c.in[:1]) })
 		e.markWrite(&target, c.in)
 		return
 	}
 
-	if gradient, ok := o.(op.Differentiable); ok && watched && target.DType.IsFloat() {
-		// What the gradient saves must outlast the write.
-		var saved op.Saved
-		for i := range c.in {
-			saved |= gradient.Saves(i)
-		}
-		for i := range c.in {
-			if saved.HasInput(i) && c.in[i].buffer == target.buffer {
-				c.convert(i, op.Clone{})
-			}
+	// What the gradient saves must outlast the write.
+	saves := savedFor(o, len(in), func(int) bool { return watched && target.DType.IsFloat() })
+	for i := range c.in {
+		if saves.HasInput(i) && c.in[i].buffer == target.buffer {
+			c.convert(i, op.Clone{})
 		}
 	}
 	c.convertInputs()
@@ -199,7 +191,7 @@ func Update(o op.Op, in ...*Tensor) {
 	}
 	c.convertInputs()
 	c.reserveWorkspace()
-	write(originals, func() {
+	Write(originals, func() {
 		c.launch(nil, c.in[:targets])
 		for i, original := range originals {
 			if original.buffer != c.in[i].buffer {
@@ -212,8 +204,8 @@ func Update(o op.Op, in ...*Tensor) {
 // followed reports whether the recorder would have to record a write to target.
 // A Checkpoint alone does not: it notices the new version, and holds the buffer.
 func (c *call) followed(target *Operand) bool {
-	if r, ok := c.recorder.(gradRecorder); ok {
-		return r.follows(c.name, target, c.in)
+	if t := c.tape(); t != nil {
+		return t.Watches(c.name, target, c.in)
 	}
 	return c.recorder != nil && c.recorder.Watches(c.name, target, c.in)
 }

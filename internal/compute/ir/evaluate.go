@@ -3,6 +3,7 @@ package ir
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
@@ -12,7 +13,7 @@ import (
 //
 // So it runs a graph op by op, copies it into another, and recomputes what was dropped.
 func Evaluate(m op.Machine, known map[*Value]op.Value, draws Draws, wanted []*Value) []op.Value {
-	nodes, uses := schedule(known, wanted)
+	nodes, uses := Schedule(known, wanted)
 	owned := map[*Value]bool{}
 	defer func() {
 		for v := range owned {
@@ -20,10 +21,7 @@ func Evaluate(m op.Machine, known map[*Value]op.Value, draws Draws, wanted []*Va
 		}
 	}()
 	for _, n := range nodes {
-		in := make([]op.Value, len(n.In))
-		for i, v := range n.In {
-			in[i] = known[v]
-		}
+		in := lists.Map(n.In, func(v *Value) op.Value { return known[v] })
 		if o := draws.For(n.Op); len(in) > 0 && len(n.Out) == 1 && owned[n.In[0]] && uses[n.In[0]] == 1 {
 			known[n.Out[0]], owned[n.Out[0]] = m.ApplyLast(o, in...), true
 		} else {
@@ -57,10 +55,10 @@ func Evaluate(m op.Machine, known map[*Value]op.Value, draws Draws, wanted []*Va
 	return results
 }
 
-// schedule returns the nodes to apply, in the order in which they were made, and how
-// often each value is read.
-func schedule(known map[*Value]op.Value, wanted []*Value) (nodes []*Node, uses map[*Value]int) {
-	uses, seen := map[*Value]int{}, map[*Node]bool{}
+// Schedule returns the nodes that lead to the wanted values from the known ones, or else
+// from the arguments, in the order in which they were made, and how often each value is read.
+func Schedule(known map[*Value]op.Value, wanted []*Value) (nodes []*Node, uses map[*Value]int) {
+	uses, seen := map[*Value]int{}, map[*Node]bool{nil: true}
 	for pending := slices.Clone(wanted); len(pending) > 0; {
 		v := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
@@ -70,4 +68,10 @@ func schedule(known map[*Value]op.Value, wanted []*Value) (nodes []*Node, uses m
 	}
 	slices.SortFunc(nodes, func(a, b *Node) int { return a.Out[0].number - b.Out[0].number })
 	return nodes, uses
+}
+
+// Needed returns the nodes that some values depend on, in order.
+func Needed(values ...[]*Value) []*Node {
+	nodes, _ := Schedule(nil, slices.Concat(values...))
+	return nodes
 }

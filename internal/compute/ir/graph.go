@@ -14,6 +14,7 @@ package ir
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -71,30 +72,16 @@ func (v *Value) IsWhole() bool {
 }
 
 // Specs returns the spec of each value.
-func Specs(values []*Value) []array.Spec {
-	specs := make([]array.Spec, len(values))
-	for i, v := range values {
-		specs[i] = v.Spec()
-	}
-	return specs
-}
+func Specs(values []*Value) []array.Spec { return lists.Map(values, (*Value).Spec) }
 
 // Operands returns values as a builder takes them.
 func Operands(values []*Value) []op.Value {
-	operands := make([]op.Value, len(values))
-	for i, v := range values {
-		operands[i] = v
-	}
-	return operands
+	return lists.Map(values, func(v *Value) op.Value { return v })
 }
 
 // Values is the reverse of Operands.
 func Values(operands []op.Value) []*Value {
-	values := make([]*Value, len(operands))
-	for i, v := range operands {
-		values[i] = v.(*Value)
-	}
-	return values
+	return lists.Map(operands, func(v op.Value) *Value { return v.(*Value) })
 }
 
 // Argument adds a dense value that whoever runs the graph supplies.
@@ -137,18 +124,4 @@ func (g *Graph) reshape(v *Value, shape ...int) *Value {
 		return v
 	}
 	return g.Append(op.Reshape{Shape: shape}, []*Value{v}, array.Spec{DType: v.View.DType, Shape: shape})[0]
-}
-
-// Needed returns the nodes that the given values depend on.
-func Needed(nodes []*Node, values []*Value) []*Node {
-	needed := make(map[*Node]bool, len(nodes))
-	for _, v := range values {
-		needed[v.Node] = true
-	}
-	for _, n := range slices.Backward(nodes) {
-		for i := 0; i < len(n.In) && needed[n]; i++ {
-			needed[n.In[i].Node] = true
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !needed[n] })
 }

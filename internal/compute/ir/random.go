@@ -13,34 +13,35 @@ type Draws []op.Stream
 
 // Number returns o with the next number in place of its stream, if it has one.
 func (g *Graph) Number(o op.Op) op.Op {
-	stream, ok := streamOf(o)
-	if !ok {
-		return o
-	}
-	g.Draws = append(g.Draws, stream)
-	return withStream(o, op.Stream{Number: uint64(len(g.Draws) - 1)})
+	return changeStream(o, func(stream *op.Stream) {
+		g.Draws = append(g.Draws, *stream)
+		*stream = op.Stream{Number: uint64(len(g.Draws) - 1)}
+	})
 }
 
 // For returns o with its stream in place of its number.
 func (d Draws) For(o op.Op) op.Op {
-	if len(d) > 0 {
-		if stream, ok := streamOf(o); ok {
-			return withStream(o, d[stream.Number])
-		}
+	if len(d) == 0 {
+		return o
 	}
-	return o
+	return changeStream(o, func(stream *op.Stream) { *stream = d[stream.Number] })
 }
 
 var streamFields sync.Map // of each record's type: the path to its stream, or nil
 
-func streamField(o op.Op) []int {
+func changeStream(o op.Op, change func(*op.Stream)) op.Op {
 	t := reflect.TypeOf(o)
-	if path, ok := streamFields.Load(t); ok {
-		return path.([]int)
+	path, ok := streamFields.Load(t)
+	if !ok {
+		path, _ = streamFields.LoadOrStore(t, findStream(t))
 	}
-	path := findStream(t)
-	streamFields.Store(t, path)
-	return path
+	if path.([]int) == nil {
+		return o
+	}
+	copied := reflect.New(t).Elem()
+	copied.Set(reflect.ValueOf(o))
+	change(copied.FieldByIndex(path.([]int)).Addr().Interface().(*op.Stream))
+	return copied.Interface().(op.Op)
 }
 
 func findStream(t reflect.Type) []int {
@@ -56,18 +57,4 @@ func findStream(t reflect.Type) []int {
 		}
 	}
 	return nil
-}
-
-func streamOf(o op.Op) (op.Stream, bool) {
-	if path := streamField(o); path != nil {
-		return reflect.ValueOf(o).FieldByIndex(path).Interface().(op.Stream), true
-	}
-	return op.Stream{}, false
-}
-
-func withStream(o op.Op, stream op.Stream) op.Op {
-	copied := reflect.New(reflect.TypeOf(o)).Elem()
-	copied.Set(reflect.ValueOf(o))
-	copied.FieldByIndex(streamField(o)).Set(reflect.ValueOf(stream))
-	return copied.Interface().(op.Op)
 }

@@ -239,17 +239,10 @@ func (a *reader) variadic() []Slot {
 
 // formatTuple spells a tuple as Python does.
 func formatTuple(tuple ...int) string {
-	text := []byte{'('}
-	for i, n := range tuple {
-		if i > 0 {
-			text = append(text, ", "...)
-		}
-		text = strconv.AppendInt(text, int64(n), 10)
-	}
 	if len(tuple) == 1 {
-		text = append(text, ',')
+		return "(" + itoa(tuple[0]) + ",)"
 	}
-	return string(append(text, ')'))
+	return "(" + join(tuple, itoa) + ")"
 }
 
 func formatBool(v bool) string {

@@ -17,6 +17,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -70,45 +71,45 @@ func Compile(b *ir.Builder, options Options) *Program {
 	if options.Backward {
 		return c.compileTraining(options)
 	}
-	b.Outputs = c.house(b.Outputs, inOutput, c.stored())
+	b.Outputs = c.house(b.Outputs, inOutput, rootsOf(c.sources()))
 	var p *Program
 	if len(options.Weights) > 0 && options.Kind == pool.KindCPU && nhwc.Available() && len(b.Stores) == 0 {
 		p = c.compileFused(options.Weights)
 	} else {
-		p = c.program(options.Kind, c.forward(b.Nodes, nil), nil)
+		p = c.program(options.Kind, c.forward(c.needed()), nil)
 	}
 	p.graph = &b.Graph
 	return p
 }
 
 func (c *compiler) compileTraining(options Options) *Program {
-	by, end := make([]*ir.Value, len(options.Gradients)), len(c.Nodes)
-	for k, i := range options.Gradients {
-		by[k] = c.Arguments[i]
+	earlier := map[*ir.Node]bool{}
+	for _, n := range c.Nodes {
+		earlier[n] = true
 	}
-	gradients := autodiff.Differentiate(c.Builder, c.Outputs, by)
-	backward := ir.Needed(c.Nodes[end:], gradients)
-	c.Nodes = c.Nodes[:end]
+	gradients := autodiff.Differentiate(c.Builder, c.Outputs, lists.Map(options.Gradients, func(i int) *ir.Value { return c.Arguments[i] }))
+	backward := slices.DeleteFunc(ir.Needed(gradients), func(n *ir.Node) bool { return earlier[n] })
+	saved := slices.DeleteFunc(slices.Concat(inputsOf(backward), gradients), func(v *ir.Value) bool { return !earlier[v.Node] })
 
 	// The caller may change or free an output, so the backward pass reads none.
-	kept := c.stored()
-	for _, v := range inputsOf(backward) {
-		kept[v.Root] = true
-	}
-	c.Outputs = c.house(c.Outputs, inOutput, kept)
-	nodes := ir.Needed(c.Nodes, slices.Concat(c.Outputs, sourcesOf(c.Stores), inputsOf(backward), gradients))
-	forward := c.forward(nodes, slices.Concat(inputsOf(backward), gradients))
+	c.Outputs = c.house(c.Outputs, inOutput, rootsOf(slices.Concat(c.sources(), inputsOf(backward))))
+	nodes := c.needed(saved...)
+	forward := c.forward(nodes)
 	if options.Recompute {
 		return c.program(options.Kind, forward, c.recompute(nodes, forward, backward, gradients))
 	}
 	return c.program(options.Kind, forward, c.backward(forward, backward, gradients))
 }
 
-// forward returns the kernels that the results and some other values need. Its last
-// node stands for the stores, so that their sources live until then.
-func (c *compiler) forward(nodes []*ir.Node, others []*ir.Value) []*ir.Node {
-	sources := sourcesOf(c.Stores)
-	return append(kernels(ir.Needed(nodes, slices.Concat(c.Outputs, sources, others))), &ir.Node{In: sources})
+// needed returns the nodes that the outputs, the stores and some other values need.
+func (c *compiler) needed(others ...*ir.Value) []*ir.Node {
+	return ir.Needed(c.Outputs, c.sources(), others)
+}
+
+// forward returns the kernels among the nodes, and then a node that stands for the
+// stores, so that their sources live until then.
+func (c *compiler) forward(nodes []*ir.Node) []*ir.Node {
+	return append(kernels(nodes), &ir.Node{In: c.sources()})
 }
 
 // backward returns the kernels of a backward pass that ends in the gradients' homes.
@@ -124,17 +125,14 @@ func (c *compiler) backward(forward, nodes []*ir.Node, gradients []*ir.Value) []
 	return kernels(c.Nodes)
 }
 
-func sourcesOf(stores []ir.Store) (sources []*ir.Value) {
-	for _, st := range stores {
-		sources = append(sources, st.Source)
-	}
-	return sources
+func (c *compiler) sources() []*ir.Value {
+	return lists.Map(c.Stores, func(st ir.Store) *ir.Value { return st.Source })
 }
 
-func (c *compiler) stored() map[*ir.Value]bool {
+func rootsOf(values []*ir.Value) map[*ir.Value]bool {
 	roots := map[*ir.Value]bool{}
-	for _, st := range c.Stores {
-		roots[st.Source.Root] = true
+	for _, v := range values {
+		roots[v.Root] = true
 	}
 	return roots
 }
@@ -166,19 +164,11 @@ func kernels(nodes []*ir.Node) []*ir.Node {
 func (c *compiler) program(kind pool.Kind, forward, backward []*ir.Node) *Program {
 	p := &Program{
 		Activations: c.arrange(slices.Concat(forward, backward)), Outputs: ir.Specs(c.Outputs),
-		Reads: make([]Reads, len(c.Arguments)), Seeded: make([]bool, len(c.Outputs)), draws: len(c.Draws),
+		Seeded: make([]bool, len(c.Outputs)), draws: len(c.Draws),
 	}
 	p.forward, p.backward = c.calls(p, kind, forward[:len(forward)-1]), c.calls(p, kind, backward)
-	for _, v := range inputsOf(forward) {
-		if at := c.homes[v.Root]; at.kind == inArgument {
-			p.Reads[at.index].Forward = true
-		}
-	}
-	for _, v := range inputsOf(backward) {
-		if at := c.homes[v.Root]; at.kind == inArgument {
-			p.Reads[at.index].Backward = true
-		}
-	}
+	first, second := rootsOf(inputsOf(forward)), rootsOf(inputsOf(backward))
+	p.Reads = lists.Map(c.Arguments, func(v *ir.Value) Reads { return Reads{Forward: first[v], Backward: second[v]} })
 	for _, st := range c.Stores {
 		p.stores, p.Reads[st.Target.Root.Index].Stored = append(p.stores, [2]operand(c.operands(st.Target, st.Source))), true
 	}
@@ -191,11 +181,7 @@ func (c *compiler) program(kind pool.Kind, forward, backward []*ir.Node) *Progra
 }
 
 func (c *compiler) operands(values ...*ir.Value) []operand {
-	operands := make([]operand, len(values))
-	for i, v := range values {
-		operands[i] = operand{v, c.homes[v.Root]}
-	}
-	return operands
+	return lists.Map(values, func(v *ir.Value) operand { return operand{v, c.homes[v.Root]} })
 }
 
 // calls returns the nodes that have something to compute, and makes room for

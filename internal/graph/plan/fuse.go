@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -32,13 +33,13 @@ type fuser struct {
 
 // compileFused is Compile for a forward pass with weights to pack.
 func (c *compiler) compileFused(weights []int) *Program {
-	nodes := ir.Needed(c.Nodes, c.Outputs)
+	nodes := c.needed()
 	f := newFuser(c.Builder, nodes, weights)
 	for _, n := range nodes {
 		f.add(n)
 	}
-	f.to.Outputs = f.to.house(ir.Values(formsOf(c.Outputs, f.plainOf)), inOutput, nil)
-	p := f.to.program(pool.KindCPU, f.to.forward(f.to.Nodes, nil), nil)
+	f.to.Outputs = f.to.house(lists.Map(c.Outputs, f.plainOf), inOutput, nil)
+	p := f.to.program(pool.KindCPU, f.to.forward(f.to.needed()), nil)
 	p.Packings = f.packings
 	for _, packing := range p.Packings {
 		for _, i := range packing.Sources {
@@ -135,11 +136,7 @@ func (f *fuser) addChannelsLast(s *ir.Node) *ir.Value {
 }
 
 func formsOf(values []*ir.Value, form func(*ir.Value) *ir.Value) []op.Value {
-	forms := make([]op.Value, len(values))
-	for i, v := range values {
-		forms[i] = form(v)
-	}
-	return forms
+	return ir.Operands(lists.Map(values, form))
 }
 
 // lastOrder has the plain axis that each axis of images with their channels last is.

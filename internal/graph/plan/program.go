@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -93,10 +94,7 @@ func (p *Program) Forward(m *Memory, draws ir.Draws) {
 	if len(p.stores) == 0 {
 		return
 	}
-	targets := make([]core.Operand, len(p.stores))
-	for i, st := range p.stores {
-		targets[i] = m.Arguments[st[0].home.index]
-	}
+	targets := lists.Map(p.stores, func(st [2]operand) core.Operand { return m.Arguments[st[0].home.index] })
 	r := op.Run{Stream: op.StreamOf(m.Device)}
 	core.Write(targets, func() {
 		for _, st := range p.stores {

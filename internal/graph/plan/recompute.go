@@ -43,10 +43,7 @@ func (c *compiler) recompute(nodes, forward, backward []*ir.Node, gradients []*i
 // pass, and the bytes that later forward steps still need when it is done.
 func profile(forward, backward []*ir.Node) (saved, crossing []int64) {
 	saved, crossing = make([]int64, len(forward)), make([]int64, len(forward))
-	wanted, needed := map[*ir.Value]bool{}, map[*ir.Value]bool{}
-	for _, v := range inputsOf(backward) {
-		wanted[v.Root] = true
-	}
+	wanted, needed := rootsOf(inputsOf(backward)), map[*ir.Value]bool{}
 	var alive int64
 	for i, s := range slices.Backward(forward) {
 		crossing[i] = alive
