@@ -18,11 +18,15 @@ const unfollowed = "Grad: the loss depends on a tensor"
 func newWorker(t *testing.T) func(scalarFunc) *tensor.Tensor {
 	jobs, results := make(chan scalarFunc), make(chan *tensor.Tensor)
 	go func() {
+		defer close(results)
 		for job := range jobs {
 			results <- job()
 		}
 	}()
-	t.Cleanup(func() { close(jobs) })
+	t.Cleanup(func() {
+		close(jobs)
+		<-results // until then its stack may hold the last one
+	})
 	return func(job scalarFunc) *tensor.Tensor { jobs <- job; return <-results }
 }
 
