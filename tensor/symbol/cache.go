@@ -5,10 +5,10 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
-	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -23,8 +23,7 @@ type compiled struct {
 	program *plan.Program
 	layers  []layerKey // of the program's packings when it last ran, guarded by the cache
 
-	specs   []array.Spec // of the program's arguments
-	names   []string
+	wanted  []graph.Argument // the program's
 	tensors []*tensor.Tensor // nil for an input, or a label that is not read
 	inputs  []int
 }
@@ -96,7 +95,7 @@ func (c *cache) largestArena() (bytes int64) {
 // current reports whether the weights still have the specs and the device that were compiled for.
 func (c *compiled) current() bool {
 	for i, t := range c.tensors {
-		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.specs[i].DType || !slices.Equal(info.Shape, c.specs[i].Shape)) {
+		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.wanted[i].Spec.DType || !slices.Equal(info.Shape, c.wanted[i].Spec.Shape)) {
 			return false
 		}
 	}
@@ -115,7 +114,7 @@ func (c *compiled) plan() Plan {
 	p := planOf(c.program)
 	for i, t := range c.tensors {
 		if t != nil {
-			p.Parameters += c.specs[i].Bytes()
+			p.Parameters += c.wanted[i].Spec.Bytes()
 		}
 	}
 	return p

@@ -190,15 +190,15 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 		known[name] = inputs[k]
 	}
 	lowered := m.symbol.graph(op).Lower(op, known, false)
-	c := &compiled{key: string(key), device: device}
+	c := &compiled{key: string(key), device: device, wanted: lowered.Arguments}
 	options := plan.Options{Kind: device.Kind()}
 	for i, a := range lowered.Arguments {
 		if weights[a.Called] != nil {
 			options.Weights = append(options.Weights, i)
 		}
-		c.specs, c.names, c.tensors = append(c.specs, a.Spec), append(c.names, a.Called), append(c.tensors, weights[a.Called])
+		c.tensors = append(c.tensors, weights[a.Called])
 	}
-	c.inputs = lists.Map(m.inputs, func(name string) int { return slices.Index(c.names, name) })
+	c.inputs = lists.Map(m.inputs, lowered.Index)
 	c.program = plan.Compile(lowered.Builder, options)
 	m.plans.add(c)
 	return c
@@ -209,12 +209,8 @@ func (m *Model) Plan(inputs Shapes) Plan {
 	g := m.symbol.graph("Plan")
 	known := m.specs("Plan")
 	maps.Copy(known, inputs.specs("Plan", g))
-	specs := make([]array.Spec, len(m.inputs))
-	for _, a := range g.Lower("Plan", known, false).Arguments {
-		if k := slices.Index(m.inputs, a.Called); k >= 0 {
-			specs[k] = a.Spec
-		}
-	}
+	lowered := g.Lower("Plan", known, false)
+	specs := lists.Map(m.inputs, func(name string) array.Spec { return lowered.Arguments[lowered.Index(name)].Spec })
 	return m.compile("Plan", m.device("Plan", nil), specs).plan()
 }
 
@@ -251,7 +247,7 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	defer p.end()
 	for i, t := range arguments {
 		if c.program.Reads[i].Forward {
-			pinned[i] = p.check(c.names[i], t, c.specs[i])
+			pinned[i] = p.check(c.wanted[i].Called, t, c.wanted[i].Spec)
 		}
 	}
 	outputs, arena := m.plans.run(p, c, pinned, c.program.NewDraws(), nil)

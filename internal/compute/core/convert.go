@@ -55,12 +55,7 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 		sharers[t.MustInfo(name).BufferID]++
 	}
 	results, wholes := make([]*Tensor, len(tensors)), map[uint64]*Tensor{}
-	defer func() {
-		FreeAll(results)
-		for _, whole := range wholes {
-			whole.Free()
-		}
-	}()
+	defer FreeAll(results)
 	for i, t := range tensors {
 		info := t.MustInfo(name)
 		device, dtype := want(info)
@@ -76,6 +71,7 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 		}
 		if wholes[info.BufferID] == nil {
 			wholes[info.BufferID] = converted(old.whole(), device, dtype)
+			defer wholes[info.BufferID].Free()
 		}
 		results[i] = old.over(wholes[info.BufferID])
 	}

@@ -191,3 +191,22 @@ func TestStreaming(t *testing.T) {
 	}
 	wantValues(t, FromSlice("test", nil, array.Spec{DType: array.Bool, Shape: []int{2}}, []uint8{0, 7}), 0, 1)
 }
+
+// An evictor frees each result as soon as it is made, as %reset may.
+type evictor struct{}
+
+func (evictor) RecorderName() string                     { return "the test" }
+func (evictor) Record(_ op.Op, _, out []Operand)         { out[0].tensor.Free() }
+func (evictor) Watches(string, *Operand, []Operand) bool { return true }
+func (evictor) RecordWrite(_, _ *Operand)                {}
+
+func TestATemporaryThatIsFreedMeanwhileCostsItsSourceNoCount(t *testing.T) {
+	a, b := vector(1, 2), Apply(op.Cast{DType: array.Int32}, vector(3, 4))
+	defer callctx.Bind(callctx.Current().WithRecorder(evictor{})).Restore()
+	for _, convert := range []func(){func() { Assign("Assign", a, b) }, func() { Apply(op.Add.Op(), a, b) }} {
+		wantPanic(t, errs.ErrFreed, convert)
+		if got := b.contents().buffer.Counts(); got != 1 {
+			t.Fatalf("the source has %d counts, want 1", got)
+		}
+	}
+}

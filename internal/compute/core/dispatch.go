@@ -34,7 +34,11 @@ func Apply(o op.Op, in ...*Tensor) *Tensor { return current().apply(nil, o, in..
 func Create(device *pool.Device, o op.Op) *Tensor { return current().apply(device, o) }
 
 // ApplyAll runs an op and returns all of its outputs.
-func ApplyAll(o op.Op, in ...*Tensor) []*Tensor { return current().dispatch(nil, nil, o, in, false) }
+func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
+	return prepend(current().dispatch(nil, o, in, false))
+}
+
+func prepend(first *Tensor, rest []*Tensor) []*Tensor { return slices.Insert(rest, 0, first) }
 
 // ApplyLast is Apply for a caller that has finished with the first input, which is
 // freed. If nothing else holds its buffer, the result may take it over.
@@ -84,20 +88,21 @@ func (l *latch) lock() bool {
 }
 
 func (e env) apply(device *pool.Device, o op.Op, in ...*Tensor) *Tensor {
-	out := e.dispatch(make([]*Tensor, 0, 1), device, o, in, false)
-	if len(out) != 1 {
+	out, rest := e.dispatch(device, o, in, false)
+	if rest != nil {
 		panic("core: " + o.Name() + " has several outputs; use ApplyAll")
 	}
-	return out[0]
+	return out
 }
 
 func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
 	defer in[0].Free()
-	return e.dispatch(make([]*Tensor, 0, 1), nil, o, in, true)[0]
+	out, _ := e.dispatch(nil, o, in, true)
+	return out
 }
 
-// dispatch runs an op, and appends its outputs to out. If last, it frees the first input.
-func (e env) dispatch(out []*Tensor, device *pool.Device, o op.Op, in []*Tensor, last bool) []*Tensor {
+// dispatch runs an op, and returns its first output and any others. If last, it frees the first input.
+func (e env) dispatch(device *pool.Device, o op.Op, in []*Tensor, last bool) (out *Tensor, rest []*Tensor) {
 	e, entry := e.enter(device, o, in, false)
 	defer entry.leave()
 	c := e.begin(o)
@@ -111,8 +116,9 @@ func (e env) dispatch(out []*Tensor, device *pool.Device, o op.Op, in []*Tensor,
 		c.reuseInput(last)
 	}
 	c.produce()
-	out, c.made = append(out, c.made...), emptied(c.made)
-	return out
+	out, rest = c.made[0], append(rest, c.made[1:]...)
+	clear(c.made)
+	return out, rest
 }
 
 // A call is one op on its way through dispatch. Whatever it has when it ends is
@@ -204,8 +210,7 @@ func (c *call) convert(i int, by op.Op) {
 	sub.in, sub.infer.In = append(sub.in, c.in[i]), append(sub.infer.In[:0], c.in[i].Spec)
 	sub.infer.Infer(by)
 	sub.produce()
-	c.in[i].buffer.Release()
-	c.in[i] = sub.made[0].pin(c.name)
+	c.in[i].repin(c.name, sub.made[0])
 }
 
 // canReuseInput reports whether the result can take over the buffer of the first input,

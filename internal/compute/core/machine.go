@@ -28,7 +28,7 @@ func (m *machine) Apply(o op.Op, values ...op.Value) []op.Value {
 	if p, ok := o.(placed); ok {
 		o, device = p.Op, p.device
 	}
-	return lists.Map(m.dispatch(nil, device, o, tensorsOf(values), false), func(t *Tensor) op.Value { return t })
+	return lists.Map(prepend(m.dispatch(device, o, tensorsOf(values), false)), func(t *Tensor) op.Value { return t })
 }
 
 func (m *machine) ApplyLast(o op.Op, values ...op.Value) op.Value {

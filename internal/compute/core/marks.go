@@ -154,21 +154,16 @@ func (e env) inherited(list []mark, in []Operand, family uint64, where autodiff.
 }
 
 // derive marks the results of an op, in buffers that nothing else can see yet.
-func (e env) derive(out, in []Operand) {
-	if e.marking(in) {
-		e.markResults(out, in, true)
-	}
-}
+func (e env) derive(out, in []Operand) { e.markResults(out, in, true) }
 
 // Derive is for a planned pass, which has computed the whole of out from in without
 // dispatching any op.
-func Derive(out, in []Operand) {
-	if e := current(); e.marking(in) {
-		e.markResults(out, in, false)
-	}
-}
+func Derive(out, in []Operand) { current().markResults(out, in, false) }
 
 func (e env) markResults(out, in []Operand, withUnset bool) {
+	if !e.marking(in) {
+		return
+	}
 	for i := range out {
 		if !out[i].DType.IsFloat() {
 			continue

@@ -173,6 +173,13 @@ func (t *Tensor) pin(op string) Operand {
 	panic(t.unusable(op))
 }
 
+// repin trades o's count for one on t's buffer. If it panics, o is as it was.
+func (o *Operand) repin(op string, t *Tensor) {
+	next := t.pin(op)
+	o.buffer.Release()
+	*o = next
+}
+
 // usableHollow reports whether the caller can take t without elements. If not, and
 // they were only deferred, it computes them.
 func (t *Tensor) usableHollow() bool {

@@ -36,8 +36,7 @@ func (e env) assign(name string, target, source *Tensor) {
 	replaceSource := func(by op.Op) {
 		source = e.apply(nil, by, source)
 		temporaries = append(temporaries, source)
-		src.buffer.Release()
-		src = source.pin(name)
+		src.repin(name, source)
 	}
 	watched := e.recorder != nil && e.recorder.Watches(name, &dst, []Operand{src})
 	if from, to := src.buffer.Device(), dst.buffer.Device(); from != to && (watched || !canCopy(&dst.contents, &src.contents)) {

@@ -239,10 +239,17 @@ func (a *reader) variadic() []Slot {
 
 // formatTuple spells a tuple as Python does.
 func formatTuple(tuple ...int) string {
-	if len(tuple) == 1 {
-		return "(" + itoa(tuple[0]) + ",)"
+	text := []byte{'('}
+	for i, n := range tuple {
+		if i > 0 {
+			text = append(text, ", "...)
+		}
+		text = strconv.AppendInt(text, int64(n), 10)
 	}
-	return "(" + join(tuple, itoa) + ")"
+	if len(tuple) == 1 {
+		text = append(text, ',')
+	}
+	return string(append(text, ')'))
 }
 
 func formatBool(v bool) string {

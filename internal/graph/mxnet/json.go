@@ -2,12 +2,11 @@ package mxnet
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/graph"
 )
@@ -15,38 +14,60 @@ import (
 // JSON returns the graph as MXNet 1.9.1 writes it, a node to a line.
 func JSON(g *graph.Graph) []byte {
 	indexes, variables := make(map[*ir.Node]int, len(g.Nodes)), make(map[string]int, len(g.Variables))
-	entry := func(e *ir.Value) string {
-		index := indexes[e.Node]
-		if graph.IsVariable(e.Node) {
-			index = variables[e.Node.Name]
-		}
-		return "[" + itoa(index) + ", " + itoa(e.Index) + ", 0]"
+	entries := func(text []byte, list []*ir.Value) []byte {
+		return appendList(text, list, func(text []byte, e *ir.Value) []byte {
+			index := indexes[e.Node]
+			if graph.IsVariable(e.Node) {
+				index = variables[e.Node.Name]
+			}
+			return appendList(text, []int{index, e.Index, 0}, appendInt)
+		})
 	}
-	nodes, arguments, rows := make([]string, len(g.Nodes)), []int{}, []int{0}
+	text := append(make([]byte, 0, 200*len(g.Nodes)), "{\n  \"nodes\": ["...)
+	arguments, rows := []int{}, []int{0}
 	for i, n := range g.Nodes {
+		if i > 0 {
+			text = append(text, ',')
+		}
 		if indexes[n] = i; graph.IsVariable(n) {
 			variables[n.Name], arguments = i, append(arguments, i)
 		}
-		operator, attrs := Describe(n)
-		pairs := join(slices.Sorted(maps.Keys(attrs)), func(key string) string { return quote(key) + ": " + quote(attrs[key]) })
-		if pairs != "" {
-			pairs = `, "attrs": {` + pairs + "}"
-		}
-		nodes[i] = `{"op": ` + quote(operator) + `, "name": ` + quote(n.Name) + pairs + `, "inputs": [` + join(n.In, entry) + "]}"
 		rows = append(rows, rows[i]+len(n.Out))
+		operator, attrs := Describe(n)
+		text = appendString(append(text, "\n    {\"op\": "...), operator)
+		text = appendString(append(text, `, "name": `...), n.Name)
+		if separator := `, "attrs": {`; len(attrs) > 0 {
+			for _, key := range slices.Sorted(maps.Keys(attrs)) {
+				text = appendString(append(text, separator...), key)
+				text, separator = appendString(append(text, ": "...), attrs[key]), ", "
+			}
+			text = append(text, '}')
+		}
+		text = append(entries(append(text, `, "inputs": `...), n.In), '}')
 	}
-	return fmt.Appendf(nil, "{\n  \"nodes\": [\n    %s\n  ],\n  \"arg_nodes\": [%s],\n  \"node_row_ptr\": [%s],\n  \"heads\": [%s],\n"+
-		"  \"attrs\": {\"mxnet_version\": [\"int\", 10901]}\n}\n", strings.Join(nodes, ",\n    "), join(arguments, itoa), join(rows, itoa), join(g.Outputs, entry))
+	text = appendList(append(text, "\n  ],\n  \"arg_nodes\": "...), arguments, appendInt)
+	text = appendList(append(text, ",\n  \"node_row_ptr\": "...), rows, appendInt)
+	text = entries(append(text, ",\n  \"heads\": "...), g.Outputs)
+	return append(text, ",\n  \"attrs\": {\"mxnet_version\": [\"int\", 10901]}\n}\n"...)
 }
 
-func join[T any](list []T, format func(T) string) string {
-	return strings.Join(lists.Map(list, format), ", ")
+func appendList[T any](text []byte, list []T, item func([]byte, T) []byte) []byte {
+	text = append(text, '[')
+	for i, v := range list {
+		if i > 0 {
+			text = append(text, ", "...)
+		}
+		text = item(text, v)
+	}
+	return append(text, ']')
 }
 
-func quote(s string) string {
+func appendInt(text []byte, n int) []byte { return strconv.AppendInt(text, int64(n), 10) }
+
+func appendString(text []byte, s string) []byte {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
-		return `"` + s + `"`
+		return append(append(append(text, '"'), s...), '"')
 	}
 	quoted, _ := json.Marshal(s) // a string cannot fail
-	return string(quoted)
+	return append(text, quoted...)
 }
