@@ -13,7 +13,7 @@ import (
 func (g *Graph) AppendSignature(key []byte) []byte {
 	key = appendNumbers(slices.Grow(key, 64*len(g.Nodes)+16*len(g.Arguments)), g.Arguments)
 	for _, v := range g.Arguments {
-		key = v.View.Spec.AppendKey(key)
+		key = v.View.AppendKey(key)
 	}
 	for _, n := range g.Nodes {
 		key = appendNumbers(appendOp(key, n.Op), n.In)
