@@ -4,10 +4,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -22,8 +23,7 @@ type compiled struct {
 	program *plan.Program
 	layers  []layerKey // of the program's packings when it last ran, guarded by the cache
 
-	specs   []array.Spec // of the program's arguments
-	names   []string
+	wanted  []graph.Argument // the program's
 	tensors []*tensor.Tensor // nil for an input, or a label that is not read
 	inputs  []int
 }
@@ -57,10 +57,7 @@ func (c *cache) add(p *compiled) {
 // tidy frees the packed weights that no plan reads, and those of tensors that the
 // module has stopped using. It has nothing to do unless a plan is new or has other weights.
 func (c *cache) tidy(p *compiled, arguments []core.Operand) {
-	layers := make([]layerKey, len(p.program.Packings))
-	for i, packing := range p.program.Packings {
-		layers[i] = keyOf(packing, arguments)
-	}
+	layers := lists.Map(p.program.Packings, func(packing *plan.Packing) layerKey { return keyOf(packing, arguments) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p.layers != nil && slices.Equal(p.layers, layers) {
@@ -98,7 +95,7 @@ func (c *cache) largestArena() (bytes int64) {
 // current reports whether the weights still have the specs and the device that were compiled for.
 func (c *compiled) current() bool {
 	for i, t := range c.tensors {
-		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.specs[i].DType || !slices.Equal(info.Shape, c.specs[i].Shape)) {
+		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.wanted[i].Spec.DType || !slices.Equal(info.Shape, c.wanted[i].Spec.Shape)) {
 			return false
 		}
 	}
@@ -117,7 +114,7 @@ func (c *compiled) plan() Plan {
 	p := planOf(c.program)
 	for i, t := range c.tensors {
 		if t != nil {
-			p.Parameters += c.specs[i].Bytes()
+			p.Parameters += c.wanted[i].Spec.Bytes()
 		}
 	}
 	return p

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
+	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/graph/mxnet"
 )
 
 // Summary returns a table of the operators, with the shapes that follow from those
@@ -23,10 +24,8 @@ func (s *Symbol) Summary(inputs Shapes) string {
 		if graph.IsVariable(n) {
 			continue
 		}
-		var shapes, from []string
-		for _, e := range n.Out {
-			shapes = append(shapes, fmt.Sprint(lowered.Spec(e).Shape))
-		}
+		var from []string
+		shapes := lists.Map(n.Out, func(e *ir.Value) string { return fmt.Sprint(lowered.Spec(e).Shape) })
 		own := 0
 		for _, e := range n.In {
 			if name := e.Node.Name; !graph.IsVariable(e.Node) || slices.Contains(fed, name) || isLabel(g.Variable(name)) {
@@ -37,8 +36,7 @@ func (s *Symbol) Summary(inputs Shapes) string {
 			}
 		}
 		total += own
-		operator, _ := mxnet.Describe(n)
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", n.Name, operator, strings.Join(shapes, " "), own, strings.Join(from, ", ")))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", n.Name, n.Operator, strings.Join(shapes, " "), own, strings.Join(from, ", ")))
 	}
 	return fmt.Sprintf("%s%d parameters", textfmt.Table(rows), total)
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -30,11 +31,7 @@ func CloneTogether(name string, tensors []*Tensor) []*Tensor {
 	defer whole.Free()
 	clone := env{ctx: callctx.Current()}.apply(nil, op.Clone{}, whole)
 	defer clone.Free()
-	clones := make([]*Tensor, len(views))
-	for i, view := range views {
-		clones[i] = view.over(clone)
-	}
-	return clones
+	return lists.Map(views, func(view contents) *Tensor { return view.over(clone) })
 }
 
 // whole returns all of c's buffer, as a vector.
@@ -58,12 +55,7 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 		sharers[t.MustInfo(name).BufferID]++
 	}
 	results, wholes := make([]*Tensor, len(tensors)), map[uint64]*Tensor{}
-	defer func() {
-		FreeAll(results)
-		for _, whole := range wholes {
-			whole.Free()
-		}
-	}()
+	defer FreeAll(results)
 	for i, t := range tensors {
 		info := t.MustInfo(name)
 		device, dtype := want(info)
@@ -79,6 +71,7 @@ func Convert(name string, tensors []*Tensor, want func(Info) (*pool.Device, arra
 		}
 		if wholes[info.BufferID] == nil {
 			wholes[info.BufferID] = converted(old.whole(), device, dtype)
+			defer wholes[info.BufferID].Free()
 		}
 		results[i] = old.over(wholes[info.BufferID])
 	}

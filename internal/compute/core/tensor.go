@@ -42,6 +42,9 @@ type contents struct {
 	family uint64
 }
 
+// isWhole reports whether c is all of its buffer, in order.
+func (c *contents) isWhole() bool { return c.IsDense() && c.Bytes() == c.buffer.Size() }
+
 var lastFamily atomic.Uint64
 
 // newTensor returns a handle that owns one of the caller's counts on the buffer.
@@ -106,6 +109,15 @@ func (t *Tensor) MustInfo(op string) Info {
 	return info
 }
 
+// Describe is MustInfo, but says which tensor it was.
+func (t *Tensor) Describe(op, what string) Info {
+	info, ok := t.Info()
+	if !ok {
+		panic(errs.Errorf(op, errs.ErrFreed, "%s: %s", what, t.unusable(op).Message))
+	}
+	return info
+}
+
 // Spec returns the dtype and shape. It panics if t is nil, zero or freed.
 func (t *Tensor) Spec() array.Spec { return t.MustInfo("Shape").Spec }
 
@@ -159,6 +171,13 @@ func (t *Tensor) pin(op string) Operand {
 		}
 	}
 	panic(t.unusable(op))
+}
+
+// repin trades o's count for one on t's buffer. If it panics, o is as it was.
+func (o *Operand) repin(op string, t *Tensor) {
+	next := t.pin(op)
+	o.buffer.Release()
+	*o = next
 }
 
 // usableHollow reports whether the caller can take t without elements. If not, and

@@ -14,6 +14,7 @@ package ir
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -22,7 +23,9 @@ import (
 type Node struct {
 	Op      op.Op
 	In, Out []*Value
-	Name    string // if users can refer to it
+
+	// If users can refer to it: its name, and that of its op as they know it.
+	Name, Operator string
 }
 
 // A Value is an output of a node, or else an argument. It implements op.Value.
@@ -69,30 +72,16 @@ func (v *Value) IsWhole() bool {
 }
 
 // Specs returns the spec of each value.
-func Specs(values []*Value) []array.Spec {
-	specs := make([]array.Spec, len(values))
-	for i, v := range values {
-		specs[i] = v.Spec()
-	}
-	return specs
-}
+func Specs(values []*Value) []array.Spec { return lists.Map(values, (*Value).Spec) }
 
 // Operands returns values as a builder takes them.
 func Operands(values []*Value) []op.Value {
-	operands := make([]op.Value, len(values))
-	for i, v := range values {
-		operands[i] = v
-	}
-	return operands
+	return lists.Map(values, func(v *Value) op.Value { return v })
 }
 
 // Values is the reverse of Operands.
 func Values(operands []op.Value) []*Value {
-	values := make([]*Value, len(operands))
-	for i, v := range operands {
-		values[i] = v.(*Value)
-	}
-	return values
+	return lists.Map(operands, func(v op.Value) *Value { return v.(*Value) })
 }
 
 // Argument adds a dense value that whoever runs the graph supplies.
@@ -112,16 +101,27 @@ func (g *Graph) Append(o op.Op, in []*Value, out ...array.Spec) []*Value {
 	return n.Out
 }
 
-// Needed returns the nodes that the given values depend on.
-func Needed(nodes []*Node, values []*Value) []*Node {
-	needed := make(map[*Node]bool, len(nodes))
-	for _, v := range values {
-		needed[v.Node] = true
+// Window adds a view with the given layout on the elements of a dense value.
+func (g *Graph) Window(whole *Value, view *array.View) *Value {
+	if view.IsDense() && view.Len() == whole.View.Len() {
+		return g.reshape(whole, view.Shape...)
 	}
-	for _, n := range slices.Backward(nodes) {
-		for i := 0; i < len(n.In) && needed[n]; i++ {
-			needed[n.In[i].Node] = true
-		}
+	return g.Append(op.WindowOf(view), []*Value{g.reshape(whole, whole.View.Len())}, view.Spec)[0]
+}
+
+// Insert adds what a dense value becomes when part is written to such a view of it.
+// Run in place, that touches no other element.
+func (g *Graph) Insert(whole *Value, view *array.View, part *Value) *Value {
+	if !view.IsDense() || view.Len() != whole.View.Len() {
+		vector := g.reshape(whole, whole.View.Len())
+		part = g.Append(op.Insert{At: op.WindowOf(view)}, []*Value{vector, part}, vector.Spec())[0]
 	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !needed[n] })
+	return g.reshape(part, whole.View.Shape...)
+}
+
+func (g *Graph) reshape(v *Value, shape ...int) *Value {
+	if slices.Equal(v.View.Shape, shape) {
+		return v
+	}
+	return g.Append(op.Reshape{Shape: shape}, []*Value{v}, array.Spec{DType: v.View.DType, Shape: shape})[0]
 }
