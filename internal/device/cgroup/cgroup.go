@@ -19,9 +19,11 @@ type Group struct {
 }
 
 // Read returns one of the group's files without its line end, or "".
-func (g Group) Read(name string) string { return read(g.root, path.Join(g.dir, name)) }
+func (g Group) Read(name string) string { return ReadText(g.root, path.Join(g.dir, name)) }
 
-func read(root fs.FS, name string) string {
+// ReadText returns "" for a file that cannot be read: which of them exist depends on
+// the kernel and the container.
+func ReadText(root fs.FS, name string) string {
 	data, _ := fs.ReadFile(root, name)
 	return strings.TrimSpace(string(data))
 }
@@ -30,7 +32,7 @@ func read(root fs.FS, name string) string {
 // visible ancestors.
 func Find(root fs.FS, controller string) (groups []Group) {
 	var v1Path, v2Path string
-	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
+	for line := range strings.Lines(ReadText(root, "proc/self/cgroup")) {
 		switch parts := strings.SplitN(strings.TrimSpace(line), ":", 3); {
 		case len(parts) < 3:
 		case parts[1] == "":
@@ -39,7 +41,7 @@ func Find(root fs.FS, controller string) (groups []Group) {
 			v1Path = parts[2]
 		}
 	}
-	for line := range strings.Lines(read(root, "proc/self/mountinfo")) {
+	for line := range strings.Lines(ReadText(root, "proc/self/mountinfo")) {
 		before, after, _ := strings.Cut(line, " - ")
 		mount, system := strings.Fields(before), strings.Fields(after)
 		if len(mount) < 5 || len(system) < 3 {

@@ -96,7 +96,7 @@ func (g *GPU) Gemm(p *Gemm, reclaim func()) (bool, error) {
 	if !g.blas.ready && !g.startBLAS(reclaim) {
 		return false, nil
 	}
-	s := g.context.gemm(g.blas.handle, p)
+	s := g.gemm(g.blas.handle, p)
 	if s == 0 {
 		return true, g.Lost()
 	}
@@ -115,9 +115,9 @@ func (g *GPU) startBLAS(reclaim func()) bool {
 		return false
 	}
 	b.nextTry = 2 * b.calls
-	if b.handle, b.ready = g.context.startBLAS(); !b.ready {
+	if b.handle, b.ready = g.newBLASHandle(); !b.ready {
 		reclaim()
-		b.handle, b.ready = g.context.startBLAS()
+		b.handle, b.ready = g.newBLASHandle()
 	}
 	return b.ready
 }

@@ -71,7 +71,7 @@ func TestTheDoubleIsStrict(t *testing.T) {
 		t.Errorf("got %v and %v, want no context on this thread", err, unset)
 	}
 
-	if err := second.Fill(p, 0, 8); err != nil || second.context.free(p) != success {
+	if err := second.Fill(p, 0, 8); err != nil || second.run(func() error { return cu.MemFree(cu.DevicePtr(p)) }) != success {
 		t.Fatal("could not free under queued work: ", err)
 	}
 	if err, ok := errors.AsType[*Error](second.Wait()); !ok || !err.Sticky() || second.Lost() == nil || first.Wait() != nil {

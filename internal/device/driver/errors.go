@@ -46,11 +46,8 @@ const driverNeeded = "gox needs an NVIDIA driver for CUDA 12.0 or later (version
 // IsOutOfMemory reports whether a call failed for lack of memory, and so may be
 // tried again.
 func IsOutOfMemory(err error) bool {
-	if err == nil {
-		return false
-	}
-	var e *Error
-	return errors.As(err, &e) && e.status == outOfMemory
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.status == outOfMemory
 }
 
 func failure(s status, doing string) error {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 )
 
 // A Ptr is an address in a GPU's memory.
@@ -85,10 +84,9 @@ func (c Card) Usable() error {
 // It lasts as long as the process.
 type GPU struct {
 	Card
-	context context
-	lost    atomic.Pointer[Error]
-	peers   sync.Map // the GPUs whose memory this one has asked to reach directly
-	blas    blas
+	context
+	lost atomic.Pointer[Error]
+	blas blas
 }
 
 // Open makes a GPU's context. It is for calling once for each index, unless it fails.
@@ -101,7 +99,7 @@ func Open(index int) (*GPU, error) {
 		return nil, err
 	}
 	g := &GPU{Card: card}
-	if err := failure(g.context.open(index), "making its context"); err != nil {
+	if err := g.open(index); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -113,120 +111,4 @@ func (g *GPU) Lost() error {
 		return e
 	}
 	return nil
-}
-
-// check turns a status into an error, and keeps the first sticky one.
-func (g *GPU) check(s status, doing string) error {
-	if s == success {
-		return g.Lost()
-	}
-	e := &Error{doing, s}
-	if e.Sticky() {
-		g.lost.CompareAndSwap(nil, e)
-	}
-	if err := g.Lost(); err != nil {
-		return err
-	}
-	return e
-}
-
-// Memory returns the free and total bytes of the whole card.
-func (g *GPU) Memory() (free, total int64, err error) {
-	free, total, s := g.context.memory()
-	return free, total, g.check(s, "asking for free memory")
-}
-
-// Alloc takes memory from the driver.
-func (g *GPU) Alloc(bytes int64) (Ptr, error) {
-	p, s := g.context.alloc(bytes)
-	return p, g.check(s, "allocating")
-}
-
-// Free waits for queued work, which may use the memory, and then hands it back.
-func (g *GPU) Free(p Ptr) error {
-	if err := g.Wait(); err != nil {
-		return err
-	}
-	return g.check(g.context.free(p), "freeing memory")
-}
-
-// Wait returns when all the work queued so far is done.
-func (g *GPU) Wait() error { return g.check(g.context.wait(), "waiting for queued work") }
-
-// Upload copies from the host, after the queued work, and waits.
-func (g *GPU) Upload(dst Ptr, src []byte) error {
-	if len(src) == 0 {
-		return g.Lost()
-	}
-	return g.check(g.context.upload(dst, src), "copying to the GPU")
-}
-
-// Download copies to the host, after the queued work, and waits.
-func (g *GPU) Download(dst []byte, src Ptr) error {
-	if len(dst) == 0 {
-		return g.Lost()
-	}
-	return g.check(g.context.download(dst, src), "copying from the GPU")
-}
-
-// Fill queues the setting of each byte to value.
-func (g *GPU) Fill(dst Ptr, value byte, bytes int64) error {
-	if bytes == 0 {
-		return g.Lost()
-	}
-	return g.check(g.context.fill(dst, value, bytes), "filling memory")
-}
-
-// Copy queues a copy from memory of this GPU or another. It comes after the work
-// queued on both, and before what is queued on either later.
-func (g *GPU) Copy(dst Ptr, from *GPU, src Ptr, bytes int64) error {
-	if bytes == 0 {
-		return g.Lost()
-	}
-	if from == g {
-		return g.check(g.context.copy(dst, src, bytes), "copying memory")
-	}
-	if _, asked := g.peers.LoadOrStore(from, true); !asked {
-		g.context.reach(&from.context) // without it, the driver copies through the host
-	}
-	const doing = "copying between GPUs"
-	if err := g.follow(from, doing); err != nil {
-		return err
-	}
-	if err := g.check(g.context.copyPeer(dst, &from.context, src, bytes), doing); err != nil {
-		return err
-	}
-	if err := from.follow(g, doing); err != nil {
-		_ = g.Wait() // the source must not be reused under the copy
-		return err
-	}
-	return nil
-}
-
-// follow makes g's later work wait for what is now queued on leader.
-func (g *GPU) follow(leader *GPU, doing string) error {
-	mark, s := leader.context.mark()
-	if s != success {
-		return leader.check(s, doing)
-	}
-	defer leader.context.drop(mark)
-	return g.check(g.context.await(mark), doing)
-}
-
-// Load compiles PTX for the GPU.
-func (g *GPU) Load(name, ptx string) (Module, error) {
-	m, s := g.context.load(ptx)
-	return m, g.check(s, "loading the kernels of "+name)
-}
-
-// Function finds a kernel.
-func (g *GPU) Function(m Module, name string) (Function, error) {
-	f, s := g.context.function(m, name)
-	return f, g.check(s, "loading the kernel "+name)
-}
-
-// Launch queues a kernel whose one parameter is the size bytes at args. It makes
-// one call into C and allocates nothing.
-func (g *GPU) Launch(f Function, grid, block Dim, args unsafe.Pointer, size uintptr) error {
-	return g.check(g.context.launch(f, grid, block, args, size), "launching a kernel")
 }

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -29,10 +30,7 @@ type Module = cu.Module
 // A Function is a kernel of a Module.
 type Function = cu.Function
 
-type (
-	event      = cu.Event
-	blasHandle = C.uintptr_t
-)
+type blasHandle = C.uintptr_t
 
 // statusOf undoes package cu's wrapping of a CUresult, whose type it does not export.
 func statusOf(err error) status {
@@ -97,28 +95,25 @@ type context struct {
 	device cu.Device
 	handle cu.CUContext
 	stream cu.Stream
+	peers  sync.Map // the GPUs whose memory this one has asked to reach directly
 }
 
-func (c *context) open(index int) status {
-	var err error
-	if c.device, err = cu.GetDevice(index); err != nil {
-		return statusOf(err)
+func (g *GPU) open(index int) (err error) {
+	const doing = "making its context"
+	if g.device, err = cu.GetDevice(index); err == nil {
+		g.handle, err = g.device.RetainPrimaryCtx()
 	}
-	if c.handle, err = c.device.RetainPrimaryCtx(); err != nil {
-		return statusOf(err)
+	if err != nil {
+		return failure(statusOf(err), doing)
 	}
-	s := c.do(func() (err error) {
-		c.stream, err = cu.MakeStream(cu.NonBlocking)
-		return err
-	})
-	if s != success {
-		_ = c.device.ReleasePrimaryCtx() // the first error is the one to report
+	if g.stream, err = ask(g, doing, func() (cu.Stream, error) { return cu.MakeStream(cu.NonBlocking) }); err != nil {
+		_ = g.device.ReleasePrimaryCtx() // the first error is the one to report
 	}
-	return s
+	return err
 }
 
-// do makes calls with the context current.
-func (c *context) do(calls func() error) status {
+// run makes calls with the context current.
+func (c *context) run(calls func() error) status {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cu.SetCurrentContext(c.handle); err != nil {
@@ -127,116 +122,159 @@ func (c *context) do(calls func() error) status {
 	return statusOf(calls())
 }
 
-func (c *context) memory() (free, total int64, s status) {
-	s = c.do(func() (err error) {
+// check turns a status into an error, and keeps the first sticky one.
+func (g *GPU) check(s status, doing string) error {
+	if s == success {
+		return g.Lost()
+	}
+	e := &Error{doing, s}
+	if e.Sticky() {
+		g.lost.CompareAndSwap(nil, e)
+	}
+	if err := g.Lost(); err != nil {
+		return err
+	}
+	return e
+}
+
+// do is run and check.
+func (g *GPU) do(doing string, calls func() error) error { return g.check(g.run(calls), doing) }
+
+// ask is do for a call with a result.
+func ask[T any](g *GPU, doing string, call func() (T, error)) (result T, err error) {
+	err = g.do(doing, func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result, err
+}
+
+// Memory returns the free and total bytes of the whole card.
+func (g *GPU) Memory() (free, total int64, err error) {
+	err = g.do("asking for free memory", func() (err error) {
 		free, total, err = cu.MemInfo()
 		return err
 	})
-	return free, total, s
+	return free, total, err
 }
 
-func (c *context) alloc(bytes int64) (Ptr, status) {
-	var p cu.DevicePtr
-	s := c.do(func() (err error) {
-		p, err = cu.MemAlloc(bytes)
+// Alloc takes memory from the driver.
+func (g *GPU) Alloc(bytes int64) (Ptr, error) {
+	p, err := ask(g, "allocating", func() (cu.DevicePtr, error) { return cu.MemAlloc(bytes) })
+	return Ptr(p), err
+}
+
+// Free waits for queued work, which may use the memory, and then hands it back.
+func (g *GPU) Free(p Ptr) error {
+	if err := g.Wait(); err != nil {
 		return err
-	})
-	return Ptr(p), s
+	}
+	return g.do("freeing memory", func() error { return cu.MemFree(cu.DevicePtr(p)) })
 }
 
-func (c *context) free(p Ptr) status {
-	return c.do(func() error { return cu.MemFree(cu.DevicePtr(p)) })
-}
-
-func (c *context) wait() status { return c.do(c.stream.Synchronize) }
+// Wait returns when all the work queued so far is done.
+func (g *GPU) Wait() error { return g.do("waiting for queued work", g.stream.Synchronize) }
 
 // transfer waits for a copy that involves host memory. The driver may or may not
 // have finished with such memory when an asynchronous copy returns.
-func (c *context) transfer(host []byte, queue func(host unsafe.Pointer, bytes int64) error) status {
+func (g *GPU) transfer(doing string, host []byte, queue func(host unsafe.Pointer, bytes int64) error) error {
+	if len(host) == 0 {
+		return g.Lost()
+	}
 	var pin runtime.Pinner
 	pin.Pin(&host[0])
 	defer pin.Unpin()
-	return c.do(func() error {
+	return g.do(doing, func() error {
 		if err := queue(unsafe.Pointer(&host[0]), int64(len(host))); err != nil {
 			return err
 		}
-		return c.stream.Synchronize()
+		return g.stream.Synchronize()
 	})
 }
 
-func (c *context) upload(dst Ptr, src []byte) status {
-	return c.transfer(src, func(host unsafe.Pointer, bytes int64) error {
-		return cu.MemcpyHtoDAsync(cu.DevicePtr(dst), host, bytes, c.stream)
+// Upload copies from the host, after the queued work, and waits.
+func (g *GPU) Upload(dst Ptr, src []byte) error {
+	return g.transfer("copying to the GPU", src, func(host unsafe.Pointer, bytes int64) error {
+		return cu.MemcpyHtoDAsync(cu.DevicePtr(dst), host, bytes, g.stream)
 	})
 }
 
-func (c *context) download(dst []byte, src Ptr) status {
-	return c.transfer(dst, func(host unsafe.Pointer, bytes int64) error {
-		return cu.MemcpyDtoHAsync(host, cu.DevicePtr(src), bytes, c.stream)
+// Download copies to the host, after the queued work, and waits.
+func (g *GPU) Download(dst []byte, src Ptr) error {
+	return g.transfer("copying from the GPU", dst, func(host unsafe.Pointer, bytes int64) error {
+		return cu.MemcpyDtoHAsync(host, cu.DevicePtr(src), bytes, g.stream)
 	})
 }
 
-func (c *context) fill(dst Ptr, value byte, bytes int64) status {
-	return c.do(func() error { return cu.MemsetD8Async(cu.DevicePtr(dst), value, bytes, c.stream) })
-}
-
-func (c *context) copy(dst, src Ptr, bytes int64) status {
-	return c.do(func() error { return cu.MemcpyDtoDAsync(cu.DevicePtr(dst), cu.DevicePtr(src), bytes, c.stream) })
-}
-
-func (c *context) copyPeer(dst Ptr, from *context, src Ptr, bytes int64) status {
-	return c.do(func() error {
-		return cu.MemcpyPeerAsync(cu.DevicePtr(dst), c.handle, cu.DevicePtr(src), from.handle, bytes, c.stream)
-	})
-}
-
-func (c *context) reach(peer *context) {
-	if can, err := c.device.CanAccessPeer(peer.device); err == nil && can != 0 {
-		c.do(func() error { return peer.handle.EnablePeerAccess(0) })
+// Fill queues the setting of each byte to value.
+func (g *GPU) Fill(dst Ptr, value byte, bytes int64) error {
+	if bytes == 0 {
+		return g.Lost()
 	}
+	return g.do("filling memory", func() error { return cu.MemsetD8Async(cu.DevicePtr(dst), value, bytes, g.stream) })
 }
 
-// mark returns an event for the work queued so far, which the caller drops.
-func (c *context) mark() (e event, s status) {
-	s = c.do(func() (err error) {
-		if e, err = cu.MakeEvent(cu.DisableTiming); err != nil {
-			return err
+// Copy queues a copy from memory of this GPU or another. It comes after the work
+// queued on both, and before what is queued on either later.
+func (g *GPU) Copy(dst Ptr, from *GPU, src Ptr, bytes int64) error {
+	if bytes == 0 {
+		return g.Lost()
+	}
+	if from == g {
+		return g.do("copying memory", func() error { return cu.MemcpyDtoDAsync(cu.DevicePtr(dst), cu.DevicePtr(src), bytes, g.stream) })
+	}
+	if _, asked := g.peers.LoadOrStore(from, true); !asked {
+		if can, err := g.device.CanAccessPeer(from.device); err == nil && can != 0 {
+			g.run(func() error { return from.handle.EnablePeerAccess(0) }) // without it, the driver copies through the host
 		}
-		if err = e.Record(c.stream); err != nil {
-			_ = cu.DestroyEvent(&e) // the first error is the one to report
-		}
+	}
+	const doing = "copying between GPUs"
+	if err := g.follow(from, doing); err != nil {
 		return err
+	}
+	err := g.do(doing, func() error {
+		return cu.MemcpyPeerAsync(cu.DevicePtr(dst), g.handle, cu.DevicePtr(src), from.handle, bytes, g.stream)
 	})
-	return e, s
+	if err != nil {
+		return err
+	}
+	if err = from.follow(g, doing); err != nil {
+		_ = g.Wait() // the source must not be reused under the copy
+	}
+	return err
 }
 
-func (c *context) await(e event) status { return c.do(func() error { return c.stream.Wait(e, 0) }) }
-
-// drop may come before the event has happened: the driver keeps it until then.
-func (c *context) drop(e event) { c.do(func() error { return cu.DestroyEvent(&e) }) }
-
-func (c *context) load(ptx string) (m Module, s status) {
-	s = c.do(func() (err error) {
-		m, err = cu.LoadData(ptx)
+// follow makes g's later work wait for what is now queued on leader.
+func (g *GPU) follow(leader *GPU, doing string) error {
+	mark, err := ask(leader, doing, func() (cu.Event, error) { return cu.MakeEvent(cu.DisableTiming) })
+	if err != nil {
 		return err
-	})
-	return m, s
+	}
+	// This may come before the event has happened: the driver keeps it until then.
+	defer leader.run(func() error { return cu.DestroyEvent(&mark) })
+	if err := leader.do(doing, func() error { return mark.Record(leader.stream) }); err != nil {
+		return err
+	}
+	return g.do(doing, func() error { return g.stream.Wait(mark, 0) })
 }
 
-func (c *context) function(m Module, name string) (f Function, s status) {
-	s = c.do(func() (err error) {
-		f, err = m.Function(name)
-		return err
-	})
-	return f, s
+// Load compiles PTX for the GPU.
+func (g *GPU) Load(name, ptx string) (Module, error) {
+	return ask(g, "loading the kernels of "+name, func() (Module, error) { return cu.LoadData(ptx) })
 }
 
-// launch does without cu's Launch, which allocates, and cuts each parameter to 8
-// bytes. Within one C call the goroutine cannot change threads.
-func (c *context) launch(f Function, grid, block Dim, args unsafe.Pointer, size uintptr) status {
-	return status(C.gox_launch(raw[C.CUcontext](c.handle), raw[C.CUstream](c.stream), raw[C.CUfunction](f),
+// Function finds a kernel.
+func (g *GPU) Function(m Module, name string) (Function, error) {
+	return ask(g, "loading the kernel "+name, func() (Function, error) { return m.Function(name) })
+}
+
+// Launch queues a kernel whose one parameter is the size bytes at args. It does without
+// cu's Launch, which allocates, and cuts each parameter to 8 bytes. Within its one call
+// into C the goroutine cannot change threads.
+func (g *GPU) Launch(f Function, grid, block Dim, args unsafe.Pointer, size uintptr) error {
+	return g.check(status(C.gox_launch(raw[C.CUcontext](g.handle), raw[C.CUstream](g.stream), raw[C.CUfunction](f),
 		C.uint(grid.X), C.uint(grid.Y), C.uint(grid.Z), C.uint(block.X), C.uint(block.Y), C.uint(block.Z),
-		(*C.char)(args), C.size_t(size)))
+		(*C.char)(args), C.size_t(size))), "launching a kernel")
 }
 
 // loadBLAS returns the major release of CUDA that the library is for.
@@ -252,7 +290,7 @@ func loadBLAS(name string) (int, error) {
 	return int(release), nil
 }
 
-func (c *context) startBLAS() (blasHandle, bool) {
+func (c *context) newBLASHandle() (blasHandle, bool) {
 	handle := C.gox_start_blas(raw[C.CUcontext](c.handle), raw[C.CUstream](c.stream))
 	return handle, handle != 0
 }

@@ -23,7 +23,6 @@ type Function struct{}
 
 type (
 	context    struct{}
-	event      struct{}
 	blasHandle struct{}
 )
 
@@ -33,22 +32,17 @@ func initialise() (int, status)   { return 0, noDevice }
 func version() int                { return 0 }
 func describe(int) (Card, status) { return Card{}, noDevice }
 
-func (*context) open(int) status                                           { return noDevice }
-func (*context) memory() (free, total int64, s status)                     { return 0, 0, noDevice }
-func (*context) alloc(int64) (Ptr, status)                                 { return 0, noDevice }
-func (*context) free(Ptr) status                                           { return noDevice }
-func (*context) wait() status                                              { return noDevice }
-func (*context) upload(Ptr, []byte) status                                 { return noDevice }
-func (*context) download([]byte, Ptr) status                               { return noDevice }
-func (*context) fill(Ptr, byte, int64) status                              { return noDevice }
-func (*context) copy(_, _ Ptr, _ int64) status                             { return noDevice }
-func (*context) copyPeer(Ptr, *context, Ptr, int64) status                 { return noDevice }
-func (*context) reach(*context)                                            {}
-func (*context) mark() (event, status)                                     { return event{}, noDevice }
-func (*context) await(event) status                                        { return noDevice }
-func (*context) drop(event)                                                {}
-func (*context) load(string) (Module, status)                              { return Module{}, noDevice }
-func (*context) function(Module, string) (Function, status)                { return Function{}, noDevice }
-func (*context) launch(Function, Dim, Dim, unsafe.Pointer, uintptr) status { return noDevice }
-func (*context) startBLAS() (blasHandle, bool)                             { return blasHandle{}, false }
-func (*context) gemm(blasHandle, *Gemm) blasStatus                         { return blasInvalidValue }
+func (*GPU) open(int) error                                           { return errNoSupport }
+func (*GPU) Memory() (free, total int64, err error)                   { return 0, 0, errNoSupport }
+func (*GPU) Alloc(int64) (Ptr, error)                                 { return 0, errNoSupport }
+func (*GPU) Free(Ptr) error                                           { return errNoSupport }
+func (*GPU) Wait() error                                              { return errNoSupport }
+func (*GPU) Upload(Ptr, []byte) error                                 { return errNoSupport }
+func (*GPU) Download([]byte, Ptr) error                               { return errNoSupport }
+func (*GPU) Fill(Ptr, byte, int64) error                              { return errNoSupport }
+func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error                         { return errNoSupport }
+func (*GPU) Load(_, _ string) (Module, error)                         { return Module{}, errNoSupport }
+func (*GPU) Function(Module, string) (Function, error)                { return Function{}, errNoSupport }
+func (*GPU) Launch(Function, Dim, Dim, unsafe.Pointer, uintptr) error { return errNoSupport }
+func (*context) newBLASHandle() (blasHandle, bool)                    { return blasHandle{}, false }
+func (*context) gemm(blasHandle, *Gemm) blasStatus                    { return blasInvalidValue }

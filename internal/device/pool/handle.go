@@ -65,6 +65,13 @@ func (h *Handle) Hold(b *Buffer) {
 // Serial identifies the handle for the life of the process. It is 0 before Hold.
 func (h *Handle) Serial() uint64 { return h.serial }
 
+// LastSerial returns the serial of the newest handle.
+func LastSerial() uint64 {
+	handles.Lock()
+	defer handles.Unlock()
+	return handles.lastSerial
+}
+
 // heldSlot returns h's slot, or nil if h was dropped. The table is locked.
 func (h *Handle) heldSlot() *slot {
 	if h.serial == 0 || h.slot >= len(handles.slots) || handles.slots[h.slot].serial != h.serial {

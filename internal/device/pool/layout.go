@@ -34,25 +34,20 @@ const historyLength = 10_000
 // filling it does not look like a leak.
 type history struct {
 	events []Event
-	next   int
-	full   bool
+	count  int // ever
 }
 
 func (h *history) add(e Event) {
 	if h.events == nil {
 		h.events = make([]Event, historyLength)
 	}
-	h.events[h.next] = e
-	if h.next++; h.next == historyLength {
-		h.next, h.full = 0, true
-	}
+	h.events[h.count%historyLength] = e
+	h.count++
 }
 
 func (h *history) inOrder() []Event {
-	if !h.full {
-		return slices.Clone(h.events[:h.next])
-	}
-	return slices.Concat(h.events[h.next:], h.events[:h.next])
+	next := h.count % historyLength
+	return slices.Concat(h.events[next:min(h.count, historyLength)], h.events[:next])
 }
 
 // A recordedSource notes what passes through it. Its device's lock is held for

@@ -18,9 +18,7 @@ type Peak struct {
 
 // A peakWatch follows every device, also one that is first used while it lasts.
 type peakWatch struct {
-	since uint64 // buffers with higher IDs are its own
-
-	mu      sync.Mutex
+	since   uint64 // buffers with higher IDs are its own
 	devices map[*Device]*climb
 }
 
@@ -37,50 +35,41 @@ type share struct {
 	record     uint64 // the top that atTop belongs to
 }
 
-var (
-	watches  atomic.Pointer[[]*peakWatch] // nil if there is none
-	watching sync.Mutex                   // held to change watches
-)
+var watches struct {
+	sync.Mutex // which also guards each watch
+	all        []*peakWatch
+	count      atomic.Int32 // so that no lock is taken while there is none
+}
 
 // WatchPeaks returns a function to call once, which gives the peak since now of each
 // device on which live has risen above where it started.
 func WatchPeaks() (end func() []Peak) {
 	w := &peakWatch{since: LastBufferID(), devices: map[*Device]*climb{}}
-	changeWatches(func(all []*peakWatch) []*peakWatch { return append(all, w) })
+	watches.Lock()
+	defer watches.Unlock()
+	watches.all = append(watches.all, w)
+	watches.count.Add(1)
 	return func() []Peak {
-		changeWatches(func(all []*peakWatch) []*peakWatch {
-			return slices.DeleteFunc(all, func(other *peakWatch) bool { return other == w })
-		})
+		watches.Lock()
+		watches.all = slices.DeleteFunc(watches.all, func(other *peakWatch) bool { return other == w })
+		watches.count.Add(-1)
+		watches.Unlock()
 		return w.peaks()
-	}
-}
-
-func changeWatches(change func([]*peakWatch) []*peakWatch) {
-	watching.Lock()
-	defer watching.Unlock()
-	var all []*peakWatch
-	if old := watches.Load(); old != nil {
-		all = slices.Clone(*old)
-	}
-	if all = change(all); len(all) > 0 {
-		watches.Store(&all)
-	} else {
-		watches.Store(nil)
 	}
 }
 
 // tellWatches reports that live has just changed by a buffer's size. d is locked.
 func (d *Device) tellWatches(b *Buffer, change int64) {
-	if all := watches.Load(); all != nil {
-		for _, w := range *all {
+	if watches.count.Load() > 0 {
+		watches.Lock()
+		defer watches.Unlock()
+		for _, w := range watches.all {
 			w.note(b, change, d.ledger.Live)
 		}
 	}
 }
 
 func (w *peakWatch) note(b *Buffer, change, live int64) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	c := w.devices[b.device]
 	if c == nil {
 		c = &climb{start: live - change, top: live - change, shares: map[callctx.Site]*share{}}
@@ -108,10 +97,7 @@ func (c *climb) atTop(s *share) int64 {
 }
 
 func (w *peakWatch) peaks() (peaks []Peak) {
-	devices := InUse()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, d := range devices {
+	for _, d := range InUse() {
 		c := w.devices[d]
 		if c == nil || c.top == c.start {
 			continue

@@ -9,13 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/device/cgroup"
 )
 
-// readText returns "" for a file that cannot be read: which of these files
-// exist depends on the kernel and the container.
-func readText(root fs.FS, name string) string {
-	data, _ := fs.ReadFile(root, name)
-	return string(data)
-}
-
 // keyedField returns the word after key in lines such as "MemTotal: 12 kB", or "".
 func keyedField(text, key string) string {
 	for line := range strings.Lines(text) {
@@ -35,14 +28,14 @@ func keyedNumber(text, key string) (int64, bool) {
 }
 
 func readProcMemory(root fs.FS) hostMemory {
-	info := readText(root, "proc/meminfo")
+	info := cgroup.ReadText(root, "proc/meminfo")
 	total, _ := keyedNumber(info, "MemTotal:")
 	available, ok := keyedNumber(info, "MemAvailable:")
 	if !ok {
 		available, _ = keyedNumber(info, "MemFree:")
 	}
 	m := hostMemory{total: total << 10, available: available << 10}
-	if fields := strings.Fields(readText(root, "proc/self/statm")); len(fields) > 1 {
+	if fields := strings.Fields(cgroup.ReadText(root, "proc/self/statm")); len(fields) > 1 {
 		pages, _ := strconv.ParseInt(fields[1], 10, 64)
 		m.resident = pages * int64(os.Getpagesize())
 	}
