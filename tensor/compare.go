@@ -24,7 +24,7 @@ func (t *Tensor) AllClose(u *Tensor, rtol, atol float64) bool {
 	}
 	t, u = s.temp(t.Detach()), s.temp(u.Detach())
 	var gap *Tensor
-	if t.DType() <= Int64 && u.DType() <= Int64 {
+	if !s.info(t).DType.IsFloat() && !s.info(u).DType.IsFloat() {
 		t, u = s.temp(t.As(Int64)), s.temp(u.As(Int64))
 		gap = s.integerGap(t, u)
 	} else {

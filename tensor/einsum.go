@@ -146,10 +146,10 @@ func (e *einsum) measure(operand int, shape []int) {
 func (e *einsum) prepare() {
 	var dtype array.DType
 	for _, t := range e.terms {
-		dtype = max(dtype, e.info(t.Tensor).DType)
+		dtype = array.Promote(dtype, e.info(t.Tensor).DType)
 	}
 	if len(e.sizes) > len(e.output) {
-		dtype = max(dtype, array.Int64)
+		dtype = array.Promote(dtype, array.Int64)
 	}
 	for i, t := range e.terms {
 		for axis := len(t.labels) - 1; axis > 0; axis-- {

@@ -172,7 +172,7 @@ func (t *Tensor) MaskedFill(mask *Tensor, value any) *Tensor {
 // filling returns value in t's dtype, which must be of no lower kind and hold it.
 func (s *scope) filling(t, value *Tensor) *Tensor {
 	from, to := s.info(value).DType, s.info(t).DType
-	if from.Category() > to.Category() {
+	if from.Kind() > to.Kind() {
 		s.fail(ErrDType, "the value is %v, but the tensor is %v; convert one with As", from, to)
 	}
 	s.mustHold(to, value)

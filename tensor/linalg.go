@@ -122,7 +122,7 @@ func (t *Tensor) LeastSquares(b *Tensor) *Tensor {
 		kept := s.temp(values.Gt(s.temp(s.temp(values.Slice(-1, 0, 1)).Mul(noise))))
 		inverses := s.temp(kept.Div(s.temp(Where(kept, values, 1))))
 		weights := s.temp(s.temp(s.temp(u.T()).MatMul(b)).Mul(s.temp(inverses.Unsqueeze(-1))))
-		return s.temp(s.temp(vt.T()).MatMul(weights)).As(max(t.DType(), b.DType(), Float32))
+		return s.temp(s.temp(vt.T()).MatMul(weights)).As(DType(array.Promote(s.info(t).DType, s.info(b).DType).Floating()))
 	})
 }
 
@@ -197,7 +197,7 @@ func (m Maker) FromDense(matrix mat.Matrix) *Tensor {
 	rows, columns := matrix.Dims()
 	next := 0
 	t, _ := core.Produce(s.name, m.device, array.Spec{DType: array.Float64, Shape: []int{rows, columns}}, func(chunk []byte) error { // this one cannot fail
-		values := core.Elements[float64](chunk)
+		values := array.Reinterpret[float64](chunk)
 		for i := range values {
 			values[i] = matrix.At(next/columns, next%columns)
 			next++

@@ -3,7 +3,6 @@ package tensor
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -157,30 +156,19 @@ func (p *printer) separate(axis int) {
 
 // cells formats the elements at the given positions.
 func (t *Tensor) cells(dtype array.DType, positions []int, format string) []string {
-	cells := make([]string, len(positions))
-	if dtype.IsFloat() || strings.ContainsAny(format, "eEfFgG") {
-		values := core.Sample[float64]("String", t.core(), array.Float64, positions)
-		write := array.FloatStyle(values)
-		for i, v := range values {
-			switch {
-			case format == "":
-				cells[i] = write(v)
-			case dtype == array.Float32:
-				cells[i] = fmt.Sprintf(format, float32(v))
-			default:
-				cells[i] = fmt.Sprintf(format, v)
-			}
-		}
-		return cells
+	values := core.Sample("String", t.core(), positions)
+	if format == "" || dtype == array.Bool && strings.HasSuffix(format, "t") {
+		return array.Format(values)
 	}
-	for i, v := range core.Sample[int64]("String", t.core(), array.Int64, positions) {
+	cells := make([]string, len(values))
+	for i, v := range values {
 		switch {
-		case dtype == array.Bool && (format == "" || strings.HasSuffix(format, "t")):
-			cells[i] = strconv.FormatBool(v != 0)
-		case format == "":
-			cells[i] = strconv.FormatInt(v, 10)
+		case !dtype.IsFloat() && !strings.ContainsAny(format, "eEfFgG"):
+			cells[i] = fmt.Sprintf(format, v.Int())
+		case dtype.IsFloat() && dtype.FloatBits() == 32:
+			cells[i] = fmt.Sprintf(format, float32(v.Float()))
 		default:
-			cells[i] = fmt.Sprintf(format, v)
+			cells[i] = fmt.Sprintf(format, v.Float())
 		}
 	}
 	return cells

@@ -73,8 +73,7 @@ func (s *scope) tensorFor(t *Tensor, arg any) *Tensor {
 		return (*Tensor)(given)
 	}
 	info := s.info(t)
-	whole := number.Fits(array.Int64) && float64(number.Int()) == number.Float()
-	if !info.DType.IsFloat() && (!whole || !info.DType.HoldsIntegers(number.Int(), number.Int())) {
+	if !info.DType.IsFloat() && !info.DType.Has(number) {
 		s.fail(ErrValue, "%v cannot hold %v", info.DType, number)
 	}
 	return s.temp((*Tensor)(core.Create(info.Device, op.Full{Spec: array.Spec{DType: info.DType}, Value: number})))
@@ -83,7 +82,7 @@ func (s *scope) tensorFor(t *Tensor, arg any) *Tensor {
 // mustHold fails if an integer dtype cannot hold all of a wider tensor's elements.
 func (s *scope) mustHold(dtype array.DType, t *Tensor) {
 	from := s.info(t).DType
-	if from <= dtype || from.IsFloat() {
+	if dtype.Holds(from) || from.IsFloat() {
 		return
 	}
 	if core.Tracing() {

@@ -4,80 +4,57 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/gox-notebook/gox/internal/formats/idx"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/npy"
-	"github.com/gox-notebook/gox/internal/formats/params"
-	"github.com/gox-notebook/gox/internal/formats/safetensors"
 )
 
-var signatures = []struct {
-	prefix string
-	format Format
-}{
-	{npy.Magic, NPY},
-	{"PK\x03\x04", NPZ},
-	{"PK\x05\x06", NPZ},
-	{"\x89PNG\r\n\x1a\n", PNG},
-	{"\xff\xd8\xff", JPEG},
-}
-
 // foreign has files that are often mistaken for ours.
-var foreign = []struct{ prefix, what string }{
-	{"version https://git-lfs", "a Git LFS pointer, not the data; run git lfs pull"},
-	{"<!DOCTYPE html", "a web page, as a failed download leaves"},
-	{"<!doctype html", "a web page, as a failed download leaves"},
-	{"<html", "a web page, as a failed download leaves"},
-	{"\x80\x02", "a Python pickle; save the arrays as .npz or .safetensors"},
-	{"\x80\x03", "a Python pickle; save the arrays as .npz or .safetensors"},
-	{"\x80\x04", "a Python pickle; save the arrays as .npz or .safetensors"},
-	{"\x80\x05", "a Python pickle; save the arrays as .npz or .safetensors"},
-	{"\x89HDF", "an HDF5 file; save the arrays as .npz or .safetensors"},
-	{"\xd0\xcf\x11\xe0", "an Excel workbook or another Office file; save the sheet as CSV"},
-	{"PAR1\x15", "a Parquet file; save it as CSV"},
-	{"GIF87a", "a GIF image; convert it to PNG"},
-	{"GIF89a", "a GIF image; convert it to PNG"},
-	{"II*\x00", "a TIFF image; convert it to PNG"},
-	{"MM\x00*", "a TIFF image; convert it to PNG"},
-	{"\xfd7zXZ\x00", "compressed with xz; unpack it first"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
-	{"\x1f\x8b\x08", "compressed with gzip twice; unpack it once"},
+var foreign = []struct {
+	what       string
+	signatures []string
+}{
+	{"a Git LFS pointer, not the data; run git lfs pull", []string{"version https://git-lfs"}},
+	{"a web page, as a failed download leaves", []string{"<!DOCTYPE html", "<!doctype html", "<html"}},
+	{"a Python pickle; save the arrays as .npz or .safetensors", []string{"\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05"}},
+	{"an HDF5 file; save the arrays as .npz or .safetensors", []string{"\x89HDF"}},
+	{"an Excel workbook or another Office file; save the sheet as CSV", []string{"\xd0\xcf\x11\xe0"}},
+	{"a Parquet file; save it as CSV", []string{"PAR1\x15"}},
+	{"a GIF image; convert it to PNG", []string{"GIF87a", "GIF89a"}},
+	{"a TIFF image; convert it to PNG", []string{"II*\x00", "MM\x00*"}},
+	{"compressed with xz; unpack it first", []string{"\xfd7zXZ\x00"}},
+	{"compressed with zstd; unpack it first", []string{"\x28\xb5\x2f\xfd"}},
+	{"compressed with gzip twice; unpack it once", []string{"\x1f\x8b\x08"}},
 }
 
 // detect goes by content. The name only decides which parser explains what is
 // wrong with a file that has no signature.
-func detect(content *input.File, name Name) (Format, error) {
+func detect(content *input.File, name Name) (*Format, error) {
 	head, err := content.Head(512)
 	switch {
 	case err != nil:
-		return "", err
+		return nil, err
 	case len(head) == 0:
-		return "", errors.New("the file is empty")
-	case bytes.HasPrefix(head, []byte(params.Magic)) && !bytes.HasPrefix(head[len(params.Magic):], []byte("{")):
-		return Params, nil // unless it is the length of a safetensors header
-	case safetensors.Matches(head):
-		return Safetensors, nil
-	case idx.Matches(head):
-		return IDX, nil
+		return nil, errors.New("the file is empty")
 	}
-	for _, s := range signatures {
-		if bytes.HasPrefix(head, []byte(s.prefix)) {
-			return s.format, nil
+	starts := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
+	for _, f := range all {
+		if f.matches != nil && f.matches(head) || slices.ContainsFunc(f.signatures, starts) {
+			return f, nil
 		}
 	}
 	for _, s := range foreign {
-		if bytes.HasPrefix(head, []byte(s.prefix)) {
-			return "", fmt.Errorf("it is %s", s.what)
+		if slices.ContainsFunc(s.signatures, starts) {
+			return nil, fmt.Errorf("it is %s", s.what)
 		}
 	}
 	switch {
-	case name.Format != "" && name.Format != Table:
+	case name.Format != nil && name.Format != Table:
 		return name.Format, nil
 	case isText(head):
 		return Table, nil
 	}
-	return "", errors.New("it is not .npy, .npz, .safetensors, .params, IDX, CSV, PNG or JPEG")
+	return nil, errors.New("it is not " + allNames)
 }
 
 // isText allows for UTF-16, whose bytes can be anything, and for a stray control code.

@@ -32,19 +32,11 @@ func stateOf(op string, model any) ([]*entry, map[string]*tensor.Tensor) {
 	return all, byName
 }
 
-// attempt returns f's error, or the one that an op in it panics with.
-func attempt(f func() error) (err error) {
-	if failure := tensor.Try(func() { err = f() }); failure != nil {
-		return failure
-	}
-	return err
-}
-
 // Save writes a model's parameters and buffers to a .safetensors or .npz file, as
 // a PyTorch state_dict has them: a tied weight is written under each of its names.
 // If it fails, the old file is left whole.
 func Save(model any, path string) error {
-	return attempt(func() error {
+	return scratch.Try(func() error {
 		_, state := stateOf("Save", model)
 		return tensorio.SaveAll(path, state)
 	})
@@ -58,7 +50,7 @@ func Save(model any, path string) error {
 // be absent from either side. If the file has none of the layers that funcs capture,
 // they keep their values, and a warning names them. Option: [Skip].
 func Load(model any, path string, options ...Option) error {
-	return attempt(func() error {
+	return scratch.Try(func() error {
 		s := settle("Load", "Skip", options)
 		all, state := stateOf(s.op, model)
 		file, err := tensorio.LoadAll(path, tensorio.On(all[0].tensor.Device()))
@@ -210,7 +202,7 @@ func holds(t, value *tensor.Tensor) bool {
 
 // convertible allows floats to be rounded, and integers to be widened.
 func convertible(from, to array.DType) bool {
-	return from.IsFloat() == to.IsFloat() && (to.IsFloat() || from <= to)
+	return from.IsFloat() == to.IsFloat() && (to.IsFloat() || to.Holds(from))
 }
 
 func listed(fault string, names []string) error {

@@ -106,7 +106,7 @@ func pairwise(name, allowed string, x, target *tensor.Tensor, options []Option) 
 		fail(name, tensor.ErrShape, "the prediction has shape %v and the target %v, want the same; Reshape or Expand one", got.Shape, want)
 	}
 	if !got.DType.IsFloat() {
-		fail(name, tensor.ErrDType, "the prediction is %v, want float32 or float64", got.DType)
+		fail(name, tensor.ErrDType, "the prediction is %v, want "+array.FloatNames, got.DType)
 	}
 	for _, weights := range plus(nil, s.weights, s.posWeights) {
 		if !array.BroadcastsTo(weights.Shape(), got.Shape) {

@@ -117,8 +117,8 @@ func To(model any, device *storage.Device) {
 
 // As converts a model's floats to Float32 or Float64, as [To] moves them.
 func As(model any, dtype tensor.DType) {
-	if dtype != tensor.Float32 && dtype != tensor.Float64 {
-		fail("As", tensor.ErrDType, "got %v, want float32 or float64", dtype)
+	if d := array.DType(dtype); !d.Valid() || !d.IsFloat() {
+		fail("As", tensor.ErrDType, "got %v, want "+array.FloatNames, dtype)
 	}
 	convert("As", model, func(t core.Info) (*pool.Device, array.DType) {
 		if t.DType.IsFloat() {

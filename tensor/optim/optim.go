@@ -21,6 +21,7 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -254,7 +255,7 @@ func floatInfo(op, what string, i int, t *tensor.Tensor) core.Info {
 		fail(op, tensor.ErrFreed, "%s %d is nil or was freed", what, i)
 	}
 	if !info.DType.IsFloat() {
-		fail(op, tensor.ErrDType, "%s %d is %v, want float32 or float64", what, i, info.DType)
+		fail(op, tensor.ErrDType, "%s %d is %v, want "+array.FloatNames, what, i, info.DType)
 	}
 	return info
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/captured"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
@@ -62,14 +63,13 @@ func (o *Optimizer) Load(path string) error {
 	if err != nil {
 		return err
 	}
-	var h header
-	if failure := tensor.Try(func() {
-		if h, err = o.readHeader(metadata[headerKey]); err == nil {
-			err = o.restore(path, h)
+	err = scratch.Try(func() error {
+		h, err := o.readHeader(metadata[headerKey])
+		if err != nil {
+			return err
 		}
-	}); failure != nil {
-		err = failure
-	}
+		return o.restore(path, h)
+	})
 	if err != nil {
 		return fmt.Errorf("load optimiser state from %s: %w", path, err)
 	}
@@ -132,7 +132,7 @@ func (o *Optimizer) restore(path string, h header) error {
 			if t == nil {
 				return fmt.Errorf("%s is missing", name)
 			}
-			if !slices.Equal(t.Shape(), s.param.Shape()) || t.DType() < tensor.Float32 || len(moments[i]) > 0 && t.DType() != moments[i][0].DType() {
+			if !slices.Equal(t.Shape(), s.param.Shape()) || !array.DType(t.DType()).IsFloat() || len(moments[i]) > 0 && t.DType() != moments[i][0].DType() {
 				return fmt.Errorf("%s is %v of shape %v, but parameter %d is %v of shape %v", name, t.DType(), t.Shape(), i, s.param.DType(), s.param.Shape())
 			}
 			moments[i] = append(moments[i], t)

@@ -117,13 +117,12 @@ func (m *Model) Save(symbolPath, paramsPath string) error {
 		all["aux:"+name] = t
 	}
 	name := formats.ParseName(paramsPath)
-	archive, err := content.NewArchive(name, all)
-	if err != nil {
+	if err := name.Check(true); err != nil {
 		return named("save", paramsPath, err)
 	}
 	failed, err := atomicfile.WriteAll(
 		atomicfile.File{Path: symbolPath, Write: atomicfile.Bytes(m.symbol.JSON())},
-		atomicfile.File{Path: paramsPath, Write: content.Pack(name, archive.Encode)})
+		atomicfile.File{Path: paramsPath, Write: content.Encoder(name, all, formats.Options{})})
 	return named("save", failed, err)
 }
 

@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/formats"
-	"github.com/gox-notebook/gox/internal/formats/picture"
-	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/content"
@@ -184,24 +181,16 @@ func TestAFailedSaveLeavesTheOldFileWhole(t *testing.T) {
 
 func TestAnInterruptStopsEveryEncoder(t *testing.T) {
 	x := tensor.Rand(600, 600)
-	item, err := content.Item("x", x)
-	check(t, err)
-	encoders := map[string]func(io.Writer) error{
-		"x.png": func(w io.Writer) error { return picture.PNG.Write(w, item, 0) },
-		"x.jpg": func(w io.Writer) error { return picture.JPEG.Write(w, item, 0) },
-		"x.csv": func(w io.Writer) error { return table.Write(w, item, table.Options{}) },
-	}
-	for _, name := range []string{"x.npz", "x.safetensors.gz", "x.params"} {
-		archive, err := content.NewArchive(formats.ParseName(name), map[string]*tensor.Tensor{"x": x, "y": x})
-		check(t, err)
-		archive.Compress, encoders[name] = true, archive.Encode
-	}
-	for name, encode := range encoders {
+	for _, path := range []string{"x.png", "x.jpg", "x.csv", "x.npz", "x.safetensors.gz", "x.params"} {
+		name, all := formats.ParseName(path), map[string]*tensor.Tensor{"x": x}
+		if name.Format.Named() {
+			all["y"] = x
+		}
 		for _, after := range []int{1, 100_000} {
 			if !interrupted(func(i *callctx.Interrupt) {
-				check(t, content.Pack(formats.ParseName(name), encode)(&tripwire{after, i}))
+				check(t, content.Encoder(name, all, formats.Options{Compress: true})(&tripwire{after, i}))
 			}) {
-				t.Errorf("%s did not end in the interrupt that came after %d bytes", name, after)
+				t.Errorf("%s did not end in the interrupt that came after %d bytes", path, after)
 			}
 		}
 	}

@@ -1,14 +1,11 @@
 package tensorio
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/formats"
-	"github.com/gox-notebook/gox/internal/formats/picture"
-	"github.com/gox-notebook/gox/internal/formats/stored"
-	"github.com/gox-notebook/gox/internal/formats/table"
+	"github.com/gox-notebook/gox/internal/formats/input"
+	"github.com/gox-notebook/gox/internal/formats/safetensors"
 	"github.com/gox-notebook/gox/tensor"
 )
 
@@ -20,11 +17,7 @@ import (
 //     16-bit PNG, Int32 from 0 to 65535.
 //   - .npz, .safetensors and .params must hold one array, unless [Only] picks one.
 func Load(path string, options ...Option) (*tensor.Tensor, error) {
-	var t *core.Tensor
-	err := read("Load", path, options, func(f *formats.File, s *settings) (err error) {
-		t, err = loadOne(f, s)
-		return err
-	})
+	t, err := read("Load", path, options, formats.File.Load)
 	return (*tensor.Tensor)(t), err
 }
 
@@ -32,78 +25,50 @@ func Load(path string, options ...Option) (*tensor.Tensor, error) {
 // Names are as the file has them, "arg:" and "aux:" included; a .params file
 // without names gives "0", "1" and so on.
 func LoadAll(path string, options ...Option) (map[string]*tensor.Tensor, error) {
-	var all map[string]*tensor.Tensor
-	err := read("LoadAll", path, options, func(f *formats.File, s *settings) error {
-		if !f.Format.Named() {
-			return fmt.Errorf("got a file in %s format, want .npz, .safetensors or .params; Load reads a single tensor", f.Format)
-		}
-		tensors, err := stored.LoadAll(f.Arrays, s.target)
-		if err != nil {
-			return err
-		}
-		all = make(map[string]*tensor.Tensor, len(tensors))
-		for i, t := range tensors {
-			all[f.Arrays[i].Name] = (*tensor.Tensor)(t)
-		}
-		return nil
-	})
-	return all, err
+	loaded, err := read("LoadAll", path, options, formats.File.LoadAll)
+	if err != nil {
+		return nil, err
+	}
+	all := make(map[string]*tensor.Tensor, len(loaded))
+	for name, t := range loaded {
+		all[name] = (*tensor.Tensor)(t)
+	}
+	return all, nil
 }
 
 // LoadMetadata reads the text that a .safetensors file has beside its tensors.
 // The map is empty if there is none. [Metadata] saves it.
 func LoadMetadata(path string) (map[string]string, error) {
-	var metadata map[string]string
-	err := read("LoadMetadata", path, nil, func(f *formats.File, _ *settings) error {
+	return read("LoadMetadata", path, nil, func(f formats.File, _ settings) (map[string]string, error) {
 		if f.Format != formats.Safetensors {
-			return fmt.Errorf("got a file in %s format, want .safetensors", f.Format)
+			return nil, fmt.Errorf("got a file in %s format, want .safetensors", f.Format)
 		}
-		if metadata = f.Metadata; metadata == nil {
+		metadata, err := safetensors.Metadata(f.File)
+		if metadata == nil && err == nil {
 			metadata = map[string]string{}
 		}
-		return nil
+		return metadata, err
 	})
-	return metadata, err
 }
 
-// read calls use with the open file, whose arrays are those that the options choose.
-func read(name, path string, options []Option, use func(*formats.File, *settings) error) error {
-	return attempt("load", path, func() error {
-		f, err := formats.Open(path)
+// read returns what load makes of the open file.
+func read[T any](name, path string, options []Option, load func(formats.File, settings) (T, error)) (result T, err error) {
+	err = attempt("load", path, func() error {
+		content, err := input.Open(path)
 		if err != nil {
 			return err
 		}
-		defer f.Close()
+		defer content.Close()
+		f, err := formats.Describe(content, path)
+		if err != nil {
+			return err
+		}
 		s, err := settle(options, loading, f.Format)
-		if err != nil {
-			return err
+		if err == nil {
+			s.Op = name
+			result, err = load(f, s)
 		}
-		s.target.Op = name
-		if s.only != nil {
-			if f.Arrays, err = f.Select(s.only); err != nil {
-				return err
-			}
-		}
-		return use(f, s)
+		return err
 	})
-}
-
-func loadOne(f *formats.File, s *settings) (*core.Tensor, error) {
-	switch {
-	case f.Format == formats.Table:
-		return table.Load(f.File, s.table, s.target)
-	case f.Format == formats.PNG:
-		return picture.PNG.Load(f.File, s.channels, s.target)
-	case f.Format == formats.JPEG:
-		return picture.JPEG.Load(f.File, s.channels, s.target)
-	case len(f.Arrays) == 0:
-		return nil, errors.New("it holds no array")
-	case len(f.Arrays) > 1:
-		return nil, fmt.Errorf("it holds %d arrays (%s); use LoadAll, or pick one with tensorio.Only", len(f.Arrays), stored.List(formats.Names(f.Arrays)))
-	}
-	tensors, err := stored.LoadAll(f.Arrays, s.target)
-	if err != nil {
-		return nil, err
-	}
-	return tensors[0], nil
+	return result, err
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/formats"
-	"github.com/gox-notebook/gox/internal/formats/stored"
-	"github.com/gox-notebook/gox/internal/formats/table"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -20,7 +18,7 @@ import (
 type Option struct {
 	name    string
 	when    direction
-	formats []formats.Format // nil for all
+	formats []*formats.Format // nil for all
 	apply   func(*settings) error
 }
 
@@ -31,31 +29,22 @@ const (
 	saving
 )
 
-type settings struct {
-	target   stored.Target
-	only     []string
-	compress bool
-	metadata map[string]string
-	table    table.Options
-	channels int
-	quality  int
-}
+type settings = formats.Options
 
-func settle(options []Option, when direction, format formats.Format) (*settings, error) {
-	s := new(settings)
+func settle(options []Option, when direction, format *formats.Format) (s settings, err error) {
 	for _, o := range options {
 		switch {
 		case o.apply == nil:
 			continue
 		case o.when == loading && when == saving:
-			return nil, fmt.Errorf("tensorio.%s applies only to loading", o.name)
+			return s, fmt.Errorf("tensorio.%s applies only to loading", o.name)
 		case o.when == saving && when == loading:
-			return nil, fmt.Errorf("tensorio.%s applies only to saving", o.name)
+			return s, fmt.Errorf("tensorio.%s applies only to saving", o.name)
 		case o.formats != nil && !slices.Contains(o.formats, format):
-			return nil, fmt.Errorf("tensorio.%s does not apply to %s files", o.name, format)
+			return s, fmt.Errorf("tensorio.%s does not apply to %s files", o.name, format)
 		}
-		if err := o.apply(s); err != nil {
-			return nil, fmt.Errorf("tensorio.%s: %w", o.name, err)
+		if err := o.apply(&s); err != nil {
+			return s, fmt.Errorf("tensorio.%s: %w", o.name, err)
 		}
 	}
 	return s, nil
@@ -64,7 +53,7 @@ func settle(options []Option, when direction, format formats.Format) (*settings,
 // On loads onto a device instead of the default one.
 func On(device *storage.Device) Option {
 	return Option{"On", loading, nil, func(s *settings) error {
-		if s.target.Device = (*pool.Device)(device); !slices.Contains(pool.Devices(), s.target.Device) {
+		if s.Device = (*pool.Device)(device); !slices.Contains(pool.Devices(), s.Device) {
 			return errors.New("want a device from storage.CPU or storage.GPU")
 		}
 		return nil
@@ -75,7 +64,7 @@ func On(device *storage.Device) Option {
 // rounds them; any other value that the dtype cannot hold is an error.
 func Of(dtype tensor.DType) Option {
 	return Option{"Of", loading, nil, func(s *settings) error {
-		if s.target.DType = array.DType(dtype); !s.target.DType.Valid() {
+		if s.DType = array.DType(dtype); !s.DType.Valid() {
 			return fmt.Errorf("%v is not a dtype", dtype)
 		}
 		return nil
@@ -85,16 +74,16 @@ func Of(dtype tensor.DType) Option {
 // Only loads just the named arrays of a .npz, .safetensors or .params file.
 func Only(names ...string) Option {
 	names = append([]string{}, names...)
-	return Option{"Only", loading, []formats.Format{formats.NPZ, formats.Safetensors, formats.Params}, func(s *settings) error {
-		s.only = names
+	return Option{"Only", loading, formats.Archives, func(s *settings) error {
+		s.Only = names
 		return nil
 	}}
 }
 
 // Compressed deflates the arrays of a .npz file, as numpy.savez_compressed does.
 func Compressed() Option {
-	return Option{"Compressed", saving, []formats.Format{formats.NPZ}, func(s *settings) error {
-		s.compress = true
+	return Option{"Compressed", saving, []*formats.Format{formats.NPZ}, func(s *settings) error {
+		s.Compress = true
 		return nil
 	}}
 }
@@ -102,8 +91,8 @@ func Compressed() Option {
 // Metadata saves text in a .safetensors file. [LoadMetadata] reads it.
 func Metadata(metadata map[string]string) Option {
 	metadata = maps.Clone(metadata)
-	return Option{"Metadata", saving, []formats.Format{formats.Safetensors}, func(s *settings) error {
-		s.metadata = metadata
+	return Option{"Metadata", saving, []*formats.Format{formats.Safetensors}, func(s *settings) error {
+		s.Metadata = metadata
 		return nil
 	}}
 }
@@ -111,8 +100,8 @@ func Metadata(metadata map[string]string) Option {
 // Channels converts an image to grey (1), grey and alpha (2), RGB (3) or RGBA (4).
 // Alpha that is not wanted is dropped, not blended.
 func Channels(n int) Option {
-	return Option{"Channels", loading, []formats.Format{formats.PNG, formats.JPEG}, func(s *settings) error {
-		if s.channels = n; n < 1 || n > 4 {
+	return Option{"Channels", loading, []*formats.Format{formats.PNG, formats.JPEG}, func(s *settings) error {
+		if s.Channels = n; n < 1 || n > 4 {
 			return fmt.Errorf("got %d, want 1 to 4", n)
 		}
 		return nil
@@ -121,8 +110,8 @@ func Channels(n int) Option {
 
 // Quality sets a JPEG file's quality, from 1 to 100. The default is 95.
 func Quality(quality int) Option {
-	return Option{"Quality", saving, []formats.Format{formats.JPEG}, func(s *settings) error {
-		if s.quality = quality; quality < 1 || quality > 100 {
+	return Option{"Quality", saving, []*formats.Format{formats.JPEG}, func(s *settings) error {
+		if s.Quality = quality; quality < 1 || quality > 100 {
 			return fmt.Errorf("got %d, want 1 to 100", quality)
 		}
 		return nil

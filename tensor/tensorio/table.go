@@ -11,7 +11,7 @@ import (
 )
 
 func tableOption(name string, when direction, apply func(*table.Options) error) Option {
-	return Option{name, when, []formats.Format{formats.Table}, func(s *settings) error { return apply(&s.table) }}
+	return Option{name, when, []*formats.Format{formats.Table}, func(s *settings) error { return apply(&s.Table) }}
 }
 
 // Columns loads only the given columns of a CSV file, in the given order. Each

@@ -15,14 +15,12 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
 
 // attempt runs f, turns the panic of an op into an error, and names the file.
-func attempt(verb, path string, f func() error) (err error) {
-	if failure := tensor.Try(func() { err = f() }); failure != nil {
-		err = failure
-	}
+func attempt(verb, path string, f func() error) error {
+	err := scratch.Try(f)
 	if err == nil {
 		return nil
 	}

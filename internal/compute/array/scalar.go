@@ -1,7 +1,9 @@
 package array
 
 import (
+	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"unsafe"
 )
@@ -45,39 +47,57 @@ func (s Scalar) Int() int64 {
 	return int64(s.bits)
 }
 
-// Fits reports whether the value, once truncated, is in the range of d.
+// Fits reports whether the value, once truncated, is in the range of d, if that is
+// an integer dtype.
 func (s Scalar) Fits(d DType) bool {
-	v := math.Trunc(s.Float())
-	switch d {
-	case Uint8:
-		return v >= 0 && v <= math.MaxUint8
-	case Int32:
-		return v >= math.MinInt32 && v <= math.MaxInt32
-	case Int64:
-		return s.dtype != Float64 || v >= -(1<<63) && v < 1<<63
+	if s.dtype == Float64 {
+		s = FloatScalar(math.Trunc(s.Float()))
 	}
-	return true
+	return d.Kind() != KindInteger || d.Has(s)
+}
+
+// Has reports whether d has a value: without overflow if it is a float, and else exactly.
+func (d DType) Has(s Scalar) bool {
+	switch v := s.Float(); {
+	case d.IsFloat():
+		return !(math.Abs(v) >= dtypes[d].limit) || math.IsInf(v, 0)
+	case s.dtype == Float64 && !(v == math.Trunc(v) && v >= -1<<63 && v < 1<<63):
+		return false
+	}
+	return d.HoldsIntegers(s.Int(), s.Int())
+}
+
+// Bits returns a word whose first bytes in memory are the value as an element of d.
+func (s Scalar) Bits(d DType) uint64 { return dtypes[d].bits(s) }
+
+// Put writes the value to the start of dst, as an element of d.
+func (s Scalar) Put(dst []byte, d DType) {
+	copy(dst[:d.Size()], Reinterpret[byte]([]uint64{s.Bits(d)}))
 }
 
 // View returns the value as a view with no axes, in Go memory.
 func (s Scalar) View(d DType) View {
-	p := unsafe.Pointer(new(uint64))
-	switch d {
-	case Bool:
-		*(*bool)(p) = s.Float() != 0
-	case Uint8:
-		*(*uint8)(p) = uint8(s.Int())
-	case Int32:
-		*(*int32)(p) = int32(s.Int())
-	case Int64:
-		*(*int64)(p) = s.Int()
-	case Float32:
-		*(*float32)(p) = float32(s.Float())
-	case Float64:
-		*(*float64)(p) = s.Float()
-	}
-	return View{Spec: Spec{DType: d}, Base: p}
+	return View{Spec: Spec{DType: d}, Base: unsafe.Pointer(new(s.Bits(d)))}
 }
+
+// Scalars returns the elements in some memory.
+func (d DType) Scalars(elements []byte) iter.Seq[Scalar] {
+	return func(yield func(Scalar) bool) {
+		b := blocks.Get().(*block)
+		defer blocks.Put(b)
+		for part := range slices.Chunk(elements, len(b)*d.Size()) {
+			words := b[:len(part)/d.Size()]
+			dtypes[d].widen(words, part)
+			for _, word := range words {
+				if !yield(Scalar{scalarTypes[d.Kind()], word}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+var scalarTypes = [...]DType{KindBool: Bool, KindInteger: Int64, KindFloat: Float64}
 
 func (s Scalar) String() string {
 	switch s.dtype {

@@ -15,7 +15,15 @@ import (
 )
 
 func vector(values ...float64) *Tensor {
-	return FromSlice("test", nil, array.Spec{DType: array.Float64, Shape: []int{len(values)}}, values)
+	return fromBytes(array.Float64, array.Reinterpret[byte](values))
+}
+
+func fromBytes(dtype array.DType, data []byte) *Tensor {
+	t, _ := Produce("test", nil, array.Spec{DType: dtype, Shape: []int{len(data) / dtype.Size()}}, func(chunk []byte) error {
+		data = data[copy(chunk, data):]
+		return nil
+	})
+	return t
 }
 
 func wantValues(t *testing.T, got *Tensor, want ...float64) {
@@ -161,8 +169,8 @@ func TestStreaming(t *testing.T) {
 	const rows, columns = 700, 500
 	spec, next := array.Spec{DType: array.Int32, Shape: []int{rows, columns}}, int32(0)
 	x, err := Produce("test", device, spec, func(chunk []byte) error {
-		for i := range Elements[int32](chunk) {
-			Elements[int32](chunk)[i] = next
+		for i := range array.Reinterpret[int32](chunk) {
+			array.Reinterpret[int32](chunk)[i] = next
 			next++
 		}
 		return nil
@@ -172,7 +180,7 @@ func TestStreaming(t *testing.T) {
 	}
 	transposed, i := Apply(op.Transpose{B: 1}, x), 0
 	err = Consume("test", transposed, array.Float64, func(chunk []byte) error {
-		for _, v := range Elements[float64](chunk) {
+		for _, v := range array.Reinterpret[float64](chunk) {
 			if v != float64(i%rows*columns+i/rows) {
 				return errors.New("a wrong element")
 			}
@@ -189,5 +197,5 @@ func TestStreaming(t *testing.T) {
 	if _, err := Produce("test", device, spec, func([]byte) error { return short }); !errors.Is(err, short) || device.Ledger().Live != 0 {
 		t.Errorf("a failed read gave %v, and left %+v", err, device.Ledger())
 	}
-	wantValues(t, FromSlice("test", nil, array.Spec{DType: array.Bool, Shape: []int{2}}, []uint8{0, 7}), 0, 1)
+	wantValues(t, fromBytes(array.Bool, []uint8{0, 7}), 0, 1)
 }

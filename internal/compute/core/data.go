@@ -1,12 +1,12 @@
 package core
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
@@ -60,25 +60,6 @@ func Produce(name string, device *pool.Device, spec array.Spec, fill func(chunk 
 	return c.share(), nil
 }
 
-// FromSlice makes a tensor from a copy of data, whose elements are in row-major
-// order and of the Go type that spec's dtype is stored as.
-func FromSlice[T array.Number](name string, device *pool.Device, spec array.Spec, data []T) *Tensor {
-	rest := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(T(0))))
-	if spec.Check(name) == nil && (len(data) != spec.Len() || int64(len(rest)) != spec.Bytes()) {
-		panic(errs.Errorf(name, errs.ErrShape, "got %d values of type %T for %v of shape %v", len(data), T(0), spec.DType, spec.Shape))
-	}
-	t, _ := Produce(name, device, spec, func(chunk []byte) error {
-		rest = rest[copy(chunk, rest):]
-		return nil
-	})
-	return t
-}
-
-// Elements returns a chunk from Produce or Consume as the elements that it holds.
-func Elements[T array.Number](chunk []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(chunk))), len(chunk)/int(unsafe.Sizeof(T(0))))
-}
-
 // Consume calls use with consecutive chunks of t's elements in row-major order,
 // converted to dtype, in native byte order. use must neither change nor keep a
 // chunk. It returns use's error, and panics if t is unusable or on an interrupt.
@@ -101,7 +82,7 @@ func ToSlice[T array.Number](name string, t *Tensor, dtype array.DType) []T {
 	}
 	values := make([]T, 0, info.Len())
 	_ = Consume(name, t, dtype, func(chunk []byte) error { // this one cannot fail
-		values = append(values, Elements[T](chunk)...)
+		values = append(values, array.Reinterpret[T](chunk)...)
 		return nil
 	})
 	return values
@@ -110,17 +91,17 @@ func ToSlice[T array.Number](name string, t *Tensor, dtype array.DType) []T {
 // sampleBytes is about how much a GPU can send in the time that one more copy takes.
 const sampleBytes = 4 << 10
 
-// Sample returns the elements at the given row-major positions, as ToSlice would.
-func Sample[T array.Number](name string, t *Tensor, dtype array.DType, positions []int) []T {
+// Sample returns the elements at the given row-major positions.
+func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 	refuseRead(name)
 	in := t.pin(name)
 	defer in.buffer.Release()
-	values := make([]T, len(positions))
+	values := make([]array.Scalar, 0, len(positions))
 	view, stream := in.View, in.stream()
 	if stream != nil && view.Bytes() <= int64(len(positions))*sampleBytes {
 		view, stream = download(stream, view, alignedBytes(int(view.Bytes()))), nil
 	}
-	for i, position := range positions {
+	for _, position := range positions {
 		if position < 0 || position >= in.Len() {
 			panic(errs.Errorf(name, errs.ErrIndex, "position %d is out of range for shape %v", position, in.Shape))
 		}
@@ -128,7 +109,7 @@ func Sample[T array.Number](name string, t *Tensor, dtype array.DType, positions
 		if stream != nil {
 			element = download(stream, element, alignedBytes(element.DType.Size()))
 		}
-		cpu.Read(array.ViewOf(values[i:], array.Spec{DType: dtype}), element, 0)
+		values = slices.AppendSeq(values, element.DType.Scalars(hostBytes(element.Pointer(0), element.Bytes())))
 	}
 	return values
 }

@@ -94,7 +94,7 @@ func (t *tape) addParameter(i int, p *Tensor) part {
 	o := p.pin("Grad")
 	defer o.buffer.Release()
 	if !o.DType.IsFloat() {
-		panic(errs.Errorf("Grad", errs.ErrDType, "parameter %d is %v, want float32 or float64", i, o.DType))
+		panic(errs.Errorf("Grad", errs.ErrDType, "parameter %d is %v, want "+array.FloatNames, i, o.DType))
 	}
 	if o.Repeats() {
 		panic(errs.Errorf("Grad", errs.ErrGrad, "parameter %d is an expanded view of shape %v, whose positions share elements; Clone it first", i, o.Shape))
@@ -123,7 +123,7 @@ func (t *tape) finish(loss *Tensor) part {
 		panic(errs.Errorf("Grad", errs.ErrShape, "the function returned shape %v, want one element; reduce it with Sum or Mean", o.Shape))
 	}
 	if !o.DType.IsFloat() {
-		panic(errs.Errorf("Grad", errs.ErrDType, "the function returned %v, want float32 or float64", o.DType))
+		panic(errs.Errorf("Grad", errs.ErrDType, "the function returned %v, want "+array.FloatNames, o.DType))
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

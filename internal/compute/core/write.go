@@ -116,7 +116,7 @@ func (e env) applyInPlace(name string, o op.Op, in []*Tensor) {
 	if !slices.Equal(result.Shape, target.Shape) {
 		panic(errs.Errorf(name, errs.ErrShape, "the result has shape %v, but the tensor has shape %v", result.Shape, target.Shape))
 	}
-	if result.DType.Category() > target.DType.Category() {
+	if result.DType.Kind() > target.DType.Kind() {
 		panic(errs.Errorf(name, errs.ErrDType, "the result is %v, but the tensor is %v", result.DType, target.DType))
 	}
 	watched := e.recorder != nil && e.recorder.Watches(name, &target, c.in)

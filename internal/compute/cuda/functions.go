@@ -60,7 +60,11 @@ var functions = sync.OnceValue(func() map[string]*forms {
 	all["PReLU"], all["PReLUGrad"] = all["LeakyReLU"], all["LeakyReLUGrad"]
 	all["Add"][array.Bool] = all["Or"][array.Bool]
 	for _, name := range []string{"Ceil", "Round", "Trunc"} {
-		copy(all[name][:array.Float32], all["Floor"][:])
+		for dtype := range array.NumDTypes {
+			if !dtype.IsFloat() {
+				all[name][dtype] = all["Floor"][dtype]
+			}
+		}
 	}
 	return all
 })

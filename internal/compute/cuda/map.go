@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"math"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
@@ -29,19 +28,6 @@ type Operand struct {
 	Constant array.Scalar
 }
 
-// bitsOf returns a value as it would lie in memory.
-func bitsOf(v array.Scalar, dtype array.DType) uint64 {
-	switch dtype {
-	case array.Bool:
-		return uint64(flag(v.Float() != 0))
-	case array.Float32:
-		return uint64(math.Float32bits(float32(v.Float())))
-	case array.Float64:
-		return math.Float64bits(v.Float())
-	}
-	return uint64(v.Int())
-}
-
 // A mapping is one use of an element-wise kernel. The output is operand 0.
 type mapping struct {
 	stream   *Stream
@@ -64,7 +50,7 @@ func (f form) apply(s *Stream, dtype array.DType, out *array.View, in ...Operand
 		if operand.View != nil {
 			m.at[1+i], m.sizes[1+i] = Addr(operand.View), operand.View.DType.Size()
 		} else {
-			m.bits[i] = bitsOf(operand.Constant, dtype)
+			m.bits[i] = operand.Constant.Bits(dtype)
 		}
 	}
 	m.run(sharedAxes(make(extents, 0, usualRank), out, in...).orOne())

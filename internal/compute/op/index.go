@@ -112,7 +112,7 @@ func (o Scatter) Infer(s *Inference) {
 	if !array.BroadcastsTo(values.Shape, index.Shape) {
 		s.Fail(errs.ErrShape, "the values have shape %v, which does not broadcast to the indexes' %v", values.Shape, index.Shape)
 	}
-	if values.DType.Category() > target.DType.Category() {
+	if values.DType.Kind() > target.DType.Kind() {
 		s.Fail(errs.ErrDType, "the values are %v, but the tensor is %v; convert one with As", values.DType, target.DType)
 	}
 	if o.Add && target.DType == array.Bool {

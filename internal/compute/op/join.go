@@ -26,7 +26,7 @@ func (o Concat) Infer(s *Inference) {
 		if in.Rank() != len(first) || !slices.Equal(in.Shape[:axis], first[:axis]) || !slices.Equal(in.Shape[axis+1:], first[axis+1:]) {
 			s.Fail(errs.ErrShape, "tensor %d has shape %v and tensor 0 has %v: they may differ only along axis %d", i, in.Shape, first, axis)
 		}
-		shape[axis], dtype = min(shape[axis]+in.Shape[axis], 1<<62), max(dtype, in.DType)
+		shape[axis], dtype = min(shape[axis]+in.Shape[axis], 1<<62), array.Promote(dtype, in.DType)
 	}
 	s.Result(dtype, shape)
 }

@@ -107,7 +107,7 @@ func (Solve) Infer(s *Inference) {
 		s.Fail(errs.ErrShape, "shapes %v and %v do not match: the right-hand side must have %d rows", s.In[0].Shape, right, m.rows)
 	}
 	// Input 0 keeps its dtype, which says how near to singular it may be.
-	dtype = max(dtype, s.In[1].DType)
+	dtype = array.Promote(dtype, s.In[1].DType)
 	s.Cast(1, dtype)
 	s.Result(dtype, right)
 }

@@ -56,7 +56,7 @@ func (MatMul) Infer(s *Inference) {
 	case len(left) == 1:
 		shape = slices.Delete(shape, len(shape)-2, len(shape)-1)
 	}
-	dtype := max(s.In[0].DType, s.In[1].DType)
+	dtype := array.Promote(s.In[0].DType, s.In[1].DType)
 	if dtype == array.Bool {
 		s.Fail(errs.ErrDType, "not defined for bool; convert it with As")
 	}

@@ -15,9 +15,9 @@ func init() { register(Linear{}, Embedding{}, EmbeddingGrad{}, Dropout{}) }
 func (s *Inference) commonFloat(from int) (dtype array.DType) {
 	for _, in := range s.In[from:] {
 		if !in.DType.IsFloat() {
-			s.Fail(errs.ErrDType, "got %v of shape %v, want float32 or float64; convert it with As", in.DType, in.Shape)
+			s.Fail(errs.ErrDType, "got %v of shape %v, want "+array.FloatNames+"; convert it with As", in.DType, in.Shape)
 		}
-		dtype = max(dtype, in.DType)
+		dtype = array.Promote(dtype, in.DType)
 	}
 	for i := from; i < len(s.In); i++ {
 		s.Cast(i, dtype)

@@ -169,7 +169,7 @@ func (RunningStats) Infer(s *Inference) {
 		s.Fail(errs.ErrShape, "the running mean and variance have shapes %v and %v, want %v", running.Shape, s.In[1].Shape, shape)
 	}
 	if !running.DType.IsFloat() {
-		s.Fail(errs.ErrDType, "the running mean is %v, want float32 or float64", running.DType)
+		s.Fail(errs.ErrDType, "the running mean is %v, want "+array.FloatNames, running.DType)
 	}
 	s.Cast(batch, running.DType)
 	s.Cast(batch+1, running.DType)

@@ -96,7 +96,7 @@ func (SearchSorted) Infer(s *Inference) {
 	if s.In[0].Rank() != 1 {
 		s.Fail(errs.ErrShape, "the sorted tensor has shape %v, want one axis", s.In[0].Shape)
 	}
-	dtype := max(s.In[0].DType, s.In[1].DType)
+	dtype := array.Promote(s.In[0].DType, s.In[1].DType)
 	s.Cast(0, dtype)
 	s.Cast(1, dtype)
 	s.Dense(0)

@@ -21,7 +21,7 @@ type Draw struct {
 func (d Draw) inferFloat(s *Inference) {
 	s.Result(d.Spec.DType, d.Spec.Shape)
 	if !d.Spec.DType.IsFloat() {
-		s.Fail(errs.ErrDType, "got %v, want float32 or float64; RandInt draws integers", d.Spec.DType)
+		s.Fail(errs.ErrDType, "got %v, want "+array.FloatNames+"; RandInt draws integers", d.Spec.DType)
 	}
 }
 

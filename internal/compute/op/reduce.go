@@ -24,7 +24,7 @@ func reduction(r Reduction) *Reduction {
 func sameType(d array.DType) array.DType { return d }
 func indexType(array.DType) array.DType  { return array.Int64 }
 func boolType(array.DType) array.DType   { return array.Bool }
-func wideType(d array.DType) array.DType { return max(d, array.Int64) }
+func wideType(d array.DType) array.DType { return array.Promote(d, array.Int64) }
 
 var inputAndOutput = SavedInputs(0) | SavedOutputs(0)
 

@@ -2,115 +2,70 @@ package npy
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 )
 
-// A literal is what remains to be read of a header, which is a Python dict.
-// The first error sticks, and empties the text so that loops end.
-type literal struct {
-	rest string
-	err  error
+// dictItem matches a key and its value: a string, a tuple, a word, or a list and all
+// that follows it. Python 2 writes u before a string, and L after a number.
+var dictItem = regexp.MustCompile(`(?s)^u?['"]([^'"]*)['"]\s*:\s*u?('[^']*'|"[^"]*"|\([^)]*\)|\w+|\[.*)\s*(?:,\s*|$)`)
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("the .npy header is damaged: "+format, args...)
 }
 
-func parseHeader(text string) (stored.Array, error) {
-	var a stored.Array
-	l := literal{rest: text}
+// parseHeader reads a Python dict.
+func parseHeader(text string) (a arrayio.Array, err error) {
+	text = strings.TrimSpace(text)
+	if !strings.HasPrefix(text, "{") || !strings.HasSuffix(text, "}") {
+		return a, damaged("got %.20q, want a dict in braces", text)
+	}
 	seen := map[string]bool{}
-	l.expect("{")
-	for l.err == nil && !l.take("}") {
-		key := l.quoted()
-		l.expect(":")
-		switch {
-		case l.err != nil:
-		case seen[key]:
-			l.failf("it has the key %q twice", key)
-		case key == "descr" && l.take("["):
-			return a, unsupportedError("a tensor cannot have a structured dtype; save each field as an array of its own")
-		case key == "descr":
-			if descr := l.quoted(); l.err == nil {
-				a.Type, a.BigEndian, l.err = parseDescr(descr)
-			}
-		case key == "fortran_order":
-			if a.Fortran = l.take("True"); !a.Fortran {
-				l.expect("False")
-			}
-		case key == "shape":
-			a.Shape = l.tuple()
-		default:
-			l.failf("it has the unknown key %.40q", key)
+	for rest := strings.TrimSpace(text[1 : len(text)-1]); rest != ""; {
+		match := dictItem.FindStringSubmatch(rest)
+		if match == nil {
+			return a, damaged("got %.20q, want a key and its value", rest)
 		}
-		seen[key] = true
-		l.endItem("}")
+		key, value := match[1], match[2]
+		switch {
+		case seen[key]:
+			err = damaged("it has the key %q twice", key)
+		case key == "descr" && value[0] == '[':
+			err = unsupportedError("a tensor cannot have a structured dtype; save each field as an array of its own")
+		case key == "descr" && (value[0] == '\'' || value[0] == '"'):
+			a.DType, a.BigEndian, err = parseDescr(value[1 : len(value)-1])
+		case key == "fortran_order" && (value == "True" || value == "False"):
+			a.Fortran = value == "True"
+		case key == "shape" && value[0] == '(':
+			a.Shape, err = parseShape(value[1 : len(value)-1])
+		default:
+			err = damaged("the key %.40q is unknown, or cannot be %.20q", key, value)
+		}
+		if err != nil {
+			return a, err
+		}
+		seen[key], rest = true, rest[len(match[0]):]
 	}
 	for _, key := range []string{"descr", "fortran_order", "shape"} {
 		if !seen[key] {
-			l.failf("it lacks the key %q", key)
+			return a, damaged("it lacks the key %q", key)
 		}
 	}
-	if l.skipSpace(); l.rest != "" {
-		l.failf("%.20q follows its end", l.rest)
-	}
-	return a, l.err
+	return a, nil
 }
 
-func (l *literal) failf(format string, args ...any) {
-	if l.err == nil {
-		l.err = fmt.Errorf("the .npy header is damaged: "+format, args...)
-	}
-	l.rest = ""
-}
-
-func (l *literal) skipSpace() { l.rest = strings.TrimLeft(l.rest, " \t\r\n") }
-
-func (l *literal) take(token string) (found bool) {
-	l.skipSpace()
-	l.rest, found = strings.CutPrefix(l.rest, token)
-	return found
-}
-
-func (l *literal) expect(token string) {
-	if !l.take(token) {
-		l.failf("got %.20q, want %q", l.rest, token)
-	}
-}
-
-// endItem takes the comma after an item, which the last one may lack.
-func (l *literal) endItem(closer string) {
-	if l.skipSpace(); !strings.HasPrefix(l.rest, closer) {
-		l.expect(",")
-	}
-}
-
-func (l *literal) quoted() string {
-	l.take("u") // Python 2
-	for _, quote := range []string{"'", `"`} {
-		if l.take(quote) {
-			if text, rest, closed := strings.Cut(l.rest, quote); closed {
-				l.rest = rest
-				return text
-			}
-		}
-	}
-	l.failf("got %.20q, want a string", l.rest)
-	return ""
-}
-
-func (l *literal) tuple() []int {
-	sizes := []int{}
-	l.expect("(")
-	for l.err == nil && !l.take(")") {
-		rest := strings.TrimLeft(l.rest, "0123456789")
-		n, err := strconv.Atoi(l.rest[:len(l.rest)-len(rest)])
+func parseShape(text string) ([]int, error) {
+	shape := []int{}
+	for strings.TrimSpace(text) != "" {
+		size, rest, _ := strings.Cut(text, ",")
+		n, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimSpace(size), "L"), 10, 63)
 		if err != nil {
-			l.failf("got %.24q, want the length of an axis", l.rest)
-			break
+			return nil, damaged("got %.24q, want the length of an axis", text)
 		}
-		sizes, l.rest = append(sizes, n), rest
-		l.take("L") // Python 2
-		l.endItem(")")
+		shape, text = append(shape, int(n)), rest
 	}
-	return sizes
+	return shape, nil
 }

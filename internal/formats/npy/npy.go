@@ -9,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 // Magic starts every .npy file.
@@ -23,13 +23,6 @@ const (
 	maxHeaderBytes = 1 << 20
 	alignment      = 64
 )
-
-var codes = map[stored.Type]string{
-	stored.Bool:  "b1",
-	stored.Uint8: "u1", stored.Uint16: "u2", stored.Uint32: "u4", stored.Uint64: "u8",
-	stored.Int8: "i1", stored.Int16: "i2", stored.Int32: "i4", stored.Int64: "i8",
-	stored.Float16: "f2", stored.Float32: "f4", stored.Float64: "f8",
-}
 
 // refused says what each other kind of dtype is, and what to do about it.
 var refused = map[byte]string{
@@ -48,14 +41,14 @@ type unsupportedError string
 func (e unsupportedError) Error() string { return string(e) }
 
 // Describe reads the header of a .npy file.
-func Describe(f *input.File) (stored.Array, error) {
+func Describe(f *input.File) ([]arrayio.Array, error) {
 	a, start, err := readHeader(f.From(0), f.Size())
 	a.Open = func() (io.Reader, error) { return f.From(start), nil }
-	return a, err
+	return []arrayio.Array{a}, err
 }
 
 // readHeader reads up to the elements, and returns their offset.
-func readHeader(r io.Reader, size int64) (a stored.Array, start int64, err error) {
+func readHeader(r io.Reader, size int64) (a arrayio.Array, start int64, err error) {
 	next := func(n int64) []byte {
 		if start += n; err == nil && start > size {
 			err = fmt.Errorf("the file is truncated: it ends within its header, after %d bytes", size)
@@ -95,15 +88,13 @@ func readHeader(r io.Reader, size int64) (a stored.Array, start int64, err error
 }
 
 // parseDescr reads a dtype such as "<f4".
-func parseDescr(descr string) (t stored.Type, bigEndian bool, err error) {
+func parseDescr(descr string) (dtype array.DType, bigEndian bool, err error) {
 	code := descr
 	if code != "" && strings.Contains("<>|=", code[:1]) {
 		code = code[1:]
 	}
-	for t, known := range codes {
-		if code == known {
-			return t, descr[0] == '>', nil
-		}
+	if dtype = array.NPY.DType(code); dtype != 0 {
+		return dtype, descr[0] == '>', nil
 	}
 	if code != "" && refused[code[0]] != "" {
 		return 0, false, unsupportedError(fmt.Sprintf("a tensor cannot have dtype %.40q, which is %s", descr, refused[code[0]]))
@@ -112,25 +103,18 @@ func parseDescr(descr string) (t stored.Type, bigEndian bool, err error) {
 }
 
 // Write writes a .npy file of version 1.0, which fits any tensor's header.
-func Write(w io.Writer, item stored.Item) error {
+func Write(w io.Writer, item arrayio.Item) error {
 	order := "<"
 	if item.DType.Size() == 1 {
 		order = "|"
 	}
-	sizes := make([]string, item.Rank())
-	for i, n := range item.Shape {
-		sizes[i] = strconv.Itoa(n)
-	}
-	shape := strings.Join(sizes, ", ")
-	if len(sizes) == 1 {
+	shape := strings.ReplaceAll(strings.Trim(fmt.Sprint(item.Shape), "[]"), " ", ", ")
+	if item.Rank() == 1 {
 		shape += ","
 	}
-	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, codes[stored.TypeOf(item.DType)], shape)
+	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, item.DType.Name(array.NPY), shape)
 	const lead = len(Magic) + 4
 	text += strings.Repeat(" ", -(lead+len(text)+1)&(alignment-1)) + "\n"
 	header := binary.LittleEndian.AppendUint16([]byte(Magic+"\x01\x00"), uint16(len(text)))
-	if _, err := w.Write(append(header, text...)); err != nil {
-		return err
-	}
-	return item.Write(w)
+	return item.Write(w, append(header, text...))
 }

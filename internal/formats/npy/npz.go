@@ -9,17 +9,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 // DescribeArchive reads the header of each array in a .npz file.
-func DescribeArchive(f *input.File) ([]stored.Array, error) {
+func DescribeArchive(f *input.File) ([]arrayio.Array, error) {
 	archive, err := zip.NewReader(f, f.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names never become paths
 		return nil, fmt.Errorf("the zip archive is truncated or damaged: %w", err)
 	}
-	var arrays []stored.Array
+	var arrays []arrayio.Array
 	names, others := map[string]bool{}, 0
 	room := uint64(f.Size()) // shared, so that entries cannot all claim the same bytes
 	for _, entry := range archive.File {
@@ -36,19 +36,19 @@ func DescribeArchive(f *input.File) ([]stored.Array, error) {
 		names[name] = true
 		if entry.CompressedSize64 > room || entry.UncompressedSize64 > math.MaxInt64 ||
 			entry.Method == zip.Store && entry.UncompressedSize64 != entry.CompressedSize64 {
-			return nil, stored.Named(name, errors.New("the archive's directory claims more than the file holds"))
+			return nil, arrayio.Named(name, errors.New("the archive's directory claims more than the file holds"))
 		}
 		room -= entry.CompressedSize64
 		if !isArray {
 			others++
-			arrays = append(arrays, stored.Array{Name: name, Unreadable: errors.New("it is not a .npy file")})
+			arrays = append(arrays, arrayio.Array{Name: name, Unreadable: errors.New("it is not a .npy file")})
 			continue
 		}
 		a, err := describeEntry(entry, f.Size())
 		if _, unsupported := errors.AsType[unsupportedError](err); unsupported {
 			a.Unreadable = err
 		} else if err != nil {
-			return nil, stored.Named(name, err)
+			return nil, arrayio.Named(name, err)
 		}
 		a.Name = name
 		arrays = append(arrays, a)
@@ -62,13 +62,13 @@ func DescribeArchive(f *input.File) ([]stored.Array, error) {
 	return arrays, nil
 }
 
-func describeEntry(entry *zip.File, fileSize int64) (stored.Array, error) {
+func describeEntry(entry *zip.File, fileSize int64) (arrayio.Array, error) {
 	if entry.Flags&1 != 0 {
-		return stored.Array{}, errors.New("it is encrypted")
+		return arrayio.Array{}, errors.New("it is encrypted")
 	}
 	r, err := openEntry(entry)
 	if err != nil {
-		return stored.Array{}, err
+		return arrayio.Array{}, err
 	}
 	defer r.Close()
 	a, start, err := readHeader(r, int64(entry.UncompressedSize64))
@@ -126,11 +126,11 @@ func (r entryReader) Read(p []byte) (int, error) {
 }
 
 // WriteArchive writes a .npz file. The same items always give the same bytes.
-func WriteArchive(w io.Writer, items []stored.Item, compress bool) error {
+func WriteArchive(w io.Writer, items []arrayio.Item, compress bool) error {
 	archive := zip.NewWriter(w)
 	for _, item := range items {
 		if strings.ContainsRune(item.Name, 0) {
-			return stored.Named(item.Name, errors.New("a name in a .npz file cannot have a NUL"))
+			return arrayio.Named(item.Name, errors.New("a name in a .npz file cannot have a NUL"))
 		}
 		header := &zip.FileHeader{Name: item.Name + ".npy", Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)}
 		if compress {
@@ -141,7 +141,7 @@ func WriteArchive(w io.Writer, items []stored.Item, compress bool) error {
 			err = Write(entry, item)
 		}
 		if err != nil {
-			return stored.Named(item.Name, err)
+			return arrayio.Named(item.Name, err)
 		}
 	}
 	return archive.Close()

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 // Magic is how a file starts.
@@ -30,10 +30,9 @@ const (
 	maxNameBytes = 1 << 16
 )
 
-// types is indexed by MXNet's code.
-var types = []stored.Type{
-	stored.Float32, stored.Float64, stored.Float16, stored.Uint8, stored.Int32, stored.Int8, stored.Int64,
-	stored.Bool, stored.Int16, stored.Uint16, stored.Uint32, stored.Uint64, stored.BFloat16,
+// Matches tells Magic from the length of a safetensors header, which a brace follows.
+func Matches(head []byte) bool {
+	return strings.HasPrefix(string(head), Magic) && !strings.HasPrefix(string(head), Magic+"{")
 }
 
 // A cursor reads zeros after its first error.
@@ -72,7 +71,7 @@ func (c *cursor) uint64() uint64 { return binary.LittleEndian.Uint64(c.bytes(8))
 
 // Describe reads the headers. The arrays of a file without names are named by
 // their positions, from "0".
-func Describe(f *input.File) ([]stored.Array, error) {
+func Describe(f *input.File) ([]arrayio.Array, error) {
 	c := &cursor{file: f}
 	if string(c.bytes(len(Magic))) != Magic {
 		c.fail("it does not start as an MXNet .params file does")
@@ -85,7 +84,7 @@ func Describe(f *input.File) ([]stored.Array, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	var arrays []stored.Array
+	var arrays []arrayio.Array
 	for i := range int(count) {
 		if arrays = append(arrays, c.array(strconv.Itoa(i))); c.err != nil {
 			return nil, fmt.Errorf("array %d of %d: %w", i+1, count, c.err)
@@ -95,14 +94,11 @@ func Describe(f *input.File) ([]stored.Array, error) {
 	if c.at != f.Size() {
 		c.fail("there are %d bytes after its end", f.Size()-c.at)
 	}
-	if c.err != nil {
-		return nil, c.err
-	}
-	return arrays, nil
+	return arrays, c.err
 }
 
-func (c *cursor) array(name string) stored.Array {
-	a := stored.Array{Name: name}
+func (c *cursor) array(name string) arrayio.Array {
+	a := arrayio.Array{Name: name}
 	layout := c.uint32()
 	rank, size := int32(layout), func() int { return int(c.uint32()) }
 	if layout >= version1 && layout <= version3 {
@@ -124,17 +120,15 @@ func (c *cursor) array(name string) stored.Array {
 	}
 	c.skip(8) // the device that it was saved from
 	code := c.uint32()
-	if code >= uint32(len(types)) {
+	if a.DType = array.MXNet.DType(fmt.Sprint(code)); a.DType == 0 {
 		c.fail("its header is wrong: %d is not a dtype", code)
 		return a
 	}
-	a.Type = types[code]
-	if err := a.Spec().Check(""); err != nil {
+	if err := a.Loaded().Check(""); err != nil {
 		c.fail("its header is wrong: %s", err.Message)
 		return a
 	}
-	bytes := int64(array.Product(a.Shape)) * int64(a.Type.Size())
-	file, start := c.file, c.skip(bytes)
+	file, bytes, start := c.file, a.Bytes(), c.skip(a.Bytes())
 	a.Open = func() (io.Reader, error) { return io.NewSectionReader(file, start, bytes), nil }
 	return a
 }
@@ -149,7 +143,7 @@ func (c *cursor) storageType() {
 	}
 }
 
-func (c *cursor) names(arrays []stored.Array) {
+func (c *cursor) names(arrays []arrayio.Array) {
 	count := c.uint64()
 	if count != 0 && count != uint64(len(arrays)) {
 		c.fail("it has %d names for %d arrays", count, len(arrays))
@@ -171,7 +165,7 @@ func (c *cursor) names(arrays []stored.Array) {
 
 // Write writes a file in the layout of MXNet 1.x. That has no array without axes
 // or without elements, so those are written as MXNet does for NumPy's shapes.
-func Write(w io.Writer, items []stored.Item) error {
+func Write(w io.Writer, items []arrayio.Item) error {
 	le := binary.LittleEndian
 	names := le.AppendUint64(nil, uint64(len(items)))
 	for _, item := range items {
@@ -193,11 +187,8 @@ func Write(w io.Writer, items []stored.Item) error {
 			header = le.AppendUint64(header, uint64(n))
 		}
 		header = le.AppendUint32(le.AppendUint32(header, 1), 0) // cpu(0)
-		header = le.AppendUint32(header, uint32(slices.Index(types, stored.TypeOf(item.DType))))
-		if _, err := w.Write(header); err != nil {
-			return err
-		}
-		if err := item.Write(w); err != nil {
+		code, _ := strconv.Atoi(item.DType.Name(array.MXNet))
+		if err := item.Write(w, le.AppendUint32(header, uint32(code))); err != nil {
 			return err
 		}
 	}

@@ -3,14 +3,15 @@ package params
 import (
 	"bytes"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 func encode(fields ...any) (data []byte) {
@@ -35,7 +36,8 @@ func load(data []byte) ([]*core.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored.LoadAll(arrays, stored.Target{})
+	byName, err := arrayio.LoadAll(arrays, arrayio.Target{})
+	return slices.Collect(maps.Values(byName)), err
 }
 
 var (
@@ -67,7 +69,7 @@ func TestEveryLayoutLoadsAndRoundTrips(t *testing.T) {
 				t.Errorf("file %d: got %v %v, want %v %v", i, spec, values, c.spec, c.values)
 			}
 			var written bytes.Buffer
-			if err := Write(&written, []stored.Item{{Name: "w", Tensor: tensors[0], Spec: spec}}); err != nil {
+			if err := Write(&written, []arrayio.Item{{Name: "w", Tensor: tensors[0], Spec: spec}}); err != nil {
 				t.Fatal(err)
 			}
 			data = written.Bytes()

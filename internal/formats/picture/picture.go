@@ -9,6 +9,7 @@ package picture
 import (
 	"bufio"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -17,10 +18,11 @@ import (
 	"image/png"
 	"io"
 
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 	"github.com/gox-notebook/gox/storage"
 )
 
@@ -51,7 +53,7 @@ type facts struct {
 
 // Load reads an image with the given number of channels, or the file's own if 0.
 // Like an op, it panics for a lack of memory or an interrupt.
-func (c *Codec) Load(f *input.File, channels int, to stored.Target) (*core.Tensor, error) {
+func (c *Codec) Load(f *input.File, channels int, to arrayio.Target) (*core.Tensor, error) {
 	facts, err := c.inspect(f)
 	if err != nil {
 		return nil, c.explain(err)
@@ -69,15 +71,11 @@ func (c *Codec) Load(f *input.File, channels int, to stored.Target) (*core.Tenso
 		return nil, c.explain(err)
 	}
 	p := newPlanes(img, facts, cmp.Or(channels, facts.channels))
-	a := stored.Array{Type: stored.Uint8, Shape: []int{p.channels, p.height, p.width}, Open: func() (io.Reader, error) { return p, nil }}
-	if facts.deep {
-		a.Type = stored.Uint16
+	a := arrayio.Array{Open: func() (io.Reader, error) { return p, nil }}
+	if a.DType, a.Shape = array.Uint8, []int{p.channels, p.height, p.width}; facts.deep {
+		a.DType = array.Uint16
 	}
-	tensors, err := stored.LoadAll([]stored.Array{a}, to)
-	if err != nil {
-		return nil, err
-	}
-	return tensors[0], nil
+	return a.Load(to)
 }
 
 // reserveHeap panics as an op does, where Go's allocator would end the process.
@@ -168,9 +166,9 @@ func sampler(img image.Image) func(channel, x, y int) uint16 {
 	case *image.RGBA: // the decoders use it only for opaque images
 		return func(c, x, y int) uint16 { return uint16(m.Pix[y*m.Stride+4*x+c]) }
 	case *image.NRGBA64:
-		return func(c, x, y int) uint16 { return bigEndian(m.Pix[y*m.Stride+8*x+2*c:]) }
+		return func(c, x, y int) uint16 { return binary.BigEndian.Uint16(m.Pix[y*m.Stride+8*x+2*c:]) }
 	case *image.RGBA64:
-		return func(c, x, y int) uint16 { return bigEndian(m.Pix[y*m.Stride+8*x+2*c:]) }
+		return func(c, x, y int) uint16 { return binary.BigEndian.Uint16(m.Pix[y*m.Stride+8*x+2*c:]) }
 	case *image.Gray:
 		return func(c, x, y int) uint16 { v := m.Pix[y*m.Stride+x]; return pick(c, v, v, v, 0xff) }
 	case *image.Gray16:
@@ -189,5 +187,3 @@ func sampler(img image.Image) func(channel, x, y int) uint16 {
 }
 
 func pick(channel int, r, g, b, a uint8) uint16 { return uint16([...]uint8{r, g, b, a}[channel]) }
-
-func bigEndian(sample []byte) uint16 { return uint16(sample[0])<<8 | uint16(sample[1]) }

@@ -12,14 +12,14 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
-	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 )
 
 const defaultQuality = 95
 
 // Write writes a tensor of shape [height, width] or [channels, height, width].
 // Quality is for JPEG, from 1 to 100, or 0 for the default.
-func (c *Codec) Write(w io.Writer, item stored.Item, quality int) error {
+func (c *Codec) Write(w io.Writer, item arrayio.Item, quality int) error {
 	canvas, err := c.newCanvas(item.Spec)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (c *Codec) newCanvas(spec array.Spec) (*canvas, error) {
 	return v, nil
 }
 
-func (v *canvas) paint(item stored.Item) error {
+func (v *canvas) paint(item arrayio.Item) error {
 	top, scale := float64(int(1)<<(8*v.sampleBytes)-1), 1.0
 	if item.DType.IsFloat() || item.DType == array.Bool {
 		scale = top
@@ -104,7 +104,7 @@ func (v *canvas) paint(item stored.Item) error {
 	slots := [][][]int{1: {{0}}, 2: {{0, 1, 2}, {3}}, 3: {{0}, {1}, {2}}, 4: {{0}, {1}, {2}, {3}}}[v.channels]
 	channel, pixel := 0, 0
 	return core.Consume("Save", item.Tensor, array.Float64, func(chunk []byte) error {
-		for _, value := range core.Elements[float64](chunk) {
+		for _, value := range array.Reinterpret[float64](chunk) {
 			sample := math.Round(value * scale)
 			if !(sample >= 0 && sample <= top) {
 				index := []int{channel, pixel / v.width, pixel % v.width}[3-item.Rank():]

@@ -16,8 +16,9 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 const (
@@ -25,14 +26,6 @@ const (
 	maxHeaderBytes = 100_000_000 // as in the reference reader
 	metadataKey    = "__metadata__"
 )
-
-var codes = [...]string{
-	stored.Bool:  "BOOL",
-	stored.Uint8: "U8", stored.Uint16: "U16", stored.Uint32: "U32", stored.Uint64: "U64",
-	stored.Int8: "I8", stored.Int16: "I16", stored.Int32: "I32", stored.Int64: "I64",
-	stored.Float8E4M3: "F8_E4M3", stored.Float8E5M2: "F8_E5M2",
-	stored.Float16: "F16", stored.BFloat16: "BF16", stored.Float32: "F32", stored.Float64: "F64",
-}
 
 // An entry is one array in the header.
 type entry struct {
@@ -48,40 +41,49 @@ func Matches(head []byte) bool {
 }
 
 // Describe reads the header. The arrays are in the order of their data.
-func Describe(f *input.File) (arrays []stored.Array, metadata map[string]string, err error) {
+func Describe(f *input.File) (arrays []arrayio.Array, err error) {
 	header, err := readHeader(f)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	entries, metadata, err := parseHeader(header)
+	entries, _, err := parseHeader(header)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the safetensors header is damaged: %w", err)
+		return nil, fmt.Errorf("the safetensors header is damaged: %w", err)
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return slices.Compare(a.Offsets, b.Offsets) })
 	start := int64(lengthBytes + len(header))
 	var end int64
 	for _, e := range entries {
 		if e.Offsets[0] != end {
-			return nil, nil, stored.Named(e.name, fmt.Errorf("its data starts at byte %d, want %d: arrays may not overlap or leave gaps", e.Offsets[0], end))
+			return nil, arrayio.Named(e.name, fmt.Errorf("its data starts at byte %d, want %d: arrays may not overlap or leave gaps", e.Offsets[0], end))
 		}
 		end = e.Offsets[1]
 		size := end - e.Offsets[0]
-		a := stored.Array{Name: e.name, Shape: e.Shape, Open: func() (io.Reader, error) {
+		a := arrayio.Array{Name: e.name, Spec: array.Spec{DType: array.Safetensors.DType(e.DType), Shape: e.Shape}, Open: func() (io.Reader, error) {
 			return io.NewSectionReader(f, start+e.Offsets[0], size), nil
 		}}
-		if a.Type = stored.Type(max(0, slices.Index(codes[:], e.DType))); a.Type == 0 {
+		if a.DType == 0 {
 			a.Unreadable = fmt.Errorf("a tensor cannot have dtype %.40q", e.DType)
 		} else if err := a.CheckSize(size); err != nil {
-			return nil, nil, stored.Named(e.name, err)
+			return nil, arrayio.Named(e.name, err)
 		}
 		arrays = append(arrays, a)
 	}
 	if held := f.Size() - start; end > held {
-		return nil, nil, fmt.Errorf("the file is truncated: its header describes %d bytes of data, but there are only %d", end, held)
+		return nil, fmt.Errorf("the file is truncated: its header describes %d bytes of data, but there are only %d", end, held)
 	} else if end < held {
-		return nil, nil, fmt.Errorf("the header does not match the data: it describes %d bytes, but there are %d", end, held)
+		return nil, fmt.Errorf("the header does not match the data: it describes %d bytes, but there are %d", end, held)
 	}
-	return arrays, metadata, nil
+	return arrays, nil
+}
+
+// Metadata returns the text in the header of a file that Describe accepts.
+func Metadata(f *input.File) (metadata map[string]string, err error) {
+	header, err := readHeader(f)
+	if err == nil {
+		_, metadata, err = parseHeader(header)
+	}
+	return metadata, err
 }
 
 func readHeader(f *input.File) ([]byte, error) {
@@ -140,8 +142,8 @@ func parseHeader(header []byte) (entries []entry, metadata map[string]string, er
 }
 
 // Write writes a file. Wider dtypes go first, so that every array is aligned.
-func Write(w io.Writer, items []stored.Item, metadata map[string]string) error {
-	items = slices.SortedStableFunc(slices.Values(items), func(a, b stored.Item) int {
+func Write(w io.Writer, items []arrayio.Item, metadata map[string]string) error {
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b arrayio.Item) int {
 		return cmp.Compare(b.DType.Size(), a.DType.Size())
 	})
 	fields := map[string]any{}
@@ -157,7 +159,7 @@ func Write(w io.Writer, items []stored.Item, metadata map[string]string) error {
 			return fmt.Errorf("safetensors reserves the name %q", item.Name)
 		}
 		fields[item.Name] = entry{
-			DType: codes[stored.TypeOf(item.DType)], Shape: append([]int{}, item.Shape...), Offsets: []int64{end, end + item.Bytes()},
+			DType: item.DType.Name(array.Safetensors), Shape: append([]int{}, item.Shape...), Offsets: []int64{end, end + item.Bytes()},
 		}
 		end += item.Bytes()
 	}
@@ -173,7 +175,7 @@ func Write(w io.Writer, items []stored.Item, metadata map[string]string) error {
 		return err
 	}
 	for _, item := range items {
-		if err := item.Write(w); err != nil {
+		if err := item.Write(w, nil); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 )
 
 // A layout is where a file's numbers are and how they are written.
@@ -126,7 +126,7 @@ func (l *layout) choose(width int) ([]int, error) {
 		}
 		switch found := matches(l.names, c.Name); len(found) {
 		case 0:
-			return nil, stored.NoSuch("column", c.Name, l.names)
+			return nil, arrayio.NoSuch("column", c.Name, l.names)
 		case 1:
 			columns[i] = found[0]
 		default:

@@ -18,8 +18,8 @@ import (
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 	"github.com/gox-notebook/gox/internal/formats/input"
-	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
 // A Column is chosen by its name in the header, or else by its position.
@@ -55,7 +55,7 @@ const (
 
 // Load reads a table as a tensor of shape [rows, columns]. Like an op, it panics
 // for a lack of memory or an interrupt.
-func Load(f *input.File, options Options, to stored.Target) (*core.Tensor, error) {
+func Load(f *input.File, options Options, to arrayio.Target) (*core.Tensor, error) {
 	text, err := newText(f)
 	if err != nil {
 		return nil, err
@@ -116,11 +116,11 @@ func (p *parser) store(element, cell []byte) error {
 		if !ok || !p.dtype.HoldsIntegers(value, value) {
 			return fmt.Errorf("%v cannot hold %s", p.dtype, quote(cell))
 		}
-		stored.Store(element, p.dtype, []int64{value})
+		array.IntScalar(value).Put(element, p.dtype)
 		return nil
 	}
-	value, ok := n.float(8 * p.dtype.Size())
-	if !ok {
+	value, ok := n.float(p.dtype.FloatBits())
+	if !ok || !p.dtype.Has(array.FloatScalar(value)) {
 		return fmt.Errorf("%s is too large for %v", quote(cell), p.dtype)
 	}
 	if !p.asked && n.roundsWhole(value) {
@@ -131,6 +131,6 @@ func (p *parser) store(element, cell []byte) error {
 		return fmt.Errorf("float32 would change %s %s to %.0f; pass tensorio.Of(tensor.Float64)%s to keep it, or Float32 to round it",
 			what, quote(cell), value, exact)
 	}
-	stored.Store(element, p.dtype, []float64{value})
+	array.FloatScalar(value).Put(element, p.dtype)
 	return nil
 }

@@ -13,12 +13,12 @@ import (
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
-	"github.com/gox-notebook/gox/internal/formats/stored"
+	"github.com/gox-notebook/gox/internal/formats/arrayio"
 )
 
 // Write writes a row for each index of the first axis, below a header if
 // options.Columns has names. A float has the fewest digits that read back exactly.
-func Write(w io.Writer, item stored.Item, options Options) error {
+func Write(w io.Writer, item arrayio.Item, options Options) error {
 	if item.Rank() > 2 {
 		return fmt.Errorf("a table has at most 2 axes, but the tensor has shape %v; Reshape it, or save it as .npy", item.Shape)
 	}
@@ -38,19 +38,16 @@ func Write(w io.Writer, item stored.Item, options Options) error {
 	if err := e.header(options.Columns); err != nil {
 		return err
 	}
-	wide := array.Int64
-	if item.DType.IsFloat() {
-		wide = array.Float64
-	}
+	wide := item.DType.Widest()
 	return core.Consume("Save", item.Tensor, wide, func(chunk []byte) error {
 		if wide == array.Int64 {
-			for _, value := range core.Elements[int64](chunk) {
+			for _, value := range array.Reinterpret[int64](chunk) {
 				e.text = strconv.AppendInt(e.text, value, 10)
 				e.endCell()
 			}
 		} else {
-			for _, value := range core.Elements[float64](chunk) {
-				e.float(value, 8*item.DType.Size())
+			for _, value := range array.Reinterpret[float64](chunk) {
+				e.float(value, item.DType.FloatBits())
 			}
 		}
 		_, err := w.Write(e.text)

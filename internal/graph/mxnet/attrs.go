@@ -220,12 +220,10 @@ func (a *reader) dtype(key string) array.DType {
 	if !ok {
 		return 0
 	}
-	for dtype := array.Bool; dtype.Valid(); dtype++ {
-		if text == dtype.String() {
-			return dtype
-		}
+	if dtype := array.Plain.DType(text); dtype.Valid() {
+		return dtype
 	}
-	a.reject(key, "float32, float64, int32, int64, uint8 or bool")
+	a.reject(key, array.Names)
 	return array.Float32
 }
 

@@ -21,12 +21,11 @@ const (
 	mostTag   = "__max_shape__"
 )
 
-// dtypeCodes are MXNet's, in __dtype__.
-var dtypeCodes = [array.NumDTypes]string{array.Float32: "0", array.Float64: "1", array.Uint8: "3", array.Int32: "4", array.Int64: "6", array.Bool: "7"}
-
 func newVariable(name string, tags Attrs) *ir.Node {
 	v := &graph.Variable{Called: name, Buffer: tags[bufferTag] != "", Tags: tags}
-	v.DType = array.DType(max(0, slices.Index(dtypeCodes[:], tags[dtypeTag])))
+	if dtype := array.MXNet.DType(tags[dtypeTag]); dtype.Valid() {
+		v.DType = dtype
+	}
 	if shape, ok := ParseTuple(tags[shapeTag]); ok && !slices.ContainsFunc(shape, func(n int) bool { return n < 1 }) {
 		v.Shape = append([]int{}, shape...)
 	}
@@ -46,7 +45,7 @@ func tagsOf(v *graph.Variable) Attrs {
 	if v.Tags != nil || v.Shape == nil {
 		return v.Tags
 	}
-	tags := Attrs{shapeTag: formatTuple(v.Shape...), dtypeTag: dtypeCodes[v.DType]}
+	tags := Attrs{shapeTag: formatTuple(v.Shape...), dtypeTag: v.DType.Name(array.MXNet)}
 	if v.Input > 0 {
 		tags[inputTag] = strconv.Itoa(v.Input - 1)
 	}

@@ -186,24 +186,12 @@ func (c card) table() markup.HTML {
 }
 
 func (c card) cells(positions []int) (cells []markup.HTML) {
-	t := (*core.Tensor)(c.tensor)
-	if !c.DType.IsFloat() {
-		for _, v := range core.Sample[int64]("Show", t, array.Int64, positions) {
-			if c.DType == array.Bool {
-				cells = append(cells, markup.Format("%s", v != 0))
-			} else {
-				cells = append(cells, markup.Format("%d", v))
-			}
-		}
-		return cells
-	}
-	values := core.Sample[float64]("Show", t, array.Float64, positions)
-	write := array.FloatStyle(values)
-	for _, v := range values {
-		if numbers.Finite(v) {
-			cells = append(cells, markup.Format("%s", write(v)))
+	values := core.Sample("Show", (*core.Tensor)(c.tensor), positions)
+	for i, text := range array.Format(values) {
+		if numbers.Finite(values[i].Float()) {
+			cells = append(cells, markup.Format("%s", text))
 		} else {
-			cells = append(cells, markup.Format(`<b style="color:%s">%s</b>`, markup.Red, write(v)))
+			cells = append(cells, markup.Format(`<b style="color:%s">%s</b>`, markup.Red, text))
 		}
 	}
 	return cells

@@ -1,5 +1,5 @@
 // Package scratch helps library code through an op's panic: to free its temporaries,
-// or to print all the same.
+// to return it as an error, or to print all the same.
 package scratch
 
 import "github.com/gox-notebook/gox/tensor"
@@ -22,6 +22,14 @@ func (l *List) Free() {
 
 // Keep empties the list without freeing anything.
 func (l *List) Keep() { *l = nil }
+
+// Try returns f's error, or the one that an op in it panics with.
+func Try(f func() error) (err error) {
+	if failure := tensor.Try(func() { err = f() }); failure != nil {
+		return failure
+	}
+	return err
+}
 
 // Text returns f's result or, for a String method, which must not panic, its error.
 func Text(f func() string) (text string) {

@@ -36,7 +36,6 @@ func Of(caller string, value any) Array {
 		info := (*core.Tensor)(t).MustInfo(caller)
 		a.tensor, a.Shape, a.Bytes = t, info.Shape, info.DType == array.Uint8
 	} else {
-		a.slices = reflect.ValueOf(value)
 		a.measure(value)
 	}
 	a.starts, a.steps = make([]int, len(a.Shape)), slices.Repeat([]int{1}, len(a.Shape))
@@ -44,33 +43,15 @@ func Of(caller string, value any) Array {
 }
 
 func (a *Array) measure(value any) {
-	const mostAxes = 8 // a type can be a slice of itself
-	element, first := reflect.TypeOf(value), a.slices
-	for element != nil && (element.Kind() == reflect.Slice || element.Kind() == reflect.Array) && len(a.Shape) < mostAxes {
-		n := 0
-		if first.IsValid() {
-			n = first.Len()
-		}
-		if a.Shape, element = append(a.Shape, n), element.Elem(); n > 0 {
-			first = first.Index(0)
-		} else {
-			first = reflect.Value{}
-		}
-	}
-	if a.Shape == nil || element.Kind() > reflect.Float64 {
+	a.slices = reflect.ValueOf(value)
+	spec := array.SpecOf(a.slices)
+	if spec.Shape == nil || spec.DType == 0 {
 		panic(errs.Errorf(a.caller, errs.ErrDType, "got a %T, want a tensor or a slice of numbers", value))
 	}
-	a.Bytes = element.Kind() == reflect.Uint8
-	a.checkEven(a.slices, 0)
-}
-
-func (a *Array) checkEven(v reflect.Value, axis int) {
-	if v.Len() != a.Shape[axis] {
-		panic(errs.Errorf(a.caller, errs.ErrShape, "the slices are ragged: along axis %d, one has length %d and another %d", axis, a.Shape[axis], v.Len()))
+	if index, length := array.Ragged(a.slices, spec.Shape); length >= 0 {
+		panic(errs.Errorf(a.caller, errs.ErrShape, "the slices are ragged: along axis %d, one has length %d and another %d", len(index), spec.Shape[len(index)], length))
 	}
-	for i := 0; axis+1 < len(a.Shape) && i < v.Len(); i++ {
-		a.checkEven(v.Index(i), axis+1)
-	}
+	a.Shape, a.Bytes = spec.Shape, spec.DType == array.Uint8
 }
 
 // Len returns the number of elements.
@@ -127,7 +108,7 @@ func (a Array) eachOfTensor(use func([]float64)) {
 
 func consume[T array.Number](caller string, t *core.Tensor, dtype array.DType, use func([]T)) {
 	_ = core.Consume(caller, t, dtype, func(chunk []byte) error { // this one cannot fail
-		use(core.Elements[T](chunk))
+		use(array.Reinterpret[T](chunk))
 		return nil
 	})
 }

@@ -61,17 +61,17 @@ func Summarise(caller string, t *tensor.Tensor) Summary {
 	defer view.Free()
 	spec := view.Spec()
 	s := summariser{Summary: Summary{Range: NoRange(), Least: math.MaxInt64, Greatest: math.MinInt64}, total: spec.Len()}
-	switch spec.DType {
-	case array.Float32:
-		scan(&s, caller, view, addFloats[float32])
-	case array.Float64:
-		scan(&s, caller, view, addFloats[float64])
-	case array.Int32:
-		scan(&s, caller, view, addIntegers[int32])
-	case array.Int64:
-		scan(&s, caller, view, addIntegers[int64])
+	switch d := spec.DType; { // as the narrowest of these that holds it
+	case array.Uint8.Holds(d):
+		scan(&s, caller, view, d, addBytes)
+	case array.Int32.Holds(d):
+		scan(&s, caller, view, array.Int32, addIntegers[int32])
+	case !d.IsFloat():
+		scan(&s, caller, view, array.Int64, addIntegers[int64])
+	case array.Float32.Holds(d):
+		scan(&s, caller, view, array.Float32, addFloats[float32])
 	default:
-		scan(&s, caller, view, addBytes)
+		scan(&s, caller, view, array.Float64, addFloats[float64])
 	}
 	if s.Least <= s.Greatest {
 		s.Add(float64(s.Least), float64(s.Greatest))
@@ -89,8 +89,8 @@ type summariser struct {
 	total int
 }
 
-func scan[T array.Number](s *summariser, caller string, t *core.Tensor, add func(*summariser, []T)) {
-	step, dtype := (max(s.total, 1)-1)/sampleSize+1, t.Spec().DType
+func scan[T array.Number](s *summariser, caller string, t *core.Tensor, dtype array.DType, add func(*summariser, []T)) {
+	step := (max(s.total, 1)-1)/sampleSize + 1
 	done, next, jitter := 0, 0, uint64(1)
 	sample := make([]T, 0, min(s.total, sampleSize))
 	consume(caller, t, dtype, func(chunk []T) {
@@ -106,18 +106,12 @@ func scan[T array.Number](s *summariser, caller string, t *core.Tensor, add func
 		done += len(chunk)
 	})
 	if s.Sampled = step > 1; dtype.IsFloat() {
-		s.floats = converted[float64](sample)
+		s.floats = make([]float64, len(sample))
+		vec.Convert(s.floats, sample)
 	} else {
-		s.integers = converted[int64](sample)
+		s.integers = make([]int64, len(sample))
+		vec.Convert(s.integers, sample)
 	}
-}
-
-func converted[To, From array.Number](values []From) []To {
-	all := make([]To, len(values))
-	for i, v := range values {
-		all[i] = To(v)
-	}
-	return all
 }
 
 func addFloats[T float32 | float64](s *summariser, block []T) {

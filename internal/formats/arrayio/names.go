@@ -1,7 +1,8 @@
-package stored
+package arrayio
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/suggest"
@@ -13,6 +14,25 @@ func Named(name string, err error) error {
 		return err
 	}
 	return fmt.Errorf("array %q: %w", name, err)
+}
+
+// Names returns the name of each array.
+func Names(arrays []Array) (names []string) {
+	for _, a := range arrays {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+// Select returns the arrays with the given names, or all of them for nil, in the file's order.
+func Select(arrays []Array, names []string) ([]Array, error) {
+	known, wanted := slices.Sorted(slices.Values(Names(arrays))), map[string]bool{}
+	for _, name := range names {
+		if _, wanted[name] = slices.BinarySearch(known, name); !wanted[name] {
+			return nil, NoSuch("array", name, Names(arrays))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(arrays), func(a Array) bool { return names != nil && !wanted[a.Name] }), nil
 }
 
 // NoSuch is the error for a name that is not among a file's arrays or columns.

@@ -1,18 +1,18 @@
-// Package stored moves elements between a file's encoding and a tensor. A format
+// Package arrayio moves elements between a file's encoding and a tensor. A format
 // only has to describe its arrays.
 //
 // Invariants:
 //   - Elements go to pooled memory through a buffer of fixed size, or directly.
 //   - No value changes, except by rounding to a float dtype that was asked for.
 //   - A load that fails or is interrupted keeps nothing.
-package stored
+package arrayio
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"math"
+	"maps"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -23,11 +23,10 @@ import (
 
 // An Array describes a run of elements in a file.
 type Array struct {
-	Name      string
-	Type      Type
-	Shape     []int
-	BigEndian bool
-	Fortran   bool // the first axis varies fastest
+	Name       string
+	array.Spec // its dtype is the file's, and need not be one that a tensor may have
+	BigEndian  bool
+	Fortran    bool // the first axis varies fastest
 
 	// Unreadable says why the array cannot be loaded. It is not the whole file's
 	// error, so that the arrays beside it still load. Only Name is then valid.
@@ -39,21 +38,20 @@ type Array struct {
 	Verify func() error
 }
 
-// Spec returns the shape, and the dtype that the array loads as by default.
-func (a *Array) Spec() array.Spec { return array.Spec{DType: a.Type.DType(), Shape: a.Shape} }
+// Loaded returns the spec of the tensor that the array loads as by default.
+func (a *Array) Loaded() array.Spec { return array.Spec{DType: a.DType.LoadsAs(), Shape: a.Shape} }
 
 // CheckSize returns an error unless the elements take exactly the bytes that the
 // file holds for them.
 func (a *Array) CheckSize(held int64) error {
-	if err := a.Spec().Check(""); err != nil {
+	if err := a.Loaded().Check(""); err != nil {
 		return errors.New("the header is wrong: " + err.Message)
 	}
-	need := int64(array.Product(a.Shape)) * int64(a.Type.Size())
-	switch {
+	switch need := a.Bytes(); {
 	case need > held:
-		return fmt.Errorf("the data is truncated, or the header is wrong: %v of shape %v takes %d bytes, but there are only %d", a.Type, a.Shape, need, held)
+		return fmt.Errorf("the data is truncated, or the header is wrong: %v of shape %v takes %d bytes, but there are only %d", a.DType, a.Shape, need, held)
 	case need < held:
-		return fmt.Errorf("the header does not match the data: %v of shape %v takes %d bytes, but there are %d", a.Type, a.Shape, need, held)
+		return fmt.Errorf("the header does not match the data: %v of shape %v takes %d bytes, but there are %d", a.DType, a.Shape, need, held)
 	}
 	return nil
 }
@@ -66,9 +64,9 @@ type Target struct {
 	DType  array.DType
 }
 
-// LoadAll checks every array and only then loads them, in order. Like an op, it
-// panics for a lack of memory or an interrupt.
-func LoadAll(arrays []Array, to Target) ([]*core.Tensor, error) {
+// LoadAll checks every array and only then loads them, in order. Their names must
+// differ. Like an op, it panics for a lack of memory or an interrupt.
+func LoadAll(arrays []Array, to Target) (map[string]*core.Tensor, error) {
 	for _, a := range arrays {
 		err := a.Unreadable
 		if err == nil && a.Verify != nil {
@@ -78,28 +76,29 @@ func LoadAll(arrays []Array, to Target) ([]*core.Tensor, error) {
 			return nil, Named(a.Name, err)
 		}
 	}
-	loaded := make([]*core.Tensor, 0, len(arrays))
+	loaded := make(map[string]*core.Tensor, len(arrays))
 	defer func() {
 		if len(loaded) < len(arrays) {
-			core.FreeAll(loaded)
+			core.FreeAll(slices.Collect(maps.Values(loaded)))
 		}
 	}()
 	for _, a := range arrays {
-		t, err := a.load(to)
+		t, err := a.Load(to)
 		if err != nil {
 			return nil, Named(a.Name, err)
 		}
-		loaded = append(loaded, t)
+		loaded[a.Name] = t
 	}
 	return loaded, nil
 }
 
-func (a *Array) load(to Target) (*core.Tensor, error) {
+// Load is LoadAll for one array that is known to be readable.
+func (a *Array) Load(to Target) (*core.Tensor, error) {
 	r, err := a.Open()
 	if err != nil {
 		return nil, err
 	}
-	spec := array.Spec{DType: cmp.Or(to.DType, a.Type.DType()), Shape: slices.Clone(a.Shape)}
+	spec := array.Spec{DType: cmp.Or(to.DType, a.DType.LoadsAs()), Shape: slices.Clone(a.Shape)}
 	if a.Fortran {
 		slices.Reverse(spec.Shape)
 	}
@@ -130,18 +129,6 @@ func (a *Array) index(n int) []int {
 	return index
 }
 
-// Holds reports whether dtype has value: exactly if it is an integer type, and
-// without overflow if it is a float.
-func Holds(dtype array.DType, value float64) bool {
-	switch dtype {
-	case array.Float64:
-		return true
-	case array.Float32:
-		return math.IsInf(value, 0) || !math.IsInf(float64(float32(value)), 0)
-	}
-	return value == math.Trunc(value) && value >= -1<<63 && value < 1<<63 && dtype.HoldsIntegers(int64(value), int64(value))
-}
-
 // An Item is a tensor to save under a name.
 type Item struct {
 	Name   string
@@ -149,8 +136,11 @@ type Item struct {
 	array.Spec
 }
 
-// Write writes the item's elements in row-major order, little-endian.
-func (item Item) Write(w io.Writer) error {
+// Write writes a header, and then the item's elements in row-major order, little-endian.
+func (item Item) Write(w io.Writer, header []byte) error {
+	if _, err := w.Write(header); err != nil {
+		return err
+	}
 	var swapped []byte
 	return core.Consume("Save", item.Tensor, item.DType, func(chunk []byte) error {
 		if hostBigEndian {

@@ -1,0 +1,172 @@
+package array
+
+import (
+	"fmt"
+	"math"
+	"sync"
+	"unsafe"
+)
+
+// An encoding is how the values of a dtype lie in memory. Every conversion outside
+// the kernels goes through words, each with the bits of the dtype's Widest.
+type encoding struct {
+	kind        Kind
+	size        int
+	least, most int64   // it has every whole number between these
+	limit       float64 // the least positive number that overflows
+
+	widen  func(words []uint64, elements []byte)
+	narrow func(elements []byte, words []uint64, from DType) // from is Int64, Uint64 or Float64
+	bits   func(Scalar) uint64                               // a word that starts with the element
+}
+
+type primitive interface {
+	Number | int8 | int16 | uint16 | uint32 | uint64
+}
+
+// native is the encoding of a Go type.
+func native[T primitive, Widest int64 | float64](kind Kind, least, most int64, limit float64) encoding {
+	return encoding{
+		kind: kind, size: int(unsafe.Sizeof(T(0))), least: least, most: most, limit: limit,
+		widen: func(words []uint64, elements []byte) { cast(Reinterpret[Widest](words), Reinterpret[T](elements)) },
+		narrow: func(elements []byte, words []uint64, from DType) {
+			switch out := Reinterpret[T](elements); from {
+			case Float64:
+				cast(out, Reinterpret[float64](words))
+			case Int64:
+				cast(out, Reinterpret[int64](words))
+			default:
+				cast(out, words)
+			}
+		},
+		bits: func(s Scalar) (word uint64) {
+			if kind == KindFloat {
+				*(*T)(unsafe.Pointer(&word)) = T(s.Float())
+			} else {
+				*(*T)(unsafe.Pointer(&word)) = T(s.Int())
+			}
+			return word
+		},
+	}
+}
+
+func integer[T primitive](least int64, most uint64) encoding {
+	return native[T, int64](KindInteger, least, int64(min(most, math.MaxInt64)), float64(most)+1)
+}
+
+func boolean() encoding {
+	e := native[uint8, int64](KindBool, 0, 1, 2)
+	e.widen = func(words []uint64, elements []byte) {
+		for i, b := range elements {
+			words[i] = uint64(min(b, 1)) // a file may have any byte for true
+		}
+	}
+	e.bits = func(s Scalar) (word uint64) {
+		*(*bool)(unsafe.Pointer(&word)) = s.Float() != 0
+		return word
+	}
+	return e
+}
+
+func float[T Float](exponentBits, fractionBits int) encoding {
+	most := int64(2) << fractionBits
+	return native[T, float64](KindFloat, -most, most, math.Ldexp(1-0.5/float64(most), 1<<(exponentBits-1)))
+}
+
+// minifloat is the encoding of a float of one or two bytes, which can only be read.
+func minifloat(exponentBits, fractionBits int, infinities bool) encoding {
+	e := float[float32](exponentBits, fractionBits)
+	e.size, e.narrow, e.bits = (1+exponentBits+fractionBits)/8, nil, nil
+	if !infinities {
+		e.limit *= 2
+	}
+	values := sync.OnceValue(func() []float32 { return floatValues(exponentBits, fractionBits, infinities) })
+	e.widen = func(words []uint64, elements []byte) {
+		if out := Reinterpret[float64](words); e.size == 1 {
+			lookUp(out, elements, values())
+		} else {
+			lookUp(out, Reinterpret[uint16](elements), values())
+		}
+	}
+	return e
+}
+
+// floatValues has the value of every bit pattern. A format without infinities uses
+// its top exponent for numbers too, and has NaN only where every bit is set.
+func floatValues(exponentBits, fractionBits int, infinities bool) []float32 {
+	positives := 1 << (exponentBits + fractionBits)
+	top, bias := 1<<exponentBits-1, 1<<(exponentBits-1)-1
+	table := make([]float32, 2*positives)
+	for bits := range positives {
+		exponent, fraction := bits>>fractionBits, bits&(1<<fractionBits-1)
+		var value float64
+		switch {
+		case infinities && exponent == top && fraction == 0:
+			value = math.Inf(1)
+		case infinities && exponent == top, bits == positives-1:
+			value = math.NaN()
+		case exponent == 0:
+			value = math.Ldexp(float64(fraction), 1-bias-fractionBits)
+		default:
+			value = math.Ldexp(float64(fraction|1<<fractionBits), exponent-bias-fractionBits)
+		}
+		table[bits], table[positives+bits] = float32(value), float32(-value)
+	}
+	return table
+}
+
+func lookUp[T uint8 | uint16](out []float64, in []T, values []float32) {
+	for i, bits := range in {
+		out[i] = float64(values[bits])
+	}
+}
+
+func cast[To, From primitive](out []To, in []From) {
+	out = out[:len(in)]
+	for i, v := range in {
+		out[i] = To(v)
+	}
+}
+
+// Reinterpret returns suitably aligned memory as elements of another type.
+func Reinterpret[To, From primitive](in []From) []To {
+	n := len(in) * int(unsafe.Sizeof(From(0))) / int(unsafe.Sizeof(To(0)))
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(in))), n)
+}
+
+// A block is as many words as stay in the cache from one pass to the next.
+type block [1024]uint64
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+// Convert writes all of the elements in src to the start of dst. No value changes,
+// except by rounding to a float: it returns the position and the text of the first
+// that would, or -1.
+func Convert(dst []byte, to DType, src []byte, from DType) (bad int, value string) {
+	if to == from {
+		copy(dst, src)
+		return -1, ""
+	}
+	b := blocks.Get().(*block)
+	defer blocks.Put(b)
+	safe, wide := to.Holds(from) || to.IsFloat() && dtypes[to].limit >= dtypes[from].limit, from.Widest()
+	if from == Uint64 {
+		wide = Uint64
+	}
+	for done, total := 0, len(src)/from.Size(); done < total; done += len(b) {
+		words := b[:min(len(b), total-done)]
+		dtypes[from].widen(words, src[done*from.Size():][:len(words)*from.Size()])
+		for i := 0; !safe && i < len(words); i++ {
+			s := Scalar{from.Widest(), words[i]}
+			if wide == Uint64 && s.Int() < 0 { // which no Scalar can be
+				if !to.Has(FloatScalar(float64(s.bits))) {
+					return done + i, fmt.Sprint(s.bits)
+				}
+			} else if !to.Has(s) {
+				return done + i, s.String()
+			}
+		}
+		dtypes[to].narrow(dst[done*to.Size():], words, wide)
+	}
+	return -1, ""
+}
