@@ -21,8 +21,9 @@ func newWorker(t *testing.T) func(scalarFunc) *tensor.Tensor {
 		for job := range jobs {
 			results <- job()
 		}
+		close(results)
 	}()
-	t.Cleanup(func() { close(jobs) })
+	t.Cleanup(func() { close(jobs); <-results }) // until then its stack may hold the last job's tensors
 	return func(job scalarFunc) *tensor.Tensor { jobs <- job; return <-results }
 }
 
