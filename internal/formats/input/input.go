@@ -8,7 +8,6 @@
 package input
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -56,24 +55,15 @@ func adopt(file *os.File, release func()) (f *File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return newFile(file, info.Size(), release)
-}
-
-// FromBytes returns a File with the given content.
-func FromBytes(content []byte) (*File, error) {
-	return newFile(bytes.NewReader(content), int64(len(content)), func() {})
-}
-
-func newFile(data io.ReaderAt, size int64, release func()) (*File, error) {
-	f := &File{data: data, size: size, ctx: callctx.Current(), release: release}
-	head, err := f.Head(gzipHeadBytes)
+	plain := &File{data: file, size: info.Size(), ctx: callctx.Current(), release: release}
+	head, err := plain.Head(gzipHeadBytes)
 	if err != nil {
 		return nil, err
 	}
 	if isGzip(head) {
-		return inflate(f)
+		return inflate(plain)
 	}
-	return f, nil
+	return plain, nil
 }
 
 // Close releases the file.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,8 +28,12 @@ func file(record ...any) []byte {
 	return encode([]byte(Magic), uint64(0), uint64(1), encode(record...), uint64(1), uint64(1), []byte("w"))
 }
 
-func load(data []byte) ([]*core.Tensor, error) {
-	f, err := input.FromBytes(data)
+func load(t testing.TB, data []byte) ([]*core.Tensor, error) {
+	path := filepath.Join(t.TempDir(), "x.params")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	f, err := input.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +66,7 @@ func TestEveryLayoutLoadsAndRoundTrips(t *testing.T) {
 	for i, c := range good {
 		data := c.data
 		for range 2 {
-			tensors, err := load(data)
+			tensors, err := load(t, data)
 			if err != nil {
 				t.Fatalf("file %d: %v", i, err)
 			}
@@ -78,7 +84,7 @@ func TestEveryLayoutLoadsAndRoundTrips(t *testing.T) {
 			t.Errorf("wrote %x, want %x", data, want)
 		}
 		for n := range c.data {
-			if _, err := load(c.data[:n]); err == nil || !strings.Contains(err.Error(), "truncated") {
+			if _, err := load(t, c.data[:n]); err == nil || !strings.Contains(err.Error(), "truncated") {
 				t.Errorf("the first %d bytes of file %d: got %v", n, i, err)
 			}
 		}
@@ -99,7 +105,7 @@ func TestBadFiles(t *testing.T) {
 		"the limit is":          encode([]byte(Magic), uint64(0), uint64(1<<60)),
 		"2 names for 0 arrays":  encode([]byte(Magic), uint64(0), uint64(0), uint64(2)),
 	} {
-		if _, err := load(data); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := load(t, data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
@@ -110,7 +116,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add(c.data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		tensors, _ := load(data)
+		tensors, _ := load(t, data)
 		defer core.FreeAll(tensors)
 		for _, x := range tensors {
 			if bytes.HasPrefix(data, []byte(Magic)) && x.Spec().Len() > len(data) {
