@@ -28,14 +28,19 @@ func (m Maker) From(data any) *Tensor {
 	if index, length := array.Ragged(value, given.Shape); length >= 0 {
 		panic(errs.Errorf("From", ErrShape, "row %v has length %d, but the first has length %d", index, length, given.Shape[len(index)]))
 	}
-	spec, next := array.Spec{DType: given.DType.LoadsAs(), Shape: given.Shape}, rowReader(value, given)
+	if value.Kind() != reflect.Slice { // a copy, so that its elements have addresses
+		value = reflect.New(value.Type()).Elem()
+		value.Set(reflect.ValueOf(data))
+	}
+	spec, done := array.Spec{DType: given.DType.LoadsAs(), Shape: given.Shape}, 0
 	t, _ := core.Produce("From", m.device, spec, func(chunk []byte) error { // this one cannot fail
 		for rest := chunk; len(rest) > 0; {
-			run := next(len(rest) / spec.DType.Size())
+			run := rowFrom(value, given, done, len(rest)/spec.DType.Size())
 			if bad, text := array.Convert(rest, spec.DType, run, given.DType); bad >= 0 {
 				panic(errs.Errorf("From", ErrValue, "%s is out of range for %v", text, spec.DType))
 			}
-			rest = rest[len(run)/given.DType.Size()*spec.DType.Size():]
+			n := len(run) / given.DType.Size()
+			rest, done = rest[n*spec.DType.Size():], done+n
 		}
 		m.mustHoldAll("From", chunk, spec.DType)
 		return nil
@@ -49,34 +54,20 @@ func (m Maker) From(data any) *Tensor {
 
 // mustHoldAll fails if m has an integer dtype that an element of a chunk does not fit.
 func (m Maker) mustHoldAll(name string, chunk []byte, dtype array.DType) {
-	if m.dtype.Kind() != array.KindInteger || m.dtype.Holds(dtype) {
-		return
-	}
-	for value := range dtype.Scalars(chunk) {
-		if !value.Fits(m.dtype) {
-			panic(errs.Errorf(name, ErrValue, "%v is out of range for %v", value, m.dtype))
-		}
+	if value := array.OutOfRange(m.dtype, chunk, dtype); value != "" {
+		panic(errs.Errorf(name, ErrValue, "%s is out of range for %v", value, m.dtype))
 	}
 }
 
-// rowReader returns a function that gives the memory of data's next elements in
-// row-major order, as far as the end of a row.
-func rowReader(data reflect.Value, spec array.Spec) func(most int) []byte {
-	if data.Kind() != reflect.Slice { // so that its elements have addresses
-		copied := reflect.New(data.Type()).Elem()
-		copied.Set(data)
-		data = copied
+// rowFrom returns the memory of at most so many of data's elements, from a row-major
+// position to the end of its row.
+func rowFrom(data reflect.Value, spec array.Spec, position, most int) []byte {
+	n := 1
+	for axis, size := range spec.Shape {
+		i := position / array.Product(spec.Shape[axis+1:]) % size
+		data, n = data.Index(i), min(most, size-i)
 	}
-	done := 0
-	return func(most int) []byte {
-		first, n := data, 1
-		for axis, size := range spec.Shape {
-			i := done / array.Product(spec.Shape[axis+1:]) % size
-			first, n = first.Index(i), min(most, size-i)
-		}
-		done += n
-		return unsafe.Slice((*byte)(first.Addr().UnsafePointer()), n*spec.DType.Size())
-	}
+	return unsafe.Slice((*byte)(unsafe.Pointer(data.UnsafeAddr())), n*spec.DType.Size())
 }
 
 // operand reads an argument that may be a tensor or a Go number. For a tensor,

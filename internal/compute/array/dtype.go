@@ -179,8 +179,10 @@ func Promote(a, b DType) (best DType) {
 	switch {
 	case a == b || a.Kind() > b.Kind():
 		return a
-	case a.Kind() < b.Kind():
+	case a.Kind() < b.Kind() || b.Holds(a):
 		return b
+	case a.Holds(b):
+		return a
 	}
 	for d := range NumDTypes {
 		if d.Kind() == a.Kind() && d.Holds(a) && d.Holds(b) && cmp.Or(best, d).Size() >= d.Size() {

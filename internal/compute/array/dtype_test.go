@@ -36,7 +36,7 @@ func TestEveryRowIsWhole(t *testing.T) {
 		if d.Valid() {
 			element := make([]byte, d.Size())
 			IntScalar(1).Put(element, d)
-			if got := slices.Collect(d.Scalars(element)); len(got) != 1 || got[0].Float() != 1 {
+			if got := ViewOf(element, Spec{DType: d}).Scalar(); got.Float() != 1 {
 				t.Errorf("1 as %v came back as %v", d, got)
 			}
 		}

@@ -2,6 +2,7 @@ package array
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"sync"
 	"unsafe"
@@ -139,6 +140,50 @@ type block [1024]uint64
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
+// widened returns elements of type d as blocks of words, each with its position.
+func (d DType) widened(elements []byte) iter.Seq2[int, []uint64] {
+	return func(yield func(int, []uint64) bool) {
+		b := blocks.Get().(*block)
+		defer blocks.Put(b)
+		for done, total := 0, len(elements)/d.Size(); done < total; done += len(b) {
+			words := b[:min(len(b), total-done)]
+			if dtypes[d].widen(words, elements[done*d.Size():][:len(words)*d.Size()]); !yield(done, words) {
+				return
+			}
+		}
+	}
+}
+
+// misfit returns the position and the text of the first value that d does not have, or -1.
+func (d DType) misfit(words []uint64, from DType, truncate bool) (bad int, value string) {
+	wide, rounds := from.Widest(), d.IsFloat()
+	for i, word := range words {
+		switch s := (Scalar{wide, word}); {
+		case from == Uint64 && int64(word) < 0: // which no Scalar can be
+			if !d.Has(FloatScalar(float64(word))) {
+				return i, fmt.Sprint(word)
+			}
+		case wide == Int64 && d.HoldsIntegers(int64(word), int64(word)), rounds && !d.overflows(s.Float()): // most values, without a call
+		case truncate && !s.Fits(d), !truncate && !d.Has(s):
+			return i, s.String()
+		}
+	}
+	return -1, ""
+}
+
+// OutOfRange returns the text of the first element of src that does not fit to, as
+// Scalar.Fits has it, or "".
+func OutOfRange(to DType, src []byte, from DType) string {
+	if to.Kind() == KindInteger && !to.Holds(from) {
+		for _, words := range from.widened(src) {
+			if bad, value := to.misfit(words, from, true); bad >= 0 {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
 // Convert writes all of the elements in src to the start of dst. No value changes,
 // except by rounding to a float: it returns the position and the text of the first
 // that would, or -1.
@@ -147,23 +192,14 @@ func Convert(dst []byte, to DType, src []byte, from DType) (bad int, value strin
 		copy(dst, src)
 		return -1, ""
 	}
-	b := blocks.Get().(*block)
-	defer blocks.Put(b)
 	safe, wide := to.Holds(from) || to.IsFloat() && dtypes[to].limit >= dtypes[from].limit, from.Widest()
 	if from == Uint64 {
 		wide = Uint64
 	}
-	for done, total := 0, len(src)/from.Size(); done < total; done += len(b) {
-		words := b[:min(len(b), total-done)]
-		dtypes[from].widen(words, src[done*from.Size():][:len(words)*from.Size()])
-		for i := 0; !safe && i < len(words); i++ {
-			s := Scalar{from.Widest(), words[i]}
-			if wide == Uint64 && s.Int() < 0 { // which no Scalar can be
-				if !to.Has(FloatScalar(float64(s.bits))) {
-					return done + i, fmt.Sprint(s.bits)
-				}
-			} else if !to.Has(s) {
-				return done + i, s.String()
+	for done, words := range from.widened(src) {
+		if !safe {
+			if bad, value := to.misfit(words, from, false); bad >= 0 {
+				return done + bad, value
 			}
 		}
 		dtypes[to].narrow(dst[done*to.Size():], words, wide)

@@ -1,9 +1,7 @@
 package array
 
 import (
-	"iter"
 	"math"
-	"slices"
 	"strconv"
 	"unsafe"
 )
@@ -50,22 +48,24 @@ func (s Scalar) Int() int64 {
 // Fits reports whether the value, once truncated, is in the range of d, if that is
 // an integer dtype.
 func (s Scalar) Fits(d DType) bool {
-	if s.dtype == Float64 {
-		s = FloatScalar(math.Trunc(s.Float()))
+	if s.dtype != Float64 {
+		return d.Kind() != KindInteger || d.HoldsIntegers(int64(s.bits), int64(s.bits))
 	}
-	return d.Kind() != KindInteger || d.Has(s)
+	return d.Kind() != KindInteger || d.Has(FloatScalar(math.Trunc(s.Float())))
 }
 
 // Has reports whether d has a value: without overflow if it is a float, and else exactly.
 func (d DType) Has(s Scalar) bool {
 	switch v := s.Float(); {
 	case d.IsFloat():
-		return !(math.Abs(v) >= dtypes[d].limit) || math.IsInf(v, 0)
+		return !d.overflows(v)
 	case s.dtype == Float64 && !(v == math.Trunc(v) && v >= -1<<63 && v < 1<<63):
 		return false
 	}
 	return d.HoldsIntegers(s.Int(), s.Int())
 }
+
+func (d DType) overflows(v float64) bool { return math.Abs(v) >= dtypes[d].limit && !math.IsInf(v, 0) }
 
 // Bits returns a word whose first bytes in memory are the value as an element of d.
 func (s Scalar) Bits(d DType) uint64 { return dtypes[d].bits(s) }
@@ -80,24 +80,15 @@ func (s Scalar) View(d DType) View {
 	return View{Spec: Spec{DType: d}, Base: unsafe.Pointer(new(s.Bits(d)))}
 }
 
-// Scalars returns the elements in some memory.
-func (d DType) Scalars(elements []byte) iter.Seq[Scalar] {
-	return func(yield func(Scalar) bool) {
-		b := blocks.Get().(*block)
-		defer blocks.Put(b)
-		for part := range slices.Chunk(elements, len(b)*d.Size()) {
-			words := b[:len(part)/d.Size()]
-			dtypes[d].widen(words, part)
-			for _, word := range words {
-				if !yield(Scalar{scalarTypes[d.Kind()], word}) {
-					return
-				}
-			}
-		}
+// Scalar returns the first element of a view of host memory.
+func (v View) Scalar() Scalar {
+	word := make([]uint64, 1)
+	dtypes[v.DType].widen(word, unsafe.Slice((*byte)(v.Pointer(0)), v.DType.Size()))
+	if v.DType == Bool {
+		return Scalar{Bool, word[0]}
 	}
+	return Scalar{v.DType.Widest(), word[0]}
 }
-
-var scalarTypes = [...]DType{KindBool: Bool, KindInteger: Int64, KindFloat: Float64}
 
 func (s Scalar) String() string {
 	switch s.dtype {

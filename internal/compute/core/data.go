@@ -1,7 +1,6 @@
 package core
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -96,12 +95,12 @@ func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 	refuseRead(name)
 	in := t.pin(name)
 	defer in.buffer.Release()
-	values := make([]array.Scalar, 0, len(positions))
+	values := make([]array.Scalar, len(positions))
 	view, stream := in.View, in.stream()
 	if stream != nil && view.Bytes() <= int64(len(positions))*sampleBytes {
 		view, stream = download(stream, view, alignedBytes(int(view.Bytes()))), nil
 	}
-	for _, position := range positions {
+	for i, position := range positions {
 		if position < 0 || position >= in.Len() {
 			panic(errs.Errorf(name, errs.ErrIndex, "position %d is out of range for shape %v", position, in.Shape))
 		}
@@ -109,7 +108,7 @@ func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 		if stream != nil {
 			element = download(stream, element, alignedBytes(element.DType.Size()))
 		}
-		values = slices.AppendSeq(values, element.DType.Scalars(hostBytes(element.Pointer(0), element.Bytes())))
+		values[i] = element.Scalar()
 	}
 	return values
 }
