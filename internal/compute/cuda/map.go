@@ -1,7 +1,6 @@
 package cuda
 
 import (
-
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
