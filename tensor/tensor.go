@@ -51,7 +51,7 @@ func fromCore(tensors []*core.Tensor) []*Tensor {
 // A DType is an element type.
 type DType array.DType
 
-// The dtypes. Operands of two dtypes combine in the later of them.
+// The dtypes. Operands of two dtypes combine in the one of the higher kind, or else the wider.
 const (
 	Bool    = DType(array.Bool)
 	Uint8   = DType(array.Uint8)

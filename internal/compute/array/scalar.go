@@ -45,38 +45,49 @@ func (s Scalar) Int() int64 {
 	return int64(s.bits)
 }
 
-// Fits reports whether the value, once truncated, is in the range of d.
+// Fits reports whether the value, once truncated, is in the range of d, if that is
+// an integer dtype.
 func (s Scalar) Fits(d DType) bool {
-	v := math.Trunc(s.Float())
-	switch d {
-	case Uint8:
-		return v >= 0 && v <= math.MaxUint8
-	case Int32:
-		return v >= math.MinInt32 && v <= math.MaxInt32
-	case Int64:
-		return s.dtype != Float64 || v >= -(1<<63) && v < 1<<63
+	if s.dtype != Float64 {
+		return d.Kind() != KindInteger || d.HoldsIntegers(int64(s.bits), int64(s.bits))
 	}
-	return true
+	return d.Kind() != KindInteger || d.Has(FloatScalar(math.Trunc(s.Float())))
+}
+
+// Has reports whether d has a value: without overflow if it is a float, and else exactly.
+func (d DType) Has(s Scalar) bool {
+	switch v := s.Float(); {
+	case d.IsFloat():
+		return !d.overflows(v)
+	case s.dtype == Float64 && !(v == math.Trunc(v) && v >= -1<<63 && v < 1<<63):
+		return false
+	}
+	return d.HoldsIntegers(s.Int(), s.Int())
+}
+
+func (d DType) overflows(v float64) bool { return math.Abs(v) >= dtypes[d].limit && !math.IsInf(v, 0) }
+
+// Bits returns a word whose first bytes in memory are the value as an element of d.
+func (s Scalar) Bits(d DType) uint64 { return dtypes[d].bits(s) }
+
+// Put writes the value to the start of dst, as an element of d.
+func (s Scalar) Put(dst []byte, d DType) {
+	copy(dst[:d.Size()], Reinterpret[byte]([]uint64{s.Bits(d)}))
 }
 
 // View returns the value as a view with no axes, in Go memory.
 func (s Scalar) View(d DType) View {
-	p := unsafe.Pointer(new(uint64))
-	switch d {
-	case Bool:
-		*(*bool)(p) = s.Float() != 0
-	case Uint8:
-		*(*uint8)(p) = uint8(s.Int())
-	case Int32:
-		*(*int32)(p) = int32(s.Int())
-	case Int64:
-		*(*int64)(p) = s.Int()
-	case Float32:
-		*(*float32)(p) = float32(s.Float())
-	case Float64:
-		*(*float64)(p) = s.Float()
+	return View{Spec: Spec{DType: d}, Base: unsafe.Pointer(new(s.Bits(d)))}
+}
+
+// Scalar returns the first element of a view of host memory.
+func (v View) Scalar() Scalar {
+	word := make([]uint64, 1)
+	dtypes[v.DType].widen(word, unsafe.Slice((*byte)(v.Pointer(0)), v.DType.Size()))
+	if v.DType == Bool {
+		return Scalar{Bool, word[0]}
 	}
-	return View{Spec: Spec{DType: d}, Base: p}
+	return Scalar{v.DType.Widest(), word[0]}
 }
 
 func (s Scalar) String() string {
