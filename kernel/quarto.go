@@ -4,7 +4,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 var evalFalse = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*\|[ \t]*eval:[ \t]*(?i:false)\b`)
@@ -12,5 +12,5 @@ var evalFalse = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*\|[ \t]*eval:[ \t]*(?i:fal
 // turnedOff reports whether Quarto has sent a cell that its author meant not to
 // run. In Go it reads only the options after "//|", and passes on those after "#|".
 func turnedOff(code string) bool {
-	return os.Getenv("QUARTO_DOCUMENT_PATH") != "" && evalFalse.MatchString(code[:cell.OptionsEnd(code)])
+	return os.Getenv("QUARTO_DOCUMENT_PATH") != "" && evalFalse.MatchString(code[:lex.OptionsEnd(code)])
 }

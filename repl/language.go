@@ -1,6 +1,7 @@
 package repl
 
 import (
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
@@ -25,7 +26,7 @@ func (l language) Complete(text string, cursor int) (choices []editor.Choice, st
 }
 
 func (l language) Highlight(text string) (spans []editor.Span) {
-	for _, span := range session.Highlight(text) {
+	for _, span := range lex.Highlight(text) {
 		spans = append(spans, editor.Span{Start: span.Start, End: span.End, Style: l.theme.syntax[span.Kind]})
 	}
 	return spans

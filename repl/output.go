@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
@@ -14,19 +15,19 @@ import (
 // A theme holds the styles in use. The zero value has no colour.
 type theme struct {
 	in, out, failure, memory editor.Style
-	syntax                   map[session.SpanKind]editor.Style
+	syntax                   map[lex.SpanKind]editor.Style
 }
 
 // colourTheme keeps to the terminal's own palette, which suits its background.
 var colourTheme = theme{
 	in: "32", out: "31", failure: "1;31", memory: "2",
-	syntax: map[session.SpanKind]editor.Style{
-		session.Keyword: "1;32",
-		session.Builtin: "36",
-		session.String:  "33",
-		session.Number:  "34",
-		session.Comment: "2",
-		session.Magic:   "35",
+	syntax: map[lex.SpanKind]editor.Style{
+		lex.Keyword:   "1;32",
+		lex.Builtin:   "36",
+		lex.String:    "33",
+		lex.Number:    "34",
+		lex.Comment:   "2",
+		lex.MagicLine: "35",
 	},
 }
 

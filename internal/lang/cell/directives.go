@@ -10,24 +10,24 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/embedded"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // The comments that change what a program means.
 
 // readDirectives is given the position of the text in the statements' file.
-func (c *Code) readDirectives(fset *token.FileSet, l *lexed, base token.Pos) (err error) {
+func (c *Code) readDirectives(fset *token.FileSet, l *lex.Cell, base token.Pos) (err error) {
 	text := c.source.Text
 	if !strings.Contains(text, "//go:") {
 		return nil
 	}
-	for _, x := range l.lexemes {
-		if x.kind != token.COMMENT {
+	for _, t := range l.Tokens {
+		if t.Kind != token.COMMENT {
 			break // the rest count only above the package clause
 		}
-		comment := text[x.start:x.end]
-		if setting, ok := strings.CutPrefix(comment, "//go:debug "); ok {
-			return errorAt(c.source.Position(x.start), "go:debug cannot change a process that has started; start gox with GODEBUG=%s", strings.TrimSpace(setting))
-		} else if expr, err := constraint.Parse(comment); err == nil && c.program && constraint.IsGoBuild(comment) {
+		if setting, ok := strings.CutPrefix(t.Text, "//go:debug "); ok {
+			return errorAt(c.source.Position(t.Start), "go:debug cannot change a process that has started; start gox with GODEBUG=%s", strings.TrimSpace(setting))
+		} else if expr, err := constraint.Parse(t.Text); err == nil && c.program && constraint.IsGoBuild(t.Text) {
 			c.goVersion = constraint.GoVersion(expr)
 		}
 	}
@@ -35,18 +35,13 @@ func (c *Code) readDirectives(fset *token.FileSet, l *lexed, base token.Pos) (er
 		d.goVersion = c.goVersion
 	}
 
-	goText := []byte(text)
-	for _, m := range l.magics {
-		blank(goText[m.Start:m.End])
-	}
-	blank(goText[:OptionsEnd(text)])
 	var top []*ast.GenDecl
 	for _, statement := range c.statements {
 		if declaration, ok := statement.(*ast.DeclStmt); ok {
 			top = append(top, declaration.Decl.(*ast.GenDecl))
 		}
 	}
-	c.embeds, err = embedded.Find(fset, base, goText, top)
+	c.embeds, err = embedded.Find(fset, base, text, top)
 	return asError(err)
 }
 

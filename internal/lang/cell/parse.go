@@ -13,13 +13,14 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/embedded"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // Code is a parsed cell, or a part of one. It can be compiled once.
 type Code struct {
 	source Source
 	// Magics run among the statements, each at its place.
-	Magics []Magic
+	Magics []lex.Magic
 
 	program      bool // it has a package clause
 	imports      []*ast.ImportSpec
@@ -43,37 +44,30 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 	if len(text) > MaxSize {
 		return nil, errorAt(source.Position(0), "the cell is %d bytes long; the limit is %d MiB", len(text), MaxSize>>20)
 	}
-	l := lex(text)
-	code := &Code{source: source, Magics: l.magics}
-	if l.stray >= 0 {
-		return nil, errorAt(source.Position(l.stray), "unexpected %c: there is nothing to close", text[l.stray])
+	l := lex.Scan(text)
+	code := &Code{source: source, Magics: l.Magics}
+	if l.Stray >= 0 {
+		return nil, errorAt(source.Position(l.Stray), "unexpected %c: there is nothing to close", text[l.Stray])
 	}
 	declarations, statements := blank([]byte(text)), []byte(text)
-	blank(statements[:OptionsEnd(text)])
+	blank(statements[:lex.OptionsEnd(text)])
 	hasDeclarations := false
-	lexemes := l.code()
-	for i := 0; i < len(lexemes); {
-		next := i + 1
-		for next < len(lexemes) && !lexemes[next].first {
-			next++
-		}
-		piece := lexemes[i:next]
-		from, to := piece[0].start, piece[len(piece)-1].end
+	for i, piece := range l.Statements() {
+		from, to := piece[0].Start, piece[len(piece)-1].End()
 		switch {
-		case piece[0].kind == token.PACKAGE:
-			if i != 0 || len(piece) != 3 || text[piece[1].start:piece[1].end] != "main" {
+		case piece[0].Kind == token.PACKAGE:
+			if i != 0 || len(piece) != 3 || piece[1].Text != "main" {
 				return nil, errorAt(source.Position(from), `a cell can only begin with "package main"; import other packages`)
 			}
 			code.program = true
 			blank(statements[from:to])
-		case piece[0].kind == magicToken:
-			blank(statements[from:to])
-		case startsDeclaration(piece):
+		case piece[0].Magic != nil:
+			blank(statements[from:piece[0].Magic.End])
+		case lex.IsDeclaration(piece):
 			hasDeclarations = true
 			copy(declarations[from:to], text[from:to])
 			blank(statements[from:to])
 		}
-		i = next
 	}
 
 	var problems []Problem
@@ -95,7 +89,7 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 		return nil, &Error{Problems: sorted(problems)[:1]}
 	}
 	if hasDeclarations {
-		code.addDeclarations(declarationFile, &excerpts{text: text, lexemes: lexemes, base: declarationFile.FileStart + token.Pos(prefix)})
+		code.addDeclarations(declarationFile, &excerpts{text: text, base: declarationFile.FileStart + token.Pos(prefix)})
 	}
 	code.file = fset.File(statementFile.FileStart)
 	for _, statement := range statementFile.Decls[0].(*ast.FuncDecl).Body.List {
@@ -107,13 +101,13 @@ func parse(fset *token.FileSet, source Source) (*Code, error) {
 }
 
 // syntaxProblem words an error in the text that parse added as one in the user's.
-func syntaxProblem(source Source, l *lexed, err *scanner.Error) Problem {
+func syntaxProblem(source Source, l *lex.Cell, err *scanner.Error) Problem {
 	end := source.Position(len(strings.TrimRight(source.Text, " \t\r\n")))
 	switch {
 	case comparePositions(err.Pos, end) < 0:
 		return Problem{err.Pos, err.Msg}
-	case len(l.unclosed) > 0:
-		open := l.unclosed[len(l.unclosed)-1]
+	case len(l.Unclosed) > 0:
+		open := l.Unclosed[len(l.Unclosed)-1]
 		return Problem{source.Position(open), fmt.Sprintf("this %c is never closed", source.Text[open])}
 	}
 	return Problem{end, strings.NewReplacer("found '}'", "found the end of the code", "found 'EOF'", "found the end of the code").Replace(err.Msg)}
@@ -140,21 +134,18 @@ func sorted(problems []Problem) []Problem {
 
 // excerpts gives the text of nodes.
 type excerpts struct {
-	text    string
-	lexemes []lexeme
-	base    token.Pos // of the first byte of text
+	text string
+	base token.Pos // of the first byte of text
 }
 
 // tokens returns a node's text without its layout and comments.
 func (e *excerpts) tokens(node ast.Node) string {
-	from, to := int(node.Pos()-e.base), int(node.End()-e.base)
-	i, _ := slices.BinarySearchFunc(e.lexemes, from, func(x lexeme, offset int) int { return x.start - offset })
 	var text strings.Builder
-	for ; i < len(e.lexemes) && e.lexemes[i].start < to; i++ {
-		x := e.lexemes[i]
-		if x.kind != token.SEMICOLON {
-			text.WriteString(e.text[x.start:x.end] + " ")
-		} else if i+1 < len(e.lexemes) && e.lexemes[i+1].depth >= x.depth {
+	code := lex.Scan(e.text[node.Pos()-e.base : min(int(node.End()-e.base), len(e.text))]).Code()
+	for i, t := range code {
+		if t.Kind != token.SEMICOLON {
+			text.WriteString(t.Text + " ")
+		} else if i+1 < len(code) && code[i+1].Depth >= t.Depth {
 			text.WriteString("; ") // one before a closing bracket is layout
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"go/token"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // A Statement is a top-level statement or declaration, and what it does with
@@ -28,31 +30,27 @@ func (s Statement) Covers(at token.Position) bool {
 
 // Statements cuts a source up, and with it the code that its magics run.
 func Statements(source Source) (all []Statement) {
-	l := lex(source.Text)
-	code, magics, counted, line := l.code(), l.magics, 0, source.Line
-	for len(code) > 0 {
-		n := 1
-		for n < len(code) && !code[n].first {
-			n++
+	for _, code := range lex.Scan(source.Text).Statements() {
+		first, last := code[0], code[len(code)-1]
+		if first.Magic != nil {
+			all = append(all, statementsRunBy(first.Magic, source)...)
+			continue
 		}
-		from, to := code[0].start, code[n-1].end
-		line, counted = line+strings.Count(source.Text[counted:from], "\n"), from
-		if code[0].kind == magicToken {
-			all, magics = append(all, magics[0].statements(source)...), magics[1:]
-		} else {
-			text := strings.TrimSpace(source.Text[from:to])
-			s := Statement{File: source.Name, First: line, Last: line + strings.Count(text, "\n"), Declaration: startsDeclaration(code[:n])}
-			if !s.parse(text) {
-				s.Reads = identifiers(text)
+		text, line := strings.TrimSpace(source.Text[first.Start:last.End()]), source.Line+first.Line
+		s := Statement{File: source.Name, First: line, Last: line + strings.Count(text, "\n"), Declaration: lex.IsDeclaration(code)}
+		if !s.parse(text) {
+			for _, t := range code {
+				if t.Kind == token.IDENT {
+					s.Reads = append(s.Reads, t.Text)
+				}
 			}
-			all = append(all, s)
 		}
-		code = code[n:]
+		all = append(all, s)
 	}
 	return all
 }
 
-func (m Magic) statements(source Source) []Statement {
+func statementsRunBy(m *lex.Magic, source Source) []Statement {
 	from, to := m.BodyStart, m.End
 	switch m.Name {
 	case "%time", "%timeit", "%del":
@@ -65,15 +63,6 @@ func (m Magic) statements(source Source) []Statement {
 		}
 	}
 	return all
-}
-
-func identifiers(text string) (names []string) {
-	for _, x := range lex(text).lexemes {
-		if x.kind == token.IDENT {
-			names = append(names, text[x.start:x.end])
-		}
-	}
-	return names
 }
 
 func (s *Statement) parse(text string) bool {

@@ -6,12 +6,13 @@
 package embedded
 
 import (
-	"bytes"
 	"fmt"
 	"go/ast"
-	"go/scanner"
 	"go/token"
 	"go/types"
+	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // A Variable is one that go:embed initialises.
@@ -28,8 +29,8 @@ type pattern struct {
 
 // Find returns the variables of top, the var declarations outside any function,
 // that have directives. source starts at base. An error is a types.Error.
-func Find(fset *token.FileSet, base token.Pos, source []byte, top []*ast.GenDecl) ([]*Variable, error) {
-	if !bytes.Contains(source, []byte("//go:")) {
+func Find(fset *token.FileSet, base token.Pos, source string, top []*ast.GenDecl) ([]*Variable, error) {
+	if !strings.Contains(source, "//go:") {
 		return nil, nil
 	}
 	// A directive stands before the keyword, or before a line of a group.
@@ -46,24 +47,17 @@ func Find(fset *token.FileSet, base token.Pos, source []byte, top []*ast.GenDecl
 
 	var found []*Variable
 	var waiting []pattern // for the next token
-	file := token.NewFileSet().AddFile("", -1, len(source))
-	var s scanner.Scanner
-	s.Init(file, source, nil, scanner.ScanComments)
-	for kind := token.ILLEGAL; kind != token.EOF; {
-		var at token.Pos
-		var text string
-		at, kind, text = s.Scan()
-		offset := file.Offset(at)
-		pos := base + token.Pos(offset)
-		if kind == token.COMMENT {
-			before := source[bytes.LastIndexByte(source[:offset], '\n')+1 : offset]
-			patterns, problem := readDirective(pos, text, len(bytes.TrimSpace(before)) == 0, specs)
+	for _, t := range append(lex.Scan(source).Tokens, lex.Token{Kind: token.EOF, Start: len(source)}) {
+		pos := base + token.Pos(t.Start)
+		if t.Kind == token.COMMENT {
+			before := source[strings.LastIndexByte(source[:t.Start], '\n')+1 : t.Start]
+			patterns, problem := readDirective(pos, t.Text, strings.TrimSpace(before) == "", specs)
 			if problem != "" {
 				return nil, errorAt(fset, pos, "%s", problem)
 			}
 			waiting = append(waiting, patterns...)
-		} else if waiting != nil {
-			if problem := checkPlace(specs[pos], kind, bytes.HasPrefix(bytes.TrimSpace(source[min(offset+len(text), len(source)):]), []byte("("))); problem != "" {
+		} else if waiting != nil && t.Magic == nil {
+			if problem := checkPlace(specs[pos], t.Kind, strings.HasPrefix(strings.TrimSpace(source[t.End():]), "(")); problem != "" {
 				return nil, errorAt(fset, waiting[0].pos, "%s", problem)
 			}
 			found, waiting = append(found, &Variable{specs[pos].Names[0], fset, waiting}), nil

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // An analysis is an unfinished cell, type-checked as far as it goes.
@@ -34,11 +36,11 @@ func analyze(s Scope, code string, pieces []*piece, target *piece, targetText st
 	var decls, stmts strings.Builder
 	blocks := 1
 	for _, p := range pieces {
-		text := code[p.codeStart():p.end]
+		text := code[p.codeStart:p.end]
 		switch {
-		case p.tok(0) == token.IMPORT:
+		case p.startsWith(token.IMPORT):
 			a.readImports(text)
-		case p == target || len(p.lexemes) == 0 || p.magic == "!":
+		case p == target || len(p.tokens) == 0 || p.isCommand():
 		case p.isDeclaration():
 			if parses(text) {
 				decls.WriteString(text + "\n")
@@ -46,7 +48,7 @@ func analyze(s Scope, code string, pieces []*piece, target *piece, targetText st
 		case (p.start < target.start || target.isDeclaration()) && parses("func _() {"+text+"\n}"):
 			stmts.WriteString(text + "\n")
 			// A cell may declare a name again, which Go allows only in a new block.
-			if p.tok(0) == token.VAR || slices.ContainsFunc(p.lexemes, func(l lexeme) bool { return l.tok == token.DEFINE }) {
+			if p.startsWith(token.VAR) || slices.ContainsFunc(p.tokens, func(t lex.Token) bool { return t.Kind == token.DEFINE }) {
 				stmts.WriteString("{\n")
 				blocks++
 			}
@@ -57,7 +59,7 @@ func analyze(s Scope, code string, pieces []*piece, target *piece, targetText st
 	if target.isDeclaration() {
 		a.source += strings.Repeat("}", blocks) + "\n"
 	}
-	a.shift = len(a.source) - target.codeStart()
+	a.shift = len(a.source) - target.codeStart
 	a.source += blankGoAndDefer(targetText, target)
 
 	// Syntax errors are expected; the parser returns what it could make out.
@@ -80,8 +82,8 @@ func parses(decl string) bool {
 // parser drops their operand for as long as it is not a call.
 func blankGoAndDefer(text string, target *piece) string {
 	blanked := []byte(text)
-	for _, l := range target.lexemes {
-		if start, end := l.start-target.codeStart(), l.end-target.codeStart(); (l.tok == token.GO || l.tok == token.DEFER) && end <= len(text) && text[start:end] == l.tok.String() {
+	for _, t := range target.tokens {
+		if start, end := t.Start-target.codeStart, t.End()-target.codeStart; (t.Kind == token.GO || t.Kind == token.DEFER) && end <= len(text) && text[start:end] == t.Text {
 			copy(blanked[start:end], "     ")
 		}
 	}

@@ -44,20 +44,20 @@ func completeGo(s Scope, code string, cursor int) (matches []Match, start int) {
 	before := code[:cursor]
 	pieces := splitPieces(before)
 	here := pieces[len(pieces)-1]
-	if n := len(here.comments); n > 0 && here.comments[n-1].open && here.comments[n-1].end == cursor {
+	if c := here.comment; c.Open || strings.HasPrefix(c.Text, "//") && !strings.Contains(before[c.Start:], "\n") {
 		return nil, cursor
 	}
-	if n := len(here.lexemes); n > 0 && here.lexemes[n-1].end == cursor {
-		switch last := here.lexemes[n-1]; {
-		case last.tok == token.STRING && last.open && here.tok(0) == token.IMPORT:
-			return filter(named(kindModule, s.ImportPaths()), before[last.start+1:]), last.start + 1
-		case last.tok == token.STRING && last.open:
-			return completeFileInString(before[last.start+1:], before[last.start]), last.start + 1
-		case last.tok.IsLiteral() && last.tok != token.IDENT:
+	if n := len(here.tokens); n > 0 && here.tokens[n-1].End() == cursor {
+		switch last := here.tokens[n-1]; {
+		case last.Kind == token.STRING && last.Open && here.startsWith(token.IMPORT):
+			return filter(named(kindModule, s.ImportPaths()), before[last.Start+1:]), last.Start + 1
+		case last.Kind == token.STRING && last.Open:
+			return completeFileInString(before[last.Start+1:], before[last.Start]), last.Start + 1
+		case last.Kind.IsLiteral() && last.Kind != token.IDENT:
 			return nil, cursor
 		}
 	}
-	if here.tok(0) == token.IMPORT && len(strings.Fields(before[here.lexemes[0].start:]+"_")) > 1 {
+	if here.startsWith(token.IMPORT) && len(strings.Fields(before[here.tokens[0].Start:]+"_")) > 1 {
 		return nil, cursor
 	}
 
@@ -67,7 +67,7 @@ func completeGo(s Scope, code string, cursor int) (matches []Match, start int) {
 	edited := code[:start] + placeholder + code[cursor:]
 	pieces = splitPieces(edited)
 	target := pieceAt(pieces, start)
-	a := analyze(s, edited, pieces, target, edited[target.codeStart():start+len(placeholder)])
+	a := analyze(s, edited, pieces, target, edited[target.codeStart:start+len(placeholder)])
 	return a.candidates(a.pos(start), prefix), start
 }
 

@@ -30,21 +30,21 @@ func inspect(s Scope, code string, cursor int, full bool) string {
 	target := pieceAt(pieces, cursor)
 	if cursor < target.start {
 		return ""
-	} else if target.magic != "" && cursor <= target.codeStart() {
+	} else if target.magic != "" && cursor <= target.codeStart {
 		return describeMagic(s, target.magic)
 	}
-	a := analyze(s, code, pieces, target, code[target.codeStart():target.end])
+	a := analyze(s, code, pieces, target, code[target.codeStart:target.end])
 
 	var here, callee symbol
 	atEnd := false
-	for _, l := range target.lexemes {
-		if cursor < l.start || cursor > l.end {
+	for _, t := range target.tokens {
+		if cursor < t.Start || cursor > t.End() {
 			continue
 		}
-		if l.tok == token.IDENT {
-			here, atEnd = a.resolve(a.pos(l.start)), cursor == l.end
-		} else if l.tok == token.STRING && target.tok(0) == token.IMPORT {
-			importPath, _ := strconv.Unquote(code[l.start:l.end])
+		if t.Kind == token.IDENT {
+			here, atEnd = a.resolve(a.pos(t.Start)), cursor == t.End()
+		} else if t.Kind == token.STRING && target.startsWith(token.IMPORT) {
+			importPath, _ := strconv.Unquote(t.Text)
 			if name, pkg := packageByPath(s, importPath); pkg != nil {
 				here.Object = types.NewPkgName(token.NoPos, a.pkg, name, pkg)
 			}
@@ -65,8 +65,8 @@ func inspect(s Scope, code string, cursor int, full bool) string {
 		return a.describe(here, full)
 	case target.magic != "":
 		return describeMagic(s, target.magic)
-	case len(target.lexemes) == 1:
-		return describeMagic(s, "%"+code[target.lexemes[0].start:target.lexemes[0].end])
+	case len(target.tokens) == 1:
+		return describeMagic(s, "%"+target.tokens[0].Text)
 	}
 	return ""
 }
@@ -84,11 +84,11 @@ func describeMagic(s Scope, name string) string {
 // innermost first. One that closes just at the cursor counts.
 func enclosingParens(p *piece, cursor int) []int {
 	var open []int
-	for _, l := range p.lexemes {
+	for _, t := range p.tokens {
 		switch {
-		case l.tok == token.LPAREN && l.end <= cursor:
-			open = append(open, l.start)
-		case l.tok == token.RPAREN && len(open) > 0 && (l.end < cursor || l.end == cursor && len(open) > 1):
+		case t.Kind == token.LPAREN && t.End() <= cursor:
+			open = append(open, t.Start)
+		case t.Kind == token.RPAREN && len(open) > 0 && (t.End() < cursor || t.End() == cursor && len(open) > 1):
 			open = open[:len(open)-1]
 		}
 	}

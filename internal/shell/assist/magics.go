@@ -4,6 +4,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 func findMagic(s Scope, name string) (Magic, bool) {
@@ -35,16 +37,16 @@ func inFileBody(s Scope, pieces []*piece) bool {
 
 // completeMagicLine completes at a cursor that is on line's magic.
 func completeMagicLine(s Scope, code string, cursor int, line *piece) (matches []Match, start int) {
-	from := line.codeStart()
-	if from == cursor && line.magic != "!" {
-		return completeMagicName(s, line.magic), line.magicStart
+	from := line.codeStart
+	if from == cursor && !line.isCommand() {
+		return completeMagicName(s, line.magic), from - len(line.magic)
 	}
 	// completeFrom hides the arguments before an offset, which are not Go.
 	completeFrom := func(offset int) ([]Match, int) {
 		return completeGo(s, code[:from]+strings.Repeat(" ", offset-from)+code[offset:], cursor)
 	}
 	m, _ := findMagic(s, line.magic)
-	words, starts := splitArguments(code[from:cursor])
+	words, starts, _ := lex.Words(code[from:cursor], " \t<>|;&")
 	last := len(words) - 1
 	for i, word := range words[:last] {
 		if a := m.next(words[:i]); a.Operand == Code && !slices.Contains(a.Words, word) {
@@ -83,30 +85,6 @@ func (o Operand) admits(m Match) bool {
 	}
 	return m.Kind == kindVariable || m.Kind == kindMethod ||
 		m.Kind != kindField && m.Kind != kindModule && m.Kind != kindKeyword && types.Universe.Lookup(m.Text) == nil
-}
-
-// splitArguments returns a command's words, without their quotes, and where each
-// starts. The last is the one being typed, which may be empty.
-func splitArguments(arguments string) (words []string, starts []int) {
-	var word []byte
-	var quote byte
-	start := 0
-	for i := range len(arguments) {
-		switch c := arguments[i]; {
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote == 0 && (c == '"' || c == '\''):
-			quote = c
-		case quote == 0 && strings.IndexByte(" \t<>|;&", c) >= 0:
-			if i > start {
-				words, starts = append(words, string(word)), append(starts, start)
-			}
-			word, start = nil, i+1
-		default:
-			word = append(word, c)
-		}
-	}
-	return append(words, string(word)), append(starts, start)
 }
 
 // completeMagicName offers cell magics also after a single "%", as IPython does.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/lang/waits"
 )
 
@@ -76,7 +77,7 @@ func runAsMain(c *Call) error {
 	if err == nil {
 		err = runMagics()
 	}
-	if err != nil || !cell.HasGo(c.Body.Text) {
+	if err != nil || !lex.HasGo(c.Body.Text) {
 		return err
 	}
 	run, err := c.Prepare(main)

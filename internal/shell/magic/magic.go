@@ -17,6 +17,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/suggest"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/assist"
 	"github.com/gox-notebook/gox/internal/shell/memory"
 )
@@ -143,34 +144,13 @@ func (c *Call) usageError(format string, args ...any) error {
 	return fmt.Errorf("%s; usage: %s", fmt.Sprintf(format, args...), c.Magic.Usage())
 }
 
-// words splits the arguments at spaces. Quotes keep a word together, and a
-// backslash is an ordinary character, as it is in a Windows path.
+// words splits the arguments at spaces that are not in quotes.
 func (c *Call) words() ([]string, error) {
-	var words []string
-	var word strings.Builder
-	var quote rune
-	inWord := false
-	for _, r := range c.Args + " " {
-		switch {
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, inWord = r, true
-		case quote == 0 && (r == ' ' || r == '\t'):
-			if inWord {
-				words = append(words, word.String())
-			}
-			word.Reset()
-			inWord = false
-		default:
-			word.WriteRune(r)
-			inWord = true
-		}
-	}
+	words, _, quote := lex.Words(c.Args+" ", " \t")
 	if quote != 0 {
 		return nil, fmt.Errorf("the %c is never closed", quote)
 	}
-	return words, nil
+	return words[:len(words)-1], nil
 }
 
 // takeFlag removes a flag from words, and reports whether it was there.

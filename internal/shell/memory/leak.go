@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // A Body is compiled code to look for leaks in.
@@ -251,31 +252,31 @@ func (h *leakHunt) blame() (line int) {
 func (h *leakHunt) writerOf(variable string) callctx.Site {
 	type code struct {
 		cell   int
-		tokens []lexeme
+		tokens []lex.Token
 	}
 	var queue []code
 	functions := map[string]code{}
 	for count := 1; count <= h.body.Cell; count++ {
 		source, _ := h.Source(count)
-		tokens := lex(source)
+		tokens := tokensOf(source)
 		for name, body := range functionsIn(tokens) {
 			functions[name] = code{count, body}
 		}
-		if at := slices.IndexFunc(tokens, func(t lexeme) bool { return t.line >= h.body.Line }); count == h.body.Cell && at >= 0 {
+		if at := slices.IndexFunc(tokens, func(t lex.Token) bool { return t.Line >= h.body.Line }); count == h.body.Cell && at >= 0 {
 			queue = append(queue, code{count, tokens[at:]})
 		}
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		previous := token.SEMICOLON
 		for _, t := range queue[0].tokens {
-			if t.text == variable && (previous == token.SEMICOLON || previous == token.LBRACE) {
-				return callctx.Site{Cell: queue[0].cell, Line: t.line}
+			if t.Text == variable && (previous == token.SEMICOLON || previous == token.LBRACE) {
+				return callctx.Site{Cell: queue[0].cell, Line: t.Line}
 			}
-			if called, ok := functions[t.text]; ok {
+			if called, ok := functions[t.Text]; ok {
 				queue = append(queue, called)
-				delete(functions, t.text)
+				delete(functions, t.Text)
 			}
-			previous = t.kind
+			previous = t.Kind
 		}
 	}
 	return callctx.Site{}

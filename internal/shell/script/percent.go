@@ -125,15 +125,13 @@ func FromNotebook(nb *notebook.Notebook) (script []byte, unclosed []int) {
 			script = append(script, line+"\n"...)
 		}
 		first = false
-		var lex lexer
-		for line := range strings.SplitSeq(source, "\n") {
-			if lex.startsCell(strings.TrimLeft(line, escape)) {
-				script = append(script, escape...)
-			}
-			lex.advance(line)
-			script = append(append(script, line...), '\n')
-		}
-		if lex.closer != "" && slices.ContainsFunc(nb.Cells[i+1:], func(c *notebook.Cell) bool { return trimmed(c.Source) != "" }) {
+		from := 0
+		open := eachMarker(source, func(at int) bool {
+			script, from = append(script, source[from:at]+escape...), at
+			return true
+		})
+		script = append(script, source[from:]+"\n"...)
+		if open && slices.ContainsFunc(nb.Cells[i+1:], func(c *notebook.Cell) bool { return trimmed(c.Source) != "" }) {
 			unclosed = append(unclosed, i+1)
 		}
 	}

@@ -1,9 +1,10 @@
 package script
 
 import (
+	"go/token"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 )
 
@@ -15,34 +16,34 @@ const escape = `\`
 
 // split cuts text, whose lines end in "\n", at its markers.
 func split(text string) *notebook.Notebook {
-	lines := strings.Split(text, "\n")
-	start, markerLine := 0, ""
-	hasShebang := strings.HasPrefix(text, "#!")
-	if hasShebang {
-		start = 1
+	shebang, markerLine, line := "", "", 1
+	if strings.HasPrefix(text, "#!") {
+		shebang, text, _ = strings.Cut(text, "\n")
+		line++
 	}
 	var cells []*notebook.Cell
-	endCell := func(end int) {
-		if source, skipped := trimBlankLines(lines[start:end]); source != "" {
-			cells = append(cells, newCell(markerLine, source, start+skipped+1))
+	for text != "" {
+		var source strings.Builder
+		from, end := 0, len(text)
+		eachMarker(text, func(at int) bool {
+			if !strings.HasPrefix(text[at:], escape) {
+				end = at
+				return false
+			}
+			source.WriteString(text[from:at])
+			from = at + len(escape)
+			return true
+		})
+		lines := strings.Split(source.String()+text[from:end], "\n")
+		if code, skipped := trimBlankLines(lines); code != "" {
+			cells = append(cells, newCell(markerLine, code, line+skipped))
 		}
+		markerLine, text, _ = strings.Cut(text[end:], "\n")
+		line += len(lines)
 	}
-	var lex lexer
-	for i := start; i < len(lines); i++ {
-		if lex.startsCell(lines[i]) {
-			endCell(i)
-			start, markerLine, lex = i+1, lines[i], lexer{}
-			continue
-		}
-		if lex.startsCell(strings.TrimLeft(lines[i], escape)) {
-			lines[i] = lines[i][len(escape):]
-		}
-		lex.advance(lines[i])
-	}
-	endCell(len(lines))
 	nb := notebook.New(cells)
-	if hasShebang {
-		nb.Metadata[shebangKey] = notebook.Encode(lines[0])
+	if shebang != "" {
+		nb.Metadata[shebangKey] = notebook.Encode(shebang)
 	}
 	return nb
 }
@@ -66,93 +67,44 @@ func trimBlankLines(lines []string) (code string, skipped int) {
 	return strings.Join(lines, "\n"), skipped
 }
 
-// A lexer follows one cell line by line, just closely enough to tell Go from
-// magics and to know when a raw string or block comment is open. go/scanner
-// would not do: it cannot skip the lines that are not Go.
-type lexer struct {
-	closer    string // what ends the open raw string or block comment
-	depth     int    // open brackets
-	continued bool   // the last token was an operator, so the statement goes on
-	fileBody  bool   // the rest of the cell is a file's content
-	begun     bool   // there has been more than option lines
+// eachMarker gives visit, until it returns false, the offset of each line of a cell that
+// is a marker, escaped or not. It reports whether a raw string or a comment is left open.
+func eachMarker(text string, visit func(at int) bool) (open bool) {
+	for t := range lex.Tokens(text) {
+		open = open || t.RunsOn()
+		if t.Magic == nil && (t.Kind != token.COMMENT || strings.HasPrefix(t.Text, "/*")) {
+			continue
+		}
+		at, end := len(strings.TrimRight(text[:t.Start], escape+" \t")), t.End()
+		if at > 0 && text[at-1] != '\n' {
+			continue
+		}
+		isFile := t.Magic != nil && t.Magic.Name == "%%writefile"
+		if isFile {
+			end = len(text)
+		}
+		for line := range strings.Lines(text[at:end]) {
+			if isMarker(strings.TrimLeft(line, escape), t.Depth == 0 && !isFile) && !visit(at) {
+				return false
+			}
+			at += len(line)
+		}
+		if isFile {
+			break
+		}
+	}
+	return open
 }
 
-// startsCell reports whether line, coming next, is a marker: "// %%" or "//%%",
-// perhaps with a title after a space. Indented inside brackets or a file's
-// content, it is only a comment.
-func (l *lexer) startsCell(line string) bool {
-	if l.closer != "" {
-		return false
-	}
-	if l.depth == 0 && !l.fileBody {
+// isMarker reports whether line is "// %%" or "//%%", perhaps with a title after a
+// space. Indented inside brackets or a file's content, it is only a comment.
+func isMarker(line string, mayIndent bool) bool {
+	if mayIndent {
 		line = strings.TrimLeft(line, " \t")
 	}
 	comment, ok := strings.CutPrefix(line, "//")
-	return ok && firstWord(comment) == "%%"
-}
-
-func firstWord(text string) string {
-	for word := range strings.FieldsSeq(text) {
-		return word
+	for word := range strings.FieldsSeq(comment) {
+		return ok && word == "%%"
 	}
-	return ""
-}
-
-func (l *lexer) advance(line string) {
-	if l.fileBody || !l.begun && cell.OptionsEnd(line) == len(line) {
-		return
-	}
-	l.begun = true
-	if word := strings.TrimPrefix(firstWord(line), "//gonb:"); word != "" && l.closer == "" && l.depth == 0 && !l.continued && strings.IndexByte("%!$", word[0]) >= 0 {
-		l.fileBody = word == "%%writefile"
-		return
-	}
-	for line != "" {
-		line = l.skipToken(line)
-	}
-}
-
-// skipToken consumes the start of text, the rest of a line, and returns what is left.
-func (l *lexer) skipToken(text string) string {
-	if l.closer != "" {
-		_, rest, closed := strings.Cut(text, l.closer)
-		if closed {
-			l.closer = ""
-		}
-		return rest
-	}
-	switch text[:min(2, len(text))] {
-	case "//":
-		return ""
-	case "/*":
-		l.closer = "*/"
-		return text[2:]
-	case "++", "--":
-		l.continued = false
-		return text[2:]
-	}
-	c := text[0]
-	if c == ' ' || c == '\t' {
-		return text[1:]
-	}
-	l.continued = strings.IndexByte("+-*/%&|^<>=!,", c) >= 0
-	switch c {
-	case '`':
-		l.closer = "`"
-	case '(', '[', '{':
-		l.depth++
-	case ')', ']', '}':
-		l.depth = max(0, l.depth-1)
-	case '"', '\'':
-		for i := 1; i < len(text); i++ {
-			switch text[i] {
-			case '\\':
-				i++
-			case c:
-				return text[i+1:]
-			}
-		}
-		return ""
-	}
-	return text[1:]
+	return false
 }

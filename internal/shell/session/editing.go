@@ -2,6 +2,7 @@ package session
 
 import (
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/assist"
 	"github.com/gox-notebook/gox/internal/shell/magic"
 )
@@ -12,7 +13,7 @@ func (s *Session) IsComplete(code string) (c Completeness, indent string) {
 	if len(code) > cell.MaxSize {
 		return Invalid, ""
 	}
-	if more, indent := cell.NeedsMore(code); more {
+	if more, indent := lex.NeedsMore(code); more {
 		return Incomplete, indent
 	}
 	if cell.CheckSyntax(cell.Source{Line: 1, Text: code}) != nil {
@@ -47,22 +48,3 @@ func (e editorScope) Magics() []assist.Magic {
 	}
 	return magics
 }
-
-// A Span is a run of text with one colour, and a SpanKind says which.
-type (
-	Span     = cell.Span
-	SpanKind = cell.SpanKind
-)
-
-// The kinds of Span.
-const (
-	Keyword = cell.Keyword
-	Builtin = cell.Builtin
-	String  = cell.String
-	Number  = cell.Number
-	Comment = cell.Comment
-	Magic   = cell.MagicLine
-)
-
-// Highlight returns the spans of code that have a colour, in order.
-func Highlight(code string) []Span { return cell.Highlight(code) }

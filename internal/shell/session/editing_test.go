@@ -45,18 +45,6 @@ func TestIsComplete(t *testing.T) {
 	}
 }
 
-func TestHighlight(t *testing.T) {
-	code := "%time 1\nfor range len(\"é\") + 2 { x.len() } // c"
-	var got []string
-	for _, span := range Highlight(code) {
-		kind := map[SpanKind]string{Keyword: "k", Builtin: "b", String: "s", Number: "n", Comment: "c", Magic: "m"}[span.Kind]
-		got = append(got, kind+":"+code[span.Start:span.End])
-	}
-	if want := []string{"m:%time 1", "k:for", "k:range", "b:len", `s:"é"`, "n:2", "c:// c"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
 func TestCompletionSeesTheSession(t *testing.T) {
 	n := newNotebook(t, Options{NoMemoryLine: true})
 	n.run("type Point struct{ height int }\npoint, weights := Point{}, tensor.Ones(2)")

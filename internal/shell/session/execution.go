@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/magic"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/show/render"
@@ -55,7 +56,7 @@ func (e *execution) Prepare(source cell.Source) (run func() error, err error) {
 		return nil, err
 	}
 	last := len(parts) - 1 // with any Go in it
-	for last > 0 && !cell.HasGo(parts[last].code.Text) {
+	for last > 0 && !lex.HasGo(parts[last].code.Text) {
 		last--
 	}
 	runPart, err := e.compile(parts[0].code, last == 0)
@@ -101,13 +102,13 @@ func alreadyRan(err error, from, to int) error {
 // split cuts a cell after each magic that can change what compiles.
 func (e *execution) split(source cell.Source) ([]part, error) {
 	var parts []part
-	from := 0
-	for _, m := range cell.Magics(source.Text) {
+	from, scanned := 0, lex.Scan(source.Text)
+	for _, m := range scanned.Magics {
 		call, err := e.newCall(source, m)
 		if err != nil {
 			return nil, err
 		}
-		if effect := call.Magic.Effect; effect == magic.OnNames || effect == magic.OnImports && cell.ImportsAfter(source.Text, m.End) {
+		if effect := call.Magic.Effect; effect == magic.OnNames || effect == magic.OnImports && scanned.ImportsAfter(m.End) {
 			parts = append(parts, part{source.Slice(from, m.Start), call, source.Position(m.End).Line})
 			from = min(m.End+1, len(source.Text))
 		}
@@ -123,7 +124,7 @@ func (e *execution) split(source cell.Source) ([]part, error) {
 	return parts, nil
 }
 
-func (e *execution) newCall(source cell.Source, m cell.Magic) (*magic.Call, error) {
+func (e *execution) newCall(source cell.Source, m lex.Magic) (*magic.Call, error) {
 	record, err := magic.Lookup(m.Name)
 	if err != nil {
 		return nil, &magicError{source.Position(m.Start), "", err}

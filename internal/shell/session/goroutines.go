@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/magic"
 )
 
@@ -214,5 +214,5 @@ func (h host) Place() (file string, line int, known bool) {
 	if r.ran == nil {
 		return r.source.Name, site.Line, true
 	}
-	return r.ran[0], site.Line, len(r.ran) == 1 && !cell.HasGo(r.source.Text)
+	return r.ran[0], site.Line, len(r.ran) == 1 && !lex.HasGo(r.source.Text)
 }

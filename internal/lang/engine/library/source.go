@@ -113,7 +113,7 @@ func (s *source) addFile(fset *token.FileSet, name string) (text []byte, err err
 			top = append(top, group)
 		}
 	}
-	variables, err := embedded.Find(fset, file.FileStart, text, top)
+	variables, err := embedded.Find(fset, file.FileStart, string(text), top)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,9 @@
-package cell
+package lex
 
 import (
 	"go/token"
 	"go/types"
+	"slices"
 	"strings"
 )
 
@@ -11,29 +12,29 @@ import (
 // NeedsMore reports whether text is the start of a cell rather than a whole
 // one, and how the next line should be indented.
 func NeedsMore(text string) (more bool, indent string) {
-	l := lex(text)
-	if n := len(l.magics); n > 0 && l.magics[n-1].takesBody() {
+	c := Scan(text)
+	if n := len(c.Magics); n > 0 && c.Magics[n-1].takesBody() {
 		lastLine := text[strings.LastIndexByte(text, '\n')+1:]
 		return strings.TrimSpace(lastLine) != "", ""
 	}
-	switch code := l.code(); {
-	case l.stray >= 0:
+	switch code := c.Code(); {
+	case c.Stray >= 0:
 		return false, ""
-	case l.unfinished, len(l.unclosed) == 0 && len(l.lexemes) > 0 && l.lexemes[len(l.lexemes)-1].isEmbed(text):
+	case slices.ContainsFunc(c.Tokens, Token.RunsOn), len(c.Unclosed) == 0 && len(c.Tokens) > 0 && c.Tokens[len(c.Tokens)-1].isEmbed():
 		return true, ""
 	case len(code) == 0:
 		return false, ""
-	case len(l.unclosed) > 0:
+	case len(c.Unclosed) > 0:
 		// Several brackets opened on one line take one level, as gofmt has it.
 		levels := 1
-		for i := 1; i < len(l.unclosed); i++ {
-			if strings.Contains(text[l.unclosed[i-1]:l.unclosed[i]], "\n") {
+		for i := 1; i < len(c.Unclosed); i++ {
+			if strings.Contains(text[c.Unclosed[i-1]:c.Unclosed[i]], "\n") {
 				levels++
 			}
 		}
 		return true, strings.Repeat("\t", levels)
 	default:
-		last := code[len(code)-1].kind
+		last := code[len(code)-1].Kind
 		if last == token.COLON {
 			return true, ""
 		} else if last.IsOperator() && last != token.SEMICOLON || last.IsKeyword() {
@@ -66,28 +67,24 @@ type Span struct {
 func Highlight(text string) []Span {
 	var spans []Span
 	previous := token.ILLEGAL
-	for _, x := range lex(text).lexemes {
-		span := Span{Start: x.start, End: x.end}
-		switch x.kind {
-		case magicToken:
-			line, _, _ := strings.Cut(text[x.start:x.end], "\n")
-			span.Kind, span.End = MagicLine, x.start+len(line)
-		case token.COMMENT:
+	for _, t := range Scan(text).Tokens {
+		span := Span{Start: t.Start, End: t.End()}
+		switch {
+		case t.Magic != nil:
+			line, _, _ := strings.Cut(t.Text, "\n")
+			span.Kind, span.End = MagicLine, t.Start+len(line)
+		case t.Kind == token.COMMENT:
 			span.Kind = Comment
-		case token.STRING, token.CHAR:
+		case t.Kind == token.STRING || t.Kind == token.CHAR:
 			span.Kind = String
-		case token.INT, token.FLOAT, token.IMAG:
+		case t.Kind == token.INT || t.Kind == token.FLOAT || t.Kind == token.IMAG:
 			span.Kind = Number
-		case token.IDENT:
-			if previous != token.PERIOD && types.Universe.Lookup(text[x.start:x.end]) != nil {
-				span.Kind = Builtin
-			}
-		default:
-			if x.kind.IsKeyword() {
-				span.Kind = Keyword
-			}
+		case t.Kind == token.IDENT && previous != token.PERIOD && types.Universe.Lookup(t.Text) != nil:
+			span.Kind = Builtin
+		case t.Kind.IsKeyword():
+			span.Kind = Keyword
 		}
-		if previous = x.kind; span.Kind != 0 {
+		if previous = t.Kind; span.Kind != 0 {
 			spans = append(spans, span)
 		}
 	}
