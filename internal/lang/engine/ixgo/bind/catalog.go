@@ -1,3 +1,5 @@
+// Package bind registers with ixgo the compiled packages that cells can import:
+// its own bindings of the standard library, and the tables of those that it lacks.
 package bind
 
 import (
@@ -9,8 +11,22 @@ import (
 
 	"github.com/goplus/ixgo"
 
+	tables "github.com/gox-notebook/gox/internal/lang/engine/bind"
 	"github.com/gox-notebook/gox/internal/lang/engine/library"
 )
+
+func init() {
+	for _, path := range tables.Extra.Paths() {
+		ixgo.RegisterPackageLazy(path, func() *ixgo.Package {
+			if adapters := directCalls[path]; adapters != nil {
+				ixgo.RegisterDirectCalls(path, adapters())
+			}
+			// The interpreter needs no constants: the type checker has folded them.
+			pkg := tables.Extra.Lookup(path)
+			return &ixgo.Package{Name: pkg.Name, Path: path, NamedTypes: pkg.Types, Funcs: pkg.Funcs, Vars: pkg.Vars}
+		})
+	}
+}
 
 // Catalog is the library.Catalog of the packages registered with ixgo.
 type Catalog struct{}
@@ -27,6 +43,8 @@ func (Catalog) Lookup(path string) *library.Package {
 	bound, ok := ixgo.LookupPackage(path)
 	if !ok {
 		return nil
+	} else if pkg := tables.Extra.Lookup(path); pkg != nil {
+		return pkg
 	}
 	pkg := &library.Package{
 		Name: bound.Name, Path: bound.Path, Funcs: bound.Funcs, Vars: bound.Vars, Source: bound.Source,

@@ -1,6 +1,12 @@
-//go:build noixgo
-
+// Package bind has tables of the compiled packages that cells can import.
+//
+// ixgo brings its own bindings for most of the standard library, which both engines
+// then use. So Standard is only in a build with the tag noixgo, and Extra is in all.
+//
+// Invariant: the tables are static data, so they cost nothing at start-up.
 package bind
+
+//go:generate go run ./generate
 
 import (
 	"go/constant"
@@ -36,20 +42,20 @@ const (
 	isUntypedNumber      // a float's exact value, as "numerator/denominator"
 )
 
-// Catalog is the library.Catalog of the generated tables.
-type Catalog struct{}
+// A Catalog is a library.Catalog of generated tables.
+type Catalog []table
 
 // Paths implements library.Catalog.
-func (Catalog) Paths() (paths []string) {
-	for _, t := range tables {
+func (c Catalog) Paths() (paths []string) {
+	for _, t := range c {
 		paths = append(paths, t.path)
 	}
 	return paths
 }
 
 // Lookup implements library.Catalog.
-func (Catalog) Lookup(path string) *library.Package {
-	for _, t := range tables {
+func (c Catalog) Lookup(path string) *library.Package {
+	for _, t := range c {
 		if t.path == path {
 			return t.load()
 		}
