@@ -14,8 +14,7 @@ import (
 	"log"
 	"maps"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -30,44 +29,19 @@ func main() {
 }
 
 func generate() error {
-	goEnv, err := goLines(2, "env", "GOROOT", "GOVERSION")
-	if err != nil {
-		return err
-	}
-	release := version.Lang(strings.Fields(goEnv[1])[0])
+	release := version.Lang(strings.Fields(runtime.Version())[0])
 	if release == "" {
-		return fmt.Errorf("%q is not a Go release", goEnv[1])
+		return fmt.Errorf("%q is not a Go release", runtime.Version())
 	}
 	// Patch releases reword comments. Following them would make the file look
 	// stale on every machine with another patch.
 	if comment := notice + " " + release; archiveComment("std.zip") != comment {
-		std := tree{dir: filepath.Join(goEnv[0], "src"), skip: []string{"cmd"}, release: release}
-		if err := writeIndex("std.zip", comment, std); err != nil {
+		if err := writeIndex("std.zip", comment, tree{patterns: []string{"std", "builtin"}, skip: []string{"vendor"}}); err != nil {
 			return err
 		}
 	}
-
-	module, err := goLines(2, "list", "-m", "-f", "{{.Dir}}\n{{.Path}}")
-	if err != nil {
-		return err
-	}
-	gox := tree{dir: module[0], path: module[1], skip: []string{"bench", "cmd", "kernel", "repl"}, release: release}
-	return writeIndex("gox.zip", notice, gox)
-}
-
-func goLines(want int, args ...string) ([]string, error) {
-	cmd := exec.Command("go", args...)
-	cmd.Env = append(os.Environ(), "GOWORK=off")
-	cmd.Stderr = os.Stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("go %s: %w", args[0], err)
-	}
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	if len(lines) != want {
-		return nil, fmt.Errorf("go %s printed %q, want %d lines", args[0], out, want)
-	}
-	return lines, nil
+	const gox = "github.com/gox-notebook/gox/"
+	return writeIndex("gox.zip", notice, tree{patterns: []string{gox + "..."}, skip: []string{gox + "bench", gox + "kernel", gox + "repl"}})
 }
 
 func writeIndex(name, comment string, source tree) error {

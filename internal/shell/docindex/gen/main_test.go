@@ -49,6 +49,7 @@ type I interface {
 	Do(times int) error // does it
 }
 `,
+		"go.mod":                "module m.test\ngo 1.26",
 		"a/a_windows.go":        "package a\nfunc OnlyOnWindows() {}",
 		"a/a_test.go":           "package a\nfunc Helper() {}",
 		"a/b/b.go":              "//go:build go1.26\n\npackage b",
@@ -65,7 +66,7 @@ type I interface {
 	if err := os.CopyFS(dir, files); err != nil {
 		t.Fatal(err)
 	}
-	return tree{dir: dir, path: "m.test", skip: []string{"kernel"}, release: "go1.26"}
+	return tree{dir: dir, patterns: []string{"./..."}, skip: []string{"m.test/kernel"}}
 }
 
 func TestIndex(t *testing.T) {

@@ -1,113 +1,72 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"go/ast"
-	"go/build"
 	"go/parser"
 	"go/token"
-	"go/version"
-	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/tools/go/packages"
 )
 
 // A tree is a module's source, or the standard library's.
 type tree struct {
-	dir     string
-	path    string   // the module's path; "" for the standard library
-	skip    []string // top-level folders to leave out
-	release string   // such as "go1.26"
+	dir      string
+	patterns []string
+	skip     []string // packages to leave out, with those beneath them
 }
 
 // index returns the entries of every public package, by import path. An
 // internal type that has a public alias is indexed too, under its own package,
 // because that is where reflection says its methods live.
 func (t tree) index() (map[string]entries, error) {
-	packages := map[string]entries{}
-	var aliased []qualifiedName
-	err := fs.WalkDir(os.DirFS(t.dir), ".", func(folder string, d fs.DirEntry, err error) error {
-		if err != nil || !d.IsDir() {
-			return err
-		}
-		if folder != "." && t.isPrivate(folder) {
-			return fs.SkipDir
-		}
-		found, aliases, err := t.indexFolder(folder)
-		if found != nil {
-			packages[path.Join(t.path, folder)] = found
-			aliased = append(aliased, aliases...)
-		}
-		return err
-	})
+	// One fixed platform, so that every machine makes the same index.
+	env := append(os.Environ(), "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-tags=")
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedFiles, Dir: t.dir, Env: env}, t.patterns...)
 	if err != nil {
 		return nil, err
 	}
-
-	for _, target := range aliased {
-		folder, inTree := strings.CutPrefix(target.path, t.path)
-		if !inTree || !slices.Contains(strings.Split(folder, "/"), "internal") {
+	all, index := map[string]entries{}, map[string]entries{}
+	var aliased []qualifiedName
+	for _, pkg := range loaded {
+		within := func(skipped string) bool { return strings.HasPrefix(pkg.PkgPath+"/", skipped+"/") }
+		if pkg.Name == "main" || len(pkg.GoFiles) == 0 || slices.ContainsFunc(t.skip, within) {
 			continue
 		}
-		found, _, err := t.indexFolder(folder)
-		if err != nil {
+		fset := token.NewFileSet()
+		files := make([]*ast.File, len(pkg.GoFiles))
+		for i, name := range pkg.GoFiles {
+			if files[i], err = parser.ParseFile(fset, name, nil, parser.ParseComments); err != nil {
+				return nil, err
+			} else if !isInternal(pkg.PkgPath) {
+				aliased = append(aliased, aliasTargets(files[i])...)
+			}
+		}
+		if all[pkg.PkgPath], err = indexPackage(fset, files, pkg.PkgPath); err != nil {
 			return nil, err
+		} else if !isInternal(pkg.PkgPath) {
+			index[pkg.PkgPath] = all[pkg.PkgPath]
 		}
-		if packages[target.path] == nil {
-			packages[target.path] = entries{}
+	}
+	for _, target := range aliased {
+		if index[target.path] == nil && all[target.path] != nil {
+			index[target.path] = entries{}
 		}
-		for name, e := range found {
+		for name, e := range all[target.path] {
 			if owner, _, _ := strings.Cut(name, "."); owner == target.name {
-				packages[target.path][name] = e
+				index[target.path][name] = e
 			}
 		}
 	}
-	return packages, nil
+	return index, nil
 }
 
-func (t tree) isPrivate(folder string) bool {
-	name := path.Base(folder)
-	if slices.Contains(t.skip, folder) || name == "internal" || name == "testdata" || name == "vendor" || name[0] == '.' || name[0] == '_' {
-		return true
-	}
-	_, err := os.Stat(filepath.Join(t.dir, folder, "go.mod"))
-	return err == nil // another module
-}
-
-// indexFolder returns nil for a folder with no importable package.
-func (t tree) indexFolder(folder string) (entries, []qualifiedName, error) {
-	// One fixed platform, so that every machine makes the same index.
-	context := build.Context{GOOS: "linux", GOARCH: "amd64", Compiler: "gc"}
-	for minor := 1; version.Compare(fmt.Sprint("go1.", minor), t.release) <= 0; minor++ {
-		context.ReleaseTags = append(context.ReleaseTags, fmt.Sprint("go1.", minor))
-	}
-	pkg, err := context.ImportDir(filepath.Join(t.dir, folder), 0)
-	if noGo := new(*build.NoGoError); errors.As(err, noGo) {
-		return nil, nil, nil
-	}
-	if err != nil || pkg.IsCommand() || len(pkg.GoFiles) == 0 {
-		return nil, nil, err
-	}
-
-	fset := token.NewFileSet()
-	var files []*ast.File
-	var aliases []qualifiedName
-	for _, name := range pkg.GoFiles {
-		file, err := parser.ParseFile(fset, filepath.Join(pkg.Dir, name), nil, parser.ParseComments)
-		if err != nil {
-			return nil, nil, err
-		}
-		files = append(files, file)
-		aliases = append(aliases, aliasTargets(file)...)
-	}
-	found, err := indexPackage(fset, files, path.Join(t.path, folder))
-	return found, aliases, err
-}
+func isInternal(path string) bool { return strings.Contains("/"+path+"/", "/internal/") }
 
 type qualifiedName struct{ path, name string }
 
