@@ -23,18 +23,12 @@ func lendStdin() *cellInput {
 
 // allow lets reads wait for input.
 func (in *cellInput) allow() {
-	if in.lent != nil {
-		keepInterruptible(in.lent)
-		_ = in.lent.SetReadDeadline(time.Time{}) // fails only if a cell closed os.Stdin
-	}
+	keepInterruptible(in.lent)
+	_ = in.lent.SetReadDeadline(time.Time{}) // fails only if there is no such file, or a cell closed it
 }
 
 // revoke fails every read, waiting or to come, until allow.
-func (in *cellInput) revoke() {
-	if in.lent != nil {
-		_ = in.lent.SetReadDeadline(time.Now())
-	}
-}
+func (in *cellInput) revoke() { _ = in.lent.SetReadDeadline(time.Now()) }
 
 func (in *cellInput) close() {
 	if in.lent != nil {

@@ -46,6 +46,7 @@ func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
 // compile compiles code, and with it the earlier declarations that are outdated.
 func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
 	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}, keepsType: map[string]bool{}}
+	c.unkeyed, c.renamed = map[*ast.CompositeLit][]ast.Expr{}, map[*ast.Ident]string{}
 	var err error
 	if c.imports, c.ownImports, err = s.imports.with(code.imports); err != nil {
 		return nil, err

@@ -49,9 +49,6 @@ func (k *check) addKeys() (added bool) {
 			continue
 		}
 		if keyed := withKeys(literal, value.Type, refused); keyed != nil {
-			if k.unkeyed == nil {
-				k.unkeyed = map[*ast.CompositeLit][]ast.Expr{}
-			}
 			k.unkeyed[literal], literal.Elts, added = literal.Elts, keyed, true
 		}
 	}
@@ -87,5 +84,5 @@ func (c *compilation) removeKeys() {
 	for literal, elements := range c.unkeyed {
 		literal.Elts = elements
 	}
-	c.unkeyed = nil
+	clear(c.unkeyed)
 }

@@ -73,9 +73,6 @@ func (k *check) unshadow() bool {
 }
 
 func (c *compilation) rename(id *ast.Ident, name string) {
-	if c.renamed == nil {
-		c.renamed = map[*ast.Ident]string{}
-	}
 	if _, done := c.renamed[id]; !done {
 		c.renamed[id], id.Name = id.Name, name+unshadowed
 	}
@@ -110,5 +107,5 @@ func (c *compilation) restoreNames(info *types.Info) {
 		}
 		id.Name = strings.TrimSuffix(name, earlier)
 	}
-	c.renamed = nil
+	clear(c.renamed)
 }

@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"time"
-
-	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // grace is how long an interrupted process has to end by itself.
@@ -26,21 +24,15 @@ func Process(cmd *exec.Cmd) error {
 func ProcessWith(cmd *exec.Cmd, signal func(os.Signal) error) error {
 	finished := make(chan error, 1)
 	go func() { finished <- cmd.Wait() }()
-	ctx := callctx.Current()
-	select {
-	case err := <-finished:
-		return err
-	case <-ctx.Done():
-	}
-	if signal(os.Interrupt) == nil {
-		select {
-		case <-finished:
-		case <-time.After(grace):
+	return await(finished, func() {
+		if signal(os.Interrupt) == nil {
+			select {
+			case <-finished:
+			case <-time.After(grace):
+			}
 		}
-	}
-	_ = signal(os.Kill) // fails only if nothing is left to kill
-	ctx.Unwind()
-	return nil
+		_ = signal(os.Kill) // fails only if nothing is left to kill
+	})
 }
 
 // Run is cmd.Run.

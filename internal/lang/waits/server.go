@@ -3,8 +3,6 @@ package waits
 import (
 	"net"
 	"net/http"
-
-	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // ListenAndServe is server.ListenAndServe. An interrupt closes the server, so
@@ -19,13 +17,5 @@ func Serve(server *http.Server, listener net.Listener) error {
 func serve(server *http.Server, run func() error) error {
 	finished := make(chan error, 1)
 	go func() { finished <- run() }()
-	ctx := callctx.Current()
-	select {
-	case err := <-finished:
-		return err
-	case <-ctx.Done():
-		_ = server.Close() // the interrupt is what the caller needs to hear of
-		ctx.Unwind()
-		return nil
-	}
+	return await(finished, func() { _ = server.Close() }) // the interrupt is what the caller needs to hear of
 }

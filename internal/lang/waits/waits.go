@@ -12,17 +12,20 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
-// Sleep is time.Sleep.
-func Sleep(d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+// await receives from c. At an interrupt it calls cancel, and unwinds.
+func await[T any](c <-chan T, cancel func()) (value T) {
 	ctx := callctx.Current()
 	select {
-	case <-timer.C:
+	case value = <-c:
 	case <-ctx.Done():
+		cancel()
 		ctx.Unwind()
 	}
+	return value
 }
+
+// Sleep is time.Sleep.
+func Sleep(d time.Duration) { await(time.After(d), func() {}) }
 
 // WaitGroup is wg.Wait.
 func WaitGroup(wg *sync.WaitGroup) {
@@ -32,14 +35,8 @@ func WaitGroup(wg *sync.WaitGroup) {
 		defer func() { finished <- recover() }()
 		wg.Wait()
 	}()
-	ctx := callctx.Current()
-	select {
-	case misuse := <-finished:
-		if misuse != nil {
-			panic(misuse)
-		}
-	case <-ctx.Done():
-		ctx.Unwind()
+	if misuse := await(finished, func() {}); misuse != nil {
+		panic(misuse)
 	}
 }
 
@@ -57,13 +54,7 @@ func Lock(tryLock func() bool, m sync.Locker) {
 			m.Unlock()
 		}
 	}()
-	ctx := callctx.Current()
-	select {
-	case <-taken:
-	case <-ctx.Done():
-		close(abandoned)
-		ctx.Unwind()
-	}
+	await(taken, func() { close(abandoned) })
 }
 
 // Cond is c.Wait. It holds c.L again when it unwinds, as deferred calls expect.

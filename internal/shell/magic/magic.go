@@ -153,6 +153,19 @@ func (c *Call) words() ([]string, error) {
 	return words[:len(words)-1], nil
 }
 
+// file reads the arguments as a path, the words after it, and a flag with one of
+// these spellings anywhere among them. need says what a call with no path lacks.
+func (c *Call) file(need string, flag ...string) (path string, rest []string, flagged bool, err error) {
+	words, err := c.words()
+	if err != nil {
+		return "", nil, false, err
+	} else if words, flagged = takeFlag(words, flag...); len(words) == 0 {
+		return "", nil, false, c.usageError("it needs %s", need)
+	}
+	path, err = expandPath(words[0])
+	return path, words[1:], flagged, err
+}
+
 // takeFlag removes a flag from words, and reports whether it was there.
 func takeFlag(words []string, spellings ...string) ([]string, bool) {
 	rest := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(spellings, word) })

@@ -42,7 +42,9 @@ func mem(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if len(words) > 0 && memCommands[words[0]] != nil {
+	if len(words) > 1 && slices.Contains([]string{"--json", "timeline", "map"}, words[0]) {
+		return memUsage(words[1:], words[0])
+	} else if len(words) > 0 && memCommands[words[0]] != nil {
 		return memCommands[words[0]](c, words[1:])
 	}
 	if len(words) > 1 && slices.Contains(variables, words[0]) {
@@ -63,17 +65,11 @@ func memUsage(words []string, usage string) error {
 	return fmt.Errorf("cannot understand %q; usage: %%mem %s", strings.Join(words, " "), usage)
 }
 
-func memJSON(c *Call, words []string) error {
-	if len(words) > 0 {
-		return memUsage(words, "--json")
-	}
+func memJSON(c *Call, _ []string) error {
 	return json.NewEncoder(os.Stdout).Encode(c.Memory().Measure())
 }
 
-func memTimeline(c *Call, words []string) error {
-	if len(words) > 0 {
-		return memUsage(words, "timeline")
-	}
+func memTimeline(c *Call, _ []string) error {
 	bundles := c.Meter().Timeline()
 	if bundles == nil {
 		fmt.Println("the timeline starts when a cell that has made a tensor ends")
@@ -84,10 +80,7 @@ func memTimeline(c *Call, words []string) error {
 	return nil
 }
 
-func memMap(c *Call, words []string) error {
-	if len(words) > 0 {
-		return memUsage(words, "map")
-	}
+func memMap(c *Call, _ []string) error {
 	output.Print(c.Memory().Map())
 	return nil
 }

@@ -22,17 +22,11 @@ var sessionMagics = []*Magic{
 		Summary: "Runs a script or notebook in this session.",
 		Details: "What it defines stays. While it runs, `os.Args` is the file and its arguments.",
 		Run: func(c *Call) error {
-			words, err := c.words()
-			if err != nil {
-				return err
-			} else if len(words) == 0 {
-				return c.usageError("it needs a file")
-			}
-			path, err := expandPath(words[0])
+			path, args, _, err := c.file("a file")
 			if err != nil {
 				return err
 			}
-			return c.RunFile(path, words[1:])
+			return c.RunFile(path, args)
 		},
 	},
 	{
@@ -94,15 +88,7 @@ func chooseCells(words []string, last int) ([]int, error) {
 }
 
 func save(c *Call) error {
-	words, err := c.words()
-	if err != nil {
-		return err
-	}
-	words, force := takeFlag(words, "-f")
-	if len(words) == 0 {
-		return c.usageError("it needs a file")
-	}
-	path, err := expandPath(words[0])
+	path, words, force, err := c.file("a file", "-f")
 	if err != nil {
 		return err
 	}
@@ -110,14 +96,14 @@ func save(c *Call) error {
 	if filepath.Ext(path) == "" {
 		path += ".gox"
 	}
-	counts, err := chooseCells(words[1:], len(inputs))
+	counts, err := chooseCells(words, len(inputs))
 	if err != nil {
 		return err
 	}
 	var cells []string
 	for _, count := range counts {
 		code := inputs[count-1]
-		if len(words) > 1 || !c.Failed(count) && !strings.HasPrefix(code, "%save") {
+		if len(words) > 0 || !c.Failed(count) && !strings.HasPrefix(code, "%save") {
 			cells = append(cells, code)
 		}
 	}

@@ -116,16 +116,10 @@ func unquoted(value string) string {
 }
 
 func writeFile(c *Call) error {
-	words, err := c.words()
-	if err != nil {
-		return err
-	}
-	words, appending := takeFlag(words, "-a", "--append")
-	if len(words) != 1 {
+	path, rest, appending, err := c.file("one file", "-a", "--append")
+	if len(rest) > 0 {
 		return c.usageError("it needs one file")
-	}
-	path, err := expandPath(words[0])
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
 	content := c.Body.Text

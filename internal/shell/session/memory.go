@@ -4,7 +4,6 @@ import (
 	"go/token"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -17,8 +16,8 @@ import (
 
 func (e *execution) Memory() *memory.Inspector { return e.session.inspector }
 func (e *execution) Meter() *memory.Meter      { return &e.session.meter }
-func (e *execution) Idle() time.Duration       { return e.session.idle.get() }
-func (e *execution) SetIdle(d time.Duration)   { e.session.idle.set(d) }
+func (e *execution) Idle() time.Duration       { return time.Duration(e.session.idleAfter.Load()) }
+func (e *execution) SetIdle(d time.Duration)   { e.session.setIdle(d) }
 
 func outcomeOf(failure *Error) memory.Outcome {
 	switch {
@@ -83,45 +82,23 @@ func (s *Session) reconsider(err *storage.OutOfMemoryError, frames []engine.Fram
 	shortage.Advise(calls, top)
 }
 
-// An idler empties the caches when no cell has run for a time.
-type idler struct {
-	mu    sync.Mutex
-	after time.Duration // 0 for never
-	timer *time.Timer
-}
-
-func (i *idler) get() time.Duration {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.after
-}
-
-// set takes effect at the next resume.
-func (i *idler) set(after time.Duration) {
-	i.pause()
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.after = after
-}
-
-func (i *idler) pause() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.timer != nil {
-		i.timer.Stop()
+// emptyCaches is what a session does when no cell has run for a time.
+func emptyCaches() {
+	pool.Collect()
+	for _, device := range pool.InUse() {
+		device.EmptyCache()
 	}
+	debug.FreeOSMemory()
 }
 
-func (i *idler) resume() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.after > 0 {
-		i.timer = time.AfterFunc(i.after, func() {
-			pool.Collect()
-			for _, device := range pool.InUse() {
-				device.EmptyCache()
-			}
-			debug.FreeOSMemory()
-		})
+// setIdle takes effect when the next cell ends.
+func (s *Session) setIdle(after time.Duration) {
+	s.idleAfter.Store(int64(after))
+	s.idleTimer.Stop()
+}
+
+func (s *Session) startIdling() {
+	if after := s.idleAfter.Load(); after > 0 {
+		s.idleTimer.Reset(time.Duration(after))
 	}
 }

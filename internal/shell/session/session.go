@@ -55,7 +55,8 @@ type Session struct {
 	memoryLine     atomic.Bool
 	inspector      *memory.Inspector
 	stopExplaining func()
-	idle           idler
+	idleAfter      atomic.Int64 // a time.Duration; 0 for never
+	idleTimer      *time.Timer
 	// fatal carries what ends a script from outside its running cell.
 	fatal chan *Error
 
@@ -91,6 +92,7 @@ func New(options Options) (*Session, error) {
 		Cells: func() int { return s.NextCount() - 1 }, Source: s.sourceOf, SourceAt: s.sourceAt,
 	}
 	s.stopExplaining = pool.Lend(s.explain)
+	s.idleTimer = time.AfterFunc(math.MaxInt64, emptyCaches)
 	s.memoryLine.Store(!options.NoMemoryLine)
 	if options.Args != nil {
 		setArgs(options.Args)
@@ -102,7 +104,7 @@ func New(options Options) (*Session, error) {
 // A script's goroutines end with the process, as a program's do.
 func (s *Session) Close() {
 	s.stopExplaining()
-	s.idle.set(0)
+	s.setIdle(0)
 	if s.options.Script {
 		return
 	}
@@ -133,8 +135,8 @@ func (s *Session) History() []HistoryEntry {
 func (s *Session) Execute(c Cell, f Frontend) *Error {
 	source := s.admit(c)
 	if !c.Silent {
-		s.idle.pause()
-		defer s.idle.resume()
+		s.idleTimer.Stop()
+		defer s.startIdling()
 	}
 	show := func(data display.Data) {
 		output.Flush()

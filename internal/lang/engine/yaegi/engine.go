@@ -98,15 +98,10 @@ func (e *Engine) Position(f func()) token.Position {
 }
 
 // Protect implements engine.Engine.
-func (e *Engine) Protect(f func()) (caught *engine.Panic) {
-	returned := false
-	defer func() {
-		if !returned {
-			caught = e.caught(asRaised(recover()))
-		}
-	}()
-	f()
-	returned = true
+func (e *Engine) Protect(f func()) *engine.Panic {
+	if _, p := try(func(*frame, []any) any { f(); return nil }, nil, nil); p != nil {
+		return e.caught(p)
+	}
 	return nil
 }
 

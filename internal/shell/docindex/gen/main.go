@@ -35,8 +35,8 @@ func generate() error {
 	}
 	// Patch releases reword comments. Following them would make the file look
 	// stale on every machine with another patch.
-	if comment := notice + " " + release; archiveComment("std.zip") != comment {
-		if err := writeIndex("std.zip", comment, tree{patterns: []string{"std", "builtin"}, skip: []string{"vendor"}}); err != nil {
+	if old, _ := readArchive("std.zip"); old != notice+" "+release {
+		if err := writeIndex("std.zip", notice+" "+release, tree{patterns: []string{"std", "builtin"}, skip: []string{"vendor"}}); err != nil {
 			return err
 		}
 	}
@@ -55,7 +55,7 @@ func writeIndex(name, comment string, source tree) error {
 			return err
 		}
 	}
-	if archiveComment(name) == comment && archiveHolds(name, files) {
+	if oldComment, old := readArchive(name); oldComment == comment && maps.EqualFunc(old, files, bytes.Equal) {
 		return nil
 	}
 
@@ -79,26 +79,18 @@ func writeIndex(name, comment string, source tree) error {
 	return os.WriteFile(name, out.Bytes(), 0o666)
 }
 
-// archiveComment returns "" for an archive that is missing or damaged.
-func archiveComment(name string) string {
+// readArchive returns nothing for an archive that is missing or damaged.
+func readArchive(name string) (comment string, files map[string][]byte) {
 	archive, err := zip.OpenReader(name)
 	if err != nil {
-		return ""
+		return "", nil
 	}
 	defer archive.Close()
-	return archive.Comment
-}
-
-func archiveHolds(name string, files map[string][]byte) bool {
-	archive, err := zip.OpenReader(name)
-	if err != nil {
-		return false
-	}
-	defer archive.Close()
-	for file, want := range files {
-		if got, err := fs.ReadFile(archive, file); err != nil || !bytes.Equal(got, want) {
-			return false
+	files = map[string][]byte{}
+	for _, file := range archive.File {
+		if files[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
+			return "", nil
 		}
 	}
-	return len(archive.File) == len(files)
+	return archive.Comment, files
 }
