@@ -1,7 +1,7 @@
 // Gox is a Jupyter kernel, a terminal REPL and a script runner for tensor work
 // in Go. Run "gox help" for its commands.
 //
-// This package only reads the command line and hands over. It leaves
+// This package only reads the command line and calls the others. It leaves
 // flag.CommandLine alone, because scripts use that for their own flags.
 package main
 

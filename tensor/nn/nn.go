@@ -109,7 +109,7 @@ func (p *pass) stepUnknown(m Module) {
 	}
 	lent, since := (*core.Tensor)(p.own), pool.LastSerial()
 	p.own = nil
-	if p.x = m.Forward(p.x); (*core.Tensor)(p.x).IsHandedOver(since) {
+	if p.x = m.Forward(p.x); (*core.Tensor)(p.x).IsTransferred(since) {
 		lent.FreeUnlessEscaped()
 		p.own = p.x
 	}

@@ -63,7 +63,7 @@ func (e env) applyLast(o op.Op, in []*Tensor) *Tensor {
 	in[0].Free()
 	spent := &c.in[0]
 	alone := spent.buffer.Counts() == 1 && spent.IsDense() && spent.Bytes() == spent.buffer.Size()
-	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) && c.recorderLetsGo() {
+	if alone && slices.Equal(c.infer.Out[0].Shape, spent.Shape) && c.canOverwrite(spent) && c.canRecordWithoutInput() {
 		c.convertInputs()
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.in[:1])
@@ -179,7 +179,7 @@ func emptied[T any](list []T) []T {
 func (c *call) compute(device *pool.Device, in []*Tensor) {
 	c.prepare(device, in)
 	c.convertInputs()
-	if len(in) > 0 && c.takesOver(in[0]) {
+	if len(in) > 0 && c.canReuseInput(in[0]) {
 		c.overwrite()
 	} else {
 		c.produce()

@@ -17,7 +17,7 @@ type Owner uintptr
 const (
 	unowned uintptr = iota
 	escaped
-	handedOver // by a frame that returned it, and not yet adopted
+	transferred // by a frame that returned it, and not yet adopted
 )
 
 // Adopt gives the result of a call to the caller's frame, if it was made during
@@ -27,7 +27,7 @@ func (t *Tensor) Adopt(owner Owner, since uint64) {
 		return
 	}
 	was := t.owner.Load()
-	if t.handle.Serial() <= since || was != unowned && was != handedOver || !t.owner.CompareAndSwap(was, uintptr(owner)) {
+	if t.handle.Serial() <= since || was != unowned && was != transferred || !t.owner.CompareAndSwap(was, uintptr(owner)) {
 		t.Escape()
 	}
 }
@@ -39,18 +39,18 @@ func (t *Tensor) Escape() {
 	}
 }
 
-// HandOver lets the caller adopt a value that a frame returns, if it is the frame's own.
-func (t *Tensor) HandOver(owner Owner) {
-	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), handedOver) {
+// Transfer lets the caller adopt a value that a frame returns, if it is the frame's own.
+func (t *Tensor) Transfer(owner Owner) {
+	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), transferred) {
 		t.Escape()
 	}
 }
 
-// IsHandedOver reports whether t was made after since, and is the only reference
+// IsTransferred reports whether t was made after since, and is the only reference
 // that an interpreted function left to its result. That shows compiled code that
 // its callee runs on an interpreter that marks what escapes.
-func (t *Tensor) IsHandedOver(since uint64) bool {
-	return t != nil && t.handle.Serial() > since && t.owner.Load() == handedOver
+func (t *Tensor) IsTransferred(since uint64) bool {
+	return t != nil && t.handle.Serial() > since && t.owner.Load() == transferred
 }
 
 // FreeUnlessEscaped frees t, which compiled code made and lent only to such a callee.
@@ -68,7 +68,7 @@ func (t *Tensor) FreeIfOwned(owner Owner) {
 }
 
 // Donate lets the element-wise op of that name write its result over t and return
-// t itself, if t is the frame's own. The frame calls Succeed after that op, and
+// t itself, if t is the frame's own. The frame calls AdoptDonated after that op, and
 // makes no other use of t.
 func (t *Tensor) Donate(owner Owner, name string) {
 	if t != nil && t.owner.Load() == uintptr(owner) {
@@ -76,17 +76,17 @@ func (t *Tensor) Donate(owner Owner, name string) {
 	}
 }
 
-// Succeed adopts t, the result of an op, and frees the donor unless it became t.
-func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
+// AdoptDonated adopts t, the result of an op, and frees the donor unless it became t.
+func (t *Tensor) AdoptDonated(owner Owner, donor *Tensor) {
 	if t != donor {
 		t.Adopt(owner, 0)
 		donor.FreeIfOwned(owner)
 	}
 }
 
-// takesOver reports whether the op can use its first input's buffer for its
+// canReuseInput reports whether the op can use its first input's buffer for its
 // result: t has donated it, and nothing else can see it.
-func (c *call) takesOver(t *Tensor) bool {
+func (c *call) canReuseInput(t *Tensor) bool {
 	if t.donatedTo != c.name {
 		return false
 	}
@@ -101,12 +101,12 @@ func (c *call) takesOver(t *Tensor) bool {
 		}
 	}
 	return in.serial == t.handle.Serial() && in.buffer.Counts() == counts && in.buffer.Size() == out.Bytes() &&
-		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in) && c.recorderLetsGo()
+		slices.Equal(in.Shape, out.Shape) && in.IsDense() && c.canOverwrite(in) && c.canRecordWithoutInput()
 }
 
-// recorderLetsGo reports whether the op can be recorded after the values of its
+// canRecordWithoutInput reports whether the op can be recorded after the values of its
 // first input are gone.
-func (c *call) recorderLetsGo() bool {
+func (c *call) canRecordWithoutInput() bool {
 	switch r := c.recorder.(type) {
 	case *tape:
 		return !r.needsFirst(c.op, c.in)
@@ -116,7 +116,7 @@ func (c *call) recorderLetsGo() bool {
 	return true
 }
 
-// overwrite is produce for an op that takes over its first input. Nobody can
+// overwrite is produce for an op that reuses its first input. Nobody can
 // tell that handle from a fresh one, so it serves again.
 func (c *call) overwrite() {
 	t := c.in[0].tensor

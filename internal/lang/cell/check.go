@@ -132,8 +132,8 @@ func (k *check) syntaxOf(d *declaration) []ast.Decl {
 }
 
 func (k *check) declareVariable(name *ast.Ident, t types.Type, redeclared func(*types.TypeName) bool) ast.Decl {
-	s := &speller{scope: k.statics, outer: k.outer, unit: k.pkg, redeclared: redeclared}
-	return &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{&ast.ValueSpec{Names: []*ast.Ident{name}, Type: s.spell(t)}}}
+	s := &typeWriter{scope: k.statics, outer: k.outer, unit: k.pkg, redeclared: redeclared}
+	return &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{&ast.ValueSpec{Names: []*ast.Ident{name}, Type: s.expr(t)}}}
 }
 
 // retypeVariables declares again the variables whose types change only in methods.

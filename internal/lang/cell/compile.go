@@ -111,7 +111,7 @@ func (s *Scope) resolveReceivers(code *Code) {
 	}
 }
 
-func (c *compilation) owns(d *declaration) bool { return d.saw == nil && d.stale == nil }
+func (c *compilation) owns(d *declaration) bool { return d.dependencies == nil && d.stale == nil }
 
 // checkFully checks a plan. It returns nothing if it had to exclude earlier
 // declarations, and a new plan is needed.

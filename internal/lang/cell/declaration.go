@@ -38,10 +38,10 @@ type declaration struct {
 	awaitsMain bool
 
 	// From the last attempt to compile it.
-	imports    map[string]*types.Package
-	saw        map[string]*binding // the names that it uses; nil where one was undefined
-	headerUses []string
-	stale      error // why it no longer compiles
+	imports      map[string]*types.Package
+	dependencies map[string]*binding // the names that it uses; nil where one was undefined
+	headerUses   []string
+	stale        error // why it no longer compiles
 }
 
 func (c *Code) addDeclarations(file *ast.File, e *excerpts) {

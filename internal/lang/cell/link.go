@@ -55,8 +55,8 @@ func (k *check) link() (*Program, error) {
 	l.program.addsMethods = len(l.unit.Successors) > 0
 
 	if l.program.linked, err = k.scope.engine.Link(l.unit); err != nil {
-		if refusal, ok := errors.AsType[*engine.Refusal](err); ok && refusal.Position.IsValid() {
-			return nil, errorAt(refusal.Position, "%s", refusal.Reason)
+		if unsupported, ok := errors.AsType[*engine.UnsupportedError](err); ok && unsupported.Position.IsValid() {
+			return nil, errorAt(unsupported.Position, "%s", unsupported.Reason)
 		}
 		return nil, errorAt(k.code.source.Position(0), "%v", err)
 	}
@@ -175,9 +175,9 @@ func (l *linker) bindVariables(embedded map[*ast.Ident]any) {
 
 // A use is what a declaration was compiled against.
 type use struct {
-	imports    map[string]*types.Package
-	saw        map[string]*binding
-	headerUses []string
+	imports      map[string]*types.Package
+	dependencies map[string]*binding
+	headerUses   []string
 }
 
 func (l *linker) noteUses() {
@@ -186,9 +186,9 @@ func (l *linker) noteUses() {
 		if len(d.names) == 0 {
 			continue
 		}
-		u := use{imports: map[string]*types.Package{}, saw: map[string]*binding{}}
+		u := use{imports: map[string]*types.Package{}, dependencies: map[string]*binding{}}
 		note := func(name string, b *binding, inHeader bool) {
-			u.saw[name] = b
+			u.dependencies[name] = b
 			if inHeader && !slices.Contains(u.headerUses, name) {
 				u.headerUses = append(u.headerUses, name)
 			}
@@ -202,14 +202,14 @@ func (l *linker) noteUses() {
 				u.imports[id.Name] = name.Imported()
 			} else if b := l.bound[l.info.Uses[id]]; b != nil && !slices.Contains(d.names, id.Name) {
 				note(id.Name, b, d.inHeader(id.Pos()))
-			} else if object := l.info.Uses[id]; object != nil && object.Parent() == types.Universe && u.saw[id.Name] == nil {
+			} else if object := l.info.Uses[id]; object != nil && object.Parent() == types.Universe && u.dependencies[id.Name] == nil {
 				note(id.Name, nil, d.inHeader(id.Pos())) // a later cell may declare that name
 			}
 		}
-		for name := range u.saw {
+		for name := range u.dependencies {
 			delete(u.imports, name) // it means both, and unshadow tells them apart
 		}
-		if d.kind == method && u.saw[d.receiver] == nil { // declared through an alias
+		if d.kind == method && u.dependencies[d.receiver] == nil { // declared through an alias
 			b := l.bound[l.pkg.Scope().Lookup(d.receiver)]
 			if b == nil {
 				b = l.scope.bindings[d.receiver]

@@ -114,7 +114,7 @@ func (p *Program) commit() {
 	for d, u := range p.uses {
 		s.noteMentions(d.mentions, d)
 		d.imports, d.headerUses, d.stale = u.imports, u.headerUses, nil
-		s.setSaw(d, u.saw)
+		s.setDependencies(d, u.dependencies)
 	}
 	p.eachVariable(func(b *binding) {
 		if b.pending && s.pending[b.object.Name()] == nil {

@@ -41,7 +41,7 @@ type Scope struct {
 	declarations map[string]*declaration
 	imports      *imports
 
-	users      map[string]map[*declaration]bool // by each name in their saw
+	users      map[string]map[*declaration]bool // by each name in their dependencies
 	changed    map[string]bool                  // names whose users have yet to be checked
 	newlyStale map[*declaration]bool
 }
@@ -112,18 +112,18 @@ func (s *Scope) forget(name string) {
 		d.names = slices.DeleteFunc(slices.Clone(d.names), func(n string) bool { return n == name })
 		return
 	}
-	s.setSaw(d, nil)
+	s.setDependencies(d, nil)
 	delete(s.newlyStale, d)
 }
 
-func (s *Scope) setSaw(d *declaration, saw map[string]*binding) {
-	for name := range d.saw {
+func (s *Scope) setDependencies(d *declaration, dependencies map[string]*binding) {
+	for name := range d.dependencies {
 		if delete(s.users[name], d); len(s.users[name]) == 0 {
 			delete(s.users, name)
 		}
 	}
-	d.saw = saw
-	for name := range saw {
+	d.dependencies = dependencies
+	for name := range dependencies {
 		if s.users[name] == nil {
 			s.users[name] = map[*declaration]bool{}
 		}
@@ -141,14 +141,14 @@ func (s *Scope) methodsOf(typeName string) []*declaration {
 	return methods
 }
 
-// outdated reports whether any of the names has changed since d saw it.
+// outdated reports whether any of the names has changed since d was compiled.
 func (s *Scope) outdated(d *declaration, names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {
-		saw, now := d.saw[name], s.lookup(name)
-		if saw == nil && d.stale == nil && now.isVariable() {
+		before, now := d.dependencies[name], s.lookup(name)
+		if before == nil && d.stale == nil && now.isVariable() {
 			return false // a variable does not take a predeclared name from its users
 		}
-		return saw != now && (saw == nil || !saw.pending)
+		return before != now && (before == nil || !before.pending)
 	})
 }
 
@@ -187,14 +187,14 @@ func (s *Scope) markStale(d *declaration, why error) {
 		s.newlyStale[d] = true
 	}
 	d.stale = fmt.Errorf("%s no longer compiles: %w", d.names[0], why)
-	saw := map[string]*binding{}
+	dependencies := map[string]*binding{}
 	for name := range d.mentions {
-		saw[name] = s.lookup(name)
+		dependencies[name] = s.lookup(name)
 	}
-	for name := range d.saw {
-		saw[name] = s.lookup(name)
+	for name := range d.dependencies {
+		dependencies[name] = s.lookup(name)
 	}
-	s.setSaw(d, saw)
+	s.setDependencies(d, dependencies)
 	if b := s.bindings[d.names[0]]; b != nil && b.slot != nil {
 		b.slot.Release(d.stale)
 	} else if !d.callable() {
@@ -265,10 +265,10 @@ func (s *Scope) Reset() {
 }
 
 // RestartPackages is the engine's Restart.
-func (s *Scope) RestartPackages(spoilt func(variable reflect.Value) bool) {
+func (s *Scope) RestartPackages(dirty func(variable reflect.Value) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.engine.Restart(spoilt)
+	s.engine.Restart(dirty)
 }
 
 // A Variable is one of the session's variables.

@@ -1,6 +1,6 @@
 // Package engine is the contract between the cell compiler and an interpreter.
 //
-// The compiler hands over type-checked units. All state that outlives a unit
+// The compiler gives it type-checked units. All state that outlives a unit
 // is in slots, which the session owns, so an interpreter keeps no user value.
 //
 // Invariants:
@@ -27,9 +27,9 @@ type Engine interface {
 	// CheckCurrent returns an error if an imported package, or one beneath it, is
 	// not what the go command would build now.
 	CheckCurrent(imported *types.Package) error
-	// Restart zeroes the variables of each imported package that has a spoilt one, and
+	// Restart zeroes the variables of each imported package that has a dirty one, and
 	// has its initialisers run again when it is next imported.
-	Restart(spoilt func(variable reflect.Value) bool)
+	Restart(dirty func(variable reflect.Value) bool)
 	// Packages lists the import paths that are built in.
 	Packages() []string
 	// Link prepares a unit. None of its code runs, and no slot changes.

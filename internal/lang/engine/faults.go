@@ -48,13 +48,13 @@ func CheckAllocation(bytes float64) {
 	}
 }
 
-// A Refusal is Link's error for valid Go that the engine would not run rightly.
-type Refusal struct {
+// An UnsupportedError is Link's error for valid Go that the engine would not run rightly.
+type UnsupportedError struct {
 	Position token.Position
 	Reason   string
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("%v: %s", r.Position, r.Reason) }
+func (e *UnsupportedError) Error() string { return fmt.Sprintf("%v: %s", e.Position, e.Reason) }
 
 // AsError turns a panic inside go/ssa or an interpreter into an error. Use it deferred.
 func AsError(err *error) {

@@ -90,8 +90,8 @@ func runAsMain(c *Call) error {
 	return run()
 }
 
-// lacking has GoNB's commands that gox does not, each with the nearest thing.
-var lacking = func() map[string]string {
+// unsupportedMagics has GoNB's commands that gox does not, each with the nearest thing.
+var unsupportedMagics = func() map[string]string {
 	nearest := map[string]string{}
 	for names, advice := range map[string]string{
 		"%autoget %noautoget":         "imports come from the current directory's module, and !go get PACKAGE adds to it",

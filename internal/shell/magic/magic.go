@@ -107,7 +107,7 @@ func Lookup(name string) (*Magic, error) {
 		}
 		names = append(names, m.Name)
 	}
-	if nearest := lacking[name]; nearest != "" {
+	if nearest := unsupportedMagics[name]; nearest != "" {
 		return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
 	}
 	if nearest := suggest.Nearest(name, names); nearest != "" && strings.Trim(name, "%") != "" {

@@ -76,7 +76,7 @@ var variableMagics = []*Magic{
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "Name\tType\tValue")
 			for _, v := range variables {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, render.Clip(v.Type), render.Clip(glimpse(v.Value)))
+				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, render.Clip(v.Type), render.Clip(preview(v.Value)))
 			}
 			return table.Flush()
 		},
@@ -85,9 +85,9 @@ var variableMagics = []*Magic{
 
 const noVariables = "no variables"
 
-// glimpse describes a value without running the user's methods or reading a
+// preview describes a value without running the user's methods or reading a
 // map, which another goroutine may be writing.
-func glimpse(v reflect.Value) string {
+func preview(v reflect.Value) string {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}

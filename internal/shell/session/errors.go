@@ -105,7 +105,7 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 			failure.Name, failure.Status = Interrupted, statusInterrupted
 		case outOfMemory:
 			failure.Name = OutOfMemory
-			s.reconsider(shortage, caught.Frames)
+			s.refineAdvice(shortage, caught.Frames)
 		}
 		failure.Message = render.Text(caught.Value)
 	}

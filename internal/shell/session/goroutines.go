@@ -124,7 +124,7 @@ type host struct{ *Session }
 
 func (h host) Go(f, done func()) {
 	parent := callctx.Current()
-	g := h.adopt(parent)
+	g := h.register(parent)
 	if parent.Interrupted() {
 		g.interrupt.Raise() // it was born too late to be among those interrupted
 	}
@@ -140,13 +140,13 @@ func (h host) Go(f, done func()) {
 func (h host) Guard(f func()) func() {
 	parent := callctx.Current().Fork(nil)
 	return func() {
-		g := h.adopt(parent)
+		g := h.register(parent)
 		defer h.goroutines.remove(g)
 		h.supervise(g, f)
 	}
 }
 
-func (h host) adopt(parent *callctx.Context) *goroutine {
+func (h host) register(parent *callctx.Context) *goroutine {
 	interrupt := new(callctx.Interrupt)
 	return h.goroutines.add(parent.Fork(interrupt), interrupt)
 }

@@ -63,9 +63,9 @@ func (s *Session) sourceOf(count int) (cell.Source, bool) {
 	return s.history[count-1].source, true
 }
 
-// reconsider improves an error's advice, now that all the calls that led to it
+// refineAdvice improves an error's advice, now that all the calls that led to it
 // are known: an outer one may have been about to replace a variable.
-func (s *Session) reconsider(err *storage.OutOfMemoryError, frames []engine.Frame) {
+func (s *Session) refineAdvice(err *storage.OutOfMemoryError, frames []engine.Frame) {
 	s.mu.Lock()
 	shortage := s.shortage
 	s.mu.Unlock()

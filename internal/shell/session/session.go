@@ -133,7 +133,7 @@ func (s *Session) History() []HistoryEntry {
 
 // Execute runs a cell, then shows the memory line. It returns nil on success.
 func (s *Session) Execute(c Cell, f Frontend) *Error {
-	source := s.admit(c)
+	source := s.addCell(c)
 	if !c.Silent {
 		s.idleTimer.Stop()
 		defer s.startIdling()
@@ -179,7 +179,7 @@ func (s *Session) warnings(failure *Error) []string {
 // Evaluate runs an expression silently and returns its value.
 func (s *Session) Evaluate(expression string) (display.Data, *Error) {
 	results := make(chan display.Data, 1)
-	failure := s.execute(s.admit(Cell{Code: expression, Silent: true}), nil, func(string) {}, func(data display.Data) {
+	failure := s.execute(s.addCell(Cell{Code: expression, Silent: true}), nil, func(string) {}, func(data display.Data) {
 		select {
 		case results <- data:
 		default:
@@ -191,8 +191,8 @@ func (s *Session) Evaluate(expression string) (display.Data, *Error) {
 	return output.Text(""), failure
 }
 
-// admit gives a cell its count and its name.
-func (s *Session) admit(c Cell) cell.Source {
+// addCell gives a cell its count and its name.
+func (s *Session) addCell(c Cell) cell.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	code := strings.ReplaceAll(strings.TrimPrefix(c.Code, "\ufeff"), "\r\n", "\n")

@@ -11,9 +11,9 @@ package stdio
 
 import "os"
 
-// adopt makes std stand for the same open file as f. A File is one pointer, so
+// redirect makes std stand for the same open file as f. A File is one pointer, so
 // a goroutine that is using std sees either the old file or the new.
 //
 //go:norace
 //go:noinline
-func adopt(std, f *os.File) { *std = *f }
+func redirect(std, f *os.File) { *std = *f }

@@ -39,7 +39,7 @@ func (in *Input) Begin(ask Asker) error {
 	if in.std == nil {
 		in.std, in.original = os.Stdin, *os.Stdin
 	}
-	adopt(in.std, r)
+	redirect(in.std, r)
 	if in.r != nil {
 		in.end()
 		in.r.Close()
@@ -58,7 +58,7 @@ func (in *Input) Begin(ask Asker) error {
 
 func feed(ctx context.Context, r, w *os.File, ask Asker) {
 	for pause := firstCheck; ; pause = min(2*pause, slowestCheck) {
-		if starved(r) {
+		if readerIsBlocked(r) {
 			text, ok := ask(ctx)
 			if ctx.Err() != nil {
 				return
@@ -114,7 +114,7 @@ func (in *Input) Close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.r != nil {
-		adopt(in.std, &in.original)
+		redirect(in.std, &in.original)
 		in.end()
 		in.r.Close()
 		in.std, in.r = nil, nil

@@ -36,10 +36,10 @@ type pollDesc struct {
 
 const pdWait = 2
 
-// starved reports whether a goroutine waits in r.Read for bytes that are not
+// readerIsBlocked reports whether a goroutine waits in r.Read for bytes that are not
 // there. Only the pipe's one writer may ask. The poller's record is exact, where
 // the file's read lock is also held by a read that has just been satisfied.
-func starved(r *os.File) (waiting bool) {
+func readerIsBlocked(r *os.File) (waiting bool) {
 	raw, err := r.SyscallConn()
 	if err != nil {
 		return false

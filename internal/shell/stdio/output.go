@@ -68,7 +68,7 @@ func (o *Output) Reopen() error {
 			return err
 		}
 		s.lent = lent
-		adopt(s.std, lent)
+		redirect(s.std, lent)
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func wholeRunes(text []byte) int {
 func (o *Output) Close() {
 	o.closed.Store(true)
 	for _, s := range o.streams {
-		adopt(s.std, &s.original)
+		redirect(s.std, &s.original)
 		s.pipe.restore()
 		if s.lent != nil {
 			go s.lent.Close() // waits for a writer that is blocked on the pipe

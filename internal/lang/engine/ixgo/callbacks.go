@@ -13,7 +13,7 @@ func (s *stack) runOutermost(f *frame, host engine.Host) {
 	if value == nil {
 		return
 	}
-	if !engine.NeedsRescue() {
+	if !engine.PanicIsFatal() {
 		panic(value)
 	}
 	var caught engine.Panic
@@ -23,7 +23,7 @@ func (s *stack) runOutermost(f *frame, host engine.Host) {
 	results := f.pfn.Fn.Signature.Results()
 	n := results.Len()
 	lastIsError := n > 0 && types.Identical(results.At(n-1).Type(), types.Universe.Lookup("error").Type())
-	err := engine.Rescue(host, &caught, n, lastIsError)
+	err := engine.ReportCallbackPanic(host, &caught, n, lastIsError)
 	if clear(f.stack[:n]); lastIsError {
 		f.stack[n-1] = err
 	}

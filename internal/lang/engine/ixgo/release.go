@@ -171,7 +171,7 @@ func (p *releasePlanner) markEscapes(instr ssa.Instruction, adopt bool) {
 		return
 	case *ssa.Return:
 		if len(tensors) > 0 {
-			p.addBefore(instr, hookHandOver, tensors...)
+			p.addBefore(instr, hookTransfer, tensors...)
 		}
 		return
 	case *ssa.MakeInterface:
@@ -278,7 +278,7 @@ func (p *releasePlanner) donate(instr ssa.Instruction, dying []ssa.Value) []ssa.
 	donor := call.Call.Args[0]
 	p.addBefore(call, hookDonate, donor, ssa.NewConst(constant.MakeString(call.Call.Value.Name()), types.Typ[types.String]))
 	p.after[call] = slices.DeleteFunc(p.after[call], func(a action) bool { return a.hook == hookAdoptNew })
-	p.addAfter(call, hookSucceed, call, donor)
+	p.addAfter(call, hookAdoptDonated, call, donor)
 	return slices.DeleteFunc(dying, func(v ssa.Value) bool { return v == donor })
 }
 

@@ -16,16 +16,16 @@ import (
 
 // The hooks of release at last use. The first operand of each is the stack.
 const (
-	hookLend     hook = "lend"     // (func value or nil, tensors...): a call is about to be made
-	hookAdopt    hook = "adopt"    // (tensor): the result of that call
-	hookAdoptNew hook = "adoptNew" // (tensor): the result of an op
-	hookEscape   hook = "escape"   // (tensors...)
-	hookHandOver hook = "handOver" // (tensors...): the function's results
-	hookDonate   hook = "donate"   // (tensor, op's name)
-	hookSucceed  hook = "succeed"  // (tensor, donor): in place of adoptNew and free, after donate
-	hookFree     hook = "free"     // (tensors or slices of gradients...)
-	hookFreeIf   hook = "freeIf"   // (condition, wanted, the same...)
-	hookClear    hook = "clear"    // (registers...)
+	hookLend         hook = "lend"         // (func value or nil, tensors...): a call is about to be made
+	hookAdopt        hook = "adopt"        // (tensor): the result of that call
+	hookAdoptNew     hook = "adoptNew"     // (tensor): the result of an op
+	hookEscape       hook = "escape"       // (tensors...)
+	hookTransfer     hook = "transfer"     // (tensors...): the function's results
+	hookDonate       hook = "donate"       // (tensor, op's name)
+	hookAdoptDonated hook = "adoptDonated" // (tensor, donor): in place of adoptNew and free, after donate
+	hookFree         hook = "free"         // (tensors or slices of gradients...)
+	hookFreeIf       hook = "freeIf"       // (condition, wanted, the same...)
+	hookClear        hook = "clear"        // (registers...)
 )
 
 var releaseAdapters = map[hook]ixgo.DirectCallAdapter{
@@ -54,14 +54,14 @@ var releaseAdapters = map[hook]ixgo.DirectCallAdapter{
 	hookEscape: func(c ixgo.DirectCallContext) {
 		argumentsOf(&c).eachTensor(1, func(t *core.Tensor, _ core.Owner) { t.Escape() })
 	},
-	hookHandOver: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).HandOver) },
+	hookTransfer: func(c ixgo.DirectCallContext) { argumentsOf(&c).eachTensor(1, (*core.Tensor).Transfer) },
 	hookDonate: func(c ixgo.DirectCallContext) {
 		a := argumentsOf(&c)
 		a.tensor(1).Donate(a.owner(), a.at(2).(string))
 	},
-	hookSucceed: func(c ixgo.DirectCallContext) {
+	hookAdoptDonated: func(c ixgo.DirectCallContext) {
 		a := argumentsOf(&c)
-		a.tensor(1).Succeed(a.owner(), a.tensor(2))
+		a.tensor(1).AdoptDonated(a.owner(), a.tensor(2))
 	},
 	hookFree: func(c ixgo.DirectCallContext) { argumentsOf(&c).free(1) },
 	hookFreeIf: func(c ixgo.DirectCallContext) {

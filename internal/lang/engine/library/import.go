@@ -86,7 +86,7 @@ func (i *Importer) Initialiser(pkg *types.Package) func() {
 }
 
 // Restart implements engine.Engine.
-func (i *Importer) Restart(spoilt func(variable reflect.Value) bool) {
+func (i *Importer) Restart(dirty func(variable reflect.Value) bool) {
 	for _, l := range i.libraries {
 		l.ready = false
 		var variables []*engine.Slot
@@ -95,7 +95,7 @@ func (i *Importer) Restart(spoilt func(variable reflect.Value) bool) {
 				variables = append(variables, slot)
 			}
 		}
-		if slices.ContainsFunc(variables, func(slot *engine.Slot) bool { return spoilt(slot.Variable()) }) {
+		if slices.ContainsFunc(variables, func(slot *engine.Slot) bool { return dirty(slot.Variable()) }) {
 			l.initialised = false
 			for _, slot := range variables {
 				slot.Set(reflect.New(slot.Variable().Type()).Interface())

@@ -186,8 +186,8 @@ func (p *printer) prepare(call *ssa.CallCommon) func(*frame) pendingCall {
 	}
 }
 
-// arrival returns a func that notes the line that the call has reached, and heeds an interrupt.
-func (p *printer) arrival() func() {
+// safepoint returns a func that notes the line that the call has reached, and heeds an interrupt.
+func (p *printer) safepoint() func() {
 	var site callctx.Site
 	if p.unit.Site != nil && p.pos.IsValid() && !ssaunit.IsWrapper(p.fn) {
 		site = p.unit.Site(p.pos)
@@ -206,13 +206,13 @@ func (p *printer) call(call *ssa.CallCommon) op {
 		run, args := p.builtin(builtin, call.Args), p.operands(call.Args...)
 		return func(fr *frame) any { return run(fr, args(fr)) }
 	}
-	prepare, arrive := p.prepare(call), p.arrival()
+	prepare, safepoint := p.prepare(call), p.safepoint()
 	p.callsOut = true
 	if !call.Pos().IsValid() {
-		arrive = func() {} // a call of gox's own
+		safepoint = func() {} // a call of gox's own
 	}
 	return func(fr *frame) any {
-		arrive()
+		safepoint()
 		c := prepare(fr)
 		if fr.isWrapper {
 			return c.target(fr.deferredBy, c.args)
@@ -222,9 +222,9 @@ func (p *printer) call(call *ssa.CallCommon) op {
 }
 
 func (p *printer) goStatement(instr *ssa.Go) op {
-	prepare, arrive, host := p.prepare(instr.Common()), p.arrival(), p.engine.host
+	prepare, safepoint, host := p.prepare(instr.Common()), p.safepoint(), p.engine.host
 	return func(fr *frame) any {
-		arrive()
+		safepoint()
 		c := prepare(fr)
 		host.Go(func() { c.target(nil, c.args) }, nil)
 		return nil

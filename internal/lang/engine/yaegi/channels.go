@@ -37,10 +37,10 @@ func (p *printer) selectCase(channel, value ssa.Value) func(*frame) reflect.Sele
 }
 
 func (p *printer) send(instr *ssa.Send) op {
-	fetch, arrive := p.selectCase(instr.Chan, instr.X), p.arrival()
+	fetch, safepoint := p.selectCase(instr.Chan, instr.X), p.safepoint()
 	return func(fr *frame) any {
 		if c := fetch(fr); !c.Chan.TrySend(c.Send) {
-			arrive()
+			safepoint()
 			waits.Select([]reflect.SelectCase{c})
 		}
 		return nil
@@ -48,12 +48,12 @@ func (p *printer) send(instr *ssa.Send) op {
 }
 
 func (p *printer) receive(instr *ssa.UnOp) op {
-	fetch, arrive, commaOk := p.selectCase(instr.X, nil), p.arrival(), instr.CommaOk
+	fetch, safepoint, commaOk := p.selectCase(instr.X, nil), p.safepoint(), instr.CommaOk
 	return func(fr *frame) any {
 		c := fetch(fr)
 		value, ok := c.Chan.TryRecv()
 		if !value.IsValid() {
-			arrive()
+			safepoint()
 			_, value, ok = waits.Select([]reflect.SelectCase{c})
 		}
 		if commaOk {
@@ -71,14 +71,14 @@ func (p *printer) selectStatement(instr *ssa.Select) op {
 			places[i], nothing = len(nothing), append(nothing, nil) // read only by the chosen case
 		}
 	}
-	blocking, arrive := instr.Blocking, p.arrival()
+	blocking, safepoint := instr.Blocking, p.safepoint()
 	return func(fr *frame) any {
 		cases := make([]reflect.SelectCase, len(fetches), len(fetches)+1)
 		for i, fetch := range fetches {
 			cases[i] = fetch(fr)
 		}
 		choose := waits.Select
-		if arrive(); !blocking {
+		if safepoint(); !blocking {
 			choose, cases = reflect.Select, append(cases, reflect.SelectCase{Dir: reflect.SelectDefault})
 		}
 		chosen, value, ok := choose(cases)

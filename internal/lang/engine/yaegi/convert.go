@@ -31,7 +31,7 @@ func (p *printer) box(instr *ssa.MakeInterface) op {
 
 func (p *printer) assert(instr *ssa.TypeAssert) op {
 	x, like := p.operand(instr.X), p.typeOf(types.NewPointer(instr.AssertedType)).like
-	site := &lineage.AssertSite{Lineages: &p.engine.lineages, CommaOk: instr.CommaOk, From: p.spell(instr.X.Type(), false)}
+	site := &lineage.AssertSite{Lineages: &p.engine.lineages, CommaOk: instr.CommaOk, From: p.typeString(instr.X.Type(), false)}
 	// go/ssa asserts an interface to its own type to evaluate a method value.
 	isNilCheck := !instr.CommaOk && !instr.Pos().IsValid()
 	return func(fr *frame) any {

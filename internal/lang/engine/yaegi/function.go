@@ -80,7 +80,7 @@ func (s *signature) fromCompiled(e *Engine, target callable, in []reflect.Value)
 		args[i] = v.Interface()
 	}
 	activeCalls.Add(callbackWeight)
-	result, p := try(target, handovers.take(), args)
+	result, p := try(target, deferringFrames.take(), args)
 	activeCalls.Add(-callbackWeight)
 	if p != nil {
 		return s.failed(e, p)
@@ -98,12 +98,12 @@ func (s *signature) fromCompiled(e *Engine, target callable, in []reflect.Value)
 
 // failed passes a callback's panic on to compiled code, unless that would end the process.
 func (s *signature) failed(e *Engine, p *raised) []reflect.Value {
-	if !engine.NeedsRescue(tryName) {
+	if !engine.PanicIsFatal(tryName) {
 		p.cross()
 	}
 	n := len(s.out)
 	lastIsError := n > 0 && s.Out(n-1) == reflect.TypeFor[error]()
-	err := engine.Rescue(e.host, e.caught(p), n, lastIsError)
+	err := engine.ReportCallbackPanic(e.host, e.caught(p), n, lastIsError)
 	out := make([]reflect.Value, n)
 	for i := range out {
 		out[i] = reflect.Zero(s.Out(i))
@@ -128,7 +128,7 @@ func (s *signature) call(f any, deferredBy *frame, args []any) any {
 		in[i] = s.in[i].value(arg)
 	}
 	if deferredBy != nil && isReflected(f) {
-		defer handovers.offer(deferredBy)()
+		defer deferringFrames.put(deferredBy)()
 	}
 	var out []reflect.Value
 	before := crossings.count.Load()

@@ -26,7 +26,7 @@ type linker struct {
 	unit    *engine.Unit
 	prog    *ssaunit.Program
 	current *ssa.Function // the one being printed
-	pos     token.Pos     // of what is being linked, for a refusal
+	pos     token.Pos     // of what is being linked, for an error
 
 	functions map[*ssa.Function]*function
 	queue     []*ssa.Function // every one that can run
@@ -51,10 +51,10 @@ func (e *Engine) Link(unit *engine.Unit) (_ *engine.Program, err error) {
 	defer func() {
 		switch value := recover().(type) {
 		case nil:
-		case *engine.Refusal:
+		case *engine.UnsupportedError:
 			err = value
 		default: // from go/ssa, reflect or yaegi
-			err = l.refusal("%v", value)
+			err = l.unsupported("%v", value)
 		}
 	}()
 	pkg := l.prog.Create(unit)
@@ -72,18 +72,18 @@ func (e *Engine) Link(unit *engine.Unit) (_ *engine.Program, err error) {
 		}
 	}
 	if err := l.compile(sources); err != nil {
-		return nil, l.refusal("%v", err)
+		return nil, l.unsupported("%v", err)
 	}
 	l.export(p)
 	return p, nil
 }
 
-func (l *linker) refusal(format string, args ...any) *engine.Refusal {
-	return &engine.Refusal{Position: l.engine.FileSet().Position(l.pos), Reason: fmt.Sprintf(useDefault, fmt.Sprintf(format, args...))}
+func (l *linker) unsupported(format string, args ...any) *engine.UnsupportedError {
+	return &engine.UnsupportedError{Position: l.engine.FileSet().Position(l.pos), Reason: fmt.Sprintf(useDefault, fmt.Sprintf(format, args...))}
 }
 
 // refuse ends the linking.
-func (l *linker) refuse(format string, args ...any) { panic(l.refusal(format, args...)) }
+func (l *linker) refuse(format string, args ...any) { panic(l.unsupported(format, args...)) }
 
 func functionName(index int) string { return "F" + strconv.Itoa(index) }
 
@@ -238,6 +238,6 @@ func (l *linker) addMethods(d draft) {
 		methods = append(methods, m)
 	}
 	if err := d.SetMethods(methods); err != nil {
-		panic(&engine.Refusal{Position: l.engine.FileSet().Position(d.pos), Reason: err.Error()})
+		panic(&engine.UnsupportedError{Position: l.engine.FileSet().Position(d.pos), Reason: err.Error()})
 	}
 }

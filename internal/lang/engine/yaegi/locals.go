@@ -34,7 +34,7 @@ func (l *linker) localName(name *types.TypeName) localName {
 	}
 	for fn := l.current; fn != nil; fn = fn.Parent() {
 		if syntax := fn.Syntax(); fn.Parent() == nil && len(fn.TypeArgs()) > 0 && syntax != nil && syntax.Pos() <= name.Pos() && name.Pos() < syntax.End() {
-			local.arguments = l.spellArguments(fn.TypeArgs())
+			local.arguments = l.typeArgsString(fn.TypeArgs())
 			arguments, _ := l.identify(fn.TypeArgs()...)
 			local.identity = l.declaration(name) + "[" + arguments + "]"
 		}
@@ -52,7 +52,7 @@ func (l *linker) meetLocals(list ...types.Type) { l.identify(list...) }
 func (l *linker) identify(list ...types.Type) (identity string, hasCopy bool) {
 	var text strings.Builder
 	for _, t := range list {
-		text.WriteString(l.spell(t, true) + ";")
+		text.WriteString(l.typeString(t, true) + ";")
 		engine.MentionsType(t, func(name *types.TypeName) bool {
 			if local := l.localName(name); local.identity != "" {
 				hasCopy = true

@@ -174,10 +174,10 @@ func (l *linker) newDraft(t types.Type) reflect.Type {
 		pkgPath = named.Obj().Pkg().Path()
 	}
 	if err := rtype.Check(); err != nil {
-		l.refuse("%s needs a run-time type, and %v", l.spell(t, false), err)
+		l.refuse("%s needs a run-time type, and %v", l.typeString(t, false), err)
 	}
 	methods := l.prog.MethodSets.MethodSet(types.NewPointer(t)).Len()
-	d := draft{rtype.New(l.spell(t, false), pkgPath, l.layout(t), methods), t, l.pos, identity}
+	d := draft{rtype.New(l.typeString(t, false), pkgPath, l.layout(t), methods), t, l.pos, identity}
 	l.runTypes.Set(t, d.Type())
 	l.drafts = append(l.drafts, d)
 	if iface, ok := t.Underlying().(*types.Interface); ok {

@@ -11,10 +11,10 @@ import (
 // one that writes a child's output. A panic that left such a callback would end
 // the process, so the engines end it there.
 
-// Rescue reports a panic that has left a callback. If the callback has no results,
+// ReportCallbackPanic reports a panic that has left a callback. If the callback has no results,
 // it then returns, and if its last is an error, it returns the one given here.
 // Any other has no way to tell its caller, so its goroutine ends.
-func Rescue(host Host, caught *Panic, results int, lastIsError bool) error {
+func ReportCallbackPanic(host Host, caught *Panic, results int, lastIsError bool) error {
 	err := host.Report(caught)
 	if results > 0 && !lastIsError {
 		runtime.Goexit()
@@ -39,9 +39,9 @@ func recovers(function string) bool {
 	return slices.Contains(recovering, function)
 }
 
-// NeedsRescue reports whether a panic from its caller would end the process. also
+// PanicIsFatal reports whether a panic from its caller would end the process. also
 // names the engine's own functions that would stop it.
-func NeedsRescue(also ...string) bool {
+func PanicIsFatal(also ...string) bool {
 	// The answer is nearly always a few frames away, however deep the stack.
 	for size := 64; ; size *= 4 {
 		callers := make([]uintptr, size)

@@ -12,10 +12,10 @@ import (
 
 // recover sees through the funcs that reflect makes. So a frame that defers one
 // leaves itself here, for the interpreted function that the func calls.
-var handovers handoverTable
+var deferringFrames frameTable
 
-type handoverTable struct {
-	offers atomic.Int64
+type frameTable struct {
+	count  atomic.Int64
 	frames sync.Map // by strand
 }
 
@@ -27,20 +27,20 @@ func isReflected(f any) bool {
 	return engine.MadeFrom(rtype.Data(f)) != nil || code == methodValueCode || rtype.IsStub(code)
 }
 
-func (t *handoverTable) offer(deferredBy *frame) (withdraw func()) {
+func (t *frameTable) put(deferredBy *frame) (remove func()) {
 	strand := callctx.Current().Strand()
 	t.frames.Store(strand, deferredBy)
-	t.offers.Add(1)
+	t.count.Add(1)
 	return func() {
-		t.offers.Add(-1)
+		t.count.Add(-1)
 		t.frames.CompareAndDelete(strand, deferredBy)
 	}
 }
 
-func (t *handoverTable) take() (deferredBy *frame) {
-	if t.offers.Load() > 0 {
-		offered, _ := t.frames.LoadAndDelete(callctx.Current().Strand())
-		deferredBy, _ = offered.(*frame)
+func (t *frameTable) take() (deferredBy *frame) {
+	if t.count.Load() > 0 {
+		stored, _ := t.frames.LoadAndDelete(callctx.Current().Strand())
+		deferredBy, _ = stored.(*frame)
 	}
 	return deferredBy
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// spell writes a type as reflect prints it. Within type arguments, names are spelt in full.
-func (l *linker) spell(t types.Type, inFull bool) string {
+// typeString writes a type as reflect prints it. Within type arguments, names are spelt in full.
+func (l *linker) typeString(t types.Type, inFull bool) string {
 	qualify := (*types.Package).Name
 	if inFull {
 		qualify = (*types.Package).Path
@@ -34,7 +34,7 @@ func (l *linker) spell(t types.Type, inFull bool) string {
 			name = qualify(t.Obj().Pkg()) + "." + name
 		}
 		local := l.localName(t.Obj())
-		if args := slices.DeleteFunc([]string{local.arguments, l.spellArguments(slices.Collect(t.TypeArgs().Types()))}, isEmpty); len(args) > 0 {
+		if args := slices.DeleteFunc([]string{local.arguments, l.typeArgsString(slices.Collect(t.TypeArgs().Types()))}, isEmpty); len(args) > 0 {
 			name += "[" + strings.Join(args, ";") + "]"
 		}
 		if inFull && local.number > 0 {
@@ -44,18 +44,18 @@ func (l *linker) spell(t types.Type, inFull bool) string {
 	case *types.Basic:
 		return basicTypes[t.Kind()].String()
 	case *types.Pointer:
-		return "*" + l.spell(t.Elem(), inFull)
+		return "*" + l.typeString(t.Elem(), inFull)
 	case *types.Slice:
-		return "[]" + l.spell(t.Elem(), inFull)
+		return "[]" + l.typeString(t.Elem(), inFull)
 	case *types.Array:
-		return fmt.Sprintf("[%d]%s", t.Len(), l.spell(t.Elem(), inFull))
+		return fmt.Sprintf("[%d]%s", t.Len(), l.typeString(t.Elem(), inFull))
 	case *types.Map:
-		return "map[" + l.spell(t.Key(), inFull) + "]" + l.spell(t.Elem(), inFull)
+		return "map[" + l.typeString(t.Key(), inFull) + "]" + l.typeString(t.Elem(), inFull)
 	case *types.Chan:
-		return channelDirections[t.Dir()].String() + " " + l.spell(t.Elem(), inFull)
+		return channelDirections[t.Dir()].String() + " " + l.typeString(t.Elem(), inFull)
 	case *types.Struct:
 		return braced("struct", t.NumFields(), func(i int) string {
-			text := l.spell(t.Field(i).Type(), inFull)
+			text := l.typeString(t.Field(i).Type(), inFull)
 			if !t.Field(i).Embedded() {
 				text = t.Field(i).Name() + " " + text
 			}
@@ -70,17 +70,17 @@ func (l *linker) spell(t types.Type, inFull bool) string {
 			if !t.Method(i).Exported() {
 				name = qualify(t.Method(i).Pkg()) + "." + name
 			}
-			return name + strings.TrimPrefix(l.spell(t.Method(i).Type(), inFull), "func")
+			return name + strings.TrimPrefix(l.typeString(t.Method(i).Type(), inFull), "func")
 		})
 	case *types.Signature:
 		text := "func(" + each(t.Params().Len(), ", ", func(i int) string {
-			param := l.spell(t.Params().At(i).Type(), inFull)
+			param := l.typeString(t.Params().At(i).Type(), inFull)
 			if t.Variadic() && i == t.Params().Len()-1 {
 				return "..." + strings.TrimPrefix(param, "[]")
 			}
 			return param
 		}) + ")"
-		results := each(t.Results().Len(), ", ", func(i int) string { return l.spell(t.Results().At(i).Type(), inFull) })
+		results := each(t.Results().Len(), ", ", func(i int) string { return l.typeString(t.Results().At(i).Type(), inFull) })
 		if t.Results().Len() > 1 {
 			results = "(" + results + ")"
 		}
@@ -91,10 +91,10 @@ func (l *linker) spell(t types.Type, inFull bool) string {
 
 func isEmpty(s string) bool { return s == "" }
 
-func (l *linker) spellArguments(args []types.Type) string {
+func (l *linker) typeArgsString(args []types.Type) string {
 	var texts []string
 	for _, arg := range args {
-		texts = append(texts, l.spell(arg, true))
+		texts = append(texts, l.typeString(arg, true))
 	}
 	return strings.Join(texts, ",")
 }

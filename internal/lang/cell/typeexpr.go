@@ -9,40 +9,40 @@ import (
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
-// A speller writes a type from an earlier check as syntax for the next one.
+// A typeWriter writes a type from an earlier check as syntax for the next one.
 // Types that the next unit declares again are written by name. Any other part is
 // put in scope under a made-up name, so nothing needs importing or exporting.
-type speller struct {
+type typeWriter struct {
 	scope      *types.Scope
 	outer      *types.Package
 	unit       *types.Package
 	redeclared func(*types.TypeName) bool
 }
 
-func (s *speller) madeUpName() string { return engine.Hidden + "type" + strconv.Itoa(s.scope.Len()) }
+func (s *typeWriter) madeUpName() string { return engine.Hidden + "type" + strconv.Itoa(s.scope.Len()) }
 
-func (s *speller) byReference(t types.Type) ast.Expr {
+func (s *typeWriter) byReference(t types.Type) ast.Expr {
 	name := s.madeUpName()
 	s.scope.Insert(types.NewTypeName(token.NoPos, s.outer, name, t))
 	return ast.NewIdent(name)
 }
 
-func (s *speller) spell(t types.Type) ast.Expr {
+func (s *typeWriter) expr(t types.Type) ast.Expr {
 	if !engine.MentionsType(t, s.redeclared) {
 		return s.byReference(t)
 	}
 	switch t := types.Unalias(t).(type) {
 	case *types.Pointer:
-		return &ast.StarExpr{X: s.spell(t.Elem())}
+		return &ast.StarExpr{X: s.expr(t.Elem())}
 	case *types.Slice:
-		return &ast.ArrayType{Elt: s.spell(t.Elem())}
+		return &ast.ArrayType{Elt: s.expr(t.Elem())}
 	case *types.Array:
-		return &ast.ArrayType{Len: integer(int(t.Len())), Elt: s.spell(t.Elem())}
+		return &ast.ArrayType{Len: integer(int(t.Len())), Elt: s.expr(t.Elem())}
 	case *types.Map:
-		return &ast.MapType{Key: s.spell(t.Key()), Value: s.spell(t.Elem())}
+		return &ast.MapType{Key: s.expr(t.Key()), Value: s.expr(t.Elem())}
 	case *types.Chan:
 		directions := map[types.ChanDir]ast.ChanDir{types.SendRecv: ast.SEND | ast.RECV, types.SendOnly: ast.SEND, types.RecvOnly: ast.RECV}
-		return &ast.ChanType{Dir: directions[t.Dir()], Value: s.spell(t.Elem())}
+		return &ast.ChanType{Dir: directions[t.Dir()], Value: s.expr(t.Elem())}
 	case *types.Signature:
 		return &ast.FuncType{Params: s.tuple(t.Params(), t.Variadic()), Results: s.tuple(t.Results(), false)}
 	case *types.Struct:
@@ -59,7 +59,7 @@ func (s *speller) spell(t types.Type) ast.Expr {
 	}
 }
 
-func (s *speller) named(t *types.Named) ast.Expr {
+func (s *typeWriter) named(t *types.Named) ast.Expr {
 	var name ast.Expr = ast.NewIdent(t.Obj().Name())
 	if !s.redeclared(t.Obj()) {
 		name = s.byReference(t.Origin())
@@ -69,28 +69,28 @@ func (s *speller) named(t *types.Named) ast.Expr {
 	}
 	instance := &ast.IndexListExpr{X: name}
 	for arg := range t.TypeArgs().Types() {
-		instance.Indices = append(instance.Indices, s.spell(arg))
+		instance.Indices = append(instance.Indices, s.expr(arg))
 	}
 	return instance
 }
 
-func (s *speller) tuple(t *types.Tuple, variadic bool) *ast.FieldList {
+func (s *typeWriter) tuple(t *types.Tuple, variadic bool) *ast.FieldList {
 	list := &ast.FieldList{}
 	for i := range t.Len() {
 		if v := t.At(i).Type(); variadic && i == t.Len()-1 {
-			list.List = append(list.List, &ast.Field{Type: &ast.Ellipsis{Elt: s.spell(v.(*types.Slice).Elem())}})
+			list.List = append(list.List, &ast.Field{Type: &ast.Ellipsis{Elt: s.expr(v.(*types.Slice).Elem())}})
 		} else {
-			list.List = append(list.List, &ast.Field{Type: s.spell(v)})
+			list.List = append(list.List, &ast.Field{Type: s.expr(v)})
 		}
 	}
 	return list
 }
 
-func (s *speller) structure(t *types.Struct) ast.Expr {
+func (s *typeWriter) structure(t *types.Struct) ast.Expr {
 	fields := &ast.FieldList{}
 	for i := range t.NumFields() {
 		v := t.Field(i)
-		field := &ast.Field{Type: s.spell(v.Type())}
+		field := &ast.Field{Type: s.expr(v.Type())}
 		if !v.Embedded() {
 			field.Names = []*ast.Ident{ast.NewIdent(v.Name())}
 		} else if !engine.MentionsType(v.Type(), s.redeclared) {
@@ -104,8 +104,8 @@ func (s *speller) structure(t *types.Struct) ast.Expr {
 	return &ast.StructType{Fields: fields}
 }
 
-// embedded spells an embedded field, whose type's name must be the field's.
-func (s *speller) embedded(field *types.Var) ast.Expr {
+// embedded writes an embedded field, whose type's name must be the field's.
+func (s *typeWriter) embedded(field *types.Var) ast.Expr {
 	pointer, isPointer := field.Type().(*types.Pointer)
 	if isPointer {
 		return &ast.StarExpr{X: s.embedded(types.NewField(token.NoPos, s.outer, field.Name(), pointer.Elem(), true))}
