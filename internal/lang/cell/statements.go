@@ -21,7 +21,14 @@ type Statement struct {
 	Assigns []string // with =, which needs them declared
 	// Replaces has those that are sure to have new values once it has run.
 	Replaces []string
+
+	// Syntax is the declaration, or a function around the statement. It is nil if that does not parse.
+	Syntax ast.Decl
+	file   *token.File
 }
+
+// Line returns the line of a position in Syntax.
+func (s Statement) Line(pos token.Pos) int { return s.First + s.file.PositionFor(pos, false).Line - 1 }
 
 // Covers reports whether the statement has a part on a position's line.
 func (s Statement) Covers(at token.Position) bool {
@@ -69,21 +76,59 @@ func (s *Statement) parse(text string) bool {
 	if !s.Declaration {
 		text = "func _() {" + text + "\n}"
 	}
-	file, err := parser.ParseFile(token.NewFileSet(), "", "package p;"+text, 0)
+	fset := token.NewFileSet()
+	file, err := parser.ParseFile(fset, "", "package p;"+text, 0)
 	if err != nil || len(file.Decls) != 1 {
 		return false
 	}
-	s.visit(file.Decls[0], nil)
-	if !s.Declaration {
-		for _, statement := range file.Decls[0].(*ast.FuncDecl).Body.List {
-			defined, _ := definedBy(statement)
-			for _, id := range defined {
-				s.Replaces = append(s.Replaces, id.Name)
-			}
-			s.Replaces = append(s.Replaces, assignedBy(statement)...)
-		}
+	s.Syntax, s.file = file.Decls[0], fset.File(file.FileStart)
+	s.visit(s.Syntax, nil)
+	for _, statement := range s.topLevel() {
+		s.Replaces = slices.Concat(s.Replaces, definedNames(statement), assignedBy(statement))
 	}
 	return true
+}
+
+func (s Statement) topLevel() []ast.Stmt {
+	if s.Declaration {
+		return nil
+	}
+	return s.Syntax.(*ast.FuncDecl).Body.List
+}
+
+func definedNames(statement ast.Stmt) (names []string) {
+	defined, _ := definedBy(statement)
+	for _, id := range defined {
+		names = append(names, id.Name)
+	}
+	return names
+}
+
+// AssignmentsAt gives visit each outer name that the code on a line is giving a new
+// value, and whether that code reads the old one.
+func (s Statement) AssignmentsAt(line int, visit func(name string, readsOld bool)) {
+	if s.Syntax == nil {
+		return
+	}
+	add := func(statement ast.Stmt, names []string) {
+		if len(names) > 0 && s.Line(statement.Pos()) <= line && line <= s.Line(statement.End()) {
+			var part Statement
+			part.visit(statement, nil)
+			for _, name := range names {
+				visit(name, slices.Contains(part.Reads, name))
+			}
+		}
+	}
+	for _, statement := range s.topLevel() {
+		for _, statement := range splitVariables(statement) {
+			add(statement, definedNames(statement))
+		}
+	}
+	for node := range ast.Preorder(s.Syntax) {
+		if statement, ok := node.(ast.Stmt); ok {
+			add(statement, assignedBy(statement))
+		}
+	}
 }
 
 // visit notes the names in a node, in which those in replaced have new values already.

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"fmt"
+	"go/ast"
 	"go/token"
 	"maps"
 	"runtime"
@@ -13,7 +14,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/device/pool"
-	"github.com/gox-notebook/gox/internal/lang/lex"
+	"github.com/gox-notebook/gox/internal/lang/cell"
 )
 
 // A Body is compiled code to look for leaks in.
@@ -251,32 +252,35 @@ func (h *leakHunt) blame() (line int) {
 // session's functions that it calls. Failing that the site is zero.
 func (h *leakHunt) writerOf(variable string) callctx.Site {
 	type code struct {
-		cell   int
-		tokens []lex.Token
+		cell.Statement
+		count int
 	}
 	var queue []code
 	functions := map[string]code{}
 	for count := 1; count <= h.body.Cell; count++ {
 		source, _ := h.Source(count)
-		tokens := tokensOf(source)
-		for name, body := range functionsIn(tokens) {
-			functions[name] = code{count, body}
-		}
-		if at := slices.IndexFunc(tokens, func(t lex.Token) bool { return t.Line >= h.body.Line }); count == h.body.Cell && at >= 0 {
-			queue = append(queue, code{count, tokens[at:]})
+		for _, s := range cell.Statements(source) {
+			if f, ok := s.Syntax.(*ast.FuncDecl); ok && s.Declaration {
+				functions[f.Name.Name] = code{s, count}
+			} else if ok && count == h.body.Cell && s.First >= h.body.Line {
+				queue = append(queue, code{s, count})
+			}
 		}
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
-		previous := token.SEMICOLON
-		for _, t := range queue[0].tokens {
-			if t.Text == variable && (previous == token.SEMICOLON || previous == token.LBRACE) {
-				return callctx.Site{Cell: queue[0].cell, Line: t.Line}
+		var start token.Pos // of the latest statement
+		for node := range ast.Preorder(queue[0].Syntax) {
+			switch node := node.(type) {
+			case ast.Stmt:
+				start = node.Pos()
+			case *ast.Ident:
+				if node.Name == variable && node.Pos() == start {
+					return callctx.Site{Cell: queue[0].count, Line: queue[0].Line(start)}
+				} else if called, ok := functions[node.Name]; ok {
+					queue = append(queue, called)
+					delete(functions, node.Name)
+				}
 			}
-			if called, ok := functions[t.Text]; ok {
-				queue = append(queue, called)
-				delete(functions, t.Text)
-			}
-			previous = t.Kind
 		}
 	}
 	return callctx.Site{}
