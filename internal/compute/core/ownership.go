@@ -11,7 +11,7 @@ type Owner uintptr
 const (
 	unowned uintptr = iota
 	escaped
-	handedOver // by a frame that returned it, and not yet adopted
+	transferred // by a frame that returned it, and not yet adopted
 )
 
 // Adopt gives the result of a call to the caller's frame, if it was made during
@@ -21,7 +21,7 @@ func (t *Tensor) Adopt(owner Owner, since uint64) {
 		return
 	}
 	was := t.owner.Load()
-	if t.handle.Serial() <= since || was != unowned && was != handedOver || !t.owner.CompareAndSwap(was, uintptr(owner)) {
+	if t.handle.Serial() <= since || was != unowned && was != transferred || !t.owner.CompareAndSwap(was, uintptr(owner)) {
 		t.Escape()
 	}
 }
@@ -33,18 +33,18 @@ func (t *Tensor) Escape() {
 	}
 }
 
-// HandOver lets the caller adopt a value that a frame returns, if it is the frame's own.
-func (t *Tensor) HandOver(owner Owner) {
-	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), handedOver) {
+// Transfer lets the caller adopt a value that a frame returns, if it is the frame's own.
+func (t *Tensor) Transfer(owner Owner) {
+	if t != nil && !t.owner.CompareAndSwap(uintptr(owner), transferred) {
 		t.Escape()
 	}
 }
 
-// IsHandedOver reports whether t was made after since, and is the only reference
+// IsTransferred reports whether t was made after since, and is the only reference
 // that an interpreted function left to its result. That shows compiled code that
 // its callee runs on an interpreter that marks what escapes.
-func (t *Tensor) IsHandedOver(since uint64) bool {
-	return t != nil && t.handle.Serial() > since && t.owner.Load() == handedOver
+func (t *Tensor) IsTransferred(since uint64) bool {
+	return t != nil && t.handle.Serial() > since && t.owner.Load() == transferred
 }
 
 // FreeUnlessEscaped frees t, which compiled code made and lent only to such a callee.
@@ -62,7 +62,7 @@ func (t *Tensor) FreeIfOwned(owner Owner) {
 }
 
 // Donate lets the element-wise op of that name write its result over t and return
-// t itself, if t is the frame's own. The frame calls Succeed after that op, and
+// t itself, if t is the frame's own. The frame calls AdoptDonated after that op, and
 // makes no other use of t.
 func (t *Tensor) Donate(owner Owner, name string) {
 	if t != nil && t.owner.Load() == uintptr(owner) {
@@ -70,8 +70,8 @@ func (t *Tensor) Donate(owner Owner, name string) {
 	}
 }
 
-// Succeed adopts t, the result of an op, and frees the donor unless it became t.
-func (t *Tensor) Succeed(owner Owner, donor *Tensor) {
+// AdoptDonated adopts t, the result of an op, and frees the donor unless it became t.
+func (t *Tensor) AdoptDonated(owner Owner, donor *Tensor) {
 	if t != donor {
 		t.Adopt(owner, 0)
 		donor.FreeIfOwned(owner)

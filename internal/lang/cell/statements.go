@@ -6,6 +6,8 @@ import (
 	"go/token"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 // A Statement is a top-level statement or declaration, and what it does with
@@ -19,7 +21,14 @@ type Statement struct {
 	Assigns []string // with =, which needs them declared
 	// Replaces has those that are sure to have new values once it has run.
 	Replaces []string
+
+	// Syntax is the declaration, or a function around the statement. It is nil if that does not parse.
+	Syntax ast.Decl
+	file   *token.File
 }
+
+// Line returns the line of a position in Syntax.
+func (s Statement) Line(pos token.Pos) int { return s.First + s.file.PositionFor(pos, false).Line - 1 }
 
 // Covers reports whether the statement has a part on a position's line.
 func (s Statement) Covers(at token.Position) bool {
@@ -28,31 +37,27 @@ func (s Statement) Covers(at token.Position) bool {
 
 // Statements cuts a source up, and with it the code that its magics run.
 func Statements(source Source) (all []Statement) {
-	l := lex(source.Text)
-	code, magics, counted, line := l.code(), l.magics, 0, source.Line
-	for len(code) > 0 {
-		n := 1
-		for n < len(code) && !code[n].first {
-			n++
+	for _, code := range lex.Scan(source.Text).Statements() {
+		first, last := code[0], code[len(code)-1]
+		if first.Magic != nil {
+			all = append(all, statementsRunBy(first.Magic, source)...)
+			continue
 		}
-		from, to := code[0].start, code[n-1].end
-		line, counted = line+strings.Count(source.Text[counted:from], "\n"), from
-		if code[0].kind == magicToken {
-			all, magics = append(all, magics[0].statements(source)...), magics[1:]
-		} else {
-			text := strings.TrimSpace(source.Text[from:to])
-			s := Statement{File: source.Name, First: line, Last: line + strings.Count(text, "\n"), Declaration: startsDeclaration(code[:n])}
-			if !s.parse(text) {
-				s.Reads = identifiers(text)
+		text, line := strings.TrimSpace(source.Text[first.Start:last.End()]), source.Line+first.Line
+		s := Statement{File: source.Name, First: line, Last: line + strings.Count(text, "\n"), Declaration: lex.IsDeclaration(code)}
+		if !s.parse(text) {
+			for _, t := range code {
+				if t.Kind == token.IDENT {
+					s.Reads = append(s.Reads, t.Text)
+				}
 			}
-			all = append(all, s)
 		}
-		code = code[n:]
+		all = append(all, s)
 	}
 	return all
 }
 
-func (m Magic) statements(source Source) []Statement {
+func statementsRunBy(m *lex.Magic, source Source) []Statement {
 	from, to := m.BodyStart, m.End
 	switch m.Name {
 	case "%time", "%timeit", "%del":
@@ -67,34 +72,63 @@ func (m Magic) statements(source Source) []Statement {
 	return all
 }
 
-func identifiers(text string) (names []string) {
-	for _, x := range lex(text).lexemes {
-		if x.kind == token.IDENT {
-			names = append(names, text[x.start:x.end])
-		}
-	}
-	return names
-}
-
 func (s *Statement) parse(text string) bool {
 	if !s.Declaration {
 		text = "func _() {" + text + "\n}"
 	}
-	file, err := parser.ParseFile(token.NewFileSet(), "", "package p;"+text, 0)
+	fset := token.NewFileSet()
+	file, err := parser.ParseFile(fset, "", "package p;"+text, 0)
 	if err != nil || len(file.Decls) != 1 {
 		return false
 	}
-	s.visit(file.Decls[0], nil)
-	if !s.Declaration {
-		for _, statement := range file.Decls[0].(*ast.FuncDecl).Body.List {
-			defined, _ := definedBy(statement)
-			for _, id := range defined {
-				s.Replaces = append(s.Replaces, id.Name)
-			}
-			s.Replaces = append(s.Replaces, assignedBy(statement)...)
-		}
+	s.Syntax, s.file = file.Decls[0], fset.File(file.FileStart)
+	s.visit(s.Syntax, nil)
+	for _, statement := range s.topLevel() {
+		s.Replaces = slices.Concat(s.Replaces, definedNames(statement), assignedBy(statement))
 	}
 	return true
+}
+
+func (s Statement) topLevel() []ast.Stmt {
+	if s.Declaration {
+		return nil
+	}
+	return s.Syntax.(*ast.FuncDecl).Body.List
+}
+
+func definedNames(statement ast.Stmt) (names []string) {
+	defined, _ := definedBy(statement)
+	for _, id := range defined {
+		names = append(names, id.Name)
+	}
+	return names
+}
+
+// AssignmentsAt gives visit each outer name that the code on a line is giving a new
+// value, and whether that code reads the old one.
+func (s Statement) AssignmentsAt(line int, visit func(name string, readsOld bool)) {
+	if s.Syntax == nil {
+		return
+	}
+	add := func(statement ast.Stmt, names []string) {
+		if len(names) > 0 && s.Line(statement.Pos()) <= line && line <= s.Line(statement.End()) {
+			var part Statement
+			part.visit(statement, nil)
+			for _, name := range names {
+				visit(name, slices.Contains(part.Reads, name))
+			}
+		}
+	}
+	for _, statement := range s.topLevel() {
+		for _, statement := range splitVariables(statement) {
+			add(statement, definedNames(statement))
+		}
+	}
+	for node := range ast.Preorder(s.Syntax) {
+		if statement, ok := node.(ast.Stmt); ok {
+			add(statement, assignedBy(statement))
+		}
+	}
 }
 
 // visit notes the names in a node, in which those in replaced have new values already.

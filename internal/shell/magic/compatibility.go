@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/lang/waits"
 )
 
@@ -76,7 +77,7 @@ func runAsMain(c *Call) error {
 	if err == nil {
 		err = runMagics()
 	}
-	if err != nil || !cell.HasGo(c.Body.Text) {
+	if err != nil || !lex.HasGo(c.Body.Text) {
 		return err
 	}
 	run, err := c.Prepare(main)
@@ -89,8 +90,8 @@ func runAsMain(c *Call) error {
 	return run()
 }
 
-// lacking has GoNB's commands that gox does not, each with the nearest thing.
-var lacking = func() map[string]string {
+// unsupportedMagics has GoNB's commands that gox does not, each with the nearest thing.
+var unsupportedMagics = func() map[string]string {
 	nearest := map[string]string{}
 	for names, advice := range map[string]string{
 		"%autoget %noautoget":         "imports come from the current directory's module, and !go get PACKAGE adds to it",

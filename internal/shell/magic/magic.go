@@ -17,6 +17,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/suggest"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/assist"
 	"github.com/gox-notebook/gox/internal/shell/memory"
 )
@@ -106,7 +107,7 @@ func Lookup(name string) (*Magic, error) {
 		}
 		names = append(names, m.Name)
 	}
-	if nearest := lacking[name]; nearest != "" {
+	if nearest := unsupportedMagics[name]; nearest != "" {
 		return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
 	}
 	if nearest := suggest.Nearest(name, names); nearest != "" && strings.Trim(name, "%") != "" {
@@ -143,34 +144,26 @@ func (c *Call) usageError(format string, args ...any) error {
 	return fmt.Errorf("%s; usage: %s", fmt.Sprintf(format, args...), c.Magic.Usage())
 }
 
-// words splits the arguments at spaces. Quotes keep a word together, and a
-// backslash is an ordinary character, as it is in a Windows path.
+// words splits the arguments at spaces that are not in quotes.
 func (c *Call) words() ([]string, error) {
-	var words []string
-	var word strings.Builder
-	var quote rune
-	inWord := false
-	for _, r := range c.Args + " " {
-		switch {
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, inWord = r, true
-		case quote == 0 && (r == ' ' || r == '\t'):
-			if inWord {
-				words = append(words, word.String())
-			}
-			word.Reset()
-			inWord = false
-		default:
-			word.WriteRune(r)
-			inWord = true
-		}
-	}
+	words, _, quote := lex.Words(c.Args+" ", " \t")
 	if quote != 0 {
 		return nil, fmt.Errorf("the %c is never closed", quote)
 	}
-	return words, nil
+	return words[:len(words)-1], nil
+}
+
+// file reads the arguments as a path, the words after it, and a flag with one of
+// these spellings anywhere among them. need says what a call with no path lacks.
+func (c *Call) file(need string, flag ...string) (path string, rest []string, flagged bool, err error) {
+	words, err := c.words()
+	if err != nil {
+		return "", nil, false, err
+	} else if words, flagged = takeFlag(words, flag...); len(words) == 0 {
+		return "", nil, false, c.usageError("it needs %s", need)
+	}
+	path, err = expandPath(words[0])
+	return path, words[1:], flagged, err
 }
 
 // takeFlag removes a flag from words, and reports whether it was there.

@@ -55,7 +55,8 @@ type Session struct {
 	memoryLine     atomic.Bool
 	inspector      *memory.Inspector
 	stopExplaining func()
-	idle           idler
+	idleAfter      atomic.Int64 // a time.Duration; 0 for never
+	idleTimer      *time.Timer
 	// fatal carries what ends a script from outside its running cell.
 	fatal chan *Error
 
@@ -91,6 +92,7 @@ func New(options Options) (*Session, error) {
 		Cells: func() int { return s.NextCount() - 1 }, Source: s.sourceOf, SourceAt: s.sourceAt,
 	}
 	s.stopExplaining = pool.Lend(s.explain)
+	s.idleTimer = time.AfterFunc(math.MaxInt64, emptyCaches)
 	s.memoryLine.Store(!options.NoMemoryLine)
 	if options.Args != nil {
 		setArgs(options.Args)
@@ -102,7 +104,7 @@ func New(options Options) (*Session, error) {
 // A script's goroutines end with the process, as a program's do.
 func (s *Session) Close() {
 	s.stopExplaining()
-	s.idle.set(0)
+	s.setIdle(0)
 	if s.options.Script {
 		return
 	}
@@ -131,10 +133,10 @@ func (s *Session) History() []HistoryEntry {
 
 // Execute runs a cell, then shows the memory line. It returns nil on success.
 func (s *Session) Execute(c Cell, f Frontend) *Error {
-	source := s.admit(c)
+	source := s.addCell(c)
 	if !c.Silent {
-		s.idle.pause()
-		defer s.idle.resume()
+		s.idleTimer.Stop()
+		defer s.startIdling()
 	}
 	show := func(data display.Data) {
 		output.Flush()
@@ -177,7 +179,7 @@ func (s *Session) warnings(failure *Error) []string {
 // Evaluate runs an expression silently and returns its value.
 func (s *Session) Evaluate(expression string) (display.Data, *Error) {
 	results := make(chan display.Data, 1)
-	failure := s.execute(s.admit(Cell{Code: expression, Silent: true}), nil, func(string) {}, func(data display.Data) {
+	failure := s.execute(s.addCell(Cell{Code: expression, Silent: true}), nil, func(string) {}, func(data display.Data) {
 		select {
 		case results <- data:
 		default:
@@ -189,8 +191,8 @@ func (s *Session) Evaluate(expression string) (display.Data, *Error) {
 	return output.Text(""), failure
 }
 
-// admit gives a cell its count and its name.
-func (s *Session) admit(c Cell) cell.Source {
+// addCell gives a cell its count and its name.
+func (s *Session) addCell(c Cell) cell.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	code := strings.ReplaceAll(strings.TrimPrefix(c.Code, "\ufeff"), "\r\n", "\n")
