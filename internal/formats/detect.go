@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/gox-notebook/gox/internal/formats/idx"
 	"github.com/gox-notebook/gox/internal/formats/input"
@@ -71,27 +73,27 @@ func detect(content *input.File, name Name) (Format, error) {
 			return "", fmt.Errorf("it is %s", s.what)
 		}
 	}
-	switch {
-	case name.Format != "" && name.Format != Table:
+	if name.Format != "" && name.Format != Table {
 		return name.Format, nil
-	case isText(head):
-		return Table, nil
 	}
-	return "", errors.New("it is not .npy, .npz, .safetensors, .params, IDX, CSV, PNG or JPEG")
+	return Table, checkText(head)
 }
 
-// isText allows for UTF-16, whose bytes can be anything, and for a stray control code.
-func isText(head []byte) bool {
-	if bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")) {
-		return true
-	}
-	controls, zeros := 0, 0
-	for _, b := range head {
-		if b == 0 {
-			zeros++
-		} else if b < ' ' && b != '\t' && b != '\n' && b != '\r' && b != '\x1b' {
+// checkText allows for a stray control code.
+func checkText(head []byte) error {
+	text, _ := io.ReadAll(input.Text(bytes.NewReader(head), nil)) // it never fails
+	controls := 0
+	for _, b := range text {
+		if b < ' ' && strings.IndexByte("\x00\t\n\r\x1b", b) < 0 {
 			controls++
 		}
 	}
-	return controls <= 1+len(head)/50 && zeros <= len(head)/2
+	const unknown = "it is not .npy, .npz, .safetensors, .params, IDX, CSV, PNG or JPEG"
+	switch {
+	case controls > 1+len(text)/50:
+		return errors.New(unknown)
+	case bytes.Count(text, []byte{0}) > len(text)/4:
+		return errors.New(unknown + "; if it is a table in UTF-32, or in UTF-16 with no byte-order mark, save it as UTF-8")
+	}
+	return nil
 }

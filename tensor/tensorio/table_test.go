@@ -37,8 +37,13 @@ var forms = map[string]string{
 	"mark and quote":      "\ufeff\"a\",\"b\"\n1234.5,2\n-3,0.25\n",
 	"UTF-16":              wide("\ufeffa\tb\r\n1234.5\t2\r\n-3\t0.25\r\n", 0),
 	"UTF-16 big-endian":   wide("\ufeffa,b\n1234.5,2\n-3,0.25\n", 1),
-	"UTF-16 with no mark": wide("a,b\n1234.5,2\n-3,0.25\n", 0),
 	"Windows-1252":        "gr\xf6\xdfe;b\n1\xa0234,5;2\n-3;0,25\n",
+	"UTF-8, late":         "a,b\n" + strings.Repeat("# and so on\n", 9000) + "1\u202f234.5,2\n−3,0.25\n",
+	"Windows-1252, late":  "a,b\n" + strings.Repeat("# and so on\n", 9000) + "1\x92234.5,2\n-3,0.25\n",
+	"joined files":        "\ufeff1234.5,2\n\ufeff\"-3\",0.25\n",
+	"quotes among tabs":   "\"a\" \t \"b\"\n \"1234.5\"\t2\n-3\t\"0.25\" \n",
+	"quotes among spaces": "\"a z\" \"b\"\n \"1234.5\"   2\n-3 \"0.25\" \n",
+	"quotes in a title":   "\"Big\" results, final\n\na,b\n1234.5,2\n-3,0.25\n",
 	"semicolons":          "a;b\n1234.5;2\n-3;0.25\n",
 	"decimal commas":      "1234,5;2\n-3;0,25\n",
 	"tabs and commas":     "1234,5\t2\n-3\t0,25\n",
@@ -108,6 +113,11 @@ func TestTableValues(t *testing.T) {
 		{people, "float32[2 2] [1.5 30 2 NaN]", options{Columns([]string{"gro\u0308ße ", "AGE"})}},
 		{people, "float32[2 3] [30 1.5 1.5 NaN 2 2]", options{Columns(1, -2, []int{2})}},
 		{"gr\xf6\xdfe,b\n1,2\n", "float32[1 1] [1]", options{Columns("größe")}},
+		{strings.Repeat("name,", 900) + "größe\n" + strings.Repeat("1,", 900) + "2\n", "float32[1 1] [2]", options{Columns("größe")}},
+		{strings.Repeat("name,", 900) + "gr\xf6\xdfe\n" + strings.Repeat("1,", 900) + "2\n", "float32[1 1] [2]", options{Columns("größe")}},
+		{"5\" disk,say \"hi\", \"x,\ny\" \n1,2,3\n", "float32[1 3] [3 2 1]", options{Columns("x,\ny", `say "hi"`, `5" disk`)}},
+		{"v,n\n1,\"Big\" Al\n2,Bo\n", "float32[2 1] [1 2]", options{Columns("v")}},
+		{"+12.0,1E2,+0.0,-0e1", "int64[1 4] [12 100 0 0]", options{Of(tensor.Int64)}},
 		{"# of x,v\n1,2\n", "float32[1 1] [1]", options{Columns("# of x")}},
 		{"# a,b\n1,2\n", "float32[1 1] [1]", options{Columns("a")}},
 		{"n,v\nx,1\ny,\n", "float32[2 1] [1 NaN]", options{Columns("v")}},
@@ -223,6 +233,12 @@ func TestTableErrors(t *testing.T) {
 		{"n,v\nx,1\n,\nSource: lab,\nby Ann,\n", `row 4, column 1 ("n"): "Source: lab" may mark a row of totals or a note`, options{Columns("v")}},
 		{"1,2\n3,4\x00\x00", `row 2, column 2: "4\x00\x00" is not a number`, nil},
 		{wide("\ufeffa\tb\n1.500\t2\n", 0), `row 2, column 1 ("a"): "1.500" is ambiguous`, nil},
+		{wide("a,b\n1,2\n", 0), "in UTF-16 with no byte-order mark, save it as UTF-8", nil},
+		{wide("7", 1), "in UTF-16 with no byte-order mark, save it as UTF-8", nil},
+		{"\xff\xfe\x00\x001\x00\x00\x00", "a table in UTF-32", nil},
+		{"a,b\n1,5\x80\n", `"5€" is not a number: it has a unit`, nil},
+		{"\"a\" b,\"c\",3,4\n\"d\" e,\"f\",5,6\n", "row 1, column 1: text follows the quote that closes the cell", options{Columns(2)}},
+		{"1,5\" x,\"a,2\n", "row 1, column 3: the quote that opens the cell is never closed", options{Columns(0)}},
 		{"a,b\n", "no data below the header", nil},
 		{"\n\n", "no row with a number", nil},
 		{"", "the file is empty", nil},
@@ -250,6 +266,21 @@ func TestTableErrors(t *testing.T) {
 		if live := device.Stats().Live; live != 0 {
 			t.Errorf("%q: %d bytes are kept", c.text, live)
 		}
+	}
+}
+
+func TestRowsHaveALimit(t *testing.T) {
+	const limit = 2_000_000
+	for _, cell := range []string{",1", " \t1"} {
+		_, err := Load(file(t, "t.csv", []byte("1"+strings.Repeat(cell, limit))), Delimiter(rune(cell[0])))
+		if err == nil || !strings.Contains(err.Error(), "row 1 has more cells than the limit") {
+			t.Errorf("%q: got error %v", cell, err)
+		}
+	}
+	x, err := Load(file(t, "t.csv", []byte("1"+strings.Repeat(" \t", limit)+`"2"`)), Delimiter(' '))
+	check(t, err)
+	if got := show(x); got != "float32[1 2] [1 2]" {
+		t.Errorf("one long run of spaces: got %s", got)
 	}
 }
 

@@ -16,7 +16,7 @@ const (
 // A record is a row of the sample that is not blank.
 type record struct {
 	row     int
-	cells   [][]byte
+	cells   []string
 	filled  int // cells that are not empty
 	quotes  int // cells that were in quotes
 	numbers int
@@ -33,9 +33,9 @@ type sample struct {
 
 // readHead returns the lines at the start, and those at any row that the options
 // name. The lines between are left blank, so that all keep their numbers.
-func readHead(t text, options Options) ([]byte, error) {
+func readHead(r io.Reader, options Options) ([]byte, error) {
 	var head []byte
-	s := newScanner(t.open(), 0)
+	s := newScanner(r, 0)
 	for size, lines := 0, 0; ; head = append(head, '\n') {
 		if row := s.line + 1; row == options.HeaderRow || row == options.FirstRow {
 			size, lines = 0, 0
@@ -57,13 +57,13 @@ func readHead(t text, options Options) ([]byte, error) {
 
 // isAside reports whether a row is not part of any table: Excel's hint about
 // the delimiter, or the fence around text that was copied from Markdown.
-func isAside(row int, cells [][]byte) bool {
-	return hasPrefix(cells[0], "```") || row == 1 && hasPrefix(cells[0], "sep=")
+func isAside(row int, cells []string) bool {
+	return strings.HasPrefix(cells[0], "```") || row == 1 && strings.HasPrefix(cells[0], "sep=")
 }
 
 // isComment does not take "#N/A" or "#12" for one.
-func isComment(cells [][]byte) bool {
-	first := string(cells[0][:min(len(cells[0]), 2)])
+func isComment(cells []string) bool {
+	first := cells[0][:min(len(cells[0]), 2)]
 	return first == "# " || first == "##" || first == "#"
 }
 
@@ -72,7 +72,7 @@ func newSample(head io.Reader, delimiter byte, options Options) sample {
 	counts, weights := map[int]int{}, map[int]int{}
 	// An error ends the sample. If it is real, reading the whole file reports it.
 	for scanner := newScanner(head, delimiter); scanner.scan(); {
-		r := record{row: scanner.row, quotes: scanner.quotes}
+		r := record{row: scanner.row, cells: slices.Clone(scanner.cells), quotes: scanner.quotes}
 		if options.LastRow > 0 && r.row > options.LastRow {
 			break
 		}
@@ -80,7 +80,6 @@ func newSample(head io.Reader, delimiter byte, options Options) sample {
 			continue
 		}
 		for _, cell := range scanner.cells {
-			r.cells = append(r.cells, slices.Clone(cell))
 			r.filled += min(len(cell), 1)
 			if isNumber(cell) && !isComment(scanner.cells) {
 				r.numbers, r.weight = r.numbers+1, r.weight+len(cell)
@@ -155,9 +154,9 @@ func (r record) hasNumbersInACell() bool {
 }
 
 // fields splits a row's cells at more delimiters.
-func (r record) fields(delimiters string) (fields [][]byte) {
+func (r record) fields(delimiters string) (fields []string) {
 	for _, cell := range r.cells {
-		fields = append(fields, bytes.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune(delimiters, r) })...)
+		fields = append(fields, strings.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune(delimiters, r) })...)
 	}
 	return fields
 }
@@ -165,7 +164,7 @@ func (r record) fields(delimiters string) (fields [][]byte) {
 // numbersAmong counts those fields if each is a number or missing, and else returns 0.
 func (r record) numbersAmong(delimiters string) int {
 	fields := r.fields(delimiters)
-	if slices.ContainsFunc(fields, func(f []byte) bool { return !isNumber(unquote(f)) && !isAbsent(f) }) {
+	if slices.ContainsFunc(fields, func(f string) bool { return !isNumber(unquote(f)) && !isAbsent(f) }) {
 		return 0
 	}
 	return len(fields)
@@ -173,7 +172,7 @@ func (r record) numbersAmong(delimiters string) int {
 
 // hasDelimiter reports whether a row with numbers still has a delimiter in a cell.
 func (r record) hasDelimiter() bool {
-	return r.numbers > 0 && slices.ContainsFunc(r.cells, func(cell []byte) bool { return bytes.ContainsAny(cell, ";|") })
+	return r.numbers > 0 && slices.ContainsFunc(r.cells, func(cell string) bool { return strings.ContainsAny(cell, ";|") })
 }
 
 // Delimiters has every character that may part cells.

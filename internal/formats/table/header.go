@@ -4,25 +4,22 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // namesIn reads a row as a header, which NumPy writes as a comment.
 func (l *layout) namesIn(r *record) []string {
-	var names []string
-	for _, cell := range r.cells {
-		names = append(names, decode(cell))
+	if l.delimiter == ' ' && r.cells[0] == "#" {
+		return r.cells[1:]
 	}
-	if l.delimiter == ' ' && names[0] == "#" {
-		return names[1:]
-	}
-	return names
+	return r.cells
 }
 
 // word returns the first column in which a row has text where others have
 // numbers, or -1.
 func (l *layout) word(r *record) int {
 	for i, cell := range r.cells[:min(len(r.cells), l.width)] {
-		if l.numeric[i] && len(cell) > 0 && !isNumber(cell) && !looksLikeValue(cell) && !l.isMissing(cell) {
+		if l.numeric[i] && cell != "" && !isNumber(cell) && !looksLikeValue(cell) && !l.isMissing(cell) {
 			return i
 		}
 	}
@@ -38,7 +35,7 @@ func (l *layout) isHeading(r *record) bool {
 		return false
 	}
 	// A header may lack the delimiter that ends each row of data.
-	return len(r.cells) >= l.span && (r.filled > 1 || l.span <= 1 || len(r.cells[0]) == 0)
+	return len(r.cells) >= l.span && (r.filled > 1 || l.span <= 1 || r.cells[0] == "")
 }
 
 // isTitle reports whether a row could be a title, or a label and its value.
@@ -47,7 +44,7 @@ func (l *layout) isTitle(r *record) bool {
 	switch {
 	case isComment(r.cells):
 		return true
-	case len(first) == 0 || isNumber(first) || l.isMissing(first):
+	case first == "" || isNumber(first) || l.isMissing(first):
 		return false
 	case used(r.cells) > l.width:
 		return true
@@ -93,7 +90,7 @@ func (l *layout) findHeader() error {
 
 // setHeader also passes over a row of units below it.
 func (l *layout) setHeader(i int) {
-	l.header, l.firstRow = &l.records[i], l.records[i].row+1
+	l.header, l.names, l.firstRow = &l.records[i], l.namesIn(&l.records[i]), l.records[i].row+1
 	if i+1 < len(l.records) && l.isUnits(&l.records[i+1]) {
 		l.firstRow = l.records[i+1].row + 1
 	}
@@ -145,7 +142,7 @@ func (l *layout) isCaption(r *record) bool {
 // perhaps the first, where pandas puts its index.
 func (l *layout) isFull(r *record) bool {
 	for i := 1; i < l.width; i++ {
-		if l.numeric[i] && (i >= len(r.cells) || len(r.cells[i]) == 0) {
+		if l.numeric[i] && (i >= len(r.cells) || r.cells[i] == "") {
 			return false
 		}
 	}
@@ -157,7 +154,7 @@ var unit = regexp.MustCompile(`^(\(.*\)|\[.*\]|%|\p{Sc}|°[CF]?|[kcmµn]?m[²³2
 // isUnits reports whether a row has nothing but units where others have numbers.
 func (l *layout) isUnits(r *record) bool {
 	for i, cell := range r.cells[:min(len(r.cells), l.width)] {
-		if l.numeric[i] && len(cell) > 0 && string(cell) != "-" && (!unit.MatchString(decode(cell)) || accounting.Match(cell)) {
+		if l.numeric[i] && cell != "" && cell != "-" && (!unit.MatchString(cell) || accounting.MatchString(cell)) {
 			return false
 		}
 	}
@@ -191,19 +188,20 @@ func (l *layout) skipTitles() error {
 	if column := l.word(r); column >= 0 {
 		return l.errorf(r.row, column, "%s, so the row may be a header; %s", notNumber(r.cells[column]), choose)
 	}
-	if isYears(r) {
-		return fmt.Errorf("row %d is ambiguous: its numbers are years, which may name the columns; %s", r.row, choose)
+	var why string
+	switch {
+	case isYears(r):
+		why = "its numbers are years, which may name the columns"
+	case isPositions(l.records[i:]):
+		why = "it counts from 0, as pandas names columns that have no names"
+	case isQuotedAlone(l.records[i:]):
+		why = "its numbers are in quotes, as names are, and those below are not"
+	case r.numbers == 0 && !slices.ContainsFunc(r.cells, looksLikeValue) && l.Missing == nil:
+		why = "it has text and no numbers"
+	default:
+		return l.checkOneColumn(i - 1)
 	}
-	if isPositions(l.records[i:]) {
-		return fmt.Errorf("row %d is ambiguous: it counts from 0, as pandas names columns that have no names; %s", r.row, choose)
-	}
-	if isQuotedAlone(l.records[i:]) {
-		return fmt.Errorf("row %d is ambiguous: its numbers are in quotes, as names are, and those below are not; %s", r.row, choose)
-	}
-	if r.numbers == 0 && !slices.ContainsFunc(r.cells, looksLikeValue) && l.Missing == nil {
-		return fmt.Errorf("row %d is ambiguous: it has text and no numbers; %s", r.row, choose)
-	}
-	return l.checkOneColumn(i - 1)
+	return fmt.Errorf("row %d is ambiguous: %s; %s", r.row, why, choose)
 }
 
 // checkTitles refuses to pass over a row of data that has another delimiter than the rest.
@@ -225,7 +223,7 @@ func (l *layout) checkTitles() error {
 }
 
 // fitsData reports whether cells have numbers wherever the rows of data do.
-func (l *layout) fitsData(cells [][]byte) bool {
+func (l *layout) fitsData(cells []string) bool {
 	for i, numeric := range l.numeric {
 		if len(cells) != l.width || numeric && !isNumber(cells[i]) && !l.isMissing(cells[i]) {
 			return false
@@ -237,10 +235,10 @@ func (l *layout) fitsData(cells [][]byte) bool {
 // isQuotedAlone recognises "1","2" above a row with no quotes, as R writes names that are numbers.
 func isQuotedAlone(records []record) bool {
 	cells := records[0].cells
-	return len(records) > 1 && records[0].quotes >= len(cells) && records[1].quotes == 0 && !slices.ContainsFunc(cells, func(cell []byte) bool { return !isWhole(cell) })
+	return len(records) > 1 && records[0].quotes >= len(cells) && records[1].quotes == 0 && !slices.ContainsFunc(cells, func(cell string) bool { return !isWhole(cell) })
 }
 
-func isWhole(cell []byte) bool {
+func isWhole(cell string) bool {
 	var n number
 	return n.scan(cell, '.') && n.whole
 }
@@ -249,7 +247,7 @@ func isWhole(cell []byte) bool {
 // columns with no names.
 func isIndexHeader(records []record) bool {
 	cells := records[0].cells
-	return len(cells) > 1 && len(cells[0]) == 0 && countsUp(cells[1:]) && len(records) > 1 && string(records[1].cells[0]) == "0"
+	return len(cells) > 1 && cells[0] == "" && countsUp(cells[1:]) && len(records) > 1 && records[1].cells[0] == "0"
 }
 
 // isPositions recognises "0,1,2", which pandas writes when told to leave out the
@@ -259,9 +257,9 @@ func isPositions(records []record) bool {
 	return len(cells) > 2 && countsUp(cells) && len(records) > 1 && records[1].numbers > 0 && !slices.ContainsFunc(records[1].cells, isWhole)
 }
 
-func countsUp(cells [][]byte) bool {
+func countsUp(cells []string) bool {
 	for i, cell := range cells {
-		if string(cell) != fmt.Sprint(i) {
+		if cell != fmt.Sprint(i) {
 			return false
 		}
 	}
@@ -275,10 +273,10 @@ func isYears(r *record) bool {
 	last := ""
 	for _, cell := range r.cells {
 		if isNumber(cell) {
-			if !year.Match(cell) || string(cell) <= last {
+			if !year.MatchString(cell) || cell <= last {
 				return false
 			}
-			last = string(cell)
+			last = cell
 		}
 	}
 	return r.numbers > 1 && !isNumber(r.cells[0])
@@ -293,13 +291,8 @@ func (l *layout) checkOneColumn(i int) error {
 	if top := l.records[i]; len(top.cells) > 1 || isComment(top.cells) || l.delimiter != ',' && l.delimiter != ' ' {
 		return nil
 	}
-	var joined []byte
 	for _, r := range l.records[i+1:] {
-		joined = joined[:0]
-		for _, cell := range r.cells {
-			joined = append(append(joined, cell...), l.delimiter)
-		}
-		if !isNumber(joined[:len(joined)-1]) {
+		if !isNumber(strings.Join(r.cells, string(l.delimiter))) {
 			return nil
 		}
 	}

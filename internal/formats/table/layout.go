@@ -1,12 +1,16 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/formats/stored"
 )
 
@@ -14,27 +18,42 @@ import (
 type layout struct {
 	Options
 	sample
-	text    text
+	file    *input.File
+	utf16   bool   // as a spreadsheet saves "Unicode text"
 	span    int    // the columns that the sample's rows of numbers fill
 	numeric []bool // for each column, whether it has mostly numbers in the sample
 
 	header   *record
 	names    []string
 	firstRow int
-	columns  []int // chosen; survey fills it in
-	decimal  byte  // survey settles it
+	columns  []int // chosen; validate fills it in
+	decimal  byte  // validate settles it
 }
 
-var errNoNumbers = errors.New("it has no row with a number in it")
+// Windows-1252 is what Excel saves in western Europe and the Americas. Its digits are
+// UTF-8's, so the two passes over the rows do without it, in half the time.
+func withWindows1252(r io.Reader) io.Reader { return input.Text(r, charmap.Windows1252.NewDecoder()) }
 
-func findLayout(t text, options Options) (*layout, error) {
-	head, err := readHead(t, options)
+// quote returns a cell as messages show it.
+func quote(cell string) string {
+	text, _ := io.ReadAll(withWindows1252(strings.NewReader(cell))) // every byte decodes
+	return fmt.Sprintf("%.40q", text)
+}
+
+func findLayout(f *input.File, options Options) (*layout, error) {
+	head, err := readHead(withWindows1252(f.From(0)), options)
 	if err != nil {
 		return nil, err
 	}
-	l := &layout{Options: options, sample: split(head, options), text: t, decimal: options.Decimal}
-	if l.width == 0 {
-		l.width = l.widest() // no numbers, but cells can still be blamed
+	l := &layout{Options: options, sample: split(head, options), file: f, decimal: options.Decimal}
+	mark, _ := f.Head(2) // readHead has just read it
+	if l.utf16 = string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"; l.utf16 && f.Size()%2 != 0 {
+		return nil, errors.New("the file is truncated: it ends in the middle of a character")
+	}
+	if l.width == 0 { // no numbers, but cells can still be blamed
+		for _, r := range l.records {
+			l.width = max(l.width, len(r.cells))
+		}
 	}
 	l.findNumericColumns()
 	if err := l.findHeader(); err != nil {
@@ -43,23 +62,11 @@ func findLayout(t text, options Options) (*layout, error) {
 	if err := l.checkTitles(); err != nil {
 		return nil, err
 	}
-	if l.header != nil {
-		l.names = l.namesIn(l.header)
-	}
-	if l.FirstRow > 0 {
-		l.firstRow = l.FirstRow
-	}
+	l.firstRow = cmp.Or(l.FirstRow, l.firstRow)
 	if l.header != nil && l.header.row >= l.firstRow {
 		return nil, fmt.Errorf("the data cannot start at row %d, since the header is row %d", l.firstRow, l.header.row)
 	}
 	return l, nil
-}
-
-func (s *sample) widest() (width int) {
-	for _, r := range s.records {
-		width = max(width, len(r.cells))
-	}
-	return width
 }
 
 func (l *layout) findNumericColumns() {
@@ -72,7 +79,7 @@ func (l *layout) findNumericColumns() {
 		for i, cell := range r.cells {
 			if isNumber(cell) {
 				votes[i] += 2 // a tie is a column of numbers below its name
-			} else if len(cell) > 0 && !missingMark.Match(cell) {
+			} else if cell != "" && !missingMark.MatchString(cell) {
 				votes[i]--
 			}
 		}
@@ -136,9 +143,9 @@ func (l *layout) choose(width int) ([]int, error) {
 	return columns, nil
 }
 
-func (l *layout) isMissing(cell []byte) bool {
+func (l *layout) isMissing(cell string) bool {
 	for _, mark := range l.Missing {
-		if string(cell) == string(unquote([]byte(mark))) {
+		if cell == unquote(mark) {
 			return true
 		}
 	}

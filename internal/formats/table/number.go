@@ -1,7 +1,6 @@
 package table
 
 import (
-	"bytes"
 	"math"
 	"regexp"
 	"strconv"
@@ -11,117 +10,104 @@ import (
 
 // A number is a cell rewritten as strconv reads it.
 type number struct {
-	text  []byte
+	text  string
 	whole bool // just a sign and digits
 	marks bool // the cell had a point or a comma, so the decimal mark matters
 }
 
-// groupMarks part thousands whichever the decimal mark is. The last is
-// Windows-1252's no-break space.
-var groupMarks = []string{" ", "'", "\u00a0", "\u202f", "\u2009", "\u2019", "\xa0"}
+// groupMarks part thousands whichever the decimal mark is. The last two are
+// Windows-1252's no-break space and apostrophe.
+var groupMarks = []string{" ", "'", "\u00a0", "\u202f", "\u2009", "\u2019", "\xa0", "\x92"}
 
 var words = []struct{ cell, text string }{
 	{"nan", "NaN"}, {"inf", "Inf"}, {"infinity", "Inf"}, {"∞", "Inf"}, {"true", "1"}, {"false", "0"},
 }
 
-func isDigit(b byte) bool { return b-'0' < 10 }
-
-func hasPrefix(cell []byte, prefix string) bool {
-	return len(cell) >= len(prefix) && string(cell[:len(prefix)]) == prefix
-}
-
 // scan reports whether cell is a number with the given decimal mark.
-func (n *number) scan(cell []byte, decimal byte) bool {
-	n.text, n.whole, n.marks = n.text[:0], true, false
-	unsigned := n.sign(cell)
-	rest, digits := n.digits(unsigned)
-	if len(rest) == 0 {
-		return digits > 0
-	}
-	if digits == 0 && rest[0] != decimal {
-		if r, _ := utf8.DecodeRune(rest); narrow(r) != r {
-			return n.scan(bytes.Map(narrow, cell), decimal)
-		}
-		return n.word(rest, len(unsigned) < len(cell))
-	}
-	if rest[0] != decimal && digits <= 3 && unsigned[0] != '0' {
-		rest = n.groups(rest, decimal)
+func (n *number) scan(cell string, decimal byte) bool {
+	*n = number{text: cell, whole: true}
+	unsigned := cutSign(cell)
+	rest, digits := cutDigits(unsigned)
+	if rest != "" && rest[0] != decimal && digits > 0 && digits <= 3 && unsigned[0] != '0' {
+		rest = n.cutGroups(rest, decimal)
 	}
 	grouped := len(unsigned)-len(rest) > digits // and so not in scientific notation
-	if len(rest) > 0 && rest[0] == decimal {
-		n.text, n.whole, n.marks = append(n.text, '.'), false, true
+	if rest != "" && rest[0] == decimal {
 		var fraction int
-		rest, fraction = n.digits(rest[1:])
-		digits += fraction
+		rest, fraction = cutDigits(rest[1:])
+		if digits, n.whole, n.marks = digits+fraction, false, true; decimal == ',' {
+			n.text = strings.Replace(n.text, ",", ".", 1)
+		}
 	}
-	if digits > 0 && !grouped && len(rest) > 0 && rest[0]|0x20 == 'e' {
-		n.text, n.whole = append(n.text, 'e'), false
-		rest, digits = n.digits(n.sign(rest[1:]))
+	if digits > 0 && !grouped && rest != "" && rest[0]|0x20 == 'e' {
+		rest, digits = cutDigits(cutSign(rest[1:]))
+		n.whole = false
 	}
-	return digits > 0 && len(rest) == 0
+	if rest == "" {
+		return digits > 0
+	}
+	if r, _ := utf8.DecodeRuneInString(rest); toASCII(r) != r {
+		return n.scan(strings.Map(toASCII, cell), decimal)
+	}
+	return n.word(cell[:len(cell)-len(unsigned)], unsigned)
 }
 
-// narrow maps the full-width forms that East Asian keyboards type to ASCII.
-func narrow(r rune) rune {
-	if r >= '！' && r <= '～' {
+// toASCII maps the typographer's minus, and the full-width forms that East Asian keyboards type.
+func toASCII(r rune) rune {
+	switch {
+	case r == '−':
+		return '-'
+	case r >= '！' && r <= '～':
 		return r - '！' + '!'
 	}
 	return r
 }
 
-func (n *number) sign(cell []byte) (rest []byte) {
-	switch {
-	case hasPrefix(cell, "+"):
+func isDigit(b byte) bool { return b-'0' < 10 }
+
+func cutSign(cell string) string {
+	if cell != "" && (cell[0] == '+' || cell[0] == '-') {
 		return cell[1:]
-	case hasPrefix(cell, "-"):
-		n.text = append(n.text, '-')
-		return cell[1:]
-	case hasPrefix(cell, "−"):
-		n.text = append(n.text, '-')
-		return cell[len("−"):]
 	}
 	return cell
 }
 
-func (n *number) digits(cell []byte) (rest []byte, count int) {
+func cutDigits(cell string) (rest string, count int) {
 	for count < len(cell) && isDigit(cell[count]) {
 		count++
 	}
-	n.text = append(n.text, cell[:count]...)
 	return cell[count:], count
 }
 
-func (n *number) word(cell []byte, signed bool) bool {
+func (n *number) word(sign, cell string) bool {
 	for _, w := range words {
-		if len(cell) != len(w.cell) || !bytes.EqualFold(cell, []byte(w.cell)) {
-			continue
+		if len(cell) == len(w.cell) && strings.EqualFold(cell, w.cell) {
+			if n.text, n.whole = w.text, isDigit(w.text[0]); w.text == "Inf" { // C prints -nan too
+				n.text = sign + w.text
+			}
+			return sign == "" || !n.whole
 		}
-		if n.whole = isDigit(w.text[0]); w.text == "NaN" {
-			n.text = n.text[:0] // C prints -nan
-		}
-		n.text = append(n.text, w.text...)
-		return !signed || !n.whole
 	}
 	return false
 }
 
-// groups reads groups of three digits, each after the same mark. Commas may
+// cutGroups reads groups of three digits, each after the same mark. Commas may
 // part pairs before the last group, as in India. It leaves what is not such.
-func (n *number) groups(cell []byte, decimal byte) (rest []byte) {
+func (n *number) cutGroups(cell string, decimal byte) (rest string) {
 	mark := ","
 	if decimal == ',' {
 		mark = "."
 	}
-	n.marks = hasPrefix(cell, mark)
+	n.marks = strings.HasPrefix(cell, mark)
 	for _, other := range groupMarks {
-		if hasPrefix(cell, other) {
+		if strings.HasPrefix(cell, other) {
 			mark = other
 		}
 	}
 	rest, size, pairs := cell, 0, false
-	for hasPrefix(rest, mark) {
+	for strings.HasPrefix(rest, mark) {
 		last := size
-		rest, size = n.digits(rest[len(mark):])
+		rest, size = cutDigits(rest[len(mark):])
 		if size != 3 && (size != 2 || mark != "," || last == 3) || pairs && last == 3 {
 			return cell
 		}
@@ -130,19 +116,17 @@ func (n *number) groups(cell []byte, decimal byte) (rest []byte) {
 	if size != 3 {
 		return cell
 	}
+	n.text = strings.ReplaceAll(n.text, mark, "")
 	return rest
 }
 
 // float returns the nearest float of the given bits, or false if it overflows.
 func (n *number) float(bits int) (float64, bool) {
-	if n.whole && len(n.text) <= 7 && n.text[0] != '-' { // exact in any float
-		value := 0
-		for _, b := range n.text {
-			value = 10*value + int(b-'0')
-		}
+	if n.whole && len(n.text) <= 7 && isDigit(n.text[0]) { // exact in any float
+		value, _ := strconv.Atoi(n.text)
 		return float64(value), true
 	}
-	value, err := strconv.ParseFloat(string(n.text), bits)
+	value, err := strconv.ParseFloat(n.text, bits)
 	return value, err == nil
 }
 
@@ -150,24 +134,24 @@ func (n *number) float(bits int) (float64, bool) {
 // than value, its float32. To round 2.9999999 up to 3 loses only the last places.
 func (n *number) roundsWhole(value float64) bool {
 	size := math.Abs(value)
-	if size < 1<<15 || n.whole && size < 1<<24 || size != math.Trunc(size) || math.IsInf(size, 0) || bytes.IndexByte(n.text, 'e') >= 0 {
+	if size < 1<<15 || n.whole && size < 1<<24 || size != math.Trunc(size) || math.IsInf(size, 0) || strings.ContainsAny(n.text, "eE") {
 		return false
 	}
-	whole, fraction, _ := bytes.Cut(bytes.TrimLeft(n.text, "-0"), []byte{'.'})
-	is := func(x float64) bool { return strconv.FormatFloat(x, 'f', 0, 64) == string(whole) }
-	return !is(size) && (!hasPrefix(fraction, "999") || !is(size-1))
+	whole, fraction, _ := strings.Cut(strings.TrimLeft(n.text, "+-0"), ".")
+	is := func(x float64) bool { return strconv.FormatFloat(x, 'f', 0, 64) == whole }
+	return !is(size) && (!strings.HasPrefix(fraction, "999") || !is(size-1))
 }
 
 // integer returns the exact value, if it is an int64. It takes 12.0 and 1.2e1.
 func (n *number) integer() (int64, bool) {
 	if n.whole {
-		value, err := strconv.ParseInt(string(n.text), 10, 64)
+		value, err := strconv.ParseInt(n.text, 10, 64)
 		return value, err == nil
 	}
-	mantissa, exponent, _ := strings.Cut(string(n.text), "e")
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(n.text), "e")
 	whole, fraction, _ := strings.Cut(mantissa, ".")
 	digits := strings.TrimRight(whole+fraction, "0")
-	if digits == "" || digits == "-" {
+	if cutSign(digits) == "" {
 		return 0, true
 	}
 	var shift int64
@@ -184,7 +168,7 @@ func (n *number) integer() (int64, bool) {
 }
 
 // isNumber reports whether cell is a number with either decimal mark.
-func isNumber(cell []byte) bool {
+func isNumber(cell string) bool {
 	var n number
 	return n.scan(cell, '.') || n.scan(cell, ',')
 }
@@ -199,8 +183,8 @@ var (
 
 // isAbsent reports whether a cell means NaN in any file. The words are those that R,
 // Excel, pandas and databases write, in their case, since "Na" may name a column.
-func isAbsent(cell []byte) bool {
-	switch string(cell) {
+func isAbsent(cell string) bool {
+	switch cell {
 	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL":
 		return true
 	}
@@ -208,19 +192,21 @@ func isAbsent(cell []byte) bool {
 }
 
 // looksLikeValue tells a value that failed to be a number from a column's name.
-func looksLikeValue(cell []byte) bool { return missingMark.Match(cell) || valueStart.Match(cell) }
+func looksLikeValue(cell string) bool {
+	return missingMark.MatchString(cell) || valueStart.MatchString(cell)
+}
 
 // notNumber says why a cell is not a number.
-func notNumber(cell []byte) string {
+func notNumber(cell string) string {
 	text := quote(cell)
 	switch {
-	case missingMark.Match(cell):
+	case missingMark.MatchString(cell):
 		return text + " is not a number; if it marks a missing value, pass tensorio.Missing(" + text + ")"
-	case dateOrTime.Match(cell):
+	case dateOrTime.MatchString(cell):
 		return text + " is a date or a time, not a number"
-	case accounting.Match(cell):
+	case accounting.MatchString(cell):
 		return text + " is not a number; if it is negative, write it with a minus sign in front"
-	case withUnit.MatchString(decode(cell)):
+	case withUnit.MatchString(strings.Trim(text, `"`)):
 		return text + " is not a number: it has a unit or another sign beside the digits"
 	}
 	return text + " is not a number"

@@ -56,15 +56,11 @@ const (
 // Load reads a table as a tensor of shape [rows, columns]. Like an op, it panics
 // for a lack of memory or an interrupt.
 func Load(f *input.File, options Options, to stored.Target) (*core.Tensor, error) {
-	text, err := newText(f)
+	l, err := findLayout(f, options)
 	if err != nil {
 		return nil, err
 	}
-	l, err := findLayout(text, options)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := l.survey()
+	rows, err := l.validate()
 	if err != nil {
 		return nil, err
 	}
@@ -100,13 +96,13 @@ func (p *parser) fill(chunk []byte) error {
 	return nil
 }
 
-func (p *parser) store(element, cell []byte) error {
+func (p *parser) store(element []byte, cell string) error {
 	n := &p.number
 	if p.isMissing(cell) {
 		if !p.dtype.IsFloat() {
 			return fmt.Errorf("the value is missing, and %v has no NaN; load it as a float dtype", p.dtype)
 		}
-		cell = []byte("NaN")
+		cell = "NaN"
 	}
 	if !n.scan(cell, p.decimal) {
 		return errors.New("the file changed while it was being read")

@@ -97,8 +97,8 @@ func (e *encoder) float(value float64, bits int) {
 	e.endCell()
 }
 
-func isNoText(cell []byte) bool {
-	return len(cell) > 0 && (strings.IndexByte("=+-@#`", cell[0]) >= 0 || isNumber(cell) || looksLikeValue(cell))
+func isNoText(cell string) bool {
+	return cell != "" && (strings.IndexByte("=+-@#`", cell[0]) >= 0 || isNumber(cell) || looksLikeValue(cell))
 }
 
 func (e *encoder) header(columns []Column) error {
@@ -111,7 +111,7 @@ func (e *encoder) header(columns []Column) error {
 		}
 		name := c.Name
 		// An apostrophe keeps it text: not a formula to a spreadsheet, nor a value to Load.
-		for isNoText(unquote(trim([]byte(name)))) {
+		for isNoText(unquote(trim(name))) {
 			name = "'" + name
 		}
 		if name == "" || strings.ContainsAny(name, "\"\r\n,;\t|"+string(e.delimiter)) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/compute/ir"
+	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/graph"
 )
 
@@ -72,14 +73,17 @@ func Parse(data []byte) (*graph.Graph, error) {
 }
 
 func (p *parser) decode(data []byte) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	// Counting braces refuses a flood of empty nodes before they take memory.
 	if len(data) > MaxBytes {
 		return fmt.Errorf("the graph is too large: the limit is %d MiB of JSON", MaxBytes>>20)
 	} else if bytes.Count(data, []byte("{")) > 8*graph.MaxNodes || bytes.Count(data, []byte(",")) > 64*graph.MaxNodes {
 		return graph.ErrTooLarge
 	}
-	err := json.Unmarshal(data, &p.file)
+	data, line, err := input.ExactText(data)
+	if err != nil {
+		return fmt.Errorf("it is not JSON: line %d: %w", line, err)
+	}
+	err = json.Unmarshal(data, &p.file)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("it is not an MXNet graph: got %s for %q at byte %d", mistyped.Value, mistyped.Field, mistyped.Offset)
 	}

@@ -10,6 +10,7 @@
 package script
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/formats/input"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 )
 
@@ -87,10 +89,14 @@ func Parse(name string, content []byte) (*notebook.Notebook, error) {
 	if err := checkSize(name, int64(len(content))); err != nil {
 		return nil, err
 	}
-	text, err := decode(name, content)
-	if err != nil {
-		return nil, err
+	decoded, line, err := input.ExactText(content)
+	switch {
+	case bytes.IndexByte(decoded, 0) >= 0:
+		return nil, fmt.Errorf("%s holds binary data, not a script or notebook; if it is text, save it as UTF-8", name)
+	case err != nil:
+		return nil, fmt.Errorf("%s:%d: %w", name, line, err)
 	}
+	text := strings.TrimLeft(string(decoded), "\ufeff") // some editors add a second mark
 	if HasNotebookName(name) || notebook.Is(text) {
 		return notebook.Parse(name, text)
 	}

@@ -134,6 +134,9 @@ func TestBadContent(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
 		{"a.gox", "\x7fELF\x02\x00", "a.gox holds binary data"},
 		{"a.gox", "a\nb := \"caf\xe9\"\nc", "a.gox:2: the text is not UTF-8"},
+		{"a.gox", strings.Repeat("a\n", 5000) + "\"\xe9\"", "a.gox:5001: the text is not UTF-8"},
+		{"a.gox", "\ufeffa\n\"\xe9\"", "a.gox:2: the text is not UTF-8"},
+		{"a.gox", "a\x00b\x00", "if it is text, save it as UTF-8"},
 		{"a.gox", "\xff\xfea\x00b", "damaged UTF-16"},
 		{"a.gox", "\xff\xfe\x00\xd8a\x00", "damaged UTF-16"},
 		{"a.ipynb", "", "a.ipynb is not a valid notebook"},

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/cell"
@@ -52,6 +53,18 @@ func trimmed(source string) string {
 	source, _ = trimBlankLines(strings.Split(normalizeNewlines(source), "\n"))
 	return source
 }
+
+// normalizeNewlines makes every line end in "\n". A lone "\r" ends lines only
+// in text that has no "\n" at all.
+func normalizeNewlines(text string) string {
+	if !strings.Contains(text, "\n") {
+		return strings.ReplaceAll(text, "\r", "\n")
+	}
+	return carriageReturns.ReplaceAllLiteralString(text, "\n")
+}
+
+// carriageReturns also matches in a file that was converted to CRLF twice.
+var carriageReturns = regexp.MustCompile(`\r+\n`)
 
 // trimBlankLines joins lines, less the blank ones at either end, and says how
 // many it skipped at the start.
