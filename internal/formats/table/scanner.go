@@ -24,6 +24,7 @@ type scanner struct {
 	csv       *csv.Reader
 	delimiter byte
 	line      int // lines read
+	searched  int // bytes of the next, so that a long one is not searched again at every read
 	err       error
 
 	row    int      // the line on which the current row starts
@@ -41,7 +42,7 @@ type scanner struct {
 func newScanner(r io.Reader, delimiter byte) *scanner {
 	s := &scanner{lines: bufio.NewScanner(r), delimiter: delimiter}
 	s.lines.Buffer(make([]byte, 64<<10), maxRowBytes)
-	s.lines.Split(splitLines)
+	s.lines.Split(s.splitLines)
 	s.csv = csv.NewReader(s)
 	s.csv.Comma, s.csv.TrimLeadingSpace = rune(delimiter), delimiter == ' '
 	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
@@ -50,16 +51,17 @@ func newScanner(r io.Reader, delimiter byte) *scanner {
 }
 
 // splitLines ends a line at LF, CR, CRLF, or the CRCRLF of a file converted twice.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	i := 0
+func (s *scanner) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := s.searched
 	for i < len(data) && (data[i] > '\r' || data[i] != '\r' && data[i] != '\n') { // faster than IndexAny
 		i++
 	}
-	switch {
+	switch s.searched = 0; {
+	case !atEOF && (i == len(data) || data[i] == '\r' && len(data) < i+3):
+		s.searched = i
+		return 0, nil, nil
 	case i == len(data):
 		return bufio.ScanLines(data, atEOF)
-	case data[i] == '\r' && len(data) < i+3 && !atEOF:
-		return 0, nil, nil
 	case bytes.HasPrefix(data[i:], []byte("\r\n")):
 		return i + 2, data[:i], nil
 	case bytes.HasPrefix(data[i:], []byte("\r\r\n")):
