@@ -63,44 +63,7 @@ func (c connection) check() error {
 	return nil
 }
 
-// listeners has a bound endpoint for each channel.
-type listeners struct {
-	shell, control, stdin, iopub, heartbeat net.Listener
-
-	all []net.Listener
-}
-
-func (c connection) listen() (*listeners, error) {
-	l := new(listeners)
-	for _, channel := range []struct {
-		name     string
-		port     int
-		listener *net.Listener
-	}{
-		{"shell", c.Shell, &l.shell},
-		{"iopub", c.IOPub, &l.iopub},
-		{"stdin", c.Stdin, &l.stdin},
-		{"control", c.Control, &l.control},
-		{"heartbeat", c.Heartbeat, &l.heartbeat},
-	} {
-		bound, err := c.bind(channel.port)
-		if err != nil {
-			l.close()
-			return nil, fmt.Errorf("%s channel: %w", channel.name, err)
-		}
-		*channel.listener = bound
-		l.all = append(l.all, bound)
-	}
-	return l, nil
-}
-
-func (l *listeners) close() {
-	for _, bound := range l.all {
-		bound.Close()
-	}
-}
-
-func (c connection) bind(port int) (net.Listener, error) {
+func (c connection) listen(port int) (net.Listener, error) {
 	if c.Transport == "ipc" {
 		return listenIPC(fmt.Sprintf("%s-%d", c.IP, port))
 	}

@@ -37,7 +37,7 @@ func okWith(fields any) (object, error) {
 
 func (s *server) connectInfo(*request) (object, error) { return okWith(s.ports) }
 
-func (s *server) usage(*request) (object, error) { return okWith(s.meter().Read()) }
+func (s *server) usage(*request) (object, error) { return okWith(s.meter.Read()) }
 
 type shutdownRequest struct {
 	Restart bool `json:"restart"`

@@ -1,7 +1,9 @@
 package kernel
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gox-notebook/gox/internal/shell/session"
 )
@@ -56,9 +58,9 @@ func (h historyRequest) choose(entries []session.HistoryEntry, nextCount int) []
 		for _, e := range entries {
 			latest[e.Code] = e.Count
 		}
-		pattern := []rune(h.Pattern)
+		pattern := glob(h.Pattern)
 		entries = slices.DeleteFunc(entries, func(e session.HistoryEntry) bool {
-			return h.Unique && latest[e.Code] != e.Count || h.Pattern != "" && !matchGlob(pattern, []rune(e.Code))
+			return h.Unique && latest[e.Code] != e.Count || h.Pattern != "" && !pattern.MatchString(e.Code)
 		})
 	default:
 		return nil
@@ -69,24 +71,8 @@ func (h historyRequest) choose(entries []session.HistoryEntry, nextCount int) []
 	return entries
 }
 
-// matchGlob knows the protocol's two wildcards, * and ?. Unlike in path.Match,
+// glob knows the protocol's two wildcards, * and ?. Unlike in path.Match,
 // slashes and brackets, which code is full of, stand for themselves.
-func matchGlob(pattern, text []rune) bool {
-	p, t := 0, 0
-	star, resume := -1, 0 // the latest *, and where the text after its match starts
-	for t < len(text) || p < len(pattern) {
-		switch {
-		case p < len(pattern) && pattern[p] == '*':
-			star, resume = p, t
-			p++
-		case p < len(pattern) && t < len(text) && (pattern[p] == '?' || pattern[p] == text[t]):
-			p, t = p+1, t+1
-		case star >= 0 && resume < len(text):
-			resume++
-			p, t = star+1, resume
-		default:
-			return false
-		}
-	}
-	return true
+func glob(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^` + strings.NewReplacer(`\*`, `.*`, `\?`, `.`).Replace(regexp.QuoteMeta(pattern)) + `$`)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"os/signal"
 	"sync"
@@ -54,7 +55,7 @@ type server struct {
 	output  *output
 	input   stdio.Input
 	prompts *prompter
-	meter   func() *host.Meter
+	meter   host.Meter
 
 	queue    chan *request // for the shell goroutine
 	arrivals arrivals
@@ -86,11 +87,14 @@ func serve(connectionFile, version string, start func() (interpreter, error)) er
 		return fmt.Errorf("connection file %s: %w", connectionFile, err)
 	}
 	// Bind before anything slow: a client that is refused waits 100 ms to try again.
-	bound, err := c.listen()
-	if err != nil {
-		return err
+	bound := map[string]net.Listener{}
+	ports := []int{c.Shell, c.IOPub, c.Stdin, c.Control, c.Heartbeat}
+	for i, name := range []string{"shell", "iopub", "stdin", "control", "heartbeat"} {
+		if bound[name], err = c.listen(ports[i]); err != nil {
+			return fmt.Errorf("%s channel: %w", name, err)
+		}
+		defer bound[name].Close()
 	}
-	defer bound.close()
 	captured, err := stdio.CaptureOutput()
 	if err != nil {
 		return fmt.Errorf("cannot capture output: %w", err)
@@ -102,7 +106,6 @@ func serve(connectionFile, version string, start func() (interpreter, error)) er
 		ports:    c.ports,
 		log:      log.New(captured.Log, "gox kernel: ", 0),
 		codec:    codec,
-		meter:    sync.OnceValue(host.NewMeter),
 		queue:    make(chan *request, maxQueued),
 		signals:  signals,
 		stopped:  make(chan struct{}),
@@ -114,15 +117,15 @@ func serve(connectionFile, version string, start func() (interpreter, error)) er
 		return err
 	}
 
-	s.iopub = newIOPub(bound.iopub, codec, s.log)
+	s.iopub = newIOPub(bound["iopub"], codec, s.log)
 	defer s.iopub.Close()
 	s.output = newOutput(s.iopub, captured)
 	s.prompts = &prompter{codec: codec}
-	s.prompts.router = zmtp.NewRouter(bound.stdin, s.log, s.decoded(s.prompts.receive))
+	s.prompts.router = zmtp.NewRouter(bound["stdin"], s.log, s.decoded(s.prompts.receive))
 	defer s.prompts.router.Close()
-	defer zmtp.NewEcho(bound.heartbeat, s.log).Close()
-	defer zmtp.NewRouter(bound.control, s.log, s.decoded(s.receiveControl)).Close()
-	defer zmtp.NewRouter(bound.shell, s.log, s.decoded(s.receiveShell)).Close()
+	defer zmtp.NewEcho(bound["heartbeat"], s.log).Close()
+	defer zmtp.NewRouter(bound["control"], s.log, s.decoded(s.receiveControl)).Close()
+	defer zmtp.NewRouter(bound["shell"], s.log, s.decoded(s.receiveShell)).Close()
 	host.OnInterruptEvent(func() { s.interrupt() })
 
 	shellDone := make(chan struct{})

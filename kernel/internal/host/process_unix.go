@@ -12,14 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func processCPU() time.Duration {
-	var usage unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_SELF, &usage) != nil {
-		return 0
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // ParentGone returns a channel that is closed when the program that started the
 // kernel ends. Jupyter leaves JPY_PARENT_PID unset for a kernel that should
 // outlive it, and the channel is then nil.

@@ -5,7 +5,10 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/mem"
+	"github.com/shirou/gopsutil/v4/process"
 )
 
 // Usage is the content of a usage_reply, with the names that ipykernel uses.
@@ -30,50 +33,30 @@ type Memory struct {
 	Inactive  uint64  `json:"inactive"`
 }
 
-// A sample is one reading of the system's counters.
-type sample struct {
-	processCPU         time.Duration
-	resident           uint64
-	hostBusy, hostTime uint64 // in any one unit
-	memory             Memory // without Used and Percent
-}
-
-// A Meter measures processor use between one Read and the next.
+// A Meter measures processor use between one Read and the next. The zero value is ready.
 type Meter struct {
 	mu   sync.Mutex
-	last sample
-	when time.Time
+	self process.Process
 }
-
-// NewMeter starts the first interval.
-func NewMeter() *Meter { return &Meter{last: takeSample(), when: time.Now()} }
 
 // Read returns the present figures. Any goroutine may call it.
 func (m *Meter) Read() Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s, now := takeSample(), time.Now()
-	hostname, _ := os.Hostname() // empty if unknown
-	u := Usage{
-		Hostname:     hostname,
-		PID:          os.Getpid(),
-		KernelCPU:    percent(float64(s.processCPU-m.last.processCPU), float64(now.Sub(m.when))),
-		KernelMemory: s.resident,
-		CPUCount:     runtime.NumCPU(),
-		HostMemory:   s.memory,
+	m.self.Pid = int32(os.Getpid())
+	hostname, _ := os.Hostname()
+	busy, _ := m.self.Percent(0)
+	u := Usage{Hostname: hostname, PID: os.Getpid(), KernelCPU: tenths(busy), CPUCount: runtime.NumCPU()}
+	if info, err := m.self.MemoryInfo(); err == nil {
+		u.KernelMemory = info.RSS
 	}
-	if s.hostTime > 0 {
-		u.HostCPU = new(percent(float64(s.hostBusy)-float64(m.last.hostBusy), float64(s.hostTime)-float64(m.last.hostTime)))
+	if all, err := cpu.Percent(0, false); err == nil && len(all) == 1 {
+		u.HostCPU = new(tenths(all[0]))
 	}
-	u.HostMemory.Used = s.memory.Total - min(s.memory.Available, s.memory.Total)
-	u.HostMemory.Percent = percent(float64(u.HostMemory.Used), float64(s.memory.Total))
-	m.last, m.when = s, now
+	if v, err := mem.VirtualMemory(); err == nil && v.Total > 0 {
+		u.HostMemory = Memory{v.Total, v.Available, v.Used, tenths(v.UsedPercent), v.Free, v.Active, v.Inactive}
+	}
 	return u
 }
 
-func percent(part, whole float64) float64 {
-	if part <= 0 || whole <= 0 {
-		return 0
-	}
-	return math.Round(1000*part/whole) / 10
-}
+func tenths(percent float64) float64 { return math.Round(10*percent) / 10 }

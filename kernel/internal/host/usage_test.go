@@ -3,17 +3,23 @@ package host
 import (
 	"os"
 	"testing"
-	"time"
 )
 
 var ballast []byte
 
 func TestUsageFollowsTheProcess(t *testing.T) {
-	meter := NewMeter()
+	var meter Meter
 	before := meter.Read()
 	const size = 64 << 20
 	ballast = make([]byte, size)
-	for start := takeSample().processCPU; takeSample().processCPU-start < 30*time.Millisecond; {
+	userSeconds := func() float64 {
+		times, err := meter.self.Times()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return times.User
+	}
+	for start := userSeconds(); userSeconds()-start < 0.03; {
 		for i := 0; i < size; i += 4096 {
 			ballast[i]++
 		}
