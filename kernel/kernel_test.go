@@ -250,6 +250,7 @@ func TestHistoryQueries(t *testing.T) {
 		{historyRequest{Access: "search", Pattern: "a*", Unique: true}, "24"},
 		{historyRequest{Access: "search", Pattern: "*/*2", N: &two}, "14"},
 		{historyRequest{Access: "search", Pattern: "a"}, ""},
+		{historyRequest{Access: "search", Pattern: `a\*`}, ""},
 	} {
 		var entries []session.HistoryEntry
 		for i, code := range []string{"a[é] /\n2", "a[1]", "b", "a[é] /\n2"} {
@@ -270,7 +271,8 @@ func TestBytesTakeTheFormOfTheirMIMEType(t *testing.T) {
 		"image/png": []byte("png"), "image/svg+xml": []byte("<svg/>"), "application/json": []byte("[1]"), "text/plain": "\xff",
 	}})
 	const want = `{"data":{"application/json":[1],"image/png":"cG5n","image/svg+xml":"<svg/>","text/plain":"\ufffd"},"metadata":{}}`
-	if got := string(marshal(b.Content())); got != want {
+	// Go 1.26 escapes the replacement character, and Go 1.27 does not.
+	if got := strings.ReplaceAll(string(marshal(b.Content())), "\ufffd", `\ufffd`); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
