@@ -17,8 +17,9 @@ const (
 	maxRowBytes = 64 << 20
 )
 
-// A scanner reads rows of cells. It hands encoding/csv one line at a time, since
-// that knows neither CR as a line end nor padded quotes, and drops blank lines.
+// A scanner reads rows of cells. encoding/csv splits them, but gets one line at a time,
+// mended first: it drops blank lines, knows neither CR as a line end nor padded quotes,
+// and would let a stray quote swallow the rows below.
 type scanner struct {
 	lines     *bufio.Scanner
 	csv       *csv.Reader
@@ -30,13 +31,11 @@ type scanner struct {
 	row    int      // the line on which the current row starts
 	length int      // of that line
 	cells  []string // trimmed, in a slice that the next scan reuses
-	quotes int      // cells that were in quotes
-	merged int      // from 1, a cell that took in the next because text follows its closing quote
+	quotes int      // 0 if no cell was in quotes, and else at least one for each
 
-	text   []byte // the row's lines, as csv gets them
-	starts []int  // of each line in text
-	taken  int    // by csv
-	open   bool   // text ends inside quotes
+	text  []byte // the row's lines, mended
+	taken int    // by csv
+	open  bool   // text ends inside quotes
 }
 
 func newScanner(r io.Reader, delimiter byte) *scanner {
@@ -46,7 +45,7 @@ func newScanner(r io.Reader, delimiter byte) *scanner {
 	s.csv = csv.NewReader(s)
 	s.csv.Comma, s.csv.TrimLeadingSpace = rune(delimiter), delimiter == ' '
 	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
-	s.csv.LazyQuotes = true // for 5" disk; checkQuotes catches what else it lets by
+	s.csv.LazyQuotes = true // for 5" disk
 	return s
 }
 
@@ -83,18 +82,17 @@ func (s *scanner) nextLine() ([]byte, bool) {
 
 // scan reads a row.
 func (s *scanner) scan() bool {
-	s.text, s.starts, s.taken, s.open = s.text[:0], s.starts[:0], 0, false
-	if !s.addLine() {
+	s.row, s.quotes, s.open, s.text, s.taken = s.line+1, 0, false, s.text[:0], 0
+	if !s.mendLine() {
 		return false
 	}
-	s.row, s.length, s.quotes, s.merged = s.line, len(s.lines.Bytes()), 0, 0
-	if len(s.text) == 1 {
+	if s.length = len(s.lines.Bytes()); len(s.text) == 1 {
 		s.cells = append(s.cells[:0], "")
 		return true
 	}
-	s.cells, _ = s.csv.Read() // lazy quotes leave it no error but Read's, which is s.err
-	if s.err == nil && bytes.IndexByte(s.text, '"') >= 0 {
-		s.checkQuotes()
+	s.cells, _ = s.csv.Read() // lazy quotes leave it no error of its own
+	if s.err == nil && s.open {
+		s.err = fmt.Errorf("row %d, column %d: the quote that opens the cell is never closed", s.row, len(s.cells))
 	}
 	for i, cell := range s.cells {
 		cell = trim(cell)
@@ -105,8 +103,8 @@ func (s *scanner) scan() bool {
 	return s.err == nil
 }
 
-// addLine adds a line to text, less the padding around its quotes.
-func (s *scanner) addLine() bool {
+// mendLine adds a line to text, as RFC 4180 would have it but for quotes as in 5" disk.
+func (s *scanner) mendLine() bool {
 	line, ok := s.nextLine()
 	if !ok {
 		return false
@@ -118,40 +116,46 @@ func (s *scanner) addLine() bool {
 		s.err = fmt.Errorf("row %d has more cells than the limit of %d", s.line, maxColumns)
 		return false
 	}
-	s.starts = append(s.starts, len(s.text))
-	for edge, more := true, true; more; {
+	// Each part ends at a quote. A cell may go on after its closing one, as in "Big" Al.
+	inherited := s.open // the cell began on an earlier line
+	for closed, goesOn, more := false, false, true; more; s.text = append(s.text, '"') {
 		var part []byte
 		if part, line, more = bytes.Cut(line, []byte{'"'}); s.open {
-			s.open, edge = !more, true
-		} else {
-			part, s.open = s.unpad(part, edge, more)
-			edge = false
+			s.text, s.open, closed = append(s.text, part...), !more, true
+			continue
 		}
-		s.text = append(append(s.text, part...), '"')
+		if s.delimiter == ' ' && bytes.IndexByte(part, '\t') >= 0 {
+			part = bytes.ReplaceAll(part, []byte("\t"), []byte(" "))
+		}
+		if closed {
+			if rest := bytes.TrimLeftFunc(part, s.pads); len(rest) == 0 || rest[0] == s.delimiter {
+				part = rest
+			} else if goesOn = true; inherited { // a stray quote has paired with another
+				s.open = true
+				return false
+			}
+		}
+		if goesOn { // close it where it ends, and double the quotes before that
+			end := bytes.IndexByte(part, s.delimiter)
+			if goesOn = end < 0; goesOn {
+				end = len(part)
+			}
+			s.text, part = append(append(s.text, part[:end]...), '"'), part[end:]
+		}
+		if more && !goesOn {
+			rest := bytes.TrimRightFunc(part, s.pads)
+			if len(rest) == 0 && (closed || len(s.text) == 0) || bytes.HasSuffix(rest, []byte{s.delimiter}) {
+				part, s.open = rest, true
+				s.quotes++
+			}
+		}
+		s.text, closed, inherited = append(s.text, part...), false, inherited && len(part) == 0
 	}
 	s.text[len(s.text)-1] = '\n' // where no quote was
 	return true
 }
 
-// unpad takes text outside quotes, which may follow a line's start or a closing quote
-// (edge), and may precede a quote. It reports whether that quote opens, as 5" does not.
-func (s *scanner) unpad(part []byte, edge, beforeQuote bool) (_ []byte, opens bool) {
-	if s.delimiter == ' ' && bytes.IndexByte(part, '\t') >= 0 {
-		part = bytes.ReplaceAll(part, []byte("\t"), []byte(" "))
-	}
-	pads := func(r rune) bool { return r != rune(s.delimiter) && isPadding(r) }
-	if edge && len(part) > 0 && !isInk(part[0]) {
-		if rest := bytes.TrimLeftFunc(part, pads); len(rest) == 0 || rest[0] == s.delimiter {
-			part = rest
-		}
-	}
-	if beforeQuote {
-		if rest := bytes.TrimRightFunc(part, pads); len(rest) == 0 && edge || bytes.HasSuffix(rest, []byte{s.delimiter}) {
-			return rest, true
-		}
-	}
-	return part, false
-}
+func (s *scanner) pads(r rune) bool { return r != rune(s.delimiter) && isPadding(r) }
 
 // tooWide counts before csv does, which takes 40 bytes for each cell.
 func (s *scanner) tooWide(line []byte) bool {
@@ -166,34 +170,12 @@ func (s *scanner) tooWide(line []byte) bool {
 
 // Read gives csv the row, and more lines while a quote is open.
 func (s *scanner) Read(p []byte) (int, error) {
-	if s.taken == len(s.text) && (!s.open || len(s.text) > maxRowBytes || !s.addLine()) {
+	if s.taken == len(s.text) && (!s.open || len(s.text) > maxRowBytes || !s.mendLine()) {
 		return 0, io.EOF
 	}
 	n := copy(p, s.text[s.taken:])
 	s.taken += n
 	return n, nil
-}
-
-// checkQuotes counts the cells in quotes, and finds any that did not end at its
-// closing quote: a stray one would swallow cells, or whole rows.
-func (s *scanner) checkQuotes() {
-	first, _ := s.csv.FieldPos(0)
-	for i, cell := range s.cells {
-		line, column := s.csv.FieldPos(i)
-		written := s.text[s.starts[line-first]+column-1:]
-		if written[0] != '"' {
-			continue
-		}
-		switch s.quotes++; {
-		case !strings.Contains(cell, `"`) && !strings.HasSuffix(cell, "\n"):
-		case bytes.HasPrefix(written[1:], []byte(strings.ReplaceAll(cell, `"`, `""`)+`"`)):
-		case s.open || s.line > s.row:
-			s.err = fmt.Errorf("row %d, column %d: the quote that opens the cell is never closed", s.row, i+1)
-			return
-		case s.merged == 0 && strings.IndexByte(cell, s.delimiter) >= 0:
-			s.merged = i + 1
-		}
-	}
 }
 
 // unquote removes single quotes. They cannot hold a delimiter, since text has apostrophes.

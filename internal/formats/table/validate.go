@@ -174,9 +174,6 @@ func (v *validator) start(r *rows) (wanted []bool, err error) {
 var totalLabel = regexp.MustCompile(`^(?i:(grand )?totals?|sum|summe|gesamt|totale?|totaal|итого|合計|合计):?$`)
 
 func (v *validator) check(r *rows, wanted []bool) error {
-	if r.merged > 0 {
-		return v.errorf(r.row, r.merged-1, `text follows the quote that closes the cell; put the whole cell in quotes, with "" for each quote inside it`)
-	}
 	filled := used(r.cells)
 	if filled > v.most {
 		return v.errorf(r.row, filled-1, "the row has %d cells, but the table has %d columns%s", filled, v.most, v.commaHint())
