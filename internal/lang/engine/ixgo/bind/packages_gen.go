@@ -271,203 +271,23 @@ var directCalls = map[string]func() adapters{
 			"Stack": func(c ixgo.DirectCallContext) {
 				c.SetResult(gox_tensor.Stack(ixgo.DirectCallArg[int](c, 0), ixgo.DirectCallArg[[]*gox_tensor.Tensor](c, 1)...))
 			},
-			"(*Tensor).Add": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Add(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Sub": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sub(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Mul": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Mul(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Div": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Div(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Pow": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Pow(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).FloorDiv": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).FloorDiv(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Mod": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Mod(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Maximum": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Maximum(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Minimum": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Minimum(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Atan2": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atan2(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Eq": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Eq(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Ne": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ne(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Lt": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Lt(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Le": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Le(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Gt": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Gt(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Ge": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ge(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).And": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).And(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Or": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Or(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Xor": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Xor(ixgo.DirectCallArg[any](c, 1)))
-			},
-			"(*Tensor).Clamp": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Clamp(ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[any](c, 2)))
-			},
 			"(*Tensor).MatMul": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).MatMul(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1)))
 			},
-			"(*Tensor).Equal": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Equal(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1)))
-			},
-			"(*Tensor).AllClose": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).AllClose(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[float64](c, 3)))
-			},
-			"(*Tensor).Neg": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Neg())
-			},
-			"(*Tensor).Abs": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Abs())
-			},
-			"(*Tensor).Sign": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sign())
-			},
-			"(*Tensor).Floor": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Floor())
-			},
-			"(*Tensor).Ceil": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ceil())
-			},
-			"(*Tensor).Round": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Round())
-			},
-			"(*Tensor).Trunc": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Trunc())
-			},
-			"(*Tensor).Not": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Not())
-			},
-			"(*Tensor).IsNaN": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsNaN())
-			},
-			"(*Tensor).IsInf": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsInf())
-			},
-			"(*Tensor).IsFinite": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsFinite())
-			},
-			"(*Tensor).Sqrt": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sqrt())
-			},
-			"(*Tensor).Rsqrt": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Rsqrt())
-			},
-			"(*Tensor).Reciprocal": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Reciprocal())
-			},
-			"(*Tensor).Exp": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Exp())
-			},
-			"(*Tensor).Expm1": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Expm1())
-			},
-			"(*Tensor).Log": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log())
-			},
-			"(*Tensor).Log1p": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log1p())
-			},
-			"(*Tensor).Log2": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log2())
-			},
-			"(*Tensor).Log10": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log10())
-			},
-			"(*Tensor).Sin": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sin())
-			},
-			"(*Tensor).Cos": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Cos())
-			},
-			"(*Tensor).Tan": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Tan())
-			},
-			"(*Tensor).Asin": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Asin())
-			},
-			"(*Tensor).Acos": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Acos())
-			},
-			"(*Tensor).Atan": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atan())
-			},
-			"(*Tensor).Sinh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sinh())
-			},
-			"(*Tensor).Cosh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Cosh())
-			},
-			"(*Tensor).Tanh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Tanh())
-			},
-			"(*Tensor).Asinh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Asinh())
-			},
-			"(*Tensor).Acosh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Acosh())
-			},
-			"(*Tensor).Atanh": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atanh())
-			},
-			"(*Tensor).Erf": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Erf())
-			},
-			"(*Tensor).ReLU": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ReLU())
-			},
-			"(*Tensor).Sigmoid": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sigmoid())
-			},
-			"(*Tensor).GELU": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).GELU())
-			},
-			"(*Tensor).SiLU": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SiLU())
-			},
-			"(*Tensor).Softplus": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Softplus())
-			},
 			"(*Tensor).Square": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Square())
-			},
-			"(*Tensor).LeakyReLU": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).LeakyReLU(ixgo.DirectCallArg[float64](c, 1)))
-			},
-			"(*Tensor).ELU": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ELU(ixgo.DirectCallArg[float64](c, 1)))
 			},
 			"(*Tensor).Softmax": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Softmax(ixgo.DirectCallArg[int](c, 1)))
 			},
 			"(*Tensor).LogSoftmax": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).LogSoftmax(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Equal": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Equal(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1)))
+			},
+			"(*Tensor).AllClose": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).AllClose(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1), ixgo.DirectCallArg[float64](c, 2), ixgo.DirectCallArg[float64](c, 3)))
 			},
 			"(*Tensor).Gather": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Gather(ixgo.DirectCallArg[int](c, 1), ixgo.DirectCallArg[*gox_tensor.Tensor](c, 2)))
@@ -595,68 +415,146 @@ var directCalls = map[string]func() adapters{
 			"(*Tensor).Dense": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Dense())
 			},
-			"(*Tensor).Sort": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sort(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).ReLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ReLU())
 			},
-			"(*Tensor).SortDescending": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SortDescending(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).Sigmoid": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sigmoid())
 			},
-			"(*Tensor).ArgSort": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ArgSort(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).GELU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).GELU())
 			},
-			"(*Tensor).ArgSortDescending": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ArgSortDescending(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).SiLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SiLU())
 			},
-			"(*Tensor).Median": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Median(ixgo.DirectCallArg[[]int](c, 1)...))
+			"(*Tensor).Softplus": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Softplus())
 			},
-			"(*Tensor).Quantile": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Quantile(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			"(*Tensor).ELU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ELU(ixgo.DirectCallArg[float64](c, 1)))
 			},
-			"(*Tensor).BinCount": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).BinCount(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).LeakyReLU": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).LeakyReLU(ixgo.DirectCallArg[float64](c, 1)))
 			},
-			"(*Tensor).SearchSorted": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SearchSorted(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1)))
+			"(*Tensor).Add": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Add(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).CumSum": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).CumSum(ixgo.DirectCallArg[[]int](c, 1)...))
+			"(*Tensor).Sub": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sub(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).CumProd": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).CumProd(ixgo.DirectCallArg[[]int](c, 1)...))
+			"(*Tensor).Mul": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Mul(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Diff": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Diff(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).Div": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Div(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).String": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).String())
+			"(*Tensor).Pow": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Pow(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Multinomial": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Multinomial(ixgo.DirectCallArg[int](c, 1)))
+			"(*Tensor).FloorDiv": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).FloorDiv(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Item": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Item())
+			"(*Tensor).Mod": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Mod(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Int64": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Int64())
+			"(*Tensor).Maximum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Maximum(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Bool": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Bool())
+			"(*Tensor).Minimum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Minimum(ixgo.DirectCallArg[any](c, 1)))
 			},
-			"(*Tensor).Float32s": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Float32s())
+			"(*Tensor).Clamp": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Clamp(ixgo.DirectCallArg[any](c, 1), ixgo.DirectCallArg[any](c, 2)))
 			},
-			"(*Tensor).Float64s": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Float64s())
+			"(*Tensor).Neg": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Neg())
 			},
-			"(*Tensor).Int64s": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Int64s())
+			"(*Tensor).Abs": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Abs())
 			},
-			"(*Tensor).Uint8s": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Uint8s())
+			"(*Tensor).Sign": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sign())
 			},
-			"(*Tensor).Bools": func(c ixgo.DirectCallContext) {
-				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Bools())
+			"(*Tensor).Floor": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Floor())
+			},
+			"(*Tensor).Ceil": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ceil())
+			},
+			"(*Tensor).Round": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Round())
+			},
+			"(*Tensor).Trunc": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Trunc())
+			},
+			"(*Tensor).Eq": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Eq(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Ne": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ne(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Lt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Lt(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Le": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Le(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Gt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Gt(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Ge": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Ge(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).IsNaN": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsNaN())
+			},
+			"(*Tensor).IsInf": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsInf())
+			},
+			"(*Tensor).IsFinite": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).IsFinite())
+			},
+			"(*Tensor).And": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).And(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Or": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Or(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Xor": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Xor(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Not": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Not())
+			},
+			"(*Tensor).Sqrt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sqrt())
+			},
+			"(*Tensor).Rsqrt": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Rsqrt())
+			},
+			"(*Tensor).Reciprocal": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Reciprocal())
+			},
+			"(*Tensor).Exp": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Exp())
+			},
+			"(*Tensor).Expm1": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Expm1())
+			},
+			"(*Tensor).Log": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log())
+			},
+			"(*Tensor).Log1p": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log1p())
+			},
+			"(*Tensor).Log2": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log2())
+			},
+			"(*Tensor).Log10": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Log10())
+			},
+			"(*Tensor).Erf": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Erf())
 			},
 			"(*Tensor).Sum": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sum(ixgo.DirectCallArg[[]int](c, 1)...))
@@ -729,6 +627,108 @@ var directCalls = map[string]func() adapters{
 			},
 			"(*Tensor).LogSumExpKeep": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).LogSumExpKeep(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Sin": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sin())
+			},
+			"(*Tensor).Cos": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Cos())
+			},
+			"(*Tensor).Tan": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Tan())
+			},
+			"(*Tensor).Asin": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Asin())
+			},
+			"(*Tensor).Acos": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Acos())
+			},
+			"(*Tensor).Atan": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atan())
+			},
+			"(*Tensor).Atan2": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atan2(ixgo.DirectCallArg[any](c, 1)))
+			},
+			"(*Tensor).Sinh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sinh())
+			},
+			"(*Tensor).Cosh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Cosh())
+			},
+			"(*Tensor).Tanh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Tanh())
+			},
+			"(*Tensor).Asinh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Asinh())
+			},
+			"(*Tensor).Acosh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Acosh())
+			},
+			"(*Tensor).Atanh": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Atanh())
+			},
+			"(*Tensor).Sort": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Sort(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).SortDescending": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SortDescending(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).ArgSort": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ArgSort(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).ArgSortDescending": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).ArgSortDescending(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Median": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Median(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Quantile": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Quantile(ixgo.DirectCallArg[float64](c, 1), ixgo.DirectCallArg[[]int](c, 2)...))
+			},
+			"(*Tensor).BinCount": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).BinCount(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).SearchSorted": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).SearchSorted(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 1)))
+			},
+			"(*Tensor).CumSum": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).CumSum(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).CumProd": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).CumProd(ixgo.DirectCallArg[[]int](c, 1)...))
+			},
+			"(*Tensor).Diff": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Diff(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).String": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).String())
+			},
+			"(*Tensor).Multinomial": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Multinomial(ixgo.DirectCallArg[int](c, 1)))
+			},
+			"(*Tensor).Item": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Item())
+			},
+			"(*Tensor).Int64": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Int64())
+			},
+			"(*Tensor).Bool": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Bool())
+			},
+			"(*Tensor).Float32s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Float32s())
+			},
+			"(*Tensor).Float64s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Float64s())
+			},
+			"(*Tensor).Int64s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Int64s())
+			},
+			"(*Tensor).Uint8s": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Uint8s())
+			},
+			"(*Tensor).Bools": func(c ixgo.DirectCallContext) {
+				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).Bools())
 			},
 			"(*Tensor).PopVar": func(c ixgo.DirectCallContext) {
 				c.SetResult(ixgo.DirectCallArg[*gox_tensor.Tensor](c, 0).PopVar(ixgo.DirectCallArg[[]int](c, 1)...))
