@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -18,11 +19,12 @@ import (
 type Hybrid struct {
 	module
 
-	static  bool
-	plans   cache          `nn:"-"`
-	arena   *tensor.Tensor `nn:"-"`
-	using   sync.Mutex     // held while a call has the arena
-	backoff *backoff       `nn:"-"`
+	static   bool
+	captured atomic.Int64   // tensors, by the last call
+	plans    cache          `nn:"-"`
+	arena    *tensor.Tensor `nn:"-"`
+	using    sync.Mutex     // held while a call has the arena
+	backoff  *backoff       `nn:"-"`
 }
 
 type module = nn.Module
@@ -51,7 +53,7 @@ func (h *Hybrid) Forward(x *tensor.Tensor) *tensor.Tensor {
 	if h.backoff.skip() {
 		return h.module.Forward(x)
 	}
-	return (*tensor.Tensor)(core.Defer("Forward", inner(x), h.forward, h.run, h.backoff.raise))
+	return (*tensor.Tensor)(core.Defer("Forward", inner(x), int(h.captured.Load()), h.forward, h.run, h.backoff.raise))
 }
 
 func (h *Hybrid) forward(x *core.Tensor) *core.Tensor {
@@ -59,6 +61,7 @@ func (h *Hybrid) forward(x *core.Tensor) *core.Tensor {
 }
 
 func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
+	h.captured.Store(int64(len(captured)))
 	device := captured[0].Device()
 	key := signature(r, device)
 	c := h.plans.find(key)

@@ -44,8 +44,9 @@ func Differentiate(b *ir.Builder, outputs, by []*ir.Value) []*ir.Value {
 			p.Add(b, b.One(Seed{op.Full{Spec: v.Spec(), Value: array.IntScalar(1)}, i}))
 		}
 	}
+	pass := NewPass(b)
 	for _, s := range slices.Backward(steps) {
-		s.Backward(b, s)
+		pass.Through(s.Step, s)
 	}
 	return lists.Map(by, func(v *ir.Value) *ir.Value { return parts[v].Collect(b, v.Spec()).(*ir.Value) })
 }

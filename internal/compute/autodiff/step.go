@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
-	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -32,12 +31,24 @@ type Saved interface {
 	Done()
 }
 
-// Backward passes the gradients of the step's results on to its sources.
-func (s *Step) Backward(m op.Machine, saved Saved) {
-	t := &turn{Machine: m, Step: *s, made: make([]op.Value, len(s.Results), 8+len(s.Results))}
-	defer t.free()
-	for i, p := range s.Results {
-		t.made[i] = p.Take(m)
+// A Pass visits steps in reverse. It is the op.Builder of each one's rule, and
+// keeps its slices from step to step, since small steps are mostly allocation.
+type Pass struct {
+	m    op.Machine
+	step Step
+	rule op.Backward
+	made []op.Value // in this step
+}
+
+// NewPass returns a backward pass that applies its ops on m.
+func NewPass(m op.Machine) *Pass { return &Pass{m: m} }
+
+// Through passes the gradients of a step's results on to its sources.
+func (t *Pass) Through(s Step, saved Saved) {
+	defer t.free(&t.made)
+	defer t.free(&t.rule.InGrads)
+	for _, p := range s.Results {
+		t.made = append(t.made, p.Take(t.m))
 	}
 	if !slices.ContainsFunc(t.made, func(g op.Value) bool { return g != nil }) {
 		return
@@ -45,63 +56,66 @@ func (s *Step) Backward(m op.Machine, saved Saved) {
 	if s.Rule == nil {
 		panic(errs.Errorf(s.Name, errs.ErrGrad, "it has no gradient; Detach its input to treat it as a constant"))
 	}
-	b := &op.Backward{In: s.In, Out: s.Out, Builder: t, OutGrads: slices.Clone(t.made), InGrads: make([]op.Value, len(s.In))}
-	b.Needed = lists.Map(s.Sources, func(p Part) bool { return p.Variable != nil })
+	b := &t.rule
+	t.step, *b = s, op.Backward{In: s.In, Out: s.Out, Builder: t, OutGrads: append(b.OutGrads[:0], t.made...), Needed: b.Needed[:0], InGrads: b.InGrads}
+	for _, p := range s.Sources {
+		b.Needed, b.InGrads = append(b.Needed, p.Variable != nil), append(b.InGrads, nil)
+	}
 	b.SavedIn, b.SavedOut = saved.Values()
 	s.Rule.Backward(b)
-	grads := b.InGrads
+	// As a rule a gradient was just made, and needs no second handle.
+	grads, recent := b.InGrads, t.made[max(0, len(t.made)-8):]
 	for i, g := range grads {
-		if grads[i] = nil; g != nil && b.Needed[i] {
-			grads[i] = m.Share(g)
+		if grads[i] = nil; g == nil || !b.Needed[i] {
+			continue
+		}
+		if k := slices.Index(recent, g); k >= 0 {
+			grads[i], recent[k] = g, nil
+		} else {
+			grads[i] = t.m.Share(g)
 		}
 	}
-	t.free() // first, so that a gradient which was only passed on has one holder
-	t.made = grads
+	t.free(&t.made) // first, so that a gradient which was only passed on has one holder
 	saved.Done()
 	for i, g := range grads {
-		if g != nil {
-			grads[i] = nil
-			t.Sources[i].Add(m, g)
+		if grads[i] = nil; g != nil {
+			s.Sources[i].Add(t.m, g)
 		}
 	}
 }
 
-// A turn is the op.Builder of one step's rule.
-type turn struct {
-	op.Machine
-	Step
-	made []op.Value
-}
-
-func (t *turn) free() {
-	for _, v := range t.made {
-		t.Free(v)
+func (t *Pass) free(values *[]op.Value) {
+	for _, v := range *values {
+		t.m.Free(v)
 	}
+	*values = (*values)[:0]
 }
 
-func (t *turn) Apply(o op.Op, in ...op.Value) []op.Value {
-	out := t.Machine.Apply(o, in...)
+// Apply implements op.Builder.
+func (t *Pass) Apply(o op.Op, in ...op.Value) []op.Value {
+	out := t.m.Apply(o, in...)
 	t.made = append(t.made, out...)
 	return out
 }
 
-func (t *turn) ApplyLast(o op.Op, in ...op.Value) op.Value {
-	t.made = append(t.made, t.Machine.ApplyLast(o, in...))
+// ApplyLast implements op.Builder.
+func (t *Pass) ApplyLast(o op.Op, in ...op.Value) op.Value {
+	t.made = append(t.made, t.m.ApplyLast(o, in...))
 	return t.made[len(t.made)-1]
 }
 
 // Place implements op.Accumulator.
-func (t *turn) Place(input int) (op.Window, int, bool) {
-	p := t.Sources[input]
+func (t *Pass) Place(input int) (op.Window, int, bool) {
+	p := t.step.Sources[input]
 	return p.within(p.Window), p.End - p.Start, p.grad != nil || !p.Window.SameElements(p.span())
 }
 
 // Accumulate implements op.Accumulator.
-func (t *turn) Accumulate(input int, shape []int, o op.Op, index, values op.Value) {
-	p, m := t.Sources[input], t.Machine
+func (t *Pass) Accumulate(input int, shape []int, o op.Op, index, values op.Value) {
+	p, m := t.step.Sources[input], t.m
 	if p.grad == nil {
 		p.at = p.span()
-		p.grad = zeros(m, array.Spec{DType: t.In[input].DType, Shape: p.at.Shape})
+		p.grad = zeros(m, array.Spec{DType: t.step.In[input].DType, Shape: p.at.Shape})
 	}
 	p.flatten(m)
 	p.grad = m.ApplyLast(o, m.ApplyLast(op.Reshape{Shape: shape}, p.grad), index, values)

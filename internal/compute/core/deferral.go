@@ -35,17 +35,18 @@ const maxDeferred = 100_000
 
 // Defer returns f(x), with the same effects, but hands f's ops to run as a whole
 // instead of running each. run gets the captured tensors, of which x is the first,
-// and returns the recording's one output, dense and in a buffer of its own.
+// and returns the recording's one output, dense and in a buffer of its own. Room is
+// made for the expected number of them.
 //
 // If f needs a tensor's elements, or does anything else that a Recording cannot
 // hold, its ops run one by one and run is not called. Tensors that f keeps are
 // computed when they are first needed. wasted is called if that happens, or if
 // another goroutine has to wait for the ops before it can write.
-func Defer(name string, x *Tensor, f func(*Tensor) *Tensor, run func(r *Recording, captured []Operand) *Tensor, wasted func()) *Tensor {
+func Defer(name string, x *Tensor, expected int, f func(*Tensor) *Tensor, run func(r *Recording, captured []Operand) *Tensor, wasted func()) *Tensor {
 	if !canDefer() {
 		return f(x)
 	}
-	d := newDeferral(name, x, wasted)
+	d := newDeferral(name, x, expected, wasted)
 	defer d.finish()
 	result := func() *Tensor {
 		defer callctx.Bind(callctx.Current().WithRecorder(d)).Restore()
@@ -67,11 +68,12 @@ func canDefer() bool {
 	return false
 }
 
-func newDeferral(name string, x *Tensor, wasted func()) *deferral {
+func newDeferral(name string, x *Tensor, expected int, wasted func()) *deferral {
 	input := x.pin(name)
 	defer input.buffer.Release()
 	d := &deferral{device: input.buffer.Device(), wasted: wasted, backlog: backlog{number: lastDeferral.Add(1)}}
-	d.tracer.begin()
+	d.held, d.read = make([]Operand, 0, expected), make([]*pool.Buffer, 0, expected)
+	d.tracer.begin(expected)
 	d.tracer.deferral, d.tracer.planned = d, true
 	d.open.Store(true)
 	d.gate.Lock()

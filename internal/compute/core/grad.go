@@ -65,9 +65,10 @@ func Grad(params []*Tensor, f func() *Tensor) (loss *Tensor, grads []*Tensor) {
 		unsetLayer = cmp.Or(t.prune(), unsetLayer)
 		m.device = info.Device
 		root.Add(m, m.apply(info.Device, op.Full{Spec: info.Spec, Value: array.IntScalar(1)}))
+		pass := autodiff.NewPass(m)
 		for _, n := range slices.Backward(t.nodes) {
 			m.device = n.device
-			n.Backward(m, n)
+			pass.Through(n.Step, n)
 			n.release()
 		}
 	}

@@ -28,7 +28,12 @@ func (m *machine) Apply(o op.Op, values ...op.Value) []op.Value {
 	if p, ok := o.(placed); ok {
 		o, device = p.Op, p.device
 	}
-	return lists.Map(prepend(m.dispatch(device, o, tensorsOf(values), false)), func(t *Tensor) op.Value { return t })
+	first, rest := m.dispatch(device, o, tensorsOf(values), false)
+	out := []op.Value{first}
+	for _, t := range rest {
+		out = append(out, t)
+	}
+	return out
 }
 
 func (m *machine) ApplyLast(o op.Op, values ...op.Value) op.Value {

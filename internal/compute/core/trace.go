@@ -51,7 +51,7 @@ func trace(device *pool.Device, inputs []array.Spec, planned bool, f func([]*Ten
 	}
 	ctx := callctx.Current()
 	t := &tracer{planned: planned}
-	t.begin()
+	t.begin(0)
 	defer t.close()
 
 	in := make([]*Tensor, len(inputs))
@@ -150,8 +150,9 @@ func newRoot(value *ir.Value, buffer *pool.Buffer, outside bool) *lineage {
 
 func (t *tracer) RecorderName() string { return "Trace" }
 
-func (t *tracer) begin() {
-	t.handles, t.lastBuffer, t.lastHandle = map[uint64]*lineage{}, pool.LastBufferID(), pool.LastSerial()
+func (t *tracer) begin(captured int) {
+	t.Captured, t.Arguments = make([]Captured, 0, captured), make([]*ir.Value, 0, captured)
+	t.handles, t.lastBuffer, t.lastHandle = make(map[uint64]*lineage, 2*captured), pool.LastBufferID(), pool.LastSerial()
 }
 
 // close gives up the recording, since a hollow tensor that was kept keeps t.

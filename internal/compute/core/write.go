@@ -178,7 +178,7 @@ func Update(o op.Op, in ...*Tensor) {
 	c.recorder = nil
 
 	// A target that the kernel cannot write directly is updated through a copy.
-	originals := slices.Clone(c.in[:targets])
+	originals := append(make([]Operand, 0, 4), c.in[:targets]...) // on the stack
 	for i := range originals {
 		originals[i].buffer.Retain()
 		defer originals[i].buffer.Release()
