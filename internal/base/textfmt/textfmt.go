@@ -22,6 +22,14 @@ func Table(rows []string) string {
 	return text.String()
 }
 
+// Plural writes a number and a noun, which gets an s unless there is one.
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
 // Count writes a whole number with commas.
 func Count(n int) string {
 	text := strconv.Itoa(n)

@@ -171,10 +171,3 @@ func takeFlag(words []string, spellings ...string) ([]string, bool) {
 	rest := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(spellings, word) })
 	return rest, len(rest) < len(words)
 }
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

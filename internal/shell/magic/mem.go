@@ -10,6 +10,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
 	"github.com/gox-notebook/gox/internal/base/suggest"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/output"
 )
@@ -158,7 +159,7 @@ func memIdle(c *Call, words []string) error {
 
 func memSnapshot(c *Call, words []string) error {
 	if len(words) != 1 {
-		return fmt.Errorf("got %s, want one file; usage: %%mem snapshot FILE", plural(len(words), "word"))
+		return fmt.Errorf("got %s, want one file; usage: %%mem snapshot FILE", textfmt.Plural(len(words), "word"))
 	}
 	path, err := expandPath(words[0])
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/shell/memory"
@@ -51,7 +52,7 @@ var memoryMagics = []*Magic{
 			before := memory.GoHeap()
 			swept := pool.Collect()
 			debug.FreeOSMemory()
-			fmt.Printf("freed %s in %s; Go heap %s → %s\n", pool.FormatBytes(swept.Bytes), plural(swept.Buffers, "buffer"),
+			fmt.Printf("freed %s in %s; Go heap %s → %s\n", pool.FormatBytes(swept.Bytes), textfmt.Plural(swept.Buffers, "buffer"),
 				pool.FormatBytes(before), pool.FormatBytes(memory.GoHeap()))
 			return nil
 		},

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/shell/script"
 )
 
@@ -78,7 +79,7 @@ func chooseCells(words []string, last int) ([]int, error) {
 		if errFrom != nil || errTo != nil || from > to {
 			return nil, fmt.Errorf("%q is neither a cell's count nor a range such as 2-5", word)
 		} else if from < 1 || to > last {
-			return nil, fmt.Errorf("there is no cell %s: %s came before this one", word, plural(last, "cell"))
+			return nil, fmt.Errorf("there is no cell %s: %s came before this one", word, textfmt.Plural(last, "cell"))
 		}
 		for count := from; count <= to; count++ {
 			counts = append(counts, count)
@@ -113,7 +114,7 @@ func save(c *Call) error {
 	if err := atomicfile.WriteBytes(path, script.Format(path, cells)); err != nil {
 		return err
 	}
-	fmt.Printf("wrote %s to %s\n", plural(len(cells), "cell"), path)
+	fmt.Printf("wrote %s to %s\n", textfmt.Plural(len(cells), "cell"), path)
 	return nil
 }
 
@@ -136,7 +137,7 @@ func goroutines(c *Call) error {
 			chosen = append(chosen, id)
 		}
 	}
-	fmt.Println("stopped", plural(stop(c, chosen), "goroutine"))
+	fmt.Println("stopped", textfmt.Plural(stop(c, chosen), "goroutine"))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/lang/waits"
 )
 
@@ -132,7 +133,7 @@ func writeFile(c *Call) error {
 		err = atomicfile.WriteBytes(path, []byte(content))
 	}
 	if err == nil {
-		fmt.Printf("wrote %s to %s\n", plural(len(content), "byte"), path)
+		fmt.Printf("wrote %s to %s\n", textfmt.Plural(len(content), "byte"), path)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
@@ -61,7 +62,7 @@ var timingMagics = []*Magic{
 func threads(c *Call) error {
 	switch n, err := strconv.Atoi(c.Args); {
 	case c.Args == "":
-		fmt.Println(plural(parallel.Threads(), "thread"))
+		fmt.Println(textfmt.Plural(parallel.Threads(), "thread"))
 	case c.Args == "auto":
 		parallel.SetThreads(0)
 	case err != nil || n < 1 || n > parallel.MaxThreads:
@@ -69,7 +70,7 @@ func threads(c *Call) error {
 	default:
 		parallel.SetThreads(n)
 		if most := parallel.DefaultThreads(); n > most {
-			fmt.Printf("this process has processors for %s, so %d will not be faster\n", plural(most, "thread"), n)
+			fmt.Printf("this process has processors for %s, so %d will not be faster\n", textfmt.Plural(most, "thread"), n)
 		}
 	}
 	return nil
@@ -138,7 +139,7 @@ func timeRepeatedly(c *Call, options string, source cell.Source) error {
 		squares += delta * (each - mean)
 	}
 	fmt.Printf("%s ± %s per loop (mean ± std. dev. of %s, %s each)\n",
-		formatSeconds(mean), formatSeconds(math.Sqrt(squares/float64(runs))), plural(runs, "run"), plural(loops, "loop"))
+		formatSeconds(mean), formatSeconds(math.Sqrt(squares/float64(runs))), textfmt.Plural(runs, "run"), textfmt.Plural(loops, "loop"))
 	return nil
 }
 

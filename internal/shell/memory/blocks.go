@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/output"
 	"github.com/gox-notebook/gox/internal/show/render/markup"
@@ -35,14 +36,14 @@ func (in *Inspector) Map() output.Data {
 		segments, _ := device.Layout()
 		stats := device.Stats()
 		facts := fmt.Sprintf("%s · pool %s in %s · largest free block %s",
-			device.PoolType(), size(stats.Pool), count(len(segments), "segment"), size(stats.LargestFree))
+			device.PoolType(), size(stats.Pool), textfmt.Plural(len(segments), "segment"), size(stats.LargestFree))
 		lines = append(lines, fmt.Sprintf("%v  %s", device, facts))
 		body += markup.Format(`<div><b>%s</b> <span style="opacity:0.7">%s</span></div>`, device, facts)
 		for _, s := range stripsOf(segments) {
 			parts, label := s.parts(holders), size(s.bytes)
 			note := s.holders(holders)
 			if s.merged > 0 {
-				label, note = fmt.Sprintf("%s in %d more", label, s.merged), join(count(s.merged, "more segment"), note)
+				label, note = fmt.Sprintf("%s in %d more", label, s.merged), join(textfmt.Plural(s.merged, "more segment"), note)
 			}
 			lines = append(lines, strings.TrimRight(fmt.Sprintf("  %8s %s %s", size(s.bytes), markup.TextBar(parts, s.bytes, textBarWidth-12), note), " "))
 			body += labelled(markup.Bar(parts, s.bytes, 16), label)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/render"
 )
@@ -50,7 +51,7 @@ func (in *Inspector) describe(h *holding) Holder {
 	largest := slices.MaxFunc(h.buffers, func(a, b *buffer) int { return cmp.Compare(a.Bytes, b.Bytes) })
 	holder := Holder{
 		Name: h.name, Device: oldest.Device.String(), Bytes: h.bytes, Cell: oldest.Site.Cell,
-		contents: count(len(h.buffers), "buffer"), origin: place(largest.Site),
+		contents: textfmt.Plural(len(h.buffers), "buffer"), origin: place(largest.Site),
 	}
 	if h.name == "" {
 		holder.Name, holder.origin = "(made in "+place(oldest.Site)+")", ""
@@ -145,13 +146,6 @@ func place(site callctx.Site) string {
 }
 
 func size(bytes int64) string { return pool.FormatBytes(bytes) }
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 func list(names []string) string {
 	const most = 4

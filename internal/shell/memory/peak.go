@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -48,7 +49,7 @@ func (in *Inspector) describePeak(peak pool.Peak) []string {
 			others += peak.Made[site]
 		}
 	}
-	row(others, count(len(sites)-mostSites, "more line"))
+	row(others, textfmt.Plural(len(sites)-mostSites, "more line"))
 	row(earlier, "live before the cell")
 	return lines
 }

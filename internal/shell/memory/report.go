@@ -111,7 +111,7 @@ func abridge(holders []Holder, most int, noun string) []Holder {
 	if len(holders) <= most+1 {
 		return holders
 	}
-	rest := Holder{Name: count(len(holders)-most, "more "+noun)}
+	rest := Holder{Name: textfmt.Plural(len(holders)-most, "more "+noun)}
 	for _, h := range holders[most:] {
 		rest.Bytes += h.Bytes
 	}
@@ -157,7 +157,7 @@ func (in *Inspector) Open(name string) string {
 		if len(rows) == 0 {
 			continue
 		}
-		fmt.Fprintf(&text, "%s holds %s in %s on %v", name, size(total), count(len(rows), "buffer"), d.Device)
+		fmt.Fprintf(&text, "%s holds %s in %s on %v", name, size(total), textfmt.Plural(len(rows), "buffer"), d.Device)
 		if alone < total {
 			fmt.Fprintf(&text, "; %s of that is shared", size(total-alone))
 		}
