@@ -3,7 +3,9 @@ package magic
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 )
 
 var helpMagics []*Magic
@@ -69,15 +71,9 @@ func describe(c *Call) error {
 }
 
 func overview() string {
-	var text strings.Builder
-	text.WriteString("A cell is Go: imports, declarations and statements in any order. Its last expression is shown.\n" +
-		"Standard and gox packages are imported on first use. These lines are not Go:\n\n")
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, m := range All() {
-		fmt.Fprintf(table, "  %s\t%s\n", m.Usage(), m.Summary)
-	}
-	table.Flush()
-	return text.String()
+	return "A cell is Go: imports, declarations and statements in any order. Its last expression is shown.\n" +
+		"Standard and gox packages are imported on first use. These lines are not Go:\n\n" +
+		textfmt.Table(lists.Map(All(), func(m *Magic) string { return "  " + m.Usage() + "\t" + m.Summary }))
 }
 
 // Manual returns docs/magics.md.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
@@ -122,7 +121,8 @@ func goroutines(c *Call) error {
 	running, words := c.Goroutines(), strings.Fields(c.Args)
 	switch {
 	case len(words) == 0:
-		return list(running)
+		fmt.Print(goroutineTable(running))
+		return nil
 	case words[0] != "stop" || len(words) == 1:
 		return c.usageError("cannot understand %q", c.Args)
 	}
@@ -158,20 +158,18 @@ func ids(goroutines []Goroutine) []int {
 	return ids
 }
 
-func list(goroutines []Goroutine) error {
+func goroutineTable(goroutines []Goroutine) string {
 	const most = 50
 	if len(goroutines) == 0 {
-		fmt.Println("no goroutines")
-		return nil
+		return "no goroutines\n"
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tStarted at\tLast call at\tAge")
+	rows := []string{"ID\tStarted at\tLast call at\tAge"}
 	for _, g := range goroutines[:min(most, len(goroutines))] {
-		fmt.Fprintf(table, "%d\tcell %d, line %d\tcell %d, line %d\t%v\n",
-			g.ID, g.Started.Cell, g.Started.Line, g.At.Cell, g.At.Line, g.Age.Round(100*time.Millisecond))
+		rows = append(rows, fmt.Sprintf("%d\tcell %d, line %d\tcell %d, line %d\t%v",
+			g.ID, g.Started.Cell, g.Started.Line, g.At.Cell, g.At.Line, g.Age.Round(100*time.Millisecond)))
 	}
 	if len(goroutines) > most {
-		fmt.Fprintf(table, "and %d more\n", len(goroutines)-most)
+		rows = append(rows, fmt.Sprintf("and %d more", len(goroutines)-most))
 	}
-	return table.Flush()
+	return textfmt.Table(rows)
 }

@@ -3,12 +3,11 @@ package magic
 import (
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/shell/memory"
@@ -73,12 +72,12 @@ var variableMagics = []*Magic{
 				fmt.Println(noVariables)
 				return nil
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "Name\tType\tValue")
+			rows := []string{"Name\tType\tValue"}
 			for _, v := range variables {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Name, render.Clip(v.Type), render.Clip(preview(v.Value)))
+				rows = append(rows, v.Name+"\t"+render.Clip(v.Type)+"\t"+render.Clip(preview(v.Value)))
 			}
-			return table.Flush()
+			fmt.Print(textfmt.Table(rows))
+			return nil
 		},
 	},
 }
