@@ -108,18 +108,10 @@ func preview(v reflect.Value) string {
 	case (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil():
 		return "nil"
 	case kind <= reflect.Complex128 && v.Type().PkgPath() == "main":
-		return render.Text(v.Convert(basicTypes[kind]).Interface())
+		// fmt calls no method of an unexported field.
+		return strings.Trim(fmt.Sprint(struct{ hidden any }{v.Interface()}), "{}")
 	case kind <= reflect.Complex128:
 		return render.Text(v.Interface())
 	}
 	return ""
 }
-
-var basicTypes = func() map[reflect.Kind]reflect.Type {
-	types := map[reflect.Kind]reflect.Type{}
-	for _, v := range []any{false, 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0),
-		uint64(0), uintptr(0), float32(0), 0.0, complex64(0), 0i} {
-		types[reflect.TypeOf(v).Kind()] = reflect.TypeOf(v)
-	}
-	return types
-}()
