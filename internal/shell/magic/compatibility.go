@@ -91,29 +91,21 @@ func runAsMain(c *Call) error {
 }
 
 // unsupportedMagics has GoNB's commands that gox does not, each with the nearest thing.
-var unsupportedMagics = func() map[string]string {
-	nearest := map[string]string{}
-	for names, advice := range map[string]string{
-		"%autoget %noautoget":         "imports come from the current directory's module, and !go get PACKAGE adds to it",
-		"%goflags":                    "cells are interpreted, not built; %env GOFLAGS=... reaches the go command that finds imports",
-		"%goworkfix":                  "imports already follow the current directory's go.mod and go.work",
-		"%list %ls":                   "%whos lists the variables, and NAME? describes any definition",
-		"%remove %rm":                 "%del NAME removes a definition",
-		"%track %untrack":             "a package is read when it is first imported; %run FILE reads a script again each time",
-		"%with_inputs %with_password": "Go code that reads os.Stdin gets an input box, and os/exec can pass the answer on",
-		"%widgets %widgets_hb":        "there are no widgets; display.Update and display.NewProgress change output in place",
-		"%wasm":                       "cells run only in the kernel; display.JavaScript runs a script in the browser",
-		"%test":                       "%%timeit times a cell, and !go test runs a package's tests",
-		"%exec":                       "call the function, after %args if it needs arguments",
-		"%capture":                    "os.WriteFile writes a file, and !COMMAND > FILE keeps a command's output",
-		"%version":                    "!gox version prints the version",
-		"%%script %%bash %%sh":        "!COMMAND runs one line, and %%writefile FILE and then !sh FILE run several",
-	} {
-		for name := range strings.FieldsSeq(names) {
-			nearest[name] = advice
-		}
-	}
-	return nearest
-}()
+var unsupportedMagics = map[string]string{
+	"%autoget %noautoget":         "imports come from the current directory's module, and !go get PACKAGE adds to it",
+	"%goflags":                    "cells are interpreted, not built; %env GOFLAGS=... reaches the go command that finds imports",
+	"%goworkfix":                  "imports already follow the current directory's go.mod and go.work",
+	"%list %ls":                   "%whos lists the variables, and NAME? describes any definition",
+	"%remove %rm":                 "%del NAME removes a definition",
+	"%track %untrack":             "a package is read when it is first imported; %run FILE reads a script again each time",
+	"%with_inputs %with_password": "Go code that reads os.Stdin gets an input box, and os/exec can pass the answer on",
+	"%widgets %widgets_hb":        "there are no widgets; display.Update and display.NewProgress change output in place",
+	"%wasm":                       "cells run only in the kernel; display.JavaScript runs a script in the browser",
+	"%test":                       "%%timeit times a cell, and !go test runs a package's tests",
+	"%exec":                       "call the function, after %args if it needs arguments",
+	"%capture":                    "os.WriteFile writes a file, and !COMMAND > FILE keeps a command's output",
+	"%version":                    "!gox version prints the version",
+	"%%script %%bash %%sh":        "!COMMAND runs one line, and %%writefile FILE and then !sh FILE run several",
+}
 
 var errBuildDirectory = errors.New("!* is GoNB's, and gox lacks it: there is no build directory; a plain ! runs in the current one, whose go.mod serves imports")

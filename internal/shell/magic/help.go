@@ -2,51 +2,43 @@ package magic
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 )
 
-var helpMagics []*Magic
-
-// These two refer to All, so they cannot be in an initialiser.
-func init() {
-	helpMagics = []*Magic{
-		{
-			Name: "%help", Arguments: "[MAGIC]", Next: nextOfHelp,
-			Summary: "Lists the magics, or describes one.",
-			Run: func(c *Call) error {
-				if c.Args == "" {
-					fmt.Print(overview())
-					return nil
-				}
-				name := c.Args
-				if !strings.ContainsAny(name[:1], "%!?$") {
-					name = "%" + name
-					if _, err := Lookup(name); err != nil && known("%"+name) {
-						name = "%" + name
-					}
-				}
-				m, err := Lookup(name)
-				if err == nil {
-					fmt.Println(m.Help())
-				}
-				return err
-			},
-		},
-		{
-			Name: "?", Arguments: "NAME",
-			Summary: "Shows the signature and doc comment of a variable, function, type, package or magic.",
-			Details: "`?NAME` is the same. `NAME??` also shows the source of the session's own declarations.",
-			Run:     describe,
-		},
-	}
+var helpMagics = []*Magic{
+	{
+		Name: "%help", Arguments: "[MAGIC]", Next: nextOfHelp,
+		Summary: "Lists the magics, or describes one.",
+		Run:     help,
+	},
+	{
+		Name: "?", Arguments: "NAME",
+		Summary: "Shows the signature and doc comment of a variable, function, type, package or magic.",
+		Details: "`?NAME` is the same. `NAME??` also shows the source of the session's own declarations.",
+		Run:     describe,
+	},
 }
 
-func known(name string) bool {
-	_, err := Lookup(name)
-	return err == nil
+func help(c *Call) error {
+	name := c.Args
+	if name == "" {
+		fmt.Print(overview())
+		return nil
+	}
+	if !strings.ContainsAny(name[:1], "%!?$") {
+		if name = "%" + name; !slices.Contains(names(), name) && slices.Contains(names(), "%"+name) {
+			name = "%" + name
+		}
+	}
+	m, err := Lookup(name)
+	if err == nil {
+		fmt.Println(m.Help())
+	}
+	return err
 }
 
 func describe(c *Call) error {

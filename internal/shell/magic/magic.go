@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/suggest"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/lex"
@@ -93,24 +94,29 @@ type Call struct {
 	ArgsCode, Body cell.Source
 }
 
-// All lists the magics in the order of the help.
-func All() []*Magic {
-	return slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, systemMagics, compatibilityMagics, helpMagics)
+// all is set apart from its declaration, since the help magics refer to it.
+var all []*Magic
+
+func init() {
+	all = slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, systemMagics, compatibilityMagics, helpMagics)
 }
+
+// All lists the magics in the order of the help.
+func All() []*Magic { return all }
+
+func names() []string { return lists.Map(all, func(m *Magic) string { return m.Name }) }
 
 // Lookup finds a magic by name.
 func Lookup(name string) (*Magic, error) {
-	var names []string
-	for _, m := range All() {
-		if m.Name == name {
-			return m, nil
+	if i := slices.Index(names(), name); i >= 0 {
+		return all[i], nil
+	}
+	for spellings, nearest := range unsupportedMagics {
+		if slices.Contains(strings.Fields(spellings), name) {
+			return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
 		}
-		names = append(names, m.Name)
 	}
-	if nearest := unsupportedMagics[name]; nearest != "" {
-		return nil, fmt.Errorf("%s is GoNB's, and gox lacks it: %s", name, nearest)
-	}
-	if nearest := suggest.Nearest(name, names); nearest != "" && strings.Trim(name, "%") != "" {
+	if nearest := suggest.Nearest(name, names()); nearest != "" && strings.Trim(name, "%") != "" {
 		return nil, fmt.Errorf("unknown magic %s; did you mean %s?", name, nearest)
 	}
 	return nil, fmt.Errorf("unknown magic %s; %%help lists them", name)
