@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/device/driver"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/shell/assist"
@@ -78,10 +79,8 @@ func nextOfDevice(_ Session, earlier []string) assist.Argument {
 }
 
 // deviceNames lists the devices that have been asked for, and the GPUs.
-func deviceNames() (names []string) {
-	for _, device := range pool.Devices() {
-		names = append(names, device.String())
-	}
+func deviceNames() []string {
+	names := lists.Map(pool.Devices(), (*pool.Device).String)
 	count, _ := driver.Count() // without a driver there are none
 	for index := range count {
 		names = append(names, fmt.Sprint("gpu:", index))
@@ -93,23 +92,15 @@ func nextOfGoroutines(s Session, earlier []string) assist.Argument {
 	if len(earlier) == 0 || earlier[0] != "stop" || slices.Contains(earlier, "all") {
 		return onlyFirst(earlier, assist.Argument{Words: []string{"stop"}})
 	}
-	var words []string
+	words := lists.Map(ids(s.Goroutines()), strconv.Itoa)
 	if len(earlier) == 1 {
-		words = []string{"all"}
-	}
-	for _, id := range ids(s.Goroutines()) {
-		words = append(words, strconv.Itoa(id))
+		words = slices.Insert(words, 0, "all")
 	}
 	return assist.Argument{Words: unused(earlier, words...)}
 }
 
 func nextOfEnv(_ Session, earlier []string) assist.Argument {
-	var names []string
-	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		names = append(names, name)
-	}
-	return onlyFirst(earlier, assist.Argument{Words: names})
+	return onlyFirst(earlier, assist.Argument{Words: lists.Map(os.Environ(), entryName)})
 }
 
 // timeitOptionsThen offers the options, each of which takes a count.

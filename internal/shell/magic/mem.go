@@ -3,6 +3,7 @@ package magic
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -29,10 +30,7 @@ func mem(c *Call) error {
 		output.Print(c.Memory().Measure().Bundle())
 		return nil
 	}
-	var variables []string
-	for _, v := range c.Scope().Variables() {
-		variables = append(variables, v.Name)
-	}
+	variables := c.variableNames()
 	// A variable wins over a command of its name that has no value.
 	root := c.Args[:strings.IndexAny(c.Args+".", ".[")]
 	if slices.Contains(variables, root) {
@@ -52,9 +50,7 @@ func mem(c *Call) error {
 		return fmt.Errorf("it opens one variable at a time, not %q", c.Args)
 	}
 	root, _, _ = strings.Cut(root, " ")
-	for command := range memCommands {
-		variables = append(variables, command)
-	}
+	variables = slices.AppendSeq(variables, maps.Keys(memCommands))
 	slices.Sort(variables)
 	if nearest := suggest.Nearest(root, variables); nearest != "" {
 		return fmt.Errorf("%s is neither a variable nor a command; did you mean %s?", root, nearest)

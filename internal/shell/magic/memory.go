@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
@@ -128,11 +129,8 @@ func leak(c *Call) error {
 	fmt.Println(c.Memory().FindLeaks(runs, memory.Body{
 		Cell: c.Body.Cell, Line: c.Body.Line,
 		Run: func(after func(line int)) { program.Run(cell.Hooks{Count: 1, After: after}) },
-		Goroutines: func() (starts []callctx.Site) {
-			for _, g := range c.Goroutines() {
-				starts = append(starts, g.Started)
-			}
-			return starts
+		Goroutines: func() []callctx.Site {
+			return lists.Map(c.Goroutines(), func(g Goroutine) callctx.Site { return g.Started })
 		},
 	}))
 	return nil

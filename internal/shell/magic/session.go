@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/shell/script"
 )
@@ -151,11 +152,7 @@ func stop(c *Call, chosen []int) int {
 }
 
 func ids(goroutines []Goroutine) []int {
-	ids := make([]int, len(goroutines))
-	for i, g := range goroutines {
-		ids[i] = g.ID
-	}
-	return ids
+	return lists.Map(goroutines, func(g Goroutine) int { return g.ID })
 }
 
 func goroutineTable(goroutines []Goroutine) string {

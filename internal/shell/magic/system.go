@@ -83,13 +83,15 @@ func changeDirectory(c *Call) error {
 	return errors.Join(os.Setenv("OLDPWD", previous), os.Setenv("PWD", current))
 }
 
+var secretName = regexp.MustCompile(`(?i)KEY|TOKEN|SECRET|PASSW`)
+
+// entryName returns the NAME of the environment's NAME=VALUE.
+func entryName(entry string) string { return strings.SplitN(entry, "=", 2)[0] }
+
 func environment(c *Call) error {
 	if c.Args == "" {
 		for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-			name, _, _ := strings.Cut(entry, "=")
-			if slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSW"}, func(word string) bool {
-				return strings.Contains(strings.ToUpper(name), word)
-			}) {
+			if name := entryName(entry); secretName.MatchString(name) {
 				entry = name + "=<hidden>"
 			}
 			fmt.Println(entry)

@@ -1,15 +1,18 @@
 package magic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/shell/memory"
 	"github.com/gox-notebook/gox/internal/show/render"
 	"github.com/gox-notebook/gox/tensor"
@@ -52,14 +55,7 @@ var variableMagics = []*Magic{
 		Name:    "%who",
 		Summary: "Lists the variables' names.",
 		Run: func(c *Call) error {
-			var names []string
-			for _, v := range c.Scope().Variables() {
-				names = append(names, v.Name)
-			}
-			if len(names) == 0 {
-				names = []string{noVariables}
-			}
-			fmt.Println(strings.Join(names, "  "))
+			fmt.Println(cmp.Or(strings.Join(c.variableNames(), "  "), noVariables))
 			return nil
 		},
 	},
@@ -83,6 +79,10 @@ var variableMagics = []*Magic{
 }
 
 const noVariables = "no variables"
+
+func (c *Call) variableNames() []string {
+	return lists.Map(c.Scope().Variables(), func(v cell.Variable) string { return v.Name })
+}
 
 // preview describes a value without running the user's methods or reading a
 // map, which another goroutine may be writing.
