@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/plot"
+
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
 )
@@ -17,11 +19,6 @@ type axis struct {
 	log   bool
 	bytes bool
 	whole bool // ticks fall only on whole numbers
-}
-
-type tick struct {
-	at    float64 // a fraction
-	label string
 }
 
 // scaled is not finite for a value that the axis cannot show.
@@ -127,15 +124,15 @@ func (c Chart) frame() frame {
 	return f
 }
 
-// ticks returns at most about so many, at round values.
-func (a axis) ticks(most int) []tick {
+// ticks returns at most about so many, at round values. The Value of each is a fraction.
+func (a axis) ticks(most int) []plot.Tick {
 	if !a.log {
 		if ticks := a.evenTicks(a.span, most); len(ticks) > 1 {
 			return ticks
 		}
 		return a.evenTicks(a.span, max(most, 5)) // one tick gives no scale
 	}
-	var ticks []tick
+	var ticks []plot.Tick
 	decades := a.span.Hi - a.span.Lo
 	multiples, every := []float64{1}, math.Ceil(decades/float64(most))
 	if decades < float64(most)/2.5 {
@@ -145,7 +142,7 @@ func (a axis) ticks(most int) []tick {
 		for _, m := range multiples {
 			v := m * math.Pow(10, power)
 			if at := a.fraction(v); 0 <= at && at <= 1 {
-				ticks = append(ticks, tick{at, numbers.Format(v, 3)})
+				ticks = append(ticks, plot.Tick{Value: at, Label: numbers.Format(v, 3)})
 			}
 		}
 	}
@@ -155,7 +152,7 @@ func (a axis) ticks(most int) []tick {
 	return ticks
 }
 
-func (a axis) evenTicks(r numbers.Range, most int) (ticks []tick) {
+func (a axis) evenTicks(r numbers.Range, most int) (ticks []plot.Tick) {
 	least := (r.Hi/2 - r.Lo/2) / float64(max(most, 3)) * 2
 	step := math.Pow(10, math.Floor(math.Log10(least)))
 	for _, m := range []float64{1, 2, 5, 10} {
@@ -174,9 +171,9 @@ func (a axis) evenTicks(r numbers.Range, most int) (ticks []tick) {
 	for i := range most + 3 {
 		v := (math.Ceil(r.Lo/step) + float64(i)) * step
 		if at := a.fraction(v); 0 <= at && at <= 1 && a.bytes {
-			ticks = append(ticks, tick{at, pool.FormatBytes(int64(v))})
+			ticks = append(ticks, plot.Tick{Value: at, Label: pool.FormatBytes(int64(v))})
 		} else if 0 <= at && at <= 1 {
-			ticks = append(ticks, tick{at, numbers.Format(v, min(max(digits, 3), 16))})
+			ticks = append(ticks, plot.Tick{Value: at, Label: numbers.Format(v, min(max(digits, 3), 16))})
 		}
 	}
 	return ticks

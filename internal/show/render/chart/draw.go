@@ -71,16 +71,21 @@ func (c Chart) draw(canvas vg.CanvasSizer, ink color.Color) {
 		p.footnote(strings.Join(c.notes, " · "))
 		p.imageGrid(c.images)
 	default:
-		f := c.frame()
-		p.footnote(f.note)
-		p.legend(f.series)
-		p.Max.Y -= margin * pixel
-		axes := p.axes(c, f.x.ticks(int(p.Size().X/(75*pixel))), f.y.ticks(int(p.Size().Y/(40*pixel))))
-		axes.Add(gridLines{})
-		for _, s := range f.series {
-			axes.Add(plotted{s, len(f.series) > 1})
-		}
-		axes.Draw(p.Canvas)
+		p.frame(c, c.frame())
+	}
+}
+
+func (p *pen) frame(c Chart, f frame) {
+	p.footnote(f.note)
+	p.legend(f.series)
+	p.Max.Y -= margin * pixel
+	y := f.y.ticks(int(p.Size().Y / (40 * pixel)))
+	area := p.axes(c, f.x.ticks(int(p.Size().X/(75*pixel))), y)
+	for _, t := range y {
+		area.StrokeLine2(draw.LineStyle{Color: markup.Faint, Width: pixel}, area.Min.X, area.Y(t.Value), area.Max.X, area.Y(t.Value))
+	}
+	for _, s := range f.series {
+		s.plot(area, len(f.series) > 1)
 	}
 }
 
@@ -140,35 +145,31 @@ func (p *pen) legend(series []Series) {
 	}
 }
 
-func (p *pen) widest(ticks []tick) (width vg.Length) {
+func (p *pen) widest(ticks []plot.Tick) (width vg.Length) {
 	for _, t := range ticks {
-		width = max(width, p.style(12).Width(t.label))
+		width = max(width, p.style(12).Width(t.Label))
 	}
 	return width
 }
 
 // apart leaves out ticks, evenly, until the labels along a horizontal axis do not touch.
-func (p *pen) apart(ticks []tick, length vg.Length) (kept []tick) {
+func (p *pen) apart(ticks []plot.Tick, length vg.Length) (kept []plot.Tick) {
 	width := p.widest(ticks)
 	for _, t := range ticks {
-		if kept == nil || vg.Length(t.at-kept[len(kept)-1].at)*(length-width/2) >= width+4*pixel {
+		if kept == nil || vg.Length(t.Value-kept[len(kept)-1].Value)*(length-width/2) >= width+4*pixel {
 			kept = append(kept, t)
 		}
 	}
 	return kept
 }
 
-// axes returns a plot whose axes both run from 0 to 1.
-func (p *pen) axes(c Chart, x, y []tick) *plot.Plot {
+// axes draws axes that both run from 0 to 1, and returns the canvas between them.
+func (p *pen) axes(c Chart, x, y []plot.Tick) draw.Canvas {
 	axes := plot.New()
 	axes.BackgroundColor = nil
-	set := func(a *plot.Axis, label string, room vg.Length, ticks []tick) {
-		var marks plot.ConstantTicks
-		for _, t := range ticks {
-			marks = append(marks, plot.Tick{Value: t.at, Label: t.label})
-		}
+	set := func(a *plot.Axis, label string, room vg.Length, ticks []plot.Tick) {
 		a.Min, a.Max, a.Padding, a.Color = 0, 1, 0, p.ink
-		a.Tick.Marker, a.Tick.Length, a.Tick.Color = marks, 4*pixel, p.ink
+		a.Tick.Marker, a.Tick.Length, a.Tick.Color = plot.ConstantTicks(ticks), 4*pixel, p.ink
 		a.Tick.Label.Font, a.Tick.Label.Color = p.style(12).Font, p.ink
 		a.Label.TextStyle.Font, a.Label.TextStyle.Color = p.style(13).Font, p.ink
 		a.Label.Text, a.Label.Padding = fitted(p.style(13), label, room*3/4), 4*pixel
@@ -176,7 +177,8 @@ func (p *pen) axes(c Chart, x, y []tick) *plot.Plot {
 	const yLabelRoom = 30 * pixel
 	set(&axes.X, c.XLabel, p.Size().X, p.apart(x, p.Size().X-p.widest(y)-yLabelRoom))
 	set(&axes.Y, c.YLabel, p.Size().Y, y)
-	return axes
+	axes.Draw(p.Canvas)
+	return axes.DataCanvas(p.Canvas)
 }
 
 // pixels is the size of an image that fills a rectangle of a PNG.
@@ -193,17 +195,16 @@ func snapped(r vg.Rectangle) vg.Rectangle {
 func (p *pen) heatMap(c Chart) {
 	const keyRoom = 76 * pixel
 	h, s := c.heat, scaleFor(c.heat.span)
-	indexes := func(n int, room vg.Length) []tick {
+	indexes := func(n int, room vg.Length) []plot.Tick {
 		return axis{span: numbers.Range{Lo: -0.5, Hi: float64(n) - 0.5}, whole: true}.ticks(int(room / pixel))
 	}
 	rows := indexes(h.rows, p.Size().Y/28)
 	for i := range rows {
-		rows[i].at = 1 - rows[i].at
+		rows[i].Value = 1 - rows[i].Value
 	}
 	p.Max.X -= keyRoom
-	axes := p.axes(c, indexes(h.columns, p.Size().X/vg.Length(12+8*len(textfmt.Count(h.columns)))), rows)
-	axes.Draw(p.Canvas)
-	area := snapped(axes.DataCanvas(p.Canvas).Rectangle)
+	plotted := p.axes(c, indexes(h.columns, p.Size().X/vg.Length(12+8*len(textfmt.Count(h.columns)))), rows)
+	area := snapped(plotted.Rectangle)
 	width, height := pixels(area)
 	p.DrawImage(area, s.paint(h.cells, h.width, width, height))
 	p.cellValues(h, s, area)
@@ -216,7 +217,7 @@ func (p *pen) heatMap(c Chart) {
 	width, height = pixels(key)
 	p.DrawImage(key, s.paint(ramp, 1, width, height))
 	for _, t := range (axis{span: s.span}).ticks(int(key.Size().Y / (40 * pixel))) {
-		p.write(t.label, 11, vg.Point{X: key.Max.X + 4*pixel, Y: key.Min.Y + vg.Length(t.at)*key.Size().Y}, draw.XLeft, keyRoom-22*pixel)
+		p.write(t.Label, 11, vg.Point{X: key.Max.X + 4*pixel, Y: key.Min.Y + vg.Length(t.Value)*key.Size().Y}, draw.XLeft, keyRoom-22*pixel)
 	}
 }
 

@@ -6,30 +6,14 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/gox-notebook/gox/internal/show/render/markup"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // maxGlyphs is how many dots are drawn one by one.
 const maxGlyphs = 5000
-
-type gridLines struct{}
-
-// Plot implements plot.Plotter.
-func (gridLines) Plot(c draw.Canvas, axes *plot.Plot) {
-	for _, t := range axes.Y.Tick.Marker.Ticks(0, 1) {
-		c.StrokeLine2(draw.LineStyle{Color: markup.Faint, Width: pixel}, c.Min.X, c.Y(t.Value), c.Max.X, c.Y(t.Value))
-	}
-}
-
-// plotted is a series of a frame.
-type plotted struct {
-	Series
-	shared bool // with others, which must show through it
-}
 
 func glyph(s Series, radius vg.Length) draw.GlyphStyle {
 	shapes := map[Kind]draw.GlyphDrawer{Line: draw.CircleGlyph{}, Dots: draw.CircleGlyph{}, Bars: draw.BoxGlyph{}, Crosses: cross{}, Triangles: draw.PyramidGlyph{}}
@@ -48,17 +32,17 @@ func (cross) DrawGlyph(c *draw.Canvas, style draw.GlyphStyle, at vg.Point) {
 
 func place(c draw.Canvas, p Point) vg.Point { return vg.Point{X: c.X(p.X), Y: c.Y(p.Y)} }
 
-// Plot implements plot.Plotter.
-func (s plotted) Plot(c draw.Canvas, _ *plot.Plot) {
+// plot draws a series of a frame. If that is shared with others, they must show through.
+func (s Series) plot(c draw.Canvas, shared bool) {
 	switch {
 	case s.Kind == Line:
 		s.line(c)
 	case s.Kind == Bars:
-		s.bars(c)
+		s.bars(c, shared)
 	case len(s.Points) > maxGlyphs:
 		s.density(c)
 	default:
-		style := glyph(s.Series, 4.5*pixel)
+		style := glyph(s, 4.5*pixel)
 		if s.Kind == Dots {
 			style.Color, style.Radius = s.Colour.Faded(0.75), 3*pixel
 			if len(s.Points) > 300 {
@@ -87,7 +71,7 @@ func stretches(points []Point) (all [][]Point) {
 	return all
 }
 
-func (s plotted) line(c draw.Canvas) {
+func (s Series) line(c draw.Canvas) {
 	// The time to rasterise a jagged path grows with the square of its length.
 	const longestPath = 32
 	style := draw.LineStyle{Color: s.Colour, Width: 1.75 * pixel}
@@ -95,12 +79,9 @@ func (s plotted) line(c draw.Canvas) {
 		style.Width = pixel
 	}
 	for _, stretch := range stretches(s.Points) {
-		path := make([]vg.Point, len(stretch))
-		for i, p := range stretch {
-			path[i] = place(c, p)
-		}
+		path := lists.Map(stretch, func(p Point) vg.Point { return place(c, p) })
 		if !slices.ContainsFunc(path, func(p vg.Point) bool { return p != path[0] }) {
-			c.DrawGlyphNoClip(glyph(s.Series, 1.5*style.Width), path[0])
+			c.DrawGlyphNoClip(glyph(s, 1.5*style.Width), path[0])
 		}
 		for from := 0; from+1 < len(path); from += longestPath {
 			c.StrokeLines(style, path[from:min(from+longestPath+1, len(path))])
@@ -108,13 +89,13 @@ func (s plotted) line(c draw.Canvas) {
 	}
 }
 
-func (s plotted) bars(c draw.Canvas) {
+func (s Series) bars(c draw.Canvas, shared bool) {
 	half := vg.Length(s.halfWidth) * c.Size().X
 	if half > 2*pixel {
 		half -= pixel / 2
 	}
 	half = max(half, pixel/4)
-	if c.SetColor(s.Colour); s.shared {
+	if c.SetColor(s.Colour); shared {
 		c.SetColor(s.Colour.Faded(0.6))
 	}
 	base := c.Y(s.base)
@@ -127,7 +108,7 @@ func (s plotted) bars(c draw.Canvas) {
 
 // density shades small squares by the logarithm of how many points they hold. A
 // single point still shows.
-func (s plotted) density(c draw.Canvas) {
+func (s Series) density(c draw.Canvas) {
 	const side, levels = 3 * density, 8
 	area := snapped(c.Rectangle)
 	width, height := pixels(area)

@@ -104,7 +104,7 @@ func (f frame) text(xLabel string) (lines []string) {
 	var labels [textRows]string
 	indent := 0
 	for _, t := range f.y.ticks(textRows / 2) {
-		labels[cell(t.at, textRows)], indent = t.label, max(indent, len(t.label))
+		labels[cell(t.Value, textRows)], indent = t.Label, max(indent, len(t.Label))
 	}
 	body := f.sheet()
 	for y := textRows - 1; y >= 0; y-- {
@@ -116,9 +116,9 @@ func (f frame) text(xLabel string) (lines []string) {
 	}
 	rule, beneath := slices.Repeat([]rune{'─'}, textColumns), ""
 	for _, t := range f.x.ticks(6) {
-		x := cell(t.at, textColumns)
-		if start := indent + 2 + x - len(t.label)/2; start > len(beneath) {
-			rule[x], beneath = '┬', fmt.Sprintf("%-*s%s", start, beneath, t.label)
+		x := cell(t.Value, textColumns)
+		if start := indent + 2 + x - len(t.Label)/2; start > len(beneath) {
+			rule[x], beneath = '┬', fmt.Sprintf("%-*s%s", start, beneath, t.Label)
 		}
 	}
 	return append(lines, fmt.Sprintf("%*s └%s", indent, "", string(rule)), beneath+"  "+xLabel)
