@@ -181,15 +181,13 @@ func (p *pen) axes(c Chart, x, y []plot.Tick) draw.Canvas {
 	return axes.DataCanvas(p.Canvas)
 }
 
-// pixels is the size of an image that fills a rectangle of a PNG.
-func pixels(r vg.Rectangle) (width, height int) {
-	return max(int(math.Round(float64(r.Size().X/pixel*density))), 1), max(int(math.Round(float64(r.Size().Y/pixel*density))), 1)
-}
-
-// snapped puts a rectangle on a PNG's pixels, so that an image in it is not resampled.
-func snapped(r vg.Rectangle) vg.Rectangle {
-	snap := func(l vg.Length) vg.Length { return vg.Length(math.Round(float64(l/pixel*density))) * pixel / density }
-	return vg.Rectangle{Min: vg.Point{X: snap(r.Min.X), Y: snap(r.Min.Y)}, Max: vg.Point{X: snap(r.Max.X), Y: snap(r.Max.Y)}}
+// snapped puts a rectangle on a PNG's pixels, and gives the size of an image that fills
+// it without being resampled.
+func snapped(r vg.Rectangle) (_ vg.Rectangle, width, height int) {
+	pixels := func(l vg.Length) int { return int(math.Round(float64(l / pixel * density))) }
+	snap := func(l vg.Length) vg.Length { return vg.Length(pixels(l)) * pixel / density }
+	r = vg.Rectangle{Min: vg.Point{X: snap(r.Min.X), Y: snap(r.Min.Y)}, Max: vg.Point{X: snap(r.Max.X), Y: snap(r.Max.Y)}}
+	return r, max(pixels(r.Size().X), 1), max(pixels(r.Size().Y), 1)
 }
 
 func (p *pen) heatMap(c Chart) {
@@ -204,17 +202,15 @@ func (p *pen) heatMap(c Chart) {
 	}
 	p.Max.X -= keyRoom
 	plotted := p.axes(c, indexes(h.columns, p.Size().X/vg.Length(12+8*len(textfmt.Count(h.columns)))), rows)
-	area := snapped(plotted.Rectangle)
-	width, height := pixels(area)
+	area, width, height := snapped(plotted.Rectangle)
 	p.DrawImage(area, s.paint(h.cells, h.width, width, height))
 	p.cellValues(h, s, area)
 
-	key := snapped(vg.Rectangle{Min: vg.Point{X: p.Max.X + 10*pixel, Y: area.Min.Y}, Max: vg.Point{X: p.Max.X + 22*pixel, Y: area.Max.Y}})
+	key, width, height := snapped(vg.Rectangle{Min: vg.Point{X: p.Max.X + 10*pixel, Y: area.Min.Y}, Max: vg.Point{X: p.Max.X + 22*pixel, Y: area.Max.Y}})
 	ramp := make([]float64, shades)
 	for i := range ramp {
 		ramp[i] = s.span.At(1 - (float64(i)+0.5)/shades)
 	}
-	width, height = pixels(key)
 	p.DrawImage(key, s.paint(ramp, 1, width, height))
 	for _, t := range (axis{span: s.span}).ticks(int(key.Size().Y / (40 * pixel))) {
 		p.write(t.Label, 11, vg.Point{X: key.Max.X + 4*pixel, Y: key.Min.Y + vg.Length(t.Value)*key.Size().Y}, draw.XLeft, keyRoom-22*pixel)
@@ -253,8 +249,7 @@ func (p *pen) imageGrid(g *imageGrid) {
 		w, h := vg.Length(tile.Rect.Dx()), vg.Length(tile.Rect.Dy())
 		zoom := max(min((across-tileGap*pixel)/w, (down-tileGap*pixel-caption)/h), pixel/max(w, h))
 		middle, top := p.Min.X+across*(vg.Length(i%g.columns())+0.5), p.Max.Y-down*vg.Length(i/g.columns())
-		area := snapped(vg.Rectangle{Min: vg.Point{X: middle - zoom*w/2, Y: top - max(zoom*h, pixel)}, Max: vg.Point{X: middle + max(zoom*w/2, pixel), Y: top}})
-		width, height := pixels(area)
+		area, width, height := snapped(vg.Rectangle{Min: vg.Point{X: middle - zoom*w/2, Y: top - max(zoom*h, pixel)}, Max: vg.Point{X: middle + max(zoom*w/2, pixel), Y: top}})
 		p.DrawImage(area, stretched(tile, width, height))
 		if g.captions != nil {
 			p.write(g.captions[i], 11, vg.Point{X: middle, Y: area.Min.Y - caption/2}, draw.XCenter, across-2*pixel)

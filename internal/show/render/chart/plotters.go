@@ -110,8 +110,7 @@ func (s Series) bars(c draw.Canvas, shared bool) {
 // single point still shows.
 func (s Series) density(c draw.Canvas) {
 	const side, levels = 3 * density, 8
-	area := snapped(c.Rectangle)
-	width, height := pixels(area)
+	area, width, height := snapped(c.Rectangle)
 	across, down := (width+side-1)/side, (height+side-1)/side
 	counts := make([]int, across*down)
 	for _, p := range s.Points {
