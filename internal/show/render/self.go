@@ -22,50 +22,39 @@ type renderer struct {
 	bind func(value any) func() output.Data
 }
 
-// by makes the renderer for interface I, whose one method is call.
-func by[I, R any](name string, call func(I) R, bundle func(R) output.Data) renderer {
+// by makes the renderer for the values that have interface I.
+func by[I any](name string, bundle func(I) output.Data) renderer {
 	return renderer{name, func(value any) func() output.Data {
 		if v, ok := value.(I); ok {
-			return func() output.Data { return bundle(call(v)) }
+			return func() output.Data { return bundle(v) }
 		}
 		return nil
 	}}
 }
 
-func as[R any](mimeType string) func(R) output.Data {
-	return func(part R) output.Data { return output.Data{Data: map[string]any{mimeType: part}} }
+func as(mimeType string, part any) output.Data {
+	return output.Data{Data: map[string]any{mimeType: part}}
 }
 
-// These are the interfaces that package display exports.
-type (
-	bundler       interface{ Render() output.Data }
-	simpleBundler interface{ SimpleRender() map[string]any }
-	htmler        interface{ HTML() string }
-	javaScripter  interface{ JavaScript() string }
-	jpeger        interface{ JPEG() []byte }
-	jsoner        interface{ JSON() map[string]any }
-	latexer       interface{ Latex() string }
-	markdowner    interface{ Markdown() string }
-	pdfer         interface{ PDF() []byte }
-	pnger         interface{ PNG() []byte }
-	svger         interface{ SVG() string }
-)
-
-// renderers go from the general to the particular, since a later one wins.
+// renderers are the interfaces that package display exports. They go from the general
+// to the particular, since a later one wins.
 var renderers = []renderer{
 	{"image.Image", bindImage},
-	by("Render", bundler.Render, func(data output.Data) output.Data { return data }),
-	by("SimpleRender", simpleBundler.SimpleRender,
-		func(parts map[string]any) output.Data { return output.Data{Data: parts} }),
-	by("HTML", htmler.HTML, as[string]("text/html")),
-	by("JavaScript", javaScripter.JavaScript, as[string]("application/javascript")),
-	by("JPEG", jpeger.JPEG, as[[]byte]("image/jpeg")),
-	by("JSON", jsoner.JSON, as[map[string]any]("application/json")),
-	by("Latex", latexer.Latex, as[string]("text/latex")),
-	by("Markdown", markdowner.Markdown, as[string]("text/markdown")),
-	by("PDF", pdfer.PDF, as[[]byte]("application/pdf")),
-	by("PNG", pnger.PNG, as[[]byte]("image/png")),
-	by("SVG", svger.SVG, as[string]("image/svg+xml")),
+	by("Render", func(v interface{ Render() output.Data }) output.Data { return v.Render() }),
+	by("SimpleRender", func(v interface{ SimpleRender() map[string]any }) output.Data {
+		return output.Data{Data: v.SimpleRender()}
+	}),
+	by("HTML", func(v interface{ HTML() string }) output.Data { return as("text/html", v.HTML()) }),
+	by("JavaScript", func(v interface{ JavaScript() string }) output.Data {
+		return as("application/javascript", v.JavaScript())
+	}),
+	by("JPEG", func(v interface{ JPEG() []byte }) output.Data { return as("image/jpeg", v.JPEG()) }),
+	by("JSON", func(v interface{ JSON() map[string]any }) output.Data { return as("application/json", v.JSON()) }),
+	by("Latex", func(v interface{ Latex() string }) output.Data { return as("text/latex", v.Latex()) }),
+	by("Markdown", func(v interface{ Markdown() string }) output.Data { return as("text/markdown", v.Markdown()) }),
+	by("PDF", func(v interface{ PDF() []byte }) output.Data { return as("application/pdf", v.PDF()) }),
+	by("PNG", func(v interface{ PNG() []byte }) output.Data { return as("image/png", v.PNG()) }),
+	by("SVG", func(v interface{ SVG() string }) output.Data { return as("image/svg+xml", v.SVG()) }),
 }
 
 // RendersItself reports whether a value is a bundle or has a method that gives one.
