@@ -53,28 +53,29 @@ func Print(data Data) {
 	}
 }
 
+// A route is where output goes, and since when.
+type route struct {
+	sink  Sink
+	since time.Time
+}
+
 var (
-	current atomic.Pointer[Sink]
-	since   atomic.Pointer[time.Time]
+	current atomic.Pointer[route]
 	placed  sync.Map     // the display ids that have a place in the cell's output
 	erasing sync.RWMutex // keeps placed true to the output while that is cleared
 )
 
+func init() { current.Store(&route{sink: printer{}}) }
+
 // Use makes s the sink of the whole process.
 func Use(s Sink) {
-	current.Store(&s)
-	since.Store(new(time.Now()))
+	current.Store(&route{s, time.Now()})
 	placed.Clear()
 	unfinished.take()
 }
 
 // Since returns the time of the latest Use, which is when the latest cell began.
-func Since() time.Time {
-	if t := since.Load(); t != nil {
-		return *t
-	}
-	return time.Time{}
-}
+func Since() time.Time { return current.Load().since }
 
 // Update shows a bundle in place of those with its display id. If the cell's output
 // has none, it is added there too, and Update reports that.
@@ -99,12 +100,7 @@ func Clear(wait bool) {
 }
 
 // Current returns the sink in use.
-func Current() Sink {
-	if s := current.Load(); s != nil {
-		return *s
-	}
-	return printer{}
-}
+func Current() Sink { return current.Load().sink }
 
 type printer struct{}
 
