@@ -19,6 +19,7 @@ type Summary struct {
 	NaNs, Infinities int
 	Sampled          bool // the histogram is of some thousands of elements from all over
 
+	total int // of the elements; while they are read, Mean is their sum over this, which cannot overflow
 	// The sample, in one of these.
 	floats   []float64
 	integers []int64
@@ -60,7 +61,7 @@ func Summarise(caller string, t *tensor.Tensor) Summary {
 	view, repeats := core.Distinct(caller, (*core.Tensor)(t))
 	defer view.Free()
 	spec := view.Spec()
-	s := summariser{Summary: Summary{Range: NoRange(), Least: math.MaxInt64, Greatest: math.MinInt64}, total: spec.Len()}
+	s := Summary{Range: NoRange(), Least: math.MaxInt64, Greatest: math.MinInt64, total: spec.Len()}
 	switch d := spec.DType; { // as the narrowest of these that holds it
 	case array.Uint8.Holds(d):
 		scan(&s, caller, view, d, addBytes)
@@ -80,16 +81,10 @@ func Summarise(caller string, t *tensor.Tensor) Summary {
 		s.Mean = min(max(s.Mean*(float64(s.total)/float64(finite)), s.Lo), s.Hi)
 	}
 	s.NaNs, s.Infinities = s.NaNs*repeats, s.Infinities*repeats
-	return s.Summary
+	return s
 }
 
-// A summariser keeps Mean as the sum so far over total, which cannot overflow.
-type summariser struct {
-	Summary
-	total int
-}
-
-func scan[T array.Number](s *summariser, caller string, t *core.Tensor, dtype array.DType, add func(*summariser, []T)) {
+func scan[T array.Number](s *Summary, caller string, t *core.Tensor, dtype array.DType, add func(*Summary, []T)) {
 	step := (max(s.total, 1)-1)/sampleSize + 1
 	done, next, jitter := 0, 0, uint64(1)
 	sample := make([]T, 0, min(s.total, sampleSize))
@@ -114,7 +109,7 @@ func scan[T array.Number](s *summariser, caller string, t *core.Tensor, dtype ar
 	}
 }
 
-func addFloats[T float32 | float64](s *summariser, block []T) {
+func addFloats[T float32 | float64](s *Summary, block []T) {
 	if sum := vec.Sum(block); Finite(sum) {
 		s.Mean += sum / float64(s.total)
 		s.Add(float64(vec.ReduceMin(block)), float64(vec.ReduceMax(block)))
@@ -133,7 +128,7 @@ func addFloats[T float32 | float64](s *summariser, block []T) {
 	}
 }
 
-func addIntegers[T uint8 | int32 | int64](s *summariser, block []T) {
+func addIntegers[T uint8 | int32 | int64](s *Summary, block []T) {
 	// The halves are summed apart, so that neither overflows.
 	least, greatest, high, low := s.Least, s.Greatest, int64(0), int64(0)
 	for _, element := range block {
@@ -147,7 +142,7 @@ func addIntegers[T uint8 | int32 | int64](s *summariser, block []T) {
 
 // addBytes takes eight at a time, in 16-bit lanes, while they are all within the
 // range so far. That can widen only 256 times.
-func addBytes(s *summariser, block []uint8) {
+func addBytes(s *Summary, block []uint8) {
 	const ones, lanes, guards = 0x0001000100010001, 0x00ff00ff00ff00ff, 0x0100010001000100
 	if s.Least > s.Greatest || len(block)%8 != 0 {
 		addIntegers(s, block)
