@@ -64,14 +64,8 @@ func isJSONType(mime string) bool {
 // isText reports whether JSON is a string or a list of them. With anything else
 // under a type that is not JSON's, a saved notebook would be invalid.
 func isText(encoded []byte) bool {
-	var lines []any
-	if encoded[0] != '[' || json.Unmarshal(encoded, &lines) != nil {
-		return encoded[0] == '"'
-	}
-	return !slices.ContainsFunc(lines, func(line any) bool {
-		_, ok := line.(string)
-		return !ok
-	})
+	var lines []*string
+	return encoded[0] == '"' || encoded[0] == '[' && json.Unmarshal(encoded, &lines) == nil && !slices.Contains(lines, nil)
 }
 
 // fromBytes gives raw the form that Jupyter expects for its MIME type: JSON,

@@ -79,12 +79,8 @@ func Text(value any) string {
 
 // Clip shortens text to fit a table's column.
 func Clip(text string) string {
-	const width = 60
-	count := 0
-	for i := range text {
-		if count++; count > width {
-			return text[:i] + "…"
-		}
+	if start := fmt.Sprintf("%.60s", text); start != text {
+		return start + "…"
 	}
 	return text
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/gox-notebook/gox/internal/show/render/markup"
 	"github.com/gox-notebook/gox/internal/show/render/numbers"
@@ -184,8 +183,7 @@ func (g *imageGrid) text() []string {
 			lines[y] += "│"
 		}
 		if g.captions != nil {
-			caption := markup.Clip(g.captions[i], columns)
-			lines[rows] += caption + strings.Repeat(" ", columns+1-utf8.RuneCountInString(caption))
+			lines[rows] += fmt.Sprintf("%-*s ", columns, markup.Clip(g.captions[i], columns))
 		}
 	}
 	if g.captions == nil {

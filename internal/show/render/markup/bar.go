@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // A Part is one stretch of a bar.
@@ -59,11 +61,7 @@ func TextBar(parts []Part, total int64, width int) string {
 
 // TextLegend is Legend for a TextBar.
 func TextLegend(parts []Part) string {
-	entries := make([]string, len(parts))
-	for i, p := range parts {
-		entries[i] = string(p.Glyph) + " " + p.Label
-	}
-	return strings.Join(entries, "  ")
+	return strings.Join(lists.Map(parts, func(p Part) string { return string(p.Glyph) + " " + p.Label }), "  ")
 }
 
 // Sparkline draws some counts as a row of columns. Only a count of 0 is blank.
