@@ -60,8 +60,7 @@ func rowsOf(o graph.Outline) (rows []row) {
 		if graph.IsVariable(n) && !slices.Contains(o.Inputs, n.Name) {
 			continue
 		}
-		r, chained := row{name: n.Name, ops: []string{label(n)}, settings: settings(n), input: graph.IsVariable(n)}, true
-		r.measure(o.Lowered, n)
+		r, chained := rowFor(n, o.Lowered), true
 		for _, e := range n.In {
 			if from, fed := rowOf[own(e.Node)]; fed {
 				r.from, chained = append(r.from, from), users[own(e.Node)] == 1
@@ -86,22 +85,30 @@ func rowsOf(o graph.Outline) (rows []row) {
 	return rows
 }
 
-func (r *row) measure(lowered *graph.Lowered, n *ir.Node) {
+// rowFor returns the row of one node, with its sizes if they are known.
+func rowFor(n *ir.Node, lowered *graph.Lowered) row {
+	operator, attrs := mxnet.Describe(n)
+	// MXNet's hidden attributes say nothing of what a node computes.
+	attrs = maps.Clone(attrs)
+	maps.DeleteFunc(attrs, func(key, _ string) bool { return strings.HasPrefix(key, "__") })
+	r := row{name: n.Name, ops: []string{label(operator, attrs)}, settings: fmt.Sprint(attrs), input: graph.IsVariable(n)}
+	if r.input {
+		r.ops[0] = "input"
+	}
 	if lowered == nil {
 		// With no shapes, only this tells one layer's size from another's.
-		_, attrs := mxnet.Describe(n)
 		if width := cmp.Or(attrs["num_filter"], attrs["num_hidden"]); width != "" {
 			r.ops[0] += " → " + width
 		}
-		return
+		return r
 	}
-	outputs := n.Out
-	for _, e := range outputs {
+	for _, e := range n.Out {
 		r.output += lowered.Spec(e).Bytes()
 	}
-	if r.shape = fmt.Sprint(lowered.Spec(outputs[0]).Shape); len(outputs) > 1 {
-		r.shape += fmt.Sprintf(" and %d more", len(outputs)-1)
+	if r.shape = fmt.Sprint(lowered.Spec(n.Out[0]).Shape); len(n.Out) > 1 {
+		r.shape += fmt.Sprintf(" and %d more", len(n.Out)-1)
 	}
+	return r
 }
 
 // keepsShape is for graphs whose shapes are not known.
@@ -114,19 +121,7 @@ func (r *row) takes(next row, n *ir.Node) bool {
 	return !r.input && !weighted && len(r.ops) < maxOpsInRow && r.shape == next.shape && (r.shape != "" || slices.Contains(keepsShape, operator))
 }
 
-// settings leaves out MXNet's hidden attributes, which say nothing of what a node computes.
-func settings(n *ir.Node) string {
-	_, attrs := mxnet.Describe(n)
-	attrs = maps.Clone(attrs)
-	maps.DeleteFunc(attrs, func(key, _ string) bool { return strings.HasPrefix(key, "__") })
-	return fmt.Sprint(attrs)
-}
-
-func label(n *ir.Node) string {
-	if graph.IsVariable(n) {
-		return "input"
-	}
-	operator, attrs := mxnet.Describe(n)
+func label(operator string, attrs map[string]string) string {
 	text := cmp.Or(attrs["act_type"], strings.TrimPrefix(operator, "_gox_"))
 	if kind := attrs["pool_type"]; kind != "" {
 		text += " " + kind
