@@ -80,7 +80,7 @@ func (a *adviser) isFresh(b *buffer) bool { return b.ID > a.attempt.Since }
 
 func (a *adviser) heldBy(name string) (h holding) {
 	for _, b := range a.buffers {
-		if slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == name }) {
+		if b.reachedBy(name) {
 			h.add(b)
 		}
 	}

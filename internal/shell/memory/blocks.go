@@ -58,7 +58,8 @@ func (in *Inspector) Map() output.Data {
 // holderNames gives the variable that each buffer is counted under, if any.
 func (in *Inspector) holderNames(devices []*pool.Device) map[uint64]string {
 	names := map[uint64]string{}
-	for _, d := range in.inventory(devices).devices {
+	all, _ := in.inventories(devices...)
+	for _, d := range all {
 		for _, b := range d.buffers {
 			if len(b.uses) > 0 {
 				names[b.ID] = b.uses[0].variable

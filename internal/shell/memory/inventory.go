@@ -29,13 +29,8 @@ type Inspector struct {
 	SourceAt func(token.Position) (cell.Source, bool)
 }
 
-// An inventory is the live buffers, each with the ways in which variables reach it.
+// An inventory is a device's live buffers, each with the ways in which variables reach it.
 type inventory struct {
-	devices    []deviceInventory
-	unfinished []string // variables that were too large to search to the end
-}
-
-type deviceInventory struct {
 	*pool.Device
 	pool.Stats
 	buffers []*buffer // oldest first; their bytes add up to Live
@@ -89,20 +84,21 @@ func searcher(finder walk.Finder) func(variable reflect.Value) walk.Result {
 	}
 }
 
-func (in *Inspector) inventory(devices []*pool.Device) (s inventory) {
+// inventories also names the variables that were too large to search to the end.
+func (in *Inspector) inventories(devices ...*pool.Device) (all []inventory, unfinished []string) {
 	variables := in.Variables()
+	byID := map[uint64]*buffer{}
 	pool.WithHandles(func(handles []*pool.Handle) {
-		byID := map[uint64]*buffer{}
 		for _, device := range devices {
 			stats, infos := device.Census()
-			d := deviceInventory{Device: device, Stats: stats}
+			d := inventory{Device: device, Stats: stats}
 			for _, info := range infos {
 				if info.Bytes > 0 {
 					byID[info.ID] = &buffer{BufferInfo: info}
 					d.buffers = append(d.buffers, byID[info.ID])
 				}
 			}
-			s.devices = append(s.devices, d)
+			all = append(all, d)
 		}
 		if len(byID) == 0 {
 			return
@@ -121,19 +117,21 @@ func (in *Inspector) inventory(devices []*pool.Device) (s inventory) {
 		}})
 		for _, v := range variables {
 			if variable = v.Name; !search(v.Value).Complete {
-				s.unfinished = append(s.unfinished, variable)
+				unfinished = append(unfinished, variable)
 			}
 		}
 	})
-	for _, d := range s.devices {
-		for _, b := range d.buffers {
-			// The buffer is counted under whoever sees most of it, and then the nearest.
-			slices.SortStableFunc(b.uses, func(x, y use) int {
-				return cmp.Or(cmp.Compare(b.seenBy(y), b.seenBy(x)), cmp.Compare(x.path.Depth(), y.path.Depth()))
-			})
-		}
+	for _, b := range byID {
+		// The buffer is counted under whoever sees most of it, and then the nearest.
+		slices.SortStableFunc(b.uses, func(x, y use) int {
+			return cmp.Or(cmp.Compare(b.seenBy(y), b.seenBy(x)), cmp.Compare(x.path.Depth(), y.path.Depth()))
+		})
 	}
-	return s
+	return all, unfinished
+}
+
+func (b *buffer) reachedBy(variable string) bool {
+	return slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == variable })
 }
 
 // seenBy is how many of the buffer's bytes a use can see, at most.

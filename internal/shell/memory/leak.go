@@ -175,7 +175,8 @@ func (h *leakHunt) perRun(s series) string {
 }
 
 func (h *leakHunt) tensorLeaks() (lines []string) {
-	for _, d := range h.inventory(h.live.growing()).devices {
+	growing, _ := h.inventories(h.live.growing()...)
+	for _, d := range growing {
 		lines = append(lines, fmt.Sprintf("%v  tensors %s", d.Device, h.perRun(h.live[d.Device])))
 		origins := slices.DeleteFunc(h.tensors.growing(), func(o origin) bool { return o.device != d.Device })
 		for _, o := range origins[:min(len(origins), mostCauses)] {
@@ -200,15 +201,11 @@ func (h *leakHunt) heapLeaks() (lines []string) {
 		explained += h.goroutines[site].growth() * heapNoise
 	}
 	overall := h.heap.grows() && h.heap[h.readings/2:].growth() > (heapNoise+explained)/2
-	switch {
-	case overall:
-		lines = append(lines, "Go heap  "+h.perRun(h.heap))
-	case len(variables) > 0:
-		lines = append(lines, "Go heap  "+h.perRun(h.weights[variables[0]]))
-	}
 	line := 0
 	if overall {
-		line = h.blame()
+		lines, line = []string{"Go heap  " + h.perRun(h.heap)}, h.blame()
+	} else if len(variables) > 0 {
+		lines = []string{"Go heap  " + h.perRun(h.weights[variables[0]])}
 	}
 	for _, name := range variables[:min(len(variables), mostCauses)] {
 		note := fmt.Sprintf("  %s, held by %s", h.perRun(h.weights[name]), name)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
@@ -55,18 +56,16 @@ type Holder struct {
 func (in *Inspector) Measure() Report {
 	pool.Collect()
 	r := Report{Holders: []Holder{}, GoHeap: GoHeap()} // before the inventory adds to it
-	s := in.inventory(pool.Devices())
-	r.unfinished = s.unfinished
-	for _, d := range s.devices {
+	all, unfinished := in.inventories(pool.Devices()...)
+	r.unfinished = unfinished
+	for _, d := range all {
 		figures := Device{d.String(), d.PoolType(),
 			d.Live, d.Slack, d.Cached, d.Pool, d.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, d.Lost()}
 		if d.Kind() == pool.KindGPU && !figures.Lost {
 			figures.Rest = d.Used - d.Pool
 		}
 		r.Devices = append(r.Devices, figures)
-		for _, h := range holdings(d.buffers) {
-			r.Holders = append(r.Holders, in.describe(h))
-		}
+		r.Holders = append(r.Holders, lists.Map(holdings(d.buffers), in.describe)...)
 	}
 	slices.SortStableFunc(r.Holders, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return r
@@ -137,12 +136,14 @@ func unfinishedNote(variables []string) string {
 // such as "net.layers[0]".
 func (in *Inspector) Open(name string) string {
 	pool.Collect()
-	s := in.inventory(pool.Devices())
+	all, unfinished := in.inventories(pool.Devices()...)
+	variable, variableHolds := name[:strings.IndexAny(name+".", ".[")], false
 	var text strings.Builder
-	for _, d := range s.devices {
+	for _, d := range all {
 		var rows []Holder
 		var total, alone int64
 		for _, b := range d.buffers {
+			variableHolds = variableHolds || b.reachedBy(variable)
 			at := slices.IndexFunc(b.uses, func(u use) bool { return u.within(name) })
 			if at < 0 {
 				continue
@@ -164,17 +165,12 @@ func (in *Inspector) Open(name string) string {
 		slices.SortStableFunc(rows, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
 		text.WriteString("\n" + table(abridge(rows, mostRows+5, "buffer")))
 	}
-	if text.Len() > 0 {
-		return text.String() + unfinishedNote(s.unfinished)
+	switch {
+	case text.Len() > 0:
+	case variableHolds: // paths are matched as text, so one that is misspelt looks like one that holds nothing
+		fmt.Fprintf(&text, "no buffer has the path %s; %%mem %s lists those that %[2]s holds\n", name, variable)
+	default:
+		text.WriteString(name + " holds no tensor memory\n")
 	}
-	// Paths are matched as text, so one that is misspelt looks like one that holds nothing.
-	variable := name[:strings.IndexAny(name+".", ".[")]
-	for _, d := range s.devices {
-		for _, b := range d.buffers {
-			if slices.ContainsFunc(b.uses, func(u use) bool { return u.variable == variable }) {
-				return fmt.Sprintf("no buffer has the path %s; %%mem %s lists those that %[2]s holds\n", name, variable) + unfinishedNote(s.unfinished)
-			}
-		}
-	}
-	return name + " holds no tensor memory\n" + unfinishedNote(s.unfinished)
+	return text.String() + unfinishedNote(unfinished)
 }

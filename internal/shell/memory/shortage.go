@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 )
@@ -38,11 +39,7 @@ func (in *Inspector) Explain(err *pool.OutOfMemoryError, attempt Attempt, at tok
 	// A driver does not say how much it wanted.
 	s := &Shortage{Err: err, in: in, attempt: attempt, forecast: device.Forecast(cmp.Or(err.Requested, err.Limit/20))}
 	s.findOwners(device)
-	var holders []Holder
-	for _, h := range holdings(s.buffers) {
-		holders = append(holders, in.describe(h))
-	}
-	for _, h := range abridge(holders, mostHolders, "holder") {
+	for _, h := range abridge(lists.Map(holdings(s.buffers), in.describe), mostHolders, "holder") {
 		err.Holders = append(err.Holders, pool.Holder{Name: h.Name, Bytes: h.Bytes, Detail: join(h.contents, h.origin, h.note)})
 	}
 	s.Advise([]token.Position{at}, token.Position{})
@@ -70,7 +67,8 @@ func (s *Shortage) findOwners(device *pool.Device) {
 		}
 		return names, values
 	}
-	s.buffers = probe.inventory([]*pool.Device{device}).devices[0].buffers
+	all, _ := probe.inventories(device)
+	s.buffers = all[0].buffers
 
 	keptBy := map[string][]string{}
 	for _, v := range variables {
