@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -169,9 +170,9 @@ func folded(rows []row) []row {
 	return abridged(renumbered(short, func(i int) int { return moved[i] }))
 }
 
-// kindsOf gives the same number to rows that do the same, to what lies equally far back.
-func kindsOf(rows []row) []int {
-	kinds, known := make([]int, len(rows)), map[string]int{}
+// kindsOf gives the same handle to rows that do the same, to what lies equally far back.
+func kindsOf(rows []row) []unique.Handle[string] {
+	kinds := make([]unique.Handle[string], len(rows))
 	for i, r := range rows {
 		key := fmt.Sprint(r.ops, r.settings, r.shape, r.weights)
 		if r.input || r.result {
@@ -184,17 +185,14 @@ func kindsOf(rows []row) []int {
 				key += fmt.Sprint(" ", i-from)
 			}
 		}
-		if known[key] == 0 {
-			known[key] = len(known) + 1
-		}
-		kinds[i] = known[key]
+		kinds[i] = unique.Make(key)
 	}
 	return kinds
 }
 
 // repeatAt finds the block from start that saves most rows, or else gives 1 and 1.
 // Each copy is fed by the row before it, and only the last feeds what follows.
-func repeatAt(rows []row, kinds, lastUser []int, start int) (period, times int) {
+func repeatAt(rows []row, kinds []unique.Handle[string], lastUser []int, start int) (period, times int) {
 	period, times = 1, 1
 	for p := 1; p <= maxPeriod && start+2*p <= len(rows); p++ {
 		if slices.ContainsFunc(rows[start+p-1].from, func(from int) bool { return from < start-1 && !rows[from].input }) {
