@@ -31,27 +31,18 @@ type Array struct {
 
 // Of returns the whole of a tensor, or of nested slices and arrays of numbers.
 func Of(caller string, value any) Array {
-	a := Array{caller: caller}
-	if t, ok := value.(*tensor.Tensor); ok {
-		info := (*core.Tensor)(t).MustInfo(caller)
-		a.tensor, a.Shape, a.Bytes = t, info.Shape, info.DType == array.Uint8
-	} else {
-		a.measure(value)
-	}
-	a.starts, a.steps = make([]int, len(a.Shape)), slices.Repeat([]int{1}, len(a.Shape))
-	return a
-}
-
-func (a *Array) measure(value any) {
-	a.slices = reflect.ValueOf(value)
+	a := Array{caller: caller, slices: reflect.ValueOf(value)}
 	spec := array.SpecOf(a.slices)
-	if spec.Shape == nil || spec.DType == 0 {
-		panic(errs.Errorf(a.caller, errs.ErrDType, "got a %T, want a tensor or a slice of numbers", value))
-	}
-	if index, length := array.Ragged(a.slices, spec.Shape); length >= 0 {
-		panic(errs.Errorf(a.caller, errs.ErrShape, "the slices are ragged: along axis %d, one has length %d and another %d", len(index), spec.Shape[len(index)], length))
+	if t, ok := value.(*tensor.Tensor); ok {
+		a.tensor, spec = t, (*core.Tensor)(t).MustInfo(caller).Spec
+	} else if spec.Shape == nil || spec.DType == 0 {
+		panic(errs.Errorf(caller, errs.ErrDType, "got a %T, want a tensor or a slice of numbers", value))
+	} else if index, length := array.Ragged(a.slices, spec.Shape); length >= 0 {
+		panic(errs.Errorf(caller, errs.ErrShape, "the slices are ragged: along axis %d, one has length %d and another %d", len(index), spec.Shape[len(index)], length))
 	}
 	a.Shape, a.Bytes = spec.Shape, spec.DType == array.Uint8
+	a.starts, a.steps = make([]int, len(a.Shape)), slices.Repeat([]int{1}, len(a.Shape))
+	return a
 }
 
 // Len returns the number of elements.
