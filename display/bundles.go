@@ -2,6 +2,7 @@ package display
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"image"
 	"io"
@@ -80,10 +81,7 @@ func Any(mimeType string, data any) Data {
 	var content bytes.Buffer
 	switch data := data.(type) {
 	case string:
-		if mimeType == "" {
-			mimeType = MIMETypeText
-		}
-		return MakeData(mimeType, data)
+		return MakeData(cmp.Or(mimeType, MIMETypeText), data)
 	case []byte:
 		content.Write(data)
 	case io.Reader:

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -25,10 +24,6 @@ func poolParts(live, slack, cached int64) []markup.Part {
 func (d Device) parts() []markup.Part {
 	rest := max(d.Used-d.Pool, 0)
 	return append(poolParts(d.Live, d.Slack, d.Cached), markup.Part{Size: rest, Label: "rest " + size(rest), Colour: markup.Grey, Glyph: '░'})
-}
-
-func (d Device) textBar() string {
-	return fmt.Sprintf("  %s of %s\n  %s\n", markup.TextBar(d.parts(), d.Total, textBarWidth), size(d.Total), markup.TextLegend(d.parts()))
 }
 
 // Bundle returns the report as text and as a picture.

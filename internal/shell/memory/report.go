@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/show/render/markup"
 )
 
 // A Report is the state of every pool. Its JSON form is that of "%mem --json".
@@ -94,7 +95,8 @@ func (r Report) String() string {
 		if d.onGPU() {
 			text.WriteString("  " + driverRow(d.Pool, d.Used, d.Lost) + "\n")
 		}
-		text.WriteString(d.textBar() + table(r.holdersOn(d)))
+		fmt.Fprintf(&text, "  %s of %s\n  %s\n", markup.TextBar(d.parts(), d.Total, textBarWidth), size(d.Total), markup.TextLegend(d.parts()))
+		text.WriteString(table(r.holdersOn(d)))
 	}
 	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)
 }
@@ -118,11 +120,9 @@ func abridge(holders []Holder, most int, noun string) []Holder {
 }
 
 func table(holders []Holder) string {
-	var rows []string
-	for _, h := range holders {
-		rows = append(rows, fmt.Sprintf("    %s\t%8s\t%s\t%s\t%s", h.Name, size(h.Bytes), h.contents, h.origin, h.note))
-	}
-	return textfmt.Table(rows)
+	return textfmt.Table(lists.Map(holders, func(h Holder) string {
+		return fmt.Sprintf("    %s\t%8s\t%s\t%s\t%s", h.Name, size(h.Bytes), h.contents, h.origin, h.note)
+	}))
 }
 
 func unfinishedNote(variables []string) string {

@@ -97,11 +97,14 @@ func timelineChart(device *pool.Device, readings []reading) chart.Chart {
 }
 
 func timelineText(device *pool.Device, readings []reading) string {
-	const width, layout = 24, "%5v  %-24s  %8s  %8s  %8s  %8s  %s"
+	const width = 24
+	row := func(cells ...any) string {
+		return strings.TrimRight(fmt.Sprintf("%5v  %-24s  %8s  %8s  %8s  %8s  %s", cells...), " ")
+	}
 	highest := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.peak, b.peak) })
 	lines := []string{
 		fmt.Sprintf("%v  highest peak %s, in cell %d", device, size(highest.peak), highest.cell),
-		fmt.Sprintf(layout, "cell", "█ live ▒ pool ▲ peak", "live", "pool", "used", "peak", ""),
+		row("cell", "█ live ▒ pool ▲ peak", "live", "pool", "used", "peak", ""),
 	}
 	readings = readings[max(len(readings)-listedReadings, 0):]
 	scale := int64(1)
@@ -113,10 +116,7 @@ func timelineText(device *pool.Device, readings []reading) string {
 		if r.spiked {
 			bar[min(int(float64(r.peak)/float64(scale)*width), width-1)] = '▲'
 		}
-		lines = append(lines, fmt.Sprintf(layout, r.cell, string(bar), size(r.live), size(r.pool), size(r.used), size(r.peak), r.outcome))
-	}
-	for i, line := range lines {
-		lines[i] = strings.TrimRight(line, " ")
+		lines = append(lines, row(r.cell, string(bar), size(r.live), size(r.pool), size(r.used), size(r.peak), r.outcome))
 	}
 	return strings.Join(lines, "\n")
 }
