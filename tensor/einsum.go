@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -48,11 +49,7 @@ type term struct {
 }
 
 func (t term) axesOf(labels []label) []int {
-	axes := make([]int, len(labels))
-	for i, l := range labels {
-		axes[i] = slices.Index(t.labels, l)
-	}
-	return axes
+	return lists.Map(labels, func(l label) int { return slices.Index(t.labels, l) })
 }
 
 type einsum struct {
@@ -254,9 +251,5 @@ func (e *einsum) contract(a, b term) term {
 }
 
 func (e *einsum) shape(labels []label) []int {
-	shape := make([]int, len(labels))
-	for i, l := range labels {
-		shape[i] = e.sizes[l]
-	}
-	return shape
+	return lists.Map(labels, func(l label) int { return e.sizes[l] })
 }

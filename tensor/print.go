@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 )
@@ -82,12 +83,7 @@ func shownIndexes(shape []int) [][]int {
 		if count*(head+tail) > maxPrinted {
 			tail = 0
 		}
-		for i := range head {
-			shown[axis] = append(shown[axis], i)
-		}
-		for i := range tail {
-			shown[axis] = append(shown[axis], n-tail+i)
-		}
+		shown[axis] = append(lists.Range(0, head), lists.Range(n-tail, n)...)
 		count *= head + tail
 	}
 	return shown
@@ -160,16 +156,13 @@ func (t *Tensor) cells(dtype array.DType, positions []int, format string) []stri
 	if format == "" || dtype == array.Bool && strings.HasSuffix(format, "t") {
 		return array.Format(values)
 	}
-	cells := make([]string, len(values))
-	for i, v := range values {
+	return lists.Map(values, func(v array.Scalar) string {
 		switch {
 		case !dtype.IsFloat() && !strings.ContainsAny(format, "eEfFgG"):
-			cells[i] = fmt.Sprintf(format, v.Int())
+			return fmt.Sprintf(format, v.Int())
 		case dtype.IsFloat() && dtype.FloatBits() == 32:
-			cells[i] = fmt.Sprintf(format, float32(v.Float()))
-		default:
-			cells[i] = fmt.Sprintf(format, v.Float())
+			return fmt.Sprintf(format, float32(v.Float()))
 		}
-	}
-	return cells
+		return fmt.Sprintf(format, v.Float())
+	})
 }

@@ -17,6 +17,7 @@ import (
 	"errors"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -32,20 +33,10 @@ func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
 
 func (t *Tensor) apply(o op.Op) *Tensor { return (*Tensor)(core.Apply(o, t.core())) }
 
-func toCore(tensors []*Tensor) []*core.Tensor {
-	converted := make([]*core.Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = t.core()
-	}
-	return converted
-}
+func toCore(tensors []*Tensor) []*core.Tensor { return lists.Map(tensors, (*Tensor).core) }
 
 func fromCore(tensors []*core.Tensor) []*Tensor {
-	converted := make([]*Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = (*Tensor)(t)
-	}
-	return converted
+	return lists.Map(tensors, func(t *core.Tensor) *Tensor { return (*Tensor)(t) })
 }
 
 // A DType is an element type.

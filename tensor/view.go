@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -89,12 +90,7 @@ func (t *Tensor) At(index ...int) *Tensor { return t.apply(op.At{Index: slices.C
 func (t *Tensor) MoveAxis(from, to int) *Tensor {
 	shape := t.core().MustInfo("MoveAxis").Shape
 	from, to = array.CheckAxis("MoveAxis", from, shape), array.CheckAxis("MoveAxis", to, shape)
-	others := make([]int, 0, len(shape))
-	for axis := range shape {
-		if axis != from {
-			others = append(others, axis)
-		}
-	}
+	others := slices.Delete(lists.Range(0, len(shape)), from, from+1)
 	return t.apply(op.Permute{Axes: slices.Insert(others, to, from)})
 }
 

@@ -52,11 +52,7 @@ func (s *settings) classesLast(x *tensor.Tensor) *tensor.Tensor {
 	if rank <= 2 {
 		return alias(x)
 	}
-	axes := []int{0}
-	for axis := 2; axis < rank; axis++ {
-		axes = append(axes, axis)
-	}
-	return x.Permute(append(axes, 1)...)
+	return x.MoveAxis(1, -1)
 }
 
 func (s *settings) classLoss(scores, labels *tensor.Tensor, logits bool) *tensor.Tensor {

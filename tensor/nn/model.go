@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -135,9 +136,6 @@ func checkDevice(op string, device *storage.Device) {
 }
 
 func convert(op string, model any, want func(core.Info) (*pool.Device, array.DType)) {
-	var tensors []*core.Tensor
-	for _, e := range entries(op, model, 1) {
-		tensors = append(tensors, (*core.Tensor)(e.tensor))
-	}
+	tensors := lists.Map(entries(op, model, 1), func(e *entry) *core.Tensor { return (*core.Tensor)(e.tensor) })
 	core.Convert(op, tensors, want)
 }

@@ -25,6 +25,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -168,11 +169,7 @@ func applyLast(o op.Op, in ...*tensor.Tensor) *tensor.Tensor {
 }
 
 func inner(tensors []*tensor.Tensor) []*core.Tensor {
-	converted := make([]*core.Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = (*core.Tensor)(t)
-	}
-	return converted
+	return lists.Map(tensors, func(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) })
 }
 
 // plus appends the optional inputs that are present.

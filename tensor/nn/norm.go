@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -114,10 +115,7 @@ func (b *BatchNorm) track(mean, variance *tensor.Tensor, count int) {
 func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	shape := infoOf("BatchNorm", x).Shape
 	op.CheckBatch(shape)
-	axes := []int{0}
-	for axis := 2; axis < len(shape); axis++ {
-		axes = append(axes, axis)
-	}
+	axes := append([]int{0}, lists.Range(2, len(shape))...)
 	own.count = array.Product(shape) / shape[1]
 	own.mean = own.tensors.Add(x.Mean(axes...))
 	own.scale = own.tensors.Add(x.PopStd(axes...))

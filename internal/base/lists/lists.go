@@ -1,6 +1,8 @@
 // Package lists has what package slices lacks.
 package lists
 
+import "slices"
+
 // Map returns f of each element, in a new slice.
 func Map[A, B any](list []A, f func(A) B) []B {
 	results := make([]B, len(list))
@@ -8,4 +10,13 @@ func Map[A, B any](list []A, f func(A) B) []B {
 		results[i] = f(list[i])
 	}
 	return results
+}
+
+// Range returns lo, lo+1, ..., hi-1, or nil if there are none.
+func Range(lo, hi int) (list []int) {
+	list = slices.Grow(list, max(hi-lo, 0))
+	for n := lo; n < hi; n++ {
+		list = append(list, n)
+	}
+	return list
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/graph"
@@ -152,11 +153,11 @@ func l2Normalization(a *reader) Operator {
 		var axes []int
 		switch mode {
 		case "instance":
-			axes = axesFrom(1, len(needRank(x, 2)))
+			axes = lists.Range(1, len(needRank(x, 2)))
 		case "channel":
 			axes = []int{1}
 		default:
-			axes = axesFrom(2, len(needRank(x, 3)))
+			axes = lists.Range(2, len(needRank(x, 3)))
 		}
 		return c.Map(op.Div, x, c.Padded(c.One(op.Reduce{Kind: op.Norm, Power: 2, Axes: axes, Keep: true}, x), epsilon))
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -163,7 +164,7 @@ func reduction(kind *op.Reduction) func(*reader) Operator {
 			o := op.Reduce{Kind: kind, Axes: axes, Keep: keep}
 			if exclude && axes != nil {
 				named := array.CheckAxes("", axes, shapeOf(x))
-				if o.Axes = slices.DeleteFunc(axesFrom(0, x.Spec().Rank()), named.Has); len(o.Axes) == 0 {
+				if o.Axes = slices.DeleteFunc(lists.Range(0, x.Spec().Rank()), named.Has); len(o.Axes) == 0 {
 					return x
 				}
 			}

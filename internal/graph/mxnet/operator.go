@@ -104,14 +104,6 @@ func needRank(x op.Value, least int) []int {
 	return shape
 }
 
-// axesFrom returns lo, lo+1, ..., hi-1.
-func axesFrom(lo, hi int) (axes []int) {
-	for axis := lo; axis < hi; axis++ {
-		axes = append(axes, axis)
-	}
-	return axes
-}
-
 // filled returns one value throughout a shape, in the memory of one element.
 func filled(c *Context, dtype array.DType, value float64, shape []int) op.Value {
 	return c.One(op.Expand{Shape: shape}, c.One(op.Full{Spec: array.Spec{DType: dtype}, Value: array.FloatScalar(value)}))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -64,7 +65,7 @@ func (p pooling) global(c *Context, x op.Value) op.Value {
 	shape := needRank(x, 3)
 	if p.kind == "sum" || p.kind == "lp" {
 		return p.norm(c, x, func(x op.Value) op.Value {
-			return c.One(op.Reduce{Kind: op.Sum, Axes: axesFrom(2, len(shape)), Keep: true}, x)
+			return c.One(op.Reduce{Kind: op.Sum, Axes: lists.Range(2, len(shape)), Keep: true}, x)
 		})
 	}
 	if len(shape) != 4 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -134,7 +135,7 @@ func transpose(a *reader) Operator {
 		return record(oneInput, op.Permute{Axes: axes})
 	}
 	return unary(func(c *Context, x op.Value) op.Value {
-		axes := axesFrom(0, x.Spec().Rank())
+		axes := lists.Range(0, x.Spec().Rank())
 		slices.Reverse(axes)
 		return c.One(op.Permute{Axes: axes}, x)
 	})
