@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -93,10 +94,7 @@ func NewEmbedding(count, width int, options ...Option) *Embedding {
 	padding := paddingRow(s.op, s.paddingIndex, count)
 	var made scratch.List
 	defer made.Free()
-	if s.deviation == 0 {
-		s.deviation = 1
-	}
-	weight := normal(&made, s.deviation, count, width)
+	weight := normal(&made, cmp.Or(s.deviation, 1), count, width)
 	if padding >= 0 {
 		row := weight.At(padding)
 		defer row.Free()

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -74,10 +75,7 @@ func (s *settings) pair(what string, sizes []int, least int) op.Pair {
 }
 
 func (s *settings) kernel(size int) op.Pair {
-	if s.kernelWidth != 0 {
-		return s.pair("kernel size", []int{size, s.kernelWidth}, 1)
-	}
-	return s.pair("kernel size", []int{size}, 1)
+	return s.pair("kernel size", []int{size, cmp.Or(s.kernelWidth, size)}, 1)
 }
 
 // Stride is how far a kernel moves: one number, or one for rows and one for

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
@@ -79,12 +80,7 @@ func newFuser(b *ir.Builder, steps []*ir.Node, weights []int) *fuser {
 	return f
 }
 
-func (f *fuser) origin(v *ir.Value) *ir.Value {
-	if origin := f.aliases[v]; origin != nil {
-		return origin
-	}
-	return v
-}
+func (f *fuser) origin(v *ir.Value) *ir.Value { return cmp.Or(f.aliases[v], v) }
 
 func (f *fuser) add(s *ir.Node) {
 	if f.aliases[s.Out[0]] != nil {
