@@ -35,7 +35,7 @@ func Like(t *Tensor) Maker {
 
 // On returns m with another device.
 func (m Maker) On(device *storage.Device) Maker {
-	m.device = checkDevice("On", device)
+	m.device = (*pool.Device)(device).Checked("On")
 	return m
 }
 

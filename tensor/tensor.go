@@ -101,19 +101,11 @@ func (t *Tensor) As(dtype DType) *Tensor {
 
 // To returns a copy on another device, or a view if t is already there.
 func (t *Tensor) To(device *storage.Device) *Tensor {
-	from, to := t.core().MustInfo("To").Device, checkDevice("To", device)
+	from, to := t.core().MustInfo("To").Device, (*pool.Device)(device).Checked("To")
 	if from == to {
 		return t.apply(op.Alias{})
 	}
 	return t.apply(op.Transfer{From: from, To: to})
-}
-
-func checkDevice(name string, device *storage.Device) *pool.Device {
-	d := (*pool.Device)(device)
-	if !d.Valid() {
-		panic(errs.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
-	}
-	return d
 }
 
 // WaitAll returns when every device has finished its queued work. Ops on a CPU

@@ -112,8 +112,8 @@ func NamedBuffers(model any) []Named { return named("NamedBuffers", model, false
 // To moves a model's parameters and buffers to a device. It keeps each handle, so
 // an optimiser stays valid, and moves nothing if it fails.
 func To(model any, device *storage.Device) {
-	checkDevice("To", device)
-	convert("To", model, func(t core.Info) (*pool.Device, array.DType) { return (*pool.Device)(device), t.DType })
+	to := (*pool.Device)(device).Checked("To")
+	convert("To", model, func(t core.Info) (*pool.Device, array.DType) { return to, t.DType })
 }
 
 // As converts a model's floats to Float32 or Float64, as [To] moves them.
@@ -127,12 +127,6 @@ func As(model any, dtype tensor.DType) {
 		}
 		return t.Device, t.DType
 	})
-}
-
-func checkDevice(op string, device *storage.Device) {
-	if !(*pool.Device)(device).Valid() {
-		fail(op, tensor.ErrDevice, "want a device from storage.CPU or storage.GPU")
-	}
 }
 
 func convert(op string, model any, want func(core.Info) (*pool.Device, array.DType)) {

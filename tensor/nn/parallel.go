@@ -34,7 +34,7 @@ func DataParallel(model Module, devices ...*storage.Device) Module {
 		fail("DataParallel", tensor.ErrDevice, "want at least one device")
 	}
 	for i, device := range devices {
-		if checkDevice("DataParallel", device); slices.Contains(devices[:i], device) {
+		if (*pool.Device)(device).Checked("DataParallel"); slices.Contains(devices[:i], device) {
 			fail("DataParallel", tensor.ErrDevice, "%v is listed twice", device)
 		}
 	}

@@ -43,7 +43,7 @@ func (s *Symbol) Bind(device *storage.Device, shapes Shapes, options ...Option) 
 		fail("Bind", tensor.ErrValue, "symbol.Recompute needs symbol.WithGrad")
 	}
 	b := binding{
-		symbol: s, graph: s.graph("Bind"), device: checkDevice("Bind", device),
+		symbol: s, graph: s.graph("Bind"), device: (*pool.Device)(device).Checked("Bind"),
 		wanted: set.wanted, training: set.grad, recompute: set.recompute, invents: set.args == nil || set.allowMissing,
 	}
 	given := map[string]*tensor.Tensor{}

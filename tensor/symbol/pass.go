@@ -151,13 +151,6 @@ func (p *pass) take(i int, o core.Operand) {
 // describe is MustInfo, but says which tensor it was.
 func describe(op, what string, t *tensor.Tensor) core.Info { return inner(t).Describe(op, what) }
 
-func checkDevice(op string, device *storage.Device) *pool.Device {
-	if !(*pool.Device)(device).Valid() {
-		fail(op, tensor.ErrDevice, "want a device from storage.CPU or storage.GPU")
-	}
-	return (*pool.Device)(device)
-}
-
 func inner(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) }
 
 func innerAll(tensors []*tensor.Tensor) []*core.Tensor { return lists.Map(tensors, inner) }

@@ -72,7 +72,7 @@ func TraceFunc(f func(inputs []*tensor.Tensor) []*tensor.Tensor, weights map[str
 	for i, in := range inputs {
 		specs[i], inputNames[i] = array.Spec{DType: cmp.Or(array.DType(in.DType), array.Float32), Shape: slices.Clone(in.Shape)}, in.Name
 		if in.Device != nil {
-			device = checkDevice("TraceFunc", in.Device)
+			device = (*pool.Device)(in.Device).Checked("TraceFunc")
 		}
 	}
 	names := map[*core.Tensor]graph.Name{}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/device/driver"
 )
 
@@ -340,4 +341,12 @@ func (d *Device) free(b *Buffer) {
 		d.buffers = b.next
 	}
 	b.block, b.prev, b.next = nil, nil, nil
+}
+
+// Checked returns d, or panics in op's name if it is not Valid.
+func (d *Device) Checked(op string) *Device {
+	if !d.Valid() {
+		panic(errs.Errorf(op, errs.ErrDevice, "want a device from storage.CPU or storage.GPU"))
+	}
+	return d
 }
