@@ -28,18 +28,7 @@ func (t *Tensor) Flatten(from int) *Tensor {
 // Squeeze returns a view without the given axes, which must have length 1, or
 // without all axes of length 1 if none is given.
 func (t *Tensor) Squeeze(axes ...int) *Tensor {
-	old := t.core().MustInfo("Squeeze").Shape
-	chosen := array.CheckAxes("Squeeze", axes, old)
-	var shape []int
-	for axis, n := range old {
-		if n != 1 && len(axes) > 0 && chosen.Has(axis) {
-			panic(errs.Errorf("Squeeze", ErrShape, "axis %d of shape %v has length %d, want 1", axis, old, n))
-		}
-		if n != 1 || !chosen.Has(axis) {
-			shape = append(shape, n)
-		}
-	}
-	return t.apply(op.Reshape{Shape: shape})
+	return t.apply(op.Reshape{Shape: array.Squeezed("Squeeze", axes, t.core().MustInfo("Squeeze").Shape)})
 }
 
 // Unsqueeze returns a view with a new axis of length 1 at the given position in

@@ -167,3 +167,18 @@ func (s Spec) AppendKey(key []byte) []byte {
 	}
 	return key
 }
+
+// Squeezed returns a shape without the given axes, or without all of length 1 if none
+// is given. It panics, in op's name, if a given one has another length.
+func Squeezed(op string, axes, shape []int) (left []int) {
+	chosen := CheckAxes(op, axes, shape)
+	for axis, n := range shape {
+		if n != 1 && len(axes) > 0 && chosen.Has(axis) {
+			panic(errs.Errorf(op, errs.ErrShape, "axis %d of shape %v has length %d, want 1", axis, shape, n))
+		}
+		if n != 1 || !chosen.Has(axis) {
+			left = append(left, n)
+		}
+	}
+	return left
+}

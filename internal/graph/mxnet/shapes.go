@@ -156,17 +156,7 @@ func expandDims(a *reader) Operator {
 func squeeze(a *reader) Operator {
 	axes := a.axes("axis")
 	return unary(func(c *Context, x op.Value) op.Value {
-		chosen := array.CheckAxes("", axes, shapeOf(x))
-		var shape []int
-		for axis, n := range shapeOf(x) {
-			if n != 1 && axes != nil && chosen.Has(axis) {
-				fail(errs.ErrShape, "axis %d of shape %v has length %d, want 1", axis, shapeOf(x), n)
-			}
-			if n != 1 || !chosen.Has(axis) {
-				shape = append(shape, n)
-			}
-		}
-		return atLeastOneAxis(c, c.Reshape(x, shape...))
+		return atLeastOneAxis(c, c.Reshape(x, array.Squeezed("", axes, shapeOf(x))...))
 	})
 }
 
