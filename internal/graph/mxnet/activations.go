@@ -26,8 +26,7 @@ func init() {
 var activations = map[string]*op.Func{"relu": op.ReLU, "sigmoid": op.Sigmoid, "tanh": op.Tanh, "softrelu": op.Softplus}
 
 func activation(a *reader) Operator {
-	a.require("act_type")
-	if f := activations[a.choice("act_type", "relu", "sigmoid", "tanh", "softrelu", "softsign")]; f != nil {
+	if f := activations[a.choice(a.required("act_type"), "relu", "sigmoid", "tanh", "softrelu", "softsign")]; f != nil {
 		return record(oneInput, f.Op())
 	}
 	return unary(softsign)

@@ -53,12 +53,12 @@ func (a *reader) has(key string) bool {
 
 func (a *reader) ignore(keys ...string) { a.read = append(a.read, keys...) }
 
-func (a *reader) require(keys ...string) {
-	for _, key := range keys {
-		if !a.has(key) {
-			a.problems = append(a.problems, "the attribute "+key+" is missing")
-		}
+// required returns key, and notes a problem if the attribute is absent.
+func (a *reader) required(key string) string {
+	if !a.has(key) {
+		a.problems = append(a.problems, "the attribute "+key+" is missing")
 	}
+	return key
 }
 
 func (a *reader) reject(key, want string) {
@@ -80,10 +80,7 @@ func (a *reader) int(key string, otherwise, least, most int) int {
 	return n
 }
 
-func (a *reader) count(key string) int {
-	a.require(key)
-	return a.int(key, 1, 1, maxSetting)
-}
+func (a *reader) count(key string) int { return a.int(a.required(key), 1, 1, maxSetting) }
 
 func (a *reader) axis(key string, otherwise int) int {
 	return a.int(key, otherwise, -array.MaxRank, array.MaxRank)
@@ -201,14 +198,13 @@ func (a *reader) pair(key string, axes, least int) [2]int {
 
 // kernel returns its size as a pair, and its number of axes.
 func (a *reader) kernel() ([2]int, int) {
-	a.require("kernel")
 	before := len(a.problems)
-	tuple := a.tuple("kernel", 1, maxSetting)
+	tuple := a.tuple(a.required("kernel"), 1, maxSetting)
 	if len(tuple) == 1 || len(tuple) == 2 {
 		a.choice("layout", [...]string{1: "NCW", 2: "NCHW"}[len(tuple)])
 		return a.pair("kernel", len(tuple), 1), len(tuple)
 	}
-	if a.ignore("layout"); a.has("kernel") && len(a.problems) == before {
+	if a.ignore("layout"); len(a.problems) == before {
 		a.reject("kernel", "one or two sizes")
 	}
 	return [2]int{1, 1}, 2

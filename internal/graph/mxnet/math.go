@@ -74,8 +74,7 @@ func init() {
 		return unary(func(c *Context, x op.Value) op.Value { return c.Map(op.Mul, x, x) })
 	})
 	define("clip", func(a *reader) Operator {
-		a.require("a_min", "a_max")
-		low, high := a.float("a_min", 0), a.float("a_max", 0)
+		low, high := a.float(a.required("a_min"), 0), a.float(a.required("a_max"), 0)
 		return unary(func(c *Context, x op.Value) op.Value {
 			return c.Map(op.Clamp, x, numberFor(x, low), numberFor(x, high))
 		})
@@ -92,10 +91,7 @@ func init() {
 	define("_npi_matmul", func(*reader) Operator { return record(twoInputs, op.MatMul{}) })
 	define("_zeros", constant(func(*reader) float64 { return 0 }))
 	define("_ones", constant(func(*reader) float64 { return 1 }))
-	define("_full", constant(func(a *reader) float64 {
-		a.require("value")
-		return a.float("value", 0)
-	}))
+	define("_full", constant(func(a *reader) float64 { return a.float(a.required("value"), 0) }))
 }
 
 func sameShapes(slots []Slot, f *op.Func) Operator {
@@ -123,9 +119,8 @@ func numberFor(x op.Value, v float64) op.Const {
 
 func withScalar(f *op.Func, reversed bool) func(*reader) Operator {
 	return func(a *reader) Operator {
-		a.require("scalar")
 		a.ignore("is_int") // the number itself says
-		v := a.float("scalar", 0)
+		v := a.float(a.required("scalar"), 0)
 		return unary(func(c *Context, x op.Value) op.Value {
 			if reversed {
 				return c.Map(f, numberFor(x, v), x)
@@ -210,9 +205,8 @@ func product(rank int) func(*reader) Operator {
 
 func constant(value func(*reader) float64) func(*reader) Operator {
 	return func(a *reader) Operator {
-		a.require("shape")
 		a.ignore("ctx")
-		spec := array.Spec{DType: cmp.Or(a.dtype("dtype"), array.Float32), Shape: a.tuple("shape", 1, math.MaxInt)}
+		spec := array.Spec{DType: cmp.Or(a.dtype("dtype"), array.Float32), Shape: a.tuple(a.required("shape"), 1, math.MaxInt)}
 		return record(nil, op.Full{Spec: spec, Value: array.FloatScalar(value(a))})
 	}
 }

@@ -104,7 +104,7 @@ func (a *reader) field(key string, v reflect.Value) {
 	text, ok := a.text(key)
 	if !ok {
 		if v.Kind() == reflect.Interface {
-			a.require(key)
+			a.required(key)
 		}
 		return
 	}

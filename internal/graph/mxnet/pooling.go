@@ -34,8 +34,7 @@ func newPooling(a *reader) Operator {
 	a.ignore("cudnn_off")
 	p := pooling{kind: a.choice("pool_type", "max", "avg", "sum", "lp"), power: 1, ambiguous: a.bool(ambiguousTag, false)}
 	if a.ignore("p_value"); p.kind == "lp" {
-		a.require("p_value")
-		p.power = a.int("p_value", 1, 1, 3)
+		p.power = a.int(a.required("p_value"), 1, 1, 3)
 	}
 	p.Max, p.CountPadding = p.kind == "max", a.bool("count_include_pad", true)
 	p.Ceil = a.choice("pooling_convention", "valid", "full") == "full"

@@ -18,8 +18,7 @@ func init() {
 	define("Concat concat", func(a *reader) Operator { return record(a.variadic(), op.Concat{Axis: a.axis("dim", 1)}) })
 	define("SliceChannel split", split)
 	define("Cast cast", func(a *reader) Operator {
-		a.require("dtype")
-		dtype := a.dtype("dtype")
+		dtype := a.dtype(a.required("dtype"))
 		return unary(func(c *Context, x op.Value) op.Value { return cast(c, x, dtype) })
 	})
 	define("SwapAxis swapaxes", func(a *reader) Operator {
@@ -27,8 +26,7 @@ func init() {
 	})
 	define("transpose", transpose)
 	define("reverse flip", func(a *reader) Operator {
-		a.require("axis")
-		axes := a.axes("axis")
+		axes := a.axes(a.required("axis"))
 		if axes == nil {
 			return record(oneInput, op.Alias{})
 		}
@@ -110,8 +108,7 @@ func decodeShape(from, codes []int) (shape []int, ok bool) {
 const maxOutputs = 1 << 12
 
 func split(a *reader) Operator {
-	a.require("num_outputs")
-	n, axis, drop := a.int("num_outputs", 1, 1, maxOutputs), a.axis("axis", 1), a.bool("squeeze_axis", false)
+	n, axis, drop := a.int(a.required("num_outputs"), 1, 1, maxOutputs), a.axis("axis", 1), a.bool("squeeze_axis", false)
 	return Operator{Slots: oneInput, Outputs: n, Lower: func(c *Context, in []op.Value) []op.Value {
 		shape := shapeOf(in[0])
 		axis := array.CheckAxis("", axis, shape)
@@ -142,8 +139,7 @@ func transpose(a *reader) Operator {
 }
 
 func expandDims(a *reader) Operator {
-	a.require("axis")
-	axis := a.axis("axis", 0)
+	axis := a.axis(a.required("axis"), 0)
 	return unary(func(c *Context, x op.Value) op.Value {
 		shape := slices.Clone(shapeOf(x))
 		if axis < -len(shape)-1 || axis > len(shape) {
@@ -161,8 +157,7 @@ func squeeze(a *reader) Operator {
 }
 
 func broadcastTo(a *reader) Operator {
-	a.require("shape")
-	shape := a.tuple("shape", 0, math.MaxInt)
+	shape := a.tuple(a.required("shape"), 0, math.MaxInt)
 	for i, n := range shape {
 		if n == 0 {
 			shape[i] = -1
@@ -172,15 +167,13 @@ func broadcastTo(a *reader) Operator {
 }
 
 func sliceAxis(a *reader) Operator {
-	a.require("axis", "begin")
 	return record(oneInput, op.Slice{
-		Axis: a.axis("axis", 0), Lo: a.int("begin", 0, -math.MaxInt, math.MaxInt), Hi: a.int("end", math.MaxInt, -math.MaxInt, math.MaxInt), Step: 1,
+		Axis: a.axis(a.required("axis"), 0), Lo: a.int(a.required("begin"), 0, -math.MaxInt, math.MaxInt), Hi: a.int("end", math.MaxInt, -math.MaxInt, math.MaxInt), Step: 1,
 	})
 }
 
 func slice(a *reader) Operator {
-	a.require("begin", "end")
-	begin, end, step := a.tuple("begin", none, math.MaxInt), a.tuple("end", none, math.MaxInt), a.tuple("step", none, math.MaxInt)
+	begin, end, step := a.tuple(a.required("begin"), none, math.MaxInt), a.tuple(a.required("end"), none, math.MaxInt), a.tuple("step", none, math.MaxInt)
 	if len(end) != len(begin) {
 		a.reject("end", "as many numbers as begin has")
 	}
