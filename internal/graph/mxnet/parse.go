@@ -2,6 +2,7 @@ package mxnet
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,13 +39,16 @@ type fileNode struct {
 
 	ControlDeps []int             `json:"control_deps"`
 	Subgraphs   []json.RawMessage `json:"subgraphs"`
+
+	open, done bool
+	built      *ir.Node // nil if it has problems
 }
 
 // A parser builds each node once its inputs are built.
 type parser struct {
 	file
-	version  int        // 0 before files had one
-	built    []*ir.Node // nil for one that has problems
+	version  int       // 0 before files had one
+	cycle    *fileNode // the first that was found to depend on itself
 	problems []string
 }
 
@@ -57,13 +61,10 @@ func Parse(data []byte) (*graph.Graph, error) {
 	if p.checkIndexes(); p.problems != nil {
 		return nil, errors.New(graph.List(p.problems))
 	}
-	order, err := p.sorted()
-	if err != nil {
-		return nil, err
-	}
-	p.built = make([]*ir.Node, len(p.Nodes))
-	for _, i := range order {
-		p.built[i] = p.build(&p.Nodes[i])
+	for i := range p.Nodes {
+		if p.visit(&p.Nodes[i]); p.cycle != nil {
+			return nil, fmt.Errorf("the graph has a cycle: %v depends on itself", p.cycle)
+		}
 	}
 	heads := p.entries("heads", p.Heads)
 	if p.problems != nil {
@@ -134,37 +135,30 @@ func (p *parser) checkIndexes() {
 	check(func() string { return "arg_nodes" }, nil, p.ArgNodes)
 }
 
-// sorted returns the nodes' indexes, each after those of its inputs.
-func (p *parser) sorted() (order []int, err error) {
-	const open, done = 1, 2
-	state := make([]uint8, len(p.Nodes))
-	var visit func(i int)
-	visit = func(i int) {
-		if state[i] == open && err == nil {
-			err = fmt.Errorf("the graph has a cycle: %v depends on itself", &p.Nodes[i])
-		}
-		if state[i] != 0 {
-			return
-		}
-		state[i] = open
-		for _, entry := range p.Nodes[i].Inputs {
-			visit(entry[0])
-		}
-		for _, before := range p.Nodes[i].ControlDeps {
-			visit(before)
-		}
-		state[i], order = done, append(order, i)
+// visit builds a node, after all that it depends on.
+func (p *parser) visit(n *fileNode) {
+	if n.open {
+		p.cycle = cmp.Or(p.cycle, n)
 	}
-	for i := range p.Nodes {
-		visit(i)
+	if n.done || p.cycle != nil {
+		return
 	}
-	return order, err
+	n.open = true
+	for _, entry := range n.Inputs {
+		p.visit(&p.Nodes[entry[0]])
+	}
+	for _, before := range n.ControlDeps {
+		p.visit(&p.Nodes[before])
+	}
+	if p.cycle == nil {
+		n.open, n.done, n.built = false, true, p.build(n)
+	}
 }
 
 func (p *parser) entries(where any, list [][]int) []*ir.Value {
 	values := make([]*ir.Value, len(list))
 	for i, entry := range list {
-		switch n := p.built[entry[0]]; {
+		switch n := p.Nodes[entry[0]].built; {
 		case n == nil:
 		case entry[1] < 0 || entry[1] >= len(n.Out):
 			p.note(fmt.Sprint(where), "output %d is out of range for %v, which has %d", entry[1], &p.Nodes[entry[0]], len(n.Out))
@@ -197,7 +191,13 @@ func (p *parser) build(f *fileNode) *ir.Node {
 		return newVariable(f.Name, f.Attrs)
 	}
 	p.upgrade(f)
-	moved := takeInputTags(f.Attrs)
+	moved := Attrs{}
+	for key, value := range f.Attrs {
+		if isInputTag(key) {
+			moved[key] = value
+			delete(f.Attrs, key)
+		}
+	}
 	n, problems := newNode(f.Op, f.Name, f.Attrs, inputs, func(s Slot) bool { return s.Role.IsAuxiliary() })
 	if p.problems = append(p.problems, problems...); p.problems == nil {
 		for key, value := range moved {
@@ -237,21 +237,7 @@ func (p *parser) upgrade(n *fileNode) {
 
 // isInputTag reports whether a key is like "weight_lr_mult".
 func isInputTag(key string) bool {
-	return slices.ContainsFunc(oldTags, func(tag string) bool {
-		return len(key) > len(tag) && strings.HasSuffix(key, tag) && key[len(key)-len(tag)-1] == '_'
-	})
-}
-
-func takeInputTags(attrs Attrs) (taken Attrs) {
-	for key, value := range attrs {
-		if isInputTag(key) {
-			if delete(attrs, key); taken == nil {
-				taken = Attrs{}
-			}
-			taken[key] = value
-		}
-	}
-	return taken
+	return slices.ContainsFunc(oldTags, func(tag string) bool { return strings.HasSuffix(key, "_"+tag) })
 }
 
 // tagInput moves a tag such as weight_lr_mult to the variable that it is about.
