@@ -133,9 +133,7 @@ func (l *Lowered) value(e *ir.Value, inferred []int, dtype array.DType) op.Value
 	if err := spec.Check(name); err != nil {
 		panic(err)
 	}
-	if err := v.check(spec.Shape); err != nil {
-		panic(errs.Errorf("", errs.ErrShape, "%v", err))
-	}
+	v.check(spec.Shape)
 	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
 	return l.variables[name]
 }

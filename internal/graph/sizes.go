@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -16,15 +17,15 @@ import (
 // is traced again at other sizes, and its graph takes only those between the
 // nearest ones, on either side, at which the function did something else.
 
-// check returns why a shape does not fit, or nil.
-func (v *Variable) check(shape []int) error {
+// check panics if a shape does not fit.
+func (v *Variable) check(shape []int) {
 	name, traced := v.Called, v.Shape
 	if v.Sizes == nil {
-		return nil
+		return
 	}
 	const remedy = "trace it again with this shape, or use Hybridize, which takes any"
 	if len(shape) != len(v.Sizes) {
-		return fmt.Errorf("%q has shape %v, but the graph holds sizes that Go code took from %v; %s", name, shape, traced, remedy)
+		panic(errs.Errorf("", errs.ErrShape, "%q has shape %v, but the graph holds sizes that Go code took from %v; %s", name, shape, traced, remedy))
 	}
 	for axis, n := range shape {
 		least, most := v.Sizes[axis].Least, v.Sizes[axis].Most
@@ -37,10 +38,9 @@ func (v *Variable) check(shape []int) error {
 		} else if most == 0 {
 			want = fmt.Sprint("at least ", least)
 		}
-		return fmt.Errorf("%q has shape %v, want a size of %s on axis %d: the graph was traced with %v, and the Go code does not give the same graph for this size; %s",
-			name, shape, want, axis, traced, remedy)
+		panic(errs.Errorf("", errs.ErrShape, "%q has shape %v, want a size of %s on axis %d: the graph was traced with %v, and the Go code does not give the same graph for this size; %s",
+			name, shape, want, axis, traced, remedy))
 	}
-	return nil
 }
 
 type axis struct{ input, index int }
