@@ -110,19 +110,9 @@ func (c *compiled) arguments(inputs []*tensor.Tensor) []*tensor.Tensor {
 	return all
 }
 
-func (c *compiled) plan() Plan {
-	p := planOf(c.program)
-	for i, t := range c.tensors {
-		if t != nil {
-			p.Parameters += c.wanted[i].Spec.Bytes()
-		}
-	}
-	return p
-}
-
-// run makes one pass on pinned arguments, in the given arena if that is large enough.
-// Otherwise it takes one from the pool, which it returns for the caller to free or to keep.
-func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws ir.Draws, arena *tensor.Tensor) (outputs []*tensor.Tensor, taken *tensor.Tensor) {
+// run makes one pass on pinned arguments, in the given arena if that is large enough, or
+// else in one from the pool. It returns the one that it used, for the caller to free or to keep.
+func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws ir.Draws, arena *tensor.Tensor) (outputs []*tensor.Tensor, used *tensor.Tensor) {
 	program := compiled.program
 	c.tidy(compiled, arguments)
 	p.expect(len(arguments))
@@ -132,14 +122,13 @@ func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws
 		}
 	}
 	if arena == nil || bytesOf(arena) < program.Arena() {
-		taken = p.makeArena(program.Arena())
-		arena = taken
+		arena = p.makeArena(program.Arena())
 	}
 	p.Arena, outputs = p.pin(arena), p.makeOutputs(program)
 	c.packed.lend(p, program)
 	program.Forward(&p.Memory, draws)
 	p.commit()
-	return outputs, taken
+	return outputs, arena
 }
 
 // deviceOf returns the device of the first tensor that is not nil.

@@ -82,10 +82,8 @@ func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
 		h.arena.Free()
 		h.arena = nil
 	}
-	outputs, taken := h.plans.run(p, c, captured, r.Draws, h.arena)
-	if taken != nil {
-		h.arena = taken
-	}
+	outputs, arena := h.plans.run(p, c, captured, r.Draws, h.arena)
+	h.arena = arena
 	return inner(outputs[0])
 }
 

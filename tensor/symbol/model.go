@@ -68,7 +68,8 @@ func NewModel(s *Symbol, weights map[string]*tensor.Tensor) (m *Model, err error
 
 func newModel(s *Symbol, weights map[string]*tensor.Tensor) *Model {
 	g := s.graph("NewModel")
-	m := &Model{params: params{}, statistics: statistics{}, symbol: s, inputs: inputsOf(g, weights)}
+	m := &Model{params: params{}, statistics: statistics{}, symbol: s}
+	m.inputs = g.Inputs(func(v *graph.Variable) bool { return weights[v.Called] != nil })
 	for _, v := range g.Variables {
 		switch t := weights[v.Called]; {
 		case t == nil || isLabel(v) || v.Input > 0:
@@ -210,7 +211,11 @@ func (m *Model) Plan(inputs Shapes) Plan {
 	maps.Copy(known, inputs.specs("Plan", g))
 	lowered := g.Lower("Plan", known, false)
 	specs := lists.Map(m.inputs, func(name string) array.Spec { return lowered.Arguments[lowered.Index(name)].Spec })
-	return m.compile("Plan", m.device("Plan", nil), specs).plan()
+	p := planOf(m.compile("Plan", m.device("Plan", nil), specs).program)
+	for _, spec := range m.specs("Plan") {
+		p.Parameters += spec.Bytes()
+	}
+	return p
 }
 
 // Run takes the inputs, in the order that [TraceFunc] was given them or else that of

@@ -260,9 +260,4 @@ func (s *Symbol) String() string {
 	return fmt.Sprintf("symbol %s (%d operators, %d variables)", strings.Join(outputs, ", "), len(g.Nodes)-len(g.Variables), len(g.Variables))
 }
 
-// inputsOf returns the variables that are fed, given the names that have tensors.
-func inputsOf(g *graph.Graph, given map[string]*tensor.Tensor) []string {
-	return g.Inputs(func(v *graph.Variable) bool { return given[v.Called] != nil })
-}
-
 func isLabel(v *graph.Variable) bool { return v.Role == graph.Label }
