@@ -15,7 +15,7 @@ import (
 	"github.com/gox-notebook/gox/tensor"
 )
 
-// A binding is the part of an executor that never changes.
+// A binding is a graph compiled for fixed shapes: the part of an executor that never changes.
 type binding struct {
 	symbol    *Symbol
 	graph     *graph.Graph

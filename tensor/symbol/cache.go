@@ -8,7 +8,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/device/pool"
-	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -16,16 +15,12 @@ import (
 // maxPlans bounds a cache. Plans hold only Go memory, and are quick to make again.
 const maxPlans = 32
 
-// A compiled is a program, and for a model, what to give it.
+// A compiled is a model's binding with its weights, or of a hybrid's, only the program.
 type compiled struct {
+	binding
 	key     string
-	device  *pool.Device
-	program *plan.Program
-	layers  []layerKey // of the program's packings when it last ran, guarded by the cache
-
-	wanted  []graph.Argument // the program's
-	tensors []*tensor.Tensor // nil for an input, or a label that is not read
-	inputs  []int
+	layers  []layerKey       // of the program's packings when it last ran, guarded by the cache
+	tensors []*tensor.Tensor // for each argument; nil for an input or a label
 }
 
 // A cache has the plans that were used last, the latest at the end, and their packed weights.
@@ -95,19 +90,11 @@ func (c *cache) largestArena() (bytes int64) {
 // current reports whether the weights still have the specs and the device that were compiled for.
 func (c *compiled) current() bool {
 	for i, t := range c.tensors {
-		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.wanted[i].Spec.DType || !slices.Equal(info.Shape, c.wanted[i].Spec.Shape)) {
+		if info, ok := inner(t).Info(); t != nil && (!ok || info.Device != c.device || info.DType != c.arguments[i].Spec.DType || !slices.Equal(info.Shape, c.arguments[i].Spec.Shape)) {
 			return false
 		}
 	}
 	return true
-}
-
-func (c *compiled) arguments(inputs []*tensor.Tensor) []*tensor.Tensor {
-	all := slices.Clone(c.tensors)
-	for k, i := range c.inputs {
-		all[i] = inputs[k]
-	}
-	return all
 }
 
 // run makes one pass on pinned arguments, in the given arena if that is large enough, or

@@ -66,8 +66,7 @@ func (h *Hybrid) run(r *core.Recording, captured []core.Operand) *core.Tensor {
 	key := signature(r, device)
 	c := h.plans.find(key)
 	if c == nil {
-		c = compileRecording(r, device)
-		c.key = key
+		c = &compiled{key: key, binding: binding{program: compileRecording(r, device)}}
 		h.plans.add(c)
 	}
 	p := newPass("Forward", device)
@@ -97,7 +96,7 @@ func (h *Hybrid) Plan(shape ...int) Plan {
 	if !ok {
 		fail("Plan", tensor.ErrValue, "the module changes tensors outside its Forward, so it runs without a plan")
 	}
-	p := planOf(compileRecording(r, device).program)
+	p := planOf(compileRecording(r, device))
 	for _, t := range r.Captured {
 		p.Parameters += t.Value.View.Bytes()
 	}
@@ -139,14 +138,14 @@ func signature(r *core.Recording, device *pool.Device) string {
 }
 
 // compileRecording returns a program whose first argument is the input.
-func compileRecording(r *core.Recording, device *pool.Device) *compiled {
+func compileRecording(r *core.Recording, device *pool.Device) *plan.Program {
 	options := plan.Options{Kind: device.Kind()}
 	for _, t := range r.Captured {
 		if t.Value.Index > 0 && !t.Fresh {
 			options.Weights = append(options.Weights, t.Value.Index)
 		}
 	}
-	return &compiled{device: device, program: plan.Compile(r.Layout(), options)}
+	return plan.Compile(r.Layout(), options)
 }
 
 // inputFor returns the input that suits some weights.

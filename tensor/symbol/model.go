@@ -14,7 +14,6 @@ import (
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/content"
@@ -189,17 +188,9 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 	for k, name := range m.inputs {
 		known[name] = inputs[k]
 	}
-	lowered := m.symbol.graph(op).Lower(op, known, false)
-	c := &compiled{key: string(key), device: device, wanted: lowered.Arguments}
-	options := plan.Options{Kind: device.Kind()}
-	for i, a := range lowered.Arguments {
-		if weights[a.Called] != nil {
-			options.Weights = append(options.Weights, i)
-		}
-		c.tensors = append(c.tensors, weights[a.Called])
-	}
-	c.inputs = lists.Map(m.inputs, lowered.Index)
-	c.program = plan.Compile(lowered.Builder, options)
+	c := &compiled{key: string(key), binding: binding{graph: m.symbol.graph(op), device: device}}
+	c.compile(op, nil, known, m.inputs)
+	c.tensors = lists.Map(c.arguments, func(a graph.Argument) *tensor.Tensor { return weights[a.Called] })
 	m.plans.add(c)
 	return c
 }
@@ -243,7 +234,10 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	}
 	device := m.device(op, inputs)
 	c := m.compile(op, device, specs)
-	arguments := c.arguments(inputs)
+	arguments := slices.Clone(c.tensors)
+	for k, i := range c.inputs {
+		arguments[i] = inputs[k]
+	}
 	if core.Recorded() || core.Deferring() {
 		return outerAll(c.program.Evaluate(device, innerAll(arguments)))
 	}
@@ -251,7 +245,7 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	defer p.end()
 	for i, t := range arguments {
 		if c.program.Reads[i].Forward {
-			pinned[i] = p.check(c.wanted[i].Called, t, c.wanted[i].Spec)
+			pinned[i] = p.check(c.arguments[i].Called, t, c.arguments[i].Spec)
 		}
 	}
 	outputs, arena := m.plans.run(p, c, pinned, c.program.NewDraws(), nil)
