@@ -2,12 +2,14 @@ package symbol
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
@@ -138,17 +140,16 @@ func (b *binding) names(indexes []int) []string {
 	return lists.Map(indexes, func(i int) string { return b.arguments[i].Called })
 }
 
-// initialise gives a variable that was just made the values that MXNet's usual
-// initialisers do. Weights are uniform, with He's variance.
+// initialValues are those of MXNet's usual initialisers, for the roles that do not start at 0.
+var initialValues = map[graph.Role]float64{graph.Gain: 1, graph.Variance: 1, graph.Slope: 0.25}
+
+// initialise fills a variable that was just made. Weights are uniform, with He's variance.
 func initialise(t *tensor.Tensor, a graph.Argument) {
-	switch a.Role {
-	case graph.Weight:
-		fillUniform(t, a.Spec)
-	case graph.Gain, graph.Variance:
-		fill(t, 1)
-	case graph.Slope:
-		fill(t, 0.25)
-	default:
-		fill(t, 0)
+	if a.Role != graph.Weight || !a.Spec.DType.IsFloat() || a.Spec.Len() == 0 || a.Spec.Rank() == 0 {
+		fill(t, initialValues[a.Role])
+		return
 	}
+	overwrite(t, op.Rand{Draw: op.Draw{Stream: core.NextStream()}})
+	t.SubInPlace(0.5)
+	t.MulInPlace(2 * math.Sqrt(6/float64(array.Product(a.Spec.Shape[1:]))))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/content"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
@@ -43,26 +44,23 @@ type (
 // or "aux:". Those that the graph does not have are passed over. The error lists
 // every weight that is missing, or has a shape that no input could fit.
 func NewModel(s *Symbol, weights map[string]*tensor.Tensor) (m *Model, err error) {
-	var problems []string
-	err = tensor.Try(func() {
+	err = scratch.Try(func() error {
 		g, weights := s.graph("NewModel"), withoutPrefixes(weights)
-		m = newModel(s, weights)
-		known := m.specs("NewModel")
-		problems = g.Misshaped(known)
+		made := newModel(s, weights)
+		problems := g.Misshaped(made.specs("NewModel"))
 		missing := g.Names(func(v *graph.Variable) bool {
-			return weights[v.Called] == nil && !isLabel(v) && !slices.Contains(m.inputs, v.Called)
+			return weights[v.Called] == nil && !isLabel(v) && !slices.Contains(made.inputs, v.Called)
 		})
 		if missing != nil {
 			problems = append(problems, "missing "+strings.Join(missing, ", "))
 		}
+		if problems != nil {
+			return errors.New("the weights do not match the graph: " + graph.List(problems))
+		}
+		m = made
+		return nil
 	})
-	if err == nil && problems != nil {
-		err = errors.New("the weights do not match the graph: " + graph.List(problems))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
+	return m, err
 }
 
 func newModel(s *Symbol, weights map[string]*tensor.Tensor) *Model {

@@ -2,7 +2,6 @@ package symbol
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -177,13 +176,3 @@ func overwrite(t *tensor.Tensor, kernel op.Op) {
 }
 
 func fill(t *tensor.Tensor, value float64) { overwrite(t, op.Full{Value: array.FloatScalar(value)}) }
-
-func fillUniform(t *tensor.Tensor, spec array.Spec) {
-	if !spec.DType.IsFloat() || spec.Len() == 0 || spec.Rank() == 0 {
-		fill(t, 0)
-		return
-	}
-	overwrite(t, op.Rand{Draw: op.Draw{Stream: core.NextStream()}})
-	t.SubInPlace(0.5)
-	t.MulInPlace(2 * math.Sqrt(6/float64(array.Product(spec.Shape[1:]))))
-}
