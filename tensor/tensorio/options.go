@@ -22,12 +22,9 @@ type Option struct {
 	apply   func(*settings) error
 }
 
-type direction uint8
+type direction string
 
-const (
-	loading direction = 1 << iota
-	saving
-)
+const loading, saving, either direction = "loading", "saving", ""
 
 type settings = formats.Options
 
@@ -36,10 +33,8 @@ func settle(options []Option, when direction, format *formats.Format) (s setting
 		switch {
 		case o.apply == nil:
 			continue
-		case o.when == loading && when == saving:
-			return s, fmt.Errorf("tensorio.%s applies only to loading", o.name)
-		case o.when == saving && when == loading:
-			return s, fmt.Errorf("tensorio.%s applies only to saving", o.name)
+		case o.when != either && o.when != when:
+			return s, fmt.Errorf("tensorio.%s applies only to %s", o.name, o.when)
 		case o.formats != nil && !slices.Contains(o.formats, format):
 			return s, fmt.Errorf("tensorio.%s does not apply to %s files", o.name, format)
 		}

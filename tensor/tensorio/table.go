@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/table"
 )
@@ -20,27 +21,25 @@ func tableOption(name string, when direction, apply func(*table.Options) error) 
 // gives the names for a header.
 func Columns(columns ...any) Option {
 	chosen, err := parseColumns(columns)
-	return tableOption("Columns", loading|saving, func(o *table.Options) error {
+	return tableOption("Columns", either, func(o *table.Options) error {
 		o.Columns = chosen
 		return err
 	})
 }
 
 func parseColumns(columns []any) (chosen []table.Column, err error) {
+	named := func(name string) table.Column { return table.Column{Name: name, Named: true} }
+	at := func(position int) table.Column { return table.Column{Position: position} }
 	for _, column := range columns {
 		switch c := column.(type) {
 		case string:
-			chosen = append(chosen, table.Column{Name: c, Named: true})
+			chosen = append(chosen, named(c))
 		case int:
-			chosen = append(chosen, table.Column{Position: c})
+			chosen = append(chosen, at(c))
 		case []string:
-			for _, name := range c {
-				chosen = append(chosen, table.Column{Name: name, Named: true})
-			}
+			chosen = append(chosen, lists.Map(c, named)...)
 		case []int:
-			for _, position := range c {
-				chosen = append(chosen, table.Column{Position: position})
-			}
+			chosen = append(chosen, lists.Map(c, at)...)
 		default:
 			return nil, fmt.Errorf("got a %T, want a name (string) or a position (int)", column)
 		}
@@ -54,7 +53,7 @@ func parseColumns(columns []any) (chosen []table.Column, err error) {
 // Delimiter sets what parts the cells of a CSV file: a comma, semicolon, tab,
 // bar or colon, or a space for any run of spaces and tabs.
 func Delimiter(delimiter rune) Option {
-	return tableOption("Delimiter", loading|saving, func(o *table.Options) error {
+	return tableOption("Delimiter", either, func(o *table.Options) error {
 		if o.Delimiter = byte(delimiter); !strings.ContainsRune(table.Delimiters, delimiter) {
 			return fmt.Errorf("got %q, want one of %q", delimiter, table.Delimiters)
 		}
@@ -65,7 +64,7 @@ func Delimiter(delimiter rune) Option {
 // Decimal sets the decimal mark of a CSV file, '.' or ','. The other may part
 // thousands. A file saved with decimal commas has semicolons in place of commas.
 func Decimal(mark rune) Option {
-	return tableOption("Decimal", loading|saving, func(o *table.Options) error {
+	return tableOption("Decimal", either, func(o *table.Options) error {
 		if o.Decimal = byte(mark); mark != '.' && mark != ',' {
 			return fmt.Errorf("got %q, want '.' or ','", mark)
 		}
