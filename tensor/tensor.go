@@ -133,7 +133,7 @@ var (
 func Try(f func()) error {
 	core.StopDeferring()
 	err := catch(f)
-	if memory := (*storage.OutOfMemoryError)(nil); errors.As(err, &memory) {
+	if is[*storage.OutOfMemoryError](err) {
 		pool.Collect() // what f had made is unreachable now that its frames are gone
 	}
 	return err
@@ -142,19 +142,13 @@ func Try(f func()) error {
 func catch(f func()) (err error) {
 	defer func() {
 		value := recover()
-		if value == nil {
-			return
-		}
-		var (
-			misuse *Error
-			memory *storage.OutOfMemoryError
-			device *pool.DeviceError
-		)
 		err, _ = value.(error)
-		if !errors.As(err, &misuse) && !errors.As(err, &memory) && !errors.As(err, &device) {
+		if value != nil && !is[*Error](err) && !is[*storage.OutOfMemoryError](err) && !is[*pool.DeviceError](err) {
 			panic(value)
 		}
 	}()
 	f()
 	return nil
 }
+
+func is[E error](err error) bool { return errors.As(err, new(E)) }
