@@ -56,9 +56,6 @@ func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool)
 // Spec returns the spec of any output in the graph.
 func (l *Lowered) Spec(e *ir.Value) array.Spec { return l.value(e, nil, 0).Spec() }
 
-// Index returns a variable's place among the arguments.
-func (l *Lowered) Index(name string) int { return l.variables[name].(*ir.Value).Index }
-
 func (l *Lowered) lower(c *Context, n *ir.Node) {
 	defer func() {
 		value := recover()

@@ -195,12 +195,10 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 
 // Plan returns the memory of a call with inputs of the given shapes.
 func (m *Model) Plan(inputs Shapes) Plan {
-	g := m.symbol.graph("Plan")
-	known := m.specs("Plan")
-	maps.Copy(known, inputs.specs("Plan", g))
-	lowered := g.Lower("Plan", known, false)
-	specs := lists.Map(m.inputs, func(name string) array.Spec { return lowered.Arguments[lowered.Index(name)].Spec })
-	p := planOf(m.compile("Plan", m.device("Plan", nil), specs).program)
+	b, known := binding{graph: m.symbol.graph("Plan"), device: m.device("Plan", nil)}, m.specs("Plan")
+	maps.Copy(known, inputs.specs("Plan", b.graph))
+	b.compile("Plan", nil, known, m.inputs)
+	p := planOf(b.program)
 	for _, spec := range m.specs("Plan") {
 		p.Parameters += spec.Bytes()
 	}
