@@ -14,10 +14,7 @@ import (
 // operator takes the same inputs and gives the same results. It is MXNet's
 // wherever one does that.
 func export(o op.Op, in, out []array.Spec) (name string, attrs Attrs) {
-	if name, attrs = exportLayer(o, in); name != "" {
-		return name, attrs
-	}
-	if name, attrs = exportArray(o, in, out[0]); name != "" {
+	if name, attrs = exportOperator(o, in, out[0]); name != "" {
 		return name, attrs
 	}
 	return exportNative(o, len(out))
@@ -25,7 +22,8 @@ func export(o op.Op, in, out []array.Spec) (name string, attrs Attrs) {
 
 var itoa = strconv.Itoa
 
-func exportLayer(o op.Op, in []array.Spec) (string, Attrs) {
+// exportOperator returns no name if MXNet has no operator for the record.
+func exportOperator(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 	switch o := o.(type) {
 	case op.Conv2D:
 		if weight := in[1].Shape; in[0].Rank() == 4 {
@@ -65,6 +63,54 @@ func exportLayer(o op.Op, in []array.Spec) (string, Attrs) {
 		return "softmax", Attrs{"axis": itoa(o.Axis)}
 	case op.Map:
 		return exportMap(o, in)
+	case op.Alias:
+		return "_copy", nil
+	case op.Detach:
+		return "BlockGrad", nil
+	case op.Cast:
+		return "Cast", Attrs{"dtype": o.DType.String()}
+	case op.Reshape:
+		if out.Rank() > 0 && out.Len() > 0 {
+			return "Reshape", Attrs{"shape": formatTuple(o.Shape...)}
+		}
+	case graph.ReshapeRows:
+		if o.Row == nil {
+			return "Flatten", nil
+		}
+		return "Reshape", Attrs{"shape": formatTuple(slices.Insert(slices.Clone(o.Row), 0, 0)...)}
+	case op.Transpose:
+		return "SwapAxis", Attrs{"dim1": itoa(o.A), "dim2": itoa(o.B)}
+	case op.Permute:
+		return "transpose", Attrs{"axes": formatTuple(o.Axes...)}
+	case op.Concat:
+		return "Concat", Attrs{"dim": itoa(o.Axis), "num_args": itoa(len(in))}
+	case op.Flip:
+		if len(o.Axes) > 0 && out.Rank() > 0 {
+			return "reverse", Attrs{"axis": formatTuple(o.Axes...)}
+		}
+	case op.Slice:
+		if o.Step == 1 && min(o.Lo, o.Hi) > math.MinInt {
+			return "slice_axis", Attrs{"axis": itoa(o.Axis), "begin": itoa(o.Lo), "end": itoa(o.Hi)}
+		}
+	case op.Expand:
+		if out.Len() > 0 && out.Rank() == in[0].Rank() {
+			shape := slices.Clone(o.Shape)
+			for i, n := range shape {
+				shape[i] = max(n, 0)
+			}
+			return "broadcast_to", Attrs{"shape": formatTuple(shape...)}
+		}
+	case op.MatMul:
+		if in[0].Rank() == 2 && in[1].Rank() == 2 {
+			return "dot", nil
+		}
+		return "_npi_matmul", nil
+	case op.Reduce:
+		return exportReduce(o, out)
+	case op.Full:
+		if out.DType.IsFloat() && out.Rank() > 0 && out.Len() > 0 {
+			return "_full", Attrs{"shape": formatTuple(out.Shape...), "dtype": out.DType.String(), "value": formatFloat(o.Value.Float())}
+		}
 	}
 	return "", nil
 }
@@ -139,60 +185,6 @@ func exportMap(m op.Map, in []array.Spec) (string, Attrs) {
 		return "LeakyReLU", Attrs{"act_type": "elu", "slope": number(1)}
 	}
 	return firstName(names.scalar), Attrs{"scalar": number(1)}
-}
-
-func exportArray(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
-	switch o := o.(type) {
-	case op.Alias:
-		return "_copy", nil
-	case op.Detach:
-		return "BlockGrad", nil
-	case op.Cast:
-		return "Cast", Attrs{"dtype": o.DType.String()}
-	case op.Reshape:
-		if out.Rank() > 0 && out.Len() > 0 {
-			return "Reshape", Attrs{"shape": formatTuple(o.Shape...)}
-		}
-	case graph.ReshapeRows:
-		if o.Row == nil {
-			return "Flatten", nil
-		}
-		return "Reshape", Attrs{"shape": formatTuple(slices.Insert(slices.Clone(o.Row), 0, 0)...)}
-	case op.Transpose:
-		return "SwapAxis", Attrs{"dim1": itoa(o.A), "dim2": itoa(o.B)}
-	case op.Permute:
-		return "transpose", Attrs{"axes": formatTuple(o.Axes...)}
-	case op.Concat:
-		return "Concat", Attrs{"dim": itoa(o.Axis), "num_args": itoa(len(in))}
-	case op.Flip:
-		if len(o.Axes) > 0 && out.Rank() > 0 {
-			return "reverse", Attrs{"axis": formatTuple(o.Axes...)}
-		}
-	case op.Slice:
-		if o.Step == 1 && min(o.Lo, o.Hi) > math.MinInt {
-			return "slice_axis", Attrs{"axis": itoa(o.Axis), "begin": itoa(o.Lo), "end": itoa(o.Hi)}
-		}
-	case op.Expand:
-		if out.Len() > 0 && out.Rank() == in[0].Rank() {
-			shape := slices.Clone(o.Shape)
-			for i, n := range shape {
-				shape[i] = max(n, 0)
-			}
-			return "broadcast_to", Attrs{"shape": formatTuple(shape...)}
-		}
-	case op.MatMul:
-		if in[0].Rank() == 2 && in[1].Rank() == 2 {
-			return "dot", nil
-		}
-		return "_npi_matmul", nil
-	case op.Reduce:
-		return exportReduce(o, out)
-	case op.Full:
-		if out.DType.IsFloat() && out.Rank() > 0 && out.Len() > 0 {
-			return "_full", Attrs{"shape": formatTuple(out.Shape...), "dtype": out.DType.String(), "value": formatFloat(o.Value.Float())}
-		}
-	}
-	return "", nil
 }
 
 func exportReduce(o op.Reduce, out array.Spec) (string, Attrs) {
