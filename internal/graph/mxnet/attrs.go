@@ -233,17 +233,11 @@ func (a *reader) variadic() []Slot {
 
 // formatTuple spells a tuple as Python does.
 func formatTuple(tuple ...int) string {
-	text := []byte{'('}
-	for i, n := range tuple {
-		if i > 0 {
-			text = append(text, ", "...)
-		}
-		text = strconv.AppendInt(text, int64(n), 10)
-	}
-	if len(tuple) == 1 {
+	text := appendList(nil, tuple, appendInt)
+	if text = text[1 : len(text)-1]; len(tuple) == 1 {
 		text = append(text, ',')
 	}
-	return string(append(text, ')'))
+	return "(" + string(text) + ")"
 }
 
 func formatBool(v bool) string {
@@ -253,9 +247,7 @@ func formatBool(v bool) string {
 	return "False"
 }
 
+// formatFloat spells infinity and NaN as Python does.
 func formatFloat(v float64) string {
-	if math.IsInf(v, 0) || math.IsNaN(v) {
-		return strings.ToLower(strings.TrimPrefix(fmt.Sprint(v), "+"))
-	}
-	return strconv.FormatFloat(v, 'g', -1, 64)
+	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(v, 'g', -1, 64), "+"))
 }
