@@ -17,6 +17,7 @@ import (
 	"errors"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -32,20 +33,10 @@ func (t *Tensor) core() *core.Tensor { return (*core.Tensor)(t) }
 
 func (t *Tensor) apply(o op.Op) *Tensor { return (*Tensor)(core.Apply(o, t.core())) }
 
-func toCore(tensors []*Tensor) []*core.Tensor {
-	converted := make([]*core.Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = t.core()
-	}
-	return converted
-}
+func toCore(tensors []*Tensor) []*core.Tensor { return lists.Map(tensors, (*Tensor).core) }
 
 func fromCore(tensors []*core.Tensor) []*Tensor {
-	converted := make([]*Tensor, len(tensors))
-	for i, t := range tensors {
-		converted[i] = (*Tensor)(t)
-	}
-	return converted
+	return lists.Map(tensors, func(t *core.Tensor) *Tensor { return (*Tensor)(t) })
 }
 
 // A DType is an element type.
@@ -110,19 +101,11 @@ func (t *Tensor) As(dtype DType) *Tensor {
 
 // To returns a copy on another device, or a view if t is already there.
 func (t *Tensor) To(device *storage.Device) *Tensor {
-	from, to := t.core().MustInfo("To").Device, checkDevice("To", device)
+	from, to := t.core().MustInfo("To").Device, (*pool.Device)(device).Checked("To")
 	if from == to {
 		return t.apply(op.Alias{})
 	}
 	return t.apply(op.Transfer{From: from, To: to})
-}
-
-func checkDevice(name string, device *storage.Device) *pool.Device {
-	d := (*pool.Device)(device)
-	if !d.Valid() {
-		panic(errs.Errorf(name, ErrDevice, "want a device from storage.CPU or storage.GPU"))
-	}
-	return d
 }
 
 // WaitAll returns when every device has finished its queued work. Ops on a CPU
@@ -150,7 +133,7 @@ var (
 func Try(f func()) error {
 	core.StopDeferring()
 	err := catch(f)
-	if memory := (*storage.OutOfMemoryError)(nil); errors.As(err, &memory) {
+	if is[*storage.OutOfMemoryError](err) {
 		pool.Collect() // what f had made is unreachable now that its frames are gone
 	}
 	return err
@@ -159,19 +142,13 @@ func Try(f func()) error {
 func catch(f func()) (err error) {
 	defer func() {
 		value := recover()
-		if value == nil {
-			return
-		}
-		var (
-			misuse *Error
-			memory *storage.OutOfMemoryError
-			device *pool.DeviceError
-		)
 		err, _ = value.(error)
-		if !errors.As(err, &misuse) && !errors.As(err, &memory) && !errors.As(err, &device) {
+		if value != nil && !is[*Error](err) && !is[*storage.OutOfMemoryError](err) && !is[*pool.DeviceError](err) {
 			panic(value)
 		}
 	}()
 	f()
 	return nil
 }
+
+func is[E error](err error) bool { return errors.As(err, new(E)) }

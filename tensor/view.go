@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -27,18 +28,7 @@ func (t *Tensor) Flatten(from int) *Tensor {
 // Squeeze returns a view without the given axes, which must have length 1, or
 // without all axes of length 1 if none is given.
 func (t *Tensor) Squeeze(axes ...int) *Tensor {
-	old := t.core().MustInfo("Squeeze").Shape
-	chosen := array.CheckAxes("Squeeze", axes, old)
-	var shape []int
-	for axis, n := range old {
-		if n != 1 && len(axes) > 0 && chosen.Has(axis) {
-			panic(errs.Errorf("Squeeze", ErrShape, "axis %d of shape %v has length %d, want 1", axis, old, n))
-		}
-		if n != 1 || !chosen.Has(axis) {
-			shape = append(shape, n)
-		}
-	}
-	return t.apply(op.Reshape{Shape: shape})
+	return t.apply(op.Reshape{Shape: array.Squeezed("Squeeze", axes, t.core().MustInfo("Squeeze").Shape)})
 }
 
 // Unsqueeze returns a view with a new axis of length 1 at the given position in
@@ -89,12 +79,7 @@ func (t *Tensor) At(index ...int) *Tensor { return t.apply(op.At{Index: slices.C
 func (t *Tensor) MoveAxis(from, to int) *Tensor {
 	shape := t.core().MustInfo("MoveAxis").Shape
 	from, to = array.CheckAxis("MoveAxis", from, shape), array.CheckAxis("MoveAxis", to, shape)
-	others := make([]int, 0, len(shape))
-	for axis := range shape {
-		if axis != from {
-			others = append(others, axis)
-		}
-	}
+	others := slices.Delete(lists.Range(0, len(shape)), from, from+1)
 	return t.apply(op.Permute{Axes: slices.Insert(others, to, from)})
 }
 

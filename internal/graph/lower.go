@@ -56,9 +56,6 @@ func (g *Graph) Lower(caller string, known map[string]array.Spec, training bool)
 // Spec returns the spec of any output in the graph.
 func (l *Lowered) Spec(e *ir.Value) array.Spec { return l.value(e, nil, 0).Spec() }
 
-// Index returns a variable's place among the arguments.
-func (l *Lowered) Index(name string) int { return l.variables[name].(*ir.Value).Index }
-
 func (l *Lowered) lower(c *Context, n *ir.Node) {
 	defer func() {
 		value := recover()
@@ -133,9 +130,7 @@ func (l *Lowered) value(e *ir.Value, inferred []int, dtype array.DType) op.Value
 	if err := spec.Check(name); err != nil {
 		panic(err)
 	}
-	if err := v.check(spec.Shape); err != nil {
-		panic(errs.Errorf("", errs.ErrShape, "%v", err))
-	}
+	v.check(spec.Shape)
 	l.variables[name], l.Arguments = l.Builder.Argument(spec), append(l.Arguments, Argument{v, spec})
 	return l.variables[name]
 }

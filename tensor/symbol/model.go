@@ -14,10 +14,10 @@ import (
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/graph"
-	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/content"
+	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
 	"github.com/gox-notebook/gox/tensor/tensorio"
 )
@@ -44,31 +44,29 @@ type (
 // or "aux:". Those that the graph does not have are passed over. The error lists
 // every weight that is missing, or has a shape that no input could fit.
 func NewModel(s *Symbol, weights map[string]*tensor.Tensor) (m *Model, err error) {
-	var problems []string
-	err = tensor.Try(func() {
+	err = scratch.Try(func() error {
 		g, weights := s.graph("NewModel"), withoutPrefixes(weights)
-		m = newModel(s, weights)
-		known := m.specs("NewModel")
-		problems = g.Misshaped(known)
+		made := newModel(s, weights)
+		problems := g.Misshaped(made.specs("NewModel"))
 		missing := g.Names(func(v *graph.Variable) bool {
-			return weights[v.Called] == nil && !isLabel(v) && !slices.Contains(m.inputs, v.Called)
+			return weights[v.Called] == nil && !isLabel(v) && !slices.Contains(made.inputs, v.Called)
 		})
 		if missing != nil {
 			problems = append(problems, "missing "+strings.Join(missing, ", "))
 		}
+		if problems != nil {
+			return errors.New("the weights do not match the graph: " + graph.List(problems))
+		}
+		m = made
+		return nil
 	})
-	if err == nil && problems != nil {
-		err = errors.New("the weights do not match the graph: " + graph.List(problems))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
+	return m, err
 }
 
 func newModel(s *Symbol, weights map[string]*tensor.Tensor) *Model {
 	g := s.graph("NewModel")
-	m := &Model{params: params{}, statistics: statistics{}, symbol: s, inputs: inputsOf(g, weights)}
+	m := &Model{params: params{}, statistics: statistics{}, symbol: s}
+	m.inputs = g.Inputs(func(v *graph.Variable) bool { return weights[v.Called] != nil })
 	for _, v := range g.Variables {
 		switch t := weights[v.Called]; {
 		case t == nil || isLabel(v) || v.Input > 0:
@@ -188,29 +186,23 @@ func (m *Model) compile(op string, device *pool.Device, inputs []array.Spec) *co
 	for k, name := range m.inputs {
 		known[name] = inputs[k]
 	}
-	lowered := m.symbol.graph(op).Lower(op, known, false)
-	c := &compiled{key: string(key), device: device, wanted: lowered.Arguments}
-	options := plan.Options{Kind: device.Kind()}
-	for i, a := range lowered.Arguments {
-		if weights[a.Called] != nil {
-			options.Weights = append(options.Weights, i)
-		}
-		c.tensors = append(c.tensors, weights[a.Called])
-	}
-	c.inputs = lists.Map(m.inputs, lowered.Index)
-	c.program = plan.Compile(lowered.Builder, options)
+	c := &compiled{key: string(key), binding: binding{graph: m.symbol.graph(op), device: device}}
+	c.compile(op, nil, known, m.inputs)
+	c.tensors = lists.Map(c.arguments, func(a graph.Argument) *tensor.Tensor { return weights[a.Called] })
 	m.plans.add(c)
 	return c
 }
 
 // Plan returns the memory of a call with inputs of the given shapes.
 func (m *Model) Plan(inputs Shapes) Plan {
-	g := m.symbol.graph("Plan")
-	known := m.specs("Plan")
-	maps.Copy(known, inputs.specs("Plan", g))
-	lowered := g.Lower("Plan", known, false)
-	specs := lists.Map(m.inputs, func(name string) array.Spec { return lowered.Arguments[lowered.Index(name)].Spec })
-	return m.compile("Plan", m.device("Plan", nil), specs).plan()
+	b, known := binding{graph: m.symbol.graph("Plan"), device: m.device("Plan", nil)}, m.specs("Plan")
+	maps.Copy(known, inputs.specs("Plan", b.graph))
+	b.compile("Plan", nil, known, m.inputs)
+	p := planOf(b.program)
+	for _, spec := range m.specs("Plan") {
+		p.Parameters += spec.Bytes()
+	}
+	return p
 }
 
 // Run takes the inputs, in the order that [TraceFunc] was given them or else that of
@@ -238,7 +230,10 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	}
 	device := m.device(op, inputs)
 	c := m.compile(op, device, specs)
-	arguments := c.arguments(inputs)
+	arguments := slices.Clone(c.tensors)
+	for k, i := range c.inputs {
+		arguments[i] = inputs[k]
+	}
 	if core.Recorded() || core.Deferring() {
 		return outerAll(c.program.Evaluate(device, innerAll(arguments)))
 	}
@@ -246,7 +241,7 @@ func (m *Model) run(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	defer p.end()
 	for i, t := range arguments {
 		if c.program.Reads[i].Forward {
-			pinned[i] = p.check(c.wanted[i].Called, t, c.wanted[i].Spec)
+			pinned[i] = p.check(c.arguments[i].Called, t, c.arguments[i].Spec)
 		}
 	}
 	outputs, arena := m.plans.run(p, c, pinned, c.program.NewDraws(), nil)

@@ -2,7 +2,6 @@ package symbol
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
@@ -151,13 +150,6 @@ func (p *pass) take(i int, o core.Operand) {
 // describe is MustInfo, but says which tensor it was.
 func describe(op, what string, t *tensor.Tensor) core.Info { return inner(t).Describe(op, what) }
 
-func checkDevice(op string, device *storage.Device) *pool.Device {
-	if !(*pool.Device)(device).Valid() {
-		fail(op, tensor.ErrDevice, "want a device from storage.CPU or storage.GPU")
-	}
-	return (*pool.Device)(device)
-}
-
 func inner(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) }
 
 func innerAll(tensors []*tensor.Tensor) []*core.Tensor { return lists.Map(tensors, inner) }
@@ -184,13 +176,3 @@ func overwrite(t *tensor.Tensor, kernel op.Op) {
 }
 
 func fill(t *tensor.Tensor, value float64) { overwrite(t, op.Full{Value: array.FloatScalar(value)}) }
-
-func fillUniform(t *tensor.Tensor, spec array.Spec) {
-	if !spec.DType.IsFloat() || spec.Len() == 0 || spec.Rank() == 0 {
-		fill(t, 0)
-		return
-	}
-	overwrite(t, op.Rand{Draw: op.Draw{Stream: core.NextStream()}})
-	t.SubInPlace(0.5)
-	t.MulInPlace(2 * math.Sqrt(6/float64(array.Product(spec.Shape[1:]))))
-}

@@ -53,12 +53,12 @@ func (a *reader) has(key string) bool {
 
 func (a *reader) ignore(keys ...string) { a.read = append(a.read, keys...) }
 
-func (a *reader) require(keys ...string) {
-	for _, key := range keys {
-		if !a.has(key) {
-			a.problems = append(a.problems, "the attribute "+key+" is missing")
-		}
+// required returns key, and notes a problem if the attribute is absent.
+func (a *reader) required(key string) string {
+	if !a.has(key) {
+		a.problems = append(a.problems, "the attribute "+key+" is missing")
 	}
+	return key
 }
 
 func (a *reader) reject(key, want string) {
@@ -80,10 +80,7 @@ func (a *reader) int(key string, otherwise, least, most int) int {
 	return n
 }
 
-func (a *reader) count(key string) int {
-	a.require(key)
-	return a.int(key, 1, 1, maxSetting)
-}
+func (a *reader) count(key string) int { return a.int(a.required(key), 1, 1, maxSetting) }
 
 func (a *reader) axis(key string, otherwise int) int {
 	return a.int(key, otherwise, -array.MaxRank, array.MaxRank)
@@ -201,14 +198,13 @@ func (a *reader) pair(key string, axes, least int) [2]int {
 
 // kernel returns its size as a pair, and its number of axes.
 func (a *reader) kernel() ([2]int, int) {
-	a.require("kernel")
 	before := len(a.problems)
-	tuple := a.tuple("kernel", 1, maxSetting)
+	tuple := a.tuple(a.required("kernel"), 1, maxSetting)
 	if len(tuple) == 1 || len(tuple) == 2 {
 		a.choice("layout", [...]string{1: "NCW", 2: "NCHW"}[len(tuple)])
 		return a.pair("kernel", len(tuple), 1), len(tuple)
 	}
-	if a.ignore("layout"); a.has("kernel") && len(a.problems) == before {
+	if a.ignore("layout"); len(a.problems) == before {
 		a.reject("kernel", "one or two sizes")
 	}
 	return [2]int{1, 1}, 2
@@ -237,17 +233,11 @@ func (a *reader) variadic() []Slot {
 
 // formatTuple spells a tuple as Python does.
 func formatTuple(tuple ...int) string {
-	text := []byte{'('}
-	for i, n := range tuple {
-		if i > 0 {
-			text = append(text, ", "...)
-		}
-		text = strconv.AppendInt(text, int64(n), 10)
-	}
-	if len(tuple) == 1 {
+	text := appendList(nil, tuple, appendInt)
+	if text = text[1 : len(text)-1]; len(tuple) == 1 {
 		text = append(text, ',')
 	}
-	return string(append(text, ')'))
+	return "(" + string(text) + ")"
 }
 
 func formatBool(v bool) string {
@@ -257,9 +247,7 @@ func formatBool(v bool) string {
 	return "False"
 }
 
+// formatFloat spells infinity and NaN as Python does.
 func formatFloat(v float64) string {
-	if math.IsInf(v, 0) || math.IsNaN(v) {
-		return strings.ToLower(strings.TrimPrefix(fmt.Sprint(v), "+"))
-	}
-	return strconv.FormatFloat(v, 'g', -1, 64)
+	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(v, 'g', -1, 64), "+"))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -33,8 +34,7 @@ func newPooling(a *reader) Operator {
 	a.ignore("cudnn_off")
 	p := pooling{kind: a.choice("pool_type", "max", "avg", "sum", "lp"), power: 1, ambiguous: a.bool(ambiguousTag, false)}
 	if a.ignore("p_value"); p.kind == "lp" {
-		a.require("p_value")
-		p.power = a.int("p_value", 1, 1, 3)
+		p.power = a.int(a.required("p_value"), 1, 1, 3)
 	}
 	p.Max, p.CountPadding = p.kind == "max", a.bool("count_include_pad", true)
 	p.Ceil = a.choice("pooling_convention", "valid", "full") == "full"
@@ -64,7 +64,7 @@ func (p pooling) global(c *Context, x op.Value) op.Value {
 	shape := needRank(x, 3)
 	if p.kind == "sum" || p.kind == "lp" {
 		return p.norm(c, x, func(x op.Value) op.Value {
-			return c.One(op.Reduce{Kind: op.Sum, Axes: axesFrom(2, len(shape)), Keep: true}, x)
+			return c.One(op.Reduce{Kind: op.Sum, Axes: lists.Range(2, len(shape)), Keep: true}, x)
 		})
 	}
 	if len(shape) != 4 {
