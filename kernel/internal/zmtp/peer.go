@@ -23,7 +23,7 @@ type peer struct {
 
 	mu       sync.Mutex
 	changed  sync.Cond // on queue or closed
-	queue    [][]byte
+	queue    net.Buffers
 	backlog  int       // bytes queued or being written
 	progress time.Time // when the backlog last began or shrank
 	closed   bool
@@ -78,28 +78,26 @@ func (p *peer) handshake(kind zmq4.SocketType) (err error) {
 	return p.conn.SetDeadline(time.Time{})
 }
 
-// receive returns the next message of at most limit bytes, and answers the
-// commands that come before it.
-func (p *peer) receive(limit int) ([][]byte, error) {
+// read passes each message, of at most limit bytes, to handle, and answers commands.
+// It returns the first error.
+func (p *peer) read(limit int, handle func(frames [][]byte) error) error {
 	var frames [][]byte
-	for {
-		flags, body, err := readFrame(p.in, limit)
+	for left := limit; ; {
+		flags, body, err := readFrame(p.in, left)
+		switch {
+		case err != nil:
+		case flags&flagCommand != 0:
+			err = p.answerCommand(body)
+		case flags&flagMore == 0:
+			err = handle(append(frames, body))
+			frames, left = nil, limit
+		case len(frames)+1 == MaxFrames:
+			err = violation("a message of more than %d frames", MaxFrames)
+		default:
+			frames, left = append(frames, body), left-len(body)
+		}
 		if err != nil {
-			return nil, err
-		}
-		if flags&flagCommand != 0 {
-			if err := p.answerCommand(body); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		frames = append(frames, body)
-		limit -= len(body)
-		if flags&flagMore == 0 {
-			return frames, nil
-		}
-		if len(frames) == MaxFrames {
-			return nil, violation("a message of more than %d frames", MaxFrames)
+			return err
 		}
 	}
 }
@@ -149,46 +147,32 @@ func (p *peer) load() (backlog int, progress time.Time) {
 // write sends what is queued until the peer is finished, then hangs up.
 func (p *peer) write() {
 	defer p.abort()
-	out := bufio.NewWriter(p.conn)
-	for {
-		batch := p.take()
-		if batch == nil {
+	for step := make([]byte, writeStep); ; {
+		n := p.take(step)
+		if _, err := p.conn.Write(step[:n]); n == 0 || err != nil {
 			return
 		}
-		for i, wire := range batch {
-			batch[i] = nil
-			for len(wire) > 0 {
-				n, err := out.Write(wire[:min(len(wire), writeStep)])
-				if err != nil {
-					return
-				}
-				wire = wire[n:]
-				p.mu.Lock()
-				p.backlog -= n
-				p.progress = time.Now()
-				p.mu.Unlock()
-			}
-		}
-		if out.Flush() != nil {
-			return
-		}
+		p.mu.Lock()
+		p.backlog -= n
+		p.progress = time.Now()
+		p.mu.Unlock()
 	}
 }
 
-// take waits for queued messages. It returns nil when there will be no more.
-func (p *peer) take() [][]byte {
+// take waits for queued bytes, and moves some to step. It returns 0 when there will be no more.
+func (p *peer) take(step []byte) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.queue == nil && !p.closed {
+	for len(p.queue) == 0 && !p.closed {
 		p.changed.Wait()
 	}
-	batch := p.queue
-	p.queue = nil
-	return batch
+	n, _ := p.queue.Read(step) // its one error is that the queue is now empty
+	return n
 }
 
-// finish lets the writer send what is already queued, and no more.
+// finish gives the writer a moment to send what is already queued, and no more.
 func (p *peer) finish() {
+	_ = p.conn.SetWriteDeadline(time.Now().Add(closeTimeout)) // fails only if writes do too
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true

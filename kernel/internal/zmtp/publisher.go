@@ -62,15 +62,7 @@ func newPublisher(l net.Listener, logger *log.Logger, welcome Welcome, flow flow
 	pub.start(l, logger, zmq4.Pub, func(p *peer) error {
 		s := &subscriber{peer: p}
 		defer pub.leave(s)
-		for {
-			frames, err := p.receive(maxSmallMessage)
-			if err == nil {
-				err = pub.subscribe(s, frames[0])
-			}
-			if err != nil {
-				return err
-			}
-		}
+		return p.read(maxSmallMessage, func(frames [][]byte) error { return pub.subscribe(s, frames[0]) })
 	})
 	return pub
 }

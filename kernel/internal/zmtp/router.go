@@ -33,16 +33,13 @@ func NewRouter(l net.Listener, logger *log.Logger, handle Handler) *Router {
 		}
 		r.route(p, true)
 		defer r.route(p, false)
-		for {
-			frames, err := p.receive(MaxMessage)
-			if err != nil {
-				return err
-			}
+		return p.read(MaxMessage, func(frames [][]byte) error {
 			r.route(p, true)
 			if err := handle(r, p.identity, frames); err != nil {
 				return fmt.Errorf("%w: %w", ErrProtocol, err)
 			}
-		}
+			return nil
+		})
 	})
 	return r
 }

@@ -1,6 +1,7 @@
 package zmtp
 
 import (
+	"context"
 	"errors"
 	"log"
 	"net"
@@ -14,17 +15,16 @@ import (
 type socket struct {
 	listener net.Listener
 	log      *log.Logger
-
-	peersMu sync.Mutex
-	peers   map[*peer]bool // true once the handshake is done; nil after Close
-	writers sync.WaitGroup
+	cancel   context.CancelFunc
+	running  sync.WaitGroup // the goroutine that accepts, and each peer's writer
 }
 
 // start calls talk for each peer that completes the handshake. The peer is
 // disconnected when talk returns.
 func (s *socket) start(l net.Listener, logger *log.Logger, kind zmq4.SocketType, talk func(*peer) error) {
-	s.listener, s.log, s.peers = l, logger, map[*peer]bool{}
-	go func() {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.listener, s.log, s.cancel = l, logger, cancel
+	s.running.Go(func() {
 		for {
 			conn, err := l.Accept()
 			if errors.Is(err, net.ErrClosed) {
@@ -35,66 +35,37 @@ func (s *socket) start(l net.Listener, logger *log.Logger, kind zmq4.SocketType,
 				time.Sleep(50 * time.Millisecond)
 				continue
 			}
-			go s.serve(newPeer(conn), kind, talk)
+			s.running.Go(func() { s.serve(ctx, newPeer(conn), kind, talk) })
 		}
-	}()
+	})
 }
 
-func (s *socket) serve(p *peer, kind zmq4.SocketType, talk func(*peer) error) {
-	defer s.remove(p)
-	if !s.admit(p, false) {
+// serve runs a peer. When ctx is done it is cut off, if it has yet to finish its
+// handshake, and else gets what is queued for it first.
+func (s *socket) serve(ctx context.Context, p *peer, kind zmq4.SocketType, talk func(*peer) error) {
+	stopAbort := context.AfterFunc(ctx, p.abort)
+	if err := p.handshake(kind); !stopAbort() || err != nil {
+		s.hangUp(p, err)
 		return
 	}
-	err := p.handshake(kind)
-	if err == nil && s.admit(p, true) {
-		err = talk(p)
-	}
-	if errors.Is(err, ErrProtocol) {
-		s.hangUp(p, err)
-	}
+	defer context.AfterFunc(ctx, p.finish)()
+	go func() { s.hangUp(p, talk(p)) }()
+	p.write()
 }
 
-func (s *socket) admit(p *peer, greeted bool) bool {
-	s.peersMu.Lock()
-	defer s.peersMu.Unlock()
-	if s.peers == nil {
-		return false
-	}
-	s.peers[p] = greeted
-	if greeted {
-		s.writers.Go(p.write)
-	}
-	return true
-}
-
-func (s *socket) remove(p *peer) {
-	p.abort()
-	s.peersMu.Lock()
-	defer s.peersMu.Unlock()
-	delete(s.peers, p)
-}
-
+// hangUp logs why, if the peer is to blame.
 func (s *socket) hangUp(p *peer, why error) {
-	p.abort()
-	s.log.Printf("closed a connection to %s: %v", s.listener.Addr(), why)
+	if p.abort(); errors.Is(why, ErrProtocol) {
+		s.log.Printf("closed a connection to %s: %v", s.listener.Addr(), why)
+	}
 }
 
 // Close stops accepting, gives queued messages a moment to leave, and
 // disconnects every peer.
 func (s *socket) Close() {
 	s.listener.Close()
-	s.peersMu.Lock()
-	peers := s.peers
-	s.peers = nil
-	s.peersMu.Unlock()
-	for p, greeted := range peers {
-		if greeted && p.conn.SetWriteDeadline(time.Now().Add(closeTimeout)) == nil {
-			p.finish()
-		} else {
-			p.abort()
-		}
-	}
-	s.writers.Wait()
+	s.cancel()
+	s.running.Wait()
 }
 
 // An Echo is a REP socket that returns every message to its sender.
@@ -104,15 +75,7 @@ type Echo struct{ socket }
 func NewEcho(l net.Listener, logger *log.Logger) *Echo {
 	e := new(Echo)
 	e.start(l, logger, zmq4.Rep, func(p *peer) error {
-		for {
-			frames, err := p.receive(maxSmallMessage)
-			if err == nil {
-				err = p.reply(encode(frames))
-			}
-			if err != nil {
-				return err
-			}
-		}
+		return p.read(maxSmallMessage, func(frames [][]byte) error { return p.reply(encode(frames)) })
 	})
 	return e
 }
