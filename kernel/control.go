@@ -28,10 +28,7 @@ func (s *server) kernelInfo(*request) (object, error) {
 // okWith returns a successful reply that has the fields of a struct.
 func okWith(fields any) (object, error) {
 	reply := object{"status": "ok"}
-	text, err := json.Marshal(fields)
-	if err == nil {
-		err = json.Unmarshal(text, &reply)
-	}
+	err := json.Unmarshal(notebook.Encode(fields), &reply)
 	return reply, err
 }
 

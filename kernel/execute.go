@@ -4,7 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gox-notebook/gox/internal/shell/bundle"
@@ -125,25 +125,15 @@ const (
 
 // arrivals numbers the shell's requests as they come.
 type arrivals struct {
-	mu       sync.Mutex
-	count    uint64
-	lastCell time.Time
+	count    atomic.Uint64
+	lastCell atomic.Pointer[time.Time] // set before the cell is counted
 }
 
 func (a *arrivals) note(r *request) uint64 {
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	if r.Type == "execute_request" {
-		a.lastCell = time.Now()
+		a.lastCell.Store(new(time.Now()))
 	}
-	a.count++
-	return a.count
-}
-
-func (a *arrivals) latest() uint64 {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.count
+	return a.count.Add(1)
 }
 
 // settle waits for the end of a burst of cells and returns the number of the
@@ -151,9 +141,7 @@ func (a *arrivals) latest() uint64 {
 // in answer to that reply is aborted.
 func (a *arrivals) settle() uint64 {
 	for deadline := time.Now().Add(maxBurst); ; {
-		a.mu.Lock()
-		count, wait := a.count, burstGap-time.Since(a.lastCell)
-		a.mu.Unlock()
+		count, wait := a.count.Load(), burstGap-time.Since(*a.lastCell.Load())
 		if wait <= 0 || time.Now().After(deadline) {
 			return count
 		}

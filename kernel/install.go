@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	_ "embed" // for the logo
 	"encoding/json"
 	"errors"
@@ -123,25 +124,23 @@ func userDataDir(goos string, lookupEnv func(string) (string, bool)) (string, er
 	setting, isSet := lookupEnv("JUPYTER_PLATFORM_DIRS")
 	platformDirs := isSet && !slices.Contains([]string{"no", "n", "false", "off", "0", "0.0"}, strings.ToLower(setting))
 
-	choices := []string{under("JUPYTER_DATA_DIR")}
+	dir := under("JUPYTER_DATA_DIR")
 	switch {
 	case goos == "windows" && platformDirs:
-		choices = append(choices, under("LOCALAPPDATA", "Jupyter"))
+		dir = cmp.Or(dir, under("LOCALAPPDATA", "Jupyter"))
 	case goos == "windows":
-		choices = append(choices, under("APPDATA", "jupyter"), under("JUPYTER_CONFIG_DIR", "data"),
+		dir = cmp.Or(dir, under("APPDATA", "jupyter"), under("JUPYTER_CONFIG_DIR", "data"),
 			under("USERPROFILE", ".jupyter", "data"))
 	case goos == "darwin" && platformDirs:
-		choices = append(choices, under("XDG_DATA_HOME", "Jupyter"),
+		dir = cmp.Or(dir, under("XDG_DATA_HOME", "Jupyter"),
 			under("HOME", "Library", "Application Support", "Jupyter"))
 	case goos == "darwin":
-		choices = append(choices, under("HOME", "Library", "Jupyter"))
+		dir = cmp.Or(dir, under("HOME", "Library", "Jupyter"))
 	default:
-		choices = append(choices, under("XDG_DATA_HOME", "jupyter"), under("HOME", ".local", "share", "jupyter"))
+		dir = cmp.Or(dir, under("XDG_DATA_HOME", "jupyter"), under("HOME", ".local", "share", "jupyter"))
 	}
-	for _, dir := range choices {
-		if dir != "" {
-			return dir, nil
-		}
+	if dir != "" {
+		return dir, nil
 	}
 	return "", errors.New("there is no home directory; set JUPYTER_DATA_DIR or give a prefix")
 }

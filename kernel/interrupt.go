@@ -49,7 +49,7 @@ func (s *server) interrupt() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.running {
-		t.missedAt = s.arrivals.latest()
+		t.missedAt = s.arrivals.count.Load()
 		return false
 	}
 	t.interrupted = true

@@ -4,6 +4,7 @@ import (
 	"log"
 	"net"
 
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )
@@ -25,7 +26,7 @@ func newIOPub(l net.Listener, codec *wire.Codec, logger *log.Logger) *iopub {
 }
 
 func (p *iopub) encode(topic string, parent []byte, kind string, content object) [][]byte {
-	frames, _ := p.codec.Encode(wire.Message{Route: [][]byte{[]byte(topic)}, Type: kind, Parent: parent, Content: marshal(content)})
+	frames, _ := p.codec.Encode(wire.Message{Route: [][]byte{[]byte(topic)}, Type: kind, Parent: parent, Content: notebook.Encode(content)})
 	return frames
 }
 

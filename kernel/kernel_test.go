@@ -13,6 +13,7 @@ import (
 
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/shell/bundle"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 )
@@ -272,7 +273,7 @@ func TestBytesTakeTheFormOfTheirMIMEType(t *testing.T) {
 	}})
 	const want = `{"data":{"application/json":[1],"image/png":"cG5n","image/svg+xml":"<svg/>","text/plain":"\ufffd"},"metadata":{}}`
 	// Go 1.26 escapes the replacement character, and Go 1.27 does not.
-	if got := strings.ReplaceAll(string(marshal(b.Content())), "\ufffd", `\ufffd`); got != want {
+	if got := strings.ReplaceAll(string(notebook.Encode(b.Content())), "\ufffd", `\ufffd`); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )
@@ -30,7 +31,7 @@ func (p *prompter) ask(ctx context.Context, cell *request) (line string, ok bool
 		Route:   cell.Route,
 		Type:    "input_request",
 		Parent:  cell.Header,
-		Content: marshal(object{"prompt": "", "password": false}),
+		Content: notebook.Encode(object{"prompt": "", "password": false}),
 	})
 	asked := &prompt{id: id, identity: cell.identity, answer: make(chan string, 1)}
 	p.mu.Lock()

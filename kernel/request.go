@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/gox-notebook/gox/internal/shell/bundle"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/kernel/internal/wire"
 	"github.com/gox-notebook/gox/kernel/internal/zmtp"
 )
@@ -68,9 +68,9 @@ func (s *server) dispatch(r *request) {
 		content = object{"status": "error", "ename": "KernelError", "evalue": err.Error(), "traceback": []string{err.Error()}}
 	}
 	if kind, ok := strings.CutSuffix(r.Type, "_request"); ok {
-		reply := wire.Message{Route: r.Route, Type: kind + "_reply", Parent: r.Header, Content: marshal(content)}
+		reply := wire.Message{Route: r.Route, Type: kind + "_reply", Parent: r.Header, Content: notebook.Encode(content)}
 		if kind == "execute" {
-			reply.Metadata = marshal(object{"status": content["status"]})
+			reply.Metadata = notebook.Encode(object{"status": content["status"]})
 		}
 		frames, _ := s.codec.Encode(reply)
 		r.router.Send(r.identity, frames) // a client that has left needs no reply
@@ -97,13 +97,4 @@ func (s *server) handle(r *request) (content object, err error) {
 		return nil, fmt.Errorf("unsupported message type %.100q", r.Type)
 	}
 	return handle(s, r)
-}
-
-// marshal is for the kernel's own values, all of which have a JSON form.
-func marshal(content object) []byte {
-	text, err := bundle.JSON(content)
-	if err != nil {
-		panic(err)
-	}
-	return text
 }
