@@ -12,12 +12,17 @@ func (d *Device) Audit() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var cached int64
-	for _, p := range d.policies {
-		bytes, err := p.audit()
-		if err != nil {
-			return fmt.Errorf("%s: %w", d, err)
+	for _, b := range d.freeBlocks() {
+		switch {
+		case !b.free:
+			return fmt.Errorf("%s: block %#x is cached but in use", d, b.addr)
+		case b.prev != nil && (b.prev.next != b || b.prev.end() != b.addr),
+			b.next != nil && (b.next.prev != b || b.next.addr != b.end()):
+			return fmt.Errorf("%s: block %#x does not meet its neighbours", d, b.addr)
+		case b.prev != nil && b.prev.free:
+			return fmt.Errorf("%s: block %#x was not merged with its free neighbour", d, b.addr)
 		}
-		cached += bytes
+		cached += b.size
 	}
 	counted := Ledger{Cached: cached, Peak: max(d.ledger.Peak, d.ledger.Live), SystemAllocs: d.ledger.SystemAllocs}
 	var used []*block

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"fmt"
 	"math"
 	"slices"
 )
@@ -205,19 +204,3 @@ func holeIn(addr uintptr, size, granule int64) (head, hole, tail int64) {
 }
 
 func (p *bestFit) largestFree() int64 { return max(p.small.largestSize(), p.large.largestSize()) }
-
-func (p *bestFit) audit() (cached int64, err error) {
-	for _, b := range p.freeBlocks() {
-		switch {
-		case !b.free:
-			return 0, fmt.Errorf("block %#x is cached but in use", b.addr)
-		case b.prev != nil && (b.prev.next != b || b.prev.end() != b.addr),
-			b.next != nil && (b.next.prev != b || b.next.addr != b.end()):
-			return 0, fmt.Errorf("block %#x does not meet its neighbours", b.addr)
-		case b.prev != nil && b.prev.free:
-			return 0, fmt.Errorf("block %#x was not merged with its free neighbour", b.addr)
-		}
-		cached += b.size
-	}
-	return cached, nil
-}

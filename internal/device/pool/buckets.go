@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"fmt"
 	"math/bits"
 )
 
@@ -97,16 +96,4 @@ func (p *buckets) largestFree() (largest int64) {
 		}
 	}
 	return largest
-}
-
-func (p *buckets) audit() (cached int64, err error) {
-	for size, list := range p.free {
-		for _, b := range list {
-			if !b.free || b.size != size {
-				return 0, fmt.Errorf("block %#x does not belong in the bucket for %d bytes", b.addr, size)
-			}
-			cached += b.size
-		}
-	}
-	return cached, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // An Action is what an Event records.
@@ -90,15 +91,12 @@ type Block struct {
 func (d *Device) Layout() ([]Segment, []Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var blocks []*block
+	blocks := d.freeBlocks()
 	buffers := map[*block]BufferInfo{}
 	for b := d.buffers; b != nil; b = b.next {
 		if b.block != nil {
 			blocks, buffers[b.block] = append(blocks, b.block), b.info()
 		}
-	}
-	for _, p := range d.policies {
-		blocks = append(blocks, p.freeBlocks()...)
 	}
 	slices.SortFunc(blocks, func(a, b *block) int { return cmp.Compare(a.addr, b.addr) })
 	var segments []Segment
@@ -110,4 +108,8 @@ func (d *Device) Layout() ([]Segment, []Event) {
 		last.Blocks = append(last.Blocks, Block{b.addr, b.size, buffers[b]})
 	}
 	return segments, d.history.inOrder()
+}
+
+func (d *Device) freeBlocks() []*block {
+	return slices.Concat(lists.Map(d.policies, policy.freeBlocks)...)
 }

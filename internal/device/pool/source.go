@@ -41,8 +41,6 @@ type policy interface {
 	empty() int64
 	freeBlocks() []*block
 	largestFree() int64
-	// audit checks the policy's structures and returns the bytes in its cache.
-	audit() (cached int64, err error)
 }
 
 func roundUp(n, multiple int64) int64 { return (n + multiple - 1) / multiple * multiple }
