@@ -20,8 +20,10 @@ var (
 	firstCPU      = newDevice(KindCPU, 0, "cpu:0", host)
 	defaultDevice atomic.Pointer[Device]
 
-	devicesMu sync.Mutex
-	devices   = []*Device{firstCPU} // by kind, then index
+	// Changing devices takes both locks, and reading it either. So the devices can be
+	// listed while a GPU's context is made, which is slow.
+	opening, devicesMu sync.Mutex
+	devices            = []*Device{firstCPU} // by kind, then index
 )
 
 // CPU returns the pool in host memory with the given index.
@@ -32,37 +34,28 @@ func CPU(index int) (*Device, error) {
 	if index < 0 || index >= maxCPUs {
 		return nil, deviceErrorf("there is no device cpu:%d; the index must be from 0 to %d", index, maxCPUs-1)
 	}
-	if d := findDevice(KindCPU, index); d != nil {
-		return d, nil
-	}
-	return addDevice(newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host)), nil
-}
-
-// searchDevices needs devicesMu.
-func searchDevices(kind Kind, index int) (at int, found bool) {
-	return slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
-		return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
+	return findOrOpen(KindCPU, index, func() (*Device, error) {
+		return newDevice(KindCPU, index, fmt.Sprint("cpu:", index), host), nil
 	})
 }
 
-func findDevice(kind Kind, index int) *Device {
-	devicesMu.Lock()
-	defer devicesMu.Unlock()
-	if at, found := searchDevices(kind, index); found {
-		return devices[at]
-	}
-	return nil
-}
-
-// addDevice returns d, or the one of its name that was added first.
-func addDevice(d *Device) *Device {
-	devicesMu.Lock()
-	defer devicesMu.Unlock()
-	at, found := searchDevices(d.kind, d.index)
+// findOrOpen returns a device, which open makes if it is not there yet.
+func findOrOpen(kind Kind, index int, open func() (*Device, error)) (*Device, error) {
+	opening.Lock()
+	defer opening.Unlock()
+	at, found := slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
+		return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
+	})
 	if !found {
+		d, err := open()
+		if err != nil {
+			return nil, err
+		}
+		devicesMu.Lock()
+		defer devicesMu.Unlock()
 		devices = slices.Insert(devices, at, d)
 	}
-	return devices[at]
+	return devices[at], nil
 }
 
 // Parse returns the device with a name such as "cpu:1". "cpu" means "cpu:0".

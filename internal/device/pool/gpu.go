@@ -2,34 +2,24 @@ package pool
 
 import (
 	"fmt"
-	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/device/driver"
 )
 
-// opening is held while a GPU's context is made, which is slow.
-var opening sync.Mutex
-
 // GPU returns the graphics card with the given index. The first call loads the driver.
 func GPU(index int) (*Device, error) {
-	if d := findDevice(KindGPU, index); d != nil {
+	return findOrOpen(KindGPU, index, func() (*Device, error) {
+		name := fmt.Sprint("gpu:", index)
+		gpu, err := driver.Open(index)
+		if err != nil {
+			return nil, deviceErrorf("cannot use %s: %v", name, err)
+		}
+		d := newDevice(KindGPU, index, name, gpuSource{gpu})
+		d.gpu = gpu
 		return d, nil
-	}
-	opening.Lock()
-	defer opening.Unlock()
-	if d := findDevice(KindGPU, index); d != nil {
-		return d, nil
-	}
-	name := fmt.Sprint("gpu:", index)
-	gpu, err := driver.Open(index)
-	if err != nil {
-		return nil, deviceErrorf("cannot use %s: %v", name, err)
-	}
-	d := newDevice(KindGPU, index, name, gpuSource{gpu})
-	d.gpu = gpu
-	return addDevice(d), nil
+	})
 }
 
 // Driver returns a GPU's context, or nil for a CPU device.
