@@ -79,8 +79,7 @@ func (c *Context) derive() *Context {
 	if c == nil {
 		return New(Site{}, nil)
 	}
-	d := &Context{recorder: c.recorder, interrupt: c.interrupt, origin: c.origin, site: c.site, fence: c.fence}
-	d.replica, d.tenant = c.replica, c.tenant
+	d := new(*c)
 	d.labels.init()
 	return d
 }
@@ -134,9 +133,9 @@ func (c *Context) Uninterruptible() *Context {
 // Fork returns the context for a goroutine started under c that can be stopped
 // alone and tracks its own line.
 func (c *Context) Fork(interrupt *Interrupt) *Context {
-	d := New(c.Site(), interrupt)
-	d.recorder, d.origin, d.fence = c.Recorder(), c.Origin(), c.Fence()
-	d.replica, d.tenant = c.Replica(), c.Tenant()
+	d := c.derive()
+	d.interrupt, d.site = interrupt, new(atomic.Uint64)
+	d.SetSite(c.Site())
 	return d
 }
 
