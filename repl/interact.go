@@ -22,7 +22,7 @@ type console struct {
 	editor  *editor.Editor
 	history *editor.History
 	stdin   *cellInput
-	out     *terminalOutput
+	out     *streamOutput
 	lang    language
 }
 
@@ -44,8 +44,7 @@ func interact(o Options) (status int) {
 	if !term.Plain() && os.Getenv("NO_COLOR") == "" {
 		colours = colourTheme
 	}
-	c.out = &terminalOutput{term: term, theme: colours, stdout: os.Stdout, stderr: os.Stderr}
-	c.out.liveDisplays = newLiveDisplays(os.Stdout, c.out.Page)
+	c.out = newStreamOutput(term, colours)
 	defer restoreOnDeath(c.out.footer.Close, term.Close)()
 	c.lang = language{c.session, colours}
 	fmt.Fprintf(c.out.stderr, "gox %s. %%help lists the magics, name? explains a name, Ctrl-D exits.\n", session.Version)
@@ -56,7 +55,7 @@ func interact(o Options) (status int) {
 	defer onSignal(func(os.Signal) {
 		c.session.Interrupt()
 		c.stdin.revoke() // so that a cell waiting for input can unwind
-		c.editor.Cancel()
+		c.term.Cancel()
 	}, os.Interrupt)()
 	return c.loop()
 }
@@ -69,7 +68,7 @@ func (c *console) loop() (status int) {
 		switch {
 		case errors.Is(err, editor.ErrCancelled):
 		case errors.Is(err, io.EOF):
-			if c.editor.Confirm("Do you really want to exit ([y]/n)? ") {
+			if c.term.Confirm("Do you really want to exit ([y]/n)? ") {
 				return 0
 			}
 		case err != nil:

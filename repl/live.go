@@ -1,7 +1,6 @@
 package repl
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -27,10 +26,6 @@ type liveDisplays struct {
 }
 
 type frame struct{ id, text string }
-
-func newLiveDisplays(stdout *os.File, print func(string)) *liveDisplays {
-	return &liveDisplays{print: print, footer: editor.NewFooter(stdout)}
-}
 
 // Display implements session.Frontend.
 func (l *liveDisplays) Display(data display.Data, _ bool) {

@@ -31,38 +31,51 @@ var colourTheme = theme{
 	},
 }
 
-// terminalOutput is the prompt's session.Frontend.
-type terminalOutput struct {
-	*liveDisplays
-	term           *editor.Terminal
+// streamOutput is the session.Frontend of the prompt and of a plain run. A write to a
+// closed pipe never returns: the Go runtime ends the process with SIGPIPE, as a shell expects.
+type streamOutput struct {
+	liveDisplays
+	term           *editor.Terminal // nil for a script
 	theme          theme
 	stdout, stderr *os.File
-	count          atomic.Int64 // of the running cell
+	count          atomic.Int64          // of the prompt's running cell
+	err            atomic.Pointer[error] // why a result was lost, such as a full disk
 }
 
-func (o *terminalOutput) Result(data display.Data) {
+func newStreamOutput(term *editor.Terminal, colours theme) *streamOutput {
+	o := &streamOutput{term: term, theme: colours, stdout: os.Stdout, stderr: os.Stderr}
+	o.liveDisplays = liveDisplays{print: o.Page, footer: editor.NewFooter(os.Stdout)}
+	return o
+}
+
+func (o *streamOutput) Result(data display.Data) {
 	o.settle()
 	text, separator := endLine(plainText(data)), " "
 	if strings.Count(text, "\n") > 1 {
 		separator = "\n" // keeps a table's columns in line
 	}
-	o.print(o.stdout, o.theme.out.Apply(fmt.Sprintf("Out[%d]:", o.count.Load()))+separator+text)
+	if o.term != nil {
+		text = o.theme.out.Apply(fmt.Sprintf("Out[%d]:", o.count.Load())) + separator + text
+	}
+	o.Page(text)
 }
 
-func (o *terminalOutput) ClearOutput(bool) { o.term.EraseLine() }
-func (o *terminalOutput) Page(text string) { o.print(o.stdout, text) }
+func (o *streamOutput) ClearOutput(bool) { o.term.EraseLine() }
+func (o *streamOutput) Page(text string) { o.print(o.stdout, text) }
 
-func (o *terminalOutput) MemoryLine(data display.Data) {
+func (o *streamOutput) MemoryLine(data display.Data) {
 	o.settle()
 	o.print(o.stderr, o.theme.memory.Apply(strings.TrimSuffix(plainText(data), "\n")))
 }
 
-func (o *terminalOutput) failure(failure *session.Error) {
+func (o *streamOutput) failure(failure *session.Error) {
 	o.print(o.stderr, o.theme.failure.Apply(failure.Message)+traceText(failure))
 }
 
 // print writes text on lines of its own.
-func (o *terminalOutput) print(stream *os.File, text string) {
+func (o *streamOutput) print(stream *os.File, text string) {
 	o.term.FreshLine()
-	fmt.Fprint(stream, endLine(text))
+	if _, err := stream.WriteString(endLine(text)); err != nil && stream == o.stdout {
+		o.err.Store(&err)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/shell/session"
@@ -30,8 +29,8 @@ func runScript(name, dir string, nb *notebook.Notebook, o Options) (status int) 
 	}
 	defer s.Close()
 	if o.Output == "" {
-		out := &scriptOutput{stdout: os.Stdout, stderr: os.Stderr}
-		if out.liveDisplays = newLiveDisplays(os.Stdout, out.Page); out.footer != nil {
+		out := &scriptOutput{newStreamOutput(nil, theme{})}
+		if out.footer != nil {
 			defer restoreOnDeath(out.footer.Close)()
 		}
 		if status, _, err = runCells(s, name, dir, nb, out); err != nil {
@@ -93,13 +92,8 @@ func printFailure(stderr *os.File, failure *session.Error) {
 	}
 }
 
-// scriptOutput is a plain run's scriptFrontend. A write to a closed pipe never
-// returns: the Go runtime ends the process with SIGPIPE, as a shell expects.
-type scriptOutput struct {
-	*liveDisplays
-	stdout, stderr *os.File
-	err            atomic.Pointer[error] // why a result was lost, such as a full disk
-}
+// scriptOutput is a plain run's scriptFrontend.
+type scriptOutput struct{ *streamOutput }
 
 func (o *scriptOutput) begin(script.Cell) error {
 	o.liveDisplays.begin()
@@ -113,22 +107,4 @@ func (o *scriptOutput) end(failure *session.Error) error {
 		return *err
 	}
 	return nil
-}
-
-func (o *scriptOutput) Result(data display.Data) {
-	o.settle()
-	o.Page(plainText(data))
-}
-
-func (o *scriptOutput) ClearOutput(bool) {}
-
-func (o *scriptOutput) MemoryLine(data display.Data) {
-	o.settle()
-	fmt.Fprint(o.stderr, endLine(plainText(data)))
-}
-
-func (o *scriptOutput) Page(text string) {
-	if _, err := o.stdout.WriteString(endLine(text)); err != nil {
-		o.err.Store(&err)
-	}
 }

@@ -15,7 +15,6 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"sync/atomic"
 
 	"github.com/chzyer/readline"
 )
@@ -50,13 +49,12 @@ type Prompt struct {
 
 // An Editor reads cells from one terminal.
 type Editor struct {
-	term      *Terminal
-	lang      Language
-	history   *History
-	keys      keyReader
-	buf       *buffer
-	screen    screen
-	cancelled atomic.Bool
+	term    *Terminal
+	lang    Language
+	history *History
+	keys    keyReader
+	buf     *buffer
+	screen  screen
 
 	// The rest is the state of one ReadCell.
 	prompt     Prompt

@@ -10,20 +10,14 @@ import (
 // cancelCheckInterval is how soon a line-by-line read notices Cancel.
 const cancelCheckInterval = 50 * time.Millisecond
 
-// Cancel tells the editor of an interrupt signal, which is how Ctrl-C arrives
+// Cancel tells a reader of an interrupt signal, which is how Ctrl-C arrives
 // when the terminal is not raw. It may be called from any goroutine.
-func (e *Editor) Cancel() { e.cancelled.Store(true) }
+func (t *Terminal) Cancel() { t.cancelled.Store(true) }
 
 // Confirm asks a question whose default answer, which Ctrl-D also gives, is yes.
-func (e *Editor) Confirm(question string) bool {
+func (t *Terminal) Confirm(question string) bool {
 	for {
-		var answer string
-		var err error
-		if e.term.plain {
-			answer, err = e.readLine(question)
-		} else {
-			answer, err = New(e.term, noLanguage{}, &History{}).ReadCell(Prompt{First: question})
-		}
+		answer, err := New(t, noLanguage{}, &History{}).ReadCell(Prompt{First: question})
 		if err != nil {
 			return !errors.Is(err, ErrCancelled)
 		}
@@ -60,12 +54,12 @@ func (e *Editor) readPlain(prompt Prompt) (string, error) {
 }
 
 func (e *Editor) readLine(prompt string) (string, error) {
-	e.cancelled.Store(false)
+	e.term.cancelled.Store(false)
 	e.term.write(prompt)
 	var line []byte
 	for {
 		for !e.term.ready(cancelCheckInterval) {
-			if e.cancelled.Load() {
+			if e.term.cancelled.Load() {
 				e.term.write("\n")
 				return "", ErrCancelled
 			}

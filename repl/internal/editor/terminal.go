@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/chzyer/readline"
 	"golang.org/x/term"
@@ -14,11 +15,12 @@ const (
 	bracketedPasteOff = "\x1b[?2004l"
 )
 
-// A Terminal is the user's keyboard and screen.
+// A Terminal is the user's keyboard and screen. On a nil one, FreshLine and EraseLine do nothing.
 type Terminal struct {
-	in, out *os.File
-	initial *readline.State
-	plain   bool
+	in, out   *os.File
+	initial   *readline.State
+	plain     bool
+	cancelled atomic.Bool
 
 	mu     sync.Mutex
 	raw    bool
@@ -81,14 +83,17 @@ func (t *Terminal) Close() {
 // FreshLine moves to the start of a line, unless the cursor is at one. A line's
 // worth of spaces wraps only if something already stands on the line.
 func (t *Terminal) FreshLine() {
-	if columns, _, err := term.GetSize(int(t.out.Fd())); !t.plain && err == nil && columns > 0 {
+	if t == nil || t.plain {
+		return
+	}
+	if columns, _, err := term.GetSize(int(t.out.Fd())); err == nil && columns > 0 {
 		t.write(strings.Repeat(" ", columns) + "\r\x1b[K")
 	}
 }
 
 // EraseLine blanks the cursor's line, where that is possible.
 func (t *Terminal) EraseLine() {
-	if !t.plain {
+	if t != nil && !t.plain {
 		t.write("\r\x1b[K")
 	}
 }
