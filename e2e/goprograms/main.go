@@ -18,21 +18,19 @@ import (
 	"go/token"
 	"io/fs"
 	"log"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 )
 
 const (
-	required = 0.97
-	timeout  = time.Minute
+	required     = 0.97
+	usualTimeout = time.Minute
 	// listedTimeout spares the wait for programs that are known to be too slow.
 	listedTimeout = 2 * time.Second
 	manual        = "docs/engines.md"
@@ -40,12 +38,13 @@ const (
 
 var (
 	engine  = flag.String("engine", "ixgo", "the engine to run them on")
-	pattern = flag.String("run", "", "run only the programs whose names match")
+	pattern = new(regexp.Regexp)
 	every   = flag.Int("every", 1, "run only one program in this many")
 )
 
 func main() {
 	log.SetFlags(0)
+	flag.TextVar(pattern, "run", regexp.MustCompile(""), "run only the programs whose names match")
 	if flag.Parse(); flag.NArg() != 1 || *every < 1 {
 		log.Fatal("usage: goprograms [-engine NAME] [-run REGEXP] [-every N] GOX")
 	}
@@ -60,12 +59,15 @@ func run(gox string) error {
 		return err
 	}
 	root := filepath.Join(strings.TrimSpace(string(goroot)), "test")
-	programs, err := find(root)
+	all, err := find(root)
 	if err != nil {
 		return err
 	}
-	if programs, err = choose(programs); err != nil {
-		return err
+	var programs []string
+	for i, name := range all {
+		if i%*every == 0 && pattern.MatchString(name) {
+			programs = append(programs, name)
+		}
 	}
 	page, err := os.ReadFile(manual)
 	if err != nil {
@@ -74,41 +76,36 @@ func run(gox string) error {
 	_, page, _ = bytes.Cut(page, []byte("\n### Failures on "+*engine+"\n"))
 	page, _, _ = bytes.Cut(page, []byte("\n#"))
 	listed := func(name string) bool { return bytes.Contains(page, []byte("`"+name+"`")) }
-	failures := runAll(programs, func(name string) string {
-		if listed(name) {
-			return runOne(gox, root, name, listedTimeout)
-		}
-		return runOne(gox, root, name, timeout)
-	})
-	unlisted := 0
-	for _, name := range slices.Sorted(maps.Keys(failures)) {
-		mark := "listed"
-		if !listed(name) {
-			mark = "NOT LISTED"
+	failures := make([]string, len(programs))
+	var wg sync.WaitGroup
+	running := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for i, name := range programs {
+		running <- struct{}{}
+		wg.Go(func() {
+			failures[i] = runOne(gox, root, name, listed(name))
+			<-running
+		})
+	}
+	wg.Wait()
+
+	passed, unlisted := 0, 0
+	for i, name := range programs {
+		switch {
+		case failures[i] == "":
+			passed++
+		case listed(name):
+			fmt.Printf("%s (listed): %s\n", name, failures[i])
+		default:
+			fmt.Printf("%s (NOT LISTED): %s\n", name, failures[i])
 			unlisted++
 		}
-		fmt.Printf("%s (%s): %s\n", name, mark, failures[name])
 	}
-	passed := len(programs) - len(failures)
 	rate := float64(passed) / float64(max(1, len(programs)))
 	fmt.Printf("%d of %d programs pass (%.1f%%)\n", passed, len(programs), 100*rate)
 	if rate < required || unlisted > 0 {
 		return fmt.Errorf("want %.0f%%, and every failure listed in %s", 100*required, manual)
 	}
 	return nil
-}
-
-func choose(programs []string) (chosen []string, err error) {
-	matcher, err := regexp.Compile(*pattern)
-	if err != nil {
-		return nil, err
-	}
-	for i, name := range programs {
-		if i%*every == 0 && matcher.MatchString(name) {
-			chosen = append(chosen, name)
-		}
-	}
-	return chosen, nil
 }
 
 func find(root string) (programs []string, err error) {
@@ -142,32 +139,12 @@ func find(root string) (programs []string, err error) {
 	return programs, err
 }
 
-func runAll(programs []string, run func(name string) string) map[string]string {
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	failures := map[string]string{}
-	queue := make(chan string)
-	for range runtime.GOMAXPROCS(0) {
-		wg.Go(func() {
-			for name := range queue {
-				if why := run(name); why != "" {
-					mu.Lock()
-					failures[name] = why
-					mu.Unlock()
-				}
-			}
-		})
-	}
-	for _, name := range programs {
-		queue <- name
-	}
-	close(queue)
-	wg.Wait()
-	return failures
-}
-
 // runOne returns why a program failed, or "".
-func runOne(gox, root, name string, timeout time.Duration) string {
+func runOne(gox, root, name string, listed bool) string {
+	timeout := usualTimeout
+	if listed {
+		timeout = listedTimeout
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, gox, "--engine", *engine, "run", name)
