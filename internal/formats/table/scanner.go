@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -83,14 +84,15 @@ func (s *scanner) nextLine() ([]byte, bool) {
 // scan reads a row.
 func (s *scanner) scan() bool {
 	s.row, s.quotes, s.open, s.text, s.taken = s.line+1, 0, false, s.text[:0], 0
-	if !s.mendLine() {
+	line, ok := s.nextLine()
+	if !ok {
 		return false
 	}
-	if s.length = len(s.lines.Bytes()); len(s.text) == 1 {
-		s.cells = append(s.cells[:0], "")
-		return true
+	if s.length = len(line); s.isOneCell(line) {
+		s.cells = append(s.cells[:0], string(line))
+	} else if s.mend(line) {
+		s.cells, _ = s.csv.Read() // lazy quotes leave it no error of its own
 	}
-	s.cells, _ = s.csv.Read() // lazy quotes leave it no error of its own
 	if s.err == nil && s.open {
 		s.err = fmt.Errorf("row %d, column %d: the quote that opens the cell is never closed", s.row, len(s.cells))
 	}
@@ -103,12 +105,17 @@ func (s *scanner) scan() bool {
 	return s.err == nil
 }
 
-// mendLine adds a line to text, as RFC 4180 would have it but for quotes as in 5" disk.
-func (s *scanner) mendLine() bool {
-	line, ok := s.nextLine()
-	if !ok {
-		return false
+// isOneCell reports whether csv has nothing to split. It would drop such a line if
+// blank, and else take longer over it than parsing its number does.
+func (s *scanner) isOneCell(line []byte) bool {
+	if s.delimiter == ' ' {
+		return len(bytes.TrimLeftFunc(line, isPadding)) == 0
 	}
+	return !slices.ContainsFunc(line, func(b byte) bool { return b == s.delimiter || b == '"' })
+}
+
+// mend adds a line to text, as RFC 4180 would have it but for quotes as in 5" disk.
+func (s *scanner) mend(line []byte) bool {
 	if s.delimiter == ' ' {
 		line = bytes.TrimFunc(line, isPadding)
 	}
@@ -170,8 +177,13 @@ func (s *scanner) tooWide(line []byte) bool {
 
 // Read gives csv the row, and more lines while a quote is open.
 func (s *scanner) Read(p []byte) (int, error) {
-	if s.taken == len(s.text) && (!s.open || len(s.text) > maxRowBytes || !s.mendLine()) {
-		return 0, io.EOF
+	if s.taken == len(s.text) {
+		if !s.open || len(s.text) > maxRowBytes {
+			return 0, io.EOF
+		}
+		if line, ok := s.nextLine(); !ok || !s.mend(line) {
+			return 0, io.EOF
+		}
 	}
 	n := copy(p, s.text[s.taken:])
 	s.taken += n
