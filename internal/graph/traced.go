@@ -141,6 +141,8 @@ func symbolic(n *ir.Node) op.Op {
 	case op.Reshape:
 		from, to := n.In[0].View, n.Out[0].View
 		switch {
+		case o.Flattens():
+			return ReshapeRows{}
 		case to.Rank() == 0 || to.Len() == 0 || from.Rank() == 0 || o.Shape[0] != from.Shape[0]:
 		case to.Rank() == 2:
 			return ReshapeRows{}

@@ -84,6 +84,14 @@ func TestAnExecutorRefusesSizesThatItsGraphDoes(t *testing.T) {
 	refuses(t, tensor.ErrShape, func() { s.InferShapes(symbol.Shapes{"data": {5, 3}}) }, "want a size of 2 on axis 0")
 }
 
+func TestLayersThatNameNoSizeAreTracedOnce(t *testing.T) {
+	calls, net := 0, zoo.ResNet18(10)
+	symbol.Trace(nn.Func(func(x *tensor.Tensor) *tensor.Tensor { calls++; return net.Forward(x) }), 1, 3, 32, 32)
+	if calls != 1 {
+		t.Errorf("Forward ran %d times, want once", calls)
+	}
+}
+
 func TestTheZooTakesAnyBatch(t *testing.T) {
 	skipIfSlow(t)
 	for net, side := range map[nn.Module][]int{zoo.LeNet(10): {1, 28, 28}, zoo.ResNet18(10): {3, 64, 64}, zoo.ResNet50(10): {3, 64, 64}, zoo.VGG11BN(10): {3, 224, 224}} {

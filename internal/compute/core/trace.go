@@ -173,9 +173,9 @@ func (t *tracer) adopt(hollow *Tensor) {
 
 // emit adds an op with one output.
 func (t *tracer) emit(o op.Op, spec array.Spec, in ...*ir.Value) *ir.Value {
-	switch o.(type) {
-	case op.Reshape, op.Expand: // what becomes of these in a graph depends on their input's sizes
-		t.sized.Store(true)
+	_, expands := o.(op.Expand)
+	if reshape, ok := o.(op.Reshape); expands || ok && !reshape.Flattens() {
+		t.sized.Store(true) // what becomes of these in a graph depends on their input's sizes
 	}
 	switch o.(type) {
 	case op.Alias, op.Clone, op.Expand:

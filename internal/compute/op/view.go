@@ -30,10 +30,22 @@ func (Detach) Infer(s *Inference) { s.likeInput() }
 // Reshape gives the same elements another shape, in which one size may be -1.
 type Reshape struct {
 	Shape []int
+
+	flattens bool
 }
+
+// FlattenRows merges all axes but the first. It names no size, so it serves any.
+var FlattenRows = Reshape{flattens: true}
+
+// Flattens reports whether o is FlattenRows.
+func (o Reshape) Flattens() bool { return o.flattens }
 
 func (o Reshape) Infer(s *Inference) {
 	in, shape := s.In[0], o.Shape
+	if o.flattens {
+		array.CheckAxis("Flatten", 1, in.Shape)
+		shape = []int{in.Shape[0], array.Product(in.Shape[1:])}
+	}
 	open := slices.Index(shape, -1)
 	if open >= 0 {
 		shape = slices.Clone(shape)
