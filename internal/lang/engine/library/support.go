@@ -87,39 +87,8 @@ func sortOrdered(slice any) {
 	})
 }
 
-// scanSQL stores a column's value in *destination. database/sql offers its
-// conversions only through compiled types, so it goes by kind.
-func scanSQL(destination, column any) error {
-	if scanner, ok := destination.(sql.Scanner); ok {
-		return scanner.Scan(column)
-	}
-	to := reflect.ValueOf(destination).Elem()
-	scan := sqlScanners[to.Kind()]
-	if scan == nil {
-		scan = scanAs[any]
-	}
-	value, err := scan(column)
-	if err != nil {
-		return err
-	}
-	if !value.CanConvert(to.Type()) {
-		return &reflect.ValueError{Method: "sql.Null.Scan into " + to.Type().String(), Kind: value.Kind()}
-	}
-	to.Set(value.Convert(to.Type()))
-	return nil
-}
-
-var sqlScanners = map[reflect.Kind]func(any) (reflect.Value, error){
-	reflect.Bool: scanAs[bool], reflect.String: scanAs[string], reflect.Slice: scanAs[[]byte],
-	reflect.Int: scanAs[int], reflect.Int8: scanAs[int8], reflect.Int16: scanAs[int16],
-	reflect.Int32: scanAs[int32], reflect.Int64: scanAs[int64],
-	reflect.Uint: scanAs[uint], reflect.Uint8: scanAs[uint8], reflect.Uint16: scanAs[uint16],
-	reflect.Uint32: scanAs[uint32], reflect.Uint64: scanAs[uint64],
-	reflect.Float32: scanAs[float32], reflect.Float64: scanAs[float64],
-}
-
-func scanAs[T any](column any) (reflect.Value, error) {
-	var n sql.Null[T]
-	err := n.Scan(column)
-	return reflect.ValueOf(n.V), err
-}
+// scanSQL stores a column's value in *destination, as sql.Null's Scan does.
+// database/sql promises to keep it linkable (go.dev/issue/67401).
+//
+//go:linkname scanSQL database/sql.convertAssign
+func scanSQL(destination, column any) error
