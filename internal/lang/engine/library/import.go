@@ -8,6 +8,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ type Importer struct {
 // NewImporter returns an importer that has loaded nothing.
 func NewImporter(options Options) *Importer {
 	i := &Importer{options: options, imported: map[string]*types.Package{}, importing: map[string]bool{}, libraries: map[*types.Package]*library{}}
-	i.Types = newTypeTable(options.Methods, i.Import)
+	i.Types = &TypeTable{importer: i, packages: map[string]*types.Package{}, described: maps.Clone(predeclared)}
 	return i
 }
 
@@ -133,31 +134,29 @@ func (i *Importer) Import(path string) (pkg *types.Package, err error) {
 	defer delete(i.importing, path)
 	defer engine.AsError(&err)
 
+	var l *library
 	switch bound := i.Bound(path); {
 	case bound == nil:
-		pkg, err = i.importSource(path)
+		l, err = i.loadSource(path)
 	case bound.Source != "":
-		pkg, err = i.importText(path, bound.Source)
+		l, err = i.loadText(path, bound.Source)
 	default:
 		return i.importCompiled(bound)
 	}
-	if err == nil {
-		i.imported[path] = pkg
+	if err != nil {
+		return nil, err
 	}
-	return pkg, err
+	pkg = l.unit.Package
+	i.imported[path], i.libraries[pkg] = pkg, l
+	return pkg, nil
 }
 
-func (i *Importer) importText(path, source string) (*types.Package, error) {
+func (i *Importer) loadText(path, source string) (*library, error) {
 	file, err := parser.ParseFile(i.FileSet(), path+".go", source, parser.SkipObjectResolution)
 	if err != nil {
 		return nil, err
 	}
-	library, err := i.loadLibrary(path, "", []*ast.File{file})
-	if err != nil {
-		return nil, err
-	}
-	i.libraries[library.unit.Package] = library
-	return library.unit.Package, nil
+	return i.loadLibrary(path, "", []*ast.File{file})
 }
 
 // importCompiled declares a compiled package. Generics cannot be compiled ahead
@@ -165,11 +164,11 @@ func (i *Importer) importText(path, source string) (*types.Package, error) {
 func (i *Importer) importCompiled(bound *Package) (*types.Package, error) {
 	pkg := i.Types.declare(bound)
 	i.imported[bound.Path] = pkg
-	files, err := i.genericsOf(bound.Path)
-	if err != nil || len(files) == 0 {
-		return pkg, err
+	source, err := generics.ReadFile("generics/" + strings.ReplaceAll(bound.Path, "/", "_") + ".go.txt")
+	if err != nil {
+		return pkg, nil // most packages have none
 	}
-	library, err := i.loadLibrary(bound.Path, "", files)
+	library, err := i.loadText(bound.Path, string(source))
 	if err != nil {
 		delete(i.imported, bound.Path)
 		return nil, err
@@ -194,15 +193,6 @@ func (i *Importer) importCompiled(bound *Package) (*types.Package, error) {
 //
 //go:embed generics/*.go.txt
 var generics embed.FS
-
-func (i *Importer) genericsOf(path string) ([]*ast.File, error) {
-	source, err := generics.ReadFile("generics/" + strings.ReplaceAll(path, "/", "_") + ".go.txt")
-	if err != nil {
-		return nil, nil // most packages have none
-	}
-	file, err := parser.ParseFile(i.FileSet(), path+".go", source, parser.SkipObjectResolution)
-	return []*ast.File{file}, err
-}
 
 // loadLibrary checks and links a package's source.
 func (i *Importer) loadLibrary(path, goVersion string, files []*ast.File) (*library, error) {

@@ -33,8 +33,8 @@ type embedding struct {
 	files embedded.Files
 }
 
-// importSource loads a package of the current module or of its dependencies.
-func (i *Importer) importSource(path string) (*types.Package, error) {
+// loadSource loads a package of the current module or of its dependencies.
+func (i *Importer) loadSource(path string) (*library, error) {
 	if i.build == nil { // the packages that this one imports share it
 		i.build = modules.NewBuild(pureGoTags)
 		defer func() { i.build = nil }()
@@ -60,8 +60,7 @@ func (i *Importer) importSource(path string) (*types.Package, error) {
 		}
 	}
 	library.dir, library.digest = s.Dir, s.digest
-	i.libraries[unit.Package] = library
-	return unit.Package, nil
+	return library, nil
 }
 
 func readSource(fset *token.FileSet, b *modules.Build, path string) (*source, error) {

@@ -5,39 +5,30 @@ import (
 	"go/types"
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/tools/go/types/typeutil"
 
-	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // A TypeTable pairs the checker's named types with run-time types. It describes
 // compiled types from reflection, and remembers the run-time type that an
 // interpreted one was first given.
 type TypeTable struct {
-	methodsOf     engine.MethodLister
-	importPackage func(path string) (*types.Package, error)
-	packages      map[string]*types.Package // compiled ones, imported or only referred to
-	described     map[reflect.Type]types.Type
+	importer  *Importer
+	packages  map[string]*types.Package // compiled ones, imported or only referred to
+	described map[reflect.Type]types.Type
 
-	mu       sync.Mutex // running code looks types up too
-	run      typeutil.Map
-	compiled map[*types.Package]bool
+	mu  sync.Mutex // running code looks types up too
+	run typeutil.Map
 }
 
-func newTypeTable(methodsOf engine.MethodLister, importPackage func(string) (*types.Package, error)) *TypeTable {
-	return &TypeTable{
-		methodsOf:     methodsOf,
-		importPackage: importPackage,
-		packages:      map[string]*types.Package{},
-		compiled:      map[*types.Package]bool{},
-		described: map[reflect.Type]types.Type{
-			reflect.TypeFor[error](): types.Universe.Lookup("error").Type(),
-			reflect.TypeFor[any]():   types.Universe.Lookup("any").Type(),
-		},
-	}
+var predeclared = map[reflect.Type]types.Type{
+	reflect.TypeFor[error](): types.Universe.Lookup("error").Type(),
+	reflect.TypeFor[any]():   types.Universe.Lookup("any").Type(),
 }
 
 // RunType returns the run-time type of a type that has been given one, or of a pointer to such a type.
@@ -55,7 +46,9 @@ func (t *TypeTable) RunType(typ types.Type) (reflect.Type, bool) {
 }
 
 // IsCompiled reports whether a package is built into gox.
-func (t *TypeTable) IsCompiled(pkg *types.Package) bool { return t.compiled[pkg] }
+func (t *TypeTable) IsCompiled(pkg *types.Package) bool {
+	return pkg != nil && t.packages[pkg.Path()] == pkg
+}
 
 // Pin gives a type its run-time type.
 func (t *TypeTable) Pin(typ types.Type, rt reflect.Type) {
@@ -68,7 +61,7 @@ func (t *TypeTable) pkg(path, name string) *types.Package {
 	pkg := t.packages[path]
 	if pkg == nil {
 		pkg = types.NewPackage(path, name)
-		t.packages[path], t.compiled[pkg] = pkg, true
+		t.packages[path] = pkg
 	}
 	return pkg
 }
@@ -138,14 +131,11 @@ func (t *TypeTable) iterator(rt reflect.Type) types.Type {
 	if !generic || rt.PkgPath() != "iter" || rt.Kind() != reflect.Func {
 		return nil
 	}
-	pkg, err := t.importPackage("iter")
+	pkg, err := t.importer.Import("iter")
 	if err != nil {
 		return nil
 	}
-	var args []types.Type
-	for arg := range rt.In(0).Ins() {
-		args = append(args, t.describe(arg))
-	}
+	args := lists.Map(slices.Collect(rt.In(0).Ins()), t.describe)
 	instance, err := types.Instantiate(nil, pkg.Scope().Lookup(name).Type(), args, false)
 	if err != nil {
 		return nil
@@ -160,7 +150,7 @@ var commonIterators = []reflect.Type{reflect.TypeFor[iter.Seq[string]](), reflec
 func (t *TypeTable) addMethods(named *types.Named, rt reflect.Type) {
 	pkg, seen := named.Obj().Pkg(), map[string]bool{}
 	add := func(receiver types.Type, rt reflect.Type) {
-		for m := range t.methodsOf(rt) {
+		for m := range t.importer.options.Methods(rt) {
 			// The linker drops the type of a method that nothing can call.
 			if m.Type != nil && !seen[m.Name] {
 				seen[m.Name] = true
@@ -174,13 +164,8 @@ func (t *TypeTable) addMethods(named *types.Named, rt reflect.Type) {
 }
 
 func (t *TypeTable) signature(rt reflect.Type, receiver *types.Var, skip int) *types.Signature {
-	var params, results []*types.Var
-	for i := skip; i < rt.NumIn(); i++ {
-		params = append(params, types.NewParam(token.NoPos, nil, "", t.describe(rt.In(i))))
-	}
-	for result := range rt.Outs() {
-		results = append(results, types.NewParam(token.NoPos, nil, "", t.describe(result)))
-	}
+	param := func(rt reflect.Type) *types.Var { return types.NewParam(token.NoPos, nil, "", t.describe(rt)) }
+	params, results := lists.Map(slices.Collect(rt.Ins())[skip:], param), lists.Map(slices.Collect(rt.Outs()), param)
 	return types.NewSignatureType(receiver, nil, nil, types.NewTuple(params...), types.NewTuple(results...), rt.IsVariadic())
 }
 
