@@ -40,7 +40,8 @@ type step struct {
 	newScope   bool // it defines a name again
 }
 
-// A definition is a variable that a top-level statement defines.
+// A definition is a variable that a top-level statement defines. One that is
+// initialised with the package has only the last two fields.
 type definition struct {
 	ident     *ast.Ident
 	published *ast.Ident // the use in its call of defineFunc

@@ -52,9 +52,9 @@ func (k *check) embedFiles() (map[*ast.Ident]any, error) {
 		if k.body.repeated {
 			return nil, errorAt(k.scope.engine.FileSet().Position(v.Name.Pos()), "go:embed cannot apply to a var of code that is repeated; declare it in an earlier cell")
 		}
-		files, err := v.Read(cmp.Or(k.code.source.Dir, "."))
+		err := v.Read(cmp.Or(k.code.source.Dir, "."))
 		if err == nil {
-			values[v.Name], err = v.Value(k.info.Defs[v.Name].Type(), files)
+			values[v.Name], err = v.Value(k.info.Defs[v.Name].Type())
 		}
 		if err != nil {
 			return nil, asError(err)

@@ -33,7 +33,7 @@ func (k *check) link() (*Program, error) {
 	}
 	l.program = &Program{
 		scope: k.scope, imports: k.imports, excluded: k.excluded, dropped: k.plan.dropped,
-		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{}, embedded: map[*binding]any{},
+		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{},
 	}
 	for name := range hostSignatures {
 		l.program.host[name] = new(engine.Slot)
@@ -144,10 +144,7 @@ func (l *linker) bindVariables(embedded map[*ast.Ident]any) {
 		for _, id := range valueIdents(decl) {
 			b := define(l.info.Defs[id])
 			l.bound[l.info.Defs[id]] = b
-			l.program.variables = append(l.program.variables, b)
-			if value := embedded[id]; value != nil {
-				l.program.embedded[b] = value
-			}
+			l.program.variables = append(l.program.variables, &definition{binding: b, embedded: embedded[id]})
 		}
 	}
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"go/types"
 	"reflect"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
@@ -23,10 +24,9 @@ type Program struct {
 	// addsMethods is set if a type is replaced by one that differs only in methods.
 	addsMethods bool
 
-	variables   []*binding       // initialised with the package
-	embedded    map[*binding]any // pointers to the values that go:embed gives some of those
-	definitions []*definition
-	mentions    mentions // by the statements
+	variables   []*definition // initialised with the package
+	definitions []*definition // by the statements
+	mentions    mentions      // by the statements
 	started     bool
 }
 
@@ -116,11 +116,11 @@ func (p *Program) commit() {
 		d.imports, d.headerUses, d.stale = u.imports, u.headerUses, nil
 		s.setDependencies(d, u.dependencies)
 	}
-	p.eachVariable(func(b *binding) {
-		if b.pending && s.pending[b.object.Name()] == nil {
+	for _, d := range slices.Concat(p.variables, p.definitions) {
+		if b := d.binding; b.pending && s.pending[b.object.Name()] == nil {
 			s.pending[b.object.Name()] = b
 		}
-	})
+	}
 	if p.addsMethods {
 		for _, b := range s.bindings {
 			if b.isVariable() && b.slot.Get() != nil {
@@ -140,24 +140,19 @@ func (p *Program) commit() {
 	}
 }
 
-func (p *Program) eachVariable(visit func(*binding)) {
-	for _, b := range p.variables {
-		visit(b)
-	}
-	for _, d := range p.definitions {
-		visit(d.binding)
-	}
-}
-
 // initialise runs the package's initialisers. They assume zeroed variables, so
 // those that exist already are set aside, and put back if anything fails.
 func (p *Program) initialise() {
 	saved := map[*binding]reflect.Value{}
-	for _, b := range p.variables {
+	for _, d := range p.variables {
+		b := d.binding
 		if v := b.slot.Variable(); v.IsValid() && !b.pending {
 			saved[b] = reflect.New(v.Type())
 			saved[b].Elem().Set(v)
 			v.SetZero()
+		}
+		if d.embedded != nil {
+			b.slot.Define(d.embedded)
 		}
 	}
 	defer func() {
@@ -165,14 +160,11 @@ func (p *Program) initialise() {
 			b.slot.Define(old.Interface())
 		}
 	}()
-	for b, value := range p.embedded {
-		b.slot.Define(value)
-	}
 	p.linked.Init()
 	saved = nil
 	p.locked(func() {
-		for _, b := range p.variables {
-			p.publish(b)
+		for _, d := range p.variables {
+			p.publish(d.binding)
 		}
 	})
 }
@@ -193,12 +185,12 @@ func (p *Program) finish() {
 		slot.Release(errCellEnded)
 	}
 	p.locked(func() {
-		p.eachVariable(func(b *binding) {
-			if name := b.object.Name(); b.pending {
+		for _, d := range slices.Concat(p.variables, p.definitions) {
+			if b, name := d.binding, d.binding.object.Name(); b.pending {
 				b.pending, p.scope.changed[name] = false, true
 				delete(p.scope.pending, name)
 				b.slot.Release(errors.New(name + " was never defined: its cell stopped first"))
 			}
-		})
+		}
 	})
 }

@@ -18,6 +18,7 @@ import (
 // A Variable is one that go:embed initialises.
 type Variable struct {
 	Name     *ast.Ident
+	Files    Files // once Read has read them
 	fset     *token.FileSet
 	patterns []pattern
 }
@@ -60,7 +61,7 @@ func Find(fset *token.FileSet, base token.Pos, source string, top []*ast.GenDecl
 			if problem := checkPlace(specs[pos], t.Kind, strings.HasPrefix(strings.TrimSpace(source[t.End():]), "(")); problem != "" {
 				return nil, errorAt(fset, waiting[0].pos, "%s", problem)
 			}
-			found, waiting = append(found, &Variable{specs[pos].Names[0], fset, waiting}), nil
+			found, waiting = append(found, &Variable{specs[pos].Names[0], Files{}, fset, waiting}), nil
 		}
 	}
 	return found, nil

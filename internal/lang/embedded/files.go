@@ -16,14 +16,13 @@ import (
 type Files map[string]string
 
 // Read reads the files that v's patterns match in a folder. An error is a types.Error.
-func (v *Variable) Read(dir string) (Files, error) {
-	folder, files := os.DirFS(dir), Files{}
+func (v *Variable) Read(dir string) error {
 	for _, p := range v.patterns {
-		if err := files.add(folder, p.text); err != nil {
-			return nil, errorAt(v.fset, p.pos, "pattern %s: %v", p.text, err)
+		if err := v.Files.add(os.DirFS(dir), p.text); err != nil {
+			return errorAt(v.fset, p.pos, "pattern %s: %v", p.text, err)
 		}
 	}
-	return files, nil
+	return nil
 }
 
 func (files Files) add(folder fs.FS, pattern string) error {

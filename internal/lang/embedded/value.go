@@ -12,17 +12,17 @@ import (
 
 // Value returns a pointer to a string, a []byte or an embed.FS, whichever has the
 // layout of v's type t. An error is a types.Error.
-func (v *Variable) Value(t types.Type, files Files) (pointer any, err error) {
+func (v *Variable) Value(t types.Type) (pointer any, err error) {
 	if named, ok := types.Unalias(t).(*types.Named); ok && types.TypeString(named, nil) == "embed.FS" {
-		return new(files.asFS()), nil
+		return new(v.Files.asFS()), nil
 	}
 	slice, isSlice := t.Underlying().(*types.Slice)
 	if isSlice && !is(slice.Elem(), types.Uint8) || !isSlice && !is(t, types.String) {
 		return nil, errorAt(v.fset, v.Name.Pos(), "go:embed cannot apply to var of type %s", types.TypeString(t, (*types.Package).Name))
-	} else if len(files) > 1 {
+	} else if len(v.Files) > 1 {
 		return nil, errorAt(v.fset, v.Name.Pos(), "invalid go:embed: multiple files for type %s", types.TypeString(t, (*types.Package).Name))
 	}
-	content := slices.Collect(maps.Values(files))[0]
+	content := slices.Collect(maps.Values(v.Files))[0]
 	if isSlice {
 		return new(slices.Clip([]byte(content))), nil
 	}

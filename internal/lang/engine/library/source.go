@@ -24,13 +24,8 @@ var pureGoTags = []string{"purego", "noasm", "safe"}
 type source struct {
 	modules.Package
 	files  []*ast.File
-	embeds []embedding
+	embeds []*embedded.Variable
 	digest [sha256.Size]byte // of all that decides what it does, wherever it lies
-}
-
-type embedding struct {
-	*embedded.Variable
-	files embedded.Files
 }
 
 // loadSource loads a package of the current module or of its dependencies.
@@ -50,7 +45,7 @@ func (i *Importer) loadSource(path string) (*library, error) {
 	unit := library.unit
 	for _, e := range s.embeds {
 		object := unit.Info.Defs[e.Name]
-		value, err := e.Value(object.Type(), e.files)
+		value, err := e.Value(object.Type())
 		if err != nil {
 			return nil, err
 		}
@@ -90,7 +85,7 @@ func readSource(fset *token.FileSet, b *modules.Build, path string) (*source, er
 		fmt.Fprintf(digest, "%s %d %s", name, len(text), text)
 	}
 	for _, e := range s.embeds {
-		fmt.Fprint(digest, e.files)
+		fmt.Fprint(digest, e.Files)
 	}
 	digest.Sum(s.digest[:0])
 	return s, nil
@@ -117,13 +112,11 @@ func (s *source) addFile(fset *token.FileSet, name string) (text []byte, err err
 		return nil, err
 	}
 	for _, v := range variables {
-		files, err := v.Read(s.Dir)
-		if err != nil {
+		if err := v.Read(s.Dir); err != nil {
 			return nil, err
 		}
-		s.embeds = append(s.embeds, embedding{v, files})
 	}
-	s.files = append(s.files, file)
+	s.files, s.embeds = append(s.files, file), append(s.embeds, variables...)
 	return text, nil
 }
 
