@@ -6,7 +6,6 @@ import (
 	"go/types"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
@@ -31,7 +30,6 @@ type body struct {
 	definitions []*definition
 	last        *ast.ExprStmt // whose value is shown, until it has been wrapped
 	repeated    bool
-	mentions    mentions
 }
 
 // A step is a top-level statement and the calls that publish what it defines.
@@ -51,11 +49,8 @@ type definition struct {
 }
 
 func (s *Scope) newBody(code *Code, options Options) *body {
-	b := &body{repeated: options.Repeat, mentions: mentions{}}
+	b := &body{repeated: options.Repeat}
 	statements := code.withMagics()
-	for _, statement := range statements {
-		b.mentions.add(statement)
-	}
 	if !b.repeated {
 		statements = b.takeVariables(s, code, statements)
 	}
@@ -74,12 +69,10 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 			}
 		}
 	}
-	if main := code.function("main"); main != nil && !calls(code.statements, "main") {
+	if code.leavesMainUncalled() {
 		b.last = nil
-		for _, name := range append(s.waitingInits(code, b.mentions), "main") {
-			call := callStatement(token.NoPos, name)
-			b.mentions.add(call)
-			b.steps = append(b.steps, step{statements: []ast.Stmt{call}})
+		for _, name := range append(s.waitingInits(code), "main") {
+			b.steps = append(b.steps, step{statements: []ast.Stmt{callStatement(token.NoPos, name)}})
 		}
 	}
 	if b.last != nil {
@@ -90,24 +83,27 @@ func (s *Scope) newBody(code *Code, options Options) *body {
 	return b
 }
 
-func calls(statements []ast.Stmt, function string) bool {
-	for node := range ast.Preorder(&ast.BlockStmt{List: statements}) {
-		if call, ok := node.(*ast.CallExpr); ok {
-			if id, ok := call.Fun.(*ast.Ident); ok && id.Name == function {
-				return true
-			}
+// leavesMainUncalled reports whether the cell declares func main and no statement calls it.
+func (c *Code) leavesMainUncalled() bool {
+	if !slices.ContainsFunc(c.declarations, func(d *declaration) bool { return d.kind == function && d.names[0] == "main" }) {
+		return false
+	}
+	for node := range ast.Preorder(&ast.BlockStmt{List: c.statements}) {
+		if calleeName(node) == "main" {
+			return false
 		}
 	}
-	return false
+	return true
 }
 
-func (c *Code) function(name string) *declaration {
-	for _, d := range c.declarations {
-		if d.kind == function && d.names[0] == name {
-			return d
+// calleeName returns the f of a node that is a call f(...), or else "".
+func calleeName(node ast.Node) string {
+	if call, ok := node.(*ast.CallExpr); ok {
+		if id, ok := call.Fun.(*ast.Ident); ok {
+			return id.Name
 		}
 	}
-	return nil
+	return ""
 }
 
 // definesAny reports whether a top-level statement defines one of the names.
@@ -324,15 +320,6 @@ func plainFunction(name string, statements []ast.Stmt) *ast.FuncDecl {
 
 func callStatement(pos token.Pos, function string, args ...ast.Expr) *ast.ExprStmt {
 	return &ast.ExprStmt{X: &ast.CallExpr{Fun: identAt(pos, function), Lparen: pos, Args: args, Rparen: pos}}
-}
-
-func isHiddenCall(statement *ast.ExprStmt) bool {
-	call, _ := statement.X.(*ast.CallExpr)
-	if call == nil {
-		return false
-	}
-	id, ok := call.Fun.(*ast.Ident)
-	return ok && strings.HasPrefix(id.Name, engine.Hidden)
 }
 
 func integer(n int) ast.Expr { return &ast.BasicLit{Kind: token.INT, Value: strconv.Itoa(n)} }

@@ -29,8 +29,9 @@ type check struct {
 	info    *types.Info
 	errors  []types.Error
 
-	whole   *ast.FuncDecl
-	outside map[types.Object]*binding // what each object in outer and statics stands for
+	whole    *ast.FuncDecl
+	mentions mentions                  // by the body
+	outside  map[types.Object]*binding // what each object in outer and statics stands for
 	// retyped holds the variables whose type has gained or lost methods. The unit
 	// declares them again.
 	retyped   map[string]*ast.Ident
@@ -76,7 +77,9 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 
 	// The cell's own declarations share a file, and so its imports, with its body.
 	// Each earlier one keeps the imports that it had.
-	used := maps.Clone(c.body.mentions)
+	k.whole = c.body.function()
+	k.mentions = mentionsIn(k.bodySyntax())
+	used := maps.Clone(k.mentions)
 	for _, d := range p.included {
 		if c.owns(d) {
 			main.Decls = append(main.Decls, k.syntaxOf(d)...)
@@ -89,7 +92,6 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 		k.provide(file, d.mentions, d.imports)
 		k.files = append(k.files, file)
 	}
-	k.whole = c.body.function()
 	main.Decls = append(main.Decls, k.whole)
 	k.provide(main, used, c.ownImports)
 	k.files = append(k.files, main)
@@ -277,7 +279,7 @@ func (k *check) failure(errors []types.Error) *Error {
 	if match := sameByName.FindStringSubmatch(e.Problems[0].Message); match != nil && match[1] == match[2] {
 		e.Notes = append(e.Notes, redefined)
 	}
-	names := slices.Sorted(maps.Keys(k.body.mentions))
+	names := slices.Sorted(maps.Keys(k.mentions))
 	if match := noSuchMember.FindStringSubmatch(e.Problems[0].Message); match != nil {
 		names = append(names, match[1]+"."+match[2])
 		if b := k.scope.bindings[match[1]]; b != nil && !b.isVariable() {

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // Options say how a cell is compiled.
@@ -232,41 +234,29 @@ func (k *check) renameEarlier(wanted map[string]*definition) {
 	if len(wanted) == 0 {
 		return
 	}
-	k.eachBodyIdent(func(id *ast.Ident) {
+	for node := range ast.Preorder(k.bodySyntax()) {
+		id, _ := node.(*ast.Ident)
 		object := k.info.Uses[id]
 		if object == nil || wanted[id.Name] == nil {
-			return
+			continue
 		}
 		_, isPackage := object.(*types.PkgName)
 		if isPackage || k.outside[object] != nil || object.Parent() == k.pkg.Scope() {
 			id.Name += earlier
 		}
-	})
-	k.body.recount(k.whole)
+	}
 }
 
 func (k *check) undoRenaming() {
-	k.eachBodyIdent(func(id *ast.Ident) { id.Name = strings.TrimSuffix(id.Name, earlier) })
-	k.body.recount(k.whole)
-}
-
-func (k *check) eachBodyIdent(visit func(*ast.Ident)) {
-	nodes := []ast.Node{k.whole}
-	for _, decl := range k.body.variables {
-		nodes = append(nodes, decl)
-	}
-	for _, node := range nodes {
-		for node := range ast.Preorder(node) {
-			if id, ok := node.(*ast.Ident); ok {
-				visit(id)
-			}
+	for node := range ast.Preorder(k.bodySyntax()) {
+		if id, ok := node.(*ast.Ident); ok {
+			id.Name = strings.TrimSuffix(id.Name, earlier)
 		}
 	}
 }
 
-func (b *body) recount(whole *ast.FuncDecl) {
-	b.mentions = mentionsIn(whole)
-	for _, decl := range b.variables {
-		b.mentions.add(decl)
-	}
+// bodySyntax returns the body's variable declarations and statements as one node.
+func (k *check) bodySyntax() ast.Node {
+	variables := lists.Map(k.body.variables, func(decl *ast.GenDecl) ast.Stmt { return &ast.DeclStmt{Decl: decl} })
+	return &ast.BlockStmt{List: append(variables, k.whole.Body)}
 }

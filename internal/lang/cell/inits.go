@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"go/ast"
 	"maps"
 	"slices"
 )
@@ -8,11 +9,11 @@ import (
 // waitingInits lists the functions that GoNB would run as func init, and that
 // are yet to run: those named init_something, which code there cannot refer to.
 // One that any code mentions is an ordinary function, as are those of a program.
-func (s *Scope) waitingInits(code *Code, used mentions) (names []string) {
+func (s *Scope) waitingInits(code *Code) (names []string) {
 	if code.program {
 		return nil
 	}
-	current := maps.Clone(s.declarations)
+	current, used := maps.Clone(s.declarations), mentionsIn(&ast.BlockStmt{List: code.statements})
 	for _, d := range code.declarations {
 		for _, name := range d.names {
 			current[name] = d

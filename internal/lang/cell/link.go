@@ -33,7 +33,7 @@ func (k *check) link() (*Program, error) {
 	}
 	l.program = &Program{
 		scope: k.scope, imports: k.imports, excluded: k.excluded, dropped: k.plan.dropped,
-		mentions: k.body.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{},
+		mentions: k.mentions, definitions: k.body.definitions, host: map[string]*engine.Slot{},
 	}
 	for name := range hostSignatures {
 		l.program.host[name] = new(engine.Slot)

@@ -81,5 +81,5 @@ func (s *Scope) inInitOrder(statements []ast.Stmt, code *Code) []ast.Stmt {
 
 func isMagic(statement ast.Stmt) bool {
 	call, ok := statement.(*ast.ExprStmt)
-	return ok && isHiddenCall(call)
+	return ok && calleeName(call.X) == magicFunc
 }
