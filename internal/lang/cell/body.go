@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -109,8 +110,7 @@ func calleeName(node ast.Node) string {
 // definesAny reports whether a top-level statement defines one of the names.
 func (c *Code) definesAny(names mentions) bool {
 	return len(names) > 0 && slices.ContainsFunc(c.statements, func(statement ast.Stmt) bool {
-		defined, _ := definedBy(statement)
-		return slices.ContainsFunc(defined, func(id *ast.Ident) bool { return names[id.Name] != nil })
+		return slices.ContainsFunc(definedNames(statement), func(name string) bool { return names[name] != nil })
 	})
 }
 
@@ -134,9 +134,8 @@ func (c *Code) withMagics() []ast.Stmt {
 func (b *body) takeVariables(s *Scope, code *Code, statements []ast.Stmt) []ast.Stmt {
 	definitions := map[string]int{}
 	for _, statement := range statements {
-		names, _ := definedBy(statement)
-		for _, id := range names {
-			definitions[id.Name]++
+		for _, name := range definedNames(statement) {
+			definitions[name]++
 		}
 	}
 	asProgram := code.program || slices.ContainsFunc(code.declarations, func(d *declaration) bool { return d.kind == initialiser })
@@ -168,12 +167,10 @@ func splitVariables(statement ast.Stmt) []ast.Stmt {
 	if !ok {
 		return []ast.Stmt{statement}
 	}
-	var all []ast.Stmt
 	decl := declaration.Decl.(*ast.GenDecl)
-	for _, spec := range decl.Specs {
-		all = append(all, &ast.DeclStmt{Decl: &ast.GenDecl{TokPos: spec.Pos(), Tok: decl.Tok, Specs: []ast.Spec{spec}}})
-	}
-	return all
+	return lists.Map(decl.Specs, func(spec ast.Spec) ast.Stmt {
+		return &ast.DeclStmt{Decl: &ast.GenDecl{TokPos: spec.Pos(), Tok: decl.Tok, Specs: []ast.Spec{spec}}}
+	})
 }
 
 func (b *body) addStep(statement ast.Stmt, declared map[string]bool) {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -134,7 +135,7 @@ func (k *check) syntaxOf(d *declaration) []ast.Decl {
 }
 
 func (k *check) declareVariable(name *ast.Ident, t types.Type, redeclared func(*types.TypeName) bool) ast.Decl {
-	s := &typeWriter{scope: k.statics, outer: k.outer, unit: k.pkg, redeclared: redeclared}
+	s := &typeWriter{k, redeclared}
 	return &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{&ast.ValueSpec{Names: []*ast.Ident{name}, Type: s.expr(t)}}}
 }
 
@@ -212,7 +213,7 @@ func (k *check) provide(file *ast.File, used mentions, imported map[string]*type
 		case b != nil:
 			k.standIn(name, b)
 		case k.imports.providerOf(name) != nil:
-			k.statics.Insert(k.imports.unqualified(name))
+			k.statics.Insert(k.imports.providerOf(name).Scope().Lookup(name))
 			addImport("_", k.imports.providerOf(name))
 		}
 	}
@@ -270,11 +271,7 @@ func (k *check) problem(err types.Error) Problem {
 // failure turns the checker's errors into one for the user.
 func (k *check) failure(errors []types.Error) *Error {
 	const most = 10
-	e := new(Error)
-	for _, err := range errors {
-		e.Problems = append(e.Problems, k.problem(err))
-	}
-	e.Problems = sorted(e.Problems)
+	e := &Error{Problems: sorted(lists.Map(errors, k.problem))}
 	e.Problems = e.Problems[:min(most, len(e.Problems))]
 	if match := sameByName.FindStringSubmatch(e.Problems[0].Message); match != nil && match[1] == match[2] {
 		e.Notes = append(e.Notes, redefined)

@@ -30,7 +30,6 @@ type compilation struct {
 	ownImports map[string]*types.Package
 	// excluded holds the earlier declarations that stop compiling with this cell.
 	excluded  map[*declaration]error
-	tried     []*declaration  // what genericsOfRetyped has listed
 	keepsType map[string]bool // what keepInvalidTypes has found
 	// unkeyed has the elements, as written, of the literals that addKeys changed.
 	unkeyed map[*ast.CompositeLit][]ast.Expr
@@ -62,7 +61,7 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 		} else if k == nil {
 			continue
 		}
-		if generics := k.genericsOfRetyped(); len(generics) > 0 {
+		if generics := k.genericsOfRetyped(outdated); len(generics) > 0 {
 			k.undoRenaming()
 			outdated = append(outdated, generics...)
 			continue
@@ -74,7 +73,7 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 // genericsOfRetyped lists the earlier generics that use a variable to which the
 // cell gives a new type before it first mentions a generic. They are compiled
 // into the cell, so they cannot wait for the definition as other functions do.
-func (k *check) genericsOfRetyped() (generics []*declaration) {
+func (k *check) genericsOfRetyped(tried []*declaration) (generics []*declaration) {
 	first := token.NoPos
 	for id, object := range k.info.Uses {
 		if b := k.outside[object]; b != nil && b.unit != nil && (first == token.NoPos || id.Pos() < first) {
@@ -88,8 +87,8 @@ func (k *check) genericsOfRetyped() (generics []*declaration) {
 			continue
 		}
 		for d := range k.scope.users[name] {
-			if d.generic && !k.plan.includes[d] && k.plan.carries(d) && k.excluded[d] == nil && !slices.Contains(k.tried, d) {
-				generics, k.tried = append(generics, d), append(k.tried, d)
+			if d.generic && !k.plan.includes[d] && k.plan.carries(d) && k.excluded[d] == nil && !slices.Contains(tried, d) {
+				generics = append(generics, d)
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 type declarationKind int
@@ -38,10 +40,15 @@ type declaration struct {
 	awaitsMain bool
 
 	// From the last attempt to compile it.
+	use
+	stale error // why it no longer compiles
+}
+
+// A use is what a declaration was compiled against.
+type use struct {
 	imports      map[string]*types.Package
 	dependencies map[string]*binding // the names that it uses; nil where one was undefined
 	headerUses   []string
-	stale        error // why it no longer compiles
 }
 
 func (c *Code) addDeclarations(file *ast.File, e *excerpts) {
@@ -212,13 +219,7 @@ func fieldTypes(list *ast.FieldList) []ast.Expr {
 	return all
 }
 
-func valueNames(decl *ast.GenDecl) []string {
-	var names []string
-	for _, id := range valueIdents(decl) {
-		names = append(names, id.Name)
-	}
-	return names
-}
+func valueNames(decl *ast.GenDecl) []string { return lists.Map(valueIdents(decl), (*ast.Ident).String) }
 
 func valueIdents(decl *ast.GenDecl) []*ast.Ident {
 	var all []*ast.Ident

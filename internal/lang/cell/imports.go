@@ -91,14 +91,7 @@ func (i *imports) named(name string) *types.Package {
 	return nil
 }
 
-// unqualified returns what a dot import, or gox itself, declares under a name.
-func (i *imports) unqualified(name string) types.Object {
-	if pkg := i.providerOf(name); pkg != nil {
-		return pkg.Scope().Lookup(name)
-	}
-	return nil
-}
-
+// providerOf returns the dot import, or gox's own package, that declares a name, or nil.
 func (i *imports) providerOf(name string) *types.Package {
 	if !token.IsExported(name) {
 		return nil
@@ -113,12 +106,6 @@ func (i *imports) providerOf(name string) *types.Package {
 		return pkg
 	}
 	return nil
-}
-
-func (i *imports) names() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(i.explicit)), maps.Keys(i.automaticPaths()))
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 func (i *imports) automaticPaths() map[string]string {

@@ -170,13 +170,6 @@ func (l *linker) bindVariables(embedded map[*ast.Ident]any) {
 	}
 }
 
-// A use is what a declaration was compiled against.
-type use struct {
-	imports      map[string]*types.Package
-	dependencies map[string]*binding
-	headerUses   []string
-}
-
 func (l *linker) noteUses() {
 	l.program.uses = map[*declaration]use{}
 	for _, d := range l.plan.included {

@@ -21,12 +21,11 @@ func (s *Scope) inInitOrder(statements []ast.Stmt, code *Code) []ast.Stmt {
 			break
 		}
 		for _, statement := range splitVariables(statements[end]) {
-			names, _ := definedBy(statement)
-			for _, id := range names {
-				if definers[id.Name] != nil {
+			for _, name := range definedNames(statement) {
+				if definers[name] != nil {
 					return statements // a name defined twice: the order is meant
 				}
-				definers[id.Name] = statement
+				definers[name] = statement
 			}
 			waiting = append(waiting, statement)
 		}

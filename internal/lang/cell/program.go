@@ -113,8 +113,8 @@ func (p *Program) commit() {
 	s.noteMentions(p.mentions, nil)
 	for d, u := range p.uses {
 		s.noteMentions(d.mentions, d)
-		d.imports, d.headerUses, d.stale = u.imports, u.headerUses, nil
 		s.setDependencies(d, u.dependencies)
+		d.use, d.stale = u, nil
 	}
 	for _, d := range slices.Concat(p.variables, p.definitions) {
 		if b := d.binding; b.pending && s.pending[b.object.Name()] == nil {

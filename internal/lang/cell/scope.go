@@ -309,8 +309,8 @@ func (s *Scope) Package() *types.Package {
 		}
 	}
 	for name := range predeclared {
-		if object := s.imports.unqualified(name); object != nil {
-			pkg.Scope().Insert(object)
+		if provider := s.imports.providerOf(name); provider != nil {
+			pkg.Scope().Insert(provider.Scope().Lookup(name))
 		}
 	}
 	return pkg
@@ -330,7 +330,9 @@ func (s *Scope) Source(name string) string {
 func (s *Scope) PackageNames() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.imports.names()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(s.imports.explicit)), maps.Keys(s.imports.automaticPaths()))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Import returns the package that a name stands for, or the built-in one with

@@ -59,9 +59,8 @@ func (k *check) unshadow() bool {
 		}
 	}
 	for _, step := range k.body.steps {
-		names, _ := definedBy(step.statements[0])
-		for _, id := range names {
-			inspect(step.statements[0], id.Name)
+		for _, name := range definedNames(step.statements[0]) {
+			inspect(step.statements[0], name)
 		}
 	}
 	if len(k.errors) > 0 {

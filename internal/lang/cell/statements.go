@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
@@ -96,12 +97,9 @@ func (s Statement) topLevel() []ast.Stmt {
 	return s.Syntax.(*ast.FuncDecl).Body.List
 }
 
-func definedNames(statement ast.Stmt) (names []string) {
+func definedNames(statement ast.Stmt) []string {
 	defined, _ := definedBy(statement)
-	for _, id := range defined {
-		names = append(names, id.Name)
-	}
-	return names
+	return lists.Map(defined, (*ast.Ident).String)
 }
 
 // AssignmentsAt gives visit each outer name that the code on a line is giving a new

@@ -4,8 +4,10 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"slices"
 	"strconv"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -13,17 +15,17 @@ import (
 // Types that the next unit declares again are written by name. Any other part is
 // put in scope under a made-up name, so nothing needs importing or exporting.
 type typeWriter struct {
-	scope      *types.Scope
-	outer      *types.Package
-	unit       *types.Package
+	*check
 	redeclared func(*types.TypeName) bool
 }
 
-func (s *typeWriter) madeUpName() string { return engine.Hidden + "type" + strconv.Itoa(s.scope.Len()) }
+func (s *typeWriter) madeUpName() string {
+	return engine.Hidden + "type" + strconv.Itoa(s.statics.Len())
+}
 
 func (s *typeWriter) byReference(t types.Type) ast.Expr {
 	name := s.madeUpName()
-	s.scope.Insert(types.NewTypeName(token.NoPos, s.outer, name, t))
+	s.statics.Insert(types.NewTypeName(token.NoPos, s.outer, name, t))
 	return ast.NewIdent(name)
 }
 
@@ -67,11 +69,7 @@ func (s *typeWriter) named(t *types.Named) ast.Expr {
 	if t.TypeArgs().Len() == 0 {
 		return name
 	}
-	instance := &ast.IndexListExpr{X: name}
-	for arg := range t.TypeArgs().Types() {
-		instance.Indices = append(instance.Indices, s.expr(arg))
-	}
-	return instance
+	return &ast.IndexListExpr{X: name, Indices: lists.Map(slices.Collect(t.TypeArgs().Types()), s.expr)}
 }
 
 func (s *typeWriter) tuple(t *types.Tuple, variadic bool) *ast.FieldList {
@@ -111,11 +109,11 @@ func (s *typeWriter) embedded(field *types.Var) ast.Expr {
 		return &ast.StarExpr{X: s.embedded(types.NewField(token.NoPos, s.outer, field.Name(), pointer.Elem(), true))}
 	}
 	if !field.Exported() {
-		s.scope.Insert(types.NewTypeName(token.NoPos, s.outer, field.Name(), field.Type()))
+		s.statics.Insert(types.NewTypeName(token.NoPos, s.outer, field.Name(), field.Type()))
 		return ast.NewIdent(field.Name())
 	}
 	holder := types.NewPackage("main", s.madeUpName())
 	holder.Scope().Insert(types.NewTypeName(token.NoPos, holder, field.Name(), field.Type()))
-	s.scope.Insert(types.NewPkgName(token.NoPos, s.unit, holder.Name(), holder))
+	s.statics.Insert(types.NewPkgName(token.NoPos, s.pkg, holder.Name(), holder))
 	return &ast.SelectorExpr{X: ast.NewIdent(holder.Name()), Sel: ast.NewIdent(field.Name())}
 }
