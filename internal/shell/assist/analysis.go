@@ -21,11 +21,10 @@ import (
 type analysis struct {
 	scope    Scope
 	fset     *token.FileSet
-	source   string
 	file     *ast.File
+	declared map[string]documentation  // by the file
 	shift    int                       // added to an offset in the target, gives one in source
 	imports  map[string]*types.Package // the cell's own, by name; nil if it cannot be loaded
-	lastStmt token.Pos                 // in the innermost block of the statements before the target
 	pkg      *types.Package
 	info     *types.Info
 }
@@ -54,21 +53,21 @@ func analyze(s Scope, code string, pieces []*piece, target *piece, targetText st
 			}
 		}
 	}
-	a.source = "package main; import _ \"session\"\n" + decls.String() + "func _() {\n" + stmts.String() + "\n"
-	lastStmt := len(a.source) - 1
+	source := "package main; import _ \"session\"\n" + decls.String() + "func _() {\n" + stmts.String() + "\n"
+	lastStmt := len(source) - 1 // in the innermost block of the statements before the target
 	if target.isDeclaration() {
-		a.source += strings.Repeat("}", blocks) + "\n"
+		source += strings.Repeat("}", blocks) + "\n"
 	}
-	a.shift = len(a.source) - target.codeStart
-	a.source += blankGoAndDefer(targetText, target)
+	a.shift = len(source) - target.codeStart
+	source += blankGoAndDefer(targetText, target)
 
 	// Syntax errors are expected; the parser returns what it could make out.
-	a.file, _ = parser.ParseFile(a.fset, "", a.source, parser.AllErrors|parser.ParseComments|parser.SkipObjectResolution)
-	a.lastStmt = a.file.FileStart + token.Pos(lastStmt)
+	a.file, _ = parser.ParseFile(a.fset, "", source, parser.AllErrors|parser.ParseComments|parser.SkipObjectResolution)
+	a.declared = documentFile(a.file, source)
 	a.check(nil)
 	if target.isDeclaration() {
 		// A cell's top-level variables are visible in its functions.
-		a.check(a.locals(a.lastStmt))
+		a.check(a.locals(a.file.FileStart + token.Pos(lastStmt)))
 	}
 	return a
 }
@@ -88,15 +87,6 @@ func blankGoAndDefer(text string, target *piece) string {
 		}
 	}
 	return string(blanked)
-}
-
-// receiverName returns the name of a method's type, or "" for a function.
-func receiverName(f *ast.FuncDecl) string {
-	if f.Recv == nil || len(f.Recv.List) == 0 {
-		return ""
-	}
-	name, _, _ := strings.Cut(strings.TrimPrefix(types.ExprString(f.Recv.List[0].Type), "*"), "[")
-	return name
 }
 
 func (a *analysis) readImports(decl string) {
@@ -157,9 +147,8 @@ func (f importerFunc) Import(path string) (*types.Package, error) { return f(pat
 // borrow fills into with what the file mentions but does not declare. The first
 // object of a name wins: extra, the cell's imports, the session, any package.
 func (a *analysis) borrow(into *types.Scope, extra []types.Object) {
-	declared := declarationsIn(a.file)
 	add := func(obj types.Object) {
-		if declared[obj.Name()] == nil {
+		if _, own := a.declared[obj.Name()]; !own {
 			into.Insert(obj)
 		}
 	}
@@ -198,33 +187,6 @@ func (a *analysis) packageNamed(name string) *types.Package {
 		return pkg
 	}
 	return a.scope.Import(name)
-}
-
-// declarationsIn returns a file's declarations by name, "T.M" for a method.
-func declarationsIn(file *ast.File) map[string]ast.Decl {
-	decls := map[string]ast.Decl{}
-	for _, decl := range file.Decls {
-		switch decl := decl.(type) {
-		case *ast.FuncDecl:
-			name := decl.Name.Name
-			if owner := receiverName(decl); owner != "" {
-				name = owner + "." + name
-			}
-			decls[name] = decl
-		case *ast.GenDecl:
-			for _, spec := range decl.Specs {
-				switch spec := spec.(type) {
-				case *ast.TypeSpec:
-					decls[spec.Name.Name] = decl
-				case *ast.ValueSpec:
-					for _, name := range spec.Names {
-						decls[name.Name] = decl
-					}
-				}
-			}
-		}
-	}
-	return decls
 }
 
 // pos converts an offset in the target piece.

@@ -22,22 +22,18 @@ type documentation struct {
 // describe returns the help for a symbol: its declaration, then its doc comment.
 func (a *analysis) describe(sym symbol, full bool) string {
 	docs := a.document(sym)
+	v, ok := sym.Object.(*types.Var)
 	if full && docs.source != "" && kindOf(sym.Object) != kindVariable {
 		return paragraphs(docs.source, a.memberList(sym, full))
+	} else if !ok {
+		return paragraphs(cmp.Or(docs.Decl, a.declaration(sym)), docs.Doc, a.memberList(sym, full))
 	}
-	text := paragraphs(cmp.Or(docs.Decl, a.declaration(sym)), docs.Doc, a.memberList(sym, full))
-	if v, ok := sym.Object.(*types.Var); ok {
-		// A variable's source says how it began, perhaps not its type.
-		text = paragraphs(a.declaration(sym), docs.Doc)
-		if named, ok := pointee(v.Type()).(*types.Named); ok {
-			typeName := symbol{Object: named.Obj()}
-			if full {
-				return paragraphs(text, a.describe(typeName, full))
-			}
-			if docs.Doc == "" {
-				return paragraphs(text, a.document(typeName).Doc)
-			}
-		}
+	// A variable's source says how it began, perhaps not its type.
+	text := paragraphs(a.declaration(sym), docs.Doc)
+	if named, ok := pointee(v.Type()).(*types.Named); ok && full {
+		return paragraphs(text, a.describe(symbol{Object: named.Obj()}, full))
+	} else if ok && docs.Doc == "" {
+		return paragraphs(text, a.document(symbol{Object: named.Obj()}).Doc)
 	}
 	return text
 }
@@ -157,18 +153,18 @@ func (a *analysis) documentName(obj types.Object, name string) documentation {
 		entry, _ := docindex.Lookup(path, name)
 		return documentation{Entry: entry}
 	}
-	if docs := documentSource(a.file, a.source, name); docs != (documentation{}) {
+	if docs := a.declared[name]; docs != (documentation{}) {
 		return docs
 	}
 	owner, _, _ := strings.Cut(name, ".")
 	source := "package p\n" + cmp.Or(a.scope.Source(name), a.scope.Source(owner))
 	// Text that is no declaration, such as "x := 1", gives an empty file.
 	file, _ := parser.ParseFile(token.NewFileSet(), "", source, parser.ParseComments|parser.SkipObjectResolution)
-	return documentSource(file, source, name)
+	return documentFile(file, source)[name]
 }
 
-// documentSource finds the declaration of name in file, which was parsed from source.
-func documentSource(file *ast.File, source, name string) (docs documentation) {
+// documentFile documents what a file, parsed from source, declares. A method or a field is "T.M".
+func documentFile(file *ast.File, source string) map[string]documentation {
 	// An unfinished declaration has no sound end.
 	text := func(start, end token.Pos) string {
 		if end < start || end > file.FileEnd {
@@ -176,49 +172,51 @@ func documentSource(file *ast.File, source, name string) (docs documentation) {
 		}
 		return strings.TrimSpace(source[start-file.FileStart : end-file.FileStart])
 	}
-	decls := declarationsIn(file)
-	var comment, docComment *ast.CommentGroup
-	switch decl := decls[name].(type) {
-	case *ast.FuncDecl:
-		docs.Decl = text(decl.Pos(), decl.Type.End())
-		comment, docComment = decl.Doc, decl.Doc
-	case *ast.GenDecl:
-		comment, docComment = decl.Doc, decl.Doc
-		for _, spec := range decl.Specs {
-			switch spec := spec.(type) {
-			case *ast.TypeSpec:
-				if spec.Name.Name == name {
-					docs.Decl = "type " + text(spec.Pos(), spec.End())
-					docComment = cmp.Or(spec.Doc, decl.Doc, spec.Comment)
-				}
-			case *ast.ValueSpec:
-				if slices.ContainsFunc(spec.Names, func(id *ast.Ident) bool { return id.Name == name }) {
-					docComment = cmp.Or(spec.Doc, spec.Comment, decl.Doc)
+	all := map[string]documentation{}
+	add := func(name, header string, comment *ast.CommentGroup, whole string) {
+		all[name] = documentation{docindex.Entry{Decl: header, Doc: strings.TrimSpace(comment.Text())}, whole}
+	}
+	for _, decl := range file.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			add(funcName(decl), text(decl.Pos(), decl.Type.End()), decl.Doc, text(startOf(decl, decl.Doc), decl.End()))
+		case *ast.GenDecl:
+			for _, spec := range decl.Specs {
+				switch whole := text(startOf(decl, decl.Doc), decl.End()); spec := spec.(type) {
+				case *ast.ValueSpec:
+					for _, id := range spec.Names {
+						add(id.Name, "", cmp.Or(spec.Doc, spec.Comment, decl.Doc), whole)
+					}
+				case *ast.TypeSpec:
+					add(spec.Name.Name, "type "+text(spec.Pos(), spec.End()), cmp.Or(spec.Doc, decl.Doc, spec.Comment), whole)
+					ast.Inspect(spec.Type, func(node ast.Node) bool {
+						field, ok := node.(*ast.Field)
+						if ok {
+							for _, id := range field.Names {
+								add(spec.Name.Name+"."+id.Name, "", cmp.Or(field.Doc, field.Comment), "")
+							}
+						}
+						return !ok
+					})
 				}
 			}
 		}
-	default:
-		owner, member, _ := strings.Cut(name, ".")
-		docs.Doc = fieldComment(decls[owner], member)
-		return docs
 	}
-	start := decls[name].Pos()
-	if comment != nil {
-		start = comment.Pos()
-	}
-	docs.Doc, docs.source = strings.TrimSpace(docComment.Text()), text(start, decls[name].End())
-	return docs
+	return all
 }
 
-// fieldComment returns the comment on a field or interface method in decl, which may be nil.
-func fieldComment(decl ast.Decl, name string) string {
-	if decl == nil {
-		return ""
+// funcName returns a function's name, or "T.M" for a method.
+func funcName(f *ast.FuncDecl) string {
+	if f.Recv.NumFields() == 0 {
+		return f.Name.Name
 	}
-	for node := range ast.Preorder(decl) {
-		if field, ok := node.(*ast.Field); ok && slices.ContainsFunc(field.Names, func(id *ast.Ident) bool { return id.Name == name }) {
-			return strings.TrimSpace(cmp.Or(field.Doc, field.Comment).Text())
-		}
+	owner, _, _ := strings.Cut(strings.TrimPrefix(types.ExprString(f.Recv.List[0].Type), "*"), "[")
+	return owner + "." + f.Name.Name
+}
+
+func startOf(decl ast.Decl, doc *ast.CommentGroup) token.Pos {
+	if doc != nil {
+		return doc.Pos()
 	}
-	return ""
+	return decl.Pos()
 }

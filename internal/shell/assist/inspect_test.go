@@ -47,18 +47,21 @@ func TestInspect(t *testing.T) {
 		"request := 1.5\nrequest":               "var request float64",
 		"y‸ := x.Add(1)":                        "var y *tensor.Tensor",
 		"// New one.\nfunc origin() {}\norigin": "func origin()\n\nNew one.",
-		"%mem":                                  "%mem [--json | auto on|off]\n\nShows memory.",
-		"%mem auto":                             "%mem [--json…",
-		"mem":                                   "%mem [--json…",
-		"%writefile":                            "%%writefile [-a] FILE…",
-		"%time origin":                          origin,
-		"":                                      "",
-		"nothing":                               "",
-		"strings.Nothing":                       "",
-		"nothing.origin":                        "",
-		"strings.explode":                       "",
-		"\"origin\"":                            "",
-		"%nothing":                              "",
+
+		"type (\nA struct {\nn int // a\n}\nB struct {\nn int // b\n}\n)\nB{}.n": "field n int\n\nb",
+
+		"%mem":            "%mem [--json | auto on|off]\n\nShows memory.",
+		"%mem auto":       "%mem [--json…",
+		"mem":             "%mem [--json…",
+		"%writefile":      "%%writefile [-a] FILE…",
+		"%time origin":    origin,
+		"":                "",
+		"nothing":         "",
+		"strings.Nothing": "",
+		"nothing.origin":  "",
+		"strings.explode": "",
+		"\"origin\"":      "",
+		"%nothing":        "",
 	} {
 		code, cursor := cutCursor(marked)
 		got, found := Inspect(newScope(t), code, cursor, 0)
