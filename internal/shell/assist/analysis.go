@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
@@ -177,11 +178,6 @@ func (a *analysis) borrow(into *types.Scope, extra []types.Object) {
 	}
 }
 
-// globalScopes returns the scopes outside all functions, innermost first.
-func (a *analysis) globalScopes() []*types.Scope {
-	return []*types.Scope{a.info.Scopes[a.file], a.pkg.Scope(), a.scope.Package().Scope(), types.Universe}
-}
-
 func (a *analysis) packageNamed(name string) *types.Package {
 	if pkg, imported := a.imports[name]; imported {
 		return pkg
@@ -239,16 +235,20 @@ func (a *analysis) locals(pos token.Pos) []types.Object {
 	return objects
 }
 
+// visible returns the locals at pos and then the names outside all functions. The first of a name hides the rest.
+func (a *analysis) visible(pos token.Pos) []symbol {
+	objects := a.locals(pos)
+	for _, scope := range []*types.Scope{a.info.Scopes[a.file], a.pkg.Scope(), a.scope.Package().Scope(), types.Universe} {
+		objects = append(objects, lists.Map(scope.Names(), scope.Lookup)...)
+	}
+	return lists.Map(objects, func(obj types.Object) symbol { return symbol{Object: obj} })
+}
+
 // lookup resolves an unqualified name as it would be at pos, or returns nil.
 func (a *analysis) lookup(name string, pos token.Pos) types.Object {
-	for _, obj := range a.locals(pos) {
-		if obj.Name() == name {
-			return obj
-		}
-	}
-	for _, scope := range a.globalScopes() {
-		if obj := scope.Lookup(name); obj != nil {
-			return obj
+	for _, sym := range a.visible(pos) {
+		if sym.Name() == name {
+			return sym.Object
 		}
 	}
 	if pkg := a.packageNamed(name); pkg != nil {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // placeholder stands in for the name being typed, which may be empty or a keyword.
@@ -84,14 +86,7 @@ func (a *analysis) candidates(pos token.Pos, prefix string) []Match {
 		if path != nil {
 			symbols = a.literalFields(path)
 		}
-		for _, obj := range a.locals(pos) {
-			symbols = append(symbols, symbol{Object: obj})
-		}
-		for _, scope := range a.globalScopes() {
-			for _, name := range scope.Names() {
-				symbols = append(symbols, symbol{Object: scope.Lookup(name)})
-			}
-		}
+		symbols = append(symbols, a.visible(pos)...)
 		words = append(named(kindModule, slices.AppendSeq(slices.Clone(a.scope.PackageNames()), maps.Keys(a.imports))), keywords()...)
 	}
 
@@ -137,11 +132,7 @@ func keywords() []Match {
 
 // named returns a match for each distinct name, sorted.
 func named(kind string, names []string) []Match {
-	var matches []Match
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		matches = append(matches, Match{Text: name, Kind: kind})
-	}
-	return matches
+	return lists.Map(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) Match { return Match{Text: name, Kind: kind} })
 }
 
 // filter keeps the matches that start with prefix or, if none does, those that
