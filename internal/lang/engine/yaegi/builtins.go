@@ -11,16 +11,14 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
 )
 
 // builtin returns a built-in function, for the types of its operands. The frame is the caller's.
 func (p *printer) builtin(builtin *ssa.Builtin, operands []ssa.Value) callable {
-	var in []goType
-	for _, operand := range operands {
-		in = append(in, p.typeOf(operand.Type()))
-	}
+	in := lists.Map(operands, func(operand ssa.Value) goType { return p.typeOf(operand.Type()) })
 	var result goType
 	if results := builtin.Type().(*types.Signature).Results(); results.Len() == 1 {
 		result = p.typeOf(results.At(0).Type())
@@ -87,12 +85,8 @@ func (p *printer) builtin(builtin *ssa.Builtin, operands []ssa.Value) callable {
 			}
 			return args[0]
 		}
-	}
-	return p.unsafeBuiltin(builtin.Name(), in, result)
-}
 
-func (p *printer) unsafeBuiltin(name string, in []goType, result goType) callable {
-	switch name {
+	// Those of package unsafe.
 	case "Sizeof":
 		return func(*frame, []any) any { return in[0].Size() }
 	case "Alignof":
@@ -108,7 +102,7 @@ func (p *printer) unsafeBuiltin(name string, in []goType, result goType) callabl
 	case "SliceData", "StringData":
 		return func(_ *frame, args []any) any { return rtype.Pointer(as[unsafe.Pointer](args[0]), result.like) }
 	}
-	p.refuse("%s is not known until a generic is instantiated", name)
+	p.refuse("%s is not known until a generic is instantiated", builtin.Name())
 	return nil
 }
 

@@ -78,9 +78,7 @@ func (p *printer) funcValue(fn *ssa.Function, bindings []ssa.Value) op {
 		if f := p.compiled(fn); f != nil {
 			return fixed(f)
 		}
-		target, s := p.static(fn), p.signature(ssaunit.Flatten(fn.Signature))
-		e := p.engine
-		return fixed(reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(e, target, in) }).Interface())
+		return fixed(p.signature(ssaunit.Flatten(fn.Signature)).makeFunc(p.engine, p.static(fn)).Interface())
 	}
 	f := p.function(fn)
 	if bindings = slices.Clone(bindings); fn.Parent() != nil {

@@ -4,9 +4,11 @@ import (
 	"go/token"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/engine/ssaunit"
 	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
@@ -18,7 +20,9 @@ type callable func(deferredBy *frame, args []any) any
 
 // A function is interpreted.
 type function struct {
-	*label
+	name                            string
+	isWrapper, isDeclared, isHidden bool
+
 	engine    *Engine
 	pos       token.Pos
 	signature *signature
@@ -73,12 +77,13 @@ func closureOf(f any) *closure {
 	return nil
 }
 
+func (s *signature) makeFunc(e *Engine, target callable) reflect.Value {
+	return reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(e, target, in) })
+}
+
 // fromCompiled calls target for compiled code.
 func (s *signature) fromCompiled(e *Engine, target callable, in []reflect.Value) []reflect.Value {
-	args := make([]any, len(in))
-	for i, v := range in {
-		args[i] = v.Interface()
-	}
+	args := lists.Map(in, reflect.Value.Interface)
 	activeCalls.Add(callbackWeight)
 	result, p := try(target, deferringFrames.take(), args)
 	activeCalls.Add(-callbackWeight)
@@ -104,10 +109,7 @@ func (s *signature) failed(e *Engine, p *raised) []reflect.Value {
 	n := len(s.out)
 	lastIsError := n > 0 && s.Out(n-1) == reflect.TypeFor[error]()
 	err := engine.ReportCallbackPanic(e.host, e.caught(p), n, lastIsError)
-	out := make([]reflect.Value, n)
-	for i := range out {
-		out[i] = reflect.Zero(s.Out(i))
-	}
+	out := lists.Map(slices.Collect(s.Outs()), reflect.Zero)
 	if lastIsError {
 		out[n-1] = reflect.ValueOf(&err).Elem()
 	}
@@ -176,7 +178,7 @@ func (c *closure) call(deferredBy *frame, args []any) any {
 		fr.runDeferred()
 	}
 	if fr.panic != nil {
-		fr.panic.trace.add(fr.label, fr.at)
+		fr.panic.trace.add(fr.function, fr.at)
 		panic(fr.panic)
 	}
 	return pack(fr.results)

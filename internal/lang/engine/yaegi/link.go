@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"go/types"
 	"io"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 	"golang.org/x/tools/go/types/typeutil"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/engine/lineage"
 	"github.com/gox-notebook/gox/internal/lang/engine/ssaunit"
@@ -116,25 +118,20 @@ func (l *linker) function(fn *ssa.Function) *function {
 		return f
 	}
 	if fn.Parent() == nil {
-		for each, used := range l.prog.Variables(fn) {
-			l.variables[each] = used
-		}
+		maps.Copy(l.variables, l.prog.Variables(fn))
 	}
 	l.meetLocals(fn.TypeArgs()...)
-	f := &function{engine: l.engine, label: &label{
+	f := &function{
+		engine: l.engine, pos: fn.Pos(), uses: l.prog.Uses(fn),
 		name:       ssaunit.DisplayName(fn),
 		isWrapper:  ssaunit.IsWrapper(fn),
 		isDeclared: fn.Parent() == nil,
 		isHidden:   fn.Parent() == nil && strings.HasPrefix(fn.Name(), engine.Hidden),
-	}, pos: fn.Pos(), uses: l.prog.Uses(fn)}
+	}
 	l.functions[fn], l.queue = f, append(l.queue, fn)
 	f.signature = l.signature(ssaunit.Flatten(fn.Signature))
-	for _, param := range fn.Params {
-		f.params = append(f.params, l.variableType(param.Type()))
-	}
-	for _, free := range fn.FreeVars {
-		f.captures = append(f.captures, free.Name())
-	}
+	f.params = lists.Map(fn.Params, func(param *ssa.Parameter) goType { return l.variableType(param.Type()) })
+	f.captures = lists.Map(fn.FreeVars, (*ssa.FreeVar).Name)
 	for _, g := range l.variables[fn] {
 		name, _, _ := strings.Cut(g.Name(), engine.Hidden)
 		if f.captures = append(f.captures, name); fn.Parent() == nil {
@@ -224,8 +221,7 @@ func (l *linker) addMethods(d draft) {
 		if !object.Exported() && !l.engine.Types.IsCompiled(object.Pkg()) {
 			return reflect.Zero(s.Type)
 		}
-		e := l.engine // and not the linker, which holds the whole unit
-		return reflect.MakeFunc(s.Type, func(in []reflect.Value) []reflect.Value { return s.fromCompiled(e, target, in) })
+		return s.makeFunc(l.engine, target)
 	}
 	var methods []rtype.Method
 	onValue := l.prog.MethodSets.MethodSet(d.of)

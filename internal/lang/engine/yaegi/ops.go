@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // An op outlives its unit's SSA, so it must not refer to an instruction.
@@ -44,17 +46,8 @@ func (p *printer) operand(value ssa.Value) op {
 
 // operands returns a func that fetches several values.
 func (p *printer) operands(values ...ssa.Value) func(*frame) []any {
-	var ops []op
-	for _, value := range values {
-		ops = append(ops, p.operand(value))
-	}
-	return func(fr *frame) []any {
-		all := make([]any, len(ops))
-		for i, fetch := range ops {
-			all[i] = fetch(fr)
-		}
-		return all
-	}
+	ops := lists.Map(values, p.operand)
+	return func(fr *frame) []any { return lists.Map(ops, func(fetch op) any { return fetch(fr) }) }
 }
 
 // reflected returns a func that fetches a value with its static type.

@@ -57,12 +57,6 @@ func (p *raised) skipsDeferred() bool {
 	return p.isOverflow() && (p.trace.calls < margin || p.trace.overflowedAgain)
 }
 
-// A label is what a trace needs to know of a function.
-type label struct {
-	name                            string
-	isWrapper, isDeclared, isHidden bool
-}
-
 // A trace is the user's frames that a panic has left, less the middle of a deep stack.
 type trace struct {
 	steps           []step
@@ -78,16 +72,16 @@ type step struct {
 
 const innermost, outermost = 12, 8
 
-func (t *trace) add(l *label, pos token.Pos) {
+func (t *trace) add(f *function, pos token.Pos) {
 	// One hidden function calling another is no call of the user's.
-	plumbing := t.leftHidden && l.isDeclared
-	if t.leftHidden = l.isHidden; plumbing || l.isWrapper || !pos.IsValid() {
+	plumbing := t.leftHidden && f.isDeclared
+	if t.leftHidden = f.isHidden; plumbing || f.isWrapper || !pos.IsValid() {
 		return
 	}
 	if t.calls++; len(t.steps) == innermost+outermost {
 		t.steps = slices.Delete(t.steps, innermost, innermost+1)
 	}
-	t.steps = append(t.steps, step{l.name, pos})
+	t.steps = append(t.steps, step{f.name, pos})
 }
 
 func (t *trace) frames(fset *token.FileSet) (frames []engine.Frame) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine/ssaunit"
 )
 
@@ -124,10 +125,7 @@ func (p *printer) text(value ssa.Value) string {
 
 // callOf returns the call of an op that has just been made. result may be nil.
 func (p *printer) callOf(run op, result reflect.Type) string {
-	args := []string{"fr"}
-	for _, input := range p.inputs {
-		args = append(args, p.name(input))
-	}
+	args := append([]string{"fr"}, lists.Map(p.inputs, p.name)...)
 	p.inputs = nil
 	return p.exported((&site{run, p.pos, p.callsOut}).export(result, len(args)-1)) + "(" + strings.Join(args, ", ") + ")"
 }

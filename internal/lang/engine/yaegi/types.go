@@ -4,8 +4,10 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
+	"slices"
 	"unsafe"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
 )
 
@@ -121,11 +123,8 @@ func (l *linker) compose(t types.Type, part func(types.Type) reflect.Type) refle
 		if t.Params().Len()+t.Results().Len() > most-2 {
 			l.refuse("a function has more than %d parameters and results", most-2)
 		}
-		list := func(tuple *types.Tuple) (all []reflect.Type) {
-			for v := range tuple.Variables() {
-				all = append(all, part(v.Type()))
-			}
-			return all
+		list := func(tuple *types.Tuple) []reflect.Type {
+			return lists.Map(slices.Collect(tuple.Variables()), func(v *types.Var) reflect.Type { return part(v.Type()) })
 		}
 		return reflect.FuncOf(list(t.Params()), list(t.Results()), t.Variadic())
 	case *types.Struct:
@@ -181,11 +180,7 @@ func (l *linker) newDraft(t types.Type) reflect.Type {
 	l.runTypes.Set(t, d.Type())
 	l.drafts = append(l.drafts, d)
 	if iface, ok := t.Underlying().(*types.Interface); ok {
-		var list []rtype.Method
-		for method := range iface.Methods() {
-			list = append(list, l.describeMethod(method))
-		}
-		d.SetInterface(list)
+		d.SetInterface(lists.Map(slices.Collect(iface.Methods()), l.describeMethod))
 	} else {
 		d.SetUnderlying(l.compose(t.Underlying(), l.runType), embeddedFields(t.Underlying())...)
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // typeString writes a type as reflect prints it. Within type arguments, names are spelt in full.
@@ -92,9 +94,5 @@ func (l *linker) typeString(t types.Type, inFull bool) string {
 func isEmpty(s string) bool { return s == "" }
 
 func (l *linker) typeArgsString(args []types.Type) string {
-	var texts []string
-	for _, arg := range args {
-		texts = append(texts, l.typeString(arg, true))
-	}
-	return strings.Join(texts, ",")
+	return strings.Join(lists.Map(args, func(arg types.Type) string { return l.typeString(arg, true) }), ",")
 }

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/engine/yaegi/rtype"
 )
@@ -54,13 +55,7 @@ type signature struct {
 }
 
 func newSignature(t reflect.Type) *signature {
-	convert := func(list []reflect.Type) (all []goType) {
-		for _, t := range list {
-			all = append(all, newGoType(t))
-		}
-		return all
-	}
-	return &signature{newGoType(t), convert(slices.Collect(t.Ins())), convert(slices.Collect(t.Outs()))}
+	return &signature{newGoType(t), lists.Map(slices.Collect(t.Ins()), newGoType), lists.Map(slices.Collect(t.Outs()), newGoType)}
 }
 
 func pack(values []reflect.Value) any {
@@ -70,9 +65,5 @@ func pack(values []reflect.Value) any {
 	case 1:
 		return values[0].Interface()
 	}
-	results := make(tuple, len(values))
-	for i, v := range values {
-		results[i] = v.Interface()
-	}
-	return results
+	return tuple(lists.Map(values, reflect.Value.Interface))
 }
