@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
 // Where the checker would refuse what a cell may do.
@@ -56,10 +58,7 @@ func (k *check) addKeys() (added bool) {
 }
 
 func withKeys(literal *ast.CompositeLit, t types.Type, refused map[token.Pos]bool) []ast.Expr {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem() // an element of []*T{{1, 2}}
-	}
-	fields, ok := t.Underlying().(*types.Struct)
+	fields, ok := engine.Pointee(t).Underlying().(*types.Struct) // t is a pointer in []*T{{1, 2}}
 	if !ok || fields.NumFields() != len(literal.Elts) {
 		return nil
 	}

@@ -5,6 +5,9 @@ import (
 	"iter"
 	"reflect"
 	"runtime"
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // Sizes are those of the compiler that built gox.
@@ -13,6 +16,14 @@ var Sizes = types.SizesFor("gc", runtime.GOARCH)
 // A MethodLister lists the methods of a type that is no interface, unexported
 // ones too. Type takes the receiver first, and is nil if the linker dropped it.
 type MethodLister func(reflect.Type) iter.Seq[reflect.Method]
+
+// Pointee returns what t points to, or t itself, without aliases.
+func Pointee(t types.Type) types.Type {
+	if pointer, ok := t.Underlying().(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	return types.Unalias(t)
+}
 
 // MentionsType reports whether t is built from a named type that matches.
 func MentionsType(t types.Type, match func(*types.TypeName) bool) bool {
@@ -27,9 +38,7 @@ func ContainsNamed(t types.Type, match func(*types.Named) bool) bool {
 		if match(t) {
 			return true
 		}
-		for arg := range t.TypeArgs().Types() {
-			parts = append(parts, arg)
-		}
+		parts = slices.Collect(t.TypeArgs().Types())
 	case *types.Map:
 		parts = []types.Type{t.Key(), t.Elem()}
 	case interface{ Elem() types.Type }:
@@ -37,22 +46,11 @@ func ContainsNamed(t types.Type, match func(*types.Named) bool) bool {
 	case *types.Signature:
 		parts = []types.Type{t.Params(), t.Results()}
 	case *types.Tuple:
-		for v := range t.Variables() {
-			parts = append(parts, v.Type())
-		}
+		parts = lists.Map(slices.Collect(t.Variables()), (*types.Var).Type)
 	case *types.Struct:
-		for field := range t.Fields() {
-			parts = append(parts, field.Type())
-		}
+		parts = lists.Map(slices.Collect(t.Fields()), (*types.Var).Type)
 	case *types.Interface:
-		for method := range t.Methods() {
-			parts = append(parts, method.Type())
-		}
+		parts = lists.Map(slices.Collect(t.Methods()), (*types.Func).Type)
 	}
-	for _, part := range parts {
-		if ContainsNamed(part, match) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part types.Type) bool { return ContainsNamed(part, match) })
 }

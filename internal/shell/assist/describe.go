@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/shell/docindex"
 )
 
@@ -30,7 +31,7 @@ func (a *analysis) describe(sym symbol, full bool) string {
 	}
 	// A variable's source says how it began, perhaps not its type.
 	text := paragraphs(a.declaration(sym), docs.Doc)
-	if named, ok := pointee(v.Type()).(*types.Named); ok && full {
+	if named, ok := engine.Pointee(v.Type()).(*types.Named); ok && full {
 		return paragraphs(text, a.describe(symbol{Object: named.Obj()}, full))
 	} else if ok && docs.Doc == "" {
 		return paragraphs(text, a.document(symbol{Object: named.Obj()}).Doc)
@@ -125,7 +126,7 @@ func (a *analysis) document(sym symbol) documentation {
 
 	owners := slices.Clone(sym.owners)
 	if method, ok := sym.Object.(*types.Func); ok { // it may come from an embedded interface
-		if named, ok := pointee(method.Signature().Recv().Type()).(*types.Named); ok {
+		if named, ok := engine.Pointee(method.Signature().Recv().Type()).(*types.Named); ok {
 			owners = append(owners, named)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"go/types"
 	"maps"
 	"slices"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
 // A symbol is an object and the way that it was reached.
@@ -57,7 +59,7 @@ func (a *analysis) typeMembers(t types.Type, addressable bool) []symbol {
 }
 
 func gatherNames(t types.Type, names map[string]bool, seen map[*types.Named]bool) {
-	t = pointee(t)
+	t = engine.Pointee(t)
 	if named, ok := t.(*types.Named); ok {
 		if seen[named.Origin()] {
 			return
@@ -86,7 +88,7 @@ func gatherNames(t types.Type, names map[string]bool, seen map[*types.Named]bool
 func ownersAlong(t types.Type, index []int) []*types.Named {
 	var owners []*types.Named
 	for depth, field := range index {
-		t = pointee(t)
+		t = engine.Pointee(t)
 		if named, ok := t.(*types.Named); ok {
 			owners = append(owners, named)
 		}
@@ -95,14 +97,6 @@ func ownersAlong(t types.Type, index []int) []*types.Named {
 		}
 	}
 	return owners
-}
-
-// pointee returns what t points to, or t itself, without aliases.
-func pointee(t types.Type) types.Type {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	return types.Unalias(t)
 }
 
 // literalFields returns the fields that may be keys where path's identifier
@@ -117,7 +111,7 @@ func (a *analysis) literalFields(path []ast.Node) []symbol {
 		return nil
 	}
 	t := a.info.TypeOf(literal)
-	fields, ok := pointee(t).Underlying().(*types.Struct)
+	fields, ok := engine.Pointee(t).Underlying().(*types.Struct)
 	if !ok {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
@@ -64,12 +65,7 @@ func (l *Table) Newest(t reflect.Type) reflect.Type {
 			return reflect.MapOf(key, elem)
 		}
 	case reflect.Func:
-		in, out := slices.Collect(t.Ins()), slices.Collect(t.Outs())
-		for _, list := range [][]reflect.Type{in, out} {
-			for i := range list {
-				list[i] = follow(list[i])
-			}
-		}
+		in, out := lists.Map(slices.Collect(t.Ins()), follow), lists.Map(slices.Collect(t.Outs()), follow)
 		if changed {
 			return reflect.FuncOf(in, out, t.IsVariadic())
 		}
@@ -159,11 +155,8 @@ func substitute(t types.Type, by map[*types.Named]*types.Named) types.Type {
 		if successor := by[origin]; successor != nil {
 			origin, changed = successor, true
 		}
-		var args []types.Type
-		for arg := range u.TypeArgs().Types() {
-			args = append(args, in(arg))
-		}
-		if result = origin; changed && args != nil {
+		args := lists.Map(slices.Collect(u.TypeArgs().Types()), in)
+		if result = origin; changed && len(args) > 0 {
 			var err error
 			if result, err = types.Instantiate(nil, origin, args, true); err != nil {
 				return t // an argument has lost a method that the constraint needs

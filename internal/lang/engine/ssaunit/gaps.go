@@ -6,6 +6,8 @@ import (
 	"go/types"
 
 	"golang.org/x/tools/go/ssa"
+
+	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
 // Where go/ssa says less than Go means.
@@ -43,10 +45,7 @@ func Unevaluated(fn *ssa.Function) map[ssa.Value]bool {
 }
 
 func isArray(t types.Type) bool {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	_, ok := t.Underlying().(*types.Array)
+	_, ok := engine.Pointee(t).Underlying().(*types.Array)
 	return ok
 }
 

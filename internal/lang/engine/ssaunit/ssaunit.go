@@ -7,6 +7,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -110,25 +111,8 @@ func Flatten(signature *types.Signature) *types.Signature {
 	if signature.Recv() == nil {
 		return signature
 	}
-	params := []*types.Var{signature.Recv()}
-	for param := range signature.Params().Variables() {
-		params = append(params, param)
-	}
+	params := slices.AppendSeq([]*types.Var{signature.Recv()}, signature.Params().Variables())
 	return types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), signature.Results(), signature.Variadic())
-}
-
-// receiverOf returns the type that a method is declared on, or nil.
-func receiverOf(object types.Object) *types.Named {
-	signature, ok := object.Type().(*types.Signature)
-	if !ok || signature.Recv() == nil {
-		return nil
-	}
-	t := types.Unalias(signature.Recv().Type())
-	if pointer, ok := t.(*types.Pointer); ok {
-		t = types.Unalias(pointer.Elem())
-	}
-	named, _ := t.(*types.Named)
-	return named
 }
 
 // DisplayName is what a trace calls a function. It is empty for a cell's top level.
@@ -150,9 +134,11 @@ func DisplayName(fn *ssa.Function) string {
 	}
 	name, _, _ := strings.Cut(fn.Name(), "[")
 	name, _, _ = strings.Cut(name, "#")
-	if object := fn.Object(); object != nil {
-		if receiver := receiverOf(object); receiver != nil {
-			name = receiver.Obj().Name() + "." + name
+	if object, ok := fn.Object().(*types.Func); ok {
+		if receiver := object.Signature().Recv(); receiver != nil {
+			if named, ok := engine.Pointee(receiver.Type()).(*types.Named); ok {
+				name = named.Obj().Name() + "." + name
+			}
 		}
 		if pkg := object.Pkg(); pkg != nil && pkg.Path() != "main" {
 			name = pkg.Name() + "." + name

@@ -80,7 +80,7 @@ func (p *printer) load(instr *ssa.UnOp) op {
 
 func (p *printer) store(instr *ssa.Store) op {
 	address, t := p.operand(instr.Addr), p.typeOf(instr.Addr.Type())
-	if field, ok := instr.Addr.(*ssa.FieldAddr); ok && pointee(field.X).(*types.Struct).Field(field.Field).Name() == "_" {
+	if field, ok := instr.Addr.(*ssa.FieldAddr); ok && engine.Pointee(field.X.Type()).Underlying().(*types.Struct).Field(field.Field).Name() == "_" {
 		return address // blank fields stay zero
 	}
 	x, elem := p.operand(instr.Val), newGoType(t.Elem())
@@ -88,11 +88,6 @@ func (p *printer) store(instr *ssa.Store) op {
 		t.target(address(fr)).Set(elem.value(x(fr)))
 		return nil
 	}
-}
-
-// pointee returns the underlying type of what a pointer points to.
-func pointee(pointer ssa.Value) types.Type {
-	return pointer.Type().Underlying().(*types.Pointer).Elem().Underlying()
 }
 
 func (p *printer) fieldAddress(instr *ssa.FieldAddr) op {
