@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 )
 
@@ -141,11 +142,7 @@ func FromNotebook(nb *notebook.Notebook) (script []byte, unclosed []int) {
 // Format writes cells of code as a notebook if name is one's, and else as a script,
 // which leaves out blank cells.
 func Format(name string, codes []string) []byte {
-	cells := make([]*notebook.Cell, len(codes))
-	for i, code := range codes {
-		cells[i] = &notebook.Cell{Type: notebook.Code, Source: code}
-	}
-	nb := notebook.New(cells)
+	nb := notebook.New(lists.Map(codes, func(code string) *notebook.Cell { return &notebook.Cell{Type: notebook.Code, Source: code} }))
 	if HasNotebookName(name) {
 		return nb.JSON()
 	}

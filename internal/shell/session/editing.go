@@ -1,6 +1,7 @@
 package session
 
 import (
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/assist"
@@ -38,13 +39,11 @@ type editorScope struct {
 }
 
 func (e editorScope) Magics() []assist.Magic {
-	var magics []assist.Magic
-	for _, m := range magic.All() {
+	return lists.Map(magic.All(), func(m *magic.Magic) assist.Magic {
 		record := assist.Magic{Name: m.Name, Usage: m.Usage(), Help: m.Help()}
 		if m.Next != nil {
 			record.Next = func(earlier []string) assist.Argument { return m.Next(&execution{session: e.session}, earlier) }
 		}
-		magics = append(magics, record)
-	}
-	return magics
+		return record
+	})
 }

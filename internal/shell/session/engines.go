@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -13,12 +14,7 @@ type engineChoice struct {
 }
 
 // Engines lists the engines in this build. The first is the default.
-func Engines() (names []string) {
-	for _, e := range engines {
-		names = append(names, e.name)
-	}
-	return names
-}
+func Engines() []string { return lists.Map(engines, func(e engineChoice) string { return e.name }) }
 
 // CheckEngine says what is wrong with a value for Options.Engine, if anything.
 func CheckEngine(name string) error {

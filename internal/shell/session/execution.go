@@ -214,9 +214,7 @@ func (e *execution) RunFile(path string, args []string) error {
 		e.session.history[count-1].ran = slices.AppendSeq(e.session.history[count-1].ran, maps.Keys(sources))
 	}
 	e.session.attempt.Cell = slices.Concat(e.session.attempt.Cell, order)
-	for name, list := range sources {
-		e.session.scripts[name] = list
-	}
+	maps.Copy(e.session.scripts, sources)
 	e.session.mu.Unlock()
 	for _, source := range order {
 		if err := e.run(source); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/magic"
@@ -96,11 +97,9 @@ func (gs *goroutines) stop(list []*goroutine, deadline time.Time) []*goroutine {
 }
 
 func describe(list []*goroutine) []magic.Goroutine {
-	var all []magic.Goroutine
-	for _, g := range list {
-		all = append(all, magic.Goroutine{ID: g.id, Started: g.site, At: g.context.Site(), Age: time.Since(g.started)})
-	}
-	return all
+	return lists.Map(list, func(g *goroutine) magic.Goroutine {
+		return magic.Goroutine{ID: g.id, Started: g.site, At: g.context.Site(), Age: time.Since(g.started)}
+	})
 }
 
 // Goroutines implements magic.Session.

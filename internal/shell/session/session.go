@@ -152,8 +152,10 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 	}
 	failure := s.execute(source, c.Interrupted, f.Page, show)
 	output.Flush()
-	for _, warning := range s.warnings(failure) {
-		fmt.Fprintln(os.Stderr, "warning:", warning)
+	if failure == nil || failure.Name != Interrupted { // after an interrupt, a compilation may still hold the scope
+		for _, warning := range s.scope.Warnings() {
+			fmt.Fprintln(os.Stderr, "warning:", warning)
+		}
 	}
 	if c.Silent {
 		return failure
@@ -166,14 +168,6 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 		f.MemoryLine(line)
 	}
 	return failure
-}
-
-// warnings avoids the scope after an interrupt, when a compilation may still hold it.
-func (s *Session) warnings(failure *Error) []string {
-	if failure != nil && failure.Name == Interrupted {
-		return nil
-	}
-	return s.scope.Warnings()
 }
 
 // Evaluate runs an expression silently and returns its value.
