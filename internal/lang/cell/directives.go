@@ -17,10 +17,6 @@ import (
 
 // readDirectives is given the position of the text in the statements' file.
 func (c *Code) readDirectives(fset *token.FileSet, l *lex.Cell, base token.Pos) (err error) {
-	text := c.source.Text
-	if !strings.Contains(text, "//go:") {
-		return nil
-	}
 	for _, t := range l.Tokens {
 		if t.Kind != token.COMMENT {
 			break // the rest count only above the package clause
@@ -41,7 +37,7 @@ func (c *Code) readDirectives(fset *token.FileSet, l *lex.Cell, base token.Pos) 
 			top = append(top, declaration.Decl.(*ast.GenDecl))
 		}
 	}
-	c.embeds, err = embedded.Find(fset, base, text, top)
+	c.embeds, err = embedded.Find(fset, base, c.source.Text, top)
 	return asError(err)
 }
 

@@ -50,17 +50,11 @@ func (s Source) Position(offset int) token.Position {
 
 // LineAt returns the text of the line at a position, if s holds it.
 func (s Source) LineAt(position token.Position) (string, bool) {
-	if position.Filename != s.Name {
+	i := position.Line - s.Line
+	if position.Filename != s.Name || i < 0 || i > strings.Count(s.Text, "\n") {
 		return "", false
 	}
-	number := s.Line
-	for line := range strings.SplitSeq(s.Text, "\n") {
-		if number == position.Line {
-			return line, true
-		}
-		number++
-	}
-	return "", false
+	return strings.SplitN(s.Text, "\n", i+2)[i], true
 }
 
 // An Error is a fault in the code, found before any of it ran.

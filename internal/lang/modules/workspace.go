@@ -259,14 +259,10 @@ func parse[File any](name string, parser func(string, []byte, modfile.VersionFix
 // findUp returns the nearest file of that name in or above the current directory, or "".
 func findUp(name string) string {
 	dir, err := os.Getwd()
-	for err == nil {
+	for below := ""; err == nil && dir != below; dir, below = filepath.Dir(dir), dir {
 		if isFile(filepath.Join(dir, name)) {
 			return filepath.Join(dir, name)
 		}
-		if dir == filepath.Dir(dir) {
-			break
-		}
-		dir = filepath.Dir(dir)
 	}
 	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine/library"
 )
 
@@ -46,12 +47,7 @@ const (
 type Catalog []table
 
 // Paths implements library.Catalog.
-func (c Catalog) Paths() (paths []string) {
-	for _, t := range c {
-		paths = append(paths, t.path)
-	}
-	return paths
-}
+func (c Catalog) Paths() []string { return lists.Map(c, func(t table) string { return t.path }) }
 
 // Lookup implements library.Catalog.
 func (c Catalog) Lookup(path string) *library.Package {

@@ -10,11 +10,13 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 	"unsafe"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/waits"
 )
@@ -96,11 +98,8 @@ func guardFunc(host engine.Host, function any) any {
 	if f.Kind() != reflect.Func {
 		return function
 	}
-	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) (results []reflect.Value) {
+	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) []reflect.Value {
 		host.Guard(func() { f.Call(args) })()
-		for t := range f.Type().Outs() {
-			results = append(results, reflect.Zero(t))
-		}
-		return results
+		return lists.Map(slices.Collect(f.Type().Outs()), reflect.Zero)
 	}).Interface()
 }

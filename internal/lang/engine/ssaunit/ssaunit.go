@@ -7,6 +7,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
 	"slices"
 	"strings"
 
@@ -65,18 +66,11 @@ func (p *Program) Slot(object types.Object) *engine.Slot {
 // Variables lists, for fn and each literal in it, the variables in slots that it
 // or the literals in it use.
 func (p *Program) Variables(fn *ssa.Function) map[*ssa.Function][]*ssa.Global {
-	used := map[*ssa.Function][]*ssa.Global{}
-	p.findVariables(fn, used)
-	return used
-}
-
-func (p *Program) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.Global) {
-	var globals []*ssa.Global
+	used := map[*ssa.Function][]*ssa.Global{fn: nil} // an entry even if it uses none
 	seen := map[*ssa.Global]bool{}
 	add := func(g *ssa.Global) {
 		if !seen[g] {
-			seen[g] = true
-			globals = append(globals, g)
+			seen[g], used[fn] = true, append(used[fn], g)
 		}
 	}
 	EachOperand(fn, func(operand *ssa.Value) {
@@ -85,12 +79,12 @@ func (p *Program) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.
 		}
 	})
 	for _, literal := range fn.AnonFuncs {
-		p.findVariables(literal, used)
+		maps.Copy(used, p.Variables(literal))
 		for _, g := range used[literal] {
 			add(g)
 		}
 	}
-	used[fn] = globals
+	return used
 }
 
 // EachOperand visits the operands of all of a function's instructions.
