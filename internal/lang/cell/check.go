@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -29,8 +30,9 @@ type check struct {
 	info    *types.Info
 	errors  []types.Error
 
-	whole   *ast.FuncDecl
-	outside map[types.Object]*binding // what each object in outer and statics stands for
+	whole    *ast.FuncDecl
+	mentions mentions                  // by the body
+	outside  map[types.Object]*binding // what each object in outer and statics stands for
 	// retyped holds the variables whose type has gained or lost methods. The unit
 	// declares them again.
 	retyped   map[string]*ast.Ident
@@ -76,7 +78,9 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 
 	// The cell's own declarations share a file, and so its imports, with its body.
 	// Each earlier one keeps the imports that it had.
-	used := maps.Clone(c.body.mentions)
+	k.whole = c.body.function()
+	k.mentions = mentionsIn(k.bodySyntax())
+	used := maps.Clone(k.mentions)
 	for _, d := range p.included {
 		if c.owns(d) {
 			main.Decls = append(main.Decls, k.syntaxOf(d)...)
@@ -89,7 +93,6 @@ func (c *compilation) checkOnce(p *plan, shared map[string]types.Object) *check 
 		k.provide(file, d.mentions, d.imports)
 		k.files = append(k.files, file)
 	}
-	k.whole = c.body.function()
 	main.Decls = append(main.Decls, k.whole)
 	k.provide(main, used, c.ownImports)
 	k.files = append(k.files, main)
@@ -132,7 +135,7 @@ func (k *check) syntaxOf(d *declaration) []ast.Decl {
 }
 
 func (k *check) declareVariable(name *ast.Ident, t types.Type, redeclared func(*types.TypeName) bool) ast.Decl {
-	s := &typeWriter{scope: k.statics, outer: k.outer, unit: k.pkg, redeclared: redeclared}
+	s := &typeWriter{k, redeclared}
 	return &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{&ast.ValueSpec{Names: []*ast.Ident{name}, Type: s.expr(t)}}}
 }
 
@@ -210,7 +213,7 @@ func (k *check) provide(file *ast.File, used mentions, imported map[string]*type
 		case b != nil:
 			k.standIn(name, b)
 		case k.imports.providerOf(name) != nil:
-			k.statics.Insert(k.imports.unqualified(name))
+			k.statics.Insert(k.imports.providerOf(name).Scope().Lookup(name))
 			addImport("_", k.imports.providerOf(name))
 		}
 	}
@@ -268,16 +271,12 @@ func (k *check) problem(err types.Error) Problem {
 // failure turns the checker's errors into one for the user.
 func (k *check) failure(errors []types.Error) *Error {
 	const most = 10
-	e := new(Error)
-	for _, err := range errors {
-		e.Problems = append(e.Problems, k.problem(err))
-	}
-	e.Problems = sorted(e.Problems)
+	e := &Error{Problems: sorted(lists.Map(errors, k.problem))}
 	e.Problems = e.Problems[:min(most, len(e.Problems))]
 	if match := sameByName.FindStringSubmatch(e.Problems[0].Message); match != nil && match[1] == match[2] {
 		e.Notes = append(e.Notes, redefined)
 	}
-	names := slices.Sorted(maps.Keys(k.body.mentions))
+	names := slices.Sorted(maps.Keys(k.mentions))
 	if match := noSuchMember.FindStringSubmatch(e.Problems[0].Message); match != nil {
 		names = append(names, match[1]+"."+match[2])
 		if b := k.scope.bindings[match[1]]; b != nil && !b.isVariable() {

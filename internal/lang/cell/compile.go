@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // Options say how a cell is compiled.
@@ -28,7 +30,6 @@ type compilation struct {
 	ownImports map[string]*types.Package
 	// excluded holds the earlier declarations that stop compiling with this cell.
 	excluded  map[*declaration]error
-	tried     []*declaration  // what genericsOfRetyped has listed
 	keepsType map[string]bool // what keepInvalidTypes has found
 	// unkeyed has the elements, as written, of the literals that addKeys changed.
 	unkeyed map[*ast.CompositeLit][]ast.Expr
@@ -60,7 +61,7 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 		} else if k == nil {
 			continue
 		}
-		if generics := k.genericsOfRetyped(); len(generics) > 0 {
+		if generics := k.genericsOfRetyped(outdated); len(generics) > 0 {
 			k.undoRenaming()
 			outdated = append(outdated, generics...)
 			continue
@@ -72,7 +73,7 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 // genericsOfRetyped lists the earlier generics that use a variable to which the
 // cell gives a new type before it first mentions a generic. They are compiled
 // into the cell, so they cannot wait for the definition as other functions do.
-func (k *check) genericsOfRetyped() (generics []*declaration) {
+func (k *check) genericsOfRetyped(tried []*declaration) (generics []*declaration) {
 	first := token.NoPos
 	for id, object := range k.info.Uses {
 		if b := k.outside[object]; b != nil && b.unit != nil && (first == token.NoPos || id.Pos() < first) {
@@ -86,8 +87,8 @@ func (k *check) genericsOfRetyped() (generics []*declaration) {
 			continue
 		}
 		for d := range k.scope.users[name] {
-			if d.generic && !k.plan.includes[d] && k.plan.carries(d) && k.excluded[d] == nil && !slices.Contains(k.tried, d) {
-				generics, k.tried = append(generics, d), append(k.tried, d)
+			if d.generic && !k.plan.includes[d] && k.plan.carries(d) && k.excluded[d] == nil && !slices.Contains(tried, d) {
+				generics = append(generics, d)
 			}
 		}
 	}
@@ -232,41 +233,29 @@ func (k *check) renameEarlier(wanted map[string]*definition) {
 	if len(wanted) == 0 {
 		return
 	}
-	k.eachBodyIdent(func(id *ast.Ident) {
+	for node := range ast.Preorder(k.bodySyntax()) {
+		id, _ := node.(*ast.Ident)
 		object := k.info.Uses[id]
 		if object == nil || wanted[id.Name] == nil {
-			return
+			continue
 		}
 		_, isPackage := object.(*types.PkgName)
 		if isPackage || k.outside[object] != nil || object.Parent() == k.pkg.Scope() {
 			id.Name += earlier
 		}
-	})
-	k.body.recount(k.whole)
+	}
 }
 
 func (k *check) undoRenaming() {
-	k.eachBodyIdent(func(id *ast.Ident) { id.Name = strings.TrimSuffix(id.Name, earlier) })
-	k.body.recount(k.whole)
-}
-
-func (k *check) eachBodyIdent(visit func(*ast.Ident)) {
-	nodes := []ast.Node{k.whole}
-	for _, decl := range k.body.variables {
-		nodes = append(nodes, decl)
-	}
-	for _, node := range nodes {
-		for node := range ast.Preorder(node) {
-			if id, ok := node.(*ast.Ident); ok {
-				visit(id)
-			}
+	for node := range ast.Preorder(k.bodySyntax()) {
+		if id, ok := node.(*ast.Ident); ok {
+			id.Name = strings.TrimSuffix(id.Name, earlier)
 		}
 	}
 }
 
-func (b *body) recount(whole *ast.FuncDecl) {
-	b.mentions = mentionsIn(whole)
-	for _, decl := range b.variables {
-		b.mentions.add(decl)
-	}
+// bodySyntax returns the body's variable declarations and statements as one node.
+func (k *check) bodySyntax() ast.Node {
+	variables := lists.Map(k.body.variables, func(decl *ast.GenDecl) ast.Stmt { return &ast.DeclStmt{Decl: decl} })
+	return &ast.BlockStmt{List: append(variables, k.whole.Body)}
 }

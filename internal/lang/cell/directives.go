@@ -17,10 +17,6 @@ import (
 
 // readDirectives is given the position of the text in the statements' file.
 func (c *Code) readDirectives(fset *token.FileSet, l *lex.Cell, base token.Pos) (err error) {
-	text := c.source.Text
-	if !strings.Contains(text, "//go:") {
-		return nil
-	}
 	for _, t := range l.Tokens {
 		if t.Kind != token.COMMENT {
 			break // the rest count only above the package clause
@@ -41,7 +37,7 @@ func (c *Code) readDirectives(fset *token.FileSet, l *lex.Cell, base token.Pos) 
 			top = append(top, declaration.Decl.(*ast.GenDecl))
 		}
 	}
-	c.embeds, err = embedded.Find(fset, base, text, top)
+	c.embeds, err = embedded.Find(fset, base, c.source.Text, top)
 	return asError(err)
 }
 
@@ -52,9 +48,9 @@ func (k *check) embedFiles() (map[*ast.Ident]any, error) {
 		if k.body.repeated {
 			return nil, errorAt(k.scope.engine.FileSet().Position(v.Name.Pos()), "go:embed cannot apply to a var of code that is repeated; declare it in an earlier cell")
 		}
-		files, err := v.Read(cmp.Or(k.code.source.Dir, "."))
+		err := v.Read(cmp.Or(k.code.source.Dir, "."))
 		if err == nil {
-			values[v.Name], err = v.Value(k.info.Defs[v.Name].Type(), files)
+			values[v.Name], err = v.Value(k.info.Defs[v.Name].Type())
 		}
 		if err != nil {
 			return nil, asError(err)

@@ -7,6 +7,8 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -64,18 +66,11 @@ func (p *Program) Slot(object types.Object) *engine.Slot {
 // Variables lists, for fn and each literal in it, the variables in slots that it
 // or the literals in it use.
 func (p *Program) Variables(fn *ssa.Function) map[*ssa.Function][]*ssa.Global {
-	used := map[*ssa.Function][]*ssa.Global{}
-	p.findVariables(fn, used)
-	return used
-}
-
-func (p *Program) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.Global) {
-	var globals []*ssa.Global
+	used := map[*ssa.Function][]*ssa.Global{fn: nil} // an entry even if it uses none
 	seen := map[*ssa.Global]bool{}
 	add := func(g *ssa.Global) {
 		if !seen[g] {
-			seen[g] = true
-			globals = append(globals, g)
+			seen[g], used[fn] = true, append(used[fn], g)
 		}
 	}
 	EachOperand(fn, func(operand *ssa.Value) {
@@ -84,12 +79,12 @@ func (p *Program) findVariables(fn *ssa.Function, used map[*ssa.Function][]*ssa.
 		}
 	})
 	for _, literal := range fn.AnonFuncs {
-		p.findVariables(literal, used)
+		maps.Copy(used, p.Variables(literal))
 		for _, g := range used[literal] {
 			add(g)
 		}
 	}
-	used[fn] = globals
+	return used
 }
 
 // EachOperand visits the operands of all of a function's instructions.
@@ -110,25 +105,8 @@ func Flatten(signature *types.Signature) *types.Signature {
 	if signature.Recv() == nil {
 		return signature
 	}
-	params := []*types.Var{signature.Recv()}
-	for param := range signature.Params().Variables() {
-		params = append(params, param)
-	}
+	params := slices.AppendSeq([]*types.Var{signature.Recv()}, signature.Params().Variables())
 	return types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), signature.Results(), signature.Variadic())
-}
-
-// receiverOf returns the type that a method is declared on, or nil.
-func receiverOf(object types.Object) *types.Named {
-	signature, ok := object.Type().(*types.Signature)
-	if !ok || signature.Recv() == nil {
-		return nil
-	}
-	t := types.Unalias(signature.Recv().Type())
-	if pointer, ok := t.(*types.Pointer); ok {
-		t = types.Unalias(pointer.Elem())
-	}
-	named, _ := t.(*types.Named)
-	return named
 }
 
 // DisplayName is what a trace calls a function. It is empty for a cell's top level.
@@ -150,9 +128,11 @@ func DisplayName(fn *ssa.Function) string {
 	}
 	name, _, _ := strings.Cut(fn.Name(), "[")
 	name, _, _ = strings.Cut(name, "#")
-	if object := fn.Object(); object != nil {
-		if receiver := receiverOf(object); receiver != nil {
-			name = receiver.Obj().Name() + "." + name
+	if object, ok := fn.Object().(*types.Func); ok {
+		if receiver := object.Signature().Recv(); receiver != nil {
+			if named, ok := engine.Pointee(receiver.Type()).(*types.Named); ok {
+				name = named.Obj().Name() + "." + name
+			}
 		}
 		if pkg := object.Pkg(); pkg != nil && pkg.Path() != "main" {
 			name = pkg.Name() + "." + name
