@@ -39,7 +39,7 @@ func Read(out, in array.View, i int) {
 
 var conversions = [array.NumDTypes]Loops{
 	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
-		Or(Ints(nonZero[uint8], nonZero[int32], nonZero[int64])).Or(Bools(same[uint8])),
+		Or(Ints(nonZero[uint8], nonZero[int32], nonZero[int64])).Or(Bools(vec.Convert[uint8, uint8])),
 	array.Uint8:   to[uint8](),
 	array.Int32:   to[int32](),
 	array.Int64:   to[int64](),
@@ -51,8 +51,6 @@ func to[R array.Number]() Loops {
 	return Floats(loop1(vec.Convert[R, float32]), loop1(vec.Convert[R, float64])).
 		Or(Ints(loop1(vec.Convert[R, uint8]), loop1(vec.Convert[R, int32]), loop1(vec.Convert[R, int64]))).WithBool()
 }
-
-func same[T array.Number](dst, x []T) { copy(dst, x) }
 
 func nonZero[T array.Integer](dst []uint8, x []T) {
 	for i, v := range x {

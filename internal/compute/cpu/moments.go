@@ -17,7 +17,7 @@ func (a moments) merge(b moments) moments {
 }
 
 // momentsOf takes two passes over a few elements at a time, widened to float64.
-func momentsOf[T array.Number](widen func(dst []float64, x []T), ofRow func([]T) moments) folder[T, moments] {
+func momentsOf[T array.Number](ofRow func([]T) moments) folder[T, moments] {
 	return folder[T, moments]{
 		row: func(m moments, x []T, _ int) moments { return m.merge(ofRow(x)) },
 		columns: func(all []moments, b band[T]) {
@@ -25,12 +25,12 @@ func momentsOf[T array.Number](widen func(dst []float64, x []T), ofRow func([]T)
 			clear(means)
 			clear(squares)
 			for i := range b.height {
-				widen(x, b.row(i))
+				vec.Convert(x, b.row(i))
 				vec.Add(means, means, x)
 			}
 			vec.DivScalar(means, means, float64(b.height))
 			for i := range b.height {
-				widen(x, b.row(i))
+				vec.Convert(x, b.row(i))
 				vec.Sub(x, x, means)
 				vec.AddProduct(squares, x, x)
 			}
@@ -43,7 +43,7 @@ func momentsOf[T array.Number](widen func(dst []float64, x []T), ofRow func([]T)
 }
 
 func floatMoments[T array.Float]() folder[T, moments] {
-	return momentsOf(vec.Widen[T], func(x []T) moments {
+	return momentsOf(func(x []T) moments {
 		n := float64(len(x))
 		mean := vec.Sum(x) / n
 		return moments{n, mean, vec.SumSquaredDeviations(x, mean)}
@@ -53,7 +53,7 @@ func floatMoments[T array.Float]() folder[T, moments] {
 // integerMoments reads integers as they are: rounded to float32, those as large
 // as a timestamp would all be equal.
 func integerMoments[T array.Integer]() folder[T, moments] {
-	return momentsOf(vec.Convert[float64, T], func(x []T) (m moments) {
+	return momentsOf(func(x []T) (m moments) {
 		m.n = float64(len(x))
 		for _, v := range x {
 			m.mean += float64(v)

@@ -53,7 +53,7 @@ func floatPow[T array.Float](dst, a, b, _ []T, stage *Stage) {
 	case single:
 		sizes = singleSizes(a, b, stage)
 		if isUniform && b[0] != 0.5 && (vec.ReduceMin(a) > 0 || remainder(float64(b[0]), 2) == 0) && !math.IsNaN(vec.Sum(sizes)) {
-			vec.Narrow(dst, sizes)
+			vec.Convert(dst, sizes)
 			return
 		}
 	case !isUniform || isFraction(b[0]):
@@ -88,8 +88,8 @@ func isFraction[T array.Float](exponent T) bool {
 // singleSizes returns |a|^b. A float64 holds its logarithm to far below a float32's last bit.
 func singleSizes[T array.Float](a, b []T, stage *Stage) []float64 {
 	sizes, exponents := Staged[float64](stage, 0, len(a)), Staged[float64](stage, 1, len(a))
-	vec.Widen(sizes, a)
-	vec.Widen(exponents, b)
+	vec.Convert(sizes, a)
+	vec.Convert(exponents, b)
 	vec.Abs(sizes, sizes)
 	vec.Log(sizes, sizes)
 	vec.Mul(sizes, sizes, exponents)

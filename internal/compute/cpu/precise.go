@@ -20,10 +20,10 @@ var (
 func scaledLog(scale float64) Loop {
 	return inSteps(func(dst, x, _, _ []float32, stage *Stage) {
 		logs := Staged[float64](stage, 0, len(x))
-		vec.Widen(logs, x)
+		vec.Convert(logs, x)
 		vec.Log(logs, logs)
 		vec.MulScalar(logs, logs, scale)
-		vec.Narrow(dst, logs)
+		vec.Convert(dst, logs)
 	})
 }
 

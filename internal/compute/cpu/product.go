@@ -74,7 +74,7 @@ func floatProd[T array.Float](r Reduction) {
 				end := min(top+few, b.height)
 				fill(plain, 1)
 				for i := top; i < end; i++ {
-					vec.Widen(wide, b.row(i))
+					vec.Convert(wide, b.row(i))
 					vec.Mul(plain, plain, wide)
 				}
 				for k, v := range plain {

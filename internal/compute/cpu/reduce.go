@@ -254,7 +254,7 @@ func powerNorm[T array.Float](r Reduction) {
 		squares.columns = func(acc []float64, b band[T]) {
 			wide := Staged[float64](b.stage, 0, b.width)
 			for i := range b.height {
-				vec.Widen(wide, b.row(i))
+				vec.Convert(wide, b.row(i))
 				vec.AddProduct(acc, wide, wide)
 			}
 		}

@@ -101,7 +101,7 @@ func softmaxColumns[T array.Float](ctx *callctx.Context, dst, src []T, n, stride
 		vec.AddWidened(sums[:len(dst)], exps)
 	})
 	shareAmongParts(sums, width, vec.Add[float64])
-	vec.Narrow(temporary, sums)
+	vec.Convert(temporary, sums)
 	if log {
 		vec.Log(temporary, temporary)
 		inRows(func(dst, _ []T) { vec.Sub(dst, dst, temporary) })

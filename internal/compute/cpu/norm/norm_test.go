@@ -177,7 +177,7 @@ func scaleFree[T vec.Float](t *testing.T) {
 			return slices.Concat(y, dx, dWeight)
 		}
 		want := make([]float64, 9*width+2)
-		vec.Widen(want, results(1))
+		vec.Convert(want, results(1))
 		for _, scale := range scales {
 			isatest.Near(t, fmt.Sprint("a width of ", width, " times ", scale), results(scale), want, 256)
 		}

@@ -18,9 +18,6 @@ func converted[R, T any](dst []R, x []T, vector func(dst, x *byte, count int) bo
 	return 0
 }
 
-// Widen sets dst[i] = x[i].
-func Widen[T Float](dst []float64, x []T) { Convert(dst, x) }
-
 // AddWidened sets dst[i] += x[i].
 func AddWidened[T Float](dst []float64, x []T) {
 	if same, ok := any(x).([]float64); ok {
@@ -31,9 +28,6 @@ func AddWidened[T Float](dst []float64, x []T) {
 		dst[i] += float64(x[i])
 	}
 }
-
-// Narrow sets dst[i] = x[i], rounded.
-func Narrow[T Float](dst []T, x []float64) { Convert(dst, x) }
 
 // Where sets dst[i] = a[i] where condition[i] is 1, and b[i] where it is 0.
 func Where[T uint8 | int32 | int64](dst []T, condition []uint8, a, b []T) {

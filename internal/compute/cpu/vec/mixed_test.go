@@ -47,10 +47,10 @@ func mixed[T Float](t *rapid.T) {
 	selections[int64](t, flags)
 
 	wide, narrow := isatest.Fenced[float64](t, n), isatest.Fenced[T](t, n)
-	Widen(wide, a)
+	Convert(wide, a)
 	AddWidened(wide, b)
 	each(t, "the widened sum", wide, func(i int) float64 { return float64(a[i]) + float64(b[i]) })
-	Narrow(narrow, wide)
+	Convert(narrow, wide)
 	each(t, "Narrow", narrow, func(i int) T { return T(wide[i]) })
 }
 
