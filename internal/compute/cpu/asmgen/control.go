@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -31,15 +30,7 @@ func indexed(base, index reg.Register, scale uint8) mem {
 func param(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
 
 // paramSlot is a parameter as a memory operand, for when registers are short.
-func paramSlot(name string) mem { return slot(asm.Param(name)) }
-
-func slot(c gotypes.Component) mem {
-	resolved, err := c.Resolve()
-	if err != nil {
-		panic(err)
-	}
-	return resolved.Addr
-}
+func paramSlot(name string) mem { return must(asm.Param(name).Resolve()).Addr }
 
 func address(m mem) reg.Register {
 	r := asm.GP64()

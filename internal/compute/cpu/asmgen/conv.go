@@ -53,11 +53,6 @@ const (
 	tapRow, tapCol, tapOffset, tapCount, tapStride = 0, 4, 8, 16, 24
 )
 
-func generateConv() {
-	generatePatches()
-	generateDepthwise()
-}
-
 func generatePatches() {
 	function("patches", "(dst *byte, dstRow, dstChannel int, src *byte, offset, srcChannel int, lanes, taps *byte, tapCount, pitch int, lastRow, lastCol, run int32, merge bool)",
 		"fills one panel, with a row for each tap and each of its channels.\n"+

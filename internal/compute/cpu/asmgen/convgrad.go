@@ -5,13 +5,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func generateConvGrad() {
-	generateTabledProduct()
-	generateToLanes()
-	generateFromLanes()
-	generateSquareTransforms()
-}
-
 // Layout of convgrad's offsets struct.
 const offsetInA, offsetInOther, offsetsBytes = 0, 8, 16
 

@@ -5,7 +5,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/types"
-	"log"
 	"os"
 	"strings"
 )
@@ -16,9 +15,9 @@ const isaPath = "github.com/gox-notebook/gox/internal/compute/cpu/isa"
 // best form and reports whether there is one, or else returns its result. It branches,
 // since a call through a function value would move stack buffers to the heap.
 func writeDispatch(pkg string) {
-	neonForms, err := os.ReadFile("neon_arm64.go")
-	if err != nil && !os.IsNotExist(err) {
-		log.Fatal(err)
+	var neonForms []byte
+	if neonGenerators[pkg] != nil {
+		neonForms = must(os.ReadFile("neon_arm64.go"))
 	}
 	text := "package " + pkg + "\n\nimport \"" + isaPath + "\"\n"
 	for _, d := range declarations {
@@ -40,11 +39,7 @@ func writeDispatch(pkg string) {
 }
 
 func parse(signature string) *ast.FuncType {
-	parsed, err := parser.ParseExpr("func" + signature)
-	if err != nil {
-		log.Fatal(err)
-	}
-	return parsed.(*ast.FuncType)
+	return must(parser.ParseExpr("func" + signature)).(*ast.FuncType)
 }
 
 // parameterNames returns those whose type starts with the prefix.

@@ -28,17 +28,6 @@ func dotsDoc(yRows int) string {
 		"x has 4*fours rows, y has 1 to %d, and each is length bytes long.", yRows)
 }
 
-func generateGemm() {
-	if *neon {
-		generateGemmNEON()
-		return
-	}
-	generateTiles()
-	generateDots()
-	generatePack()
-	generateTranspose()
-}
-
 // rowAddresser addresses up to 6 rows from one base register.
 type rowAddresser struct{ stride, stride3, stride5 reg.Register }
 

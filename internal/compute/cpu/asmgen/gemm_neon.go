@@ -8,13 +8,6 @@ import (
 // The matrix kernels for arm64 have the contracts of those for x86. They need
 // nearly every register, so each is assigned by hand.
 
-func generateGemmNEON() {
-	generateTilesNEON()
-	generateDotsNEON()
-	generatePackNEON()
-	generateTransposeNEON()
-}
-
 var (
 	neonFMLALane = neonOp{"fmla by lane 0", 0x4f801000, true}
 	neonFADDP    = neonOp{"faddp", 0x6e20d400, true}

@@ -10,13 +10,6 @@ import (
 
 // The kernels of package nhwc are for float32, with a lane for each channel.
 
-func generateNHWC() {
-	generateCorrelate()
-	generateLineTransforms()
-	generateFinish()
-	generateInterleave()
-}
-
 // clampInPlace keeps a NaN.
 func clampInPlace(x, low, high op) {
 	asm.VMAXPS(x, low, x)

@@ -8,8 +8,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func generatePooling() {
-	generatePoolWindows()
+func generateMaxima() {
 	function("maxima", "(best, where, plane *byte, outRows, count, first, outRowStep, rows, rowStep, col, cols, colStep, width, stride int) (unsure bool)",
 		"finds the float32 maximum, and its int32 index in the plane, of count windows in each of\n"+
 			"outRows. Their rows lie in the plane, the first from index first on, and their columns start at col.\n"+
@@ -79,7 +78,7 @@ func emitMaxima(stride int) {
 		asm.ADDQ(paramSlot("outRowStep"), first)
 	})
 	asm.VTESTPS(unsure, unsure)
-	asm.SETNE(slot(asm.Return("unsure")))
+	asm.SETNE(must(asm.Return("unsure").Resolve()).Addr)
 }
 
 func generatePoolWindows() {

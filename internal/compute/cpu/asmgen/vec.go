@@ -5,23 +5,8 @@ import (
 	"strings"
 )
 
-func generateVec() {
-	generateArithmetic()
-	generatePiecewise()
-	generateMath()
-	generateTrigonometry()
-	generateActivations()
-	generateUpdates()
-	generateReductions()
-	if !*neon {
-		generateConversions()
-		generateIntegers()
-		generateReverse()
-		generateShuffle()
-		generateSelections()
-		generatePhilox()
-	}
-}
+// floatLoops are written once for every instruction set.
+var floatLoops = []func(){generateArithmetic, generatePiecewise, generateMath, generateTrigonometry, generateActivations, generateUpdates, generateReductions}
 
 func generateArithmetic() {
 	for _, binary := range []struct {

@@ -84,7 +84,6 @@ func generateIntegers() {
 			double.storeFirst(best, at(param("out"), 0))
 		})
 	}
-	generateByteComparisons()
 }
 
 func generateByteComparisons() {
