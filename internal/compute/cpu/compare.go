@@ -11,9 +11,9 @@ import (
 
 // Comparisons and negation.
 var (
-	Eq = Floats(vec.Equal[float32], vec.Equal[float64]).Or(Ints(vec.EqualBytes, eq[int32], eq[int64])).WithBool()
-	Lt = Floats(vec.Less[float32], vec.Less[float64]).Or(Ints(vec.LessBytes, lt[int32], lt[int64])).WithBool()
-	Le = Floats(vec.LessOrEqual[float32], vec.LessOrEqual[float64]).Or(Ints(vec.LessOrEqualBytes, le[int32], le[int64])).WithBool()
+	Eq = Floats(vec.Equal[float32], vec.Equal[float64]).Or(Ints(vec.EqualBytes, vec.EqualIntegers[int32], vec.EqualIntegers[int64])).WithBool()
+	Lt = Floats(vec.Less[float32], vec.Less[float64]).Or(Ints(vec.LessBytes, vec.LessIntegers[int32], vec.LessIntegers[int64])).WithBool()
+	Le = Floats(vec.LessOrEqual[float32], vec.LessOrEqual[float64]).Or(Ints(vec.LessOrEqualBytes, vec.LessOrEqualIntegers[int32], vec.LessOrEqualIntegers[int64])).WithBool()
 	Ne = Floats(vec.NotEqual[float32], vec.NotEqual[float64]).Or(Eq.negated())
 	Gt = Lt.swapped()
 	Ge = Le.swapped()
@@ -24,27 +24,6 @@ var (
 	IsInf    = Floats(against(float32(math.Inf(1)), vec.Equal), against(float64(math.Inf(1)), vec.Equal)).withVerdict(0)
 	IsFinite = Floats(against(float32(math.Inf(1)), vec.Less), against(float64(math.Inf(1)), vec.Less)).withVerdict(1)
 )
-
-func eq[T array.Integer](dst []uint8, a, b []T) {
-	dst, b = dst[:len(a)], b[:len(a)]
-	for i, v := range a {
-		dst[i] = truth(v == b[i])
-	}
-}
-
-func lt[T array.Integer](dst []uint8, a, b []T) {
-	dst, b = dst[:len(a)], b[:len(a)]
-	for i, v := range a {
-		dst[i] = truth(v < b[i])
-	}
-}
-
-func le[T array.Integer](dst []uint8, a, b []T) {
-	dst, b = dst[:len(a)], b[:len(a)]
-	for i, v := range a {
-		dst[i] = truth(v <= b[i])
-	}
-}
 
 func not(dst, x []uint8) {
 	for ; len(x) >= 8; dst, x = dst[8:], x[8:] {

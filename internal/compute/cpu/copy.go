@@ -39,7 +39,7 @@ func Read(out, in array.View, i int) {
 
 var conversions = [array.NumDTypes]Loops{
 	array.Bool: Floats(against[float32](0, vec.NotEqual), against[float64](0, vec.NotEqual)).
-		Or(Ints(nonZero[uint8], nonZero[int32], nonZero[int64])).Or(Bools(vec.Convert[uint8, uint8])),
+		Or(Ints(vec.NonZeroIntegers[uint8], vec.NonZeroIntegers[int32], vec.NonZeroIntegers[int64])).Or(Bools(vec.Convert[uint8, uint8])),
 	array.Uint8:   to[uint8](),
 	array.Int32:   to[int32](),
 	array.Int64:   to[int64](),
@@ -50,12 +50,6 @@ var conversions = [array.NumDTypes]Loops{
 func to[R array.Number]() Loops {
 	return Floats(loop1(vec.Convert[R, float32]), loop1(vec.Convert[R, float64])).
 		Or(Ints(loop1(vec.Convert[R, uint8]), loop1(vec.Convert[R, int32]), loop1(vec.Convert[R, int64]))).WithBool()
-}
-
-func nonZero[T array.Integer](dst []uint8, x []T) {
-	for i, v := range x {
-		dst[i] = truth(v != 0)
-	}
 }
 
 func truth(b bool) uint8 {

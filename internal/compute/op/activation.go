@@ -9,7 +9,7 @@ import (
 // Activations.
 var (
 	// ReLU returns max(t, 0).
-	ReLU = unary(promoted, cpu.Floats(vec.ReLU[float32], vec.ReLU[float64]).Or(cpu.Ints(same[uint8], relu[int32], relu[int64])),
+	ReLU = unary(promoted, cpu.Floats(vec.ReLU[float32], vec.ReLU[float64]).Or(cpu.Ints(same[uint8], vec.ReLUIntegers[int32], vec.ReLUIntegers[int64])),
 		gpu{Floats: "p < 0 ? 0 : p", Integers: "most(p, T(0))"},
 		fused(cpu.Floats(vec.ReLUGrad[float32], vec.ReLUGrad[float64]), gpu{Floats: "q <= 0 ? 0 : p"}, result))
 
@@ -44,14 +44,8 @@ var (
 	// PReLU is LeakyReLU with a slope that has a gradient.
 	PReLU = binary(floating, cpu.Floats(leakyReLU[float32], leakyReLU[float64]), gpu{Floats: "p > 0 ? p : p * q"},
 		fused(cpu.Floats(vec.LeakyReLUGrad[float32], vec.LeakyReLUGrad[float64]), gpu{Floats: "q > 0 ? p : p * r"}, first, second),
-		fusedAs("PReLUSlopeGrad", cpu.Floats(slopeGrad[float32], slopeGrad[float64]), gpu{Floats: "p * minimum(q, T(0))"}, first))
+		fusedAs("PReLUSlopeGrad", cpu.Floats(vec.SlopeGrad[float32], vec.SlopeGrad[float64]), gpu{Floats: "p * minimum(q, T(0))"}, first))
 )
-
-func relu[T array.Integer](dst, x []T) {
-	for i, v := range x {
-		dst[i] = max(v, 0)
-	}
-}
 
 func leakyReLU[T array.Float](dst, x, slope []T) { vec.LeakyReLUGrad(dst, x, x, slope) }
 
@@ -80,10 +74,4 @@ func eluGrad[T array.Float](dst, g, x, alpha []T, stage *cpu.Stage) {
 	vec.Exp(slope, x)
 	vec.Mul(slope, slope, alpha)
 	vec.LeakyReLUGrad(dst, g, x, slope)
-}
-
-func slopeGrad[T array.Float](dst, g, x []T) {
-	for i, v := range g {
-		dst[i] = v * min(x[i], 0)
-	}
 }

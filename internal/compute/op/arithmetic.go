@@ -64,19 +64,19 @@ var (
 	Clamp = ternary(ordering, cpu.Floats(vec.Clamp[float32], vec.Clamp[float64]).Or(cpu.Ints(clamp[uint8], clamp[int32], clamp[int64])),
 		gpu{Floats: "minimum(maximum(p, q), r)", Integers: "least(most(p, q), r)"},
 		fused(cpu.Floats(vec.ClampGrad[float32], vec.ClampGrad[float64]), gpu{Floats: "q >= r && q <= s ? p : 0"}, first, second, third),
-		fusedAs("ClampLowGrad", cpu.Floats(clampLowGrad[float32], clampLowGrad[float64]), gpu{Floats: "q < r && r < s ? p : 0"}, first, second, third),
-		fusedAs("ClampHighGrad", cpu.Floats(clampHighGrad[float32], clampHighGrad[float64]), gpu{Floats: "q > s || s < r ? p : 0"}, first, second, third))
+		fusedAs("ClampLowGrad", cpu.Floats(vec.ClampLowGrad[float32], vec.ClampLowGrad[float64]), gpu{Floats: "q < r && r < s ? p : 0"}, first, second, third),
+		fusedAs("ClampHighGrad", cpu.Floats(vec.ClampHighGrad[float32], vec.ClampHighGrad[float64]), gpu{Floats: "q > s || s < r ? p : 0"}, first, second, third))
 
 	// Neg returns -t.
-	Neg = unary(promoted, cpu.Floats(vec.Neg[float32], vec.Neg[float64]).Or(cpu.Ints(neg[uint8], neg[int32], neg[int64])),
+	Neg = unary(promoted, cpu.Floats(vec.Neg[float32], vec.Neg[float64]).Or(cpu.Ints(vec.NegIntegers[uint8], vec.NegIntegers[int32], vec.NegIntegers[int64])),
 		gpu{Floats: "-p", Integers: "negated(p)"}, by(itself, grad))
 
 	// Abs returns the absolute value.
-	Abs = unary(promoted, cpu.Floats(vec.Abs[float32], vec.Abs[float64]).Or(cpu.Ints(same[uint8], abs[int32], abs[int64])),
+	Abs = unary(promoted, cpu.Floats(vec.Abs[float32], vec.Abs[float64]).Or(cpu.Ints(same[uint8], vec.AbsIntegers[int32], vec.AbsIntegers[int64])),
 		gpu{Floats: "fabs(p)", Integers: "i64(p) < 0 ? negated(p) : p"}, fused(cpu.Floats(absGrad[float32], absGrad[float64]), gpu{Floats: "p * sign(q)"}, first))
 
 	// Sign returns -1, 0 or 1.
-	Sign = unary(promoted, cpu.Floats(vec.Sign[float32], vec.Sign[float64]).Or(cpu.Ints(sign[uint8], sign[int32], sign[int64])).WithBool(),
+	Sign = unary(promoted, cpu.Floats(vec.Sign[float32], vec.Sign[float64]).Or(cpu.Ints(vec.SignIntegers[uint8], vec.SignIntegers[int32], vec.SignIntegers[int64])).WithBool(),
 		gpu{Floats: "sign(p)", Integers: "T(int(p > 0) - int(i64(p) < 0))"}, constant)
 
 	// Floor returns t rounded down.
@@ -105,36 +105,6 @@ func clamp[T array.Integer](dst, x, low, high []T, stage *cpu.Stage) {
 	raised := cpu.Staged[T](stage, 0, len(x)) // dst may be high
 	vec.MaxIntegers(raised, x, low)
 	vec.MinIntegers(dst, raised, high)
-}
-
-func clampLowGrad[T array.Float](dst, g, x, low, high []T) {
-	for i, v := range g {
-		dst[i] = cpu.KeepIf(x[i] < low[i] && low[i] < high[i], v)
-	}
-}
-
-func clampHighGrad[T array.Float](dst, g, x, low, high []T) {
-	for i, v := range g {
-		dst[i] = cpu.KeepIf(x[i] > high[i] || high[i] < low[i], v)
-	}
-}
-
-func sign[T array.Integer](dst, x []T) {
-	for i, v := range x {
-		dst[i] = cpu.KeepIf[T](v > 0, 1) - cpu.KeepIf[T](v < 0, 1)
-	}
-}
-
-func neg[T array.Integer](dst, x []T) {
-	for i, v := range x {
-		dst[i] = -v
-	}
-}
-
-func abs[T int32 | int64](dst, x []T) {
-	for i, v := range x {
-		dst[i] = max(v, -v)
-	}
 }
 
 func divisorGrad[T array.Float](dst, g, a, b []T, stage *cpu.Stage) {

@@ -17,11 +17,11 @@ var (
 
 	// Rsqrt returns 1 / Sqrt(t).
 	Rsqrt = unary(floating, cpu.Floats(rsqrt[float32], rsqrt[float64]), gpu{Floats: "1 / sqrt(p)"},
-		fused(cpu.Floats(rsqrtGrad[float32], rsqrtGrad[float64]), gpu{Doubles: "-0.5 * p * q * q * q"}, result))
+		fused(cpu.Floats(vec.RsqrtGrad[float32], vec.RsqrtGrad[float64]), gpu{Doubles: "-0.5 * p * q * q * q"}, result))
 
 	// Reciprocal returns 1 / t.
 	Reciprocal = unary(floating, cpu.Floats(reciprocal[float32], reciprocal[float64]), gpu{Floats: "1 / p"},
-		fused(cpu.Floats(reciprocalGrad[float32], reciprocalGrad[float64]), gpu{Doubles: "-p * q * q"}, result))
+		fused(cpu.Floats(vec.ReciprocalGrad[float32], vec.ReciprocalGrad[float64]), gpu{Doubles: "-p * q * q"}, result))
 
 	// Exp returns e to the power t.
 	Exp = unary(floating, cpu.Floats(vec.Exp[float32], vec.Exp[float64]), gpu{Floats: "exp(p)"},
@@ -89,18 +89,6 @@ func unlessMasked(g, slope float64) float64 {
 
 func expGrad[T array.Float](dst, g, y []T) {
 	cpu.TimesSlope(dst, g, y, func(i int) float64 { return unlessMasked(float64(g[i]), float64(y[i])) })
-}
-
-func reciprocalGrad[T array.Float](dst, g, y []T) {
-	for i, v := range y {
-		dst[i] = -g[i] * v * v
-	}
-}
-
-func rsqrtGrad[T array.Float](dst, g, y []T) {
-	for i, v := range y {
-		dst[i] = -0.5 * g[i] * v * v * v
-	}
 }
 
 func erfSlope[T array.Float](dst, x []T) {

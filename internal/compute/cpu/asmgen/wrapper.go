@@ -80,3 +80,24 @@ func formula(declared, portable, note string, value func(e element) op) {
 func unary(name, portable, note string, apply func(p precision, x op) op) {
 	formula(name+"(dst, x []T)", "T("+portable+"(float64(x)))", note, func(e element) op { return apply(e.precision, e.get("x")) })
 }
+
+// generatePortable declares the loops that have no vector form.
+func generatePortable() {
+	for _, l := range []struct{ typeParameters, declared, value string }{
+		{"[T Integer]", "NegIntegers(dst, x []T)", "-x"},
+		{"[T int32 | int64]", "AbsIntegers(dst, x []T)", "max(x, -x)"},
+		{"[T Integer]", "SignIntegers(dst, x []T)", "T(flagOf(x > 0)) - T(flagOf(x < 0))"},
+		{"[T Integer]", "ReLUIntegers(dst, x []T)", "max(x, 0)"},
+		{"[T Integer]", "NonZeroIntegers(dst []uint8, x []T)", "flagOf(x != 0)"},
+		{"[T Integer]", "EqualIntegers(dst []uint8, a, b []T)", "flagOf(a == b)"},
+		{"[T Integer]", "LessIntegers(dst []uint8, a, b []T)", "flagOf(a < b)"},
+		{"[T Integer]", "LessOrEqualIntegers(dst []uint8, a, b []T)", "flagOf(a <= b)"},
+		{"[T Float]", "ReciprocalGrad(dst, grad, y []T)", "-grad * y * y"},
+		{"[T Float]", "RsqrtGrad(dst, grad, y []T)", "-0.5 * grad * y * y * y"},
+		{"[T Float]", "SlopeGrad(dst, grad, x []T)", "grad * min(x, 0)"},
+		{"[T Float]", "ClampLowGrad(dst, grad, x, low, high []T)", "choose(x < low && low < high, grad, 0)"},
+		{"[T Float]", "ClampHighGrad(dst, grad, x, low, high []T)", "choose(x > high || high < low, grad, 0)"},
+	} {
+		wrapper{declared: l.declared, value: l.value}.write(l.typeParameters, "")
+	}
+}

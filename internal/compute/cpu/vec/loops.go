@@ -900,3 +900,157 @@ func LessOrEqual[T Float](dst []uint8, a, b []T) {
 		dst[i] = flagOf(a <= b)
 	}
 }
+
+// NegIntegers sets each element of dst to -x.
+func NegIntegers[T Integer](dst, x []T) {
+	x = x[:len(dst)]
+
+	for i := range dst {
+		x := x[i]
+		dst[i] = -x
+	}
+}
+
+// AbsIntegers sets each element of dst to max(x, -x).
+func AbsIntegers[T int32 | int64](dst, x []T) {
+	x = x[:len(dst)]
+
+	for i := range dst {
+		x := x[i]
+		dst[i] = max(x, -x)
+	}
+}
+
+// SignIntegers sets each element of dst to T(flagOf(x > 0)) - T(flagOf(x < 0)).
+func SignIntegers[T Integer](dst, x []T) {
+	x = x[:len(dst)]
+
+	for i := range dst {
+		x := x[i]
+		dst[i] = T(flagOf(x > 0)) - T(flagOf(x < 0))
+	}
+}
+
+// ReLUIntegers sets each element of dst to max(x, 0).
+func ReLUIntegers[T Integer](dst, x []T) {
+	x = x[:len(dst)]
+
+	for i := range dst {
+		x := x[i]
+		dst[i] = max(x, 0)
+	}
+}
+
+// NonZeroIntegers sets each element of dst to flagOf(x != 0).
+func NonZeroIntegers[T Integer](dst []uint8, x []T) {
+	x = x[:len(dst)]
+
+	for i := range dst {
+		x := x[i]
+		dst[i] = flagOf(x != 0)
+	}
+}
+
+// EqualIntegers sets each element of dst to flagOf(a == b).
+func EqualIntegers[T Integer](dst []uint8, a, b []T) {
+	a = a[:len(dst)]
+	b = b[:len(dst)]
+
+	for i := range dst {
+		a := a[i]
+		b := b[i]
+		dst[i] = flagOf(a == b)
+	}
+}
+
+// LessIntegers sets each element of dst to flagOf(a < b).
+func LessIntegers[T Integer](dst []uint8, a, b []T) {
+	a = a[:len(dst)]
+	b = b[:len(dst)]
+
+	for i := range dst {
+		a := a[i]
+		b := b[i]
+		dst[i] = flagOf(a < b)
+	}
+}
+
+// LessOrEqualIntegers sets each element of dst to flagOf(a <= b).
+func LessOrEqualIntegers[T Integer](dst []uint8, a, b []T) {
+	a = a[:len(dst)]
+	b = b[:len(dst)]
+
+	for i := range dst {
+		a := a[i]
+		b := b[i]
+		dst[i] = flagOf(a <= b)
+	}
+}
+
+// ReciprocalGrad sets each element of dst to -grad * y * y.
+func ReciprocalGrad[T Float](dst, grad, y []T) {
+	grad = grad[:len(dst)]
+	y = y[:len(dst)]
+
+	for i := range dst {
+		grad := grad[i]
+		y := y[i]
+		dst[i] = -grad * y * y
+	}
+}
+
+// RsqrtGrad sets each element of dst to -0.5 * grad * y * y * y.
+func RsqrtGrad[T Float](dst, grad, y []T) {
+	grad = grad[:len(dst)]
+	y = y[:len(dst)]
+
+	for i := range dst {
+		grad := grad[i]
+		y := y[i]
+		dst[i] = -0.5 * grad * y * y * y
+	}
+}
+
+// SlopeGrad sets each element of dst to grad * min(x, 0).
+func SlopeGrad[T Float](dst, grad, x []T) {
+	grad = grad[:len(dst)]
+	x = x[:len(dst)]
+
+	for i := range dst {
+		grad := grad[i]
+		x := x[i]
+		dst[i] = grad * min(x, 0)
+	}
+}
+
+// ClampLowGrad sets each element of dst to choose(x < low && low < high, grad, 0).
+func ClampLowGrad[T Float](dst, grad, x, low, high []T) {
+	grad = grad[:len(dst)]
+	x = x[:len(dst)]
+	low = low[:len(dst)]
+	high = high[:len(dst)]
+
+	for i := range dst {
+		grad := grad[i]
+		x := x[i]
+		low := low[i]
+		high := high[i]
+		dst[i] = choose(x < low && low < high, grad, 0)
+	}
+}
+
+// ClampHighGrad sets each element of dst to choose(x > high || high < low, grad, 0).
+func ClampHighGrad[T Float](dst, grad, x, low, high []T) {
+	grad = grad[:len(dst)]
+	x = x[:len(dst)]
+	low = low[:len(dst)]
+	high = high[:len(dst)]
+
+	for i := range dst {
+		grad := grad[i]
+		x := x[i]
+		low := low[i]
+		high := high[i]
+		dst[i] = choose(x > high || high < low, grad, 0)
+	}
+}
