@@ -1,12 +1,9 @@
 package cpu
 
 import (
-	"errors"
-	"fmt"
 	"math"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
-	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
@@ -36,47 +33,32 @@ func FactoringWorkspace(batch []int, space int) int64 {
 type member struct {
 	*Factoring
 	linalg.Space
-	batch []int
-	index int
 }
 
 // each calls do with a copy of each matrix of In[0], perhaps transposed.
-func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix) error) {
+func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix)) {
 	batch, work := f.In[0].Shape[:f.In[0].Rank()-2], Scratch[float64](f.Work)
 	count, space := array.Product(batch), max(f.Space, 1)
 	group := max(1, min(64, taskSize/space))
 	parallel.ForWorkers(f.Ctx, len(work)/space, ceilDiv(count, group), func(worker, task int) {
 		for i := task * group; i < min(count, (task+1)*group); i++ {
-			m := member{f, linalg.Space{Ctx: f.Ctx, Free: work[worker*f.Space:][:f.Space]}, batch, i}
-			a, err := m.load(0, transposed)
-			if err == nil {
-				err = do(&m, a)
+			m := member{f, linalg.Space{Ctx: f.Ctx, Free: work[worker*f.Space:][:f.Space], Op: f.Name, Batch: batch, Index: i}}
+			a, finite := m.load(0, transposed)
+			if !finite {
+				m.Fail(notFinite)
 			}
-			if err != nil {
-				panic(errs.Errorf(f.Name, errs.ErrValue, "the matrix%s %v", m.place(), err))
-			}
+			do(&m, a)
 		}
 	})
 }
 
-func (m *member) place() string {
-	if len(m.batch) == 0 {
-		return ""
-	}
-	index := array.DenseStrides(m.batch)
-	for axis, stride := range index {
-		index[axis] = m.index / stride % m.batch[axis]
-	}
-	return fmt.Sprint(" at ", index)
-}
-
 // of returns this member's part of a view, perhaps transposed.
 func (m *member) of(v array.View, transposed bool) array.View {
-	for axis, i := len(m.batch)-1, m.index; axis >= 0; axis-- {
-		v.Offset += i % m.batch[axis] * v.Strides[axis]
-		i /= m.batch[axis]
+	for axis, i := len(m.Batch)-1, m.Index; axis >= 0; axis-- {
+		v.Offset += i % m.Batch[axis] * v.Strides[axis]
+		i /= m.Batch[axis]
 	}
-	v.Shape, v.Strides = v.Shape[len(m.batch):], v.Strides[len(m.batch):]
+	v.Shape, v.Strides = v.Shape[len(m.Batch):], v.Strides[len(m.Batch):]
 	if transposed {
 		v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}
 	}
@@ -89,16 +71,13 @@ func matrixView(a linalg.Matrix) array.View {
 	return v
 }
 
-var errNotFinite = errors.New("has an element that is NaN or infinite")
+const notFinite = "has an element that is NaN or infinite"
 
-func (m *member) load(input int, transposed bool) (linalg.Matrix, error) {
+func (m *member) load(input int, transposed bool) (a linalg.Matrix, finite bool) {
 	v := m.of(m.In[input], transposed)
-	a := m.Matrix(v.Shape[0], v.Shape[1])
+	a = m.Matrix(v.Shape[0], v.Shape[1])
 	Copy(m.Space.Ctx, matrixView(a), v)
-	if !(m.Largest(a) <= math.MaxFloat64) {
-		return a, errNotFinite
-	}
-	return a, nil
+	return a, m.Largest(a) <= math.MaxFloat64
 }
 
 func (m *member) store(output int, a linalg.Matrix, transposed bool) {
@@ -119,21 +98,19 @@ func (f *Factoring) Solve(wary bool) {
 	} else if wary {
 		limit = 0x1p52
 	}
-	f.each(false, func(m *member, a linalg.Matrix) error {
-		b, err := m.load(1, false)
-		if err != nil && wary {
-			return fmt.Errorf("has a right-hand side that %w", err)
+	f.each(false, func(m *member, a linalg.Matrix) {
+		b, finite := m.load(1, false)
+		if !finite && wary {
+			m.Fail("has a right-hand side that " + notFinite)
 		}
-		if err = m.Factor(a).Solve(b, limit); err == nil {
-			m.store(0, b, false)
-		}
-		return err
+		m.Factor(a).Solve(b, limit)
+		m.store(0, b, false)
 	})
 }
 
 // Det writes the determinant, or its sign and the logarithm of its magnitude.
 func (f *Factoring) Det(log bool) {
-	f.each(false, func(m *member, a linalg.Matrix) error {
+	f.each(false, func(m *member, a linalg.Matrix) {
 		fraction, exponent := 1.0, 0
 		if a.Rows > 0 {
 			fraction, exponent = m.Factor(a).Determinant()
@@ -146,37 +123,29 @@ func (f *Factoring) Det(log bool) {
 		for i, v := range results {
 			Fill(nil, m.of(m.Out[i], false), array.FloatScalar(v))
 		}
-		return nil
 	})
 }
 
 // Cofactors writes the signed determinant of what is left without each element's
 // row and column.
 func (f *Factoring) Cofactors() {
-	f.each(false, func(m *member, a linalg.Matrix) error {
-		m.store(0, m.Adjugate(a), true)
-		return nil
-	})
+	f.each(false, func(m *member, a linalg.Matrix) { m.store(0, m.Adjugate(a), true) })
 }
 
 // Cholesky writes the lower triangular factor.
 func (f *Factoring) Cholesky() {
-	f.each(false, func(m *member, a linalg.Matrix) error {
-		err := m.Space.Cholesky(a)
-		if err == nil {
-			m.store(0, a, true)
-		}
-		return err
+	f.each(false, func(m *member, a linalg.Matrix) {
+		m.Space.Cholesky(a)
+		m.store(0, a, true)
 	})
 }
 
 // QR writes the reduced factors.
 func (f *Factoring) QR() {
-	f.each(true, func(m *member, a linalg.Matrix) error {
+	f.each(true, func(m *member, a linalg.Matrix) {
 		l, q := m.LQ(a)
 		m.store(0, q, true)
 		m.store(1, l, true)
-		return nil
 	})
 }
 
@@ -184,30 +153,22 @@ func (f *Factoring) QR() {
 func (f *Factoring) SVD() {
 	shape := f.In[0].Shape[f.In[0].Rank()-2:]
 	tall, vectors := shape[0] > shape[1], len(f.Out) > 1
-	f.each(tall, func(m *member, a linalg.Matrix) error {
-		result, err := m.Space.SVD(a, tall, vectors)
-		if err != nil {
-			return err
-		}
+	f.each(tall, func(m *member, a linalg.Matrix) {
+		result := m.Space.SVD(a, tall, vectors)
 		if m.store(0, result.Values, false); vectors {
 			m.store(1, result.Left, true)
 			m.store(2, result.Right, false)
 		}
-		return nil
 	})
 }
 
 // Eigen writes the eigenvalues of symmetric matrices and, if there is another
 // output, their eigenvectors as columns.
 func (f *Factoring) Eigen() {
-	f.each(false, func(m *member, a linalg.Matrix) error {
-		result, err := m.Space.Eigen(a, len(f.Out) > 1)
-		if err != nil {
-			return err
-		}
+	f.each(false, func(m *member, a linalg.Matrix) {
+		result := m.Space.Eigen(a, len(f.Out) > 1)
 		if m.store(0, result.Values, false); len(f.Out) > 1 {
 			m.store(1, result.Right, true)
 		}
-		return nil
 	})
 }

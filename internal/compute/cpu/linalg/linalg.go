@@ -8,10 +8,11 @@
 //   - Every element of an input is finite; gonum's iterations may not end otherwise.
 //   - Inputs are overwritten, and results lie in the Space.
 //   - Work is cut into tasks by shape alone.
-//   - A fault of the data is returned as an error that completes "the matrix ...".
+//   - A fault of the data panics, with an *errs.Error that says which matrix has it.
 package linalg
 
 import (
+	"fmt"
 	"math"
 	"sync"
 
@@ -19,6 +20,8 @@ import (
 	lapackgonum "gonum.org/v1/gonum/lapack/gonum"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu/gemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
@@ -54,6 +57,23 @@ func (m Matrix) strided() gemm.Matrix[float64] {
 type Space struct {
 	Ctx  *callctx.Context
 	Free []float64
+
+	// For errors: the op, and which matrix of what shape of batch this is.
+	Op    string
+	Batch []int
+	Index int
+}
+
+// Fail panics with a fault of the data, which completes "the matrix ...".
+func (s *Space) Fail(format string, args ...any) {
+	place, index := "", array.DenseStrides(s.Batch)
+	for axis, stride := range index {
+		index[axis] = s.Index / stride % s.Batch[axis]
+	}
+	if len(index) > 0 {
+		place = fmt.Sprint(" at ", index)
+	}
+	panic(errs.Errorf(s.Op, errs.ErrValue, "the matrix%s %s", place, fmt.Sprintf(format, args...)))
 }
 
 // Matrix takes memory whose contents are undefined.

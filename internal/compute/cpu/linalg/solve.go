@@ -1,8 +1,6 @@
 package linalg
 
 import (
-	"errors"
-	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/blas"
@@ -146,28 +144,27 @@ func (f *LU) substitute(b Matrix) {
 	f.space.divide(triangle{blas.Upper, blas.NoTrans, blas.NonUnit}, f.factors, b)
 }
 
-// Solve overwrites b with a⁻¹·b, unless a is singular, or its condition number
+// Solve overwrites b with a⁻¹·b, and fails if a is singular, or its condition number
 // exceeds the limit, which may be infinite.
-func (f *LU) Solve(b Matrix, limit float64) error {
+func (f *LU) Solve(b Matrix, limit float64) {
+	s := f.space
 	if f.singular {
-		return errors.New("is singular")
+		s.Fail("is singular")
 	}
 	if !math.IsInf(limit, 1) {
 		if condition := f.condition(); condition > limit {
-			return fmt.Errorf("is singular to the precision of its dtype: its condition number is about %.1g", condition)
+			s.Fail("is singular to the precision of its dtype: its condition number is about %.1g", condition)
 		}
 	}
-	s := f.space
 	s.scan(b, func(i, _ int, piece []float64) { scale(f.rowScale[i], piece) })
 	s.scan(b, func(i, j int, piece []float64) { basic.Dswap(len(piece), piece, 1, b.Row(f.pivots[i])[j:], 1) })
 	f.substitute(b)
 	s.scan(b, func(i, _ int, piece []float64) { scale(f.columnScale[i], piece) })
-	return nil
 }
 
 // symmetrise averages away rounding errors. More asymmetry than they could
 // explain is an error, since reading only one triangle would hide a mistake.
-func (s *Space) symmetrise(a Matrix) error {
+func (s *Space) symmetrise(a Matrix) {
 	const tolerance = 1e-4
 	allowed := tolerance * s.Largest(a)
 	for i := range a.Rows {
@@ -175,30 +172,26 @@ func (s *Space) symmetrise(a Matrix) error {
 		for j, below := range a.Row(i)[:i] {
 			above := &a.Row(j)[i]
 			if math.Abs(*above-below) > allowed {
-				return fmt.Errorf("is not symmetric: element [%d %d] is %.6g and [%d %d] is %.6g", j, i, *above, i, j, below)
+				s.Fail("is not symmetric: element [%d %d] is %.6g and [%d %d] is %.6g", j, i, *above, i, j, below)
 			}
 			*above += (below - *above) / 2
 			a.Row(i)[j] = *above
 		}
 	}
-	return nil
 }
 
 // Cholesky overwrites a with the upper triangular u for which a = uᵀ·u.
-func (s *Space) Cholesky(a Matrix) error {
-	if err := s.symmetrise(a); err != nil {
-		return err
-	}
+func (s *Space) Cholesky(a Matrix) {
+	s.symmetrise(a)
 	n := a.Rows
 	for j := 0; j < n; j += panel {
 		end := min(j+panel, n)
 		corner, right := a.part(j, end, j, end), a.part(j, end, end, n)
 		if !lapack.Dpotf2(blas.Upper, end-j, corner.Data, a.Stride) {
-			return errors.New("is not positive definite")
+			s.Fail("is not positive definite")
 		}
 		s.divide(triangle{blas.Upper, blas.Trans, blas.NonUnit}, corner, right)
 		s.subtractProduct(a.part(end, n, end, n), right.strided().T(), right)
 	}
 	s.eachRow(a, func(i int, row []float64) { clear(row[:i]) })
-	return nil
 }

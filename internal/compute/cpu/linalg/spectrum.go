@@ -1,10 +1,8 @@
 package linalg
 
 import (
-	"errors"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"gonum.org/v1/gonum/blas"
@@ -13,7 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
 
-var errNoConvergence = errors.New("could not be decomposed: the iteration did not converge")
+const noConvergence = "could not be decomposed: the iteration did not converge"
 
 // quickOrder is the largest order for which one of gonum's iterations is over
 // within a few milliseconds.
@@ -50,11 +48,10 @@ func (s *Space) iterate(n int, iteration func() bool) bool {
 //
 // The rotations depend only on d and e. So each strip of columns repeats the
 // iteration for itself, in the cache, and no call of gonum takes more than O(n²).
-func (s *Space) diagonalise(d, e []float64, left, right Matrix) error {
+func (s *Space) diagonalise(d, e []float64, left, right Matrix) {
 	const width = 64
 	n := len(d)
 	var values []float64
-	var failed atomic.Bool
 	parallel.Ranges(s.Ctx, max(right.Cols, 1), width, func(lo, hi int) {
 		d, e := slices.Clone(d), slices.Clone(e)
 		strips := [2]Matrix{{Stride: 1}, {Stride: 1}}
@@ -69,7 +66,7 @@ func (s *Space) diagonalise(d, e []float64, left, right Matrix) error {
 		if l, r := strips[0], strips[1]; !s.iterate(n, func() bool {
 			return lapack.Dbdsqr(blas.Upper, n, r.Cols, 0, l.Cols, d, e, r.Data, r.Stride, nil, 1, l.Data, l.Stride, make([]float64, 4*n))
 		}) {
-			failed.Store(true)
+			s.Fail(noConvergence)
 		}
 		for k, m := range [2]Matrix{left, right} {
 			for i := range m.Rows {
@@ -80,10 +77,7 @@ func (s *Space) diagonalise(d, e []float64, left, right Matrix) error {
 			values = d
 		}
 	})
-	if copy(d, values); failed.Load() {
-		return errNoConvergence
-	}
-	return nil
+	copy(d, values)
 }
 
 // orient fixes the free sign of each row of m, so that its largest element is
@@ -119,7 +113,7 @@ func SVDSpace(rows, cols int, vectors bool) int {
 
 // SVD decomposes a matrix, given as a, or else as its transpose, whichever has
 // no more rows than columns. The values descend.
-func (s *Space) SVD(a Matrix, transposed, vectors bool) (Spectrum, error) {
+func (s *Space) SVD(a Matrix, transposed, vectors bool) Spectrum {
 	k, undo := a.Rows, s.normalise(a)
 	d, e, long, short := s.bidiagonalise(a)
 	result := Spectrum{Values: asRow(d)}
@@ -127,11 +121,9 @@ func (s *Space) SVD(a Matrix, transposed, vectors bool) (Spectrum, error) {
 		result.Left, result.Right = s.identity(k, k), s.identity(k, a.Cols)
 	}
 	// The upper bidiagonal is the transpose of ours, so the sides change places.
-	if err := s.diagonalise(d, e, result.Right, result.Left); err != nil {
-		return Spectrum{}, err
-	}
+	s.diagonalise(d, e, result.Right, result.Left)
 	if scale(undo, d); !vectors {
-		return result, nil
+		return result
 	}
 	s.unwind(short, result.Left)
 	s.unwind(long, result.Right)
@@ -139,7 +131,7 @@ func (s *Space) SVD(a Matrix, transposed, vectors bool) (Spectrum, error) {
 		result.Left, result.Right = result.Right, result.Left
 	}
 	s.orient(result.Right, result.Left)
-	return result, nil
+	return result
 }
 
 // EigenSpace returns the elements that Eigen takes.
@@ -151,41 +143,37 @@ func EigenSpace(n int, vectors bool) int {
 }
 
 // Eigen decomposes the symmetric a. The values ascend, and the vectors are Right.
-func (s *Space) Eigen(a Matrix, vectors bool) (Spectrum, error) {
-	if err := s.symmetrise(a); err != nil {
-		return Spectrum{}, err
-	}
+func (s *Space) Eigen(a Matrix, vectors bool) Spectrum {
+	s.symmetrise(a)
 	n, undo := a.Rows, s.normalise(a)
 	d, e, r := s.tridiagonalise(a)
 	values, beside := slices.Clone(d), slices.Clone(e)
 	if !s.iterate(n, func() bool { return lapack.Dsterf(n, values, beside) }) {
-		return Spectrum{}, errNoConvergence
+		s.Fail(noConvergence)
 	}
 	result := Spectrum{Values: asRow(values)}
 	if scale(undo, values); !vectors {
-		return result, nil
+		return result
 	}
 	result.Right = s.identity(n, n)
-	if err := s.eigenvectors(d, e, result.Right); err != nil {
-		return Spectrum{}, err
-	}
+	s.eigenvectors(d, e, result.Right)
 	s.unwind(r, result.Right)
 	s.orient(result.Right, Matrix{})
-	return result, nil
+	return result
 }
 
 // eigenvectors turns the rows of the identity z into the eigenvectors of the
 // tridiagonal (d, e), by ascending eigenvalue.
-func (s *Space) eigenvectors(d, e []float64, z Matrix) error {
+func (s *Space) eigenvectors(d, e []float64, z Matrix) {
 	n := len(d)
 	if n <= quickOrder {
 		if !lapack.Dsteqr(lapacktypes.EVOrig, n, d, e, z.Data, z.Stride, make([]float64, 2*n)) {
-			return errNoConvergence
+			s.Fail(noConvergence)
 		}
 		for i := range n {
 			basic.Dswap(i, z.Row(i), 1, z.Data[i:], z.Stride)
 		}
-		return nil
+		return
 	}
 	// Dsteqr cannot work in strips. But shift·I - T is positive definite, so it is
 	// BᵀB for a bidiagonal B, whose right singular vectors are the ones wanted.
@@ -196,5 +184,5 @@ func (s *Space) eigenvectors(d, e []float64, z Matrix) error {
 			above = e[i]
 		}
 	}
-	return s.diagonalise(d, e, Matrix{}, z)
+	s.diagonalise(d, e, Matrix{}, z)
 }
