@@ -23,7 +23,7 @@ func Fill(ctx *callctx.Context, out array.View, value array.Scalar) {
 // dense view out, until that is full.
 func Read(out, in array.View, i int) {
 	var walk Walk
-	walk.Set(&in, in.Shape)
+	walk.Set(&in, in.Shape, 0)
 	convert, stage := conversions[out.DType][in.DType], stages.Get().(*Stage)
 	for done, total := 0, out.Len(); done < total; done += chunk {
 		n := min(chunk, total-done)

@@ -135,14 +135,12 @@ func fold[T, R array.Number, A any](ctx *callctx.Context, out, in array.View, ax
 }
 
 func (f *folding[T, A]) plan(in array.View, axes array.AxisSet) {
-	f.kept.Reset()
+	f.kept.Set(&in, in.Shape, axes)
 	f.reduced.Reset()
 	reduced := make([]int, 0, array.MaxRank)
-	for axis, size := range in.Shape {
+	for axis := range in.Shape {
 		if axes.Has(axis) {
 			reduced = append(reduced, axis)
-		} else {
-			f.kept.Append(size, in.Strides[axis])
 		}
 	}
 	if !f.ordered {
@@ -190,13 +188,7 @@ func (f *folding[T, A]) accumulate(accs []A, first, lo, hi int, stage *Stage) {
 		if f.reduced.rank > 1 && stride == 1 && size >= 32 {
 			n = min(n, size-lo%size)
 		}
-		x := Staged[T](stage, 0, n)
-		if f.reduced.consecutive(lo, n) {
-			x = data[f.reduced.Offset(lo):][:n]
-		} else {
-			Gather(x, data, &f.reduced, lo)
-		}
-		accs[0] = f.row(accs[0], x, lo)
+		accs[0] = f.row(accs[0], inOrder(data, &f.reduced, lo, n, stage, 0), lo)
 		lo += n
 	}
 }

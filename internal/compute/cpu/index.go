@@ -47,12 +47,11 @@ func gather[T array.Number](x *Indexing) {
 	starts.Strides = slices.Clone(starts.Strides)
 	starts.Strides[x.Axis] = 0
 	var from, indexes Walk
-	from.Set(&starts, x.Out.Shape)
-	indexes.Set(&x.Index, x.Out.Shape)
+	from.Set(&starts, x.Out.Shape, 0)
+	indexes.Set(&x.Index, x.Out.Shape, 0)
 	_, stride := from.run()
 	inStages(x.Ctx, len(dst), taskSize, chunk, func(stage *Stage, lo, hi int) {
-		picks := Staged[int64](stage, 0, hi-lo)
-		Gather(picks, index, &indexes, lo)
+		picks := inOrder(index, &indexes, lo, hi-lo, stage, 0)
 		from.runs(lo, len(picks), func(done, count, offset int) {
 			part := dst[lo+done:][:count]
 			for k, i := range picks[done:][:count] {
@@ -74,15 +73,9 @@ func selectSlices[T array.Number](x *Indexing) {
 	dst, src, index := array.Elements[T](x.Out), array.Elements[T](x.In), array.Elements[int64](x.Index)
 	limit, step := uint64(x.In.Shape[x.Axis]), x.In.Strides[x.Axis]
 	var outer, inner Walk
-	outer.Reset()
-	inner.Reset()
-	for axis, size := range x.In.Shape {
-		if axis < x.Axis {
-			outer.Append(size, x.In.Strides[axis])
-		} else if axis > x.Axis {
-			inner.Append(size, x.In.Strides[axis])
-		}
-	}
+	before := array.AxisSet(1)<<x.Axis - 1
+	outer.Set(&x.In, x.In.Shape, ^before)
+	inner.Set(&x.In, x.In.Shape, before|1<<x.Axis)
 	width := inner.Len()
 	consecutive := inner.consecutive(0, width)
 	parallel.Ranges(x.Ctx, len(dst), taskSize, func(lo, hi int) {
@@ -174,11 +167,10 @@ func (x *Indexing) Wrap() {
 func Positions(ctx *callctx.Context, out, mask array.View) bool {
 	dst, src, found := array.Elements[int64](out), array.Elements[uint8](mask), 0
 	var walk Walk
-	walk.Set(&mask, mask.Shape)
+	walk.Set(&mask, mask.Shape, 0)
 	stage := stages.Get().(*Stage)
 	inChunks(ctx, mask.Len(), func(lo, hi int) {
-		flags, positions := Staged[uint8](stage, 0, hi-lo), Staged[int64](stage, 1, hi-lo)
-		Gather(flags, src, &walk, lo)
+		flags, positions := inOrder(src, &walk, lo, hi-lo, stage, 0), Staged[int64](stage, 1, hi-lo)
 		if bytes.Equal(flags, noFlags[:len(flags)]) {
 			return
 		}

@@ -15,12 +15,7 @@ type lines struct {
 // linesOf returns the lines of v broadcast, or cut down, to shape.
 func linesOf(v array.View, shape []int, axis int) *lines {
 	l := &lines{stride: v.BroadcastStride(axis, len(shape))}
-	l.starts.Reset()
-	for other, size := range shape {
-		if other != axis {
-			l.starts.Append(size, v.BroadcastStride(other, len(shape)))
-		}
-	}
+	l.starts.Set(&v, shape, 1<<axis)
 	return l
 }
 

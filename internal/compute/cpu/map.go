@@ -163,7 +163,7 @@ func (m *mapping) run(lo, hi int) {
 		} else {
 			out := unsafe.Pointer(&stage[m.inputs])
 			m.loop(n, out, in)
-			scatterBits(view, out, walk, lo, n)
+			bySize(view.DType, scatterBits[uint8], scatterBits[int32], scatterBits[int64])(view, out, walk, lo, n)
 		}
 		lo += n
 	}

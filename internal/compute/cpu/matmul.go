@@ -59,10 +59,7 @@ type matrices[T array.Number] struct {
 
 func (m *matrices[T]) set(v array.View, shape []int) {
 	m.data, m.rowStride, m.colStride = array.Elements[T](v), v.Strides[v.Rank()-2], v.Strides[v.Rank()-1]
-	m.starts.Reset()
-	for axis, size := range shape[:len(shape)-2] {
-		m.starts.Append(size, v.BroadcastStride(axis, len(shape)))
-	}
+	m.starts.Set(&v, shape, 3<<(len(shape)-2))
 }
 
 type batch[T array.Number] struct {
@@ -131,27 +128,16 @@ func floatBatch[T array.Float](ctx *callctx.Context, p *batch[T], first gemm.Pro
 // longDots adds each product of two vectors in float64, as Sum would. The error
 // of the matrix kernels grows with the length.
 func longDots[T array.Float](ctx *callctx.Context, p *batch[T]) {
-	var left, right Walk
-	left.Reset()
-	right.Reset()
-	left.Append(p.K, p.a.colStride)
-	right.Append(p.K, p.b.rowStride)
+	left, right := along(p.K, p.a.colStride), along(p.K, p.b.rowStride)
 	share := max(2*taskSize, ceilDiv(p.K, 64))
 	sums := make([]float64, ceilDiv(p.K, share))
 	for i := range p.Batch {
 		a, b := p.a.data[p.a.starts.Offset(i):], p.b.data[p.b.starts.Offset(i):]
 		parallel.Ranges(ctx, p.K, share, func(first, end int) {
 			stage, sum := stages.Get().(*Stage), 0.0
-			read := func(slot int, data []T, w *Walk, at, n int) []T {
-				if w.consecutive(at, n) {
-					return data[w.Offset(at):][:n]
-				}
-				Gather(Staged[T](stage, slot, n), data, w, at)
-				return Staged[T](stage, slot, n)
-			}
 			inChunks(ctx, end-first, func(lo, hi int) {
 				terms := Staged[T](stage, 2, hi-lo)
-				vec.Mul(terms, read(0, a, &left, first+lo, hi-lo), read(1, b, &right, first+lo, hi-lo))
+				vec.Mul(terms, inOrder(a, &left, first+lo, hi-lo, stage, 0), inOrder(b, &right, first+lo, hi-lo, stage, 1))
 				sum += vec.Sum(terms)
 			})
 			sums[first/share] = sum

@@ -67,18 +67,16 @@ func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, w
 	dst, to, from := array.Elements[int64](out), linesOf(out, out.Shape, axis), linesOf(in, in.Shape, axis)
 	entries, room := sliceAt[entry](work.Base, int(work.Bytes/entryBytes)), r.room()
 	group := max(1, taskSize/4/r.Len)
-	var along Walk
-	along.Reset()
-	along.Append(r.Len, from.stride)
+	steps := along(r.Len, from.stride)
 	parallel.ForWorkers(ctx, len(entries)/(2*room), ceilDiv(r.Lines, group), func(worker, task int) {
 		own, stage := entries[worker*2*room:], stages.Get().(*Stage)
 		for line := task * group; line < min(r.Lines, (task+1)*group); line++ {
 			source := in
-			source.Shape, source.Strides, source.Offset = along.shape[:1], along.strides[:1], in.Offset+from.starts.Offset(line)
+			source.Shape, source.Strides, source.Offset = steps.shape[:1], steps.strides[:1], in.Offset+from.starts.Offset(line)
 			best := shortlist{ctx: ctx, kept: own[:0:room], spare: own[room : 2*room], first: r.First, descending: descending}
 			inChunks(ctx, r.Len, func(lo, hi int) {
 				keys := Staged[int64](stage, 1, hi-lo)
-				gatherBits(unsafe.Pointer(stage), &source, &along, lo, hi-lo)
+				gatherBits(unsafe.Pointer(stage), &source, &steps, lo, hi-lo)
 				keyLoops[in.DType](hi-lo, unsafe.Pointer(&keys[0]), Pointers{unsafe.Pointer(stage)})
 				best.offer(keys, lo)
 			})

@@ -50,12 +50,19 @@ func (w *Walk) Append(size, stride int) {
 	}
 }
 
-// Set makes w the walk of v broadcast to shape.
-func (w *Walk) Set(v *array.View, shape []int) {
+// Set makes w the walk of v broadcast to shape, with the skipped axes left out.
+func (w *Walk) Set(v *array.View, shape []int, skipped array.AxisSet) {
 	w.Reset()
 	for axis, size := range shape {
-		w.Append(size, v.BroadcastStride(axis, len(shape)))
+		if !skipped.Has(axis) {
+			w.Append(size, v.BroadcastStride(axis, len(shape)))
+		}
 	}
+}
+
+// along returns the walk of evenly spaced elements.
+func along(size, stride int) Walk {
+	return Walk{1, [array.MaxRank]int{size}, [array.MaxRank]int{stride}}
 }
 
 // Len returns the number of elements.
@@ -113,12 +120,15 @@ func Gather[T array.Number](dst, src []T, w *Walk, i int) {
 	})
 }
 
-// Scatter is the reverse of Gather.
-func Scatter[T array.Number](dst, src []T, w *Walk, i int) {
-	_, stride := w.run()
-	w.runs(i, len(src), func(done, count, offset int) {
-		copyStrided(dst[offset:], src[done:], stride, 1, count)
-	})
+// inOrder returns n elements of src from the i-th of the walk on: where they lie if
+// they are consecutive, and otherwise gathered in a slot of the stage.
+func inOrder[T array.Number](src []T, w *Walk, i, n int, stage *Stage, slot int) []T {
+	if w.consecutive(i, n) {
+		return src[w.Offset(i):][:n]
+	}
+	dst := Staged[T](stage, slot, n)
+	Gather(dst, src, w, i)
+	return dst
 }
 
 // fill sets every element. T holds no pointers.
@@ -153,15 +163,11 @@ func gatherBits(dst unsafe.Pointer, src *array.View, w *Walk, i, n int) {
 	}
 }
 
-func scatterBits(dst *array.View, src unsafe.Pointer, w *Walk, i, n int) {
-	switch dst.DType.Size() {
-	case 1:
-		Scatter(array.Elements[uint8](*dst), sliceAt[uint8](src, n), w, i)
-	case 4:
-		Scatter(array.Elements[int32](*dst), sliceAt[int32](src, n), w, i)
-	default:
-		Scatter(array.Elements[int64](*dst), sliceAt[int64](src, n), w, i)
-	}
+// scatterBits is the reverse of gatherBits, for elements of T's size.
+func scatterBits[T array.Number](dst *array.View, src unsafe.Pointer, w *Walk, i, n int) {
+	to, from := array.Elements[T](*dst), sliceAt[T](src, n)
+	_, stride := w.run()
+	w.runs(i, n, func(done, count, offset int) { copyStrided(to[offset:], from[done:], stride, 1, count) })
 }
 
 func sliceAt[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }
