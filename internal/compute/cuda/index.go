@@ -1,20 +1,15 @@
 package cuda
 
-import "github.com/gox-notebook/gox/internal/compute/array"
+import (
+	"slices"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+)
 
 // The functions here take Int64 indexes that the caller has checked, with FindOutside.
 
-func gather(s *Stream, out, in, index *array.View, axis int, axes extents) {
-	args := gatherArgs{
-		out: Addr(out), in: Addr(in), index: Addr(index),
-		count: int64(out.Len()), limit: int64(in.Shape[axis]), stride: int64(in.Strides[axis]),
-	}
-	args.walk.set(nil, axes)
-	launchThreads(s, gatherKernels.bits(in.DType), ceilDiv(out.Len(), 4), &args)
-}
-
-// Gather sets each element of the dense view out, which has index's shape, to the
-// one of in at the same position, but for the index along the axis.
+// Gather sets each element of the dense view out, counted in index's shape, to
+// the one of in at the same position, but for the index along the axis.
 func Gather(s *Stream, out, in, index array.View, axis int) {
 	axes := make(extents, 0, usualRank)
 	for k := index.Rank() - 1; k >= 0; k-- {
@@ -24,20 +19,20 @@ func Gather(s *Stream, out, in, index array.View, axis int) {
 		}
 		axes = axes.with(index.Shape[k], stride, index.Strides[k])
 	}
-	gather(s, &out, &in, &index, axis, axes)
+	args := gatherArgs{
+		out: Addr(&out), in: Addr(&in), index: Addr(&index),
+		count: int64(out.Len()), limit: int64(in.Shape[axis]), stride: int64(in.Strides[axis]),
+	}
+	args.walk.set(nil, axes)
+	launchThreads(s, gatherKernels.bits(in.DType), ceilDiv(out.Len(), 4), &args)
 }
 
 // Select copies the slices of in that the dense index names to the dense view out.
 func Select(s *Stream, out, in, index array.View, axis int) {
-	axes := make(extents, 0, usualRank)
-	for k := in.Rank() - 1; k >= 0; k-- {
-		if k == axis {
-			axes = axes.with(index.Len(), 0, 1)
-		} else {
-			axes = axes.with(in.Shape[k], in.Strides[k])
-		}
-	}
-	gather(s, &out, &in, &index, axis, axes)
+	n := index.Len()
+	index.Shape, index.Strides = slices.Clone(in.Shape), make([]int, in.Rank())
+	index.Shape[axis], index.Strides[axis] = n, 1
+	Gather(s, out, in, index, axis)
 }
 
 // shortScatter is the longest line of indexes that one thread takes in turn.
