@@ -20,21 +20,6 @@ func launchPooling(s *Stream, kernels byDType, p window.Pool, out, in *array.Vie
 	launchThreads(s, kernels[out.DType], out.Len(), &args)
 }
 
-// MaxPool sets y to the maximum of each window of x.
-func MaxPool(s *Stream, p window.Pool, y, x array.View) {
-	launchPooling(s, maxPoolKernels, p, &y, &x, 0)
-}
-
-// MaxPoolGradWorkspace returns the bytes that MaxPoolGrad needs.
-func MaxPoolGradWorkspace(p window.Pool) int64 { return room(p.Planes*p.H.Out()*p.W.Out(), 8) }
-
-// MaxPoolGrad sets dx to the gradient of MaxPool.
-func MaxPoolGrad(s *Stream, p window.Pool, dx, dy, x array.View, work Workspace) {
-	winners := work.take(dy.Len(), 8)
-	launchPooling(s, maxPoolKernels, p, &dy, &x, winners) // which writes only the winners
-	launchPooling(s, maxPoolGradKernels, p, &dx, &dy, winners)
-}
-
 func isGlobal(p window.Pool) bool {
 	whole := func(a window.Axis) bool {
 		return a.Adaptive == 1 || a.Adaptive == 0 && a.Kernel == a.Size && a.Padding == 0 && a.Dilation == 1
@@ -42,25 +27,39 @@ func isGlobal(p window.Pool) bool {
 	return whole(p.H) && whole(p.W)
 }
 
-// AveragePoolWorkspace returns the bytes that AveragePool needs.
-func AveragePoolWorkspace(p window.Pool) int64 {
-	if !isGlobal(p) {
+// PoolWorkspace returns the bytes that Pool needs.
+func PoolWorkspace(p window.Pool, maximum bool) int64 {
+	if maximum || !isGlobal(p) {
 		return 0
 	}
-	return ReduceWorkspace(p.Planes, p.H.Size*p.W.Size)
+	return ReduceWorkspace(p.Planes, p.InPlane())
 }
 
-// AveragePool sets y to the mean of each window of x.
-func AveragePool(s *Stream, p window.Pool, y, x array.View, work Workspace) {
-	if !isGlobal(p) {
+// Pool sets y to the maximum or the mean of each window of x.
+func Pool(s *Stream, p window.Pool, maximum bool, y, x array.View, work Workspace) {
+	switch {
+	case maximum:
+		launchPooling(s, maxPoolKernels, p, &y, &x, 0)
+	case isGlobal(p):
+		reduced, kept := channelAxes(1, p.Planes, p.InPlane())
+		Sum.run(s, newReduction(&y, &x), float64(reduced.count()), reduced, kept, work)
+	default:
 		launchPooling(s, averagePoolKernels, p, &y, &x, 0)
+	}
+}
+
+// PoolGradWorkspace returns the bytes that PoolGrad needs: where each maximum is.
+func PoolGradWorkspace(p window.Pool, maximum bool) int64 {
+	return flag(maximum) * room(p.Planes*p.H.Out()*p.W.Out(), 8)
+}
+
+// PoolGrad sets dx to the gradient of Pool. It reads x only for a maximum.
+func PoolGrad(s *Stream, p window.Pool, maximum bool, dx, dy, x array.View, work Workspace) {
+	if !maximum {
+		launchPooling(s, averagePoolGradKernels, p, &dx, &dy, 0)
 		return
 	}
-	reduced, kept := channelAxes(1, p.Planes, p.H.Size*p.W.Size)
-	Sum.run(s, newReduction(&y, &x), float64(reduced.count()), reduced, kept, work)
-}
-
-// AveragePoolGrad sets dx to the gradient of AveragePool.
-func AveragePoolGrad(s *Stream, p window.Pool, dx, dy array.View) {
-	launchPooling(s, averagePoolGradKernels, p, &dx, &dy, 0)
+	winners := work.take(dy.Len(), 8)
+	launchPooling(s, maxPoolKernels, p, &dy, &x, winners) // which writes only the winners
+	launchPooling(s, maxPoolGradKernels, p, &dx, &dy, winners)
 }

@@ -245,18 +245,11 @@ func pool2DCPU[T array.Float](o Pool2D, r floatRun[T]) {
 }
 
 func (o Pool2D) GPUWorkspace(in, _ []array.Spec) int64 {
-	if o.Max {
-		return 0
-	}
-	return cuda.AveragePoolWorkspace(o.Geometry(in[0].Shape))
+	return cuda.PoolWorkspace(o.Geometry(in[0].Shape), o.Max)
 }
 
 func (o Pool2D) GPU(r *Run) {
-	if o.Max {
-		cuda.MaxPool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0])
-	} else {
-		cuda.AveragePool(r.Stream, o.Geometry(r.In[0].Shape), r.Out[0], r.In[0], r.GPUWork)
-	}
+	cuda.Pool(r.Stream, o.Geometry(r.In[0].Shape), o.Max, r.Out[0], r.In[0], r.GPUWork)
 }
 
 func (o Pool2D) Saves(int) Saved {
@@ -296,16 +289,9 @@ func pool2DGradCPU[T array.Float](o Pool2DGrad, r floatRun[T]) {
 }
 
 func (o Pool2DGrad) GPUWorkspace(_, _ []array.Spec) int64 {
-	if !o.Of.Max {
-		return 0
-	}
-	return cuda.MaxPoolGradWorkspace(o.Of.Geometry(o.Shape))
+	return cuda.PoolGradWorkspace(o.Of.Geometry(o.Shape), o.Of.Max)
 }
 
 func (o Pool2DGrad) GPU(r *Run) {
-	if o.Of.Max {
-		cuda.MaxPoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0], r.In[1], r.GPUWork)
-	} else {
-		cuda.AveragePoolGrad(r.Stream, o.Of.Geometry(o.Shape), r.Out[0], r.In[0])
-	}
+	cuda.PoolGrad(r.Stream, o.Of.Geometry(o.Shape), o.Of.Max, r.Out[0], r.In[0], r.optional(1), r.GPUWork)
 }

@@ -17,13 +17,13 @@ func Max[T vec.Float](ctx *callctx.Context, s window.Pool, y, x []T) {
 	s.MustFit(len(x), len(y))
 	forward(ctx, &s, func(lo, hi int) {
 		m := maxima[T]{Pool: &s, ctx: ctx, x: x}
-		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
+		m.eachBlock(lo, hi, func(b block) {
 			if m.findAll(b) {
 				copy(y[b.out:], m.best[:b.size()])
 			} else if !m.findByColumns(b, y) {
 				m.findEach(b, func(out int, best T, _ int) { y[out] = best })
 			}
-		}
+		})
 	})
 }
 
@@ -34,20 +34,20 @@ func MaxGrad[T vec.Float](ctx *callctx.Context, s window.Pool, dx, dy, x []T) {
 	s.MustFit(len(dx), len(dy))
 	backward(ctx, &s, dx, func(lo, hi int) {
 		m := maxima[T]{Pool: &s, ctx: ctx, x: x}
-		for b := m.blockAt(lo, 0, hi); b.row < hi; b = m.after(b, hi) {
+		m.eachBlock(lo, hi, func(b block) {
 			plane := dx[b.plane:]
 			if m.findAll(b) {
 				for i, grad := range dy[b.out:][:b.size()] {
 					plane[m.where[i]] += grad
 				}
-				continue
+				return
 			}
 			m.findEach(b, func(out int, _ T, where int) {
 				if where >= 0 {
 					plane[where] += dy[out]
 				}
 			})
-		}
+		})
 	})
 }
 
@@ -57,7 +57,7 @@ const blockOutputs, lanes = 504, 8
 // have all of their rows in the plane.
 type block struct {
 	segment
-	row, height int // the first, counted through the planes, and how many
+	height int
 }
 
 func (b block) size() int { return b.height * b.count }
@@ -74,11 +74,8 @@ type maxima[T vec.Float] struct {
 // blockAt returns the block that starts at an output and ends before row end.
 func (m *maxima[T]) blockAt(row, column, end int) block {
 	h, rows, cols := &m.H, m.H.Out(), m.W.Out()
-	if row >= end || cols == 0 {
-		return block{row: end}
-	}
 	g := segment{plane: row / rows * m.InPlane(), out: row*cols + column, rows: h.Taps(row % rows), column: column, count: min(blockOutputs, cols-column)}
-	b := block{g, row, 1}
+	b := block{g, 1}
 	if h.Adaptive == 0 && g.rows.Count == h.Kernel {
 		below := (h.Size - 1 - g.rows.First - (h.Kernel-1)*h.Dilation) / h.Stride
 		b.height = max(1, min(1+below, end-row, rows-row%rows, blockOutputs/cols))
@@ -89,12 +86,15 @@ func (m *maxima[T]) blockAt(row, column, end int) block {
 	return b
 }
 
-func (m *maxima[T]) after(b block, end int) block {
-	parallel.Check(m.ctx)
-	if b.column+b.count < m.W.Out() {
-		return m.blockAt(b.row, b.column+b.count, end)
+// eachBlock covers the output rows lo to hi.
+func (m *maxima[T]) eachBlock(lo, hi int, visit func(block)) {
+	for row, column, cols := lo, 0, m.W.Out(); row < hi && cols > 0; parallel.Check(m.ctx) {
+		b := m.blockAt(row, column, hi)
+		visit(b)
+		if column += b.count; column == cols {
+			row, column = row+b.height, 0
+		}
 	}
-	return m.blockAt(b.row+b.height, 0, end)
 }
 
 // readsInside reports whether the whole vectors that the assembly reads lie in x.
