@@ -258,22 +258,15 @@ func (o Positions) Infer(s *Inference) {
 	s.Result(array.Int64, []int{o.Count})
 }
 
-func (o Positions) CPU(r *Run) {
-	if !cpu.Positions(r.Ctx, r.Out[0], r.In[0]) {
-		panic(o.changed())
-	}
-}
+func (o Positions) CPU(r *Run) { o.check(cpu.Positions(r.Ctx, r.Out[0], r.In[0])) }
+func (o Positions) GPU(r *Run) { o.check(cuda.Positions(r.Stream, r.Out[0], r.In[0], r.GPUWork)) }
 
 func (Positions) GPUWorkspace(in, _ []array.Spec) int64 { return cuda.PositionsWorkspace(in[0].Len()) }
 
-func (o Positions) GPU(r *Run) {
-	if !cuda.Positions(r.Stream, r.Out[0], r.In[0], r.GPUWork) {
-		panic(o.changed())
+func (o Positions) check(asCounted bool) {
+	if !asCounted {
+		panic(errs.Errorf(o.Name(), errs.ErrValue, "the mask was changed while it was being read"))
 	}
-}
-
-func (o Positions) changed() *errs.Error {
-	return errs.Errorf(o.Name(), errs.ErrValue, "the mask was changed while it was being read")
 }
 
 // Embedding replaces each index in its first input by that row of its second.

@@ -131,18 +131,14 @@ func (SearchSorted) Infer(s *Inference) {
 	s.Result(array.Int64, s.In[1].Shape)
 }
 
-func (o SearchSorted) CPU(r *Run) {
-	if !cpu.Search(r.Ctx, r.Out[0], r.In[0], r.In[1], o.After) {
-		panic(o.unsorted())
-	}
-}
+func (o SearchSorted) CPU(r *Run) { o.check(cpu.Search(r.Ctx, r.Out[0], r.In[0], r.In[1], o.After)) }
 
 func (o SearchSorted) GPU(r *Run) {
-	if !cuda.Search(r.Stream, r.Out[0], r.In[0], r.In[1], o.After) {
-		panic(o.unsorted())
-	}
+	o.check(cuda.Search(r.Stream, r.Out[0], r.In[0], r.In[1], o.After))
 }
 
-func (o SearchSorted) unsorted() *errs.Error {
-	return errs.Errorf(o.Name(), errs.ErrValue, "the tensor is not in ascending order; Sort it first")
+func (o SearchSorted) check(sorted bool) {
+	if !sorted {
+		panic(errs.Errorf(o.Name(), errs.ErrValue, "the tensor is not in ascending order; Sort it first"))
+	}
 }

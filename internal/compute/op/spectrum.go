@@ -19,21 +19,19 @@ func (require) Infer(s *Inference) { s.likeInput() }
 func (o require) CPU(r *Run) {
 	found := []uint8{0}
 	cpu.Any[array.Bool](cpu.Reduction{Ctx: r.Ctx, Out: array.ViewOf(found, array.Spec{DType: array.Bool}), In: r.In[1], Axes: math.MaxUint64})
-	if found[0] != 0 {
-		panic(o.failure())
-	}
-	cpu.Copy(r.Ctx, r.Out[0], r.In[0])
+	o.passOn(r, found[0] != 0)
 }
 
 func (o require) GPU(r *Run) {
-	if _, found := cuda.FindOutside(r.Stream, &r.In[1], 0, 0); found {
-		panic(o.failure())
-	}
-	cuda.Copy(r.Stream, r.Out[0], r.In[0])
+	_, found := cuda.FindOutside(r.Stream, &r.In[1], 0, 0)
+	o.passOn(r, found)
 }
 
-func (o require) failure() *errs.Error {
-	return errs.Errorf("the gradient of "+o.gradientOf, errs.ErrGrad, "%s", o.message)
+func (o require) passOn(r *Run, found bool) {
+	if found {
+		panic(errs.Errorf("the gradient of "+o.gradientOf, errs.ErrGrad, "%s", o.message))
+	}
+	r.Copy(r.Out[0], r.In[0])
 }
 
 // negligible returns, as 1×1 matrices, the size below which a value, or the gap
