@@ -96,19 +96,12 @@ func BatchGrad[T vec.Float](ctx *callctx.Context, s attr.BatchNorm, dx, dWeight,
 		for c := range t.n {
 			t.set(&t.centre, c, mean[t.first+c])
 		}
-		var sums, dots [maxLanes]float64
-		if s.Training || dWeight != nil || dBias != nil {
-			sums, dots = t.moments(dy, x)
-		}
+		sums, dots := t.moments(dy, x)
 		for c := range t.n {
 			i := t.first + c
 			w, inverse := valueOr(weight, i, 1), inverseDeviation(float64(variance[i]), s.Epsilon)
-			if dWeight != nil {
-				dWeight[i] = T(dots[c] * inverse)
-			}
-			if dBias != nil {
-				dBias[i] = T(sums[c])
-			}
+			dWeight[i] = T(dots[c] * inverse)
+			dBias[i] = T(sums[c])
 			scale, shift := w*inverse, 0.0
 			if s.Training {
 				t.set(&t.gain, c, T(scale))
@@ -117,9 +110,9 @@ func BatchGrad[T vec.Float](ctx *callctx.Context, s attr.BatchNorm, dx, dWeight,
 			t.set(&t.scale, c, T(scale))
 			t.set(&t.shift, c, T(shift))
 		}
-		if dx != nil && s.Training {
+		if s.Training {
 			t.apply(dx, dy, x)
-		} else if dx != nil {
+		} else {
 			clear(t.centre[:])
 			t.apply(dx, nil, dy)
 		}

@@ -78,16 +78,10 @@ func extremeRow[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, x []T) *ext
 func (g *layerGrad[T]) addExtremeRow(dx, dy, x []T) {
 	row := extremeRow(g.ctx, g.LayerNorm, x)
 	row.each(func(i int) {
-		if g.dWeight != nil {
-			g.dWeight[i] += T(float64(dy[i]) * row.normalized(i))
-		}
-		if g.dBias != nil {
-			g.dBias[i] += dy[i]
-		}
+		g.dWeight[i] += T(float64(dy[i]) * row.normalized(i))
+		g.dBias[i] += dy[i]
 	})
-	if dx != nil {
-		row.gradient(dx, func(i int) float64 { return float64(dy[i]) * valueOr(g.weight, i, 1) })
-	}
+	row.gradient(dx, func(i int) float64 { return float64(dy[i]) * valueOr(g.weight, i, 1) })
 }
 
 // isExtreme reports whether any of the strip's channels is.
@@ -117,14 +111,8 @@ func (t *strip[T]) extremeGrad(dx, dWeight, dBias, dy, x, weight []T) {
 		s, w := t.extremeChannel(x, c), valueOr(weight, c, 1)
 		var sum, dot float64
 		s.each(func(i int) { sum, dot = sum+float64(dy[i]), dot+float64(dy[i])*s.normalized(i) })
-		if dWeight != nil {
-			dWeight[c] = T(dot)
-		}
-		if dBias != nil {
-			dBias[c] = T(sum)
-		}
-		if dx != nil {
-			s.gradient(dx, func(i int) float64 { return float64(dy[i]) * w })
-		}
+		dWeight[c] = T(dot)
+		dBias[c] = T(sum)
+		s.gradient(dx, func(i int) float64 { return float64(dy[i]) * w })
 	}
 }

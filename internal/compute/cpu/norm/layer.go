@@ -62,8 +62,7 @@ func gradParts(s attr.LayerNorm) int {
 	return max(1, min(s.Rows, maxParts, s.Rows*s.Width/taskElements, max(2, partsElements/max(1, s.Width))))
 }
 
-// LayerGradWorkspace returns the elements of workspace that LayerGrad needs if it
-// is to compute dWeight or dBias. Its contents do not matter.
+// LayerGradWorkspace returns the elements of workspace that LayerGrad needs. Its contents do not matter.
 func LayerGradWorkspace(s attr.LayerNorm) int { return 2 * (gradParts(s) - 1) * s.Width }
 
 // LayerGrad sets the gradients of LayerForward. It finds each row's statistics
@@ -71,12 +70,12 @@ func LayerGradWorkspace(s attr.LayerNorm) int { return 2 * (gradParts(s) - 1) * 
 func LayerGrad[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, dx, dWeight, dBias, dy, x, weight, work []T) {
 	mustHave(s.Rows*s.Width, dx, dy, x)
 	mustHave(s.Width, dWeight, dBias, weight)
-	if need := LayerGradWorkspace(s); len(work) < need && (dWeight != nil || dBias != nil) {
+	if need := LayerGradWorkspace(s); len(work) < need {
 		panic(fmt.Sprintf("norm: the workspace has %d elements, want %d", len(work), need))
 	}
 	totals, parts := [2][]T{dWeight, dBias}, gradParts(s)
 	share := func(part, which int) []T {
-		if part == 0 || totals[which] == nil {
+		if part == 0 {
 			return totals[which]
 		}
 		return work[(2*(part-1)+which)*s.Width:][:s.Width]
@@ -86,11 +85,7 @@ func LayerGrad[T vec.Float](ctx *callctx.Context, s attr.LayerNorm, dx, dWeight,
 		clear(g.dWeight)
 		clear(g.dBias)
 		for row := part * s.Rows / parts; row < (part+1)*s.Rows/parts; row++ {
-			var dxRow []T
-			if dx != nil {
-				dxRow = dx[row*s.Width:]
-			}
-			g.addRow(dxRow, dy[row*s.Width:], x[row*s.Width:])
+			g.addRow(dx[row*s.Width:], dy[row*s.Width:], x[row*s.Width:])
 		}
 	})
 	for part := 1; part < parts; part++ {
@@ -124,21 +119,12 @@ func (g *layerGrad[T]) addRow(dx, dy, x []T) {
 	}
 	var sum, dot float64
 	eachPiece(g.ctx, g.LayerNorm, func(lo, hi int) {
-		if g.dWeight != nil {
-			vec.Normalize(g.buffer[:hi-lo], x[lo:hi], T(mean), T(inverse), 0)
-			vec.AddProduct(g.dWeight[lo:hi], dy[lo:hi], g.buffer[:])
-		}
-		if g.dBias != nil {
-			vec.Add(g.dBias[lo:hi], g.dBias[lo:hi], dy[lo:hi])
-		}
-		if dx != nil {
-			grad := g.weighted(dy, lo, hi)
-			sum, dot = sum+vec.Sum(grad), dot+vec.DotDeviations(grad, x[lo:hi], mean)
-		}
+		vec.Normalize(g.buffer[:hi-lo], x[lo:hi], T(mean), T(inverse), 0)
+		vec.AddProduct(g.dWeight[lo:hi], dy[lo:hi], g.buffer[:])
+		vec.Add(g.dBias[lo:hi], g.dBias[lo:hi], dy[lo:hi])
+		grad := g.weighted(dy, lo, hi)
+		sum, dot = sum+vec.Sum(grad), dot+vec.DotDeviations(grad, x[lo:hi], mean)
 	})
-	if dx == nil {
-		return
-	}
 	scale, shift := throughStatistics(sum, dot, inverse, g.Width)
 	eachPiece(g.ctx, g.LayerNorm, func(lo, hi int) {
 		vec.NormalizeGrad(dx[lo:hi], g.weighted(dy, lo, hi), x[lo:hi], T(inverse), T(mean), T(scale), T(shift))

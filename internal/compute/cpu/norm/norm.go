@@ -5,7 +5,7 @@
 //   - Statistics are summed in float64, the variance around the mean or one of the
 //     values, so a large mean costs no accuracy. Where T cannot hold them well enough,
 //     the rest is computed in float64 too.
-//   - A nil weight is all ones and a nil bias all zeros. A nil gradient is not computed.
+//   - A nil weight is all ones and a nil bias all zeros.
 //   - Outputs are overwritten. y may be x, and dx may be dy; nothing else overlaps.
 //   - Results do not depend on the thread count.
 package norm

@@ -71,8 +71,7 @@ func (m *model[T]) solve() {
 	}
 }
 
-// check runs both passes: all outputs at once, and then each alone, in place and
-// on other threads.
+// check runs both passes: on one thread, and then in place and on several.
 func (m *model[T]) check(t isatest.Failer, forward func(y, x []T), backward func(dx, dWeight, dBias, dy []T)) {
 	m.solve()
 	y, dx := isatest.NaNs[T](len(m.x)), isatest.NaNs[T](len(m.x))
@@ -89,9 +88,7 @@ func (m *model[T]) check(t isatest.Failer, forward func(y, x []T), backward func
 	y2, dx2, dWeight2, dBias2 := slices.Clone(m.x), slices.Clone(m.dy), isatest.NaNs[T](m.features), isatest.NaNs[T](m.features)
 	isatest.OnThreads(3, func() {
 		forward(y2, y2)
-		backward(dx2, nil, nil, dx2)
-		backward(nil, dWeight2, nil, m.dy)
-		backward(nil, nil, dBias2, m.dy)
+		backward(dx2, dWeight2, dBias2, dx2)
 	})
 	isatest.Identical(t, "the second results", slices.Concat(y2, dx2, dWeight2, dBias2), slices.Concat(y, dx, dWeight, dBias))
 }
@@ -161,16 +158,17 @@ func scaleFree[T vec.Float](t *testing.T) {
 			x := slices.Clone(plain)
 			vec.MulScalar(x[width:], x[width:], T(scale))
 			layer, batch, mean, variance := attr.LayerNorm{Rows: 2, Width: width, Epsilon: 0}, attr.BatchNorm{Size: 1, Channels: 2, Plane: width, Epsilon: 0, Training: true}, make([]T, 2), make([]T, 2)
+			spare, dBias, work := make([]T, 2*width), make([]T, width), make([]T, LayerGradWorkspace(layer))
 			y, dx, dWeight := slices.Concat(x, x), slices.Concat(dy, dy), make([]T, width+2)
 			for _, grad := range [][]T{dx[width : 2*width], dx[3*width:]} {
 				vec.MulScalar(grad, grad, T(min(scale, 0x1p20))) // or the gradient would be subnormal
 			}
 			LayerForward(nil, layer, y[:2*width], y[:2*width], weight, weight)
-			LayerGrad(nil, layer, nil, dWeight[:width], nil, dy, x, weight, make([]T, LayerGradWorkspace(layer)))
-			LayerGrad(nil, layer, dx[:2*width], nil, nil, dx[:2*width], x, weight, nil)
+			LayerGrad(nil, layer, spare, dWeight[:width], dBias, dy, x, weight, work)
+			LayerGrad(nil, layer, dx[:2*width], spare[:width], dBias, dx[:2*width], x, weight, work)
 			BatchForward(nil, batch, y[2*width:], y[2*width:], mean, variance, weight[:2], weight[:2])
-			BatchGrad(nil, batch, nil, dWeight[width:], nil, dy, x, mean, variance, weight[:2])
-			BatchGrad(nil, batch, dx[2*width:], nil, nil, dx[2*width:], x, mean, variance, weight[:2])
+			BatchGrad(nil, batch, spare, dWeight[width:], dBias[:2], dy, x, mean, variance, weight[:2])
+			BatchGrad(nil, batch, dx[2*width:], spare[:2], dBias[:2], dx[2*width:], x, mean, variance, weight[:2])
 			for _, grad := range [][]T{dx[width : 2*width], dx[3*width:]} {
 				vec.MulScalar(grad, grad, T(scale/min(scale, 0x1p20)))
 			}
@@ -248,10 +246,11 @@ func BenchmarkBatch(b *testing.B) {
 		r := rand.New(rand.NewPCG(1, 1))
 		x, dy := isatest.Uniform[float32](r, s.Channels*s.Count()), isatest.Uniform[float32](r, s.Channels*s.Count())
 		out, mean, variance := make([]float32, len(x)), make([]float32, s.Channels), make([]float32, s.Channels)
+		dWeight, dBias := make([]float32, s.Channels), make([]float32, s.Channels)
 		run := func(pass string, call func()) {
 			b.Run(fmt.Sprintf("%dx%dx%d-%s", s.Size, s.Channels, s.Plane, pass), func(b *testing.B) { isatest.Best(b, len(x), call) })
 		}
 		run("forward", func() { BatchForward(nil, s, out, x, mean, variance, nil, nil) })
-		run("backward", func() { BatchGrad(nil, s, out, nil, nil, dy, x, mean, variance, nil) })
+		run("backward", func() { BatchGrad(nil, s, out, dWeight, dBias, dy, x, mean, variance, nil) })
 	}
 }
