@@ -25,10 +25,7 @@ type target struct {
 // build does nothing if the target was last built from the same text.
 func (t target) build() error {
 	options := slices.Concat(hostOptions, t.options)
-	sum, err := digest(options, slices.Concat(t.inputs, t.headers)...)
-	if err != nil {
-		return err
-	}
+	sum := digest(options, slices.Concat(t.inputs, t.headers)...)
 	if last, err := os.ReadFile(t.path + ".sum"); err == nil && string(last) == sum {
 		return nil
 	}
@@ -41,26 +38,17 @@ func (t target) build() error {
 }
 
 // translated writes a module's PTX as C++, and returns how to compile that.
-func (m module) translated(folder string) (target, error) {
-	ptx, err := m.current()
-	if err != nil {
-		return target{}, err
-	}
-	text, err := translate(ptx)
-	if err != nil {
-		return target{}, fmt.Errorf("%s: %w", m.ptxPath(), err)
-	}
+func (m module) translated(folder string) target {
 	// At -O1, only -fexpensive-optimizations has a product and a sum fused.
 	options := []string{"-shared", "-O1", "-fexpensive-optimizations", "-include", doubleFolder + "/ptx.h"}
 	source := filepath.Join(folder, m.name+".cc")
-	return target{filepath.Join(folder, m.source+".so"), options, []string{source}, []string{doubleFolder + "/ptx.h"}}, os.WriteFile(source, []byte(text), 0o666)
+	must(0, os.WriteFile(source, []byte(translate(must(m.current()))), 0o666))
+	return target{filepath.Join(folder, m.source+".so"), options, []string{source}, []string{doubleFolder + "/ptx.h"}}
 }
 
-func buildDouble(t tools, modules []module, folder string) error {
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return err
-	}
-	sources, _ := filepath.Glob(doubleFolder + "/*.cc") // the pattern is well formed
+func buildDouble(t tools, modules []module, folder string) {
+	must(0, os.MkdirAll(folder, 0o777))
+	sources := must(filepath.Glob(doubleFolder + "/*.cc"))
 	// All of it is one translation unit, which halves the time that the headers take.
 	options := []string{"-shared", "-O2", "-ftree-vectorize", "-fvect-cost-model=cheap", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic-functions", "-isystem", t.headers(), "-x", "c++"}
 	for _, source := range sources {
@@ -68,26 +56,18 @@ func buildDouble(t tools, modules []module, folder string) error {
 	}
 	targets := []target{{filepath.Join(folder, "libcuda.so.1"), options, []string{os.DevNull}, sources}}
 	for _, m := range modules {
-		kernels, err := m.translated(folder)
-		if err != nil {
-			return err
-		}
-		targets = append(targets, kernels)
+		targets = append(targets, m.translated(folder))
 	}
-	if err := each(targets, target.build); err != nil {
-		return err
-	}
-	built, _ := filepath.Glob(filepath.Join(folder, "*.so")) // as above
-	for _, path := range built {
+	must(0, each(targets, target.build))
+	for _, path := range must(filepath.Glob(filepath.Join(folder, "*.so"))) {
 		if !slices.ContainsFunc(targets, func(t target) bool { return t.path == path }) {
 			os.Remove(path + ".sum")
 			os.Remove(path)
 		}
 	}
 	for _, name := range []string{"libcublas.so.12", "libcublas.so.13"} {
-		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, name)); err != nil && !errors.Is(err, os.ErrExist) {
-			return err
+		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, name)); !errors.Is(err, os.ErrExist) {
+			must(0, err)
 		}
 	}
-	return nil
 }

@@ -11,6 +11,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"runtime"
@@ -19,25 +20,24 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+	log.SetFlags(0)
+	switch args, modules := os.Args[1:], readModules(); {
+	case len(args) == 2 && args[1] == "ptx":
+		generate(tools(args[0]), modules)
+	case len(args) == 2 && args[1] == "check":
+		must(0, check(tools(args[0]), modules))
+	case len(args) == 3 && args[1] == "double":
+		buildDouble(tools(args[0]), modules, args[2])
+	default:
+		log.Fatal("usage: compile TOOLS ptx | check | double DIR")
 	}
 }
 
-func run(args []string) error {
-	modules, err := readModules()
-	switch {
-	case err != nil:
-		return err
-	case len(args) == 2 && args[1] == "ptx":
-		return generate(tools(args[0]), modules)
-	case len(args) == 2 && args[1] == "check":
-		return check(tools(args[0]), modules)
-	case len(args) == 3 && args[1] == "double":
-		return buildDouble(tools(args[0]), modules, args[2])
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
 	}
-	return errors.New("usage: compile TOOLS ptx | check | double DIR")
+	return value
 }
 
 // tools is the folder that holds conda-forge's CUDA 12 and 13 packages.

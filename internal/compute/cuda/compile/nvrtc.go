@@ -35,7 +35,6 @@ import "C"
 import (
 	"fmt"
 	"os"
-	"unsafe"
 )
 
 // nvrtcOptions give PTX that any driver for CUDA 12 can compile for Pascal or later.
@@ -43,18 +42,9 @@ var nvrtcOptions = []string{"--gpu-architecture=compute_60", "--std=c++17", "--i
 
 // compile returns a module's PTX. A warning is an error.
 func compile(t tools, m module) (string, error) {
-	source, err := os.ReadFile(m.path())
-	if err != nil {
-		return "", err
-	}
-	var strings []*C.char
+	var strings []*C.char // never freed, since the program is soon over
 	var output, log *C.char
-	defer func() {
-		for _, s := range append(strings, output, log) {
-			C.free(unsafe.Pointer(s))
-		}
-	}()
-	for _, s := range append([]string{t.nvrtc(), string(source), m.name + ".cu"}, nvrtcOptions...) {
+	for _, s := range append([]string{t.nvrtc(), string(must(os.ReadFile(m.path()))), m.name + ".cu"}, nvrtcOptions...) {
 		strings = append(strings, C.CString(s))
 	}
 	status := C.translate(strings[0], strings[1], strings[2], &strings[3], C.int(len(nvrtcOptions)), &output, &log)

@@ -24,19 +24,13 @@ func (m module) heading() string { return "// source " + m.source + "\n" }
 
 // stored returns the PTX in the repository, or "" if there is none to read.
 func (m module) stored() string {
-	packed, err := os.ReadFile(m.ptxPath())
-	if err != nil {
-		return ""
+	packed, _ := os.ReadFile(m.ptxPath()) // a missing file has no header
+	if reader, err := gzip.NewReader(bytes.NewReader(packed)); err == nil {
+		if text, err := io.ReadAll(reader); err == nil {
+			return string(text)
+		}
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return ""
-	}
-	text, err := io.ReadAll(reader)
-	if err != nil {
-		return ""
-	}
-	return string(text)
+	return ""
 }
 
 // current goes by the digest of the source. Compiling again would prove nothing:
@@ -51,17 +45,15 @@ func (m module) current() (string, error) {
 
 // orphans returns the PTX files that have no source.
 func orphans(modules []module) []string {
-	paths, _ := filepath.Glob(ptxFolder + "/*") // the pattern is well formed
-	return slices.DeleteFunc(paths, func(path string) bool {
+	return slices.DeleteFunc(must(filepath.Glob(ptxFolder+"/*")), func(path string) bool {
 		return slices.ContainsFunc(modules, func(m module) bool { return m.ptxPath() == path })
 	})
 }
 
-func generate(t tools, modules []module) error {
-	if err := os.MkdirAll(ptxFolder, 0o777); err != nil {
-		return err
-	}
-	return errors.Join(each(orphans(modules), os.Remove), each(modules, func(m module) error {
+func generate(t tools, modules []module) {
+	must(0, os.MkdirAll(ptxFolder, 0o777))
+	must(0, each(orphans(modules), os.Remove))
+	must(0, each(modules, func(m module) error {
 		if _, err := m.current(); err == nil {
 			return nil
 		}
@@ -80,10 +72,7 @@ func check(t tools, modules []module) error {
 	if extra := orphans(modules); len(extra) > 0 {
 		return fmt.Errorf("%v have no source; run scripts/cuda generate", extra)
 	}
-	scratch, err := os.MkdirTemp("", "ptx")
-	if err != nil {
-		return err
-	}
+	scratch := must(os.MkdirTemp("", "ptx"))
 	defer os.RemoveAll(scratch)
 	return each(modules, func(m module) error {
 		ptx, err := m.current()
@@ -91,9 +80,7 @@ func check(t tools, modules []module) error {
 			return err
 		}
 		path := filepath.Join(scratch, m.name+".ptx")
-		if err := os.WriteFile(path, []byte(ptx), 0o666); err != nil {
-			return err
-		}
+		must(0, os.WriteFile(path, []byte(ptx), 0o666))
 		return command(t.ptxas(), "--gpu-name=sm_90", "--output-file="+path+".cubin", path)
 	})
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"crypto/sha256"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,27 +24,21 @@ type module struct {
 
 func (m module) path() string { return filepath.Join(kernelFolder, m.name+".cu") }
 
-func readModules() ([]module, error) {
-	paths, _ := filepath.Glob(kernelFolder + "/*.cu") // the pattern is well formed
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("there are no kernels in %s", kernelFolder)
-	}
-	var modules []module
-	for _, path := range paths {
-		sum, err := digest(nvrtcOptions, path)
-		if err != nil {
-			return nil, err
-		}
+func readModules() (modules []module) {
+	for _, path := range must(filepath.Glob(kernelFolder + "/*.cu")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".cu")
-		modules = append(modules, module{name, name + "-" + sum})
+		modules = append(modules, module{name, name + "-" + digest(nvrtcOptions, path)})
 	}
-	return modules, nil
+	if len(modules) == 0 {
+		log.Fatalf("there are no kernels in %s", kernelFolder)
+	}
+	return modules
 }
 
 var include = regexp.MustCompile(`(?m)^#include "(.+)"`)
 
 // digest sums options, files, and the files that they include in quotes.
-func digest(options []string, paths ...string) (string, error) {
+func digest(options []string, paths ...string) string {
 	sum, seen := sha256.New(), map[string]bool{}
 	fmt.Fprintln(sum, options)
 	for i := 0; i < len(paths); i++ {
@@ -51,14 +46,11 @@ func digest(options []string, paths ...string) (string, error) {
 			continue
 		}
 		seen[paths[i]] = true
-		text, err := os.ReadFile(paths[i])
-		if err != nil {
-			return "", err
-		}
+		text := must(os.ReadFile(paths[i]))
 		sum.Write(text)
 		for _, match := range include.FindAllSubmatch(text, -1) {
 			paths = append(paths, filepath.Join(filepath.Dir(paths[i]), string(match[1])))
 		}
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:8]), nil
+	return fmt.Sprintf("%x", sum.Sum(nil)[:8])
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,7 +31,7 @@ var (
 	typeName    = regexp.MustCompile(`^(pred|[bsuf]\d+)$`)
 )
 
-func translate(ptx string) (string, error) {
+func translate(ptx string) string {
 	t := translation{registers: map[string]string{}}
 	for _, s := range statement.FindAllString(comment.ReplaceAllString(ptx, ""), -1) {
 		if s == "{" || s == "}" || s[0] == '$' {
@@ -47,10 +48,10 @@ func translate(ptx string) (string, error) {
 			}
 			t.instruction(strings.Split(m[3], "."), m[4])
 		} else {
-			return "", fmt.Errorf("the driver double cannot translate %q", s)
+			log.Fatalf("the driver double cannot translate %q", s)
 		}
 	}
-	return fmt.Sprintf("SHARED_MEMORY(%d)\n%s", t.sharedBytes, t.String()), nil
+	return fmt.Sprintf("SHARED_MEMORY(%d)\n%s", t.sharedBytes, t.String())
 }
 
 func (t *translation) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
