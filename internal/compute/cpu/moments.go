@@ -42,37 +42,34 @@ func momentsOf[T array.Number](ofRow func([]T) moments) folder[T, moments] {
 	}
 }
 
-func floatMoments[T array.Float]() folder[T, moments] {
-	return momentsOf(func(x []T) moments {
-		n := float64(len(x))
-		mean := vec.Sum(x) / n
-		return moments{n, mean, vec.SumSquaredDeviations(x, mean)}
-	})
+func floatMoments[T array.Float](x []T) moments {
+	n := float64(len(x))
+	mean := vec.Sum(x) / n
+	return moments{n, mean, vec.SumSquaredDeviations(x, mean)}
 }
 
 // integerMoments reads integers as they are: rounded to float32, those as large
 // as a timestamp would all be equal.
-func integerMoments[T array.Integer]() folder[T, moments] {
-	return momentsOf(func(x []T) (m moments) {
-		m.n = float64(len(x))
-		for _, v := range x {
-			m.mean += float64(v)
-		}
-		m.mean /= m.n
-		for _, v := range x {
-			m.squares += (float64(v) - m.mean) * (float64(v) - m.mean)
-		}
-		return m
-	})
+func integerMoments[T array.Integer](x []T) (m moments) {
+	m.n = float64(len(x))
+	for _, v := range x {
+		m.mean += float64(v)
+	}
+	m.mean /= m.n
+	for _, v := range x {
+		m.squares += (float64(v) - m.mean) * (float64(v) - m.mean)
+	}
+	return m
 }
 
 func spreads(fromVariance func(float64) float64) Reducers {
-	return reducers(spread[float32](integerMoments[uint8](), fromVariance),
-		spread[float32](integerMoments[int32](), fromVariance), spread[float32](integerMoments[int64](), fromVariance),
-		spread[float32](floatMoments[float32](), fromVariance), spread[float64](floatMoments[float64](), fromVariance))
+	return reducers(spread[float32](integerMoments[uint8], fromVariance),
+		spread[float32](integerMoments[int32], fromVariance), spread[float32](integerMoments[int64], fromVariance),
+		spread[float32](floatMoments[float32], fromVariance), spread[float64](floatMoments[float64], fromVariance))
 }
 
-func spread[R array.Float, T array.Number](by folder[T, moments], fromVariance func(float64) float64) func(Reduction) {
+func spread[R array.Float, T array.Number](ofRow func([]T) moments, fromVariance func(float64) float64) func(Reduction) {
+	by := momentsOf(ofRow)
 	return func(r Reduction) {
 		freedom := max(0, r.count()-float64(r.Correction))
 		fold(r.Ctx, r.Out, r.In, r.Axes, by, func(m moments) R { return R(fromVariance(m.squares / freedom)) })

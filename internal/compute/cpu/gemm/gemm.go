@@ -139,14 +139,18 @@ func (p *Product[T]) multiply(ctx *callctx.Context, work []T, threaded bool) {
 		p.tiny()
 		return
 	}
-	plan := newPlan(p, work, threaded)
-	if plan.workers == 1 {
+	threads := 1
+	if threaded {
+		threads = parallel.Threads()
+	}
+	plan := newPlan(p, work, threads)
+	if plan.Workers == 1 {
 		for task := range plan.tasks() {
 			plan.run(ctx, 0, task)
 		}
 	} else {
 		shared := plan // so that only this branch allocates
-		parallel.ForWorkers(ctx, shared.workers, shared.tasks(), func(worker, task int) { shared.run(ctx, worker, task) })
+		parallel.ForWorkers(ctx, shared.Workers, shared.tasks(), func(worker, task int) { shared.run(ctx, worker, task) })
 	}
 	plan.addParts()
 }

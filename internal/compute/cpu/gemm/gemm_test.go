@@ -152,7 +152,8 @@ func TestBlocksCoverTheResultOnAnyThreadCount(t *testing.T) {
 		p := Product[float32]{M: size.Draw(t, "m") - 16, N: size.Draw(t, "n"), K: size.Draw(t, "k")}
 		p.A.RowStride, p.A.ColStride = layouts[layout.Draw(t, "A's layout")](p.M, p.K)
 		p.B.RowStride, p.B.ColStride = layouts[layout.Draw(t, "B's layout")](p.K, p.N)
-		pl := plan[float32]{Product: p, sumStep: p.K, workers: rapid.IntRange(1, 200).Draw(t, "workers")}
+		pl := plan[float32]{Product: p, sumStep: p.K}
+		pl.Workers = rapid.IntRange(1, 200).Draw(t, "workers")
 		pl.chooseMethod()
 		pl.cut()
 		covers := func(pieces, n, unit, longest int) {

@@ -1,8 +1,6 @@
 package gemm
 
 import (
-	"fmt"
-
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
@@ -81,25 +79,23 @@ func packedWidth[T vec.Float](m int) int {
 	return BlockWidth[T]()
 }
 
-// scratchSizes returns the elements that one worker needs for each operand.
-func scratchSizes[T vec.Float](m, n, k int) (a, b int) {
+// budget returns a product's workspace, and how much of each worker's is for A.
+func budget[T vec.Float](m, n, k, threads int) (b tiling.Budget[T], forA int) {
+	if m == 0 || n == 0 || k == 0 || isTiny(m, n, k) {
+		return b, 0
+	}
+	if parts := sumParts(m, n, k); parts > 1 {
+		b.Shared = tiling.RoundUp(parts*m*n, PanelWidth[T]())
+	}
 	depth := min(k, blockDepth())
-	return min(m, copiedRows) * tiling.OddLines[T](depth), PanelsSize[T](depth, min(n, packedWidth[T](m)))
+	forA = min(m, copiedRows) * tiling.OddLines[T](depth)
+	b.Each, b.Workers = forA+PanelsSize[T](depth, min(n, packedWidth[T](m))), usefulWorkers(m, n, k, threads)
+	return b, forA
 }
 
 func workspace[T vec.Float](m, n, k, threads int) int {
-	if m == 0 || n == 0 || k == 0 || isTiny(m, n, k) {
-		return 0
-	}
-	a, b := scratchSizes[T](m, n, k)
-	return partsSize[T](m, n, k) + usefulWorkers(m, n, k, threads)*(a+b)
-}
-
-func partsSize[T vec.Float](m, n, k int) int {
-	if parts := sumParts(m, n, k); parts > 1 {
-		return tiling.RoundUp(parts*m*n, PanelWidth[T]())
-	}
-	return 0
+	b, _ := budget[T](m, n, k, threads)
+	return b.Workspace()
 }
 
 type method int
@@ -114,27 +110,19 @@ const (
 // A plan cuts a product into tasks.
 type plan[T vec.Float] struct {
 	Product[T]
-	method             method
-	down, across       int // the blocks of C
-	sumStep, depth     int // a task's share of K, and how much of that it takes at once
-	workers            int
-	parts              []T // the result of each part of split sums
-	scratch            []T
-	scratchA, scratchB int
+	method         method
+	down, across   int // the blocks of C
+	sumStep, depth int // a task's share of K, and how much of that it takes at once
+	tiling.Budget[T]
+	work, parts []T // parts has the result of each part of split sums
+	scratchA    int // of each worker's own space; the rest is for B
 }
 
-func newPlan[T vec.Float](p *Product[T], work []T, threaded bool) plan[T] {
-	pl := plan[T]{Product: *p, workers: 1}
-	reserved := partsSize[T](p.M, p.N, p.K)
-	pl.scratchA, pl.scratchB = scratchSizes[T](p.M, p.N, p.K)
-	if need := reserved + pl.scratchA + pl.scratchB; len(work) < need {
-		panic(fmt.Sprintf("gemm: the workspace has %d elements, want at least %d", len(work), need))
-	}
-	pl.parts, pl.scratch = work[:reserved], work[reserved:]
-	if threaded {
-		room := len(pl.scratch) / (pl.scratchA + pl.scratchB)
-		pl.workers = usefulWorkers(p.M, p.N, p.K, min(room, parallel.Threads()))
-	}
+func newPlan[T vec.Float](p *Product[T], work []T, threads int) plan[T] {
+	pl := plan[T]{Product: *p, work: work}
+	pl.Budget, pl.scratchA = budget[T](p.M, p.N, p.K, threads)
+	pl.Fit(work)
+	pl.parts = work[:pl.Shared]
 	pl.sumStep = tiling.StepFor(p.K, sumParts(p.M, p.N, p.K), 16)
 	pl.chooseMethod()
 	pl.cut()
@@ -197,24 +185,24 @@ func (pl *plan[T]) cut() {
 		narrowest = panel
 	case pl.method == packed && pl.M <= thinSide:
 		widest = packedWidth[T](pl.M)
-	case pl.A.ColStride != 1, pl.M/(32*tileRows)*(pl.N/(8*panel)) >= 4*pl.workers:
+	case pl.A.ColStride != 1, pl.M/(32*tileRows)*(pl.N/(8*panel)) >= 4*pl.Workers:
 		narrowest = 8 * panel // each block copies A again, or there are rows enough to cut
 	}
 	pl.down, pl.across = ceilDiv(pl.M, blockRows), ceilDiv(pl.N, widest)
-	if pl.workers == 1 {
+	if pl.Workers == 1 {
 		return
 	}
 	// Several tasks each let the others make up for a worker that starts late.
 	parts, mostAcross := ceilDiv(pl.K, pl.sumStep), ceilDiv(pl.N, pl.columnUnit())
-	want := ceilDiv(usefulWorkers(pl.M, pl.N, pl.K, 4*pl.workers), parts)
+	want := ceilDiv(usefulWorkers(pl.M, pl.N, pl.K, 4*pl.Workers), parts)
 	pl.across = max(pl.across, min(ceilDiv(want, pl.down), pl.N/narrowest))
-	if pl.method == packed && pl.tasks() >= pl.workers {
+	if pl.method == packed && pl.tasks() >= pl.Workers {
 		shortest = 32 * tileRows
 	}
 	pl.down = max(pl.down, min(ceilDiv(want, pl.across), pl.M/shortest))
 	// A few more blocks may save a last round in which some workers have none.
-	for across := pl.across; across <= min(mostAcross, pl.across+pl.workers-1); across++ {
-		if across*pl.down*parts%pl.workers == 0 {
+	for across := pl.across; across <= min(mostAcross, pl.across+pl.Workers-1); across++ {
+		if across*pl.down*parts%pl.Workers == 0 {
 			pl.across = across
 			break
 		}
@@ -245,8 +233,8 @@ func (pl *plan[T]) run(ctx *callctx.Context, worker, task int) {
 	if pl.method != streamed {
 		depth = tiling.StepFor(end-k, ceilDiv(end-k, depth), 16)
 	}
-	scratch := pl.scratch[worker*(pl.scratchA+pl.scratchB):]
-	scratchA, scratchB := scratch[:pl.scratchA], scratch[pl.scratchA:][:pl.scratchB]
+	scratch := pl.work[pl.Shared+worker*pl.Each:][:pl.Each]
+	scratchA, scratchB := scratch[:pl.scratchA], scratch[pl.scratchA:]
 	for ; k < end; k += depth {
 		parallel.Check(ctx)
 		p.K, p.A, p.B = min(depth, end-k), pl.A.from(i, k), pl.B.from(k, j)
