@@ -140,14 +140,3 @@ func ConvWeightGrad(s *Stream, c window.Conv, dWeight, dy, x array.View, work Wo
 	}
 	plan.finish(s, Addr(&dWeight), args.out, work)
 }
-
-// ConvBiasGradWorkspace returns the bytes that ConvBiasGrad needs.
-func ConvBiasGradWorkspace(c window.Conv) int64 {
-	return ReduceWorkspace(c.Out, c.Batch*c.H.Out()*c.W.Out())
-}
-
-// ConvBiasGrad sets dBias to the sum of each channel of dy.
-func ConvBiasGrad(s *Stream, c window.Conv, dBias, dy array.View, work Workspace) {
-	reduced, kept := channelAxes(c.Batch, c.Out, c.H.Out()*c.W.Out())
-	Sum.run(s, newReduction(&dBias, &dy), 1, reduced, kept, work)
-}

@@ -28,9 +28,6 @@ func (s *Stream) checked(launch func(record Ptr)) (first fault, bad bool) {
 	r := &s.faults
 	r.Lock()
 	defer r.Unlock()
-	if r.copy == nil {
-		r.copy = new(fault)
-	}
 	host := bytesOf(r.copy)
 	s.reserve(&r.at, int64(len(host)))
 	if !r.clear {

@@ -48,9 +48,6 @@ func (s *Stream) function(k *kernel) *driver.Function {
 			module, err = s.gpu.Load(k.module+".cu", ptx)
 			return err
 		})
-		if l.modules == nil {
-			l.modules = map[string]driver.Module{}
-		}
 		l.modules[k.module] = module
 	}
 	f := new(driver.Function)

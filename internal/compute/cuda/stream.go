@@ -40,7 +40,9 @@ var streams sync.Map // by device
 func StreamOf(device *pool.Device) *Stream {
 	s, ok := streams.Load(device)
 	if !ok {
-		s, _ = streams.LoadOrStore(device, &Stream{device: device, gpu: device.Driver()})
+		fresh := &Stream{device: device, gpu: device.Driver()}
+		fresh.kernels.modules, fresh.faults.copy = map[string]driver.Module{}, new(fault)
+		s, _ = streams.LoadOrStore(device, fresh)
 	}
 	return s.(*Stream)
 }

@@ -156,14 +156,14 @@ func conv2DGradCPU[T array.Float](o Conv2DGrad, r floatRun[T]) {
 	}
 }
 
-func (o Conv2DGrad) GPUWorkspace(_, out []array.Spec) int64 {
+func (o Conv2DGrad) GPUWorkspace(in, out []array.Spec) int64 {
 	switch o.Input {
 	case 0:
 		return cuda.ConvInputGradWorkspace(out[0].DType, o.Conv)
 	case 1:
 		return cuda.ConvWeightGradWorkspace(out[0].DType, o.Conv)
 	}
-	return cuda.ConvBiasGradWorkspace(o.Conv)
+	return Reduce{}.GPUWorkspace(in, out)
 }
 
 func (o Conv2DGrad) GPU(r *Run) {
@@ -173,7 +173,7 @@ func (o Conv2DGrad) GPU(r *Run) {
 	case 1:
 		cuda.ConvWeightGrad(r.Stream, o.Conv, r.Out[0], r.In[0], r.In[1], r.GPUWork)
 	default:
-		cuda.ConvBiasGrad(r.Stream, o.Conv, r.Out[0], r.In[0], r.GPUWork)
+		Reduce{Kind: Sum, Axes: []int{-1, -2, -4}[:r.In[0].Rank()-1]}.GPU(r) // all but the channels
 	}
 }
 
