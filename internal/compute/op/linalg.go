@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
@@ -54,11 +55,7 @@ func factoringWorkspace(o factorisation, in []array.Spec) int64 {
 }
 
 func factoring(o factorisation, r *Run) *cpu.Factoring {
-	var in []array.Spec
-	for _, v := range r.In {
-		in = append(in, v.Spec)
-	}
-	_, space := spaceFor(o, in)
+	_, space := spaceFor(o, lists.Map(r.In, func(v array.View) array.Spec { return v.Spec }))
 	return &cpu.Factoring{Ctx: r.Ctx, Name: o.Name(), In: r.In, Out: r.Out, Work: r.Work, Space: space}
 }
 

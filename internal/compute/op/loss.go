@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
@@ -86,10 +87,7 @@ func (o ClassLoss) Backward(b *Backward) {
 	if o.Weighted && b.Needs(2) {
 		panic(errs.Errorf(o.Name(), errs.ErrGrad, "the class weights have no gradient; Detach them"))
 	}
-	var in []Value
-	for _, i := range o.reads() {
-		in = append(in, b.Input(i))
-	}
+	in := lists.Map(o.reads(), b.Input)
 	b.Set(1, b.Apply(ClassLossGrad{Of: o, Shape: b.In[1].Shape}, append(in, b.Grad(0))...))
 }
 

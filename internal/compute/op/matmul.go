@@ -118,14 +118,11 @@ func (MatMul) Saves(input int) Saved { return SavedInputs(1 - input) }
 func (MatMul) Backward(b *Backward) {
 	left, right, out, _ := matrixShapes(b.In[0].Shape, b.In[1].Shape)
 	g := b.Reshape(b.Grad(0), out...)
-	transposed := func(input int, shape []int) Value {
-		return b.Apply(Transpose{A: -1, B: -2}, b.Reshape(b.Input(input), shape...))
-	}
 	if b.Needs(0) {
-		b.Set(0, b.Reshape(b.SumTo(b.Apply(MatMul{}, g, transposed(1, right)), left), b.In[0].Shape...))
+		b.Set(0, b.Reshape(b.SumTo(b.Apply(MatMul{}, g, b.transposed(b.Reshape(b.Input(1), right...))), left), b.In[0].Shape...))
 	}
 	if b.Needs(1) {
-		b.Set(1, b.Reshape(b.SumTo(b.Apply(MatMul{}, transposed(0, left), g), right), b.In[1].Shape...))
+		b.Set(1, b.Reshape(b.SumTo(b.Apply(MatMul{}, b.transposed(b.Reshape(b.Input(0), left...)), g), right), b.In[1].Shape...))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
@@ -120,11 +121,7 @@ type Permute struct {
 }
 
 func (o Permute) reorder(list []int) []int {
-	reordered := make([]int, len(list))
-	for i, axis := range o.Axes {
-		reordered[i] = list[array.Wrap(axis, len(list))]
-	}
-	return reordered
+	return lists.Map(o.Axes, func(axis int) int { return list[array.Wrap(axis, len(list))] })
 }
 
 func (o Permute) Infer(s *Inference) {

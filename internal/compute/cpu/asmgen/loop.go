@@ -5,6 +5,8 @@ import (
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // An element gives a loop body one vector's worth of its operands, by name.
@@ -117,10 +119,7 @@ func (r reduction) generate() {
 		return
 	}
 	eachPrecision(func(p precision) {
-		var pointers []reg.Register
-		for name := range strings.FieldsSeq(r.slices) {
-			pointers = append(pointers, param(name))
-		}
+		pointers := lists.Map(strings.Fields(r.slices), param)
 		kept, length := r.kept(p), param("length")
 		scalar, step := kept.broadcast(at(param(r.scalar), 0)), kept.lanes()*int(p)
 		start := zero()
@@ -131,12 +130,8 @@ func (r reduction) generate() {
 		vectors := func(n int) {
 			countDown(length, n*step, func() {
 				for i, acc := range accs[:n] {
-					var operands []op
-					for _, pointer := range pointers {
-						v := vector()
-						pick(p, pick(kept, asm.VMOVUPS, asm.VCVTPS2PD), asm.VMOVUPS)(at(pointer, i*step), v)
-						operands = append(operands, v)
-					}
+					read := pick(p, pick(kept, asm.VMOVUPS, asm.VCVTPS2PD), asm.VMOVUPS)
+					operands := lists.Map(pointers, func(pointer reg.Register) op { return through(read, at(pointer, i*step), vector()) })
 					r.term(kept, acc, scalar, operands)
 				}
 				for _, pointer := range pointers {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/mmcloughlin/avo/operand"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // avo knows only x86, so under -neon the expression helpers append to a block of
@@ -110,10 +112,7 @@ func (w *neonWriter) into(p precision, o neonOp, values ...op) op {
 	if o.sized && p == double {
 		o.encoding |= 1 << 22
 	}
-	var ids []int
-	for _, v := range values {
-		ids = append(ids, v.(*neonValue).id)
-	}
+	ids := lists.Map(values, func(v op) int { return v.(*neonValue).id })
 	w.block = append(w.block, neonInstruction{ids, func(registers []int) string {
 		word, names := o.encoding, ""
 		for i, r := range registers {

@@ -4,6 +4,8 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // The kernels here go through runs, a stride apart, a line at a time. Each lane of
@@ -30,18 +32,12 @@ func generateNorm() {
 // eachVectorOfStrip emits body for each vector of a line. It gets where that is in
 // each named operand, and a mask at the end of a run.
 func eachVectorOfStrip(names []string, body func(v int, operands []mem, mask op)) {
-	var bases []reg.Register
-	for _, name := range names {
-		bases = append(bases, param(name))
-	}
+	bases := lists.Map(names, param)
 	start, stride := clone(imm(0)), param("stride")
 	countDown(param("runs"), 1, func() {
 		offset, left := clone(start), param("length")
 		vector := func(v int, mask op) {
-			var operands []mem
-			for _, base := range bases {
-				operands = append(operands, indexed(base, offset, 1).Offset(v*vectorBytes))
-			}
+			operands := lists.Map(bases, func(base reg.Register) mem { return indexed(base, offset, 1).Offset(v * vectorBytes) })
 			body(v, operands, mask)
 		}
 		countDown(left, lineBytes, func() {
@@ -79,11 +75,7 @@ func (p precision) doubles(v op) []op {
 		halves = [2]op{lowHalf(v), asm.XMM()}
 		asm.VEXTRACTF128(operand.U8(1), v, halves[1])
 	}
-	converted := []op{vector(), vector()}
-	for i, half := range halves {
-		asm.VCVTPS2PD(half, converted[i])
-	}
-	return converted
+	return lists.Map(halves[:], func(half op) op { return through(asm.VCVTPS2PD, half, vector()) })
 }
 
 func emitMoments(p precision, hasGrad bool, wideCentres mem) {

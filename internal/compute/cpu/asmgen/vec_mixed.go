@@ -4,6 +4,8 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // The loops here have operands of different widths. They are for x86 only, and
@@ -18,10 +20,7 @@ type stream struct {
 // eachStreamVector runs body with the streams' addresses, for each group of so many elements.
 func eachStreamVector(lanes int, streams []stream, body func(m []mem)) {
 	count, index := param("count"), asm.GP64()
-	var places []mem
-	for _, s := range streams {
-		places = append(places, indexed(param(s.name), index, uint8(s.size)))
-	}
+	places := lists.Map(streams, func(s stream) mem { return indexed(param(s.name), index, uint8(s.size)) })
 	asm.XORQ(index, index)
 	countDown(count, lanes, func() {
 		body(places)
