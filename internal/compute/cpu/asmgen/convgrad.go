@@ -53,10 +53,7 @@ func emitTabledTile(p precision, table, ahead reg.Register, rows, vectors int, l
 	place(next)
 	b := param("b")
 	asm.ADDQ(at(terms, offsetInOther), b)
-	columns := make([]op, vectors)
-	for v := range columns {
-		columns[v] = load(at(b, v*vectorBytes))
-	}
+	columns := loadVectors(at(b, 0), vectors)
 	offset := clone(at(terms, offsetInA))
 	for i := range sums {
 		var factor op
@@ -143,20 +140,12 @@ func (t turn) eachVector(do func(i int, m mem)) {
 	place(done)
 }
 
-func (t turn) zeros() []op {
-	v := make([]op, t.lanes())
-	for i := range v {
-		v[i] = zero()
-	}
-	return v
-}
-
 func generateToLanes() {
 	function("toLanes", turnParams+"wide bool)",
 		"copies so many rows to the first lanes of vectors, whose other lanes it clears. It does\n"+
 			"that count times, a step apart, and prefetches so far ahead in the rows.")
 	emitTurns(func(t turn) {
-		v := t.zeros()
+		v := zeros(t.lanes())
 		t.eachRow(func(i int, m mem) { loadInto(v[i], m, t.mask) })
 		v = t.transposeSquare(v)
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(v[i], m) })
@@ -166,7 +155,7 @@ func generateToLanes() {
 func generateFromLanes() {
 	function("fromLanes", turnParams+"accumulate, wide bool)", "undoes toLanes, or adds the lanes to the rows.")
 	emitTurns(func(t turn) {
-		v := t.zeros()
+		v := zeros(t.lanes())
 		t.eachVector(func(i int, m mem) { asm.VMOVUPS(m, v[i]) })
 		v = t.transposeSquare(v)
 		when("accumulate", func() {

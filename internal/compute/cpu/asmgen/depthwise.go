@@ -26,19 +26,9 @@ func emitDepthwise(p precision, stride int) {
 	if stride == 2 {
 		spread = single.addInt(spread, spread)
 	}
-	eachOut := func(do func(c int, m mem)) {
-		cursor := clone(out)
-		for c := range channels {
-			do(c, at(cursor, 0))
-			asm.ADDQ(paramSlot("outChannel"), cursor)
-		}
-	}
 	next := newLabel("vector")
 	place(next)
-	var values [channels]op
-	for c := range values {
-		values[c] = zero()
-	}
+	values := zeros(channels)
 	start := single.addInt(splat(firstCol), spread)
 	w, row, rows := param("w"), address(indexed(src, firstCol, uint8(p))), param("rows")
 	countDown(rows, 1, func() {
@@ -58,7 +48,10 @@ func emitDepthwise(p precision, stride int) {
 		})
 		asm.ADDQ(paramSlot("rowStep"), row)
 	})
-	eachOut(func(c int, m mem) { asm.VMOVUPS(values[c], m) })
+	store := storer(out, paramSlot("outChannel"))
+	for _, value := range values {
+		store(value)
+	}
 	asm.ADDQ(imm(vectorBytes), out)
 	asm.ADDQ(imm(stride*p.lanes()), firstCol)
 	asm.SUBQ(imm(vectorBytes), width)

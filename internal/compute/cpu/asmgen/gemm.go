@@ -114,9 +114,7 @@ func (t tileRow) tile(masks []op, nextA reg.Register) {
 			asm.PREFETCHT0(at(c, end-1))
 		}
 		asm.ADDQ(paramSlot("cRow"), c)
-		for range masks {
-			sums[i] = append(sums[i], zero())
-		}
+		sums[i] = zeros(len(masks))
 	}
 	a, b, depth := param("a"), clone(t.b), param("depth")
 	step := func(aOffset, bOffset int) {

@@ -72,18 +72,14 @@ const (
 	notLessOrEqual = operand.U8(6)
 )
 
-func newMask() op {
-	if *avx512 {
-		return asm.K()
-	}
-	return vector()
-}
-
 func (p precision) compare(a op, predicate operand.U8, b op) op {
 	if *neon {
 		return arm.compare(p, a, predicate, b)
 	}
-	mask := newMask()
+	var mask op = vector()
+	if *avx512 {
+		mask = asm.K()
+	}
 	pick(p, asm.VCMPPS, asm.VCMPPD)(predicate, b, a, mask)
 	return mask
 }

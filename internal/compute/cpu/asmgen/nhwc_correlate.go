@@ -152,10 +152,8 @@ func (s *pixelSums) eachTap(n int, skip op, body func(sources []reg.Register, ne
 		sources = append(sources, clone(at(corners, 8*i)))
 		asm.ADDQ(base, sources[i])
 	}
-	body(sources, func() (w []op) {
-		for v := range s[0] {
-			w = append(w, load(at(weights, v*vectorBytes)))
-		}
+	body(sources, func() []op {
+		w := loadVectors(at(weights, 0), len(s[0]))
 		asm.ADDQ(width, weights)
 		return w
 	})

@@ -121,9 +121,7 @@ func emitApply(p precision, hasGrad bool) {
 	var coefficients [4][]op
 	table := param("coefficients")
 	for i := range coefficients {
-		for v := range lineBytes / vectorBytes {
-			coefficients[i] = append(coefficients[i], load(at(table, i*stripLanes*int(p)+v*vectorBytes)))
-		}
+		coefficients[i] = loadVectors(at(table, i*stripLanes*int(p)), lineBytes/vectorBytes)
 	}
 	eachVectorOfStrip([]string{"dst", "x", "grad"}, func(v int, operands []mem, mask op) {
 		y := p.mulAdd(p.sub(loadMasked(operands[1], mask), coefficients[centre][v]), coefficients[scale][v], coefficients[shift][v])

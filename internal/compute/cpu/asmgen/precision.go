@@ -65,6 +65,14 @@ func load(m op) op {
 	return through(asm.VMOVUPS, m, vector())
 }
 
+// loadVectors loads n that follow one another in memory.
+func loadVectors(first mem, n int) (v []op) {
+	for i := range n {
+		v = append(v, load(first.Offset(i*vectorBytes)))
+	}
+	return v
+}
+
 // assign copies v to a register that exists.
 func assign(to, v op) op {
 	if *neon {
@@ -72,6 +80,14 @@ func assign(to, v op) op {
 	}
 	asm.VMOVUPS(v, to)
 	return to
+}
+
+// zeros returns so many new registers that hold zero.
+func zeros(n int) (v []op) {
+	for range n {
+		v = append(v, zero())
+	}
+	return v
 }
 
 func zero() op {

@@ -96,7 +96,7 @@ func loadSpaced(src, step reg.Register, n int) (in []op) {
 }
 
 // storer returns a function that stores vectors from dst on, step apart.
-func storer(dst, step reg.Register) func(op) {
+func storer(dst reg.Register, step op) func(op) {
 	to := clone(dst)
 	return func(v op) {
 		asm.VMOVUPS(v, at(to, 0))

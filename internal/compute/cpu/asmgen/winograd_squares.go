@@ -36,12 +36,9 @@ func emitSquares(name, doc string, in, out int, prepare func(winograd) transform
 			})
 			row, half := clone(dst), clone(scratch)
 			countDown(clone(imm(out)), 1, func() {
-				x, store := make([]op, in), storer(row, dstCol)
-				for i := range x {
-					x[i] = load(at(half, i*vectorBytes))
-				}
+				store := storer(row, dstCol)
 				var total op
-				apply(x, func(v op) {
+				apply(loadVectors(at(half, 0), in), func(v op) {
 					if store(v); total == nil {
 						total = v
 					} else if out < points {
