@@ -54,10 +54,8 @@ func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix)) {
 
 // of returns this member's part of a view, perhaps transposed.
 func (m *member) of(v array.View, transposed bool) array.View {
-	for axis, i := len(m.Batch)-1, m.Index; axis >= 0; axis-- {
-		v.Offset += i % m.Batch[axis] * v.Strides[axis]
-		i /= m.Batch[axis]
-	}
+	starts := array.View{Spec: array.Spec{Shape: m.Batch}, Strides: v.Strides}
+	v.Offset += starts.At(m.Index).Offset
 	v.Shape, v.Strides = v.Shape[len(m.Batch):], v.Strides[len(m.Batch):]
 	if transposed {
 		v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}

@@ -52,13 +52,7 @@ func inChunks(ctx *callctx.Context, n int, do func(lo, hi int)) {
 
 // bySize picks the form of a kernel that only moves elements.
 func bySize[F any](dtype array.DType, one, four, eight F) F {
-	switch dtype.Size() {
-	case 1:
-		return one
-	case 4:
-		return four
-	}
-	return eight
+	return [...]F{1: one, 4: four, 8: eight}[dtype.Size()]
 }
 
 // byDType picks the form of a kernel for a dtype. Bool is read as Uint8.
