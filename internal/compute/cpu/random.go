@@ -119,15 +119,14 @@ func Integers(ctx *callctx.Context, out array.View, s attr.Stream, low, high int
 // Permutation fills the dense Int64 view out with its own indexes, shuffled.
 func Permutation(ctx *callctx.Context, out array.View, s attr.Stream) {
 	dst, stage := array.Elements[int64](out), stages.Get().(*Stage)
-	for lo := 0; lo < len(dst); lo += chunk {
-		ctx.Check()
-		high, low := pairs(s, stage, lo, min(chunk, len(dst)-lo))
+	inChunks(ctx, len(dst), func(lo, hi int) {
+		high, low := pairs(s, stage, lo, hi-lo)
 		for k, h := range high {
 			i := lo + k
 			j := scaled(h, low[k], uint64(i)+1)
 			dst[i] = dst[j]
 			dst[j] = int64(i)
 		}
-	}
+	})
 	stages.Put(stage)
 }

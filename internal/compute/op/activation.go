@@ -9,7 +9,7 @@ import (
 // Activations.
 var (
 	// ReLU returns max(t, 0).
-	ReLU = unary(promoted, cpu.Floats(vec.ReLU[float32], vec.ReLU[float64]).Or(cpu.Ints(same[uint8], vec.ReLUIntegers[int32], vec.ReLUIntegers[int64])),
+	ReLU = unary(promoted, cpu.Floats(vec.ReLU[float32], vec.ReLU[float64]).Or(cpu.Ints(vec.Convert[uint8, uint8], vec.ReLUIntegers[int32], vec.ReLUIntegers[int64])),
 		gpu{Floats: "p < 0 ? 0 : p", Integers: "most(p, T(0))"},
 		fused(cpu.Floats(vec.ReLUGrad[float32], vec.ReLUGrad[float64]), gpu{Floats: "q <= 0 ? 0 : p"}, result))
 

@@ -72,7 +72,7 @@ var (
 		gpu{Floats: "-p", Integers: "negated(p)"}, by(itself, grad))
 
 	// Abs returns the absolute value.
-	Abs = unary(promoted, cpu.Floats(vec.Abs[float32], vec.Abs[float64]).Or(cpu.Ints(same[uint8], vec.AbsIntegers[int32], vec.AbsIntegers[int64])),
+	Abs = unary(promoted, cpu.Floats(vec.Abs[float32], vec.Abs[float64]).Or(cpu.Ints(vec.Convert[uint8, uint8], vec.AbsIntegers[int32], vec.AbsIntegers[int64])),
 		gpu{Floats: "fabs(p)", Integers: "i64(p) < 0 ? negated(p) : p"}, fused(cpu.Floats(absGrad[float32], absGrad[float64]), gpu{Floats: "p * sign(q)"}, first))
 
 	// Sign returns -1, 0 or 1.
@@ -92,14 +92,12 @@ var (
 	Trunc = unary(promoted, cpu.Floats(vec.Trunc[float32], vec.Trunc[float64]).Or(unchanged), gpu{Floats: "trunc(p)", Integers: "p"}, constant)
 )
 
-var unchanged = cpu.Ints(same[uint8], same[int32], same[int64])
+var unchanged = cpu.Ints(vec.Convert[uint8, uint8], vec.Convert[int32, int32], vec.Convert[int64, int64])
 
 // cheapPowers stand in for Pow on a GPU, when floats have these constant exponents.
 var cheapPowers = map[float64]*cuda.Forms{
 	2: gpu{Floats: "p * p"}.Forms(), 3: gpu{Floats: "p * p * p"}.Forms(), -1: gpu{Floats: "1 / p"}.Forms(),
 }
-
-func same[T array.Integer](dst, x []T) { copy(dst, x) }
 
 func clamp[T array.Integer](dst, x, low, high []T, stage *cpu.Stage) {
 	raised := cpu.Staged[T](stage, 0, len(x)) // dst may be high

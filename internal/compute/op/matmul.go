@@ -12,7 +12,7 @@ import (
 // MatMul multiplies the matrices in the last two axes of its inputs, and
 // broadcasts the other axes. A vector is a row on the left and a column on the
 // right, and that axis is left out of the result.
-type MatMul struct{}
+type MatMul struct{ savesTheOtherFactor }
 
 // matrixShapes returns the shapes of the inputs and the result with vectors as
 // matrices. A batch on the left of a single matrix becomes one tall matrix.
@@ -107,13 +107,10 @@ func multiplyOnGPU(r *Run, right, bias array.View) {
 // reshaped is for a view that is dense, or that only gains or loses sizes of 1.
 func reshaped(v array.View, shape []int) array.View {
 	if !slices.Equal(v.Shape, shape) {
-		v.Strides, _, _ = Reshape{}.View(v, shape)
-		v.Shape = shape
+		return selected(Reshape{}, v, shape)
 	}
 	return v
 }
-
-func (MatMul) Saves(input int) Saved { return SavedInputs(1 - input) }
 
 func (MatMul) Backward(b *Backward) {
 	left, right, out, _ := matrixShapes(b.In[0].Shape, b.In[1].Shape)
@@ -172,7 +169,7 @@ func transposed(v array.View) array.View {
 	return v
 }
 
-// savesTheOtherFactor is embedded by ops on an input, a weight and a bias.
+// savesTheOtherFactor is embedded by ops on two factors, and perhaps a bias.
 type savesTheOtherFactor struct{}
 
 func (savesTheOtherFactor) Saves(input int) Saved {

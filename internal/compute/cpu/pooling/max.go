@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
+	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
@@ -102,7 +103,7 @@ func (m *maxima[T]) readsInside(b block) bool {
 	w := &m.W
 	first := b.plane + b.rows.First*w.Size + b.column*w.Stride - w.Padding
 	down := (b.height-1)*m.H.Stride + (b.rows.Count-1)*b.rows.Step
-	return first >= 0 && first+down*w.Size+ceilDiv(b.count, lanes)*lanes*w.Stride+(w.Kernel-1)*w.Dilation <= len(m.x)
+	return first >= 0 && first+down*w.Size+tiling.RoundUp(b.count, lanes)*w.Stride+(w.Kernel-1)*w.Dilation <= len(m.x)
 }
 
 // findAll reports whether it has set best and where. The assembly needs evenly spaced

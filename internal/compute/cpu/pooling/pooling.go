@@ -19,8 +19,6 @@ import (
 
 //go:generate go run ../asmgen
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 const (
 	taskElements  = 1 << 15 // of the input
 	segmentLength = 128
