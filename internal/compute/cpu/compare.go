@@ -14,7 +14,7 @@ var (
 	Eq = Floats(vec.Equal[float32], vec.Equal[float64]).Or(Ints(vec.EqualBytes, vec.EqualIntegers[int32], vec.EqualIntegers[int64])).WithBool()
 	Lt = Floats(vec.Less[float32], vec.Less[float64]).Or(Ints(vec.LessBytes, vec.LessIntegers[int32], vec.LessIntegers[int64])).WithBool()
 	Le = Floats(vec.LessOrEqual[float32], vec.LessOrEqual[float64]).Or(Ints(vec.LessOrEqualBytes, vec.LessOrEqualIntegers[int32], vec.LessOrEqualIntegers[int64])).WithBool()
-	Ne = Floats(vec.NotEqual[float32], vec.NotEqual[float64]).Or(Eq.negated())
+	Ne = Floats(vec.NotEqual[float32], vec.NotEqual[float64]).Or(Ints(notEqualBytes, vec.NotEqualIntegers[int32], vec.NotEqualIntegers[int64])).WithBool()
 	Gt = Lt.swapped()
 	Ge = Le.swapped()
 
@@ -36,16 +36,9 @@ func not(dst, x []uint8) {
 
 func isNaN[T array.Float](dst []uint8, x []T) { vec.NotEqual(dst, x, x) }
 
-func (l Loops) negated() Loops {
-	for dtype, loop := range l {
-		if loop != nil {
-			l[dtype] = func(n int, out unsafe.Pointer, in Pointers) {
-				loop(n, out, in)
-				not(sliceAt[uint8](out, n), sliceAt[uint8](out, n))
-			}
-		}
-	}
-	return l
+func notEqualBytes(dst, a, b []uint8) {
+	vec.EqualBytes(dst, a, b)
+	not(dst, dst)
 }
 
 func (l Loops) swapped() Loops {

@@ -20,18 +20,13 @@ func (s Scan) Accumulate(multiply bool) {
 		accumulate[float32, float64, float32], accumulate[float64, float64, float64])(s, multiply)
 }
 
-// step returns the index of the k-th step.
-func (s Scan) step(k int) int {
-	if s.Reverse {
-		return s.In.Shape[s.Axis] - 1 - k
-	}
-	return k
-}
-
 func accumulate[T array.Number, A int64 | float64, R array.Number](s Scan, multiply bool) {
 	dst, src, shape := array.Elements[R](s.Out), array.Elements[T](s.In), s.In.Shape
 	to, from := linesOf(s.Out, shape, s.Axis), linesOf(s.In, shape, s.Axis)
-	first, direction := s.step(0), s.step(1)-s.step(0)
+	first, direction := 0, 1
+	if s.Reverse {
+		first, direction = shape[s.Axis]-1, -1
+	}
 	inBundles(s.Ctx, shape, s.Axis, func(stage *Stage, lo, hi int) {
 		toStarts, fromStarts, accs := to.offsets(stage, 0, lo, hi), from.offsets(stage, 1, lo, hi), Staged[A](stage, 2, hi-lo)
 		fill(accs, A(truth(multiply)))

@@ -47,27 +47,19 @@ var avx512 = flag.Bool("avx512", false, "write AVX-512 rather than AVX2")
 var neon = flag.Bool("neon", false, "write NEON rather than AVX2")
 
 // instructionSet ends the name of each function, and in lower case starts that of each file.
-func instructionSet() string {
-	switch {
-	case *avx512:
-		return "AVX512"
-	case *neon:
-		return "NEON"
-	}
-	return "AVX2"
-}
+var instructionSet = "AVX2"
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("asmgen: ")
 	flag.Parse()
-	stem, architecture := strings.ToLower(instructionSet()), "amd64"
+	architecture := "amd64"
 	if *avx512 {
-		vectorBytes = 64
+		instructionSet, vectorBytes = "AVX512", 64
 	} else if *neon {
-		vectorBytes, architecture, generators = 16, "arm64", neonGenerators
+		instructionSet, vectorBytes, architecture, generators = "NEON", 16, "arm64", neonGenerators
 	}
-	pkg := os.Getenv("GOPACKAGE")
+	pkg, stem := os.Getenv("GOPACKAGE"), strings.ToLower(instructionSet)
 	if generators[pkg] == nil {
 		log.Fatalf("no generator for package %q; run it with go generate", pkg)
 	}
@@ -81,7 +73,7 @@ func main() {
 	}
 	writeGo(stem+"_"+architecture+".go", "package "+pkg, "//go:noescape\nfunc %s%s")
 	writeGo(stem+"_other.go", "//go:build !"+architecture+"\n\npackage "+pkg,
-		`func %s%s { panic("no `+instructionSet()+` on this architecture") }`)
+		`func %s%s { panic("no `+instructionSet+` on this architecture") }`)
 	if *avx512 {
 		writeDispatch(pkg)
 	}
@@ -119,7 +111,7 @@ var declarations []declaration
 
 // function starts the assembly function nameAVX2, nameAVX512 or nameNEON.
 func function(name, signature, doc string) {
-	name += instructionSet()
+	name += instructionSet
 	declarations, labels = append(declarations, declaration{name, signature, doc}), 0
 	if *neon {
 		arm.enter(name, signature)

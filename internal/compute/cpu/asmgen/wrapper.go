@@ -90,6 +90,7 @@ func generatePortable() {
 		{"[T Integer]", "ReLUIntegers(dst, x []T)", "max(x, 0)"},
 		{"[T Integer]", "NonZeroIntegers(dst []uint8, x []T)", "flagOf(x != 0)"},
 		{"[T Integer]", "EqualIntegers(dst []uint8, a, b []T)", "flagOf(a == b)"},
+		{"[T Integer]", "NotEqualIntegers(dst []uint8, a, b []T)", "flagOf(a != b)"},
 		{"[T Integer]", "LessIntegers(dst []uint8, a, b []T)", "flagOf(a < b)"},
 		{"[T Integer]", "LessOrEqualIntegers(dst []uint8, a, b []T)", "flagOf(a <= b)"},
 		{"[T Float]", "ReciprocalGrad(dst, grad, y []T)", "-grad * y * y"},

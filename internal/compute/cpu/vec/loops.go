@@ -963,6 +963,18 @@ func EqualIntegers[T Integer](dst []uint8, a, b []T) {
 	}
 }
 
+// NotEqualIntegers sets each element of dst to flagOf(a != b).
+func NotEqualIntegers[T Integer](dst []uint8, a, b []T) {
+	a = a[:len(dst)]
+	b = b[:len(dst)]
+
+	for i := range dst {
+		a := a[i]
+		b := b[i]
+		dst[i] = flagOf(a != b)
+	}
+}
+
 // LessIntegers sets each element of dst to flagOf(a < b).
 func LessIntegers[T Integer](dst []uint8, a, b []T) {
 	a = a[:len(dst)]
