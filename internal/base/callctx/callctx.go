@@ -100,12 +100,7 @@ func (c *Context) WithFence(fence uint64) *Context {
 }
 
 // Fence returns what WithFence was given, or 0.
-func (c *Context) Fence() uint64 {
-	if c == nil {
-		return 0
-	}
-	return c.fence
-}
+func (c *Context) Fence() uint64 { return c.orEmpty().fence }
 
 // WithReplica returns c with the value by which package nn knows a model's replica.
 func (c *Context) WithReplica(replica any) *Context {
@@ -115,12 +110,7 @@ func (c *Context) WithReplica(replica any) *Context {
 }
 
 // Replica returns what WithReplica was given, or nil.
-func (c *Context) Replica() any {
-	if c == nil {
-		return nil
-	}
-	return c.replica
-}
+func (c *Context) Replica() any { return c.orEmpty().replica }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.
@@ -141,12 +131,7 @@ func (c *Context) Fork(interrupt *Interrupt) *Context {
 
 // Origin returns the interrupt that New was given, however many forks ago. It
 // tells which cell's run a goroutine descends from.
-func (c *Context) Origin() *Interrupt {
-	if c == nil {
-		return nil
-	}
-	return c.origin
-}
+func (c *Context) Origin() *Interrupt { return c.orEmpty().origin }
 
 // Strand returns a value that is equal for c and the contexts derived from it
 // other than by Fork, which as a rule are those of one goroutine.
@@ -158,12 +143,7 @@ func (c *Context) Strand() any {
 }
 
 // Recorder returns the bound recorder, or nil.
-func (c *Context) Recorder() Recorder {
-	if c == nil {
-		return nil
-	}
-	return c.recorder
-}
+func (c *Context) Recorder() Recorder { return c.orEmpty().recorder }
 
 // Site returns the place that the call has reached.
 func (c *Context) Site() Site {
@@ -181,3 +161,13 @@ func (c *Context) SetSite(s Site) {
 		c.site.Store(packed)
 	}
 }
+
+// orEmpty lets the fields of a nil context be read.
+func (c *Context) orEmpty() *Context {
+	if c == nil {
+		return &empty
+	}
+	return c
+}
+
+var empty Context

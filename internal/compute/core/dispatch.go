@@ -35,10 +35,9 @@ func Create(device *pool.Device, o op.Op) *Tensor { return current().apply(devic
 
 // ApplyAll runs an op and returns all of its outputs.
 func ApplyAll(o op.Op, in ...*Tensor) []*Tensor {
-	return prepend(current().dispatch(nil, o, in, false))
+	first, rest := current().dispatch(nil, o, in, false)
+	return slices.Insert(rest, 0, first)
 }
-
-func prepend(first *Tensor, rest []*Tensor) []*Tensor { return slices.Insert(rest, 0, first) }
 
 // ApplyLast is Apply for a caller that has finished with the first input, which is
 // freed. If nothing else holds its buffer, the result may take it over.
