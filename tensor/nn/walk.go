@@ -151,11 +151,8 @@ func (w *walker) children(p part) {
 }
 
 func compareKeys(a, b reflect.Value) int {
-	switch {
-	case a.CanInt():
-		return cmp.Compare(a.Int(), b.Int())
-	case a.CanUint():
-		return cmp.Compare(a.Uint(), b.Uint())
+	if a.CanInt() || a.CanUint() {
+		return walk.Compare(a, b)
 	}
 	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
 }

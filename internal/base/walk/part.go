@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"cmp"
 	"iter"
 	"reflect"
 	"slices"
@@ -162,4 +163,17 @@ func Walk(p Part, visit func(p *Part, again bool) bool) {
 		return true
 	}
 	walk(p)
+}
+
+// Compare is cmp.Compare for two numbers or strings of one type.
+func Compare(a, b reflect.Value) int {
+	switch {
+	case a.CanInt():
+		return cmp.Compare(a.Int(), b.Int())
+	case a.CanUint():
+		return cmp.Compare(a.Uint(), b.Uint())
+	case a.CanFloat():
+		return cmp.Compare(a.Float(), b.Float())
+	}
+	return cmp.Compare(a.String(), b.String())
 }

@@ -177,15 +177,8 @@ func formatsItself(v reflect.Value) bool {
 }
 
 func compareKeys(a, b reflect.Value) int {
-	switch {
-	case a.CanInt():
-		return cmp.Compare(a.Int(), b.Int())
-	case a.CanUint():
-		return cmp.Compare(a.Uint(), b.Uint())
-	case a.CanFloat():
-		return cmp.Compare(a.Float(), b.Float())
-	case a.Kind() == reflect.String:
-		return cmp.Compare(a.String(), b.String())
+	if a.CanInt() || a.CanUint() || a.CanFloat() || a.Kind() == reflect.String {
+		return walk.Compare(a, b)
 	}
 	var x, y printer
 	x.value(walk.Part{Value: a}, 1)

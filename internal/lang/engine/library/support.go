@@ -1,7 +1,6 @@
 package library
 
 import (
-	"cmp"
 	"crypto/hkdf"
 	"crypto/pbkdf2"
 	"database/sql"
@@ -16,6 +15,8 @@ import (
 	"unique"
 	"unsafe"
 	"weak"
+
+	"github.com/gox-notebook/gox/internal/base/walk"
 )
 
 // SupportPath is what the files in generics/ import: each generic function
@@ -61,30 +62,12 @@ func addCleanup(p unsafe.Pointer, f func()) runtime.Cleanup {
 }
 
 // CloneMap is maps.Clone for a map of any type that is not nil.
-func CloneMap(m any) any {
-	from := reflect.ValueOf(m)
-	to := reflect.MakeMapWithSize(from.Type(), from.Len())
-	for key, value := range from.Seq2() {
-		to.SetMapIndex(key, value)
-	}
-	return to.Interface()
-}
+func CloneMap(m any) any { return walk.Part{Value: reflect.ValueOf(m)}.Clone().Interface() }
 
 // sortOrdered is slices.Sort for a slice of any ordered type.
 func sortOrdered(slice any) {
 	v := reflect.ValueOf(slice)
-	sort.Slice(slice, func(i, j int) bool {
-		switch a, b := v.Index(i), v.Index(j); {
-		case a.CanInt():
-			return a.Int() < b.Int()
-		case a.CanUint():
-			return a.Uint() < b.Uint()
-		case a.CanFloat():
-			return cmp.Less(a.Float(), b.Float())
-		default:
-			return a.String() < b.String()
-		}
-	})
+	sort.Slice(slice, func(i, j int) bool { return walk.Compare(v.Index(i), v.Index(j)) < 0 })
 }
 
 // scanSQL stores a column's value in *destination, as sql.Null's Scan does.
