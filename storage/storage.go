@@ -13,7 +13,11 @@
 // safe from any goroutine.
 package storage
 
-import "github.com/gox-notebook/gox/internal/device/pool"
+import (
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/device/pool"
+)
 
 // A Device is one pool of memory. Each has a single *Device, so they can be
 // compared with ==.
@@ -22,27 +26,16 @@ type Device pool.Device
 // CPU returns a pool in host memory. CPU(0) is the usual one; CPU(1) and up are
 // further pools, each with its own ledger and limit. It panics unless the index
 // is from 0 to 1023.
-func CPU(index int) *Device { return must(pool.CPU(index)) }
+func CPU(index int) *Device { return (*Device)(errs.Must(pool.CPU(index))) }
 
 // GPU returns a graphics card, numbered as CUDA_VISIBLE_DEVICES says. The first call
 // loads NVIDIA's driver. It panics, with the reason, if there is no such card or the
 // program was built without GPU support; tensor.Try returns that as an error.
-func GPU(index int) *Device { return must(pool.GPU(index)) }
-
-func must(d *pool.Device, err error) *Device {
-	if err != nil {
-		panic(err)
-	}
-	return (*Device)(d)
-}
+func GPU(index int) *Device { return (*Device)(errs.Must(pool.GPU(index))) }
 
 // Devices returns CPU(0) and every other device that has been asked for.
 func Devices() []*Device {
-	var devices []*Device
-	for _, d := range pool.Devices() {
-		devices = append(devices, (*Device)(d))
-	}
-	return devices
+	return lists.Map(pool.Devices(), func(d *pool.Device) *Device { return (*Device)(d) })
 }
 
 // Collect releases the buffers that only unreachable tensors hold, and returns

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
@@ -27,10 +28,7 @@ func (quiet) MemoryLine(display.Data)    {}
 func main() {
 	tensors := flag.Int("tensors", 100_000, "how many to keep live")
 	flag.Parse()
-	s, err := session.New(session.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
+	s := errs.Must(session.New(session.Options{}))
 	run := func(code string) time.Duration {
 		start := time.Now()
 		if failure := s.Execute(session.Cell{Code: code}, quiet{}); failure != nil {

@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -31,11 +32,8 @@ func main() {
 	for _, t := range traces {
 		for _, poolType := range pool.Types() {
 			index++
-			device, err := pool.CPU(index)
-			if err == nil {
-				err = device.SetPoolType(poolType)
-			}
-			if err != nil {
+			device := errs.Must(pool.CPU(index))
+			if err := device.SetPoolType(poolType); err != nil {
 				log.Fatal(err)
 			}
 			device.SetLimit(limit)

@@ -26,6 +26,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 const (
@@ -54,26 +56,15 @@ func main() {
 }
 
 func run(gox string) error {
-	goroot, err := exec.Command("go", "env", "GOROOT").Output()
-	if err != nil {
-		return err
-	}
+	goroot := errs.Must(exec.Command("go", "env", "GOROOT").Output())
 	root := filepath.Join(strings.TrimSpace(string(goroot)), "test")
-	all, err := find(root)
-	if err != nil {
-		return err
-	}
 	var programs []string
-	for i, name := range all {
+	for i, name := range errs.Must(find(root)) {
 		if i%*every == 0 && pattern.MatchString(name) {
 			programs = append(programs, name)
 		}
 	}
-	page, err := os.ReadFile(manual)
-	if err != nil {
-		return err
-	}
-	_, page, _ = bytes.Cut(page, []byte("\n### Failures on "+*engine+"\n"))
+	_, page, _ := bytes.Cut(errs.Must(os.ReadFile(manual)), []byte("\n### Failures on "+*engine+"\n"))
 	page, _, _ = bytes.Cut(page, []byte("\n#"))
 	listed := func(name string) bool { return bytes.Contains(page, []byte("`"+name+"`")) }
 	failures := make([]string, len(programs))
@@ -116,25 +107,17 @@ func find(root string) (programs []string, err error) {
 		if err != nil || filepath.Ext(path) != ".go" {
 			return err
 		}
-		source, err := os.ReadFile(path)
-		if err != nil || !bytes.HasPrefix(source, []byte("// run\n")) {
-			return err
+		source := errs.Must(os.ReadFile(path))
+		if !bytes.HasPrefix(source, []byte("// run\n")) || !errs.Must(build.Default.MatchFile(filepath.Split(path))) {
+			return nil
 		}
-		if matches, err := build.Default.MatchFile(filepath.Split(path)); err != nil || !matches {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, source, parser.ImportsOnly)
-		if err != nil {
-			return err
-		}
-		for _, spec := range file.Imports {
+		for _, spec := range errs.Must(parser.ParseFile(token.NewFileSet(), path, source, parser.ImportsOnly)).Imports {
 			if spec.Path.Value == `"unsafe"` || spec.Path.Value == `"runtime"` {
 				return nil
 			}
 		}
-		name, err := filepath.Rel(root, path)
-		programs = append(programs, filepath.ToSlash(name))
-		return err
+		programs = append(programs, filepath.ToSlash(errs.Must(filepath.Rel(root, path))))
+		return nil
 	})
 	return programs, err
 }

@@ -33,3 +33,11 @@ func (e *Error) Unwrap() error { return e.Kind }
 func Errorf(op string, kind error, format string, args ...any) *Error {
 	return &Error{Op: op, Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
+
+// Must returns the value, or panics with the error.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

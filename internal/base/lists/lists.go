@@ -20,3 +20,11 @@ func Range(lo, hi int) (list []int) {
 	}
 	return list
 }
+
+// FlatMap returns the lists that f gives, one after another, or nil if all are empty.
+func FlatMap[A, B any](list []A, f func(A) []B) (results []B) {
+	for _, element := range list {
+		results = append(results, f(element)...)
+	}
+	return results
+}

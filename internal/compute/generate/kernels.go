@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 const kernelFolder = "../cuda/kernels/"
@@ -33,8 +35,8 @@ func writeKernels(files []*ast.File) {
 	o.line("package cuda\n\nimport %q\n", compute+"/array")
 	var source string
 	families := map[string]string{}
-	for _, path := range must(filepath.Glob(kernelFolder + "*")) {
-		text := string(must(os.ReadFile(path)))
+	for _, path := range errs.Must(filepath.Glob(kernelFolder + "*")) {
+		text := string(errs.Must(os.ReadFile(path)))
 		source += text
 		for _, m := range kernel.FindAllStringSubmatch(text, -1) {
 			value := fmt.Sprintf("&kernel{%q, %q}", strings.TrimSuffix(filepath.Base(path), ".cu"), strings.Trim(m[1]+"_"+m[2], "_"))
@@ -134,7 +136,7 @@ func writeExpressions(o *output, files []*ast.File) {
 	for _, file := range files {
 		for node := range ast.Preorder(file) {
 			if field, ok := node.(*ast.KeyValueExpr); ok && modules[types.ExprString(field.Key)] != "" {
-				module, text := modules[types.ExprString(field.Key)], must(strconv.Unquote(types.ExprString(field.Value)))
+				module, text := modules[types.ExprString(field.Key)], errs.Must(strconv.Unquote(types.ExprString(field.Value)))
 				if module == "floats" && thirdOperand.MatchString(text) {
 					module = "floats4"
 				}

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 const preamble = `gox
@@ -26,17 +28,11 @@ var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([-
 
 // writeNotices gathers the terms of every package that any target links.
 func writeNotices(file string) error {
-	folders, err := linkedFolders()
-	if err != nil {
-		return err
-	}
+	folders := linkedFolders()
 	var texts []string              // in the order of their first owners
 	owners := map[string][]string{} // by text
 	for _, name := range slices.Sorted(maps.Keys(folders)) {
-		found, err := noticesIn(folders[name].dir)
-		if err != nil {
-			return err
-		}
+		found := noticesIn(folders[name].dir)
 		if len(found) == 0 && folders[name].isRoot {
 			return fmt.Errorf("%s has no licence file", name)
 		}
@@ -61,11 +57,8 @@ type folder struct {
 
 // linkedFolders returns, by import path, each dependency's folder and those
 // above it in its module: any of them may have terms of its own.
-func linkedFolders() (map[string]folder, error) {
-	goroot, err := exec.Command("go", "env", "GOROOT").Output()
-	if err != nil {
-		return nil, err
-	}
+func linkedFolders() map[string]folder {
+	goroot := errs.Must(exec.Command("go", "env", "GOROOT").Output())
 	folders := map[string]folder{"Go: the runtime, the standard library and its documentation": {strings.TrimSpace(string(goroot)), true}}
 	for _, t := range targets {
 		const format = "{{if and .Module (not .Module.Main)}}{{.ImportPath}}\t{{.Dir}}\t{{.Module.Path}}\n{{end}}"
@@ -73,10 +66,7 @@ func linkedFolders() (map[string]folder, error) {
 		if t.cuda {
 			args = append(args, "-tags", "cuda")
 		}
-		list, err := t.command("go", append(args, mainPackage)...).Output()
-		if err != nil {
-			return nil, fmt.Errorf("listing the packages of %v: %w", t, err)
-		}
+		list := errs.Must(t.command("go", append(args, mainPackage)...).Output())
 		for line := range strings.Lines(string(list)) {
 			fields := strings.Split(strings.TrimSpace(line), "\t")
 			for name, dir := fields[0], fields[1]; len(name) >= len(fields[2]); name, dir = path.Dir(name), filepath.Dir(dir) {
@@ -84,23 +74,16 @@ func linkedFolders() (map[string]folder, error) {
 			}
 		}
 	}
-	return folders, nil
+	return folders
 }
 
-func noticesIn(dir string) (texts []string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
+func noticesIn(dir string) (texts []string) {
+	for _, entry := range errs.Must(os.ReadDir(dir)) {
 		if entry.IsDir() || !noticeName.MatchString(entry.Name()) || strings.HasSuffix(entry.Name(), ".go") {
 			continue
 		}
-		content, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		if err != nil {
-			return nil, err
-		}
+		content := errs.Must(os.ReadFile(filepath.Join(dir, entry.Name())))
 		texts = append(texts, strings.Trim(strings.ReplaceAll(string(content), "\r\n", "\n"), "\n"))
 	}
-	return texts, nil
+	return texts
 }

@@ -13,6 +13,8 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 //go:generate go run ./gen
@@ -34,15 +36,13 @@ type Entry struct {
 }
 
 var archives = sync.OnceValue(func() []*zip.Reader {
-	var readers []*zip.Reader
-	for _, data := range []string{stdArchive, goxArchive} {
+	return lists.Map([]string{stdArchive, goxArchive}, func(data string) *zip.Reader {
 		reader, err := zip.NewReader(strings.NewReader(data), int64(len(data)))
 		if err != nil {
 			panic("docindex: damaged archive; run go generate: " + err.Error())
 		}
-		readers = append(readers, reader)
-	}
-	return readers
+		return reader
+	})
 })
 
 // latest is the package decoded last. Look-ups come in runs on one package,

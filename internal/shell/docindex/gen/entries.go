@@ -9,6 +9,8 @@ import (
 	"go/token"
 	"go/types"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 // entry is docindex.Entry. Importing it would need the archives to exist already.
@@ -25,19 +27,15 @@ type indexer struct {
 	fset    *token.FileSet
 	pkg     *doc.Package
 	entries entries
-	err     error
 }
 
-func indexPackage(fset *token.FileSet, files []*ast.File, path string) (entries, error) {
+func indexPackage(fset *token.FileSet, files []*ast.File, path string) entries {
 	hidden := hiddenMethods(files) // before go/doc strips them
 	var mode doc.Mode
 	if path == "builtin" {
 		mode = doc.AllDecls
 	}
-	pkg, err := doc.NewFromFiles(fset, files, path, mode)
-	if err != nil {
-		return nil, err
-	}
+	pkg := errs.Must(doc.NewFromFiles(fset, files, path, mode))
 	x := &indexer{fset: fset, pkg: pkg, entries: entries{}}
 	x.add("", fmt.Sprintf("package %s // import %q", pkg.Name, path), pkg.Doc)
 	x.addValues(pkg.Consts)
@@ -49,7 +47,7 @@ func indexPackage(fset *token.FileSet, files []*ast.File, path string) (entries,
 	for name, method := range hidden {
 		x.add(name, x.print(method.Decl), method.Doc)
 	}
-	return x.entries, x.err
+	return x.entries
 }
 
 // hiddenMethods returns the documented, exported methods of unexported types.
@@ -78,7 +76,7 @@ func (x *indexer) add(name, decl, comment string) {
 func (x *indexer) print(node ast.Node) string {
 	var text strings.Builder
 	if err := format.Node(&text, x.fset, node); err != nil {
-		x.err = err
+		panic(err)
 	}
 	return strings.TrimSpace(text.String())
 }

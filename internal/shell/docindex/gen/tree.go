@@ -12,6 +12,9 @@ import (
 	"strings"
 
 	"golang.org/x/tools/go/packages"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // A tree is a module's source, or the standard library's.
@@ -39,18 +42,12 @@ func (t tree) index() (map[string]entries, error) {
 			continue
 		}
 		fset := token.NewFileSet()
-		files := make([]*ast.File, len(pkg.GoFiles))
-		for i, name := range pkg.GoFiles {
-			if files[i], err = parser.ParseFile(fset, name, nil, parser.ParseComments); err != nil {
-				return nil, err
-			} else if !isInternal(pkg.PkgPath) {
-				aliased = append(aliased, aliasTargets(files[i])...)
-			}
-		}
-		if all[pkg.PkgPath], err = indexPackage(fset, files, pkg.PkgPath); err != nil {
-			return nil, err
-		} else if !isInternal(pkg.PkgPath) {
-			index[pkg.PkgPath] = all[pkg.PkgPath]
+		files := lists.Map(pkg.GoFiles, func(name string) *ast.File {
+			return errs.Must(parser.ParseFile(fset, name, nil, parser.ParseComments))
+		})
+		targets := lists.FlatMap(files, aliasTargets) // before go/doc strips the files
+		if all[pkg.PkgPath] = indexPackage(fset, files, pkg.PkgPath); !isInternal(pkg.PkgPath) {
+			index[pkg.PkgPath], aliased = all[pkg.PkgPath], append(aliased, targets...)
 		}
 	}
 	for _, target := range aliased {

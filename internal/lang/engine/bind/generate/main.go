@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/tools/go/packages"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 const module = "github.com/gox-notebook/gox"
@@ -47,10 +49,8 @@ func main() {
 
 // load returns the public packages that match, in the order of their paths.
 func load(patterns, except []string) (public []*types.Package) {
-	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, patterns...)
-	if err != nil {
-		log.Fatal(err)
-	} else if packages.PrintErrors(loaded) > 0 {
+	loaded := errs.Must(packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, patterns...))
+	if packages.PrintErrors(loaded) > 0 {
 		log.Fatal("packages do not build")
 	}
 	for _, pkg := range loaded {
@@ -79,11 +79,8 @@ func (f *file) write(name, constraint string) {
 	for _, path := range slices.Sorted(maps.Keys(f.imports)) {
 		source = fmt.Appendf(source, "%s %q\n", f.imports[path], path)
 	}
-	source, err := format.Source(append(source, ")\n\n"+f.String()...))
-	if err == nil {
-		err = os.WriteFile(name, source, 0o666)
-	}
-	if err != nil {
+	source = errs.Must(format.Source(append(source, ")\n\n"+f.String()...)))
+	if err := os.WriteFile(name, source, 0o666); err != nil {
 		log.Fatal(err)
 	}
 }
