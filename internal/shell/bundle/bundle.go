@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
@@ -46,7 +47,7 @@ func (b *Bundle) encodeParts(parts display.MIMEMap, byMIMEType bool) object {
 		}
 		if text, ok := value.(string); ok {
 			encoded[key] = text
-		} else if text, err := JSON(value); err != nil {
+		} else if text, err := notebook.Marshal(value); err != nil {
 			b.Problems += fmt.Sprintf("gox: cannot display %s: %v\n", key, err)
 		} else if byMIMEType && !isJSONType(key) && !isText(text) {
 			b.Problems += fmt.Sprintf("gox: cannot display %s: got %T, want a string or a []byte\n", key, value)
@@ -88,15 +89,6 @@ func (b Bundle) DisplayContent() object {
 	content := b.Content()
 	content["transient"] = b.transient
 	return content
-}
-
-// JSON is json.Marshal without the escapes that are meant for web pages.
-func JSON(v any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
 // Error returns the content of an error output. It repeats the message in the

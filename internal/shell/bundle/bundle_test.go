@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/shell/notebook"
 )
 
 func TestOnlyJSONTypesHoldMoreThanText(t *testing.T) {
@@ -13,7 +14,7 @@ func TestOnlyJSONTypesHoldMoreThanText(t *testing.T) {
 		"image/png": []byte{1}, "text/html": template.HTML("a"), "text/latex": []string{"a", "b"},
 		"image/gif": struct{}{}, "text/csv": []any{"a", nil}, "text/markdown": nil, "text/plain": 5,
 	}, display.MIMEMap{"isolated": true}))
-	got, _ := JSON(b.Content())
+	got, _ := notebook.Marshal(b.Content())
 	want := `{"data":{"application/json":1,"application/x+json":[1],"image/png":"AQ==","text/html":"a","text/latex":["a","b"]},"metadata":{"isolated":true}}`
 	if string(got) != want {
 		t.Errorf("got %s", got)

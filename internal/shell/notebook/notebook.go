@@ -13,6 +13,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // The types of cell.
@@ -91,12 +94,8 @@ func (nb *Notebook) DescribeKernel() {
 
 // JSON returns the content of the notebook's file.
 func (nb *Notebook) JSON() []byte {
-	cells := make([]Fields, len(nb.Cells))
-	for i, c := range nb.Cells {
-		cells[i] = c.fields()
-	}
 	all := maps.Clone(nb.rest)
-	all["cells"], all["metadata"] = Encode(cells), Encode(nb.Metadata)
+	all["cells"], all["metadata"] = Encode(lists.Map(nb.Cells, (*Cell).fields)), Encode(nb.Metadata)
 	var text bytes.Buffer
 	if err := json.Indent(&text, Encode(all), "", " "); err != nil {
 		panic(err) // Encode has just checked it
@@ -122,14 +121,14 @@ func (c *Cell) fields() Fields {
 // lines is nbformat's list form of a text.
 func lines(text string) []string { return slices.AppendSeq([]string{}, strings.Lines(text)) }
 
-// Encode returns the JSON of a value that is sure to have some, on one line and
-// without the escapes that are meant for web pages.
-func Encode(value any) json.RawMessage {
+// Marshal is json.Marshal without the escapes that are meant for web pages.
+func Marshal(value any) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err)
-	}
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
+
+// Encode is Marshal for a value that is sure to have JSON.
+func Encode(value any) json.RawMessage { return errs.Must(Marshal(value)) }

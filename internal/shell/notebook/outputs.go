@@ -3,6 +3,8 @@ package notebook
 import (
 	"maps"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // An Output is the content of one of Jupyter's output messages, with the
@@ -11,11 +13,7 @@ type Output = map[string]any
 
 // SetOutputs replaces what a code cell last gave. A count of 0 means that it has not run.
 func (c *Cell) SetOutputs(count int, outputs []Output) {
-	stored := make([]Output, len(outputs))
-	for i, output := range outputs {
-		stored[i] = inLines(output)
-	}
-	c.rest["outputs"], c.rest["execution_count"] = Encode(stored), Encode(nil)
+	c.rest["outputs"], c.rest["execution_count"] = Encode(lists.Map(outputs, inLines)), Encode(nil)
 	if count > 0 {
 		c.rest["execution_count"] = Encode(count)
 	}
