@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/device/driver"
@@ -77,10 +78,7 @@ func devices(args []string) error {
 	if err := parseFlagsOnly(newFlagSet(), args); err != nil {
 		return err
 	}
-	cpu, threads := storage.CPU(0), fmt.Sprint(parallel.Threads(), " threads")
-	if parallel.Threads() == 1 {
-		threads = "1 thread"
-	}
+	cpu, threads := storage.CPU(0), textfmt.Plural(parallel.Threads(), "thread")
 	fmt.Printf("%s  %s · %s kernels · %s · %s\n", cpu, runtime.GOARCH, isa.Name(), threads, pool.FormatBytes(cpu.Stats().Total))
 	printGPUs()
 	return nil

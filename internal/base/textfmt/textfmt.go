@@ -38,3 +38,14 @@ func Count(n int) string {
 	}
 	return text
 }
+
+// ThreeFigures writes a number from 1 to 999 to three significant figures.
+func ThreeFigures(x float64) string {
+	switch {
+	case x < 9.995:
+		return strconv.FormatFloat(x, 'f', 2, 64)
+	case x < 99.95:
+		return strconv.FormatFloat(x, 'f', 1, 64)
+	}
+	return strconv.FormatFloat(x, 'f', 0, 64)
+}

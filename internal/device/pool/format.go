@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/textfmt"
 )
 
 // FormatBytes writes a size in binary units to three significant figures, or
@@ -22,14 +24,7 @@ func FormatBytes(n int64) string {
 	for ; size >= 1023.5; unit++ {
 		size /= 1024
 	}
-	decimals := 0
-	switch {
-	case size < 9.995:
-		decimals = 2
-	case size < 99.95:
-		decimals = 1
-	}
-	return sign + strconv.FormatFloat(size, 'f', decimals, 64) + " " + "KMGTPE"[unit:unit+1] + "iB"
+	return sign + textfmt.ThreeFigures(size) + " " + "KMGTPE"[unit:unit+1] + "iB"
 }
 
 // ParseBytes reads a size such as "4096", "512MiB" or "1.5 GB", in either case.

@@ -164,11 +164,5 @@ func formatSeconds(seconds float64) string {
 	for seconds < 0.9995 && len(units) > 1 {
 		seconds, units = seconds*1000, units[1:]
 	}
-	decimals := 0
-	if seconds < 9.995 {
-		decimals = 2
-	} else if seconds < 99.95 {
-		decimals = 1
-	}
-	return strconv.FormatFloat(seconds, 'f', decimals, 64) + " " + units[0]
+	return textfmt.ThreeFigures(seconds) + " " + units[0]
 }
