@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
@@ -145,13 +146,8 @@ func (s *settings) match(all []*entry, state, file map[string]*tensor.Tensor) ([
 		listed("of another dtype", mistyped), listed("tied in the model, but different in the file", untied))
 }
 
-func (s *settings) extra(state, file map[string]*tensor.Tensor) (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(file)) {
-		if state[name] == nil && !s.skips(name) && !isCounter(name) {
-			names = append(names, name)
-		}
-	}
-	return names
+func (s *settings) extra(state, file map[string]*tensor.Tensor) []string {
+	return lists.Filter(slices.Sorted(maps.Keys(file)), func(name string) bool { return state[name] == nil && !s.skips(name) && !isCounter(name) })
 }
 
 // conflicts names the views of one buffer to which the file gives different elements.

@@ -91,11 +91,9 @@ func LoadCheckpoint(symbolPath, paramsPath string) (*Model, error) {
 		return nil, err
 	}
 	m, err := NewModel(s, weights)
-	used := map[*tensor.Tensor]bool{}
+	var used map[*tensor.Tensor]bool
 	if err == nil {
-		for _, t := range m.Params() {
-			used[t] = true
-		}
+		used = lists.Set(slices.Collect(maps.Values(m.Params())))
 	}
 	for _, t := range weights {
 		if !used[t] {

@@ -112,10 +112,7 @@ func Apply(operator, name string, attrs Attrs, inputs ...*Symbol) *Symbol {
 
 // Group returns a symbol with the outputs of all the given ones.
 func Group(symbols ...*Symbol) *Symbol {
-	var heads []*ir.Value
-	for _, s := range symbols {
-		heads = append(heads, s.entries("Group")...)
-	}
+	heads := lists.FlatMap(symbols, func(s *Symbol) []*ir.Value { return s.entries("Group") })
 	if heads == nil {
 		fail("Group", tensor.ErrValue, "got no symbols, want at least one")
 	}
@@ -190,11 +187,7 @@ func (s *Symbol) At(index int) *Symbol {
 
 // Internals returns a symbol with every output of every node, variables included.
 func (s *Symbol) Internals() *Symbol {
-	var heads []*ir.Value
-	for _, n := range s.graph("Internals").Nodes {
-		heads = append(heads, n.Out...)
-	}
-	return fromHeads(heads)
+	return fromHeads(lists.FlatMap(s.graph("Internals").Nodes, func(n *ir.Node) []*ir.Value { return n.Out }))
 }
 
 // Inner returns outputs from anywhere in the graph, each by its own name or by

@@ -28,3 +28,22 @@ func FlatMap[A, B any](list []A, f func(A) []B) (results []B) {
 	}
 	return results
 }
+
+// Filter returns the elements that pass, in a new slice, or nil if none does.
+func Filter[T any](list []T, pass func(T) bool) (results []T) {
+	for _, element := range list {
+		if pass(element) {
+			results = append(results, element)
+		}
+	}
+	return results
+}
+
+// Set returns a map that is true for each element.
+func Set[T comparable](list []T) map[T]bool {
+	set := map[T]bool{}
+	for _, element := range list {
+		set[element] = true
+	}
+	return set
+}

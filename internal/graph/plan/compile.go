@@ -83,10 +83,7 @@ func Compile(b *ir.Builder, options Options) *Program {
 }
 
 func (c *compiler) compileTraining(options Options) *Program {
-	earlier := map[*ir.Node]bool{}
-	for _, n := range c.Nodes {
-		earlier[n] = true
-	}
+	earlier := lists.Set(c.Nodes)
 	gradients := autodiff.Differentiate(c.Builder, c.Outputs, lists.Map(options.Gradients, func(i int) *ir.Value { return c.Arguments[i] }))
 	backward := slices.DeleteFunc(ir.Needed(gradients), func(n *ir.Node) bool { return earlier[n] })
 	saved := slices.DeleteFunc(slices.Concat(inputsOf(backward), gradients), func(v *ir.Value) bool { return !earlier[v.Node] })
@@ -114,12 +111,7 @@ func (c *compiler) forward(nodes []*ir.Node) []*ir.Node {
 
 // backward returns the kernels of a backward pass that ends in the gradients' homes.
 func (c *compiler) backward(forward, nodes []*ir.Node, gradients []*ir.Value) []*ir.Node {
-	earlier := map[*ir.Value]bool{}
-	for _, n := range forward {
-		for _, v := range n.Out {
-			earlier[v] = true
-		}
-	}
+	earlier := lists.Set(lists.FlatMap(forward, func(n *ir.Node) []*ir.Value { return n.Out }))
 	c.Nodes = slices.Clone(nodes)
 	c.house(gradients, inGradient, earlier)
 	return kernels(c.Nodes)
@@ -130,11 +122,7 @@ func (c *compiler) sources() []*ir.Value {
 }
 
 func rootsOf(values []*ir.Value) map[*ir.Value]bool {
-	roots := map[*ir.Value]bool{}
-	for _, v := range values {
-		roots[v.Root] = true
-	}
-	return roots
+	return lists.Set(lists.Map(values, func(v *ir.Value) *ir.Value { return v.Root }))
 }
 
 // house gives results homes outside the arena, by way of a copy for those that are
@@ -150,11 +138,8 @@ func (c *compiler) house(results []*ir.Value, kind homeKind, staying map[*ir.Val
 	return housed
 }
 
-func inputsOf(nodes []*ir.Node) (values []*ir.Value) {
-	for _, n := range nodes {
-		values = append(values, n.In...)
-	}
-	return values
+func inputsOf(nodes []*ir.Node) []*ir.Value {
+	return lists.FlatMap(nodes, func(n *ir.Node) []*ir.Value { return n.In })
 }
 
 func kernels(nodes []*ir.Node) []*ir.Node {

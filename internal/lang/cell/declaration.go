@@ -222,15 +222,8 @@ func fieldTypes(list *ast.FieldList) []ast.Expr {
 func valueNames(decl *ast.GenDecl) []string { return lists.Map(valueIdents(decl), (*ast.Ident).String) }
 
 func valueIdents(decl *ast.GenDecl) []*ast.Ident {
-	var all []*ast.Ident
-	for _, spec := range decl.Specs {
-		for _, id := range spec.(*ast.ValueSpec).Names {
-			if id.Name != "_" {
-				all = append(all, id)
-			}
-		}
-	}
-	return all
+	all := lists.FlatMap(decl.Specs, func(spec ast.Spec) []*ast.Ident { return spec.(*ast.ValueSpec).Names })
+	return lists.Filter(all, func(id *ast.Ident) bool { return id.Name != "_" })
 }
 
 // mentions has every identifier that could refer to a name outside a node. For

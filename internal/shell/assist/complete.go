@@ -98,11 +98,7 @@ func (a *analysis) candidates(pos token.Pos, prefix string) []Match {
 			all = append(all, Match{Text: sym.Name(), Kind: kindOf(sym.Object)})
 		}
 	}
-	for _, word := range words {
-		if _, hidden := byName[word.Text]; !hidden {
-			all = append(all, word)
-		}
-	}
+	all = append(all, lists.Filter(words, func(word Match) bool { return byName[word.Text].Object == nil })...)
 	matches := filter(all, prefix)
 	for i, match := range matches {
 		if sym, ok := byName[match.Text]; ok {

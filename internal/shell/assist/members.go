@@ -2,10 +2,12 @@ package assist
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -35,13 +37,8 @@ func (a *analysis) members(x ast.Expr) []symbol {
 }
 
 func packageMembers(pkg *types.Package) []symbol {
-	var members []symbol
-	for _, name := range pkg.Scope().Names() {
-		if obj := pkg.Scope().Lookup(name); obj.Exported() {
-			members = append(members, symbol{Object: obj})
-		}
-	}
-	return members
+	exported := lists.Filter(pkg.Scope().Names(), token.IsExported)
+	return lists.Map(exported, func(name string) symbol { return symbol{Object: pkg.Scope().Lookup(name)} })
 }
 
 // typeMembers returns the accessible fields and methods of t. It gathers names

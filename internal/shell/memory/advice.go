@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -89,10 +90,7 @@ func (a *adviser) heldBy(name string) (h holding) {
 
 // freedBy returns the buffers that the request is rid of if these variables let go.
 func (a *adviser) freedBy(names []string) (h holding) {
-	chosen := map[string]bool{}
-	for _, name := range names {
-		chosen[name] = true
-	}
+	chosen := lists.Set(names)
 	for b, owners := range a.owners {
 		if len(owners) > 0 && !slices.ContainsFunc(owners, func(name string) bool { return !chosen[name] }) &&
 			(!a.isFresh(b) || slices.ContainsFunc(owners, a.isAssigned)) {
@@ -104,10 +102,7 @@ func (a *adviser) freedBy(names []string) (h holding) {
 
 // fitsWithout reports whether there is room once a holding has gone, and extra bytes have come.
 func (a *adviser) fitsWithout(h holding, extra int64) bool {
-	gone := map[uint64]bool{}
-	for _, b := range h.buffers {
-		gone[b.ID] = true
-	}
+	gone := lists.Set(lists.Map(h.buffers, func(b *buffer) uint64 { return b.ID }))
 	return a.forecast.Pool(gone)+extra <= a.Err.Limit
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
@@ -18,10 +19,7 @@ func (in *Inspector) WatchPeak() (report func() string) {
 	pool.Collect()
 	end := pool.WatchPeaks()
 	return func() string {
-		var lines []string
-		for _, peak := range end() {
-			lines = append(lines, in.describePeak(peak)...)
-		}
+		lines := lists.FlatMap(end(), in.describePeak)
 		if len(lines) == 0 {
 			return "live never rose above where it started"
 		}

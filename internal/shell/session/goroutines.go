@@ -3,6 +3,7 @@ package session
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -56,12 +57,7 @@ func (gs *goroutines) remove(g *goroutine) {
 func (gs *goroutines) matching(match func(*goroutine) bool) []*goroutine {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	var list []*goroutine
-	for g := range gs.running {
-		if match(g) {
-			list = append(list, g)
-		}
-	}
+	list := lists.Filter(slices.Collect(maps.Keys(gs.running)), match)
 	slices.SortFunc(list, func(a, b *goroutine) int { return a.id - b.id })
 	return list
 }
@@ -111,10 +107,7 @@ func (e *execution) Goroutines() []magic.Goroutine {
 func (e *execution) Stop(ids []int) []magic.Goroutine {
 	const patience = time.Second
 	gs := &e.session.goroutines
-	chosen := map[int]bool{}
-	for _, id := range ids {
-		chosen[id] = true
-	}
+	chosen := lists.Set(ids)
 	return describe(gs.stop(gs.matching(func(g *goroutine) bool { return chosen[g.id] }), time.Now().Add(patience)))
 }
 
