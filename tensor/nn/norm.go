@@ -122,10 +122,7 @@ func (b *BatchNorm) shareStatistics(x *tensor.Tensor, own *share) {
 	b.member.orCaller().meet(own, func(shares []*share) {
 		var temps scratch.List
 		defer temps.Free()
-		home, total := shares[0].mean.Device(), 0
-		for _, s := range shares {
-			total += s.count
-		}
+		home, total := shares[0].mean.Device(), lists.Sum(shares, func(s *share) int { return s.count })
 		if total == 1 {
 			fail("BatchNorm", tensor.ErrShape, "the input %v has one value for each channel, and training needs more", shape)
 		}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
@@ -116,11 +117,8 @@ func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {
 		fail("Summary", tensor.ErrValue, "a %T has no Forward method to give an input to", model)
 	}
 	var on tensor.Maker
-	for _, e := range all {
-		if e.trained {
-			on = tensor.On(e.tensor.Device()).Of(e.tensor.DType())
-			break
-		}
+	if e, ok := lists.Find(all, func(e *entry) bool { return e.trained }); ok {
+		on = tensor.On(e.tensor.Device()).Of(e.tensor.DType())
 	}
 	defer callctx.Bind(callctx.Current().WithRecorder(s)).Restore()
 	forward := func() {

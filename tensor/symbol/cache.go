@@ -1,6 +1,7 @@
 package symbol
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -120,10 +121,8 @@ func (c *cache) run(p *pass, compiled *compiled, arguments []core.Operand, draws
 
 // deviceOf returns the device of the first tensor that is not nil.
 func deviceOf(name string, tensors []*tensor.Tensor) *pool.Device {
-	for _, t := range tensors {
-		if t != nil {
-			return inner(t).MustInfo(name).Device
-		}
+	if t := cmp.Or(tensors...); t != nil {
+		return inner(t).MustInfo(name).Device
 	}
 	return pool.Default()
 }

@@ -77,12 +77,9 @@ func (e *Executor) lock(op string) func() {
 func (e *Executor) Plan() Plan {
 	defer e.lock("Plan")()
 	p := planOf(e.program)
-	for _, i := range slices.Concat(e.weights, e.keptLabels()) {
-		p.Parameters += e.arguments[i].Spec.Bytes()
-	}
-	for _, i := range e.differentiated {
-		p.Gradients += e.arguments[i].Spec.Bytes()
-	}
+	bytes := func(i int) int64 { return e.arguments[i].Spec.Bytes() }
+	p.Parameters = lists.Sum(slices.Concat(e.weights, e.keptLabels()), bytes)
+	p.Gradients = lists.Sum(e.differentiated, bytes)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -97,9 +98,7 @@ func (h *Hybrid) Plan(shape ...int) Plan {
 		fail("Plan", tensor.ErrValue, "the module changes tensors outside its Forward, so it runs without a plan")
 	}
 	p := planOf(compileRecording(r, device))
-	for _, t := range r.Captured {
-		p.Parameters += t.Value.View.Bytes()
-	}
+	p.Parameters = lists.Sum(r.Captured, func(t core.Captured) int64 { return t.Value.View.Bytes() })
 	return p
 }
 

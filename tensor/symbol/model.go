@@ -197,9 +197,7 @@ func (m *Model) Plan(inputs Shapes) Plan {
 	maps.Copy(known, inputs.specs("Plan", b.graph))
 	b.compile("Plan", nil, known, m.inputs)
 	p := planOf(b.program)
-	for _, spec := range m.specs("Plan") {
-		p.Parameters += spec.Bytes()
-	}
+	p.Parameters = lists.Sum(slices.Collect(maps.Values(m.specs("Plan"))), array.Spec.Bytes)
 	return p
 }
 

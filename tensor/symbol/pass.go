@@ -40,12 +40,8 @@ func (p Plan) String() string {
 
 func planOf(program *plan.Program) Plan {
 	p := Plan{Activations: program.Activations, Workspace: program.Workspace}
-	for _, packing := range program.Packings {
-		p.Packed += packing.Spec().Bytes()
-	}
-	for _, spec := range program.Outputs {
-		p.Outputs += spec.Bytes()
-	}
+	p.Packed = lists.Sum(program.Packings, func(packing *plan.Packing) int64 { return packing.Spec().Bytes() })
+	p.Outputs = lists.Sum(program.Outputs, array.Spec.Bytes)
 	return p
 }
 

@@ -47,3 +47,19 @@ func Set[T comparable](list []T) map[T]bool {
 	}
 	return set
 }
+
+// Find returns the first element that passes.
+func Find[T any](list []T, pass func(T) bool) (element T, ok bool) {
+	if i := slices.IndexFunc(list, pass); i >= 0 {
+		return list[i], true
+	}
+	return element, false
+}
+
+// Sum adds up f of each element.
+func Sum[T any, N int | int64](list []T, f func(T) N) (sum N) {
+	for _, element := range list {
+		sum += f(element)
+	}
+	return sum
+}

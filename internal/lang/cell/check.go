@@ -244,12 +244,8 @@ func (k *check) standIn(name string, b *binding) {
 
 // ownerOf returns the declaration that an error is in, or nil.
 func (k *check) ownerOf(err types.Error) *declaration {
-	for _, d := range k.plan.included {
-		if d.contains(err.Pos) {
-			return d
-		}
-	}
-	return nil
+	owner, _ := lists.Find(k.plan.included, func(d *declaration) bool { return d.contains(err.Pos) })
+	return owner
 }
 
 var (

@@ -246,10 +246,8 @@ func (a *analysis) visible(pos token.Pos) []symbol {
 
 // lookup resolves an unqualified name as it would be at pos, or returns nil.
 func (a *analysis) lookup(name string, pos token.Pos) types.Object {
-	for _, sym := range a.visible(pos) {
-		if sym.Name() == name {
-			return sym.Object
-		}
+	if sym, ok := lists.Find(a.visible(pos), func(sym symbol) bool { return sym.Name() == name }); ok {
+		return sym.Object
 	}
 	if pkg := a.packageNamed(name); pkg != nil {
 		return types.NewPkgName(token.NoPos, a.pkg, name, pkg)

@@ -5,15 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
 func findMagic(s Scope, name string) (Magic, bool) {
-	magics := s.Magics()
-	if i := slices.IndexFunc(magics, func(m Magic) bool { return m.Name == name }); i >= 0 {
-		return magics[i], true
-	}
-	return Magic{}, false
+	return lists.Find(s.Magics(), func(m Magic) bool { return m.Name == name })
 }
 
 func (m Magic) next(earlier []string) Argument {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/output"
@@ -70,13 +71,9 @@ func (in *Inspector) holderNames(devices []*pool.Device) map[uint64]string {
 }
 
 func stripsOf(segments []pool.Segment) []strip {
-	strips := make([]strip, len(segments))
-	for i, segment := range segments {
-		strips[i].blocks = segment.Blocks
-		for _, b := range segment.Blocks {
-			strips[i].bytes += b.Size
-		}
-	}
+	strips := lists.Map(segments, func(s pool.Segment) strip {
+		return strip{blocks: s.Blocks, bytes: lists.Sum(s.Blocks, func(b pool.Block) int64 { return b.Size })}
+	})
 	slices.SortStableFunc(strips, func(a, b strip) int { return cmp.Compare(b.bytes, a.bytes) })
 	if len(strips) <= mostSegments+1 {
 		return strips

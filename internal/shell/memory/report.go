@@ -113,9 +113,7 @@ func abridge(holders []Holder, most int, noun string) []Holder {
 		return holders
 	}
 	rest := Holder{Name: textfmt.Plural(len(holders)-most, "more "+noun)}
-	for _, h := range holders[most:] {
-		rest.Bytes += h.Bytes
-	}
+	rest.Bytes = lists.Sum(holders[most:], func(h Holder) int64 { return h.Bytes })
 	return append(holders[:most:most], rest)
 }
 

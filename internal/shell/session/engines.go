@@ -23,10 +23,8 @@ func CheckEngine(name string) error {
 }
 
 func findEngine(name string) (engineChoice, error) {
-	for _, e := range engines {
-		if name == "" || name == e.name {
-			return e, nil
-		}
+	if e, ok := lists.Find(engines, func(e engineChoice) bool { return name == "" || name == e.name }); ok {
+		return e, nil
 	}
 	if name == "ixgo" {
 		return engineChoice{}, fmt.Errorf("this gox was built with the tag noixgo, which leaves out the engine %s", name)

@@ -51,10 +51,8 @@ func (c Catalog) Paths() []string { return lists.Map(c, func(t table) string { r
 
 // Lookup implements library.Catalog.
 func (c Catalog) Lookup(path string) *library.Package {
-	for _, t := range c {
-		if t.path == path {
-			return t.load()
-		}
+	if t, ok := lists.Find(c, func(t table) bool { return t.path == path }); ok {
+		return t.load()
 	}
 	return nil
 }
