@@ -182,12 +182,7 @@ func (s *settings) canAllHold(views, values []*tensor.Tensor) bool {
 	for i, c := range copies {
 		core.Assign(s.op, c, (*core.Tensor)(values[i]))
 	}
-	for i, c := range copies {
-		if !holds((*tensor.Tensor)(c), values[i]) {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(copies, values, func(c *core.Tensor, value *tensor.Tensor) bool { return holds((*tensor.Tensor)(c), value) })
 }
 
 func holds(t, value *tensor.Tensor) bool {

@@ -3,6 +3,7 @@ package nn
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -25,10 +26,8 @@ func normal(made *scratch.List, deviation float64, shape ...int) *tensor.Tensor 
 }
 
 func (s *settings) positive(what string, sizes ...int) {
-	for _, n := range sizes {
-		if n < 1 {
-			fail(s.op, tensor.ErrShape, "the %s must be at least 1, got %v", what, sizes)
-		}
+	if slices.Min(sizes) < 1 {
+		fail(s.op, tensor.ErrShape, "the %s must be at least 1, got %v", what, sizes)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/charmap"
@@ -144,12 +145,7 @@ func (l *layout) choose(width int) ([]int, error) {
 }
 
 func (l *layout) isMissing(cell string) bool {
-	for _, mark := range l.Missing {
-		if cell == unquote(mark) {
-			return true
-		}
-	}
-	return isAbsent(cell)
+	return slices.ContainsFunc(l.Missing, func(mark string) bool { return cell == unquote(mark) }) || isAbsent(cell)
 }
 
 // errorf returns an error about one cell.

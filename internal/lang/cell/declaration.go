@@ -210,13 +210,9 @@ func fieldTypes(list *ast.FieldList) []ast.Expr {
 	if list == nil {
 		return nil
 	}
-	var all []ast.Expr
-	for _, field := range list.List {
-		for range max(1, len(field.Names)) {
-			all = append(all, field.Type)
-		}
-	}
-	return all
+	return lists.FlatMap(list.List, func(field *ast.Field) []ast.Expr {
+		return slices.Repeat([]ast.Expr{field.Type}, max(1, len(field.Names)))
+	})
 }
 
 func valueNames(decl *ast.GenDecl) []string { return lists.Map(valueIdents(decl), (*ast.Ident).String) }

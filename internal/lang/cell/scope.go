@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -132,13 +133,8 @@ func (s *Scope) setDependencies(d *declaration, dependencies map[string]*binding
 }
 
 func (s *Scope) methodsOf(typeName string) []*declaration {
-	var methods []*declaration
-	for d := range s.users[typeName] {
-		if d.kind == method && d.receiver == typeName {
-			methods = append(methods, d)
-		}
-	}
-	return methods
+	users := slices.Collect(maps.Keys(s.users[typeName]))
+	return lists.Filter(users, func(d *declaration) bool { return d.kind == method && d.receiver == typeName })
 }
 
 // outdated reports whether any of the names has changed since d was compiled.

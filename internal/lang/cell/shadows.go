@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -18,10 +19,7 @@ const unshadowed = engine.Hidden + "unshadowed"
 // unshadow renames such uses, and reports whether there were any.
 func (k *check) unshadow() bool {
 	before := len(k.renamed)
-	locals := map[types.Object]bool{}
-	for _, d := range k.body.definitions {
-		locals[k.info.Defs[d.ident]] = true
-	}
+	locals := lists.Set(lists.Map(k.body.definitions, func(d *definition) types.Object { return k.info.Defs[d.ident] }))
 	variable := func(expr ast.Expr) (*ast.Ident, *types.Var) {
 		id, _ := expr.(*ast.Ident)
 		v, _ := k.info.Uses[id].(*types.Var)

@@ -12,6 +12,7 @@ import (
 	"go/types"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 )
 
@@ -92,10 +93,7 @@ func readDirective(pos token.Pos, comment string, startsLine bool, variables map
 	case len(args) == 0:
 		return nil, "usage: //go:embed pattern..."
 	}
-	for _, arg := range args {
-		patterns = append(patterns, pattern{arg.Arg, arg.Pos})
-	}
-	return patterns, ""
+	return lists.Map(args, func(arg ast.DirectiveArg) pattern { return pattern{arg.Arg, arg.Pos} }), ""
 }
 
 // checkPlace checks what follows a directive: spec, or else a token that may open a group.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/render"
@@ -75,12 +76,8 @@ func (u use) shape() string { return fmt.Sprintf("%v %v", u.Shape, u.DType) }
 
 // sharers returns the other variables that reach any of the buffers.
 func (h *holding) sharers() []string {
-	others := map[string]bool{}
-	for _, b := range h.buffers {
-		for _, u := range b.uses {
-			others[u.variable] = true
-		}
-	}
+	uses := lists.FlatMap(h.buffers, func(b *buffer) []use { return b.uses })
+	others := lists.Set(lists.Map(uses, func(u use) string { return u.variable }))
 	delete(others, h.name)
 	return slices.Sorted(maps.Keys(others))
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // setArgs makes os.Args, and package flag, those of a program just started.
@@ -37,13 +39,8 @@ func forgetFlags(code string) {
 	if !strings.Contains(code, "flag.") {
 		return
 	}
-	var again []string
-	for _, match := range flagDefinition.FindAllStringSubmatch(code, -1) {
-		if flag.Lookup(match[1]) != nil {
-			again = append(again, match[1])
-		}
-	}
-	if again != nil {
+	names := lists.Map(flagDefinition.FindAllStringSubmatch(code, -1), func(match []string) string { return match[1] })
+	if again := lists.Filter(names, func(name string) bool { return flag.Lookup(name) != nil }); again != nil {
 		restartFlags(os.Args, again...)
 	}
 }

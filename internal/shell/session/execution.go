@@ -10,6 +10,7 @@ import (
 
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/magic"
@@ -233,13 +234,8 @@ func (e *execution) Describe(name string, detail int) (string, bool) {
 }
 
 func (e *execution) Inputs() []string {
-	var inputs []string
-	for _, entry := range e.session.History() {
-		if entry.Count < e.context.Site().Cell {
-			inputs = append(inputs, entry.Code)
-		}
-	}
-	return inputs
+	earlier := lists.Filter(e.session.History(), func(entry HistoryEntry) bool { return entry.Count < e.context.Site().Cell })
+	return lists.Map(earlier, func(entry HistoryEntry) string { return entry.Code })
 }
 
 func (e *execution) Failed(count int) bool {
