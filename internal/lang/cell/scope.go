@@ -281,17 +281,10 @@ func (s *Scope) Variables() []Variable {
 	var variables []Variable
 	for _, name := range slices.Sorted(maps.Keys(s.bindings)) {
 		if b := s.bindings[name]; b.isVariable() {
-			variables = append(variables, Variable{name, types.TypeString(b.object.Type(), qualifier), b.slot.Variable()})
+			variables = append(variables, Variable{name, types.TypeString(b.object.Type(), engine.Qualifier), b.slot.Variable()})
 		}
 	}
 	return variables
-}
-
-func qualifier(pkg *types.Package) string {
-	if pkg.Path() == "main" {
-		return ""
-	}
-	return pkg.Name()
 }
 
 // Package returns a package whose scope holds every name, for an editor.

@@ -54,3 +54,11 @@ func ContainsNamed(t types.Type, match func(*types.Named) bool) bool {
 	}
 	return slices.ContainsFunc(parts, func(part types.Type) bool { return ContainsNamed(part, match) })
 }
+
+// Qualifier names packages as a cell does.
+func Qualifier(pkg *types.Package) string {
+	if pkg.Path() == "main" {
+		return ""
+	}
+	return pkg.Name()
+}

@@ -49,16 +49,9 @@ func (a *analysis) declaration(sym symbol) string {
 	case *types.PkgName:
 		return fmt.Sprintf("package %s // import %q", obj.Imported().Name(), obj.Imported().Path())
 	case *types.Const:
-		return types.ObjectString(obj, a.qualifier) + " = " + obj.Val().String()
+		return types.ObjectString(obj, engine.Qualifier) + " = " + obj.Val().String()
 	}
-	return types.ObjectString(sym.Object, a.qualifier)
-}
-
-func (a *analysis) qualifier(pkg *types.Package) string {
-	if pkg.Path() == a.pkg.Path() {
-		return ""
-	}
-	return pkg.Name()
+	return types.ObjectString(sym.Object, engine.Qualifier)
 }
 
 // memberList lists a type's methods or, in full, a package's members.
@@ -108,7 +101,7 @@ func (a *analysis) signature(sym symbol) string {
 	if sym.Type() == types.Typ[types.Invalid] {
 		return ""
 	}
-	return types.TypeString(sym.Type(), a.qualifier)
+	return types.TypeString(sym.Type(), engine.Qualifier)
 }
 
 // document finds a symbol in the cell, the session or the index.
