@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/display"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/shell/bundle"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/internal/shell/script"
@@ -258,8 +259,6 @@ func (r *recorder) replace(id string, content notebook.Output) {
 }
 
 func (r *recorder) clear(c *recordedCell) {
-	for _, o := range c.outputs {
-		r.size -= o.size
-	}
+	r.size -= lists.Sum(c.outputs, func(o *recordedOutput) int { return o.size })
 	c.outputs, c.clearOnWrite = nil, false
 }

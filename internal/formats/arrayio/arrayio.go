@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -109,10 +110,8 @@ func (a *Array) Load(to Target) (*core.Tensor, error) {
 	}
 	// A view, as in NumPy: reordering would take a second copy.
 	defer t.Free()
-	axes := make([]int, spec.Rank())
-	for i := range axes {
-		axes[i] = len(axes) - 1 - i
-	}
+	axes := lists.Range(0, spec.Rank())
+	slices.Reverse(axes)
 	return core.Apply(op.Permute{Axes: axes}, t), nil
 }
 

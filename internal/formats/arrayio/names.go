@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/suggest"
 )
 
@@ -17,11 +18,8 @@ func Named(name string, err error) error {
 }
 
 // Names returns the name of each array.
-func Names(arrays []Array) (names []string) {
-	for _, a := range arrays {
-		names = append(names, a.Name)
-	}
-	return names
+func Names(arrays []Array) []string {
+	return lists.Map(arrays, func(a Array) string { return a.Name })
 }
 
 // Select returns the arrays with the given names, or all of them for nil, in the file's order.
@@ -49,10 +47,7 @@ func List(names []string) string {
 	if len(names) == 0 {
 		return "none"
 	}
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, fmt.Sprintf("%.60q", name))
-	}
+	quoted := lists.Map(names[:min(len(names), most)], func(name string) string { return fmt.Sprintf("%.60q", name) })
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/graph"
@@ -94,10 +95,7 @@ func exportOperator(o op.Op, in []array.Spec, out array.Spec) (string, Attrs) {
 		}
 	case op.Expand:
 		if out.Len() > 0 && out.Rank() == in[0].Rank() {
-			shape := slices.Clone(o.Shape)
-			for i, n := range shape {
-				shape[i] = max(n, 0)
-			}
+			shape := lists.Map(o.Shape, func(n int) int { return max(n, 0) })
 			return "broadcast_to", Attrs{"shape": formatTuple(shape...)}
 		}
 	case op.MatMul:

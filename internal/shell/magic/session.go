@@ -81,9 +81,7 @@ func chooseCells(words []string, last int) ([]int, error) {
 		} else if from < 1 || to > last {
 			return nil, fmt.Errorf("there is no cell %s: %s came before this one", word, textfmt.Plural(last, "cell"))
 		}
-		for count := from; count <= to; count++ {
-			counts = append(counts, count)
-		}
+		counts = append(counts, lists.Range(from, to+1)...)
 	}
 	return counts, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
@@ -283,10 +284,9 @@ func (h *leakHunt) writerOf(variable string) callctx.Site {
 	return callctx.Site{}
 }
 
-func (h *leakHunt) goroutineLeaks() (lines []string) {
+func (h *leakHunt) goroutineLeaks() []string {
 	sites := h.goroutines.growing()
-	for _, site := range sites[:min(len(sites), mostCauses)] {
-		lines = append(lines, fmt.Sprintf("goroutines  +%.3g per run, started at %s", float64(h.goroutines[site].growth())/float64(h.runs), h.quote(site)))
-	}
-	return lines
+	return lists.Map(sites[:min(len(sites), mostCauses)], func(site callctx.Site) string {
+		return fmt.Sprintf("goroutines  +%.3g per run, started at %s", float64(h.goroutines[site].growth())/float64(h.runs), h.quote(site))
+	})
 }

@@ -205,10 +205,9 @@ func (t *TypeTable) underlying(rt reflect.Type, named *types.Named) types.Type {
 		if named != nil {
 			receiver = types.NewParam(token.NoPos, named.Obj().Pkg(), "", named)
 		}
-		var methods []*types.Func
-		for m := range rt.Methods() {
-			methods = append(methods, types.NewFunc(token.NoPos, owner(m.PkgPath), m.Name, t.signature(m.Type, receiver, 0)))
-		}
+		methods := lists.Map(slices.Collect(rt.Methods()), func(m reflect.Method) *types.Func {
+			return types.NewFunc(token.NoPos, owner(m.PkgPath), m.Name, t.signature(m.Type, receiver, 0))
+		})
 		return types.NewInterfaceType(methods, nil).Complete()
 	case reflect.UnsafePointer:
 		return types.Typ[types.UnsafePointer]

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 // liveness says which values of a function are in yaegi's variables, and for how long.
@@ -15,10 +17,7 @@ type liveness struct {
 
 func analyse(fn *ssa.Function) *liveness {
 	v := &liveness{map[ssa.Value]bool{}, map[*ssa.BasicBlock][]ssa.Value{}, map[*ssa.BasicBlock][]ssa.Value{}}
-	var values []ssa.Value
-	for _, param := range fn.Params {
-		values = append(values, param)
-	}
+	values := lists.Map(fn.Params, func(param *ssa.Parameter) ssa.Value { return param })
 	for _, block := range fn.Blocks {
 		for i, instr := range block.Instrs {
 			if value, ok := instr.(ssa.Value); ok && folds(value, block.Instrs[i+1]) {
@@ -106,10 +105,7 @@ func (v *liveness) reads(instr ssa.Instruction) (values []ssa.Value) {
 
 // deaths returns the values that each instruction of a block is the last to read.
 func (v *liveness) deaths(block *ssa.BasicBlock) map[ssa.Instruction][]ssa.Value {
-	deaths, needed := map[ssa.Instruction][]ssa.Value{}, map[ssa.Value]bool{}
-	for _, value := range v.out[block] {
-		needed[value] = true
-	}
+	deaths, needed := map[ssa.Instruction][]ssa.Value{}, lists.Set(v.out[block])
 	for _, instr := range slices.Backward(block.Instrs) {
 		value, _ := instr.(ssa.Value)
 		if _, isPhi := instr.(*ssa.Phi); isPhi || v.folded[value] {

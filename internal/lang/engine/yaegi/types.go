@@ -90,15 +90,11 @@ func needsDraft(t types.Type) bool {
 	return isNamed
 }
 
-func embeddedFields(t types.Type) (indices []int) {
+func embeddedFields(t types.Type) []int {
 	if s, ok := t.(*types.Struct); ok {
-		for i := range s.NumFields() {
-			if s.Field(i).Embedded() {
-				indices = append(indices, i)
-			}
-		}
+		return lists.Filter(lists.Range(0, s.NumFields()), func(i int) bool { return s.Field(i).Embedded() })
 	}
-	return indices
+	return nil
 }
 
 // compose makes an unnamed type from its parts. No field is embedded, and an interface has no methods.

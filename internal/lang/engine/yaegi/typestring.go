@@ -17,11 +17,7 @@ func (l *linker) typeString(t types.Type, inFull bool) string {
 		qualify = (*types.Package).Path
 	}
 	each := func(n int, separator string, item func(int) string) string {
-		items := make([]string, n)
-		for i := range items {
-			items[i] = item(i)
-		}
-		return strings.Join(items, separator)
+		return strings.Join(lists.Map(lists.Range(0, n), item), separator)
 	}
 	braced := func(keyword string, n int, item func(int) string) string {
 		if n == 0 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/graph"
@@ -91,10 +92,7 @@ func (d diagram) textLanes(i int) string {
 			}
 		}
 	}
-	var line []rune
-	for _, cell := range cells {
-		line = append(line, []rune("   │ ╰╭├    ─┴┬┼")[cell])
-	}
+	line := lists.Map(cells, func(cell int) rune { return []rune("   │ ╰╭├    ─┴┬┼")[cell] })
 	if d.followsAbove(i) {
 		return string(line) + "●"
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/graph"
@@ -103,9 +104,7 @@ func rowFor(n *ir.Node, lowered *graph.Lowered) row {
 		}
 		return r
 	}
-	for _, e := range n.Out {
-		r.output += lowered.Spec(e).Bytes()
-	}
+	r.output = lists.Sum(n.Out, func(e *ir.Value) int64 { return lowered.Spec(e).Bytes() })
 	if r.shape = fmt.Sprint(lowered.Spec(n.Out[0]).Shape); len(n.Out) > 1 {
 		r.shape += fmt.Sprintf(" and %d more", len(n.Out)-1)
 	}

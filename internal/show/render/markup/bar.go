@@ -67,9 +67,5 @@ func TextLegend(parts []Part) string {
 // Sparkline draws some counts as a row of columns. Only a count of 0 is blank.
 func Sparkline(counts []int) string {
 	levels, most := []rune(" ▁▂▃▄▅▆▇█"), max(slices.Max(counts), 1)
-	line := make([]rune, len(counts))
-	for i, n := range counts {
-		line[i] = levels[(n*8+most-1)/most]
-	}
-	return string(line)
+	return string(lists.Map(counts, func(n int) rune { return levels[(n*8+most-1)/most] }))
 }
