@@ -9,16 +9,19 @@
 package main
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing/fstest"
 )
 
 //go:generate go run . -notices ../../../NOTICE
@@ -104,24 +107,24 @@ func release(dir string, names []string) error {
 }
 
 // readDocuments takes only what git tracks, so that a stray file is not published.
-func readDocuments() ([]member, error) {
+func readDocuments() (fstest.MapFS, error) {
 	list, err := exec.Command("git", "ls-files", "-z", "--error-unmatch", "README.md", "CHANGELOG.md", "LICENSE", "NOTICE", "docs", "notebooks").Output()
 	if err != nil {
 		return nil, fmt.Errorf("git ls-files: %w", err)
 	}
-	var members []member
+	files := fstest.MapFS{}
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(list), "\x00"), "\x00") {
 		content, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err
 		}
-		members = append(members, member{name, 0o644, content})
+		files[name] = &fstest.MapFile{Data: content, Mode: 0o644}
 	}
-	return members, nil
+	return files, nil
 }
 
 // archive builds the program and packs it with the documents.
-func (t target) archive(documents []member) (name string, content []byte, err error) {
+func (t target) archive(documents fstest.MapFS) (name string, content []byte, err error) {
 	scratch, err := os.MkdirTemp("", "gox-release-")
 	if err != nil {
 		return "", nil, err
@@ -149,6 +152,9 @@ func (t target) archive(documents []member) (name string, content []byte, err er
 		return "", nil, err
 	}
 	folder := fmt.Sprintf("gox-%s-%v", strings.Trim(info.Main.Version, "()"), t)
-	content, err = pack(folder, commitTime(info), append([]member{{program, 0o755, image}}, documents...))
-	return folder + extension, content, err
+	files := maps.Clone(documents)
+	files[program] = &fstest.MapFile{Data: image, Mode: 0o755}
+	var packed bytes.Buffer
+	err = pack(&packed, inFolder(folder, commitTime(info), files))
+	return folder + extension, packed.Bytes(), err
 }

@@ -3,20 +3,15 @@ package main
 import (
 	"archive/tar"
 	"archive/zip"
-	"bytes"
 	"compress/gzip"
 	"debug/buildinfo"
 	"errors"
+	"io"
 	"io/fs"
+	"path"
+	"testing/fstest"
 	"time"
 )
-
-// A member is one file of an archive.
-type member struct {
-	name    string
-	mode    fs.FileMode
-	content []byte
-}
 
 // commitTime dates an archive's files, so that building again changes no byte.
 func commitTime(info *buildinfo.BuildInfo) time.Time {
@@ -28,37 +23,26 @@ func commitTime(info *buildinfo.BuildInfo) time.Time {
 	return time.Date(1980, time.January, 1, 0, 0, 0, 0, time.UTC) // the earliest that a zip file can hold
 }
 
-func packTar(folder string, when time.Time, members []member) ([]byte, error) {
-	var archive bytes.Buffer
-	compressed := gzip.NewWriter(&archive)
-	w := tar.NewWriter(compressed)
-	for _, m := range members {
-		header := &tar.Header{Name: folder + "/" + m.name, Mode: int64(m.mode), Size: int64(len(m.content)), ModTime: when}
-		if err := w.WriteHeader(header); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(m.content); err != nil {
-			return nil, err
+// inFolder puts files in a folder, and dates them and the folders above them.
+func inFolder(folder string, when time.Time, files fstest.MapFS) fs.FS {
+	tree := fstest.MapFS{}
+	for name, file := range files {
+		name = path.Join(folder, name)
+		tree[name] = &fstest.MapFile{Data: file.Data, Mode: file.Mode, ModTime: when}
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			tree[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: when}
 		}
 	}
-	err := errors.Join(w.Close(), compressed.Close())
-	return archive.Bytes(), err
+	return tree
 }
 
-func packZip(folder string, when time.Time, members []member) ([]byte, error) {
-	var archive bytes.Buffer
-	w := zip.NewWriter(&archive)
-	for _, m := range members {
-		header := &zip.FileHeader{Name: folder + "/" + m.name, Method: zip.Deflate, Modified: when}
-		header.SetMode(m.mode)
-		file, err := w.CreateHeader(header)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := file.Write(m.content); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
-	return archive.Bytes(), err
+func packTar(out io.Writer, tree fs.FS) error {
+	compressed := gzip.NewWriter(out)
+	w := tar.NewWriter(compressed)
+	return errors.Join(w.AddFS(tree), w.Close(), compressed.Close())
+}
+
+func packZip(out io.Writer, tree fs.FS) error {
+	w := zip.NewWriter(out)
+	return errors.Join(w.AddFS(tree), w.Close())
 }
