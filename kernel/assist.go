@@ -15,14 +15,8 @@ type cursorRequest struct {
 
 // offset returns the cursor in bytes, brought within the code.
 func (c cursorRequest) offset() int {
-	if c.Cursor != nil {
-		points := 0
-		for offset := range c.Code {
-			if points >= *c.Cursor {
-				return offset
-			}
-			points++
-		}
+	if points := []rune(c.Code); c.Cursor != nil && *c.Cursor < len(points) {
+		return len(string(points[:max(*c.Cursor, 0)])) // decoded JSON is valid UTF-8
 	}
 	return len(c.Code)
 }
