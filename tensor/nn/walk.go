@@ -124,6 +124,11 @@ func (w *walker) children(p part) {
 				return
 			}
 		}
+	case reflect.Interface:
+		// A plain number or string is left unread, since another goroutine may have just stored it.
+		if held := v.Elem(); !held.IsValid() || held.NumMethod() == 0 && (held.Kind() <= reflect.Complex128 || held.Kind() == reflect.String) {
+			return
+		}
 	case reflect.Func:
 		if !v.IsNil() {
 			w.funcs = append(w.funcs, p)
