@@ -6,6 +6,9 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
 type (
@@ -17,6 +20,9 @@ const lineBytes = 64
 
 // vectorBytes is the width of a register. It is set before any generator runs.
 var vectorBytes = 32
+
+// times returns f(0) to f(n-1), in that order.
+func times[T any](n int, f func(i int) T) []T { return lists.Map(lists.Range(0, n), f) }
 
 func imm(n int) op { return operand.I32(n) }
 
@@ -30,7 +36,7 @@ func indexed(base, index reg.Register, scale uint8) mem {
 func param(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
 
 // paramSlot is a parameter as a memory operand, for when registers are short.
-func paramSlot(name string) mem { return must(asm.Param(name).Resolve()).Addr }
+func paramSlot(name string) mem { return errs.Must(asm.Param(name).Resolve()).Addr }
 
 func address(m mem) reg.Register {
 	r := asm.GP64()

@@ -7,6 +7,8 @@ import (
 	"go/types"
 	"os"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 const isaPath = "github.com/gox-notebook/gox/internal/compute/cpu/isa"
@@ -17,7 +19,7 @@ const isaPath = "github.com/gox-notebook/gox/internal/compute/cpu/isa"
 func writeDispatch(pkg string) {
 	var neonForms []byte
 	if neonGenerators[pkg] != nil {
-		neonForms = must(os.ReadFile("neon_arm64.go"))
+		neonForms = errs.Must(os.ReadFile("neon_arm64.go"))
 	}
 	text := "package " + pkg + "\n\nimport \"" + isaPath + "\"\n"
 	for _, d := range declarations {
@@ -39,7 +41,7 @@ func writeDispatch(pkg string) {
 }
 
 func parse(signature string) *ast.FuncType {
-	return must(parser.ParseExpr("func" + signature)).(*ast.FuncType)
+	return errs.Must(parser.ParseExpr("func" + signature)).(*ast.FuncType)
 }
 
 // parameterNames returns those whose type starts with the prefix.

@@ -118,10 +118,7 @@ func (t tileRow) tile(masks []op, nextA reg.Register) {
 	}
 	a, b, depth := param("a"), clone(t.b), param("depth")
 	step := func(aOffset, bOffset int) {
-		var columns []op
-		for v, mask := range masks {
-			columns = append(columns, loadMasked(t.column(b, v).Offset(bOffset), mask))
-		}
+		columns := times(len(masks), func(v int) op { return loadMasked(t.column(b, v).Offset(bOffset), masks[v]) })
 		for i := range sums {
 			element := p.broadcast(t.a.row(a, i).Offset(aOffset))
 			for v, column := range columns {
@@ -202,15 +199,9 @@ func generateDots() {
 // dotSums returns, for each row of y, four vectors whose lanes add up to its dot products.
 func dotSums(p precision, x reg.Register, xs, ys rowAddresser, yRows int) [][4]op {
 	y, length := param("y"), param("length")
-	sums := make([][4]op, yRows)
-	for j := range sums {
-		sums[j] = [4]op{zero(), zero(), zero(), zero()}
-	}
+	sums := times(yRows, func(int) [4]op { return [4]op(zeros(4)) })
 	countDown(length, vectorBytes, func() {
-		var rows []op
-		for j := range yRows {
-			rows = append(rows, load(ys.row(y, j)))
-		}
+		rows := times(yRows, func(j int) op { return load(ys.row(y, j)) })
 		for i := range 4 {
 			v := load(xs.row(x, i))
 			for j, row := range rows {

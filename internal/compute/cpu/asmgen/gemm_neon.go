@@ -49,10 +49,7 @@ func (w *neonWriter) storeRun(bytes int, base, step string, first int) {
 func scalarMove(bytes int) string { return map[int]string{4: "FMOVS", 8: "FMOVD", 16: "FMOVQ"}[bytes] }
 
 func vectorList(first, n int) string {
-	var names []string
-	for v := first; v < first+n; v++ {
-		names = append(names, fmt.Sprintf("V%d.B16", v))
-	}
+	names := times(n, func(i int) string { return fmt.Sprintf("V%d.B16", first+i) })
 	return "[" + strings.Join(names, ", ") + "]"
 }
 

@@ -123,15 +123,12 @@ func (p precision) transposeQuarters(v []op) []op {
 
 // transposeSquare returns the transpose of as many vectors as they have lanes.
 func (p precision) transposeSquare(v []op) []op {
-	shuffle := func(order uint8) func(...op) {
-		return func(ops ...op) { shuffleQuarters(order, ops[0], ops[1], ops[2]) }
-	}
 	group := 16 / int(p)
 	if v = p.transposeQuarters(v); *avx512 {
-		exchange(v, group, shuffle(0x88), shuffle(0xdd))
-		exchange(v, 2*group, shuffle(0x88), shuffle(0xdd))
+		exchange(v, group, shuffleQuarters(0x88), shuffleQuarters(0xdd))
+		exchange(v, 2*group, shuffleQuarters(0x88), shuffleQuarters(0xdd))
 	} else {
-		exchange(v, group, shuffle(0x20), shuffle(0x31))
+		exchange(v, group, shuffleQuarters(0x20), shuffleQuarters(0x31))
 	}
 	return v
 }

@@ -131,7 +131,7 @@ func (r reduction) generate() {
 			countDown(length, n*step, func() {
 				for i, acc := range accs[:n] {
 					read := pick(p, pick(kept, asm.VMOVUPS, asm.VCVTPS2PD), asm.VMOVUPS)
-					operands := lists.Map(pointers, func(pointer reg.Register) op { return through(read, at(pointer, i*step), vector()) })
+					operands := lists.Map(pointers, func(pointer reg.Register) op { return fresh(read, at(pointer, i*step)) })
 					r.term(kept, acc, scalar, operands)
 				}
 				for _, pointer := range pointers {

@@ -15,10 +15,7 @@ func leadingMask(n reg.Register, skip int) op {
 	const on = ^uint64(0)
 	if *avx512 {
 		// Each 4 bytes of the table hold the mask of as many lanes as come before them.
-		var words []uint64
-		for lanes := 0; lanes <= 16; lanes += 2 {
-			words = append(words, (1<<lanes-1)|(1<<(lanes+1)-1)<<32)
-		}
+		words := times(9, func(i int) uint64 { return (1<<(2*i) - 1) | (1<<(2*i+1)-1)<<32 })
 		k := asm.K()
 		asm.KMOVW(indexed(address(table("masks", words...)), n, 1).Offset(-skip), k)
 		return k

@@ -158,10 +158,7 @@ func (p precision) log(x op) op {
 
 	s := p.div(f, p.add(f, p.constant(2)))
 	z := p.mul(s, s)
-	var series []float64
-	for k := 1; k <= pick(p, 4, 10); k++ {
-		series = append(series, 2/float64(2*k+1))
-	}
+	series := times(pick(p, 4, 10), func(k int) float64 { return 2 / float64(2*k+3) })
 	// 2s = f - s*f, so the exact f leads and the rounding in s is scaled down.
 	rest := p.mulAdd(p.polynomial(z, series), z, p.neg(f))
 	high, low := p.ln2()

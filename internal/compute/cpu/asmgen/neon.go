@@ -323,14 +323,12 @@ func (w *neonWriter) reduction(r reduction) {
 		first := w.lines()
 		step := len(accs) * kept.lanes() * int(p)
 		for i, acc := range accs {
-			var operands []op
-			for pointer := range sliceNames {
+			operands := times(len(sliceNames), func(pointer int) op {
 				if kept == p {
-					operands = append(operands, read(1+pointer, i*vectorBytes))
-				} else {
-					operands = append(operands, w.emit(p, []neonOp{neonFCVTL, neonFCVTL2}[i%2], read(1+pointer, i/2*vectorBytes)))
+					return read(1+pointer, i*vectorBytes)
 				}
-			}
+				return w.emit(p, []neonOp{neonFCVTL, neonFCVTL2}[i%2], read(1+pointer, i/2*vectorBytes))
+			})
 			r.term(kept, acc, scalar, operands)
 		}
 		body := w.lines()

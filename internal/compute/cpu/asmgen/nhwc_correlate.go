@@ -26,9 +26,7 @@ type pixelSums [tileRows][]op
 func emitCorrelate(vectors int) {
 	var sums pixelSums
 	for i := range sums {
-		for range vectors {
-			sums[i] = append(sums[i], vector())
-		}
+		sums[i] = times(vectors, func(int) op { return vector() })
 	}
 	ahead := param("ahead")
 	next, summed := newLabel("pixels"), newLabel("summed")

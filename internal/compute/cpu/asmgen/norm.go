@@ -75,7 +75,7 @@ func (p precision) doubles(v op) []op {
 		halves = [2]op{lowHalf(v), asm.XMM()}
 		asm.VEXTRACTF128(operand.U8(1), v, halves[1])
 	}
-	return lists.Map(halves[:], func(half op) op { return through(asm.VCVTPS2PD, half, vector()) })
+	return lists.Map(halves[:], func(half op) op { return fresh(asm.VCVTPS2PD, half) })
 }
 
 func emitMoments(p precision, hasGrad bool, wideCentres mem) {
@@ -118,11 +118,8 @@ func emitMoments(p precision, hasGrad bool, wideCentres mem) {
 
 func emitApply(p precision, hasGrad bool) {
 	const centre, scale, shift, gain = 0, 1, 2, 3
-	var coefficients [4][]op
 	table := param("coefficients")
-	for i := range coefficients {
-		coefficients[i] = loadVectors(at(table, i*stripLanes*int(p)), lineBytes/vectorBytes)
-	}
+	coefficients := times(4, func(i int) []op { return loadVectors(at(table, i*stripLanes*int(p)), lineBytes/vectorBytes) })
 	eachVectorOfStrip([]string{"dst", "x", "grad"}, func(v int, operands []mem, mask op) {
 		y := p.mulAdd(p.sub(loadMasked(operands[1], mask), coefficients[centre][v]), coefficients[scale][v], coefficients[shift][v])
 		if hasGrad {

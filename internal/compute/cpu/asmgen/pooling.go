@@ -6,6 +6,8 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
 func generateMaxima() {
@@ -24,9 +26,7 @@ func emitMaxima(stride int) {
 	// With a stride of 2 the middle pairs of lanes change places, until the results are stored.
 	swap := func(v op) op {
 		if stride == 2 {
-			swapped := vector()
-			asm.VPERMPD(operand.U8(0xd8), v, swapped)
-			return swapped
+			return emit(asm.VPERMPD, v, operand.U8(0xd8))
 		}
 		return v
 	}
@@ -78,7 +78,7 @@ func emitMaxima(stride int) {
 		asm.ADDQ(paramSlot("outRowStep"), first)
 	})
 	asm.VTESTPS(unsure, unsure)
-	asm.SETNE(must(asm.Return("unsure").Resolve()).Addr)
+	asm.SETNE(errs.Must(asm.Return("unsure").Resolve()).Addr)
 }
 
 func generatePoolWindows() {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -62,15 +63,12 @@ func load(m op) op {
 	if *neon {
 		return arm.emit(single, neonORR, m, m)
 	}
-	return through(asm.VMOVUPS, m, vector())
+	return fresh(asm.VMOVUPS, m)
 }
 
 // loadVectors loads n that follow one another in memory.
-func loadVectors(first mem, n int) (v []op) {
-	for i := range n {
-		v = append(v, load(first.Offset(i*vectorBytes)))
-	}
-	return v
+func loadVectors(first mem, n int) []op {
+	return times(n, func(i int) op { return load(first.Offset(i * vectorBytes)) })
 }
 
 // assign copies v to a register that exists.
@@ -83,12 +81,7 @@ func assign(to, v op) op {
 }
 
 // zeros returns so many new registers that hold zero.
-func zeros(n int) (v []op) {
-	for range n {
-		v = append(v, zero())
-	}
-	return v
-}
+func zeros(n int) []op { return times(n, func(int) op { return zero() }) }
 
 func zero() op {
 	if *neon {
@@ -107,11 +100,14 @@ func through(instruction func(...op), from op, to reg.VecVirtual) op {
 	return to
 }
 
-func emit(instruction func(...op), a, b op) op {
+// fresh emits an instruction whose destination is a new register. Its operands are in the assembler's order.
+func fresh(instruction func(...op), operands ...op) op {
 	v := vector()
-	instruction(b, a, v)
+	instruction(append(operands, v)...)
 	return v
 }
+
+func emit(instruction func(...op), a, b op) op { return fresh(instruction, b, a) }
 
 // The bitwise operations take two vectors or two masks.
 func and(a, b op) op { return bitwise(asm.VANDPS, asm.KANDW, neonAND, a, b) }
@@ -127,25 +123,28 @@ func notAnd(a, b op) op {
 
 func bitwise(onVectors func(...op), onMasks func(b, a, result op), onARM neonOp, a, b op) op {
 	if !operand.IsK(a) {
-		return single.binary(onVectors, nil, onARM, a, b)
+		return single.apply(onVectors, nil, onARM, a, b)
 	}
 	k := asm.K()
 	onMasks(b, a, k)
 	return k
 }
 
-func (p precision) binary(forSingle, forDouble func(...op), onARM neonOp, a, b op) op {
-	if *neon {
-		return arm.emit(p, onARM, a, b)
+// apply emits one instruction, in the form for the precision and the instruction set.
+func (p precision) apply(forSingle, forDouble func(...op), onARM neonOp, operands ...op) op {
+	if *neon { // whose encoding holds any immediate
+		return arm.emit(p, onARM, slices.DeleteFunc(operands, operand.IsIMM8)...)
 	}
-	return emit(pick(p, forSingle, forDouble), a, b)
+	slices.Reverse(operands)
+	return fresh(pick(p, forSingle, forDouble), operands...)
 }
 
-func (p precision) add(a, b op) op    { return p.binary(asm.VADDPS, asm.VADDPD, neonFADD, a, b) }
-func (p precision) sub(a, b op) op    { return p.binary(asm.VSUBPS, asm.VSUBPD, neonFSUB, a, b) }
-func (p precision) mul(a, b op) op    { return p.binary(asm.VMULPS, asm.VMULPD, neonFMUL, a, b) }
-func (p precision) div(a, b op) op    { return p.binary(asm.VDIVPS, asm.VDIVPD, neonFDIV, a, b) }
-func (p precision) addInt(a, b op) op { return p.binary(asm.VPADDD, asm.VPADDQ, neonADD, a, b) }
+func (p precision) add(a, b op) op    { return p.apply(asm.VADDPS, asm.VADDPD, neonFADD, a, b) }
+func (p precision) sub(a, b op) op    { return p.apply(asm.VSUBPS, asm.VSUBPD, neonFSUB, a, b) }
+func (p precision) mul(a, b op) op    { return p.apply(asm.VMULPS, asm.VMULPD, neonFMUL, a, b) }
+func (p precision) div(a, b op) op    { return p.apply(asm.VDIVPS, asm.VDIVPD, neonFDIV, a, b) }
+func (p precision) addInt(a, b op) op { return p.apply(asm.VPADDD, asm.VPADDQ, neonADD, a, b) }
+func (p precision) sqrt(x op) op      { return p.apply(asm.VSQRTPS, asm.VSQRTPD, neonFSQRT, x) }
 
 // lesser and greater return b if either is NaN or both are zero.
 func (p precision) lesser(a, b op) op {
@@ -205,29 +204,14 @@ func (p precision) round(x op, direction rounding) op {
 }
 
 func (p precision) shiftLeft(x op, n int) op {
-	if *neon {
-		return arm.emit(p, neonSHL(p, n), x)
-	}
-	return emit(pick(p, asm.VPSLLD, asm.VPSLLQ), x, operand.U8(n))
+	return p.apply(asm.VPSLLD, asm.VPSLLQ, neonSHL(p, n), x, operand.U8(n))
 }
 
 func (p precision) shiftRight(x op, n int) op {
-	if *neon {
-		return arm.emit(p, neonUSHR(p, n), x)
-	}
-	return emit(pick(p, asm.VPSRLD, asm.VPSRLQ), x, operand.U8(n))
+	return p.apply(asm.VPSRLD, asm.VPSRLQ, neonUSHR(p, n), x, operand.U8(n))
 }
 
-func (p precision) sqrt(x op) op {
-	if *neon {
-		return arm.emit(p, neonFSQRT, x)
-	}
-	return through(pick(p, asm.VSQRTPS, asm.VSQRTPD), x, vector())
-}
-
-func (p precision) broadcast(m mem) op {
-	return through(pick(p, asm.VBROADCASTSS, asm.VBROADCASTSD), m, vector())
-}
+func (p precision) broadcast(m mem) op { return fresh(pick(p, asm.VBROADCASTSS, asm.VBROADCASTSD), m) }
 
 // addTo adds v to sum, in place. It is for x86 only.
 func (p precision) addTo(sum, v op) { pick(p, asm.VADDPS, asm.VADDPD)(v, sum, sum) }
@@ -261,21 +245,19 @@ func (p precision) polynomial(x op, coefficients []float64) op {
 	return v
 }
 
-// shuffleQuarters picks each 16 bytes of result from a or b. Each instruction set reads order in its own way.
-func shuffleQuarters(order uint8, b, a, result op) {
+// shuffleQuarters is the instruction that picks each 16 bytes from either of two vectors.
+// Each instruction set reads order in its own way.
+func shuffleQuarters(order uint8) func(...op) {
 	if *avx512 {
-		asm.VSHUFF64X2(operand.U8(order), b, a, result)
-	} else {
-		asm.VPERM2F128(operand.U8(order), b, a, result)
+		return func(ops ...op) { asm.VSHUFF64X2(operand.U8(order), ops[0], ops[1], ops[2]) }
 	}
+	return func(ops ...op) { asm.VPERM2F128(operand.U8(order), ops[0], ops[1], ops[2]) }
 }
 
 // foldQuarters combines each 16 bytes of x with all the others.
 func foldQuarters(x op, combine func(a, b op) op) op {
 	for _, order := range map[int][]uint8{32: {1}, 64: {0x4e, 0xb1}}[vectorBytes] {
-		swapped := vector()
-		shuffleQuarters(order, x, x, swapped)
-		x = combine(x, swapped)
+		x = combine(x, emit(shuffleQuarters(order), x, x))
 	}
 	return x
 }
@@ -284,9 +266,7 @@ func foldQuarters(x op, combine func(a, b op) op) op {
 func (p precision) fold(x op, combine func(a, b op) op) op {
 	x = foldQuarters(x, combine)
 	for _, order := range pick(p, []uint8{0x4e, 0xb1}, []uint8{0x4e}) {
-		swapped := vector()
-		asm.VPERMILPS(operand.U8(order), x, swapped)
-		x = combine(x, swapped)
+		x = combine(x, emit(asm.VPERMILPS, x, operand.U8(order)))
 	}
 	return x
 }

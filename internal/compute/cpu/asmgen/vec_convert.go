@@ -14,7 +14,7 @@ func generateConversions() {
 		each(name, p.lanes(), to, from, func(dst, x mem) { p.storeLow(value(x), to, dst) })
 	}
 	by := func(instruction func(...op)) func(x op) op {
-		return func(x op) op { return through(instruction, x, vector()) }
+		return func(x op) op { return fresh(instruction, x) }
 	}
 	convert("widen", double, 8, 4, by(asm.VCVTPS2PD))
 	each("addWidened", double.lanes(), 8, 4, func(dst, x mem) { asm.VMOVUPS(double.add(by(asm.VCVTPS2PD)(x), dst), dst) })
@@ -81,7 +81,7 @@ func lowBytes(v op) op { return emit(asm.VPSHUFB, v, single.bits(0x0c080400)) }
 // truncated converts with an instruction that gives the lowest integer for all that
 // it cannot. NaN gives 0 instead, and what is at least limit the highest integer.
 func (p precision) truncated(x op, instruction func(...op), limit float64) op {
-	whole := through(instruction, p.keep(p.compare(x, equal, x), x), vector())
+	whole := fresh(instruction, p.keep(p.compare(x, equal, x), x))
 	return p.choose(p.compare(load(p.constant(limit)), lessOrEqual, x), whole, p.bits(1<<(8*p-1)-1))
 }
 
@@ -105,7 +105,7 @@ func float64sAsInt64s(x op) op {
 func int64sAsFloat64s(x op) op {
 	p := double
 	if *avx512 {
-		return through(asm.VCVTQQ2PD, x, vector())
+		return fresh(asm.VCVTQQ2PD, x)
 	}
 	low, high := or(and(x, p.bits(1<<32-1)), p.constant(1<<52)), xor(p.shiftRight(x, 32), p.constant(1<<84+1<<63))
 	return p.add(p.sub(high, p.constant(1<<84+1<<63+1<<52)), low)

@@ -64,7 +64,7 @@ func (p precision) storeFlags(mask op, m mem) {
 
 // loadFlags is the reverse of storeFlags.
 func (p precision) loadFlags(m mem) op {
-	flags := through(pick(p, asm.VPMOVZXBD, asm.VPMOVZXBQ), m, vector())
+	flags := fresh(pick(p, asm.VPMOVZXBD, asm.VPMOVZXBQ), m)
 	return p.signs(p.shiftLeft(flags, 8*int(p)-1))
 }
 

@@ -10,10 +10,7 @@ import (
 
 // shuffled returns a vector whose i-th 4 bytes are the from(i)-th of x.
 func shuffled(name string, x op, from func(i int) int) op {
-	var words []uint64
-	for i := 0; i < single.lanes(); i += 2 {
-		words = append(words, uint64(from(i))|uint64(from(i+1))<<32)
-	}
+	words := times(double.lanes(), func(i int) uint64 { return uint64(from(2*i)) | uint64(from(2*i+1))<<32 })
 	return emit(asm.VPERMD, load(table(name, words...)), x)
 }
 
