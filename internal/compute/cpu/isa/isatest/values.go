@@ -2,18 +2,13 @@ package isatest
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 )
 
 // NaNs returns n NaNs, for outputs and workspace whose contents must not matter.
-func NaNs[T isa.Float](n int) []T {
-	x := make([]T, n)
-	for i := range x {
-		x[i] = T(math.NaN())
-	}
-	return x
-}
+func NaNs[T isa.Float](n int) []T { return slices.Repeat([]T{T(math.NaN())}, n) }
 
 // Epsilon returns the distance from 1 to the next T.
 func Epsilon[T isa.Float]() float64 {
