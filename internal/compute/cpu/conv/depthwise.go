@@ -4,7 +4,6 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa"
 	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
-	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 	"github.com/gox-notebook/gox/internal/compute/window"
 )
 
@@ -61,10 +60,8 @@ func tapsInside(s *window.Sweep, start int) (first, count int) {
 	return first, end - first
 }
 
-func vectorLanes[T vec.Float]() int { return 32 / isa.Size[T]() }
-
 func (c *correlation[T]) depthwiseStride() int {
-	return tiling.OddLines[T](min(c.source.columns(), depthwiseColumns) + vectorLanes[T]())
+	return tiling.OddLines[T](min(c.source.columns(), depthwiseColumns) + 32/isa.Size[T]()) // with a vector to spill into
 }
 
 func (c *correlation[T]) runDepthwise(ctx *callctx.Context, budget tiling.Budget[T], work []T) {

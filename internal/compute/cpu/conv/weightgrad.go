@@ -31,12 +31,12 @@ type weightGrad[T vec.Float] struct {
 	patchesSize, copySize                        int // in each worker's scratch space, before gemm's
 }
 
-// newWeightGrad returns nil if the gradient is empty or zero.
+// newWeightGrad gives no workers to a gradient that is empty or zero.
 func newWeightGrad[T vec.Float](s window.Conv, dy, x []T) *weightGrad[T] {
 	g := &weightGrad[T]{source: inputPatches(s, x), dy: dy, groups: s.Groups, filters: s.Out / s.Groups, depth: s.Depth()}
 	columns, panel := g.source.columns(), gemm.PanelWidth[T]()
 	if columns == 0 || g.weights() == 0 {
-		return nil
+		return g
 	}
 	g.groupStep = groupsPerTask(g.groups, g.filters, g.depth, gradDepth)
 	g.filterStep = min(g.filters, tiling.StepFor(g.filters, ceilDiv(g.filters, maxFilters), 6))
@@ -63,11 +63,7 @@ func (g *weightGrad[T]) blocks() int {
 // WeightGradWorkspace returns the workspace that WeightGrad wants.
 func WeightGradWorkspace[T vec.Float](s window.Conv) int {
 	s.MustBeValid()
-	g := newWeightGrad[T](s, nil, nil)
-	if g == nil {
-		return 0
-	}
-	return g.Workspace()
+	return newWeightGrad[T](s, nil, nil).Workspace()
 }
 
 // WeightGrad sets dWeight to the gradient of the weights, given dy, that of the output.
@@ -75,7 +71,7 @@ func WeightGradWorkspace[T vec.Float](s window.Conv) int {
 func WeightGrad[T vec.Float](ctx *callctx.Context, s window.Conv, dWeight, dy, x, work []T) {
 	s.MustFit(len(x), len(dWeight), len(dy))
 	g := newWeightGrad(s, dy, x)
-	if g == nil {
+	if g.Workers == 0 {
 		clearAll(ctx, dWeight)
 		return
 	}

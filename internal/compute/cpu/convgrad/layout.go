@@ -92,10 +92,7 @@ func (s side) lanesOf(set, vector int) (first, step, count int) {
 
 // offset returns where a group's channel is, if its vectors are stride apart.
 func (s side) offset(channel, stride int) int {
-	if s.lanewise {
-		return channel * stride
-	}
-	return channel/s.lanes*stride + channel%s.lanes
+	return channel/s.perVector()*stride + channel%s.perVector()
 }
 
 // A span is count consecutive numbers.

@@ -56,10 +56,8 @@ func eachRowOfTiles[T isa.Float](turned []T, f frame, e extent, do func(row squa
 
 // toPoints transforms the tiles or windows of a turned box.
 func (t transformer[T]) toPoints(by transform, dst squares[T], turned []T, f frame, e extent) {
-	all := dst.data
 	eachRowOfTiles(turned, f, e, func(row squares[T], before int) {
-		dst.data = all[before*dst.step:]
-		t.apply(by, dst, row, e.cols)
+		t.apply(by, squares[T]{dst.data[before*dst.step:], dst.row, dst.col, dst.step}, row, e.cols)
 	})
 }
 
