@@ -49,7 +49,10 @@ func writeRecords(files []*ast.File) {
 	}
 	names.line("package op\n\nimport %q\n", compute+"/array")
 	for _, record := range records {
-		if registry.line("registerAll(%s{})", record); !named[record] {
+		if record != "Map" && record != "Reduce" { // each Func and Reduction registers its own
+			registry.line("register(%s{})", record)
+		}
+		if !named[record] {
 			names.line("func (%s) Name() string { return %q }", record, capital(record))
 		}
 	}

@@ -129,8 +129,9 @@ func (o Conv2DGrad) Name() string {
 	return [...]string{"Conv2DInputGrad", "Conv2DWeightGrad", "Conv2DBiasGrad"}[o.Input]
 }
 
-func (Conv2DGrad) variants() []Op {
-	return []Op{Conv2DGrad{Input: 0}, Conv2DGrad{Input: 1}, Conv2DGrad{Input: 2}}
+func init() {
+	register(Conv2DGrad{Input: 1})
+	register(Conv2DGrad{Input: 2})
 }
 
 func (o Conv2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
@@ -200,8 +201,11 @@ func (o Pool2D) Name() string {
 	return "AvgPool2D"
 }
 
-func (Pool2D) variants() []Op {
-	return []Op{Pool2D{}, Pool2D{Max: true}, Pool2D{Adaptive: true}, Pool2D{Max: true, Adaptive: true}}
+func init() {
+	for _, o := range []Pool2D{{Max: true}, {Adaptive: true}, {Max: true, Adaptive: true}} {
+		register(o)
+		register(Pool2DGrad{Of: o})
+	}
 }
 
 // Check panics unless the attributes suit some input.
@@ -275,10 +279,6 @@ type Pool2DGrad struct {
 
 func (o Pool2DGrad) Name() string       { return o.Of.Name() + "Grad" }
 func (o Pool2DGrad) Infer(s *Inference) { s.Result(s.denseFloats(0), o.Shape) }
-
-func (Pool2DGrad) variants() []Op {
-	return eachVariant(func(of Pool2D) Op { return Pool2DGrad{Of: of} })
-}
 
 func pool2DGradCPU[T array.Float](o Pool2DGrad, r floatRun[T]) {
 	if o.Of.Max {

@@ -110,7 +110,7 @@ func (o Scatter) Name() string {
 	return "Scatter"
 }
 
-func (Scatter) variants() []Op { return []Op{Scatter{}, Scatter{Add: true}} }
+func init() { register(Scatter{Add: true}) }
 
 func (o Scatter) Infer(s *Inference) {
 	inferPicks(s, o.Axis)

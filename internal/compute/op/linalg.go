@@ -147,7 +147,7 @@ func (o Det) Name() string {
 	return "Det"
 }
 
-func (Det) variants() []Op { return []Op{Det{}, Det{Log: true}} }
+func init() { register(Det{Log: true}) }
 
 func (o Det) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, true)

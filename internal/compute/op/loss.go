@@ -40,8 +40,10 @@ type ClassLoss struct {
 
 func (o ClassLoss) Name() string { return o.ClassLoss.Name() }
 
-func (ClassLoss) variants() []Op {
-	return []Op{ClassLoss{}, ClassLoss{ClassLoss: attr.ClassLoss{Logits: true}}}
+func init() {
+	crossEntropy := ClassLoss{ClassLoss: attr.ClassLoss{Logits: true}}
+	register(crossEntropy)
+	register(ClassLossGrad{Of: crossEntropy})
 }
 
 func (o ClassLoss) Infer(s *Inference) {
@@ -100,10 +102,6 @@ type ClassLossGrad struct {
 
 func (o ClassLossGrad) Name() string       { return o.Of.Name() + "Grad" }
 func (o ClassLossGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Shape) }
-
-func (ClassLossGrad) variants() []Op {
-	return eachVariant(func(of ClassLoss) Op { return ClassLossGrad{Of: of} })
-}
 
 func classLossGradCPU[T array.Float](o ClassLossGrad, r floatRun[T]) {
 	scores, weights := o.positions()

@@ -125,7 +125,6 @@ type Map struct {
 }
 
 func (m Map) Name() string { return m.Func.name }
-func (Map) variants() []Op { return nil } // each Func is one
 
 // Inputs returns how many inputs the op takes.
 func (m Map) Inputs() int { return m.input(m.Func.arity) }

@@ -106,32 +106,12 @@ type Run struct {
 var registered = map[string]Op{}
 
 // register lists a record, so that files can name it and the conformance table be held to it.
+// One whose name depends on its attributes registers those other than the zero value itself.
 func register(o Op) {
 	if registered[o.Name()] != nil {
 		panic("op: two records are named " + o.Name())
 	}
 	registered[o.Name()] = o
-}
-
-// A varied record has a name for each of some settings of its attributes.
-type varied interface{ variants() []Op }
-
-func registerAll(o Op) {
-	variants := []Op{o}
-	if v, ok := o.(varied); ok {
-		variants = v.variants()
-	}
-	for _, variant := range variants {
-		register(variant)
-	}
-}
-
-// eachVariant returns the variants of a gradient's record, from those of its op.
-func eachVariant[O varied](gradient func(of O) Op) (list []Op) {
-	for _, of := range (*new(O)).variants() {
-		list = append(list, gradient(of.(O)))
-	}
-	return list
 }
 
 // Lookup returns the record with a name, without its attributes, or nil.

@@ -89,7 +89,6 @@ type Reduce struct {
 }
 
 func (o Reduce) Name() string { return o.Kind.name }
-func (Reduce) variants() []Op { return nil } // each Reduction is one
 
 func (o Reduce) axes(shape []int) array.AxisSet { return array.CheckAxes(o.Name(), o.Axes, shape) }
 

@@ -19,7 +19,7 @@ func (o Softmax) Name() string {
 	return "Softmax"
 }
 
-func (Softmax) variants() []Op { return []Op{Softmax{}, Softmax{Log: true}} }
+func init() { register(Softmax{Log: true}) }
 
 func (o Softmax) Infer(s *Inference) {
 	s.Axis(0, o.Axis)

@@ -94,7 +94,7 @@ func (o Eigh) Name() string {
 	return "Eigvalsh"
 }
 
-func (Eigh) variants() []Op { return []Op{Eigh{}, Eigh{Vectors: true}} }
+func init() { register(Eigh{Vectors: true}) }
 
 func (o Eigh) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, true)
@@ -137,7 +137,7 @@ func (o SVD) Name() string {
 	return "SingularValues"
 }
 
-func (SVD) variants() []Op { return []Op{SVD{}, SVD{Vectors: true}} }
+func init() { register(SVD{Vectors: true}) }
 
 func (o SVD) Infer(s *Inference) {
 	m, dtype := inferMatrices(s, false)
