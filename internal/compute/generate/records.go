@@ -63,14 +63,14 @@ func writeRecords(files []*ast.File) {
 
 func capital(name string) string { return strings.ToUpper(name[:1]) + name[1:] }
 
-var constructor = regexp.MustCompile(`^(unary|binary|ternary|reduction)\(`)
+var constructor = regexp.MustCompile(`^(unary|binary|ternary|&Reduction)\b`)
 
 // kindOf returns the constructor of a variable that is a record, or "".
 func kindOf(variable *ast.ValueSpec) string {
 	if len(variable.Values) != 1 {
 		return ""
 	}
-	return strings.TrimSuffix(constructor.FindString(types.ExprString(variable.Values[0])), "(")
+	return constructor.FindString(types.ExprString(variable.Values[0]))
 }
 
 var parameterName = regexp.MustCompile(`(\w+)[^,]*`)
@@ -89,7 +89,7 @@ func writeMethod(o *output, kind, name string, comment *ast.CommentGroup) {
 			o.line("%s", line.Text)
 		}
 	}
-	if kind != "reduction" {
+	if kind != "&Reduction" {
 		o.line("func (t *Tensor) %s(%s) *Tensor { return t.with(op.%[1]s, %[3]s) }", name, parameters, parameterName.ReplaceAllString(parameters, "$1"))
 		return
 	}

@@ -64,8 +64,7 @@ func fused(loops cpu.Loops, source gpu, terms ...term) partial {
 }
 
 func fusedAs(name string, loops cpu.Loops, source gpu, terms ...term) partial {
-	f := define(1+len(terms), floating, loops, source, nil)
-	f.name, f.isFused = name, true
+	f := &Func{name: name, arity: 1 + len(terms), rule: floating, loops: loops, forms: source.Forms(), isFused: true}
 	return by(f, append([]term{grad}, terms...)...)
 }
 
@@ -77,20 +76,12 @@ var (
 
 type gpu = cuda.Func
 
-func unary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
-	return define(1, rule, loops, source, partials)
-}
+var unary, binary, ternary = constructor(1), constructor(2), constructor(3)
 
-func binary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
-	return define(2, rule, loops, source, partials)
-}
-
-func ternary(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
-	return define(3, rule, loops, source, partials)
-}
-
-func define(arity int, rule typeRule, loops cpu.Loops, source gpu, partials []partial) *Func {
-	return &Func{arity: arity, rule: rule, loops: loops, forms: source.Forms(), partials: partials}
+func constructor(arity int) func(typeRule, cpu.Loops, gpu, ...partial) *Func {
+	return func(rule typeRule, loops cpu.Loops, source gpu, partials ...partial) *Func {
+		return &Func{arity: arity, rule: rule, loops: loops, forms: source.Forms(), partials: partials}
+	}
 }
 
 func (f *Func) register(name string) {

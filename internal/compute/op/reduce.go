@@ -8,7 +8,7 @@ import (
 )
 
 // A Reduction is the record of a way to reduce axes. Reduce applies it. It is a
-// variable made by reduction, and the variable names it.
+// variable, which names it.
 type Reduction struct {
 	name     string
 	cpu      cpu.Reducers // an input with no kernel is converted to Float32
@@ -18,8 +18,6 @@ type Reduction struct {
 	saves    Saved
 	gradient func(r *reduceGrad) Value
 }
-
-func reduction(r Reduction) *Reduction { return &r }
 
 func (r *Reduction) register(name string) {
 	r.name = name
@@ -38,44 +36,44 @@ var (
 	// Sum returns the sum over the given axes, or over all if none is given.
 	// Integers and Bool give Int64. Floats are added in float64, so the error does
 	// not grow with their number.
-	Sum = reduction(Reduction{cpu: cpu.Sum, gpu: cuda.Sum, result: wideType, gradient: sumGrad})
+	Sum = &Reduction{cpu: cpu.Sum, gpu: cuda.Sum, result: wideType, gradient: sumGrad}
 
 	// Mean returns the mean over the given axes, or all. Integers and Bool give Float32.
-	Mean = reduction(Reduction{cpu: cpu.Mean, gpu: cuda.Mean, result: array.DType.Floating, gradient: meanGrad})
+	Mean = &Reduction{cpu: cpu.Mean, gpu: cuda.Mean, result: array.DType.Floating, gradient: meanGrad}
 
 	// Prod returns the product over the given axes, or all. Integers and Bool give Int64.
-	Prod = reduction(Reduction{cpu: cpu.Prod, gpu: cuda.Prod, result: wideType, saves: SavedInputs(0), gradient: prodGrad})
+	Prod = &Reduction{cpu: cpu.Prod, gpu: cuda.Prod, result: wideType, saves: SavedInputs(0), gradient: prodGrad}
 
 	// Max returns the greatest element over the given axes, or all. NaN wins.
-	Max = reduction(Reduction{cpu: cpu.Max, gpu: cuda.Max, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad})
+	Max = &Reduction{cpu: cpu.Max, gpu: cuda.Max, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad}
 
 	// Min returns the least element over the given axes, or all. NaN wins.
-	Min = reduction(Reduction{cpu: cpu.Min, gpu: cuda.Min, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad})
+	Min = &Reduction{cpu: cpu.Min, gpu: cuda.Min, result: sameType, nonEmpty: true, saves: inputAndOutput, gradient: extremeGrad}
 
 	// ArgMax returns the Int64 index of the first greatest element along an axis. With
 	// several axes, or none for all, it counts through them in row-major order.
-	ArgMax = reduction(Reduction{cpu: cpu.ArgMax, gpu: cuda.ArgMax, result: indexType, nonEmpty: true})
+	ArgMax = &Reduction{cpu: cpu.ArgMax, gpu: cuda.ArgMax, result: indexType, nonEmpty: true}
 
 	// ArgMin returns the index of the first least element, as ArgMax does.
-	ArgMin = reduction(Reduction{cpu: cpu.ArgMin, gpu: cuda.ArgMin, result: indexType, nonEmpty: true})
+	ArgMin = &Reduction{cpu: cpu.ArgMin, gpu: cuda.ArgMin, result: indexType, nonEmpty: true}
 
 	// Any returns whether any element is non-zero over the given axes, or all.
-	Any = reduction(Reduction{cpu: cpu.Any, gpu: cuda.Any, result: boolType})
+	Any = &Reduction{cpu: cpu.Any, gpu: cuda.Any, result: boolType}
 
 	// All returns whether every element is non-zero over the given axes, or all.
-	All = reduction(Reduction{cpu: cpu.All, gpu: cuda.All, result: boolType})
+	All = &Reduction{cpu: cpu.All, gpu: cuda.All, result: boolType}
 
 	// Var returns the sample variance, which divides by n-1, over the given axes, or all.
-	Var = reduction(Reduction{cpu: cpu.Var, gpu: cuda.Var, result: array.DType.Floating, saves: SavedInputs(0), gradient: varGrad})
+	Var = &Reduction{cpu: cpu.Var, gpu: cuda.Var, result: array.DType.Floating, saves: SavedInputs(0), gradient: varGrad}
 
 	// Std returns the square root of Var.
-	Std = reduction(Reduction{cpu: cpu.Std, gpu: cuda.Std, result: array.DType.Floating, saves: inputAndOutput, gradient: stdGrad})
+	Std = &Reduction{cpu: cpu.Std, gpu: cuda.Std, result: array.DType.Floating, saves: inputAndOutput, gradient: stdGrad}
 
 	// LogSumExp returns Log(Sum(Exp(t))) over the given axes, or all, without overflow.
-	LogSumExp = reduction(Reduction{cpu: cpu.LogSumExp, gpu: cuda.LogSumExp, result: sameType, saves: inputAndOutput, gradient: logSumExpGrad})
+	LogSumExp = &Reduction{cpu: cpu.LogSumExp, gpu: cuda.LogSumExp, result: sameType, saves: inputAndOutput, gradient: logSumExpGrad}
 
 	// Norm takes its power from Reduce.
-	Norm = reduction(Reduction{cpu: cpu.Norm, gpu: cuda.Norm, result: sameType, saves: inputAndOutput, gradient: normGrad})
+	Norm = &Reduction{cpu: cpu.Norm, gpu: cuda.Norm, result: sameType, saves: inputAndOutput, gradient: normGrad}
 )
 
 // Reduce reduces the given axes, or all if there are none. With Keep they stay,
