@@ -44,18 +44,13 @@ type factorisation interface {
 	extraSpace(m matrices, in []array.Spec) int
 }
 
-func spaceFor(o factorisation, in []array.Spec) (matrices, int) {
+func spaceFor(o factorisation, in []array.Spec) int {
 	m := matricesOf(in[0])
-	return m, m.rows*m.cols + o.extraSpace(m, in)
-}
-
-func factoringWorkspace(o factorisation, in []array.Spec) int64 {
-	m, space := spaceFor(o, in)
-	return cpu.FactoringWorkspace(m.batch, space)
+	return m.rows*m.cols + o.extraSpace(m, in)
 }
 
 func factoring(o factorisation, r *Run) *cpu.Factoring {
-	_, space := spaceFor(o, lists.Map(r.In, func(v array.View) array.Spec { return v.Spec }))
+	space := spaceFor(o, lists.Map(r.In, func(v array.View) array.Spec { return v.Spec }))
 	return &cpu.Factoring{Ctx: r.Ctx, Name: o.Name(), In: r.In, Out: r.Out, Work: r.Work, Space: space}
 }
 
@@ -109,8 +104,6 @@ func (Solve) extraSpace(m matrices, in []array.Spec) int {
 	return m.rows*matricesOf(in[1]).cols + linalg.LUSpace(m.rows)
 }
 
-func (o Solve) CPUWorkspace(in, _ []array.Spec) int64 { return factoringWorkspace(o, in) }
-
 func (o Solve) CPU(r *Run) {
 	f := factoring(o, r)
 	if o.GradientOf != "" {
@@ -157,7 +150,6 @@ func (o Det) Infer(s *Inference) {
 }
 
 func (Det) extraSpace(m matrices, _ []array.Spec) int { return linalg.LUSpace(m.rows) }
-func (o Det) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
 func (o Det) CPU(r *Run)                              { factoring(o, r).Det(o.Log) }
 
 func (Det) Saves(int) Saved { return SavedInputs(0) }
@@ -182,7 +174,6 @@ func (cofactors) Infer(s *Inference) {
 }
 
 func (cofactors) extraSpace(m matrices, _ []array.Spec) int { return linalg.AdjugateSpace(m.rows) }
-func (o cofactors) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
 func (o cofactors) CPU(r *Run)                              { factoring(o, r).Cofactors() }
 
 // Cholesky is the lower triangular l for which l·lᵀ is the symmetric input.
@@ -193,10 +184,9 @@ func (Cholesky) Infer(s *Inference) {
 	s.Result(dtype, s.In[0].Shape)
 }
 
-func (Cholesky) extraSpace(matrices, []array.Spec) int   { return 0 }
-func (o Cholesky) CPUWorkspace(in, _ []array.Spec) int64 { return factoringWorkspace(o, in) }
-func (o Cholesky) CPU(r *Run)                            { factoring(o, r).Cholesky() }
-func (Cholesky) Saves(int) Saved                         { return SavedOutputs(0) }
+func (Cholesky) extraSpace(matrices, []array.Spec) int { return 0 }
+func (o Cholesky) CPU(r *Run)                          { factoring(o, r).Cholesky() }
+func (Cholesky) Saves(int) Saved                       { return SavedOutputs(0) }
 
 // Backward is ½ l⁻ᵀ · mirrored(lᵀ·g) · l⁻¹.
 func (o Cholesky) Backward(b *Backward) {
@@ -215,7 +205,6 @@ func (QR) Infer(s *Inference) {
 }
 
 func (QR) extraSpace(m matrices, _ []array.Spec) int { return linalg.LQSpace(m.cols, m.rows) }
-func (o QR) CPUWorkspace(in, _ []array.Spec) int64   { return factoringWorkspace(o, in) }
 func (o QR) CPU(r *Run)                              { factoring(o, r).QR() }
 func (QR) Saves(int) Saved                           { return SavedOutputs(0, 1) }
 

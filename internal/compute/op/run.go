@@ -29,8 +29,13 @@ func WorkspaceOf(o Op, kind pool.Kind, in, out []array.Spec) int64 {
 		if needs, ok := o.(GPUWorkspacer); ok {
 			return needs.GPUWorkspace(in, out)
 		}
-	} else if needs, ok := o.(CPUWorkspacer); ok {
-		return needs.CPUWorkspace(in, out)
+		return 0
+	}
+	switch o := o.(type) {
+	case CPUWorkspacer:
+		return o.CPUWorkspace(in, out)
+	case factorisation:
+		return cpu.FactoringWorkspace(matricesOf(in[0]).batch, spaceFor(o, in))
 	}
 	return 0
 }

@@ -104,7 +104,6 @@ func (o Eigh) Infer(s *Inference) {
 }
 
 func (o Eigh) extraSpace(m matrices, _ []array.Spec) int { return linalg.EigenSpace(m.rows, o.Vectors) }
-func (o Eigh) CPUWorkspace(in, _ []array.Spec) int64     { return factoringWorkspace(o, in) }
 func (o Eigh) CPU(r *Run)                                { factoring(o, r).Eigen() }
 
 func (o Eigh) Saves(int) Saved {
@@ -151,8 +150,7 @@ func (o SVD) extraSpace(m matrices, _ []array.Spec) int {
 	return linalg.SVDSpace(m.rows, m.cols, o.Vectors)
 }
 
-func (o SVD) CPUWorkspace(in, _ []array.Spec) int64 { return factoringWorkspace(o, in) }
-func (o SVD) CPU(r *Run)                            { factoring(o, r).SVD() }
+func (o SVD) CPU(r *Run) { factoring(o, r).SVD() }
 
 func (o SVD) Saves(int) Saved {
 	if o.Vectors {
