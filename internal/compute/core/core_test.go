@@ -54,7 +54,7 @@ func (butterfly) Infer(s *op.Inference) {
 func (butterfly) CPUWorkspace(in, _ []array.Spec) int64 { return in[0].Bytes() }
 
 func (o butterfly) CPU(r *op.Run) {
-	a, b := cpu.Scratch[float64](r.Work), array.Elements[float64](r.In[1])
+	a, b := array.Reinterpret[float64](r.Work), array.Elements[float64](r.In[1])
 	copy(a, array.Elements[float64](r.In[0]))
 	for i, v := range b {
 		if o.during != nil {

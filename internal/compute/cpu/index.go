@@ -3,6 +3,7 @@ package cpu
 import (
 	"bytes"
 	"slices"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -103,10 +104,10 @@ func selectSlices[T array.Number](x *Indexing) {
 // Scatter is the reverse of Gather: Out is In with values, broadcast to Index's
 // shape, stored or added where Index says, in order along the axis. If there is
 // a workspace, Float32 sums are kept there in float64. Out may be In itself.
-func (x *Indexing) Scatter(values array.View, add bool, work Workspace) {
-	if work.Bytes > 0 {
+func (x *Indexing) Scatter(values array.View, add bool, work []byte) {
+	if len(work) > 0 {
 		sums := x.Out
-		sums.DType, sums.Base, sums.Offset = array.Float64, work.Base, 0
+		sums.DType, sums.Base, sums.Offset = array.Float64, unsafe.Pointer(&work[0]), 0
 		Copy(x.Ctx, sums, x.In)
 		scatter[float64, float32](x, sums, values, add)
 		Copy(x.Ctx, x.Out, sums)

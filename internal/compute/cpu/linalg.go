@@ -15,7 +15,7 @@ type Factoring struct {
 	Ctx     *callctx.Context
 	Name    string // for errors
 	In, Out []array.View
-	Work    Workspace
+	Work    []byte
 	Space   int // elements of the workspace that one matrix takes
 }
 
@@ -37,7 +37,7 @@ type member struct {
 
 // each calls do with a copy of each matrix of In[0], perhaps transposed.
 func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix)) {
-	batch, work := f.In[0].Shape[:f.In[0].Rank()-2], Scratch[float64](f.Work)
+	batch, work := f.In[0].Shape[:f.In[0].Rank()-2], array.Reinterpret[float64](f.Work)
 	count, space := array.Product(batch), max(f.Space, 1)
 	group := max(1, min(64, taskSize/space))
 	parallel.ForWorkers(f.Ctx, len(work)/space, ceilDiv(count, group), func(worker, task int) {

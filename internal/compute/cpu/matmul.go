@@ -36,12 +36,12 @@ func matMulWorkspace[T array.Float](p Products) int {
 
 // MatMul multiplies the matrices in the last two axes of a and b, whose other
 // axes are broadcast to those of the dense view out.
-func MatMul(ctx *callctx.Context, out, a, b array.View, work Workspace) {
+func MatMul(ctx *callctx.Context, out, a, b array.View, work []byte) {
 	switch out.DType {
 	case array.Float32:
-		floatMatMul(ctx, &out, &a, &b, Scratch[float32](work))
+		floatMatMul(ctx, &out, &a, &b, array.Reinterpret[float32](work))
 	case array.Float64:
-		floatMatMul(ctx, &out, &a, &b, Scratch[float64](work))
+		floatMatMul(ctx, &out, &a, &b, array.Reinterpret[float64](work))
 	case array.Int64:
 		integerMatMul(ctx, newBatch[int64](out, a, b))
 	case array.Int32:

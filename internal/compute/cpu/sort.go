@@ -62,10 +62,10 @@ func (r Ranking) Workspace() int64 {
 
 // Rank writes the indexes of the least elements along an axis, or the greatest,
 // in order, for as many as out has room. Equal elements keep their order.
-func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, work Workspace) {
+func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, work []byte) {
 	r := Ranking{in.Len() / in.Shape[axis], in.Shape[axis], out.Shape[axis]}
 	dst, to, from := array.Elements[int64](out), linesOf(out, out.Shape, axis), linesOf(in, in.Shape, axis)
-	entries, room := sliceAt[entry](work.Base, int(work.Bytes/entryBytes)), r.room()
+	entries, room := sliceAt[entry](unsafe.Pointer(&work[0]), len(work)/int(entryBytes)), r.room()
 	group := max(1, taskSize/4/r.Len)
 	steps := along(r.Len, from.stride)
 	parallel.ForWorkers(ctx, len(entries)/(2*room), ceilDiv(r.Lines, group), func(worker, task int) {

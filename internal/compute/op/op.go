@@ -32,7 +32,6 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
@@ -97,7 +96,7 @@ type Overwriter interface {
 type Run struct {
 	Ctx     *callctx.Context // for the interrupt
 	In, Out []array.View
-	Work    cpu.Workspace
+	Work    []byte // pooled scratch memory, aligned to 64 bytes, with undefined contents
 
 	Stream  *cuda.Stream // nil on the CPU
 	GPUWork cuda.Workspace

@@ -50,7 +50,7 @@ func StreamOf(device *pool.Device) *cuda.Stream {
 
 // SetWork gives the kernel its workspace.
 func (r *Run) SetWork(base unsafe.Pointer, bytes int64) {
-	r.Work = cpu.Workspace{Base: base, Bytes: bytes}
+	r.Work = unsafe.Slice((*byte)(base), bytes)
 	r.GPUWork = cuda.Workspace{Base: cuda.Ptr(uintptr(base)), Bytes: bytes}
 }
 
@@ -96,7 +96,7 @@ type floatRun[T array.Float] struct{ *Run }
 // in and out return nil for an operand that the op does not have.
 func (r floatRun[T]) in(i int) []T  { return elementsOf[T](r.In, i) }
 func (r floatRun[T]) out(i int) []T { return elementsOf[T](r.Out, i) }
-func (r floatRun[T]) work() []T     { return cpu.Scratch[T](r.Work) }
+func (r floatRun[T]) work() []T     { return array.Reinterpret[T](r.Work) }
 
 func elementsOf[T array.Number](views []array.View, i int) []T {
 	if i < 0 || i >= len(views) {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"github.com/gox-notebook/gox/internal/compute/array"
-	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
 	"github.com/gox-notebook/gox/internal/compute/cpu/pooling"
 	"github.com/gox-notebook/gox/internal/compute/op"
@@ -51,7 +50,7 @@ func (o *fusedLayer) CPU(r *op.Run) {
 	if last == 2 {
 		operands.Residual = floats(r.In[0])
 	}
-	o.conv.Run(r.Ctx, operands, cpu.Scratch[float32](r.Work))
+	o.conv.Run(r.Ctx, operands, array.Reinterpret[float32](r.Work))
 }
 
 // A fusedNorm is a batch norm and its activation. It takes the images and the packing.
