@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
 )
@@ -56,17 +58,11 @@ func floatLeaders[T array.Float](greatest bool, ofRow func([]T) T, ofEach func(d
 }
 
 // indexOf returns where v first is in x. It is there, and may be NaN.
-func indexOf[T array.Float](x []T, v T) (i int) {
+func indexOf[T array.Float](x []T, v T) int {
 	if v != v {
-		for x[i] == x[i] {
-			i++
-		}
-		return i
+		return slices.IndexFunc(x, func(e T) bool { return e != e })
 	}
-	for x[i] != v {
-		i++
-	}
-	return i
+	return slices.Index(x, v)
 }
 
 func leaders[T array.Number](greatest bool) folder[T, leader[T]] {

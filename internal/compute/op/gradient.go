@@ -106,11 +106,7 @@ func (b *Backward) Grad(output int) Value {
 // Set gives the gradient of an input. If the input was broadcast, grad may have
 // the broadcast shape, and is summed.
 func (b *Backward) Set(input int, grad Value) {
-	grad = b.SumTo(grad, b.In[input].Shape)
-	if dtype := b.In[input].DType; grad.Spec().DType != dtype {
-		grad = b.Apply(Cast{DType: dtype}, grad)
-	}
-	b.InGrads[input] = grad
+	b.InGrads[input] = b.cast(b.SumTo(grad, b.In[input].Shape), b.In[input].DType)
 }
 
 // Apply applies an op and returns its first output.
@@ -154,11 +150,13 @@ func (b *Backward) Reshape(v Value, shape ...int) Value {
 
 // widened returns v in float64, for a gradient that may fit its dtype where the steps
 // to it do not. Set narrows it again.
-func (b *Backward) widened(v Value) Value {
-	if v.Spec().DType == array.Float64 {
+func (b *Backward) widened(v Value) Value { return b.cast(v, array.Float64) }
+
+func (b *Backward) cast(v Value, dtype array.DType) Value {
+	if v.Spec().DType == dtype {
 		return v
 	}
-	return b.Apply(Cast{DType: array.Float64}, v)
+	return b.Apply(Cast{DType: dtype}, v)
 }
 
 // SumTo undoes the broadcasting of shape to v's shape.

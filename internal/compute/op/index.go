@@ -11,12 +11,10 @@ import (
 
 // Indexes has an input converted to Int64, and fails unless it holds integers.
 func (s *Inference) Indexes(input int) {
-	if dtype := s.In[input].DType; dtype == array.Bool {
+	if s.In[input].DType == array.Bool {
 		s.Fail(errs.ErrDType, "the indexes are bool, want integers; Index and MaskedSelect take a mask")
-	} else if dtype.IsFloat() {
-		s.Fail(errs.ErrDType, "the indexes are %v, want integers; convert them with As(tensor.Int64)", dtype)
 	}
-	s.Cast(input, array.Int64)
+	s.wholeNumbers(input, "indexes")
 }
 
 // inferPicks checks input 1 as the indexes of single elements of input 0.

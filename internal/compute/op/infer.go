@@ -15,26 +15,23 @@ type Inference struct {
 	Out []array.Spec
 
 	op    Op
-	dense []bool
+	dense uint64 // a bit for each input; an op with more has no use for it
 }
 
 // Infer applies o's rule to s.In. Whoever then runs the kernel first converts
 // each input to the dtype now in s.In, and makes it dense if NeedsDense.
 func (s *Inference) Infer(o Op) {
-	s.op, s.Out, s.dense = o, s.Out[:0], s.dense[:0]
-	for range s.In {
-		s.dense = append(s.dense, false)
-	}
+	s.op, s.Out, s.dense = o, s.Out[:0], 0
 	o.Infer(s)
 }
 
 // NeedsDense reports whether the rule called Dense for an input.
-func (s *Inference) NeedsDense(input int) bool { return s.dense[input] }
+func (s *Inference) NeedsDense(input int) bool { return s.dense>>input&1 != 0 }
 
 // Dense has the kernel given dense copies of those inputs that are not dense.
 func (s *Inference) Dense(inputs ...int) {
 	for _, i := range inputs {
-		s.dense[i] = true
+		s.dense |= 1 << i
 	}
 }
 
@@ -95,11 +92,10 @@ func (s *Inference) wantShape(input int, what string, shape ...int) {
 	}
 }
 
-// wholeNumbers has an input of indexes read as dense Int64.
+// wholeNumbers has an input of indexes read as Int64.
 func (s *Inference) wholeNumbers(input int, what string) {
 	if d := s.In[input].DType; d.IsFloat() || d == array.Bool {
 		s.Fail(errs.ErrDType, "the %s are %v, want integers; convert them with As(tensor.Int64)", what, d)
 	}
 	s.Cast(input, array.Int64)
-	s.Dense(input)
 }

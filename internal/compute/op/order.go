@@ -99,8 +99,8 @@ func (o ArgSort) Infer(s *Inference) {
 }
 
 func (o ArgSort) CPUWorkspace(in, _ []array.Spec) int64 {
-	n := in[0].Shape[array.Wrap(o.Axis, in[0].Rank())]
-	return cpu.Ranking{Lines: in[0].Len() / n, Len: n, First: o.First}.Workspace()
+	lines, n := linesAlong(in[0], o.Axis)
+	return cpu.Ranking{Lines: lines, Len: n, First: o.First}.Workspace()
 }
 
 func (o ArgSort) CPU(r *Run) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
@@ -62,10 +63,7 @@ func (w Window) Repeated() (axes []int) {
 
 // Order returns the axes as they are nested in memory, the outermost first.
 func (w Window) Order() []int {
-	axes := make([]int, len(w.Shape))
-	for i := range axes {
-		axes[i] = i
-	}
+	axes := lists.Range(0, len(w.Shape))
 	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(w.Strides[b], w.Strides[a]) })
 	return axes
 }
