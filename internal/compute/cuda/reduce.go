@@ -85,40 +85,32 @@ func (by *Reducer) run(s *Stream, r reduction, parameter float64, reduced, kept 
 	runReduction(s, k, &args, &args.reduction, reduced, kept, work)
 }
 
-// A Reduction is one use of a Reducer.
-type Reduction struct {
-	By         *Reducer
-	Out, In    array.View // Out is dense
-	Axes       array.AxisSet
-	Correction int     // taken from the count by Var and Std
-	Power      float64 // of Norm
-}
-
-// Run queues the reduction.
-func (r *Reduction) Run(s *Stream, work Workspace) {
+// Reduce reduces in over the axes to the dense view out. Var and Std take correction
+// from the count, and power is Norm's.
+func Reduce(s *Stream, by *Reducer, out, in array.View, axes array.AxisSet, correction int, power float64, work Workspace) {
 	reduced, kept := make(extents, 0, usualRank), make(extents, 0, usualRank)
-	for axis := r.In.Rank() - 1; axis >= 0; axis-- {
-		if size, stride := r.In.Shape[axis], r.In.Strides[axis]; r.Axes.Has(axis) {
+	for axis := in.Rank() - 1; axis >= 0; axis-- {
+		if size, stride := in.Shape[axis], in.Strides[axis]; axes.Has(axis) {
 			reduced = reduced.with(size, stride)
 		} else {
 			kept = kept.with(size, stride, kept.count())
 		}
 	}
-	if r.By != ArgMax && r.By != ArgMin { // which number the elements
+	if by != ArgMax && by != ArgMin { // which number the elements
 		reduced = reduced.inMemoryOrder()
 	}
-	by, parameter := r.By, 1.0
+	parameter := 1.0
 	switch count := float64(reduced.count()); by {
 	case Mean:
 		parameter = count
 	case Var, Std:
-		parameter = max(0, count-float64(r.Correction))
+		parameter = max(0, count-float64(correction))
 	case Norm:
-		if parameter = r.Power; r.Power == 2 && r.In.DType == array.Float32 {
+		if parameter = power; power == 2 && in.DType == array.Float32 {
 			by = &Reducer{floats: euclideanNormKernel}
 		}
 	}
-	by.run(s, newReduction(&r.Out, &r.In), parameter, reduced, kept.inMemoryOrder(), work)
+	by.run(s, newReduction(&out, &in), parameter, reduced, kept.inMemoryOrder(), work)
 }
 
 // channelAxes returns the axes that reduce a dense batch of planes to its channels.

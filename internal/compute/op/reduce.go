@@ -130,8 +130,7 @@ func (o Reduce) GPU(r *Run) {
 	if o.Kind.gpu == nil {
 		panic(NoGPUKernel(o.Name(), ""))
 	}
-	reduction := cuda.Reduction{By: o.Kind.gpu, Out: r.Out[0], In: r.In[0], Axes: o.axes(r.In[0].Shape), Correction: o.Correction, Power: o.Power}
-	reduction.Run(r.Stream, r.GPUWork)
+	cuda.Reduce(r.Stream, o.Kind.gpu, r.Out[0], r.In[0], o.axes(r.In[0].Shape), o.Correction, o.Power, r.GPUWork)
 }
 
 func (o Reduce) Saves(int) Saved { return o.Kind.saves }
