@@ -13,13 +13,11 @@ type Matrix struct {
 	Row, Col, Batch int
 }
 
-// A Gemm is Batch products of an M×K matrix A and a K×N matrix B, stored in C or
-// added to it.
+// A Gemm is Batch products of an M×K matrix A and a K×N matrix B, stored in C.
 type Gemm struct {
 	DType          array.DType
 	M, N, K, Batch int
 	A, B, C        Matrix
-	Accumulate     bool
 }
 
 // blasAlignment is what cuBLAS wants of a workspace.
@@ -58,7 +56,7 @@ func (s *Stream) BLAS(g *Gemm, work Workspace) bool {
 		return false
 	}
 	done, err := s.gpu.Gemm(&driver.Gemm{
-		Double: g.DType == array.Float64, TransposeA: transposeA, TransposeB: transposeB, Accumulate: g.Accumulate,
+		Double: g.DType == array.Float64, TransposeA: transposeA, TransposeB: transposeB,
 		M: int32(m), N: int32(n), K: int32(g.K), Batch: int32(g.Batch),
 		A: a.Ptr, B: b.Ptr, C: c.Ptr, LeadA: leadA, LeadB: leadB, LeadC: leadC,
 		StrideA: int64(a.Batch), StrideB: int64(b.Batch), StrideC: int64(c.Batch),

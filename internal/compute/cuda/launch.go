@@ -19,12 +19,11 @@ func launchBlocks[Args any](s *Stream, k *kernel, blocks, threads int, args *Arg
 	if blocks == 0 {
 		return
 	}
-	grid, block := driver.Dim{X: blocks, Y: 1, Z: 1}, driver.Dim{X: threads, Y: 1, Z: 1}
 	if uint(blocks) > math.MaxInt32 {
-		panic(s.device.Failure(fmt.Errorf("the tensors are too large for the kernel %s: it would need a grid of %v", k.name, grid)))
+		panic(s.device.Failure(fmt.Errorf("the tensors are too large for the kernel %s: it would need a grid of {%d 1 1}", k.name, blocks)))
 	}
 	f := s.function(k)
-	s.must(func() error { return s.gpu.Launch(*f, grid, block, unsafe.Pointer(args), unsafe.Sizeof(*args)) })
+	s.must(func() error { return s.gpu.Launch(*f, blocks, threads, unsafe.Pointer(args), unsafe.Sizeof(*args)) })
 }
 
 // loadedKernels are those that are ready on one GPU.

@@ -67,12 +67,9 @@ func TestBLASTakesEveryLayoutThatItCan(t *testing.T) {
 			if choice%5 == 0 {
 				b = b.Slice(0, 0, 1).Expand(batch, k, n)
 			}
-			g := cuda.Gemm{DType: array.DType(dtype), M: m, N: n, K: k, Batch: batch, A: matrix(a), B: matrix(b), C: matrix(c), Accumulate: choice%3 == 0}
+			g := cuda.Gemm{DType: array.DType(dtype), M: m, N: n, K: k, Batch: batch, A: matrix(a), B: matrix(b), C: matrix(c)}
 			old := c.To(cpu)
 			want := a.To(cpu).MatMul(b.To(cpu))
-			if g.Accumulate {
-				want = want.Add(old)
-			}
 			work := view(bytesOn(gpu, cuda.BLASWorkspace(g.DType, m, n, k)))
 			done := stream.BLAS(&g, cuda.Workspace{Base: cuda.Addr(work), Bytes: work.Bytes()})
 			what := fmt.Sprintf("sizes %v in layouts %v", size, picks)

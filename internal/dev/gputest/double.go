@@ -23,11 +23,8 @@ import (
 	"unsafe"
 )
 
-// Results that tests inject.
-const (
-	OutOfMemory    = 2
-	IllegalAddress = 700
-)
+// OutOfMemory is a result for Fail to inject.
+const OutOfMemory = 2
 
 // Fail has the double let skip calls of a function through, and then fail it with
 // result so many times, or until the test ends.

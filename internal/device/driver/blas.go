@@ -9,11 +9,10 @@ import (
 )
 
 // A Gemm is the arguments of cublasSgemmStridedBatched, or of its Dgemm, with an
-// alpha of 1. Matrices are column-major.
+// alpha of 1 and a beta of 0. Matrices are column-major.
 type Gemm struct {
 	Double                    bool
 	TransposeA, TransposeB    bool
-	Accumulate                bool // beta is 1, not 0
 	M, N, K, Batch            int32
 	A, B, C                   Ptr
 	LeadA, LeadB, LeadC       int32
@@ -103,7 +102,7 @@ func (g *GPU) Gemm(p *Gemm, reclaim func()) (bool, error) {
 	if err := g.Wait(); err != nil { // cuBLAS does not say which error it met
 		return false, err
 	}
-	if s == blasInvalidValue || p.Accumulate {
+	if s == blasInvalidValue {
 		return false, fmt.Errorf("cuBLAS failed with status %d on a product of %d×%d×%d; GOX_CUBLAS=off does without it", s, p.N, p.M, p.K)
 	}
 	return false, nil

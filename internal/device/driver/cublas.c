@@ -30,7 +30,7 @@ uintptr_t gox_start_blas(CUcontext context, CUstream stream) {
 }
 
 #define MULTIPLY(T, single, batched)                                                                            \
-  const T alpha = 1, beta = p.accumulate;                                                                       \
+  const T alpha = 1, beta = 0;                                                                                  \
   const T *a = (const T*)p.a, *b = (const T*)p.b;                                                               \
   if (p.batch == 1)                                                                                             \
     return single(handle, op_a, op_b, p.m, p.n, p.k, &alpha, a, p.lead_a, b, p.lead_b, &beta, (T*)p.c, p.lead_c); \

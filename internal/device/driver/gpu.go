@@ -11,9 +11,6 @@ import (
 // A Ptr is an address in a GPU's memory.
 type Ptr uint64
 
-// A Dim is the size of a grid or of a block.
-type Dim struct{ X, Y, Z int }
-
 // A Card describes a GPU.
 type Card struct {
 	Name            string

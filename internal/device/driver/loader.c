@@ -66,10 +66,10 @@ CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
 
 CUresult gox_init(void) { return real_cuInit(0); }
 
-CUresult gox_launch(CUcontext context, CUstream stream, CUfunction function, unsigned grid_x, unsigned grid_y,
-                    unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, char* args, size_t size) {
+CUresult gox_launch(CUcontext context, CUstream stream, CUfunction function, unsigned blocks, unsigned threads,
+                    char* args, size_t size) {
   CUresult result = cuCtxSetCurrent(context);
   if (result != CUDA_SUCCESS) return result;
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, args, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
-  return real_cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, 0, stream, NULL, extra);
+  return real_cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, NULL, extra);
 }

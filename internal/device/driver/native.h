@@ -11,11 +11,11 @@
 
 const char* gox_load(void);
 CUresult gox_init(void);
-CUresult gox_launch(CUcontext context, CUstream stream, CUfunction function, unsigned grid_x, unsigned grid_y,
-                    unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, char* args, size_t size);
+CUresult gox_launch(CUcontext context, CUstream stream, CUfunction function, unsigned blocks, unsigned threads,
+                    char* args, size_t size);
 
 typedef struct {
-  bool is_double, transpose_a, transpose_b, accumulate;
+  bool is_double, transpose_a, transpose_b;
   int m, n, k, batch, lead_a, lead_b, lead_c;
   long long stride_a, stride_b, stride_c;
   uintptr_t a, b, c, work;

@@ -271,10 +271,9 @@ func (g *GPU) Function(m Module, name string) (Function, error) {
 // Launch queues a kernel whose one parameter is the size bytes at args. It does without
 // cu's Launch, which allocates, and cuts each parameter to 8 bytes. Within its one call
 // into C the goroutine cannot change threads.
-func (g *GPU) Launch(f Function, grid, block Dim, args unsafe.Pointer, size uintptr) error {
+func (g *GPU) Launch(f Function, blocks, threads int, args unsafe.Pointer, size uintptr) error {
 	return g.check(status(C.gox_launch(raw[C.CUcontext](g.handle), raw[C.CUstream](g.stream), raw[C.CUfunction](f),
-		C.uint(grid.X), C.uint(grid.Y), C.uint(grid.Z), C.uint(block.X), C.uint(block.Y), C.uint(block.Z),
-		(*C.char)(args), C.size_t(size))), "launching a kernel")
+		C.uint(blocks), C.uint(threads), (*C.char)(args), C.size_t(size))), "launching a kernel")
 }
 
 // loadBLAS returns the major release of CUDA that the library is for.
@@ -297,7 +296,7 @@ func (c *context) newBLASHandle() (blasHandle, bool) {
 
 func (c *context) gemm(handle blasHandle, p *Gemm) blasStatus {
 	return blasStatus(C.gox_gemm(raw[C.CUcontext](c.handle), handle, C.gox_product{
-		is_double: C.bool(p.Double), transpose_a: C.bool(p.TransposeA), transpose_b: C.bool(p.TransposeB), accumulate: C.bool(p.Accumulate),
+		is_double: C.bool(p.Double), transpose_a: C.bool(p.TransposeA), transpose_b: C.bool(p.TransposeB),
 		m: C.int(p.M), n: C.int(p.N), k: C.int(p.K), batch: C.int(p.Batch),
 		lead_a: C.int(p.LeadA), lead_b: C.int(p.LeadB), lead_c: C.int(p.LeadC),
 		stride_a: C.longlong(p.StrideA), stride_b: C.longlong(p.StrideB), stride_c: C.longlong(p.StrideC),

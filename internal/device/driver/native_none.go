@@ -43,6 +43,6 @@ func (*GPU) Fill(Ptr, byte, int64) error                              { return e
 func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error                         { return errNoSupport }
 func (*GPU) Load(_, _ string) (Module, error)                         { return Module{}, errNoSupport }
 func (*GPU) Function(Module, string) (Function, error)                { return Function{}, errNoSupport }
-func (*GPU) Launch(Function, Dim, Dim, unsafe.Pointer, uintptr) error { return errNoSupport }
+func (*GPU) Launch(Function, int, int, unsafe.Pointer, uintptr) error { return errNoSupport }
 func (*context) newBLASHandle() (blasHandle, bool)                    { return blasHandle{}, false }
 func (*context) gemm(blasHandle, *Gemm) blasStatus                    { return blasInvalidValue }
