@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/device/driver"
 )
 
@@ -43,33 +44,19 @@ func (s *Stream) function(k *kernel) *driver.Function {
 	module, ok := l.modules[k.module]
 	if !ok {
 		ptx := readPTX(k.module)
-		s.must(func() (err error) {
-			module, err = s.gpu.Load(k.module+".cu", ptx)
-			return err
-		})
+		module = ask(s, func() (driver.Module, error) { return s.gpu.Load(k.module+".cu", ptx) })
 		l.modules[k.module] = module
 	}
-	f := new(driver.Function)
-	s.must(func() (err error) {
-		*f, err = s.gpu.Function(module, k.name)
-		return err
-	})
+	f := new(ask(s, func() (driver.Function, error) { return s.gpu.Function(module, k.name) }))
 	l.functions.Store(k, f)
 	return f
 }
 
 func readPTX(module string) string {
-	var text []byte
 	file, err := ptxFiles.Open("ptx/" + module + ".ptx.gz")
-	if err == nil {
-		defer file.Close()
-		var unpacked io.Reader
-		if unpacked, err = gzip.NewReader(file); err == nil {
-			text, err = io.ReadAll(unpacked)
-		}
-	}
 	if err != nil {
 		panic(fmt.Sprintf("cuda: %v; run scripts/cuda generate", err))
 	}
-	return string(text)
+	defer file.Close()
+	return string(errs.Must(io.ReadAll(errs.Must(gzip.NewReader(file)))))
 }

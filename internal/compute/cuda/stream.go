@@ -75,24 +75,26 @@ func (s *Stream) must(call func() error) {
 		s.device.Reclaim()
 		err = call()
 	}
-	var failed *driver.Error
-	if driver.IsOutOfMemory(err) && errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*driver.Error](err); ok && driver.IsOutOfMemory(failed) {
 		panic((*storage.OutOfMemoryError)(s.device.Exhausted(failed.Doing)))
 	} else if err != nil {
 		panic(s.device.Failure(err))
 	}
 }
 
+// ask is must for a call with a result.
+func ask[T any](s *Stream, call func() (T, error)) (result T) {
+	s.must(func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result
+}
+
 // reserve takes memory outside the pool for good, unless at already has it.
 func (s *Stream) reserve(at *Ptr, bytes int64) {
 	if *at == 0 {
-		s.must(func() error {
-			p, err := s.gpu.Alloc(bytes)
-			if err == nil {
-				*at = p
-			}
-			return err
-		})
+		*at = ask(s, func() (Ptr, error) { return s.gpu.Alloc(bytes) })
 	}
 }
 

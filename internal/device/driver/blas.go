@@ -28,9 +28,7 @@ const blasInvalidValue blasStatus = 7
 
 // BLASLibrary loads cuBLAS, and returns the name that it was found by, or why it
 // is not used.
-func BLASLibrary() (string, error) { return blasLibrary() }
-
-var blasLibrary = sync.OnceValues(func() (string, error) {
+var BLASLibrary = sync.OnceValues(func() (string, error) {
 	names := []string{"libcublas.so.12"}
 	if version() >= 13000 { // it loads with an older driver, but does not start
 		names = []string{"libcublas.so.13", "libcublas.so.12"}

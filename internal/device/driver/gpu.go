@@ -26,9 +26,7 @@ const (
 )
 
 // Count loads the driver and returns how many GPUs it has, or why there are none.
-func Count() (int, error) { return count() }
-
-var count = sync.OnceValues(func() (int, error) {
+var Count = sync.OnceValues(func() (int, error) {
 	if err := load(); err != nil {
 		return 0, err
 	}

@@ -131,10 +131,7 @@ func (g *GPU) check(s status, doing string) error {
 	if e.Sticky() {
 		g.lost.CompareAndSwap(nil, e)
 	}
-	if err := g.Lost(); err != nil {
-		return err
-	}
-	return e
+	return cmp.Or(g.Lost(), error(e))
 }
 
 // do is run and check.
