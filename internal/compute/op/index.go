@@ -36,13 +36,13 @@ func inferPicks(s *Inference, axis int) {
 }
 
 func indexing(o Op, r *Run, axis int) *cpu.Indexing {
-	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: r.In[0], Index: r.In[1], Axis: array.Wrap(axis, r.In[0].Rank())}
+	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: r.In[0], Index: r.In[1], Axis: r.axis(axis)}
 }
 
 // checkIndexes waits for the stream, and panics unless input 1 has only indexes
 // along the axis of input 0. It returns the axis counted from the start.
 func checkIndexes(o Op, r *Run, axis int) int {
-	axis = array.Wrap(axis, r.In[0].Rank())
+	axis = r.axis(axis)
 	if i, bad := cuda.FindOutside(r.Stream, &r.In[1], 0, r.In[0].Shape[axis]-1); bad {
 		panic(indexing(o, r, axis).BadIndex(i))
 	}
@@ -156,7 +156,7 @@ func (o Scatter) GPU(r *Run) {
 	if !r.Out[0].Is(&r.In[0]) {
 		cuda.Copy(r.Stream, r.Out[0], r.In[0])
 	}
-	x := cuda.Scattering{Out: r.Out[0], Index: r.In[1], Values: r.In[2], Axis: array.Wrap(o.Axis, r.In[0].Rank()), Add: o.Add, Shared: o.slices, Skipped: -1}
+	x := cuda.Scattering{Out: r.Out[0], Index: r.In[1], Values: r.In[2], Axis: r.axis(o.Axis), Add: o.Add, Shared: o.slices, Skipped: -1}
 	x.Run(r.Stream, r.GPUWork)
 }
 

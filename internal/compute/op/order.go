@@ -14,10 +14,6 @@ func inferRunning(s *Inference, axis int) {
 	s.Result(wideType(s.In[0].DType), s.In[0].Shape)
 }
 
-func scan(r *Run, axis int, reverse bool) cpu.Scan {
-	return cpu.Scan{Ctx: r.Ctx, Out: r.Out[0], In: r.In[0], Axis: array.Wrap(axis, r.In[0].Rank()), Reverse: reverse}
-}
-
 // linesAlong returns how many lines run along an axis, and their length.
 func linesAlong(s array.Spec, axis int) (lines, n int) {
 	n = s.Shape[array.Wrap(axis, s.Rank())]
@@ -32,14 +28,14 @@ type CumSum struct {
 }
 
 func (o CumSum) Infer(s *Inference) { inferRunning(s, o.Axis) }
-func (o CumSum) CPU(r *Run)         { scan(r, o.Axis, o.Reverse).Accumulate(false) }
+func (o CumSum) CPU(r *Run)         { cpu.Scan(r.Ctx, r.Out[0], r.In[0], r.axis(o.Axis), o.Reverse, false) }
 
 func (o CumSum) GPUWorkspace(in, _ []array.Spec) int64 {
 	return cuda.ScanWorkspace(linesAlong(in[0], o.Axis))
 }
 
 func (o CumSum) GPU(r *Run) {
-	cuda.Scan(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Reverse, false, r.GPUWork)
+	cuda.Scan(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), o.Reverse, false, r.GPUWork)
 }
 
 func (o CumSum) Backward(b *Backward) {
@@ -50,14 +46,14 @@ func (o CumSum) Backward(b *Backward) {
 type CumProd struct{ Axis int }
 
 func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
-func (o CumProd) CPU(r *Run)         { scan(r, o.Axis, false).Accumulate(true) }
+func (o CumProd) CPU(r *Run)         { cpu.Scan(r.Ctx, r.Out[0], r.In[0], r.axis(o.Axis), false, true) }
 
 func (o CumProd) GPUWorkspace(in, _ []array.Spec) int64 {
 	return cuda.ScanWorkspace(linesAlong(in[0], o.Axis))
 }
 
 func (o CumProd) GPU(r *Run) {
-	cuda.Scan(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), false, true, r.GPUWork)
+	cuda.Scan(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), false, true, r.GPUWork)
 }
 func (CumProd) Saves(int) Saved { return SavedInputs(0) }
 
@@ -75,11 +71,11 @@ func (o cumProdGrad) Infer(s *Inference) {
 }
 
 func cumProdGradCPU[T array.Float](o cumProdGrad, r floatRun[T]) {
-	cpu.ProductGrad(scan(r.Run, o.Axis, false), r.out(0), r.in(0), r.in(1), r.in(2))
+	cpu.ProductGrad(r.Ctx, r.Out[0], r.axis(o.Axis), r.out(0), r.in(0), r.in(1), r.in(2))
 }
 
 func (o cumProdGrad) GPU(r *Run) {
-	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], array.Wrap(o.Axis, r.In[0].Rank()))
+	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], r.axis(o.Axis))
 }
 
 // ArgSort gives the indexes of the First elements along an axis, in the order of
@@ -104,7 +100,7 @@ func (o ArgSort) CPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o ArgSort) CPU(r *Run) {
-	cpu.Rank(r.Ctx, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Descending, r.Work)
+	cpu.Rank(r.Ctx, r.Out[0], r.In[0], r.axis(o.Axis), o.Descending, r.Work)
 }
 
 func (o ArgSort) GPUWorkspace(in, _ []array.Spec) int64 {
@@ -113,7 +109,7 @@ func (o ArgSort) GPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o ArgSort) GPU(r *Run) {
-	cuda.Rank(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Descending, r.GPUWork)
+	cuda.Rank(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), o.Descending, r.GPUWork)
 }
 
 // SearchSorted finds where each element of input 1 would go in input 0, an

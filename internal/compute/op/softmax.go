@@ -31,12 +31,12 @@ func (o Softmax) Infer(s *Inference) {
 func (Softmax) MayOverwrite([]array.Spec) bool { return true }
 
 func softmaxCPU[T array.Float](o Softmax, r floatRun[T]) {
-	shape, axis := r.In[0].Shape, array.Wrap(o.Axis, r.In[0].Rank())
+	shape, axis := r.In[0].Shape, r.axis(o.Axis)
 	cpu.Softmax(r.Ctx, r.out(0), r.in(0), shape[axis], array.Product(shape[axis+1:]), o.Log)
 }
 
 func (o Softmax) GPU(r *Run) {
-	cuda.Softmax(r.Stream, r.Out[0], r.In[0], array.Wrap(o.Axis, r.In[0].Rank()), o.Log)
+	cuda.Softmax(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), o.Log)
 }
 
 func (Softmax) Saves(int) Saved { return SavedOutputs(0) }
