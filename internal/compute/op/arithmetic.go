@@ -73,7 +73,7 @@ var (
 
 	// Abs returns the absolute value.
 	Abs = unary(promoted, cpu.Floats(vec.Abs[float32], vec.Abs[float64]).Or(cpu.Ints(vec.Convert[uint8, uint8], vec.AbsIntegers[int32], vec.AbsIntegers[int64])),
-		gpu{Floats: "fabs(p)", Integers: "i64(p) < 0 ? negated(p) : p"}, fused(cpu.Floats(absGrad[float32], absGrad[float64]), gpu{Floats: "p * sign(q)"}, first))
+		gpu{Floats: "fabs(p)", Integers: "i64(p) < 0 ? negated(p) : p"}, fused(cpu.Floats(times(vec.Sign[float32]), times(vec.Sign[float64])), gpu{Floats: "p * sign(q)"}, first))
 
 	// Sign returns -1, 0 or 1.
 	Sign = unary(promoted, cpu.Floats(vec.Sign[float32], vec.Sign[float64]).Or(cpu.Ints(vec.SignIntegers[uint8], vec.SignIntegers[int32], vec.SignIntegers[int64])).WithBool(),
@@ -111,10 +111,4 @@ func divisorGrad[T array.Float](dst, g, a, b []T, stage *cpu.Stage) {
 	vec.Div(slope, slope, b)
 	vec.Neg(slope, slope)
 	cpu.TimesSlope(dst, g, slope, func(i int) float64 { return -float64(a[i]) / float64(b[i]) / float64(b[i]) })
-}
-
-func absGrad[T array.Float](dst, g, x, _ []T, stage *cpu.Stage) {
-	slope := cpu.Staged[T](stage, 0, len(x))
-	vec.Sign(slope, x)
-	vec.Mul(dst, g, slope)
 }
