@@ -15,12 +15,11 @@ type Operand struct {
 
 // A mapping is one use of an element-wise kernel. The output is operand 0.
 type mapping struct {
-	stream   *Stream
-	kernel   *kernel
-	function int32
-	at       [1 + MaxOperands]Ptr
-	sizes    [1 + MaxOperands]int // of an element, or 0 for a constant
-	bits     [MaxOperands]uint64
+	form
+	stream *Stream
+	at     [1 + MaxOperands]Ptr
+	sizes  [1 + MaxOperands]int // of an element, or 0 for a constant
+	bits   [MaxOperands]uint64
 }
 
 // apply runs a function over out and the operands, which are broadcast to its shape.
@@ -29,7 +28,7 @@ func (f form) apply(s *Stream, dtype array.DType, out *array.View, in ...Operand
 	if out.Len() == 0 {
 		return
 	}
-	m := mapping{stream: s, kernel: f.kernel, function: f.code}
+	m := mapping{form: f, stream: s}
 	m.at[0], m.sizes[0] = Addr(out), out.DType.Size()
 	for i, operand := range in {
 		if operand.View != nil {
@@ -101,7 +100,7 @@ func (m *mapping) aligned(axes extents) bool {
 
 func (m mapping) launch(axes extents, quads bool) {
 	count := axes.count()
-	args := mapArgs{out: m.at[0], in: [MaxOperands]Ptr(m.at[1:]), constant: m.bits, count: int64(count), function: m.function, rank: int64(len(axes))}
+	args := mapArgs{out: m.at[0], in: [MaxOperands]Ptr(m.at[1:]), constant: m.bits, count: int64(count), function: m.code, rank: int64(len(axes))}
 	for k, e := range axes {
 		width := 1
 		if quads && k == 0 {

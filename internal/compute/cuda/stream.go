@@ -47,15 +47,6 @@ func StreamOf(device *pool.Device) *Stream {
 	return s.(*Stream)
 }
 
-// CopyFrom copies from any GPU, in order with the work of both.
-func (s *Stream) CopyFrom(dst Ptr, from *Stream, src Ptr, bytes int64) {
-	s.must(func() error {
-		err := s.gpu.Copy(dst, from.gpu, src, bytes)
-		from.device.CheckLost()
-		return err
-	})
-}
-
 // Upload copies from the host, and waits.
 func (s *Stream) Upload(dst Ptr, src []byte) { s.must(func() error { return s.gpu.Upload(dst, src) }) }
 

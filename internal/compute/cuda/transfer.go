@@ -22,9 +22,15 @@ func (s *Stream) Read(dst []byte, src array.View) {
 	s.export(src, func(offset int64, from Ptr, bytes int64) { s.Download(dst[offset:][:bytes], from) })
 }
 
-// Send queues a copy of src's elements, in row-major order, to another GPU.
+// Send queues a copy of src's elements, in row-major order, to another GPU. It
+// comes in order with the work of both.
 func (s *Stream) Send(to *Stream, dst Ptr, src array.View) {
-	s.export(src, func(offset int64, from Ptr, bytes int64) { to.CopyFrom(dst+Ptr(offset), s, from, bytes) })
+	s.export(src, func(offset int64, from Ptr, bytes int64) {
+		to.must(func() error {
+			defer s.device.CheckLost()
+			return to.gpu.Copy(dst+Ptr(offset), s.gpu, from, bytes)
+		})
+	})
 }
 
 // export has send copy each of the runs of memory that make up a dense copy of src.
