@@ -100,7 +100,7 @@ func (o Conv2D) GPUWorkspace(in, out []array.Spec) int64 {
 }
 
 func (o Conv2D) GPU(r *Run) {
-	cuda.Conv(r.Stream, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], r.optional(2), r.GPUWork)
+	cuda.Conv(r.Stream, o.Geometry(r.In[0].Shape, r.In[1].Shape), r.Out[0], r.In[0], r.In[1], optional(r.In, 2), r.GPUWork)
 }
 
 func (o Conv2D) Backward(b *Backward) {
@@ -293,5 +293,5 @@ func (o Pool2DGrad) GPUWorkspace(_, _ []array.Spec) int64 {
 }
 
 func (o Pool2DGrad) GPU(r *Run) {
-	cuda.PoolGrad(r.Stream, o.Of.Geometry(o.Shape), o.Of.Max, r.Out[0], r.In[0], r.optional(1), r.GPUWork)
+	cuda.PoolGrad(r.Stream, o.Of.Geometry(o.Shape), o.Of.Max, r.Out[0], r.In[0], optional(r.In, 1), r.GPUWork)
 }

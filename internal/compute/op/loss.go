@@ -67,7 +67,7 @@ func (o ClassLoss) GPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o ClassLoss) GPU(r *Run) {
-	loss := cuda.ClassLoss{ClassLoss: o.ClassLoss, Labels: r.In[0], Scores: r.In[1], Weights: r.optional(2)}
+	loss := cuda.ClassLoss{ClassLoss: o.ClassLoss, Labels: r.In[0], Scores: r.In[1], Weights: optional(r.In, 2)}
 	loss.Forward(r.Stream, r.Out[0], r.GPUWork)
 }
 
@@ -112,7 +112,7 @@ func (o ClassLossGrad) GPUWorkspace(in, out []array.Spec) int64 { return o.Of.GP
 
 func (o ClassLossGrad) GPU(r *Run) {
 	scores, weights := o.positions()
-	loss := cuda.ClassLoss{ClassLoss: o.Of.ClassLoss, Labels: r.In[0], Scores: r.optional(scores), Weights: r.optional(weights)}
+	loss := cuda.ClassLoss{ClassLoss: o.Of.ClassLoss, Labels: r.In[0], Scores: optional(r.In, scores), Weights: optional(r.In, weights)}
 	loss.Grad(r.Stream, r.Out[0], r.In[len(r.In)-1], r.GPUWork)
 }
 

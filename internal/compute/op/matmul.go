@@ -162,7 +162,7 @@ func (Linear) GPUWorkspace(in, out []array.Spec) int64 {
 	return cuda.MatMulWorkspace(cuda.Products{DType: out[0].DType, Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
 }
 
-func (Linear) GPU(r *Run) { multiplyOnGPU(r, transposed(r.In[1]), r.optional(2)) }
+func (Linear) GPU(r *Run) { multiplyOnGPU(r, transposed(r.In[1]), optional(r.In, 2)) }
 
 func transposed(v array.View) array.View {
 	v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}

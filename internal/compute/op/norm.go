@@ -115,7 +115,7 @@ func (o BatchNorm) GPU(r *Run) {
 		statistics = r.Out
 	}
 	weight, bias := o.positions(len(r.In))
-	cuda.BatchNorm(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], r.optional(weight), r.optional(bias), r.GPUWork)
+	cuda.BatchNorm(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], optional(r.In, weight), optional(r.In, bias), r.GPUWork)
 }
 
 func (o BatchNorm) Saves(int) Saved {
@@ -166,7 +166,7 @@ func (o BatchNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o BatchNormGrad) GPU(r *Run) {
-	cuda.BatchNormGrad(r.Stream, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], r.optional(4), r.GPUWork)
+	cuda.BatchNormGrad(r.Stream, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], optional(r.In, 4), r.GPUWork)
 }
 
 // RunningStats is an update of a running mean and variance, its first two inputs,
@@ -204,12 +204,8 @@ func runningStatsCPU[T array.Float](o RunningStats, r floatRun[T]) {
 }
 
 func (o RunningStats) GPU(r *Run) {
-	var batches array.View
-	if len(r.Out) > 2 {
-		batches = r.Out[2]
-	}
 	batch := r.In[len(r.In)-2:]
-	cuda.UpdateRunning(r.Stream, o.Count, o.Momentum, r.Out[0], r.Out[1], batches, batch[0], batch[1])
+	cuda.UpdateRunning(r.Stream, o.Count, o.Momentum, r.Out[0], r.Out[1], optional(r.Out, 2), batch[0], batch[1])
 }
 
 // LayerNorm normalises over the last axes, which have the given shape.
@@ -244,7 +240,7 @@ func layerNormCPU[T array.Float](o LayerNorm, r floatRun[T]) {
 
 func (o LayerNorm) GPU(r *Run) {
 	weight, bias := o.positions(len(r.In))
-	cuda.LayerNorm(r.Stream, o.layer(r.In[0].Shape), r.Out[0], r.In[0], r.optional(weight), r.optional(bias))
+	cuda.LayerNorm(r.Stream, o.layer(r.In[0].Shape), r.Out[0], r.In[0], optional(r.In, weight), optional(r.In, bias))
 }
 
 func (o LayerNorm) Saves(int) Saved      { return o.savesUpTo(1) }
@@ -269,5 +265,5 @@ func (o LayerNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o LayerNormGrad) GPU(r *Run) {
-	cuda.LayerNormGrad(r.Stream, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.optional(2), r.GPUWork)
+	cuda.LayerNormGrad(r.Stream, o.Of.layer(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], optional(r.In, 2), r.GPUWork)
 }

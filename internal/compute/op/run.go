@@ -75,12 +75,12 @@ func (r *Run) Copy(dst, src array.View) {
 // axis counts an axis of the first input from the start.
 func (r *Run) axis(axis int) int { return array.Wrap(axis, r.In[0].Rank()) }
 
-// optional returns an input, or the zero View if there is no such input.
-func (r *Run) optional(input int) array.View {
-	if input < 0 || input >= len(r.In) {
+// optional returns an operand, or the zero View if there is no such operand.
+func optional(views []array.View, i int) array.View {
+	if i < 0 || i >= len(views) {
 		return array.View{}
 	}
-	return r.In[input]
+	return views[i]
 }
 
 // fill sets every element of a view on the run's device.

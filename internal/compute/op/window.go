@@ -138,10 +138,9 @@ func (o Insert) Backward(b *Backward) {
 	if b.Needs(1) {
 		b.Set(1, b.Apply(o.At, g))
 	}
-	if b.Needs(0) && !o.Add {
-		g = b.Apply(o, g, b.Apply(Full{Spec: array.Spec{DType: b.In[0].DType}, Value: array.IntScalar(0)}))
-	}
-	if b.Needs(0) {
+	if b.Needs(0) && o.Add {
 		b.Set(0, g)
+	} else if b.Needs(0) {
+		b.Set(0, b.Apply(o, g, b.Apply(Full{Spec: array.Spec{DType: b.In[0].DType}, Value: array.IntScalar(0)})))
 	}
 }
