@@ -116,8 +116,8 @@ func (x *Indexing) Scatter(values array.View, add bool, work []byte) {
 	if !x.Out.Is(&x.In) {
 		Copy(x.Ctx, x.Out, x.In)
 	}
-	byDType(x.In.DType, scatter[uint8, uint8], scatter[int32, int32], scatter[int64, int64],
-		scatter[float32, float32], scatter[float64, float64])(x, x.Out, values, add)
+	byDType(scatter[uint8, uint8], scatter[int32, int32], scatter[int64, int64],
+		scatter[float32, float32], scatter[float64, float64])[x.In.DType](x, x.Out, values, add)
 }
 
 func scatter[R, T array.Number](x *Indexing, out, values array.View, add bool) {

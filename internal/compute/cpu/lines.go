@@ -55,7 +55,7 @@ func bySize[F any](dtype array.DType, one, four, eight F) F {
 	return [...]F{1: one, 4: four, 8: eight}[dtype.Size()]
 }
 
-// byDType picks the form of a kernel for a dtype. Bool is read as Uint8.
-func byDType[F any](dtype array.DType, u8, i32, i64, f32, f64 F) F {
-	return [array.NumDTypes]F{array.Bool: u8, array.Uint8: u8, array.Int32: i32, array.Int64: i64, array.Float32: f32, array.Float64: f64}[dtype]
+// byDType lists the forms of a kernel. Bool is read as Uint8.
+func byDType[F any](u8, i32, i64, f32, f64 F) [array.NumDTypes]F {
+	return [array.NumDTypes]F{array.Bool: u8, array.Uint8: u8, array.Int32: i32, array.Int64: i64, array.Float32: f32, array.Float64: f64}
 }

@@ -63,7 +63,7 @@ func integerMoments[T array.Integer](x []T) (m moments) {
 }
 
 func spreads(fromVariance func(float64) float64) Reducers {
-	return reducers(spread[float32](integerMoments[uint8], fromVariance),
+	return byDType(spread[float32](integerMoments[uint8], fromVariance),
 		spread[float32](integerMoments[int32], fromVariance), spread[float32](integerMoments[int64], fromVariance),
 		spread[float32](floatMoments[float32], fromVariance), spread[float64](floatMoments[float64], fromVariance))
 }

@@ -21,28 +21,24 @@ type Reduction struct {
 }
 
 // Reducers has a reduction's kernel for each dtype of input that it supports.
-type Reducers [array.NumDTypes]func(Reduction)
+type Reducers = [array.NumDTypes]func(Reduction)
 
 // The reductions. Floats are accumulated in float64, and integers in int64.
 var (
-	Sum       = reducers(byteSum, integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
-	Mean      = reducers(integerMean[uint8], integerMean[int32], integerMean[int64], floatMean[float32], floatMean[float64])
-	Prod      = reducers(integerProd[uint8], integerProd[int32], integerProd[int64], floatProd[float32], floatProd[float64])
-	Max       = reducers(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
-	Min       = reducers(integerMin[uint8], integerMin[int32], integerMin[int64], floatMin[float32], floatMin[float64])
-	ArgMax    = reducers(argMax[uint8], argMax[int32], argMax[int64], floatArgMax[float32], floatArgMax[float64])
-	ArgMin    = reducers(argMin[uint8], argMin[int32], argMin[int64], floatArgMin[float32], floatArgMin[float64])
-	Any       = reducers(anyOf[uint8], anyOf[int32], anyOf[int64], anyOf[float32], anyOf[float64])
-	All       = reducers(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
+	Sum       = byDType(byteSum, integerSum[int32], integerSum[int64], floatSum[float32], floatSum[float64])
+	Mean      = byDType(integerMean[uint8], integerMean[int32], integerMean[int64], floatMean[float32], floatMean[float64])
+	Prod      = byDType(integerProd[uint8], integerProd[int32], integerProd[int64], floatProd[float32], floatProd[float64])
+	Max       = byDType(integerMax[uint8], integerMax[int32], integerMax[int64], floatMax[float32], floatMax[float64])
+	Min       = byDType(integerMin[uint8], integerMin[int32], integerMin[int64], floatMin[float32], floatMin[float64])
+	ArgMax    = byDType(argMax[uint8], argMax[int32], argMax[int64], floatArgMax[float32], floatArgMax[float64])
+	ArgMin    = byDType(argMin[uint8], argMin[int32], argMin[int64], floatArgMin[float32], floatArgMin[float64])
+	Any       = byDType(anyOf[uint8], anyOf[int32], anyOf[int64], anyOf[float32], anyOf[float64])
+	All       = byDType(allOf[uint8], allOf[int32], allOf[int64], allOf[float32], allOf[float64])
 	Var       = spreads(identity)
 	Std       = spreads(math.Sqrt)
-	Norm      = reducers(nil, nil, nil, powerNorm[float32], powerNorm[float64])
-	LogSumExp = reducers(nil, nil, nil, logSumExp[float32], logSumExp[float64])
+	Norm      = byDType(nil, nil, nil, powerNorm[float32], powerNorm[float64])
+	LogSumExp = byDType(nil, nil, nil, logSumExp[float32], logSumExp[float64])
 )
-
-func reducers(u8, i32, i64, f32, f64 func(Reduction)) Reducers {
-	return Reducers{array.Bool: u8, array.Uint8: u8, array.Int32: i32, array.Int64: i64, array.Float32: f32, array.Float64: f64}
-}
 
 // count returns how many elements go into each output.
 func (r Reduction) count() float64 { return float64(r.In.Len() / r.Out.Len()) }

@@ -8,8 +8,8 @@ import (
 // Scan writes running sums or products along an axis, from its end if reverse. Floats
 // are accumulated in float64, and integers in an Int64 output.
 func Scan(ctx *callctx.Context, out, in array.View, axis int, reverse, multiply bool) {
-	byDType(in.DType, accumulate[uint8, int64, int64], accumulate[int32, int64, int64], accumulate[int64, int64, int64],
-		accumulate[float32, float64, float32], accumulate[float64, float64, float64])(ctx, out, in, axis, reverse, multiply)
+	byDType(accumulate[uint8, int64, int64], accumulate[int32, int64, int64], accumulate[int64, int64, int64],
+		accumulate[float32, float64, float32], accumulate[float64, float64, float64])[in.DType](ctx, out, in, axis, reverse, multiply)
 }
 
 func accumulate[T array.Number, A int64 | float64, R array.Number](ctx *callctx.Context, out, in array.View, axis int, reverse, multiply bool) {

@@ -168,7 +168,7 @@ func (s *shortlist) radixSort() {
 // Search writes how many elements of the dense, ascending vector are less than
 // each value, or no greater than it. It reports false if the vector is not in order.
 func Search(ctx *callctx.Context, out, sorted, values array.View, after bool) bool {
-	return byDType(sorted.DType, search[uint8], search[int32], search[int64], search[float32], search[float64])(ctx, out, sorted, values, after)
+	return byDType(search[uint8], search[int32], search[int64], search[float32], search[float64])[sorted.DType](ctx, out, sorted, values, after)
 }
 
 func search[T array.Number](ctx *callctx.Context, out, sorted, values array.View, after bool) bool {

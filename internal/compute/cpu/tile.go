@@ -82,8 +82,7 @@ func copyStrided[T array.Number](dst, src []T, dstStride, srcStride, n int) {
 
 // transposeAs moves the elements as floats of the same size, whose bits it keeps.
 func transposeAs[F array.Float, T array.Number](dst, src grid[T], rows, columns int) {
-	floats := func(x []T) []F { return sliceAt[F](unsafe.Pointer(&x[0]), len(x)) }
-	gemm.Copy(floats(dst.data), dst.row, gemm.Matrix[F]{Data: floats(src.data), RowStride: 1, ColStride: src.column}, rows, columns)
+	gemm.Copy(array.Reinterpret[F](dst.data), dst.row, gemm.Matrix[F]{Data: array.Reinterpret[F](src.data), RowStride: 1, ColStride: src.column}, rows, columns)
 }
 
 // A place is a grid of any dtype.
