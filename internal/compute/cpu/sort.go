@@ -47,34 +47,31 @@ func floatKeys[T array.Float](keys []int64, x []T) {
 	}
 }
 
-// A Ranking is the size of a search for the First of each line's Len elements.
-type Ranking struct{ Lines, Len, First int }
+// rankRoom is how many of n entries are gathered before the first are picked out.
+func rankRoom(n, first int) int { return min(n, max(4*first, 32)) }
 
-// room is how many entries are gathered before the best are picked out.
-func (r Ranking) room() int { return min(r.Len, max(4*r.First, 32)) }
-
-// Workspace returns the bytes that Rank needs.
-func (r Ranking) Workspace() int64 {
+// RankWorkspace returns the bytes needed to find the first of each line's n elements.
+func RankWorkspace(lines, n, first int) int64 {
 	const shared = 256 << 20 // more threads are not worth more memory than this
-	each := 2 * int64(r.room()) * entryBytes
-	return max(1, min(int64(r.Lines), int64(parallel.Threads()), shared/each)) * each
+	each := 2 * int64(rankRoom(n, first)) * entryBytes
+	return max(1, min(int64(lines), int64(parallel.Threads()), shared/each)) * each
 }
 
 // Rank writes the indexes of the least elements along an axis, or the greatest,
 // in order, for as many as out has room. Equal elements keep their order.
 func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, work []byte) {
-	r := Ranking{in.Len() / in.Shape[axis], in.Shape[axis], out.Shape[axis]}
+	lines, n, first := in.Len()/in.Shape[axis], in.Shape[axis], out.Shape[axis]
 	dst, to, from := array.Elements[int64](out), linesOf(out, out.Shape, axis), linesOf(in, in.Shape, axis)
-	entries, room := sliceAt[entry](unsafe.Pointer(&work[0]), len(work)/int(entryBytes)), r.room()
-	group := max(1, taskSize/4/r.Len)
-	steps := along(r.Len, from.stride)
-	parallel.ForWorkers(ctx, len(entries)/(2*room), ceilDiv(r.Lines, group), func(worker, task int) {
+	entries, room := sliceAt[entry](unsafe.Pointer(&work[0]), len(work)/int(entryBytes)), rankRoom(n, first)
+	group := max(1, taskSize/4/n)
+	steps := along(n, from.stride)
+	parallel.ForWorkers(ctx, len(entries)/(2*room), ceilDiv(lines, group), func(worker, task int) {
 		own, stage := entries[worker*2*room:], stages.Get().(*Stage)
-		for line := task * group; line < min(r.Lines, (task+1)*group); line++ {
+		for line := task * group; line < min(lines, (task+1)*group); line++ {
 			source := in
 			source.Shape, source.Strides, source.Offset = steps.shape[:1], steps.strides[:1], in.Offset+from.starts.Offset(line)
-			best := shortlist{ctx: ctx, kept: own[:0:room], spare: own[room : 2*room], first: r.First, descending: descending}
-			inChunks(ctx, r.Len, func(lo, hi int) {
+			best := shortlist{ctx: ctx, kept: own[:0:room], spare: own[room : 2*room], first: first, descending: descending}
+			inChunks(ctx, n, func(lo, hi int) {
 				keys := Staged[int64](stage, 1, hi-lo)
 				gatherBits(unsafe.Pointer(stage), &source, &steps, lo, hi-lo)
 				keyLoops[in.DType](hi-lo, unsafe.Pointer(&keys[0]), Pointers{unsafe.Pointer(stage)})
@@ -82,7 +79,7 @@ func Rank(ctx *callctx.Context, out, in array.View, axis int, descending bool, w
 			})
 			best.cut()
 			start := to.starts.Offset(line)
-			inChunks(ctx, r.First, func(lo, hi int) {
+			inChunks(ctx, first, func(lo, hi int) {
 				for k := lo; k < hi; k++ {
 					dst[start+k*to.stride] = best.kept[k].index
 				}

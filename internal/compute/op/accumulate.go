@@ -43,7 +43,9 @@ func (t *total) addPicks(o Scatter, index, values Value) {
 		return
 	}
 	t.at.Shape = index.Spec().Shape
-	t.add(t.Map(Add, t.Map(Mul, index, whole(t.at.Strides[o.Axis])), t.offsets(o.Axis)), values)
+	offsets, n := t.Map(Add, t.Map(Mul, index, whole(t.at.Strides[o.Axis])), t.offsets(o.Axis)), values.Spec().Len()
+	flat := Scatter{Add: true, checked: true, inPlace: true}
+	t.Builder.(Accumulator).Accumulate(t.input, []int{t.length}, flat, t.Reshape(offsets, n), t.Reshape(values, n))
 }
 
 // offsets returns where each of the window's elements lies, but for its steps along one axis.
@@ -56,12 +58,6 @@ func (t *total) offsets(skipped int) Value {
 		}
 	}
 	return offsets
-}
-
-func (t *total) add(offsets, values Value) {
-	n := values.Spec().Len()
-	o := Scatter{Add: true, checked: true, inPlace: true}
-	t.Builder.(Accumulator).Accumulate(t.input, []int{t.length}, o, t.Reshape(offsets, n), t.Reshape(values, n))
 }
 
 func whole(n int) Const { return Const(array.IntScalar(int64(n))) }

@@ -96,7 +96,7 @@ func (o ArgSort) Infer(s *Inference) {
 
 func (o ArgSort) CPUWorkspace(in, _ []array.Spec) int64 {
 	lines, n := linesAlong(in[0], o.Axis)
-	return cpu.Ranking{Lines: lines, Len: n, First: o.First}.Workspace()
+	return cpu.RankWorkspace(lines, n, o.First)
 }
 
 func (o ArgSort) CPU(r *Run) {
