@@ -32,11 +32,7 @@ func sgdStepCPU[T array.Float](o SGDStep, r floatRun[T]) {
 }
 
 func (o SGDStep) GPU(r *Run) {
-	var velocity array.View
-	if o.Momentum != 0 {
-		velocity = r.Out[1]
-	}
-	cuda.SGDStep(r.Stream, o.SGD, o.First, r.Out[0], r.In[len(r.Out)], velocity)
+	cuda.SGDStep(r.Stream, o.SGD, o.First, r.Out[0], r.In[len(r.Out)], optional(r.Out, 1))
 }
 
 // AdamStep updates a parameter and the running means of its gradient and of the
