@@ -16,18 +16,8 @@ func (p Products) acrossBatch() bool {
 	return p.Batch > 1 && float64(p.M)*float64(p.N)*float64(p.K) <= 1<<23
 }
 
-// MatMulWorkspace returns the bytes of workspace that MatMul needs.
-func MatMulWorkspace(dtype array.DType, p Products) int64 {
-	switch dtype {
-	case array.Float32:
-		return 4 * int64(matMulWorkspace[float32](p))
-	case array.Float64:
-		return 8 * int64(matMulWorkspace[float64](p))
-	}
-	return 0
-}
-
-func matMulWorkspace[T array.Float](p Products) int {
+// MatMulWorkspace returns the elements of workspace that MatMul needs for floats.
+func MatMulWorkspace[T array.Float](p Products) int {
 	if p.acrossBatch() {
 		return min(p.Batch, parallel.Threads()) * gemm.SerialWorkspace[T](p.M, p.N, p.K)
 	}

@@ -62,13 +62,17 @@ func (MatMul) Infer(s *Inference) {
 	s.Result(dtype, shape)
 }
 
+func productWorkspace(dtype array.DType, p cpu.Products) int64 {
+	return floatWorkspace(dtype, p, cpu.MatMulWorkspace[float32], cpu.MatMulWorkspace[float64])
+}
+
 func (MatMul) CPUWorkspace(in, _ []array.Spec) int64 {
 	if a, b := in[0].Shape, in[1].Shape; len(a) == 2 && len(b) == 2 { // with no allocation
-		return cpu.MatMulWorkspace(in[0].DType, cpu.Products{Batch: 1, M: a[0], N: b[1], K: a[1]})
+		return productWorkspace(in[0].DType, cpu.Products{Batch: 1, M: a[0], N: b[1], K: a[1]})
 	}
 	a, _, out, _ := matrixShapes(in[0].Shape, in[1].Shape)
 	rank := len(out)
-	return cpu.MatMulWorkspace(in[0].DType, cpu.Products{Batch: array.Product(out[:rank-2]), M: out[rank-2], N: out[rank-1], K: a[len(a)-1]})
+	return productWorkspace(in[0].DType, cpu.Products{Batch: array.Product(out[:rank-2]), M: out[rank-2], N: out[rank-1], K: a[len(a)-1]})
 }
 
 func (MatMul) CPU(r *Run) {
@@ -146,7 +150,7 @@ func (Linear) Infer(s *Inference) {
 
 func (Linear) CPUWorkspace(in, out []array.Spec) int64 {
 	outputs, inputs := in[1].Shape[0], in[1].Shape[1]
-	return cpu.MatMulWorkspace(out[0].DType, cpu.Products{Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
+	return productWorkspace(out[0].DType, cpu.Products{Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
 }
 
 func linearCPU[T array.Float](_ Linear, r floatRun[T]) {

@@ -110,8 +110,11 @@ func elementsOf[T array.Number](views []array.View, i int) []T {
 
 // floatWorkspace returns in bytes what the function for the dtype counts in elements.
 func floatWorkspace[S any](dtype array.DType, shape S, f32, f64 func(S) int) int64 {
-	if dtype == array.Float32 {
+	switch dtype {
+	case array.Float32:
 		return 4 * int64(f32(shape))
+	case array.Float64:
+		return 8 * int64(f64(shape))
 	}
-	return 8 * int64(f64(shape))
+	return 0
 }
