@@ -38,7 +38,9 @@ func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor {
     for _, b := range m.blocks {
         x = tensor.Checkpoint(func() *tensor.Tensor { return b.Forward(x) })
     }
-    m.last = x
+    if !m.training { // a replica may not store
+        m.last = x
+    }
     return m.heads["next"].Forward(nn.Drop(x, 0.05, m.training)).Mul(m.Scale)
 }
 

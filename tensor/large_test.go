@@ -93,7 +93,7 @@ func TestSizesPastTwoBillionElements(t *testing.T) {
 	out := array.ViewOf(total, array.Spec{DType: array.Int64, Shape: []int{n}})
 	in := array.ViewOf([]uint8{3}, array.Spec{DType: array.Uint8, Shape: []int{n}})
 	out.Strides[0], in.Strides[0] = 0, 0
-	if (cpu.Scan{Out: out, In: in}).Accumulate(false); total[0] != 3*n {
+	if cpu.Scan(nil, out, in, 0, false, false); total[0] != 3*n {
 		t.Errorf("the running sum ends at %d, want %d", total[0], 3*n)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // A File is a path, and what is to be there.
@@ -67,10 +68,8 @@ func WriteAll(files ...File) (failed string, err error) {
 			return f.Path, err
 		}
 		drafts = append(drafts, d)
-		for _, earlier := range drafts[:len(drafts)-1] {
-			if d.replacesTheSameAs(earlier) {
-				return f.Path, errors.New("two files cannot have one path")
-			}
+		if slices.ContainsFunc(drafts[:len(drafts)-1], d.replacesTheSameAs) {
+			return f.Path, errors.New("two files cannot have one path")
 		}
 	}
 	for i, d := range drafts {

@@ -103,6 +103,17 @@ func (p Part) readableMap() reflect.Value {
 	return m
 }
 
+// Len returns how many fields or elements p has.
+func (p Part) Len() int {
+	switch p.Value.Kind() {
+	case reflect.Struct:
+		return p.Value.NumField()
+	case reflect.Map:
+		return p.readableMap().Len()
+	}
+	return p.Value.Len()
+}
+
 // Clone returns a pointer, slice or map of its own, with a shallow copy of what p's has.
 func (p Part) Clone() reflect.Value {
 	switch v := p.Value; v.Kind() {

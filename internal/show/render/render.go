@@ -124,11 +124,7 @@ func (p *printer) list(open, end string, whole walk.Part, depth int) {
 	p.WriteString(open)
 	for part := range whole.Parts(compareKeys) {
 		if part.Index == maxElements {
-			n := whole.Value.Len
-			if whole.Value.Kind() == reflect.Struct {
-				n = whole.Value.NumField
-			}
-			fmt.Fprintf(p, " … %d more", n()-maxElements)
+			fmt.Fprintf(p, " … %d more", whole.Len()-maxElements)
 			break
 		} else if part.Index > 0 {
 			p.WriteString(" ")
