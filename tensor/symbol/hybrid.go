@@ -109,7 +109,6 @@ func (h *Hybrid) Free() {
 		return
 	}
 	h.plans.free()
-	h.backoff.reset()
 	h.using.Lock()
 	defer h.using.Unlock()
 	h.arena.Free()
@@ -183,10 +182,4 @@ func (b *backoff) skip() bool {
 	}
 	b.left--
 	return true
-}
-
-func (b *backoff) reset() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.left, b.last = 0, 0
 }
