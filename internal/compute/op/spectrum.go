@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cpu/linalg"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 )
 
 // require passes input 0 on, but fails if the Bool input 1 is true anywhere. It
@@ -18,7 +19,16 @@ func (require) Infer(s *Inference) { s.likeInput() }
 func (o require) CPU(r *Run) {
 	found := []uint8{0}
 	cpu.Any[array.Bool](cpu.Reduction{Ctx: r.Ctx, Out: array.ViewOf(found, array.Spec{DType: array.Bool}), In: r.In[1], Axes: math.MaxUint64})
-	if found[0] != 0 {
+	o.passOn(r, found[0] != 0)
+}
+
+func (o require) GPU(r *Run) {
+	_, found := cuda.FindOutside(r.Stream, &r.In[1], 0, 0)
+	o.passOn(r, found)
+}
+
+func (o require) passOn(r *Run, found bool) {
+	if found {
 		panic(errs.Errorf("the gradient of "+o.gradientOf, errs.ErrGrad, "%s", o.message))
 	}
 	r.Copy(r.Out[0], r.In[0])
