@@ -17,7 +17,7 @@ func (t *Tensor) Reshape(shape ...int) *Tensor {
 
 // Flatten merges the axes from the given one on, as Reshape would.
 func (t *Tensor) Flatten(from int) *Tensor {
-	if from == 1 && t.core().HasAxes() { // a trace need not then try other sizes
+	if from == 1 && t != nil && t.core().IsDense() { // a trace need not then try other sizes
 		return t.apply(op.FlattenRows)
 	}
 	shape := t.core().MustInfo("Flatten").Shape

@@ -228,12 +228,3 @@ func (t *Tensor) IsDense() bool {
 	c := t.now.Load()
 	return c != nil && c.IsDense()
 }
-
-// HasAxes reports whether t is usable and no scalar. Unlike Info, it tells nothing of sizes.
-func (t *Tensor) HasAxes() bool {
-	if t == nil {
-		return false
-	}
-	c := t.now.Load()
-	return c != nil && c.Rank() > 0
-}
