@@ -85,8 +85,9 @@ func transpose[T vec.Float](dst []T, dstStride int, src *Matrix[T], rows, cols i
 	if isa.AVX512 && !narrow {
 		height, width = PanelWidth[T](), PanelWidth[T]()
 	}
+	byAVX2 := narrow || isa.AVX2 && !isa.AVX512 // called directly, since a block can be tiny
 	block := func(i, j, rows int) {
-		if to, from := isa.Addr(&dst[i*dstStride+j]), isa.Addr(&src.Data[src.index(i, j)]); narrow {
+		if to, from := isa.Addr(&dst[i*dstStride+j]), isa.Addr(&src.Data[src.index(i, j)]); byAVX2 {
 			transposeAVX2(to, dstStride*size, from, src.ColStride*size, rows*size, isa.Wide[T]())
 		} else {
 			transposeVector(to, dstStride*size, from, src.ColStride*size, rows*size, isa.Wide[T]())
