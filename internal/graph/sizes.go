@@ -7,6 +7,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
@@ -62,8 +63,8 @@ func (p prober) sizes() [][]Range {
 	}
 	for _, a := range axes {
 		// Some sizes can only change together, such as the batch sizes of two inputs.
-		equal := slices.DeleteFunc(slices.Clone(axes), func(b axis) bool { return p.size(b) != p.size(a) })
-		parallel := slices.DeleteFunc(slices.Clone(equal), func(b axis) bool { return b.index != a.index })
+		equal := lists.Filter(axes, func(b axis) bool { return p.size(b) == p.size(a) })
+		parallel := lists.Filter(equal, func(b axis) bool { return b.index == a.index })
 		least, most, ran := 0, 0, false
 		for _, group := range slices.CompactFunc([][]axis{{a}, parallel, equal}, slices.Equal) {
 			if least, most, ran = p.span(group); ran {

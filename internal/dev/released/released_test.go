@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/shell/notebook"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/tensor"
@@ -29,16 +30,9 @@ func eachRelease(t *testing.T, test func(t *testing.T, want named)) {
 	for _, path := range found {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
 			t.Chdir(filepath.Dir(path))
-			test(t, must(tensorio.LoadAll("want.safetensors")))
+			test(t, errs.Must(tensorio.LoadAll("want.safetensors")))
 		})
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func check(t *testing.T, what string, got, want *tensor.Tensor, tolerance float64) {
@@ -52,16 +46,16 @@ func TestArrays(t *testing.T) {
 	eachRelease(t, func(t *testing.T, _ named) {
 		counting := tensor.Arange(6).Reshape(2, 3)
 		for _, name := range []string{"arrays.safetensors", "arrays.npz", "arrays.params"} {
-			all := must(tensorio.LoadAll(name))
+			all := errs.Must(tensorio.LoadAll(name))
 			for _, dtype := range []tensor.DType{tensor.Bool, tensor.Uint8, tensor.Int32, tensor.Int64, tensor.Float32, tensor.Float64} {
 				check(t, name, all[dtype.String()], counting.As(dtype), 0)
 			}
 		}
 		for _, name := range []string{"array.npy", "array.npy.gz", "array.tsv"} {
-			check(t, name, must(tensorio.Load(name)), counting.As(tensor.Float32), 0)
+			check(t, name, errs.Must(tensorio.Load(name)), counting.As(tensor.Float32), 0)
 		}
-		check(t, "array.csv", must(tensorio.Load("array.csv", tensorio.Columns("=a", "b, c", "3"))), counting.As(tensor.Float32), 0)
-		check(t, "array.png", must(tensorio.Load("array.png")), counting.As(tensor.Uint8).Unsqueeze(0), 0)
+		check(t, "array.csv", errs.Must(tensorio.Load("array.csv", tensorio.Columns("=a", "b, c", "3"))), counting.As(tensor.Float32), 0)
+		check(t, "array.png", errs.Must(tensorio.Load("array.png")), counting.As(tensor.Uint8).Unsqueeze(0), 0)
 	})
 }
 
@@ -101,8 +95,8 @@ func TestASeedGivesTheSameDraws(t *testing.T) {
 
 func TestGraphs(t *testing.T) {
 	eachRelease(t, func(t *testing.T, want named) {
-		m := must(symbol.LoadCheckpoint("graph-symbol.json", "graph-0000.params"))
-		again := must(symbol.NewModel(must(symbol.Parse(m.Symbol().JSON())), m.Params()))
+		m := errs.Must(symbol.LoadCheckpoint("graph-symbol.json", "graph-0000.params"))
+		again := errs.Must(symbol.NewModel(errs.Must(symbol.Parse(m.Symbol().JSON())), m.Params()))
 		for _, m := range []*symbol.Model{m, again} {
 			tensor.Seed(3)
 			names := m.Symbol().Outputs()
@@ -127,9 +121,9 @@ func TestCells(t *testing.T) {
 		}
 		return cells
 	}
-	want := describe(must(script.Load("testdata/cells.ipynb")))
+	want := describe(errs.Must(script.Load("testdata/cells.ipynb")))
 	eachRelease(t, func(t *testing.T, _ named) {
-		if got := describe(must(script.Load("cells.gox"))); !reflect.DeepEqual(got, want) {
+		if got := describe(errs.Must(script.Load("cells.gox"))); !reflect.DeepEqual(got, want) {
 			t.Errorf("got the cells\n%v, want\n%v", got, want)
 		}
 	})
