@@ -13,6 +13,7 @@ static void fail(char* call, long skip, long times, int result) {
 	CONTROL(fail, void (*)(char*, long, long, int))(call, skip, times, result);
 }
 static long calls(char* call) { return CONTROL(calls, long (*)(char*))(call); }
+static void counters(long* values) { CONTROL(counters, void (*)(long*))(values); }
 static long queued(int device) { return CONTROL(queued, long (*)(int))(device); }
 static void occupy(int device, long bytes) { CONTROL(occupy, void (*)(int, long))(device, bytes); }
 */
@@ -43,6 +44,28 @@ func Calls(call string) int {
 	name := C.CString(call)
 	defer C.free(unsafe.Pointer(name))
 	return int(C.calls(name))
+}
+
+// Work is what the host has asked of the double's devices.
+type Work struct {
+	Kernels    int // launched one by one; a call of a library counts as one
+	Graphs     int // launches of graphs; what they contain is in no other field
+	Copies     int // fills, and copies within a GPU or between two
+	Waits      int // calls that hold the host until queued work is done
+	Uploaded   int // bytes from the host
+	Downloaded int // bytes to the host
+}
+
+// Count returns the work that is asked for, by any goroutine, while f runs.
+func Count(t testing.TB, f func()) Work {
+	t.Helper()
+	NeedDouble(t)
+	var before, after [6]C.long
+	C.counters(&before[0])
+	f()
+	C.counters(&after[0])
+	more := func(i int) int { return int(after[i] - before[i]) }
+	return Work{more(0), more(1), more(2), more(3), more(4), more(5)}
 }
 
 // Queued returns how many pieces of work a device of the double has yet to run.

@@ -38,6 +38,10 @@ struct CUstream_st {
   uint64_t done;  // how many items have left the queue
 };
 
+// The fields of gputest.Work, over all devices, and then one that nothing reads.
+enum Counter { kernels, graphs, copies, waits, uploaded, downloaded, uncounted };
+extern long counters[uncounted + 1];
+
 constexpr int max_devices = 2;
 constexpr unsigned first_bus = 0x3b;
 extern CUctx_st contexts[max_devices];
@@ -83,4 +87,5 @@ bool is_mapped(CUcontext owner, CUcontext user, CUdeviceptr address, size_t byte
 
 CUresult check_stream(CUstream stream);
 void run_queued(CUstream stream);
-CUresult enqueue(CUstream stream, std::function<CUresult()> work);
+// enqueue adds so much to a counter. By default the work is a kernel, which a library's call counts as.
+CUresult enqueue(CUstream stream, std::function<CUresult()> work, Counter counter = kernels, long amount = 1);

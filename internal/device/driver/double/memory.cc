@@ -47,12 +47,13 @@ CUresult copy(CUcontext to_context, CUdeviceptr to, CUcontext from_context, CUde
   if (!find(to_context, to) || !find(from_context, from))
     return refuse(CUDA_ERROR_INVALID_VALUE, "a copy of %zu bytes from %#llx to %#llx is out of bounds", bytes, from, to);
   if (to < from + bytes && from < to + bytes) return refuse(CUDA_ERROR_INVALID_VALUE, "a copy overlaps itself");
+  Counter counter = !from_context ? uploaded : !to_context ? downloaded : copies;
   return enqueue(stream, [=] {
     char *target = find(to_context, to), *source = find(from_context, from);
     if (!target || !source) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a queued copy");
     memcpy(target, source, bytes);
     return CUDA_SUCCESS;
-  });
+  }, counter, counter == copies ? 1 : bytes);
 }
 
 }  // namespace
@@ -168,5 +169,5 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     if (!target) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a queued fill");
     memset(target, value, bytes);
     return CUDA_SUCCESS;
-  });
+  }, copies);
 }

@@ -7,12 +7,14 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 
 #include "double.h"
 
 CUctx_st contexts[max_devices];
+long counters[uncounted + 1];
 thread_local CUcontext current;
 std::recursive_mutex the_lock;
 
@@ -121,6 +123,11 @@ EXPORT void gox_double_fail(const char* name, long skip, long times, int result)
 EXPORT long gox_double_calls(const char* name) {
   std::lock_guard guard(the_lock);
   return call(name).count;
+}
+
+EXPORT void gox_double_counters(long* values) {
+  std::lock_guard guard(the_lock);
+  std::copy_n(counters, uncounted, values);
 }
 
 EXPORT void gox_double_occupy(int device, long bytes) {

@@ -40,8 +40,9 @@ CUresult check_stream(CUstream stream) {
 
 void run_queued(CUstream stream) { advance(stream, end_of(stream)); }
 
-CUresult enqueue(CUstream stream, std::function<CUresult()> work) {
+CUresult enqueue(CUstream stream, std::function<CUresult()> work, Counter counter, long amount) {
   if (CUresult result = check_stream(stream)) return result;
+  counters[counter] += amount;
   if (stream->queue.size() == queue_depth) advance(stream, stream->done + 1);
   stream->queue.push_back(std::move(work));
   return CUDA_SUCCESS;
@@ -67,6 +68,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   std::lock_guard guard(the_lock);
   CUresult result = admit(__func__, true);
   if (CUresult misuse = check_stream(stream)) return misuse;
+  counters[waits]++;
   run_queued(stream);
   return result ? result : current->sticky;
 }
@@ -93,7 +95,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     advance(mark.stream, mark.position);
     // What follows may read what the other stream failed to write.
     return mark.context->sticky;
-  });
+  }, uncounted);
 }
 
 CUresult cuEventDestroy(CUevent event) {
