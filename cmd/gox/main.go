@@ -14,6 +14,7 @@ import (
 	"os"
 	"strings"
 
+	_ "github.com/gox-notebook/gox" // its source, for the Go toolchain
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl"

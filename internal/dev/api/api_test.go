@@ -30,7 +30,7 @@ func publicPackages(t *testing.T, mode packages.LoadMode) []*packages.Package {
 	}
 	var paths []string
 	for _, p := range all {
-		if p.Name != "main" && !slices.Contains(strings.Split(p.PkgPath, "/"), "internal") {
+		if p.Name != "main" && p.PkgPath+"/" != module && !slices.Contains(strings.Split(p.PkgPath, "/"), "internal") {
 			paths = append(paths, p.PkgPath)
 		}
 	}

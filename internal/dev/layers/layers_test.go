@@ -38,6 +38,9 @@ var apart = [][2]string{{"internal/compute/cpu", "internal/compute/cuda"}, {"ker
 func within(path, folder string) bool { return strings.HasPrefix(path+"/", module+folder+"/") }
 
 func rowOf(path string) int {
+	if path+"/" == module { // it has the source, for the command
+		return len(rows) - 1
+	}
 	return slices.IndexFunc(rows, func(row string) bool {
 		return slices.ContainsFunc(strings.Fields(row), func(folder string) bool { return within(path, folder) })
 	})
