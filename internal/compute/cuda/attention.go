@@ -39,7 +39,7 @@ func newAttentionArgs(a *attr.Attention, work Workspace) *attentionArgs {
 	back, ahead := a.Reach()
 	args := &attentionArgs{
 		group: divisorOf(a.Group), queries: int64(a.Queries), keys: int64(a.Keys), width: int64(a.Width), outputs: int64(a.Outputs),
-		back: int64(back), ahead: int64(ahead), scale: a.Scale, stats: Addr(&a.Stats), kept: work.Base, end: int64(a.Keys),
+		back: int64(back), ahead: int64(ahead), shift: Addr(&a.Shift), scale: a.Scale, stats: Addr(&a.Stats), kept: work.Base, end: int64(a.Keys),
 		drops: flag(a.Rate > 0), firstDraw: int64(a.First), stream: stream{a.Stream.Seed, a.Stream.Number},
 		chunks: divisorOf(attentionTiles(a.Outputs)), down: divisorOf(attentionTiles(a.Queries)),
 	}

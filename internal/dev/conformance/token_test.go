@@ -40,7 +40,10 @@ func checkTokenLinear(t *testing.T, on tensor.Maker) {
 			check(o, results[0].SiLU().Mul(results[1]), tensors{x, gains}, layers[:4])
 			o.Gated, o.HeadWidth, o.Turned, o.Rotary = false, 6, 22, attr.Rotary{Base: 100, Width: 6, Start: 7}
 			heads := tensor.Concat(2, results...).Reshape(1, 23, 1, 6)
-			check(o, tensor.Concat(1, nn.Rotary(heads.Slice(1, 0, 22), nn.RotaryBase(100), nn.StartAt(7)), heads.Slice(1, 22, 23)), tensors{x, gains}, layers)
+			turned := tensor.Concat(1, nn.Rotary(heads.Slice(1, 0, 22), nn.RotaryBase(100), nn.StartAt(7)), heads.Slice(1, 22, 23))
+			check(o, turned, tensors{x, gains}, layers)
+			o.Shifted, o.Rotary.Start = true, 2
+			check(o, turned, tensors{x, gains}, layers, tensors{on.From([]int{5})})
 		}
 	}
 	x, weight := on.Ones(4), on.Ones(6, 4)

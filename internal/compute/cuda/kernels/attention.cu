@@ -3,44 +3,9 @@
 // A block has 256 threads. Thread (y, x) has rows y + 16i and columns x + 16j of a tile,
 // so the 16 threads that share a row are neighbours. Each result has one block, which
 // adds its terms in order.
-#include "random.h"
-#include "team.h"
+#include "attention.h"
 
 constexpr int side = 64;
-
-enum Operands { Query, Key, Value, Bias, Allow, Hide, Out, Grad, Target };
-
-// HeadMatrices are an operand of attention, with its strides within a group of heads.
-struct HeadMatrices {
-  void* data;
-  i64 dtype, head, row, col;
-};
-
-struct AttentionArgs {
-  HeadMatrices of[9];
-  Axis<9> groups[16];
-  i64 rank;
-  Divisor group;
-  i64 queries, keys, width, outputs;
-  i64 back, ahead;  // as attr.Scoring's Reach
-  double scale;
-  void* stats;
-
-  i64 drops, first_draw;
-  Stream stream;
-  u64 threshold;
-  double gain;
-
-  // A launch takes one page of keys. If there are more, it leaves its sums in kept.
-  i64 origin, end;
-  void* kept;
-
-  // A gradient is of the operand wanted. Each of its matrices is a line of heads, whose terms it adds.
-  i64 wanted, sharers;
-  Walk heads;
-
-  Divisor chunks, across, down;  // of blocks: for columns of results, and for tiles of keys and of queries
-};
 
 #define SQUARE(i, j) FOUR(i) FOUR(j)
 
@@ -78,19 +43,9 @@ template <class T> struct Scratch {
   T tile[side][side + 1], slabs[2 * 64 / sizeof(T) * (side + 1)];
 };
 
-// A Head is one matrix of queries, with its part of each operand.
-template <class T> struct Head {
-  const AttentionArgs& a;
-  i64 number, at[9];
+template <class T> struct Head : Place {
+  DEVICE Head(const AttentionArgs& a, i64 head) : Place(a, head) {}
 
-  DEVICE Head(const AttentionArgs& a, i64 head) : a(a), number(head) {
-    i64 within = a.group.peel(head);
-    locate(a.groups, 0, a.rank, head, at);
-#pragma unroll
-    for (int o = 0; o < 9; o++) at[o] += within * a.of[o].head;
-  }
-
-  DEVICE i64 index(int o, i64 i, i64 j) const { return at[o] + i * a.of[o].row + j * a.of[o].col; }
   DEVICE T get(int o, i64 i, i64 j) const {
     const HeadMatrices& m = a.of[o];
     return m.dtype > Float64 ? widen(m.dtype, ((const u16*)m.data)[index(o, i, j)]) : ((const T*)m.data)[index(o, i, j)];
@@ -102,24 +57,20 @@ template <class T> struct Head {
     else ((T*)m.data)[index(o, i, j)] = v;
   }
 
-  DEVICE bool flag(int o, i64 i, i64 j) const { return ((const u8*)a.of[o].data)[index(o, i, j)]; }
-
   // These give zeros outside the operand.
   DEVICE T query(i64 i, i64 k) const { return i < a.queries && k < a.width ? get(Query, i, k) * T(a.scale) : 0; }
   DEVICE T key(i64 j, i64 k) const { return j < a.end && k < a.width ? get(Key, j - a.origin, k) : 0; }
   DEVICE T value(i64 j, i64 k) const { return j < a.end && k < a.outputs ? get(Value, j - a.origin, k) : 0; }
   DEVICE T grad(i64 i, i64 k) const { return i < a.queries && k < a.outputs && stats(i)[1] != 0 ? get(Grad, i, k) : 0; }
 
-  DEVICE i64 position(i64 i) const { return number * a.queries + i; }
   DEVICE T* stats(i64 i) const { return (T*)a.stats + 2 * position(i); }
 
   DEVICE bool reaches(i64 row, i64 column) const {
-    return column + side > row + a.back && column < least(row + side, a.queries) - 1 + a.ahead;
+    return column + side > row + back && column < least(row + side, a.queries) - 1 + ahead;
   }
 
   DEVICE bool sees(i64 i, i64 j) const {
-    return i < a.queries && j < a.end && j >= i + a.back && j < i + a.ahead &&
-           (!a.of[Allow].data || flag(Allow, i, j)) && (!a.of[Hide].data || !flag(Hide, i, j));
+    return i < a.queries && j < a.end && j >= i + back && j < i + ahead && admits(i, j);
   }
 
   // score leaves a tile's scores in the scratch tile, with -inf for what is hidden.
@@ -159,7 +110,7 @@ template <class T> DEVICE void attention(const AttentionArgs& a) {
     FOUR(j) values[i][j] = kept(i)[column_of(j)];
   }
 #pragma unroll 1
-  for (i64 column = most(a.origin, row + a.back); column < a.end && head.reaches(row, column); column += side) {
+  for (i64 column = most(a.origin, row + head.back); column < a.end && head.reaches(row, column); column += side) {
     head.score(scratch, row, column);
     FOUR(i) {
       T *own = scratch.tile[row_of(i)], top = tops[i], sum = 0;
