@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"runtime/debug"
@@ -158,18 +157,3 @@ func CheckBuiltIn(path string) error {
 }
 
 func within(path, module string) bool { return strings.HasPrefix(path+"/", module+"/") }
-
-// setting reads a variable as the go command does: the environment, then "go env -w".
-func setting(name string) string {
-	if value := os.Getenv(name); value != "" || os.Getenv("GOENV") == "off" {
-		return value
-	}
-	config, _ := os.UserConfigDir()
-	saved, _ := os.ReadFile(cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env")))
-	for line := range strings.Lines(string(saved)) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}

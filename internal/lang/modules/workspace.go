@@ -30,12 +30,10 @@ type workspace struct {
 
 func (b *Build) readWorkspace() (*workspace, error) {
 	w := &workspace{mains: map[string]string{}, required: map[string]string{}}
-	name := cmp.Or(setting("GOWORK"), "auto")
-	if name == "auto" {
-		name = findUp("go.work")
-	}
+	root := RootOf(".")
+	name := root.GoWork
 	files := map[string]string{} // each main module's go.mod, by its folder
-	if w.isWork = name != "" && name != "off"; w.isWork {
+	if w.isWork = name != ""; w.isWork {
 		work, err := parse(name, modfile.ParseWork)
 		if err != nil {
 			return nil, err
@@ -46,7 +44,7 @@ func (b *Build) readWorkspace() (*workspace, error) {
 			dir := resolve(w.dir, use.Path)
 			files[dir] = filepath.Join(dir, "go.mod")
 		}
-	} else if name = findUp("go.mod"); name != "" {
+	} else if name = root.GoMod; name != "" {
 		w.dir = filepath.Dir(name)
 		files[w.dir] = cmp.Or(b.flags["modfile"], name)
 	}
@@ -256,25 +254,9 @@ func parse[File any](name string, parser func(string, []byte, modfile.VersionFix
 	return parser(name, content, nil)
 }
 
-// findUp returns the nearest file of that name in or above the current directory, or "".
-func findUp(name string) string {
-	dir, err := os.Getwd()
-	for below := ""; err == nil && dir != below; dir, below = filepath.Dir(dir), dir {
-		if isFile(filepath.Join(dir, name)) {
-			return filepath.Join(dir, name)
-		}
-	}
-	return ""
-}
-
 func resolve(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && !info.IsDir()
 }
