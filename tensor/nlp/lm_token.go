@@ -4,20 +4,18 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
-	devices "github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
 )
 
-// To generate one sequence on the CPU, a llama runs each layer as four op.TokenLinear around its
+// To generate one sequence, a llama runs each layer as four op.TokenLinear around its
 // attention. A small model would otherwise spend as long between its products as in them.
 
 // isLoneToken reports whether x is one position of one sequence, which op.TokenLinear can take.
 func isLoneToken(x *tensor.Tensor, at *place) bool {
-	info, _ := (*core.Tensor)(x).Info()
 	return at.caches != nil && at.positions == nil && x.Dim(0)*x.Dim(1) == 1 && x.DType() == tensor.Float32 &&
-		info.Device.Kind() == devices.KindCPU && !core.Recorded() && !core.Autocasting()
+		!core.Recorded() && !core.Autocasting()
 }
 
 // fuses reports whether op.TokenLinear does all that the layer does.

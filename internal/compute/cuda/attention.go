@@ -23,21 +23,28 @@ func keptSums(s *attr.AttentionShape) int {
 }
 
 // AttentionWorkspace returns the bytes that Attention needs, if it computes in dtype.
-func AttentionWorkspace(s *attr.AttentionShape, dtype array.DType, pages int) int64 {
-	if pages == 1 {
-		return 0
+func AttentionWorkspace(s *attr.AttentionShape, dtype array.DType, pages int) (bytes int64) {
+	if splits(s, dtype) {
+		bytes = partsWorkspace(s, pages)
 	}
-	return room(keptSums(s), dtype.Size())
+	if pages > 1 {
+		bytes = max(bytes, room(keptSums(s), dtype.Size()))
+	}
+	return bytes
 }
 
-// AttentionGradWorkspace returns the bytes that AttentionGrad needs.
+// AttentionGradWorkspace returns the bytes that AttentionGrad needs, for a result of dtype.
 func AttentionGradWorkspace(s *attr.AttentionShape, dtype array.DType) int64 {
-	return room(s.Heads()*s.Queries, dtype.Size())
+	bytes := room(s.Heads()*s.Queries, dtype.Computed().Size())
+	if dtype.IsHalf() || splits(s, dtype) {
+		bytes += room(2*s.Heads()*s.Queries, 4)
+	}
+	return bytes
 }
 
-func newAttentionArgs(a *attr.Attention, work Workspace) *attentionArgs {
+func newAttentionArgs(a *attr.Attention, work Workspace) attentionArgs {
 	back, ahead := a.Reach()
-	args := &attentionArgs{
+	args := attentionArgs{
 		group: divisorOf(a.Group), queries: int64(a.Queries), keys: int64(a.Keys), width: int64(a.Width), outputs: int64(a.Outputs),
 		back: int64(back), ahead: int64(ahead), shift: Addr(&a.Shift), scale: a.Scale, stats: Addr(&a.Stats), kept: work.Base, end: int64(a.Keys),
 		drops: flag(a.Rate > 0), firstDraw: int64(a.First), stream: stream{a.Stream.Seed, a.Stream.Number},
@@ -66,36 +73,58 @@ func (args *attentionArgs) give(a *attr.Attention, operand int, v *array.View) {
 	})
 }
 
-// Attention sets a.Out and a.Stats, with a launch for each page.
+// Attention sets a.Out and a.Stats.
 func Attention(s *Stream, a *attr.Attention, work Workspace) {
-	args := newAttentionArgs(a, work)
+	if s.inParts(a) {
+		attendInParts(s, a, work)
+		return
+	}
+	args, k, threads, chunks := newAttentionArgs(a, work), attentionKernels[a.Stats.DType], blockSize, attentionTiles(a.Outputs)
+	if s.onTensorCores(a) {
+		k, threads, chunks = forHeads(a, &attend64Kernels, &attend128Kernels), halvesThreads, 1
+	}
 	args.end = 0
 	for page := range a.Key {
 		key := &a.Key[page]
 		args.origin, args.end = args.end, args.end+int64(key.Shape[key.Rank()-2])
 		args.give(a, ofKey, key)
 		args.give(a, ofValue, &a.Value[page])
-		launchBlocks(s, attentionKernels[a.Stats.DType], a.Heads()*attentionTiles(a.Queries)*attentionTiles(a.Outputs), blockSize, args)
+		launchBlocks(s, k, a.Heads()*attentionTiles(a.Queries)*chunks, threads, &args)
 		if args.end == args.keys {
 			return
 		}
 	}
 }
 
-// AttentionGrad sets those of a's gradients that are present, with a launch for each.
+// AttentionGrad sets those of a's gradients that are present.
 func AttentionGrad(s *Stream, a *attr.Attention, work Workspace) {
-	args, dtype := newAttentionArgs(a, work), a.Stats.DType
-	launchBlocks(s, attentionMeansKernels[dtype], a.Heads()*attentionTiles(a.Queries), attentionSide, args)
+	all, dtype, blocks := attentionGradArgs{of: newAttentionArgs(a, work)}, a.Stats.DType, a.Heads()*attentionTiles(a.Queries)
+	args, fast := &all.of, s.onTensorCores(a, a.Grad)
+	if fast {
+		gradsOnTensorCores(s, a, *args)
+		if a.DBias.DType == 0 {
+			return
+		}
+	}
+	if s.inParts(a) || s.onTensorCores(a) {
+		// Those round the scores otherwise, and a large score needs a top that is rounded as it is.
+		work.take(a.Heads()*a.Queries, 4)
+		args.stats = work.take(2*a.Heads()*a.Queries, 4)
+		again := *args
+		again.outputs, again.chunks = 0, divisorOf(1)
+		launchBlocks(s, attentionKernels[dtype], blocks, blockSize, &again)
+	}
+	launchBlocks(s, attentionMeansKernels[dtype], blocks, attentionSide, args)
 	launch := func(wanted int, target *array.View, owners, sharers extents, down, across, columns int) {
-		if target.DType == 0 {
+		if target.DType == 0 || fast && wanted != ofBias {
 			return
 		}
 		args.give(a, ofTarget, target)
-		args.heads.set(sharers, owners)
+		all.heads.set(sharers, owners)
 		down, across, columns = attentionTiles(down), attentionTiles(across), attentionTiles(columns)
-		args.wanted, args.sharers = int64(wanted), int64(sharers.count())
+		all.wanted, all.sharers = int64(wanted), int64(sharers.count())
 		args.down, args.across, args.chunks = divisorOf(down), divisorOf(across), divisorOf(columns)
-		launchBlocks(s, attentionGradKernels[dtype], owners.count()*down*across*columns, blockSize, args)
+		launchBlocks(s, attentionGradKernels[dtype], owners.count()*down*across*columns, blockSize, &all)
 	}
 	groups, group := extents{}.with(a.Groups(), a.Group), extents{}.with(a.Group, 1)
 	launch(ofQuery, &a.DQuery, extents{}.with(a.Heads(), 1), nil, a.Queries, 1, a.Width)

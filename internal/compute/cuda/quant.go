@@ -20,10 +20,82 @@ func Dequantize(s *Stream, out, weight, indexes array.View, first int) {
 	launchThreads(s, dequantizeKernel, out.Len()/4, &args)
 }
 
+func packField(f quant.Field) uint32 { return uint32(f.At | f.Shift<<8 | f.Bits<<16 | f.To<<24) }
+
 func packFields(dst []uint64, lists [][]quant.Field) {
 	for i, fields := range lists {
 		for _, f := range fields {
-			dst[i] = dst[i]<<32 | uint64(f.At) | uint64(f.Shift)<<8 | uint64(f.Bits)<<16 | uint64(f.To)<<24
+			dst[i] = dst[i]<<32 | uint64(packField(f))
 		}
 	}
+}
+
+// packings has each format as kernels/packed.h reads it.
+var packings = func() map[*quant.Format]*packing {
+	all := map[*quant.Format]*packing{}
+	for _, f := range quant.Formats {
+		all[f] = packingOf(f)
+	}
+	return all
+}()
+
+func packingOf(f *quant.Format) *packing {
+	mask := func(field quant.Field) uint32 { return (1<<field.Bits - 1) * quant.EachByte }
+	p := &packing{
+		bytes: int32(f.Bytes), logRuns: int32(ceilLog2(f.Size / 16)), zero: int32(f.Zero), scaleAt: int32(f.Scale), minAt: int32(f.Min),
+		groupScales: int32(len(f.Scales)), groupMins: int32(len(f.Mins)), lowMask: mask(f.Codes[0][0]),
+	}
+	if len(f.Codes[0]) > 1 {
+		first, next := f.Codes[0][1], f.Codes[1][1]
+		p.highMask, p.highStep, p.highTurn = mask(first), int32(next.At-first.At), int32(next.Shift-first.Shift)
+	}
+	for i := range f.Size / 16 {
+		pair := func(lists [][]quant.Field, at int) (packed [2]uint32) {
+			for j := 0; lists != nil && j < len(lists[at]); j++ {
+				packed[j] = packField(lists[at][j])
+			}
+			return packed
+		}
+		codes, group := pair(f.Codes, 4*i), 16*i/f.Group
+		p.runs[i] = runFields{codes[0], codes[1], pair(f.Scales, group), pair(f.Mins, group)}
+	}
+	return p
+}
+
+// multipliesPacked says whether PackedProduct is in use.
+func (s *Stream) multipliesPacked() bool { return s.hasTensorCores() }
+
+// packedPlan cuts the depth into parts where that fills the card, so its workspace is bounded.
+func packedPlan(tokens, outputs, depth int) productPlan {
+	const side, resident = 128, 2 * 132
+	down, across := ceilDiv(tokens, side), ceilDiv(outputs, side)
+	return productPlan{Products: Products{DType: array.Float32, Batch: 1, M: tokens, N: outputs, K: depth}, down: down, across: across,
+		parts: max(1, min(depth/minShare, resident/max(1, down*across)))}
+}
+
+// PackedProductWorkspace returns the bytes that PackedProduct needs.
+func PackedProductWorkspace(tokens, outputs, depth int) int64 {
+	return packedPlan(tokens, outputs, depth).workspace()
+}
+
+// PackedProduct sets out to x·weightᵀ, or if turned to x·weight, plus the bias unless that is the zero View. The weight
+// is quantised, and the others are dense and Float32. It reports false, with nothing written, if tensor cores cannot do that.
+func PackedProduct(s *Stream, out, x, weight, bias array.View, turned bool, work Workspace) bool {
+	m, _ := quant.Of(weight.Spec)
+	if !s.multipliesPacked() || Addr(&weight)%16 != 0 || !turned && Addr(&x)%16 != 0 || max(m.Rows, m.Columns) > 1<<30 {
+		return false
+	}
+	plan, k := packedPlan(out.Shape[0], out.Shape[1], x.Shape[1]), packedProductKernel
+	if turned {
+		k = packedProductTurnedKernel
+	}
+	args := packedProductArgs{
+		in: Addr(&x), weights: Addr(&weight), bias: Addr(&bias), tokens: int64(plan.M), outputs: int64(plan.N), depth: int64(plan.K),
+		rows: int64(m.Rows), rowBytes: int64(m.RowBytes()), share: int64(ceilDiv(ceilDiv(plan.K, plan.parts), 32) * 32),
+		down: uint32(plan.down), across: uint32(plan.across), packing: *packings[m.Format],
+	}
+	_, args.out = plan.begin(Addr(&out), &work)
+	launchBlocks(s, k, plan.blocks(), blockSize, &args)
+	plan.finish(s, Addr(&out), args.out, work)
+	return true
 }

@@ -21,7 +21,7 @@ import (
 const kernelFolder = "../cuda/kernels/"
 
 // dtypes has the dtypes of a kernel, by the end of its name.
-var dtypes = map[string][]string{"u8": {"Bool", "Uint8"}, "i32": {"Int32"}, "i64": {"Int64"}, "h16": {"Float16", "BFloat16"}, "f32": {"Float32"}, "f64": {"Float64"}}
+var dtypes = map[string][]string{"u8": {"Bool", "Uint8"}, "i32": {"Int32"}, "i64": {"Int64"}, "h16": {"Float16", "BFloat16"}, "f16": {"Float16"}, "bf16": {"BFloat16"}, "f32": {"Float32"}, "f64": {"Float64"}}
 
 var (
 	kernel        = regexp.MustCompile(`(?m)^(?:KERNEL|REDUCTION)\((\w+?)(?:_([a-z]+\d+))?,`)

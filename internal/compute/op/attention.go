@@ -3,6 +3,7 @@ package op
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
@@ -226,6 +227,11 @@ func (o Attention) onePage(b *Backward) (bias, allow, hide int) {
 func (o Attention) Backward(b *Backward) {
 	bias, _, _ := o.onePage(b)
 	of := AttentionGrad{Of: o, Wanted: [4]bool{b.Needs(0), b.Needs(1), b.Needs(2), bias >= 0 && b.Needs(bias)}}
+	for i, shape := range of.shapes(b.In) {
+		if i < len(of.rounds) && array.Product(shape) == b.In[i].Len() { // no sum follows
+			of.rounds[i] = b.In[i].DType
+		}
+	}
 	in := append([]Value{b.Grad(0), b.Output(0), b.Output(1)}, lists.Map(lists.Range(0, len(b.In)), b.Input)...)
 	for i, grad := range b.Builder.Apply(of, in...) {
 		if of.Wanted[i] && i < 3 && o.HeadsInner {
@@ -286,24 +292,37 @@ func (o Attention) Decompose(b *Backward) []Value {
 type AttentionGrad struct {
 	Of     Attention
 	Wanted [4]bool
+
+	rounds [3]array.DType // as in MatMul
 }
 
-func (o AttentionGrad) Infer(s *Inference) {
-	s.Dense(2)
-	shape := o.Of.shape(s.In[3:])
+// shapes returns those of the outputs, given the inputs of the attention.
+func (o AttentionGrad) shapes(in []array.Spec) [4][]int {
+	shape := o.Of.shape(in)
 	groups := slices.Clone(shape.Batch)
 	if len(groups) > 0 {
 		groups[len(groups)-1] /= shape.Group
 	}
 	shapes := [4][]int{o.Of.laidOut(shape.Batch, shape.Queries, shape.Width), o.Of.laidOut(groups, shape.Keys, shape.Width), o.Of.laidOut(groups, shape.Keys, shape.Outputs)}
 	if o.Of.Bias {
-		shapes[3] = s.In[6].Shape
+		shapes[3] = in[3].Shape
 	}
-	for i, shape := range shapes {
-		if !o.Wanted[i] {
-			shape = []int{0}
+	for i, wanted := range o.Wanted {
+		if !wanted {
+			shapes[i] = []int{0}
 		}
-		s.Result(s.In[2].DType, shape)
+	}
+	return shapes
+}
+
+func (o AttentionGrad) Infer(s *Inference) {
+	s.Dense(2)
+	for i, shape := range o.shapes(s.In[3:]) {
+		dtype := s.In[2].DType
+		if i < len(o.rounds) {
+			dtype = rounded(dtype, o.rounds[i])
+		}
+		s.Result(dtype, shape)
 	}
 }
 
@@ -325,18 +344,35 @@ func (o AttentionGrad) call(r *Run) *attr.Attention {
 	return a
 }
 
-func (o AttentionGrad) CPUWorkspace(in, _ []array.Spec) int64 {
-	return floatWorkspace(in[2].DType, o.Of.kernelShape(in[3:]), attention.GradWorkspace[float32], attention.GradWorkspace[float64])
+// querySums returns the bytes in which the CPU adds up a query's gradient before it is rounded.
+func querySums(gradient array.Spec) int64 {
+	if !gradient.DType.IsHalf() {
+		return 0
+	}
+	return (2*gradient.Bytes() + 63) &^ 63
 }
 
-func attentionGradCPU[T array.Float](o AttentionGrad, r floatRun[T]) {
-	if a := o.call(r.Run); a != nil {
-		attention.Grad(r.Ctx, a, r.work())
+func (o AttentionGrad) CPUWorkspace(in, out []array.Spec) int64 {
+	return querySums(out[0]) + floatWorkspace(in[2].DType, o.Of.kernelShape(in[3:]), attention.GradWorkspace[float32], attention.GradWorkspace[float64])
+}
+
+func (o AttentionGrad) CPU(r *Run) {
+	switch a := o.call(r); {
+	case a == nil:
+	case a.Stats.DType == array.Float64:
+		attention.Grad(r.Ctx, a, array.Reinterpret[float64](r.Work))
+	case a.DQuery.DType.IsHalf():
+		result := a.DQuery
+		a.DQuery.DType, a.DQuery.Base, a.DQuery.Offset = array.Float32, unsafe.Pointer(unsafe.SliceData(r.Work)), 0
+		attention.Grad(r.Ctx, a, array.Reinterpret[float32](r.Work[querySums(result.Spec):]))
+		r.Copy(result, a.DQuery)
+	default:
+		attention.Grad(r.Ctx, a, array.Reinterpret[float32](r.Work))
 	}
 }
 
 func (o AttentionGrad) GPUWorkspace(in, _ []array.Spec) int64 {
-	return cuda.AttentionGradWorkspace(o.Of.kernelShape(in[3:]), in[2].DType)
+	return cuda.AttentionGradWorkspace(o.Of.kernelShape(in[3:]), in[1].DType)
 }
 
 func (o AttentionGrad) GPU(r *Run) {

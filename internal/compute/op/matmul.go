@@ -228,7 +228,19 @@ func (Linear) GPUWorkspace(in, out []array.Spec) int64 {
 	return cuda.MatMulWorkspace(cuda.Products{DType: productDType(in, out), Batch: 1, M: out[0].Len() / outputs, N: outputs, K: inputs})
 }
 
-func (o Linear) GPU(r *Run) { o.CPU(r) }
+func (o Linear) GPU(r *Run) {
+	x, weight := r.In[0], r.In[1]
+	tokens := r.Out[0].Len() / weight.Shape[0]
+	if x.Rank() != 2 && x.IsDense() {
+		x = denseAt(x, 0, tokens, weight.Shape[1])
+	}
+	if x.Rank() != 2 || !r.Stream.SuitsThin(x, weight) {
+		o.CPU(r)
+		return
+	}
+	layers := []cuda.ThinLayer{{Weight: weight, Bias: optional(r.In, 2)}}
+	cuda.ThinProducts(r.Stream, &cuda.Thin{Out: denseAt(r.Out[0], 0, tokens, weight.Shape[0]), In: x, Layers: layers})
+}
 
 func transposed(v array.View) array.View {
 	v.Shape, v.Strides = []int{v.Shape[1], v.Shape[0]}, []int{v.Strides[1], v.Strides[0]}

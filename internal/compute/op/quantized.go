@@ -64,7 +64,7 @@ func (o QuantizedLinear) CPUWorkspace(in, _ []array.Spec) int64 {
 // CPU does not round a gradient to 8 bits.
 func (o QuantizedLinear) CPU(r *Run) {
 	if o.Transposed {
-		o.GPU(r)
+		o.strips(pool.KindCPU, r.In[0].Spec, r.In[1].Spec).run(r)
 		return
 	}
 	w, _ := quant.Of(r.In[1].Spec)
@@ -72,10 +72,24 @@ func (o QuantizedLinear) CPU(r *Run) {
 }
 
 func (o QuantizedLinear) GPUWorkspace(in, _ []array.Spec) int64 {
-	return o.strips(pool.KindGPU, in[0], in[1]).workspace()
+	p := o.strips(pool.KindGPU, in[0], in[1])
+	if p.isThin() {
+		return 0
+	}
+	depth, outputs := o.sizes(p.w)
+	return max(p.workspace(), cuda.PackedProductWorkspace(p.tokens, outputs, depth))
 }
 
-func (o QuantizedLinear) GPU(r *Run) { o.strips(r.kind(), r.In[0].Spec, r.In[1].Spec).run(r) }
+func (o QuantizedLinear) GPU(r *Run) {
+	p := o.strips(pool.KindGPU, r.In[0].Spec, r.In[1].Spec)
+	in, out := o.sizes(p.w)
+	x, y, bias := denseAt(r.In[0], 0, p.tokens, in), denseAt(r.Out[0], 0, p.tokens, out), optional(r.In, 2)
+	if p.isThin() {
+		cuda.ThinProducts(r.Stream, &cuda.Thin{Out: y, In: x, Layers: []cuda.ThinLayer{{Weight: r.In[1], Bias: bias}}})
+	} else if !cuda.PackedProduct(r.Stream, y, x, r.In[1], bias, o.Transposed, r.GPUWork) {
+		p.run(r)
+	}
+}
 
 func (QuantizedLinear) Saves(input int) Saved { return savesTheOtherFactor{}.Saves(input) }
 
@@ -106,6 +120,9 @@ func (o QuantizedLinear) strips(kind pool.Kind, x, weight array.Spec) stripProdu
 	in, _ := o.sizes(w)
 	return stripProduct{o, kind, w, x.Len() / in, min(w.Rows, max(stripRows, stripWeights[kind]/w.Columns&^(quant.Panel-1)))}
 }
+
+// isThin reports whether a GPU needs no strips on any card.
+func (p stripProduct) isThin() bool { return !p.Transposed && p.tokens <= cuda.FewTokens }
 
 // product returns the specs for a strip of so many rows.
 func (p stripProduct) product(rows int) (x, w, y array.Spec) {

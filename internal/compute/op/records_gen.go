@@ -83,14 +83,6 @@ func (Embed) Name() string                  { return "Embed" }
 func (Window) Name() string                 { return "Window" }
 func (Insert) Name() string                 { return "Insert" }
 
-func (o AttentionGrad) CPU(r *Run) {
-	if r.Out[0].DType == array.Float32 {
-		attentionGradCPU(o, floatRun[float32]{r})
-	} else {
-		attentionGradCPU(o, floatRun[float64]{r})
-	}
-}
-
 func (o Conv2D) CPU(r *Run) {
 	if r.Out[0].DType == array.Float32 {
 		conv2DCPU(o, floatRun[float32]{r})

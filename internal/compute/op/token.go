@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/qgemm"
 	"github.com/gox-notebook/gox/internal/compute/cpu/tiling"
 	"github.com/gox-notebook/gox/internal/compute/cpu/vec"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/quant"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
@@ -184,6 +185,34 @@ func (o TokenLinear) CPU(r *Run) {
 	}
 	if o.Residual {
 		vec.Add(out, out, floats(end))
+	}
+}
+
+// GPU takes one launch, and another to turn heads.
+func (o TokenLinear) GPU(r *Run) {
+	row := func(v array.View) array.View { return denseAt(v, 0, 1, v.Len()) }
+	first, end, step := o.weights(len(r.In))
+	t := cuda.Thin{Out: row(r.Out[0]), In: row(r.In[0]), Layers: make([]cuda.ThinLayer, (end-first)/step), Epsilon: o.Epsilon, Gated: o.Gated}
+	for i := range t.Layers {
+		if t.Layers[i].Weight = r.In[first+i*step]; o.Biased {
+			t.Layers[i].Bias = r.In[first+i*step+1]
+		}
+	}
+	if o.Normed {
+		t.Gains = r.In[1]
+	}
+	if o.Residual && o.Turned == 0 {
+		t.Residual = r.In[end]
+	}
+	if cuda.ThinProducts(r.Stream, &t); o.Turned == 0 {
+		return
+	}
+	heads, position := denseAt(r.Out[0], 0, o.Turned, 1, o.HeadWidth), array.View{}
+	if o.Shifted {
+		position = r.In[len(r.In)-1]
+	}
+	if cuda.Rotate(r.Stream, o.Rotary, heads, heads, position, array.View{}); o.Residual {
+		r.launchIn(nil, Add.Op(), t.Out, t.Out, row(r.In[end]))
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/op"
-	"github.com/gox-notebook/gox/internal/dev/gputest"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
 )
@@ -15,9 +14,6 @@ func init() { checks["token"] = checkTokenLinear }
 
 // checkTokenLinear compares it with the ops that it stands for. Package nlp does so for quantised weights.
 func checkTokenLinear(t *testing.T, on tensor.Maker) {
-	if gputest.Enabled() {
-		return
-	}
 	tensor.Seed(1)
 	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16, tensor.Float16} {
 		for _, width := range []int{5, 48, 1001} {

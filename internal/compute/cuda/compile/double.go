@@ -40,10 +40,17 @@ func (t target) build() error {
 // translated writes a module's PTX as C++, and returns how to compile that.
 func (m module) translated(folder string) target {
 	// At -O1, only -fexpensive-optimizations has a product and a sum fused.
-	options := []string{"-shared", "-O1", "-fexpensive-optimizations", "-include", doubleFolder + "/ptx.h"}
+	options, headers := []string{"-shared", "-O1", "-fexpensive-optimizations"}, []string{doubleFolder + "/ptx.h"}
+	ptx := must(m.current())
+	if halves.MatchString(ptx) {
+		headers = append(headers, doubleFolder+"/ptx_halves.h")
+	}
+	for _, header := range headers {
+		options = append(options, "-include", header)
+	}
 	source := filepath.Join(folder, m.name+".cc")
-	must(0, os.WriteFile(source, []byte(translate(must(m.current()))), 0o666))
-	return target{filepath.Join(folder, m.source+".so"), options, []string{source}, []string{doubleFolder + "/ptx.h"}}
+	must(0, os.WriteFile(source, []byte(translate(ptx)), 0o666))
+	return target{filepath.Join(folder, m.source+".so"), options, []string{source}, headers}
 }
 
 func buildDouble(t tools, modules []module, folder string) {

@@ -37,11 +37,9 @@ import (
 	"os"
 )
 
-// nvrtcOptions give PTX that any driver for CUDA 12 can compile for Pascal or later.
-var nvrtcOptions = []string{"--gpu-architecture=compute_60", "--std=c++17", "--include-path=" + kernelFolder}
-
 // compile returns a module's PTX. A warning is an error.
 func compile(t tools, m module) (string, error) {
+	nvrtcOptions := m.options()
 	var strings []*C.char // never freed, since the program is soon over
 	var output, log *C.char
 	for _, s := range append([]string{t.nvrtc(), string(must(os.ReadFile(m.path()))), m.name + ".cu"}, nvrtcOptions...) {

@@ -24,10 +24,22 @@ type module struct {
 
 func (m module) path() string { return filepath.Join(kernelFolder, m.name+".cu") }
 
+// needsTensorCores reports whether a module is for Ampere or later, and not for Pascal or later.
+func (m module) needsTensorCores() bool { return strings.HasSuffix(m.name, "_sm80") }
+
+// options give PTX that any driver for CUDA 12 can compile.
+func (m module) options() []string {
+	target := "compute_60"
+	if m.needsTensorCores() {
+		target = "compute_80"
+	}
+	return []string{"--gpu-architecture=" + target, "--std=c++17", "--include-path=" + kernelFolder}
+}
+
 func readModules() (modules []module) {
 	for _, path := range must(filepath.Glob(kernelFolder + "/*.cu")) {
 		name := strings.TrimSuffix(filepath.Base(path), ".cu")
-		modules = append(modules, module{name, name + "-" + digest(nvrtcOptions, path)})
+		modules = append(modules, module{name, name + "-" + digest(module{name: name}.options(), path)})
 	}
 	if len(modules) == 0 {
 		log.Fatalf("there are no kernels in %s", kernelFolder)

@@ -27,7 +27,8 @@ var (
 	parameter   = regexp.MustCompile(`\.param [^,)]* (\w+)`)
 	variable    = regexp.MustCompile(`^\.(\w+) (?:\.align (\d+) )?\.\w(\d+)\s+(\w+)(?:\[(\d+)\])?( = .*)?;$`)
 	instruction = regexp.MustCompile(`(?s)^(?:@(!?)(%\w+) )?([a-z][\w.]*)(.*);$`)
-	operand     = regexp.MustCompile(`\[.*\]|[-%$\w.]+`)
+	operand     = regexp.MustCompile(`\[.*?\]|[-%$\w.]+`)
+	halves      = regexp.MustCompile(`\b(mma\.|ldmatrix\.|cp\.async\.|prmt\.|cvt[\w.]*\.b?f16)`)
 	typeName    = regexp.MustCompile(`^(pred|[bsuf]\d+)$`)
 )
 
@@ -114,6 +115,8 @@ func (t *translation) instruction(parts []string, rest string) {
 		t.line("goto %s;", in[0])
 	case name == "call":
 		t.line("%s(%s);", in[1], strings.Join(slices.Concat(in[:1], in[2:]), ", "))
+	case halves.MatchString(strings.Join(parts, ".")):
+		t.onBits(parts, in)
 	case name == "ld" || name == "st":
 		t.move(parts, in)
 	case name == "mov" && strings.Contains(rest, "},"):
@@ -126,6 +129,32 @@ func (t *translation) instruction(parts []string, rest string) {
 	default:
 		t.compute(strings.Join(parts[:firstType], "_"), parts[firstType], parts[len(parts)-1], in)
 	}
+}
+
+// onBits translates an instruction of double/ptx_halves.h, whose macro takes a site, and arrays of its results and its sources.
+func (t *translation) onBits(parts, operands []string) {
+	results, source := 1, "u32"
+	switch parts[0] {
+	case "mma":
+		results = 4
+	case "ldmatrix":
+		results, source = 4, "u64"
+	case "cp":
+		results, source = 0, "u64"
+	}
+	var sources []string
+	for _, o := range operands[results:] {
+		if o[0] == '[' {
+			sources = append(sources, t.address(o))
+		} else {
+			sources = append(sources, t.read(o, source))
+		}
+	}
+	t.line("{ u32 d[4]; %s a[] = {%s}; ptx_%s(%s, d, a);", source, strings.Join(sources, ", "), strings.Join(parts, "_"), t.site())
+	for i, o := range operands[:results] {
+		t.line("%s;", t.write(o, "u32", fmt.Sprintf("d[%d]", i)))
+	}
+	t.line("}")
 }
 
 // halfOf has the type of each of two registers that a mov joins or splits.

@@ -7,6 +7,13 @@
 
 constexpr int side = 64;
 
+// A gradient is of the operand wanted. Each of its matrices is a line of heads, whose terms it adds.
+struct AttentionGradArgs {
+  AttentionArgs of;
+  i64 wanted, sharers;
+  Walk heads;
+};
+
 #define SQUARE(i, j) FOUR(i) FOUR(j)
 
 DEVICE int row_of(int i) { return threadIdx.x / 16 + 16 * i; }
@@ -158,10 +165,10 @@ KERNEL(attention_means_f64, AttentionArgs, 64) { attention_means<double>(a); }
 
 // weigh leaves in the scratch tile the weights that the values had, if their gradient is
 // wanted, and otherwise the gradients of the scores.
-template <class T> DEVICE void weigh(const AttentionArgs& a, const Head<T>& head, Scratch<T>& scratch, i64 row, i64 column) {
+template <class T> DEVICE void weigh(const AttentionArgs& a, i64 wanted, const Head<T>& head, Scratch<T>& scratch, i64 row, i64 column) {
   head.score(scratch, row, column);
   T grads[4][4] = {};
-  if (a.wanted != Value) {
+  if (wanted != Value) {
     add_product(grads, scratch.slabs, a.outputs, [&](int i, i64 k) { return head.grad(row + i, k); }, [&](int j, i64 k) { return head.value(column + j, k); }, true);
   }
 #pragma unroll 1
@@ -175,49 +182,50 @@ template <class T> DEVICE void weigh(const AttentionArgs& a, const Head<T>& head
     SQUARE(i, j) if (4 * i + j == e) grad = grads[i][j];  // which keeps them in registers
     T gain = a.drops ? head.gain(query, column + column_of(e % 4)) : 1;
     v = exp(v - head.stats(query)[0]) * head.stats(query)[1];
-    v *= a.wanted == Value ? gain : grad * gain - ((const T*)a.kept)[head.position(query)];
+    v *= wanted == Value ? gain : grad * gain - ((const T*)a.kept)[head.position(query)];
   }
 }
 
-template <class T> DEVICE void attention_grad(const AttentionArgs& a) {
+template <class T> DEVICE void attention_grad(const AttentionGradArgs& g) {
+  const AttentionArgs& a = g.of;
   __shared__ Scratch<T> scratch;
   i64 rest = blockIdx.x, chunk = a.chunks.peel(rest) * side, first_column = a.across.peel(rest) * side, first_row = a.down.peel(rest) * side;
   i64 owner[1], sharer[1];
-  a.heads.line(rest, owner);
+  g.heads.line(rest, owner);
   T sums[4][4] = {};
 #pragma unroll 1
-  for (i64 s = 0; s < a.sharers; s++) {
-    a.heads.step(s, sharer);
+  for (i64 s = 0; s < g.sharers; s++) {
+    g.heads.step(s, sharer);
     Head<T> head(a, owner[0] + sharer[0]);
 #pragma unroll 1
     for (i64 row = first_row; row < a.queries; row += a.down.value * side) {
 #pragma unroll 1
       for (i64 column = first_column; column < a.keys; column += a.across.value * side) {
         if (!head.reaches(row, column)) continue;
-        weigh(a, head, scratch, row, column);
-        if (a.wanted == Bias) {
+        weigh(a, g.wanted, head, scratch, row, column);
+        if (g.wanted == Bias) {
           SQUARE(i, j) sums[i][j] += scratch.tile[row_of(i)][column_of(j)];
           continue;
         }
-        bool by_keys = a.wanted == Query;
+        bool by_keys = g.wanted == Query;
         add_product(sums, scratch.slabs, least<i64>(side, by_keys ? a.keys - column : a.queries - row),
                     [&](int i, i64 k) { return by_keys ? scratch.tile[i][k] : scratch.tile[k][i]; },
                     [&](int j, i64 k) {
-                      return by_keys ? head.key(column + k, chunk + j) : a.wanted == Key ? head.query(row + k, chunk + j) : head.grad(row + k, chunk + j);
+                      return by_keys ? head.key(column + k, chunk + j) : g.wanted == Key ? head.query(row + k, chunk + j) : head.grad(row + k, chunk + j);
                     }, false);
       }
     }
   }
   __syncthreads();
-  SQUARE(i, j) scratch.tile[row_of(i)][column_of(j)] = a.wanted == Query ? sums[i][j] * T(a.scale) : sums[i][j];
+  SQUARE(i, j) scratch.tile[row_of(i)][column_of(j)] = g.wanted == Query ? sums[i][j] * T(a.scale) : sums[i][j];
   __syncthreads();
 
   // A bias that is broadcast along an axis of the tile takes the sum along it.
   Head<T> head(a, owner[0]);
-  bool bias = a.wanted == Bias, of_keys = a.wanted == Key || a.wanted == Value;
+  bool bias = g.wanted == Bias, of_keys = g.wanted == Key || g.wanted == Value;
   int down = bias && a.of[Target].row == 0 ? side : 1, across = bias && a.of[Target].col == 0 ? side : 1;
   i64 top = of_keys ? first_column : first_row, left = bias ? first_column : chunk;
-  i64 rows = down > 1 ? 1 : of_keys ? a.keys : a.queries, columns = across > 1 ? 1 : bias ? a.keys : a.wanted == Value ? a.outputs : a.width;
+  i64 rows = down > 1 ? 1 : of_keys ? a.keys : a.queries, columns = across > 1 ? 1 : bias ? a.keys : g.wanted == Value ? a.outputs : a.width;
   head.each(scratch, top, left, [&](T&, i64 i, i64 j) {
     if (i >= rows || j >= columns) return;
     T sum = 0;
@@ -227,5 +235,5 @@ template <class T> DEVICE void attention_grad(const AttentionArgs& a) {
   });
 }
 
-KERNEL(attention_grad_f32, AttentionArgs, 256) { attention_grad<float>(a); }
-KERNEL(attention_grad_f64, AttentionArgs, 256) { attention_grad<double>(a); }
+KERNEL(attention_grad_f32, AttentionGradArgs, 256) { attention_grad<float>(a); }
+KERNEL(attention_grad_f64, AttentionGradArgs, 256) { attention_grad<double>(a); }

@@ -31,10 +31,6 @@ struct AttentionArgs {
   i64 origin, end;
   void* kept;
 
-  // A gradient is of the operand wanted. Each of its matrices is a line of heads, whose terms it adds.
-  i64 wanted, sharers;
-  Walk heads;
-
   Divisor chunks, across, down;  // of blocks: for columns of results, and for tiles of keys and of queries
 };
 

@@ -46,6 +46,7 @@ CUresult run(CUfunction f, std::vector<uint64_t> args, gox_dim grid, gox_dim blo
     word = (uint64_t)place;
   }
   static bool backwards;
+  injected(f->name.c_str());  // so that tests can count a kernel's runs
   f->spoil_shared();
   CUresult result = CUresult(run_grid(f->run, args.data(), grid, block, backwards = !backwards));
   return result ? refuse(result, "%s faulted", f->name.c_str()) : result;
@@ -57,6 +58,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   ENTER(true);
   char name[128];
   if (sscanf((const char*)image, "// source %127s", name) != 1) return refuse(CUDA_ERROR_INVALID_PTX, "the PTX does not name its source");
+  const char* target = strstr((const char*)image, "\n.target sm_");
+  if (int needed; !target || sscanf(target, " .target sm_%d", &needed) != 1 || needed > 10 * setting("GOX_DOUBLE_MAJOR", 9))
+    return refuse(CUDA_ERROR_INVALID_PTX, "%s is for a later card", name);
   dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);  // the kernels need what threads.h declares
   void* library = dlopen((own_folder() + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) return refuse(CUDA_ERROR_INVALID_PTX, "%s; is the PTX stale?", dlerror());

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "ptx_halves.h"
+
 #ifndef __x86_64__
 #error "the double switches stacks with x86-64 instructions"
 #endif
@@ -136,7 +138,9 @@ void run_threads() {
     int id = block.backwards ? block.size - 1 - block.started : block.started;
     block.started++;
     become(id);
+    forget_copies();  // of a thread that faulted
     block.kernel(block.args);
+    if (forget_copies()) gox_illegal("a thread ends without awaiting its copies");
     block.finished++;
     Warp& warp = block.warps[id / warp_size];
     block.barrier.members--, warp.barrier.members--;
@@ -165,6 +169,8 @@ const uint64_t* gox_exchange(int site, unsigned mask, uint64_t value) {
   yield(&block.threads[block.current].stack);
   return values;
 }
+
+void gox_illegal(const char* why) { leave(CUDA_ERROR_ILLEGAL_INSTRUCTION, why); }
 
 void gox_misaligned() { leave(CUDA_ERROR_MISALIGNED_ADDRESS, "an access is not aligned to its size"); }
 
