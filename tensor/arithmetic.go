@@ -29,6 +29,26 @@ func (t *Tensor) with(f *op.Func, operands ...any) *Tensor {
 	return (*Tensor)(core.ApplyMap(&m, in...))
 }
 
+// RSub returns u - t, for a Go number that comes first.
+func (t *Tensor) RSub(u any) *Tensor { return t.after(op.Sub, u) }
+
+// RDiv returns u / t, as Div does.
+func (t *Tensor) RDiv(u any) *Tensor { return t.after(op.Div, u) }
+
+// RMod returns u % t, as Mod does.
+func (t *Tensor) RMod(u any) *Tensor { return t.after(op.Mod, u) }
+
+// after applies a function of two operands, of which t is the second.
+func (t *Tensor) after(f *op.Func, first any) *Tensor {
+	tensor, constant := operand(f.Name(), first)
+	if constant == (array.Scalar{}) {
+		return (*Tensor)(tensor).with(f, t)
+	}
+	m := op.Map{Func: f}
+	m.Constants[0] = constant
+	return (*Tensor)(core.ApplyMap(&m, t.core()))
+}
+
 // mustNotNarrow fails if promotion would change an integer tensor that has no axes.
 func mustNotNarrow(m *op.Map, in []*core.Tensor) {
 	dtype := m.ComputeType(func(i int) array.Spec { return in[i].MustInfo(m.Func.Name()).Spec })

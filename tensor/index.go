@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
 
@@ -72,6 +73,34 @@ func (t *Tensor) Index(indexes ...*Tensor) *Tensor {
 func (t *Tensor) IndexPut(values any, indexes ...*Tensor) *Tensor {
 	s := scope{name: "IndexPut"}
 	defer s.end()
+	merged, places, source := s.locateValues(t, values, indexes)
+	return s.temp(merged.Scatter(0, places, source)).Reshape(t.Shape()...)
+}
+
+// IndexAssign stores values where Index would read, in t itself: it is t[index] = values.
+// It is to IndexPut as AddInPlace is to Add.
+func (t *Tensor) IndexAssign(index *Tensor, values any) {
+	s := scope{name: "IndexAssign"}
+	defer s.end()
+	info, mask := s.info(t), s.info(index)
+	source := s.tensorFor(t, values)
+	if core.Tracing() && mask.DType == array.Bool && s.info(source).Rank() == 0 && slices.Equal(mask.Shape, info.Shape[:min(mask.Rank(), info.Rank())]) {
+		// A trace cannot count a mask's elements, and one value needs no count.
+		t.Assign(s.temp(t.MaskedFill(s.temp(index.Reshape(slices.Concat(mask.Shape, slices.Repeat([]int{1}, info.Rank()-mask.Rank()))...)), source)))
+		return
+	}
+	if s.info(source).BufferID == info.BufferID {
+		source = s.temp(source.Clone()) // or a value could be replaced before it is read
+	}
+	merged, places, source := s.locateValues(t, s.filling(t, source), []*Tensor{index})
+	core.ApplyInPlace(s.name, op.Put, merged.core(), places.core(), source.core())
+	if core.Tracing() || s.info(merged).BufferID != info.BufferID { // t's layout allowed no view
+		t.Assign(s.temp(merged.Reshape(info.Shape...)))
+	}
+}
+
+// locateValues returns the operands of a Scatter along the first axis.
+func (s *scope) locateValues(t *Tensor, values any, indexes []*Tensor) (merged, places, source *Tensor) {
 	merged, positions := s.locate(t, indexes)
 	source, shape, n := s.tensorFor(t, values), merged.Shape(), positions.Size()
 	picked := slices.Concat(positions.Shape(), shape[1:])
@@ -80,8 +109,7 @@ func (t *Tensor) IndexPut(values any, indexes ...*Tensor) *Tensor {
 	}
 	shape[0] = n
 	column := s.temp(positions.Reshape(resized(withRank(nil, len(shape)), 0, n)...))
-	source = s.temp(s.temp(source.Expand(picked...)).Reshape(shape...))
-	return s.temp(merged.Scatter(0, s.temp(column.Expand(shape...)), source)).Reshape(t.Shape()...)
+	return merged, s.temp(column.Expand(shape...)), s.temp(s.temp(source.Expand(picked...)).Reshape(shape...))
 }
 
 // locate returns t with the indexed axes merged into one, and positions along that.

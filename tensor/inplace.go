@@ -43,6 +43,9 @@ func (t *Tensor) MulInPlace(u any) { t.inPlace("MulInPlace", op.Mul, u) }
 // DivInPlace sets t to t / u, as AddInPlace does.
 func (t *Tensor) DivInPlace(u any) { t.inPlace("DivInPlace", op.Div, u) }
 
+// ModInPlace sets t to t % u, as AddInPlace does.
+func (t *Tensor) ModInPlace(u any) { t.inPlace("ModInPlace", op.Mod, u) }
+
 // PowInPlace sets t to t to the power u, as AddInPlace does.
 func (t *Tensor) PowInPlace(u any) { t.inPlace("PowInPlace", op.Pow, u) }
 

@@ -96,8 +96,11 @@ type Scatter struct {
 	checked bool
 	slices  bool // they vary only along the axis
 
-	inPlace bool // it adds a few values to a gradient, and must not touch the rest
+	inPlace bool // it stores or adds a few values, and need not touch the rest
 }
+
+// Put is Scatter along the first axis, for ApplyInPlace.
+var Put = Scatter{inPlace: true}
 
 func (o Scatter) MayOverwrite([]array.Spec) bool { return o.inPlace }
 

@@ -43,9 +43,10 @@ type check struct {
 // check runs the type checker. shared gives the types, from the previous check,
 // of the statements' variables that the declarations mention.
 func (c *compilation) check(p *plan, shared map[string]types.Object) *check {
+	c.restoreOperators()
 	for {
 		k := c.checkOnce(p, shared)
-		if !k.addKeys() && !k.unshadow() && !k.keepInvalidTypes() {
+		if !k.addKeys() && !k.unshadow() && !k.keepInvalidTypes() && !k.rewriteOperators() {
 			return k
 		}
 	}
@@ -126,12 +127,14 @@ var hostSignatures = func() map[string]*types.Signature {
 func (k *check) syntaxOf(d *declaration) []ast.Decl {
 	owner := k.plan.current(d.receiver)
 	switch {
+	case d.kind == typeName || d.kind == constants:
+		return []ast.Decl{d.syntax()}
 	case d.kind != method || d.generic || owner == nil || owner.kind != typeName || owner.generic:
-		return []ast.Decl{d.syntax()} // a faulty receiver is best explained as written
+		return []ast.Decl{k.rewritable(d)} // a faulty receiver is best explained as written
 	case k.plan.includes[owner]:
-		return []ast.Decl{forwardingMethod(d), methodBody(d)}
+		return []ast.Decl{forwardingMethod(d), methodBody(d, k.rewritable(d))}
 	}
-	return []ast.Decl{methodBody(d)}
+	return []ast.Decl{methodBody(d, k.rewritable(d))}
 }
 
 func (k *check) declareVariable(name *ast.Ident, t types.Type, redeclared func(*types.TypeName) bool) ast.Decl {
@@ -257,6 +260,7 @@ var (
 const redefined = "the type has been redefined since one of these was made; run the cell that makes it again"
 
 func (k *check) problem(err types.Error) Problem {
+	err = k.operators.AsTyped(err)
 	position := err.Fset.Position(err.Pos)
 	if !position.IsValid() {
 		position = k.code.source.Position(0)
@@ -271,6 +275,9 @@ func (k *check) failure(errors []types.Error) *Error {
 	e.Problems = e.Problems[:min(most, len(e.Problems))]
 	if match := sameByName.FindStringSubmatch(e.Problems[0].Message); match != nil && match[1] == match[2] {
 		e.Notes = append(e.Notes, redefined)
+	}
+	if advice := k.operators.Advice(errors[0].Pos, k.roots()...); advice != "" {
+		e.Notes = append(e.Notes, advice)
 	}
 	names := slices.Sorted(maps.Keys(k.mentions))
 	if match := noSuchMember.FindStringSubmatch(e.Problems[0].Message); match != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/lang/operators"
 )
 
 // Options say how a cell is compiled.
@@ -34,7 +35,9 @@ type compilation struct {
 	// unkeyed has the elements, as written, of the literals that addKeys changed.
 	unkeyed map[*ast.CompositeLit][]ast.Expr
 	// renamed has the names, as they were, of the identifiers that unshadow changed.
-	renamed map[*ast.Ident]string
+	renamed   map[*ast.Ident]string
+	operators operators.Rewriter
+	functions map[*declaration]*ast.FuncDecl // as they are checked
 }
 
 // Compile checks and links a cell. It returns an *Error if the code is at fault.

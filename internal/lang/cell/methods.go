@@ -11,8 +11,7 @@ import (
 // stays: a function "T.M" that takes the receiver first, and a method that only
 // calls that function.
 
-func methodBody(d *declaration) *ast.FuncDecl {
-	decl := d.node.(*ast.FuncDecl)
+func methodBody(d *declaration, decl *ast.FuncDecl) *ast.FuncDecl {
 	params := &ast.FieldList{Opening: decl.Recv.Opening, Closing: decl.Type.Params.Closing}
 	for _, list := range []*ast.FieldList{decl.Recv, decl.Type.Params} {
 		for _, field := range list.List {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
+	"github.com/gox-notebook/gox/internal/lang/operators"
 )
 
 // An analysis is an unfinished cell, type-checked as far as it goes.
@@ -65,10 +66,10 @@ func analyze(s Scope, code string, pieces []*piece, target *piece, targetText st
 	// Syntax errors are expected; the parser returns what it could make out.
 	a.file, _ = parser.ParseFile(a.fset, "", source, parser.AllErrors|parser.ParseComments|parser.SkipObjectResolution)
 	a.declared = documentFile(a.file, source)
-	a.check(nil)
+	a.checkWithOperators(nil)
 	if target.isDeclaration() {
 		// A cell's top-level variables are visible in its functions.
-		a.check(a.locals(a.file.FileStart + token.Pos(lastStmt)))
+		a.checkWithOperators(a.locals(a.file.FileStart + token.Pos(lastStmt)))
 	}
 	return a
 }
@@ -122,6 +123,14 @@ func packageByPath(s Scope, importPath string) (string, *types.Package) {
 	return name, nil
 }
 
+// checkWithOperators also learns the types of what operators on tensors give.
+func (a *analysis) checkWithOperators(extra []types.Object) {
+	var rewriter operators.Rewriter
+	for a.check(extra); rewriter.Rewrite(a.info, a.file); {
+		a.check(extra)
+	}
+}
+
 // check type-checks the file in a new package, with extra in scope.
 func (a *analysis) check(extra []types.Object) {
 	// With the same path, the session's unexported fields stay accessible.
@@ -129,6 +138,7 @@ func (a *analysis) check(extra []types.Object) {
 	a.info = &types.Info{
 		Types:  map[ast.Expr]types.TypeAndValue{},
 		Defs:   map[*ast.Ident]types.Object{},
+		Uses:   map[*ast.Ident]types.Object{},
 		Scopes: map[ast.Node]*types.Scope{},
 	}
 	// The file's one import acts as a dot import that also brings unexported

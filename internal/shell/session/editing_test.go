@@ -52,6 +52,7 @@ func TestCompletionSeesTheSession(t *testing.T) {
 	for code, want := range map[string]string{
 		"poi": "point", "point.he": "height", "point.He": "Heading", "weights.Add(1).MatM": "MatMul",
 		"strings.ToUpperS": "ToUpperSpecial", "filepa": "filepath", "%empt": "%empty_cache", "Displ": "Display",
+		"(2*weights + 1).MatM": "MatMul", "y := -weights[1:]\nz := y[y > 0]\nz.MatM": "MatMul", "weights[0] += weights[1].MatM": "MatMul",
 	} {
 		matches, _, _ := n.Complete(code, len(code))
 		if !slices.ContainsFunc(matches, func(m assist.Match) bool { return m.Text == want }) {

@@ -1,6 +1,8 @@
 package typed
 
 import (
+	"strings"
+
 	"math"
 	"reflect"
 	"slices"
@@ -52,6 +54,9 @@ func (c *compiler) act(actions []action) {
 	}
 }
 
+// opNames turns a method's name into that of its op.
+var opNames = strings.NewReplacer("RSub", "Sub", "RDiv", "Div", "RMod", "Mod")
+
 func (c *compiler) tensorStep(a action, v ssa.Value) step {
 	switch x := c.operand(v); {
 	case a.verb == verbAdopt:
@@ -64,7 +69,7 @@ func (c *compiler) tensorStep(a action, v ssa.Value) step {
 	case a.verb == verbTransfer:
 		return func(_ *thread, f *frame) { tensorAt(f, x).Transfer(f.owner()) }
 	case a.verb == verbDonate:
-		name := a.call.Value.Name()
+		name := opNames.Replace(a.call.Value.Name())
 		return func(_ *thread, f *frame) { tensorAt(f, x).Donate(f.owner(), name) }
 	case isTensor(v.Type()):
 		return func(_ *thread, f *frame) { tensorAt(f, x).FreeIfOwned(f.owner()) }
