@@ -18,6 +18,7 @@ import (
 // commands are those that run no script. Each gets the arguments after its name.
 var commands = map[string]func(args []string) error{
 	"convert":   convert,
+	"fmt":       formatFiles,
 	"install":   install,
 	"kernel":    runKernel,
 	"devices":   devices,

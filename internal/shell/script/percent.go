@@ -126,12 +126,8 @@ func FromNotebook(nb *notebook.Notebook) (script []byte, unclosed []int) {
 			script = append(script, line+"\n"...)
 		}
 		first = false
-		from := 0
-		open := eachMarker(source, func(at int) bool {
-			script, from = append(script, source[from:at]+escape...), at
-			return true
-		})
-		script = append(script, source[from:]+"\n"...)
+		source, open := escapeMarkers(source)
+		script = append(script, source+"\n"...)
 		if open && slices.ContainsFunc(nb.Cells[i+1:], func(c *notebook.Cell) bool { return trimmed(c.Source) != "" }) {
 			unclosed = append(unclosed, i+1)
 		}

@@ -56,6 +56,15 @@ func Runnable(nb *notebook.Notebook) []Cell {
 
 // Load reads the script or notebook at path.
 func Load(path string) (*notebook.Notebook, error) {
+	content, err := LoadContent(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, content)
+}
+
+// LoadContent returns the bytes that Load parses.
+func LoadContent(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, readError(path, err)
@@ -71,32 +80,52 @@ func Load(path string) (*notebook.Notebook, error) {
 	if err := checkSize(path, info.Size()); err != nil {
 		return nil, err
 	}
-	return Read(path, file)
+	return ReadContent(path, file)
 }
 
-// Read is Parse for a stream. It stops reading at the size limit.
+// Read is Parse for a stream.
 func Read(name string, r io.Reader) (*notebook.Notebook, error) {
+	content, err := ReadContent(name, r)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(name, content)
+}
+
+// ReadContent returns the bytes that Read parses. It stops reading at the size limit.
+func ReadContent(name string, r io.Reader) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, sizeLimit(name)+1))
 	if err != nil {
 		return nil, readError(name, err)
 	}
-	return Parse(name, content)
+	return content, nil
 }
 
 // Parse reads a script or a notebook. Errors start with name. Content is a
 // notebook if name ends in ".ipynb", or if it is a notebook's JSON.
 func Parse(name string, content []byte) (*notebook.Notebook, error) {
-	if err := checkSize(name, int64(len(content))); err != nil {
+	text, err := decode(name, content)
+	if err != nil {
 		return nil, err
+	}
+	return parseText(name, text)
+}
+
+func decode(name string, content []byte) (string, error) {
+	if err := checkSize(name, int64(len(content))); err != nil {
+		return "", err
 	}
 	decoded, line, err := input.ExactText(content)
 	switch {
 	case bytes.IndexByte(decoded, 0) >= 0:
-		return nil, fmt.Errorf("%s holds binary data, not a script or notebook; if it is text, save it as UTF-8", name)
+		return "", fmt.Errorf("%s holds binary data, not a script or notebook; if it is text, save it as UTF-8", name)
 	case err != nil:
-		return nil, fmt.Errorf("%s:%d: %w", name, line, err)
+		return "", fmt.Errorf("%s:%d: %w", name, line, err)
 	}
-	text := strings.TrimLeft(string(decoded), "\ufeff") // some editors add a second mark
+	return strings.TrimLeft(string(decoded), "\ufeff"), nil // some editors add a second mark
+}
+
+func parseText(name, text string) (*notebook.Notebook, error) {
 	if HasNotebookName(name) || notebook.Is(text) {
 		return notebook.Parse(name, text)
 	}

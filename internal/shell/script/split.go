@@ -49,6 +49,18 @@ func split(text string) *notebook.Notebook {
 	return nb
 }
 
+// escapeMarkers keeps a cell whole in a script. It reports what eachMarker does.
+func escapeMarkers(source string) (escaped string, open bool) {
+	var text strings.Builder
+	from := 0
+	open = eachMarker(source, func(at int) bool {
+		text.WriteString(source[from:at] + escape)
+		from = at
+		return true
+	})
+	return text.String() + source[from:], open
+}
+
 // trimmed returns source with "\n" line endings and no blank line at either end.
 func trimmed(source string) string {
 	source, _ = trimBlankLines(strings.Split(normalizeNewlines(source), "\n"))
