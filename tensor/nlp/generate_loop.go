@@ -10,6 +10,9 @@ import (
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
+	"github.com/gox-notebook/gox/internal/compute/op"
+	devices "github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 	"github.com/gox-notebook/gox/tensor/nn"
@@ -192,11 +195,19 @@ func (m *LM) step(rows []*sequence, cache *lmCache, spare []float32) []float32 {
 		})
 	}
 	ids := tabulate(&temps, on, rows, start, end, func(q *sequence, i int) int64 { return int64(q.ids[i]) })
-	hidden := temps.Add(m.hidden(ids, at))
-	if cache.ids = append(cache.ids, rows[0].ids[start:end]...); end < len(rows[0].ids) {
+	var logits *tensor.Tensor
+	var stream *cuda.Stream // nil for a prompt, whose launches are long and seldom the same
+	if end-start == 1 {
+		stream = op.StreamOf((*devices.Device)(ids.Device()))
+	}
+	stream.Replay(&m.about.decoding, func() {
+		if hidden := temps.Add(m.hidden(ids, at)); end == len(rows[0].ids) {
+			logits = temps.Add(m.logits(temps.Add(lastPosition(hidden))))
+		}
+	})
+	if cache.ids = append(cache.ids, rows[0].ids[start:end]...); logits == nil {
 		return nil
 	}
-	logits := temps.Add(m.logits(temps.Add(lastPosition(hidden))))
 	if spare == nil {
 		return temps.Add(logits.As(tensor.Float32)).Float32s()
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/tokenizer"
 	"github.com/gox-notebook/gox/tensor"
@@ -46,6 +47,7 @@ type lmFolder struct {
 	tokenizer   *Tokenizer
 	noTokenizer error                             // why it is nil
 	others      func() (map[string][]byte, error) // the files that Save writes beside the settings and the weights
+	decoding    cuda.Routine                      // which owns the graphs of its steps on a GPU
 }
 
 // passedOn are the files that Save writes as they were loaded.
@@ -226,6 +228,7 @@ func (m *LM) Free() {
 	if m == nil || m.about == nil {
 		return
 	}
+	cuda.Forget(&m.about.decoding)
 	_ = tensor.Try(func() { // it fails if they have been freed
 		for _, p := range m.tensors() {
 			p.Tensor.Free()

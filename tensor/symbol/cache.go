@@ -79,6 +79,9 @@ func (c *cache) tidy(p *compiled, arguments []core.Operand) {
 func (c *cache) free() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, p := range c.plans {
+		p.program.FreeGraphs()
+	}
 	c.plans = nil
 	c.route.Store(nil)
 	c.packed.keep(nil)

@@ -332,6 +332,7 @@ func (e *Executor) Free() {
 		return
 	}
 	e.dropInputs()
+	e.program.FreeGraphs()
 	owned := slices.Collect(maps.Values(e.local))
 	if e.own.users--; e.own.users == 0 {
 		for name := range e.own.made {

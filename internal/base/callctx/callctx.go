@@ -87,6 +87,9 @@ func (c *Context) derive() *Context {
 	return d
 }
 
+// Copy returns a context that differs from c only in its address.
+func (c *Context) Copy() *Context { return c.derive() }
+
 // WithRecorder returns c with r, which may be nil, as its recorder.
 func (c *Context) WithRecorder(r Recorder) *Context {
 	d := c.derive()

@@ -47,9 +47,6 @@ func StreamOf(device *pool.Device) *Stream {
 	return s.(*Stream)
 }
 
-// Upload copies from the host, and waits.
-func (s *Stream) Upload(dst Ptr, src []byte) { s.must(func() error { return s.gpu.Upload(dst, src) }) }
-
 // Download waits for the queued work, and copies to the host.
 func (s *Stream) Download(dst []byte, src Ptr) {
 	s.must(func() error { return s.gpu.Download(dst, src) })

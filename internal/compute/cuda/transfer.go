@@ -5,15 +5,32 @@ import (
 	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
+	"github.com/gox-notebook/gox/internal/device/driver"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
-// stagingBytes is the size of the buffer through which a view with gaps leaves a GPU.
-const stagingBytes = 1 << 20
+// staging guards the GPU's scratch memory, through which a view with gaps leaves it. That is
+// outside the pool, so that a tensor can be read when the pool is full.
+type staging struct{ sync.Mutex }
 
-// staging is outside the pool, so that a tensor can be read when the pool is full.
-type staging struct {
-	sync.Mutex
-	at Ptr
+func (s *Stream) usesPinnedMemory() bool { return s.gpu.Pinning() == nil }
+
+// Upload queues a copy from the host. src may be changed as soon as it returns.
+func (s *Stream) Upload(dst Ptr, src []byte) {
+	const mostInAGraph = 16 << 10
+	switch {
+	case s.gpu.Batching() && len(src) <= mostInAGraph:
+		for len(src) > 0 {
+			args := putArgs{out: dst}
+			n := copy(bytesOf(&args.words), src)
+			args.count, dst, src = int64(n), dst+Ptr(n), src[n:]
+			launchBlocks(s, putKernel, 1, len(args.words), &args)
+		}
+	case s.usesPinnedMemory():
+		s.must(func() error { return s.gpu.Stage(dst, src, pool.HostHas) })
+	default:
+		s.must(func() error { return s.gpu.Upload(dst, src) })
+	}
 }
 
 // Read waits for the queued work, and copies src's elements to the host in
@@ -41,13 +58,14 @@ func (s *Stream) export(src array.View, send func(offset int64, from Ptr, bytes 
 	}
 	s.staging.Lock()
 	defer s.staging.Unlock()
-	s.reserve(&s.staging.at, stagingBytes)
-	base := *(*unsafe.Pointer)(unsafe.Pointer(&s.staging.at))
+	scratch := ask(s, s.gpu.TakeScratch)
+	defer s.gpu.PutScratch(scratch)
+	base := *(*unsafe.Pointer)(unsafe.Pointer(&scratch))
 	size := src.DType.Size()
-	for before, piece := range src.Pieces(stagingBytes / size) {
+	for before, piece := range src.Pieces(driver.ScratchBytes / size) {
 		from := Addr(&piece)
 		if !piece.IsDense() {
-			from = s.staging.at
+			from = scratch
 			Copy(s, array.View{Spec: piece.Spec, Strides: array.DenseStrides(piece.Shape), Base: base}, piece)
 		}
 		send(int64(before*size), from, piece.Bytes())

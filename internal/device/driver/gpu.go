@@ -85,6 +85,13 @@ type GPU struct {
 	blas    blas
 	pages   *Pages
 	noPages error // why that is nil
+
+	batching  batching
+	noGraphs  error
+	stages    stages
+	noPinning error
+	scratch   atomic.Uint64 // a Ptr; 0 if there is none, or it is taken
+	frees     atomic.Uint64 // how often memory has gone back to the driver
 }
 
 // Open makes a GPU's context, and checks its virtual memory. It is for calling once for each index, unless it fails.
@@ -97,6 +104,14 @@ func Open(index int) (*GPU, error) {
 		return nil, err
 	}
 	g := &GPU{Card: card, index: index}
+	g.batching.turn = make(chan struct{}, 1)
+	var bad [3]error
+	g.noPages, bad[0] = switchedOff("GOX_GPU_VMM")
+	g.noGraphs, bad[1] = switchedOff("GOX_GPU_GRAPHS")
+	g.noPinning, bad[2] = switchedOff("GOX_GPU_PINNED")
+	if err := errors.Join(bad[:]...); err != nil {
+		return nil, err
+	}
 	if err := g.open(index); err != nil {
 		return nil, err
 	}
@@ -105,6 +120,18 @@ func Open(index int) (*GPU, error) {
 		return nil, err
 	}
 	return g, nil
+}
+
+// switchedOff reads an environment variable that is on by default.
+func switchedOff(variable string) (off, err error) {
+	switch setting := os.Getenv(variable); setting {
+	case "off":
+		return errors.New(variable + " is off"), nil
+	case "", "on":
+		return nil, nil
+	default:
+		return nil, fmt.Errorf("environment variable %s: got %q, want on or off", variable, setting)
+	}
 }
 
 // Lost returns the sticky error that the GPU has had, or nil.

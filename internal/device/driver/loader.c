@@ -38,6 +38,23 @@
   X(cuStreamWaitEvent, (CUstream a, CUevent b, unsigned c), (a, b, c)) \
   X(cuEventCreate, (CUevent* a, unsigned b), (a, b)) \
   X(cuEventRecord, (CUevent a, CUstream b), (a, b)) \
+  X(cuEventQuery, (CUevent a), (a)) \
+  X(cuEventSynchronize, (CUevent a), (a)) \
+  X(cuStreamQuery, (CUstream a), (a)) \
+  X(cuMemHostAlloc, (void** a, size_t b, unsigned c), (a, b, c)) \
+  X(cuMemFreeHost, (void* a), (a)) \
+  X(cuStreamBeginCapture, (CUstream a, CUstreamCaptureMode b), (a, b)) \
+  X(cuStreamEndCapture, (CUstream a, CUgraph* b), (a, b)) \
+  X(cuGraphCreate, (CUgraph* a, unsigned b), (a, b)) \
+  X(cuGraphDestroy, (CUgraph a), (a)) \
+  X(cuGraphAddKernelNode, (CUgraphNode* a, CUgraph b, const CUgraphNode* c, size_t d, const CUDA_KERNEL_NODE_PARAMS* e), (a, b, c, d, e)) \
+  X(cuGraphAddChildGraphNode, (CUgraphNode* a, CUgraph b, const CUgraphNode* c, size_t d, CUgraph e), (a, b, c, d, e)) \
+  X(cuGraphInstantiateWithFlags, (CUgraphExec* a, CUgraph b, unsigned long long c), (a, b, c)) \
+  X(cuGraphExecKernelNodeSetParams, (CUgraphExec a, CUgraphNode b, const CUDA_KERNEL_NODE_PARAMS* c), (a, b, c)) \
+  X(cuGraphExecChildGraphNodeSetParams, (CUgraphExec a, CUgraphNode b, CUgraph c), (a, b, c)) \
+  X(cuGraphUpload, (CUgraphExec a, CUstream b), (a, b)) \
+  X(cuGraphLaunch, (CUgraphExec a, CUstream b), (a, b)) \
+  X(cuGraphExecDestroy, (CUgraphExec a), (a)) \
   X(cuEventDestroy, (CUevent a), (a)) \
   X(cuModuleLoadData, (CUmodule* a, const void* b), (a, b)) \
   X(cuModuleGetFunction, (CUfunction* a, CUmodule b, const char* c), (a, b, c))

@@ -32,6 +32,8 @@ type Function = cu.Function
 
 type blasHandle = C.uintptr_t
 
+type stream = cu.Stream
+
 // statusOf undoes package cu's wrapping of a CUresult, whose type it does not export.
 func statusOf(err error) status {
 	for ; err != nil; err = errors.Unwrap(err) {
@@ -137,23 +139,64 @@ func (g *GPU) check(s status, doing string) error {
 	return cmp.Or(g.Lost(), error(e))
 }
 
-// do is run and check.
-func (g *GPU) do(doing string, calls func() error) error { return g.check(g.run(calls), doing) }
+// do is run and check, for calls that take their place in the stream's order.
+func (g *GPU) do(doing string, calls func() error) error {
+	if err := g.settle(); err != nil {
+		return err
+	}
+	return g.check(g.run(calls), doing)
+}
 
-// ask is do for a call with a result.
+// call is do for a function that package cu lacks.
+func (g *GPU) call(doing string, f func() C.CUresult) error {
+	if err := g.settle(); err != nil {
+		return err
+	}
+	return g.aside(doing, f)
+}
+
+// aside is call for what has no place in that order.
+func (g *GPU) aside(doing string, f func() C.CUresult) error {
+	return g.onThread(doing, func() error { return g.result(f(), doing) })
+}
+
+func (g *GPU) result(r C.CUresult, doing string) error { return g.check(status(r), doing) }
+
+// onThread is run for calls that check their own results.
+func (g *GPU) onThread(doing string, calls func() error) (err error) {
+	s := g.run(func() error {
+		err = calls()
+		return nil
+	})
+	return cmp.Or(err, g.check(s, doing))
+}
+
+// ask is aside for one of cu's calls that has a result.
 func ask[T any](g *GPU, doing string, call func() (T, error)) (result T, err error) {
-	err = g.do(doing, func() (err error) {
+	s := g.run(func() (err error) {
 		result, err = call()
 		return err
 	})
-	return result, err
+	return result, g.check(s, doing)
+}
+
+// makeStream sets s, unless it has been.
+func (g *GPU) makeStream(s *stream) error {
+	if *s != (stream{}) {
+		return nil
+	}
+	made, err := ask(g, "making a stream", func() (stream, error) { return cu.MakeStream(cu.NonBlocking) })
+	if err == nil {
+		*s = made
+	}
+	return err
 }
 
 // Memory returns the free and total bytes of the whole card.
 func (g *GPU) Memory() (free, total int64, err error) {
-	err = g.do("asking for free memory", func() (err error) {
+	free, err = ask(g, "asking for free memory", func() (free int64, err error) {
 		free, total, err = cu.MemInfo()
-		return err
+		return free, err
 	})
 	return free, total, err
 }
@@ -169,6 +212,7 @@ func (g *GPU) Free(p Ptr) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
+	g.frees.Add(1)
 	return g.do("freeing memory", func() error { return cu.MemFree(cu.DevicePtr(p)) })
 }
 
@@ -268,12 +312,11 @@ func (g *GPU) Function(m Module, name string) (Function, error) {
 	return ask(g, "loading the kernel "+name, func() (Function, error) { return m.Function(name) })
 }
 
-// Launch queues a kernel whose one parameter is the size bytes at args. It does without
-// cu's Launch, which allocates, and cuts each parameter to 8 bytes. Within its one call
-// into C the goroutine cannot change threads.
-func (g *GPU) Launch(f Function, blocks, threads int, args unsafe.Pointer, size uintptr) error {
-	return g.check(status(C.gox_launch(raw[C.CUcontext](g.handle), raw[C.CUstream](g.stream), raw[C.CUfunction](f),
-		C.uint(blocks), C.uint(threads), (*C.char)(args), C.size_t(size))), "launching a kernel")
+// launch does without cu's Launch, which allocates, and cuts each parameter to 8 bytes.
+// Within its one call into C the goroutine cannot change threads.
+func (g *GPU) launch(s *step, args []byte) error {
+	return g.check(status(C.gox_launch(raw[C.CUcontext](g.handle), raw[C.CUstream](g.stream), raw[C.CUfunction](s.function),
+		C.uint(s.blocks), C.uint(s.threads), (*C.char)(unsafe.Pointer(unsafe.SliceData(args))), C.size_t(len(args)))), "launching a kernel")
 }
 
 // loadBLAS returns the major release of CUDA that the library is for.

@@ -5,7 +5,6 @@ package driver
 import (
 	"errors"
 	"strconv"
-	"unsafe"
 )
 
 var errNoSupport = errors.New("this build of gox has no GPU support; on Linux, make one with `scripts/cuda go install ./cmd/gox` in its source folder (docs/gpu.md)")
@@ -24,7 +23,7 @@ type Module struct{}
 type Function struct{}
 
 type (
-	context    struct{}
+	context    struct{ stream stream }
 	blasHandle struct{}
 )
 
@@ -34,20 +33,19 @@ func initialise() (int, status)   { return 0, noDevice }
 func version() int                { return 0 }
 func describe(int) (Card, status) { return Card{}, noDevice }
 
-func (*GPU) open(int) error                                           { return errNoSupport }
-func (*GPU) Memory() (free, total int64, err error)                   { return 0, 0, errNoSupport }
-func (*GPU) Alloc(int64) (Ptr, error)                                 { return 0, errNoSupport }
-func (*GPU) Free(Ptr) error                                           { return errNoSupport }
-func (*GPU) Wait() error                                              { return errNoSupport }
-func (*GPU) Upload(Ptr, []byte) error                                 { return errNoSupport }
-func (*GPU) Download([]byte, Ptr) error                               { return errNoSupport }
-func (*GPU) Fill(Ptr, byte, int64) error                              { return errNoSupport }
-func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error                         { return errNoSupport }
-func (*GPU) Load(_, _ string) (Module, error)                         { return Module{}, errNoSupport }
-func (*GPU) Function(Module, string) (Function, error)                { return Function{}, errNoSupport }
-func (*GPU) Launch(Function, int, int, unsafe.Pointer, uintptr) error { return errNoSupport }
-func (*context) newBLASHandle() (blasHandle, bool)                    { return blasHandle{}, false }
-func (*context) gemm(blasHandle, *Gemm) blasStatus                    { return blasInvalidValue }
+func (*GPU) open(int) error                            { return errNoSupport }
+func (*GPU) Memory() (free, total int64, err error)    { return 0, 0, errNoSupport }
+func (*GPU) Alloc(int64) (Ptr, error)                  { return 0, errNoSupport }
+func (*GPU) Free(Ptr) error                            { return errNoSupport }
+func (*GPU) Wait() error                               { return errNoSupport }
+func (*GPU) Upload(Ptr, []byte) error                  { return errNoSupport }
+func (*GPU) Download([]byte, Ptr) error                { return errNoSupport }
+func (*GPU) Fill(Ptr, byte, int64) error               { return errNoSupport }
+func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error          { return errNoSupport }
+func (*GPU) Load(_, _ string) (Module, error)          { return Module{}, errNoSupport }
+func (*GPU) Function(Module, string) (Function, error) { return Function{}, errNoSupport }
+func (*context) newBLASHandle() (blasHandle, bool)     { return blasHandle{}, false }
+func (*context) gemm(blasHandle, *Gemm) blasStatus     { return blasInvalidValue }
 
 func (*GPU) close()                                   {}
 func (*GPU) granularity() (int64, error)              { return 0, errNoSupport }
@@ -59,6 +57,26 @@ func (*GPU) mapMemory(Ptr, int64, uint64) error       { return errNoSupport }
 func (*GPU) unmapMemory(Ptr, int64) error             { return errNoSupport }
 func (*GPU) allow(Ptr, int64, int) error              { return errNoSupport }
 func (*GPU) listProcesses(bool) ([]Process, error)    { return nil, errNoSupport }
+
+type (
+	stream      struct{}
+	event       struct{}
+	nativeGraph struct{}
+)
+
+func (*GPU) launch(*step, []byte) error                    { return errNoSupport }
+func (*GPU) makeStream(*stream) error                      { return errNoSupport }
+func (*GPU) makeGraph(*nativeGraph, *steps) error          { return errNoSupport }
+func (*GPU) setNodes(*nativeGraph, *steps, []int) error    { return errNoSupport }
+func (*GPU) launchGraph(*nativeGraph) error                { return errNoSupport }
+func (*GPU) destroyGraph(*nativeGraph)                     {}
+func (*GPU) makeStage(*stage) error                        { return errNoSupport }
+func (*GPU) destroyStage(*stage)                           {}
+func (*GPU) queueUpload(*stage, Ptr, int, int, bool) error { return errNoSupport }
+func (*GPU) hasHappened(event) bool                        { return false }
+func (*GPU) isBusy() bool                                  { return false }
+func (*GPU) await(event) error                             { return errNoSupport }
+func (*GPU) finish(stream) error                           { return errNoSupport }
 
 // A Comm is a GPU's place among those of the other ranks.
 type Comm struct{}

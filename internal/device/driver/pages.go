@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 )
@@ -55,13 +54,8 @@ func CheckPages(index int) (size int64, unused, err error) {
 
 // openPages sets pages or noPages. It fails if the GPU cannot be used either way.
 func (g *GPU) openPages() error {
-	switch setting := os.Getenv("GOX_GPU_VMM"); setting {
-	case "off":
-		g.noPages = errors.New("GOX_GPU_VMM is off")
+	if g.noPages != nil {
 		return nil
-	case "", "on":
-	default:
-		return fmt.Errorf("environment variable GOX_GPU_VMM: got %q, want on or off", setting)
 	}
 	size, err := g.tryPages()
 	switch {
@@ -164,6 +158,7 @@ func (p *Pages) Unmap(at Ptr, size int64) error {
 	if err := p.gpu.Wait(); err != nil {
 		return err
 	}
+	p.gpu.frees.Add(1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, a := range p.arenas {

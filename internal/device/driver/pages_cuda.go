@@ -28,56 +28,46 @@ static CUresult allow(CUdeviceptr at, size_t bytes, int device) {
 */
 import "C"
 
-// call is do for a function that package cu lacks.
-func (g *GPU) call(doing string, f func() C.CUresult) error {
-	var result C.CUresult
-	s := g.run(func() error {
-		result = f()
-		return nil
-	})
-	return g.check(max(s, status(result)), doing)
-}
-
 // granularity is 0 if the card has no virtual memory.
 func (g *GPU) granularity() (int64, error) {
 	var bytes C.size_t
-	err := g.call("asking for the size of a page", func() C.CUresult { return C.granularity(&bytes, C.int(g.index)) })
+	err := g.aside("asking for the size of a page", func() C.CUresult { return C.granularity(&bytes, C.int(g.index)) })
 	return int64(bytes), err
 }
 
 func (g *GPU) reserveAddresses(bytes, alignment int64) (Ptr, error) {
 	var at C.CUdeviceptr
-	err := g.call("reserving addresses", func() C.CUresult { return C.cuMemAddressReserve(&at, C.size_t(bytes), C.size_t(alignment), 0, 0) })
+	err := g.aside("reserving addresses", func() C.CUresult { return C.cuMemAddressReserve(&at, C.size_t(bytes), C.size_t(alignment), 0, 0) })
 	return Ptr(at), err
 }
 
 func (g *GPU) freeAddresses(at Ptr, bytes int64) error {
-	return g.call("freeing addresses", func() C.CUresult { return C.cuMemAddressFree(C.CUdeviceptr(at), C.size_t(bytes)) })
+	return g.aside("freeing addresses", func() C.CUresult { return C.cuMemAddressFree(C.CUdeviceptr(at), C.size_t(bytes)) })
 }
 
 func (g *GPU) createMemory(bytes int64) (uint64, error) {
 	var memory C.CUmemGenericAllocationHandle
-	err := g.call("allocating a page", func() C.CUresult { return C.create(&memory, C.size_t(bytes), C.int(g.index)) })
+	err := g.aside("allocating a page", func() C.CUresult { return C.create(&memory, C.size_t(bytes), C.int(g.index)) })
 	return uint64(memory), err
 }
 
 func (g *GPU) releaseMemory(memory uint64) error {
-	return g.call("freeing a page", func() C.CUresult { return C.cuMemRelease(C.CUmemGenericAllocationHandle(memory)) })
+	return g.aside("freeing a page", func() C.CUresult { return C.cuMemRelease(C.CUmemGenericAllocationHandle(memory)) })
 }
 
 func (g *GPU) mapMemory(at Ptr, bytes int64, memory uint64) error {
-	return g.call("mapping a page", func() C.CUresult {
+	return g.aside("mapping a page", func() C.CUresult {
 		return C.cuMemMap(C.CUdeviceptr(at), C.size_t(bytes), 0, C.CUmemGenericAllocationHandle(memory), 0)
 	})
 }
 
 func (g *GPU) unmapMemory(at Ptr, bytes int64) error {
-	return g.call("unmapping a page", func() C.CUresult { return C.cuMemUnmap(C.CUdeviceptr(at), C.size_t(bytes)) })
+	return g.aside("unmapping a page", func() C.CUresult { return C.cuMemUnmap(C.CUdeviceptr(at), C.size_t(bytes)) })
 }
 
 // allow lets the GPU with that index read and write mapped pages.
 func (g *GPU) allow(at Ptr, bytes int64, index int) error {
-	return g.call("giving access to pages", func() C.CUresult { return C.allow(C.CUdeviceptr(at), C.size_t(bytes), C.int(index)) })
+	return g.aside("giving access to pages", func() C.CUresult { return C.allow(C.CUdeviceptr(at), C.size_t(bytes), C.int(index)) })
 }
 
 // share lets another GPU reach the pages, now and later. Peer access between contexts

@@ -143,8 +143,12 @@ func (d *Device) SetLimit(bytes int64) {
 
 func (d *Device) overLimit() bool { return d.limit > 0 && d.ledger.Pool > d.limit }
 
-// EmptyCache hands free memory to the system and returns how many bytes.
+// EmptyCache hands free memory to the system and returns how many bytes of the pool that was.
+// A GPU also gives back what it keeps beside the pool.
 func (d *Device) EmptyCache() int64 {
+	if d.gpu != nil {
+		d.gpu.GiveBack()
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.emptyLocked()
@@ -273,11 +277,15 @@ func (d *Device) place(size int64) *block {
 		return b
 	}
 	d.emptyLocked()
-	if b := d.grow(size); b != nil || d.kind != KindCPU {
+	if b := d.grow(size); b != nil {
 		return b
 	}
 	d.mu.Unlock()
-	reclaimHostMemory(d)
+	if d.gpu != nil {
+		d.gpu.GiveBack()
+	} else if d.kind == KindCPU {
+		reclaimHostMemory(d)
+	}
 	d.mu.Lock()
 	return d.grow(size)
 }

@@ -124,10 +124,15 @@ func emptyHostCaches() {
 	for _, other := range InUse() {
 		if other.kind == KindCPU {
 			other.EmptyCache()
+		} else if other.gpu != nil {
+			other.gpu.FreeStages()
 		}
 	}
 	debug.FreeOSMemory()
 }
+
+// HostHas reports whether the system can give that many more bytes, and still leave the CPU's pools room to work.
+func HostHas(bytes int64) bool { return bytes+minAllowance <= host.figures().room }
 
 // CheckGoHeap returns an error if the system could not give the Go heap that
 // many more bytes, even with the CPU devices' caches emptied.

@@ -156,6 +156,7 @@ func (c *compiler) program(kind pool.Kind, forward, backward []*ir.Node) *Progra
 		Activations: c.arrange(slices.Concat(forward, backward)), Outputs: ir.Specs(c.Outputs),
 		Seeded: make([]bool, len(c.Outputs)), draws: len(c.Draws),
 	}
+	p.routines[0].Name, p.routines[1].Name = "a plan", "a plan"
 	p.forward, p.backward = c.calls(p, kind, forward[:len(forward)-1]), c.calls(p, kind, backward)
 	first, second := rootsOf(inputsOf(forward)), rootsOf(inputsOf(backward))
 	p.Reads = lists.Map(c.Arguments, func(v *ir.Value) Reads { return Reads{Forward: first[v], Backward: second[v]} })

@@ -9,6 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -26,7 +27,8 @@ type Program struct {
 	forward, backward []call
 	stores            [][2]operand // target and source
 	draws             int
-	graph             *ir.Graph // if there is no backward pass
+	graph             *ir.Graph       // if there is no backward pass
+	routines          [2]cuda.Routine // of the two passes; they own their graphs on a GPU
 }
 
 // Reads says what a program does with an argument.
@@ -89,7 +91,7 @@ func (p *Program) NewDraws() ir.Draws {
 
 // Forward computes the outputs, and then updates all running statistics or none.
 func (p *Program) Forward(m *Memory, draws ir.Draws) {
-	p.run(p.forward, m, draws)
+	op.StreamOf(m.Device).Replay(&p.routines[0], func() { p.run(p.forward, m, draws) })
 	core.Derive(m.Outputs, m.Arguments)
 	if len(p.stores) == 0 {
 		return
@@ -105,8 +107,16 @@ func (p *Program) Forward(m *Memory, draws ir.Draws) {
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
 func (p *Program) Backward(m *Memory, draws ir.Draws) {
-	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	core.Write(m.Gradients, func() {
+		op.StreamOf(m.Device).Replay(&p.routines[1], func() { p.run(p.backward, m, draws) })
+	})
 	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
+}
+
+// FreeGraphs destroys what the passes have left with a GPU's driver. They can still be run.
+func (p *Program) FreeGraphs() {
+	cuda.Forget(&p.routines[0])
+	cuda.Forget(&p.routines[1])
 }
 
 func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {

@@ -5,6 +5,7 @@
 // likely to expose a mistake:
 //   - Work stays queued until something waits for it, or the queue is full. That
 //     includes copies to and from the host. Freeing memory waits for nothing.
+//     So a copy reads its source late, and a query finds unfinished whatever was not waited for.
 //   - A device address is not mapped, so the host faults on it. Queued work finds the
 //     memory when it runs, and a stale address or another device's is a sticky error.
 //   - Fresh memory, shared memory and workspaces hold NaNs.
@@ -77,6 +78,25 @@ void give_addresses(CUdeviceptr address);
 // open_contents puts fresh memory behind a range, which lies so far into what was asked for.
 void open_contents(CUdeviceptr address, size_t bytes, size_t offset);
 void close_contents(CUdeviceptr address, size_t bytes);
+
+// graphs.cc
+
+// capture takes the work if the stream is in capture, and then sets result.
+bool capture(CUstream stream, std::function<CUresult()>& work, Counter kind, CUresult* result);
+// forbid_in_capture fails, and invalidates the capture, if the stream is in one.
+CUresult forbid_in_capture(CUstream stream, const char* what);
+// forbid_beside_capture does the same for a call that cuda.h counts as potentially unsafe, by each capture's mode.
+CUresult forbid_beside_capture(const char* call);
+
+// ENTER_UNSAFE opens such a call.
+#define ENTER_UNSAFE() \
+  ENTER(true);         \
+  if (CUresult result = forbid_beside_capture(__func__)) return result
+
+// modules.cc
+
+// prepare_launch checks a launch, and copies its arguments into work that can be run again and again.
+CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS& p, std::function<CUresult()>* work);
 
 // pages.cc
 

@@ -22,6 +22,20 @@ struct Allocation {
 auto& allocations = *new std::map<size_t, Allocation>;  // by offset
 size_t next_offset;
 
+struct Pinned {
+  size_t size;
+  uint64_t serial;  // since the address may be used again
+};
+
+auto& pinned = *new std::map<uint64_t, Pinned>;
+uint64_t last_serial;
+
+// pinned_serial is 0 unless all of a range is in one allocation of pinned memory.
+uint64_t pinned_serial(uint64_t address, size_t bytes) {
+  auto after = pinned.upper_bound(address);
+  return after != pinned.begin() && (--after, address + bytes <= after->first + after->second.size) ? after->second.serial : 0;
+}
+
 char* reserve(void* hint) {
   return (char*)mmap(hint, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
@@ -48,7 +62,13 @@ CUresult copy(CUcontext to_context, CUdeviceptr to, CUcontext from_context, CUde
     return refuse(CUDA_ERROR_INVALID_VALUE, "a copy of %zu bytes from %#llx to %#llx is out of bounds", bytes, from, to);
   if (to < from + bytes && from < to + bytes) return refuse(CUDA_ERROR_INVALID_VALUE, "a copy overlaps itself");
   Counter counter = !from_context ? uploaded : !to_context ? downloaded : copies;
+  uint64_t host = counter == uploaded ? from : to, serial = counter == copies ? 0 : pinned_serial(host, bytes);
+  if (counter != copies && !serial) {
+    if (pinned_serial(host, 1)) return refuse(CUDA_ERROR_INVALID_VALUE, "a copy runs past the end of pinned memory");
+    if (CUresult result = forbid_in_capture(stream, "a copy of pageable memory")) return result;
+  }
   return enqueue(stream, [=] {
+    if (serial && pinned_serial(host, bytes) != serial) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "pinned memory was freed under a queued copy");
     char *target = find(to_context, to), *source = find(from_context, from);
     if (!target || !source) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a queued copy");
     memcpy(target, source, bytes);
@@ -116,7 +136,7 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
-  ENTER(true);
+  ENTER_UNSAFE();
   if (size == 0) return refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
   if (size > capacity() || !charge(current, footprint(size))) return CUDA_ERROR_OUT_OF_MEMORY;
   if (!(*address = take_addresses(size, host_page))) abort();
@@ -126,13 +146,38 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  ENTER(true);
+  ENTER_UNSAFE();
   auto found = allocations.find(address - addresses);
   if (found == allocations.end() || found->second.context != current)
     return refuse(CUDA_ERROR_INVALID_VALUE, "%#llx is not an allocation of this context", address);
   close_contents(address, found->second.size);
   current->used -= footprint(found->second.size);
   allocations.erase(found);
+  return CUDA_SUCCESS;
+}
+
+EXPORT long gox_double_pinned() {
+  std::lock_guard guard(the_lock);
+  long bytes = 0;
+  for (auto& [address, each] : pinned) bytes += each.size;
+  return bytes;
+}
+
+CUresult cuMemHostAlloc(void** address, size_t size, unsigned flags) {
+  ENTER_UNSAFE();
+  if (size == 0 || flags) return refuse(CUDA_ERROR_INVALID_VALUE, "no bytes, or a flag that is not modelled");
+  *address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (*address == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  pinned[(uint64_t)*address] = {size, ++last_serial};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* address) {
+  ENTER_UNSAFE();
+  auto found = pinned.find((uint64_t)address);
+  if (found == pinned.end()) return refuse(CUDA_ERROR_INVALID_VALUE, "%p is not an allocation of pinned memory", address);
+  munmap(address, found->second.size);
+  pinned.erase(found);
   return CUDA_SUCCESS;
 }
 

@@ -54,7 +54,7 @@ CUresult run(CUfunction f, std::vector<uint64_t> args, gox_dim grid, gox_dim blo
 }  // namespace
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  ENTER(true);
+  ENTER_UNSAFE();
   char name[128];
   if (sscanf((const char*)image, "// source %127s", name) != 1) return refuse(CUDA_ERROR_INVALID_PTX, "the PTX does not name its source");
   dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);  // the kernels need what threads.h declares
@@ -82,27 +82,36 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction f, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
-                        unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
-  ENTER(true);
+CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS& p, std::function<CUresult()>* work) {
+  CUfunction f = p.func;
+  unsigned grid_x = p.gridDimX, grid_y = p.gridDimY, grid_z = p.gridDimZ, shared_bytes = p.sharedMemBytes;
+  unsigned block_x = p.blockDimX, block_y = p.blockDimY, block_z = p.blockDimZ;
+  void **parameters = p.kernelParams, **extra = p.extra;
   const char* name = f->name.c_str();
   if (f->context != current) return refuse(CUDA_ERROR_INVALID_HANDLE, "%s belongs to another context", name);
-  if (shared_bytes || parameters || !extra) return refuse(CUDA_ERROR_INVALID_VALUE, "this way of launching is not modelled");
+  if (shared_bytes || !parameters == !extra) return refuse(CUDA_ERROR_INVALID_VALUE, "this way of launching is not modelled");
   if (grid_x - 1 >= 0x7fffffff || grid_y - 1 >= 65535 || grid_z - 1 >= 65535)
     return refuse(CUDA_ERROR_INVALID_VALUE, "%s has a grid of %u by %u by %u", name, grid_x, grid_y, grid_z);
   if (block_x - 1 >= 1024 || block_y - 1 >= 1024 || block_z - 1 >= 64 || block_x * block_y * block_z > std::min(f->max_threads, 1024u))
     return refuse(CUDA_ERROR_INVALID_VALUE, "%s has a block of %u by %u by %u, and a limit of %u", name, block_x, block_y, block_z, f->max_threads);
 
-  const void* buffer = nullptr;
-  size_t size = 0;
-  for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+  const void* buffer = parameters ? *parameters : nullptr;
+  size_t size = parameters ? f->size : 0;
+  for (; extra && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
     if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
     if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *(size_t*)extra[1];
   }
   if (!buffer || size != f->size) return refuse(CUDA_ERROR_INVALID_VALUE, "%s was given %zu bytes of arguments, and takes %zu", name, size, f->size);
   std::vector<uint64_t> args((size + 7) / 8);
   memcpy(args.data(), buffer, size);
-  return enqueue(stream, [=, args = std::move(args)]() mutable {
-    return run(f, std::move(args), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z});
-  });
+  *work = [=, args = std::move(args)] { return run(f, args, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}); };
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                        unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
+  ENTER(true);
+  std::function<CUresult()> work;
+  CUresult result = prepare_launch({f, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters, extra}, &work);
+  return result ? result : enqueue(stream, std::move(work));
 }

@@ -42,6 +42,7 @@ void run_queued(CUstream stream) { advance(stream, end_of(stream)); }
 
 CUresult enqueue(CUstream stream, std::function<CUresult()> work, Counter counter, long amount) {
   if (CUresult result = check_stream(stream)) return result;
+  if (CUresult result; capture(stream, work, counter, &result)) return result;
   counters[counter] += amount;
   if (stream->queue.size() == queue_depth) advance(stream, stream->done + 1);
   stream->queue.push_back(std::move(work));
@@ -68,9 +69,18 @@ CUresult cuStreamSynchronize(CUstream stream) {
   std::lock_guard guard(the_lock);
   CUresult result = admit(__func__, true);
   if (CUresult misuse = check_stream(stream)) return misuse;
+  if (CUresult misuse = forbid_in_capture(stream, "a wait")) return misuse;
+  if (CUresult misuse = forbid_beside_capture(__func__)) return misuse;
   counters[waits]++;
   run_queued(stream);
   return result ? result : current->sticky;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  ENTER_UNSAFE();
+  if (CUresult result = check_stream(stream)) return result;
+  if (CUresult result = forbid_in_capture(stream, "a query")) return result;
+  return stream->queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
@@ -84,13 +94,29 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   if (CUresult result = check_stream(stream)) return result;
   if (!events.count(event) || event->context != stream->context)
     return refuse(CUDA_ERROR_INVALID_HANDLE, "the event does not belong to the stream's context");
+  if (CUresult result = forbid_in_capture(stream, "an event, which is not modelled,")) return result;
   event->stream = stream, event->position = end_of(stream);
   return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  ENTER_UNSAFE();
+  if (!events.count(event)) return refuse(CUDA_ERROR_INVALID_HANDLE, "not an event");
+  return event->stream && event->stream->done < event->position ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  ENTER_UNSAFE();
+  if (!events.count(event)) return refuse(CUDA_ERROR_INVALID_HANDLE, "not an event");
+  counters[waits]++;
+  if (event->stream) advance(event->stream, event->position);
+  return current->sticky;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   ENTER(true);
   if (!events.count(event) || !event->stream || flags != 0) return refuse(CUDA_ERROR_INVALID_HANDLE, "not a recorded event");
+  if (forbid_in_capture(stream, "a wait for work outside it")) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
   return enqueue(stream, [mark = *event] {
     advance(mark.stream, mark.position);
     // What follows may read what the other stream failed to write.
