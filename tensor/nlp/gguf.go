@@ -156,7 +156,7 @@ func readGGUF(f *gguf.File, s *settings) (*lmFolder, []arrayio.Array, error) {
 	if err = errors.Join(err, f.CheckTypes()); err != nil {
 		return nil, nil, err
 	}
-	about := &lmFolder{}
+	about := newLMFolder()
 	read := func() error {
 		about.file = pretrained.NewConfig(pretrained.Header, config)
 		about.lmConfig = readLMConfig(about.file)

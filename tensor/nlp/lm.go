@@ -50,6 +50,8 @@ type lmFolder struct {
 	decoding    cuda.Routine                      // which owns the graphs of its steps on a GPU
 }
 
+func newLMFolder() *lmFolder { return &lmFolder{decoding: cuda.Routine{Name: "decoding"}} }
+
 // passedOn are the files that Save writes as they were loaded.
 var passedOn = []string{
 	generationFile, tokenizer.File, tokenizer.ConfigFile, tokenizer.RolesFile, tokenizer.TemplateFile, tokenizer.AddedFile,
@@ -114,7 +116,8 @@ func readLMFolder(dir string) (*lmFolder, error) {
 	if err != nil {
 		return nil, err
 	}
-	about := &lmFolder{lmConfig: readLMConfig(file), file: file}
+	about := newLMFolder()
+	about.lmConfig, about.file = readLMConfig(file), file
 	return about, file.Err()
 }
 

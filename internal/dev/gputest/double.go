@@ -14,6 +14,8 @@ static void fail(char* call, long skip, long times, int result) {
 }
 static long calls(char* call) { return CONTROL(calls, long (*)(char*))(call); }
 static void counters(long* values) { CONTROL(counters, void (*)(long*))(values); }
+static long pinned(void) { return CONTROL(pinned, long (*)(void))(); }
+static long graphs(void) { return CONTROL(graphs, long (*)(void))(); }
 static long queued(int device) { return CONTROL(queued, long (*)(int))(device); }
 static void occupy(int device, long bytes) { CONTROL(occupy, void (*)(int, long))(device, bytes); }
 */
@@ -70,6 +72,12 @@ func Count(t testing.TB, f func()) Work {
 
 // Queued returns how many pieces of work a device of the double has yet to run.
 func Queued(device int) int { return int(C.queued(C.int(device))) }
+
+// Pinned returns the bytes of pinned host memory that the double has handed out.
+func Pinned() int64 { return int64(C.pinned()) }
+
+// GraphObjects returns how many graphs, executable or not, are yet to be destroyed.
+func GraphObjects() int { return int(C.graphs()) }
 
 // Occupy has another process hold bytes of a device of the double until the test ends.
 func Occupy(t testing.TB, device int, bytes int64) {

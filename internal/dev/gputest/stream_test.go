@@ -37,7 +37,7 @@ func TestTheDoubleCountsWork(t *testing.T) {
 	on := tensor.On(fresh(t, 0))
 	x := on.Ones(16)
 	got := Count(t, func() { x.Mul(x).Add(on.From(make([]float32, 16))).Slice(0, 0, 3).Float32s() })
-	if want := (Work{Kernels: 2, Waits: 2, Uploaded: 64, Downloaded: 12}); got != want {
+	if want := (Work{Kernels: 2, Waits: 1, Uploaded: 64, Downloaded: 12}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

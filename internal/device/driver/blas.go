@@ -89,13 +89,22 @@ func (g *GPU) Gemm(p *Gemm, reclaim func()) (bool, error) {
 		return false, nil
 	}
 	g.blas.Lock()
-	defer g.blas.Unlock()
-	if !g.blas.ready && !g.startBLAS(reclaim) {
+	ready := g.blas.ready || g.startBLAS(reclaim)
+	if g.blas.Unlock(); !ready {
 		return false, nil
 	}
-	s := g.gemm(g.blas.handle, p)
+	kind, args, s := *p, *p, blasStatus(0)
+	kind.A, kind.B, kind.C, kind.Work = 0, 0, 0, 0
+	err := g.callLibrary(libraryCall{kind, args, func(on stream) error {
+		g.blas.Lock()
+		defer g.blas.Unlock()
+		if s = g.gemm(g.blas.handle, on, &args); s != 0 {
+			return fmt.Errorf("cuBLAS failed with status %d", s)
+		}
+		return g.Lost()
+	}})
 	if s == 0 {
-		return true, g.Lost()
+		return err == nil, err
 	}
 	if err := g.Wait(); err != nil { // cuBLAS does not say which error it met
 		return false, err

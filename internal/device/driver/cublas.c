@@ -37,11 +37,12 @@ uintptr_t gox_start_blas(CUcontext context, CUstream stream) {
   return batched(handle, op_a, op_b, p.m, p.n, p.k, &alpha, a, p.lead_a, p.stride_a, b, p.lead_b, p.stride_b,    \
                  &beta, (T*)p.c, p.lead_c, p.stride_c, p.batch)
 
-int gox_gemm(CUcontext context, uintptr_t address, gox_product p) {
+int gox_gemm(CUcontext context, CUstream stream, uintptr_t address, gox_product p) {
   enum { NOT_INITIALIZED = 1 };
   if (cuCtxSetCurrent(context) != CUDA_SUCCESS) return NOT_INITIALIZED;
   cublasHandle_t handle = (cublasHandle_t)address;
-  cublasStatus_t status = cublasSetWorkspace_v2(handle, (void*)p.work, p.work_bytes);
+  cublasStatus_t status = cublasSetStream_v2(handle, stream);
+  if (status == 0) status = cublasSetWorkspace_v2(handle, (void*)p.work, p.work_bytes);
   if (status != 0) return status;
   cublasOperation_t op_a = p.transpose_a ? GOX_OP_T : GOX_OP_N, op_b = p.transpose_b ? GOX_OP_T : GOX_OP_N;
   if (p.is_double) {

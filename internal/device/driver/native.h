@@ -26,7 +26,7 @@ typedef struct {
 
 const char* gox_load_blas(const char* name, int* release);
 uintptr_t gox_start_blas(CUcontext context, CUstream stream);
-int gox_gemm(CUcontext context, uintptr_t handle, gox_product p);
+int gox_gemm(CUcontext context, CUstream stream, uintptr_t handle, gox_product p);
 
 typedef struct {
   int kind, element, peer;

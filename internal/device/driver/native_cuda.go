@@ -337,8 +337,8 @@ func (c *context) newBLASHandle() (blasHandle, bool) {
 	return handle, handle != 0
 }
 
-func (c *context) gemm(handle blasHandle, p *Gemm) blasStatus {
-	return blasStatus(C.gox_gemm(raw[C.CUcontext](c.handle), handle, C.gox_product{
+func (c *context) gemm(handle blasHandle, on stream, p *Gemm) blasStatus {
+	return blasStatus(C.gox_gemm(raw[C.CUcontext](c.handle), raw[C.CUstream](on), handle, C.gox_product{
 		is_double: C.bool(p.Double), transpose_a: C.bool(p.TransposeA), transpose_b: C.bool(p.TransposeB),
 		m: C.int(p.M), n: C.int(p.N), k: C.int(p.K), batch: C.int(p.Batch),
 		lead_a: C.int(p.LeadA), lead_b: C.int(p.LeadB), lead_c: C.int(p.LeadC),

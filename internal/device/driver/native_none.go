@@ -33,19 +33,19 @@ func initialise() (int, status)   { return 0, noDevice }
 func version() int                { return 0 }
 func describe(int) (Card, status) { return Card{}, noDevice }
 
-func (*GPU) open(int) error                            { return errNoSupport }
-func (*GPU) Memory() (free, total int64, err error)    { return 0, 0, errNoSupport }
-func (*GPU) Alloc(int64) (Ptr, error)                  { return 0, errNoSupport }
-func (*GPU) Free(Ptr) error                            { return errNoSupport }
-func (*GPU) Wait() error                               { return errNoSupport }
-func (*GPU) Upload(Ptr, []byte) error                  { return errNoSupport }
-func (*GPU) Download([]byte, Ptr) error                { return errNoSupport }
-func (*GPU) Fill(Ptr, byte, int64) error               { return errNoSupport }
-func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error          { return errNoSupport }
-func (*GPU) Load(_, _ string) (Module, error)          { return Module{}, errNoSupport }
-func (*GPU) Function(Module, string) (Function, error) { return Function{}, errNoSupport }
-func (*context) newBLASHandle() (blasHandle, bool)     { return blasHandle{}, false }
-func (*context) gemm(blasHandle, *Gemm) blasStatus     { return blasInvalidValue }
+func (*GPU) open(int) error                                { return errNoSupport }
+func (*GPU) Memory() (free, total int64, err error)        { return 0, 0, errNoSupport }
+func (*GPU) Alloc(int64) (Ptr, error)                      { return 0, errNoSupport }
+func (*GPU) Free(Ptr) error                                { return errNoSupport }
+func (*GPU) Wait() error                                   { return errNoSupport }
+func (*GPU) Upload(Ptr, []byte) error                      { return errNoSupport }
+func (*GPU) Download([]byte, Ptr) error                    { return errNoSupport }
+func (*GPU) Fill(Ptr, byte, int64) error                   { return errNoSupport }
+func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error              { return errNoSupport }
+func (*GPU) Load(_, _ string) (Module, error)              { return Module{}, errNoSupport }
+func (*GPU) Function(Module, string) (Function, error)     { return Function{}, errNoSupport }
+func (*context) newBLASHandle() (blasHandle, bool)         { return blasHandle{}, false }
+func (*context) gemm(blasHandle, stream, *Gemm) blasStatus { return blasInvalidValue }
 
 func (*GPU) close()                                   {}
 func (*GPU) granularity() (int64, error)              { return 0, errNoSupport }

@@ -276,16 +276,14 @@ func (d *Device) place(size int64) *block {
 	if b := d.cachedBlock(size); b != nil {
 		return b
 	}
-	d.emptyLocked()
-	if b := d.grow(size); b != nil {
+	if d.emptyLocked(); d.gpu != nil && (d.limit == 0 || d.limit-d.ledger.Pool >= d.source.figures().room) {
+		d.gpu.GiveBack() // which cannot help if it is the limit that is short
+	}
+	if b := d.grow(size); b != nil || d.kind != KindCPU {
 		return b
 	}
 	d.mu.Unlock()
-	if d.gpu != nil {
-		d.gpu.GiveBack()
-	} else if d.kind == KindCPU {
-		reclaimHostMemory(d)
-	}
+	reclaimHostMemory(d)
 	d.mu.Lock()
 	return d.grow(size)
 }

@@ -91,8 +91,14 @@ func (p *Program) NewDraws() ir.Draws {
 
 // Forward computes the outputs, and then updates all running statistics or none.
 func (p *Program) Forward(m *Memory, draws ir.Draws) {
-	op.StreamOf(m.Device).Replay(&p.routines[0], func() { p.run(p.forward, m, draws) })
-	core.Derive(m.Outputs, m.Arguments)
+	op.StreamOf(m.Device).Replay(&p.routines[0], func() {
+		p.run(p.forward, m, draws)
+		core.Derive(m.Outputs, m.Arguments)
+		p.store(m)
+	})
+}
+
+func (p *Program) store(m *Memory) {
 	if len(p.stores) == 0 {
 		return
 	}

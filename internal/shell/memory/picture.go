@@ -3,6 +3,7 @@ package memory
 import (
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/device/job"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/show/output"
@@ -45,6 +46,9 @@ func (r Report) Bundle() output.Data {
 			body += markup.Quiet(driverRow(d.Split, d.Pool, d.Used, d.Lost))
 		}
 		body += holderTable(r.holdersOn(d), d.Live)
+		if len(d.Kept) > 0 {
+			body += markup.Quiet(keptHeading) + holderTable(d.keptRows(), lists.Sum(d.Kept, func(h Holder) int64 { return h.Bytes }))
+		}
 	}
 	if note := strings.TrimSpace(unfinishedNote(r.unfinished)); note != "" {
 		body += markup.Quiet(note)

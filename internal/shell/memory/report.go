@@ -42,6 +42,8 @@ type Device struct {
 	Rest  int64     `json:"rest,omitempty"`
 	Split pool.Rest `json:"rest_split,omitzero"`
 	Lost  bool      `json:"lost,omitempty"`
+	// Kept is what a GPU keeps for speed beside its pool. It is no part of Live.
+	Kept []Holder `json:"kept,omitempty"`
 }
 
 func (d Device) onGPU() bool { return d.Rest != 0 || d.Lost }
@@ -69,9 +71,9 @@ func (in *Inspector) Measure() Report {
 	r.unfinished = unfinished
 	for _, d := range all {
 		figures := Device{d.String(), d.PoolType(),
-			d.Live, d.Slack, d.Cached, d.Pool, d.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, pool.Rest{}, d.Lost()}
+			d.Live, d.Slack, d.Cached, d.Pool, d.Peak, d.Limit, d.LargestFree, d.SystemAllocs, d.Used, d.Total, 0, pool.Rest{}, d.Lost(), nil}
 		if d.Kind() == pool.KindGPU && !figures.Lost {
-			figures.Rest, figures.Split = d.Used-d.Pool, d.Rest()
+			figures.Rest, figures.Split, figures.Kept = d.Used-d.Pool, d.Rest(), keptBy(d.Device)
 		}
 		r.Devices = append(r.Devices, figures)
 		r.Holders = append(r.Holders, in.holders(d.buffers)...)
@@ -105,6 +107,9 @@ func (r Report) String() string {
 		}
 		fmt.Fprintf(&text, "  %s of %s\n  %s\n", markup.TextBar(d.parts(), d.Total, textBarWidth), size(d.Total), markup.TextLegend(d.parts()))
 		text.WriteString(table(r.holdersOn(d)))
+		if len(d.Kept) > 0 {
+			text.WriteString("  " + keptHeading + "\n" + table(d.keptRows()))
+		}
 	}
 	return text.String() + unfinishedNote(r.unfinished) + "Go heap " + size(r.GoHeap)
 }
