@@ -281,11 +281,13 @@ func TestNestedGradKeepsNothing(t *testing.T) {
 	for pages := int64(2); ; pages += 1 + pages/4 {
 		device.EmptyCache()
 		device.SetLimit(pages << 12)
+		before := recomputed(device)
 		err := tensor.Try(func() { third() })
 		storage.Collect()
-		if wantLive(t, device, 4000); err == nil && pages < 20 || err != nil && pages > 1000 {
+		fits := err == nil && recomputed(device) == before
+		if wantLive(t, device, 4000); fits && pages < 20 || !fits && pages > 1000 {
 			t.Fatalf("with %d pages the error is %v", pages, err)
-		} else if err == nil {
+		} else if fits {
 			break
 		}
 	}

@@ -158,6 +158,7 @@ func (s *segment) needs() []*ir.Value {
 func (s *segment) recompute() {
 	defer s.release()
 	wanted, known := s.needs(), map[*ir.Value]op.Value{}
+	borrow(s.inputs)
 	for i, input := range s.inputs {
 		if input != nil {
 			known[s.graph.Arguments[i]] = input.tensor

@@ -252,10 +252,11 @@ func (c *call) canReuseInput(t *Tensor, freed bool) bool {
 // fresh handle, so that serves again too.
 func (c *call) reuseInput(freed bool) {
 	in := &c.in[0]
+	reuse(in.buffer)
 	if in.buffer.Retain(); freed {
 		c.add(in.contents)
 	} else {
-		in.tensor.donatedTo, c.made, c.out = "", append(c.made, in.tensor), append(c.out, *in)
+		in.tensor.donatedTo, c.made, c.out = "", append(c.made, in.tensor), append(c.out, Operand{in.contents, in.serial, in.buffer.Version(), in.tensor})
 	}
 }
 

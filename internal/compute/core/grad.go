@@ -157,6 +157,7 @@ func (n *node) check() {
 
 func (n *node) restore(list []*saved, count int) []op.Value {
 	values := make([]op.Value, count)
+	borrow(list)
 	for i, s := range list {
 		if s == nil {
 			continue

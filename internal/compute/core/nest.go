@@ -115,13 +115,14 @@ func needsFirst(r Recorder, o op.Op, in []Operand) bool {
 // keep saves o for the backward pass. To the outer levels, which see that pass read
 // it, the new handle stands for what o's does.
 func (t *tape) keep(o *Operand) *saved {
-	s := &saved{tensor: o.share(), version: o.version}
+	s := &saved{tensor: o.share(), version: o.version, tape: t}
 	for _, outer := range t.outer {
 		if outer.lock() {
 			outer.recordView(op.Alias{}, o, &Operand{contents: o.contents, serial: s.tensor.Serial()})
 			outer.mu.Unlock()
 		}
 	}
+	t.journal.offer(s)
 	return s
 }
 

@@ -34,6 +34,7 @@ func newDerivation(name string, params []*Tensor) *derivation {
 	for t := range d.tapes() {
 		d.tape.outer = append(d.tape.outer, t)
 	}
+	d.tape.journal = joinJournal(d.tape.outer)
 	return d
 }
 
@@ -118,6 +119,7 @@ func (d *derivation) pull(last bool) []*Tensor {
 // backward calls after with the number of each node that it has passed.
 func (d *derivation) backward(last bool, after func(node int)) {
 	pass := autodiff.NewPass(d, d.tape.outer != nil)
+	d.tape.journal.beginPass()
 	for i, n := range slices.Backward(d.tape.nodes) {
 		if d.device = n.device; n.place == "" {
 			d.step(pass, n, last)
@@ -208,6 +210,8 @@ func (l *loan) free() {
 	for _, v := range l.lent {
 		l.to.Free(v)
 	}
+	giveBack(l.savedIn)
+	giveBack(l.savedOut)
 }
 
 // handOver gives the caller all that d holds, of which grads are the derivatives.

@@ -64,6 +64,7 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 	name := m.Func.Name()
 	if t.donatedTo == name && first.buffer.Counts() == sharers && first.buffer.Size() == first.Bytes() {
 		t.donatedTo = ""
+		reuse(first.buffer)
 		cpu.MapSmall(loop, first.DType, n, inputs[0], inputs, constants)
 		return t
 	}

@@ -20,6 +20,7 @@ type tape struct {
 
 	outer   []*tape // those of the Grads that this one is inside
 	locates bool    // under DetectNaN
+	journal *journal
 
 	latch
 	used       bool // an op has read a parameter, if only to detach it
@@ -74,7 +75,14 @@ type node struct {
 type saved struct {
 	tensor  *Tensor
 	version uint64
-	later   *dropped
+	later   *dropped // under a Checkpoint
+
+	// A shortage may drop one that has a tape. These and the tensor are then under the journal's lock, unless it is lent.
+	tape     *tape
+	at       int    // how many ops had run before it was saved
+	value    *value // that stands in for the tensor
+	lent     bool
+	unlisted bool // it is no longer in the journal's jottings
 }
 
 func newTape(name string, parameters int) *tape {
@@ -201,6 +209,7 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 		t.recordView(viewer, &in[0], &out[0])
 		return
 	}
+	t.note(o, in, out)
 	var sources []part
 	if slices.ContainsFunc(out, func(o Operand) bool { return o.DType.IsFloat() }) {
 		for i := range in {
@@ -288,6 +297,7 @@ func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
 func (t *tape) RecordWrite(target, source *Operand) {
 	if t.lock() {
 		defer t.mu.Unlock()
+		t.noteWrite(target, source)
 		t.write(&target.contents, t.read(source), t.unset[source.serial])
 	}
 }
@@ -316,6 +326,9 @@ func (s *saved) release() {
 	if s == nil {
 		return
 	}
+	if s.tape != nil {
+		s.tape.journal.withdraw(s)
+	}
 	s.tensor.Free()
 	if d := s.later; d != nil { // the last one takes the segment with it
 		if s.later, d.segment.waiting = nil, d.segment.waiting-1; d.segment.waiting == 0 {
@@ -336,6 +349,7 @@ func (t *tape) discard() {
 		s.release()
 	}
 	t.closed.Store(true)
+	t.journal.leave()
 	t.casts = nil
 	t.nodes, t.variables, t.parameters, t.leaves, t.segments, t.lost, t.unset = nil, nil, nil, nil, nil, nil, nil
 }

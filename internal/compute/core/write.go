@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
 // A write either happens whole or not at all: once its first element is stored
@@ -95,7 +96,16 @@ func Write(targets []Operand, store func()) {
 	}
 	mark()
 	defer mark()
+	for i := range targets {
+		beforeChange(targets[i].buffer)
+	}
 	store()
+}
+
+// reuse is called before an op's result takes the place of an input that nothing else holds.
+func reuse(b *pool.Buffer) {
+	b.MarkReused()
+	beforeChange(b)
 }
 
 // ApplyInPlace runs an op with one output and stores that in its first input,

@@ -26,6 +26,9 @@ type Buffer struct {
 	// Vetted belongs to package core. It is 1 more than the version whose values passed an op.Vetter.
 	Vetted atomic.Uint64
 
+	// Relied belongs to package core. It counts the Grads that must be told before the contents change.
+	Relied atomic.Int32
+
 	// Marks belongs to package core, which reads and writes it atomically.
 	Marks unsafe.Pointer
 
@@ -91,6 +94,9 @@ func (b *Buffer) Version() uint64 { return b.version.Load() }
 
 // MarkWritten records a change to a buffer that others may have read.
 func (b *Buffer) MarkWritten() { b.version.Add(1) }
+
+// MarkReused records a whole change at once, as two calls of MarkWritten around it would.
+func (b *Buffer) MarkReused() { b.version.Add(2) }
 
 // Awaited returns the highest number that MarkAwaited was given, or 0.
 func (b *Buffer) Awaited() uint64 { return b.awaited.Load() }

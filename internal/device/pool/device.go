@@ -47,6 +47,7 @@ type Device struct {
 	share    int64 // the default limit, if other ranks use the same memory
 	ceiling  ceiling
 	pressure pressure
+	strain   strain
 	refuse   func() bool // see Intercept
 }
 
@@ -121,7 +122,7 @@ func (d *Device) statsLocked(system systemFigures) Stats {
 func (d *Device) ResetPeak() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ledger.Peak = d.ledger.Live
+	d.ledger.Peak, d.strain.total = d.ledger.Live, Recomputed{}
 }
 
 // SetLimit caps the pool; 0 restores the default. A pool that is over the new
@@ -265,7 +266,11 @@ func (d *Device) place(size int64) *block {
 	if b := d.grow(size); b != nil {
 		return b
 	}
+	return d.squeeze(size)
+}
 
+// placeAfterSweep finds a block with all that nothing holds given back.
+func (d *Device) placeAfterSweep(size int64) *block {
 	d.mu.Unlock()
 	collect()
 	d.mu.Lock()

@@ -13,7 +13,7 @@
 //     Buffer records are never reused, so a stale pointer finds a count of zero,
 //     not somebody else's memory.
 //   - Every function is safe from any goroutine, and no goroutine owns memory.
-//   - An allocation fails only after a sweep and after emptying the cache.
+//   - An allocation fails only after a sweep, after emptying the cache, and when no Grad can shed more.
 //   - Locks are taken in this order: sweeping, a device, the host or a watch. The handle
 //     table's lock is never held together with a device's.
 package pool

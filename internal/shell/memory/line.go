@@ -79,6 +79,10 @@ func line(device *pool.Device, s pool.Stats, change int64) string {
 	if device.Kind() == pool.KindGPU {
 		text += "\n" + strings.Repeat(" ", len(name)+2) + driverRow(device.Rest(), s.Pool, s.Used, device.Lost())
 	}
+	if r := device.Recomputed(); r.Bytes > 0 {
+		text += fmt.Sprintf("\n%*sto fit, Grad dropped and recomputed %s, for about %.0f%% more work", len(name)+2, "",
+			pool.FormatBytes(r.Bytes), max(1, 100*r.Work/r.Usual))
+	}
 	return text
 }
 
