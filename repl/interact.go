@@ -1,12 +1,12 @@
 package repl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,16 +24,20 @@ type console struct {
 	stdin   *cellInput
 	out     *streamOutput
 	lang    language
+
+	screen     map[string]*os.File // the standard streams, never diverted
+	background *background
 }
 
 func interact(o Options) (status int) {
-	term, err := editor.OpenTerminal(os.Stdin, os.Stdout, os.Stderr)
+	stdout, stderr := *os.Stdout, *os.Stderr
+	term, err := editor.OpenTerminal(os.Stdin, &stdout, &stderr)
 	if err != nil {
 		return fail(err)
 	}
 	defer term.Close()
 
-	c := &console{term: term, stdin: lendStdin()}
+	c := &console{term: term, stdin: lendStdin(), screen: map[string]*os.File{"stdout": &stdout, "stderr": &stderr}}
 	defer c.stdin.close()
 	if c.session, err = session.New(o.forSession("gox")); err != nil {
 		return fail(err)
@@ -51,20 +55,26 @@ func interact(o Options) (status int) {
 	c.history, err = loadHistory()
 	c.warnOfHistory(err)
 	c.editor = editor.New(term, c.lang, c.history)
+	c.editor.Elsewhere = c.editElsewhere
+	if !term.Plain() {
+		if c.background, err = watchBackground(c.editor, c.screen); err != nil {
+			return fail(err)
+		}
+		defer c.background.output.Close()
+	}
 
 	defer onSignal(func(os.Signal) {
 		c.session.Interrupt()
 		c.stdin.revoke() // so that a cell waiting for input can unwind
 		c.term.Cancel()
 	}, os.Interrupt)()
+	c.runStartup()
 	return c.loop()
 }
 
 func (c *console) loop() (status int) {
 	for {
-		c.term.FreshLine()
-		fmt.Fprintln(c.out.stderr)
-		code, err := c.editor.ReadCell(c.prompt())
+		code, err := c.read()
 		switch {
 		case errors.Is(err, editor.ErrCancelled):
 		case errors.Is(err, io.EOF):
@@ -77,26 +87,31 @@ func (c *console) loop() (status int) {
 			return 0
 		case code != "":
 			c.warnOfHistory(c.history.Add(code))
-			if failure := c.execute(code); failure != nil {
+			if failure := c.execute(session.Cell{Code: code}); failure != nil {
 				c.out.failure(failure)
 			}
 		}
 	}
 }
 
-func (c *console) prompt() editor.Prompt {
-	first := fmt.Sprintf("In [%d]: ", c.session.NextCount())
-	return editor.Prompt{First: first, Next: fmt.Sprintf("%*s", len(first), "...: "), Style: c.out.theme.in}
+func (c *console) read() (string, error) {
+	defer c.background.divert()()
+	return c.editor.ReadCell(c.prompt())
 }
 
-func (c *console) execute(code string) *session.Error {
+func (c *console) prompt() editor.Prompt {
+	first := fmt.Sprintf("In [%d]: ", c.session.NextCount())
+	return editor.Prompt{First: first, Next: fmt.Sprintf("%*s", len(first), "...: "), Style: c.out.theme.in, Suggestion: c.out.theme.suggestion, Apart: true}
+}
+
+func (c *console) execute(cell session.Cell) *session.Error {
 	c.out.count.Store(int64(c.session.NextCount()))
 	c.out.begin()
 	defer c.out.end()
 	c.stdin.allow()
 	defer c.term.Restore() // the cell may have been stopped with echo off
 	defer c.stdin.revoke()
-	return c.session.Execute(session.Cell{Code: code}, c.out)
+	return c.session.Execute(cell, c.out)
 }
 
 // asksToExit recognises IPython's words for leaving, unless the user has
@@ -117,18 +132,11 @@ func (c *console) warnOfHistory(err error) {
 }
 
 func loadHistory() (*editor.History, error) {
-	if path := os.Getenv("GOX_HISTORY"); path != "" {
-		return editor.LoadHistory(path)
+	path := cmp.Or(os.Getenv("GOX_HISTORY"), userFile("XDG_STATE_HOME", ".local/state", "history"))
+	if path == "" {
+		return &editor.History{}, errors.New("there is no home folder")
 	}
-	state := os.Getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return &editor.History{}, err
-		}
-		state = filepath.Join(home, ".local", "state")
-	}
-	return editor.LoadHistory(filepath.Join(state, "gox", "history"))
+	return editor.LoadHistory(path)
 }
 
 // restoreOnDeath gives the terminal back before a signal ends the process.

@@ -1,6 +1,7 @@
 package repl
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,8 +19,9 @@ const maxLive = 100
 // are drawn in a terminal's footer. Each is printed only once it has settled: when
 // it is final, or when the cell has its result or ends.
 type liveDisplays struct {
-	print  func(text string)
-	footer *editor.Footer // nil unless output goes to a terminal
+	print   func(text string)
+	picture func(display.Data) string // or "", for the text form
+	footer  *editor.Footer            // nil unless output goes to a terminal
 	// If not 0, one of a single line, such as a bar, is also printed this often while it changes.
 	period time.Duration
 
@@ -30,6 +32,7 @@ type liveDisplays struct {
 
 type frame struct {
 	id, text string
+	data     display.Data
 	since    time.Time // when it came, or was last printed
 }
 
@@ -37,7 +40,7 @@ type frame struct {
 func (l *liveDisplays) Display(data display.Data, _ bool) {
 	id, _ := data.Transient[output.ID].(string)
 	if id == "" {
-		l.print(plainText(data))
+		l.print(cmp.Or(l.picture(data), plainText(data)))
 		return
 	}
 	l.mu.Lock()
@@ -46,7 +49,7 @@ func (l *liveDisplays) Display(data display.Data, _ bool) {
 	if i < 0 {
 		i, l.frames = len(l.frames), append(l.frames, frame{id: id, since: time.Now()})
 	}
-	l.frames[i].text = plainText(data)
+	l.frames[i].text, l.frames[i].data = plainText(data), data
 	switch final, _ := data.Transient[output.Final].(bool); {
 	case final && l.running:
 		l.settleRange(i, i+1)
@@ -88,7 +91,7 @@ func (l *liveDisplays) settleRange(from, to int) {
 	l.frames = slices.Delete(l.frames, from, to)
 	l.draw()
 	for _, f := range settled {
-		l.print(f.text)
+		l.print(cmp.Or(l.picture(f.data), f.text))
 	}
 }
 

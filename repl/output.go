@@ -16,13 +16,13 @@ import (
 
 // A theme holds the styles in use. The zero value has no colour.
 type theme struct {
-	in, out, failure, memory editor.Style
-	syntax                   map[lex.SpanKind]editor.Style
+	in, out, failure, memory, suggestion editor.Style
+	syntax                               map[lex.SpanKind]editor.Style
 }
 
 // colourTheme keeps to the terminal's own palette, which suits its background.
 var colourTheme = theme{
-	in: "32", out: "31", failure: "1;31", memory: "2",
+	in: "32", out: "31", failure: "1;31", memory: "2", suggestion: "90",
 	syntax: map[lex.SpanKind]editor.Style{
 		lex.Keyword:   "1;32",
 		lex.Builtin:   "36",
@@ -46,7 +46,7 @@ type streamOutput struct {
 
 func newStreamOutput(term *editor.Terminal, colours theme) *streamOutput {
 	o := &streamOutput{term: term, theme: colours, stdout: os.Stdout, stderr: os.Stderr}
-	o.liveDisplays = liveDisplays{print: o.Page, footer: editor.NewFooter(os.Stdout)}
+	o.liveDisplays = liveDisplays{print: o.Page, picture: func(data display.Data) string { return pictureOf(data, term) }, footer: editor.NewFooter(os.Stdout)}
 	if job.Current() != nil { // a launcher gives it no terminal, and it may run for hours
 		o.period = 30 * time.Second
 	}
@@ -58,6 +58,9 @@ func (o *streamOutput) Result(data display.Data) {
 	text, separator := endLine(plainText(data)), " "
 	if strings.Count(text, "\n") > 1 {
 		separator = "\n" // keeps a table's columns in line
+	}
+	if picture := o.picture(data); picture != "" {
+		text, separator = picture, "\n"
 	}
 	if o.term != nil {
 		text = o.theme.out.Apply(fmt.Sprintf("Out[%d]:", o.count.Load())) + separator + text

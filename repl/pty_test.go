@@ -91,7 +91,7 @@ func replCommand(t *testing.T, env ...string) *exec.Cmd {
 	must(t, err)
 	cmd := exec.Command(self)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(os.Environ(), "GOX_TEST_REPL=1", "TERM=xterm", "NO_COLOR=", "GOX_HISTORY="+filepath.Join(cmd.Dir, "history"), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), "GOX_TEST_REPL=1", "TERM=xterm", "NO_COLOR=", "GOX_PICTURES=", "VISUAL=", "GOX_STARTUP="+os.DevNull, "GOX_HISTORY="+filepath.Join(cmd.Dir, "history"), "GORACE=atexit_sleep_ms=0")
 	cmd.Env = append(cmd.Env, env...)
 	return cmd
 }

@@ -1,5 +1,5 @@
-// Package stdio takes over the process's standard streams, for a kernel or for
-// a run that writes a notebook.
+// Package stdio takes over the process's standard streams, for a kernel, for a
+// run that writes a notebook, or while the REPL's user types.
 //
 // Invariants:
 //   - os.Stdin, os.Stdout and os.Stderr keep their addresses, so whatever stored

@@ -31,28 +31,60 @@ type stream struct {
 	partial  []byte   // the start of a UTF-8 sequence whose rest has yet to come
 }
 
-// CaptureOutput redirects standard output and standard error until Close.
+// CaptureOutput redirects standard output and standard error, descriptors and all, until Close.
 func CaptureOutput() (*Output, error) {
-	o := &Output{buffer: make([]byte, utf8.UTFMax+BatchSize)}
-	o.streams = [2]*stream{{name: "stdout", std: os.Stdout}, {name: "stderr", std: os.Stderr}}
-	var err error
-	if o.Log, err = openLog(); err != nil {
+	o, err := NewOutput()
+	if err != nil {
 		return nil, err
 	}
+	o.Log, err = openLog()
+	for i := 0; i < len(o.streams) && err == nil; i++ {
+		err = o.streams[i].pipe.replace(i + 1)
+	}
+	if err == nil {
+		err = o.Reopen()
+	}
+	if err != nil {
+		o.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+// NewOutput returns an Output that gets only what is written to os.Stdout and
+// os.Stderr between Divert and Restore. It has no Log.
+func NewOutput() (*Output, error) {
+	o := &Output{buffer: make([]byte, utf8.UTFMax+BatchSize)}
+	o.streams = [2]*stream{{name: "stdout", std: os.Stdout}, {name: "stderr", std: os.Stderr}}
 	for i, s := range o.streams {
 		s.original = *s.std
-		if err = s.pipe.open(i + 1); err != nil {
+		if err := s.pipe.open(); err != nil {
 			for _, opened := range o.streams[:i] {
 				opened.pipe.restore()
 			}
 			return nil, err
 		}
 	}
-	if err := o.Reopen(); err != nil {
-		o.Close()
-		return nil, err
-	}
 	return o, nil
+}
+
+// Divert makes os.Stdout and os.Stderr stand for the pipes.
+func (o *Output) Divert() error {
+	if err := o.Reopen(); err != nil {
+		o.Restore()
+		return err
+	}
+	for _, s := range o.streams {
+		redirect(s.std, s.lent)
+	}
+	return nil
+}
+
+// Restore undoes Divert.
+func (o *Output) Restore() {
+	for _, s := range o.streams {
+		redirect(s.std, &s.original)
+	}
 }
 
 // Reopen mends os.Stdout and os.Stderr if a cell has closed them.
@@ -117,8 +149,8 @@ func wholeRunes(text []byte) int {
 // a goroutine or child that still holds a write end is not killed by SIGPIPE.
 func (o *Output) Close() {
 	o.closed.Store(true)
+	o.Restore()
 	for _, s := range o.streams {
-		redirect(s.std, &s.original)
 		s.pipe.restore()
 		if s.lent != nil {
 			go s.lent.Close() // waits for a writer that is blocked on the pipe

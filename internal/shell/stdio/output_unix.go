@@ -44,15 +44,18 @@ func openLog() (*os.File, error) {
 	return log, sendCrashesTo(log)
 }
 
-func (p *outputPipe) open(target int) (err error) {
-	p.target = target
+func (p *outputPipe) open() (err error) {
+	if p.r, p.w, err = newPipe(); err == nil {
+		resizePipe(p.w, BatchSize)
+	}
+	return err
+}
+
+func (p *outputPipe) replace(target int) (err error) {
 	if p.saved, err = duplicate(target); err != nil {
 		return err
 	}
-	if p.r, p.w, err = newPipe(); err != nil {
-		return err
-	}
-	resizePipe(p.w, BatchSize)
+	p.target = target
 	return os.NewSyscallError("dup2", unix.Dup2(p.w, target))
 }
 
@@ -65,8 +68,10 @@ func (p *outputPipe) writer(name string) (*os.File, error) {
 }
 
 func (p *outputPipe) restore() {
-	_ = unix.Dup2(p.saved, p.target) // both are open, and there is nowhere to report
-	unix.Close(p.saved)
+	if p.target != 0 {
+		_ = unix.Dup2(p.saved, p.target) // both are open, and there is nowhere to report
+		unix.Close(p.saved)
+	}
 	unix.Close(p.w)
 }
 

@@ -35,9 +35,11 @@ func openLog() (*os.File, error) {
 	return &original, nil
 }
 
-func (p *outputPipe) open(int) error {
+func (p *outputPipe) open() error {
 	return os.NewSyscallError("CreatePipe", windows.CreatePipe(&p.r, &p.w, nil, BatchSize))
 }
+
+func (p *outputPipe) replace(int) error { return nil }
 
 func (p *outputPipe) writer(name string) (*os.File, error) { return duplicate(p.w, name) }
 

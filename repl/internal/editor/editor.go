@@ -15,6 +15,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/chzyer/readline"
 )
@@ -45,10 +46,16 @@ type Span struct {
 type Prompt struct {
 	First, Next string
 	Style       Style
+	// Suggestion is the style of what the history offers. With none, nothing is offered.
+	Suggestion Style
+	Apart      bool // it follows a blank line
 }
 
 // An Editor reads cells from one terminal.
 type Editor struct {
+	// Elsewhere, if set, has another program edit the cell, on the terminal as it was found.
+	Elsewhere func(text string) (string, error)
+
 	term    *Terminal
 	lang    Language
 	history *History
@@ -56,12 +63,18 @@ type Editor struct {
 	buf     *buffer
 	screen  screen
 
+	mu         sync.Mutex // is free only while a key is awaited, for Interject
+	reading    bool
+	unfinished unfinishedLine
+
 	// The rest is the state of one ReadCell.
 	prompt     Prompt
 	menu       *menu
 	recall     *recall
 	search     *search
-	autoIndent bool // the cursor's line holds only the indent that the last key put there
+	lastKey    rune
+	notice     string // shown until the next key
+	autoIndent bool   // the cursor's line holds only the indent that the last key put there
 }
 
 // New returns an editor. It reads history, and leaves adding to it to the caller.
@@ -71,29 +84,42 @@ func New(term *Terminal, lang Language, history *History) *Editor {
 
 // ReadCell returns the next cell, io.EOF for Ctrl-D on an empty one, or ErrCancelled.
 func (e *Editor) ReadCell(prompt Prompt) (string, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if prompt.Apart {
+		e.term.FreshLine()
+		e.term.write("\n")
+	}
 	if e.term.plain {
 		return e.readPlain(prompt)
 	}
 	if err := e.term.makeRaw(); err != nil {
 		return "", err
 	}
+	e.term.inquire()
 	e.prompt, e.menu, e.recall, e.search, e.autoIndent = prompt, nil, nil, nil, false
 	e.buf.set("", 0)
+	e.reading = true
 	err := e.edit()
 	text := strings.TrimRight(e.buf.text(), " \t\n")
 	e.leave(text)
+	e.reading = false
 	return text, err
 }
 
-// edit handles keys until the cell is finished.
+// edit handles keys until the cell is finished. It is called with mu held.
 func (e *Editor) edit() error {
 	e.draw()
 	for {
+		e.mu.Unlock()
 		k, err := e.keys.read()
+		e.mu.Lock()
 		if err != nil {
 			return err
 		}
-		if done, err := e.handle(k); done || err != nil {
+		if k.code == keyAnswer {
+			e.term.hear(k.text)
+		} else if done, err := e.handle(k); done || err != nil {
 			return err
 		}
 		if !k.more {
@@ -106,6 +132,7 @@ func (e *Editor) edit() error {
 // that it can be copied, and gives the terminal back.
 func (e *Editor) leave(text string) {
 	columns, _ := e.term.size()
+	e.printAbove(nil, "")
 	e.term.write(e.screen.finish(layOut(e.prompt, text, len(text), e.lang.Highlight(text), noWrap), columns))
 	e.term.Restore()
 	e.term.write("\n")
@@ -114,8 +141,12 @@ func (e *Editor) leave(text string) {
 func (e *Editor) draw() {
 	columns, rows := e.term.size()
 	text := e.buf.text()
-	f := layOut(e.prompt, text, e.buf.cursor(), e.lang.Highlight(text), columns)
+	rest := e.suggestion()
+	spans := append(e.lang.Highlight(text), Span{len(text), len(text) + len(rest), e.prompt.Suggestion})
+	f := layOut(e.prompt, text+rest, e.buf.cursor(), spans, columns)
 	switch {
+	case e.notice != "":
+		f.footer = []row{plainRow(e.notice, "", columns)}
 	case e.search != nil:
 		f.footer = []row{plainRow(e.search.status(), "", columns)}
 	case e.menu != nil:
@@ -126,7 +157,11 @@ func (e *Editor) draw() {
 
 // handle acts on one key, and reports whether it finished the cell.
 func (e *Editor) handle(k key) (done bool, err error) {
-	if e.search != nil && e.searchKey(k) || e.menu != nil && e.menuKey(k) {
+	if e.lastKey == keyCtrlX && k.code == readline.CharLineEnd {
+		k.code = keyF2
+	}
+	e.lastKey, e.notice = k.code, ""
+	if e.acceptKey(k) || e.search != nil && e.searchKey(k) || e.menu != nil && e.menuKey(k) {
 		return false, nil
 	}
 	autoIndent := e.autoIndent
@@ -182,10 +217,27 @@ func (e *Editor) handle(k key) (done bool, err error) {
 		e.leave(e.buf.text())
 		e.term.suspend()
 		return false, e.term.makeRaw()
+	case keyF2:
+		return false, e.editElsewhere()
 	default:
 		e.buf.edit(k.code)
 	}
 	return false, nil
+}
+
+func (e *Editor) editElsewhere() error {
+	if e.Elsewhere == nil {
+		return nil
+	}
+	e.printAbove(nil, "")
+	e.term.Restore()
+	if text, err := e.Elsewhere(e.buf.text()); err != nil {
+		e.notice = "not edited: " + err.Error()
+	} else {
+		e.buf.set(text, len(text))
+	}
+	e.term.FreshLine()
+	return e.term.makeRaw()
 }
 
 // enter finishes the cell if the cursor is on its last line and it needs no

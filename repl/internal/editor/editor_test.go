@@ -97,6 +97,7 @@ func nowhere(t *testing.T) *Terminal {
 func press(term *Terminal, input *bursts) (string, error) {
 	e := New(term, braces{}, &History{entries: []string{"x := 1", "if x {\n\ty()\n}", "x + 2", "z"}})
 	e.keys.source = input
+	e.mu.Lock()
 	err := e.edit()
 	text, cursor := e.buf.text(), e.buf.cursor()
 	switch {

@@ -2,7 +2,9 @@ package editor
 
 import (
 	"bytes"
+	"cmp"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -21,8 +23,11 @@ const (
 	keyPageUp
 	keyPageDown
 	keyPaste
+	keyF2
+	keyAnswer // the terminal's own, to the inquiry
 
 	keyCtrlO rune = 15
+	keyCtrlX rune = 24
 )
 
 const (
@@ -37,6 +42,7 @@ const (
 
 // sequences maps what follows an Esc to its key.
 var sequences = map[string]rune{
+	"":   keyEscape,
 	"[A": readline.CharPrev, "OA": readline.CharPrev,
 	"[B": readline.CharNext, "OB": readline.CharNext,
 	"[C": readline.CharForward, "OC": readline.CharForward,
@@ -50,12 +56,16 @@ var sequences = map[string]rune{
 	"\r": keyAltEnter, "\n": keyAltEnter,
 	"[3~": keyDelete, "[5~": keyPageUp, "[6~": keyPageDown, "[Z": keyShiftTab,
 	"OM": readline.CharEnter, pasteStart: keyPaste,
+	"OQ": keyF2, "[12~": keyF2,
 }
+
+// answer matches what follows an Esc in the answers to the inquiry.
+var answer = regexp.MustCompile(`^(P>\|.*|\[\?[\d;]*c|\[6;[\d;]*t)$`)
 
 // A key is one key press or one bracketed paste.
 type key struct {
 	code rune   // a character, or one of readline's codes or ours
-	text string // of a paste
+	text string // of a paste or an answer
 	// more says that further input was already waiting. No typist is that
 	// quick, so it marks a paste from a terminal that sends no brackets.
 	more bool
@@ -106,8 +116,13 @@ func (r *keyReader) read() (k key, err error) {
 	case c == readline.CharCtrlW:
 		k.code = readline.MetaBackspace
 	case c == readline.CharEsc:
-		if k.code, err = r.readSequence(); k.code == keyPaste {
+		var sequence string
+		sequence, err = r.readSequence()
+		switch k.code = cmp.Or(sequences[sequence], keyUnknown); {
+		case k.code == keyPaste:
 			k.text, err = r.readPaste()
+		case answer.MatchString(sequence):
+			k.code, k.text = keyAnswer, sequence
 		}
 	case c >= utf8.RuneSelf:
 		k.code, err = r.readRune(c)
@@ -136,12 +151,12 @@ func (r *keyReader) readRune(first byte) (rune, error) {
 
 // readSequence reads what follows an Esc. An unknown sequence is consumed
 // whole, so that none of it is taken for text.
-func (r *keyReader) readSequence() (rune, error) {
+func (r *keyReader) readSequence() (string, error) {
 	var sequence []byte
 	for r.ready(escapeWait) {
 		c, err := r.readByte()
 		if err != nil {
-			return keyUnknown, err
+			return "", err
 		}
 		if c == readline.CharEsc {
 			r.unreadByte(c)
@@ -149,18 +164,13 @@ func (r *keyReader) readSequence() (rune, error) {
 		}
 		sequence = append(sequence, c)
 		introducer := len(sequence) == 1 && (c == '[' || c == 'O')
-		parameter := sequence[0] == '[' && c >= ' ' && c < '@'
+		// A device control string runs up to Esc \, which is then read as an unknown key.
+		parameter := sequence[0] == '[' && c >= ' ' && c < '@' || sequence[0] == 'P' && c >= ' '
 		if !introducer && !parameter {
 			break
 		}
 	}
-	if len(sequence) == 0 {
-		return keyEscape, nil
-	}
-	if code, ok := sequences[string(sequence)]; ok {
-		return code, nil
-	}
-	return keyUnknown, nil
+	return string(sequence), nil
 }
 
 // readPaste reads up to the closing mark, and returns the text with "\n" line

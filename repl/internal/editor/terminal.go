@@ -25,6 +25,9 @@ type Terminal struct {
 	mu     sync.Mutex
 	raw    bool
 	closed bool
+
+	asked     bool
+	abilities Abilities
 }
 
 // OpenTerminal takes over stdin, which must be a terminal, until Close. Prompts
@@ -83,7 +86,7 @@ func (t *Terminal) Close() {
 // FreshLine moves to the start of a line, unless the cursor is at one. A line's
 // worth of spaces wraps only if something already stands on the line.
 func (t *Terminal) FreshLine() {
-	if t == nil || t.plain {
+	if !t.canDraw() {
 		return
 	}
 	if columns, _, err := term.GetSize(int(t.out.Fd())); err == nil && columns > 0 {
@@ -93,9 +96,25 @@ func (t *Terminal) FreshLine() {
 
 // EraseLine blanks the cursor's line, where that is possible.
 func (t *Terminal) EraseLine() {
-	if t != nil && !t.plain {
+	if t.canDraw() {
 		t.write("\r\x1b[K")
 	}
+}
+
+// canDraw is false while the input is on the screen.
+func (t *Terminal) canDraw() bool {
+	if t == nil || t.plain {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.raw
+}
+
+// Columns returns the window's width.
+func (t *Terminal) Columns() int {
+	columns, _ := t.size()
+	return columns
 }
 
 func (t *Terminal) size() (columns, rows int) {

@@ -42,7 +42,7 @@ func (c Chart) Bundle() output.Data {
 	c.draw(canvas, markup.Grey)
 	img := canvas.Image()
 	if drawing, ok := img.(*image.RGBA); ok && c.images == nil {
-		img = paletted(drawing)
+		img = Paletted(drawing)
 	}
 	return output.Data{
 		Data:     map[string]any{"image/png": Encode(img), output.Plain: c.Text()},

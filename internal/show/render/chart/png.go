@@ -18,9 +18,9 @@ func Encode(img image.Image) []byte {
 	return file.Bytes()
 }
 
-// paletted returns a drawing in at most 256 colours, which makes its file a third
+// Paletted returns a drawing in at most 256 colours, which makes its file a third
 // of the size. The colours of areas stay exact; those of smoothed edges may not.
-func paletted(img *image.RGBA) *image.Paletted {
+func Paletted(img *image.RGBA) *image.Paletted {
 	const area, near = 500, 20 // pixels, and steps in any channel
 	runs := func(use func(colour uint32, from, to int)) {
 		for from, to := 0, 0; from < len(img.Pix); from = to {
