@@ -18,6 +18,7 @@ var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
 var updateRunningKernel = &kernel{"norm", "update_running"}
+var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
 var packedProductKernel = &kernel{"quant_sm80", "packed_product"}
 var packedProductTurnedKernel = &kernel{"quant_sm80", "packed_product_turned"}
@@ -861,6 +862,12 @@ type poolArgs struct {
 	countPadding int64
 	h            poolAxis
 	w            poolAxis
+}
+
+type putArgs struct {
+	out   Ptr
+	count int64
+	words [128]uint64
 }
 
 type dequantizeArgs struct {
