@@ -31,8 +31,8 @@ func wantAttended(t *testing.T, what string, got, want *tensor.Tensor, tolerance
 func TestAttentionTakesOnlyItsResultsAndItsWorkspace(t *testing.T) {
 	const queries, keys, width = 500, 700, 16
 	shape := &attr.AttentionShape{Batch: []int{1, 4}, Group: 2, Queries: queries, Keys: keys, Width: width, Outputs: width}
-	const result, stats, keyGrads = 4 * queries * width * 4, 4 * queries * 2 * 4, 2 * keys * width * 4
-	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
+	const result, stats = 4 * queries * width * 4, 4 * queries * 2 * 4
+	for dtype, keyGrads := range map[tensor.DType]int{tensor.Float32: 2 * keys * width * 4, tensor.BFloat16: 2 * keys * width * 2} {
 		device, on := devicetest.New(t)
 		var temps scratch.List
 		heads := func(dtype tensor.DType, n, heads int) *tensor.Tensor {

@@ -16,7 +16,7 @@ type ThinLayer struct{ Weight, Bias array.View }
 
 // Thin is up to three linear layers on a few tokens, with their results side by side. It is computed in float32.
 type Thin struct {
-	Out, In array.View // [tokens outputs], dense, and [tokens inputs], of consecutive rows
+	Out, In array.View  // [tokens outputs], dense, and [tokens inputs], of consecutive rows
 	Layers  []ThinLayer // just one, for several tokens
 
 	// The rest are as in op.TokenLinear, for one token. Views are dense, or the zero View.
