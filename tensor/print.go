@@ -35,7 +35,7 @@ func (t *Tensor) text(format string) (text string) {
 	if t == nil {
 		return "<nil>"
 	}
-	switch err := catch(func() { text = t.layOut(format) }); {
+	switch err := catch(func() { core.Peek(func() { text = t.layOut(format) }) }); {
 	case err == nil:
 		return text
 	case errors.Is(err, ErrFreed):

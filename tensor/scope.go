@@ -18,6 +18,7 @@ import (
 type scope struct {
 	name        string
 	temporaries []*Tensor
+	checks      uint64 // 1 more than core.LateChecks was at the first info, or 0
 }
 
 // temp returns t, and frees it when the scope ends.
@@ -39,10 +40,13 @@ func (s *scope) end() {
 	for _, t := range s.temporaries {
 		t.Free()
 	}
+	if s.checks != 0 && core.LateChecks() >= s.checks {
+		core.NameChecks(s.checks-1, s.name)
+	}
 	if value := recover(); value != nil {
 		switch err := value.(type) {
 		case *Error:
-			err.Op = s.name
+			core.Rename(err, s.name)
 		case *storage.OutOfMemoryError:
 			err.Op = s.name
 		}
@@ -54,7 +58,12 @@ func (s *scope) fail(kind error, format string, args ...any) {
 	panic(errs.Errorf(s.name, kind, format, args...))
 }
 
-func (s *scope) info(t *Tensor) core.Info { return t.core().MustInfo(s.name) }
+func (s *scope) info(t *Tensor) core.Info {
+	if s.checks == 0 {
+		s.checks = core.LateChecks() + 1
+	}
+	return t.core().MustInfo(s.name)
+}
 
 // axis returns t's shape, which must not be changed, and one of its axes counted
 // from the start.

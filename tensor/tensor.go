@@ -14,6 +14,7 @@
 package tensor
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -116,8 +117,12 @@ func (t *Tensor) To(device *storage.Device) *Tensor {
 }
 
 // WaitAll returns when every device has finished its queued work. Ops on a CPU
-// finish before they return. It panics if a GPU's work has failed.
-func WaitAll() { pool.WaitAll() }
+// finish before they return. It panics if a GPU's work has failed, or has met a bad
+// label or index in a step of the caller's, or of a goroutine that has ended.
+func WaitAll() {
+	pool.WaitAll()
+	core.Settle()
+}
 
 // An Error is what a misused op panics with. Op is the op's name, Kind is one of
 // the Err variables, which errors.Is finds, and Message says what was wrong.
@@ -136,10 +141,15 @@ var (
 
 // Try calls f and returns the error that an op in it panicked with, or nil: an
 // [*Error], a [*storage.OutOfMemoryError], or the reason why a device is missing.
-// Any other panic goes on, and so does an interrupt.
+// Any other panic goes on, and so does an interrupt. If f took a gradient on a GPU, Try
+// waits for the checks of its labels and indexes.
 func Try(f func()) error {
 	core.StopDeferring()
+	before := core.LateChecks()
 	err := catch(f)
+	if core.LateChecks() != before {
+		err = cmp.Or(catch(func() { core.SettleSince(before) }), err) // which would have come first
+	}
 	if is[*storage.OutOfMemoryError](err) {
 		pool.Collect() // what f had made is unreachable now that its frames are gone
 	}

@@ -99,7 +99,7 @@ func (c *call) end() {
 	if value := recover(); value != nil {
 		switch err := value.(type) {
 		case *tensor.Error:
-			err.Op = c.name
+			core.Rename(err, c.name)
 		case *storage.OutOfMemoryError:
 			err.Op = c.name
 		}

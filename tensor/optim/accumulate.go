@@ -19,6 +19,7 @@ type Accumulator struct {
 	mu     sync.Mutex
 	sums   []*tensor.Tensor // nil where every gradient has been
 	weight float64          // of the sums; at 0 they are left over from the last Take
+	undos  core.Undos       // of what a GPU may yet skip
 }
 
 // Add adds gradients, as tensor.Grad returns them, and keeps none. weight is how much the batch
@@ -30,6 +31,9 @@ func (a *Accumulator) Add(grads []*tensor.Tensor, weight float64) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	batch := core.NewUpdater(cores(grads), cores(a.sums))
+	defer batch.End()
+	a.undos.Resolve(batch)
 	if a.weight > 0 && len(grads) != len(a.sums) {
 		fail("Add", tensor.ErrShape, "got %d gradients, after %d before", len(grads), len(a.sums))
 	}
@@ -57,20 +61,38 @@ func (a *Accumulator) Add(grads []*tensor.Tensor, weight float64) {
 			sums[i] = made.Add(wideLike(g).Zeros(g.Shape()...))
 		}
 		reserve(sums, grads)
+		for i, old := range a.sums {
+			if old != nil && (i >= len(sums) || sums[i] != old) {
+				core.SettleOwn() // freeing it cannot be undone
+			}
+		}
 		core.Commit(func() {
 			made.Keep()
 			for i, g := range grads {
-				if g != nil {
-					if a.weight == 0 {
-						sums[i].Assign(0)
-					}
-					addScaled(sums[i], g, weight, 0)
+				if g != nil && a.weight == 0 {
+					batch.Zero("Add", (*core.Tensor)(sums[i]))
 				}
 			}
+			for i, g := range grads {
+				if g != nil {
+					batch.Update(nil, scaledSum(weight, 0), (*core.Tensor)(sums[i]), (*core.Tensor)(g))
+				}
+			}
+			batch.Flush()
+			a.undos.Add(batch, a.undoing())
 			freeExcept(a.sums, sums)
 			a.sums, a.weight = sums, a.weight+weight
 		})
 	})
+}
+
+// undoing returns what puts back the present sums and weight.
+func (a *Accumulator) undoing() func() {
+	sums, weight := a.sums, a.weight
+	return func() {
+		freeExcept(a.sums, sums)
+		a.sums, a.weight = sums, weight
+	}
 }
 
 // Take returns the weighted mean of what was added since the last Take. The tensors stay the
@@ -78,6 +100,9 @@ func (a *Accumulator) Add(grads []*tensor.Tensor, weight float64) {
 func (a *Accumulator) Take() []*tensor.Tensor {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	batch := core.NewUpdater(cores(a.sums))
+	defer batch.End()
+	a.undos.Resolve(batch)
 	if a.weight == 0 {
 		fail("Take", tensor.ErrValue, "no gradients were added since the last Take")
 	}
@@ -86,8 +111,10 @@ func (a *Accumulator) Take() []*tensor.Tensor {
 	collect("Take", a.sums, &targets)
 	core.Commit(func() {
 		for _, sum := range targets {
-			sum.DivInPlace(a.weight)
+			batch.Divide("Take", (*core.Tensor)(sum), a.weight)
 		}
+		batch.Flush()
+		a.undos.Add(batch, a.undoing())
 		a.weight = 0
 	})
 	return slices.Clone(a.sums)
@@ -98,7 +125,7 @@ func (a *Accumulator) Free() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	freeExcept(a.sums, nil)
-	a.sums, a.weight = nil, 0
+	a.sums, a.weight, a.undos = nil, 0, core.Undos{}
 }
 
 func freeExcept(old, kept []*tensor.Tensor) {
@@ -129,12 +156,16 @@ func suits(sum, t *tensor.Tensor) bool {
 	return usable && sum.Device() == t.Device() && sum.DType() == wide(t.DType()) && slices.Equal(sum.Shape(), t.Shape())
 }
 
-// addScaled adds factor·(x + share·sum) to sum, which is dense, in one pass. That is a step of SGD.
-func addScaled(sum, x *tensor.Tensor, factor, share float64) {
-	core.Update(op.SGDStep{SGD: attr.SGD{LR: -factor, WeightDecay: share}}, (*core.Tensor)(sum), (*core.Tensor)(x))
+// scaledSum adds factor·(x + share·sum) to sum, which is dense, in one pass. That is a step of SGD.
+func scaledSum(factor, share float64) op.Op {
+	return op.SGDStep{SGD: attr.SGD{LR: -factor, WeightDecay: share}}
 }
 
-// reserve fails now if there is no room for what addScaled would take.
+func addScaled(sum, x *tensor.Tensor, factor float64) {
+	core.Update(scaledSum(factor, 0), (*core.Tensor)(sum), (*core.Tensor)(x))
+}
+
+// reserve fails now if there is no room for what a scaledSum would take.
 func reserve(sums, terms []*tensor.Tensor) {
 	for i, x := range terms {
 		if x != nil && isFloat(x) {

@@ -31,6 +31,7 @@ type Average struct {
 	adapted  int              // layers with a LoRA adapter
 	averages []*tensor.Tensor // none before the first update
 	swapped  bool
+	undos    core.Undos // of the updates that a GPU may yet skip
 }
 
 const (
@@ -92,6 +93,7 @@ func isFrozen(t *tensor.Tensor) bool { return (*core.Tensor)(t).Has(core.Frozen)
 func (a *Average) String() string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.undos.Known()
 	return fmt.Sprintf("%s(updates %d, tensors %d)", a.header.Kind, a.header.Updates, len(a.tensors))
 }
 
@@ -143,7 +145,11 @@ func (a *Average) Update() {
 	var temps, made scratch.List
 	defer temps.Free()
 	defer made.Free()
-	live, share := a.live("Update", &temps), 1/float64(a.header.Updates+1)
+	live := a.live("Update", &temps)
+	batch := core.NewUpdater(cores(live))
+	defer batch.End()
+	a.undos.Resolve(batch)
+	share := 1 / float64(a.header.Updates+1)
 	if a.header.Kind == ema && a.header.Updates > 0 {
 		share = 1 - a.header.Decay
 	}
@@ -154,16 +160,26 @@ func (a *Average) Update() {
 			made.Keep()
 			for i, t := range live {
 				if share == 1 || !isFloat(t) || i >= a.params && !a.header.Buffers {
-					averages[i].Assign(t)
+					batch.Assign("Update", (*core.Tensor)(averages[i]), (*core.Tensor)(t))
 				} else {
-					addScaled(averages[i], t, share, -1)
+					batch.Update(nil, scaledSum(share, -1), (*core.Tensor)(averages[i]), (*core.Tensor)(t))
 				}
 			}
+			batch.Flush()
+			a.undos.Add(batch, a.undo)
 			freeExcept(a.averages, averages)
 			a.averages = averages
 			a.header.Updates++
 		})
 	})
+}
+
+// undo takes back the last update's count.
+func (a *Average) undo() {
+	if a.header.Updates--; a.header.Updates == 0 {
+		freeExcept(a.averages, nil)
+		a.averages = nil
+	}
 }
 
 // Apply writes the average into the model, for good.
@@ -205,6 +221,7 @@ func (a *Average) swapIn(op string, own *scratch.List) {
 	var temps, made scratch.List
 	defer temps.Free()
 	defer made.Free()
+	a.undos.Resolve(nil)
 	live := a.live(op, &temps)
 	if a.averages == nil {
 		fail(op, tensor.ErrValue, "there is no average yet; call Update first")
@@ -231,7 +248,7 @@ func (a *Average) Free() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	freeExcept(a.averages, nil)
-	a.averages, a.header.Updates = nil, 0
+	a.averages, a.header.Updates, a.undos = nil, 0, core.Undos{}
 }
 
 // Save writes the average, under the model's names, with its settings and its count of updates,
@@ -239,6 +256,9 @@ func (a *Average) Free() {
 func (a *Average) Save(path string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if err := tensor.Try(func() { a.undos.Resolve(nil) }); err != nil {
+		return err
+	}
 	all := map[string]*tensor.Tensor{}
 	for i, t := range a.averages {
 		name := a.tensors[i].Name
@@ -298,7 +318,7 @@ func (a *Average) restore(path, text string) error {
 	}
 	loaded.Keep()
 	freeExcept(a.averages, nil)
-	a.header, a.averages = h, averages
+	a.header, a.averages, a.undos = h, averages, core.Undos{}
 	return nil
 }
 

@@ -19,11 +19,16 @@ func ClipNorm(grads []*tensor.Tensor, limit float64) float64 {
 	defer targets.Free()
 	collect("ClipNorm", grads, &targets)
 	total := 0.0
-	for _, g := range targets {
-		total = math.Hypot(total, normOf(g))
+	norms := core.Norms("ClipNorm", cores(targets))
+	for i, g := range targets {
+		if norms == nil {
+			total = math.Hypot(total, normOf(g))
+		} else {
+			total = math.Hypot(total, float64(float32(norms[i])))
+		}
 	}
 	if scale := limit / (total + 1e-6); scale < 1 && !math.IsInf(total, 0) {
-		change(targets, func(g *tensor.Tensor) { g.MulInPlace(scale) })
+		change(targets, func(batch *core.Updater, g *core.Tensor) { batch.Scale("ClipNorm", g, scale) })
 	}
 	return total
 }
@@ -40,7 +45,7 @@ func ClipValue(grads []*tensor.Tensor, limit float64) {
 	var targets scratch.List
 	defer targets.Free()
 	collect("ClipValue", grads, &targets)
-	change(targets, func(g *tensor.Tensor) { g.ClampInPlace(-limit, limit) })
+	change(targets, func(batch *core.Updater, g *core.Tensor) { batch.Clamp("ClipValue", g, -limit, limit) })
 }
 
 // collect adds a handle on each gradient that is not nil or listed earlier.
@@ -53,10 +58,16 @@ func collect(op string, grads []*tensor.Tensor, targets *scratch.List) {
 	}
 }
 
-func change(targets scratch.List, write func(*tensor.Tensor)) {
+// change writes to each target that is not nil.
+func change(targets []*tensor.Tensor, write func(*core.Updater, *core.Tensor)) {
+	batch := core.NewUpdater(cores(targets))
+	defer batch.End()
 	core.Commit(func() {
 		for _, g := range targets {
-			write(g)
+			if g != nil {
+				write(batch, (*core.Tensor)(g))
+			}
 		}
+		batch.Flush()
 	})
 }

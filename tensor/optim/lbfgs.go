@@ -285,7 +285,7 @@ func (r *run) iterate(budget int) (moved bool) {
 	}
 	core.Commit(func() {
 		if moved {
-			addScaled(origin, direction, step, 0)
+			addScaled(origin, direction, step)
 			r.place(origin)
 		}
 		direction.MulInPlace(step)
@@ -301,13 +301,13 @@ func (r *run) direction(history []pair) *tensor.Tensor {
 	d, shares := r.temps.Add(r.here.grad.Neg()), make([]float64, len(history))
 	for i, p := range slices.Backward(history) {
 		shares[i] = dot(p.move, d) / p.curvature
-		addScaled(d, p.change, -shares[i], 0)
+		addScaled(d, p.change, -shares[i])
 	}
 	if n := len(history); n > 0 {
 		d.MulInPlace(history[n-1].curvature / dot(history[n-1].change, history[n-1].change))
 	}
 	for i, p := range history {
-		addScaled(d, p.move, shares[i]-dot(p.change, d)/p.curvature, 0)
+		addScaled(d, p.move, shares[i]-dot(p.change, d)/p.curvature)
 	}
 	return d
 }

@@ -22,6 +22,7 @@ import (
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -38,6 +39,7 @@ type Optimizer struct {
 	mu       sync.Mutex
 	settings settings
 	slots    []slot
+	undos    core.Undos // of the steps that a GPU may yet skip
 }
 
 // A slot is a parameter and its state.
@@ -121,6 +123,11 @@ func (o *Optimizer) SetLR(lr float64) {
 func (o *Optimizer) Free() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.reset()
+}
+
+func (o *Optimizer) reset() {
+	o.undos = core.Undos{}
 	for i := range o.slots {
 		o.slots[i].set(0, nil)
 	}
@@ -146,6 +153,9 @@ type update struct {
 // Step updates each parameter by its gradient, as tensor.Grad returns them. One
 // that is frozen, or whose gradient is nil, is left alone. If Step panics, nothing has changed.
 //
+// On a GPU it does not wait to learn whether the labels and indexes were good. If one was not,
+// the step changes nothing, nor do the caller's next steps until it has had the error.
+//
 // It is an error if the gradients came through dropout or batch norm whose mode was
 // never set, either way, by nn.SetTraining.
 func (o *Optimizer) Step(grads []*tensor.Tensor) {
@@ -164,21 +174,43 @@ func (o *Optimizer) Step(grads []*tensor.Tensor) {
 			updates = append(updates, update{slot: &o.slots[i], target: temps.Add(writable("Step", o.slots[i].param)), grad: grad})
 		}
 	}
+	batch := core.NewUpdater(cores(grads), lists.Map(updates, func(u update) *core.Tensor { return (*core.Tensor)(u.target) }))
+	defer batch.End()
+	o.undos.Resolve(batch)
 	core.Unrecorded(func() {
 		wholes := o.narrow(updates, &temps)
 		for i := range updates {
-			updates[i].prepare(&o.settings, written, &temps, &state)
+			updates[i].prepare(&o.settings, batch, written, &temps, &state)
 		}
+		batch.Flush()
 		o.settings.reserveWorkspace(updates, &temps)
 		core.Commit(func() {
 			state.Keep()
 			for _, u := range updates {
 				u.set(u.steps+1, u.next)
-				u.run(o.settings.op(u.steps))
+				u.run(batch, o.settings.op(u.steps))
 			}
+			batch.Flush()
+			o.undos.Add(batch, undoing(updates))
 			o.merge(wholes)
 		})
 	})
+}
+
+// undoing returns what takes a step back from the slots' counts.
+func undoing(updates []update) func() {
+	slots := lists.Map(updates, func(u update) *slot { return u.slot })
+	return func() {
+		for _, s := range slots {
+			if s.steps--; s.steps == 0 {
+				s.set(0, nil)
+			}
+		}
+	}
+}
+
+func cores(tensors []*tensor.Tensor) []*core.Tensor {
+	return lists.Map(tensors, func(t *tensor.Tensor) *core.Tensor { return (*core.Tensor)(t) })
 }
 
 func (s *slot) check(i int, grad *tensor.Tensor) core.Info {
@@ -194,7 +226,7 @@ func (s *slot) check(i int, grad *tensor.Tensor) core.Info {
 }
 
 // prepare takes all of the memory that run needs, but for its workspace.
-func (u *update) prepare(s *settings, written map[uint64]bool, temps, state *scratch.List) {
+func (u *update) prepare(s *settings, batch *core.Updater, written map[uint64]bool, temps, state *scratch.List) {
 	device, dtype := u.target.Device(), u.target.DType()
 	if u.dense = u.target; !(*core.Tensor)(u.target).IsDense() {
 		u.dense = temps.Add(u.target.Clone())
@@ -204,7 +236,7 @@ func (u *update) prepare(s *settings, written map[uint64]bool, temps, state *scr
 		u.grad = temps.Add(u.grad.Clone())
 	}
 	if s.Maximize {
-		u.grad = temps.Add(u.grad.Neg())
+		u.grad = temps.Add((*tensor.Tensor)(batch.Negated("Step", (*core.Tensor)(u.grad))))
 	}
 	u.next = u.moments
 	if dtype == tensor.Float16 { // in which the square of a usual gradient is 0
@@ -234,7 +266,9 @@ func (s *settings) reserveWorkspace(updates []update, temps *scratch.List) {
 		most[u.dense.Device()] = max(most[u.dense.Device()], core.UpdateWorkspace(s.op(u.steps+1), u.operands()...))
 	}
 	for device, bytes := range most {
-		work[device] = temps.Add(tensor.On(device).Of(tensor.Uint8).Zeros(int(bytes)))
+		if bytes > 0 {
+			work[device] = temps.Add(tensor.On(device).Of(tensor.Uint8).Zeros(int(bytes)))
+		}
 	}
 	for i, u := range updates {
 		updates[i].work = work[u.dense.Device()]
@@ -249,12 +283,14 @@ func (u *update) operands() []*core.Tensor {
 	return append(in, (*core.Tensor)(u.grad))
 }
 
-func (u *update) run(step op.Op) {
+func (u *update) run(batch *core.Updater, step op.Op) {
 	if u.dense != u.target {
+		batch.Flush()
 		u.dense.Assign(u.target) // only now: an earlier update may share these elements
 	}
-	core.UpdateIn((*core.Tensor)(u.work), step, u.operands()...)
+	batch.Update((*core.Tensor)(u.work), step, u.operands()...)
 	if u.dense != u.target {
+		batch.Flush()
 		u.target.Assign(u.dense)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -86,11 +87,7 @@ func (s *GradScaler) Grad(params []*tensor.Tensor, f func() *tensor.Tensor) (los
 	temps.Add(scaled)
 	results = append(results, grads...)
 	multiply := func(factor float64) {
-		for _, g := range grads {
-			if g != nil {
-				g.MulInPlace(factor)
-			}
-		}
+		change(grads, func(batch *core.Updater, g *core.Tensor) { batch.Scale("Grad", g, factor) })
 	}
 	if multiply(1 / scale); !allFinite(grads) {
 		// Clipping can hide an infinity, also from the other ranks of a job, but not NaN.
@@ -102,10 +99,11 @@ func (s *GradScaler) Grad(params []*tensor.Tensor, f func() *tensor.Tensor) (los
 }
 
 func allFinite(grads []*tensor.Tensor) bool {
+	grads = lists.Filter(grads, func(g *tensor.Tensor) bool { return g != nil })
+	if norms := core.Norms("Step", cores(grads)); norms != nil {
+		return !slices.ContainsFunc(norms, func(norm float64) bool { return norm-norm != 0 })
+	}
 	return !slices.ContainsFunc(grads, func(g *tensor.Tensor) bool {
-		if g == nil {
-			return false
-		}
 		var temps scratch.List
 		defer temps.Free()
 		// A sum needs no memory, but may itself overflow.

@@ -38,6 +38,9 @@ func momentName(param int, moment string) string { return fmt.Sprint(param, ".",
 func (o *Optimizer) Save(path string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if err := tensor.Try(func() { o.undos.Resolve(nil) }); err != nil {
+		return err
+	}
 	h, all := header{Version: version, Settings: o.settings}, map[string]*tensor.Tensor{}
 	for _, s := range o.slots {
 		h.Steps = append(h.Steps, s.steps)
@@ -168,9 +171,7 @@ func (o *Optimizer) restore(path string, h header) error {
 	loaded.Keep()
 	h.Settings.group = o.settings.group
 	o.settings = h.Settings
-	for i := range o.slots {
-		o.slots[i].set(0, nil)
-	}
+	o.reset()
 	for i, s := range slots {
 		s.set(h.Steps[i], moments[i])
 	}

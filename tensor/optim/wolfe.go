@@ -50,7 +50,7 @@ func (r *run) search(origin, direction *tensor.Tensor, start point, step float64
 func (l *line) at(step float64, kept ...*tensor.Tensor) point {
 	l.keepOnly(append(kept, l.needed...)...)
 	trial := l.temps.Add(l.origin.Clone())
-	addScaled(trial, l.direction, step, 0)
+	addScaled(trial, l.direction, step)
 	l.place(trial)
 	trial.Free()
 	p := l.evaluate()

@@ -12,6 +12,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
@@ -157,6 +158,9 @@ func refuseRecording(op string) {
 func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
 	defer e.lock("Forward")()
 	refuseRecording("Forward")
+	if e.training && e.device.Kind() == pool.KindGPU {
+		defer core.CheckLate()()
+	}
 	p := newPass("Forward", e.device)
 	defer p.end()
 	labels := e.takeInputs(p, inputs)
@@ -271,6 +275,9 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 		fail("Backward", tensor.ErrGrad, "the executor was bound without symbol.WithGrad")
 	case e.shared.holder != e.program:
 		fail("Backward", tensor.ErrGrad, "it needs a Forward of its own just before it, with no other pass in its arena between them")
+	}
+	if e.device.Kind() == pool.KindGPU {
+		defer core.CheckLate()()
 	}
 	p := newPass("Backward", e.device)
 	defer p.end()

@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	late      any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -144,6 +145,16 @@ func (c *Context) WithDraws(draws any) *Context {
 
 // Draws returns what WithDraws was given, or nil.
 func (c *Context) Draws() any { return c.orEmpty().draws }
+
+// WithLate returns c with the value by which ops on a GPU know that their checks need not wait.
+func (c *Context) WithLate(late any) *Context {
+	d := c.derive()
+	d.late = late
+	return d
+}
+
+// Late returns what WithLate was given, or nil.
+func (c *Context) Late() any { return c.orEmpty().late }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.

@@ -28,7 +28,7 @@ type Interrupt struct {
 
 // Own makes the calling goroutine the one whose unwinding ends an interrupt.
 func (i *Interrupt) Own() {
-	id := goroutineID()
+	id := Goroutine()
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.owner = id
@@ -94,7 +94,7 @@ func (c *Context) Check() {
 // Unwind panics with ErrInterrupted.
 func (c *Context) Unwind() {
 	if c != nil && c.interrupt != nil {
-		i, id := c.interrupt, goroutineID()
+		i, id := c.interrupt, Goroutine()
 		i.mu.Lock()
 		if i.owner == id {
 			i.unwinding.Store(true)
@@ -123,9 +123,10 @@ func (c *Context) Done() <-chan struct{} {
 	return i.done
 }
 
-// goroutineID reads the number from "goroutine 7 [running]:". It is slow, and
+// Goroutine reads the number from "goroutine 7 [running]:". It is slow, and
 // is needed only when a call starts and when it is interrupted.
-func goroutineID() uint64 {
+// Goroutine returns the caller's number, which is never 0 and is not used again. It takes microseconds.
+func Goroutine() uint64 {
 	var buf [40]byte
 	fields := bytes.Fields(buf[:runtime.Stack(buf[:], false)])
 	id, err := strconv.ParseUint(string(fields[1]), 10, 64)
@@ -133,4 +134,15 @@ func goroutineID() uint64 {
 		panic("callctx: the runtime's stack header has changed: " + err.Error())
 	}
 	return id
+}
+
+// Ended reports whether the goroutine with that number has. It stops the world.
+func Ended(goroutine uint64) bool {
+	for size := 1 << 16; ; size *= 4 {
+		stacks := make([]byte, size)
+		if n := runtime.Stack(stacks, true); n < size {
+			header := "goroutine " + strconv.FormatUint(goroutine, 10) + " "
+			return !bytes.HasPrefix(stacks, []byte(header)) && !bytes.Contains(stacks[:n], []byte("\n\n"+header))
+		}
+	}
 }

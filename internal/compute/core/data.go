@@ -101,6 +101,7 @@ func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 	in := t.pin(name)
 	defer in.buffer.Release()
 	values := make([]array.Scalar, len(positions))
+	in.certify()
 	view, stream := in.View, in.stream()
 	if stream != nil && view.Bytes() <= int64(len(positions))*sampleBytes {
 		view, stream = download(stream, view, alignedBytes(int(view.Bytes()))), nil

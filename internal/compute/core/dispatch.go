@@ -268,11 +268,20 @@ func (c *call) produce() {
 		c.addHollow()
 	} else if transfer, ok := c.op.(op.Transfer); ok {
 		c.allocateOutputs(transfer.To)
+		if c.out[0].stream() == nil {
+			c.in[0].certify()
+		}
+		c.out[0].setDoubt(doubtOf(c.in))
 		copyContents(c.ctx, &c.out[0].contents, &c.in[0].contents)
-	} else {
-		c.allocateOutputs(c.device)
+	} else if c.allocateOutputs(c.device); c.device.Kind() == pool.KindCPU {
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.out)
+	} else {
+		doubts := DoubtsOf(c.ctx, c.in)
+		c.reserveWorkspace()
+		c.run.Late = doubts.Late
+		c.launch(c.ctx, c.out)
+		doubts.Pass(c.out...)
 	}
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.out)

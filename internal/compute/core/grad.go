@@ -29,6 +29,9 @@ type Delivery struct {
 
 // GradEach is Grad with a delivery, which may be nil.
 func GradEach(name string, params []*Tensor, f func() *Tensor, to *Delivery) (loss *Tensor, grads []*Tensor) {
+	if anyOnGPU(params) {
+		defer CheckLate()()
+	}
 	d := newDerivation(name, params)
 	defer d.end()
 	var info Info

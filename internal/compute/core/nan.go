@@ -144,20 +144,26 @@ var module = strings.TrimSuffix(reflect.TypeFor[detector]().PkgPath(), "internal
 
 // place returns the line of the user's code that is running: that of a cell, or else of a
 // Go file. In a backward pass it is the line of the op whose gradient is being computed.
-func place() string {
+func place() string { return locate()() }
+
+// locate is place, but puts off the work of wording it.
+func locate() func() string {
 	ctx := callctx.Current()
 	if d := detectorOf(ctx); d != nil && d.step != "" {
-		return d.step
+		return func() string { return d.step }
 	}
 	if site := ctx.Site(); site.Cell != 0 {
-		return fmt.Sprintf("cell %d, line %d", site.Cell, site.Line)
+		return func() string { return fmt.Sprintf("cell %d, line %d", site.Cell, site.Line) }
 	}
-	var calls [64]uintptr
-	for frames := runtime.CallersFrames(calls[:runtime.Callers(2, calls[:])]); ; {
-		frame, more := frames.Next()
-		ours := strings.HasPrefix(frame.Function, module) && !strings.HasSuffix(frame.File, "_test.go")
-		if !ours || !more {
-			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
+	var room [64]uintptr
+	calls := slices.Clone(room[:runtime.Callers(2, room[:])])
+	return func() string {
+		for frames := runtime.CallersFrames(calls); ; {
+			frame, more := frames.Next()
+			ours := strings.HasPrefix(frame.Function, module) && !strings.HasSuffix(frame.File, "_test.go")
+			if !ours || !more {
+				return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
+			}
 		}
 	}
 }

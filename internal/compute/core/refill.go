@@ -63,6 +63,9 @@ func (r *Refiller) Fill(target *Tensor, fill func(chunk []byte) error) (err erro
 			}
 		}
 	})
+	if err == nil && dst.Bytes() == dst.buffer.Size() {
+		dst.setDoubt(nil)
+	}
 	current().markWrite(&dst, nil)
 	return err
 }

@@ -77,6 +77,7 @@ func (c *contents) consume(ctx *callctx.Context, dtype array.DType, use func(chu
 	if c.buffer.Device().Kind() == pool.KindCPU {
 		return consumeHost(ctx, c.View, dtype, use)
 	}
+	c.certify()
 	most := chunkBytes / max(dtype.Size(), c.DType.Size())
 	staging := alignedBytes(min(c.Len(), most) * c.DType.Size())
 	for _, piece := range c.Pieces(most) {

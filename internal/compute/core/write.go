@@ -52,6 +52,10 @@ func (e env) assign(name string, target, source *Tensor) {
 		replaceSource(op.Expand{Shape: dst.Shape})
 	}
 	if e.tracer() == nil {
+		if dst.stream() == nil {
+			src.certify()
+		}
+		e.admit(&dst, src.doubt())
 		Write([]Operand{dst}, func() { copyContents(nil, &dst.contents, &src.contents) })
 	}
 	if watched {
@@ -123,6 +127,7 @@ func ApplyInPlace(name string, o op.Op, in ...*Tensor) {
 		c.recorder = nil
 		c.convertInputs()
 		c.reserveWorkspace()
+		e.admit(&target, doubtOf(c.in))
 		Write(c.in[:1], func() { c.launch(nil, c.in[:1]) })
 		e.markWrite(&target, c.in)
 		return
@@ -156,71 +161,6 @@ func (c *call) canOverwrite(target *Operand) bool {
 		}
 	}
 	return true
-}
-
-// Update runs an op whose outputs are stored straight into its first inputs, one
-// for one, as a fused optimiser step needs. Its kernel must allow that, for any
-// layout that its rule accepts, and must not fail. It has no gradient, so it is
-// an error on what a Grad follows.
-func Update(o op.Op, in ...*Tensor) { UpdateIn(nil, o, in...) }
-
-// UpdateWorkspace returns the bytes of workspace that Update would take.
-func UpdateWorkspace(o op.Op, in ...*Tensor) int64 {
-	c := current().begin(o)
-	defer c.end()
-	c.prepare(nil, in)
-	return op.WorkspaceOf(o, c.device.Kind(), c.infer.In, c.infer.Out)
-}
-
-// UpdateIn is Update for a caller that cannot fail. Unless it is nil, work is on the
-// inputs' device and has the bytes that UpdateWorkspace gave, or more.
-func UpdateIn(work *Tensor, o op.Op, in ...*Tensor) {
-	c := current().begin(o)
-	defer c.end()
-	c.prepare(nil, in)
-	targets := len(c.infer.Out)
-	if t := c.tracer(); t != nil {
-		t.recordUpdate(o, c.in, targets)
-		return
-	}
-	for i, spec := range c.infer.Out {
-		target := &c.in[i]
-		checkWritable(c.name, target)
-		if spec.DType != target.DType || c.infer.In[i].DType != target.DType || !slices.Equal(spec.Shape, target.Shape) {
-			panic(errs.Errorf(c.name, errs.ErrShape, "cannot store %v of shape %v in %v of shape %v", spec.DType, spec.Shape, target.DType, target.Shape))
-		}
-		if c.followed(target) {
-			panic(errs.Errorf(c.name, errs.ErrGrad, "it has no gradient, so it cannot be used on what %s follows", c.recorder.RecorderName()))
-		}
-	}
-	c.recorder = nil
-
-	// A target that the kernel cannot write directly is updated through a copy.
-	originals := append(make([]Operand, 0, 4), c.in[:targets]...) // on the stack
-	for i := range originals {
-		originals[i].buffer.Retain()
-		defer originals[i].buffer.Release()
-	}
-	for i := targets; i < len(c.in); i++ {
-		if slices.ContainsFunc(originals, func(target Operand) bool { return clashes(&target, &c.in[i]) }) {
-			c.convert(i, op.Clone{})
-		}
-	}
-	c.convertInputs()
-	if work == nil {
-		c.reserveWorkspace()
-	} else {
-		c.work = work.pin(c.name).buffer
-		c.run.SetWork(c.work.Data(), c.work.Size())
-	}
-	Write(originals, func() {
-		c.launch(nil, c.in[:targets])
-		for i, original := range originals {
-			if original.buffer != c.in[i].buffer {
-				copyContents(nil, &original.contents, &c.in[i].contents)
-			}
-		}
-	})
 }
 
 // followed reports whether the recorder would have to record a write to target.

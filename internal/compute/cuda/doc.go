@@ -8,8 +8,8 @@
 //
 // Invariants:
 //   - A view's Base is an address on the stream's GPU, and is never dereferenced.
-//   - A function queues its work and returns. Only checks and the copies to and
-//     from the host wait.
+//   - A function queues its work and returns. Only the copies to and from the
+//     host wait, and checks that are not Late.
 //   - A kernel checks what depends on the data before it can fault, since a fault
 //     makes the GPU unusable.
 //   - Failures panic, with an *errs.Error or a *storage.OutOfMemoryError.

@@ -20,7 +20,7 @@ type Func struct {
 	Domain   Domain
 }
 
-// A Domain says which operands a function refuses. Checking a tensor takes a wait.
+// A Domain says which operands a function refuses.
 type Domain uint8
 
 // The domains.
@@ -78,12 +78,11 @@ func (f *Forms) add(expression string, modules ...cases) {
 // Map applies a function, or reports false if it has no form for the dtype. The
 // operands have that dtype, and are broadcast to out's shape. If it is a half, each of
 // them and out may be either half or Float32. One may share memory with
-// out only if it has the same layout. If one is refused, in the op's name, nothing is written.
-func Map(s *Stream, name string, f *Forms, dtype array.DType, out *array.View, in ...Operand) bool {
+// out only if it has the same layout. The caller has called Check.
+func Map(s *Stream, f *Forms, dtype array.DType, out *array.View, in ...Operand) bool {
 	if f.of[dtype].kernel == nil {
 		return false
 	}
-	f.domain.check(s, name, dtype, in)
 	f.of[dtype].apply(s, dtype.Computed(), out, in...)
 	return true
 }
@@ -93,22 +92,23 @@ func Where(s *Stream, out *array.View, in ...Operand) {
 	form{kernel: whereKernels.bits(out.DType)}.apply(s, out.DType, out, in...)
 }
 
-func (d Domain) check(s *Stream, name string, dtype array.DType, in []Operand) {
+// Check refuses, in the op's name, operands of the dtype that are outside the function's domain.
+func (f *Forms) Check(s *Stream, late *Late, name string, dtype array.DType, in []Operand) {
 	switch {
-	case d == NonNegativePower && !dtype.IsFloat():
-		if fault, bad := within(0, math.MaxInt64).findIn(s, in[1], dtype); bad {
-			panic(errs.Errorf(name, errs.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", fault.Int()))
-		}
-	case d == NonZeroDivisor && !dtype.IsFloat():
-		if _, bad := (rule{rule: notZero}).findIn(s, in[1], dtype); bad {
-			panic(errs.Errorf(name, errs.ErrValue, "integer division by zero"))
-		}
-	case d == Probabilities:
-		if fault, bad := (rule{rule: probability}).findIn(s, in[0], dtype); bad {
-			panic(errs.Errorf(name, errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", fault.Float()))
-		}
-		if fault, bad := (rule{rule: probability}).findIn(s, in[1], dtype); bad {
-			panic(errs.Errorf(name, errs.ErrValue, "the target %v is not from 0 to 1", fault.Float()))
-		}
+	case f.domain == NonNegativePower && !dtype.IsFloat():
+		within(0, math.MaxInt64).requireOf(s, late, in[1], dtype, func(f fault) *errs.Error {
+			return errs.Errorf(name, errs.ErrValue, "an integer cannot be raised to the negative power %d; convert it to a float first", f.Int())
+		})
+	case f.domain == NonZeroDivisor && !dtype.IsFloat():
+		rule{rule: notZero}.requireOf(s, late, in[1], dtype, func(fault) *errs.Error {
+			return errs.Errorf(name, errs.ErrValue, "integer division by zero")
+		})
+	case f.domain == Probabilities:
+		rule{rule: probability}.requireOf(s, late, in[0], dtype, func(f fault) *errs.Error {
+			return errs.Errorf(name, errs.ErrValue, "the probability %v is not from 0 to 1; for logits use BinaryCrossEntropyWithLogits", f.Float())
+		})
+		rule{rule: probability}.requireOf(s, late, in[1], dtype, func(f fault) *errs.Error {
+			return errs.Errorf(name, errs.ErrValue, "the target %v is not from 0 to 1", f.Float())
+		})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 )
 
-// The functions here take Int64 indexes that the caller has checked, with FindOutside.
+// The functions here take Int64 indexes that the caller checks, and pass over any that is out of range.
 
 // Gather sets each element of the dense view out, counted in index's shape, to
 // the one of in at the same position, but for the index along the axis.

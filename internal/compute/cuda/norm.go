@@ -76,19 +76,6 @@ func BatchNormGrad(s *Stream, b attr.BatchNorm, dx, dWeight, dBias, dy, x, mean,
 	args.apply(s, b, &dx)
 }
 
-// UpdateRunning moves the running statistics towards those of a batch with count
-// values in each channel, and adds 1 to batches if that is a view.
-func UpdateRunning(s *Stream, count int, momentum float64, runningMean, runningVariance, batches, mean, variance array.View) {
-	args := runningArgs{
-		Addr(&runningMean), Addr(&runningVariance), Addr(&batches), Addr(&mean), Addr(&variance),
-		int64(mean.DType), int64(mean.Len()), momentum, float64(count) / float64(count-1),
-	}
-	if count == 0 {
-		args.channels = 0
-	}
-	launchThreads(s, updateRunningKernel, max(1, mean.Len()), &args)
-}
-
 // A RowNorm is a layer, RMS or group normalisation.
 type RowNorm struct {
 	attr.GroupNorm

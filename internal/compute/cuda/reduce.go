@@ -24,20 +24,27 @@ func newReduction(out, in *array.View) reduction {
 	return reduction{out: Addr(out), in: Addr(in), outDtype: int64(out.DType), dtype: int64(in.DType)}
 }
 
+// divide returns how many lanes of a block share an output, how many parts, and the elements of each.
+func divide(outputs, count int, across bool) (logLanes, parts, share int) {
+	logLanes = min(ceilLog2(ceilDiv(count, 4)), ceilLog2(blockSize))
+	if across {
+		logLanes = min(logLanes, ceilLog2(blockSize)-ceilLog2(min(outputs, warp)))
+	} else if logLanes > 5 && outputs<<logLanes > busyBlocks*blockSize {
+		logLanes = max(5, min(logLanes, ceilLog2(ceilDiv(count, 16))))
+	}
+	parts = max(1, min(mostParts(outputs, count), busyBlocks*blockSize/(outputs<<logLanes), count>>logLanes/16))
+	return logLanes, parts, ceilDiv(ceilDiv(count, parts), warp) * warp
+}
+
 // runReduction launches a kernel whose arguments include r. The strides are the
 // input's, and then the output's.
 func runReduction[Args any](s *Stream, k *kernel, args *Args, r *reduction, reduced, kept extents, work Workspace) {
 	outputs, count := kept.count(), reduced.count()
 	r.outputs, r.count = int64(outputs), int64(count)
 	r.walk.set(reduced, kept)
-	logLanes := min(ceilLog2(ceilDiv(count, 4)), ceilLog2(blockSize))
-	if kept.gap() < reduced.gap() {
-		r.across, logLanes = 1, min(logLanes, ceilLog2(blockSize)-ceilLog2(min(outputs, warp)))
-	} else if logLanes > 5 && outputs<<logLanes > busyBlocks*blockSize {
-		logLanes = max(5, min(logLanes, ceilLog2(ceilDiv(count, 16))))
-	}
-	parts := max(1, min(mostParts(outputs, count), busyBlocks*blockSize/(outputs<<logLanes), count>>logLanes/16))
-	r.parts, r.share = int64(parts), int64(ceilDiv(ceilDiv(count, parts), warp)*warp)
+	across := kept.gap() < reduced.gap()
+	logLanes, parts, share := divide(outputs, count, across)
+	r.across, r.parts, r.share = int32(flag(across)), int64(parts), int64(share)
 	launch := func(logLanes, parts int) {
 		width := min(blockSize>>logLanes, outputs)
 		groups := ceilDiv(outputs, width)

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 )
@@ -42,12 +43,11 @@ func ClassLossWorkspace(of attr.ClassLoss, labels int) int64 {
 	return room(1, 8) + ReduceWorkspace(1, labels)
 }
 
-// CheckLabels waits for the stream, and panics at the first label that is neither one of
-// so many classes nor ignored.
-func CheckLabels(s *Stream, of attr.ClassLoss, classes int, labels *array.View) {
-	if fault, bad := within(0, int64(classes)-1).excusing(of.Ignore).find(s, labels); bad {
-		panic(of.BadLabel(fault.Int(), int(fault.position), classes))
-	}
+// CheckLabels refuses the first label that is neither one of so many classes nor ignored.
+func CheckLabels(s *Stream, late *Late, of attr.ClassLoss, classes int, labels *array.View) {
+	within(0, int64(classes)-1).excusing(of.Ignore).require(s, late, labels, func(f fault) *errs.Error {
+		return of.BadLabel(f.Int(), f.position, classes)
+	})
 }
 
 // Forward writes a loss for each of the labels, which have been checked.

@@ -30,7 +30,7 @@ type Stream struct {
 	gpu    *driver.GPU
 
 	kernels loadedKernels
-	faults  faultRecord
+	faults  faultTable
 	staging staging
 }
 
@@ -41,7 +41,7 @@ func StreamOf(device *pool.Device) *Stream {
 	s, ok := streams.Load(device)
 	if !ok {
 		fresh := &Stream{device: device, gpu: device.Driver()}
-		fresh.kernels.modules, fresh.faults.copy = map[string]driver.Module{}, new(fault)
+		fresh.kernels.modules = map[string]driver.Module{}
 		s, _ = streams.LoadOrStore(device, fresh)
 	}
 	return s.(*Stream)

@@ -52,7 +52,6 @@ func writeKernels(files []*ast.File) {
 		o.line("\nvar %sKernels = byDType{\n%s}", name, families[name])
 	}
 	s := structs{&o, source, map[string]bool{}}
-	s.goType("Fault")
 	for _, m := range argumentsType.FindAllStringSubmatch(source, -1) {
 		s.goType(m[1])
 	}

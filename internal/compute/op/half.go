@@ -37,6 +37,11 @@ func (CumSum) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindG
 func (CumProd) TakesHalves(kind pool.Kind) bool      { return kind == pool.KindGPU }
 func (SearchSorted) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
 
+func (SGDStep) TakesHalves(kind pool.Kind) bool      { return kind == pool.KindGPU }
+func (AdamStep) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
+func (RMSpropStep) TakesHalves(kind pool.Kind) bool  { return kind == pool.KindGPU }
+func (RunningStats) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+
 // leading returns the set of the first n axes.
 func leading(n int) array.AxisSet { return 1<<n - 1 }
 

@@ -39,13 +39,16 @@ func indexing(o Op, r *Run, axis int) *cpu.Indexing {
 	return &cpu.Indexing{Ctx: r.Ctx, Name: o.Name(), Out: r.Out[0], In: r.In[0], Index: r.In[1], Axis: r.axis(axis)}
 }
 
-// checkIndexes waits for the stream, and panics unless input 1 has only indexes
+// refusal has only what an Indexing needs to word its errors.
+func refusal(o Op, shape []int, axis int) *cpu.Indexing {
+	return &cpu.Indexing{Name: o.Name(), In: array.View{Spec: array.Spec{Shape: shape}}, Axis: axis}
+}
+
+// checkIndexes refuses, on a GPU, whatever in input 1 is no index
 // along the axis of input 0. It returns the axis counted from the start.
 func checkIndexes(o Op, r *Run, axis int) int {
 	axis = r.axis(axis)
-	if i, bad := cuda.FindOutside(r.Stream, &r.In[1], 0, r.In[0].Shape[axis]-1); bad {
-		panic(indexing(o, r, axis).BadIndex(i))
-	}
+	cuda.CheckIndexes(r.Stream, r.Late, &r.In[1], 0, r.In[0].Shape[axis]-1, refusal(o, r.In[0].Shape, axis).BadIndex)
 	return axis
 }
 
@@ -205,7 +208,16 @@ func (o Scatter) Backward(b *Backward) {
 
 // IndexSelect picks whole slices of input 0. The axes of the indexes, input 1,
 // take the place of the given one.
-type IndexSelect struct{ Axis int }
+type IndexSelect struct {
+	Axis    int
+	checked bool
+}
+
+// InRange returns o for indexes that the library made, so that a GPU need not check them.
+func (o IndexSelect) InRange() IndexSelect {
+	o.checked = true
+	return o
+}
 
 func (o IndexSelect) Infer(s *Inference) {
 	axis, shape := s.Axis(0, o.Axis), s.In[0].Shape
@@ -217,7 +229,10 @@ func (o IndexSelect) Infer(s *Inference) {
 func (o IndexSelect) CPU(r *Run) { indexing(o, r, o.Axis).Select() }
 
 func (o IndexSelect) GPU(r *Run) {
-	cuda.Select(r.Stream, r.Out[0], r.In[0], r.In[1], checkIndexes(o, r, o.Axis))
+	if !o.checked {
+		checkIndexes(o, r, o.Axis)
+	}
+	cuda.Select(r.Stream, r.Out[0], r.In[0], r.In[1], r.axis(o.Axis))
 }
 
 func (IndexSelect) Saves(int) Saved { return SavedInputs(1) }
@@ -251,10 +266,8 @@ var wrapIndex = gpu{Integers: "i64(p) < 0 ? T(p + q) : p"}.Forms()
 
 func (o WrapIndex) GPU(r *Run) {
 	n := o.Shape[o.Axis]
-	if i, bad := cuda.FindOutside(r.Stream, &r.In[0], -n, n-1); bad {
-		panic(o.indexing(r).OutOfRange(i))
-	}
-	cuda.Map(r.Stream, o.Name(), wrapIndex, array.Int64, &r.Out[0], cuda.Operand{View: &r.In[0]}, cuda.Operand{Constant: array.IntScalar(int64(n))})
+	cuda.CheckIndexes(r.Stream, r.Late, &r.In[0], -n, n-1, refusal(o, o.Shape, o.Axis).OutOfRange)
+	cuda.Map(r.Stream, wrapIndex, array.Int64, &r.Out[0], cuda.Operand{View: &r.In[0]}, cuda.Operand{Constant: array.IntScalar(int64(n))})
 }
 
 func (o WrapIndex) indexing(r *Run) *cpu.Indexing {
@@ -303,9 +316,7 @@ func (Embedding) CPU(r *Run) { cpu.Embedding(r.Ctx, r.Out[0], r.In[1], array.Ele
 
 func (Embedding) GPU(r *Run) {
 	rows := r.In[1].Shape[0]
-	if i, bad := cuda.FindOutside(r.Stream, &r.In[0], 0, rows-1); bad {
-		panic(cpu.BadEmbeddingRow(i, rows))
-	}
+	cuda.CheckIndexes(r.Stream, r.Late, &r.In[0], 0, rows-1, func(i int64) *errs.Error { return cpu.BadEmbeddingRow(i, rows) })
 	cuda.Select(r.Stream, r.Out[0], r.In[1], r.In[0], 0)
 }
 func (Embedding) Saves(int) Saved { return SavedInputs(0) }

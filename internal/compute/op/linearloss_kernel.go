@@ -128,7 +128,7 @@ func (o LinearCrossEntropy) run(r *Run, loss, lossGrad array.View, wanted Linear
 
 func (h *head) checkLabels() {
 	if r, of := h.r, h.classLoss().ClassLoss; r.Stream != nil {
-		cuda.CheckLabels(r.Stream, of, h.classes, &r.In[0])
+		cuda.CheckLabels(r.Stream, r.Late, of, h.classes, &r.In[0])
 	} else {
 		cpu.CheckLabels(r.Ctx, of, h.classes, array.Elements[int64](r.In[0]))
 	}

@@ -69,7 +69,7 @@ func (o ClassLoss) GPUWorkspace(in, _ []array.Spec) int64 {
 
 func (o ClassLoss) GPU(r *Run) {
 	if scores := r.In[1].Shape; !o.checked {
-		cuda.CheckLabels(r.Stream, o.ClassLoss, scores[len(scores)-1], &r.In[0])
+		cuda.CheckLabels(r.Stream, r.Late, o.ClassLoss, scores[len(scores)-1], &r.In[0])
 	}
 	loss := cuda.ClassLoss{ClassLoss: o.ClassLoss, Labels: r.In[0], Scores: r.In[1], Weights: optional(r.In, 2)}
 	loss.Forward(r.Stream, r.Out[0], r.GPUWork)
@@ -150,9 +150,7 @@ func (o CheckLabels) CPU(r *Run) {
 }
 
 func (o CheckLabels) GPU(r *Run) {
-	if label, bad := cuda.FindBadClass(r.Stream, &r.In[0], o.Classes, o.Ignore); bad {
-		panic(o.badLabel(label))
-	}
+	cuda.CheckClasses(r.Stream, r.Late, &r.In[0], o.Classes, o.Ignore, o.badLabel)
 	cuda.Copy(r.Stream, r.Out[0], r.In[0])
 }
 

@@ -288,9 +288,10 @@ func (m Map) GPU(r *Run) {
 	if m.Func == Pow && m.isConstant(1) && dtype.IsFloat() {
 		forms = cmp.Or(cheapPowers[m.Constants[1].Float()], forms)
 	}
+	forms.Check(r.Stream, r.Late, m.Func.name, dtype, operands)
 	if m.Func.rule == selecting {
 		cuda.Where(r.Stream, &r.Out[0], operands...)
-	} else if !cuda.Map(r.Stream, m.Func.name, forms, dtype, &r.Out[0], operands...) {
+	} else if !cuda.Map(r.Stream, forms, dtype, &r.Out[0], operands...) {
 		panic(NoGPUKernel(m.Func.name, dtype.String()))
 	}
 }

@@ -230,9 +230,11 @@ func runningStatsCPU[T array.Float](o RunningStats, r floatRun[T]) {
 	}
 }
 
-func (o RunningStats) GPU(r *Run) {
-	batch := r.In[len(r.In)-2:]
-	cuda.UpdateRunning(r.Stream, o.Count, o.Momentum, r.Out[0], r.Out[1], optional(r.Out, 2), batch[0], batch[1])
+func (o RunningStats) GPU(r *Run) { r.launchAlone(o) }
+
+func (o RunningStats) Batch(b *cuda.Batch, in []array.View) {
+	batch := len(in) - 2
+	b.Running(o.Count, o.Momentum, in[0], in[1], optional(in[:batch], 2), in[batch], in[batch+1])
 }
 
 // LayerNorm normalises over the last axes, which have the given shape.

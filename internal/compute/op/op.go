@@ -79,6 +79,12 @@ type Vetter interface {
 	Vet(s *cuda.Stream, in array.View)
 }
 
+// A Batcher is an update whose GPU kernel can share a launch with others.
+type Batcher interface {
+	// Batch adds it. The first inputs are also the outputs.
+	Batch(b *cuda.Batch, in []array.View)
+}
+
 // NoGPUKernel returns the error of an op that a GPU cannot run. what is the case
 // that it cannot, such as a dtype, or empty for all.
 func NoGPUKernel(name, what string) *errs.Error {
@@ -111,6 +117,7 @@ type Run struct {
 
 	Stream  *cuda.Stream // nil on the CPU
 	GPUWork cuda.Workspace
+	Late    *cuda.Late // unless it is nil, checks of the data need not wait
 }
 
 var registered = map[string]Op{}

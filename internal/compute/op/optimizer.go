@@ -38,8 +38,11 @@ func sgdStepCPU[T array.Float](o SGDStep, r floatRun[T]) {
 	cpu.InPieces([5][]T{r.out(0), r.in(len(r.Out)), r.out(1)}, func(p [5][]T) { vec.SGDStep(o.SGD, o.First, p[0], p[1], p[2]) })
 }
 
-func (o SGDStep) GPU(r *Run) {
-	cuda.SGDStep(r.Stream, o.SGD, o.First, r.Out[0], r.In[len(r.Out)], optional(r.Out, 1))
+func (o SGDStep) GPU(r *Run) { r.launchAlone(o) }
+
+func (o SGDStep) Batch(b *cuda.Batch, in []array.View) {
+	last := len(in) - 1
+	b.SGD(o.SGD, o.First, in[0], in[last], optional(in[:last], 1))
 }
 
 // AdamStep updates a parameter and the running means of its gradient and of the
@@ -56,6 +59,15 @@ func adamStepCPU[T array.Float](o AdamStep, r floatRun[T]) {
 	cpu.InPieces([5][]T{r.out(0), r.in(3), r.out(1), r.out(2)}, func(p [5][]T) { vec.AdamStep(o.Adam, o.Count, p[0], p[1], p[2], p[3]) })
 }
 
-func (o AdamStep) GPU(r *Run) {
-	cuda.AdamStep(r.Stream, o.Adam, o.Count, r.Out[0], r.In[3], r.Out[1], r.Out[2])
+func (o AdamStep) GPU(r *Run) { r.launchAlone(o) }
+
+func (o AdamStep) Batch(b *cuda.Batch, in []array.View) {
+	b.Adam(o.Adam, o.Count, in[0], in[3], in[1], in[2])
+}
+
+// launchAlone is the GPU kernel of a Batcher.
+func (r *Run) launchAlone(o Batcher) {
+	var b cuda.Batch
+	o.Batch(&b, slices.Concat(r.Out, r.In[len(r.Out):]))
+	b.Launch(r.Stream, cuda.Gate{})
 }

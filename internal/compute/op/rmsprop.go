@@ -34,7 +34,9 @@ func rmspropStepCPU[T array.Float](o RMSpropStep, r floatRun[T]) {
 	})
 }
 
-func (o RMSpropStep) GPU(r *Run) {
+func (o RMSpropStep) GPU(r *Run) { r.launchAlone(o) }
+
+func (o RMSpropStep) Batch(b *cuda.Batch, in []array.View) {
 	velocity, mean := o.places()
-	cuda.RMSpropStep(r.Stream, o.RMSprop, r.Out[0], r.In[len(r.Out)], r.Out[1], optional(r.Out, velocity), optional(r.Out, mean))
+	b.RMSprop(o.RMSprop, in[0], in[len(in)-1], in[1], optional(in, velocity), optional(in, mean))
 }

@@ -259,7 +259,7 @@ func (r *Run) launchWidened(o Op) {
 				r.Copy(seen[i], pieces[i])
 			}
 		}
-		kernel, part := Run{Ctx: r.Ctx, Stream: r.Stream, In: slices.Clone(seen[:w.inputs]), Out: slices.Clone(seen[w.inputs:])}, o
+		kernel, part := Run{Ctx: r.Ctx, Stream: r.Stream, Late: r.Late, In: slices.Clone(seen[:w.inputs]), Out: slices.Clone(seen[w.inputs:])}, o
 		if p, ok := o.(positioned); ok {
 			part = p.from(position)
 		}

@@ -26,8 +26,8 @@ type Buffer struct {
 	// Vetted belongs to package core. It is 1 more than the version whose values passed an op.Vetter.
 	Vetted atomic.Uint64
 
-	// Marks belongs to package core, which reads and writes it atomically.
-	Marks unsafe.Pointer
+	// Marks and Doubt belong to package core, which reads and writes them atomically.
+	Marks, Doubt unsafe.Pointer
 
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0

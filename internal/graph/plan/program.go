@@ -9,6 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -57,6 +58,8 @@ type Memory struct {
 	Outputs   []core.Operand
 	Gradients []core.Operand
 	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
+
+	late *cuda.Late
 }
 
 func (m *Memory) locate(v operand) array.View {
@@ -89,23 +92,25 @@ func (p *Program) NewDraws() ir.Draws {
 
 // Forward computes the outputs, and then updates all running statistics or none.
 func (p *Program) Forward(m *Memory, draws ir.Draws) {
+	doubts := core.DoubtsOf(callctx.Current(), m.Arguments)
+	m.late = doubts.Late
 	p.run(p.forward, m, draws)
+	doubts.Pass(m.Arena)
+	doubts.Pass(m.Outputs...)
 	core.Derive(m.Outputs, m.Arguments)
-	if len(p.stores) == 0 {
-		return
+	if len(p.stores) > 0 {
+		core.Store(lists.Map(p.stores, func(st [2]operand) core.Copy {
+			return core.Copy{Target: m.Arguments[st[0].home.index], To: m.locate(st[0]), From: m.locate(st[1])}
+		}), doubts)
 	}
-	targets := lists.Map(p.stores, func(st [2]operand) core.Operand { return m.Arguments[st[0].home.index] })
-	r := op.Run{Stream: op.StreamOf(m.Device)}
-	core.Write(targets, func() {
-		for _, st := range p.stores {
-			r.Copy(m.locate(st[0]), m.locate(st[1]))
-		}
-	})
 }
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
 func (p *Program) Backward(m *Memory, draws ir.Draws) {
+	doubts := core.DoubtsOf(callctx.Current(), m.Arguments, m.Seeds, []core.Operand{m.Arena})
+	m.late = doubts.Late
 	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	doubts.Pass(m.Gradients...)
 	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
 }
 
@@ -114,7 +119,7 @@ func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
 	r := new(op.Run)
 	for _, c := range calls {
 		ctx.Check()
-		*r = op.Run{Ctx: ctx, Stream: stream, In: r.In[:0], Out: r.Out[:0]}
+		*r = op.Run{Ctx: ctx, Stream: stream, Late: m.late, In: r.In[:0], Out: r.Out[:0]}
 		for _, v := range c.in {
 			r.In = append(r.In, m.locate(v))
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/magic"
@@ -146,7 +147,7 @@ func (h host) register(parent *callctx.Context) *goroutine {
 func (h host) supervise(g *goroutine, f func()) {
 	defer callctx.Bind(g.context).Restore()
 	g.interrupt.Own()
-	h.report(g, h.protect(func() error { f(); return nil }))
+	h.report(g, h.settled(core.SettleOwn, h.protect(func() error { f(); return nil })))
 }
 
 // report tells the user how a goroutine failed, if it did.

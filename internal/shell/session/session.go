@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/engine"
@@ -249,10 +251,10 @@ func (s *Session) execute(source cell.Source, interrupted func() bool, page func
 	go func() {
 		defer callctx.Bind(e.context).Restore()
 		e.interrupt.Own()
-		finished <- s.protect(func() error {
+		finished <- s.settled(core.Settle, s.protect(func() error {
 			defer e.restoreArguments()
 			return e.run(source)
-		})
+		}))
 	}()
 
 	var failure *Error
@@ -273,6 +275,16 @@ func (s *Session) execute(source cell.Source, interrupted func() bool, page func
 		e.interrupt.Clear()
 	}
 	return failure
+}
+
+// settled is for the end of a cell or a goroutine. It waits for the checks that a GPU has yet to make
+// for it, and returns their error if there is no other.
+func (s *Session) settled(settle func(), failure *Error) *Error {
+	late := s.protect(func() error { settle(); return nil })
+	if late != nil && failure != nil {
+		fmt.Fprintln(os.Stderr, late)
+	}
+	return cmp.Or(failure, late)
 }
 
 func (s *Session) awaitInterrupted(e *execution, finished <-chan *Error, raised time.Time) (failure *Error) {

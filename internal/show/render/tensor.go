@@ -35,7 +35,7 @@ type card struct {
 func tensorBundle(t *tensor.Tensor) output.Data {
 	c := card{tensor: t}
 	info, usable := (*core.Tensor)(t).Info()
-	if c.Info = info; !usable || tensor.Try(func() { c.summary = numbers.Summarise("Show", t) }) != nil {
+	if c.Info = info; !usable || tensor.Try(func() { core.Peek(func() { c.summary = numbers.Summarise("Show", t) }) }) != nil {
 		return output.Text(t.String())
 	}
 	if !output.Rich() {

@@ -30,6 +30,9 @@ func Encoder(name formats.Name, all map[string]*tensor.Tensor, o formats.Options
 			}
 			items = append(items, item)
 		}
-		return scratch.Try(func() error { return name.Write(file, items, o) })
+		return scratch.Try(func() error {
+			core.SettleUpdates()
+			return name.Write(file, items, o)
+		})
 	}
 }

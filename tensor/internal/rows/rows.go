@@ -4,6 +4,8 @@ package rows
 
 import (
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
@@ -19,15 +21,19 @@ func Count(op string, x, y *tensor.Tensor) int {
 	return x.Dim(0)
 }
 
-// Select copies the rows at the indexes, which may be on any device.
+// Select copies the rows at the indexes, which are in range and may be on any device.
 func Select(x, y, indexes *tensor.Tensor) (inputs, targets *tensor.Tensor) {
 	var temps, made scratch.List
 	defer temps.Free()
 	defer made.Free()
-	inputs = made.Add(x.IndexSelect(0, temps.Add(indexes.To(x.Device()))))
+	inputs = made.Add(pick(x, temps.Add(indexes.To(x.Device()))))
 	if y != nil {
-		targets = y.IndexSelect(0, temps.Add(indexes.To(y.Device())))
+		targets = pick(y, temps.Add(indexes.To(y.Device())))
 	}
 	made.Keep()
 	return inputs, targets
+}
+
+func pick(from, indexes *tensor.Tensor) *tensor.Tensor {
+	return (*tensor.Tensor)(core.Apply(op.IndexSelect{}.InRange(), (*core.Tensor)(from), (*core.Tensor)(indexes)))
 }

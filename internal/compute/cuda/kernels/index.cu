@@ -1,5 +1,4 @@
-// Gathering and scattering. Indexes were checked before the
-// launch; since another goroutine may have changed them, a bad one is passed over.
+// Gathering and scattering. Indexes are refused by a check, which may be late, so a bad one is passed over.
 #include "walk.h"
 
 struct GatherArgs {

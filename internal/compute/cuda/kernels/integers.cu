@@ -1,6 +1,6 @@
 // Element-wise functions of integers and booleans. They wrap round, and division
-// rounds toward minus infinity. Zero divisors and negative powers were refused
-// before the launch.
+// rounds toward minus infinity. Zero divisors and negative powers are refused
+// by a check, which may be late, so they must do no harm here.
 #include "map.h"
 #include "integers_gen.h"
 

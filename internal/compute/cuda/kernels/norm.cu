@@ -173,25 +173,6 @@ template <class T> DEVICE void batch_apply(const BatchArgs& a) {
 KERNEL(batch_apply_f32, BatchArgs, 256) { batch_apply<float>(a); }
 KERNEL(batch_apply_f64, BatchArgs, 256) { batch_apply<double>(a); }
 
-struct RunningArgs {
-  void *running_mean, *running_variance;
-  i64* batches;  // or null
-  const void *mean, *variance;
-  i64 dtype, channels;
-  double momentum, unbias;
-};
-
-KERNEL(update_running, RunningArgs, 256) {
-  i64 c = thread_number();
-  if (c == 0 && a.batches) ++*a.batches;
-  if (c >= a.channels) return;
-  auto move = [&](void* running, const void* latest, double gain) {
-    store_number(a.dtype, running, c, (1 - a.momentum) * load_float(a.dtype, running, c) + gain * load_float(a.dtype, latest, c));
-  };
-  move(a.running_mean, a.mean, a.momentum);
-  move(a.running_variance, a.variance, a.momentum * a.unbias);
-}
-
 // Each row is one of some groups of channels. In a layer norm there is one group, and a plane is one element.
 struct LayerArgs {
   void* out;
