@@ -408,6 +408,7 @@ type attentionArgs struct {
 	outputs   int64
 	back      int64
 	ahead     int64
+	shift     Ptr
 	scale     float64
 	stats     Ptr
 	drops     int64
