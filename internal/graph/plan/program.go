@@ -27,7 +27,8 @@ type Program struct {
 	forward, backward []call
 	stores            [][2]operand // target and source
 	draws             int
-	graph             *ir.Graph // if there is no backward pass
+	graph             *ir.Graph       // if there is no backward pass
+	routines          [2]cuda.Routine // of the two passes; they own their graphs on a GPU
 }
 
 // Reads says what a program does with an argument.
@@ -94,24 +95,39 @@ func (p *Program) NewDraws() ir.Draws {
 func (p *Program) Forward(m *Memory, draws ir.Draws) {
 	doubts := core.DoubtsOf(callctx.Current(), m.Arguments)
 	m.late = doubts.Late
-	p.run(p.forward, m, draws)
-	doubts.Pass(m.Arena)
-	doubts.Pass(m.Outputs...)
-	core.Derive(m.Outputs, m.Arguments)
-	if len(p.stores) > 0 {
-		core.Store(lists.Map(p.stores, func(st [2]operand) core.Copy {
-			return core.Copy{Target: m.Arguments[st[0].home.index], To: m.locate(st[0]), From: m.locate(st[1])}
-		}), doubts)
+	op.StreamOf(m.Device).Replay(&p.routines[0], func() {
+		p.run(p.forward, m, draws)
+		doubts.Pass(m.Arena)
+		doubts.Pass(m.Outputs...)
+		core.Derive(m.Outputs, m.Arguments)
+		p.store(m, doubts)
+	})
+}
+
+func (p *Program) store(m *Memory, doubts core.Doubts) {
+	if len(p.stores) == 0 {
+		return
 	}
+	core.Store(lists.Map(p.stores, func(st [2]operand) core.Copy {
+		return core.Copy{Target: m.Arguments[st[0].home.index], To: m.locate(st[0]), From: m.locate(st[1])}
+	}), doubts)
 }
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
 func (p *Program) Backward(m *Memory, draws ir.Draws) {
 	doubts := core.DoubtsOf(callctx.Current(), m.Arguments, m.Seeds, []core.Operand{m.Arena})
 	m.late = doubts.Late
-	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	core.Write(m.Gradients, func() {
+		op.StreamOf(m.Device).Replay(&p.routines[1], func() { p.run(p.backward, m, draws) })
+	})
 	doubts.Pass(m.Gradients...)
 	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
+}
+
+// FreeGraphs destroys what the passes have left with a GPU's driver. They can still be run.
+func (p *Program) FreeGraphs() {
+	cuda.Forget(&p.routines[0])
+	cuda.Forget(&p.routines[1])
 }
 
 func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
