@@ -15,6 +15,7 @@ var mixedProductKernel = &kernel{"matmul_mixed", "mixed_product"}
 var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
+var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
 var sumFloatsKernel = &kernel{"reduce", "sum_floats"}
 var sumIntegersKernel = &kernel{"reduce", "sum_integers"}
@@ -770,6 +771,12 @@ type poolArgs struct {
 	countPadding int64
 	h            poolAxis
 	w            poolAxis
+}
+
+type putArgs struct {
+	out   Ptr
+	count int64
+	words [128]uint64
 }
 
 type dequantizeArgs struct {
