@@ -29,8 +29,8 @@ type Buffer struct {
 	// Relied belongs to package core. It counts the Grads that must be told before the contents change.
 	Relied atomic.Int32
 
-	// Marks belongs to package core, which reads and writes it atomically.
-	Marks unsafe.Pointer
+	// Marks and Doubt belong to package core, which reads and writes them atomically.
+	Marks, Doubt unsafe.Pointer
 
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
