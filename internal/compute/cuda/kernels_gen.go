@@ -17,7 +17,6 @@ var mixedProductKernel = &kernel{"matmul_mixed", "mixed_product"}
 var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
-var updateRunningKernel = &kernel{"norm", "update_running"}
 var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
 var packedProductKernel = &kernel{"quant_sm80", "packed_product"}
@@ -45,11 +44,9 @@ var mergeRunsKernel = &kernel{"sort", "merge_runs"}
 var searchSortedKernel = &kernel{"sort", "search_sorted"}
 var oneTokenKernel = &kernel{"thin", "one_token"}
 var fourTokensKernel = &kernel{"thin", "four_tokens"}
-
-var adamKernels = byDType{
-	array.Float32: &kernel{"update", "adam_f32"},
-	array.Float64: &kernel{"update", "adam_f64"},
-}
+var updateFloatsKernel = &kernel{"update", "update_floats"}
+var updateDoublesKernel = &kernel{"update", "update_doubles"}
+var lengthsKernel = &kernel{"update", "lengths"}
 
 var attend128Kernels = byDType{
 	array.BFloat16: &kernel{"attention_bf16_sm80", "attend128_bf16"},
@@ -304,11 +301,6 @@ var resizeKernels = byDType{
 	array.Float64: &kernel{"resize", "resize_f64"},
 }
 
-var rmspropKernels = byDType{
-	array.Float32: &kernel{"update", "rmsprop_f32"},
-	array.Float64: &kernel{"update", "rmsprop_f64"},
-}
-
 var rotaryKernels = byDType{
 	array.Float32: &kernel{"rotary", "rotary_f32"},
 	array.Float64: &kernel{"rotary", "rotary_f64"},
@@ -328,11 +320,6 @@ var scatterKernels = byDType{
 	array.BFloat16: &kernel{"index", "scatter_h16"},
 	array.Float32:  &kernel{"index", "scatter_f32"},
 	array.Float64:  &kernel{"index", "scatter_f64"},
-}
-
-var sgdKernels = byDType{
-	array.Float32: &kernel{"update", "sgd_f32"},
-	array.Float64: &kernel{"update", "sgd_f64"},
 }
 
 var softmaxKernels = byDType{
@@ -410,12 +397,6 @@ var wideProductKernels = byDType{
 
 var wideWeightGradKernels = byDType{
 	array.Float32: &kernel{"conv", "wide_weight_grad_f32"},
-}
-
-type fault struct {
-	position uint64
-	value    uint64
-	code     int64
 }
 
 type headMatrices struct {
@@ -509,7 +490,8 @@ type splitArgs struct {
 }
 
 type checkArgs struct {
-	fault   Ptr
+	finding Ptr
+	number  int64
 	in      Ptr
 	dtype   int64
 	count   int64
@@ -813,18 +795,6 @@ type batchArgs struct {
 	quads    int64
 	plane    divisor
 	channels divisor
-}
-
-type runningArgs struct {
-	runningMean     Ptr
-	runningVariance Ptr
-	batches         Ptr
-	mean            Ptr
-	variance        Ptr
-	dtype           int64
-	channels        int64
-	momentum        float64
-	unbias          float64
 }
 
 type layerArgs struct {
@@ -1158,48 +1128,56 @@ type thinArgs struct {
 	layers      [3]thinLayer
 }
 
-type sgdArgs struct {
-	param    Ptr
-	velocity Ptr
-	grad     Ptr
-	count    int64
-	first    int64
-	nesterov int64
+type formula struct {
+	kind     int32
+	first    int32
+	nesterov int32
+	stored   int32
 	step     float64
 	decay    float64
-	momentum float64
-	gain     float64
-}
-
-type adamArgs struct {
-	param   Ptr
-	mean    Ptr
-	square  Ptr
-	grad    Ptr
-	count   int64
-	step    float64
-	decay   float64
-	shrink  float64
-	gain1   float64
-	beta2   float64
-	gain2   float64
-	unbias  float64
-	epsilon float64
-}
-
-type rmspropArgs struct {
-	param    Ptr
-	square   Ptr
-	velocity Ptr
-	mean     Ptr
-	grad     Ptr
-	count    int64
-	step     float64
-	decay    float64
+	shrink   float64
 	keep     float64
 	gain     float64
-	epsilon  float64
 	momentum float64
+	meanGain float64
+	unbias   float64
+	epsilon  float64
+	low      float64
+	high     float64
+	dtypes   [8]uint8
+}
+
+type updateEntry struct {
+	operands   [5]Ptr
+	count      int64
+	firstBlock int64
+}
+
+type updateArgs struct {
+	finding Ptr
+	gate    uint64
+	count   int64
+	formula formula
+	entries [68]updateEntry
+}
+
+type lengthEntry struct {
+	in           Ptr
+	partials     Ptr
+	count        int64
+	share        int64
+	firstBlock   int64
+	parts        int32
+	lanes        int32
+	mergingLanes int32
+	dtype        int32
+}
+
+type lengthsArgs struct {
+	out     Ptr
+	count   int64
+	merging int64
+	entries [68]lengthEntry
 }
 
 var compareCases = cases{&compareKernels, []string{
