@@ -117,10 +117,20 @@ func printGPUs() {
 		fmt.Println("nvml  ", library)
 	}
 	if library, err := driver.BLASLibrary(); err != nil {
-		fmt.Printf("cuda   %s · MatMul by gox's own kernel, without cuBLAS: %v\n", driver.Version(), err)
+		fmt.Println("cublas none, so matrix products run on gox's own kernels:", err)
 	} else {
-		fmt.Printf("cuda   %s · MatMul by %s\n", driver.Version(), library)
+		fmt.Println("cublas", library)
 	}
+	if library, err := driver.DNNLibrary(); err != nil {
+		fmt.Println("cudnn  none, so convolutions run on gox's own kernels:", err)
+	} else {
+		fmt.Println("cudnn ", library)
+	}
+	float32s := "float32 is exact; GOX_GPU_TF32=on lets the libraries use TF32"
+	if driver.TF32() {
+		float32s = "the libraries may use TF32 for float32, since GOX_GPU_TF32 is on"
+	}
+	fmt.Printf("cuda   %s · %s\n", driver.Version(), float32s)
 }
 
 func version(args []string) error {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -22,55 +23,111 @@ type Gemm struct {
 	mixture [4]array.DType // of A, B, the bias and C, if DType is a half
 }
 
-// blasAlignment is what cuBLAS wants of a workspace.
-const blasAlignment = 256
-
-func blasTakes(dtype array.DType) bool { return dtype == array.Float32 || dtype == array.Float64 }
-
-// BLASWorkspace returns the bytes of workspace to give BLAS. It does not depend on
-// whether cuBLAS is there, so that a plan's size is known without a GPU.
-func BLASWorkspace(dtype array.DType, m, n, k int) int64 {
-	if !blasTakes(dtype) {
-		return 0
-	}
-	// cuBLAS keeps partial sums there when it splits a long k. Its manual asks for
-	// at least 16 KiB, and recommends 32 MiB on the largest cards.
-	parts := min(16, max(1, float64(k)/128))
-	wanted := float64(m) * float64(n) * float64(dtype.Size()) * parts
-	return int64(min(max(wanted, 16<<10), 32<<20))/blasAlignment*blasAlignment + blasAlignment
+var elements = [...]driver.Element{
+	array.Float32: driver.Float32, array.Float64: driver.Float64, array.Float16: driver.Float16, array.BFloat16: driver.BFloat16,
 }
 
-// BLAS has cuBLAS compute g, in full precision. It reports false, with nothing
-// written, if there is no cuBLAS or it cannot take the dtype or the layout.
-func (s *Stream) BLAS(g *Gemm, work Workspace) bool {
-	if !blasTakes(g.DType) || min(g.M, g.N, g.K, g.Batch) <= 0 || max(g.M, g.N, g.K, g.Batch) > math.MaxInt32 {
+// libraryAlignment is what cuBLASLt and cuDNN want of a workspace.
+const libraryAlignment = 256
+
+// libraryRoom returns the workspace that leaves a library so many bytes.
+func libraryRoom(bytes float64) int64 {
+	return int64(min(bytes, math.MaxInt64>>4))/libraryAlignment*libraryAlignment + libraryAlignment
+}
+
+// first returns so much of a workspace, which may have more for another way.
+func (w Workspace) first(bytes int64) Workspace { return Workspace{w.take(int(bytes), 1), bytes} }
+
+// call gives a library the workspace. Its size must not vary with the address, or
+// the library might sum in another order.
+func (w Workspace) call(operands [4]Ptr, adds bool) driver.Call {
+	return driver.Call{Operands: operands, Work: w.Base + -w.Base%libraryAlignment, WorkBytes: w.Bytes - libraryAlignment, Adds: adds}
+}
+
+func (s *Stream) usesBLAS() bool {
+	_, err := driver.BLASLibrary()
+	return err == nil
+}
+
+// BLASWorkspace returns the bytes of workspace to give BLAS. It does not depend on
+// whether cuBLASLt is there, so that a plan's size is known without a GPU.
+func BLASWorkspace(dtype array.DType, m, n, k int) int64 {
+	if !dtype.IsFloat() {
+		return 0
+	}
+	// cuBLASLt keeps partial sums there when it splits a long k. Its manual asks for
+	// at least 16 KiB, and recommends 32 MiB on the largest cards.
+	parts := min(16, max(1, float64(k)/128))
+	return libraryRoom(min(max(float64(m)*float64(n)*float64(dtype.Computed().Size())*parts, 16<<10), 32<<20))
+}
+
+// BLAS has cuBLASLt compute g, whose C is row-major. It reports false if there is no
+// cuBLASLt, or it cannot take the dtypes or the layout. C is then undefined.
+func (s *Stream) BLAS(g *Gemm, work Workspace) bool { return s.blas(g, 0, nil, work) }
+
+// blas is BLAS with a bias for each row, of C's dtype. Or else start, unless it is nil,
+// fills C with what the sums start from.
+func (s *Stream) blas(g *Gemm, bias Ptr, start func(), work Workspace) bool {
+	in, out := g.DType, g.DType
+	if in.IsHalf() && g.mixture[0] != 0 {
+		if out = g.mixture[3]; g.mixture[0] != in || g.mixture[1] != in || out != in && out != array.Float32 || cmp.Or(g.mixture[2], out) != out {
+			return false
+		}
+	}
+	if !in.IsFloat() || min(g.M, g.N, g.K, g.Batch) <= 0 || max(g.M, g.N, g.K, g.Batch) > math.MaxInt32 || !s.usesBLAS() {
 		return false
 	}
 	// C in row-major order is its transpose in column-major order: Bᵀ·Aᵀ.
-	a, b, c, m, n := g.B.transposed(), g.A.transposed(), g.C.transposed(), g.N, g.M
-	leadC, ok := c.lead(m, n)
-	if !ok {
-		a, b, c, m, n = g.A, g.B, g.C, g.M, g.N
-		leadC, ok = c.lead(m, n)
-	}
-	leadA, transposeA, okA := a.asOperand(m, g.K)
-	leadB, transposeB, okB := b.asOperand(g.K, n)
-	skip := int64(-work.Base % blasAlignment)
-	if !ok || !okA || !okB || g.Batch > 1 && c.Batch == 0 || work.Bytes-blasAlignment < 16<<10 {
+	leadA, transposeA, okA := g.B.transposed().asOperand(g.N, g.K)
+	leadB, transposeB, okB := g.A.transposed().asOperand(g.K, g.M)
+	leadC, ok := g.C.transposed().lead(g.N, g.M)
+	if !ok || !okA || !okB || g.Batch > 1 && g.C.Batch == 0 {
 		return false
 	}
-	done, err := s.gpu.Gemm(&driver.Gemm{
-		Double: g.DType == array.Float64, TransposeA: transposeA, TransposeB: transposeB,
-		M: int32(m), N: int32(n), K: int32(g.K), Batch: int32(g.Batch),
-		A: a.Ptr, B: b.Ptr, C: c.Ptr, LeadA: leadA, LeadB: leadB, LeadC: leadC,
-		StrideA: int64(a.Batch), StrideB: int64(b.Batch), StrideC: int64(c.Batch),
-		// The size must not vary with the address, or cuBLAS might sum in another order.
-		Work: work.Base + Ptr(skip), WorkBytes: work.Bytes - blasAlignment,
-	}, s.device.Reclaim)
-	if err != nil {
-		panic(s.device.Failure(err))
+	shape := driver.Gemm{
+		In: elements[in], Out: elements[out], M: int32(g.N), N: int32(g.M), K: int32(g.K), Batch: int32(g.Batch),
+		LeadA: leadA, LeadB: leadB, LeadC: leadC, TransposeA: transposeA, TransposeB: transposeB,
 	}
-	return done
+	if g.Batch > 1 {
+		shape.StrideA, shape.StrideB, shape.StrideC = int64(g.B.Batch), int64(g.A.Batch), int64(g.C.Batch)
+	}
+	call := work.call([4]Ptr{g.B.Ptr, g.A.Ptr, g.C.Ptr, bias}, start != nil)
+	return ask(s, func() (bool, error) {
+		if start != nil {
+			start()
+		}
+		return s.gpu.Multiply(&shape, &call)
+	})
+}
+
+// leastCall is the multiplications that pay for a call of their own.
+const leastCall = 1 << 24
+
+// blasProducts is BLAS for a batch of any axes, and with a bias unless that is the zero View.
+func (s *Stream) blasProducts(g Gemm, matrices extents, out, bias *array.View, work Workspace) bool {
+	work = work.first(BLASWorkspace(g.DType, g.M, g.N, g.K))
+	if len(matrices) <= 1 {
+		// Fewer algorithms have an epilogue than can add to C, which rounds no more.
+		return s.blas(&g, Addr(bias), nil, work) || bias.DType != 0 && s.blas(&g, 0, func() { Copy(s, *out, *bias) }, work)
+	}
+	// cuBLASLt's batch has one axis, so each position along the others is a call.
+	g.Batch = matrices[0].size
+	if bias.DType != 0 || float64(g.Batch)*float64(g.M)*float64(g.N)*float64(g.K) < leastCall {
+		return false
+	}
+	others, size := matrices[1:], g.DType.Size()
+	for i := range others.count() {
+		part, rest := g, i
+		for _, axis := range others {
+			part.A.Ptr += Ptr(rest % axis.size * axis.strides[0] * size)
+			part.B.Ptr += Ptr(rest % axis.size * axis.strides[1] * size)
+			rest /= axis.size
+		}
+		if part.C.Ptr += Ptr(i * g.Batch * g.C.Batch * out.DType.Size()); !s.BLAS(&part, work) {
+			return false
+		}
+	}
+	return true
 }
 
 func (x Matrix) transposed() Matrix {
@@ -79,15 +136,15 @@ func (x Matrix) transposed() Matrix {
 }
 
 // lead returns the leading dimension of x, if x is column-major.
-func (x Matrix) lead(rows, columns int) (int32, bool) {
+func (x Matrix) lead(rows, columns int) (int64, bool) {
 	lead := x.Col
 	if columns == 1 {
 		lead = rows
 	}
-	return int32(lead), (x.Row == 1 || rows == 1) && lead >= rows && lead <= math.MaxInt32
+	return int64(lead), (x.Row == 1 || rows == 1) && lead >= rows && lead <= math.MaxInt32
 }
 
-func (x Matrix) asOperand(rows, columns int) (lead int32, transpose, ok bool) {
+func (x Matrix) asOperand(rows, columns int) (lead int64, transpose, ok bool) {
 	if lead, ok = x.lead(rows, columns); ok {
 		return lead, false, true
 	}

@@ -8,8 +8,6 @@ import (
 
 var matMulMethods = byMethod{direct: dotsKernels, tiled: productKernels, wideTiled: wideProductKernels}
 
-var addBias = Func{Floats: "p + q"}.Forms()
-
 func (p Products) plan() productPlan {
 	if min(p.M, p.N) > 2 && p.M*p.N > 256 {
 		return p.inTiles(busyBlocks)
@@ -42,14 +40,12 @@ func MatMul(s *Stream, out, a, b, bias array.View, work Workspace) {
 	if i := slices.IndexFunc(g.mixture[:], array.DType.IsHalf); i >= 0 {
 		g.DType = g.mixture[i]
 	}
-	if len(matrices) > 1 || !s.BLAS(&g, Workspace{work.Base, BLASWorkspace(g.DType, m, n, g.K)}) {
+	if !s.blasProducts(g, matrices, &out, &bias, work) {
 		multiply(s, &g, matrices, Addr(&bias), work)
-	} else if bias.DType != 0 {
-		addBias.of[out.DType].apply(s, out.DType, &out, Operand{View: &out}, Operand{View: &bias})
 	}
 }
 
-// multiply computes g without cuBLAS, over a batch of any axes.
+// multiply computes g without cuBLASLt, over a batch of any axes.
 func multiply(s *Stream, g *Gemm, matrices extents, bias Ptr, work Workspace) {
 	plan := Products{g.DType, g.Batch, g.M, g.N, g.K}.plan()
 	args := matMulArgs{

@@ -39,20 +39,11 @@ type convTile struct{ groups, channels, images, rows stretch }
 
 // convTilingOf returns nil unless o is a convolution, or the gradient of a factor of one.
 func convTilingOf(o Op, kind pool.Kind, in []array.Spec) *convTiling {
-	var conv ConvGrad
-	switch o := o.(type) {
-	case Conv2D:
-		conv = ConvGrad{Of: convResult, Conv: o.Geometry(in[0].Shape, in[1].Shape), Depth: point}
-	case Conv2DGrad:
-		if o.Input == 2 {
-			return nil
-		}
-		conv = ConvGrad{Of: convOperand(o.Input), Conv: o.Conv, Depth: point}
-	case Conv:
-		conv = o.kernel(in[0].Shape, in[1].Shape)
-	case ConvGrad:
-		conv = o
-	default:
+	if len(in) < 2 {
+		return nil
+	}
+	conv, ok := convolutionOf(o, in[0].Shape, in[1].Shape)
+	if !ok {
 		return nil
 	}
 	tiles := &convTiling{ConvGrad: conv, kind: kind, biased: len(in) > 2}

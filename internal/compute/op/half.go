@@ -33,9 +33,11 @@ func (Rand) TakesHalves(pool.Kind) bool          { return true }
 func (Randn) TakesHalves(pool.Kind) bool         { return true }
 func (RandInt) TakesHalves(pool.Kind) bool       { return true }
 
-func (CumSum) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindGPU }
-func (CumProd) TakesHalves(kind pool.Kind) bool      { return kind == pool.KindGPU }
-func (SearchSorted) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+func (BatchNorm) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
+func (BatchNormGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+func (CumSum) TakesHalves(kind pool.Kind) bool        { return kind == pool.KindGPU }
+func (CumProd) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindGPU }
+func (SearchSorted) TakesHalves(kind pool.Kind) bool  { return kind == pool.KindGPU }
 
 func (SGDStep) TakesHalves(kind pool.Kind) bool      { return kind == pool.KindGPU }
 func (AdamStep) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }

@@ -120,7 +120,11 @@ func (o BatchNorm) GPU(r *Run) {
 		statistics = r.Out
 	}
 	weight, bias := o.positions(len(r.In))
-	cuda.BatchNorm(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], optional(r.In, weight), optional(r.In, bias), r.GPUWork)
+	kernel := cuda.BatchNorm
+	if r.half() != 0 {
+		kernel = cuda.HalfBatchNorm
+	}
+	kernel(r.Stream, o.shape(r.In[0].Shape), r.Out[0], r.In[0], statistics[1], statistics[2], optional(r.In, weight), optional(r.In, bias), r.GPUWork)
 }
 
 func (o BatchNorm) Vetted() int {
@@ -193,7 +197,11 @@ func (o BatchNormGrad) GPUWorkspace(in, _ []array.Spec) int64 {
 }
 
 func (o BatchNormGrad) GPU(r *Run) {
-	cuda.BatchNormGrad(r.Stream, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], optional(r.In, 4), r.GPUWork)
+	kernel := cuda.BatchNormGrad
+	if r.half() != 0 {
+		kernel = cuda.HalfBatchNormGrad
+	}
+	kernel(r.Stream, o.Of.shape(r.In[1].Shape), r.Out[0], r.Out[1], r.Out[2], r.In[0], r.In[1], r.In[2], r.In[3], optional(r.In, 4), r.GPUWork)
 }
 
 // RunningStats is an update of a running mean and variance, its first two inputs,

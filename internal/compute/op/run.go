@@ -25,6 +25,14 @@ func CheckKernel(name string, o Op, kind pool.Kind) {
 
 // WorkspaceOf returns the bytes of scratch memory that o's kernel needs.
 func WorkspaceOf(o Op, kind pool.Kind, in, out []array.Spec) int64 {
+	bytes := ownWorkspaceOf(o, kind, in, out)
+	if kind == pool.KindGPU && bytes >= 0 {
+		return max(bytes, libraryWorkspace(o, in, out))
+	}
+	return bytes
+}
+
+func ownWorkspaceOf(o Op, kind pool.Kind, in, out []array.Spec) int64 {
 	if (anyHalf(in) || anyHalf(out)) && !takesHalves(o, kind) {
 		if tiles := convTilingOf(o, kind, in); tiles != nil {
 			return tiles.workspace()
@@ -66,6 +74,9 @@ func (r *Run) SetWork(base unsafe.Pointer, bytes int64) {
 
 // Launch calls o's kernel, which CheckKernel has found.
 func (r *Run) Launch(o Op) {
+	if r.Stream != nil && r.byLibrary(o) {
+		return
+	}
 	if r.half() != 0 && !takesHalves(o, r.kind()) {
 		r.launchWidened(o)
 	} else {

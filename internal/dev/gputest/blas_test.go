@@ -14,11 +14,19 @@ import (
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/nn"
 )
 
-func needBLAS(t *testing.T) *storage.Device {
+var floatTypes = []tensor.DType{tensor.Float32, tensor.Float64, tensor.Float16, tensor.BFloat16}
+
+func needBLAS(t *testing.T) *storage.Device { return needLibrary(t, driver.BLASLibrary) }
+
+func needLibrary(t *testing.T, load func() (driver.Library, error)) *storage.Device {
 	gpu := fresh(t, 0)
-	if _, err := driver.BLASLibrary(); err != nil && OnDouble() {
+	if card, _ := driver.Describe(0); card.Major < 8 {
+		t.Skip("the libraries take bfloat16 from compute capability 8.0")
+	}
+	if _, err := load(); err != nil && OnDouble() {
 		t.Fatal(err)
 	} else if err != nil {
 		t.Skip(err)
@@ -38,6 +46,8 @@ var layouts = []func(on tensor.Maker, batch, rows, columns int) *tensor.Tensor{
 
 func TestBLASTakesEveryLayoutThatItCan(t *testing.T) {
 	gpu, cpu := needBLAS(t), storage.CPU(0)
+	// TF32 would be out by 1e-3.
+	tolerances := map[tensor.DType]float64{tensor.Float32: 1e-5, tensor.Float64: 1e-13, tensor.Float16: 1e-3, tensor.BFloat16: 8e-3}
 	stream := cuda.StreamOf((*pool.Device)(gpu))
 	var held []*tensor.Tensor
 	defer func() { runtime.KeepAlive(held) }()
@@ -55,10 +65,7 @@ func TestBLASTakesEveryLayoutThatItCan(t *testing.T) {
 	for i, size := range [][4]int{{1, 5, 7, 3}, {3, 4, 2, 6}, {1, 1, 7, 3}, {2, 5, 1, 3}, {2, 5, 7, 1}, {1, 1, 1, 9}, {1, 33, 65, 700}} {
 		batch, m, n, k := size[0], size[1], size[2], size[3]
 		for choice := range 64 {
-			dtype, tolerance := tensor.Float32, 1e-5 // TF32 would be out by 1e-3
-			if (i+choice/3)%2 == 0 {
-				dtype, tolerance = tensor.Float64, 1e-13
-			}
+			dtype := floatTypes[(i+choice/3)%len(floatTypes)]
 			on, picks := tensor.On(gpu).Of(dtype), []int{choice % 4, choice / 4 % 4, choice / 16}
 			if k > 100 && choice > 5 {
 				break
@@ -74,30 +81,118 @@ func TestBLASTakesEveryLayoutThatItCan(t *testing.T) {
 			done := stream.BLAS(&g, cuda.Workspace{Base: cuda.Addr(work), Bytes: work.Bytes()})
 			what := fmt.Sprintf("sizes %v in layouts %v", size, picks)
 			if done {
-				near(t, what, c.Sub(want.To(gpu)).Add(1), tensor.Of(dtype).Ones(batch, m, n), tolerance*float64(k))
-			} else if near(t, what+", declined", c, old, 0); max(picks[0], picks[1], picks[2]) < 3 {
+				wide := tensor.On(gpu).Of(tensor.Float64).Ones(batch, m, n)
+				near(t, what, c.Sub(want.To(gpu)).Add(wide), wide, tolerances[dtype]*float64(k))
+			} else if near(t, what+", declined", c, old, 0); max(picks[0], picks[1], picks[2]) < 3 && picks[2] != 1 { // no op has a column-major result
 				t.Errorf("%s: declined", what)
 			}
 		}
 	}
 }
 
-func TestMatMulUsesBLASOrDoesWithout(t *testing.T) {
+// calls returns how often f calls a function of the double.
+func calls(call string, f func()) int {
+	before := Calls(call)
+	f()
+	return Calls(call) - before
+}
+
+// whole returns small whole numbers, whose sums are exact in any order.
+func whole(dtype tensor.DType, shape ...int) *tensor.Tensor {
+	return tensor.Of(dtype).RandInt(-3, 4, shape...)
+}
+
+func TestALinearLayerIsOneCallOnPooledWorkspace(t *testing.T) {
 	NeedDouble(t)
 	gpu := needBLAS(t)
-	x := tensor.Randn(200, 200)
-	onGPU, want := x.To(gpu), x.MatMul(x)
-	before := Calls("cublasSgemm")
-	(*pool.Device)(gpu).ResetPeak()
-	got := onGPU.MatMul(onGPU)
-	if near(t, "by cuBLAS", got, want, 1e-5); Calls("cublasSgemm") != before+1 {
-		t.Errorf("got %d calls of cuBLAS, want 1", Calls("cublasSgemm")-before)
+	for _, dtype := range floatTypes {
+		x, weight, bias := whole(dtype, 64, 320), whole(dtype, 128, 320), whole(dtype, 128).Mul(0.25)
+		in := []*tensor.Tensor{x.To(gpu), weight.To(gpu), bias.To(gpu)}
+		storage.Collect()
+		(*pool.Device)(gpu).ResetPeak()
+		before := gpu.Stats().Live
+		var got *tensor.Tensor
+		work := Count(t, func() { got = nn.Affine(in[0], in[1], in[2]) })
+		if near(t, dtype.String(), got, nn.Affine(x, weight, bias), 0); work != (Work{Kernels: 1}) {
+			t.Errorf("%v: got %+v, want one call", dtype, work)
+		}
+		s, workspace := gpu.Stats(), cuda.MatMulWorkspace(cuda.Products{DType: array.DType(dtype), Batch: 1, M: 64, N: 128, K: 320})
+		if s.Live-before != int64(64*128*array.DType(dtype).Size()) || s.Peak-s.Live != workspace {
+			t.Errorf("%v: got %+v after %d, want the result and a workspace of %d bytes", dtype, s, before, workspace)
+		}
+		if n := calls("cublasLtMatmulAlgoGetHeuristic", func() { nn.Affine(in[0], in[1], in[2].Clone()) }); n != 0 {
+			t.Errorf("%v: the algorithm was chosen again", dtype)
+		}
+		// The double has no epilogue for one row.
+		if n := calls("cublasLtMatmul", func() { got = nn.Affine(in[0].At(0), in[1], in[2]) }); n != 1 {
+			t.Errorf("%v: got %d calls for one row, want 1", dtype, n)
+		}
+		near(t, "one row", got, nn.Affine(x.At(0), weight, bias), 0)
+		runtime.KeepAlive(in)
 	}
-	if s, least := gpu.Stats(), cuda.BLASWorkspace(array.Float32, 200, 200, 200); s.Live != 2*160_000 || s.Peak-s.Live < least {
-		t.Errorf("got %+v, want a peak with a workspace of %d bytes", s, least)
-	}
+}
 
-	const allocFailed = 3
-	Fail(t, "cublasSgemm", 0, 1, allocFailed)
-	near(t, "after cuBLAS failed", onGPU.MatMul(onGPU), want, 1e-5)
+func TestHeadsAreMultipliedWhereTheyLie(t *testing.T) {
+	gpu := needBLAS(t)
+	x := whole(tensor.BFloat16, 2, 256, 4, 64)
+	scores := func(x *tensor.Tensor) *tensor.Tensor { return x.Permute(0, 2, 1, 3).MatMul(x.Permute(0, 2, 3, 1)) }
+	near(t, "scores", scores(x.To(gpu)), scores(x), 0)
+	if OnDouble() && calls("cublasLtMatmul", func() { scores(x.To(gpu)) }) != 2 {
+		t.Error("want a call for each sequence")
+	}
+}
+
+func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
+	NeedDouble(t)
+	gpu := needBLAS(t)
+	product := func(x *tensor.Tensor) *tensor.Tensor { return x.MatMul(x) }
+	convolution := func(x *tensor.Tensor) *tensor.Tensor {
+		return nn.Convolve(x.Reshape(1, 1, x.Shape()[0], -1), x.Slice(0, 0, 3).Slice(1, 0, 3).Reshape(1, 1, 3, 3), nil)
+	}
+	for i, c := range []struct {
+		f                                  func(*tensor.Tensor) *tensor.Tensor
+		call, runs                         string
+		unsupported, unexplained, noMemory int
+	}{
+		{product, "cublasLtMatmulAlgoGetHeuristic", "cublasLtMatmul", 15, 14, 3},
+		{product, "cublasLtMatmul", "cublasLtMatmul", 15, 13, 3},
+		{convolution, "cudnnBackendFinalize", "cudnnBackendExecute", 3000, 4000, 4004},
+		{convolution, "cudnnBackendExecute", "cudnnBackendExecute", 3000, 5000, 4004},
+	} {
+		t.Run(c.call, func(t *testing.T) {
+			side := 40 + 3*i // so that each trial has a shape of its own
+			check := func(what string, wantRuns int) {
+				t.Helper()
+				x := whole(tensor.Float16, side, side)
+				if n := calls(c.runs, func() { near(t, what, c.f(x.To(gpu)), c.f(x), 0) }); n != wantRuns && wantRuns >= 0 {
+					t.Errorf("%s: got %d calls of %s, want %d", what, n, c.runs, wantRuns)
+				}
+			}
+			for _, status := range []int{c.unsupported, c.unexplained} {
+				Fail(t, c.call, 0, 1, status)
+				check("declined", -1)
+				side++
+			}
+			x := whole(tensor.Float16, side, side).To(gpu)
+			Fail(t, c.call, 0, 2, c.noMemory)
+			outOfMemory(t, func() { c.f(x) })
+			Occupy(t, 0, 900*mib)
+			Fail(t, c.call, 0, 2, c.unexplained)
+			outOfMemory(t, func() { c.f(x) })
+			check("with memory", 1)
+			Fail(t, c.runs, 0, 1, c.noMemory)
+			check("at the second try", 2)
+		})
+	}
+}
+
+func TestPlansAreBounded(t *testing.T) {
+	NeedDouble(t)
+	x := tensor.On(needBLAS(t)).Ones(2200, 2)
+	for rows := range 2200 {
+		x.Slice(0, 0, rows+1).MatMul(x.At(0)).Free()
+	}
+	if kept := Calls("cublasLtMatmulDescCreate") - Calls("cublasLtMatmulDescDestroy"); kept > 2*2048 || Calls("cublasLtMatmulDescDestroy") < 2200-2048 {
+		t.Errorf("two GPUs keep %d plans", kept)
+	}
 }

@@ -1,4 +1,4 @@
-// Package driver is the binding to NVIDIA's driver, to cuBLAS, NCCL and NVML. Its native
+// Package driver is the binding to NVIDIA's driver, to cuBLASLt, cuDNN, NCCL and NVML. Its native
 // half is built with -tags cuda, on gorgonia.org/cu; without the tag there are no GPUs.
 //
 // Invariants:

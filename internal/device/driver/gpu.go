@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -82,7 +83,8 @@ type GPU struct {
 	context
 	index   int
 	lost    atomic.Pointer[Error]
-	blas    blas
+	blas    planner[Gemm]
+	dnn     planner[Conv]
 	pages   *Pages
 	noPages error // why that is nil
 
@@ -98,7 +100,7 @@ type GPU struct {
 func Open(index int) (*GPU, error) {
 	card, err := Describe(index)
 	if err == nil {
-		err = card.Usable()
+		err = cmp.Or(card.Usable(), checkTF32())
 	}
 	if err != nil {
 		return nil, err
@@ -112,6 +114,8 @@ func Open(index int) (*GPU, error) {
 	if err := errors.Join(bad[:]...); err != nil {
 		return nil, err
 	}
+	g.blas.family, g.blas.makePlan = blasFamily, (*context).planGemm
+	g.dnn.family, g.dnn.makePlan = dnnFamily, (*context).planConv
 	if err := g.open(index); err != nil {
 		return nil, err
 	}

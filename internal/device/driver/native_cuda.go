@@ -30,8 +30,6 @@ type Module = cu.Module
 // A Function is a kernel of a Module.
 type Function = cu.Function
 
-type blasHandle = C.uintptr_t
-
 type stream = cu.Stream
 
 // statusOf undoes package cu's wrapping of a CUresult, whose type it does not export.
@@ -317,33 +315,4 @@ func (g *GPU) Function(m Module, name string) (Function, error) {
 func (g *GPU) launch(s *step, args []byte) error {
 	return g.check(status(C.gox_launch(raw[C.CUcontext](g.handle), raw[C.CUstream](g.stream), raw[C.CUfunction](s.function),
 		C.uint(s.blocks), C.uint(s.threads), (*C.char)(unsafe.Pointer(unsafe.SliceData(args))), C.size_t(len(args)))), "launching a kernel")
-}
-
-// loadBLAS returns the major release of CUDA that the library is for.
-func loadBLAS(name string) (int, error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	text := C.CString(name)
-	defer C.free(unsafe.Pointer(text))
-	var release C.int
-	if reason := C.gox_load_blas(text, &release); reason != nil {
-		return 0, errors.New(C.GoString(reason))
-	}
-	return int(release), nil
-}
-
-func (c *context) newBLASHandle() (blasHandle, bool) {
-	handle := C.gox_start_blas(raw[C.CUcontext](c.handle), raw[C.CUstream](c.stream))
-	return handle, handle != 0
-}
-
-func (c *context) gemm(handle blasHandle, on stream, p *Gemm) blasStatus {
-	return blasStatus(C.gox_gemm(raw[C.CUcontext](c.handle), raw[C.CUstream](on), handle, C.gox_product{
-		is_double: C.bool(p.Double), transpose_a: C.bool(p.TransposeA), transpose_b: C.bool(p.TransposeB),
-		m: C.int(p.M), n: C.int(p.N), k: C.int(p.K), batch: C.int(p.Batch),
-		lead_a: C.int(p.LeadA), lead_b: C.int(p.LeadB), lead_c: C.int(p.LeadC),
-		stride_a: C.longlong(p.StrideA), stride_b: C.longlong(p.StrideB), stride_c: C.longlong(p.StrideC),
-		a: C.uintptr_t(p.A), b: C.uintptr_t(p.B), c: C.uintptr_t(p.C),
-		work: C.uintptr_t(p.Work), work_bytes: C.size_t(p.WorkBytes),
-	}))
 }

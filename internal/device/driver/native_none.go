@@ -9,10 +9,11 @@ import (
 
 var errNoSupport = errors.New("this build of gox has no GPU support; on Linux, make one with `scripts/cuda go install ./cmd/gox` in its source folder (docs/gpu.md)")
 
-func load() error                  { return errNoSupport }
-func loadBLAS(string) (int, error) { return 0, errNoSupport }
-func loadNCCL(string) (int, error) { return 0, errNoSupport }
-func loadNVML(string) error        { return errNoSupport }
+func load() error                                { return errNoSupport }
+func loadPart(string) error                      { return errNoSupport }
+func loadFamily(family, string) (Library, error) { return Library{}, errNoSupport }
+func loadNCCL(string) (int, error)               { return 0, errNoSupport }
+func loadNVML(string) error                      { return errNoSupport }
 
 // Since load fails, nothing below is reached.
 
@@ -22,10 +23,7 @@ type Module struct{}
 // A Function is a kernel of a Module.
 type Function struct{}
 
-type (
-	context    struct{ stream stream }
-	blasHandle struct{}
-)
+type context struct{ stream stream }
 
 func (s status) describe() string { return "error " + strconv.Itoa(int(s)) }
 
@@ -33,19 +31,23 @@ func initialise() (int, status)   { return 0, noDevice }
 func version() int                { return 0 }
 func describe(int) (Card, status) { return Card{}, noDevice }
 
-func (*GPU) open(int) error                                { return errNoSupport }
-func (*GPU) Memory() (free, total int64, err error)        { return 0, 0, errNoSupport }
-func (*GPU) Alloc(int64) (Ptr, error)                      { return 0, errNoSupport }
-func (*GPU) Free(Ptr) error                                { return errNoSupport }
-func (*GPU) Wait() error                                   { return errNoSupport }
-func (*GPU) Upload(Ptr, []byte) error                      { return errNoSupport }
-func (*GPU) Download([]byte, Ptr) error                    { return errNoSupport }
-func (*GPU) Fill(Ptr, byte, int64) error                   { return errNoSupport }
-func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error              { return errNoSupport }
-func (*GPU) Load(_, _ string) (Module, error)              { return Module{}, errNoSupport }
-func (*GPU) Function(Module, string) (Function, error)     { return Function{}, errNoSupport }
-func (*context) newBLASHandle() (blasHandle, bool)         { return blasHandle{}, false }
-func (*context) gemm(blasHandle, stream, *Gemm) blasStatus { return blasInvalidValue }
+func (*GPU) open(int) error                            { return errNoSupport }
+func (*GPU) Memory() (free, total int64, err error)    { return 0, 0, errNoSupport }
+func (*GPU) Alloc(int64) (Ptr, error)                  { return 0, errNoSupport }
+func (*GPU) Free(Ptr) error                            { return errNoSupport }
+func (*GPU) Wait() error                               { return errNoSupport }
+func (*GPU) Upload(Ptr, []byte) error                  { return errNoSupport }
+func (*GPU) Download([]byte, Ptr) error                { return errNoSupport }
+func (*GPU) Fill(Ptr, byte, int64) error               { return errNoSupport }
+func (*GPU) Copy(Ptr, *GPU, Ptr, int64) error          { return errNoSupport }
+func (*GPU) Load(_, _ string) (Module, error)          { return Module{}, errNoSupport }
+func (*GPU) Function(Module, string) (Function, error) { return Function{}, errNoSupport }
+
+func (*context) startLibrary(family) (uintptr, outcome)                    { return 0, declined }
+func (*context) planGemm(uintptr, Gemm, terms) (uintptr, outcome)          { return 0, declined }
+func (*context) planConv(uintptr, Conv, terms) (uintptr, outcome)          { return 0, declined }
+func (*context) runPlan(_ family, _ stream, _, _ uintptr, _ *Call) outcome { return declined }
+func (*context) forgetPlan(family, uintptr)                                {}
 
 func (*GPU) close()                                   {}
 func (*GPU) granularity() (int64, error)              { return 0, errNoSupport }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 )
@@ -54,10 +53,7 @@ const minNCCL = 21000
 
 // NCCLLibrary loads NCCL, and returns the name that it was found by, or why it is not used.
 var NCCLLibrary = sync.OnceValues(func() (string, error) {
-	names := []string{"libnccl.so.2"}
-	if prefix := os.Getenv("CONDA_PREFIX"); prefix != "" {
-		names = append(names, filepath.Join(prefix, "lib", names[0]))
-	}
+	names := candidates("libnccl.so.2")
 	switch chosen := os.Getenv("GOX_NCCL"); chosen {
 	case "off":
 		return "", errors.New("GOX_NCCL is off")

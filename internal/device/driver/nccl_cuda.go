@@ -10,9 +10,7 @@ import "C"
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"runtime"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -27,15 +25,9 @@ type Comm struct {
 }
 
 func loadNCCL(name string) (int, error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	text := C.CString(name)
-	defer C.free(unsafe.Pointer(text))
 	var version C.int
-	if reason := C.gox_load_nccl(text, &version); reason != nil {
-		return 0, errors.New(C.GoString(reason))
-	}
-	return int(version), nil
+	err := loading(name, func(name *C.char) *C.char { return C.gox_load_nccl(name, &version) })
+	return int(version), err
 }
 
 func ncclFailure(reason *C.char, doing string) error {

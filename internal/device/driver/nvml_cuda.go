@@ -8,21 +8,10 @@ package driver
 */
 import "C"
 
-import (
-	"errors"
-	"runtime"
-	"unsafe"
-)
+import "errors"
 
 func loadNVML(name string) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	text := C.CString(name)
-	defer C.free(unsafe.Pointer(text))
-	if reason := C.gox_load_nvml(text); reason != nil {
-		return errors.New(C.GoString(reason))
-	}
-	return nil
+	return loading(name, func(name *C.char) *C.char { return C.gox_load_nvml(name) })
 }
 
 // listProcesses returns those with a context for graphics, or those with one for computing.

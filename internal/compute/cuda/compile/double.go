@@ -73,7 +73,10 @@ func buildDouble(t tools, modules []module, folder string) {
 			os.Remove(path)
 		}
 	}
-	for _, name := range []string{"libcublas.so.12", "libcublas.so.13", "libnvidia-ml.so.1"} {
+	for _, name := range []string{
+		"libcublas.so.12", "libcublas.so.13", "libcublasLt.so.12", "libcublasLt.so.13", "libnvidia-ml.so.1",
+		"libcudnn_graph.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9",
+	} {
 		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, name)); !errors.Is(err, os.ErrExist) {
 			must(0, err)
 		}

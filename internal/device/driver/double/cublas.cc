@@ -1,35 +1,21 @@
-// The calls of cuBLAS that gox makes, with the checks that its manual lists. It also
-// refuses what gox must never do: use TF32, or leave cuBLAS to its own workspace.
+// The calls of cuBLASLt that gox makes, with the checks that its header and manual list.
+// Its heuristic takes every liberty that it is left: the most alignment, TF32, and parts
+// of a sum in the output's type. It has no epilogue for a single row of results.
 
-#include <string.h>
+#include <stddef.h>
 
-#include <type_traits>
-#include <vector>
-
-#include "double.h"
-
-// The headers of the 16-bit types would need another package, and are slow.
-#define __CUDA_FP16_H__
-#define __CUDA_BF16_H__
-struct __half;
-struct __nv_bfloat16;
-#pragma GCC visibility push(default)
-#include <cublas_v2.h>
-#pragma GCC visibility pop
+#include "library.h"
 
 #include "../cublas_calls.h"
 
-#define SAME(name, parameters) static_assert(std::is_same_v<decltype(name), cublasStatus_t parameters>);
-GOX_CUBLAS_CALLS(SAME)
-static_assert(int(GOX_OP_N) == CUBLAS_OP_N && int(GOX_OP_T) == CUBLAS_OP_T && int(GOX_DEFAULT_MATH) == CUBLAS_DEFAULT_MATH);
-static_assert(int(GOX_MAJOR_VERSION) == MAJOR_VERSION);
-static_assert(CUBLAS_STATUS_NOT_INITIALIZED == 1 && CUBLAS_STATUS_INVALID_VALUE == 7);
+GOX_CUBLAS_CALLS(SAME_CALL)
+GOX_CUBLAS_CONSTANTS(SAME_CONSTANT)
+static_assert(sizeof(gox_algorithm) == sizeof(cublasLtMatmulAlgo_t) && sizeof(gox_suggestion) == sizeof(cublasLtMatmulHeuristicResult_t));
+static_assert(offsetof(gox_suggestion, algo) == offsetof(cublasLtMatmulHeuristicResult_t, algo));
+static_assert(offsetof(gox_suggestion, state) == offsetof(cublasLtMatmulHeuristicResult_t, state));
 
-struct cublasContext {
+struct cublasLtContext {
   CUcontext context;
-  CUstream stream;
-  CUdeviceptr workspace;
-  size_t workspace_bytes;
 };
 
 #define ENTER_BLAS()                                                    \
@@ -37,117 +23,205 @@ struct cublasContext {
   if (int failure = injected(__func__)) return cublasStatus_t(failure); \
   if (!current || current->sticky) return CUBLAS_STATUS_EXECUTION_FAILED
 
-namespace {
+namespace blas {
 
-constexpr size_t handle_bytes = 8 << 20;
+cublasStatus_t invalid(const char* why) { return misuse("cuBLASLt", why), CUBLAS_STATUS_INVALID_VALUE; }
 
-cublasStatus_t invalid(const char* why) {
-  refuse(CUDA_ERROR_INVALID_VALUE, "cuBLAS: %s", why);
-  return CUBLAS_STATUS_INVALID_VALUE;
-}
-
-// An Operand is a batch of column-major matrices, as stored.
-template <class T>
-struct Operand {
-  const T* address;
-  long rows, columns, lead, stride;
-
-  T* find(CUcontext context, int batch) const {
-    return (T*)locate(context, (CUdeviceptr)address, ((batch - 1) * stride + (columns - 1) * lead + rows) * sizeof(T));
-  }
+struct Product {
+  cublasComputeType_t compute;
+  cudaDataType scale;
+  int32_t op_a = CUBLAS_OP_N, op_b = CUBLAS_OP_N;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
-template <class T>
-cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k, T alpha,
-                    const T* a_address, int lead_a, long stride_a, const T* b_address, int lead_b, long stride_b, T beta,
-                    T* c_address, int lead_c, long stride_c, int batch) {
-  bool flip_a = op_a != CUBLAS_OP_N, flip_b = op_b != CUBLAS_OP_N;
-  Operand<T> a{a_address, flip_a ? k : m, flip_a ? m : k, lead_a, stride_a};
-  Operand<T> b{b_address, flip_b ? n : k, flip_b ? k : n, lead_b, stride_b};
-  Operand<T> c{c_address, m, n, lead_c, stride_c};
-  if (handle->context != current) return invalid("the handle belongs to another context");
-  if (m < 1 || n < 1 || k < 1 || batch < 1) return invalid("an empty product is not modelled");
-  if (a.lead < a.rows || b.lead < b.rows || c.lead < c.rows) return invalid("a leading dimension is too small");
-  if (batch > 1 && stride_c == 0) return invalid("the results overlap");
-  if (handle->workspace_bytes < 16 << 10) return invalid("no workspace was given");
+// A Layout is a batch of column-major matrices, as stored.
+struct Layout {
+  cudaDataType type;
+  long rows, columns, lead;
+  int32_t batch = 1;
+  int64_t stride = 0;
 
-  CUresult queued = enqueue(handle->stream, [=, h = *handle] {
-    T *as = a.find(h.context, batch), *bs = b.find(h.context, batch), *cs = c.find(h.context, batch);
-    char* workspace = locate(h.context, h.workspace, h.workspace_bytes);
-    if (!as || !bs || !cs || !workspace) return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "cuBLAS: an operand is out of bounds");
-    memset(workspace, 0xff, h.workspace_bytes);
-    std::vector<T> left(size_t(m) * k), sums(m);
-    for (int item = 0; item < batch; item++, as += a.stride, bs += b.stride, cs += c.stride) {
-      for (long p = 0; p < k; p++)
-        for (long i = 0; i < m; i++) left[p * m + i] = flip_a ? as[i * a.lead + p] : as[p * a.lead + i];
-      for (long j = 0; j < n; j++) {
-        std::fill(sums.begin(), sums.end(), 0);
-        for (long p = 0; p < k; p++) {
-          T factor = flip_b ? bs[p * b.lead + j] : bs[j * b.lead + p];
-          for (long i = 0; i < m; i++) sums[i] += left[p * m + i] * factor;
-        }
-        T* column = cs + j * c.lead;
-        for (long i = 0; i < m; i++) column[i] = alpha * sums[i] + (beta == 0 ? 0 : beta * column[i]);
+  size_t span() const { return (batch - 1) * stride + (columns - 1) * lead + rows; }
+};
+
+struct Preference {
+  uint64_t work_bytes = 0, implementations = -1;
+  uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK, alignments[4] = {256, 256, 256, 256};
+};
+
+struct Algorithm {
+  uint64_t work_bytes;
+  uint32_t alignments[5];  // the last is the bias's
+  bool chosen, tf32;
+};
+static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
+
+template <class T>
+cublasStatus_t assign(T& field, const void* value, size_t bytes) {
+  return bytes == sizeof field ? (memcpy(&field, value, bytes), CUBLAS_STATUS_SUCCESS) : invalid("an attribute has the wrong size");
+}
+
+cublasStatus_t check(cublasLtHandle_t handle, const Product& p, const Layout& a, const Layout& b, const Layout& c) {
+  if (handle->context != current) return invalid("the handle belongs to another context");
+  bool flip_a = p.op_a == CUBLAS_OP_T, flip_b = p.op_b == CUBLAS_OP_T, doubles = a.type == CUDA_R_64F;
+  if ((flip_a ? a.columns : a.rows) != c.rows || (flip_b ? b.rows : b.columns) != c.columns || (flip_a ? a.rows : a.columns) != (flip_b ? b.columns : b.rows))
+    return invalid("the shapes do not match");
+  if (a.batch != c.batch || b.batch != c.batch || c.batch < 1) return invalid("the batches do not match");
+  if (c.batch > 1 && c.stride == 0) return invalid("the results overlap");
+  if (a.type != b.type || (c.type != a.type && (size_of(a.type) != 2 || c.type != CUDA_R_32F))) return invalid("the manual has no such mixture of types");
+  if (p.scale != (doubles ? CUDA_R_64F : CUDA_R_32F)) return invalid("the scale has the wrong type");
+  if (p.compute != (doubles ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) && (p.compute != CUBLAS_COMPUTE_32F_FAST_TF32 || a.type != CUDA_R_32F))
+    return invalid("the sums have the wrong type");
+  if (p.epilogue != (p.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT)) return invalid("only a bias is modelled as an epilogue");
+  return a.type == CUDA_R_16BF && setting("GOX_DOUBLE_MAJOR", 9) < 8 ? CUBLAS_STATUS_ARCH_MISMATCH : CUBLAS_STATUS_SUCCESS;
+}
+
+void multiply(const Product& p, const Layout& a, const Layout& b, const Layout& c, Numbers as, Numbers bs, Numbers bias, Numbers cs, double alpha, double beta) {
+  bool flip_a = p.op_a == CUBLAS_OP_T, flip_b = p.op_b == CUBLAS_OP_T;
+  long m = c.rows, k = flip_a ? a.rows : a.columns;
+  std::vector<double> left(m * k), sums(m);
+  for (long item = 0; item < c.batch; item++) {
+    for (long q = 0; q < k; q++)
+      for (long i = 0; i < m; i++) left[q * m + i] = as[item * a.stride + (flip_a ? i * a.lead + q : q * a.lead + i)];
+    for (long j = 0; j < c.columns; j++) {
+      std::fill(sums.begin(), sums.end(), 0);
+      for (long q = 0; q < k; q++) {
+        double factor = bs[item * b.stride + (flip_b ? q * b.lead + j : j * b.lead + q)];
+        for (long i = 0; i < m; i++) sums[i] += left[q * m + i] * factor;
       }
+      for (long i = 0, at = item * c.stride + j * c.lead; i < m; i++, at++)
+        cs.set(at, alpha * sums[i] + (beta == 0 ? 0 : beta * cs[at]) + (p.bias ? bias[i] : 0));
     }
+  }
+}
+
+}  // namespace blas
+
+size_t cublasLtGetVersion() { return library_release("GOX_DOUBLE_CUBLAS") * 10000 + 100; }
+size_t cublasLtGetCudartVersion() { return library_release("GOX_DOUBLE_CUBLAS") * 1000; }
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  ENTER_BLAS();
+  if (forbid_beside_capture(__func__) || !charge(current, 8 << 20)) return CUBLAS_STATUS_NOT_INITIALIZED;  // which does not name the cause
+  *handle = new cublasLtContext{current};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasComputeType_t compute, cudaDataType scale) {
+  ENTER_BLAS();
+  *product = (cublasLtMatmulDesc_t) new blas::Product{compute, scale};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t attribute, const void* value, size_t bytes) {
+  ENTER_BLAS();
+  auto& p = *(blas::Product*)product;
+  switch (attribute) {
+    case CUBLASLT_MATMUL_DESC_TRANSA: return blas::assign(p.op_a, value, bytes);
+    case CUBLASLT_MATMUL_DESC_TRANSB: return blas::assign(p.op_b, value, bytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE: return blas::assign(p.epilogue, value, bytes);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return blas::assign(p.bias, value, bytes);
+    default: return blas::invalid("that attribute of a product is not modelled");
+  }
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows, uint64_t columns, int64_t lead) {
+  ENTER_BLAS();
+  if (rows < 1 || columns < 1 || rows > INT32_MAX || columns > INT32_MAX) return blas::invalid("a matrix is empty or too large");
+  if (lead < int64_t(rows)) return blas::invalid("a leading dimension is too small");
+  *layout = (cublasLtMatrixLayout_t) new blas::Layout{type, long(rows), long(columns), lead};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t attribute, const void* value, size_t bytes) {
+  ENTER_BLAS();
+  switch (attribute) {
+    case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT: return blas::assign(((blas::Layout*)layout)->batch, value, bytes);
+    case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET: return blas::assign(((blas::Layout*)layout)->stride, value, bytes);
+    default: return blas::invalid("that attribute of a matrix is not modelled");
+  }
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  ENTER_BLAS();
+  *preference = (cublasLtMatmulPreference_t) new blas::Preference;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void* value, size_t bytes) {
+  ENTER_BLAS();
+  auto& p = *(blas::Preference*)preference;
+  switch (attribute) {
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: return blas::assign(p.work_bytes, value, bytes);
+    case CUBLASLT_MATMUL_PREF_IMPL_MASK: return blas::assign(p.implementations, value, bytes);
+    case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK: return blas::assign(p.reductions, value, bytes);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES ... CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES:
+      return blas::assign(p.alignments[attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES], value, bytes);
+    default: return blas::invalid("that preference is not modelled");
+  }
+}
+
+#define DESTROY(name, Handle, T)      \
+  cublasStatus_t name(Handle handle) { \
+    std::lock_guard guard(the_lock);  \
+    injected(__func__);               \
+    delete (T*)handle;                \
+    return CUBLAS_STATUS_SUCCESS;     \
+  }
+DESTROY(cublasLtMatmulDescDestroy, cublasLtMatmulDesc_t, blas::Product)
+DESTROY(cublasLtMatrixLayoutDestroy, cublasLtMatrixLayout_t, blas::Layout)
+DESTROY(cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreference_t, blas::Preference)
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int room,
+                                              cublasLtMatmulHeuristicResult_t results[], int* count) {
+  using namespace blas;
+  ENTER_BLAS();
+  const Product& p = *(Product*)product;
+  const Preference& wishes = *(Preference*)preference;
+  const Layout &in = *(Layout*)a, &out = *(Layout*)d;
+  if (room < 1 || c != d) return invalid("there is no room for a result, or C is not D");
+  if (cublasStatus_t status = check(handle, p, in, *(Layout*)b, out)) return status;
+  if (size_of(out.type) == 2 && wishes.reductions & (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE))
+    return invalid("the parts of a sum may be rounded to halves");
+  if ((*count = !p.bias || out.columns > 1) == 0) return CUBLAS_STATUS_SUCCESS;
+  Algorithm chosen{wishes.work_bytes, {}, true};
+  std::copy_n(wishes.alignments, 4, chosen.alignments);
+  chosen.alignments[4] = p.bias ? std::min<uintptr_t>(256, (uintptr_t)p.bias & -(uintptr_t)p.bias) : 1;
+  bool allowed = p.compute == CUBLAS_COMPUTE_32F_FAST_TF32 || setting("NVIDIA_TF32_OVERRIDE", 0);
+  chosen.tf32 = in.type == CUDA_R_32F && allowed && wishes.implementations & CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32;
+  results[0] = {{}, chosen.work_bytes, CUBLAS_STATUS_SUCCESS};
+  memcpy(&results[0].algo, &chosen, sizeof chosen);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t product, const void* alpha_at, const void* a_at, cublasLtMatrixLayout_t a_layout,
+                              const void* b_at, cublasLtMatrixLayout_t b_layout, const void* beta_at, const void* c_at, cublasLtMatrixLayout_t c_layout,
+                              void* d_at, cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm, void* work, size_t work_bytes,
+                              cudaStream_t stream) {
+  using namespace blas;
+  ENTER_BLAS();
+  const Product p = *(Product*)product;
+  const Layout a = *(Layout*)a_layout, b = *(Layout*)b_layout, c = *(Layout*)c_layout;
+  if (c_at != d_at || c_layout != d_layout) return invalid("only a product in place is modelled");
+  if (!algorithm || !((Algorithm*)algorithm)->chosen) return invalid("the algorithm is not the heuristic's");
+  const Algorithm how = *(Algorithm*)algorithm;
+  if (cublasStatus_t status = check(handle, p, a, b, c)) return status;
+  if ((uintptr_t)work % 256 || work_bytes < how.work_bytes || work_bytes < 16 << 10) return invalid("the workspace is too small, or not aligned to 256 bytes");
+  auto bits = [](const void* at, const Layout& l) { return (uintptr_t)at | l.stride * size_of(l.type); };
+  const uintptr_t addresses[] = {bits(a_at, a), bits(b_at, b), bits(c_at, c), bits(c_at, c), (uintptr_t)p.bias};
+  for (int i = 0; i < 5; i++)
+    if (addresses[i] % how.alignments[i]) return invalid("an operand is less aligned than the heuristic was told");
+  auto scalar = [&](const void* at) { return p.scale == CUDA_R_64F ? *(double*)at : *(float*)at; };
+  CUresult queued = enqueue(stream, [=, alpha = scalar(alpha_at), beta = scalar(beta_at), context = current] {
+    Numbers as(context, a_at, a.span(), a.type, how.tf32), bs(context, b_at, b.span(), b.type, how.tf32), cs(context, c_at, c.span(), c.type);
+    Numbers bias = p.bias ? Numbers(context, p.bias, c.rows, c.type) : cs;
+    if (!as.bytes || !bs.bytes || !cs.bytes || !bias.bytes || !spoil(context, work, work_bytes))
+      return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "cuBLASLt: an operand is out of bounds");
+    multiply(p, a, b, c, as, bs, bias, cs, alpha, beta);
     return CUDA_SUCCESS;
   });
   return queued == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
-
-}  // namespace
-
-cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
-  if (type != MAJOR_VERSION) return invalid("only the major version is modelled");
-  *value = setting("GOX_DOUBLE_CUBLAS", setting("GOX_DOUBLE_VERSION", CUDA_VERSION) / 1000);
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
-  ENTER_BLAS();
-  if (!charge(current, handle_bytes)) return CUBLAS_STATUS_ALLOC_FAILED;
-  *handle = new cublasContext{current};
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
-  ENTER_BLAS();
-  handle->context->used -= handle_bytes;
-  delete handle;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
-  ENTER_BLAS();
-  handle->stream = stream, handle->workspace = handle->workspace_bytes = 0;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
-  ENTER_BLAS();
-  return mode == CUBLAS_DEFAULT_MATH ? CUBLAS_STATUS_SUCCESS : invalid("only the default math mode is modelled");
-}
-
-cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t bytes) {
-  ENTER_BLAS();
-  if ((uintptr_t)workspace % 256) return invalid("the workspace is not aligned to 256 bytes");
-  handle->workspace = (CUdeviceptr)workspace, handle->workspace_bytes = bytes;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-#define GEMMS(T, single, batched)                                                                                      \
-  cublasStatus_t single(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,    \
-                        const T* alpha, const T* a, int lead_a, const T* b, int lead_b, const T* beta, T* c,           \
-                        int lead_c) {                                                                                  \
-    ENTER_BLAS();                                                                                                      \
-    return gemm(handle, op_a, op_b, m, n, k, *alpha, a, lead_a, 0, b, lead_b, 0, *beta, c, lead_c, 0, 1);              \
-  }                                                                                                                    \
-  cublasStatus_t batched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,   \
-                         const T* alpha, const T* a, int lead_a, long long stride_a, const T* b, int lead_b,           \
-                         long long stride_b, const T* beta, T* c, int lead_c, long long stride_c, int batch) {         \
-    ENTER_BLAS();                                                                                                      \
-    return gemm(handle, op_a, op_b, m, n, k, *alpha, a, lead_a, stride_a, b, lead_b, stride_b, *beta, c, lead_c,       \
-                stride_c, batch);                                                                                      \
-  }
-GEMMS(float, cublasSgemm_v2, cublasSgemmStridedBatched)
-GEMMS(double, cublasDgemm_v2, cublasDgemmStridedBatched)

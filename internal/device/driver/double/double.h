@@ -1,4 +1,4 @@
-// A stand-in for libcuda.so.1, cuBLAS, NCCL and NVML, for tests. It is built against
+// A stand-in for libcuda.so.1, cuBLASLt, cuDNN, NCCL and NVML, for tests. It is built against
 // NVIDIA's headers, and runs the kernels' own PTX, translated for the host.
 //
 // Where the documentation leaves the real driver a choice, this makes the one most
