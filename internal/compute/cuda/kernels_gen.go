@@ -4,6 +4,8 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
+var attendPartKernel = &kernel{"attention_split", "attend_part"}
+var joinPartsKernel = &kernel{"attention_split", "join_parts"}
 var halfBatchStatisticsKernel = &kernel{"batch_halves", "half_batch_statistics"}
 var halfBatchSumsKernel = &kernel{"batch_halves", "half_batch_sums"}
 var halfBatchApplyKernel = &kernel{"batch_halves", "half_batch_apply"}
@@ -20,6 +22,8 @@ var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
 var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
+var packedProductKernel = &kernel{"quant_sm80", "packed_product"}
+var packedProductTurnedKernel = &kernel{"quant_sm80", "packed_product_turned"}
 var sumFloatsKernel = &kernel{"reduce", "sum_floats"}
 var sumIntegersKernel = &kernel{"reduce", "sum_integers"}
 var productFloatsKernel = &kernel{"reduce", "product_floats"}
@@ -41,9 +45,21 @@ var labelWeightKernel = &kernel{"softmax", "label_weight"}
 var sortRunsKernel = &kernel{"sort", "sort_runs"}
 var mergeRunsKernel = &kernel{"sort", "merge_runs"}
 var searchSortedKernel = &kernel{"sort", "search_sorted"}
+var oneTokenKernel = &kernel{"thin", "one_token"}
+var fourTokensKernel = &kernel{"thin", "four_tokens"}
 var updateFloatsKernel = &kernel{"update", "update_floats"}
 var updateDoublesKernel = &kernel{"update", "update_doubles"}
 var lengthsKernel = &kernel{"update", "lengths"}
+
+var attend128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "attend128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "attend128_f16"},
+}
+
+var attend64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "attend64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "attend64_f16"},
+}
 
 var attentionKernels = byDType{
 	array.Float32: &kernel{"attention", "attention_f32"},
@@ -203,6 +219,16 @@ var integersKernels = byDType{
 	array.Int64: &kernel{"integers", "integers_i64"},
 }
 
+var keyGrads128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "key_grads128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "key_grads128_f16"},
+}
+
+var keyGrads64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "key_grads64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "key_grads64_f16"},
+}
+
 var layerNormKernels = byDType{
 	array.Float32: &kernel{"norm", "layer_norm_f32"},
 	array.Float64: &kernel{"norm", "layer_norm_f64"},
@@ -259,6 +285,16 @@ var productKernels = byDType{
 	array.Uint8:   &kernel{"matmul_integers", "product_u8"},
 	array.Int32:   &kernel{"matmul_integers", "product_i32"},
 	array.Int64:   &kernel{"matmul_integers", "product_i64"},
+}
+
+var queryGrads128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "query_grads128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "query_grads128_f16"},
+}
+
+var queryGrads64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "query_grads64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "query_grads64_f16"},
 }
 
 var resizeKernels = byDType{
@@ -390,17 +426,6 @@ type stream struct {
 	number uint64
 }
 
-type axis3 struct {
-	size   divisor
-	stride [3]int64
-}
-
-type walk struct {
-	split int32
-	rank  int32
-	axes  [34]axis3
-}
-
 type attentionArgs struct {
 	of        [9]headMatrices
 	groups    [16]axis9
@@ -423,12 +448,48 @@ type attentionArgs struct {
 	origin    int64
 	end       int64
 	kept      Ptr
-	wanted    int64
-	sharers   int64
-	heads     walk
 	chunks    divisor
 	across    divisor
 	down      divisor
+}
+
+type axis3 struct {
+	size   divisor
+	stride [3]int64
+}
+
+type walk struct {
+	split int32
+	rank  int32
+	axes  [34]axis3
+}
+
+type attentionGradArgs struct {
+	of      attentionArgs
+	wanted  int64
+	sharers int64
+	heads   walk
+}
+
+type page struct {
+	keys      Ptr
+	values    Ptr
+	keyStep   int64
+	valueStep int64
+	origin    int64
+	end       int64
+	firstPart int64
+}
+
+type splitArgs struct {
+	of       attentionArgs
+	pages    [24]page
+	count    int64
+	parts    int64
+	logLanes int64
+	fours    divisor
+	ownParts divisor
+	queries  divisor
 }
 
 type halfOperand struct {
@@ -831,6 +892,45 @@ type dequantizeArgs struct {
 	mins       [8]uint64
 }
 
+type runFields struct {
+	low    uint32
+	high   uint32
+	scales [2]uint32
+	mins   [2]uint32
+}
+
+type packing struct {
+	bytes       int32
+	logRuns     int32
+	zero        int32
+	scaleAt     int32
+	minAt       int32
+	highStep    int32
+	highTurn    int32
+	groupScales int32
+	groupMins   int32
+	lowMask     uint32
+	highMask    uint32
+	unused      int32
+	runs        [16]runFields
+}
+
+type packedProductArgs struct {
+	in       Ptr
+	weights  Ptr
+	bias     Ptr
+	out      Ptr
+	tokens   int64
+	outputs  int64
+	depth    int64
+	rows     int64
+	rowBytes int64
+	share    int64
+	down     uint32
+	across   uint32
+	packing  packing
+}
+
 type sequences struct {
 	lengths Ptr
 	batch   int64
@@ -1024,6 +1124,40 @@ type searchArgs struct {
 	count  int64
 	after  int64
 	walk   walk
+}
+
+type thinLayer struct {
+	weights     Ptr
+	bias        Ptr
+	dtype       int64
+	biasDtype   int64
+	rows        int64
+	rowBytes    int64
+	firstPanel  int64
+	firstOutput int64
+	plain       int64
+	packing     packing
+}
+
+type thinArgs struct {
+	in          Ptr
+	gains       Ptr
+	residual    Ptr
+	out         Ptr
+	inDtype     int64
+	gainsDtype  int64
+	outDtype    int64
+	tokens      int64
+	width       int64
+	stride      int64
+	outputs     int64
+	aligned     int64
+	logThreads  int64
+	count       int64
+	gated       int64
+	epsilon     float64
+	tokenBlocks divisor
+	layers      [3]thinLayer
 }
 
 type formula struct {
