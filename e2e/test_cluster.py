@@ -110,6 +110,15 @@ class Job(Launching):
         self.assertEqual(weights(self.succeed(2, "train.gox").stdout), weights(two.stdout))
         self.assert_near(weights(self.succeed(3, "train.gox").stdout), alone)
 
+    def test_a_built_program_leaves_its_job(self):
+        with open(os.path.join(self.folder, "mean.gox"), "w") as script:
+            script.write("world, _ := cluster.Join()\ndefer world.Close()\n// %%\nx := tensor.Full(world.Rank(), 1)\nworld.Average(x)\n"
+                         'fmt.Println("mean", x.Item())\nif len(os.Args) > 1 { os.Exit(0) }\n')
+        subprocess.run([support.gox(), "build", "mean.gox"], cwd=self.folder, check=True, timeout=15 * support.TIMEOUT)
+        for args in ([], ["exit"]):
+            done = self.finish(self.start([self.mpiexec, "-n", "2", "./mean", *args]))
+            self.assertEqual((done.returncode, done.stdout, done.stderr), (0, "mean 0.5\n" * 2, ""))
+
     def test_calls_output_and_memory(self):
         done = self.succeed(3, "calls.gox")
         lines = [line for line in done.stdout.splitlines() if "<" in line or ">" in line]

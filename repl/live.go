@@ -40,7 +40,7 @@ type frame struct {
 func (l *liveDisplays) Display(data display.Data, _ bool) {
 	id, _ := data.Transient[output.ID].(string)
 	if id == "" {
-		l.print(cmp.Or(l.picture(data), plainText(data)))
+		l.print(cmp.Or(l.picture(data), output.TextOf(data)))
 		return
 	}
 	l.mu.Lock()
@@ -49,7 +49,7 @@ func (l *liveDisplays) Display(data display.Data, _ bool) {
 	if i < 0 {
 		i, l.frames = len(l.frames), append(l.frames, frame{id: id, since: time.Now()})
 	}
-	l.frames[i].text, l.frames[i].data = plainText(data), data
+	l.frames[i].text, l.frames[i].data = output.TextOf(data), data
 	switch final, _ := data.Transient[output.Final].(bool); {
 	case final && l.running:
 		l.settleRange(i, i+1)

@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/device/job"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/session"
+	"github.com/gox-notebook/gox/internal/show/output"
 	"github.com/gox-notebook/gox/repl/internal/editor"
 )
 
@@ -55,7 +56,7 @@ func newStreamOutput(term *editor.Terminal, colours theme) *streamOutput {
 
 func (o *streamOutput) Result(data display.Data) {
 	o.settle()
-	text, separator := endLine(plainText(data)), " "
+	text, separator := endLine(output.TextOf(data)), " "
 	if strings.Count(text, "\n") > 1 {
 		separator = "\n" // keeps a table's columns in line
 	}
@@ -73,7 +74,7 @@ func (o *streamOutput) Page(text string) { o.print(o.stdout, text) }
 
 func (o *streamOutput) MemoryLine(data display.Data) {
 	o.settle()
-	o.print(o.stderr, o.theme.memory.Apply(strings.TrimSuffix(plainText(data), "\n")))
+	o.print(o.stderr, o.theme.memory.Apply(strings.TrimSuffix(output.TextOf(data), "\n")))
 }
 
 func (o *streamOutput) failure(failure *session.Error) {

@@ -17,7 +17,8 @@ import (
 
 // commands are those that run no script. Each gets the arguments after its name.
 var commands = map[string]func(args []string) error{
-	"convert":   convert,
+	"build":     build,
+	"convert":   convertFile,
 	"fmt":       formatFiles,
 	"install":   install,
 	"kernel":    runKernel,

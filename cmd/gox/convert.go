@@ -10,8 +10,8 @@ import (
 	"github.com/gox-notebook/gox/internal/shell/script"
 )
 
-// convert turns a notebook into a script, or a script into a notebook.
-func convert(args []string) error {
+// convertFile turns a notebook into a script, a script into a notebook, or either into a program.
+func convertFile(args []string) error {
 	flags := newFlagSet()
 	if err := parse(flags, args); err != nil {
 		return err
@@ -20,6 +20,9 @@ func convert(args []string) error {
 		return usageError("convert needs a FILE, and takes the name of the result after it")
 	}
 	from, to := flags.Arg(0), flags.Arg(1)
+	if filepath.Ext(to) == ".go" {
+		return convertToGo(from, to)
+	}
 	nb, err := script.Load(from)
 	if err != nil {
 		return err
@@ -35,7 +38,7 @@ func convert(args []string) error {
 		}
 	}
 	if !strings.EqualFold(filepath.Ext(to), extension) {
-		return usageErrorf("the result of converting %s must end in %s; got %q", from, extension, to)
+		return usageErrorf("the result of converting %s must end in %s or .go; got %q", from, extension, to)
 	}
 	if extension == ".ipynb" {
 		return atomicfile.WriteBytes(to, nb.JSON())

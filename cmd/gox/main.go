@@ -29,6 +29,8 @@ Usage:
   gox - [ARG...]              run piped input, with arguments
   gox -e CODE [ARG...]        run one cell
   gox convert FILE [RESULT]   turn a notebook into a script, or a script into one
+  gox convert FILE main.go    turn either into a Go program
+  gox build FILE [-o NAME]    make an executable of it, for GOOS and GOARCH
   gox fmt [--check] FILE...   format scripts and notebooks
   gox install [--prefix DIR]  register the kernel with Jupyter, as "gox"
   gox kernel -f FILE          be that kernel; Jupyter runs this

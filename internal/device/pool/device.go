@@ -162,7 +162,7 @@ func (d *Device) emptyLocked() int64 {
 	}
 	d.shrank(released)
 	d.ceiling = ceiling{highWater: d.ledger.Live}
-	d.pressure.reset(d.ledger.Live)
+	d.pressure = pressure{base: d.pressure.base, sweeps: d.pressure.sweeps} // it has swept nothing, so garbage still counts
 	return released
 }
 

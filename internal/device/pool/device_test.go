@@ -269,6 +269,17 @@ func TestPressureBoundsGarbage(t *testing.T) {
 	}
 }
 
+func TestEmptyingTheCacheDoesNotPutOffTheSweep(t *testing.T) {
+	d := freshCPU(t)
+	for range 100 {
+		hold(t, d, 16*mib)
+		d.EmptyCache()
+	}
+	if got := d.Ledger().Peak; got != 64*mib {
+		t.Errorf("the peak is %d MiB, want 64", got/mib)
+	}
+}
+
 func TestALoopThatRisesAndFallsDoesNotPileUpGarbage(t *testing.T) {
 	d := freshCPU(t)
 	for range 6 {

@@ -49,6 +49,9 @@ func (k *check) link() (*Program, error) {
 		}
 	}
 	l.noteUses()
+	if k.scope.witness != nil {
+		l.program.checked = l.checked()
+	}
 	main := k.files[len(k.files)-1]
 	main.Decls = append(main.Decls, k.body.separate(k.whole, k.pkg, k.info)...)
 	l.unit.Site = l.sites()

@@ -28,6 +28,7 @@ type Program struct {
 	definitions []*definition // by the statements
 	mentions    mentions      // by the statements
 	started     bool
+	checked     *Checked // in a rehearsal
 }
 
 type declared struct {
@@ -137,6 +138,9 @@ func (p *Program) commit() {
 			s.bind(d.names[0], nil, d)
 		}
 		s.markStale(d, why)
+	}
+	if s.witness != nil {
+		s.witness(p.checked)
 	}
 }
 

@@ -45,6 +45,8 @@ type Scope struct {
 	users      map[string]map[*declaration]bool // by each name in their dependencies
 	changed    map[string]bool                  // names whose users have yet to be checked
 	newlyStale map[*declaration]bool
+
+	witness func(*Checked) // of a rehearsal
 }
 
 // NewScope returns an empty scope whose code runs on e.

@@ -10,6 +10,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"strconv"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
@@ -27,6 +28,16 @@ type Variable struct {
 type pattern struct {
 	text string
 	pos  token.Pos
+}
+
+// Directive returns one line that names all of v's patterns.
+func (v *Variable) Directive() string {
+	return "//go:embed " + strings.Join(lists.Map(v.patterns, func(p pattern) string {
+		if strings.ContainsAny(p.text, " \t\"`") {
+			return strconv.Quote(p.text)
+		}
+		return p.text
+	}), " ")
 }
 
 // Find returns the variables of top, the var declarations outside any function,

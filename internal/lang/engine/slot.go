@@ -27,6 +27,14 @@ func (s *Slot) Set(value any) { s.content.Store(&content{value: value}) }
 // why; closures and pointers that already have it keep it.
 func (s *Slot) Release(why error) { s.content.Store(&content{gone: why}) }
 
+// Gone returns why the slot was released, or nil.
+func (s *Slot) Gone() error {
+	if c := s.content.Load(); c != nil {
+		return c.gone
+	}
+	return nil
+}
+
 // Load returns the content as like's type. A variable that has no storage yet
 // gets it, zeroed.
 func (s *Slot) Load(like any) any {

@@ -135,6 +135,19 @@ func (m *Magic) Usage() string {
 	return strings.TrimSpace(m.Name + " " + m.Arguments)
 }
 
+// Cuts reports whether the code after one use of it in a cell can be checked only once it has run.
+func (m *Magic) Cuts(scanned *lex.Cell, use lex.Magic) bool {
+	return m.Effect == OnNames || m.Effect == OnImports && scanned.ImportsAfter(use.End)
+}
+
+// NewCall returns one use of it in source.
+func (m *Magic) NewCall(s Session, source cell.Source, use lex.Magic) *Call {
+	return &Call{
+		Session: s, Magic: m, Args: source.Text[use.ArgsStart:use.ArgsEnd],
+		ArgsCode: source.Slice(use.ArgsStart, use.ArgsEnd), Body: source.Slice(use.BodyStart, use.End),
+	}
+}
+
 // Help is the magic's full description.
 func (m *Magic) Help() string {
 	return strings.TrimSpace(m.Usage() + "\n\n" + m.Summary + "\n" + m.Details)
@@ -151,6 +164,9 @@ func (c *Call) Do() error {
 func (c *Call) usageError(format string, args ...any) error {
 	return fmt.Errorf("%s; usage: %s", fmt.Sprintf(format, args...), c.Magic.Usage())
 }
+
+// Words splits the arguments at spaces that are not in quotes.
+func (c *Call) Words() ([]string, error) { return c.words() }
 
 // words splits the arguments at spaces that are not in quotes.
 func (c *Call) words() ([]string, error) {

@@ -1,6 +1,7 @@
 package magic
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 	"strconv"
@@ -114,13 +115,19 @@ func memit(c *Call) error {
 	return run()
 }
 
+// LeakRuns reads the argument of %%leak.
+func (c *Call) LeakRuns() (int, error) {
+	runs, err := strconv.Atoi(cmp.Or(c.Args, "10"))
+	if err != nil || runs < 2 {
+		return 0, c.usageError("got %q, want a count of 2 or more", c.Args)
+	}
+	return runs, nil
+}
+
 func leak(c *Call) error {
-	runs := 10
-	if c.Args != "" {
-		var err error
-		if runs, err = strconv.Atoi(c.Args); err != nil || runs < 2 {
-			return c.usageError("got %q, want a count of 2 or more", c.Args)
-		}
+	runs, err := c.LeakRuns()
+	if err != nil {
+		return err
 	}
 	program, err := compileRepeatable(c, c.Body, "run", cell.Options{Repeat: true, Stepwise: true})
 	if err != nil {

@@ -98,9 +98,8 @@ func environment(c *Call) error {
 		}
 		return nil
 	}
-	if i := strings.IndexAny(c.Args, "= \t"); i >= 0 {
-		value := strings.TrimPrefix(strings.TrimSpace(c.Args[i:]), "=")
-		return os.Setenv(c.Args[:i], unquoted(strings.TrimSpace(value)))
+	if name, value, sets := c.Setting(); sets {
+		return os.Setenv(name, value)
 	}
 	value, ok := os.LookupEnv(c.Args)
 	if !ok {
@@ -108,6 +107,16 @@ func environment(c *Call) error {
 	}
 	fmt.Println(value)
 	return nil
+}
+
+// Setting reads the arguments of %env.
+func (c *Call) Setting() (name, value string, sets bool) {
+	i := strings.IndexAny(c.Args, "= \t")
+	if i < 0 {
+		return c.Args, "", false
+	}
+	value = strings.TrimPrefix(strings.TrimSpace(c.Args[i:]), "=")
+	return c.Args[:i], unquoted(strings.TrimSpace(value)), true
 }
 
 // unquoted removes quotes that enclose the whole of a value.

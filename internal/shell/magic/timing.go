@@ -35,20 +35,12 @@ var timingMagics = []*Magic{
 	{
 		Name: "%timeit", Arguments: "[-n LOOPS] [-r RUNS] CODE", Next: timeitOptionsThen(assist.Code),
 		Summary: "Times the rest of the line over many runs.", Details: timeitDetails,
-		Run: func(c *Call) error {
-			options := timeitOptions.FindString(c.ArgsCode.Text)
-			return timeRepeatedly(c, options, c.ArgsCode.Slice(len(options), len(c.ArgsCode.Text)))
-		},
+		Run: timeRepeatedly,
 	},
 	{
 		Name: "%%timeit", Arguments: "[-n LOOPS] [-r RUNS]", Next: timeitOptionsThen(0),
 		Summary: "Times the rest of the cell over many runs.", Details: timeitDetails,
-		Run: func(c *Call) error {
-			if rest := c.Args[len(timeitOptions.FindString(c.Args)):]; rest != "" {
-				return c.usageError("cannot understand %q", rest)
-			}
-			return timeRepeatedly(c, c.Args, c.Body)
-		},
+		Run: timeRepeatedly,
 	},
 	{
 		Name: "%threads", Arguments: "[N|auto]", Next: oneOf("auto"),
@@ -104,14 +96,29 @@ func timeOnce(c *Call, code cell.Source) error {
 	return err
 }
 
-func timeRepeatedly(c *Call, options string, source cell.Source) error {
+// TimeitOptions reads a use of %timeit or %%timeit. With no -n, loops is 0.
+func (c *Call) TimeitOptions() (runs, loops int, code cell.Source, err error) {
+	options, code := timeitOptions.FindString(c.ArgsCode.Text), c.Body
+	if rest := c.ArgsCode.Slice(len(options), len(c.ArgsCode.Text)); c.Magic.Name == "%timeit" {
+		code = rest
+	} else if text := strings.TrimSpace(rest.Text); text != "" {
+		return 0, 0, code, c.usageError("cannot understand %q", text)
+	}
 	counts := map[string]int{"r": 7}
 	for _, option := range timeitOption.FindAllStringSubmatch(options, -1) {
 		n, err := strconv.Atoi(option[2])
 		if err != nil || n < 1 {
-			return c.usageError("-%s needs a count of 1 or more", option[1])
+			return 0, 0, code, c.usageError("-%s needs a count of 1 or more", option[1])
 		}
 		counts[option[1]] = n
+	}
+	return counts["r"], counts["n"], code, nil
+}
+
+func timeRepeatedly(c *Call) error {
+	runs, loops, source, err := c.TimeitOptions()
+	if err != nil {
+		return err
 	}
 	program, err := compileRepeatable(c, source, "time", cell.Options{Repeat: true})
 	if err != nil {
@@ -120,7 +127,6 @@ func timeRepeatedly(c *Call, options string, source cell.Source) error {
 	run := func(loops int) float64 {
 		return timed(func() { program.Run(cell.Hooks{Count: loops}) }).Seconds()
 	}
-	loops, runs := counts["n"], counts["r"]
 	if loops == 0 {
 		const enough, mostLoops = 0.2, 1_000_000_000
 		for loops = 1; loops < mostLoops; {

@@ -114,7 +114,7 @@ func (e *execution) split(source cell.Source) ([]part, error) {
 		if err != nil {
 			return nil, err
 		}
-		if effect := call.Magic.Effect; effect == magic.OnNames || effect == magic.OnImports && scanned.ImportsAfter(m.End) {
+		if call.Magic.Cuts(scanned, m) {
 			parts = append(parts, part{source.Slice(from, m.Start), call, source.Position(m.End).Line})
 			from = min(m.End+1, len(source.Text))
 		}
@@ -135,10 +135,7 @@ func (e *execution) newCall(source cell.Source, m lex.Magic) (*magic.Call, error
 	if err != nil {
 		return nil, &magicError{source.Position(m.Start), "", err}
 	}
-	return &magic.Call{
-		Session: e, Magic: record, Args: source.Text[m.ArgsStart:m.ArgsEnd],
-		ArgsCode: source.Slice(m.ArgsStart, m.ArgsEnd), Body: source.Slice(m.BodyStart, m.End),
-	}, nil
+	return record.NewCall(e, source, m), nil
 }
 
 func (e *execution) do(call *magic.Call) error {

@@ -138,6 +138,9 @@ func (s *Session) Close() {
 	s.scope.Reset()
 }
 
+// Engine returns the session's engine, which imports packages as its cells do.
+func (s *Session) Engine() engine.Engine { return s.engine }
+
 // NextCount returns the execution count that the next cell will have.
 func (s *Session) NextCount() int {
 	s.mu.Lock()

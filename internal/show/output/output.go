@@ -71,7 +71,7 @@ var (
 	erasing sync.RWMutex // keeps placed true to the output while that is cleared
 )
 
-func init() { current.Store(&route{sink: printer{}}) }
+func init() { current.Store(&route{sink: &plain}) }
 
 // Use makes s the sink of the whole process.
 func Use(s Sink) {
@@ -107,14 +107,3 @@ func Clear(wait bool) {
 
 // Current returns the sink in use.
 func Current() Sink { return current.Load().sink }
-
-type printer struct{}
-
-func (printer) ClearOutput(bool) {}
-
-// Display cannot know which update is the last unless it says so, as a Live's does.
-func (printer) Display(data Data, _ bool) {
-	if final, says := data.Transient[Final].(bool); final || !says {
-		fmt.Println(data.Data[Plain])
-	}
-}
