@@ -88,7 +88,6 @@ type Attention struct {
 	Query             array.View
 	Key, Value        []array.View // in pages, which follow one another. The gradient takes one.
 	Bias, Allow, Hide array.View
-	Shift             array.View // one Int64, which a GPU's kernel reads and adds to Start
 
 	// Stats is dense, and has for each query its greatest score and the reciprocal of the sum
 	// of exp(score - greatest), or zeros if it sees no key. Their logarithm in one number

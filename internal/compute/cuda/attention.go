@@ -44,9 +44,10 @@ func AttentionGradWorkspace(s *attr.AttentionShape, dtype array.DType) int64 {
 
 func newAttentionArgs(a *attr.Attention, work Workspace) attentionArgs {
 	back, ahead := a.Reach()
+	back, ahead = min(max(back, -a.Queries), a.Keys), min(max(ahead, -a.Queries), a.Keys)
 	args := attentionArgs{
 		group: divisorOf(a.Group), queries: int64(a.Queries), keys: int64(a.Keys), width: int64(a.Width), outputs: int64(a.Outputs),
-		back: int64(back), ahead: int64(ahead), shift: Addr(&a.Shift), scale: a.Scale, stats: Addr(&a.Stats), kept: work.Base, end: int64(a.Keys),
+		back: int64(back), ahead: int64(ahead), scale: a.Scale, stats: Addr(&a.Stats), kept: work.Base, end: int64(a.Keys),
 		drops: flag(a.Rate > 0), firstDraw: int64(a.First), stream: stream{a.Stream.Seed, a.Stream.Number},
 		chunks: divisorOf(attentionTiles(a.Outputs)), down: divisorOf(attentionTiles(a.Queries)),
 	}

@@ -43,7 +43,10 @@ func (s *Stream) onTensorCores(a *attr.Attention, others ...array.View) bool {
 		max(a.Queries, a.Keys) >= mostHalvesLength || !s.attendsOnTensorCores() {
 		return false
 	}
-	unfit := func(v array.View) bool { return v.DType != dtype || v.Len() == 0 || !inVectors(&v, 8) }
+	unfit := func(v array.View) bool {
+		stride := v.BroadcastStride(0, 2)
+		return v.DType != dtype || v.Len() == 0 || !inVectors(&v, 8) || max(stride, -stride) >= mostHalvesLength
+	}
 	return !slices.ContainsFunc(slices.Concat([]array.View{a.Query, a.Out}, a.Key, a.Value, others), unfit)
 }
 

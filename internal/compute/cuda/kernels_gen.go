@@ -434,7 +434,6 @@ type attentionArgs struct {
 	outputs   int64
 	back      int64
 	ahead     int64
-	shift     Ptr
 	scale     float64
 	stats     Ptr
 	drops     int64
@@ -879,7 +878,7 @@ type packing struct {
 	groupMins   int32
 	lowMask     uint32
 	highMask    uint32
-	unused      int32
+	twoTo23     uint32
 	runs        [16]runFields
 }
 

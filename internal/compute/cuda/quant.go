@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"math"
+
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/quant"
 )
@@ -43,7 +45,7 @@ func packingOf(f *quant.Format) *packing {
 	mask := func(field quant.Field) uint32 { return (1<<field.Bits - 1) * quant.EachByte }
 	p := &packing{
 		bytes: int32(f.Bytes), logRuns: int32(ceilLog2(f.Size / 16)), zero: int32(f.Zero), scaleAt: int32(f.Scale), minAt: int32(f.Min),
-		groupScales: int32(len(f.Scales)), groupMins: int32(len(f.Mins)), lowMask: mask(f.Codes[0][0]),
+		groupScales: int32(len(f.Scales)), groupMins: int32(len(f.Mins)), lowMask: mask(f.Codes[0][0]), twoTo23: math.Float32bits(1 << 23),
 	}
 	if len(f.Codes[0]) > 1 {
 		first, next := f.Codes[0][1], f.Codes[1][1]

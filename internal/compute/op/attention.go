@@ -23,10 +23,6 @@ type Attention struct {
 	// HeadsInner swaps the axes of heads and of positions in the result, and in the gradients
 	// that the kernel makes. A model joins its heads again with no copy.
 	HeadsInner bool
-	// Shifted adds a last input, one Int64 that is added to Start when the kernel runs, so that a
-	// decoding step is the same work at every position. A Causal query then takes a whole page,
-	// whose unused part it does not see, and which must be finite. There is no gradient.
-	Shifted bool
 }
 
 // masks returns where each is among so many inputs, or -1, and how many inputs come before them.
@@ -38,7 +34,6 @@ func (o Attention) masks(inputs int) (bias, allow, hide, before int) {
 		inputs--
 		return inputs
 	}
-	at(o.Shifted)
 	hide, allow, bias = at(o.Hide), at(o.Allow), at(o.Bias)
 	return bias, allow, hide, inputs
 }
@@ -144,7 +139,7 @@ func (o Attention) Infer(s *Inference) {
 		}
 	}
 	scores := slices.Concat(shape.Batch, []int{shape.Queries, shape.Keys})
-	for i, end := before, s.shift(o.Shifted); i < end; i++ {
+	for i := before; i < len(s.In); i++ {
 		if mask := s.In[i]; !array.BroadcastsTo(mask.Shape, scores) {
 			s.Fail(errs.ErrShape, "a mask has shape %v, which does not broadcast to the scores' %v", mask.Shape, scores)
 		} else if (i == allow || i == hide) && mask.DType != array.Bool {
@@ -155,27 +150,12 @@ func (o Attention) Infer(s *Inference) {
 	s.Result(dtype.Computed(), slices.Concat(shape.Batch, []int{shape.Queries, 2}))
 }
 
-// shift checks that the last input is a position, if there is to be one, and returns how many others there are.
-func (s *Inference) shift(present bool) int {
-	last := len(s.In) - 1
-	if !present {
-		return last + 1
-	}
-	if in := s.In[last]; in.DType != array.Int64 || in.Len() != 1 {
-		s.Fail(errs.ErrDType, "the position is %v of shape %v, want one int64", in.DType, in.Shape)
-	}
-	return last
-}
-
 func (o Attention) call(in []array.View, out, stats array.View) *attr.Attention {
 	bias, allow, hide, before := o.masks(len(in))
 	a := &attr.Attention{
 		Scoring: o.Scoring, AttentionShape: *o.kernelShape(lists.Map(in, func(v array.View) array.Spec { return v.Spec })),
 		Query: in[0], Key: in[1:2], Value: in[2:3], Bias: optional(in, bias), Allow: optional(in, allow), Hide: optional(in, hide),
 		Out: o.headsFirst(out), Stats: stats,
-	}
-	if o.Shifted {
-		a.Shift = in[len(in)-1]
 	}
 	if pages := before / 2; pages > 1 {
 		a.Key, a.Value = make([]array.View, pages), make([]array.View, pages)
@@ -190,12 +170,7 @@ func (o Attention) CPUWorkspace(in, out []array.Spec) int64 {
 	return floatWorkspace(out[1].DType, o.kernelShape(in), attention.Workspace[float32], attention.Workspace[float64])
 }
 
-func lastPosition(r *Run) int { return int(*(*int64)(r.In[len(r.In)-1].Pointer(0))) }
-
 func (o Attention) CPU(r *Run) {
-	if o.Shifted {
-		o.Start += lastPosition(r)
-	}
 	if a := o.call(r.In, r.Out[0], r.Out[1]); a.Stats.DType == array.Float64 {
 		attention.Forward(r.Ctx, a, array.Reinterpret[float64](r.Work))
 	} else {
@@ -215,9 +190,6 @@ func (Attention) Saves(int) Saved { return SavedInputs(0, 1, 2, 3, 4, 5) | Saved
 // onePage returns the positions of the masks, for a gradient.
 func (o Attention) onePage(b *Backward) (bias, allow, hide int) {
 	bias, allow, hide, before := o.masks(len(b.In))
-	if o.Shifted {
-		panic(errs.Errorf(o.Name(), errs.ErrGrad, "a decoding step has no gradient"))
-	}
 	if before > 3 {
 		panic(errs.Errorf(o.Name(), errs.ErrGrad, "keys in several pages have no gradient; join them first"))
 	}
@@ -316,7 +288,9 @@ func (o AttentionGrad) shapes(in []array.Spec) [4][]int {
 }
 
 func (o AttentionGrad) Infer(s *Inference) {
-	s.Dense(2)
+	if s.Dense(2); s.In[0].DType.IsHalf() {
+		s.Dense(0) // tensor cores cannot read one number that is broadcast, as a sum's gradient is
+	}
 	for i, shape := range o.shapes(s.In[3:]) {
 		dtype := s.In[2].DType
 		if i < len(o.rounds) {

@@ -23,7 +23,7 @@ import (
 // the threads. It gives Float32, [1 1 outputs], with the layers' results side by side. It has no gradient.
 //
 // Its inputs are the token, of any shape; the weight of a norm; each layer's weight, which may be
-// quantised, and its bias; the residual; and the position. The fields say which there are.
+// quantised, and its bias; and the residual. The fields say which there are.
 type TokenLinear struct {
 	Normed   bool // RMSNorm comes first
 	Epsilon  float64
@@ -34,7 +34,6 @@ type TokenLinear struct {
 	// With a HeadWidth the result is [1 heads 1 HeadWidth], and Rotary turns the first Turned heads.
 	HeadWidth, Turned int
 	Rotary            attr.Rotary
-	Shifted           bool // one Int64 is added to Rotary.Start, as in Attention
 }
 
 const mostTokenLayers = 3
@@ -50,9 +49,6 @@ func (o TokenLinear) weights(inputs int) (first, end, step int) {
 	if o.Residual {
 		end--
 	}
-	if o.Shifted {
-		end--
-	}
 	if o.Biased {
 		step++
 	}
@@ -65,7 +61,7 @@ func (o TokenLinear) Infer(s *Inference) {
 	if layers < 1 || layers > mostTokenLayers || (end-first)%step != 0 || o.Gated && layers != 2 {
 		s.Fail(errs.ErrValue, "got %d inputs for %+v", len(s.In), o)
 	}
-	for i, in := range s.In[:s.shift(o.Shifted)] {
+	for i, in := range s.In {
 		isWeight := i >= first && i < end && (i-first)%step == 0
 		w, packed := quant.Of(in)
 		if s.Dense(i); !in.DType.IsFloat() && (!packed || !isWeight) {
@@ -92,9 +88,7 @@ func (o TokenLinear) Infer(s *Inference) {
 	if o.Normed {
 		s.wantShape(1, "norm's weight", width)
 	}
-	if o.Residual {
-		s.wantShape(end, "residual", 1, 1, outputs)
-	}
+	s.wantShape(end, "residual", 1, 1, outputs)
 	switch turns := o.Rotary.Width; {
 	case o.HeadWidth == 0 && o.Turned == 0:
 		s.Result(array.Float32, []int{1, 1, outputs})
@@ -175,9 +169,6 @@ func (o TokenLinear) CPU(r *Run) {
 		vec.SiLU(out, sums)
 		vec.Mul(out, out, sums[len(out):])
 	}
-	if o.Shifted {
-		o.Rotary.Start += lastPosition(r)
-	}
 	if o.Turned > 0 {
 		heads := r.Out[0]
 		heads.Shape = []int{1, o.Turned, 1, o.HeadWidth}
@@ -207,11 +198,8 @@ func (o TokenLinear) GPU(r *Run) {
 	if cuda.ThinProducts(r.Stream, &t); o.Turned == 0 {
 		return
 	}
-	heads, position := denseAt(r.Out[0], 0, o.Turned, 1, o.HeadWidth), array.View{}
-	if o.Shifted {
-		position = r.In[len(r.In)-1]
-	}
-	if cuda.Rotate(r.Stream, o.Rotary, heads, heads, position, array.View{}); o.Residual {
+	heads := denseAt(r.Out[0], 0, o.Turned, 1, o.HeadWidth)
+	if cuda.Rotate(r.Stream, o.Rotary, heads, heads, array.View{}, array.View{}); o.Residual {
 		r.launchIn(nil, Add.Op(), t.Out, t.Out, row(r.In[end]))
 	}
 }

@@ -9,10 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/cpu/isa/isatest"
-	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/dev/gputest"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nn"
@@ -20,7 +18,6 @@ import (
 
 func init() {
 	checks["long attention"], checks["cached attention"] = checkLongAttention, checkCachedAttention
-	checks["shifted attention"] = checkShiftedAttention
 	maps.Copy(functions, map[string]any{
 		"Attend": func(q, k, v *tensor.Tensor, causal bool, window, start int, allow, bias *tensor.Tensor) *tensor.Tensor {
 			return nn.Attention(q, k, v, optionIf(causal, nn.Causal()), optionIf(window > 0, nn.SlidingWindow(window)), nn.StartAt(start),
@@ -169,22 +166,6 @@ func checkLongAttention(t *testing.T, on tensor.Maker) {
 						t.Errorf("%+v in %v: the results differ on %d threads", c, dtype, threads)
 					}
 				})
-			}
-		}
-	}
-}
-
-// checkShiftedAttention takes the position from a tensor, and is given pages with room to spare.
-func checkShiftedAttention(t *testing.T, on tensor.Maker) {
-	tensor.Seed(1)
-	for _, width := range []int{5, 8} {
-		q, k, v, hide := on.Randn(1, 4, 1, width), on.Randn(1, 2, 400, width), on.Randn(1, 2, 400, width), on.Rand(400).Gt(0.8)
-		for _, position := range []int{0, 127, 128, 300, 399} {
-			o := op.Attention{Scoring: attr.Scoring{Scale: 0.5, Causal: true, Window: 200, Start: -2}, Hide: true, Shifted: true}
-			got := applyRecord(o, nil, tensors{q, k.Slice(2, 0, 128), v.Slice(2, 0, 128), k.Slice(2, 128, 400), v.Slice(2, 128, 400), hide, on.From([]int{position + 2})})[0]
-			want := nn.Attention(q, k.Slice(2, 0, position+1), v.Slice(2, 0, position+1), nn.Scale(0.5), nn.SlidingWindow(200), nn.StartAt(position), nn.KeyPadding(hide.Slice(0, 0, position+1)))
-			if err := compareFloats(got.Float64s(), want.Float64s(), 4e-6); err != nil {
-				t.Errorf("at %d, of width %d: %v", position, width, err)
 			}
 		}
 	}

@@ -38,8 +38,9 @@ func checkTokenLinear(t *testing.T, on tensor.Maker) {
 			heads := tensor.Concat(2, results...).Reshape(1, 23, 1, 6)
 			turned := tensor.Concat(1, nn.Rotary(heads.Slice(1, 0, 22), nn.RotaryBase(100), nn.StartAt(7)), heads.Slice(1, 22, 23))
 			check(o, turned, tensors{x, gains}, layers)
-			o.Shifted, o.Rotary.Start = true, 2
-			check(o, turned, tensors{x, gains}, layers, tensors{on.From([]int{5})})
+			o.Residual = true
+			added := on.Randn(1, 1, 138)
+			check(o, turned.Add(added.Reshape(turned.Shape()...)), tensors{x, gains}, layers, tensors{added})
 		}
 	}
 	x, weight := on.Ones(4), on.Ones(6, 4)

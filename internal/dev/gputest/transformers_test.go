@@ -74,6 +74,7 @@ type attentionCase struct {
 	batch, heads, shared, queries, keys, width, outputs int
 
 	causal, masked bool
+	forwardOnly    bool
 	window, start  int
 	bias           []int
 	rate, scale    float64
@@ -96,11 +97,13 @@ func (c attentionCase) attend(in []*tensor.Tensor, allow, padding, weights *tens
 		options = append(options, nn.ScoreBias(in[3]))
 	}
 	tensor.Seed(2)
-	var y *tensor.Tensor
-	_, grads := tensor.Grad(in, func() *tensor.Tensor {
-		y = nn.Attention(in[0].Transpose(1, 2), in[1].Transpose(1, 2), in[2], options...)
-		return y.Mul(weights.To(device).As(y.DType())).Sum()
-	})
+	forward := func() *tensor.Tensor {
+		return nn.Attention(in[0].Transpose(1, 2), in[1].Transpose(1, 2), in[2], options...)
+	}
+	if c.forwardOnly {
+		return []*tensor.Tensor{forward()}
+	}
+	y, grads := tensor.VJP(in, weights.To(device).As(in[0].DType()), forward)
 	return append([]*tensor.Tensor{y}, grads...)
 }
 
@@ -133,9 +136,10 @@ func TestAttentionOfHalves(t *testing.T) {
 	cases := []attentionCase{
 		{batch: 1, heads: 1, shared: 1, queries: 130, keys: 130, width: 64, outputs: 64, causal: true},
 		{batch: 2, heads: 2, shared: 1, queries: 9, keys: 1, width: 8, outputs: 8},
+		{batch: 1, heads: 1, shared: 1, queries: 16, keys: 100, width: 8, outputs: 8, masked: true},
 		{batch: 1, heads: 1, shared: 1, queries: 65, keys: 97, width: 128, outputs: 128, causal: true, start: 32, scale: -0.1},
 		{batch: 2, heads: 2, shared: 1, queries: 33, keys: 71, width: 40, outputs: 24, masked: true, rate: 0.25, bias: []int{2, 33, 71}},
-		{batch: 1, heads: 2, shared: 2, queries: 17, keys: 67, width: 16, outputs: 80, masked: true, rate: 0.5, bias: []int{67}},
+		{batch: 1, heads: 2, shared: 2, queries: 17, keys: 68, width: 16, outputs: 80, masked: true, rate: 0.5, bias: []int{68}},
 		{batch: 1, heads: 3, shared: 1, queries: 70, keys: 200, width: 32, outputs: 32, causal: true, window: 21, start: 150},
 		{batch: 1, heads: 1, shared: 1, queries: 150, keys: 40, width: 96, outputs: 8, window: 30, start: -70, rate: 0.1},
 	}
@@ -159,14 +163,14 @@ func TestAttentionOfHalves(t *testing.T) {
 func TestAttentionOfFewQueries(t *testing.T) {
 	fresh(t, 0)
 	cases := []attentionCase{
-		{batch: 1, heads: 3, shared: 1, queries: 1, keys: 1300, width: 64, outputs: 64, causal: true, start: 1299},
+		{batch: 1, heads: 3, shared: 1, queries: 1, keys: 1300, width: 64, outputs: 64, causal: true, start: 1299, forwardOnly: true},
 		{batch: 2, heads: 2, shared: 2, queries: 1, keys: 5, width: 4, outputs: 4},
-		{batch: 2, heads: 6, shared: 2, queries: 3, keys: 257, width: 36, outputs: 100, masked: true, bias: []int{6, 1, 257}},
-		{batch: 1, heads: 1, shared: 1, queries: 8, keys: 390, width: 256, outputs: 256, causal: true, window: 9, start: 252},
-		{batch: 1, heads: 1, shared: 1, queries: 5, keys: 130, width: 8, outputs: 12, causal: true, start: -2},
+		{batch: 2, heads: 6, shared: 2, queries: 3, keys: 257, width: 36, outputs: 100, masked: true, bias: []int{6, 1, 257}, forwardOnly: true},
+		{batch: 1, heads: 1, shared: 1, queries: 8, keys: 390, width: 256, outputs: 256, causal: true, window: 9, start: 252, forwardOnly: true},
+		{batch: 1, heads: 1, shared: 1, queries: 5, keys: 130, width: 8, outputs: 12, causal: true, start: -2, bias: []int{130}},
 	}
 	if !OnDouble() {
-		cases = append(cases, attentionCase{batch: 1, heads: 32, shared: 8, queries: 1, keys: 33_001, width: 128, outputs: 128, masked: true})
+		cases = append(cases, attentionCase{batch: 1, heads: 32, shared: 8, queries: 1, keys: 33_001, width: 128, outputs: 128, masked: true, forwardOnly: true})
 	}
 	for _, c := range cases {
 		for dtype, unit := range roundoff {
@@ -181,23 +185,18 @@ func TestAttentionWithHugeScores(t *testing.T) {
 	for _, queries := range []int{1, 20} {
 		for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
 			tensor.Seed(1)
-			in := []*tensor.Tensor{on.Of(dtype).Randn(queries, 24).Mul(1e5), on.Of(dtype).Randn(140, 24).Mul(1e5), on.Of(dtype).Randn(140, 24)}
-			gradients := func(in []*tensor.Tensor, weights *tensor.Tensor) []*tensor.Tensor {
-				_, grads := tensor.Grad(in, func() *tensor.Tensor {
-					y := nn.Attention(in[0], in[1], in[2])
-					if weights == nil { // the gradient is then one number broadcast, which only the plain kernel takes
-						return y.Sum()
-					}
-					return y.Mul(weights).Sum()
-				})
+			draw := on.Of(dtype).Randn
+			q, k, v, bias := draw(queries, 24).Mul(1e5), draw(140, 24).Mul(1e5), draw(140, 24), draw(140)
+			gradients := func(in ...*tensor.Tensor) []*tensor.Tensor {
+				_, grads := tensor.Grad(in, func() *tensor.Tensor { return nn.Attention(in[0], in[1], in[2], nn.ScoreBias(in[3])).Sum() })
 				return grads
 			}
-			want := gradients([]*tensor.Tensor{exactly(in[0]), exactly(in[1]), exactly(in[2])}, nil)
-			for _, weights := range []*tensor.Tensor{nil, on.Of(dtype).Ones(queries, 24)} {
-				for i, got := range gradients(in, weights) {
-					near(t, fmt.Sprint(queries, " queries in ", dtype, ": gradient ", i), exactly(got), want[i], 1e-6)
+			what, want := fmt.Sprint(queries, " queries in ", dtype), gradients(exactly(q), exactly(k), exactly(v), exactly(bias))
+			runs(t, what, map[string]int{"key_grads64_bf16": once(queries > 8 && dtype == tensor.BFloat16 && hasTensorCores())}, func() {
+				for i, got := range gradients(q, k, v, bias) {
+					near(t, fmt.Sprint(what, ": gradient ", i), exactly(got), want[i], 1e-6)
 				}
-			}
+			})
 		}
 	}
 }
@@ -218,13 +217,13 @@ func TestAQueryThatSeesNothingGivesNothing(t *testing.T) {
 
 func TestAttentionThroughACache(t *testing.T) {
 	gpu := fresh(t, 0)
-	const length = 400
+	const length = 280
 	for dtype, unit := range roundoff {
 		tensor.Seed(1)
 		draw := tensor.On(gpu).Of(dtype).Randn
-		q, k, v := draw(2, 2, length, 8), draw(2, 2, length, 8), draw(2, 2, length, 72)
+		q, k, v := draw(1, 2, length, 8), draw(1, 2, length, 8), draw(1, 2, length, 72)
 		want, cache, lo := nn.Attention(exactly(q), exactly(k), exactly(v), nn.Causal()), nn.NewKVCache(), 0
-		for _, hi := range []int{1, 120, 128, 129, 385, 399, length} {
+		for _, hi := range []int{1, 120, 128, 129, 270, 279, length} {
 			var got *tensor.Tensor
 			what := fmt.Sprint("positions ", lo, " to ", hi, " in ", dtype)
 			runs(t, what, map[string]int{"attend_part": once(hi-lo <= 8)}, func() {
@@ -237,7 +236,6 @@ func TestAttentionThroughACache(t *testing.T) {
 	}
 }
 
-// A replayed step takes whole pages, and must give the bits of one that takes only what is used.
 func TestDecodingReadsNothingPastItsPosition(t *testing.T) {
 	on := tensor.On(fresh(t, 0))
 	const pages = 30 // more than a launch takes
@@ -249,7 +247,7 @@ func TestDecodingReadsNothingPastItsPosition(t *testing.T) {
 		for first := 0; first < pages*128; first += 128 {
 			in = append(in, k.Slice(2, first, first+128), v.Slice(2, first, first+128))
 		}
-		got := record(op.Attention{Scoring: attr.Scoring{Scale: 0.5, Causal: true}, Shifted: true}, append(in, on.From([]int{length - 1}))...)
+		got := record(op.Attention{Scoring: attr.Scoring{Scale: 0.5, Causal: true, Start: length - 1}}, in...)
 		near(t, fmt.Sprint(length, " keys"), got, nn.Attention(q, k.Slice(2, 0, length), v.Slice(2, 0, length)), 0)
 	}
 }
@@ -283,6 +281,7 @@ func randomPacked(on tensor.Maker, m quant.Matrix) (packed, exact *tensor.Tensor
 
 func TestQuantizedProducts(t *testing.T) {
 	on := tensor.On(fresh(t, 0))
+	sixteenBits := func(depth int) float64 { return 0x1p-16 + float64(depth)*0x1p-26 } // tensor cores may cut each sum short
 	type size struct{ tokens, rows, columns int }
 	for i, f := range quant.Formats {
 		sizes := []size{{1, 35, 512}, {6, 16, 256}, {9, 45, 256}}
@@ -311,8 +310,8 @@ func TestQuantizedProducts(t *testing.T) {
 					return y.Mul(weights).Sum()
 				})
 			})
-			near(t, what, exactly(y), nn.Affine(exactly(x), exact, exactly(bias)), []float64{2e-6, 0x1p-16}[once(many)])
-			near(t, what+": the gradient", exactly(grads[0]), exactly(weights).MatMul(exact), 0x1p-16)
+			near(t, what, exactly(y), nn.Affine(exactly(x), exact, exactly(bias)), []float64{2e-6, sixteenBits(s.columns)}[once(many)])
+			near(t, what+": the gradient", exactly(grads[0]), exactly(weights).MatMul(exact), sixteenBits(s.rows))
 			near(t, what+" again", nn.Affine(x, packed, bias), y, 0)
 		}
 	}

@@ -68,6 +68,9 @@ func generate(t tools, modules []module) {
 	}))
 }
 
+// tuned are the modules that must not spill registers, besides those for tensor cores.
+var tuned = []string{"attention_split", "thin"}
+
 func check(t tools, modules []module) error {
 	if extra := orphans(modules); len(extra) > 0 {
 		return fmt.Errorf("%v have no source; run scripts/cuda generate", extra)
@@ -81,6 +84,12 @@ func check(t tools, modules []module) error {
 		}
 		path := filepath.Join(scratch, m.name+".ptx")
 		must(0, os.WriteFile(path, []byte(ptx), 0o666))
-		return command(t.ptxas(), "--gpu-name=sm_90", "--output-file="+path+".cubin", path)
+		assemble := func(options ...string) error {
+			return command(t.ptxas(), append(options, "--output-file="+path+".cubin", path)...)
+		}
+		if !m.needsTensorCores() && !slices.Contains(tuned, m.name) {
+			return assemble("--gpu-name=sm_90")
+		}
+		return errors.Join(assemble("--gpu-name=sm_80", "--warn-on-spills", "--warning-as-error"), assemble("--gpu-name=sm_90", "--warn-on-spills", "--warning-as-error"))
 	})
 }

@@ -73,11 +73,11 @@ template <class T> struct Head : Place {
   DEVICE T* stats(i64 i) const { return (T*)a.stats + 2 * position(i); }
 
   DEVICE bool reaches(i64 row, i64 column) const {
-    return column + side > row + back && column < least(row + side, a.queries) - 1 + ahead;
+    return column + side > row + a.back && column < least(row + side, a.queries) - 1 + a.ahead;
   }
 
   DEVICE bool sees(i64 i, i64 j) const {
-    return i < a.queries && j < a.end && j >= i + back && j < i + ahead && admits(i, j);
+    return i < a.queries && j < a.end && j >= i + a.back && j < i + a.ahead && admits(i, j);
   }
 
   // score leaves a tile's scores in the scratch tile, with -inf for what is hidden.
@@ -117,7 +117,7 @@ template <class T> DEVICE void attention(const AttentionArgs& a) {
     FOUR(j) values[i][j] = kept(i)[column_of(j)];
   }
 #pragma unroll 1
-  for (i64 column = most(a.origin, row + head.back); column < a.end && head.reaches(row, column); column += side) {
+  for (i64 column = most(a.origin, row + a.back); column < a.end && head.reaches(row, column); column += side) {
     head.score(scratch, row, column);
     FOUR(i) {
       T *own = scratch.tile[row_of(i)], top = tops[i], sum = 0;

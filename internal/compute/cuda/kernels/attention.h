@@ -17,8 +17,7 @@ struct AttentionArgs {
   i64 rank;
   Divisor group;
   i64 queries, keys, width, outputs;
-  i64 back, ahead;  // as attr.Scoring's Reach
-  const i64* shift;  // or null; it is added to both
+  i64 back, ahead;  // as attr.Scoring's Reach, but no further than any key is
   double scale;
   void* stats;
 
@@ -34,13 +33,12 @@ struct AttentionArgs {
   Divisor chunks, across, down;  // of blocks: for columns of results, and for tiles of keys and of queries
 };
 
-// A Place is where one matrix of queries has its part of each operand, and how far they see.
+// A Place is where one matrix of queries has its part of each operand.
 struct Place {
   const AttentionArgs& a;
-  i64 number, back, ahead, at[9];
+  i64 number, at[9];
 
-  DEVICE Place(const AttentionArgs& a, i64 head) : a(a), number(head), back(a.back), ahead(a.ahead) {
-    if (a.shift) back += *a.shift, ahead += *a.shift;
+  DEVICE Place(const AttentionArgs& a, i64 head) : a(a), number(head) {
     i64 within = a.group.peel(head);
     locate(a.groups, 0, a.rank, head, at);
 #pragma unroll

@@ -2,7 +2,7 @@
 //
 // A block has four warps. Each keeps 16 rows in registers, of queries or of keys, and the other side
 // passes by in tiles of N rows, of which the next loads while one is in use. Each result has one
-// warp, which adds its terms in order. Rows are aligned to 16 bytes, and lengths are under 2^29.
+// warp, which adds its terms in order. Rows are aligned to 16 bytes, and lengths and their strides are under 2^29.
 #pragma once
 #include "attention.h"
 #include "tensor_cores.h"
@@ -24,14 +24,6 @@ template <class Merge> DEVICE float across_row(float x, Merge merge) {
   return merge(x, __shfl_xor_sync(~0u, x, 2));
 }
 
-// A Reach is a Place's, in few registers.
-struct Reach {
-  int back, ahead;
-
-  DEVICE explicit Reach(const Place& p) : back(near(p.back)), ahead(near(p.ahead)) {}
-  DEVICE static int near(i64 n) { return most<i64>(-(1 << 30), least<i64>(n, 1 << 30)); }
-};
-
 DEVICE bool has_masks(const AttentionArgs& a) { return a.of[Allow].data || a.of[Hide].data; }
 
 // Bits say, for a run of keys or for a lane's scores, which are seen and which dropout keeps.
@@ -41,14 +33,31 @@ struct Bits {
 
 DEVICE u32 low_bits(int n) { return n <= 0 ? 0 : n >= 32 ? ~0u : (1u << n) - 1; }
 
+// flags has a bit for each of so many Bools.
+DEVICE u32 flags(const u8* from, i64 stride, int count) {
+  u32 set = 0;
+  if (stride == 1 && (u64(from) | count) % 4 == 0) {
+#pragma unroll 4
+    for (int j = 0; j < count; j += 4) set |= (*(const u32*)(from + j) * 0x01020408 >> 24) << j;
+  } else {
+#pragma unroll 4
+    for (int j = 0; j < count; j++) set |= u32(from[j * stride]) << j;
+  }
+  return set;
+}
+
 // bits_of is for a query, and so many keys from first on.
-DEVICE Bits bits_of(const AttentionArgs& a, int head, Reach reach, int query, int first, int count) {
-  Bits b = {low_bits(least(least(int(a.end), query + reach.ahead) - first, count)) & ~low_bits(query + reach.back - first), 0};
+DEVICE Bits bits_of(const AttentionArgs& a, int head, int query, int first, int count) {
+  Bits b = {low_bits(least(least(int(a.end), query + int(a.ahead)) - first, count)) & ~low_bits(query + int(a.back) - first), 0};
   if (query >= int(a.queries)) b.seen = 0;
   if (b.seen && has_masks(a)) {
     Place place(a, afresh(head));
-#pragma unroll 2
-    for (int j = 0; j < count; j++) b.seen &= ~(u32(!place.admits(query, least(first + j, int(a.end) - 1))) << j);
+    int present = least(count, int(a.end) - first);
+    ROLLED for (int o = Allow; o <= Hide; o++) {
+      if (!a.of[o].data) continue;
+      u32 set = flags((const u8*)a.of[o].data + (o == Allow ? place.index(Allow, query, first) : place.index(Hide, query, first)), a.of[o].col, present);
+      b.seen &= o == Allow ? set : ~set;
+    }
   }
   if (b.seen && a.drops) {
     u64 draw = a.first_draw + (afresh(head) * a.queries + query) * a.keys + first, kept = 0;
@@ -74,13 +83,13 @@ template <int N, bool turned> struct Scores {
 
   // finish makes scores of the products, with -inf for what is hidden. The scale is not fused with
   // what follows, so that each pass has the same scores.
-  DEVICE void finish(const AttentionArgs& a, int head, Reach reach, int query, int key) {
+  DEVICE void finish(const AttentionArgs& a, int head, int query, int key) {
     EACH(j, N / 8) FOUR(i) s[j][i] = __fmul_rn(s[j][i], float(a.scale));
     if (a.of[Bias].data) add_bias(a, head, query, key);
     constexpr int queries = turned ? N : 16, keys = turned ? 16 : N;
-    if (!has_masks(a) && !a.drops && query + queries <= int(a.queries) && key >= query + queries - 1 + reach.back &&
-        key + keys <= least(int(a.end), query + reach.ahead)) return;
-    Bits own = turned ? bits_by_key(a, head, reach, query, key) : bits_by_query(a, head, reach, query, key);
+    if (!has_masks(a) && !a.drops && query + queries <= int(a.queries) && key >= query + queries - 1 + int(a.back) &&
+        key + keys <= least(int(a.end), query + int(a.ahead))) return;
+    Bits own = turned ? bits_by_key(a, head, query, key) : bits_by_query(a, head, query, key);
     kept = own.kept;
     EACH(j, N / 8) FOUR(i) if (!(own.seen & bit(j, i))) s[j][i] = minus_infinity();
   }
@@ -88,18 +97,25 @@ template <int N, bool turned> struct Scores {
   DEVICE void add_bias(const AttentionArgs& a, int head, int query, int key) {
     Place place(a, afresh(head));
     Quad<float> bias[N / 8];  // in local memory, which keeps the code small
-#pragma unroll 2
-    for (int e = 0; e < N / 2; e++) {
-      int row = lane_row() + e / 2 % 2 * 8, column = e / 4 * 8 + lane_column() + e % 2;
-      i64 at = place.index(Bias, least(query + (turned ? column : row), int(a.queries) - 1), least(key + (turned ? row : column), int(a.keys) - 1));
-      ((float*)bias)[e] = load_single(a.of[Bias].dtype, a.of[Bias].data, at);
+    const HeadMatrices& m = a.of[Bias];
+    ROLLED for (int j = 0; j < N / 8; j++) {
+      i64 at[4];
+      FOUR(i) {
+        int row = lane_row() + i / 2 * 8, column = 8 * j + lane_column() + i % 2;
+        at[i] = place.index(Bias, least(query + (turned ? column : row), int(a.queries) - 1), least(key + (turned ? row : column), int(a.keys) - 1));
+      }
+      if (m.dtype == Float32) {
+        load_four_of<float>(m.data, at, bias[j].v);
+      } else {
+        FOUR(i) bias[j].v[i] = widen(m.dtype, ((const u16*)m.data)[at[i]]);
+      }
     }
     EACH(j, N / 8) FOUR(i) s[j][i] += bias[j].v[i];
   }
 
   // In these each lane finds the bits of runs of keys, which share their random numbers, and then collects its own.
-  DEVICE static Bits bits_by_query(const AttentionArgs& a, int head, Reach reach, int query, int key) {
-    Bits run = bits_of(a, head, reach, query + lane_number() % 16, key + lane_number() / 16 * (N / 2), N / 2), own = {};
+  DEVICE static Bits bits_by_query(const AttentionArgs& a, int head, int query, int key) {
+    Bits run = bits_of(a, head, query + lane_number() % 16, key + lane_number() / 16 * (N / 2), N / 2), own = {};
     FOUR(i) {
       auto collect = [&](u32 word) { return (__shfl_sync(~0u, word, lane_row() + 8 * i) >> lane_column() & 0x03030303) << 2 * i; };
       own.seen |= collect(run.seen), own.kept |= collect(run.kept);
@@ -107,10 +123,10 @@ template <int N, bool turned> struct Scores {
     return own;
   }
 
-  DEVICE static Bits bits_by_key(const AttentionArgs& a, int head, Reach reach, int query, int key) {
+  DEVICE static Bits bits_by_key(const AttentionArgs& a, int head, int query, int key) {
     Bits runs = {}, own = {};
     ROLLED for (int i = 0; i < 2 && 2 * lane_number() < N; i++) {
-      Bits run = bits_of(a, head, reach, query + 2 * lane_number() + i, key, 16);
+      Bits run = bits_of(a, head, query + 2 * lane_number() + i, key, 16);
       runs.seen |= run.seen << 16 * i, runs.kept |= run.kept << 16 * i;
     }
     ROLLED for (int j = 0; j < N / 8; j++) {
@@ -123,12 +139,11 @@ template <int N, bool turned> struct Scores {
 
 // A Rows is one matrix of an operand.
 struct Rows {
-  const u16* data;
-  i64 stride;
-  int width;
+  const u8* data;
+  int stride, width;  // the first in bytes
 
   DEVICE Rows(const Place& p, int o, i64 width, i64 origin = 0)
-      : data((const u16*)p.a.of[o].data + p.index(o, -origin, 0)), stride(p.a.of[o].row), width(width) {}
+      : data((const u8*)p.a.of[o].data + 2 * p.index(o, -origin, 0)), stride(2 * p.a.of[o].row), width(width) {}
 
   // request starts to load the rows from first on, with zeros for those from end on, and for those that are not wanted.
   template <int N, int D, class Wanted> DEVICE void request(Tile<N, D>& tile, int first, int end, Wanted wanted) const {
@@ -136,10 +151,11 @@ struct Rows {
     u32 thread = afresh(threadIdx.x);
     int row = thread / across, column = thread % across * 8;
     u32 to = shared_address(&tile.at[row][column]);
-    const u16* from = data + (column < width ? column : 0);
+    const u8* from = data + (column < width ? 2 * column : 0);
+    int present = column < width ? end - first - row : 0;
     EACH(i, N / down) {
       int own = least(first + row + i * down, end - 1);
-      start_copy<16>(to + i * down * sizeof tile.at[0], from + own * stride, column < width && first + row + i * down < end && wanted(own));
+      start_copy<16>(to + i * down * sizeof tile.at[0], from + i64(own) * stride, i * down < present && wanted(own));
     }
   }
   template <int N, int D> DEVICE void request(Tile<N, D>& tile, int first, int end) const {
@@ -149,7 +165,7 @@ struct Rows {
   // load gives the lane's share of 16 rows, as As. Its own two rows are zeros unless they are present.
   template <int K> DEVICE void load(u32 (&a)[K][4], int row, bool first_present, bool second_present) const {
     EACH(r, 2) {
-      const u32* from = (const u32*)(data + (row + 8 * r) * stride + lane_column());
+      const u32* from = (const u32*)(data + i64(row + 8 * r) * stride + 2 * lane_column());
       int end = (r ? second_present : first_present) ? width : 0;
       EACH(j, 2 * K) a[j / 2][j % 2 * 2 + r] = 8 * j < end ? from[4 * j] : 0;
     }
@@ -195,15 +211,14 @@ template <int dtype, int N, int D> DEVICE void times(float (&c)[D / 8][4], const
 template <int N, int D> struct QueryBlock {
   int top, head;
   Place place;
-  Reach reach;
   int first, end;
   Rows keys, values;
   Tile<N, D>* tiles;  // keys and values, twice
 
   // The last queries go first, since if attention is causal they take longest.
   DEVICE QueryBlock(const AttentionArgs& a, Tile<N, D>* tiles)
-      : top(64 * (a.down.value - 1 - blockIdx.x % u32(a.down.value))), head(blockIdx.x / u32(a.down.value)), place(a, head), reach(place),
-        first(most(int(a.origin), top + reach.back)), end(least(int(a.end), least(top + 64, int(a.queries)) - 1 + reach.ahead)),
+      : top(64 * (a.down.value - 1 - blockIdx.x % u32(a.down.value))), head(blockIdx.x / u32(a.down.value)), place(a, head),
+        first(most(int(a.origin), top + int(a.back))), end(least(int(a.end), least(top + 64, int(a.queries)) - 1 + int(a.ahead))),
         keys(place, Key, a.width, a.origin), values(place, Value, a.outputs, a.origin), tiles(tiles) {}
 
   DEVICE void request(int key, int turn) const {
@@ -241,7 +256,7 @@ template <int dtype, int N, int D> DEVICE void attend(const AttentionArgs& a) {
   block.each_tile([&](int key, const Tile<N, D>& keys, const Tile<N, D>& values) {
     Scores<N, false> p;
     times_rows<dtype>(p.s, queries, keys);
-    p.finish(a, block.head, block.reach, query, key);
+    p.finish(a, block.head, query, key);
     EACH(r, 2) {
       float top = tops[r];
       EACH(j, N / 8) top = fmaxf(top, fmaxf(p.s[j][2 * r], p.s[j][2 * r + 1]));  // a NaN spoils the sum instead
@@ -296,7 +311,7 @@ template <int dtype, int N, int D> DEVICE void query_grads(const AttentionArgs& 
   block.each_tile([&](int key, const Tile<N, D>& keys, const Tile<N, D>& values) {
     Scores<N, false> p;
     times_rows<dtype>(p.s, queries, keys);
-    p.finish(a, block.head, block.reach, query, key);
+    p.finish(a, block.head, query, key);
     float d[N / 8][4] = {}, gain = a.gain;
     times_rows<dtype>(d, grads, values);
     if (a.drops) EACH(j, N / 8) FOUR(i) if (p.drops(j, i)) d[j][i] = 0;
@@ -314,8 +329,7 @@ template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a)
   int top = 64 * (blockIdx.x % u32(a.across.value)), first_head = blockIdx.x / u32(a.across.value) * a.group.value;
   int key = top + warp_row(), row = key + lane_row();
   Place place(a, first_head);
-  Reach reach(place);
-  int first = most(0, top - reach.ahead + 1), end = least(int(a.queries), top + 64 - reach.back);
+  int first = most(0, top - int(a.ahead) + 1), end = least(int(a.queries), top + 64 - int(a.back));
   u32 keys[D / 16][4], values[D / 16][4];
   Rows(place, Key, a.width).load(keys, row, row < a.keys, row + 8 < a.keys);
   Rows(place, Value, a.outputs).load(values, row, row < a.keys, row + 8 < a.keys);
@@ -324,7 +338,6 @@ template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a)
   ROLLED for (int head = first_head; first < end && head < first_head + int(a.group.value); head++) {
     Place own(a, head);
     Rows query_rows(own, Query, a.width), grad_rows(own, Grad, a.outputs);
-    __syncthreads();  // the last head's tiles may be in use
     ROLLED for (int query = first - N, turn = 0; query < end; query += N, turn ^= 1) {
       await_copies();
       __syncthreads();
@@ -333,7 +346,7 @@ template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a)
         // A query that sees nothing gives nothing, even if its gradient is NaN. Only a mask can hide all of those in reach.
         bool blinds = has_masks(a) || a.of[Bias].data;
         query_rows.request(queries[turn ^ 1], next, end);
-        grad_rows.request(grads[turn ^ 1], next, end, [&](int i) { return blinds ? pairs[2 * i + 1] != 0 : i + reach.back < int(a.keys); });
+        grad_rows.request(grads[turn ^ 1], next, end, [&](int i) { return blinds ? pairs[2 * i + 1] != 0 : i + int(a.back) < int(a.keys); });
         if (int i = next + threadIdx.x; threadIdx.x < N) {
           int at = least(i, end - 1);
           EACH(n, 3) start_copy<4>(shared_address(&stats[turn ^ 1][threadIdx.x].v[n]), n < 2 ? pairs + 2 * at + n : means + at, i < end);
@@ -342,7 +355,7 @@ template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a)
       if (query < first) continue;
       Scores<N, true> p;
       times_rows<dtype>(p.s, keys, queries[turn]);
-      p.finish(a, head, reach, query, key);
+      p.finish(a, head, query, key);
       float d[N / 8][4] = {}, gain = a.gain;
       times_rows<dtype>(d, values, grads[turn]);
       if (a.drops) EACH(j, N / 8) FOUR(i) if (p.drops(j, i)) d[j][i] = 0;

@@ -1,6 +1,5 @@
 // Attention of few queries, as in decoding. A block takes 128 keys, for up to four queries of the heads
-// that share them, and a second kernel joins the parts. Keys out of reach are not read, and their parts
-// add nothing, so room to spare in the last page does not change the result.
+// that share them, and a second kernel joins the parts. Keys out of reach are not read.
 #include "attention.h"
 #include "singles.h"
 
@@ -49,7 +48,7 @@ KERNEL(attend_part, SplitArgs, RESIDENT(3)) {
   Place place(of, head);
   i64 offset = (part - page.first_part) * part_keys, first = page.origin + offset;
   auto inside = [&](i64 key) { return int(most<i64>(0, least<i64>(key - first, part_keys))); };
-  int lo = inside(place.back), hi = inside(least(page.end, of.queries - 1 + place.ahead));
+  int lo = inside(of.back), hi = inside(least(page.end, of.queries - 1 + of.ahead));
   if (warp < 4) {
     ROLLED for (int k = lane; k < width; k += 32) {
       ((float*)queries[warp])[k] = load_single(of.of[Query].dtype, of.of[Query].data, place.index(Query, query, k)) * float(of.scale);
@@ -82,7 +81,7 @@ KERNEL(attend_part, SplitArgs, RESIDENT(3)) {
     ROLLED for (int j = lane; j < part_keys; j += 32) {
       float& score = weights[j].v[warp];
       i64 key = first + j;
-      if (j >= hi || key < query + place.back || key >= query + place.ahead || !place.admits(query, key)) score = -infinity();
+      if (j >= hi || key < query + of.back || key >= query + of.ahead || !place.admits(query, key)) score = -infinity();
       else if (of.of[Bias].data) score += load_single(of.of[Bias].dtype, of.of[Bias].data, place.index(Bias, query, key));
       top = larger(top, score);
     }

@@ -16,8 +16,11 @@ struct Packing {
   i32 high_step, high_turn;  // from one high field to the next: in At, and in Shift
   i32 group_scales, group_mins;
   u32 low_mask, high_mask;
-  i32 unused;
+  u32 two_to_23;  // its bits. As a constant it would take the one place that prmt has for one.
   RunFields runs[16];
+
+  DEVICE const RunFields& fields(int run) const { return runs[run & (1 << log_runs) - 1]; }
+  DEVICE u32 block(u64 column) const { return column >> 4 + log_runs; }
 };
 
 // A Run is that of N neighbouring rows. Between fetch and the first use its loads are in flight.
@@ -25,13 +28,13 @@ template <int N> struct Run {
   Words<N> low[4], high[4], scales[2], mins[2];
   u32 scale[(N + 1) / 2], min[(N + 1) / 2];
 
+  // fetch takes the number of a block, and the fields of a run in it.
   // The matrix is aligned to 16 bytes, and so are the words of a whole panel. Those of a lower one are aligned to 2.
-  template <bool whole> DEVICE void fetch(const Packing& p, const u8* panel, int height, int lane, int run) {
+  template <bool whole> DEVICE void fetch(const Packing& p, const u8* panel, int height, int lane, u32 number, const RunFields& f) {
     if (whole) height = 16;
-    const RunFields& f = p.runs[run & (1 << p.log_runs) - 1];
-    const u8* block = panel + i64(run >> p.log_runs) * (height * p.bytes);
-    auto word = [&](u32 at) {
-      const u8* from = block + (at * height + 4 * lane);
+    const u8* block = panel + u64(number) * u32(height * p.bytes);
+    auto word = [&](u32 at, int further = 0) {
+      const u8* from = block + (at * height + 4 * lane) + further * height;
       if constexpr (whole) return *(const Words<N>*)from;
       else return Words<N>{{((const u16*)from)[0] | u32(((const u16*)from)[1]) << 16}};
     };
@@ -40,7 +43,7 @@ template <int N> struct Run {
       if constexpr (N == 1) to[0] = *(const u16*)from;
       else *(Words<N / 2>*)to = *(const Words<N / 2>*)from;
     };
-    FOUR(q) low[q] = word((f.low & 255) + 4 * q);
+    FOUR(q) low[q] = word(f.low & 255, 4 * q);
     halves(p.scale_at, scale);
     if (p.min_at) halves(p.min_at, min);
     if (p.high_mask) FOUR(q) high[q] = word((f.high & 255) + p.high_step * q);
@@ -49,8 +52,7 @@ template <int N> struct Run {
   }
 
   // decode leaves the codes in low, and gives each row's scale and minimum.
-  DEVICE void decode(const Packing& p, int run, float (&scale_of)[4], float (&min_of)[4]) {
-    const RunFields& f = p.runs[run & (1 << p.log_runs) - 1];
+  DEVICE void decode(const Packing& p, const RunFields& f, float (&scale_of)[4], float (&min_of)[4]) {
     auto number = [](const u32 (&fields)[2], const Words<N> (&words)[2], int r) {
       u32 v = 0;
       EACH(i, 2) v |= (words[i].v[r] >> (fields[i] >> 8 & 255) & (1 << (fields[i] >> 16 & 255)) - 1) << (fields[i] >> 24);
@@ -65,6 +67,6 @@ template <int N> struct Run {
 
   // code returns a code less the zero. As the last bits of 2^23 it is a float without a conversion, which is slow.
   DEVICE float code(const Packing& p, int r, int k) const {
-    return __uint_as_float(__byte_perm(low[k / 4].v[r], 0x4b000000, 0x7440 + k % 4)) - float(0x800000 + p.zero);
+    return __uint_as_float(__byte_perm(low[k / 4].v[r], p.two_to_23, 0x7440 + k % 4)) - float(0x800000 + p.zero);
   }
 };

@@ -40,7 +40,7 @@ template <bool turned> DEVICE void packed_product(const PackedProductArgs& a) {
   // A thread fetches a run of weights, and four inputs of each of four tokens, a step before it stores them.
   int own_row = threadIdx.x % tile_rows, own_run = threadIdx.x / tile_rows, own_token = threadIdx.x / 8, own_column = threadIdx.x % 8 * 4;
   auto row_at = [&](int k) { return (turned ? k : left) + own_row; };
-  auto run_at = [&](int k) { return (turned ? left : k) / 16 + own_run; };
+  auto run_at = [&](int k) { return ((turned ? left : k) >> 4) + own_run; };
   auto present = [&](int k) { return row_at(k) < int(a.rows) && (!turned || 16 * run_at(k) < int(a.outputs)); };
   Run<1> run;
   Quad<float> x[4];
@@ -51,7 +51,7 @@ template <bool turned> DEVICE void packed_product(const PackedProductArgs& a) {
     if (k >= first) {
       float w[16] = {}, scale[4], min[4];
       if (present(k)) {
-        run.decode(a.packing, run_at(k), scale, min);
+        run.decode(a.packing, a.packing.fields(run_at(k)), scale, min);
         EACH(i, 16) w[i] = fmaf(run.code(a.packing, 0, i), scale[0], min[0]);
       }
       __syncthreads();
@@ -62,8 +62,8 @@ template <bool turned> DEVICE void packed_product(const PackedProductArgs& a) {
     if (int next = k + 32; next < end) {
       if (int row = row_at(next), height = least(16, int(a.rows) - (row & ~15)); present(next)) {
         const u8* panel = a.weights + (row & ~15) * a.row_bytes;
-        if (height == 16) run.template fetch<true>(a.packing, panel, 16, row % 16, run_at(next));
-        else run.template fetch<false>(a.packing, panel, height, row % 16, run_at(next));
+        if (height == 16) run.template fetch<true>(a.packing, panel, 16, row & 15, a.packing.block(16 * run_at(next)), a.packing.fields(run_at(next)));
+        else run.template fetch<false>(a.packing, panel, height, row & 15, a.packing.block(16 * run_at(next)), a.packing.fields(run_at(next)));
       }
       FOUR(j) {
         const float* from = a.in + (top + least(own_token + 32 * j, tokens - 1)) * a.depth + next + own_column;

@@ -55,6 +55,7 @@ DEVICE void stage(const ThinArgs& a, bool normed, float* x, i64 token, i64 first
 }
 
 // A Slice is a thread's part of the products with the staged columns, which are count from first on.
+// The slices are a multiple of 16, so a thread has the same run of each of its blocks.
 template <int T> struct Slice {
   const ThinLayer& layer;
   const float* x;
@@ -69,9 +70,9 @@ template <int T> struct Slice {
   DEVICE const float* token(int t) const { return x + t * (staged / T); }
   DEVICE const u8* row(int r) const { return panel + least(lane + r, height - 1) * layer.row_bytes; }
 
-  template <int N, class Add> DEVICE void add_run(Run<N>& run, int number, int k, Add add) {
+  template <int N, class Add> DEVICE void add_run(Run<N>& run, const RunFields& fields, int k, Add add) {
     float scales[4], mins[4], dots[N][T] = {}, totals[T] = {};
-    run.decode(layer.packing, number, scales, mins);
+    run.decode(layer.packing, fields, scales, mins);
     FOUR(q) EACH(t, T) {
       Quad<float> v = quad_at(token(t) + k + 4 * q);
       FOUR(i) {
@@ -83,21 +84,20 @@ template <int T> struct Slice {
   }
 
   DEVICE void add_packed(i64 first, int count) {
+    RunFields fields = layer.packing.fields(slice);
     ROLLED for (int k = 16 * slice; k < count; k += 16 * slices) {
-      int number = (first + k) / 16;
       Run<4> run;
-      run.template fetch<true>(layer.packing, panel, 16, lane, number);
-      add_run(run, number, k, [&](int r, int t, float v) { sums[r][t] += v; });
+      run.template fetch<true>(layer.packing, panel, 16, lane, layer.packing.block(first + k), fields);
+      add_run(run, fields, k, [&](int r, int t, float v) { sums[r][t] += v; });
     }
   }
 
   DEVICE void add_packed_plainly(i64 first, int count) {
     ROLLED for (int own = 0; own < 4 && lane + own < height; own++) {
       ROLLED for (int k = 16 * slice; k < count; k += 16 * slices) {
-        int number = (first + k) / 16;
         Run<1> run;
-        run.template fetch<false>(layer.packing, panel, height, lane + own, number);
-        add_run(run, number, k, [&](int, int t, float v) { FOUR(r) sums[r][t] += r == own ? v : 0; });
+        run.template fetch<false>(layer.packing, panel, height, lane + own, layer.packing.block(first + k), layer.packing.fields(slice));
+        add_run(run, layer.packing.fields(slice), k, [&](int, int t, float v) { FOUR(r) sums[r][t] += r == own ? v : 0; });
       }
     }
   }

@@ -33,6 +33,9 @@ template <class Work> void together(int site, const void* in, uint32_t* out, Wor
 
 float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
+// The ISA leaves the rounding of an mma's sum open. This is the one whose errors add up.
+uint32_t toward_zero(double v) { return __builtin_bit_cast(uint32_t, float(v)) - (fabs(float(v)) > fabs(v) && !isinf(float(v))); }
+
 // round_to rounds to nearest even, for a format with so many bits of exponent and of fraction.
 uint32_t round_to(float v, int exponent_bits, int fraction_bits) {
   if (v != v) return 0x7fff;
@@ -67,7 +70,7 @@ uint32_t gox_narrow_pair(bool is_bf16, float upper, float lower) {
 
 void gox_mma(int site, bool is_bf16, uint32_t* d, const uint32_t* operands) {
   together(site, operands, d, [=](const Lane* lanes) {
-    float a[16][16], b[16][8], c[16][8];
+    double a[16][16], b[16][8], c[16][8];
     for (int lane = 0; lane < 32; lane++) {
       const uint32_t* in = (const uint32_t*)lanes[lane].in;
       auto element = [&](int i) {
@@ -83,7 +86,7 @@ void gox_mma(int site, bool is_bf16, uint32_t* d, const uint32_t* operands) {
       for (int k = 0; k < 16; k++)
         for (int j = 0; j < 8; j++) c[i][j] += a[i][k] * b[k][j];
     for (int lane = 0; lane < 32; lane++)
-      for (int i = 0; i < 4; i++) memcpy(&lanes[lane].out[i], &c[(lane >> 2) + (i < 2 ? 0 : 8)][lane % 4 * 2 + (i & 1)], 4);
+      for (int i = 0; i < 4; i++) lanes[lane].out[i] = toward_zero(c[(lane >> 2) + (i < 2 ? 0 : 8)][lane % 4 * 2 + (i & 1)]);
   });
 }
 
