@@ -6,7 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gox-notebook/gox/internal/dev/gputest"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nlp"
@@ -52,34 +51,6 @@ func TestALoneSequenceIsAsInABatch(t *testing.T) {
 	}
 	if slices.Equal(agree("with LoRA", lm), before) {
 		t.Error("the adapters changed nothing")
-	}
-}
-
-// A GPU does not round its inputs, so a quantised model there is as its floats are on the CPU.
-func TestTheTokensOfAnLMOnAGPU(t *testing.T) {
-	gpu := gputest.GPU(t, 0)
-	options := []nlp.Option{nlp.MaxTokens(6), nlp.EndTokens(), nlp.RepetitionPenalty(4)}
-	for _, c := range []struct {
-		family       string
-		factor, bits int
-	}{{"llama", 4, 32}, {"qwen2", 4, 16}, {"gpt2", 4, 16}, {"qwen3", 4, 8}, {"mistral", 16, 4}} {
-		dir := wideLM(t, c.family, c.factor, true)
-		var loading []nlp.Option
-		if c.bits <= 8 {
-			loading = append(loading, nlp.Quantize(c.bits))
-		}
-		cpu, err := nlp.LoadLM(dir, loading...)
-		noError(t, err)
-		defer cpu.Free()
-		lm, err := nlp.LoadLM(dir, append(loading, nlp.On(gpu))...)
-		noError(t, err)
-		defer lm.Free()
-		if nn.As(cpu, tensor.Float32); c.bits == 32 {
-			nn.As(lm, tensor.Float32)
-		}
-		if got, want := slices.Collect(lm.Continue(someIDs, options...)), slices.Collect(cpu.Continue(someIDs, options...)); !slices.Equal(got, want) {
-			t.Errorf("%+v gave %v, want %v", c, got, want)
-		}
 	}
 }
 

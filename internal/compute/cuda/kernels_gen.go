@@ -6,6 +6,9 @@ import "github.com/gox-notebook/gox/internal/compute/array"
 
 var attendPartKernel = &kernel{"attention_split", "attend_part"}
 var joinPartsKernel = &kernel{"attention_split", "join_parts"}
+var halfBatchStatisticsKernel = &kernel{"batch_halves", "half_batch_statistics"}
+var halfBatchSumsKernel = &kernel{"batch_halves", "half_batch_sums"}
+var halfBatchApplyKernel = &kernel{"batch_halves", "half_batch_apply"}
 var checkKernel = &kernel{"check", "check"}
 var arangeKernel = &kernel{"generate", "arange"}
 var linspaceKernel = &kernel{"generate", "linspace"}
@@ -488,6 +491,52 @@ type splitArgs struct {
 	queries  divisor
 }
 
+type halfOperand struct {
+	address Ptr
+	dtype   int64
+}
+
+type halfBatchArgs struct {
+	out        halfOperand
+	x          halfOperand
+	grad       halfOperand
+	mean       halfOperand
+	variance   halfOperand
+	weight     halfOperand
+	bias       halfOperand
+	weightGrad halfOperand
+	biasGrad   halfOperand
+	table      Ptr
+	width      int64
+	training   int64
+	epsilon    float64
+	packs      int64
+	plane      divisor
+	channels   divisor
+}
+
+type reduction struct {
+	out      Ptr
+	in       Ptr
+	partials Ptr
+	outDtype int64
+	dtype    int64
+	outputs  int64
+	count    int64
+	parts    int64
+	share    int64
+	groups   uint32
+	logLanes int32
+	across   int32
+	merging  int32
+	walk     walk
+}
+
+type halfSumArgs struct {
+	batch     halfBatchArgs
+	reduction reduction
+}
+
 type checkArgs struct {
 	finding Ptr
 	number  int64
@@ -749,23 +798,6 @@ type mixedArgs struct {
 	rightDtype int64
 	biasDtype  int64
 	outDtype   int64
-}
-
-type reduction struct {
-	out      Ptr
-	in       Ptr
-	partials Ptr
-	outDtype int64
-	dtype    int64
-	outputs  int64
-	count    int64
-	parts    int64
-	share    int64
-	groups   uint32
-	logLanes int32
-	across   int32
-	merging  int32
-	walk     walk
 }
 
 type normSumArgs struct {

@@ -326,16 +326,16 @@ template <int dtype, int N, int D> DEVICE void query_grads(const AttentionArgs& 
 template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a) {
   __shared__ Tile<N, D> queries[2], grads[2];
   __shared__ Quad<float> stats[2][N];  // each query's top, share and mean
-  int top = 64 * (blockIdx.x % u32(a.across.value)), first_head = blockIdx.x / u32(a.across.value) * a.group.value;
+  int top = 64 * (blockIdx.x % u32(a.across.value)), head = blockIdx.x / u32(a.across.value) * a.group.value;
   int key = top + warp_row(), row = key + lane_row();
-  Place place(a, first_head);
+  Place place(a, head);
   int first = most(0, top - int(a.ahead) + 1), end = least(int(a.queries), top + 64 - int(a.back));
   u32 keys[D / 16][4], values[D / 16][4];
   Rows(place, Key, a.width).load(keys, row, row < a.keys, row + 8 < a.keys);
   Rows(place, Value, a.outputs).load(values, row, row < a.keys, row + 8 < a.keys);
   float key_sums[D / 8][4] = {}, value_sums[D / 8][4] = {};
 
-  ROLLED for (int head = first_head; first < end && head < first_head + int(a.group.value); head++) {
+  ROLLED do {
     Place own(a, head);
     Rows query_rows(own, Query, a.width), grad_rows(own, Grad, a.outputs);
     ROLLED for (int query = first - N, turn = 0; query < end; query += N, turn ^= 1) {
@@ -370,8 +370,9 @@ template <int dtype, int N, int D> DEVICE void key_grads(const AttentionArgs& a)
       times<dtype>(value_sums, p.s, grads[turn]);
       times<dtype>(key_sums, d, queries[turn]);
     }
-  }
-  Place target(a, afresh(first_head));
+  } while (u32(++head) % u32(a.group.value) != 0);
+  Place target(a, afresh(head - 1));
+  row = afresh(key) + lane_row();
   store_rows<dtype>(target, Target, row, a.keys, a.width, key_sums, a.scale);
   store_rows<dtype>(target, Out, row, a.keys, a.outputs, value_sums, a.gain);
 }
