@@ -43,11 +43,13 @@ func TestTheTokensOfAnLMOnAGPU(t *testing.T) {
 // A model's first step is launched kernel by kernel, and so can be counted.
 func TestTheLaunchesOfAnLMOnAGPU(t *testing.T) {
 	gputest.NeedDouble(t)
-	launches := func(layers int) int {
-		lm, err := nlp.LoadLM(tinyLM(t, "llama", tensor.BFloat16, lmJSON{"num_hidden_layers": 2}), nlp.On(gputest.GPU(t, 0)))
-		noError(t, err)
-		defer lm.Free()
-		return gputest.Count(t, func() { _ = slices.Collect(lm.Continue([]int{1}, nlp.MaxTokens(1))) }).Kernels
+	lm, err := nlp.LoadLM(tinyLM(t, "llama", tensor.BFloat16, nil), nlp.On(gputest.GPU(t, 0)))
+	noError(t, err)
+	defer lm.Free()
+	// A layer has four products, a rotation, two writes to the cache, attention, and here two fresh pages to fill.
+	// Around the layers are the embedding, its check and its widening, and a norm and the head.
+	const want = 2*(8+2) + 6
+	if got := gputest.Count(t, func() { _ = slices.Collect(lm.Continue([]int{1}, nlp.MaxTokens(1))) }).Kernels; got != want {
+		t.Errorf("got %d launches, want %d", got, want)
 	}
-	t.Log(launches(2))
 }

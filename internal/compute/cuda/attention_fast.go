@@ -18,7 +18,7 @@ const (
 	fewQueries = 8 // and fewer are taken in parts
 
 	// As in kernels/attention_split.cu.
-	partKeys, mostSplitWidth = 128, 256
+	stepKeys, mostSplitWidth = 128, 256
 
 	// As in kernels/attention_halves.h.
 	mostHalvesWidth, mostHalvesLength = 128, 1 << 29
@@ -73,7 +73,7 @@ func gradsOnTensorCores(s *Stream, a *attr.Attention, args attentionArgs) {
 
 // splits reports whether sizes suit attendInParts.
 func splits(s *attr.AttentionShape, computed array.DType) bool {
-	return computed == array.Float32 && s.Queries <= fewQueries && min(s.Keys, s.Width, s.Outputs) > 0 &&
+	return computed == array.Float32 && s.Queries <= fewQueries && min(s.Queries, s.Keys, s.Width, s.Outputs) > 0 &&
 		max(s.Width, s.Outputs) <= mostSplitWidth && s.Width%4 == 0 && s.Outputs%4 == 0
 }
 
@@ -83,9 +83,15 @@ func (s *Stream) inParts(a *attr.Attention) bool {
 		!slices.ContainsFunc(a.Key, unfit) && !slices.ContainsFunc(a.Value, unfit)
 }
 
+// partKeys returns how many keys a block takes. There are blocks enough to fill a card, and no more, which bounds the workspace.
+func partKeys(s *attr.AttentionShape) int {
+	const enough = 2048
+	return stepKeys * ceilDiv(ceilDiv(s.Keys, stepKeys), max(1, enough/max(1, s.Groups()*ceilDiv(s.Group*s.Queries, 4))))
+}
+
 // partsWorkspace allows for pages that each end within a part.
 func partsWorkspace(s *attr.AttentionShape, pages int) int64 {
-	parts := ceilDiv(s.Keys, partKeys) + pages - 1
+	parts := ceilDiv(s.Keys, partKeys(s)) + pages - 1
 	if parts == 1 {
 		return 0
 	}
@@ -106,10 +112,13 @@ func furtherStep(a *attr.Attention, first, page *array.View) (int64, bool) {
 // attendInParts takes many pages in a launch.
 func attendInParts(s *Stream, a *attr.Attention, work Workspace) {
 	length := func(page int) int { return a.Key[page].Shape[a.Key[page].Rank()-2] }
-	fours := ceilDiv(a.Group*a.Queries, 4)
-	args := splitArgs{of: newAttentionArgs(a, work), logLanes: int64(ceilLog2(a.Outputs / 4)), fours: divisorOf(fours), queries: divisorOf(a.Queries)}
+	fours, each := ceilDiv(a.Group*a.Queries, 4), partKeys(&a.AttentionShape)
+	args := splitArgs{
+		of: newAttentionArgs(a, work), steps: int64(each / stepKeys), logLanes: int64(ceilLog2(a.Outputs / 4)),
+		fours: divisorOf(fours), queries: divisorOf(a.Queries),
+	}
 	for page := range a.Key {
-		args.parts += int64(ceilDiv(length(page), partKeys))
+		args.parts += int64(ceilDiv(length(page), each))
 	}
 	for next, origin, part := 0, 0, 0; next < len(a.Key); {
 		first, firstPart := next, part
@@ -122,7 +131,7 @@ func attendInParts(s *Stream, a *attr.Attention, work Workspace) {
 				break
 			}
 			args.pages[next-first] = page{Addr(&a.Key[next]), Addr(&a.Value[next]), keyStep, valueStep, int64(origin), int64(origin + length(next)), int64(part)}
-			origin, part = origin+length(next), part+ceilDiv(length(next), partKeys)
+			origin, part = origin+length(next), part+ceilDiv(length(next), each)
 		}
 		args.count, args.ownParts = int64(next-first), divisorOf(part-firstPart)
 		launchBlocks(s, attendPartKernel, a.Groups()*(part-firstPart)*fours, blockSize, &args)

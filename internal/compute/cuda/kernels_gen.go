@@ -485,6 +485,7 @@ type splitArgs struct {
 	pages    [24]page
 	count    int64
 	parts    int64
+	steps    int64
 	logLanes int64
 	fours    divisor
 	ownParts divisor

@@ -179,6 +179,23 @@ func TestAttentionOfFewQueries(t *testing.T) {
 	}
 }
 
+// There are so many keys that a block takes them in steps, but the window leaves few to read.
+func TestAttentionOfFewQueriesHasABoundedWorkspace(t *testing.T) {
+	gpu := fresh(t, 0)
+	const keys, parts, width = 3 * 128 * 64, 64, 4
+	tensor.Seed(1)
+	on := tensor.On(gpu)
+	q, k, v := on.Randn(16, 8, width).Mul(3), on.Randn(keys, width), on.Randn(keys, width)
+	options := []nn.Option{nn.Causal(), nn.StartAt(1000), nn.SlidingWindow(500)}
+	(*pool.Device)(gpu).ResetPeak()
+	before, got := gpu.Stats().Live, nn.Attention(q, k, v, options...)
+	// A query has a result, a top and a sum for each part, and for the whole.
+	if got, want := gpu.Stats().Peak-before, int64(16*8*(parts+1)*(width+2)*4); got != want {
+		t.Errorf("it took %d bytes, want %d", got, want)
+	}
+	near(t, "the result", exactly(got), nn.Attention(exactly(q), exactly(k), exactly(v), options...), 4e-6)
+}
+
 // With scores so large one key has all the weight, and the gradients must still be those of that.
 func TestAttentionWithHugeScores(t *testing.T) {
 	on := tensor.On(fresh(t, 0))

@@ -1,9 +1,9 @@
-// Attention of few queries, as in decoding. A block takes 128 keys, for up to four queries of the heads
-// that share them, and a second kernel joins the parts. Keys out of reach are not read.
+// Attention of few queries, as in decoding. A block takes a part of the keys, 128 at a step, for up to four
+// queries of the heads that share them. A second kernel joins the parts. Keys out of reach are not read.
 #include "attention.h"
 #include "singles.h"
 
-constexpr int part_keys = 128, most_width = 256;
+constexpr int step_keys = 128, most_width = 256;
 
 // A Page has its keys and values as the operands do, but for a further step from group to group.
 struct Page {
@@ -15,7 +15,8 @@ struct Page {
 struct SplitArgs {
   AttentionArgs of;
   Page pages[24];
-  i64 count, parts, log_lanes;  // of pages in this launch; of parts in all; of threads across a value
+  i64 count, parts, steps;  // of pages in this launch; of parts in all; of steps in a part
+  i64 log_lanes;            // of threads across a value
   Divisor fours, own_parts, queries;
 };
 
@@ -33,95 +34,106 @@ DEVICE void set_result(const Place& p, i64 query, int column, float value, float
 
 DEVICE float larger(float x, float y) { return fmaxf(x, y); }  // a NaN spoils the sum instead
 
-KERNEL(attend_part, SplitArgs, RESIDENT(3)) {
-  __shared__ Quad<float> queries[4][most_width / 4], weights[part_keys], sums[4][256];
-  const AttentionArgs& of = a.of;
-  i64 group = blockIdx.x, four = a.fours.peel(group), part = a.own_parts.peel(group) + a.pages[0].first_part;
-  int p = 0, width = of.width, outputs = of.outputs;
-  while (p + 1 < a.count && a.pages[p + 1].first_part <= part) p++;
-  const Page& page = a.pages[p];
-
-  // Each of the first four warps has a query. All share the keys from lo to hi of the part.
-  int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  i64 rows = of.group.value * of.queries, within = least(4 * four + warp % 4, rows - 1);
-  int query = a.queries.peel(within), head = group * of.group.value + within;
-  Place place(of, head);
-  i64 offset = (part - page.first_part) * part_keys, first = page.origin + offset;
-  auto inside = [&](i64 key) { return int(most<i64>(0, least<i64>(key - first, part_keys))); };
-  int lo = inside(of.back), hi = inside(least(page.end, of.queries - 1 + of.ahead));
-  if (warp < 4) {
-    ROLLED for (int k = lane; k < width; k += 32) {
-      ((float*)queries[warp])[k] = load_single(of.of[Query].dtype, of.of[Query].data, place.index(Query, query, k)) * float(of.scale);
+// score_keys sets the scores of the keys from lo to hi of those at corner. Eight lanes take each key, and four keys at once.
+DEVICE void score_keys(const AttentionArgs& a, const void* data, i64 corner, int lo, int hi, const Quad<float> (&queries)[4][most_width / 4], Quad<float>* scores) {
+  float dots[4][4] = {};
+  ROLLED for (int k = threadIdx.x % 8; k < int(a.width) / 4; k += 8) {
+    i64 at[4];
+    Quad<float> keys[4];
+    FOUR(j) at[j] = corner + most(lo, least<int>(threadIdx.x / 8 + 32 * j, hi - 1)) * a.of[Key].row + 4 * k;
+    load_quads(a.of[Key].dtype, data, at, keys);
+    FOUR(r) {
+      Quad<float> q = queries[r][k];
+      FOUR(j) FOUR(i) dots[j][r] = fmaf(q.v[i], keys[j].v[i], dots[j][r]);
     }
   }
-  __syncthreads();
+  ROLLED for (int gap = 4; gap > 0; gap /= 2) FOUR(j) FOUR(r) dots[j][r] += __shfl_xor_sync(~0u, dots[j][r], gap);
+  if (threadIdx.x % 8 == 0) FOUR(j) scores[threadIdx.x / 8 + 32 * j] = {{dots[j][0], dots[j][1], dots[j][2], dots[j][3]}};
+}
 
-  // Eight lanes take each key, and four keys at once.
-  if (lo < hi) {
-    float dots[4][4] = {};
-    i64 rows_at[4], at[4];
-    FOUR(j) rows_at[j] = place.index(Key, offset + most(lo, least<int>(threadIdx.x / 8 + 32 * j, hi - 1)), 0) + group * page.key_step;
-    ROLLED for (int k = lane % 8; k < width / 4; k += 8) {
-      Quad<float> keys[4];
-      FOUR(j) at[j] = rows_at[j] + 4 * k;
-      load_quads(of.of[Key].dtype, page.keys, at, keys);
-      FOUR(r) {
-        Quad<float> q = queries[r][k];
-        FOUR(j) FOUR(i) dots[j][r] = fmaf(q.v[i], keys[j].v[i], dots[j][r]);
-      }
-    }
-    ROLLED for (int gap = 4; gap > 0; gap /= 2) FOUR(j) FOUR(r) dots[j][r] += __shfl_xor_sync(~0u, dots[j][r], gap);
-    if (lane % 8 == 0) FOUR(j) weights[threadIdx.x / 8 + 32 * j] = {{dots[j][0], dots[j][1], dots[j][2], dots[j][3]}};
-  }
-  __syncthreads();
-
-  float top = -infinity(), sum = 0;
-  if (warp < 4) {
-    Place place(of, afresh(head));
-    ROLLED for (int j = lane; j < part_keys; j += 32) {
-      float& score = weights[j].v[warp];
-      i64 key = first + j;
-      if (j >= hi || key < query + of.back || key >= query + of.ahead || !place.admits(query, key)) score = -infinity();
-      else if (of.of[Bias].data) score += load_single(of.of[Bias].dtype, of.of[Bias].data, place.index(Bias, query, key));
-      top = larger(top, score);
-    }
-    Team team(5);
-    top = team.combine(top, larger);
-    ROLLED for (int j = lane; j < part_keys; j += 32) sum += weights[j].v[warp] = exp(weights[j].v[warp] - (top == -infinity() ? 0 : top));
-    sum = team.sum(sum);
-  }
-  __syncthreads();
-
-  // A thread takes four columns of the values, for one of some stripes of the keys.
+// add_values shrinks a thread's sums and adds to them. It has four columns, for one of some stripes of the keys.
+DEVICE void add_values(const SplitArgs& a, const void* data, i64 corner, int lo, int hi, const Quad<float>* weights, Quad<float> shrinks, Quad<float> (&sums)[4][256]) {
   int stripes = 256 >> a.log_lanes, column = 4 * (threadIdx.x & (1 << a.log_lanes) - 1);
-  Quad<float> own[4] = {};
-  i64 corner = Place(of, afresh(head)).index(Value, offset, column) + group * page.value_step;
-  ROLLED for (int key = threadIdx.x >> a.log_lanes; key < hi && lo < hi && column < outputs; key += 4 * stripes) {
+  Quad<float> own[4];
+  FOUR(r) own[r] = sums[r][threadIdx.x];
+  FOUR(r) FOUR(i) own[r].v[i] *= shrinks.v[r];
+  ROLLED for (int key = threadIdx.x >> a.log_lanes; key < hi && column < a.of.outputs; key += 4 * stripes) {
     i64 at[4];
     Quad<float> values[4];
-    FOUR(j) at[j] = corner + most(lo, least(key + j * stripes, hi - 1)) * of.of[Value].row;
-    load_quads(of.of[Value].dtype, page.values, at, values);
+    FOUR(j) at[j] = corner + most(lo, least(key + j * stripes, hi - 1)) * a.of.of[Value].row + column;
+    load_quads(a.of.of[Value].dtype, data, at, values);
     FOUR(j) if (int n = key + j * stripes; n >= lo && n < hi) {
       Quad<float> w = weights[n];
       FOUR(r) FOUR(i) own[r].v[i] = fmaf(w.v[r], values[j].v[i], own[r].v[i]);
     }
   }
   FOUR(r) sums[r][threadIdx.x] = own[r];
+}
+
+KERNEL(attend_part, SplitArgs, RESIDENT(3)) {
+  __shared__ Quad<float> queries[4][most_width / 4], weights[step_keys], shrinks, sums[4][256];
+  const AttentionArgs& of = a.of;
+  i64 rest = blockIdx.x;
+  int four = a.fours.peel(rest), part = a.own_parts.peel(rest) + a.pages[0].first_part, group = rest, p = 0;
+  while (p + 1 < a.count && a.pages[p + 1].first_part <= part) p++;
+
+  // Each of the first four warps has a query.
+  int lane = threadIdx.x % 32, warp = threadIdx.x / 32, rows = of.group.value * of.queries;
+  bool owns = warp < 4 && 4 * four + warp < rows;
+  rest = least(4 * four + warp % 4, rows - 1);
+  int query = a.queries.peel(rest), head = group * of.group.value + rest;
+  if (warp < 4) {
+    Place place(of, head);
+    ROLLED for (int k = lane; k < of.width; k += 32) {
+      ((float*)queries[warp])[k] = load_single(of.of[Query].dtype, of.of[Query].data, place.index(Query, query, k)) * float(of.scale);
+    }
+  }
+  FOUR(r) sums[r][threadIdx.x] = {};
+
+  float top = -infinity(), sum = 0;
+  ROLLED for (int step = 0; step < a.steps; step++) {
+    const Page& page = a.pages[afresh(p)];
+    i64 offset = ((part - page.first_part) * a.steps + step) * step_keys, first = page.origin + offset;
+    auto inside = [&](i64 key) { return int(most<i64>(0, least<i64>(key - first, step_keys))); };
+    int lo = inside(of.back), hi = inside(least(page.end, of.queries - 1 + of.ahead));
+    if (lo >= hi) continue;
+    __syncthreads();
+    score_keys(of, page.keys, Place(of, afresh(head)).index(Key, offset, 0) + group * page.key_step, lo, hi, queries, weights);
+    __syncthreads();
+    if (warp < 4) {
+      Place place(of, afresh(head));
+      float before = top, added = 0;
+      ROLLED for (int j = lane; j < step_keys; j += 32) {
+        float& score = weights[j].v[warp];
+        i64 key = first + j;
+        if (j >= hi || key < query + of.back || key >= query + of.ahead || !place.admits(query, key)) score = -infinity();
+        else if (of.of[Bias].data) score += load_single(of.of[Bias].dtype, of.of[Bias].data, place.index(Bias, query, key));
+        top = larger(top, score);
+      }
+      top = Team(5).combine(top, larger);
+      float shift = top == -infinity() ? 0 : top, shrink = exp(before - shift);
+      ROLLED for (int j = lane; j < step_keys; j += 32) added += weights[j].v[warp] = exp(weights[j].v[warp] - shift);
+      sum = sum * shrink + Team(5).sum(added);
+      if (lane == 0) shrinks.v[warp] = shrink;
+    }
+    __syncthreads();
+    add_values(a, page.values, Place(of, afresh(head)).index(Value, offset, 0) + group * page.value_step, lo, hi, weights, shrinks, sums);
+  }
   __syncthreads();
 
-  if (warp >= 4 || 4 * four + warp >= rows) return;
-  Place target(of, afresh(head));
-  float* kept = part_at(a, target.position(query), part);
-  ROLLED for (int k = lane; k < outputs; k += 32) {
+  if (!owns) return;
+  Place place(of, afresh(head));
+  float* kept = part_at(a, place.position(query), part);
+  ROLLED for (int k = lane; k < of.outputs; k += 32) {
     float value = 0;
 #pragma unroll 4
-    for (int s = 0; s < stripes; s++) value += ((float*)sums[warp])[(4 * s << a.log_lanes) + k];
-    if (a.parts == 1) set_result(target, query, k, value, sum);
+    for (int s = 0; s < 256 >> a.log_lanes; s++) value += ((float*)sums[warp])[(4 * s << a.log_lanes) + k];
+    if (a.parts == 1) set_result(place, query, k, value, sum);
     else kept[k] = value;
   }
   if (lane > 0) return;
-  if (a.parts == 1) set_stats(of, target.position(query), top, sum);
-  else kept[outputs] = top, kept[outputs + 1] = sum;
+  if (a.parts == 1) set_stats(of, place.position(query), top, sum);
+  else kept[of.outputs] = top, kept[of.outputs + 1] = sum;
 }
 
 // A block joins 32 columns of a query's parts, with a warp for every eighth part.
