@@ -306,7 +306,7 @@ func TestWorkThatNeverRepeatsSeldomPaysForAGraph(t *testing.T) {
 			}
 		})
 	}
-	if got := Calls(instantiate) - before; got > 17 || x.Item() != 49*28 {
+	if got := Calls(instantiate) - before; got != 9 || x.Item() != 49*28 {
 		t.Errorf("got %v, and %d graphs for 49 runs", x, got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/device/driver"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
@@ -70,6 +71,19 @@ func pinned(gpu *storage.Device) (bytes int64) {
 
 func TestThePoolAfterRandomTraces(t *testing.T) {
 	gpu := fresh(t, 0)
+	// This leaves graphs, stages and scratch memory, and loads the kernels that it needs.
+	routine, source := new(cuda.Routine), bytesOn(storage.CPU(0), mib)
+	work := func() {
+		replayPowers(t, gpu, routine, 1, func() {})
+		x := tensor.On(gpu).Ones(2, 2)
+		source.To(gpu).Free()
+		view := x.T()
+		view.Float32s()
+		view.Free()
+		x.Free()
+	}
+	work()
+	gpu.EmptyCache()
 	card, rest := (*pool.Device)(gpu).Driver(), gpu.Stats().Used
 	check := func(err error) {
 		if err != nil {
@@ -89,7 +103,7 @@ func TestThePoolAfterRandomTraces(t *testing.T) {
 			case choice == 0:
 				want := pinned(gpu)
 				gpu.EmptyCache()
-				if s := gpu.Stats(); s.Pool != want || OnDouble() && s.Used != rest+want {
+				if s := gpu.Stats(); s.Pool != want || OnDouble() && (s.Used != rest+want || Pinned() != 0) {
 					t.Fatalf("seed %d, step %d: got %+v, want a pool of %d and a rest of %d", seed, step, s, want, rest)
 				}
 				for _, b := range live {
@@ -100,6 +114,8 @@ func TestThePoolAfterRandomTraces(t *testing.T) {
 						}
 					}
 				}
+			case choice == 1 && step%2 == 0:
+				work()
 			case choice < 6 && len(live) > 0:
 				at := random.IntN(len(live))
 				live[at].Release()
@@ -107,7 +123,11 @@ func TestThePoolAfterRandomTraces(t *testing.T) {
 			default:
 				b := buffer(t, gpu, 1+random.Int64N(256<<10<<random.IntN(7)))
 				for _, at := range ends(b) {
-					check(card.Fill(at, byte(b.ID()), 1))
+					if random.IntN(2) == 0 {
+						check(card.Fill(at, byte(b.ID()), 1))
+					} else {
+						streamOf(gpu).Upload(at, []byte{byte(b.ID())})
+					}
 				}
 				live = append(live, b)
 			}
@@ -169,7 +189,28 @@ func TestAFailedMappingKeepsNothing(t *testing.T) {
 		if gpu.EmptyCache(); gpu.Stats().Used != stray-2*mib {
 			t.Errorf("after %s failed: %d bytes went later, want a page", call, stray-gpu.Stats().Used)
 		}
+		bytesOn(gpu, 10*mib).Free()
+		Fail(t, call, 1, 1, invalidValue)
+		gpu.EmptyCache()
+		if gpu.EmptyCache(); gpu.Stats().Used != stray-2*mib {
+			t.Errorf("after %s failed: emptying an empty cache left the page", call)
+		}
 	}
+}
+
+func TestAddressesAreGivenUpWhenTheyRunShort(t *testing.T) {
+	NeedDouble(t)
+	gpu := fresh(t, 0)
+	needPages(t, gpu)
+	pages, _ := (*pool.Device)(gpu).Driver().Pages()
+	buffer(t, gpu, 2*mib).Release()
+	gpu.EmptyCache()
+	before := Calls("cuMemAddressFree")
+	Fail(t, "cuMemAddressReserve", 0, 1, OutOfMemory)
+	if _, err := pages.Map(2 * gpu.Stats().Total); !driver.IsOutOfMemory(err) || Calls("cuMemAddressFree") == before {
+		t.Errorf("got %v, and no vacant arena was given up", err)
+	}
+	buffer(t, gpu, 2*mib).Release()
 }
 
 func TestALoopStopsMapping(t *testing.T) {

@@ -100,6 +100,16 @@ func TestAFullPoolCanBeReadAndPrinted(t *testing.T) {
 	x.Free()
 }
 
+func TestAViewCanBeReadOnACardThatOthersHaveFilled(t *testing.T) {
+	gpu := fresh(t, 0)
+	want := tensor.Rand(3, 4)
+	x := want.To(gpu)
+	x.T().Float32s()
+	Occupy(t, 0, gpu.Stats().Total)
+	gpu.EmptyCache()
+	near(t, "the transpose", x.T(), want.T(), 0)
+}
+
 func TestFilesPassThroughAGPU(t *testing.T) {
 	gpu := fresh(t, 0)
 	useByDefault(t, gpu)

@@ -52,6 +52,15 @@ const (
 	mostProven = 1 << 12
 )
 
+func (r *Routine) account(built bool) {
+	switch {
+	case built && r.debt.Add(debtOfAGraph) >= mostDebt:
+		r.debt.Add(mostDebt) // so that the next try is some way off
+	case !built && r.debt.Load() > 0:
+		r.debt.Add(-1)
+	}
+}
+
 // A step is a kernel's launch, or else a library's call.
 type step struct {
 	function        Function
@@ -108,11 +117,7 @@ func (g *GPU) Batch(r *Routine, queue func()) (err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		err = g.issue(b, whole)
-		if b.built {
-			r.debt.Add(debtOfAGraph)
-		} else if r.debt.Load() > 0 {
-			r.debt.Add(-1)
-		}
+		r.account(b.built)
 		r.ran.Store(whole || r.ran.Load())
 		q.open.Store(nil)
 		<-q.turn

@@ -70,14 +70,21 @@ func (g *GPU) Kept() (k Kept) {
 func (g *GPU) GiveBack() {
 	_ = g.settle() // which could make a graph; the batch keeps any error
 	g.FreeStages()
-	if at := Ptr(g.scratch.Swap(0)); at != 0 && g.Free(at) != nil && g.Lost() == nil {
-		g.PutScratch(at)
-	}
 	g.batching.mu.Lock()
 	had := len(g.batching.graphs) > 0
 	g.dropGraphs(func(*graph) bool { return true })
 	g.batching.mu.Unlock()
 	if had {
 		_ = g.Wait() // a graph's memory goes only once it has run
+	}
+	g.pages.retry()
+	if g.scratch.Load() == 0 {
+		return
+	}
+	// On a card that others have filled it might not be had again, and then no view could be read.
+	if free, _, err := g.Memory(); err == nil && free >= 8*ScratchBytes {
+		if at := Ptr(g.scratch.Swap(0)); at != 0 && g.Free(at) != nil && g.Lost() == nil {
+			g.PutScratch(at)
+		}
 	}
 }

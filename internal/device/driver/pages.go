@@ -26,7 +26,7 @@ type Pages struct {
 	strays []*page // not in use, but yet to go back
 }
 
-// An arena is a range of reserved addresses. They take no memory, and are kept.
+// An arena is a range of reserved addresses. They take no memory, and are kept unless more cannot be had.
 type arena []page
 
 type page struct {
@@ -140,6 +140,7 @@ func (p *Pages) Map(size int64) (Ptr, error) {
 	if run == nil {
 		fresh, err := p.reserve(max(count, int(p.gpu.Total/p.Size)))
 		if err != nil { // a process's addresses can be limited
+			p.freeVacantArenas()
 			if fresh, err = p.reserve(count); err != nil {
 				return 0, err
 			}
@@ -168,6 +169,22 @@ func (p *Pages) Unmap(at Ptr, size int64) error {
 		}
 	}
 	panic("driver: unmapping what was not mapped")
+}
+
+// retry offers the driver the pages that it would not take before. p may be nil.
+func (p *Pages) retry() {
+	if p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = p.tidy() // they can wait for the next call
+	}
+}
+
+// freeVacantArenas gives up the addresses of those that have no page.
+func (p *Pages) freeVacantArenas() {
+	p.arenas = slices.DeleteFunc(p.arenas, func(a arena) bool {
+		return !slices.ContainsFunc(a, func(each page) bool { return each.created }) && p.gpu.freeAddresses(a[0].at, int64(len(a))*p.Size) == nil
+	})
 }
 
 func (p *Pages) reserve(count int) (arena, error) {
