@@ -37,7 +37,7 @@ func TestDecodingWithAnLMOnAGPU(t *testing.T) {
 				step := func() { id, _ = next() }
 				if i < 2 || !gputest.OnDouble() { // the prompt, and the model's first step
 					step()
-				} else if got := gputest.Count(t, step); got.Graphs != 1 || got.Kernels > 2 || got.Waits != 2 {
+				} else if got := gputest.Count(t, step); got.Graphs != 1 || got.Kernels+got.Copies != 0 || got.Waits != 1 {
 					t.Errorf("token %d: got %+v, want one graph and the wait for its logits", i, got)
 				}
 				if id != wanted {

@@ -150,6 +150,27 @@ func TestAReplayIsNeverStale(t *testing.T) {
 	}
 }
 
+func TestAReplayChecksItsData(t *testing.T) {
+	gpu := fresh(t, 0)
+	net := nn.Sequential{nn.NewEmbedding(5, 4), nn.NewLinear(4, 4), nn.NewLayerNorm(4), nn.NewLinear(4, 4)}
+	nn.To(net, gpu)
+	fast := symbol.Hybridize(net)
+	for step, id := range []int64{0, 1, 2, 1 << 40, 3, 4, 5, 0} {
+		ids := tensor.On(gpu).From([]int64{1, id})
+		var y *tensor.Tensor
+		err := tensor.Try(func() { y = fast.Forward(ids); y.Float32s() })
+		if bad := id >= 5; bad != errors.Is(err, tensor.ErrIndex) || !bad && err != nil {
+			t.Errorf("step %d, with the id %d: got %v", step, id, err)
+		} else if !bad {
+			near(t, fmt.Sprint("step ", step), y, net.Forward(ids), 1e-5)
+		}
+	}
+	ids := tensor.On(gpu).From([]int64{1, 2})
+	if got := Count(t, func() { fast.Forward(ids) }); got != (Work{Graphs: 1}) {
+		t.Errorf("got %+v, want one graph", got)
+	}
+}
+
 // powers is eager work of five launches and a product, that frees as it goes. It returns 2x+12.
 func powers(x *tensor.Tensor, midway func()) *tensor.Tensor {
 	eye := tensor.On(x.Device()).From([][]float32{{2, 0}, {0, 2}})
