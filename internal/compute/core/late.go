@@ -33,6 +33,17 @@ type lateScope struct {
 // peeking is in the call context instead, under Peek.
 type peeking struct{}
 
+// vouching is there under Vouch.
+type vouching struct{}
+
+var skipChecks = &cuda.Late{Skip: true}
+
+// Vouch calls f, whose indexes the caller has checked on the host. Its ops on a GPU do not check them again.
+func Vouch(f func()) {
+	defer callctx.Bind(callctx.Current().WithLate(vouching{})).Restore()
+	f()
+}
+
 func scopeOf(ctx *callctx.Context) *lateScope {
 	if s, _ := ctx.Late().(*lateScope); s != nil && !s.over.Load() {
 		return s
@@ -149,6 +160,8 @@ func DoubtsOf(ctx *callctx.Context, in ...[]Operand) (d Doubts) {
 	}
 	if scope := scopeOf(ctx); scope != nil && detectorOf(ctx) == nil {
 		d.Late = &cuda.Late{Owner: scope.owner, Locate: locateCheck}
+	} else if ctx.Late() == (vouching{}) {
+		d.Late = skipChecks
 	}
 	return d
 }

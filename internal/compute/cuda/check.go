@@ -56,6 +56,9 @@ func (r rule) find(s *Stream, v *array.View) (fault, bool) {
 // require refuses the first element that breaks the rule. With late it only queues the
 // search, so the kernels that follow must be safe on any values, and explain must keep no view.
 func (r rule) require(s *Stream, late *Late, v *array.View, explain func(fault) *errs.Error) {
+	if late != nil && late.Skip {
+		return
+	}
 	if v.Len() == 0 {
 		return
 	}

@@ -97,6 +97,7 @@ type Late struct {
 	// Locate is called for each check. Its result gives the user's line, if that is needed.
 	Locate func() (where func() string, after uint64)
 	Last   *Check // is set to each in turn
+	Skip   bool   // the data is known to be good, so there are none
 }
 
 var lateChecks atomic.Uint64

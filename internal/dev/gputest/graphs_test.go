@@ -166,8 +166,8 @@ func TestAReplayChecksItsData(t *testing.T) {
 		}
 	}
 	ids := tensor.On(gpu).From([]int64{1, 2})
-	if got := Count(t, func() { fast.Forward(ids) }); got != (Work{Graphs: 1}) {
-		t.Errorf("got %+v, want one graph", got)
+	if got := Count(t, func() { fast.Forward(ids) }); got.Kernels != 1 || got.Waits != 1 || got.Graphs != 1 {
+		t.Errorf("got %+v, want the check and then one graph", got)
 	}
 }
 
