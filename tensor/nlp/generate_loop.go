@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	devices "github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
@@ -195,7 +196,11 @@ func (m *LM) step(rows []*sequence, cache *lmCache, spare []float32) []float32 {
 	}
 	ids := tabulate(&temps, on, rows, start, end, func(q *sequence, i int) int64 { return int64(q.ids[i]) })
 	var logits *tensor.Tensor
-	m.compute(end-start, func() {
+	var stream *cuda.Stream // nil for a prompt, whose launches are long and seldom the same twice
+	if end-start == 1 {
+		stream = op.StreamOf((*devices.Device)(ids.Device()))
+	}
+	stream.Replay(&m.about.decoding, func() {
 		if hidden := temps.Add(m.hidden(ids, at)); end == len(rows[0].ids) {
 			logits = temps.Add(m.logits(temps.Add(lastPosition(hidden))))
 		}
@@ -212,20 +217,6 @@ func (m *LM) step(rows []*sequence, cache *lmCache, spare []float32) []float32 {
 		return nil
 	})
 	return spare
-}
-
-// compute calls the layers for so many positions. On a GPU they do not wait to check ids that
-// have been checked here, and a single position is one graph.
-func (m *LM) compute(positions int, layers func()) {
-	table, _ := m.ends()
-	switch stream := op.StreamOf((*devices.Device)(table.Weight.Device())); {
-	case stream == nil:
-		layers()
-	case positions > 1: // a prompt's launches are long, and seldom the same twice
-		core.Vouch(layers)
-	default:
-		core.Vouch(func() { stream.Replay(&m.about.decoding, layers) })
-	}
 }
 
 // tabulate returns a tensor with a row for each sequence, and a column for each position from start to end.

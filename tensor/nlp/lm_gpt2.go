@@ -92,8 +92,8 @@ func (m *gpt2) embed(ids *tensor.Tensor, at *place) *tensor.Tensor {
 	return t.Drop.Forward(temps.Add(temps.Add(widened(t.WTE.Forward(ids))).Add(where)))
 }
 
-func (m *gpt2) hidden(ids *tensor.Tensor, at *place) *tensor.Tensor {
-	x := m.embed(ids, at)
+func (m *gpt2) hidden(ids *tensor.Tensor, at *place) (x *tensor.Tensor) {
+	at.lookUp(func() { x = m.embed(ids, at) })
 	for _, b := range m.Transformer.H {
 		x = residual(x, func(temps *scratch.List) *tensor.Tensor {
 			return b.Attn.forward(temps, temps.Add(b.LN1.Forward(x)), at)

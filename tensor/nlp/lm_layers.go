@@ -1,6 +1,7 @@
 package nlp
 
 import (
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/encoder"
 	"github.com/gox-notebook/gox/tensor/internal/pretrained"
@@ -16,6 +17,16 @@ type place struct {
 	// Only for rows that are padded on the left:
 	positions *tensor.Tensor // [batch length], in place of start
 	padding   *tensor.Tensor // [batch keys]
+}
+
+// lookUp calls f, which reads tables at ids or positions. Generation has checked those on
+// the host, so a GPU need not stop to check them again.
+func (at *place) lookUp(f func()) {
+	if at.caches == nil {
+		f()
+	} else {
+		core.Vouch(f)
+	}
 }
 
 // A causalAttention is the part of a layer's attention that has no weights.

@@ -93,11 +93,13 @@ func (m *llama) hidden(ids *tensor.Tensor, at *place) (x *tensor.Tensor) {
 		defer frequencies.Free()
 		rotary[1] = nn.Frequencies(frequencies)
 	}
-	if m.padding != nil {
-		x = widened(nn.Embed(ids, m.Model.EmbedTokens.Weight, nn.PaddingIndex(*m.padding)))
-	} else {
-		x = widened(m.Model.EmbedTokens.Forward(ids))
-	}
+	at.lookUp(func() {
+		if m.padding != nil {
+			x = widened(nn.Embed(ids, m.Model.EmbedTokens.Weight, nn.PaddingIndex(*m.padding)))
+		} else {
+			x = widened(m.Model.EmbedTokens.Forward(ids))
+		}
+	})
 	lone := isLoneToken(x, at)
 	for i, l := range m.Model.Layers {
 		if lone && l.fuses() {

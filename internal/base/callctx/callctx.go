@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	batch     any
 	late      any
 }
 
@@ -87,9 +88,6 @@ func (c *Context) derive() *Context {
 	d.labels.init()
 	return d
 }
-
-// Copy returns a context that differs from c only in its address.
-func (c *Context) Copy() *Context { return c.derive() }
 
 // WithRecorder returns c with r, which may be nil, as its recorder.
 func (c *Context) WithRecorder(r Recorder) *Context {
@@ -158,6 +156,16 @@ func (c *Context) WithLate(late any) *Context {
 
 // Late returns what WithLate was given, or nil.
 func (c *Context) Late() any { return c.orEmpty().late }
+
+// WithBatch returns c with the value by which a GPU knows whose launches to hold back.
+func (c *Context) WithBatch(batch any) *Context {
+	d := c.derive()
+	d.batch = batch
+	return d
+}
+
+// Batch returns what WithBatch was given, or nil.
+func (c *Context) Batch() any { return c.orEmpty().batch }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.

@@ -229,6 +229,7 @@ func TestAnythingMayHappenWithinAReplay(t *testing.T) {
 		"an allocation":               {func() { buffer(t, gpu, 9*mib).Release() }, 1},
 		"an emptied cache":            {func() { gpu.EmptyCache() }, 2},
 		"a large upload":              {func() { on.From(make([]float32, 1<<16)).Free() }, 2},
+		"another call context":        {func() { tensor.Autocast(tensor.Float16, func() { on.Ones(1).Free() }) }, 1},
 		"a replay":                    {func() { streamOf(gpu).Replay(new(cuda.Routine), func() { on.Ones(1).Free() }) }, 1},
 		"another goroutine's work":    {elsewhere(ownWork), 0},
 		"another goroutine's release": {elsewhere(func() { buffer(t, gpu, 9*mib).Release(); gpu.EmptyCache() }), 0},

@@ -10,7 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
-// A batch holds back one goroutine's launches, so that they can go to the GPU as a graph.
+// A batch holds back the launches under one call context, so that they can go to the GPU as a graph.
 //
 // The code that makes the launches runs every time, and the graph is brought up to date
 // with what that asked for. So no address, seed or setting in a graph is ever stale, and a
@@ -19,7 +19,7 @@ import (
 // Whatever else touches the stream calls settle first, and so keeps its place in the order.
 // The stream itself is never in capture.
 type batch struct {
-	ctx     *callctx.Context // by which the goroutine is known
+	site    callctx.Site
 	routine *Routine
 
 	// Guarded by the GPU's batching.mu.
@@ -109,8 +109,9 @@ func (g *GPU) Batch(r *Routine, queue func()) (err error) {
 		queue()
 		return nil
 	}
-	b := &batch{ctx: callctx.Current().Copy(), routine: r, direct: !r.ran.Load() || r.debt.Load() >= mostDebt}
-	defer callctx.Bind(b.ctx).Restore()
+	ctx := callctx.Current()
+	b := &batch{site: ctx.Site(), routine: r, direct: !r.ran.Load() || r.debt.Load() >= mostDebt}
+	defer callctx.Bind(ctx.WithBatch(b)).Restore()
 	q, whole := &g.batching, false
 	q.open.Store(b)
 	defer func() {
@@ -141,9 +142,11 @@ func (g *GPU) takeTurn() bool {
 	}
 }
 
+func (b *batch) isCallers() bool { return callctx.Current().Batch() == any(b) }
+
 // ownBatch returns the batch that the calling goroutine is in, or nil.
 func (g *GPU) ownBatch() *batch {
-	if b := g.batching.open.Load(); b != nil && b.ctx == callctx.Current() {
+	if b := g.batching.open.Load(); b != nil && b.isCallers() {
 		return b
 	}
 	return nil
@@ -161,7 +164,7 @@ func (g *GPU) hold(s step, args []byte) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// A library may decline a call, which its caller has to know at once.
-	if b.direct || s.call != nil && !q.proven[s.call.kind] {
+	if q.open.Load() != b || b.direct || s.call != nil && !q.proven[s.call.kind] {
 		return false
 	}
 	s.from, s.to = len(q.held.args), len(q.held.args)+len(args)
@@ -213,10 +216,12 @@ func (g *GPU) settle() error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if b.ctx == callctx.Current() {
+	switch {
+	case q.open.Load() != b:
+		return nil
+	case b.isCallers():
 		return g.issue(b, true)
-	}
-	if q.open.Load() != b || len(q.held.list) == 0 {
+	case len(q.held.list) == 0:
 		return nil
 	}
 	if b.issued == nil {

@@ -93,7 +93,7 @@ type GPU struct {
 	stages    stages
 	noPinning error
 	scratch   atomic.Uint64 // a Ptr; 0 if there is none, or it is taken
-	frees     atomic.Uint64 // how often memory has gone back to the driver
+	frees     atomic.Uint64 // how often memory, or a library's plan, has been given back
 }
 
 // Open makes a GPU's context, and checks its virtual memory. It is for calling once for each index, unless it fails.

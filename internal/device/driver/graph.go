@@ -49,7 +49,7 @@ func (g *GPU) replay(b *batch) bool {
 		}
 	}
 	if found == nil {
-		b.built, found = true, &graph{routine: routine, part: b.part, site: b.ctx.Site()}
+		b.built, found = true, &graph{routine: routine, part: b.part, site: b.site}
 		if g.build(found, &q.held) != nil {
 			g.destroyGraph(&found.nativeGraph)
 			return false
@@ -93,8 +93,8 @@ func (g *GPU) update(x *graph, to *steps) error {
 		switch old := x.list[i]; {
 		case s.call != nil && x.frees != g.frees.Load():
 			// To the driver a kernel's arguments are only bytes, but a library may also fill
-			// and copy, and such a node could be tied to memory that has gone.
-			return errors.New("memory has been given back")
+			// and copy, and such a node could be tied to memory that has gone. So could a kernel to its plan.
+			return errors.New("memory or a library's plan has been given back")
 		case s.call != nil && s.call.args != old.call.args,
 			s.blocks != old.blocks || s.threads != old.threads || !bytes.Equal(to.argsOf(i), x.argsOf(i)):
 			changed = append(changed, i)

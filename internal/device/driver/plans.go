@@ -144,6 +144,7 @@ func (p *planner[Shape]) queue(g *GPU, key problem[Shape], on stream, c *Call) e
 		return err
 	}
 	if on == g.stream { // and so it is not only the capture that was refused
+		g.frees.Add(1)
 		g.forgetPlan(p.family, plan)
 		p.plans[key] = 0
 	}
@@ -170,6 +171,7 @@ func (p *planner[Shape]) plan(g *GPU, key problem[Shape]) (uintptr, error) {
 			if len(p.plans) < mostPlans {
 				break
 			}
+			g.frees.Add(1)
 			g.forgetPlan(p.family, p.plans[other])
 			delete(p.plans, other)
 		}
