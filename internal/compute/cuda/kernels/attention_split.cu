@@ -37,10 +37,11 @@ DEVICE float larger(float x, float y) { return fmaxf(x, y); }  // a NaN spoils t
 // score_keys sets the scores of the keys from lo to hi of those at corner. Eight lanes take each key, and four keys at once.
 DEVICE void score_keys(const AttentionArgs& a, const void* data, i64 corner, int lo, int hi, const Quad<float> (&queries)[4][most_width / 4], Quad<float>* scores) {
   float dots[4][4] = {};
-  ROLLED for (int k = threadIdx.x % 8; k < int(a.width) / 4; k += 8) {
+  u32 thread = afresh(threadIdx.x);
+  ROLLED for (int k = thread % 8; k < int(a.width) / 4; k += 8) {
     i64 at[4];
     Quad<float> keys[4];
-    FOUR(j) at[j] = corner + most(lo, least<int>(threadIdx.x / 8 + 32 * j, hi - 1)) * a.of[Key].row + 4 * k;
+    FOUR(j) at[j] = corner + most(lo, least<int>(thread / 8 + 32 * j, hi - 1)) * a.of[Key].row + 4 * k;
     load_quads(a.of[Key].dtype, data, at, keys);
     FOUR(r) {
       Quad<float> q = queries[r][k];
@@ -48,16 +49,16 @@ DEVICE void score_keys(const AttentionArgs& a, const void* data, i64 corner, int
     }
   }
   ROLLED for (int gap = 4; gap > 0; gap /= 2) FOUR(j) FOUR(r) dots[j][r] += __shfl_xor_sync(~0u, dots[j][r], gap);
-  if (threadIdx.x % 8 == 0) FOUR(j) scores[threadIdx.x / 8 + 32 * j] = {{dots[j][0], dots[j][1], dots[j][2], dots[j][3]}};
+  if (thread % 8 == 0) FOUR(j) scores[thread / 8 + 32 * j] = {{dots[j][0], dots[j][1], dots[j][2], dots[j][3]}};
 }
 
 // add_values shrinks a thread's sums and adds to them. It has four columns, for one of some stripes of the keys.
 DEVICE void add_values(const SplitArgs& a, const void* data, i64 corner, int lo, int hi, const Quad<float>* weights, Quad<float> shrinks, Quad<float> (&sums)[4][256]) {
-  int stripes = 256 >> a.log_lanes, column = 4 * (threadIdx.x & (1 << a.log_lanes) - 1);
+  int thread = afresh(threadIdx.x), stripes = 256 >> a.log_lanes, column = 4 * (thread & (1 << a.log_lanes) - 1);
   Quad<float> own[4];
-  FOUR(r) own[r] = sums[r][threadIdx.x];
+  FOUR(r) own[r] = sums[r][thread];
   FOUR(r) FOUR(i) own[r].v[i] *= shrinks.v[r];
-  ROLLED for (int key = threadIdx.x >> a.log_lanes; key < hi && column < a.of.outputs; key += 4 * stripes) {
+  ROLLED for (int key = thread >> a.log_lanes; key < hi && column < a.of.outputs; key += 4 * stripes) {
     i64 at[4];
     Quad<float> values[4];
     FOUR(j) at[j] = corner + most(lo, least(key + j * stripes, hi - 1)) * a.of.of[Value].row + column;
@@ -67,7 +68,7 @@ DEVICE void add_values(const SplitArgs& a, const void* data, i64 corner, int lo,
       FOUR(r) FOUR(i) own[r].v[i] = fmaf(w.v[r], values[j].v[i], own[r].v[i]);
     }
   }
-  FOUR(r) sums[r][threadIdx.x] = own[r];
+  FOUR(r) sums[r][thread] = own[r];
 }
 
 KERNEL(attend_part, SplitArgs, RESIDENT(3)) {
