@@ -106,7 +106,8 @@ type OutOfMemoryError struct {
 	Used        int64
 	Total       int64
 	Capped      bool   // Limit comes from SetLimit rather than from the system
-	Usage       string // on a GPU, which processes hold Used, for people to read
+	Layer       string // its path in the model, such as "layer1.0.conv1", if known
+	AfterLayer  bool   // the op is no part of Layer, which is only the last on the way to it
 
 	// These two are set only in a gox session, which knows the variables.
 	Holders []Holder // the largest first; the last may stand for all the rest

@@ -157,7 +157,7 @@ func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return d.forward(x,
 func (d *Dropout) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	mustExist(d)
 	if o, drops := d.draw(func() int { return infoOf("Dropout", x).Len() }); drops {
-		return run(o, x)
+		return observed(d, run(o, x))
 	}
 	return d.passed(observed(d, run(op.Alias{}, x)))
 }
@@ -172,8 +172,11 @@ func (d *Dropout) passed(y *tensor.Tensor) *tensor.Tensor {
 
 // draw returns the op for so many elements, or false if the layer drops none.
 func (d *Dropout) draw(count func() int) (op.Dropout, bool) {
-	if !d.Training || d.Rate == 0 || summarizing() != nil {
+	if !d.Training || d.Rate == 0 {
 		return op.Dropout{}, false
+	}
+	if summarizing() != nil { // the memory of training, with no draw
+		return op.Dropout{}, true
 	}
 	if d.member == nil {
 		d.mode.choose()

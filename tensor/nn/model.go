@@ -58,6 +58,7 @@ func entries(op string, model any, visits int) (all []*entry) {
 		}
 	})
 	markViews(op, all)
+	nameWeights(all)
 	if hasMode {
 		awaitMode(all)
 	}

@@ -223,13 +223,13 @@ func TestSummaryChangesNothing(t *testing.T) {
 	net := nn.Sequential{nn.NewEmbedding(50, 100), nn.Sequential{norm, nn.ReLU{}}, nn.NewLinear(100, 2)}
 	nn.To(net, device)
 	nn.SetTraining(net, true)
-	const want = `name     layer       result   parameters
-(model)  Sequential  [1 2]         5,402
-0        Embedding   [1 100]       5,000
-1        Sequential  [1 100]         200
-  1.0    BatchNorm   [1 100]         200
-  1.1    ReLU        [1 100]           0
-2        Linear      [1 2]           202
+	const want = `name     layer       result   parameters     saved
+(model)  Sequential  [1 2]         5,402     800 B
+0        Embedding   [1 100]       5,000       0 B
+1        Sequential  [1 100]         200     800 B
+  1.0    BatchNorm   [1 100]         200     400 B
+  1.1    ReLU        [1 100]           0     400 B
+2        Linear      [1 2]           202       0 B
 parameters 5,402 · values in buffers 201 · 21.9 KiB`
 	if got := nn.Summary(net, 1); got != want || norm.NumBatchesTracked.Item() != 0 || !norm.Training {
 		t.Errorf("got\n%s", got)

@@ -53,7 +53,14 @@ type Sequential []Module
 // your own may have kept it.
 func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 	p := pass{input: x, x: x}
-	defer func() { p.own.Free() }()
+	defer func() {
+		if p.own.Free(); p.slot != nil {
+			if failure := recover(); failure != nil {
+				s.blame(p.slot, failure)
+				panic(failure)
+			}
+		}
+	}()
 	p.through(s, 0)
 	if p.own == nil {
 		return alias(p.x)
@@ -66,6 +73,7 @@ func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 type pass struct {
 	input, x *tensor.Tensor
 	own      *tensor.Tensor // x, if nothing else can have that handle
+	slot     *Module        // of the module that is running
 }
 
 // maxNesting stops a Sequential that holds itself before the stack overflows, which
@@ -76,15 +84,21 @@ func (p *pass) through(s Sequential, depth int) {
 	if depth > maxNesting {
 		fail("Sequential", tensor.ErrValue, "it is nested more than %d deep, so it probably holds itself", maxNesting)
 	}
+	summary := summarizing()
 	for i, m := range s {
+		from := summary.stepsSoFar()
 		if nested, ok := m.(Sequential); ok {
 			p.through(nested, depth+1)
 		} else if !isNil(m) {
+			p.slot = &s[i]
 			p.step(m)
+			p.slot = nil
 		} else {
 			fail("Sequential", tensor.ErrValue, "module %d is nil", i)
 		}
-		observed(&s[i], p.x)
+		if summary != nil {
+			summary.note(&s[i], p.x, layerRun{from: from, to: summary.stepsSoFar()})
+		}
 	}
 }
 

@@ -65,12 +65,13 @@ func (b *BatchNorm) record() op.BatchNorm {
 
 func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	mustExist(b)
-	if !b.Training || summarizing() != nil {
+	summary := summarizing()
+	if !b.Training || summary != nil && (x.Rank() < 2 || x.Size() <= x.Dim(1)) {
 		y := observed(b, b.infer(x, run))
 		b.mode.report(y, "batch norm", b.Weight != nil)
 		return y
 	}
-	if b.member == nil {
+	if b.member == nil && summary == nil {
 		b.mode.choose()
 	}
 	if b.member.orCaller() != nil && infoOf("BatchNorm", x).Len() > 0 {
@@ -80,10 +81,12 @@ func (b *BatchNorm) forward(x *tensor.Tensor, run applier) *tensor.Tensor {
 	o.Training = true
 	out := core.ApplyAll(o, inner(plus([]*tensor.Tensor{x}, b.Weight, b.Bias))...)
 	defer core.FreeAll(out)
-	b.track((*tensor.Tensor)(out[1]), (*tensor.Tensor)(out[2]), x.Size()/x.Dim(1))
+	if summary == nil {
+		b.track((*tensor.Tensor)(out[1]), (*tensor.Tensor)(out[2]), x.Size()/x.Dim(1))
+	}
 	y := out[0]
 	out[0] = nil
-	return (*tensor.Tensor)(y)
+	return observed(b, (*tensor.Tensor)(y))
 }
 
 // statistic returns one of a population. It is never a half, in which a mean could be off by

@@ -12,40 +12,77 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/textfmt"
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/quant"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
 
-// A summarizer is bound to the call context while Summary runs a model. It records
-// no ops: layers tell it their results.
-type summarizer struct{ shapes sync.Map } // by a pointer to the layer, or to its place in a Sequential
+// A summarizer is bound to the call context while Summary runs a model, and layers tell it their results.
+type summarizer struct {
+	tally *core.Tally
+	steps []core.Step
 
-func (*summarizer) RecorderName() string { return "Summary" }
+	mu   sync.Mutex
+	runs map[any][]layerRun // by a pointer to the layer, or to its place in a Sequential
+}
+
+// A layerRun is a call of a layer. Its steps are those in the range that have the result, or all if that is 0.
+type layerRun struct {
+	shape    string
+	from, to int
+	result   uint64
+}
 
 func summarizing() *summarizer {
-	s, _ := callctx.Current().Recorder().(*summarizer)
+	s, _ := callctx.Current().Observer().(*summarizer)
 	return s
 }
 
 // observed returns y, the result of a layer.
 func observed(layer any, y *tensor.Tensor) *tensor.Tensor {
 	if s := summarizing(); s != nil {
-		s.shapes.Store(layer, fmt.Sprint(y.Shape()))
+		to := s.stepsSoFar()
+		s.note(layer, y, layerRun{from: max(0, to-1), to: to, result: infoOf("Summary", y).BufferID})
 	}
 	return y
 }
 
+// stepsSoFar returns 0 if s is nil.
+func (s *summarizer) stepsSoFar() int {
+	if s == nil {
+		return 0
+	}
+	return s.tally.Steps()
+}
+
+func (s *summarizer) note(key any, y *tensor.Tensor, run layerRun) {
+	run.shape = fmt.Sprint(y.Shape())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runs != nil {
+		s.runs[key] = append(s.runs[key], run)
+	}
+}
+
+// close is for a goroutine that still has s in its context, and must not hold the model.
+func (s *summarizer) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.runs = nil
+}
+
 // Summary returns a table of a model's layers, with their numbers of parameters,
 // and the memory that it holds. Given the shape of an input, it also runs the model
-// on zeros, as if not training, and shows the shape of each layer's result.
+// on zeros, which changes nothing, and shows the shape of each layer's result and
+// the activations that the layer would save for [tensor.Grad].
 func Summary(model any, input ...int) string {
 	all := entries("Summary", model, 1)
 	s, result := new(summarizer), ""
-	defer s.shapes.Clear() // a goroutine may still have s in its context, and must not hold the model
+	defer func() { s.close() }()
 	if len(input) > 0 {
-		result = s.run(model, all, input)
+		s, result = summarize(model, all, input)
 	}
 	params, buffers, frozen := map[string]int{}, 0, 0 // params by the names of the modules that hold them
 	var bytes int64
@@ -74,19 +111,21 @@ func Summary(model any, input ...int) string {
 
 	var rows []string
 	width := max(len("parameters"), len(textfmt.Count(params[""])))
-	row := func(name, kind, shape, count string) {
-		if len(input) > 0 {
-			kind += "\t" + shape
+	modules := modulesOf(model)
+	saved := s.savedByName(modules, all)
+	row := func(name, kind, shape, count, saved string) {
+		if count = fmt.Sprintf("%*s", width, count); len(input) > 0 {
+			kind, count = kind+"\t"+shape, fmt.Sprintf("%s\t%8s", count, saved)
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%*s", name, kind, width, count))
+		rows = append(rows, name+"\t"+kind+"\t"+count)
 	}
-	row("name", "layer", "result", "parameters")
-	for _, p := range modulesOf(model) {
+	row("name", "layer", "result", "parameters", "saved")
+	for _, p := range modules {
 		name, shape := "(model)", result
 		if p.name != "" {
 			name, shape = strings.Repeat("  ", p.depth-1)+p.name, s.shapeOf(p)
 		}
-		row(name, kindOf(p.Value), shape, textfmt.Count(params[p.name]))
+		row(name, kindOf(p.Value), shape, textfmt.Count(params[p.name]), pool.FormatBytes(saved[p.name]))
 	}
 	total := textfmt.Count(params[""])
 	if frozen > 0 {
@@ -122,8 +161,8 @@ func modulesOf(model any) (modules []part) {
 // String is the model's [Summary], or why there is none.
 func (s Sequential) String() string { return scratch.Text(func() string { return Summary(s) }) }
 
-// run returns the shape of the model's result.
-func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {
+// summarize runs the model, and returns the shape of its result too.
+func summarize(model any, all []*entry, shape []int) (s *summarizer, result string) {
 	m, ok := model.(Module)
 	if !ok {
 		fail("Summary", tensor.ErrValue, "a %T has no Forward method to give an input to", model)
@@ -132,35 +171,52 @@ func (s *summarizer) run(model any, all []*entry, shape []int) (result string) {
 	if e, ok := lists.Find(all, func(e *entry) bool { return e.trained }); ok {
 		on = tensor.On(e.tensor.Device()).Of(e.tensor.DType())
 	}
-	defer callctx.Bind(callctx.Current().WithRecorder(s)).Restore()
 	forward := func() {
+		attempt := &summarizer{tally: new(core.Tally), runs: map[any][]layerRun{}}
+		defer func() {
+			if s != attempt {
+				attempt.close()
+			}
+		}()
+		defer callctx.Bind(callctx.Current().WithObserver(attempt).WithRecorder(nil)).Restore()
 		x := on.Zeros(shape...)
 		defer x.Free()
-		y := Sequential{m}.Forward(x)
-		defer y.Free()
-		result = fmt.Sprint(y.Shape())
+		attempt.steps = attempt.tally.Run("Summary", trainedOf(all), func() {
+			y := Sequential{m}.Forward(x)
+			defer y.Free()
+			result = fmt.Sprint(y.Shape())
+		})
+		s = attempt
 	}
 	err := tensor.Try(forward)
 	if errors.Is(err, tensor.ErrDType) { // it may take indexes
 		if on = on.Of(tensor.Int64); tensor.Try(forward) == nil {
-			return result
+			return s, result
 		}
 	}
 	if err != nil {
 		panic(err)
 	}
-	return result
+	return s, result
+}
+
+// runsOf returns the calls of a module: in its slot, and as a layer.
+func (s *summarizer) runsOf(p part) []layerRun {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if layers, ok := p.Value.Interface().(Sequential); ok && s.runs[p.slot] == nil {
+		var runs []layerRun
+		for i := range layers {
+			runs = append(runs, s.runs[&layers[i]]...)
+		}
+		return runs
+	}
+	return slices.Concat(s.runs[p.Value.Addr().Interface()], s.runs[p.slot])
 }
 
 func (s *summarizer) shapeOf(p part) string {
-	keys := []any{p.slot, p.Value.Addr().Interface()}
-	if layers, ok := p.Value.Interface().(Sequential); ok && len(layers) > 0 {
-		keys = append(keys, &layers[len(layers)-1])
-	}
-	for _, key := range keys {
-		if shape, ok := s.shapes.Load(key); ok {
-			return shape.(string)
-		}
+	if runs := s.runsOf(p); len(runs) > 0 {
+		return runs[len(runs)-1].shape
 	}
 	return ""
 }

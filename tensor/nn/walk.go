@@ -60,9 +60,11 @@ func walkModel(op string, model any, visits int, visit func(part)) {
 		fail(op, tensor.ErrValue, "the model is nil")
 	}
 	w := newWalker(op, visits, visit)
-	w.walk(part{Part: walk.Variable(&model)})
+	w.walk(rootOf(model))
 	w.openFuncs()
 }
+
+func rootOf(model any) part { return part{Part: walk.Variable(&model)} }
 
 func newWalker(op string, visits int, visit func(part)) *walker {
 	return &walker{op, visit, visits, map[walk.Ref]int{}, map[walk.Ref]int{}, map[walk.Ref]bool{}, relevance{}, nil, nil}

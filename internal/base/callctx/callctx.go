@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	observer  any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -144,6 +145,16 @@ func (c *Context) WithDraws(draws any) *Context {
 
 // Draws returns what WithDraws was given, or nil.
 func (c *Context) Draws() any { return c.orEmpty().draws }
+
+// WithObserver returns c with the value to which package nn's layers tell their results.
+func (c *Context) WithObserver(observer any) *Context {
+	d := c.derive()
+	d.observer = observer
+	return d
+}
+
+// Observer returns what WithObserver was given, or nil.
+func (c *Context) Observer() any { return c.orEmpty().observer }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.

@@ -148,6 +148,7 @@ type call struct {
 	device *pool.Device
 	infer  op.Inference
 	run    op.Run
+	at     whereabouts
 
 	in   []Operand // counted
 	out  []Operand // counted
@@ -177,7 +178,7 @@ func (c *call) end() {
 	}
 	c.in, c.out, c.made = lists.Emptied(c.in), lists.Emptied(c.out), lists.Emptied(c.made)
 	c.run = op.Run{In: lists.Emptied(c.run.In), Out: lists.Emptied(c.run.Out)}
-	c.env, c.op, c.work, c.half = env{}, nil, nil, 0
+	c.env, c.op, c.work, c.half, c.at = env{}, nil, nil, 0, whereabouts{}
 	calls.Put(c)
 }
 
@@ -192,7 +193,7 @@ func (c *call) prepare(device *pool.Device, in []*Tensor) {
 		}
 		c.checkDevice(&c.in[i])
 	}
-	if c.device == nil {
+	if c.at = locate(c.in); c.device == nil {
 		c.device = pool.Default()
 	}
 	if c.half != 0 {
@@ -221,7 +222,7 @@ func (c *call) convertInputs() {
 func (c *call) convert(i int, by op.Op) {
 	sub := c.begin(by)
 	defer sub.end()
-	sub.name, sub.device = c.name, c.device
+	sub.name, sub.device, sub.at = c.name, c.device, c.at
 	c.in[i].buffer.Retain()
 	sub.in, sub.infer.In = append(sub.in, c.in[i]), append(sub.infer.In[:0], c.in[i].Spec)
 	sub.infer.Infer(by)
@@ -275,6 +276,9 @@ func (c *call) produce() {
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.out)
 	}
+	if !isView {
+		c.at.leaveOn(c.out)
+	}
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.out)
 	}
@@ -285,7 +289,7 @@ func (c *call) produce() {
 
 func (c *call) allocateOutputs(device *pool.Device) {
 	for _, spec := range c.infer.Out[len(c.out):] {
-		c.add(allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
+		c.add(c.at.allocate(c.ctx, c.name, device, spec, c.denseStrides(spec.Shape)))
 	}
 }
 
@@ -324,9 +328,13 @@ func (c *call) denseStrides(shape []int) []int {
 
 // allocate returns fresh dense contents, with one count.
 func allocate(ctx *callctx.Context, name string, device *pool.Device, spec array.Spec, strides []int) contents {
+	return whereabouts{}.allocate(ctx, name, device, spec, strides)
+}
+
+func (at whereabouts) allocate(ctx *callctx.Context, name string, device *pool.Device, spec array.Spec, strides []int) contents {
 	buffer, err := device.Alloc(spec.Bytes(), ctx.Site())
 	if err != nil {
-		panic(outOfMemory(err, name, append([]int{}, spec.Shape...)))
+		panic(at.explain(outOfMemory(err, name, append([]int{}, spec.Shape...))))
 	}
 	return contents{View: array.View{Spec: spec, Strides: strides, Base: buffer.Data()}, buffer: buffer}
 }
@@ -350,7 +358,7 @@ func (c *call) reserveWorkspace() {
 		}
 		var err *pool.OutOfMemoryError
 		if c.work, err = c.device.Alloc(bytes, c.ctx.Site()); err != nil {
-			panic(outOfMemory(err, c.name, nil))
+			panic(c.at.explain(outOfMemory(err, c.name, nil)))
 		}
 		c.run.SetWork(c.work.Data(), bytes)
 	}

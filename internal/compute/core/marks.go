@@ -124,6 +124,7 @@ func (c *contents) succeed(old *contents) {
 		atomic.StorePointer(&c.buffer.Marks, unsafe.Pointer(old.marks()))
 	} else {
 		c.raiseModelMode(old.modelMode())
+		c.buffer.Name.CompareAndSwap(nil, old.buffer.Name.Load())
 	}
 }
 

@@ -115,6 +115,10 @@ func needsFirst(r Recorder, o op.Op, in []Operand) bool {
 // keep saves o for the backward pass. To the outer levels, which see that pass read
 // it, the new handle stands for what o's does.
 func (t *tape) keep(o *Operand) *saved {
+	if t.tally != nil {
+		t.tally.count(o.buffer)
+		return nil
+	}
 	s := &saved{tensor: o.share(), version: o.version, tape: t}
 	for _, outer := range t.outer {
 		if outer.lock() {

@@ -120,12 +120,21 @@ func (d *derivation) pull(last bool) []*Tensor {
 func (d *derivation) backward(last bool, after func(node int)) {
 	pass := autodiff.NewPass(d, d.tape.outer != nil)
 	d.tape.journal.beginPass()
+	var at whereabouts
+	defer func() {
+		if at.weight != nil {
+			if failure := recover(); failure != nil {
+				panic(at.explain(failure))
+			}
+		}
+	}()
 	for i, n := range slices.Backward(d.tape.nodes) {
-		if d.device = n.device; n.place == "" {
+		if d.device, at = n.device, n.at; n.place == "" {
 			d.step(pass, n, last)
 		} else {
 			d.stepDetecting(pass, n, last)
 		}
+		at = whereabouts{}
 		after(i)
 	}
 }

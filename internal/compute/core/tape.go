@@ -21,6 +21,7 @@ type tape struct {
 	outer   []*tape // those of the Grads that this one is inside
 	locates bool    // under DetectNaN
 	journal *journal
+	tally   *Tally // if it only counts what it would save
 
 	latch
 	used       bool // an op has read a parameter, if only to detach it
@@ -69,6 +70,7 @@ type node struct {
 	amends            bool   // it writes to a variable that an earlier node made
 	unsetLayer        string // see mode.go
 	place             string // where it ran, under DetectNaN
+	at                whereabouts
 }
 
 // A saved value is kept for a node's gradient, or else will be recomputed.
@@ -209,7 +211,9 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 		t.recordView(viewer, &in[0], &out[0])
 		return
 	}
-	t.note(o, in, out)
+	if t.note(o, in, out); t.tally != nil {
+		t.tally.step(out)
+	}
 	var sources []part
 	if slices.ContainsFunc(out, func(o Operand) bool { return o.DType.IsFloat() }) {
 		for i := range in {
@@ -227,7 +231,7 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	}
 
 	n := &node{Step: autodiff.Step{Name: o.Name(), Sources: sources, Results: sources[len(in):cap(sources)]}, device: in[0].buffer.Device(), unsetLayer: unsetLayer}
-	n.Rule = t.ruleOf(o)
+	n.Rule, n.at = t.ruleOf(o), whereaboutsOf(&out[0])
 	saves := savedFor(n.Rule, len(in), func(i int) bool { return sources[i].Variable != nil })
 	specs := make([]array.Spec, len(in)+len(out))
 	n.In, n.Out = specs[:len(in):len(in)], specs[len(in):]
@@ -288,7 +292,7 @@ func (t *tape) Watches(name string, target *Operand, in []Operand) bool {
 		return false
 	}
 	defer t.mu.Unlock()
-	if slices.ContainsFunc(t.parameters[target.buffer.ID()], func(p listed) bool { return p.family == target.family }) {
+	if t.tally == nil && slices.ContainsFunc(t.parameters[target.buffer.ID()], func(p listed) bool { return p.family == target.family }) {
 		panic(errs.Errorf(name, errs.ErrGrad, "cannot change a parameter (shape %v) in place inside Grad; change it before or after, or work on a Clone", target.Shape))
 	}
 	return t.variables[target.kin()] != nil || slices.ContainsFunc(in, func(o Operand) bool { return t.read(&o).Variable != nil })

@@ -66,6 +66,9 @@ func (s *Stream) must(call func() error) {
 		s.device.Reclaim()
 		err = call()
 	}
+	for driver.IsOutOfMemory(err) && s.device.ShedForDriver() {
+		err = call()
+	}
 	if failed, ok := errors.AsType[*driver.Error](err); ok && driver.IsOutOfMemory(failed) {
 		panic((*storage.OutOfMemoryError)(s.device.Exhausted(failed.Doing)))
 	} else if err != nil {

@@ -29,12 +29,23 @@ type Buffer struct {
 	// Relied belongs to package core. It counts the Grads that must be told before the contents change.
 	Relied atomic.Int32
 
+	// These belong to package core too. See its layer.go.
+	Name       atomic.Pointer[WeightName]
+	Weight     atomic.Pointer[Buffer] // the last on the way to the contents
+	ReadWeight bool                   // by the op that made them
+
 	// Marks belongs to package core, which reads and writes it atomically.
 	Marks unsafe.Pointer
 
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
 	prev, next *Buffer
+}
+
+// A WeightName is a buffer's path in a model of so many tensors.
+type WeightName struct {
+	Path      string
+	ModelSize int
 }
 
 var lastBufferID atomic.Uint64

@@ -2,9 +2,12 @@ package pool
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"unicode/utf8"
+	"weak"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/device/job"
@@ -34,7 +37,8 @@ type OutOfMemoryError struct {
 	Used        int64
 	Total       int64
 	Capped      bool
-	Usage       string
+	Layer       string
+	AfterLayer  bool
 	Holders     []Holder
 	Advice      string
 }
@@ -71,16 +75,21 @@ func (d *Device) outOfMemory(size int64) *OutOfMemoryError {
 	system := d.source.figures()
 	s := d.statsLocked(system)
 	available := s.Pool + system.room
-	var usage string
-	if d.gpu != nil {
-		usage = d.restLocked().Row(s.Pool, s.Used, s.Total)
-	}
-	return &OutOfMemoryError{
+	err := &OutOfMemoryError{
 		Device: d.name, Requested: size, Live: s.Live, Cached: s.Cached, LargestFree: s.LargestFree,
-		Pool: s.Pool, Used: s.Used, Total: s.Total, Usage: usage,
+		Pool: s.Pool, Used: s.Used, Total: s.Total,
 		Limit: min(s.Limit, available), Capped: d.limit > 0 && d.limit != d.share && d.limit <= available,
 	}
+	if d.gpu != nil {
+		driverRows.Store(weak.Make(err), d.restLocked().Row(s.Pool, s.Used, s.Total))
+		runtime.AddCleanup(err, driverRows.Delete, any(weak.Make(err)))
+	}
+	return err
 }
+
+// driverRows has the line of each GPU's error that says who held the card, by a weak pointer to the
+// error. That can have no private field, since it converts to a type of another package.
+var driverRows sync.Map
 
 // OnGPU reports whether the device is one.
 func (e *OutOfMemoryError) OnGPU() bool { return strings.HasPrefix(e.Device, "gpu:") }
@@ -99,6 +108,11 @@ func (e *OutOfMemoryError) Error() string {
 	if e.Shape != nil {
 		fmt.Fprintf(&text, " for shape %v", e.Shape)
 	}
+	if e.AfterLayer {
+		text.WriteString(", after layer " + e.Layer)
+	} else if e.Layer != "" {
+		text.WriteString(", in layer " + e.Layer)
+	}
 	origin := "all that the system can give"
 	if e.Capped {
 		origin = "as set"
@@ -107,8 +121,8 @@ func (e *OutOfMemoryError) Error() string {
 	}
 	fmt.Fprintf(&text, "; live %s, cached %s, largest free block %s, limit %s (%s)",
 		FormatBytes(e.Live), FormatBytes(e.Cached), FormatBytes(e.LargestFree), FormatBytes(e.Limit), origin)
-	if e.Usage != "" {
-		text.WriteString("\n" + e.Usage)
+	if row, ok := driverRows.Load(weak.Make(e)); ok {
+		text.WriteString("\n" + row.(string))
 	}
 	width := 0
 	for i, h := range e.Holders {

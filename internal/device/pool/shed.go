@@ -102,6 +102,12 @@ func (d *Device) repack(size int64) *block {
 	return d.grow(size)
 }
 
+// ShedForDriver is the step after Reclaim. It reports whether a Grad gave anything up.
+func (d *Device) ShedForDriver() bool {
+	defer d.EmptyCache()
+	return Shed(d, 1)
+}
+
 // shed spares the Grads a request that nothing could make room for.
 func (d *Device) shed(size int64) bool {
 	if d.limit > 0 && size > d.limit || d.limit == 0 && size > d.ledger.Pool && size > d.ledger.Pool+d.source.figures().room {

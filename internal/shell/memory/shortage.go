@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 )
@@ -42,11 +43,27 @@ func (in *Inspector) Explain(err *pool.OutOfMemoryError, attempt Attempt, at tok
 		s.rest = device.Rest()
 	}
 	s.findOwners(device)
+	s.nameWeights()
 	for _, h := range abridge(in.holders(s.buffers), mostHolders, "holder") {
 		err.Holders = append(err.Holders, pool.Holder{Name: h.Name, Bytes: h.Bytes, Detail: join(h.contents, h.origin, h.note)})
 	}
 	s.Advise([]token.Position{at}, token.Position{})
 	return s
+}
+
+// nameWeights lets the error name a layer of a model that package nn has never been given.
+func (s *Shortage) nameWeights() {
+	hasLayers := map[string]bool{}
+	for _, b := range s.buffers {
+		for _, u := range b.uses {
+			hasLayers[u.variable] = hasLayers[u.variable] || strings.HasSuffix(u.path.String(), ".Weight")
+		}
+	}
+	for _, v := range s.in.Variables() {
+		if layers, hasTensors := hasLayers[v.Name]; hasTensors {
+			core.NameWeights(v.Value.Interface(), layers)
+		}
+	}
 }
 
 // findOwners lists the buffers, and who must let go of each.
