@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/formats"
 	"github.com/gox-notebook/gox/internal/formats/tokenizer"
 	"github.com/gox-notebook/gox/tensor"
@@ -46,7 +47,10 @@ type lmFolder struct {
 	tokenizer   *Tokenizer
 	noTokenizer error                             // why it is nil
 	others      func() (map[string][]byte, error) // the files that Save writes beside the settings and the weights
+	decoding    cuda.Routine                      // which owns the graphs of its steps on a GPU
 }
+
+func newLMFolder() *lmFolder { return &lmFolder{decoding: cuda.Routine{Name: "decoding"}} }
 
 // passedOn are the files that Save writes as they were loaded.
 var passedOn = []string{
@@ -112,7 +116,8 @@ func readLMFolder(dir string) (*lmFolder, error) {
 	if err != nil {
 		return nil, err
 	}
-	about := &lmFolder{lmConfig: readLMConfig(file), file: file}
+	about := newLMFolder()
+	about.lmConfig, about.file = readLMConfig(file), file
 	return about, file.Err()
 }
 
@@ -226,6 +231,7 @@ func (m *LM) Free() {
 	if m == nil || m.about == nil {
 		return
 	}
+	cuda.Forget(&m.about.decoding)
 	_ = tensor.Try(func() { // it fails if they have been freed
 		for _, p := range m.tensors() {
 			p.Tensor.Free()

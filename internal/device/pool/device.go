@@ -144,8 +144,12 @@ func (d *Device) SetLimit(bytes int64) {
 
 func (d *Device) overLimit() bool { return d.limit > 0 && d.ledger.Pool > d.limit }
 
-// EmptyCache hands free memory to the system and returns how many bytes.
+// EmptyCache hands free memory to the system and returns how many bytes of the pool that was.
+// A GPU also gives back what it keeps beside the pool.
 func (d *Device) EmptyCache() int64 {
+	if d.gpu != nil {
+		d.gpu.GiveBack()
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.emptyLocked()
@@ -277,7 +281,9 @@ func (d *Device) placeAfterSweep(size int64) *block {
 	if b := d.cachedBlock(size); b != nil {
 		return b
 	}
-	d.emptyLocked()
+	if d.emptyLocked(); d.gpu != nil && (d.limit == 0 || d.limit-d.ledger.Pool >= d.source.figures().room) {
+		d.gpu.GiveBack() // which cannot help if it is the limit that is short
+	}
 	if b := d.grow(size); b != nil || d.kind != KindCPU {
 		return b
 	}
