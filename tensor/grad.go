@@ -21,7 +21,8 @@ import (
 //
 // Each value kept for the backward pass is released once that has used it, and
 // nothing is kept when Grad returns or panics. Goroutines may take gradients of
-// the same parameters at once.
+// the same parameters at once. If memory runs out, kept values are dropped and later
+// computed again, which gives the same gradients to the bit.
 //
 // Grad may be called inside Grad, to any depth. The outer one follows the inner one's
 // function and its backward pass, so the inner gradients can be part of the outer loss.

@@ -387,3 +387,50 @@ func TestGradsShareAShortDevice(t *testing.T) {
 	wantLive(t, device, before)
 	runtime.KeepAlive(w)
 }
+
+// The gradient does not read what is added, so another goroutine may change that at any time.
+func TestARecipeOutlastsAnotherGoroutinesWrites(t *testing.T) {
+	device, on := freshDevice(t)
+	w := on.Rand(side, side)
+	step := func(concurrently bool) []uint32 {
+		shift := on.From(slices.Repeat([]float32{0.5}, side*side)).Reshape(side, side)
+		var writer sync.WaitGroup
+		defer writer.Wait()
+		loss, grads := tensor.Grad([]*tensor.Tensor{w}, func() *tensor.Tensor {
+			h := w.Mul(1)
+			for range 30 {
+				sum := h.Add(shift)
+				h.Free()
+				h = sum.Tanh()
+				sum.Free()
+			}
+			if concurrently {
+				writer.Go(func() { shift.AddInPlace(1) })
+			}
+			return h.Sum()
+		})
+		return bitsOf(loss, grads[0])
+	}
+	want := step(false)
+	leaveRoom(device, 16*sideBytes)
+	for range 20 {
+		if !slices.Equal(step(true), want) {
+			t.Fatal("the gradient differs")
+		}
+	}
+}
+
+func TestAValueIsRemadeFromAnotherDevice(t *testing.T) {
+	short, _ := freshDevice(t)
+	_, on := freshDevice(t)
+	w := on.Rand(side, side)
+	step := func() []uint32 {
+		loss, grads := tensor.Grad([]*tensor.Tensor{w}, func() *tensor.Tensor { return tanhChain(w.Sin().To(short), 30).Sum() })
+		return bitsOf(loss, grads[0])
+	}
+	want := step()
+	leaveRoom(short, 10*sideBytes)
+	if !slices.Equal(step(), want) || recomputed(short).Bytes == 0 {
+		t.Errorf("the gradient differs, or nothing was recomputed: %+v", recomputed(short))
+	}
+}

@@ -72,7 +72,17 @@ func layeredNetwork(on tensor.Maker) (pass func() []float32) {
 	}
 }
 
-var networks = map[string]func(tensor.Maker) func() []float32{"ops": smallNetwork, "layers": layeredNetwork}
+// squeezedChain has room for only a part of what it saves.
+func squeezedChain(on tensor.Maker) (pass func() []float32) {
+	w := on.Rand(side, side)
+	leaveRoom(w.Device(), 7*sideBytes)
+	return func() []float32 {
+		_, grads := tensor.Grad([]*tensor.Tensor{w}, func() *tensor.Tensor { return tanhChain(w, 12).Sum() })
+		return grads[0].Float32s()
+	}
+}
+
+var networks = map[string]func(tensor.Maker) func() []float32{"ops": smallNetwork, "layers": layeredNetwork, "short of memory": squeezedChain}
 
 func TestAFailureAtAnyAllocationKeepsNothing(t *testing.T) {
 	for name, network := range networks {

@@ -99,12 +99,12 @@ func TestEveryWalkReachesCapturedLayers(t *testing.T) {
 	if err := nn.Load(nn.Sequential{nn.Func(norm.Forward), listed}, path); !strings.Contains(fmt.Sprint(err), "missing from the file (4): 0.weight") {
 		t.Errorf("under other names: %v", err)
 	}
-	const want = `name       layer       result  parameters
-(model)    Sequential  [3 2]           10
-0          Func        [3 2]            4
-  0.0      Sequential  [3 2]            4
-    0.0.0  BatchNorm   [3 2]            4
-1          Linear      [3 2]            6
+	const want = `name       layer       result  parameters     saved
+(model)    Sequential  [3 2]           10     128 B
+0          Func        [3 2]            4      80 B
+  0.0      Sequential  [3 2]            4      80 B
+    0.0.0  BatchNorm   [3 2]            4      32 B
+1          Linear      [3 2]            6      48 B
 `
 	if got := nn.Summary(net, 3, 2); !strings.HasPrefix(got, want) {
 		t.Errorf("got\n%s", got)

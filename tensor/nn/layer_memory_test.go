@@ -83,6 +83,7 @@ func TestSummarySavesWhatGradDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			device, on := devicetest.New(t)
 			nn.To(c.model, device)
+			defer nn.To(c.model, storage.CPU(0))
 			nn.SetTraining(c.model, true)
 			x := on.Zeros(c.input...)
 			before, saved := device.Stats().Live, int64(0)
@@ -133,7 +134,7 @@ func TestOutOfMemoryNamesTheLayer(t *testing.T) {
 	if got := layersThatFail(t, device, func() { net.Forward(x) }); got != forward {
 		t.Errorf("got  %s\nwant %s", got, forward)
 	}
-	const backward = "after head.0, in head.0, in blocks.0, in blocks.0.down, after blocks.0.up, in blocks.0.up"
+	const backward = "after head.0, in head.0, in blocks.0, in blocks.0.down, in blocks.0.up"
 	params := nn.Params(net)
 	got := layersThatFail(t, device, func() { tensor.Grad(params, func() *tensor.Tensor { return net.Forward(x).Sum() }) })
 	if !strings.HasPrefix(got, forward) || !strings.Contains(got, backward) {

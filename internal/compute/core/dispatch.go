@@ -276,8 +276,8 @@ func (c *call) produce() {
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.out)
 	}
-	if !isView {
-		c.at.leaveOn(c.out)
+	for i := 0; i < len(c.out) && !isView; i++ {
+		c.out[i].buffer.Made = pool.Whereabouts(c.at)
 	}
 	if c.recorder != nil {
 		c.recorder.Record(c.op, c.in, c.out)

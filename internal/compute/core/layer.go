@@ -19,21 +19,13 @@ func (t *Tensor) NameWeight(path string, modelSize int) {
 	name := pool.WeightName{Path: path, ModelSize: modelSize}
 	if old := c.buffer.Name.Load(); old == nil || *old != name && old.ModelSize <= modelSize {
 		c.buffer.Name.Store(new(name))
-		c.buffer.Weight.Store(nil) // or weights that are made from each other would form a chain
 	}
 }
 
 // WeightName returns what NameWeight was given, or "".
 func (t *Tensor) WeightName() string {
 	if c := t.now.Load(); c != nil {
-		return weightName(c.buffer)
-	}
-	return ""
-}
-
-func weightName(b *pool.Buffer) string {
-	if name := b.Name.Load(); name != nil {
-		return name.Path
+		return c.buffer.Name.Load().String()
 	}
 	return ""
 }
@@ -43,51 +35,38 @@ func weightName(b *pool.Buffer) string {
 var NameWeights = func(model any, hasLayers bool) {}
 
 // A whereabouts is an op's place in a model.
-type whereabouts struct {
-	weight *pool.Buffer // has no count; nil if unknown
-	reads  bool         // the op reads that weight, rather than comes after it
-}
+type whereabouts pool.Whereabouts
 
 // locate also takes for a weight what was computed from none, since its model may not have been walked yet.
 func locate(in []Operand) (at whereabouts) {
-	var unnamed *pool.Buffer
+	var unnamed uint64
 	for i := range in {
-		b := in[i].buffer
-		if b.Name.Load() != nil {
-			return whereabouts{b, true}
-		}
-		if before := b.Weight.Load(); before == nil && in[i].DType.IsFloat() && (i == 1 || unnamed == nil && len(in) > 1) {
-			unnamed = b
-		} else if at.weight == nil {
-			at.weight = before
+		switch b := in[i].buffer; {
+		case b.Name.Load() != nil:
+			return whereabouts{Weight: b.ID(), Named: true, Reads: true}
+		case b.Made.Weight == 0 && (i == 1 || unnamed == 0 && len(in) > 1) && in[i].DType.IsFloat():
+			unnamed = b.ID()
+		case at.Weight == 0:
+			at = after(b)
 		}
 	}
-	if unnamed != nil && (at.weight == nil || at.weight.Name.Load() == nil) {
-		return whereabouts{unnamed, true}
+	if unnamed != 0 && !at.Named {
+		return whereabouts{Weight: unnamed, Reads: true}
 	}
 	return at
 }
 
-// leaveOn has an op's results remember it.
-func (at whereabouts) leaveOn(out []Operand) {
-	for i := range out {
-		b := out[i].buffer
-		if b.ReadWeight = at.reads; at.weight != b && b.Weight.Load() != at.weight {
-			b.Weight.Store(at.weight)
-		}
-	}
-}
-
-func whereaboutsOf(result *Operand) whereabouts {
-	return whereabouts{result.buffer.Weight.Load(), result.buffer.ReadWeight}
+// after returns the place of an op that reads b and no weight.
+func after(b *pool.Buffer) whereabouts {
+	return whereabouts{Weight: b.Made.Weight, Named: b.Made.Named}
 }
 
 // explain names the layer in a panic's value, if that is a lack of memory, and returns the value.
 func (at whereabouts) explain(failure any) any {
-	if err, ok := failure.(*storage.OutOfMemoryError); ok && at.weight != nil {
-		name := weightName(at.weight)
+	if err, ok := failure.(*storage.OutOfMemoryError); ok && at.Weight != 0 {
+		name := pool.NameOf(at.Weight).String()
 		if end := strings.LastIndex(name, "."); end > 0 {
-			err.Layer, err.AfterLayer = name[:end], !at.reads
+			err.Layer, err.AfterLayer = name[:end], !at.Reads
 		}
 	}
 	return failure

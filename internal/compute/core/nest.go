@@ -116,7 +116,7 @@ func needsFirst(r Recorder, o op.Op, in []Operand) bool {
 // it, the new handle stands for what o's does.
 func (t *tape) keep(o *Operand) *saved {
 	if t.tally != nil {
-		t.tally.count(o.buffer)
+		t.tally.count(o)
 		return nil
 	}
 	s := &saved{tensor: o.share(), version: o.version, tape: t}

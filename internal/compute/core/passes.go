@@ -122,7 +122,7 @@ func (d *derivation) backward(last bool, after func(node int)) {
 	d.tape.journal.beginPass()
 	var at whereabouts
 	defer func() {
-		if at.weight != nil {
+		if at.Weight != 0 {
 			if failure := recover(); failure != nil {
 				panic(at.explain(failure))
 			}

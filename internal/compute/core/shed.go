@@ -17,11 +17,11 @@ const (
 )
 
 func init() {
-	pool.Shed = func(d *pool.Device, bytes int64) (any bool) {
+	pool.Shed = func(d *pool.Device, bytes int64) (dropped bool) {
 		for _, j := range openJournals() {
-			any = j.shed(d, bytes) || any
+			dropped = j.shed(d, bytes) || dropped
 		}
-		return any
+		return dropped
 	}
 }
 

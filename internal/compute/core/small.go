@@ -69,7 +69,9 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 		return t
 	}
 	// It is written before it has a handle, which could be freed meanwhile.
-	out := allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides)
+	at := after(first.buffer)
+	out := at.allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides)
+	out.buffer.Made = pool.Whereabouts(at)
 	cpu.MapSmall(loop, first.DType, n, out.Base, inputs, constants)
 	return newTensor(out)
 }

@@ -8,8 +8,8 @@ import (
 // A Tally counts what a Grad would keep for its backward pass, and keeps none of it.
 type Tally struct {
 	tape    *tape
-	before  uint64 // the last buffer that is no activation
-	counted map[uint64]bool
+	before  uint64         // the last buffer that is no activation
+	counted map[Stamp]bool // since a result may take the place of what a Grad would have kept
 	steps   []Step
 }
 
@@ -25,7 +25,7 @@ func (y *Tally) Run(name string, params []*Tensor, f func()) []Step {
 	t := newTape(name, len(params))
 	t.journal, t.tally = joinJournal(nil), y
 	defer t.discard()
-	*y = Tally{tape: t, before: pool.LastBufferID(), counted: map[uint64]bool{}}
+	*y = Tally{tape: t, before: pool.LastBufferID(), counted: map[Stamp]bool{}}
 	for i, p := range params {
 		t.addParameter(i, p)
 	}
@@ -45,15 +45,15 @@ func (y *Tally) Steps() int {
 
 func (y *Tally) step(out []Operand) {
 	s := Step{Result: out[0].buffer.ID()}
-	if at := whereaboutsOf(&out[0]); at.reads && at.weight != nil {
-		s.Weight = at.weight.ID()
+	if at := out[0].buffer.Made; at.Reads {
+		s.Weight = at.Weight
 	}
 	y.steps = append(y.steps, s)
 }
 
-func (y *Tally) count(b *pool.Buffer) {
-	if b.ID() > y.before && !y.counted[b.ID()] && len(y.steps) > 0 {
-		y.counted[b.ID()] = true
-		y.steps[len(y.steps)-1].Saved += b.Size()
+func (y *Tally) count(o *Operand) {
+	if o.buffer.ID() > y.before && !y.counted[o.Stamp()] && len(y.steps) > 0 {
+		y.counted[o.Stamp()] = true
+		y.steps[len(y.steps)-1].Saved += o.buffer.Size()
 	}
 }

@@ -231,7 +231,7 @@ func (t *tape) record(o op.Op, in, out []Operand, save func(*Operand) *saved) {
 	}
 
 	n := &node{Step: autodiff.Step{Name: o.Name(), Sources: sources, Results: sources[len(in):cap(sources)]}, device: in[0].buffer.Device(), unsetLayer: unsetLayer}
-	n.Rule, n.at = t.ruleOf(o), whereaboutsOf(&out[0])
+	n.Rule, n.at = t.ruleOf(o), whereabouts(out[0].buffer.Made)
 	saves := savedFor(n.Rule, len(in), func(i int) bool { return sources[i].Variable != nil })
 	specs := make([]array.Spec, len(in)+len(out))
 	n.In, n.Out = specs[:len(in):len(in)], specs[len(in):]

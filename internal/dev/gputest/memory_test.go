@@ -4,8 +4,10 @@ package gputest
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/storage"
 	"github.com/gox-notebook/gox/tensor"
 )
@@ -68,6 +70,43 @@ func TestLimit(t *testing.T) {
 	for range 5 {
 		bytesOn(gpu, 20*mib) // each is garbage when the next is made
 	}
+}
+
+func TestGradRecomputesOnAFullCard(t *testing.T) {
+	gpu := fresh(t, 0)
+	w := tensor.On(gpu).Rand(1 << 16)
+	defer w.Free()
+	step := func(then func()) []float32 {
+		loss, grads := tensor.Grad([]*tensor.Tensor{w}, func() *tensor.Tensor {
+			h := w.Mul(1)
+			for range 24 { // which save 6 MiB
+				next := h.Tanh()
+				h.Free()
+				h = next
+			}
+			defer h.Free()
+			then()
+			return h.Sum()
+		})
+		defer loss.Free()
+		defer grads[0].Free()
+		return grads[0].Float32s()
+	}
+	want := step(func() {})
+	check := func(how string, then func()) {
+		(*pool.Device)(gpu).ResetPeak()
+		if got := step(then); !slices.Equal(got, want) || (*pool.Device)(gpu).Recomputed().Bytes == 0 {
+			t.Errorf("%s, the gradient differs or nothing was recomputed", how)
+		}
+		wantLive(t, gpu, 4<<16)
+	}
+	gpu.SetLimit(4 * mib)
+	check("under a limit", func() {})
+	gpu.SetLimit(0)
+	check("when the driver needs memory", func() { Fail(t, "cuLaunchKernel", 0, 2, OutOfMemory) })
+	gpu.EmptyCache()
+	Occupy(t, 0, gpu.Stats().Limit-4*mib)
+	check("beside another process", func() {})
 }
 
 func TestMoreThanTheCardHas(t *testing.T) {

@@ -30,9 +30,8 @@ type Buffer struct {
 	Relied atomic.Int32
 
 	// These belong to package core too. See its layer.go.
-	Name       atomic.Pointer[WeightName]
-	Weight     atomic.Pointer[Buffer] // the last on the way to the contents
-	ReadWeight bool                   // by the op that made them
+	Name atomic.Pointer[WeightName]
+	Made Whereabouts // of the op that made the contents
 
 	// Marks belongs to package core, which reads and writes it atomically.
 	Marks unsafe.Pointer
@@ -40,12 +39,6 @@ type Buffer struct {
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
 	prev, next *Buffer
-}
-
-// A WeightName is a buffer's path in a model of so many tensors.
-type WeightName struct {
-	Path      string
-	ModelSize int
 }
 
 var lastBufferID atomic.Uint64

@@ -55,7 +55,7 @@ func (a *adviser) advise() string {
 		advice = fmt.Sprintf("loaders hold %s of it; lower dataset.Prefetch, or use a smaller batch", size(ahead)) + orFree
 	case running > named:
 		advice = fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch, "+
-			"or tensor.Checkpoint inside Grad", size(running)) + orFree
+			"or keep fewer of its results", size(running)) + orFree
 	default:
 		if advice = cmp.Or(a.cloning(), free); advice == "" {
 			advice = "deleting what this cell does not use would not make room; " + a.shrinking()

@@ -2,6 +2,7 @@ package session
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -135,6 +136,43 @@ out of memory on cpu:0: Tanh asked for 6.00 MiB for shape [6 262144]; live 6.00 
 held by:
   weights  6.00 MiB  [6 262144] float32; cell 1, line 2; at weights["w"]
 next step: deleting what this cell does not use would not make room; use a smaller batch, shape or dtype, or raise the limit with %mem limit SIZE`)
+}
+
+func TestOutOfMemoryNamesALayerOfYourOwn(t *testing.T) {
+	n := cleanNotebook(t)
+	n.expect(`%mem limit 8MiB
+		type Outer struct{}
+		func (Outer) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(-1, 1).Mul(x.Reshape(1, -1)) }
+		type Block struct{ WideLayer *nn.Linear; Tail nn.Sequential }
+		func (b *Block) Forward(x *tensor.Tensor) *tensor.Tensor { return b.Tail.Forward(b.WideLayer.Forward(x).Tanh().Mul(x)) }
+		type Net struct{ Blocks []*Block }
+		func (n *Net) Forward(x *tensor.Tensor) *tensor.Tensor { return n.Blocks[0].Forward(x) }
+		net := &Net{[]*Block{{nn.NewLinear(1, 1024), nn.Sequential{nn.NewLinear(1024, 1024), Outer{}}}}}
+		for _, rows := range []int{4096, 4} {
+			err := tensor.Try(func() { net.Forward(tensor.Ones(rows, 1)) })
+			fmt.Println(strings.Split(err.Error(), ";")[0])
+		}`, `out of memory on cpu:0: Linear asked for 16.0 MiB for shape [4096 1024], in layer blocks.0.wide_layer
+out of memory on cpu:0: Mul asked for 64.0 MiB for shape [4096 4096], in layer blocks.0.tail.1`)
+}
+
+func TestTheMemoryLineTellsOfRecomputation(t *testing.T) {
+	n := newNotebook(t, Options{})
+	n.run(`%mem limit cpu:32 8MiB
+		w := tensor.On(storage.CPU(32)).Ones(1 << 18)
+		func step(length int) {
+			tensor.Grad([]*tensor.Tensor{w}, func() *tensor.Tensor {
+				h := w.Tanh()
+				for range length { h = h.Tanh() }
+				return h.Sum()
+			})
+		}`)
+	row := regexp.MustCompile(`(?m)^cpu:32 .*\n        to fit, Grad dropped and recomputed [\d.]+ MiB, for about \d+% more work$`)
+	if got := n.run("step(10)"); !row.MatchString(got) {
+		t.Errorf("got\n%s", got)
+	}
+	if got := n.run("step(2)\n%del w\n%mem limit cpu:32 off"); strings.Contains(got, "recomputed") {
+		t.Errorf("with memory enough, got\n%s", got)
+	}
 }
 
 func TestABadVariableIsAnErrorUntilMended(t *testing.T) {
