@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	late      any
 	observer  any
 }
 
@@ -148,6 +149,16 @@ func (c *Context) WithDraws(draws any) *Context {
 
 // Draws returns what WithDraws was given, or nil.
 func (c *Context) Draws() any { return c.orEmpty().draws }
+
+// WithLate returns c with the value by which ops on a GPU know that their checks need not wait.
+func (c *Context) WithLate(late any) *Context {
+	d := c.derive()
+	d.late = late
+	return d
+}
+
+// Late returns what WithLate was given, or nil.
+func (c *Context) Late() any { return c.orEmpty().late }
 
 // WithObserver returns c with the value to which package nn's layers tell their results.
 func (c *Context) WithObserver(observer any) *Context {

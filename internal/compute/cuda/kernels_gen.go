@@ -4,6 +4,11 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
+var attendPartKernel = &kernel{"attention_split", "attend_part"}
+var joinPartsKernel = &kernel{"attention_split", "join_parts"}
+var halfBatchStatisticsKernel = &kernel{"batch_halves", "half_batch_statistics"}
+var halfBatchSumsKernel = &kernel{"batch_halves", "half_batch_sums"}
+var halfBatchApplyKernel = &kernel{"batch_halves", "half_batch_apply"}
 var checkKernel = &kernel{"check", "check"}
 var arangeKernel = &kernel{"generate", "arange"}
 var linspaceKernel = &kernel{"generate", "linspace"}
@@ -15,9 +20,10 @@ var mixedProductKernel = &kernel{"matmul_mixed", "mixed_product"}
 var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
-var updateRunningKernel = &kernel{"norm", "update_running"}
 var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
+var packedProductKernel = &kernel{"quant_sm80", "packed_product"}
+var packedProductTurnedKernel = &kernel{"quant_sm80", "packed_product_turned"}
 var sumFloatsKernel = &kernel{"reduce", "sum_floats"}
 var sumIntegersKernel = &kernel{"reduce", "sum_integers"}
 var productFloatsKernel = &kernel{"reduce", "product_floats"}
@@ -39,10 +45,20 @@ var labelWeightKernel = &kernel{"softmax", "label_weight"}
 var sortRunsKernel = &kernel{"sort", "sort_runs"}
 var mergeRunsKernel = &kernel{"sort", "merge_runs"}
 var searchSortedKernel = &kernel{"sort", "search_sorted"}
+var oneTokenKernel = &kernel{"thin", "one_token"}
+var fourTokensKernel = &kernel{"thin", "four_tokens"}
+var updateFloatsKernel = &kernel{"update", "update_floats"}
+var updateDoublesKernel = &kernel{"update", "update_doubles"}
+var lengthsKernel = &kernel{"update", "lengths"}
 
-var adamKernels = byDType{
-	array.Float32: &kernel{"update", "adam_f32"},
-	array.Float64: &kernel{"update", "adam_f64"},
+var attend128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "attend128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "attend128_f16"},
+}
+
+var attend64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "attend64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "attend64_f16"},
 }
 
 var attentionKernels = byDType{
@@ -203,6 +219,16 @@ var integersKernels = byDType{
 	array.Int64: &kernel{"integers", "integers_i64"},
 }
 
+var keyGrads128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "key_grads128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "key_grads128_f16"},
+}
+
+var keyGrads64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "key_grads64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "key_grads64_f16"},
+}
+
 var layerNormKernels = byDType{
 	array.Float32: &kernel{"norm", "layer_norm_f32"},
 	array.Float64: &kernel{"norm", "layer_norm_f64"},
@@ -261,16 +287,21 @@ var productKernels = byDType{
 	array.Int64:   &kernel{"matmul_integers", "product_i64"},
 }
 
+var queryGrads128Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "query_grads128_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "query_grads128_f16"},
+}
+
+var queryGrads64Kernels = byDType{
+	array.BFloat16: &kernel{"attention_bf16_sm80", "query_grads64_bf16"},
+	array.Float16:  &kernel{"attention_f16_sm80", "query_grads64_f16"},
+}
+
 var resizeKernels = byDType{
 	array.Bool:    &kernel{"resize", "resize_u8"},
 	array.Uint8:   &kernel{"resize", "resize_u8"},
 	array.Float32: &kernel{"resize", "resize_f32"},
 	array.Float64: &kernel{"resize", "resize_f64"},
-}
-
-var rmspropKernels = byDType{
-	array.Float32: &kernel{"update", "rmsprop_f32"},
-	array.Float64: &kernel{"update", "rmsprop_f64"},
 }
 
 var rotaryKernels = byDType{
@@ -292,11 +323,6 @@ var scatterKernels = byDType{
 	array.BFloat16: &kernel{"index", "scatter_h16"},
 	array.Float32:  &kernel{"index", "scatter_f32"},
 	array.Float64:  &kernel{"index", "scatter_f64"},
-}
-
-var sgdKernels = byDType{
-	array.Float32: &kernel{"update", "sgd_f32"},
-	array.Float64: &kernel{"update", "sgd_f64"},
 }
 
 var softmaxKernels = byDType{
@@ -376,12 +402,6 @@ var wideWeightGradKernels = byDType{
 	array.Float32: &kernel{"conv", "wide_weight_grad_f32"},
 }
 
-type fault struct {
-	position uint64
-	value    uint64
-	code     int64
-}
-
 type headMatrices struct {
 	data  Ptr
 	dtype int64
@@ -406,17 +426,6 @@ type stream struct {
 	number uint64
 }
 
-type axis3 struct {
-	size   divisor
-	stride [3]int64
-}
-
-type walk struct {
-	split int32
-	rank  int32
-	axes  [34]axis3
-}
-
 type attentionArgs struct {
 	of        [9]headMatrices
 	groups    [16]axis9
@@ -439,16 +448,99 @@ type attentionArgs struct {
 	origin    int64
 	end       int64
 	kept      Ptr
-	wanted    int64
-	sharers   int64
-	heads     walk
 	chunks    divisor
 	across    divisor
 	down      divisor
 }
 
+type axis3 struct {
+	size   divisor
+	stride [3]int64
+}
+
+type walk struct {
+	split int32
+	rank  int32
+	axes  [34]axis3
+}
+
+type attentionGradArgs struct {
+	of      attentionArgs
+	wanted  int64
+	sharers int64
+	heads   walk
+}
+
+type page struct {
+	keys      Ptr
+	values    Ptr
+	keyStep   int64
+	valueStep int64
+	origin    int64
+	end       int64
+	firstPart int64
+}
+
+type splitArgs struct {
+	of       attentionArgs
+	pages    [24]page
+	count    int64
+	parts    int64
+	logLanes int64
+	fours    divisor
+	ownParts divisor
+	queries  divisor
+}
+
+type halfOperand struct {
+	address Ptr
+	dtype   int64
+}
+
+type halfBatchArgs struct {
+	out        halfOperand
+	x          halfOperand
+	grad       halfOperand
+	mean       halfOperand
+	variance   halfOperand
+	weight     halfOperand
+	bias       halfOperand
+	weightGrad halfOperand
+	biasGrad   halfOperand
+	table      Ptr
+	width      int64
+	training   int64
+	epsilon    float64
+	packs      int64
+	plane      divisor
+	channels   divisor
+}
+
+type reduction struct {
+	out      Ptr
+	in       Ptr
+	partials Ptr
+	outDtype int64
+	dtype    int64
+	outputs  int64
+	count    int64
+	parts    int64
+	share    int64
+	groups   uint32
+	logLanes int32
+	across   int32
+	merging  int32
+	walk     walk
+}
+
+type halfSumArgs struct {
+	batch     halfBatchArgs
+	reduction reduction
+}
+
 type checkArgs struct {
-	fault   Ptr
+	finding Ptr
+	number  int64
 	in      Ptr
 	dtype   int64
 	count   int64
@@ -709,23 +801,6 @@ type mixedArgs struct {
 	outDtype   int64
 }
 
-type reduction struct {
-	out      Ptr
-	in       Ptr
-	partials Ptr
-	outDtype int64
-	dtype    int64
-	outputs  int64
-	count    int64
-	parts    int64
-	share    int64
-	groups   uint32
-	logLanes int32
-	across   int32
-	merging  int32
-	walk     walk
-}
-
 type normSumArgs struct {
 	second    Ptr
 	grad      Ptr
@@ -752,18 +827,6 @@ type batchArgs struct {
 	quads    int64
 	plane    divisor
 	channels divisor
-}
-
-type runningArgs struct {
-	runningMean     Ptr
-	runningVariance Ptr
-	batches         Ptr
-	mean            Ptr
-	variance        Ptr
-	dtype           int64
-	channels        int64
-	momentum        float64
-	unbias          float64
 }
 
 type layerArgs struct {
@@ -827,6 +890,45 @@ type dequantizeArgs struct {
 	codes      [64]uint64
 	scales     [16]uint64
 	mins       [8]uint64
+}
+
+type runFields struct {
+	low    uint32
+	high   uint32
+	scales [2]uint32
+	mins   [2]uint32
+}
+
+type packing struct {
+	bytes       int32
+	logRuns     int32
+	zero        int32
+	scaleAt     int32
+	minAt       int32
+	highStep    int32
+	highTurn    int32
+	groupScales int32
+	groupMins   int32
+	lowMask     uint32
+	highMask    uint32
+	unused      int32
+	runs        [16]runFields
+}
+
+type packedProductArgs struct {
+	in       Ptr
+	weights  Ptr
+	bias     Ptr
+	out      Ptr
+	tokens   int64
+	outputs  int64
+	depth    int64
+	rows     int64
+	rowBytes int64
+	share    int64
+	down     uint32
+	across   uint32
+	packing  packing
 }
 
 type sequences struct {
@@ -1024,48 +1126,90 @@ type searchArgs struct {
 	walk   walk
 }
 
-type sgdArgs struct {
-	param    Ptr
-	velocity Ptr
-	grad     Ptr
-	count    int64
-	first    int64
-	nesterov int64
-	step     float64
-	decay    float64
-	momentum float64
-	gain     float64
+type thinLayer struct {
+	weights     Ptr
+	bias        Ptr
+	dtype       int64
+	biasDtype   int64
+	rows        int64
+	rowBytes    int64
+	firstPanel  int64
+	firstOutput int64
+	plain       int64
+	packing     packing
 }
 
-type adamArgs struct {
-	param   Ptr
-	mean    Ptr
-	square  Ptr
-	grad    Ptr
-	count   int64
-	step    float64
-	decay   float64
-	shrink  float64
-	gain1   float64
-	beta2   float64
-	gain2   float64
-	unbias  float64
-	epsilon float64
+type thinArgs struct {
+	in          Ptr
+	gains       Ptr
+	residual    Ptr
+	out         Ptr
+	inDtype     int64
+	gainsDtype  int64
+	outDtype    int64
+	tokens      int64
+	width       int64
+	stride      int64
+	outputs     int64
+	aligned     int64
+	logThreads  int64
+	count       int64
+	gated       int64
+	epsilon     float64
+	tokenBlocks divisor
+	layers      [3]thinLayer
 }
 
-type rmspropArgs struct {
-	param    Ptr
-	square   Ptr
-	velocity Ptr
-	mean     Ptr
-	grad     Ptr
-	count    int64
+type formula struct {
+	kind     int32
+	first    int32
+	nesterov int32
+	stored   int32
 	step     float64
 	decay    float64
+	shrink   float64
 	keep     float64
 	gain     float64
-	epsilon  float64
 	momentum float64
+	meanGain float64
+	unbias   float64
+	epsilon  float64
+	low      float64
+	high     float64
+	dtypes   [8]uint8
+}
+
+type updateEntry struct {
+	operands   [5]Ptr
+	count      int64
+	firstBlock int64
+}
+
+type updateArgs struct {
+	finding Ptr
+	gate    uint64
+	count   int64
+	formula formula
+	entries [68]updateEntry
+}
+
+type lengthEntry struct {
+	in           Ptr
+	partials     Ptr
+	count        int64
+	share        int64
+	firstBlock   int64
+	parts        int32
+	lanes        int32
+	mergingLanes int32
+	dtype        int32
+}
+
+type lengthsArgs struct {
+	out     Ptr
+	count   int64
+	merging int64
+	entries [68]lengthEntry
 }
 
 var compareCases = cases{&compareKernels, []string{

@@ -33,8 +33,8 @@ type Buffer struct {
 	Name atomic.Pointer[WeightName]
 	Made Whereabouts // of the op that made the contents
 
-	// Marks belongs to package core, which reads and writes it atomically.
-	Marks unsafe.Pointer
+	// Marks and Doubt belong to package core, which reads and writes them atomically.
+	Marks, Doubt unsafe.Pointer
 
 	// Guarded by the device's lock.
 	block      *block // nil if size is 0
