@@ -193,7 +193,7 @@ func (c *call) prepare(device *pool.Device, in []*Tensor) {
 		}
 		c.checkDevice(&c.in[i])
 	}
-	if c.at = locate(c.in); c.device == nil {
+	if c.at = whereaboutsOf(c.in); c.device == nil {
 		c.device = pool.Default()
 	}
 	if c.half != 0 {

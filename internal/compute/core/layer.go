@@ -37,8 +37,8 @@ var NameWeights = func(model any, hasLayers bool) {}
 // A whereabouts is an op's place in a model.
 type whereabouts pool.Whereabouts
 
-// locate also takes for a weight what was computed from none, since its model may not have been walked yet.
-func locate(in []Operand) (at whereabouts) {
+// whereaboutsOf also takes for a weight what was computed from none, since its model may not have been walked yet.
+func whereaboutsOf(in []Operand) (at whereabouts) {
 	var unnamed uint64
 	for i := range in {
 		switch b := in[i].buffer; {
