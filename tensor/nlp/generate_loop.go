@@ -196,7 +196,7 @@ func (m *LM) step(rows []*sequence, cache *lmCache, spare []float32) []float32 {
 	}
 	ids := tabulate(&temps, on, rows, start, end, func(q *sequence, i int) int64 { return int64(q.ids[i]) })
 	var logits *tensor.Tensor
-	var stream *cuda.Stream // nil for a prompt, whose launches are long and seldom the same
+	var stream *cuda.Stream // nil for a prompt, whose launches are long and seldom the same twice
 	if end-start == 1 {
 		stream = op.StreamOf((*devices.Device)(ids.Device()))
 	}
