@@ -90,6 +90,7 @@ class Kernel:
         self._log = open(os.path.join(self.folder, "kernel.log"), "a+")
         self.manager.start_kernel(cwd=self.folder, stderr=self._log)
         self.client = self.manager.client()
+        self.client.allow_stdin = False  # as nbclient has it, so that outputs do not depend on how long a cell takes
         self.client.start_channels()
         self.wait_for_ready()
 

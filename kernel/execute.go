@@ -63,7 +63,9 @@ func (s *server) execute(r *request, content executeRequest) object {
 // runCell publishes everything that the cell shows, its error included.
 func (s *server) runCell(r *request, content executeRequest, count int) (failure *session.Error, page string) {
 	var ask stdio.Asker
+	var frontend session.Frontend = s.output
 	if content.AllowStdin {
+		frontend = watched{s.output}
 		ask = func(ctx context.Context) (string, bool) {
 			s.output.flush()
 			return s.prompts.ask(ctx, r)
@@ -91,7 +93,7 @@ func (s *server) runCell(r *request, content executeRequest, count int) (failure
 		content.Code = ""
 	}
 	interrupted := func() bool { return s.turns.failure() != nil }
-	return s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent, Interrupted: interrupted}, s.output), ""
+	return s.session.Execute(session.Cell{Code: content.Code, Silent: content.Silent, Interrupted: interrupted}, frontend), ""
 }
 
 func (s *server) beginOutput(r *request, count int, silent bool) {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,9 @@ type output struct {
 	running  bool
 	pages    []string
 	memory   object          // the running cell's memory line, or nil
+	soFar    string          // the display id of the line that is shown while it runs, if any
+	settled  bool            // a display could come now without splitting a line or setting off a clear
+	last     bool            // nothing has followed soFar
 	paidTill time.Time       // the messages so far, at messageCost each, last until then
 	held     []bundle.Bundle // updates that came too fast: the latest for each display
 	woken    chan struct{}   // closed, and replaced, to cut short every wait
@@ -83,6 +87,7 @@ func (o *output) begin(header []byte, count int, silent bool) error {
 	o.drain(false)
 	o.sendHeld()
 	o.current, o.running, o.paidTill = outputCell{header, count}, true, time.Time{}
+	o.settled = true
 	if !silent {
 		o.shown = o.current
 	}
@@ -101,9 +106,7 @@ func (o *output) end(failure *session.Error) (page string) {
 		o.sendText("stdout", page) // a failed cell's reply has no payload
 		o.send("error", bundle.Error(failure))
 	}
-	if o.memory != nil {
-		o.send("display_data", o.memory)
-	}
+	o.sendMemoryLine()
 	o.current, o.running, o.pages, o.memory = o.shown, false, nil, nil
 	return page
 }
@@ -150,6 +153,27 @@ func (o *output) MemoryLine(data display.Data) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.memory = content
+}
+
+// watched is the output for a client that someone sits at. Others, such as nbclient, save
+// every display, and get the same ones however long a cell takes.
+type watched struct{ *output }
+
+// MemorySoFar implements session.Watched.
+func (o watched) MemorySoFar(data display.Data) {
+	content := bundle.Encode(data).DisplayContent()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch o.drain(false); {
+	case o.debt() > 0:
+	case o.soFar != "":
+		o.replaceSoFar(content)
+	case o.settled:
+		o.soFar = rand.Text()
+		content["transient"] = object{"display_id": o.soFar}
+		o.send("display_data", content)
+		o.last = true
+	}
 }
 
 // Page implements session.Frontend.
@@ -219,6 +243,25 @@ func (o *output) debt() time.Duration {
 	return time.Until(o.paidTill) - burstMessages*messageCost
 }
 
+func (o *output) replaceSoFar(content object) {
+	content["transient"] = object{"display_id": o.soFar}
+	o.send("update_display_data", content)
+}
+
+// sendMemoryLine puts the line last. A display cannot be removed, so an earlier one is emptied.
+func (o *output) sendMemoryLine() {
+	switch {
+	case o.soFar != "" && o.last && o.memory != nil:
+		o.replaceSoFar(o.memory)
+		o.memory = nil
+	case o.soFar != "":
+		o.replaceSoFar(object{"data": object{display.MIMETypeText: "", display.MIMETypeHTML: ""}, "metadata": object{}})
+	}
+	if o.soFar = ""; o.memory != nil {
+		o.send("display_data", o.memory)
+	}
+}
+
 func (o *output) drain(last bool) { o.captured.Drain(last, o.sendText) }
 
 func (o *output) sendHeld() {
@@ -232,6 +275,7 @@ func (o *output) sendHeld() {
 func (o *output) sendText(stream, text string) {
 	if text != "" {
 		o.send("stream", object{"name": stream, "text": text})
+		o.settled = strings.HasSuffix(text, "\n")
 	}
 }
 
@@ -240,5 +284,11 @@ func (o *output) send(kind string, content object) {
 		o.paidTill = now
 	}
 	o.paidTill = o.paidTill.Add(messageCost)
+	if kind != "update_display_data" {
+		o.last, o.settled = false, kind != "clear_output"
+	}
+	if kind == "clear_output" {
+		o.soFar = ""
+	}
 	o.iopub.publish(o.current.header, kind, content)
 }

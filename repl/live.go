@@ -28,6 +28,7 @@ type liveDisplays struct {
 	mu      sync.Mutex
 	running bool
 	frames  []frame
+	memory  string // the running cell's memory line, which is never printed
 }
 
 type frame struct {
@@ -66,6 +67,13 @@ func (l *liveDisplays) Display(data display.Data, _ bool) {
 // Redraws answers output.Redraws.
 func (l *liveDisplays) Redraws() bool { return l.footer != nil }
 
+func (l *liveDisplays) showMemory(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.memory = text
+	l.draw()
+}
+
 func (l *liveDisplays) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,7 +83,7 @@ func (l *liveDisplays) begin() {
 // end settles them, and keeps the footer away until the next cell begins.
 func (l *liveDisplays) end() {
 	l.mu.Lock()
-	l.running = false
+	l.running, l.memory = false, ""
 	l.mu.Unlock()
 	l.settle()
 }
@@ -99,6 +107,9 @@ func (l *liveDisplays) draw() {
 	var lines []string
 	for i := 0; l.running && l.footer != nil && i < len(l.frames); i++ {
 		lines = append(lines, strings.Split(strings.TrimSuffix(l.frames[i].text, "\n"), "\n")...)
+	}
+	if l.running && l.memory != "" {
+		lines = append(lines, strings.Split(l.memory, "\n")...)
 	}
 	l.footer.Show(lines)
 }

@@ -71,3 +71,13 @@ func TestABarOfAJobIsPrintedNowAndThen(t *testing.T) {
 		t.Errorf("got %q, want only the bar's frame after an hour", got)
 	}
 }
+
+func TestTheMemoryLineShowsDuringALongCell(t *testing.T) {
+	u := start(t, setup{columns: 120, rows: 12})
+	u.send("x := tensor.Ones(1 << 18); fmt.Scanln()\r")
+	u.see("live 1.00 MiB (+1.00 MiB)")
+	u.press("\r", "In [2]:")
+	if strings.Count(u.text(), "cpu:0") != 1 {
+		t.Errorf("want one line:\n%s", u.text())
+	}
+}

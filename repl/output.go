@@ -71,7 +71,11 @@ func (o *streamOutput) Result(data display.Data) {
 func (o *streamOutput) ClearOutput(bool) { o.term.EraseLine() }
 func (o *streamOutput) Page(text string) { o.print(o.stdout, text) }
 
+// MemorySoFar implements session.Watched.
+func (o *streamOutput) MemorySoFar(data display.Data) { o.showMemory(plainText(data)) }
+
 func (o *streamOutput) MemoryLine(data display.Data) {
+	o.showMemory("")
 	o.settle()
 	o.print(o.stderr, o.theme.memory.Apply(strings.TrimSuffix(plainText(data), "\n")))
 }

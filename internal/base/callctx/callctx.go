@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	profile   any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -137,6 +138,16 @@ func (c *Context) WithDetector(detector any) *Context {
 
 // Detector returns what WithDetector was given, or nil.
 func (c *Context) Detector() any { return c.orEmpty().detector }
+
+// WithProfile returns c with the value by which ops know to be timed.
+func (c *Context) WithProfile(profile any) *Context {
+	d := c.derive()
+	d.profile = profile
+	return d
+}
+
+// Profile returns what WithProfile was given, or nil.
+func (c *Context) Profile() any { return c.orEmpty().profile }
 
 // WithDraws returns c with the sequence that random ops draw from, in place of the process's.
 func (c *Context) WithDraws(draws any) *Context {

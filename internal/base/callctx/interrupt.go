@@ -50,6 +50,9 @@ var raises atomic.Uint64
 // has passed Check need not check its context again until this changes.
 func Raises() uint64 { return raises.Load() }
 
+// Nudge changes Raises, so that every loop looks at its context.
+func Nudge() { raises.Add(1) }
+
 // Abandon marks a call that did not stop in time, and that nobody waits for now.
 func (i *Interrupt) Abandon() { i.abandoned.Store(true) }
 

@@ -49,3 +49,12 @@ func ThreeFigures(x float64) string {
 	}
 	return strconv.FormatFloat(x, 'f', 0, 64)
 }
+
+// Seconds writes a time to three significant figures.
+func Seconds(seconds float64) string {
+	units := []string{"s", "ms", "µs", "ns"}
+	for seconds < 0.9995 && len(units) > 1 {
+		seconds, units = seconds*1000, units[1:]
+	}
+	return ThreeFigures(seconds) + " " + units[0]
+}

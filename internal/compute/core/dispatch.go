@@ -269,7 +269,7 @@ func (c *call) produce() {
 		c.addHollow()
 	} else if transfer, ok := c.op.(op.Transfer); ok {
 		c.allocateOutputs(transfer.To)
-		copyContents(c.ctx, &c.out[0].contents, &c.in[0].contents)
+		c.transfer()
 	} else {
 		c.allocateOutputs(c.device)
 		c.reserveWorkspace()
@@ -375,7 +375,7 @@ func (c *call) launch(ctx *callctx.Context, out []Operand) {
 	if d := detectorOf(c.ctx); d != nil {
 		c.launchDetecting(d, out)
 	} else {
-		c.run.Launch(c.op)
+		Launch(c.ctx, c.device, &c.run, c.op)
 	}
 }
 

@@ -64,7 +64,7 @@ func holdNaN(ctx *callctx.Context) (*callctx.Context, func()) {
 // launchDetecting runs the kernel, and looks at its results.
 func (c *call) launchDetecting(d *detector, out []Operand) {
 	if d.step != "" {
-		c.run.Launch(c.op)
+		Launch(c.ctx, c.device, &c.run, c.op)
 		return
 	}
 	cause := ""
@@ -77,7 +77,7 @@ func (c *call) launchDetecting(d *detector, out []Operand) {
 		}
 	}
 	ctx := c.run.Ctx
-	c.run.Launch(c.op)
+	Launch(c.ctx, c.device, &c.run, c.op)
 	if !slices.ContainsFunc(out, func(o Operand) bool { nan, _ := o.irregular(ctx); return nan }) {
 		return
 	}

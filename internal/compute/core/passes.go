@@ -69,6 +69,9 @@ func (d *derivation) record(f func() []*Tensor) []*Tensor {
 			recorder = &nest{slices.AppendSeq([]Recorder{t}, d.levels())}
 		}
 		defer callctx.Bind(d.ctx.WithRecorder(recorder)).Restore()
+		if site := d.ctx.Site(); d.ctx.Profile() != nil {
+			defer d.ctx.SetSite(site) // so that the backward pass does not count for f's last line
+		}
 		return f()
 	}()
 	d.roots = t.finish(results)

@@ -15,7 +15,7 @@ import (
 // it goes straight to its loop.
 func ApplyMap(m *op.Map, in ...*Tensor) *Tensor {
 	e := current()
-	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
+	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && e.ctx.Profile() == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
 		if t := e.mapSmall(m, in); t != nil {
 			return t
 		}

@@ -61,6 +61,7 @@
 
 // Those that it can do without.
 #define OPTIONAL(X) \
+  X(cuEventElapsedTime, (float* a, CUevent b, CUevent c), (a, b, c)) \
   X(cuDeviceGetPCIBusId, (char* a, int b, CUdevice c), (a, b, c)) \
   X(cuMemGetAllocationGranularity, (size_t* a, const CUmemAllocationProp* b, CUmemAllocationGranularity_flags c), (a, b, c)) \
   X(cuMemAddressReserve, (CUdeviceptr* a, size_t b, size_t c, CUdeviceptr d, unsigned long long e), (a, b, c, d, e)) \

@@ -5,6 +5,7 @@ package driver
 import (
 	"errors"
 	"strconv"
+	"time"
 )
 
 var errNoSupport = errors.New("this build of gox has no GPU support; on Linux, make one with `scripts/cuda go install ./cmd/gox` in its source folder (docs/gpu.md)")
@@ -76,6 +77,10 @@ func (*GPU) queueUpload(*stage, Ptr, int, int, bool) error { return errNoSupport
 func (*GPU) hasHappened(event) bool                        { return false }
 func (*GPU) isBusy() bool                                  { return false }
 func (*GPU) await(event) error                             { return errNoSupport }
+func (*GPU) makeTimedEvent() (event, error)                { return event{}, errNoSupport }
+func (*GPU) record(event) error                            { return errNoSupport }
+func (*GPU) elapsed(event, event) (time.Duration, error)   { return 0, errNoSupport }
+func (*GPU) destroyEvent(event)                            {}
 func (*GPU) finish(stream) error                           { return errNoSupport }
 
 // A Comm is a GPU's place among those of the other ranks.

@@ -16,7 +16,7 @@ U(cuCtxDestroy) U(cuCtxDisablePeerAccess) U(cuCtxGetApiVersion) U(cuCtxGetCacheC
 U(cuCtxGetDevice) U(cuCtxGetFlags) U(cuCtxGetLimit) U(cuCtxGetSharedMemConfig) U(cuCtxGetStreamPriorityRange)
 U(cuCtxPopCurrent) U(cuCtxPushCurrent) U(cuCtxResetPersistingL2Cache) U(cuCtxSetCacheConfig) U(cuCtxSetLimit)
 U(cuCtxSetSharedMemConfig) U(cuCtxSynchronize) U(cuDeviceGetP2PAttribute) U(cuDeviceGetUuid)
-U(cuDevicePrimaryCtxGetState) U(cuDevicePrimaryCtxReset) U(cuDevicePrimaryCtxSetFlags) U(cuEventElapsedTime)
+U(cuDevicePrimaryCtxGetState) U(cuDevicePrimaryCtxReset) U(cuDevicePrimaryCtxSetFlags)
 U(cuFuncGetAttribute) U(cuFuncSetCacheConfig) U(cuFuncSetSharedMemConfig)
 U(cuGraphAddDependencies) U(cuGraphAddEmptyNode) U(cuGraphAddHostNode)
 U(cuGraphAddMemcpyNode) U(cuGraphAddMemsetNode) U(cuGraphClone)

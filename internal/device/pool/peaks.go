@@ -20,6 +20,7 @@ type Peak struct {
 type peakWatch struct {
 	since   uint64 // buffers with higher IDs are its own
 	devices map[*Device]*climb
+	each    func(device *Device, site callctx.Site, change, live int64)
 }
 
 type climb struct {
@@ -42,9 +43,10 @@ var watches struct {
 }
 
 // WatchPeaks returns a function to call once, which gives the peak since now of each
-// device on which live has risen above where it started.
-func WatchPeaks() (end func() []Peak) {
-	w := &peakWatch{since: LastBufferID(), devices: map[*Device]*climb{}}
+// device on which live has risen above where it started. Unless it is nil, each is told
+// of every change of live, under a lock that allocating takes.
+func WatchPeaks(each func(device *Device, site callctx.Site, change, live int64)) (end func() []Peak) {
+	w := &peakWatch{since: LastBufferID(), devices: map[*Device]*climb{}, each: each}
 	watches.Lock()
 	defer watches.Unlock()
 	watches.all = append(watches.all, w)
@@ -70,6 +72,9 @@ func (d *Device) tellWatches(b *Buffer, change int64) {
 }
 
 func (w *peakWatch) note(b *Buffer, change, live int64) {
+	if w.each != nil {
+		w.each(b.device, b.site, change, live)
+	}
 	c := w.devices[b.device]
 	if c == nil {
 		c = &climb{start: live - change, top: live - change, shares: map[callctx.Site]*share{}}

@@ -45,6 +45,12 @@ func (o *fusedLayer) Name() string                         { return o.name }
 func (o *fusedLayer) MayOverwrite([]array.Spec) bool       { return o.inPlace }
 func (o *fusedLayer) CPUWorkspace(_, _ []array.Spec) int64 { return 4 * int64(o.conv.Workspace()) }
 
+// Flops is for op.Flops.
+func (o *fusedLayer) Flops() float64 {
+	c := o.conv
+	return 2 * float64(c.Batch*c.H.Out()*c.W.Out()) * float64(c.Out*(c.In/c.Groups)*c.H.Kernel*c.W.Kernel)
+}
+
 func (o *fusedLayer) CPU(r *op.Run) {
 	in, operands := r.In, nhwc.Operands{Y: floats(r.Out[0]), Bend: o.bend}
 	if o.residual {

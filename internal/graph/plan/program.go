@@ -150,7 +150,7 @@ func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
 		if seed, ok := c.op.(autodiff.Seed); ok && m.Seeds[seed.Output].DType != 0 {
 			r.Copy(r.Out[0], m.Seeds[seed.Output].View)
 		} else {
-			r.Launch(draws.For(c.op))
+			core.Launch(ctx, m.Device, r, draws.For(c.op))
 		}
 	}
 }

@@ -50,6 +50,7 @@ var timingMagics = []*Magic{
 			return timeRepeatedly(c, c.Args, c.Body)
 		},
 	},
+	profileMagic,
 	{
 		Name: "%threads", Arguments: "[N|auto]", Next: oneOf("auto"),
 		Summary: "Shows how many threads tensor ops use on the CPU, or sets it.",
@@ -99,7 +100,7 @@ func timeOnce(c *Call, code cell.Source) error {
 	}
 	elapsed := timed(func() { err = run() })
 	if err == nil {
-		fmt.Println("Wall time:", formatSeconds(elapsed.Seconds()))
+		fmt.Println("Wall time:", textfmt.Seconds(elapsed.Seconds()))
 	}
 	return err
 }
@@ -139,7 +140,7 @@ func timeRepeatedly(c *Call, options string, source cell.Source) error {
 		squares += delta * (each - mean)
 	}
 	fmt.Printf("%s ± %s per loop (mean ± std. dev. of %s, %s each)\n",
-		formatSeconds(mean), formatSeconds(math.Sqrt(squares/float64(runs))), textfmt.Plural(runs, "run"), textfmt.Plural(loops, "loop"))
+		textfmt.Seconds(mean), textfmt.Seconds(math.Sqrt(squares/float64(runs))), textfmt.Plural(runs, "run"), textfmt.Plural(loops, "loop"))
 	return nil
 }
 
@@ -156,13 +157,4 @@ func compileRepeatable(c *Call, source cell.Source, verb string, options cell.Op
 		return nil, fmt.Errorf("it %ss Go, not %s", verb, code.Magics[0].Name)
 	}
 	return c.Scope().Compile(code, options)
-}
-
-// formatSeconds gives three significant figures.
-func formatSeconds(seconds float64) string {
-	units := []string{"s", "ms", "µs", "ns"}
-	for seconds < 0.9995 && len(units) > 1 {
-		seconds, units = seconds*1000, units[1:]
-	}
-	return textfmt.ThreeFigures(seconds) + " " + units[0]
 }

@@ -53,16 +53,29 @@ func (m *Meter) outcomeOn(device *pool.Device, outcome Outcome) Outcome {
 func (m *Meter) Read(cell int, outcome Outcome) (output.Data, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	defer clear(m.short)
+	return memoryLine(func(device *pool.Device, stats pool.Stats) int64 {
+		return m.record(device, cell, m.outcomeOn(device, outcome), stats)
+	})
+}
+
+// SoFar returns the memory line of a running cell, and keeps no reading.
+func (m *Meter) SoFar() output.Data {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	data, _ := memoryLine(func(device *pool.Device, stats pool.Stats) int64 { return stats.Live - m.lastLive(device) })
+	return data
+}
+
+func memoryLine(change func(*pool.Device, pool.Stats) int64) (output.Data, bool) {
 	var lines []string
 	var body markup.HTML
 	for _, device := range pool.InUse() {
 		stats := device.Stats()
-		text := line(device, stats, m.record(device, cell, m.outcomeOn(device, outcome), stats))
-		for row := range strings.SplitSeq(text, "\n") {
+		for row := range strings.SplitSeq(line(device, stats, change(device, stats)), "\n") {
 			lines, body = append(lines, row), body+markup.Format(`<div style="font-size:11px;opacity:0.6;white-space:pre-wrap">%s</div>`, row)
 		}
 	}
-	clear(m.short)
 	return markup.Bundle(strings.Join(lines, "\n"), body), lines != nil
 }
 

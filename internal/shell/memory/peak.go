@@ -17,7 +17,7 @@ import (
 // device's peak since now.
 func (in *Inspector) WatchPeak() (report func() string) {
 	pool.Collect()
-	end := pool.WatchPeaks()
+	end := pool.WatchPeaks(nil)
 	return func() string {
 		lines := lists.FlatMap(end(), in.describePeak)
 		if len(lines) == 0 {

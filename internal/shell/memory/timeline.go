@@ -41,10 +41,7 @@ type reading struct {
 
 // record keeps a reading, and returns by how much live has changed since the last.
 func (m *Meter) record(device *pool.Device, cell int, outcome Outcome, s pool.Stats) (change int64) {
-	readings, before := m.readings[device], int64(0)
-	if len(readings) > 0 {
-		before = readings[len(readings)-1].live
-	}
+	readings, before := m.readings[device], m.lastLive(device)
 	if m.readings == nil {
 		m.readings = map[*pool.Device][]reading{}
 	}
@@ -52,6 +49,13 @@ func (m *Meter) record(device *pool.Device, cell int, outcome Outcome, s pool.St
 	m.readings[device] = append(readings[max(len(readings)+1-keptReadings, 0):],
 		reading{cell, outcome, s.Live, s.Pool, s.Used, s.Peak, s.Peak > ends+ends/20})
 	return s.Live - before
+}
+
+func (m *Meter) lastLive(device *pool.Device) int64 {
+	if readings := m.readings[device]; len(readings) > 0 {
+		return readings[len(readings)-1].live
+	}
+	return 0
 }
 
 // Timeline returns a bundle for each device that has been in use at a cell's end.

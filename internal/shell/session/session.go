@@ -173,7 +173,12 @@ func (s *Session) Execute(c Cell, f Frontend) *Error {
 			device.ResetPeak()
 		}
 	}
+	stopFollowing := func() {}
+	if watched, ok := f.(Watched); ok && !c.Silent {
+		stopFollowing = s.followMemory(watched)
+	}
 	failure := s.execute(source, c.Interrupted, f.Page, show)
+	stopFollowing()
 	output.Flush()
 	if failure == nil || failure.Name != Interrupted { // after an interrupt, a compilation may still hold the scope
 		for _, warning := range s.scope.Warnings() {

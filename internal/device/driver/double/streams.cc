@@ -6,6 +6,7 @@
 
 struct CUevent_st {
   CUcontext context;
+  bool timed;
   CUstream stream;  // null until it is recorded
   uint64_t position;
 };
@@ -85,7 +86,7 @@ CUresult cuStreamQuery(CUstream stream) {
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   ENTER(true);
-  events.insert(*event = new CUevent_st{current});
+  events.insert(*event = new CUevent_st{current, !(flags & CU_EVENT_DISABLE_TIMING)});
   return CUDA_SUCCESS;
 }
 
@@ -111,6 +112,17 @@ CUresult cuEventSynchronize(CUevent event) {
   counters[waits]++;
   if (event->stream) advance(event->stream, event->position);
   return current->sticky;
+}
+
+// Each piece of queued work takes a millisecond.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  ENTER(true);
+  for (CUevent event : {start, end}) {
+    if (!events.count(event) || !event->stream || !event->timed) return refuse(CUDA_ERROR_INVALID_HANDLE, "not a recorded event with timing");
+    if (event->stream->done < event->position) return CUDA_ERROR_NOT_READY;
+  }
+  *milliseconds = int64_t(end->position - start->position);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {

@@ -87,6 +87,7 @@ type function struct {
 	engine *Engine
 	source any // its unit's KeepAlive
 	pos    token.Pos
+	site   func(token.Pos) callctx.Site // its unit's
 	// name is for a trace, and symbol is the compiler's.
 	name, symbol                    string
 	isWrapper, isDeclared, isHidden bool

@@ -67,7 +67,7 @@ func (l *linker) function(fn *ssa.Function) *function {
 	}
 	l.MeetLocals(fn.TypeArgs()...)
 	f := &function{
-		engine: l.engine, source: l.Unit.KeepAlive, pos: fn.Pos(), uses: l.Prog.Uses(fn), name: ssaunit.DisplayName(fn), symbol: symbolOf(fn),
+		engine: l.engine, source: l.Unit.KeepAlive, pos: fn.Pos(), site: l.Unit.Site, uses: l.Prog.Uses(fn), name: ssaunit.DisplayName(fn), symbol: symbolOf(fn),
 		isWrapper:  ssaunit.IsWrapper(fn),
 		isDeclared: fn.Parent() == nil,
 		isHidden:   fn.Parent() == nil && strings.HasPrefix(fn.Name(), engine.Hidden),

@@ -439,6 +439,12 @@ func (t *thread) pollBefore(p *instruction) (*frame, *instruction) {
 	if f := t.top; p == f.fn.entry {
 		f.pc = uintptr(unsafe.Pointer(p))
 	}
+	// Or else code that makes no compiled call would count for an earlier line.
+	if ctx, site := callctx.Current(), t.top.fn.site; ctx.Profile() != nil && site != nil {
+		if next := site((*instruction)(unsafe.Add(unsafe.Pointer(p), unsafe.Sizeof(*p))).pos); next.Line != 0 {
+			ctx.SetSite(next)
+		}
+	}
 	t.poll()
 	return t.top, p
 }
