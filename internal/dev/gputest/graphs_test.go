@@ -150,6 +150,27 @@ func TestAReplayIsNeverStale(t *testing.T) {
 	}
 }
 
+func TestAReplayChecksItsData(t *testing.T) {
+	gpu := fresh(t, 0)
+	net := nn.Sequential{nn.NewEmbedding(5, 4), nn.NewLinear(4, 4), nn.NewLayerNorm(4), nn.NewLinear(4, 4)}
+	nn.To(net, gpu)
+	fast := symbol.Hybridize(net)
+	for step, id := range []int64{0, 1, 2, 1 << 40, 3, 4, 5, 0} {
+		ids := tensor.On(gpu).From([]int64{1, id})
+		var y *tensor.Tensor
+		err := tensor.Try(func() { y = fast.Forward(ids); y.Float32s() })
+		if bad := id >= 5; bad != errors.Is(err, tensor.ErrIndex) || !bad && err != nil {
+			t.Errorf("step %d, with the id %d: got %v", step, id, err)
+		} else if !bad {
+			near(t, fmt.Sprint("step ", step), y, net.Forward(ids), 1e-5)
+		}
+	}
+	ids := tensor.On(gpu).From([]int64{1, 2})
+	if got := Count(t, func() { fast.Forward(ids) }); got.Kernels != 1 || got.Waits != 1 || got.Graphs != 1 {
+		t.Errorf("got %+v, want the check and then one graph", got)
+	}
+}
+
 // powers is eager work of five launches and a product, that frees as it goes. It returns 2x+12.
 func powers(x *tensor.Tensor, midway func()) *tensor.Tensor {
 	eye := tensor.On(x.Device()).From([][]float32{{2, 0}, {0, 2}})
@@ -208,6 +229,7 @@ func TestAnythingMayHappenWithinAReplay(t *testing.T) {
 		"an allocation":               {func() { buffer(t, gpu, 9*mib).Release() }, 1},
 		"an emptied cache":            {func() { gpu.EmptyCache() }, 2},
 		"a large upload":              {func() { on.From(make([]float32, 1<<16)).Free() }, 2},
+		"another call context":        {func() { tensor.Autocast(tensor.Float16, func() { on.Ones(1).Free() }) }, 1},
 		"a replay":                    {func() { streamOf(gpu).Replay(new(cuda.Routine), func() { on.Ones(1).Free() }) }, 1},
 		"another goroutine's work":    {elsewhere(ownWork), 0},
 		"another goroutine's release": {elsewhere(func() { buffer(t, gpu, 9*mib).Release(); gpu.EmptyCache() }), 0},
@@ -306,7 +328,7 @@ func TestWorkThatNeverRepeatsSeldomPaysForAGraph(t *testing.T) {
 			}
 		})
 	}
-	if got := Calls(instantiate) - before; got > 17 || x.Item() != 49*28 {
+	if got := Calls(instantiate) - before; got != 9 || x.Item() != 49*28 {
 		t.Errorf("got %v, and %d graphs for 49 runs", x, got)
 	}
 }
