@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/profile"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -15,7 +16,7 @@ import (
 // it goes straight to its loop.
 func ApplyMap(m *op.Map, in ...*Tensor) *Tensor {
 	e := current()
-	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && e.ctx.Profile() == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
+	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && profile.Of(e.ctx) == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
 		if t := e.mapSmall(m, in); t != nil {
 			return t
 		}

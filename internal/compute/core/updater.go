@@ -4,11 +4,13 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/profile"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -93,7 +95,13 @@ func (u *Updater) release() {
 func (u *Updater) Flush() {
 	if len(u.written) > 0 {
 		defer u.release()
-		Write(u.written, func() { u.batch.Launch(u.stream, u.gate) })
+		launch := func() { Write(u.written, func() { u.batch.Launch(u.stream, u.gate) }) }
+		if p := profile.Of(callctx.Current()); p != nil {
+			moved := lists.Sum(slices.Concat(u.written, u.written, u.read), func(o Operand) int64 { return o.Bytes() })
+			p.Time(callctx.Current(), profile.Op{Name: "Update", Device: u.written[0].Device(), Moved: moved}, launch)
+		} else {
+			launch()
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/compute/profile"
 	"github.com/gox-notebook/gox/internal/device/driver"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
@@ -14,7 +15,7 @@ func (s *Stream) usesGraphs() bool { return s.gpu.Graphs() == nil }
 // Replay calls queue, and from a routine's second run on has what that launches go to the GPU as a
 // graph. The results are the same either way, whatever queue does. s is nil for the CPU.
 func (s *Stream) Replay(r *Routine, queue func()) {
-	if s == nil || !s.usesGraphs() || callctx.Current().Profile() != nil { // which times each op
+	if s == nil || !s.usesGraphs() || profile.Of(callctx.Current()) != nil { // which times each op
 		queue()
 		return
 	}

@@ -125,6 +125,10 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   return CUDA_SUCCESS;
 }
 
+// As CUDA 12.0's headers name it.
+EXPORT CUresult first_elapsed_time(float*, CUevent, CUevent) __asm__("cuEventElapsedTime");
+CUresult first_elapsed_time(float* milliseconds, CUevent start, CUevent end) { return cuEventElapsedTime(milliseconds, start, end); }
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   ENTER(true);
   if (!events.count(event) || !event->stream || flags != 0) return refuse(CUDA_ERROR_INVALID_HANDLE, "not a recorded event");
