@@ -274,7 +274,7 @@ func (c *call) produce() {
 			c.in[0].certify()
 		}
 		c.out[0].setDoubt(doubtOf(c.in))
-		copyContents(c.ctx, &c.out[0].contents, &c.in[0].contents)
+		c.transfer()
 	} else if c.allocateOutputs(c.device); c.device.Kind() == pool.KindCPU {
 		c.reserveWorkspace()
 		c.launch(c.ctx, c.out)
@@ -392,7 +392,7 @@ func (c *call) launch(ctx *callctx.Context, out []Operand) {
 	if d := detectorOf(c.ctx); d != nil {
 		c.launchDetecting(d, out)
 	} else {
-		c.run.Launch(c.op)
+		Launch(c.ctx, c.device, &c.run, c.op)
 	}
 }
 
