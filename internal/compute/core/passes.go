@@ -69,6 +69,9 @@ func (d *derivation) record(f func() []*Tensor) []*Tensor {
 			recorder = &nest{slices.AppendSeq([]Recorder{t}, d.levels())}
 		}
 		defer callctx.Bind(d.ctx.WithRecorder(recorder)).Restore()
+		if site := d.ctx.Site(); d.ctx.Profile() != nil {
+			defer d.ctx.SetSite(site) // so that the backward pass does not count for f's last line
+		}
 		return f()
 	}()
 	d.roots = t.finish(results)
@@ -120,12 +123,21 @@ func (d *derivation) pull(last bool) []*Tensor {
 func (d *derivation) backward(last bool, after func(node int)) {
 	pass := autodiff.NewPass(d, d.tape.outer != nil)
 	d.tape.journal.beginPass()
+	var at whereabouts
+	defer func() {
+		if at.Weight != 0 {
+			if failure := recover(); failure != nil {
+				panic(at.explain(failure))
+			}
+		}
+	}()
 	for i, n := range slices.Backward(d.tape.nodes) {
-		if d.device = n.device; n.place == "" {
+		if d.device, at = n.device, n.at; n.place == "" {
 			d.step(pass, n, last)
 		} else {
 			d.stepDetecting(pass, n, last)
 		}
+		at = whereabouts{}
 		after(i)
 	}
 }
