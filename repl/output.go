@@ -73,7 +73,7 @@ func (o *streamOutput) ClearOutput(bool) { o.term.EraseLine() }
 func (o *streamOutput) Page(text string) { o.print(o.stdout, text) }
 
 // MemorySoFar implements session.Watched.
-func (o *streamOutput) MemorySoFar(data display.Data) { o.showMemory(plainText(data)) }
+func (o *streamOutput) MemorySoFar(data display.Data) { o.showMemory(output.TextOf(data)) }
 
 func (o *streamOutput) MemoryLine(data display.Data) {
 	o.showMemory("")
