@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/dev/gputest"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/nlp"
 )
@@ -43,6 +44,12 @@ func TestDecodingWithAnLMOnAGPU(t *testing.T) {
 				if id != wanted {
 					t.Fatalf("token %d is %d, want %d", i, id, wanted)
 				}
+			}
+
+			// There is a graph for one page, one for the step that adds the second, and one for both.
+			// A window then drops the first page, and the first graph serves again.
+			if kept := (*pool.Device)(gpu).Driver().Kept().Graphs; len(kept) != 1 || kept[0].Count != 3 {
+				t.Errorf("got %+v, want three graphs", kept)
 			}
 
 			var workers sync.WaitGroup

@@ -96,6 +96,49 @@ func TestAnExecutorReplaysBothPasses(t *testing.T) {
 	}
 }
 
+func TestABadLabelInAReplayChangesNoWeight(t *testing.T) {
+	gpu := fresh(t, 0)
+	s := symbol.Var("data")
+	for _, name := range []string{"a", "b"} {
+		s = symbol.Apply("BatchNorm", name+"_norm", nil, symbol.Apply("FullyConnected", name, symbol.Attrs{"num_hidden": "3"}, s))
+	}
+	ex := symbol.Apply("SoftmaxOutput", "softmax", nil, s).Bind(gpu, symbol.Shapes{"data": {4, 5}}, symbol.WithGrad())
+	opt, x := optim.NewSGD(ex.Params(), 0.1), tensor.On(gpu).Randn(4, 5)
+	passes := func(label float32) {
+		ex.Forward(x, tensor.On(gpu).From([]float32{0, 1, 2, label}))
+		ex.Backward()
+	}
+	for range 3 {
+		passes(1)
+		opt.Step(ex.Grads())
+	}
+	before := ex.Params()[0].Clone()
+	if err := tensor.Try(func() { passes(3); opt.Step(ex.Grads()); tensor.WaitAll() }); !errors.Is(err, tensor.ErrIndex) {
+		t.Errorf("got %v, want ErrIndex", err)
+	}
+	near(t, "the weight", ex.Params()[0], before, 0)
+	passes(0)
+	if got := Count(t, func() { passes(2) }); got != (Work{Kernels: 1, Graphs: 2, Uploaded: 16}) {
+		t.Errorf("got %+v, want the labels, the executor's copy of them, and two graphs", got)
+	}
+	tensor.WaitAll()
+}
+
+func TestALibrarysNodesDoNotOutliveAnUnmapping(t *testing.T) {
+	NeedDouble(t)
+	gpu, r := fresh(t, 0), new(cuda.Routine)
+	for i, want := range []int{0, 1, 0, 1, 0} {
+		if i == 3 { // the second request makes the pool give the first one's pages back
+			buffer(t, gpu, 20*mib).Release()
+			buffer(t, gpu, 40*mib).Release()
+		}
+		before := Calls(instantiate)
+		if replayPowers(t, gpu, r, 1, func() {}); Calls(instantiate)-before != want {
+			t.Errorf("run %d made %d graphs, want %d", i, Calls(instantiate)-before, want)
+		}
+	}
+}
+
 // Between replays everything that a graph names moves, changes or is unmapped.
 func TestAReplayIsNeverStale(t *testing.T) {
 	gpu := fresh(t, 0)

@@ -108,6 +108,10 @@ func TestStagingIsCountedAndGivenBack(t *testing.T) {
 	gpu.EmptyCache()
 	want("emptied", 0, 0)
 
+	source.To(gpu).Free()
+	_ = outOfMemory(t, func() { bytesOn(storage.CPU(0), 1<<50) })
+	want("after the host ran out", 0, 0)
+
 	// A request that needs the card's staging gets it.
 	room := gpu.Stats().Limit - gpu.Stats().Pool
 	Occupy(t, 0, room-512*mib)
