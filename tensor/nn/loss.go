@@ -8,6 +8,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/attr"
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/internal/scratch"
 )
@@ -92,7 +93,10 @@ func (s *settings) classLoss(scores, labels *tensor.Tensor, logits bool) *tensor
 		Logits: logits, Smoothing: s.smoothing, Ignore: int64(s.ignore), Mean: s.reduction == averaged,
 	}}
 	in := plus([]*tensor.Tensor{labels, rows}, s.classWeights)
-	if o.Mean && infoOf(s.op, rows).DType.IsHalf() { // which are then widened a few rows at a time
+	info := infoOf(s.op, rows)
+	if info.DType.IsHalf() && info.Device.Kind() == pool.KindGPU && s.classWeights == nil && core.Autocasting() && !core.Tracing() {
+		o = o.Unrounded(info.DType) // a language model's logits are its largest tensor
+	} else if o.Mean && info.DType.IsHalf() { // which are then widened a few rows at a time
 		o.Mean = false
 		return s.meanOverLabels(temps.Add(apply(o, in...)), labels)
 	}

@@ -45,7 +45,7 @@ func (f *Factoring) each(transposed bool, do func(m *member, a linalg.Matrix)) {
 			m := member{f, linalg.Space{Ctx: f.Ctx, Free: work[worker*f.Space:][:f.Space], Op: f.Name, Batch: batch, Index: i}}
 			a, finite := m.load(0, transposed)
 			if !finite {
-				m.Fail(notFinite)
+				m.Fail(linalg.NotFinite)
 			}
 			do(&m, a)
 		}
@@ -69,8 +69,6 @@ func matrixView(a linalg.Matrix) array.View {
 	return v
 }
 
-const notFinite = "has an element that is NaN or infinite"
-
 func (m *member) load(input int, transposed bool) (a linalg.Matrix, finite bool) {
 	v := m.of(m.In[input], transposed)
 	a = m.Matrix(v.Shape[0], v.Shape[1])
@@ -86,20 +84,13 @@ func (m *member) store(output int, a linalg.Matrix, transposed bool) {
 	Copy(m.Space.Ctx, to, from)
 }
 
-// Solve writes In[0]⁻¹·In[1]. If wary, it refuses a matrix so near to singular
-// that rounding its elements could change the answer entirely.
-func (f *Factoring) Solve(wary bool) {
-	limit, n := math.Inf(1), f.In[0].Shape[f.In[0].Rank()-1]
-	if wary && f.In[0].DType == array.Float32 {
-		// The 1-norm overstates the condition of a large matrix, and the work itself is in float64.
-		limit = 0x1p23 * max(1, float64(n)/8)
-	} else if wary {
-		limit = 0x1p52
-	}
+// Solve writes In[0]⁻¹·In[1]. It refuses a matrix whose condition number is above the limit and,
+// unless that is infinite, a right-hand side that is not finite.
+func (f *Factoring) Solve(limit float64) {
 	f.each(false, func(m *member, a linalg.Matrix) {
 		b, finite := m.load(1, false)
-		if !finite && wary {
-			m.Fail("has a right-hand side that " + notFinite)
+		if !finite && !math.IsInf(limit, 1) {
+			m.Fail(linalg.RightSideNotFinite)
 		}
 		m.Factor(a).Solve(b, limit)
 		m.store(0, b, false)

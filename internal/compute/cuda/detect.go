@@ -38,5 +38,6 @@ func PoolRegions(s *Stream, of *attr.RegionPooling, out array.View, in []array.V
 // SpreadRegions takes those of op.PoolRegionsGrad.
 func SpreadRegions(s *Stream, of *attr.RegionPooling, out array.View, in []array.View) {
 	Fill(s, out, array.IntScalar(0))
-	launchThreads(s, spreadRegionsKernels[out.DType], of.Batch*of.Channels, newRegionArgs(of, &out, in, of.Batch*of.Channels))
+	rows := of.Batch * of.Channels * of.Image[0]
+	launchThreads(s, spreadRegionsKernels[out.DType], rows, newRegionArgs(of, &out, in, rows))
 }

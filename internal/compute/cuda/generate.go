@@ -48,7 +48,7 @@ func Permutation(s *Stream, out array.View, bits attr.Stream, work Workspace) {
 
 // Dropout gives element i of the dense view x the stream's draw number first+i.
 func Dropout(s *Stream, y, x array.View, rate float64, bits attr.Stream, first int) {
-	args := dropoutArgs{out: Addr(&y), in: Addr(&x), count: int64(y.Len()), first: int64(first), stream: stream{bits.Seed, bits.Number}, threshold: uint64(rate * (1 << 32))}
+	args := dropoutArgs{out: Addr(&y), in: Addr(&x), dtype: int64(y.DType), count: int64(y.Len()), first: int64(first), stream: stream{bits.Seed, bits.Number}, threshold: uint64(rate * (1 << 32))}
 	if rate < 1 {
 		args.scale = 1 / (1 - rate)
 	}

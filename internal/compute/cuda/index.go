@@ -39,13 +39,20 @@ func Select(s *Stream, out, in, index array.View, axis int) {
 // Longer ones are sorted.
 const shortScatter = 32
 
-// ScatterWorkspace returns the bytes needed to scatter by lines of count indexes.
+// longScatter is the shortest line in which the values for one place are added in pieces of scatterPiece.
+const longScatter, scatterPiece = 16384, 256
+
+// ScatterWorkspace returns the bytes needed to scatter so many values by lines of count indexes.
 // Shared lines count as one.
-func ScatterWorkspace(lines, count int) int64 {
+func ScatterWorkspace(values, lines, count int) int64 {
 	if count <= shortScatter || lines == 0 {
 		return 0
 	}
-	return room(lines*count, 8) + RankWorkspace(lines, count, count)
+	bytes := RankWorkspace(lines, count, count)
+	if count >= longScatter {
+		bytes = max(bytes, room(values/scatterPiece, 8))
+	}
+	return room(lines*count, 8) + bytes
 }
 
 // A Scattering is the reverse of Gather: Values, broadcast to Index's shape, are
@@ -87,6 +94,11 @@ func (x *Scattering) Run(s *Stream, work Workspace) {
 		args.order, args.orderLine, args.orderStep = work.take(sorted*count, 8), flag(!x.Shared), int64(sorted)
 		along := extent{count, strides{x.Index.Strides[x.Axis], sorted}}
 		ranking{out: args.order, in: args.index, dtype: array.Int64, along: along, first: count}.run(s, indexLines, work)
+		if x.Add && count >= longScatter {
+			args.sums, args.summing = work.take(threads*(count/scatterPiece), 8), 1
+			launchThreads(s, scatterKernels[x.Out.DType], threads*(count/scatterPiece), &args)
+			args.summing = 0
+		}
 		threads *= count
 	}
 	launchThreads(s, scatterKernels[x.Out.DType], threads, &args)

@@ -4,6 +4,8 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
+var chainFloatsKernel = &kernel{"chain", "chain_floats"}
+var chainDoublesKernel = &kernel{"chain", "chain_doubles"}
 var checkKernel = &kernel{"check", "check"}
 var arangeKernel = &kernel{"generate", "arange"}
 var linspaceKernel = &kernel{"generate", "linspace"}
@@ -11,10 +13,12 @@ var normalKernel = &kernel{"generate", "normal"}
 var wholeNumbersKernel = &kernel{"generate", "whole_numbers"}
 var shufflePlacesKernel = &kernel{"generate", "shuffle_places"}
 var shuffleKernel = &kernel{"generate", "shuffle"}
+var factorKernel = &kernel{"linalg", "factor"}
 var mixedProductKernel = &kernel{"matmul_mixed", "mixed_product"}
 var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
+var layerSumsKernel = &kernel{"norm", "layer_sums"}
 var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
 var sumFloatsKernel = &kernel{"reduce", "sum_floats"}
@@ -33,7 +37,7 @@ var logSumExpKernel = &kernel{"reduce", "log_sum_exp"}
 var weighKernel = &kernel{"resize", "weigh"}
 var scanFloatsKernel = &kernel{"scan", "scan_floats"}
 var scanIntegersKernel = &kernel{"scan", "scan_integers"}
-var productGradKernel = &kernel{"scan", "product_grad"}
+var productsKernel = &kernel{"scan", "products"}
 var labelWeightKernel = &kernel{"softmax", "label_weight"}
 var sortRunsKernel = &kernel{"sort", "sort_runs"}
 var mergeRunsKernel = &kernel{"sort", "merge_runs"}
@@ -98,13 +102,17 @@ var cellGradKernels = byDType{
 }
 
 var classLossKernels = byDType{
-	array.Float32: &kernel{"softmax", "class_loss_f32"},
-	array.Float64: &kernel{"softmax", "class_loss_f64"},
+	array.Float16:  &kernel{"softmax", "class_loss_h16"},
+	array.BFloat16: &kernel{"softmax", "class_loss_h16"},
+	array.Float32:  &kernel{"softmax", "class_loss_f32"},
+	array.Float64:  &kernel{"softmax", "class_loss_f64"},
 }
 
 var classLossGradKernels = byDType{
-	array.Float32: &kernel{"softmax", "class_loss_grad_f32"},
-	array.Float64: &kernel{"softmax", "class_loss_grad_f64"},
+	array.Float16:  &kernel{"softmax", "class_loss_grad_h16"},
+	array.BFloat16: &kernel{"softmax", "class_loss_grad_h16"},
+	array.Float32:  &kernel{"softmax", "class_loss_grad_f32"},
+	array.Float64:  &kernel{"softmax", "class_loss_grad_f64"},
 }
 
 var compareKernels = byDType{
@@ -161,8 +169,10 @@ var doublesKernels = byDType{
 }
 
 var dropoutKernels = byDType{
-	array.Float32: &kernel{"generate", "dropout_f32"},
-	array.Float64: &kernel{"generate", "dropout_f64"},
+	array.Float16:  &kernel{"generate", "dropout_h16"},
+	array.BFloat16: &kernel{"generate", "dropout_h16"},
+	array.Float32:  &kernel{"generate", "dropout_f32"},
+	array.Float64:  &kernel{"generate", "dropout_f64"},
 }
 
 var filterLinesKernels = byDType{
@@ -201,18 +211,17 @@ var integersKernels = byDType{
 }
 
 var layerNormKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_norm_f32"},
-	array.Float64: &kernel{"norm", "layer_norm_f64"},
+	array.Float16:  &kernel{"norm", "layer_norm_h16"},
+	array.BFloat16: &kernel{"norm", "layer_norm_h16"},
+	array.Float32:  &kernel{"norm", "layer_norm_f32"},
+	array.Float64:  &kernel{"norm", "layer_norm_f64"},
 }
 
 var layerNormGradKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_norm_grad_f32"},
-	array.Float64: &kernel{"norm", "layer_norm_grad_f64"},
-}
-
-var layerSumsKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_sums_f32"},
-	array.Float64: &kernel{"norm", "layer_sums_f64"},
+	array.Float16:  &kernel{"norm", "layer_norm_grad_h16"},
+	array.BFloat16: &kernel{"norm", "layer_norm_grad_h16"},
+	array.Float32:  &kernel{"norm", "layer_norm_grad_f32"},
+	array.Float64:  &kernel{"norm", "layer_norm_grad_f64"},
 }
 
 var listTapsKernels = byDType{
@@ -287,13 +296,17 @@ var scatterKernels = byDType{
 }
 
 var softmaxKernels = byDType{
-	array.Float32: &kernel{"softmax", "softmax_f32"},
-	array.Float64: &kernel{"softmax", "softmax_f64"},
+	array.Float16:  &kernel{"softmax", "softmax_h16"},
+	array.BFloat16: &kernel{"softmax", "softmax_h16"},
+	array.Float32:  &kernel{"softmax", "softmax_f32"},
+	array.Float64:  &kernel{"softmax", "softmax_f64"},
 }
 
 var softmaxGradKernels = byDType{
-	array.Float32: &kernel{"softmax", "softmax_grad_f32"},
-	array.Float64: &kernel{"softmax", "softmax_grad_f64"},
+	array.Float16:  &kernel{"softmax", "softmax_grad_h16"},
+	array.BFloat16: &kernel{"softmax", "softmax_grad_h16"},
+	array.Float32:  &kernel{"softmax", "softmax_grad_f32"},
+	array.Float64:  &kernel{"softmax", "softmax_grad_f64"},
 }
 
 var spreadKernels = byDType{
@@ -426,6 +439,35 @@ type attentionArgs struct {
 	chunks    divisor
 	across    divisor
 	down      divisor
+}
+
+type chainInput struct {
+	at      Ptr
+	stride  [5]int64
+	dtype   int32
+	aligned int32
+}
+
+type chainLink struct {
+	out      Ptr
+	constant [4]uint64
+	sources  [4]uint8
+	family   uint8
+	function uint8
+	dtype    uint8
+	slot     uint8
+}
+
+type chainArgs struct {
+	count      int64
+	width      int64
+	inputCount int32
+	linkCount  int32
+	rank       int32
+	aligned    int32
+	axes       [5]divisor
+	inputs     [8]chainInput
+	links      [32]chainLink
 }
 
 type checkArgs struct {
@@ -611,6 +653,7 @@ type shuffleArgs struct {
 type dropoutArgs struct {
 	out       Ptr
 	in        Ptr
+	dtype     int64
 	count     int64
 	first     int64
 	stream    stream
@@ -655,6 +698,8 @@ type scatterArgs struct {
 	order     Ptr
 	orderLine int64
 	orderStep int64
+	sums      Ptr
+	summing   int64
 	lines     divisor
 	count     int64
 	limit     int64
@@ -662,6 +707,26 @@ type scatterArgs struct {
 	add       int64
 	dtype     int64
 	walk      walk
+}
+
+type matrixSource struct {
+	at     Ptr
+	dtype  int64
+	size   [2]int64
+	stride [2]int64
+}
+
+type factorArgs struct {
+	out      [3]Ptr
+	flaws    Ptr
+	work     Ptr
+	task     int64
+	count    int64
+	space    int64
+	outDtype int64
+	limit    float64
+	in       [2]matrixSource
+	batch    walk
 }
 
 type factor struct {
@@ -717,6 +782,7 @@ type normSumArgs struct {
 	measured  int64
 	epsilon   float64
 	width     divisor
+	gradDtype int64
 	reduction reduction
 }
 
@@ -736,21 +802,34 @@ type batchArgs struct {
 	channels divisor
 }
 
+type rowValues struct {
+	at    Ptr
+	dtype int64
+}
+
+type rowSplit struct {
+	partials Ptr
+	rows     int64
+	logLanes int64
+	share    int64
+	phase    int64
+	parts    divisor
+}
+
 type layerArgs struct {
-	out           Ptr
-	x             Ptr
-	grad          Ptr
-	weight        Ptr
-	bias          Ptr
+	out           rowValues
+	x             rowValues
+	grad          rowValues
+	weight        rowValues
+	bias          rowValues
 	statistics    Ptr
-	rows          int64
 	width         int64
-	logLanes      int64
 	uncentred     int64
 	groupChannels int64
 	epsilon       float64
 	groups        divisor
 	plane         divisor
+	split         rowSplit
 }
 
 type poolAxis struct {
@@ -917,26 +996,30 @@ type scanArgs struct {
 	walk      walk
 }
 
-type productGradArgs struct {
+type productArgs struct {
 	out      Ptr
 	x        Ptr
 	products Ptr
 	grad     Ptr
+	leaps    Ptr
+	outDtype int64
 	dtype    int64
-	lines    int64
+	lines    divisor
 	count    int64
-	inner    divisor
+	parts    int64
+	share    int64
+	stage    int64
+	walk     walk
 }
 
 type softmaxArgs struct {
-	out       Ptr
-	in        Ptr
-	grad      Ptr
-	rows      int64
+	out       rowValues
+	in        rowValues
+	grad      rowValues
 	count     int64
-	logLanes  int64
 	logarithm int64
 	inner     divisor
+	split     rowSplit
 }
 
 type labels struct {
@@ -953,15 +1036,14 @@ type labelWeightArgs struct {
 }
 
 type lossArgs struct {
-	out       Ptr
-	scores    Ptr
-	grad      Ptr
+	out       rowValues
+	scores    rowValues
+	grad      rowValues
 	divisor   Ptr
 	labels    labels
-	rows      int64
-	logLanes  int64
 	logits    int64
 	smoothing float64
+	split     rowSplit
 }
 
 type sortArgs struct {

@@ -87,28 +87,36 @@ func LayerNorm(l attr.LayerNorm) RowNorm {
 	return RowNorm{attr.GroupNorm{Size: l.Rows, Groups: 1, Channels: l.Width, Plane: 1, Epsilon: l.Epsilon}, l.Uncentred}
 }
 
-func (n RowNorm) run(s *Stream, k *kernel, a *layerArgs) {
+// run takes how many folds the kernel has beside those of the statistics.
+func (n RowNorm) run(s *Stream, kernels *byDType, a *layerArgs, folds int, work Workspace) {
 	l := n.Layer()
-	a.rows, a.width, a.logLanes, a.epsilon = int64(l.Rows), int64(l.Width), int64(logTeam(l.Rows, l.Width)), l.Epsilon
+	a.width, a.epsilon = int64(l.Width), l.Epsilon
 	a.uncentred, a.groupChannels, a.groups, a.plane = flag(n.Uncentred), int64(n.Channels/n.Groups), divisorOf(n.Groups), divisorOf(max(1, n.Plane))
-	launchTeams(s, k, l.Rows, int(a.logLanes), a)
+	folds += int(1 + flag(!n.Uncentred) + flag(array.DType(a.x.dtype) == array.Float64))
+	launchRows(s, kernels.reading(a.x, a.out, a.grad, a.weight, a.bias), a, &a.split, l.Rows, l.Width, logTeam(l.Rows, l.Width), folds, work)
 }
 
+// Workspace returns the bytes that Forward needs.
+func (n RowNorm) Workspace() int64 { return RowsWorkspace(n.Layer().Rows, n.Layer().Width) }
+
 // Forward sets y, which may be x, to x normalised.
-func (n RowNorm) Forward(s *Stream, y, x, weight, bias array.View) {
-	n.run(s, layerNormKernels[y.DType], &layerArgs{out: Addr(&y), x: Addr(&x), weight: Addr(&weight), bias: Addr(&bias)})
+func (n RowNorm) Forward(s *Stream, y, x, weight, bias array.View, work Workspace) {
+	n.run(s, &layerNormKernels, &layerArgs{out: valuesOf(&y), x: valuesOf(&x), weight: valuesOf(&weight), bias: valuesOf(&bias)}, 0, work)
 }
 
 // GradWorkspace returns the bytes that Grad needs.
 func (n RowNorm) GradWorkspace() int64 {
-	return room(n.Layer().Rows, statisticsBytes) + ReduceWorkspace(n.Channels, n.Size*n.Plane)
+	return room(n.Layer().Rows, statisticsBytes) + max(n.Workspace(), ReduceWorkspace(n.Channels, n.Size*n.Plane))
 }
 
 // Grad sets the gradients of Forward. dBias may be the zero View.
 func (n RowNorm) Grad(s *Stream, dx, dWeight, dBias, dy, x, weight array.View, work Workspace) {
 	l := n.Layer()
-	args := layerArgs{out: Addr(&dx), x: Addr(&x), grad: Addr(&dy), weight: Addr(&weight), statistics: work.take(l.Rows, statisticsBytes)}
-	n.run(s, layerNormGradKernels[dx.DType], &args)
-	totals := normSumArgs{second: Addr(&dBias), grad: args.grad, table: args.statistics, width: divisorOf(max(1, l.Width)), reduction: newReduction(&dWeight, &x)}
-	totals.sumChannels(s, layerSumsKernels[dx.DType], attr.BatchNorm{Size: n.Size, Channels: n.Channels, Plane: n.Plane}, work)
+	args := layerArgs{out: valuesOf(&dx), x: valuesOf(&x), grad: valuesOf(&dy), weight: valuesOf(&weight), statistics: work.take(l.Rows, statisticsBytes)}
+	n.run(s, &layerNormGradKernels, &args, 1, work)
+	totals := normSumArgs{
+		second: Addr(&dBias), grad: args.grad.at, gradDtype: args.grad.dtype, table: args.statistics,
+		width: divisorOf(max(1, l.Width)), reduction: newReduction(&dWeight, &x),
+	}
+	totals.sumChannels(s, layerSumsKernel, attr.BatchNorm{Size: n.Size, Channels: n.Channels, Plane: n.Plane}, work)
 }

@@ -1,6 +1,10 @@
 package cuda
 
-import "github.com/gox-notebook/gox/internal/compute/array"
+import (
+	"math"
+
+	"github.com/gox-notebook/gox/internal/compute/array"
+)
 
 // scanParts bounds the parts of a line. Each adds up the totals of those before it.
 func scanParts(lines, count, lanes int) int {
@@ -20,16 +24,10 @@ func (a *scanArgs) run(s *Stream, steps, lines extents, work Workspace) {
 	if array.DType(a.dtype).IsFloat() {
 		k = scanFloatsKernel
 	}
-	// A product of floats is taken in order, since a later part could overflow
-	// where the whole would stay 0.
-	inOrder := k == scanFloatsKernel && a.multiply != 0
-	if !inOrder && (steps.gap() <= lines.gap() || lines.count() < warp) {
+	if steps.gap() <= lines.gap() || lines.count() < warp {
 		logLanes = min(ceilLog2(ceilDiv(count, 4)), ceilLog2(warp))
 	}
 	parts := scanParts(lines.count(), count, 1<<logLanes)
-	if inOrder {
-		parts = 1
-	}
 	a.lines, a.logLanes = divisorOf(lines.count()), int64(logLanes)
 	a.count, a.parts, a.share = int64(count), int64(parts), int64(ceilDiv(count, parts))
 	a.walk.set(steps, lines)
@@ -55,6 +53,10 @@ func linesOf(out, in *array.View, axis int) (along extent, lines extents) {
 func Scan(s *Stream, out, in array.View, axis int, reverse, multiply bool, work Workspace) {
 	if reverse {
 		out, in = reversed(out, 1<<axis), reversed(in, 1<<axis)
+	}
+	if multiply && in.DType.IsFloat() {
+		new(productArgs).run(s, &out, &in, axis, work)
+		return
 	}
 	along, lines := linesOf(&out, &in, axis)
 	args := scanArgs{out: Addr(&out), in: Addr(&in), outDtype: int64(out.DType), dtype: int64(in.DType), multiply: flag(multiply)}
@@ -87,11 +89,46 @@ func Positions(s *Stream, out, mask array.View, work Workspace) bool {
 }
 
 // ProductGrad writes the gradient of the running products of x. All views are dense.
-func ProductGrad(s *Stream, out, x, products, grad array.View, axis int) {
-	n := x.Shape[axis]
-	args := productGradArgs{
-		Addr(&out), Addr(&x), Addr(&products), Addr(&grad),
-		int64(x.DType), int64(x.Len() / n), int64(n), divisorOf(array.Product(x.Shape[axis+1:])),
+func ProductGrad(s *Stream, out, x, products, grad array.View, axis int, work Workspace) {
+	for _, v := range []*array.View{&out, &x, &products, &grad} {
+		*v = reversed(*v, 1<<axis)
 	}
-	launchThreads(s, productGradKernel, x.Len()/n, &args)
+	args := productArgs{products: Addr(&products), grad: Addr(&grad)}
+	args.run(s, &out, &x, axis, work)
+}
+
+// productParts balances the steps within a part against the leaps over them, unless lines are many or short.
+func productParts(lines, count int) int {
+	if count < 1024 {
+		return 1
+	}
+	return max(1, min(int(math.Sqrt(float64(count))), busyBlocks*blockSize/8/max(lines, 1)))
+}
+
+const leapBytes = 48
+
+// ProductWorkspace returns the bytes that a running product of floats, or its gradient, needs.
+func ProductWorkspace(lines, count int) int64 {
+	if parts := productParts(lines, count); parts > 1 {
+		return room(lines*parts, leapBytes)
+	}
+	return 0
+}
+
+func (a *productArgs) run(s *Stream, out, x *array.View, axis int, work Workspace) {
+	const summing, leaping, writing = 0, 1, 2 // as Stage in kernels/scan.cu
+	along, others := linesOf(out, x, axis)
+	lines := others.count()
+	parts := productParts(lines, along.size)
+	a.out, a.x, a.outDtype, a.dtype = Addr(out), Addr(x), int64(out.DType), int64(x.DType)
+	a.lines, a.count, a.parts, a.share = divisorOf(lines), int64(along.size), int64(parts), int64(ceilDiv(along.size, parts))
+	a.walk.set(extents{along}, others)
+	if parts > 1 {
+		a.leaps, a.stage = work.take(lines*parts, leapBytes), summing
+		launchThreads(s, productsKernel, lines*parts, a)
+		a.stage = leaping
+		launchThreads(s, productsKernel, lines, a)
+	}
+	a.stage = writing
+	launchThreads(s, productsKernel, lines*parts, a)
 }

@@ -61,7 +61,6 @@ func (Softmax) Autocast() Precision   { return InFloat32 }
 func (LayerNorm) Autocast() Precision { return InFloat32 }
 func (GroupNorm) Autocast() Precision { return InFloat32 }
 func (RMSNorm) Autocast() Precision   { return InFloat32 }
-func (ClassLoss) Autocast() Precision { return InFloat32 }
 func (CTC) Autocast() Precision       { return InFloat32 }
 func (CumSum) Autocast() Precision    { return InFloat32 }
 func (CumProd) Autocast() Precision   { return InFloat32 }
@@ -73,6 +72,13 @@ func (Cholesky) Autocast() Precision  { return InFloat32 }
 func (QR) Autocast() Precision        { return InFloat32 }
 func (Eigh) Autocast() Precision      { return InFloat32 }
 func (SVD) Autocast() Precision       { return InFloat32 }
+
+func (o ClassLoss) Autocast() Precision {
+	if o.half != 0 {
+		return AsGiven
+	}
+	return InFloat32
+}
 
 func (m Map) Autocast() Precision {
 	switch m.Func {

@@ -53,6 +53,9 @@ func (o ClassLoss) Decompose(b *Backward) []Value {
 	counts := labels.then(Ne, Const(array.IntScalar(o.Ignore)))
 	labels = counts.choose(labels, whole(0))
 	scores := counts.choose(b.Input(1), 0) // an ignored row may hold anything
+	if o.half != 0 {
+		scores = scores.apply(Cast{DType: array.Float32})
+	}
 	if o.Logits {
 		scores = scores.apply(Softmax{Axis: -1, Log: true})
 	}

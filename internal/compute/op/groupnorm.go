@@ -59,8 +59,10 @@ func (o GroupNorm) onGPU(x []int) cuda.RowNorm { return cuda.RowNorm{GroupNorm: 
 
 func (o GroupNorm) GPU(r *Run) {
 	weight, bias := o.positions(len(r.In))
-	o.onGPU(r.In[0].Shape).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), optional(r.In, bias))
+	o.onGPU(r.In[0].Shape).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), optional(r.In, bias), r.GPUWork)
 }
+
+func (o GroupNorm) GPUWorkspace(in, _ []array.Spec) int64 { return o.onGPU(in[0].Shape).Workspace() }
 
 func (o GroupNorm) Saves(int) Saved      { return o.savesUpTo(1) }
 func (o GroupNorm) Backward(b *Backward) { o.backward(b, GroupNormGrad{Of: o}, b.Grad(0), b.Input(0)) }

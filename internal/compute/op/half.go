@@ -42,6 +42,18 @@ func (AdamStep) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindG
 func (RMSpropStep) TakesHalves(kind pool.Kind) bool  { return kind == pool.KindGPU }
 func (RunningStats) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
 
+func (Softmax) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindGPU }
+func (SoftmaxGrad) TakesHalves(kind pool.Kind) bool   { return kind == pool.KindGPU }
+func (ClassLoss) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
+func (ClassLossGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+func (LayerNorm) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
+func (LayerNormGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+func (RMSNorm) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindGPU }
+func (RMSNormGrad) TakesHalves(kind pool.Kind) bool   { return kind == pool.KindGPU }
+func (GroupNorm) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
+func (GroupNormGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
+func (Dropout) TakesHalves(kind pool.Kind) bool       { return kind == pool.KindGPU }
+
 // leading returns the set of the first n axes.
 func leading(n int) array.AxisSet { return 1<<n - 1 }
 

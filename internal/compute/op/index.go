@@ -168,7 +168,10 @@ func (o Scatter) lines(index array.Spec) (lines, n int) {
 	return lines, n
 }
 
-func (o Scatter) GPUWorkspace(in, _ []array.Spec) int64 { return cuda.ScatterWorkspace(o.lines(in[1])) }
+func (o Scatter) GPUWorkspace(in, _ []array.Spec) int64 {
+	lines, count := o.lines(in[1])
+	return cuda.ScatterWorkspace(in[1].Len(), lines, count)
+}
 
 func (o Scatter) GPU(r *Run) {
 	if !o.checked {
@@ -376,7 +379,7 @@ func (o EmbeddingGrad) scattered(r *Run) (index, values array.View) {
 }
 
 func (EmbeddingGrad) GPUWorkspace(in, _ []array.Spec) int64 {
-	return cuda.ScatterWorkspace(1, in[0].Len())
+	return cuda.ScatterWorkspace(in[1].Len(), 1, in[0].Len())
 }
 
 func (o EmbeddingGrad) GPU(r *Run) {

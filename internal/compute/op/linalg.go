@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/base/errs"
@@ -112,12 +113,29 @@ func (Solve) extraSpace(m matrices, in []array.Spec) int {
 	return m.rows*matricesOf(in[1]).cols + linalg.LUSpace(m.rows)
 }
 
+func (o Solve) nameInErrors() string {
+	if o.GradientOf != "" {
+		return "the gradient of " + o.GradientOf
+	}
+	return o.Name()
+}
+
+// limit returns the condition number at which rounding a's elements could change the answer entirely.
+func (o Solve) limit(a array.Spec) float64 {
+	switch {
+	case o.GradientOf != "":
+		return math.Inf(1)
+	case a.DType == array.Float32:
+		// The 1-norm overstates the condition of a large matrix, and the work itself is in float64.
+		return 0x1p23 * max(1, float64(matricesOf(a).rows)/8)
+	}
+	return 0x1p52
+}
+
 func (o Solve) CPU(r *Run) {
 	f := factoring(o, r)
-	if o.GradientOf != "" {
-		f.Name = "the gradient of " + o.GradientOf
-	}
-	f.Solve(o.GradientOf == "")
+	f.Name = o.nameInErrors()
+	f.Solve(o.limit(r.In[0].Spec))
 }
 
 func (Solve) Saves(input int) Saved {

@@ -81,6 +81,7 @@ func (h *head) partBytes() (bytes [headParts]int64) {
 func (h *head) workspace() int64 {
 	bytes := WorkspaceOf(Reduce{Kind: Sum}, h.kind, []array.Spec{h.spec(h.rows)}, []array.Spec{h.spec()})
 	for _, rows := range []int{h.chunk, (max(1, h.rows)-1)%h.chunk + 1} {
+		bytes = max(bytes, WorkspaceOf(h.classLoss(), h.kind, []array.Spec{{DType: array.Int64, Shape: []int{rows}}, h.spec(rows, h.classes)}, []array.Spec{h.spec(rows)}))
 		for _, classes := range []int{h.block, (h.classes-1)%h.block + 1} {
 			products := [][3]int{{rows, h.width, classes}, {rows, classes, h.width}, {classes, rows, h.width}, {1, rows, classes}}
 			if h.Adapted {

@@ -36,7 +36,15 @@ func binaryCrossEntropy(p, t float64) float64 {
 type ClassLoss struct {
 	attr.ClassLoss
 	Weighted bool
-	checked  bool // the labels are, so a GPU need not wait
+	checked  bool        // the labels are, so a GPU need not wait
+	half     array.DType // see Unrounded
+}
+
+// Unrounded returns o for scores in that half, which it takes as they are. The losses are Float32, and
+// the scores' gradient is the half. So it does what Autocast would, with no copy of the scores.
+func (o ClassLoss) Unrounded(half array.DType) ClassLoss {
+	o.half = half
+	return o
 }
 
 func (o ClassLoss) Name() string { return o.ClassLoss.Name() }
@@ -56,7 +64,12 @@ func (o ClassLoss) Infer(s *Inference) {
 		s.Fail(errs.ErrShape, "the weights have shape %v, want %v: one for each class", s.In[2].Shape, classes)
 	}
 	s.wholeNumbers(0, "labels")
-	s.Result(s.denseFloats(1), labels)
+	dtype := s.denseFloats(1)
+	if o.half != 0 {
+		s.Cast(1, o.half)
+		dtype = array.Float32
+	}
+	s.Result(dtype, labels)
 }
 
 func classLossCPU[T array.Float](o ClassLoss, r floatRun[T]) {
@@ -64,7 +77,7 @@ func classLossCPU[T array.Float](o ClassLoss, r floatRun[T]) {
 }
 
 func (o ClassLoss) GPUWorkspace(in, _ []array.Spec) int64 {
-	return cuda.ClassLossWorkspace(o.ClassLoss, in[0].Len())
+	return cuda.ClassLossWorkspace(o.ClassLoss, in[0].Len(), in[1].Shape[in[1].Rank()-1])
 }
 
 func (o ClassLoss) GPU(r *Run) {
@@ -104,15 +117,26 @@ type ClassLossGrad struct {
 	Shape []int // of the scores
 }
 
-func (o ClassLossGrad) Name() string       { return o.Of.Name() + "Grad" }
-func (o ClassLossGrad) Infer(s *Inference) { s.Result(s.denseFloats(1), o.Shape) }
+func (o ClassLossGrad) Name() string { return o.Of.Name() + "Grad" }
+
+func (o ClassLossGrad) Infer(s *Inference) {
+	dtype := s.denseFloats(1)
+	if scores, _ := o.positions(); o.Of.half != 0 {
+		if dtype = o.Of.half; scores >= 0 {
+			s.Cast(scores, dtype)
+		}
+	}
+	s.Result(dtype, o.Shape)
+}
 
 func classLossGradCPU[T array.Float](o ClassLossGrad, r floatRun[T]) {
 	scores, weights := o.positions()
 	cpu.ClassLossGrad(r.Ctx, o.Of.ClassLoss, r.out(0), r.in(len(r.In)-1), r.in(scores), array.Elements[int64](r.In[0]), r.in(weights))
 }
 
-func (o ClassLossGrad) GPUWorkspace(in, out []array.Spec) int64 { return o.Of.GPUWorkspace(in, out) }
+func (o ClassLossGrad) GPUWorkspace(in, out []array.Spec) int64 {
+	return o.Of.GPUWorkspace([]array.Spec{in[0], out[0]}, nil)
+}
 
 func (o ClassLossGrad) GPU(r *Run) {
 	scores, weights := o.positions()

@@ -284,16 +284,21 @@ func (m Map) GPU(r *Run) {
 			operands[operand].View = &r.In[m.input(operand)]
 		}
 	}
-	forms, dtype := m.Func.forms, cmp.Or(r.half(), r.In[0].DType)
-	if m.Func == Pow && m.isConstant(1) && dtype.IsFloat() {
-		forms = cmp.Or(cheapPowers[m.Constants[1].Float()], forms)
-	}
+	dtype := cmp.Or(r.half(), r.In[0].DType)
+	forms := m.gpuForms(dtype)
 	forms.Check(r.Stream, r.Late, m.Func.name, dtype, operands)
 	if m.Func.rule == selecting {
 		cuda.Where(r.Stream, &r.Out[0], operands...)
 	} else if !cuda.Map(r.Stream, forms, dtype, &r.Out[0], operands...) {
 		panic(NoGPUKernel(m.Func.name, dtype.String()))
 	}
+}
+
+func (m *Map) gpuForms(dtype array.DType) *cuda.Forms {
+	if m.Func == Pow && m.isConstant(1) && dtype.IsFloat() {
+		return cmp.Or(cheapPowers[m.Constants[1].Float()], m.Func.forms)
+	}
+	return m.Func.forms
 }
 
 func (m *Map) partial(input int) partial {

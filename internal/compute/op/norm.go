@@ -269,7 +269,11 @@ func layerNormCPU[T array.Float](o LayerNorm, r floatRun[T]) {
 
 func (o LayerNorm) GPU(r *Run) {
 	weight, bias := o.positions(len(r.In))
-	cuda.LayerNorm(o.layer(r.In[0].Shape)).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), optional(r.In, bias))
+	cuda.LayerNorm(o.layer(r.In[0].Shape)).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), optional(r.In, bias), r.GPUWork)
+}
+
+func (o LayerNorm) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.LayerNorm(o.layer(in[0].Shape)).Workspace()
 }
 
 func (o LayerNorm) Saves(int) Saved      { return o.savesUpTo(1) }

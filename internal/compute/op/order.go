@@ -49,6 +49,9 @@ func (o CumProd) Infer(s *Inference) { inferRunning(s, o.Axis) }
 func (o CumProd) CPU(r *Run)         { cpu.Scan(r.Ctx, r.Out[0], r.In[0], r.axis(o.Axis), false, true) }
 
 func (o CumProd) GPUWorkspace(in, _ []array.Spec) int64 {
+	if in[0].DType.IsFloat() {
+		return cuda.ProductWorkspace(linesAlong(in[0], o.Axis))
+	}
 	return cuda.ScanWorkspace(linesAlong(in[0], o.Axis))
 }
 
@@ -75,7 +78,11 @@ func cumProdGradCPU[T array.Float](o cumProdGrad, r floatRun[T]) {
 }
 
 func (o cumProdGrad) GPU(r *Run) {
-	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], r.axis(o.Axis))
+	cuda.ProductGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.In[2], r.axis(o.Axis), r.GPUWork)
+}
+
+func (o cumProdGrad) GPUWorkspace(in, out []array.Spec) int64 {
+	return CumProd(o).GPUWorkspace(in, out)
 }
 
 // ArgSort gives the indexes of the First elements along an axis, in the order of

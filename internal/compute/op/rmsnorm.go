@@ -37,8 +37,10 @@ func rmsNormCPU[T array.Float](o RMSNorm, r floatRun[T]) {
 
 func (o RMSNorm) GPU(r *Run) {
 	weight, _ := o.centred().positions(len(r.In))
-	cuda.LayerNorm(o.layer(r.In[0].Shape)).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), array.View{})
+	cuda.LayerNorm(o.layer(r.In[0].Shape)).Forward(r.Stream, r.Out[0], r.In[0], optional(r.In, weight), array.View{}, r.GPUWork)
 }
+
+func (o RMSNorm) GPUWorkspace(in, out []array.Spec) int64 { return o.centred().GPUWorkspace(in, out) }
 
 func (o RMSNorm) FreeAxes(in, out []array.Spec) []array.AxisSet {
 	return rowsOf(in, out, 1, len(o.Shape))

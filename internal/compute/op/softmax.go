@@ -36,7 +36,11 @@ func softmaxCPU[T array.Float](o Softmax, r floatRun[T]) {
 }
 
 func (o Softmax) GPU(r *Run) {
-	cuda.Softmax(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), o.Log)
+	cuda.Softmax(r.Stream, r.Out[0], r.In[0], r.axis(o.Axis), o.Log, r.GPUWork)
+}
+
+func (o Softmax) GPUWorkspace(in, _ []array.Spec) int64 {
+	return cuda.RowsWorkspace(linesAlong(in[0], o.Axis))
 }
 
 func (Softmax) Saves(int) Saved { return SavedOutputs(0) }
@@ -72,5 +76,7 @@ func softmaxGradCPU[T array.Float](o SoftmaxGrad, r floatRun[T]) {
 }
 
 func (o SoftmaxGrad) GPU(r *Run) {
-	cuda.SoftmaxGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.axis(o.Of.Axis), o.Of.Log)
+	cuda.SoftmaxGrad(r.Stream, r.Out[0], r.In[0], r.In[1], r.axis(o.Of.Axis), o.Of.Log, r.GPUWork)
 }
+
+func (o SoftmaxGrad) GPUWorkspace(in, out []array.Spec) int64 { return o.Of.GPUWorkspace(in, out) }

@@ -44,7 +44,7 @@ func TestConformance(t *testing.T) {
 		for _, path := range paths {
 			t.Run(strings.TrimSuffix(filepath.Base(path), ".jsonl"), func(t *testing.T) {
 				for _, c := range readCases(t, path) {
-					if err := c.check(device); err != nil && !excused(path, err) {
+					if err := c.check(device); err != nil {
 						t.Errorf("%v: %v", c, err)
 					}
 				}
@@ -58,7 +58,7 @@ func TestConformance(t *testing.T) {
 		return // only some cases were asked for
 	}
 	for _, name := range opNames {
-		if _, ok := seen.names.LoadAndDelete(name); !ok && (!gputest.Enabled() || !lacksGPUKernel(name)) {
+		if _, ok := seen.names.LoadAndDelete(name); !ok {
 			t.Errorf("no case runs the op %s", name)
 		}
 	}

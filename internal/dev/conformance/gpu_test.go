@@ -5,11 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -20,51 +16,11 @@ import (
 	"github.com/gox-notebook/gox/tensor"
 )
 
-// cpuOnly returns the ops that the manual says a GPU cannot run.
-func cpuOnly(t *testing.T) (names []string) {
-	page, err := os.ReadFile("../../../docs/gpu-ops.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "## Ops with no GPU kernel")
-	section, _, _ = strings.Cut(section, "##")
-	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\|").FindAllStringSubmatch(section, -1) {
-		names = append(names, row[1])
-	}
-	return slices.Sorted(slices.Values(names))
-}
-
-// lacksGPUKernel reports whether a record that computes something has no GPU method.
-func lacksGPUKernel(name string) bool {
-	_, computes := op.Lookup(name).(op.CPUKernel)
-	_, onGPU := op.Lookup(name).(op.GPUKernel)
-	return computes && !onGPU && name != op.Transfer{}.Name() // which dispatch runs itself
-}
-
-func TestManualListsTheOpsWithNoGPUKernel(t *testing.T) {
-	lacking := slices.DeleteFunc(op.Names(), func(name string) bool { return !lacksGPUKernel(name) })
-	if listed := cpuOnly(t); !slices.Equal(listed, lacking) {
-		t.Errorf("docs/gpu-ops.md lists %v, want %v", listed, lacking)
-	}
-}
-
-// excused reports whether a case failed only for the lack of a GPU kernel.
-func excused(path string, err error) bool {
-	hasLinalg := slices.Contains([]string{"linalg.jsonl", "corners.jsonl", "higher.jsonl"}, filepath.Base(path))
-	return gputest.Enabled() && hasLinalg && strings.HasSuffix(err.Error(), op.NoGPUKernel("", "").Message)
-}
-
-// Only the gradients of linear algebra use Require, so no case reaches it on a GPU.
-func init() {
-	checks["require"] = func(t *testing.T, on tensor.Maker) {
-		require := func(lost ...bool) tensors {
-			return applyRecord(op.Lookup("Require"), nil, tensors{on.Full(3), on.From(lost)})
-		}
-		if got := require(false, false)[0].Item(); got != 3 {
-			t.Errorf("got %v, want 3", got)
-		}
-		if err := tensor.Try(func() { require(false, true) }); !errors.Is(err, tensor.ErrGrad) {
-			t.Errorf("got %v, want ErrGrad", err)
+func TestEveryOpHasAGPUKernel(t *testing.T) {
+	for _, name := range op.Names() {
+		_, computes := op.Lookup(name).(op.CPUKernel)
+		if _, onGPU := op.Lookup(name).(op.GPUKernel); computes && !onGPU && name != (op.Transfer{}).Name() { // which dispatch runs itself
+			t.Errorf("%s has none", name)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func TestGraphs(t *testing.T) {
 					continue cases
 				}
 			}
-			if (err != nil || mismatch != nil) && !excused(path, cmp.Or(err, mismatch)) {
+			if err != nil || mismatch != nil {
 				t.Errorf("%v: %v %v", c, err, mismatch)
 			}
 		}

@@ -55,7 +55,7 @@ func TestHalves(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			for i, c := range readCases(t, path) {
 				for h := range halves {
-					if err := c.checkHalf(device, h, layouts[(i+h)%len(layouts)], i%5 == h); err != nil && !excused(path, err) {
+					if err := c.checkHalf(device, h, layouts[(i+h)%len(layouts)], i%5 == h); err != nil {
 						t.Errorf("%v as %v: %v", c, halves[h].dtype, err)
 					}
 				}

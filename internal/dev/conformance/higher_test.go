@@ -30,7 +30,7 @@ func TestSecondDerivatives(t *testing.T) {
 				if c.Grads == nil {
 					continue
 				}
-				if err := c.checkHigher(device); err != nil && !excused(path, err) {
+				if err := c.checkHigher(device); err != nil {
 					t.Errorf("%v: %v", c, err)
 				}
 			}

@@ -70,7 +70,10 @@ func (c *compiler) tenancies(steps []*ir.Node) []*tenancy {
 			if c.homes[v].kind != inArena || v.Root.View.Bytes() == 0 {
 				continue
 			}
-			t := of[overwritten(s, func(root *ir.Value) bool { return lastUse[root] == i && of[root] != nil })]
+			t := of[overwritten(s, v, func(root *ir.Value) bool {
+				t := of[root]
+				return lastUse[root] == i && t != nil && t.values[len(t.values)-1] == root
+			})]
 			if t == nil {
 				t = &tenancy{bytes: (v.Root.View.Bytes() + pool.Alignment - 1) / pool.Alignment * pool.Alignment, first: i}
 				all = append(all, t)
@@ -84,14 +87,15 @@ func (c *compiler) tenancies(steps []*ir.Node) []*tenancy {
 	return all
 }
 
-// overwritten returns the root that a node may write its result over, or nil.
-func overwritten(s *ir.Node, dies func(*ir.Value) bool) *ir.Value {
-	o, ok := s.Op.(op.Overwriter)
-	if !ok || len(s.Out) != 1 || !o.MayOverwrite(ir.Specs(s.In)) {
+// overwritten returns the root that a node may write a result over, or nil.
+func overwritten(s *ir.Node, result *ir.Value, dies func(*ir.Value) bool) *ir.Value {
+	_, isJoined := s.Op.(*joined)
+	if o, ok := s.Op.(op.Overwriter); !isJoined && (!ok || len(s.Out) != 1 || !o.MayOverwrite(ir.Specs(s.In))) {
 		return nil
 	}
-	candidates, out := s.In, s.Out[0].View
-	_, elementwise := o.(op.Map)
+	candidates, out := s.In, result.View
+	_, elementwise := s.Op.(op.Map)
+	elementwise = elementwise || isJoined
 	if !elementwise {
 		candidates = s.In[:1]
 	}

@@ -3,7 +3,8 @@
 //
 // Compile recognizes layers that were spelled out, adds the backward pass, drops what nothing
 // needs, and lays the rest out in one arena by lifetime.
-// A forward pass alone, for the CPU, is first fused: see fuser.
+// A forward pass alone, for the CPU, is first fused: see fuser. For a GPU, runs of
+// element-wise ops are joined in both passes: see joiner.
 //
 // Invariants:
 //   - Compiling allocates no pooled memory. Nor does running: the caller brings the
@@ -152,6 +153,9 @@ func kernels(nodes []*ir.Node) []*ir.Node {
 }
 
 func (c *compiler) program(kind pool.Kind, forward, backward []*ir.Node) *Program {
+	if kind == pool.KindGPU && JoinsElementwise {
+		forward, backward = c.joinElementwise(forward, backward)
+	}
 	p := &Program{
 		Activations: c.arrange(slices.Concat(forward, backward)), Outputs: ir.Specs(c.Outputs),
 		Seeded: make([]bool, len(c.Outputs)), draws: len(c.Draws),

@@ -64,6 +64,17 @@ type Space struct {
 	Index int
 }
 
+// The faults of the data, as formats for Fail. A GPU's kernel has the same.
+const (
+	NotFinite           = "has an element that is NaN or infinite"
+	RightSideNotFinite  = "has a right-hand side that " + NotFinite
+	Singular            = "is singular"
+	NearlySingular      = "is singular to the precision of its dtype: its condition number is about %.1g"
+	NotSymmetric        = "is not symmetric: element [%d %d] is %.6g and [%d %d] is %.6g"
+	NotPositiveDefinite = "is not positive definite"
+	NoConvergence       = "could not be decomposed: the iteration did not converge"
+)
+
 // Fail panics with a fault of the data, which completes "the matrix ...".
 func (s *Space) Fail(format string, args ...any) {
 	place, index := "", array.DenseStrides(s.Batch)

@@ -149,11 +149,11 @@ func (f *LU) substitute(b Matrix) {
 func (f *LU) Solve(b Matrix, limit float64) {
 	s := f.space
 	if f.singular {
-		s.Fail("is singular")
+		s.Fail(Singular)
 	}
 	if !math.IsInf(limit, 1) {
 		if condition := f.condition(); condition > limit {
-			s.Fail("is singular to the precision of its dtype: its condition number is about %.1g", condition)
+			s.Fail(NearlySingular, condition)
 		}
 	}
 	s.scan(b, func(i, _ int, piece []float64) { scale(f.rowScale[i], piece) })
@@ -172,7 +172,7 @@ func (s *Space) symmetrise(a Matrix) {
 		for j, below := range a.Row(i)[:i] {
 			above := &a.Row(j)[i]
 			if math.Abs(*above-below) > allowed {
-				s.Fail("is not symmetric: element [%d %d] is %.6g and [%d %d] is %.6g", j, i, *above, i, j, below)
+				s.Fail(NotSymmetric, j, i, *above, i, j, below)
 			}
 			*above += (below - *above) / 2
 			a.Row(i)[j] = *above
@@ -188,7 +188,7 @@ func (s *Space) Cholesky(a Matrix) {
 		end := min(j+panel, n)
 		corner, right := a.part(j, end, j, end), a.part(j, end, end, n)
 		if !lapack.Dpotf2(blas.Upper, end-j, corner.Data, a.Stride) {
-			s.Fail("is not positive definite")
+			s.Fail(NotPositiveDefinite)
 		}
 		s.divide(triangle{blas.Upper, blas.Trans, blas.NonUnit}, corner, right)
 		s.subtractProduct(a.part(end, n, end, n), right.strided().T(), right)

@@ -11,8 +11,6 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 )
 
-const noConvergence = "could not be decomposed: the iteration did not converge"
-
 // quickOrder is the largest order for which one of gonum's iterations is over
 // within a few milliseconds.
 const quickOrder = 128
@@ -66,7 +64,7 @@ func (s *Space) diagonalise(d, e []float64, left, right Matrix) {
 		if l, r := strips[0], strips[1]; !s.iterate(n, func() bool {
 			return lapack.Dbdsqr(blas.Upper, n, r.Cols, 0, l.Cols, d, e, r.Data, r.Stride, nil, 1, l.Data, l.Stride, make([]float64, 4*n))
 		}) {
-			s.Fail(noConvergence)
+			s.Fail(NoConvergence)
 		}
 		for k, m := range [2]Matrix{left, right} {
 			for i := range m.Rows {
@@ -149,7 +147,7 @@ func (s *Space) Eigen(a Matrix, vectors bool) Spectrum {
 	d, e, r := s.tridiagonalise(a)
 	values, beside := slices.Clone(d), slices.Clone(e)
 	if !s.iterate(n, func() bool { return lapack.Dsterf(n, values, beside) }) {
-		s.Fail(noConvergence)
+		s.Fail(NoConvergence)
 	}
 	result := Spectrum{Values: asRow(values)}
 	if scale(undo, values); !vectors {
@@ -168,7 +166,7 @@ func (s *Space) eigenvectors(d, e []float64, z Matrix) {
 	n := len(d)
 	if n <= quickOrder {
 		if !lapack.Dsteqr(lapacktypes.EVOrig, n, d, e, z.Data, z.Stride, make([]float64, 2*n)) {
-			s.Fail(noConvergence)
+			s.Fail(NoConvergence)
 		}
 		for i := range n {
 			basic.Dswap(i, z.Row(i), 1, z.Data[i:], z.Stride)

@@ -84,46 +84,59 @@ template <class T, class Visit> DEVICE void each_tap(const RegionArgs& a, int si
   if (inside < n && a.binning == LargestTerm) visit(0, T(0));
 }
 
-// each_term visits the elements of the images that make a bin. It reports whether the box is finite.
-template <class T, class Visit> DEVICE bool each_term(const RegionArgs& a, i64 region, i64 channel, i64 bin, Visit visit) {
-  T box[4];
+// load_box reports whether it is finite.
+template <class T> DEVICE bool load_box(const RegionArgs& a, i64 region, T (&box)[4]) {
   for (int i = 0; i < 4; i++) box[i] = times(((const T*)a.corners)[4 * region + i], T(a.scale));
   T width = box[2] - box[0], height = box[3] - box[1];
-  if (width - width != 0 || height - height != 0) return false;
+  return width - width == 0 && height - height == 0;
+}
+
+// each_term visits the elements of the images that make a bin: those in one row, or all if that is -1.
+template <class T, class Visit> DEVICE void each_term(const RegionArgs& a, const T (&box)[4], i64 region, i64 channel, i64 bin, i64 row, Visit visit) {
   i64 plane = a.owners[region] * a.channels + channel, at = -1;
   if (a.sensitive) plane = plane * a.bins[0] * a.bins[1] + bin;
   T best = 0, weight = 0;
+  bool found = false;
   each_tap(a, 0, box[1], box[3], bin / a.bins[1], [&](i64 y, T y_weight) {
+    bool wanted = row < 0 || y == row;
+    if (!wanted && a.binning == MeanOfSamples) return;
     each_tap(a, 1, box[0], box[2], bin % a.bins[1], [&](i64 x, T x_weight) {
       i64 here = (plane * a.image[0] + y) * a.image[1] + x;
       if (a.binning == MeanOfSamples) return visit(here, y_weight * x_weight);
       T term = y_weight * x_weight * ((const T*)a.guide)[here];
-      if (at < 0 || term > best || term != term) best = term, at = here, weight = y_weight * x_weight;
+      if (at < 0 || term > best || term != term) best = term, at = here, found = wanted, weight = y_weight * x_weight;
     });
   });
-  if (at >= 0) visit(at, weight);
-  return true;
+  if (found) visit(at, weight);
 }
 
 // pool has a thread for each bin.
 template <class T> DEVICE void pool(const RegionArgs& a) {
   i64 i = thread_number(), bins = a.bins[0] * a.bins[1], region = i / bins / a.channels;
   if (i >= a.count) return;
-  T sum = 0;
-  if (a.owners[region] >= 0 && !each_term<T>(a, region, i / bins % a.channels, i % bins, [&](i64 at, T weight) { sum += weight * ((const T*)a.in)[at]; })) {
+  T sum = 0, box[4];
+  if (a.owners[region] >= 0 && load_box(a, region, box)) {
+    each_term(a, box, region, i / bins % a.channels, i % bins, -1, [&](i64 at, T weight) { sum += weight * ((const T*)a.in)[at]; });
+  } else if (a.owners[region] >= 0) {
     sum = T(__longlong_as_double(0x7ff8000000000000));
   }
   ((T*)a.out)[i] = sum;
 }
 
-// spread has a thread for each channel of each image, so that sums have a fixed order.
+// spread has a thread for each row of each channel of each image, so that sums have a fixed order.
 template <class T> DEVICE void spread(const RegionArgs& a) {
-  i64 i = thread_number(), bins = a.bins[0] * a.bins[1], channel = i % a.channels;
+  i64 i = thread_number(), bins = a.bins[0] * a.bins[1], channel = i % a.channels, row = i / a.channels % a.image[0], image = i / a.channels / a.image[0];
   if (i >= a.count) return;
   for (i64 region = 0; region < a.boxes; region++) {
-    for (i64 bin = 0; bin < bins && a.owners[region] == i / a.channels; bin++) {
-      T g = ((const T*)a.in)[(region * a.channels + channel) * bins + bin];
-      each_term<T>(a, region, channel, bin, [&](i64 at, T weight) { ((T*)a.out)[at] += weight * g; });
+    T box[4];
+    if (a.owners[region] != image || !load_box(a, region, box)) continue;
+    for (i64 down = 0; down < a.bins[0]; down++) {
+      bool reads = false;
+      each_tap(a, 0, box[1], box[3], down, [&](i64 y, T) { reads |= y == row; });
+      for (i64 bin = down * a.bins[1]; reads && bin < (down + 1) * a.bins[1]; bin++) {
+        T g = ((const T*)a.in)[(region * a.channels + channel) * bins + bin];
+        each_term(a, box, region, channel, bin, row, [&](i64 at, T weight) { ((T*)a.out)[at] += weight * g; });
+      }
     }
   }
 }

@@ -108,7 +108,7 @@ KERNEL(shuffle, ShuffleArgs, 256) {
 struct DropoutArgs {
   void* out;
   const void* in;
-  i64 count, first;  // element i has draw first+i
+  i64 dtype, count, first;  // element i has draw first+i
   Stream stream;
   u64 threshold;
   double scale;
@@ -122,9 +122,14 @@ template <class T> DEVICE void dropout(const DropoutArgs& a) {
   if (i >= 0 && i + 4 <= a.count && holds_quad(in + i)) x = quad_at(in + i);
   else FOUR(j) if (i + j >= 0 && i + j < a.count) x.v[j] = in[i + j];
   Quad<u32> draws = a.stream.block(u64(a.first + i) / 4);
-  FOUR(j) x.v[j] *= draws.v[j] >= a.threshold ? T(a.scale) : T(0);
+  FOUR(j) {
+    bool kept = draws.v[j] >= a.threshold;
+    if constexpr (sizeof(T) == 2) x.v[j] = narrow(a.dtype, widen(a.dtype, x.v[j]) * (kept ? float(a.scale) : 0));
+    else x.v[j] *= kept ? T(a.scale) : T(0);
+  }
   store_quad((T*)a.out, i, a.count, x);
 }
 
+KERNEL(dropout_h16, DropoutArgs, 256) { dropout<u16>(a); }
 KERNEL(dropout_f32, DropoutArgs, 256) { dropout<float>(a); }
 KERNEL(dropout_f64, DropoutArgs, 256) { dropout<double>(a); }

@@ -33,6 +33,8 @@ struct ScatterArgs {
   const void* values;
   const i64* order;  // each line's steps, sorted by their indexes; null for short lines
   i64 order_line, order_step;
+  void* sums;   // or null. For each line, the sum of each 256 ranks that have the same index
+  i64 summing;  // this launch finds those
   Divisor lines;
   i64 count, limit, skipped, add, dtype;
   Walk walk;  // the output, the indexes and the values
@@ -41,7 +43,7 @@ struct ScatterArgs {
 // One thread takes all the values for one place, in order, so nothing is atomic.
 template <class T, class Sum> DEVICE void scatter(const ScatterArgs& a) {
   i64 k = thread_number(), line = a.lines.peel(k), at[3];
-  if (k >= (a.order ? a.count : 1)) return;
+  if (k >= (a.summing ? a.count / 256 : a.order ? a.count : 1)) return;
   a.walk.line(line, at);
   const auto& stride = a.walk.axes[0].stride;
   auto index = [&](i64 step) { return a.index[at[1] + step * stride[1]]; };
@@ -72,6 +74,16 @@ template <class T, class Sum> DEVICE void scatter(const ScatterArgs& a) {
   }
 
   auto sorted = [&](i64 rank) { return a.order[line * a.order_line + rank * a.order_step]; };
+  auto sum_at = [&](i64 rank) -> Sum& { return ((Sum*)a.sums)[rank / 256 * a.lines.value + line]; };
+  if (a.summing) {
+    k *= 256;
+    if (index(sorted(k)) != index(sorted(k + 255))) return;
+    Sum sum = 0;
+#pragma unroll 4
+    for (int j = 0; j < 256; j++) sum += term(value(sorted(k + j)));
+    sum_at(k) = sum;
+    return;
+  }
   i64 i = index(sorted(k));
   if (!usable(i) || (k > 0 && index(sorted(k - 1)) == i)) return;
   // Gallop to the last equal index, so that the loads of the sum need not wait for each other.
@@ -84,8 +96,13 @@ template <class T, class Sum> DEVICE void scatter(const ScatterArgs& a) {
     return;
   }
   Sum sum = term(place(i));
+#pragma unroll 1
+  while (k <= last) {
+    i64 end = a.sums ? least(last, k | 255) : last;
+    if (a.sums && end - k == 255) sum += sum_at(k), k += 256;
 #pragma unroll 4
-  for (; k <= last; k++) sum += term(value(sorted(k)));
+    for (; k <= end; k++) sum += term(value(sorted(k)));
+  }
   place(i) = rounded(sum);
 }
 

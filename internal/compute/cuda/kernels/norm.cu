@@ -1,6 +1,6 @@
 // Batch, layer, RMS and group normalisation, with sums in float64.
 #include "reduce.h"
-#include "team.h"
+#include "rows.h"
 
 // unit_for returns what to multiply values of up to a size by, so that float64 holds their squares.
 DEVICE double unit_for(double size) { return size > 0x1p400 ? 0x1p-600 : 1; }
@@ -42,6 +42,7 @@ struct NormSumArgs {
   i64 measured;  // the channels have their units
   double epsilon;
   Divisor width;  // of a row
+  i64 grad_dtype;  // for rows
   Reduction reduction;
 };
 
@@ -175,79 +176,81 @@ KERNEL(batch_apply_f64, BatchArgs, 256) { batch_apply<double>(a); }
 
 // Each row is one of some groups of channels. In a layer norm there is one group, and a plane is one element.
 struct LayerArgs {
-  void* out;
-  const void *x, *grad, *weight, *bias;
+  RowValues out, x, grad, weight, bias;
   Statistics* statistics;  // left by the gradient for layer_sums
-  i64 rows, width, log_lanes, uncentred, group_channels;
+  i64 width, uncentred, group_channels;
   double epsilon;
   Divisor groups, plane;
+  RowSplit split;
 };
 
-// A Row is one team's.
-template <class T> struct Row {
+template <class S> struct Row : Share {
+  typedef Real<S> T;
   const LayerArgs& a;
-  Team team;
-  i64 n, first_channel;
-  const T* x;
+  i64 start, first_channel;
+  Statistics statistics;
 
-  DEVICE explicit Row(const LayerArgs& a) : a(a), team(a.log_lanes), n(team.number < a.rows ? a.width : 0), x((const T*)a.x + team.number * n) {
-    i64 image = team.number;
+  DEVICE explicit Row(const LayerArgs& a) : Share(a.split), a(a), start(row * a.width) {
+    i64 image = row;
     first_channel = a.groups.peel(image) * a.group_channels;
+    span(a.width);
   }
 
-  DEVICE T parameter(const void* all, i64 i, T otherwise) const { return all ? ((const T*)all)[first_channel + a.plane.quotient(i)] : otherwise; }
+  DEVICE T x(i64 i) const { return a.x.get<S>(start + i); }
+  DEVICE T parameter(const RowValues& all, i64 i, T otherwise) const { return all.at ? all.get<S>(first_channel + a.plane.quotient(i)) : otherwise; }
 
-  DEVICE Statistics statistics() const {
-    auto load = [&](i64 i) { return x[i]; };
-    double unit = 1, mean = 0, squares = 0;
+  // measure takes a fold for the squares, one for the mean, and for float64 one for the unit.
+  DEVICE bool measure() {
+    auto load = [&](i64 i) { return x(i); };
+    double unit = 1, mean = 0, gaps[1] = {}, squares[1] = {};
     if constexpr (sizeof(T) == 8) {
       double size = 0;
-      team.each(n, load, [&](i64, T v) { size = most(size, fabs(v)); });
-      unit = unit_for(team.combine(size, [](double p, double q) { return most(p, q); }));
+      if (!greatest(size, [&](i64 i) { return fabs(x(i)); })) return false;
+      unit = unit_for(size);
     }
     if (!a.uncentred) {
-      double origin = n > 0 ? x[0] * unit : 0;  // so the mean of equal values is exact
-      team.each(n, load, [&](i64, T v) { mean += v * unit - origin; });
-      mean = origin + team.sum(mean) / a.width;
+      double origin = kept([&] { return a.width > 0 ? x(0) * unit : 0; });  // so the mean of equal values is exact
+      if (!sum(gaps, load, [&](i64, T v) { gaps[0] += v * unit - origin; })) return false;
+      mean = origin + gaps[0] / a.width;
     }
-    team.each(n, load, [&](i64, T v) { squares += (v * unit - mean) * (v * unit - mean); });
-    return statistics_of(unit, mean, team.sum(squares) / a.width, a.epsilon);
+    if (!sum(squares, load, [&](i64, T v) { squares[0] += (v * unit - mean) * (v * unit - mean); })) return false;
+    statistics = statistics_of(unit, mean, squares[0] / a.width, a.epsilon);
+    return true;
   }
 };
 
-template <class T> DEVICE void layer_norm(const LayerArgs& a) {
-  Row<T> row(a);
-  Statistics s = row.statistics();
-  T* y = (T*)a.out + row.team.number * row.n;
-  row.team.each(row.n, [&](i64 i) { return T(s.normalized(row.x[i])) * row.parameter(a.weight, i, 1) + row.parameter(a.bias, i, 0); },
-                [&](i64 i, T v) { y[i] = v; });
+template <class S> DEVICE void layer_norm(const LayerArgs& a) {
+  typedef Real<S> T;
+  Row<S> row(a);
+  if (!row.measure()) return;
+  row.each([&](i64 i) { return T(row.statistics.normalized(row.x(i))) * row.parameter(a.weight, i, 1) + row.parameter(a.bias, i, 0); },
+           [&](i64 i, T v) { a.out.set<S>(row.start + i, v); });
 }
 
-template <class T> DEVICE void layer_norm_grad(const LayerArgs& a) {
-  Row<T> row(a);
-  const Team& team = row.team;
-  const T* grad = (const T*)a.grad + team.number * row.n;
-  T* dx = (T*)a.out + team.number * row.n;
-  Statistics s = row.statistics();
-  if (row.n > 0 && team.lane == 0) a.statistics[team.number] = s;
+template <class S> DEVICE void layer_norm_grad(const LayerArgs& a) {
+  Row<S> row(a);
+  if (!row.measure()) return;
+  const Statistics& s = row.statistics;
+  if (row.leads()) a.statistics[row.row] = s;
   struct Element {
-    T x, grad;
+    Real<S> x, grad;
   };
-  auto load = [&](i64 i) { return Element{row.x[i], grad[i] * row.parameter(a.weight, i, 1)}; };
-  double sum = 0, dot = 0;
-  team.each(row.n, load, [&](i64, Element e) { sum += e.grad, dot += e.grad * s.gap(e.x); });
-  sum = team.sum(sum), dot = team.sum(dot);
-  Slope slope = {a.uncentred ? 0 : sum / a.width, dot * s.inverse / a.width};
-  team.each(row.n, load, [&](i64 i, Element e) { dx[i] = T(slope.gradient(s, e.x, e.grad)); });
+  auto load = [&](i64 i) { return Element{row.x(i), a.grad.get<S>(row.start + i) * row.parameter(a.weight, i, 1)}; };
+  double sums[2] = {};
+  if (!row.sum(sums, load, [&](i64, Element e) { sums[0] += e.grad, sums[1] += e.grad * s.gap(e.x); })) return;
+  Slope slope = {a.uncentred ? 0 : sums[0] / a.width, sums[1] * s.inverse / a.width};
+  row.each(load, [&](i64 i, Element e) { a.out.set<S>(row.start + i, slope.gradient(s, e.x, e.grad)); });
 }
 
+KERNEL(layer_norm_h16, LayerArgs, 1024) { layer_norm<u16>(a); }
 KERNEL(layer_norm_f32, LayerArgs, 1024) { layer_norm<float>(a); }
 KERNEL(layer_norm_f64, LayerArgs, 1024) { layer_norm<double>(a); }
+KERNEL(layer_norm_grad_h16, LayerArgs, 1024) { layer_norm_grad<u16>(a); }
 KERNEL(layer_norm_grad_f32, LayerArgs, 1024) { layer_norm_grad<float>(a); }
 KERNEL(layer_norm_grad_f64, LayerArgs, 1024) { layer_norm_grad<double>(a); }
 
 // The outputs are the gradients of the weight and the bias.
-template <class T> struct LayerSums {
+struct LayerSums {
   struct Acc {
     double sum, dot;
   };
@@ -255,18 +258,17 @@ template <class T> struct LayerSums {
   static DEVICE Acc merge(const NormSumArgs&, Acc x, Acc y) { return {x.sum + y.sum, x.dot + y.dot}; }
   static DEVICE void fold(const NormSumArgs& a, Acc& acc, const Batch& batch) {
     double x[4], grad[4];
-    load_four_of<T>(a.reduction.in, batch.at, x);
-    load_four_of<T>(a.grad, batch.at, grad);
+    load_four(a.reduction.dtype, a.reduction.in, batch.at, x);
+    load_four(a.grad_dtype, a.grad, batch.at, grad);
     FOUR(j) if (j < batch.count) {
       Statistics row = ((const Statistics*)a.table)[a.width.quotient(batch.at[j])];
       acc.sum += grad[j], acc.dot += grad[j] * row.normalized(x[j]);
     }
   }
   static DEVICE void finish(const NormSumArgs& a, i64 column, Acc acc) {
-    ((T*)a.reduction.out)[column] = T(acc.dot);
-    if (a.second) ((T*)a.second)[column] = T(acc.sum);
+    store_number(a.reduction.out_dtype, a.reduction.out, column, acc.dot);
+    if (a.second) store_number(a.reduction.out_dtype, a.second, column, acc.sum);
   }
 };
 
-KERNEL(layer_sums_f32, NormSumArgs, 256) { reduce<LayerSums<float>>(a, a.reduction); }
-KERNEL(layer_sums_f64, NormSumArgs, 256) { reduce<LayerSums<double>>(a, a.reduction); }
+KERNEL(layer_sums, NormSumArgs, 256) { reduce<LayerSums>(a, a.reduction); }

@@ -71,23 +71,77 @@ template <class T> DEVICE void scan(const ScanArgs& a) {
 KERNEL(scan_floats, ScanArgs, 256) { scan<double>(a); }
 KERNEL(scan_integers, ScanArgs, 256) { scan<i64>(a); }
 
-struct ProductGradArgs {
-  void* out;
-  const void *x, *products, *grad;
-  i64 dtype, lines, count;
-  Divisor inner;
+// A float's running product, and from the end of the line its gradient, are both state = (state + g)·x. That is taken in
+// order, since a later part could overflow where the whole would stay 0. But a long line's parts are first summed up, so that
+// one thread can leap over each that is sure to stay in range, and note the states that the parts start from.
+struct Leap {
+  double gain, offset;  // the state after it, from a state of 1 with no g, and from a state of 0
+  double low, high;     // the least and the greatest gain on the way, in magnitude
+  double sign, start;   // sign is NaN if an x is 0 or not finite
 };
 
-// A thread takes a whole line of dense operands, from its end.
-KERNEL(product_grad, ProductGradArgs, 256) {
-  i64 outer = thread_number(), stride = a.inner.value;
-  if (outer >= a.lines) return;
-  i64 column = a.inner.peel(outer);
-  double later = 0;
+enum Stage { Summing, Leaping, Writing };
+
+struct ProductArgs {
+  void* out;
+  const void *x, *products, *grad;  // the last two are for the gradient, and are laid out as x is
+  Leap* leaps;                      // null if there is one part
+  i64 out_dtype, dtype;
+  Divisor lines;
+  i64 count, parts, share, stage;
+  Walk walk;  // x, then the output
+};
+
+// A ProductLine visits a part's steps in order, with where each is, its x and its g.
+struct ProductLine {
+  const ProductArgs& a;
+  i64 origin, stride;
+
+  template <class Visit> DEVICE void operator()(i64 part, Visit visit) const {
+#pragma unroll 2
+    for (i64 k = part * a.share; k < least(a.count, (part + 1) * a.share); k++) {
+      i64 at = origin + k * stride;
+      visit(k, at, load_float(a.dtype, a.x, at), a.grad ? load_float(a.dtype, a.grad, at) : -0.0);
+    }
+  }
+};
+
+KERNEL(products, ProductArgs, 256) {
+  i64 part = thread_number(), line = a.lines.peel(part), origin[2];
+  if (part >= (a.stage == Leaping ? 1 : a.parts)) return;
+  a.walk.line(line, origin);
+  const auto& stride = a.walk.axes[0].stride;
+  auto each = ProductLine{a, origin[0], stride[0]};
+  auto leap = [&](i64 part) -> Leap& { return a.leaps[part * a.lines.value + line]; };
+  auto in_range = [](double v) { return fabs(v) > 0x1p-1000 && fabs(v) < 0x1p1000; };
+  double state = a.grad ? 0 : 1;
+  if (a.stage == Summing) {
+    Leap l = {1, 0, 1, 1, 1, 0};
+    each(part, [&](i64, i64, double x, double g) {
+      l.gain *= x, l.offset = (l.offset + g) * x, l.sign *= x / fabs(x);
+      l.low = least(l.low, fabs(l.gain)), l.high = most(l.high, fabs(l.gain));
+    });
+    leap(part) = l;
+  } else if (a.stage == Leaping) {
 #pragma unroll 1
-  for (i64 k = a.count - 1, at = (outer * a.count + k) * stride + column; k >= 0; k--, at -= stride) {
-    double total = later + load_float(a.dtype, a.grad, at), before = k > 0 ? load_float(a.dtype, a.products, at - stride) : 1;
-    later = total * load_float(a.dtype, a.x, at);
-    store_number(a.dtype, a.out, at, total * before);
+    for (part = 0; part < a.parts; part++) {
+      Leap l = leap(part);
+      leap(part).start = state;
+      if (state != state) continue;
+      // Beside the g that are added to it, a state that fades away does not matter.
+      bool leaps = a.grad ? l.high < 0x1p1000 && fabs(state * l.high) < 0x1p1000 && fabs(l.offset) < 0x1p1000 && (fabs(state) < 0x1p100 || in_range(l.low))
+                          : l.sign == l.sign && in_range(l.low) && in_range(l.high) && in_range(state * l.low) && in_range(state * l.high);
+      if (leaps && l.gain == l.gain) state = state * l.gain + l.offset;
+      else if (!a.grad && l.sign == l.sign && (state == 0 || fabs(state) == infinity())) state *= l.sign;
+      else each(part, [&](i64, i64, double x, double g) { state = (state + g) * x; });
+    }
+  } else {
+    if (a.leaps) state = leap(part).start;
+    each(part, [&](i64 k, i64 at, double x, double g) {
+      double total = state + g;
+      state = total * x;
+      double before = a.grad && k < a.count - 1 ? load_float(a.dtype, a.products, at + stride[0]) : 1;
+      store_number(a.out_dtype, a.out, origin[1] + k * stride[1], a.grad ? total * before : state);
+    });
   }
 }

@@ -1,40 +1,64 @@
 // Softmax and the losses of class labels, with a team for each row.
 #include "reduce.h"
-#include "team.h"
+#include "rows.h"
 
 struct SoftmaxArgs {
-  void* out;
-  const void *in, *grad;  // a gradient has the softmax as its input
-  i64 rows, count, log_lanes, logarithm;
+  RowValues out, in, grad;  // a gradient has the softmax as its input
+  i64 count, logarithm;
   Divisor inner;
+  RowSplit split;
 };
 
-template <class T> DEVICE void softmax(const SoftmaxArgs& a) {
-  Team team(a.log_lanes);
-  i64 outer = team.number, column = a.inner.peel(outer), stride = a.inner.value;
-  i64 n = team.number < a.rows ? a.count : 0, start = outer * n * stride + column;
-  const T* x = (const T*)a.in + start;
-  T* y = (T*)a.out + start;
-  Exponentials<T> e(team, x, n, stride);
-  T total = T(a.logarithm ? log(e.sum) : e.sum);
-  team.each(n, [&](i64 i) { return x[i * stride]; },
-            [&](i64 i, T v) { y[i * stride] = a.logarithm ? v - e.top - total : exp(v - e.top) / total; });
+// A Normalizer is the sum of exp(x - top) over a row whose greatest element is top.
+template <class T> struct Normalizer {
+  T top = T(-infinity());
+  double sum[1] = {};
+
+  // find takes two folds. A NaN spoils the sum.
+  template <class Load> DEVICE bool find(Share& share, Load load) {
+    return share.greatest(top, load) && share.sum(sum, load, [&](i64, T v) { sum[0] += exp(v - top); });
+  }
+};
+
+// A Line is a share of a row along any axis.
+struct Line : Share {
+  i64 start, stride;
+
+  DEVICE explicit Line(const SoftmaxArgs& a) : Share(a.split), stride(a.inner.value) {
+    i64 outer = row, column = a.inner.peel(outer);
+    start = outer * a.count * stride + column;
+    span(a.count);
+  }
+  DEVICE i64 at(i64 i) const { return start + i * stride; }
+};
+
+template <class S> DEVICE void softmax(const SoftmaxArgs& a) {
+  typedef Real<S> T;
+  Line line(a);
+  Normalizer<T> e;
+  auto x = [&](i64 i) { return a.in.get<S>(line.at(i)); };
+  if (!e.find(line, x)) return;
+  T total = T(a.logarithm ? log(e.sum[0]) : e.sum[0]);
+  line.each(x, [&](i64 i, T v) { a.out.set<S>(line.at(i), a.logarithm ? v - e.top - total : exp(v - e.top) / total); });
 }
 
-template <class T> DEVICE void softmax_grad(const SoftmaxArgs& a) {
-  Team team(a.log_lanes);
-  i64 outer = team.number, column = a.inner.peel(outer), stride = a.inner.value;
-  i64 n = team.number < a.rows ? a.count : 0, start = outer * n * stride + column;
-  const T *y = (const T*)a.in + start, *grad = (const T*)a.grad + start;
-  double sum = 0;
-  team.each(n, [&](i64 i) { return a.logarithm ? grad[i * stride] : grad[i * stride] * y[i * stride]; }, [&](i64, T v) { sum += v; });
-  T total = T(team.sum(sum));
-  team.each(n, [&](i64 i) { return a.logarithm ? grad[i * stride] - exp(y[i * stride]) * total : y[i * stride] * (grad[i * stride] - total); },
-            [&](i64 i, T v) { ((T*)a.out)[start + i * stride] = v; });
+template <class S> DEVICE void softmax_grad(const SoftmaxArgs& a) {
+  typedef Real<S> T;
+  struct Element {
+    T y, grad;
+  };
+  Line line(a);
+  auto load = [&](i64 i) { return Element{a.in.get<S>(line.at(i)), a.grad.get<S>(line.at(i))}; };
+  double sum[1] = {};
+  if (!line.sum(sum, load, [&](i64, Element e) { sum[0] += a.logarithm ? e.grad : e.grad * e.y; })) return;
+  T total = T(sum[0]);
+  line.each(load, [&](i64 i, Element e) { a.out.set<S>(line.at(i), a.logarithm ? e.grad - exp(e.y) * total : e.y * (e.grad - total)); });
 }
 
+KERNEL(softmax_grad_h16, SoftmaxArgs, 1024) { softmax_grad<u16>(a); }
 KERNEL(softmax_grad_f32, SoftmaxArgs, 1024) { softmax_grad<float>(a); }
 KERNEL(softmax_grad_f64, SoftmaxArgs, 1024) { softmax_grad<double>(a); }
+KERNEL(softmax_h16, SoftmaxArgs, 1024) { softmax<u16>(a); }
 KERNEL(softmax_f32, SoftmaxArgs, 1024) { softmax<float>(a); }
 KERNEL(softmax_f64, SoftmaxArgs, 1024) { softmax<double>(a); }
 
@@ -43,7 +67,7 @@ struct Labels {
   const void* weights;  // null for all ones
   i64 dtype, classes, ignore;
 
-  // A label that is out of range was refused before the launch.
+  // A label that is out of range is refused by a check, which may be late.
   DEVICE bool counts(i64 label) const { return label != ignore && u64(label) < u64(classes); }
   DEVICE double weight(i64 label) const { return weights ? load_float(dtype, weights, label) : 1; }
 };
@@ -68,72 +92,65 @@ struct LabelWeight {
 KERNEL(label_weight, LabelWeightArgs, 256) { reduce<LabelWeight>(a, a.reduction); }
 
 struct LossArgs {
-  void* out;
-  const void *scores, *grad;
+  RowValues out, scores, grad;
   const double* divisor;  // null for 1
   Labels labels;
-  i64 rows, log_lanes, logits;
+  i64 logits;
   double smoothing;
+  RowSplit split;
 };
 
-// A LossRow is one team's row. If it counts for nothing, it has no classes.
-template <class T> struct LossRow {
-  Team team;
-  i64 label, classes;
-  const T* scores;
+struct LossRow : Share {
+  i64 label, start;
+  bool counts;
   double divisor;
 
   DEVICE explicit LossRow(const LossArgs& a)
-      : team(a.log_lanes),
-        label(team.number < a.rows ? a.labels.labels[team.number] : -1),
-        classes(a.labels.counts(label) ? a.labels.classes : 0),
-        scores((const T*)a.scores + (a.scores ? team.number * classes : 0)),
-        divisor(a.divisor ? *a.divisor : 1) {}
+      : Share(a.split), label(exists() ? a.labels.labels[row] : -1), start(row * a.labels.classes), counts(a.labels.counts(label)), divisor(a.divisor ? *a.divisor : 1) {
+    span(counts ? a.labels.classes : 0);
+  }
 };
 
-template <class T> DEVICE void class_loss(const LossArgs& a) {
-  LossRow<T> row(a);
-  double top = 0, log_sum = 0, all = 0;
+template <class S> DEVICE void class_loss(const LossArgs& a) {
+  LossRow row(a);
+  auto score = [&](i64 i) { return a.scores.get<S>(row.start + i); };
+  double top = 0, log_sum = 0, all[1] = {};
   if (a.logits) {
-    Exponentials<T> e(row.team, row.scores, row.classes, 1);
-    top = e.top, log_sum = log(e.sum);
+    Normalizer<Real<S>> e;
+    if (!e.find(row, score)) return;
+    top = e.top, log_sum = log(e.sum[0]);
   }
-  auto term = [&](i64 i) { return a.labels.weight(i) * (top - row.scores[i] + log_sum); };
-  if (a.smoothing > 0) {
-    row.team.each(row.classes, term, [&](i64, double v) { all += v; });
-    all = a.smoothing / a.labels.classes * row.team.sum(all);
-  }
-  if (row.team.number >= a.rows || row.team.lane != 0) return;
-  ((T*)a.out)[row.team.number] = T((row.classes ? (1 - a.smoothing) * term(row.label) + all : 0) / row.divisor);
+  auto term = [&](i64 i) { return a.labels.weight(i) * (top - score(i) + log_sum); };
+  if (a.smoothing > 0 && !row.sum(all, term, [&](i64, double v) { all[0] += v; })) return;
+  if (row.leads()) a.out.set<S>(row.row, (row.counts ? (1 - a.smoothing) * term(row.label) + a.smoothing / a.labels.classes * all[0] : 0) / row.divisor);
 }
 
-template <class T> DEVICE void class_loss_grad(const LossArgs& a) {
-  LossRow<T> row(a);
-  const Team& team = row.team;
-  Exponentials<T> e(team, row.scores, a.logits ? row.classes : 0, 1);
-  double all = a.labels.classes;
-  if (a.smoothing > 0 && a.labels.weights) {
-    all = 0;
-    team.each(row.classes, [&](i64 i) { return a.labels.weight(i); }, [&](i64, double v) { all += v; });
-    all = team.sum(all);
+template <class S> DEVICE void class_loss_grad(const LossArgs& a) {
+  typedef Real<S> T;
+  LossRow row(a);
+  auto score = [&](i64 i) { return a.scores.get<S>(row.start + i); };
+  Normalizer<T> e;
+  if (a.logits && !e.find(row, score)) return;
+  bool weighted = a.smoothing > 0 && a.labels.weights;
+  double all[1] = {weighted ? 0 : double(a.labels.classes)};
+  if (weighted && !row.sum(all, [&](i64 i) { return a.labels.weight(i); }, [&](i64, double v) { all[0] += v; })) return;
+  if (!row.counts) {
+    row.span(a.labels.classes);
+    return row.each([](i64) { return 0; }, [&](i64 i, int) { a.out.set<S>(row.start + i, T(0)); });
   }
-  if (team.number >= a.rows) return;
-  T* out = (T*)a.out + team.number * a.labels.classes;
-  if (row.classes == 0) {
-    for (i64 i = team.lane; i < a.labels.classes; i += team.lanes) out[i] = 0;
-    return;
-  }
-  double g = ((const T*)a.grad)[team.number] / row.divisor, own = (1 - a.smoothing) * a.labels.weight(row.label);
+  double g = a.grad.get<S>(row.row) / row.divisor, own = (1 - a.smoothing) * a.labels.weight(row.label);
   double spread = a.smoothing / a.labels.classes;
-  T gain = T(g * (own + spread * all)), total = T(e.sum);
-  team.each(row.classes, [&](i64 i) { return a.logits ? row.scores[i] : T(0); }, [&](i64 i, T score) {
+  T gain = T(g * (own + spread * all[0])), total = T(e.sum[0]);
+  row.each([&](i64 i) { return a.logits ? score(i) : T(0); }, [&](i64 i, T score) {
     T v = a.logits ? exp(score - e.top) / total * gain : 0;
     if (i == row.label) v -= T(g * own);
-    out[i] = a.smoothing > 0 ? v - T(g * spread * a.labels.weight(i)) : v;
+    a.out.set<S>(row.start + i, a.smoothing > 0 ? v - T(g * spread * a.labels.weight(i)) : v);
   });
 }
 
+KERNEL(class_loss_h16, LossArgs, 1024) { class_loss<u16>(a); }
 KERNEL(class_loss_f32, LossArgs, 1024) { class_loss<float>(a); }
 KERNEL(class_loss_f64, LossArgs, 1024) { class_loss<double>(a); }
+KERNEL(class_loss_grad_h16, LossArgs, 1024) { class_loss_grad<u16>(a); }
 KERNEL(class_loss_grad_f32, LossArgs, 1024) { class_loss_grad<float>(a); }
 KERNEL(class_loss_grad_f64, LossArgs, 1024) { class_loss_grad<double>(a); }
