@@ -24,7 +24,7 @@ var families = map[string]uint8{"floats": floatsFamily, "floats4": floats4Family
 
 const (
 	chainThreads = 128
-	chainSlots   = 10
+	chainSlots   = 14
 )
 
 // A Link is an element-wise op on floats, as a Chain runs it.

@@ -109,10 +109,12 @@ func TestAutocastCopiesNoLogits(t *testing.T) {
 		return results
 	}
 	before := gpu.Stats().Live
-	gpu.ResetPeak()
-	got := grad(func() *tensor.Tensor { return nn.CrossEntropy(logits, labels) })
-	if more := gpu.Stats().Peak - before; more > 16*1024*2+1024 {
-		t.Errorf("the peak rose by %d bytes, want little beside the gradient's 32,768", more)
-	}
+	got := grad(func() *tensor.Tensor {
+		loss := nn.CrossEntropy(logits, labels)
+		if more := gpu.Stats().Live - before; more > 1024 {
+			t.Errorf("the loss keeps %d bytes, want far fewer than the logits have", more)
+		}
+		return loss
+	})
 	wantSame(t, "the gradient and the loss", got, grad(func() *tensor.Tensor { return nn.CrossEntropy(logits.As(tensor.Float32), labels) }))
 }

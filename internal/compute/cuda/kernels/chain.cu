@@ -54,7 +54,7 @@ struct ChainArgs {
   i64 count, width;  // of threads, and the fastest axis's size
   i32 input_count, link_count, rank, aligned;
   Divisor axes[5];  // the first counts threads
-  ChainInput inputs[8];  // each starts in the slot of its number
+  ChainInput inputs[12];  // each starts in the slot of its number
   ChainLink links[32];
 };
 
@@ -90,7 +90,7 @@ template <class T, int N> struct alignas(N * sizeof(T)) Slot {
 // A thread takes N neighbours along the fastest axis. It reads all of its inputs before it
 // stores anything, so an output may take an input's place. A Bool is computed as 0 or 1.
 template <class T, int N> DEVICE void chain(const ChainArgs& a) {
-  __shared__ Slot<T, N> slots[10][128];  // a thread's own, since registers cannot be indexed
+  __shared__ Slot<T, N> slots[14][128];  // a thread's own, since registers cannot be indexed
   i64 rest = thread_number(), along[5] = {};
   if (rest >= a.count) return;
   along[0] = N * a.axes[0].peel(rest);
