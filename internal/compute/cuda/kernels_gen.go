@@ -576,7 +576,7 @@ type chainArgs struct {
 	rank       int32
 	aligned    int32
 	axes       [5]divisor
-	inputs     [8]chainInput
+	inputs     [12]chainInput
 	links      [32]chainLink
 }
 

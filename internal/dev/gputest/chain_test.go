@@ -30,12 +30,15 @@ func (m *formula) pass(t *testing.T, gpu *storage.Device, x *tensor.Tensor, join
 	plan.JoinsElementwise = joins
 	tensor.Seed(1)
 	ex := symbol.Trace(m, x.Shape()...).Bind(gpu, symbol.Shapes{"data": x.Shape()}, symbol.WithGrad())
-	x = x.To(gpu)
+	for _, p := range ex.Params() {
+		p.Assign(tensor.Like(p).Randn(p.Shape()...))
+	}
+	x, grads := x.To(gpu), ex.Grads()
 	work := Count(t, func() {
 		results = ex.Forward(x)
 		ex.Backward()
 	})
-	return append(results, ex.Grads()...), work.Kernels, ex.Plan().Activations
+	return append(results, grads...), work.Kernels, ex.Plan().Activations
 }
 
 func sameBits(a, b *tensor.Tensor) bool {
