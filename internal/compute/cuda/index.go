@@ -39,8 +39,8 @@ func Select(s *Stream, out, in, index array.View, axis int) {
 // Longer ones are sorted.
 const shortScatter = 32
 
-// longScatter is the shortest line in which the values for one place are added in pieces of scatterPiece.
-const longScatter, scatterPiece = 16384, 256
+// scatterPiece is how many of the values for one place are added up apart, in a long line.
+const scatterPiece = 256
 
 // ScatterWorkspace returns the bytes needed to scatter so many values by lines of count indexes.
 // Shared lines count as one.
@@ -49,7 +49,7 @@ func ScatterWorkspace(values, lines, count int) int64 {
 		return 0
 	}
 	bytes := RankWorkspace(lines, count, count)
-	if count >= longScatter {
+	if count >= longLine {
 		bytes = max(bytes, room(values/scatterPiece, 8))
 	}
 	return room(lines*count, 8) + bytes
@@ -94,7 +94,7 @@ func (x *Scattering) Run(s *Stream, work Workspace) {
 		args.order, args.orderLine, args.orderStep = work.take(sorted*count, 8), flag(!x.Shared), int64(sorted)
 		along := extent{count, strides{x.Index.Strides[x.Axis], sorted}}
 		ranking{out: args.order, in: args.index, dtype: array.Int64, along: along, first: count}.run(s, indexLines, work)
-		if x.Add && count >= longScatter {
+		if x.Add && count >= longLine {
 			args.sums, args.summing = work.take(threads*(count/scatterPiece), 8), 1
 			launchThreads(s, scatterKernels[x.Out.DType], threads*(count/scatterPiece), &args)
 			args.summing = 0

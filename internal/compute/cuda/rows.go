@@ -2,10 +2,13 @@ package cuda
 
 import "github.com/gox-notebook/gox/internal/compute/array"
 
+// longLine is the fewest elements in a row or a line that is worth more launches to share.
+const longLine = 16384
+
 // rowParts returns how many blocks share each row, which is 1 unless rows are few and long. See kernels/rows.h.
 func rowParts(rows, width int) int {
-	const leastShare, leastWidth = 2048, 16384
-	if rows == 0 || rows > busyBlocks/8 || width < leastWidth {
+	const leastShare = 2048
+	if rows == 0 || rows > busyBlocks/8 || width < longLine {
 		return 1
 	}
 	return min(busyBlocks/rows, width/leastShare)

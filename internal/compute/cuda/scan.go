@@ -99,7 +99,7 @@ func ProductGrad(s *Stream, out, x, products, grad array.View, axis int, work Wo
 
 // productParts balances the steps within a part against the leaps over them, unless lines are many or short.
 func productParts(lines, count int) int {
-	if count < 1024 {
+	if count < longLine {
 		return 1
 	}
 	return max(1, min(int(math.Sqrt(float64(count))), busyBlocks*blockSize/8/max(lines, 1)))

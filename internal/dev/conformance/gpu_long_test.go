@@ -42,7 +42,7 @@ func TestGPUSharesFewLongRows(t *testing.T) {
 
 func TestGPUTakesLongProductsInParts(t *testing.T) {
 	tr := newTrial(t)
-	const n = 2500
+	const n = 17000
 	for _, changes := range []map[int]float64{
 		{}, {700: -1, 1800: 0}, {10: 0, 900: 1e200, 901: 1e200, 2000: -1}, {10: 0, 2000: math.Inf(1)}, {60: 1e300, 700: 1e300, 1500: -1e-300, 1600: 1e-300},
 		{60: 1e-300, 700: 1e200, 701: 1e200}, {60: 1e-300, 700: 1e-300, 1500: 1e300}, {1200: math.NaN()}, {5: math.Inf(-1), 2400: 0},
