@@ -43,8 +43,10 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	profile   any
 	batch     any
 	late      any
+	observer  any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -137,6 +139,16 @@ func (c *Context) WithDetector(detector any) *Context {
 // Detector returns what WithDetector was given, or nil.
 func (c *Context) Detector() any { return c.orEmpty().detector }
 
+// WithProfile returns c with the value by which ops know to be timed.
+func (c *Context) WithProfile(profile any) *Context {
+	d := c.derive()
+	d.profile = profile
+	return d
+}
+
+// Profile returns what WithProfile was given, or nil.
+func (c *Context) Profile() any { return c.orEmpty().profile }
+
 // WithDraws returns c with the sequence that random ops draw from, in place of the process's.
 func (c *Context) WithDraws(draws any) *Context {
 	d := c.derive()
@@ -166,6 +178,16 @@ func (c *Context) WithBatch(batch any) *Context {
 
 // Batch returns what WithBatch was given, or nil.
 func (c *Context) Batch() any { return c.orEmpty().batch }
+
+// WithObserver returns c with the value to which package nn's layers tell their results.
+func (c *Context) WithObserver(observer any) *Context {
+	d := c.derive()
+	d.observer = observer
+	return d
+}
+
+// Observer returns what WithObserver was given, or nil.
+func (c *Context) Observer() any { return c.orEmpty().observer }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.

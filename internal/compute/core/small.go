@@ -7,6 +7,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/compute/profile"
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 
@@ -15,7 +16,7 @@ import (
 // it goes straight to its loop.
 func ApplyMap(m *op.Map, in ...*Tensor) *Tensor {
 	e := current()
-	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
+	if e.recorder == nil && e.deferral == nil && e.ctx.Detector() == nil && profile.Of(e.ctx) == nil && (e.half() == 0 || m.Autocast() == op.AsGiven) {
 		if t := e.mapSmall(m, in); t != nil {
 			return t
 		}
@@ -69,7 +70,9 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 		return t
 	}
 	// It is written before it has a handle, which could be freed meanwhile.
-	out := allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides)
+	at := after(first.buffer)
+	out := at.allocate(e.ctx, name, first.buffer.Device(), first.Spec, first.Strides)
+	out.buffer.Made = pool.Whereabouts(at)
 	cpu.MapSmall(loop, first.DType, n, out.Base, inputs, constants)
 	return newTensor(out)
 }
