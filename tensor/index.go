@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/op"
 )
@@ -116,7 +117,11 @@ func (s *scope) locate(t *Tensor, indexes []*Tensor) (merged, positions *Tensor)
 // positions returns where, in row-major order, t is not zero.
 func (s *scope) positions(t *Tensor) *Tensor {
 	mask := s.temp(t.As(Bool))
-	return s.temp(mask.apply(op.Positions{Count: int(s.temp(mask.Sum()).Int64())}))
+	count := int(s.temp(mask.Sum()).Int64())
+	if callctx.Guess("a mask is taken to select every element") {
+		count = mask.Size()
+	}
+	return s.temp(mask.apply(op.Positions{Count: count}))
 }
 
 // NonZero returns the Int64 indexes of the elements that are not zero, in

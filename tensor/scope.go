@@ -3,6 +3,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -91,7 +92,7 @@ func (s *scope) mustHold(dtype array.DType, t *Tensor) {
 	if core.Tracing() {
 		s.fail(ErrDType, "the value is %v, and under Trace there is no telling if %v holds it; convert one with As", from, dtype)
 	}
-	if lost := s.temp(s.temp(t.As(DType(dtype))).Ne(t)); s.temp(lost.Any()).Bool() {
+	if lost := s.temp(s.temp(t.As(DType(dtype))).Ne(t)); s.temp(lost.Any()).Bool() && callctx.Dry() == nil {
 		first := s.temp(lost.ArgMax()).Int64()
 		s.fail(ErrValue, "%d is out of range for %v", s.temp(s.temp(t.Reshape(-1)).At(int(first))).Int64(), dtype)
 	}

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -187,6 +188,9 @@ func RandomSplit(s Source, shares ...float64) []Source {
 func shuffled(op string, n int) []int {
 	order := tensor.On(storage.CPU(0)).RandPerm(n)
 	defer order.Free()
+	if callctx.Dry() != nil {
+		return lists.Range(0, n)
+	}
 	return lists.Map(core.ToSlice[int64](op, (*core.Tensor)(order), (*core.Tensor)(order).Spec().DType), func(i int64) int { return int(i) })
 }
 

@@ -100,7 +100,9 @@ func (r *request) fetch(ctx context.Context) (string, error) {
 	}
 	settled := lack == nil && !cached.unsure
 	switch {
-	case lack == nil && env.offline, settled && isCommit(r.revision):
+	case lack != nil && callctx.Dry() != nil:
+		callctx.Refuse(fmt.Sprintf("it would download %s; call hub.Fetch in a cell of its own first", r.model))
+	case lack == nil && (env.offline || callctx.Dry() != nil), settled && isCommit(r.revision):
 		return repo.snapshot(cached.commit), nil
 	case env.offline:
 		return "", fmt.Errorf("%w, and HF_HUB_OFFLINE forbids downloads%s", lack, r.otherCommits(repo, cached.commit))

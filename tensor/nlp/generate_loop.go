@@ -133,6 +133,11 @@ func (m *LM) decode(s *settings, prompts [][]int, cache *lmCache, emit func(row,
 	if len(prompts) == 0 {
 		return true
 	}
+	if callctx.Guess("generation is taken to run to its last token") {
+		defer callctx.Dry().Bounded()()
+		endless := *s
+		endless.ends, s = nil, &endless
+	}
 	rows, vocabulary := m.newSequences(s, prompts), m.about.vocabulary
 	cache.rewind(rows[0].ids, m.about.windows)
 	var logits []float32

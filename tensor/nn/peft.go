@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -75,7 +74,7 @@ func SaveLoRA(model any, folder string) error {
 			}
 			saved[peftPrefix+key] = e.tensor
 		}
-		if err := os.MkdirAll(folder, 0o777); err != nil {
+		if err := atomicfile.MakeFolder(folder); err != nil {
 			return err
 		}
 		encoder := content.Encoder(formats.ParseName(adaptersFile), saved, formats.Options{Metadata: map[string]string{"format": "pt"}})

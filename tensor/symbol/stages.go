@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
@@ -229,6 +230,7 @@ func (c *call) take(l *graph.Lowered, s step) (answer []byte) {
 		c.results[s.stage.Outputs[i]] = t
 	}
 	if s.reads {
+		callctx.Guess("the model's sizes or path depend on values that it computes")
 		_ = core.Consume(c.name, elements, elements.Spec().DType, func(chunk []byte) error { // this one cannot fail
 			answer = append(answer, chunk...)
 			return nil

@@ -27,6 +27,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/base/suggest"
@@ -88,7 +89,15 @@ func Var(name string) *Symbol {
 	return fromHeads((&graph.Variable{Called: name}).Node().Out)
 }
 
-var unnamed atomic.Int64
+// unnamed counts the nodes that have been given a name, and unnamedDry those of dry runs.
+var unnamed, unnamedDry atomic.Int64
+
+func nextUnnamed() string {
+	if callctx.Dry() != nil {
+		return fmt.Sprint("_dry", unnamedDry.Add(1))
+	}
+	return fmt.Sprint(unnamed.Add(1) - 1)
+}
 
 // Apply returns the outputs of one of MXNet's operators, as a node of the given
 // name, or of a new one if that is empty. Weights and labels that are left out
@@ -97,7 +106,7 @@ var unnamed atomic.Int64
 //	symbol.Apply("FullyConnected", "fc1", symbol.Attrs{"num_hidden": "128"}, symbol.Var("data"))
 func Apply(operator, name string, attrs Attrs, inputs ...*Symbol) *Symbol {
 	if name == "" {
-		name = fmt.Sprint(strings.ToLower(strings.TrimLeft(operator, "_")), unnamed.Add(1)-1)
+		name = strings.ToLower(strings.TrimLeft(operator, "_")) + nextUnnamed()
 	}
 	var entries []*ir.Value
 	for i, in := range inputs {

@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // A File is a path, and what is to be there.
@@ -52,10 +54,21 @@ func Check(path string) error {
 	return nil
 }
 
+// MakeFolder makes a folder and its parents, for files that are about to be written.
+func MakeFolder(path string) error {
+	if callctx.Dry() != nil {
+		return nil
+	}
+	return os.MkdirAll(path, 0o777)
+}
+
 // WriteAll is Write for files that belong together: it replaces all or none, and
 // returns the path at fault. A large file goes last, since the old content of the
 // others is held in memory, to be put back.
 func WriteAll(files ...File) (failed string, err error) {
+	if callctx.Skip("writing a file") {
+		return "", nil
+	}
 	var drafts []*draft
 	defer func() {
 		for _, d := range drafts {

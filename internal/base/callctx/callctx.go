@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	dry       *DryRun
 }
 
 // New returns a context with a site of its own, no recorder, and the given

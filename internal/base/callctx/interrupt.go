@@ -111,6 +111,9 @@ func (c *Context) Done() <-chan struct{} {
 	if c == nil || c.interrupt == nil {
 		return nil
 	}
+	if c.dry != nil {
+		c.dry.waited.Store(c.dry.Calls.Load() + 1)
+	}
 	i := c.interrupt
 	i.mu.Lock()
 	defer i.mu.Unlock()

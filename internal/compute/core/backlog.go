@@ -160,7 +160,7 @@ func (d *deferral) pay(m *machine) {
 // computed, and memory is where its holders say.
 func computeKept() {
 	for _, p := range deferralsUpTo(^uint64(0)) {
-		if d := p.Value(); d != nil && !d.open.Load() && d.gate.TryLock() {
+		if d := p.Value(); d != nil && !d.open.Load() && d.device.Belongs() && d.gate.TryLock() {
 			if err, misuse := d.attempt().(*errs.Error); misuse {
 				d.fail(err)
 			}

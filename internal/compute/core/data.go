@@ -30,6 +30,10 @@ func Produce(name string, device *pool.Device, spec array.Spec, fill func(chunk 
 	ctx := callctx.Current()
 	c := allocate(ctx, name, device, spec, array.DenseStrides(spec.Shape))
 	defer c.buffer.Release()
+	if device.Modelled() {
+		CountStep(name, nil, []Operand{{contents: c}})
+		return c.share(), nil
+	}
 	stream, total := c.stream(), int(spec.Bytes())
 	var staging []byte
 	if stream != nil {
@@ -71,6 +75,9 @@ func Consume(name string, t *Tensor, dtype array.DType, use func(chunk []byte) e
 	ctx := callctx.Current()
 	in := t.pin(name)
 	defer in.buffer.Release()
+	if run := ctx.Dry(); run != nil {
+		run.Note(callctx.Read, "")
+	}
 	return in.consume(ctx, dtype, use)
 }
 
@@ -102,6 +109,9 @@ func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 	defer in.buffer.Release()
 	values := make([]array.Scalar, len(positions))
 	view, stream := in.View, in.stream()
+	if in.modelled() {
+		view = placeholders(in.Spec)
+	}
 	if stream != nil && view.Bytes() <= int64(len(positions))*sampleBytes {
 		view, stream = download(stream, view, alignedBytes(int(view.Bytes()))), nil
 	}

@@ -351,6 +351,7 @@ func (c *call) reserveWorkspace() {
 		if c.work, err = c.device.Alloc(bytes, c.ctx.Site()); err != nil {
 			panic(outOfMemory(err, c.name, nil))
 		}
+		c.work.HasWorkspace(bytes)
 		c.run.SetWork(c.work.Data(), bytes)
 	}
 }
@@ -359,6 +360,10 @@ func (c *call) reserveWorkspace() {
 func (c *call) launch(ctx *callctx.Context, out []Operand) {
 	op.CheckKernel(c.name, c.op, c.device.Kind())
 	if !c.hasWork() {
+		return
+	}
+	if c.device.Modelled() {
+		CountStep(c.name, c.in, out)
 		return
 	}
 	c.run.Ctx, c.run.Stream = ctx, op.StreamOf(c.device)

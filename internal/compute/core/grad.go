@@ -76,6 +76,7 @@ func (t *tape) addParameter(i int, p *Tensor) part {
 	leaf = autodiff.NewPart(o.window().Packed())
 	t.leaves[o.handleID()] = leaf
 	t.parameters[o.buffer.ID()] = append(t.parameters[o.buffer.ID()], listed{o.contents, leaf})
+	o.buffer.IsParameter()
 	t.markParameter(&o)
 	t.noteParameter(&o)
 	return leaf

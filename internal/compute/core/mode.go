@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sync/atomic"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
@@ -67,7 +68,9 @@ func ChooseMode(tensors []*Tensor) {
 	for _, t := range tensors {
 		t.now.Load().raiseModelMode(modeChosen)
 	}
-	lastHeeded.Store(lastRefused.Load())
+	if callctx.Dry() == nil {
+		lastHeeded.Store(lastRefused.Load())
+	}
 }
 
 func (m *modes) noteParameter(p *Operand) {
@@ -164,7 +167,9 @@ func RefuseUnsetMode(name string, grad *Tensor) {
 	if m == nil || m.unset == nil {
 		return
 	}
-	lastRefused.Store(lastUnset.Load())
+	if callctx.Dry() == nil {
+		lastRefused.Store(lastUnset.Load())
+	}
 	panic(errs.Errorf(name, errs.ErrGrad,
 		"the gradients came through %s whose mode was never set; before %s, call nn.SetTraining(model, true) to train with it, "+
 			"or nn.SetTraining(model, false) to use it as for inference", m.unset.layer, m.unset.before))

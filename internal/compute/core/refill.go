@@ -33,7 +33,7 @@ func (r *Refiller) Target(t *Tensor, reversed bool) *Tensor {
 		slices.Reverse(o.Shape)
 		slices.Reverse(o.Strides)
 	}
-	if device := o.Device(); o.stream() != nil && !o.IsDense() && r.staging[device] == nil {
+	if device := o.Device(); device.Kind() == pool.KindGPU && !o.IsDense() && r.staging[device] == nil {
 		if r.staging == nil {
 			r.staging = map[*pool.Device]*Tensor{}
 		}
@@ -56,6 +56,9 @@ func (r *Refiller) Fill(target *Tensor, fill func(chunk []byte) error) (err erro
 	dst := target.hold(r.Name)
 	defer dst.buffer.Release()
 	Write([]Operand{dst}, func() {
+		if dst.modelled() {
+			return
+		}
 		for _, piece := range dst.Pieces(chunkBytes / dst.DType.Size()) {
 			callctx.Current().Check()
 			if err = r.fillPiece(&dst, piece, fill); err != nil {

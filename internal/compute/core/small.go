@@ -37,7 +37,7 @@ func (e env) mapSmall(m *op.Map, in []*Tensor) *Tensor {
 	}
 	first := operands[0]
 	loop, n := m.Loop(first.DType), first.Len()
-	if loop == nil || n == 0 || n > cpu.SmallMap || first.buffer.Device().Kind() != pool.KindCPU {
+	if loop == nil || n == 0 || n > cpu.SmallMap || first.buffer.Device().Kind() != pool.KindCPU || first.modelled() {
 		return nil
 	}
 	e.ctx.Check()

@@ -21,7 +21,8 @@ func (c *contents) stream() *cuda.Stream { return op.StreamOf(c.buffer.Device())
 // canCopy reports whether copyContents can take the two. Unless one kernel can
 // reach both, only bytes can move.
 func canCopy(dst, src *contents) bool {
-	return dst.stream() == src.stream() || dst.IsDense() && dst.DType == src.DType && slices.Equal(dst.Shape, src.Shape)
+	to, from := dst.buffer.Device(), src.buffer.Device()
+	return to == from || to.Kind() == pool.KindCPU && from.Kind() == pool.KindCPU || dst.IsDense() && dst.DType == src.DType && slices.Equal(dst.Shape, src.Shape)
 }
 
 // copyContents stores src in dst, on any two devices. It takes no pooled memory.
@@ -29,6 +30,7 @@ func copyContents(ctx *callctx.Context, dst, src *contents) {
 	to, from := dst.stream(), src.stream()
 	size := src.DType.Size()
 	switch {
+	case dst.modelled() || src.modelled():
 	case to == from:
 		run := op.Run{Ctx: ctx, Stream: to}
 		run.Copy(dst.View, src.View)
@@ -74,6 +76,9 @@ func download(from *cuda.Stream, v array.View, into []byte) array.View {
 
 // consume is Consume for pinned contents.
 func (c *contents) consume(ctx *callctx.Context, dtype array.DType, use func(chunk []byte) error) error {
+	if c.modelled() {
+		return consumeHost(ctx, placeholders(c.Spec), dtype, use)
+	}
 	if c.buffer.Device().Kind() == pool.KindCPU {
 		return consumeHost(ctx, c.View, dtype, use)
 	}

@@ -84,6 +84,7 @@ const versionsPerWrite = 2
 // Write calls store, which writes to the targets.
 func Write(targets []Operand, store func()) {
 	for i := range targets {
+		refuseReal(targets[i].buffer)
 		if b := targets[i].buffer; b.Awaited() != 0 {
 			computeReaders(b)
 		}

@@ -52,7 +52,7 @@ func kernelWorkspaceOf(o Op, kind pool.Kind, in, out []array.Spec) int64 {
 
 // StreamOf returns the Stream of a Run on the device.
 func StreamOf(device *pool.Device) *cuda.Stream {
-	if device.Kind() == pool.KindCPU {
+	if device.Kind() == pool.KindCPU || device.Modelled() {
 		return nil
 	}
 	return cuda.StreamOf(device)
@@ -66,6 +66,11 @@ func (r *Run) SetWork(base unsafe.Pointer, bytes int64) {
 
 // Launch calls o's kernel, which CheckKernel has found.
 func (r *Run) Launch(o Op) {
+	for i := range r.Out {
+		if pool.IsModelled(uintptr(r.Out[i].Base)) {
+			return
+		}
+	}
 	if r.half() != 0 && !takesHalves(o, r.kind()) {
 		r.launchWidened(o)
 	} else {
@@ -90,6 +95,9 @@ func (r *Run) kind() pool.Kind {
 
 // Copy stores src in dst, broadcast and converted. Both are on the run's device.
 func (r *Run) Copy(dst, src array.View) {
+	if pool.IsModelled(uintptr(dst.Base)) {
+		return
+	}
 	if r.Stream == nil {
 		cpu.Copy(r.Ctx, dst, src)
 	} else if dst.Len() > 0 {

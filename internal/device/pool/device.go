@@ -29,6 +29,7 @@ type Device struct {
 	name   string
 	source source
 	gpu    *driver.GPU // nil for a CPU device
+	model  *modelled   // nil for a real device
 	inUse  atomic.Bool
 	// lossTold is set once a caller has been given the GPU's sticky error.
 	lossTold atomic.Bool
@@ -135,6 +136,9 @@ func (d *Device) SetLimit(bytes int64) {
 	if err := d.configure(); err != nil {
 		panic(err)
 	}
+	if d.model != nil && d.model.options.Unlimited {
+		return
+	}
 	d.limit = cmp.Or(bytes, d.share)
 	if d.overLimit() {
 		d.emptyLocked()
@@ -203,7 +207,11 @@ func (d *Device) Alloc(size int64, site callctx.Site) (*Buffer, *OutOfMemoryErro
 	if !d.inUse.Load() {
 		d.inUse.Store(true)
 	}
-	b := &Buffer{device: d, size: size, site: site, tenant: callctx.Current().Tenant()}
+	ctx := callctx.Current()
+	if ctx.Dry() != nil && d.model == nil {
+		callctx.Refuse("it uses a tensor or a device that no variable holds")
+	}
+	b := &Buffer{device: d, size: size, site: site, tenant: ctx.Tenant()}
 	b.counts.Store(1)
 
 	if err := d.admit(b); err != nil {
@@ -229,21 +237,30 @@ func (d *Device) admit(b *Buffer) *OutOfMemoryError {
 			d.history.add(Event{Action: OutOfMemory, Size: b.size, Site: b.site, Room: max(0, err.Limit-d.ledger.Pool)})
 			return err
 		}
-		b.addr, b.block.owner = b.block.addr, d.policy
-		d.ledger.Cached -= b.block.size
-		d.ledger.Slack += b.block.size - b.size
-		d.ledger.Live += b.size
-		d.ledger.Peak = max(d.ledger.Peak, d.ledger.Live)
-		d.ceiling.highWater = max(d.ceiling.highWater, d.ledger.Live)
-		d.history.add(Event{Action: Allocated, Address: b.addr, Size: b.size, Site: b.site})
+		d.charge(b)
 	}
 	b.id = lastBufferID.Add(1)
 	d.tellWatches(b, b.size)
+	d.enlist(b)
+	return nil
+}
+
+// charge enters a buffer that has just got its block in the ledger.
+func (d *Device) charge(b *Buffer) {
+	b.addr, b.block.owner = b.block.addr, d.policy
+	d.ledger.Cached -= b.block.size
+	d.ledger.Slack += b.block.size - b.size
+	d.ledger.Live += b.size
+	d.ledger.Peak = max(d.ledger.Peak, d.ledger.Live)
+	d.ceiling.highWater = max(d.ceiling.highWater, d.ledger.Live)
+	d.history.add(Event{Action: Allocated, Address: b.addr, Size: b.size, Site: b.site})
+}
+
+func (d *Device) enlist(b *Buffer) {
 	if b.next = d.buffers; b.next != nil {
 		b.next.prev = b
 	}
 	d.buffers = b
-	return nil
 }
 
 // place finds a block by ever dearer means. It drops the lock while it sweeps.
@@ -273,7 +290,7 @@ func (d *Device) place(size int64) *block {
 		return b
 	}
 	d.emptyLocked()
-	if b := d.grow(size); b != nil || d.kind != KindCPU {
+	if b := d.grow(size); b != nil || d.kind != KindCPU || d.model != nil {
 		return b
 	}
 	d.mu.Unlock()

@@ -28,7 +28,7 @@ var (
 
 // CPU returns the pool in host memory with the given index.
 func CPU(index int) (*Device, error) {
-	if index == 0 {
+	if index == 0 && callctx.Dry() == nil {
 		return firstCPU, nil
 	}
 	if index < 0 || index >= maxCPUs {
@@ -41,11 +41,12 @@ func CPU(index int) (*Device, error) {
 
 // findOrOpen returns a device, which open makes if it is not there yet.
 func findOrOpen(kind Kind, index int, open func() (*Device, error)) (*Device, error) {
+	if m := currentModel(); m != nil {
+		return m.device(kind, index)
+	}
 	opening.Lock()
 	defer opening.Unlock()
-	at, found := slices.BinarySearchFunc(devices, index, func(d *Device, index int) int {
-		return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
-	})
+	at, found := slices.BinarySearchFunc(devices, index, func(d *Device, index int) int { return d.compare(kind, index) })
 	if !found {
 		d, err := open()
 		if err != nil {
@@ -58,22 +59,39 @@ func findOrOpen(kind Kind, index int, open func() (*Device, error)) (*Device, er
 	return devices[at], nil
 }
 
+func (d *Device) compare(kind Kind, index int) int {
+	return cmp.Or(cmp.Compare(d.kind, kind), cmp.Compare(d.index, index))
+}
+
 // Parse returns the device with a name such as "cpu:1". "cpu" means "cpu:0".
 func Parse(name string) (*Device, error) {
+	kind, index, err := parseName(name)
+	if err != nil {
+		return nil, err
+	} else if kind == KindGPU {
+		return GPU(index)
+	}
+	return CPU(index)
+}
+
+func parseName(name string) (Kind, int, error) {
 	kind, number, hasIndex := strings.Cut(name, ":")
 	index, err := strconv.Atoi(number)
 	switch {
 	case hasIndex && err != nil:
 	case kind == "cpu":
-		return CPU(index)
+		return KindCPU, index, nil
 	case kind == "gpu":
-		return GPU(index)
+		return KindGPU, index, nil
 	}
-	return nil, deviceErrorf("%q is not a device; want a name such as cpu:0 or gpu:0", name)
+	return 0, 0, deviceErrorf("%q is not a device; want a name such as cpu:0 or gpu:0", name)
 }
 
 // Devices returns cpu:0 and every other device that has been asked for.
 func Devices() []*Device {
+	if m := currentModel(); m != nil {
+		return m.all()
+	}
 	devicesMu.Lock()
 	defer devicesMu.Unlock()
 	return slices.Clone(devices)
@@ -86,6 +104,9 @@ func InUse() []*Device {
 
 // Default returns the device on which tensors are made unless another is named.
 func Default() *Device {
+	if m := currentModel(); m != nil {
+		return m.byDefault
+	}
 	if d := defaultDevice.Load(); d != nil {
 		return d
 	}
@@ -93,7 +114,13 @@ func Default() *Device {
 }
 
 // SetDefault changes the default device for the whole process. Nil means cpu:0.
-func SetDefault(d *Device) { defaultDevice.Store(d) }
+func SetDefault(d *Device) {
+	if m := currentModel(); m != nil {
+		m.byDefault = cmp.Or(d, m.Of(firstCPU))
+	} else {
+		defaultDevice.Store(d)
+	}
+}
 
 // ShareHost makes cpu:0's default limit one of so many equal parts of the free memory.
 // Each process would otherwise count on the same pages, and the system would kill one.

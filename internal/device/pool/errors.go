@@ -60,7 +60,7 @@ func Lend(e Explainer) (withdraw func()) {
 }
 
 func explained(err *OutOfMemoryError, site callctx.Site) *OutOfMemoryError {
-	if e := explainer.Load(); e != nil {
+	if e := explainer.Load(); e != nil && callctx.Dry() == nil {
 		(*e)(err, site)
 	}
 	return err
@@ -68,6 +68,9 @@ func explained(err *OutOfMemoryError, site callctx.Site) *OutOfMemoryError {
 
 // outOfMemory describes a failed request. d is locked.
 func (d *Device) outOfMemory(size int64) *OutOfMemoryError {
+	if d.model != nil {
+		d.model.refused()
+	}
 	system := d.source.figures()
 	s := d.statsLocked(system)
 	available := s.Pool + system.room

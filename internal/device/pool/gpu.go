@@ -132,6 +132,10 @@ func (s gpuSource) figures() systemFigures {
 	if err != nil {
 		return systemFigures{total: s.gpu.Total}
 	}
+	return cardFigures(free, total)
+}
+
+func cardFigures(free, total int64) systemFigures {
 	reserve := min(total/32, 256<<20)
 	return systemFigures{used: total - free, total: total, room: max(0, free-reserve) / gpuPage * gpuPage}
 }

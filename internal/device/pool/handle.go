@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 	"sync"
 	"weak"
@@ -40,7 +41,16 @@ var handles struct {
 var sweeping sync.Mutex
 
 // Hold makes h, which must be new, the owner of one of the caller's counts on b.
-func (h *Handle) Hold(b *Buffer) {
+func (h *Handle) Hold(b *Buffer) { h.hold(b, 0) }
+
+// HoldAs is Hold for a handle that has another's serial, since it stands for that in a dry run. b may be nil.
+func (h *Handle) HoldAs(other *Handle, b *Buffer) {
+	if h.slot, h.serial = math.MaxInt, other.serial; b != nil {
+		h.hold(b, other.serial)
+	}
+}
+
+func (h *Handle) hold(b *Buffer, serial uint64) {
 	t := &handles
 	t.Lock()
 	if n := len(t.vacant); n > 0 {
@@ -49,7 +59,7 @@ func (h *Handle) Hold(b *Buffer) {
 		h.slot, t.slots = len(t.slots), append(t.slots, slot{})
 	}
 	t.lastSerial++
-	h.serial = t.lastSerial
+	h.serial = cmp.Or(serial, t.lastSerial)
 	t.slots[h.slot] = slot{serial: h.serial, buffer: b, young: h}
 	t.count++
 	crowded := t.count-t.base > max(minHandleAllowance, t.base)

@@ -60,7 +60,9 @@ func WatchPeaks() (end func() []Peak) {
 
 // tellWatches reports that live has just changed by a buffer's size. d is locked.
 func (d *Device) tellWatches(b *Buffer, change int64) {
-	if watches.count.Load() > 0 {
+	if d.model != nil {
+		d.model.note(b, change, d.ledger.Live)
+	} else if watches.count.Load() > 0 {
 		watches.Lock()
 		defer watches.Unlock()
 		for _, w := range watches.all {

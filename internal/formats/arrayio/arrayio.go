@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
@@ -79,7 +80,7 @@ type Target struct {
 func LoadAll(arrays []Array, to Target) (map[string]*core.Tensor, error) {
 	for _, a := range arrays {
 		err := a.Unreadable
-		if err == nil && a.Verify != nil {
+		if err == nil && a.Verify != nil && callctx.Dry() == nil {
 			err = a.Verify()
 		}
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/core"
 )
@@ -20,7 +21,7 @@ func (a *Array) Stream(to array.DType) (fill func(chunk []byte) error, err error
 // Check returns what would stop Stream, short of the disk failing. Where only the
 // elements can tell that, it reads them and keeps none.
 func (a *Array) Check(to array.DType) error {
-	if a.Unreadable != nil || a.Verify == nil && to.Spans(a.DType) {
+	if a.Unreadable != nil || callctx.Dry() != nil || a.Verify == nil && to.Spans(a.DType) {
 		return a.Unreadable
 	}
 	if a.Summed && to.Spans(a.DType) {
@@ -36,6 +37,9 @@ func (a *Array) Check(to array.DType) error {
 
 // Equals reports whether loading the array into t would leave each of its bits as it is.
 func (a *Array) Equals(name string, t *core.Tensor) (bool, error) {
+	if callctx.Dry() != nil {
+		return true, nil
+	}
 	dtype, differs := t.MustInfo(name).DType, errors.New("differs")
 	fill, err := a.Stream(dtype)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 // openPipe copies a pipe to a temporary file, since it can be read only once.
 func openPipe(path string) (*File, error) {
+	callctx.Refuse("it would use up what is in a pipe")
 	spool, err := os.CreateTemp("", "gox-pipe-")
 	if err != nil {
 		return nil, err

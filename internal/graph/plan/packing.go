@@ -90,6 +90,9 @@ func (p *Packing) split(packed array.View) (factors, bias, slopes []float32) {
 
 // Fill sets packed, from the arguments in m.
 func (p *Packing) Fill(m *Memory, packed core.Operand) {
+	if m.Device.Modelled() {
+		return
+	}
 	var parts [MaxSources][]float32
 	for part, v := range p.parts {
 		if v != nil {

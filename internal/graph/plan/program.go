@@ -110,6 +110,12 @@ func (p *Program) Backward(m *Memory, draws ir.Draws) {
 }
 
 func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
+	if m.Device.Modelled() {
+		callctx.Current().Check()
+		m.Arena.HasWorkspace(p.Workspace)
+		core.CountStep("a plan", m.Arguments, m.Outputs)
+		return
+	}
 	ctx, stream := callctx.Current(), op.StreamOf(m.Device)
 	r := new(op.Run)
 	for _, c := range calls {

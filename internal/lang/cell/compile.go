@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 )
 
@@ -19,6 +20,8 @@ type Options struct {
 	Repeat bool
 	// Stepwise calls Hooks.After between the statements.
 	Stepwise bool
+
+	checked **check // is given the check that is linked
 }
 
 // A compilation is the work of compiling one cell.
@@ -46,6 +49,9 @@ func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
 
 // compile compiles code, and with it the earlier declarations that are outdated.
 func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
+	if ctx := callctx.Current(); ctx.Dry() != nil { // what the engine loads and links outlasts the run
+		defer callctx.Bind(ctx.WithDry(nil)).Restore()
+	}
 	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}, keepsType: map[string]bool{}}
 	c.unkeyed, c.renamed = map[*ast.CompositeLit][]ast.Expr{}, map[*ast.Ident]string{}
 	var err error
@@ -65,6 +71,9 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 			k.undoRenaming()
 			outdated = append(outdated, generics...)
 			continue
+		}
+		if options.checked != nil {
+			*options.checked = k
 		}
 		return k.link()
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -95,6 +96,9 @@ func (p *Program) setHooks(hooks Hooks) {
 
 // commit makes the declarations the session's.
 func (p *Program) commit() {
+	if p.addsMethods {
+		callctx.Refuse("it would change the methods of an earlier cell's type; declare them in a cell of their own first")
+	}
 	s := p.scope
 	s.imports = p.imports
 	p.linked.Install()

@@ -34,7 +34,7 @@ func (b *binding) isVariable() bool {
 
 // A Scope is all that a session's cells have defined. Any goroutine may use it.
 type Scope struct {
-	mu     sync.Mutex
+	mu     *sync.Mutex // shared with its forks, as are the engine and the syntax
 	engine engine.Engine
 
 	bindings     map[string]*binding
@@ -49,7 +49,7 @@ type Scope struct {
 
 // NewScope returns an empty scope whose code runs on e.
 func NewScope(e engine.Engine) *Scope {
-	s := &Scope{engine: e}
+	s := &Scope{mu: new(sync.Mutex), engine: e}
 	s.clear()
 	return s
 }

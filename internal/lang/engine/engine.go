@@ -14,6 +14,7 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 )
@@ -41,6 +42,15 @@ type Engine interface {
 	// caller must not change. f may be a func of any type
 	// seen as a func(); it is not called. For a compiled one there is nothing.
 	Captured(f func()) (names []string, values []any)
+	// Reopen returns what Captured does, and a function that makes the same func value with other
+	// captures. For a compiled one that is nil.
+	Reopen(f func()) (captured []any, remake func(captured []any) unsafe.Pointer)
+	// Overrides has the funcs that stand in for the library's, by types.Func.FullName.
+	Overrides() map[string]any
+	// IsCompiled reports whether a package is, rather than interpreted.
+	IsCompiled(*types.Package) bool
+	// LibrarySlots lists those of the packages that are interpreted.
+	LibrarySlots() []*Slot
 	// Position returns where such a func value's code is, or nothing for a compiled one.
 	Position(f func()) token.Position
 	// Protect calls f and returns what it panicked with, if it did.

@@ -21,15 +21,16 @@ type content struct {
 }
 
 // Set stores a func, or a pointer to a variable's storage.
-func (s *Slot) Set(value any) { s.content.Store(&content{value: value}) }
+func (s *Slot) Set(value any) { s.here().content.Store(&content{value: value}) }
 
 // Release lets go of the content. Code that reaches for it later panics with
 // why; closures and pointers that already have it keep it.
-func (s *Slot) Release(why error) { s.content.Store(&content{gone: why}) }
+func (s *Slot) Release(why error) { s.here().content.Store(&content{gone: why}) }
 
 // Load returns the content as like's type. A variable that has no storage yet
 // gets it, zeroed.
 func (s *Slot) Load(like any) any {
+	s = s.here()
 	c := s.content.Load()
 	if c == nil {
 		t := reflect.TypeOf(like).Elem()
@@ -45,7 +46,7 @@ func (s *Slot) Load(like any) any {
 
 // Get returns the content with the type that it was stored with, or nil.
 func (s *Slot) Get() any {
-	if c := s.content.Load(); c != nil {
+	if c := s.here().content.Load(); c != nil {
 		return c.value
 	}
 	return nil
@@ -87,7 +88,7 @@ func Retag(value, like any) any {
 // Pointer returns the address of the variable or the func value itself. It is nil
 // if Load has more to do.
 func (s *Slot) Pointer() unsafe.Pointer {
-	if c := s.content.Load(); c != nil {
+	if c := s.content.Load(); c != nil && shadows.Load() == 0 {
 		return (*[2]unsafe.Pointer)(unsafe.Pointer(&c.value))[1]
 	}
 	return nil

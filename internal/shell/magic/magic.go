@@ -20,6 +20,7 @@ import (
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/lex"
 	"github.com/gox-notebook/gox/internal/shell/assist"
+	"github.com/gox-notebook/gox/internal/shell/foresight"
 	"github.com/gox-notebook/gox/internal/shell/memory"
 )
 
@@ -78,6 +79,7 @@ type Session interface {
 	Goroutines() []Goroutine
 	// Stop interrupts goroutines and returns those that have not ended.
 	Stop(ids []int) []Goroutine
+	foresight.Host
 }
 
 // A Goroutine is one that a cell started and that still runs.
@@ -100,7 +102,7 @@ type Call struct {
 var all []*Magic
 
 func init() {
-	all = slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, compatibilityMagics, helpMagics)
+	all = slices.Concat(memoryMagics, fitMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, compatibilityMagics, helpMagics)
 }
 
 // All lists the magics in the order of the help.

@@ -47,7 +47,7 @@ func (in *Inspector) Map() output.Data {
 				label, note = fmt.Sprintf("%s in %d more", label, s.merged), join(textfmt.Plural(s.merged, "more segment"), note)
 			}
 			lines = append(lines, strings.TrimRight(fmt.Sprintf("  %8s %s %s", size(s.bytes), markup.TextBar(parts, s.bytes, textBarWidth-12), note), " "))
-			body += labelled(markup.Bar(parts, s.bytes, 16), label)
+			body += Labelled(markup.Bar(parts, s.bytes, 16), label)
 		}
 		if legend := poolParts(stats.Live, stats.Slack, stats.Cached); len(segments) > 0 {
 			lines, body = append(lines, "  "+markup.TextLegend(legend)), body+markup.Legend(legend)

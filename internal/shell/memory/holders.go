@@ -155,8 +155,8 @@ func (in *Inspector) lineAt(site callctx.Site) string {
 	return render.Clip(strings.Join(strings.Fields(line), " "))
 }
 
-// quote gives a site with its code.
-func (in *Inspector) quote(site callctx.Site) string {
+// Quote gives a site with its code.
+func (in *Inspector) Quote(site callctx.Site) string {
 	if line := in.lineAt(site); line != "" {
 		return place(site) + ": " + line
 	}

@@ -42,7 +42,7 @@ func (in *Inspector) describePeak(peak pool.Peak) []string {
 	earlier, others := peak.Live, int64(0)
 	for i, site := range sites {
 		if earlier -= peak.Made[site]; i < mostSites {
-			row(peak.Made[site], in.quote(site))
+			row(peak.Made[site], in.Quote(site))
 		} else {
 			others += peak.Made[site]
 		}

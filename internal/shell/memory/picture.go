@@ -36,9 +36,9 @@ func (r Report) Bundle() output.Data {
 		if d.Lost {
 			body += markup.Warning(driverRow(d.Split, d.Pool, d.Used, d.Lost))
 		}
-		bars := labelled(markup.Bar(d.parts(), d.Total, 14), "used "+usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
+		bars := Labelled(markup.Bar(d.parts(), d.Total, 14), "used "+usedOfTotal(pool.Stats{Used: d.Used, Total: d.Total}))
 		if 0 < d.Pool && d.Pool < d.Total/4 { // too small to make out
-			bars += labelled(markup.Bar(d.parts()[:3], d.Pool, 14), "the pool, enlarged")
+			bars += Labelled(markup.Bar(d.parts()[:3], d.Pool, 14), "the pool, enlarged")
 		}
 		body += bars + markup.Legend(d.parts())
 		if d.onGPU() {
@@ -52,7 +52,8 @@ func (r Report) Bundle() output.Data {
 	return markup.Bundle(r.String(), body+markup.Quiet("Go heap "+size(r.GoHeap)))
 }
 
-func labelled(bar markup.HTML, label string) markup.HTML {
+// Labelled puts a label beside a bar.
+func Labelled(bar markup.HTML, label string) markup.HTML {
 	return markup.Format(`<div style="display:flex;align-items:center;gap:8px;max-width:760px">`+
 		`<div style="flex-grow:1;width:0">%s</div><div style="width:170px;font-size:12px;opacity:0.7">%s</div></div>`, bar, label)
 }

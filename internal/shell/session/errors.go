@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/shell/foresight"
 	"github.com/gox-notebook/gox/internal/show/render"
 	"github.com/gox-notebook/gox/storage"
 )
@@ -66,6 +67,13 @@ func (s *Session) describe(caught *engine.Panic, err error) (failure *Error) {
 }
 
 func (s *Session) describeError(err error) *Error {
+	if dry, ok := errors.AsType[*foresight.Failure](err); ok {
+		failure, _ := errors.AsType[*Error](dry.Err)
+		for _, note := range dry.Notes {
+			failure.Trace = append(failure.Trace, "note: "+note)
+		}
+		return failure
+	}
 	compile, ok := errors.AsType[*cell.Error](err)
 	if !ok {
 		return &Error{Name: MagicError, Message: err.Error(), Status: 1}

@@ -16,6 +16,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/lex"
+	"github.com/gox-notebook/gox/internal/shell/foresight"
 	"github.com/gox-notebook/gox/internal/shell/magic"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/show/render"
@@ -147,7 +148,8 @@ func (e *execution) do(call *magic.Call) error {
 	err := call.Do()
 	_, inCode := errors.AsType[*cell.Error](err)
 	_, inMagic := errors.AsType[*magicError](err)
-	if err == nil || inCode || inMagic {
+	_, described := errors.AsType[*foresight.Failure](err)
+	if err == nil || inCode || inMagic || described {
 		return err
 	}
 	name := call.Magic.Name

@@ -132,6 +132,9 @@ func (h host) Go(f, done func()) {
 func (h host) Guard(f func()) func() {
 	parent := callctx.Current().Fork(nil)
 	return func() {
+		if run := parent.Dry(); run != nil && run.Over() {
+			return
+		}
 		g := h.register(parent)
 		defer h.goroutines.remove(g)
 		h.supervise(g, f)
@@ -151,7 +154,9 @@ func (h host) supervise(g *goroutine, f func()) {
 
 // report tells the user how a goroutine failed, if it did.
 func (h host) report(g *goroutine, failure *Error) {
-	if failure != nil {
+	if run := g.context.Dry(); failure != nil && run != nil {
+		noteFailure(run, g.context.Site(), failure)
+	} else if failure != nil {
 		h.show(failure, fmt.Sprintf("in goroutine %d, started at cell %d, line %d", g.id, g.site.Cell, g.site.Line))
 	}
 }
@@ -188,7 +193,7 @@ func (h host) fail(failure *Error) {
 }
 
 func (h host) Exit(status int) {
-	if !h.options.Script {
+	if !h.options.Script || callctx.Dry() != nil {
 		panic(engine.Abort{Err: exitError(status)})
 	}
 	h.fail(&Error{Name: Exit, Message: exitError(status).Error(), Status: status})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 const (
@@ -68,6 +70,9 @@ func (list *liveList) take() (lives []*Live) {
 // Changed says that frame would now give something new. It may call frame on any
 // goroutine, so the caller must not hold a lock that frame takes.
 func (l *Live) Changed(frame func() Data) {
+	if callctx.Dry() != nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.frame, l.active = frame, true
@@ -104,7 +109,7 @@ func (l *Live) restore() {
 func (l *Live) Finish() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open || l.pending != nil {
+	if (l.open || l.pending != nil) && callctx.Dry() == nil {
 		l.show(true)
 	}
 }

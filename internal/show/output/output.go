@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // Data is display.Data.
@@ -52,7 +54,7 @@ func Redraws() bool {
 
 // Print shows a report: as a bundle in a notebook, and elsewhere as printed text.
 func Print(data Data) {
-	if Rich() {
+	if Rich() || callctx.Dry() != nil {
 		Current().Display(data, false)
 	} else {
 		fmt.Println(data.Data[Plain])
@@ -86,6 +88,9 @@ func Since() time.Time { return current.Load().since }
 // Update shows a bundle in place of those with its display id. If the cell's output
 // has none, it is added there too, and Update reports that.
 func Update(data Data) (added bool) {
+	if callctx.Dry() != nil {
+		return false
+	}
 	erasing.RLock()
 	defer erasing.RUnlock()
 	_, update := placed.Swap(data.Transient[ID], true)
@@ -95,6 +100,9 @@ func Update(data Data) (added bool) {
 
 // Clear erases the cell's output. Each Live that is still changing comes back.
 func Clear(wait bool) {
+	if callctx.Dry() != nil {
+		return
+	}
 	erasing.Lock()
 	Current().ClearOutput(wait)
 	placed.Clear()
@@ -106,7 +114,18 @@ func Clear(wait bool) {
 }
 
 // Current returns the sink in use.
-func Current() Sink { return current.Load().sink }
+func Current() Sink {
+	if callctx.Dry() != nil {
+		return nowhere{}
+	}
+	return current.Load().sink
+}
+
+// nowhere is the sink of a dry run.
+type nowhere struct{}
+
+func (nowhere) ClearOutput(bool)   {}
+func (nowhere) Display(Data, bool) {}
 
 type printer struct{}
 

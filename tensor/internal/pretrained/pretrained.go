@@ -97,7 +97,7 @@ func Save(dir string, c *Config, changes map[string]any, weights map[string]*ten
 		if target, err := os.Readlink(f.Path); err == nil && filepath.Base(filepath.Dir(target)) == "blobs" {
 			return fmt.Errorf("%s is in the hub's cache, which other programs share; choose another folder", f.Path)
 		}
-		if err := os.MkdirAll(filepath.Dir(f.Path), 0o777); err != nil {
+		if err := atomicfile.MakeFolder(filepath.Dir(f.Path)); err != nil {
 			return err
 		}
 	}

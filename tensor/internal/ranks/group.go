@@ -71,6 +71,7 @@ func (g *Group) Break(name string, cause any) {
 
 // Guard calls f, and breaks the group unless it returns, since the other ranks depend on it.
 func (g *Group) Guard(name string, f func()) {
+	callctx.Refuse("it would communicate with other ranks")
 	returned := false
 	defer func() {
 		if returned {
@@ -150,6 +151,7 @@ type header struct {
 // Do makes one call of all ranks. describe checks this rank's arguments. If the ranks agree,
 // work, which may be nil, gets each one's notes. No Grad follows either function.
 func (g *Group) Do(name string, describe func(*Call), work func(all []Notes)) (all []Notes) {
+	callctx.Refuse("it would communicate with other ranks")
 	if core.StopDeferring(); core.Tracing() {
 		fail(name, tensor.ErrValue, "ranks cannot communicate under Trace, which records ops without running them")
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/modules"
 )
@@ -77,6 +78,12 @@ func (i *Importer) Initialiser(pkg *types.Package) func() {
 	}
 	return func() {
 		for _, l := range libraries {
+			if shadow := engine.ShadowOf(callctx.Current()); shadow != nil {
+				if !l.initialised && shadow.First(l) {
+					l.program.Init()
+				}
+				continue
+			}
 			if !l.initialised {
 				l.program.Init()
 			} else if !l.ready {
@@ -104,6 +111,17 @@ func (i *Importer) Restart(dirty func(variable reflect.Value) bool) {
 			}
 		}
 	}
+}
+
+// IsCompiled implements engine.Engine.
+func (i *Importer) IsCompiled(pkg *types.Package) bool { return i.Types.IsCompiled(pkg) }
+
+// LibrarySlots implements engine.Engine.
+func (i *Importer) LibrarySlots() (slots []*engine.Slot) {
+	for _, l := range i.libraries {
+		slots = slices.AppendSeq(slots, maps.Values(l.unit.Slots))
+	}
+	return slots
 }
 
 // FileSet implements engine.Engine.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/lang/engine/rtype"
 )
@@ -55,6 +56,9 @@ func Constant(c *ssa.Const, t reflect.Type) any {
 
 // Print is the built-in print, or println.
 func Print(values []reflect.Value, asLine bool) {
+	if callctx.Dry() != nil {
+		return
+	}
 	var texts []string
 	for _, v := range values {
 		var text string

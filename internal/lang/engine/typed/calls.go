@@ -117,6 +117,9 @@ func (site *callSite) callCompiled(t *thread, f *frame, value pointer) {
 	if ctx.Check(); f.fn.isWrapper {
 		f.isOpaque = !isReflected(value)
 	}
+	if ctx.Dry() != nil {
+		value = engine.ShadowOf(ctx).Vet(value)
+	}
 	site.native(value, f)
 	// Compiled code may have recovered from an Abort or an interrupt, or outlasted an interrupt.
 	recovered := t.failed != nil

@@ -81,6 +81,27 @@ func (e *Engine) Captured(f func()) (names []string, values []any) {
 	return names, values
 }
 
+// Reopen implements engine.Engine.
+func (e *Engine) Reopen(f func()) (captured []any, remake func([]any) unsafe.Pointer) {
+	c := closureOf(*(*pointer)(unsafe.Pointer(&f)))
+	if c == nil {
+		return nil, nil
+	}
+	for i, capture := range c.fn.captures {
+		captured = append(captured, rtype.Pointer(*c.captured(i), capture.like))
+	}
+	return captured, func(captured []any) unsafe.Pointer {
+		made := c.fn.newClosure()
+		for i, value := range captured {
+			*made.captured(i) = rtype.Data(value)
+		}
+		return made.value()
+	}
+}
+
+// Overrides implements engine.Engine.
+func (e *Engine) Overrides() map[string]any { return e.overrides }
+
 // closureBehind is closureOf, but sees through any funcs that reflect made of it.
 func closureBehind(f func()) *closure {
 	for value := *(*pointer)(unsafe.Pointer(&f)); value != nil; value = engine.MadeFrom(value) {

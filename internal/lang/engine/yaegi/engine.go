@@ -18,9 +18,12 @@ package yaegi
 import (
 	"go/token"
 	"reflect"
+	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/lang/engine/link"
+	"github.com/gox-notebook/gox/internal/lang/engine/rtype"
 
 	"github.com/gox-notebook/gox/internal/base/walk"
 	"github.com/gox-notebook/gox/internal/lang/engine"
@@ -56,6 +59,18 @@ func (e *Engine) Captured(f func()) (names []string, values []any) {
 	}
 	return nil, nil
 }
+
+// Reopen implements engine.Engine.
+func (e *Engine) Reopen(f func()) (captured []any, remake func([]any) unsafe.Pointer) {
+	c := closureOf(f)
+	if c == nil {
+		return nil, nil
+	}
+	return slices.Clone(c.captured), func(captured []any) unsafe.Pointer { return rtype.Data(c.bind(captured)) }
+}
+
+// Overrides implements engine.Engine.
+func (e *Engine) Overrides() map[string]any { return e.overrides }
 
 func init() {
 	walk.AddInterpreter(func(f func()) (names []string, values []any, ok bool) {

@@ -126,6 +126,9 @@ func (s *signature) call(f any, deferredBy *frame, args []any) any {
 		return c.call(deferredBy, args)
 	}
 	dereference(rtype.Data(f))
+	if shadow := engine.ShadowOf(callctx.Current()); shadow != nil {
+		f = rtype.Pointer(shadow.Vet(rtype.Data(f)), f)
+	}
 	in := make([]reflect.Value, len(args))
 	for i, arg := range args {
 		in[i] = s.in[i].value(arg)

@@ -1,0 +1,376 @@
+package foresight
+
+import (
+	"cmp"
+	"fmt"
+	"go/constant"
+	"go/token"
+	"go/types"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/base/textfmt"
+	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/lex"
+	"github.com/gox-notebook/gox/tensor"
+)
+
+// A Remedy is a change to a cell that does not fit, and what a dry run with that change has shown.
+type Remedy struct {
+	Kind       string `json:"kind"` // batch, half, quantize or recompute
+	Text       string `json:"text"`
+	Device     string `json:"device"`
+	Peak       int64  `json:"peak"`
+	Fits       bool   `json:"fits"`
+	Recomputes bool   `json:"recomputes,omitempty"`
+	Batch      int    `json:"batch,omitempty"`
+	Limit      int64  `json:"limit,omitempty"` // that recomputation needs
+	Code       string `json:"code,omitempty"`  // the cell, if the change is to that
+}
+
+// searchFor is how long the search for remedies may take.
+const searchFor = 20 * time.Second
+
+// A search looks for what would relieve one device.
+type search struct {
+	*foreseer
+	device        string
+	limited, free *trial
+	calls         []callOf
+}
+
+func (f *foreseer) remedies(limited, free *trial) (all []Remedy) {
+	f.deadline = time.Now().Add(searchFor)
+	tight, _ := lists.Find(limited.devices, func(d pool.Prediction) bool { return isShort(d) || !limited.short() && d.Recomputed.Bytes > 0 })
+	s := &search{f, tight.Device, limited, free, callsIn(f.Source.Text)}
+	if tight.Overfull && tight.Start > tight.Limit || free.short() { // no change to the cell makes room for what is there, or for what never ends
+		return nil
+	}
+	return slices.Concat(s.smallerBatch(), s.halves(), s.quantized(), s.recomputation())
+}
+
+// attempt returns nil if a variant fails, or there is no time left.
+func (s *search) attempt(v variant) *trial {
+	if time.Now().After(s.deadline) {
+		return nil
+	}
+	t, _ := s.try(v) // a change that breaks the cell is no remedy
+	return t
+}
+
+func (s *search) remedy(kind, text string, v variant, t *trial) Remedy {
+	r := Remedy{Kind: kind, Text: text, Device: s.device, Peak: t.on(s.device).Peak, Fits: !t.short() && !v.unlimited, Recomputes: t.recomputes()}
+	if v.source.Text != s.Source.Text {
+		r.Code = v.source.Text
+	}
+	return r
+}
+
+// consider returns a remedy if the variant fits, or at least lowers the peak.
+func (s *search) consider(kind, text string, v variant) []Remedy {
+	t := s.attempt(v)
+	if t != nil && t.short() {
+		v.unlimited = true
+		t = s.attempt(v)
+	}
+	if t == nil || t.on(s.device).Peak >= s.free.on(s.device).Peak || !s.limited.short() && t.recomputes() {
+		return nil
+	}
+	return []Remedy{s.remedy(kind, text, v, t)}
+}
+
+// A callOf is a call in the cell's text.
+type callOf struct {
+	qualifier string
+	name, end lex.Token
+	args      [][]lex.Token
+}
+
+func callsIn(text string) (calls []callOf) {
+	tokens := slices.Concat(lex.Scan(text).Statements()...)
+	for i, t := range tokens {
+		if t.Kind != token.IDENT || i+1 == len(tokens) || tokens[i+1].Kind != token.LPAREN {
+			continue
+		}
+		c, depth, start := callOf{name: t}, 0, i+2
+		if i >= 2 && tokens[i-1].Kind == token.PERIOD {
+			c.qualifier = tokens[i-2].Text
+		}
+		for k := start; k < len(tokens) && depth >= 0; k++ {
+			switch tokens[k].Kind {
+			case token.LPAREN, token.LBRACK, token.LBRACE:
+				depth++
+			case token.RPAREN, token.RBRACK, token.RBRACE:
+				depth--
+			}
+			if (depth < 0 || depth == 0 && tokens[k].Kind == token.COMMA) && k > start {
+				c.args, c.end, start = append(c.args, tokens[start:k]), tokens[k-1], k+1
+			}
+		}
+		calls = append(calls, c)
+	}
+	return calls
+}
+
+// An edit replaces a part of the cell's text.
+type edit struct {
+	from, to int
+	text     string
+}
+
+// edited returns the cell with a line before it, unless that is "", and with its lines' numbers as they were.
+func (s *search) edited(first string, edits ...edit) variant {
+	source := s.Source
+	for _, e := range slices.SortedFunc(slices.Values(edits), func(a, b edit) int { return b.from - a.from }) {
+		source.Text = source.Text[:e.from] + e.text + source.Text[e.to:]
+	}
+	if first != "" {
+		source.Text, source.Line = first+"\n"+source.Text, source.Line-1
+	}
+	return variant{source: source}
+}
+
+// A knob is a way to set what may be the batch's size.
+type knob struct {
+	now      int
+	set      func(n int) variant
+	describe func(n int) string
+}
+
+var (
+	batchName = regexp.MustCompile(`(?i)batch|^bs$|^b$|^bsz$`)
+	// batchArgument says which argument of a function is the size of a batch, or the length of a first axis.
+	batchArgument = map[string]int{"NewLoader": 1, "Batches": 2, "Rand": 0, "Randn": 0, "Zeros": 0, "Ones": 0, "Full": 1, "RandInt": 2, "Reshape": 0}
+)
+
+// knobs lists the likeliest first.
+func (s *search) knobs() (all []knob) {
+	session := s.Scope().Package().Scope()
+	defined := definitionsIn(s.Source.Text)
+	names := lists.Filter(append(lists.Map(defined, func(d [2]lex.Token) string { return d[0].Text }), session.Names()...), batchName.MatchString)
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(min(len(b), 2), min(len(a), 2)) })
+	named := len(names)
+
+	weights := map[int]bool{} // the lines that make any
+	for _, part := range s.free.on(s.device).Parts {
+		weights[part.Site.Line] = weights[part.Site.Line] || part.Role == pool.Weights && part.Site.Cell == s.Source.Cell
+	}
+	var literals, loaders [][]lex.Token
+	for _, c := range s.calls {
+		at, ok := batchArgument[c.name.Text]
+		if f, declared := session.Lookup(c.name.Text).(*types.Func); declared && c.qualifier == "" {
+			at = slices.IndexFunc(slices.Collect(f.Signature().Params().Variables()), func(v *types.Var) bool { return batchName.MatchString(v.Name()) })
+			ok = at >= 0
+		}
+		if !ok || at >= len(c.args) || len(c.args[at]) != 1 || weights[s.lineOf(c.name)] {
+			continue
+		}
+		switch arg := c.args[at][0]; {
+		case arg.Kind == token.IDENT && !slices.Contains(names, arg.Text):
+			names = append(names, arg.Text)
+		case arg.Kind != token.INT:
+		case c.name.Text == "NewLoader" || c.name.Text == "Batches":
+			loaders = append(loaders, []lex.Token{arg})
+		default:
+			if i := slices.IndexFunc(literals, func(same []lex.Token) bool { return same[0].Text == arg.Text }); i >= 0 {
+				literals[i] = append(literals[i], arg)
+			} else {
+				literals = append(literals, []lex.Token{arg})
+			}
+		}
+	}
+	byName := func(name string) []knob { return s.namedKnob(name, defined, session) }
+	return slices.Concat(lists.FlatMap(names[:named], byName), lists.Map(loaders, s.literalKnob),
+		lists.FlatMap(names[named:], byName), lists.Map(literals, s.literalKnob), s.tensorKnobs())
+}
+
+func (s *search) lineOf(t lex.Token) int { return s.Source.Position(t.Start).Line }
+
+// definitionsIn finds each name that is given a whole number, as in "a, b := 1, 2" or "const n int = 3".
+func definitionsIn(text string) (all [][2]lex.Token) {
+	tokens := slices.Concat(lex.Scan(text).Statements()...)
+	kind := func(i int) token.Token {
+		if i < 0 || i >= len(tokens) {
+			return token.SEMICOLON
+		}
+		return tokens[i].Kind
+	}
+	for i, t := range tokens {
+		if t.Kind != token.DEFINE && t.Kind != token.ASSIGN || i == 0 {
+			continue
+		}
+		first := i - 1
+		if tokens[first].Text == "int" {
+			first--
+		}
+		last := first
+		for kind(first-1) == token.COMMA {
+			first -= 2
+		}
+		for name, value := first, i+1; name <= last && kind(name) == token.IDENT; name, value = name+2, value+2 {
+			if after := kind(value + 1); after != token.COMMA && after != token.SEMICOLON && after != token.RPAREN && tokens[value+1].Line == tokens[value].Line {
+				break
+			} else if kind(value) == token.INT {
+				all = append(all, [2]lex.Token{tokens[name], tokens[value]})
+			}
+		}
+	}
+	return all
+}
+
+func (s *search) literalKnob(same []lex.Token) knob {
+	now, _ := strconv.ParseInt(same[0].Text, 0, 0) // 0 is no knob
+	lines := slices.Compact(lists.Map(same, func(t lex.Token) string { return strconv.Itoa(s.lineOf(t)) }))
+	where := "line " + lines[0]
+	if last := len(lines) - 1; last > 0 {
+		where = "lines " + strings.Join(lines[:last], ", ") + " and " + lines[last]
+	}
+	return knob{int(now), func(n int) variant {
+		return s.edited("", lists.Map(same, func(t lex.Token) edit { return edit{t.Start, t.End(), strconv.Itoa(n)} })...)
+	}, func(int) string { return fmt.Sprintf("in place of %s on %s", same[0].Text, where) }}
+}
+
+func (s *search) namedKnob(name string, defined [][2]lex.Token, session *types.Scope) []knob {
+	if d, ok := lists.Find(defined, func(d [2]lex.Token) bool { return d[0].Text == name }); ok {
+		return []knob{s.literalKnob(d[1:])}
+	}
+	var now int64
+	format := name + " = %d"
+	if c, ok := session.Lookup(name).(*types.Const); ok && c.Val().Kind() == constant.Int {
+		now, _ = constant.Int64Val(c.Val())
+		format = "const " + format
+	} else if v, ok := lists.Find(s.Scope().Variables(), func(v cell.Variable) bool { return v.Name == name }); ok && v.Value.CanInt() {
+		now = v.Value.Int()
+	}
+	line := func(n int) string { return fmt.Sprintf(format, n) }
+	return []knob{{int(now), func(n int) variant { return s.edited(line(n)) }, func(n int) string { return "with " + line(n) }}}
+}
+
+// tensorKnobs are for the variables that the cell mentions, by the lengths of their first axes.
+func (s *search) tensorKnobs() (all []knob) {
+	mentioned := lists.Set(lists.Map(slices.Concat(lex.Scan(s.Source.Text).Statements()...), func(t lex.Token) string { return t.Text }))
+	byLength := map[int][]string{}
+	for _, v := range s.Scope().Variables() {
+		if !mentioned[v.Name] || !v.Value.IsValid() || v.Value.Type() != reflect.TypeFor[*tensor.Tensor]() {
+			continue
+		}
+		info, ok := (*core.Tensor)(v.Value.Interface().(*tensor.Tensor)).Info()
+		if !ok || info.Rank() == 0 {
+			continue
+		}
+		length := info.Shape[0]
+		line := func(n int) string {
+			return strings.Join(lists.Map(byLength[length], func(name string) string { return fmt.Sprintf("%s = %[1]s.Slice(0, 0, %d)", name, n) }), "; ")
+		}
+		if byLength[length] = append(byLength[length], v.Name); len(byLength[length]) == 1 {
+			all = append(all, knob{length, func(n int) variant { return s.edited(line(n)) }, func(n int) string { return "with " + line(n) }})
+		}
+	}
+	return all
+}
+
+// smallerBatch finds the largest that fits as it is and, if the cell fails, the largest that does by recomputing.
+func (s *search) smallerBatch() []Remedy {
+	for _, k := range s.knobs() {
+		if k.now < 2 {
+			continue
+		}
+		half := k.set(k.now / 2)
+		half.unlimited = true
+		if t := s.attempt(half); t == nil || t.on(s.device).Peak >= s.free.on(s.device).Peak {
+			continue
+		}
+		var found []Remedy
+		trials, fits := map[int]*trial{}, 0
+		for _, mayRecompute := range []bool{false, true} {
+			least := fits
+			for fails := k.now; fails-fits > 1 && (!mayRecompute || s.limited.short()); {
+				n := fits + (fails-fits)/2
+				if mayRecompute && fits == least {
+					n = fits + 1 // which fails at once if there is nothing to recompute
+				}
+				if trials[n] == nil {
+					trials[n] = s.attempt(k.set(n))
+				}
+				if t := trials[n]; t != nil && !t.short() && (mayRecompute || !t.recomputes()) {
+					fits = n
+				} else {
+					fails = n
+				}
+			}
+			if fits > least {
+				r := s.remedy("batch", fmt.Sprintf("a batch of %s, %s", textfmt.Count(fits), k.describe(fits)), k.set(fits), trials[fits])
+				r.Batch = fits
+				found = append(found, r)
+			}
+		}
+		if found != nil {
+			slices.Reverse(found)
+			return found
+		}
+	}
+	return nil
+}
+
+func (s *search) halves() []Remedy {
+	all := s.consider("half", "half precision, under tensor.Autocast(tensor.BFloat16, ...)", variant{source: s.Source, autocast: true})
+	var edits []edit
+	for _, c := range s.calls {
+		if c.qualifier == "tensor" && slices.Contains([]string{"Rand", "Randn", "Zeros", "Ones", "Full"}, c.name.Text) {
+			edits = append(edits, edit{c.name.Start, c.name.Start, "Of(tensor.BFloat16)."})
+		}
+	}
+	if len(all) > 0 && all[0].Fits || edits == nil {
+		return all
+	}
+	made := s.consider("half", "half precision, with each tensor made by tensor.Of(tensor.BFloat16)", s.edited("", edits...))
+	if made != nil && (all == nil || made[0].Fits || made[0].Peak < all[0].Peak) {
+		return made
+	}
+	return all
+}
+
+func (s *search) quantized() (found []Remedy) {
+	for _, bits := range []int{8, 4} {
+		option, edits := fmt.Sprintf("nlp.Quantize(%d)", bits), []edit(nil)
+		for _, c := range s.calls {
+			if c.name.Text == "LoadLM" && c.args != nil {
+				edits = append(edits, edit{c.end.End(), c.end.End(), ", " + option})
+			}
+		}
+		if edits != nil && (found == nil || !found[0].Fits) {
+			found = s.consider("quantize", "weights of "+strconv.Itoa(bits)+" bits, with "+option, s.edited("", edits...))
+		}
+	}
+	return found
+}
+
+// recomputation finds, to within a few percent, the least limit under which Grad gets by.
+func (s *search) recomputation() (found []Remedy) {
+	on := s.limited.on(s.device)
+	if !s.limited.short() || !on.Differentiates && !s.free.on(s.device).Differentiates {
+		return nil
+	}
+	for fails, fits := on.Limit, s.free.on(s.device).Peak; fits-fails > fits/32; {
+		// It is a figure that reads the same when it is printed.
+		limit, _ := pool.ParseBytes(pool.FormatBytes(fails + (fits-fails)/2))
+		v := variant{source: s.Source, limits: map[string]int64{s.device: limit}}
+		if t := s.attempt(v); t == nil || limit <= fails || limit >= fits {
+			break
+		} else if t.short() {
+			fails = limit
+		} else if fits = limit; t.recomputes() {
+			r := s.remedy("recompute", "recomputation, which Grad does by itself, once the pool may have "+pool.FormatBytes(limit), v, t)
+			r.Limit = limit
+			found = []Remedy{r}
+		}
+	}
+	return found
+}
