@@ -12,6 +12,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/graph"
 	"github.com/gox-notebook/gox/internal/graph/plan"
 	"github.com/gox-notebook/gox/tensor"
@@ -157,6 +158,9 @@ func refuseRecording(op string) {
 func (e *Executor) Forward(inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
 	defer e.lock("Forward")()
 	refuseRecording("Forward")
+	if e.training && e.device.Kind() == pool.KindGPU {
+		defer core.CheckLate()()
+	}
 	p := newPass("Forward", e.device)
 	defer p.end()
 	labels := e.takeInputs(p, inputs)
@@ -272,6 +276,9 @@ func (e *Executor) Backward(outputGrads ...*tensor.Tensor) {
 	case e.shared.holder != e.program:
 		fail("Backward", tensor.ErrGrad, "it needs a Forward of its own just before it, with no other pass in its arena between them")
 	}
+	if e.device.Kind() == pool.KindGPU {
+		defer core.CheckLate()()
+	}
 	p := newPass("Backward", e.device)
 	defer p.end()
 	e.takeSeeds(p, outputGrads)
@@ -332,6 +339,7 @@ func (e *Executor) Free() {
 		return
 	}
 	e.dropInputs()
+	e.program.FreeGraphs()
 	owned := slices.Collect(maps.Values(e.local))
 	if e.own.users--; e.own.users == 0 {
 		for name := range e.own.made {

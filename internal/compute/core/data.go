@@ -108,6 +108,7 @@ func Sample(name string, t *Tensor, positions []int) []array.Scalar {
 	in := t.pin(name)
 	defer in.buffer.Release()
 	values := make([]array.Scalar, len(positions))
+	in.certify()
 	view, stream := in.View, in.stream()
 	if in.modelled() {
 		view = placeholders(in.Spec)

@@ -29,6 +29,9 @@ type Delivery struct {
 
 // GradEach is Grad with a delivery, which may be nil.
 func GradEach(name string, params []*Tensor, f func() *Tensor, to *Delivery) (loss *Tensor, grads []*Tensor) {
+	if anyOnGPU(params) {
+		defer CheckLate()()
+	}
 	d := newDerivation(name, params)
 	defer d.end()
 	var info Info
@@ -158,6 +161,7 @@ func (n *node) check() {
 
 func (n *node) restore(list []*saved, count int) []op.Value {
 	values := make([]op.Value, count)
+	borrow(list)
 	for i, s := range list {
 		if s == nil {
 			continue

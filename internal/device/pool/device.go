@@ -48,6 +48,7 @@ type Device struct {
 	share    int64 // the default limit, if other ranks use the same memory
 	ceiling  ceiling
 	pressure pressure
+	strain   strain
 	refuse   func() bool // see Intercept
 }
 
@@ -122,7 +123,7 @@ func (d *Device) statsLocked(system systemFigures) Stats {
 func (d *Device) ResetPeak() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ledger.Peak = d.ledger.Live
+	d.ledger.Peak, d.strain.total = d.ledger.Live, Recomputed{}
 }
 
 // SetLimit caps the pool; 0 restores the default. A pool that is over the new
@@ -147,8 +148,12 @@ func (d *Device) SetLimit(bytes int64) {
 
 func (d *Device) overLimit() bool { return d.limit > 0 && d.ledger.Pool > d.limit }
 
-// EmptyCache hands free memory to the system and returns how many bytes.
+// EmptyCache hands free memory to the system and returns how many bytes of the pool that was.
+// A GPU also gives back what it keeps beside the pool.
 func (d *Device) EmptyCache() int64 {
+	if d.gpu != nil {
+		d.gpu.GiveBack()
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.emptyLocked()
@@ -282,14 +287,20 @@ func (d *Device) place(size int64) *block {
 	if b := d.grow(size); b != nil {
 		return b
 	}
+	return d.squeeze(size)
+}
 
+// placeAfterSweep finds a block with all that nothing holds given back.
+func (d *Device) placeAfterSweep(size int64) *block {
 	d.mu.Unlock()
 	collect()
 	d.mu.Lock()
 	if b := d.cachedBlock(size); b != nil {
 		return b
 	}
-	d.emptyLocked()
+	if d.emptyLocked(); d.gpu != nil && (d.limit == 0 || d.limit-d.ledger.Pool >= d.source.figures().room) {
+		d.gpu.GiveBack() // which cannot help if it is the limit that is short
+	}
 	if b := d.grow(size); b != nil || d.kind != KindCPU || d.model != nil {
 		return b
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/core"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -26,7 +27,8 @@ type Program struct {
 	forward, backward []call
 	stores            [][2]operand // target and source
 	draws             int
-	graph             *ir.Graph // if there is no backward pass
+	graph             *ir.Graph       // if there is no backward pass
+	routines          [2]cuda.Routine // of the two passes; they own their graphs on a GPU
 }
 
 // Reads says what a program does with an argument.
@@ -57,6 +59,8 @@ type Memory struct {
 	Outputs   []core.Operand
 	Gradients []core.Operand
 	Seeds     []core.Operand // the outputs' gradients, of any layout; zero for ones
+
+	late *cuda.Late
 }
 
 func (m *Memory) locate(v operand) array.View {
@@ -89,24 +93,41 @@ func (p *Program) NewDraws() ir.Draws {
 
 // Forward computes the outputs, and then updates all running statistics or none.
 func (p *Program) Forward(m *Memory, draws ir.Draws) {
-	p.run(p.forward, m, draws)
-	core.Derive(m.Outputs, m.Arguments)
+	doubts := core.DoubtsOf(callctx.Current(), m.Arguments)
+	m.late = doubts.Late
+	op.StreamOf(m.Device).Replay(&p.routines[0], func() {
+		p.run(p.forward, m, draws)
+		doubts.Pass(m.Arena)
+		doubts.Pass(m.Outputs...)
+		core.Derive(m.Outputs, m.Arguments)
+		p.store(m, doubts)
+	})
+}
+
+func (p *Program) store(m *Memory, doubts core.Doubts) {
 	if len(p.stores) == 0 {
 		return
 	}
-	targets := lists.Map(p.stores, func(st [2]operand) core.Operand { return m.Arguments[st[0].home.index] })
-	r := op.Run{Stream: op.StreamOf(m.Device)}
-	core.Write(targets, func() {
-		for _, st := range p.stores {
-			r.Copy(m.locate(st[0]), m.locate(st[1]))
-		}
-	})
+	core.Store(lists.Map(p.stores, func(st [2]operand) core.Copy {
+		return core.Copy{Target: m.Arguments[st[0].home.index], To: m.locate(st[0]), From: m.locate(st[1])}
+	}), doubts)
 }
 
 // Backward computes the gradients, in the arena as Forward left it, which it spoils.
 func (p *Program) Backward(m *Memory, draws ir.Draws) {
-	core.Write(m.Gradients, func() { p.run(p.backward, m, draws) })
+	doubts := core.DoubtsOf(callctx.Current(), m.Arguments, m.Seeds, []core.Operand{m.Arena})
+	m.late = doubts.Late
+	core.Write(m.Gradients, func() {
+		op.StreamOf(m.Device).Replay(&p.routines[1], func() { p.run(p.backward, m, draws) })
+	})
+	doubts.Pass(m.Gradients...)
 	core.Derive(m.Gradients, slices.Concat(m.Arguments, m.Seeds))
+}
+
+// FreeGraphs destroys what the passes have left with a GPU's driver. They can still be run.
+func (p *Program) FreeGraphs() {
+	cuda.Forget(&p.routines[0])
+	cuda.Forget(&p.routines[1])
 }
 
 func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
@@ -120,7 +141,7 @@ func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
 	r := new(op.Run)
 	for _, c := range calls {
 		ctx.Check()
-		*r = op.Run{Ctx: ctx, Stream: stream, In: r.In[:0], Out: r.Out[:0]}
+		*r = op.Run{Ctx: ctx, Stream: stream, Late: m.late, In: r.In[:0], Out: r.Out[:0]}
 		for _, v := range c.in {
 			r.In = append(r.In, m.locate(v))
 		}
