@@ -178,6 +178,9 @@ func (c *Copier) follow(at *unsafe.Pointer, elem reflect.Type, n int, w way) {
 
 // isFlat reports whether a copy of a value's bytes is all that it needs.
 func (c *Copier) isFlat(t reflect.Type) bool {
+	if t.PkgPath() == "unique" { // whose values are equal by their addresses, and never change
+		return true
+	}
 	switch kind := t.Kind(); kind {
 	case reflect.Array:
 		return t.Len() == 0 || c.isFlat(t.Elem())

@@ -93,7 +93,13 @@ func (u *Updater) release() {
 func (u *Updater) Flush() {
 	if len(u.written) > 0 {
 		defer u.release()
-		Write(u.written, func() { u.batch.Launch(u.stream, u.gate) })
+		Write(u.written, func() {
+			if u.written[0].modelled() {
+				CountStep("Update", u.read, u.written)
+			} else {
+				u.batch.Launch(u.stream, u.gate)
+			}
+		})
 	}
 }
 

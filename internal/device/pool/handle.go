@@ -61,7 +61,9 @@ func (h *Handle) hold(b *Buffer, serial uint64) {
 	t.lastSerial++
 	h.serial = cmp.Or(serial, t.lastSerial)
 	t.slots[h.slot] = slot{serial: h.serial, buffer: b, young: h}
-	t.count++
+	if t.count++; serial != 0 {
+		t.base++ // so that the run is swept when a real one would be
+	}
 	crowded := t.count-t.base > max(minHandleAllowance, t.base)
 	if crowded {
 		t.base = t.count // so that only this goroutine sweeps

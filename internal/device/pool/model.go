@@ -68,9 +68,8 @@ func currentModel() *Model {
 	return nil
 }
 
-// NewModel sweeps, and copies the devices. The caller is in no dry run.
+// NewModel copies the devices, which the caller has swept. It is in no dry run.
 func NewModel(options ModelOptions) (*Model, error) {
-	Collect()
 	m := &Model{options: options, copies: map[*Buffer]*Buffer{}, moved: map[*Buffer]*Buffer{}}
 	kind, index, err := parseName(cmp.Or(options.Device, Default().name))
 	if err != nil {
@@ -293,6 +292,19 @@ func (m *Model) Start() {
 	m.copies, m.moved = nil, nil
 }
 
+// Close forgets the run's handles, so that its tensors need no sweep. None is used afterwards.
+func (m *Model) Close() {
+	handles.Lock()
+	defer handles.Unlock()
+	for i, s := range handles.slots {
+		if s.buffer != nil && m.has(s.buffer) {
+			vacate(i)
+		}
+	}
+}
+
+func (m *Model) has(b *Buffer) bool { return b.device.model != nil && b.device.model.Model == m }
+
 func (m *Model) all() []*Device {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -323,7 +335,7 @@ func (m *Model) Kept() map[string]int64 {
 	handles.Lock()
 	defer handles.Unlock()
 	for _, s := range handles.slots {
-		if b := s.buffer; b != nil && s.young == nil && b.device.model != nil && b.device.model.Model == m && s.old.Value() == nil {
+		if b := s.buffer; b != nil && s.young == nil && m.has(b) && s.old.Value() == nil {
 			if dropped[b]++; dropped[b] == b.Counts() {
 				kept[b.device.name] -= b.size
 			}

@@ -9,6 +9,7 @@ package sandbox
 
 import (
 	"fmt"
+	"go/token"
 	"io"
 	"math"
 	"os"
@@ -83,6 +84,7 @@ func (s *Sandbox) Context(ctx *callctx.Context) *callctx.Context {
 // Close is for when the last of the run's goroutines has ended.
 func (s *Sandbox) Close() {
 	s.shadow.Close()
+	s.Run.Devices.(*pool.Model).Close()
 	s.closeFiles()
 }
 
@@ -134,7 +136,7 @@ var module = strings.TrimSuffix(reflect.TypeFor[Sandbox]().PkgPath(), "internal/
 // unchanging are the packages whose values are constant, or are machinery that is safe from
 // any goroutine and keeps nothing that a cell can see. Some are known by their addresses.
 var unchanging = []string{
-	"runtime", "reflect", "internal/abi", "unique", "embed", "go/types",
+	"internal/abi", "embed", "go/types",
 	module + "internal/base", module + "internal/compute", module + "internal/device", module + "internal/formats",
 	module + "internal/graph", module + "internal/lang", module + "internal/shell", module + "tensor/internal/ranks", module + "tensor/cluster",
 }
@@ -156,6 +158,8 @@ func (c *copying) pointer(to reflect.Type, p unsafe.Pointer, holder reflect.Type
 		return c.twins[p]
 	}
 	switch to {
+	case reflect.TypeFor[tensor.Error](): // which a cell can set
+		return nil, false
 	case reflect.TypeFor[tensor.Tensor](), reflect.TypeFor[core.Tensor]():
 		twin := once(func() unsafe.Pointer { return unsafe.Pointer((*core.Tensor)(p).Twin(c.Model)) })
 		c.Found((*core.Tensor)(twin), holder)
@@ -177,39 +181,37 @@ func (c *copying) pointer(to reflect.Type, p unsafe.Pointer, holder reflect.Type
 	switch path := to.PkgPath(); path + "." + to.Name() {
 	case "net.netFD", "os.file", "os.root", "os.Process", "internal/poll.FD":
 		return nil, true
-	case "errors.errorString": // so that it is still io.EOF
+	case "errors.errorString", "runtime.Func": // so that it is still io.EOF
 		return p, true
 	default:
-		return p, within(path, unchanging...)
+		return p, to.Kind() == reflect.Struct && (within(path, unchanging...) || within(path, "runtime", "reflect") && !token.IsExported(to.Name()))
 	}
 }
 
-func (c *copying) function(t reflect.Type, f func()) (held []any, remake func([]any) unsafe.Pointer) {
-	if held, remake = c.Scope.Engine.Reopen(f); remake != nil {
+func (c *copying) function(t reflect.Type, f func()) ([]any, func([]any) unsafe.Pointer) {
+	if held, remake := c.Scope.Engine.Reopen(f); remake != nil {
 		return held, remake
 	}
 	type body = func([]reflect.Value) []reflect.Value
+	makeFunc := func(b body) unsafe.Pointer { return rtype.Data(reflect.MakeFunc(t, b).Interface()) }
+	refusing := func(why string) func([]any) unsafe.Pointer {
+		return func([]any) unsafe.Pointer {
+			return makeFunc(func([]reflect.Value) []reflect.Value {
+				callctx.Refuse(why)
+				panic(callctx.ErrInterrupted)
+			})
+		}
+	}
 	value := rtype.Data(f)
-	remake = func(held []any) unsafe.Pointer { return rtype.Data(reflect.MakeFunc(t, held[0].(body)).Interface()) }
-	switch made := engine.MadeFrom(value); {
+	switch made, name := engine.MadeFrom(value), nameAt(*(*uintptr)(value)); {
 	case c.sandbox.overrides[value] != "":
 		return nil, func([]any) unsafe.Pointer { return value }
 	case made != nil:
-		return []any{rtype.Pointer(made, body(nil))}, remake
-	case strings.HasPrefix(nameAt(*(*uintptr)(value)), "iter.Pull"):
-		return nil, func([]any) unsafe.Pointer {
-			return remake([]any{refusal("it would move an iterator from iter.Pull on, which cannot be copied")})
-		}
+		return []any{rtype.Pointer(made, body(nil))}, func(held []any) unsafe.Pointer { return makeFunc(held[0].(body)) }
+	case strings.HasPrefix(name, "iter.Pull"):
+		return nil, refusing("it would move an iterator from iter.Pull on, which cannot be copied")
 	case !walk.CanOpen(f):
-		why := "it would call " + nameAt(*(*uintptr)(value)) + ", whose state cannot be copied"
-		return nil, func([]any) unsafe.Pointer { return remake([]any{refusal(why)}) }
+		return nil, refusing("it would call " + name + ", whose state cannot be copied")
 	}
 	return nil, nil
-}
-
-func refusal(why string) func([]reflect.Value) []reflect.Value {
-	return func([]reflect.Value) []reflect.Value {
-		callctx.Refuse(why)
-		panic(callctx.ErrInterrupted)
-	}
 }

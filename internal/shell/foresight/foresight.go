@@ -66,6 +66,7 @@ type foreseer struct {
 // Predict returns an error if the cell would fail for any reason but memory, or cannot be run dry.
 func Predict(host Host, request Request) (*Report, error) {
 	f := &foreseer{Host: host, Request: request}
+	pool.Collect()
 	limited, err := f.try(variant{source: request.Source})
 	if err != nil {
 		return nil, err
@@ -123,6 +124,7 @@ func (f *foreseer) try(v variant) (*trial, error) {
 	}
 	box, err := sandbox.New(sandbox.Options{Scope: scope, Model: model, Racing: f.Busy(), Found: noteHolder})
 	if err != nil {
+		model.Close()
 		return nil, err
 	}
 	run, interrupt := box.Run, new(callctx.Interrupt)

@@ -288,35 +288,51 @@ func (s *search) smallerBatch() []Remedy {
 			continue
 		}
 		var found []Remedy
-		trials, fits := map[int]*trial{}, 0
-		for _, mayRecompute := range []bool{false, true} {
-			least := fits
-			for fails := k.now; fails-fits > 1 && (!mayRecompute || s.limited.short()); {
-				n := fits + (fails-fits)/2
-				if mayRecompute && fits == least {
-					n = fits + 1 // which fails at once if there is nothing to recompute
-				}
-				if trials[n] == nil {
-					trials[n] = s.attempt(k.set(n))
-				}
-				if t := trials[n]; t != nil && !t.short() && (mayRecompute || !t.recomputes()) {
-					fits = n
-				} else {
-					fails = n
-				}
-			}
-			if fits > least {
-				r := s.remedy("batch", fmt.Sprintf("a batch of %s, %s", textfmt.Count(fits), k.describe(fits)), k.set(fits), trials[fits])
-				r.Batch = fits
-				found = append(found, r)
+		add := func(n int, t *trial) {
+			r := s.remedy("batch", fmt.Sprintf("a batch of %s, %s", textfmt.Count(n), k.describe(n)), k.set(n), t)
+			r.Batch = n
+			found = slices.Insert(found, 0, r)
+		}
+		plain, t := s.largest(0, k.now, k.set, func(t *trial) bool { return !t.short() && !t.recomputes() })
+		if t != nil {
+			add(plain, t)
+		}
+		if s.mayRecompute() {
+			n, _ := s.largest(plain, k.now, func(n int) variant {
+				v, limit := k.set(n), s.limited.on(s.device).Limit
+				v.limits = map[string]int64{s.device: limit - limit/margin}
+				return v
+			}, func(t *trial) bool { return !t.short() })
+			if t := s.attempt(k.set(n)); n > plain && t != nil && !t.short() {
+				add(n, t)
 			}
 		}
 		if found != nil {
-			slices.Reverse(found)
 			return found
 		}
 	}
 	return nil
+}
+
+// margin is the part of a limit that is kept spare when Grad recomputes. At its very
+// edge, whether it gets by depends on where the cache's blocks happen to lie.
+const margin = 16
+
+func (s *search) mayRecompute() bool {
+	return s.limited.short() && s.free.on(s.device).Differentiates
+}
+
+// largest returns the highest number between two whose variant passes, and its trial. If none does, that is good and nil.
+func (s *search) largest(good, bad int, with func(int) variant, passes func(*trial) bool) (_ int, best *trial) {
+	for bad-good > 1 {
+		n := good + (bad-good)/2
+		if t := s.attempt(with(n)); t != nil && passes(t) {
+			good, best = n, t
+		} else {
+			bad = n
+		}
+	}
+	return good, best
 }
 
 func (s *search) halves() []Remedy {
@@ -352,25 +368,21 @@ func (s *search) quantized() (found []Remedy) {
 	return found
 }
 
-// recomputation finds, to within a few percent, the least limit under which Grad gets by.
-func (s *search) recomputation() (found []Remedy) {
-	on := s.limited.on(s.device)
-	if !s.limited.short() || !on.Differentiates && !s.free.on(s.device).Differentiates {
+// recomputation finds about the least limit under which Grad gets by.
+func (s *search) recomputation() []Remedy {
+	if !s.mayRecompute() {
 		return nil
 	}
-	for fails, fits := on.Limit, s.free.on(s.device).Peak; fits-fails > fits/32; {
-		// It is a figure that reads the same when it is printed.
-		limit, _ := pool.ParseBytes(pool.FormatBytes(fails + (fits-fails)/2))
-		v := variant{source: s.Source, limits: map[string]int64{s.device: limit}}
-		if t := s.attempt(v); t == nil || limit <= fails || limit >= fits {
-			break
-		} else if t.short() {
-			fails = limit
-		} else if fits = limit; t.recomputes() {
-			r := s.remedy("recompute", "recomputation, which Grad does by itself, once the pool may have "+pool.FormatBytes(limit), v, t)
-			r.Limit = limit
-			found = []Remedy{r}
-		}
+	const steps = 32
+	now, peak := s.limited.on(s.device).Limit, s.free.on(s.device).Peak
+	limitAt := func(step int) int64 { return peak - (peak-now)*int64(step)/steps }
+	under := func(limit int64) variant { return variant{source: s.Source, limits: map[string]int64{s.device: limit}} }
+	step, _ := s.largest(0, steps, func(step int) variant { return under(limitAt(step)) }, func(t *trial) bool { return !t.short() })
+	limit, _ := pool.ParseBytes(size(limitAt(step) + limitAt(step)/margin)) // so that it is what the report says
+	if t := s.attempt(under(limit)); t != nil && t.recomputes() && limit > now && limit < peak {
+		r := s.remedy("recompute", "recomputation, which Grad does by itself, once the pool may have "+size(limit), under(limit), t)
+		r.Limit = limit
+		return []Remedy{r}
 	}
-	return found
+	return nil
 }

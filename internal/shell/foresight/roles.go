@@ -23,7 +23,7 @@ type clue struct {
 
 // makers are functions. The first that matches counts, in the innermost call that has any.
 var makers = []clue{
-	{"internal/compute/core.(*machine).remake", pool.Activations},
+	{"internal/compute/core.(*journal)", pool.Activations},
 	{"internal/compute/core.(*segment).recompute", pool.Activations},
 	{"internal/compute/core.(*derivation).record", pool.Activations},
 	{"internal/compute/core.(*derivation).value", pool.Activations},

@@ -188,7 +188,7 @@ func (h *leakHunt) tensorLeaks() (lines []string) {
 					break
 				}
 			}
-			lines = append(lines, fmt.Sprintf("  %s, %s, from %s", h.perRun(h.tensors[o]), holder, h.quote(o.site)))
+			lines = append(lines, fmt.Sprintf("  %s, %s, from %s", h.perRun(h.tensors[o]), holder, h.Quote(o.site)))
 		}
 	}
 	return lines
@@ -211,14 +211,14 @@ func (h *leakHunt) heapLeaks() (lines []string) {
 	for _, name := range variables[:min(len(variables), mostCauses)] {
 		note := fmt.Sprintf("  %s, held by %s", h.perRun(h.weights[name]), name)
 		if at := cmp.Or(h.writerOf(name), callctx.Site{Cell: h.body.Cell, Line: line}); at.Line > 0 {
-			note += ", at " + h.quote(at)
+			note += ", at " + h.Quote(at)
 		}
 		lines = append(lines, note)
 	}
 	if overall && len(variables) == 0 {
 		note := "  no variable holds it"
 		if line > 0 {
-			note += "; it grows at " + h.quote(callctx.Site{Cell: h.body.Cell, Line: line})
+			note += "; it grows at " + h.Quote(callctx.Site{Cell: h.body.Cell, Line: line})
 		}
 		lines = append(lines, note)
 	}
@@ -287,6 +287,6 @@ func (h *leakHunt) writerOf(variable string) callctx.Site {
 func (h *leakHunt) goroutineLeaks() []string {
 	sites := h.goroutines.growing()
 	return lists.Map(sites[:min(len(sites), mostCauses)], func(site callctx.Site) string {
-		return fmt.Sprintf("goroutines  +%.3g per run, started at %s", float64(h.goroutines[site].growth())/float64(h.runs), h.quote(site))
+		return fmt.Sprintf("goroutines  +%.3g per run, started at %s", float64(h.goroutines[site].growth())/float64(h.runs), h.Quote(site))
 	})
 }

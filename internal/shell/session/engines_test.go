@@ -25,6 +25,8 @@ func TestOnYaegi(t *testing.T) {
 		TestTheFourTraps, TestNothingHiddenHoldsATensor, TestReplacedVariablesLetGo, TestTemporariesDieWithTheirStatement,
 		TestHoldersAddUpToLive, TestOutOfMemoryGivesANextStepThatWorks, TestOutOfMemoryNamesHoldersOnAnyGoroutine, TestCellsAreNotKept,
 		TestResetFreesWhateverRefersToATensor, TestResetWhileOpsAreInFlight, TestResetLeavesOthersTensors, TestResetRestartsPackagesThatKeptTensors,
+		TestFitPredictsTraining, TestFitPredictsRandomPrograms, TestFitChangesNothing, TestFitLeavesAServerAtWork, TestFitStaysInTheProcess,
+		TestFitNamesWhatDependsOnARead, TestFitLeavesLongLoops,
 		TestAdviceSparesWhatTheCellReads, TestAdviceSaysWhenDeletingCannotHelp, TestAdviceThatChangesTheCell, TestRunningANotebookAgainUndoesAnyEdits,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")

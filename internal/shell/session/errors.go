@@ -100,7 +100,7 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 		err = abort.Err
 	}
 	switch cause := err.(type) { //nolint:errorlint // these are never wrapped, and Unwrap may be the user's
-	case *cell.Error, *magicError:
+	case *cell.Error, *magicError, *foresight.Failure:
 		return s.describeError(err)
 	case exitError:
 		failure.Name, failure.Status = Exit, int(cause)
