@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -82,7 +83,8 @@ type GPU struct {
 	context
 	index   int
 	lost    atomic.Pointer[Error]
-	blas    blas
+	blas    planner[Gemm]
+	dnn     planner[Conv]
 	pages   *Pages
 	noPages error // why that is nil
 
@@ -91,14 +93,14 @@ type GPU struct {
 	stages    stages
 	noPinning error
 	scratch   atomic.Uint64 // a Ptr; 0 if there is none, or it is taken
-	frees     atomic.Uint64 // how often memory has gone back to the driver
+	frees     atomic.Uint64 // how often memory, or a library's plan, has been given back
 }
 
 // Open makes a GPU's context, and checks its virtual memory. It is for calling once for each index, unless it fails.
 func Open(index int) (*GPU, error) {
 	card, err := Describe(index)
 	if err == nil {
-		err = card.Usable()
+		err = cmp.Or(card.Usable(), checkTF32())
 	}
 	if err != nil {
 		return nil, err
@@ -112,6 +114,8 @@ func Open(index int) (*GPU, error) {
 	if err := errors.Join(bad[:]...); err != nil {
 		return nil, err
 	}
+	g.blas.family, g.blas.makePlan = blasFamily, (*context).planGemm
+	g.dnn.family, g.dnn.makePlan = dnnFamily, (*context).planConv
 	if err := g.open(index); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ type ModelOptions struct {
 	// Limits replace those of the named devices, and Unlimited lifts all others.
 	Limits    map[string]int64
 	Unlimited bool
-	// Classify is called by each goroutine that allocates, with the device locked.
+	// Classify, unless it is nil, is called by each goroutine that allocates, with the device locked.
 	Classify func() Role
 }
 

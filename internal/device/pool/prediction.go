@@ -63,7 +63,10 @@ func (m *modelled) note(b *Buffer, change, live int64) {
 		delete(m.parts, b)
 	} else if change > 0 {
 		m.allocations++
-		m.parts[b] = &Part{Role: m.options.Classify(), Site: b.site, Bytes: b.size, number: m.allocations}
+		part := &Part{Role: Activations, Site: b.site, Bytes: b.size, number: m.allocations}
+		if m.parts[b] = part; m.options.Classify != nil {
+			part.Role = m.options.Classify()
+		}
 		if live > m.peak {
 			m.peak, m.peakNumber, m.peakSite, m.gone = live, m.allocations, b.site, lists.Emptied(m.gone)
 		}

@@ -103,9 +103,9 @@ func (f Fork) Rewrite(code *Code, rewrite func(Body)) (*Program, *Checked, error
 	all.IsCompiled = f.engine.IsCompiled
 	change := func(d *declaration) {
 		if decl, ok := d.node.(*ast.FuncDecl); ok && decl.Body != nil && !d.generic {
-			decl = cloneSyntax(reflect.ValueOf(decl)).Interface().(*ast.FuncDecl)
-			all.Bodies = append(all.Bodies, Body{d.cell, decl, decl.Body})
-			rewrite(all.Bodies[len(all.Bodies)-1])
+			decl = new(*decl)
+			decl.Body = copySyntax(reflect.ValueOf(decl.Body)).Interface().(*ast.BlockStmt)
+			rewrite(Body{d.cell, decl, decl.Body})
 			d.node, d.mentions = decl, mentionsIn(decl)
 		}
 	}
@@ -114,8 +114,7 @@ func (f Fork) Rewrite(code *Code, rewrite func(Body)) (*Program, *Checked, error
 	for _, d := range slices.Concat(earlier, code.declarations) {
 		change(d)
 	}
-	all.Bodies = append(all.Bodies, Body{code.source.Cell, nil, statements})
-	rewrite(all.Bodies[len(all.Bodies)-1])
+	rewrite(Body{code.source.Cell, nil, statements})
 	code.statements = statements.List
 
 	var k *check
@@ -123,7 +122,19 @@ func (f Fork) Rewrite(code *Code, rewrite func(Body)) (*Program, *Checked, error
 	if err != nil {
 		return nil, nil, err
 	}
-	all.Info = k.info
+	for _, d := range k.plan.included {
+		if decl := k.functions[d]; decl != nil && decl.Body != nil {
+			all.Bodies = append(all.Bodies, Body{d.cell, decl, decl.Body})
+		}
+	}
+	statements = new(ast.BlockStmt)
+	for _, decl := range k.body.variables {
+		statements.List = append(statements.List, &ast.DeclStmt{Decl: decl})
+	}
+	for _, step := range k.body.steps {
+		statements.List = append(statements.List, step.statements...)
+	}
+	all.Bodies, all.Info = append(all.Bodies, Body{code.source.Cell, nil, statements}), k.info
 	for _, d := range k.body.definitions {
 		all.TopLevel[k.info.Defs[d.ident]] = true
 	}
@@ -162,27 +173,4 @@ func (f Fork) callableBy(code *Code) (found []*declaration) {
 		}
 	}
 	return found
-}
-
-// cloneSyntax keeps the positions.
-func cloneSyntax(v reflect.Value) reflect.Value {
-	clone := reflect.New(v.Type()).Elem()
-	switch kind := v.Kind(); {
-	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			clone.Field(i).Set(cloneSyntax(v.Field(i)))
-		}
-	case kind != reflect.Pointer && kind != reflect.Interface && kind != reflect.Slice || v.IsNil():
-		return v
-	case kind == reflect.Pointer:
-		return cloneSyntax(v.Elem()).Addr()
-	case kind == reflect.Interface:
-		clone.Set(cloneSyntax(v.Elem()))
-	default:
-		clone.Set(reflect.MakeSlice(v.Type(), v.Len(), v.Len()))
-		for i := range v.Len() {
-			clone.Index(i).Set(cloneSyntax(v.Index(i)))
-		}
-	}
-	return clone
 }

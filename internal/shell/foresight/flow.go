@@ -143,6 +143,10 @@ func (f *flow) each(visit func(node ast.Node, function string)) {
 				return false
 			case *ast.FuncType:
 				return false
+			case *ast.CallExpr:
+				if isOwn(n) {
+					return false
+				}
 			case *ast.AssignStmt:
 				if literal, ok := n.Rhs[0].(*ast.FuncLit); ok {
 					names[literal] = nameOf(n.Lhs[0])
@@ -159,6 +163,12 @@ func (f *flow) each(visit func(node ast.Node, function string)) {
 			within(body.BlockStmt, body.Func.Type, body.Func.Name.Name)
 		}
 	}
+}
+
+// isOwn reports whether a call is one that rewrite has added.
+func isOwn(call *ast.CallExpr) bool {
+	f, _ := call.Fun.(*ast.Ident)
+	return f != nil && (f.Name == enterFunc || f.Name == leaveFunc || f.Name == reachFunc)
 }
 
 func nameOf(e ast.Expr) string {
@@ -195,7 +205,7 @@ func (f *flow) holderOf(e ast.Expr) holder {
 // spread passes a placeholder on from a node's operands.
 func (f *flow) spread(node ast.Node, function string) {
 	pass := func(to holder, from ast.Expr) {
-		if _, known := f.holders[to]; !known && from != nil {
+		if _, known := f.holders[to]; !known && from != nil && to.name != "" {
 			if read, ok := f.origin(from); ok {
 				f.holders[to] = read
 			}
@@ -287,7 +297,7 @@ func (f *flow) origin(e ast.Expr) (read callctx.Site, found bool) {
 			read, found = f.holders[f.holderOf(e)]
 		case *ast.CallExpr:
 			name := nameOf(e.Fun)
-			if slices.Contains([]string{"len", "cap", "Dim", "Shape", "Size", "Rank", "DType"}, name) {
+			if isOwn(e) || slices.Contains([]string{"len", "cap", "Dim", "Shape", "Size", "Rank", "DType"}, name) {
 				return false
 			} else if read, found = f.holders[holder{name: name, index: -1}]; !found && f.isOfGox(e) {
 				read = f.site(e.Lparen)
@@ -323,7 +333,7 @@ func (f *flow) decides(node ast.Node) (what string, operands []ast.Expr) {
 	case *ast.CaseClause:
 		operands = n.List
 	case *ast.RangeStmt:
-		if _, counts := f.Info.TypeOf(n.X).Underlying().(*types.Basic); counts {
+		if t := f.Info.TypeOf(n.X); t != nil && isWhole(t) && !isSlice(t) {
 			operands = []ast.Expr{n.X}
 		}
 	case *ast.SliceExpr:
@@ -342,6 +352,11 @@ func (f *flow) decides(node ast.Node) (what string, operands []ast.Expr) {
 		what = "control flow"
 	}
 	return what, lists.Filter(operands, func(e ast.Expr) bool { return e != nil })
+}
+
+func isSlice(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Slice)
+	return ok
 }
 
 // makesTensors is false for a function that only gives Go's own values, such as a tokenizer's text.

@@ -118,7 +118,11 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		return nil, err
 	}
 
-	model, err := pool.NewModel(pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited, Classify: callersRole})
+	options := pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited}
+	if f.deadline.IsZero() { // a remedy has no parts
+		options.Classify = callersRole
+	}
+	model, err := pool.NewModel(options)
 	if err != nil {
 		return nil, err
 	}

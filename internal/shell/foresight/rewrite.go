@@ -176,7 +176,7 @@ func isCount(e ast.Expr, counts func(string) bool) bool {
 func isPlain(c *ast.CallExpr) bool {
 	switch f := c.Fun.(type) {
 	case *ast.Ident:
-		return types.Universe.Lookup(f.Name) != nil || f.Name == enterFunc || f.Name == leaveFunc || f.Name == reachFunc
+		return types.Universe.Lookup(f.Name) != nil || isOwn(c)
 	case *ast.SelectorExpr:
 		x, _ := f.X.(*ast.Ident)
 		return x != nil && slices.Contains([]string{"math", "rand", "strings", "strconv", "slices", "fmt", "log", "time", "errors", "os"}, x.Name) ||

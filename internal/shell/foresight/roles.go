@@ -69,17 +69,23 @@ func noteHolder(t *core.Tensor, holder reflect.Type) {
 
 var cluesAt sync.Map // by program counter; the zero clue for none
 
+// callersRole looks at a few calls first, since to unwind the stack costs more than the rest of a dry op.
 func callersRole() pool.Role {
-	var calls [32]uintptr
-	for _, pc := range calls[:runtime.Callers(6, calls[:])] {
-		found, known := cluesAt.Load(pc)
-		if !known {
-			frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
-			found, _ = clueTo(makers, frame.Function)
-			cluesAt.Store(pc, found)
-		}
-		if c := found.(clue); c.start != "" {
-			return c.role
+	const inPool = 6
+	var calls [40]uintptr
+	seen := 0
+	for _, depth := range []int{12, len(calls)} {
+		for _, pc := range calls[seen:runtime.Callers(inPool, calls[:depth])] {
+			found, known := cluesAt.Load(pc)
+			if !known {
+				frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+				found, _ = clueTo(makers, frame.Function)
+				cluesAt.Store(pc, found)
+			}
+			if c := found.(clue); c.start != "" {
+				return c.role
+			}
+			seen++
 		}
 	}
 	return pool.Activations

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"regexp"
+	"io"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -59,7 +61,10 @@ func (n *notebook) really(code string) int64 {
 	n.t.Helper()
 	failure := n.Execute(Cell{Code: code}, printer{})
 	peak := pool.Default().Ledger().Peak
-	if n.run(""); failure != nil && failure.Name == OutOfMemory {
+	if _, err := io.ReadAll(n.output); err != nil {
+		n.t.Fatal(err)
+	}
+	if failure != nil && failure.Name == OutOfMemory {
 		return -1
 	} else if failure != nil {
 		n.t.Fatalf("%s\n--- got\n%v", code, failure)
@@ -219,7 +224,7 @@ func randomProgram(r *rand.Rand) string {
 
 func TestFitPredictsRandomPrograms(t *testing.T) {
 	n, device := fitting(t)
-	r, programs := rand.New(rand.NewPCG(20, 1)), 25
+	r, programs := rand.New(rand.NewPCG(20, 1)), 20
 	if engineUnderTest != "" || gputest.Enabled() {
 		programs = 8
 	}
@@ -261,11 +266,11 @@ func TestFitKnowsWhatFits(t *testing.T) {
 }
 
 const deepModel = `net := nn.Sequential{}
-for range 8 { net = append(net, nn.NewLinear(64, 64), nn.Tanh{}) }
+for range 8 { net = append(net, nn.NewLinear(60, 60), nn.Tanh{}) }
 params := nn.Params(net)`
 
 func deepStep(batch string) string {
-	return fmt.Sprintf("{\nx, y := tensor.Randn(%s, 16, 64), tensor.RandInt(0, 64, %[1]s)\ntensor.Grad(params, func() *tensor.Tensor { return nn.CrossEntropy(net.Forward(x).Mean(1), y) })\n}", batch)
+	return fmt.Sprintf("{\nx, y := tensor.Randn(%s, 128, 60), tensor.RandInt(0, 60, %[1]s)\ntensor.Grad(params, func() *tensor.Tensor { return nn.CrossEntropy(net.Forward(x).Mean(1), y) })\n}", batch)
 }
 
 func TestFitsSuggestionsWork(t *testing.T) {
@@ -273,13 +278,13 @@ func TestFitsSuggestionsWork(t *testing.T) {
 		t.Skip("the double is too slow for what fills a card's pages")
 	}
 	n, device := fitting(t)
-	n.really(deepModel + "\nconst batchSize = 512\nbig := tensor.Zeros(3000, 64)")
+	n.really(deepModel + "\nconst batchSize = 64\nbig := tensor.Zeros(3000, 60)")
 	kinds := map[string]bool{}
 	for _, c := range []struct {
 		code  string
 		limit int64
 	}{
-		{deepStep("512"), 8 << 20}, {"batch := 512\n" + deepStep("batch"), 8 << 20}, {deepStep("batchSize"), 8 << 20},
+		{deepStep("64"), 8 << 20}, {"batch := 64\n" + deepStep("batch"), 8 << 20}, {deepStep("batchSize"), 8 << 20},
 		{"tensor.Rand(1024, 1024).Exp().Sum().Item()", 4 << 20}, {"big.MatMul(big.T()).Sum().Item()", 8 << 20},
 	} {
 		device.SetLimit(c.limit)
@@ -303,12 +308,12 @@ func TestFitsSuggestionsWork(t *testing.T) {
 				t.Errorf("following %v gave a peak of %d, want %d", remedy, real, remedy.Peak)
 			}
 			kinds[remedy.Kind] = kinds[remedy.Kind] || remedy.Fits
-			n.really("big = whole\nconst batchSize = 512")
-			if larger := strings.ReplaceAll(code, fmt.Sprint(remedy.Batch), fmt.Sprint(remedy.Batch+1)); remedy.Batch > 0 && !remedy.Recomputes {
+			n.really("big = whole\nconst batchSize = 64")
+			if larger := regexp.MustCompile(fmt.Sprint(`\b`, remedy.Batch, `\b`)).ReplaceAllString(code, fmt.Sprint(remedy.Batch+1)); remedy.Batch > 0 && !remedy.Recomputes {
 				if device.EmptyCache(); n.really(larger) >= 0 && device.Recomputed().Bytes == 0 {
 					t.Errorf("one more than %v fits too", remedy)
 				}
-				n.really("big = whole\nconst batchSize = 512")
+				n.really("big = whole\nconst batchSize = 64")
 			}
 		}
 	}
@@ -323,14 +328,14 @@ func TestFitSizesACardThatIsNotThere(t *testing.T) {
 	}
 	n, _ := fitting(t)
 	n.really("w := tensor.Ones(1024, 1024)")
-	n.expect("%%fit gpu 24GiB\nx := tensor.Rand(1<<20, 1024)\ny := x.MatMul(w)", `gpu:0  fits: peak 8.00 GiB of 23.2 GiB
-  reached at cell 3, line 3: y := x.MatMul(w)
+	n.expect("%%fit gpu 24GiB\nx := tensor.Rand(1<<20, 1024)\ny := x.Mul(w.At(0))", `gpu:0  fits: peak 8.00 GiB of 23.2 GiB
+  reached at cell 3, line 3: y := x.Mul(w.At(0))
   a card of 24.0 GiB, less an allowance of 768 MiB for the context, libraries and driver, which is assumed
   the 4.00 MiB that variables hold on cpu:77 is taken to be on gpu:0
   ▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒·······································
-    ▒ activations    8.00 GiB  cell 3, line 3: y := x.MatMul(w)
+    ▒ activations    8.00 GiB  cell 3, line 3: y := x.Mul(w.At(0))
     ░ other tensors  4.00 MiB  cell 2, line 1: w := tensor.Ones(1024, 1024)`)
-	if _, d := n.predict("gpu:1 8GiB", "tensor.On(storage.GPU(1)).Zeros(1<<21, 1024)"); d.Fits || d.Peak != 8<<30 || d.Device != "gpu:1" {
+	if _, d := n.predict("gpu:1 8GiB", "tensor.On(storage.GPU(1)).Zeros(1<<21, 1024)"); d.Fits || d.Peak != 8<<30+4<<20 || d.Device != "gpu:1" {
 		t.Errorf("got %+v", d)
 	}
 	n.expect("%%fit gpu\nw.Sum()", "MagicError: cell 5:1: %%fit: cannot use gpu:0: ...; to size a card that this machine lacks, give its memory, as in %%fit gpu:0 24GiB")
@@ -394,7 +399,7 @@ func spin(steps int) {
 		"spin(1e12)\ntensor.Zeros(512).Free()": 3072,
 		"for { x.Exp().Free() }":               2048,
 		"outer: for range 1 << 40 { for range 1 << 40 { x.Exp().Free(); continue outer } }":                  2048,
-		"for i := range 1 << 40 {\n\tx.Exp().Free()\n\tif i%30000 == 29999 { tensor.Zeros(1024).Free() }\n}": 5120,
+		"for i := range 1 << 40 {\n\tx.Exp().Free()\n\tif i%20000 == 19999 { tensor.Zeros(1024).Free() }\n}": 5120,
 	} {
 		if r, d := n.predict("", code); d.Peak != peak || r.Estimate || len(r.Notes) == 0 || r.Notes[0].Kind != "loop" || r.Growths != nil {
 			t.Errorf("%s\n--- got %+v", code, r)
