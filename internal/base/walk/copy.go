@@ -139,10 +139,10 @@ func objectAt(address uintptr) uintptr {
 	return base
 }
 
-func descriptorOf(t reflect.Type) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&t))[1] }
+func typeWord(t reflect.Type) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&t))[1] }
 
 func (c *Copier) duplicate(elem reflect.Type, from unsafe.Pointer, n int) (to unsafe.Pointer) {
-	size, descriptor := elem.Size(), descriptorOf(elem)
+	size, descriptor := elem.Size(), typeWord(elem)
 	if c.Reserve(float64(size) * float64(n)); n == 1 {
 		to = reflect.New(elem).UnsafePointer()
 	} else {
@@ -264,7 +264,7 @@ func settle(t reflect.Type, at, original unsafe.Pointer) {
 		return true
 	}
 	for original != nil && !same() {
-		typedmemmove(descriptorOf(t), at, original)
+		typedmemmove(typeWord(t), at, original)
 	}
 }
 
@@ -280,7 +280,7 @@ func (c *Copier) scanPointer(to reflect.Type, at *unsafe.Pointer, w way) {
 
 // scanHeld takes the second word of an interface.
 func (c *Copier) scanHeld(t reflect.Type, at *unsafe.Pointer, w way) {
-	if isDirect(uintptr(descriptorOf(t))) {
+	if isDirect(uintptr(typeWord(t))) {
 		c.scan(t, unsafe.Pointer(at), nil, w)
 	} else if !c.isFlat(t) { // or else nothing can change it
 		c.follow(at, t, 1, w)

@@ -1,14 +1,14 @@
 package session
 
 import (
-	"regexp"
-	"io"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
