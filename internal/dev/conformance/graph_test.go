@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -40,7 +39,7 @@ func TestGraphs(t *testing.T) {
 					continue cases
 				}
 			}
-			if (err != nil || mismatch != nil) && !excused(path, cmp.Or(err, mismatch)) {
+			if err != nil || mismatch != nil {
 				t.Errorf("%v: %v %v", c, err, mismatch)
 			}
 		}
