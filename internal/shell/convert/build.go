@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,53 +56,88 @@ func (b *Builder) Build(ctx context.Context, p *Program, output string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	library := ""
-	if p.UsesGox {
-		if library, err = ownsource.Dir(); err != nil {
-			return err
-		}
-	}
-	files, err := workspace(modules.RootOf("."), library)
-	if err != nil {
-		return err
-	}
-	files["main/main.go"] = p.Source
+	files := map[string][]byte{"main/main.go": p.Source}
 	for name, content := range p.Embedded {
 		if !strings.Contains(name, "/") && slices.Contains([]string{".go", ".s", ".c"}, path.Ext(name)) {
 			return fmt.Errorf("go:embed names %s, which would be compiled as part of the program; move it into a folder", name)
 		}
 		files["main/"+name] = []byte(content)
 	}
-	for name, content := range files {
-		name = filepath.Join(scratch, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(name, content, 0o666)); err != nil {
+	w := &site{ctx: ctx, dir: scratch, log: b.Log}
+	if err := w.write(files); err != nil {
+		return err
+	}
+	// Only a program that needs the library gets it, since its requirements can raise the user's.
+	needsLibrary, tags := p.UsesGox, []string(nil)
+	if !needsLibrary {
+		var packages string
+		if err = w.use(""); err == nil {
+			packages, err = w.goCommand("list", "-e", "-mod=readonly", "-deps", "./main")
+		}
+		if needsLibrary = strings.Contains(packages, ownsource.Module+"/"); err != nil {
 			return err
 		}
 	}
-
-	env, tags := []string{"GOWORK=" + filepath.Join(scratch, "go.work"), "GO111MODULE=on"}, []string(nil)
-	if p.UsesGox {
-		switch cgo, err := b.forGPU(library); {
+	if needsLibrary {
+		library, err := ownsource.Dir()
+		if err == nil {
+			err = w.use(library)
+		}
+		if err != nil {
+			return err
+		}
+		switch w.env, err = b.forGPU(library); {
 		case err == nil:
-			env, tags = append(env, cgo...), []string{"cuda"}
+			tags = []string{"cuda"}
 		case p.UsesGPU:
 			fmt.Fprintf(b.Log, "gox: warning: the program will fail if it comes to ask for a GPU: %v\n", err)
 		case hasGPUSupport():
 			fmt.Fprintf(b.Log, "gox: building without GPU support: %v\n", err)
 		}
 	}
-	for _, args := range [][]string{
-		{"work", "use"}, // raises the version of Go to what the modules need
-		{"build", "-trimpath", "-mod=readonly", "-buildvcs=false", "-tags=" + strings.Join(modules.NewBuild(tags).Tags, ","), "-o", output, "./main"},
-	} {
-		command := exec.CommandContext(ctx, "go", args...)
-		command.Dir, command.Stdout, command.Stderr = scratch, b.Log, b.Log
-		command.Env = append(command.Environ(), env...)
-		if err := command.Run(); err != nil {
-			return fmt.Errorf("go %s: %w", args[0], errors.Join(context.Cause(ctx), err))
+	_, err = w.goCommand("build", "-trimpath", "-mod=readonly", "-buildvcs=false", "-tags="+strings.Join(modules.NewBuild(tags).Tags, ","), "-o", output, "./main")
+	return err
+}
+
+// A site is the folder in which a program is built.
+type site struct {
+	ctx context.Context
+	dir string
+	env []string
+	log io.Writer
+}
+
+func (s *site) write(files map[string][]byte) error {
+	for name, content := range files {
+		name = filepath.Join(s.dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(name, content, 0o666)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// use makes the folder a workspace, with gox's library unless that is "".
+func (s *site) use(library string) error {
+	files, err := workspace(modules.RootOf("."), library)
+	if err == nil {
+		err = s.write(files)
+	}
+	if err == nil {
+		_, err = s.goCommand("work", "use") // raises the version of Go to what the modules need
+	}
+	return err
+}
+
+func (s *site) goCommand(args ...string) (string, error) {
+	command := exec.CommandContext(s.ctx, "go", args...)
+	command.Dir, command.Stderr = s.dir, s.log
+	command.Env = slices.Concat(command.Environ(), s.env, []string{"GOWORK=" + filepath.Join(s.dir, "go.work"), "GO111MODULE=on"})
+	output, err := command.Output()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w", args[0], cmp.Or(context.Cause(s.ctx), err))
+	}
+	return string(output), nil
 }
 
 // workspace returns the files of a module for the program, and of a go.work that has that, the
@@ -175,7 +211,7 @@ func (b *Builder) forGPU(library string) ([]string, error) {
 	case !hasGPUSupport():
 		return nil, errors.New("this gox was built without GPU support")
 	case b.GOOS != "linux":
-		return nil, errors.New("that needs Linux")
+		return nil, errors.New("GPUs need Linux")
 	case os.Getenv("CGO_ENABLED") == "0":
 		return nil, errors.New("CGO_ENABLED is 0")
 	case b.GOARCH != runtime.GOARCH && os.Getenv("CC") == "":

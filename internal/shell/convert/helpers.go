@@ -13,10 +13,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gox-notebook/gox/display"
@@ -129,13 +131,14 @@ func execute(name string, args ...string) {
 
 // shell runs a command in the system's own, and panics if it fails.
 func shell(command string) {
-	if runtime.GOOS == "windows" {
-		// Through a variable, since cmd does not undo Go's quoting.
-		must(os.Setenv("GOX_COMMAND", command))
-		execute("cmd.exe", "/C", "%GOX_COMMAND%")
-		return
+	cmd := exec.Command("/bin/sh", "-c", command)
+	if runtime.GOOS == "windows" { // cmd.exe does not undo Go's quoting, and the field exists only there
+		cmd = exec.Command("cmd.exe")
+		cmd.SysProcAttr = new(syscall.SysProcAttr)
+		reflect.ValueOf(cmd.SysProcAttr).Elem().FieldByName("CmdLine").SetString(`cmd.exe /S /C "` + command + `"`)
 	}
-	execute("/bin/sh", "-c", command)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	must(cmd.Run())
 }
 
 // expandPath puts the home directory and the environment's values into a path.
