@@ -29,7 +29,7 @@ type Program struct {
 	definitions []*definition // by the statements
 	mentions    mentions      // by the statements
 	started     bool
-	checked     *Checked // in a rehearsal
+	checked     *Unit // in a rehearsal
 }
 
 type declared struct {

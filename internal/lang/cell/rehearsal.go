@@ -14,7 +14,7 @@ import (
 // NewRehearsal returns a scope for Program.Rehearse, which uses e only to import. It calls
 // declare with each unit that becomes the scope's, a cell's or one of declarations compiled
 // again. That is the only time to read their syntax, and declare must not use the scope.
-func NewRehearsal(e engine.Engine, declare func(*Checked)) *Scope {
+func NewRehearsal(e engine.Engine, declare func(*Unit)) *Scope {
 	s := NewScope(idle{e})
 	s.witness = declare
 	return s
@@ -24,8 +24,8 @@ type idle struct{ engine.Engine }
 
 func (idle) Link(*engine.Unit) (*engine.Program, error) { return new(engine.Program), nil }
 
-// Checked is a unit as the type checker left it.
-type Checked struct {
+// A Unit is a cell, or some declarations, as the type checker left it.
+type Unit struct {
 	Info         *types.Info
 	Declarations []Declaration
 	// Variables are initialised as a package's are, before any init function and the steps.
@@ -70,15 +70,15 @@ type Step struct {
 }
 
 // Meaning returns what an object of Info stands for, if it is a top-level name.
-func (c *Checked) Meaning(object types.Object) (Meaning, bool) {
+func (c *Unit) Meaning(object types.Object) (Meaning, bool) {
 	if b := c.bound[object]; b != nil {
 		return Meaning{b.object, b.slot}, true
 	}
 	return Meaning{}, false
 }
 
-func (l *linker) checked() *Checked {
-	c := &Checked{
+func (l *linker) checked() *Unit {
+	c := &Unit{
 		Info: l.info, Variables: l.body.variables, Imports: l.ownImports, Embeds: l.code.embeds, GoVersion: l.code.goVersion,
 		bound: l.bound,
 	}
@@ -115,7 +115,7 @@ func (l *linker) checked() *Checked {
 	return c
 }
 
-func (c *Checked) magics() (count int) {
+func (c *Unit) magics() (count int) {
 	for _, step := range c.Steps {
 		if step.Statement == nil {
 			count++
@@ -126,7 +126,7 @@ func (c *Checked) magics() (count int) {
 
 // Rehearse is Run for a rehearsal's program, compiled without Options.Stepwise. It calls
 // initialise in place of the package's initialisers, and then do in place of each step.
-func (p *Program) Rehearse(initialise func(*Checked), do func(Step) error) error {
+func (p *Program) Rehearse(initialise func(*Unit), do func(Step) error) error {
 	defer p.finish()
 	p.locked(p.commit)
 	publish := func(definitions []*definition) {

@@ -46,7 +46,7 @@ type Scope struct {
 	changed    map[string]bool                  // names whose users have yet to be checked
 	newlyStale map[*declaration]bool
 
-	witness func(*Checked) // of a rehearsal
+	witness func(*Unit) // of a rehearsal
 }
 
 // NewScope returns an empty scope whose code runs on e.

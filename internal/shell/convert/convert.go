@@ -270,8 +270,8 @@ func (c *converter) convertPart(source cell.Source, options cell.Options, shows 
 	defer func(outer *layout, home *block) { c.layout, c.block = outer, home }(c.layout, c.block)
 	own := newLayout(source, code.Magics)
 	c.layout, c.at = own, source.Position(0)
-	var unit *cell.Checked
-	err = program.Rehearse(func(checked *cell.Checked) {
+	var unit *cell.Unit
+	err = program.Rehearse(func(checked *cell.Unit) {
 		unit = checked
 		c.noteReleases()
 		c.addPreamble(own.preamble())
@@ -299,7 +299,7 @@ func (c *converter) convertPart(source cell.Source, options cell.Options, shows 
 }
 
 // enterPart gives a part a function of its own, if it needs one for its defer, its return or its labels.
-func (c *converter) enterPart(unit *cell.Checked, options cell.Options) {
+func (c *converter) enterPart(unit *cell.Unit, options cell.Options) {
 	steers, jumps := false, false
 	var labels []string
 	for _, step := range unit.Steps {
@@ -330,7 +330,7 @@ func (c *converter) enterPart(unit *cell.Checked, options cell.Options) {
 }
 
 // addImports keeps the imports that are there for what they register.
-func (c *converter) addImports(unit *cell.Checked, source cell.Source) {
+func (c *converter) addImports(unit *cell.Unit, source cell.Source) {
 	for _, name := range slices.Sorted(maps.Keys(unit.Imports)) {
 		path := unit.Imports[name].Path()
 		c.remarks[path] = cmp.Or(c.layout.remarks[path], c.remarks[path])

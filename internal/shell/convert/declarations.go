@@ -57,7 +57,7 @@ func (s *symbol) only() *symbol {
 }
 
 // declare records a unit's declarations, as they become the session's.
-func (c *converter) declare(unit *cell.Checked) {
+func (c *converter) declare(unit *cell.Unit) {
 	c.noteSpans(unit)
 	var fresh []cell.Declaration
 	created := map[*symbol]bool{}
@@ -98,7 +98,7 @@ func (c *converter) declare(unit *cell.Checked) {
 }
 
 // noteSpans tells the layout where the cell's own code is.
-func (c *converter) noteSpans(unit *cell.Checked) {
+func (c *converter) noteSpans(unit *cell.Unit) {
 	var nodes []ast.Node
 	for _, decl := range unit.Variables {
 		for _, spec := range decl.Specs {
@@ -158,7 +158,7 @@ func (c *converter) define(kind kind, name string, at token.Position) *symbol {
 }
 
 // declareFunction returns the function or method that a declaration is a version of.
-func (c *converter) declareFunction(unit *cell.Checked, d cell.Declaration, f *ast.FuncDecl, created map[*symbol]bool) *symbol {
+func (c *converter) declareFunction(unit *cell.Unit, d cell.Declaration, f *ast.FuncDecl, created map[*symbol]bool) *symbol {
 	at, name := c.fset.Position(f.Pos()), f.Name.Name
 	var m cell.Meaning
 	if len(d.Defines) > 0 {
@@ -202,7 +202,7 @@ func (c *converter) declareFunction(unit *cell.Checked, d cell.Declaration, f *a
 	return s
 }
 
-func (c *converter) signatureOf(unit *cell.Checked, f *ast.FuncDecl) *function {
+func (c *converter) signatureOf(unit *cell.Unit, f *ast.FuncDecl) *function {
 	nodes := []ast.Node{f.Type}
 	if f.Recv != nil {
 		nodes = append(nodes, f.Recv)

@@ -50,14 +50,14 @@ type libraryUse struct {
 // A reading is a checked node whose top-level names have been replaced by marks.
 type reading struct {
 	*converter
-	unit *cell.Checked
+	unit *cell.Unit
 	*piece
 	originals map[*ast.Ident]string
 	literals  map[*ast.FuncLit]*funcValue
 }
 
 // read marks the names in nodes, which stay so until done is called.
-func (c *converter) read(unit *cell.Checked, nodes ...ast.Node) *reading {
+func (c *converter) read(unit *cell.Unit, nodes ...ast.Node) *reading {
 	r := &reading{c, unit, &piece{}, map[*ast.Ident]string{}, map[*ast.FuncLit]*funcValue{}}
 	marks := map[*ast.Ident]string{}
 	for _, node := range nodes {
@@ -100,7 +100,7 @@ func (r *reading) print(node ast.Node) string {
 }
 
 // symbolOf returns the symbol of a top-level name, or nil.
-func (c *converter) symbolOf(unit *cell.Checked, object types.Object) *symbol {
+func (c *converter) symbolOf(unit *cell.Unit, object types.Object) *symbol {
 	switch m, ok := unit.Meaning(object); {
 	case !ok:
 		return nil

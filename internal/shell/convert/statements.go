@@ -27,7 +27,7 @@ func expressions(names []*ast.Ident) []ast.Expr {
 
 // initialise does what comes before a part's statements: its leading variables, and its init functions.
 // If nothing has run before, the program's package can do that itself.
-func (c *converter) initialise(unit *cell.Checked) {
+func (c *converter) initialise(unit *cell.Unit) {
 	asPackage := c.packageInitialises && !c.hasRun && c.block.isMain()
 	if asPackage && len(unit.Variables)+len(c.inits) > 0 {
 		c.initialiseAsPackage(unit)
@@ -47,7 +47,7 @@ func (c *converter) initialise(unit *cell.Checked) {
 	}
 }
 
-func (c *converter) initialiseAsPackage(unit *cell.Checked) {
+func (c *converter) initialiseAsPackage(unit *cell.Unit) {
 	for _, decl := range unit.Variables {
 		c.at = c.fset.Position(decl.Pos())
 		r := c.read(unit, decl)
@@ -67,7 +67,7 @@ func (c *converter) initialiseAsPackage(unit *cell.Checked) {
 	}
 }
 
-func (c *converter) initialiseInMain(unit *cell.Checked) {
+func (c *converter) initialiseInMain(unit *cell.Unit) {
 	specs := map[types.Object]*ast.ValueSpec{}
 	for _, decl := range unit.Variables {
 		for _, spec := range decl.Specs {
@@ -88,7 +88,7 @@ func (c *converter) initialiseInMain(unit *cell.Checked) {
 }
 
 // addSpec adds some of the names on a line of a var declaration.
-func (c *converter) addSpec(unit *cell.Checked, spec *ast.ValueSpec, names []*ast.Ident, values []ast.Expr) {
+func (c *converter) addSpec(unit *cell.Unit, spec *ast.ValueSpec, names []*ast.Ident, values []ast.Expr) {
 	c.at = c.fset.Position(spec.Pos())
 	nodes := lists.Map(slices.Concat(expressions(names), values), func(e ast.Expr) ast.Node { return e })
 	if spec.Type != nil {
@@ -137,7 +137,7 @@ func (c *converter) commentsAround(node ast.Node) (before, after string) {
 	return c.layout.before(s.start), c.layout.after(s)
 }
 
-func (c *converter) addStatement(unit *cell.Checked, step cell.Step, shows bool) {
+func (c *converter) addStatement(unit *cell.Unit, step cell.Step, shows bool) {
 	node := written(step)
 	if node.Pos().IsValid() {
 		c.at = c.fset.Position(node.Pos())
