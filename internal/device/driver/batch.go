@@ -247,7 +247,7 @@ func (g *GPU) issue(b *batch, mayReplay bool) error {
 	if len(held.list) == 0 {
 		return b.err
 	}
-	if b.err == nil && !(mayReplay && g.replay(b)) {
+	if replayed := b.err == nil && mayReplay && g.replay(b); !replayed {
 		for i := 0; i < len(held.list) && b.err == nil; i++ {
 			if s := &held.list[i]; s.call != nil {
 				b.err = s.call.queue(g.stream)
