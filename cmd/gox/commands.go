@@ -10,6 +10,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu/parallel"
 	"github.com/gox-notebook/gox/internal/device/driver"
 	"github.com/gox-notebook/gox/internal/device/pool"
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/kernel"
 	"github.com/gox-notebook/gox/storage"
@@ -61,6 +62,7 @@ func install(args []string) error {
 }
 
 func runKernel(args []string) error {
+	compiled.UseKernel()
 	flags := newFlagSet()
 	var options kernel.Options
 	engineFlag(flags, &options.Engine)

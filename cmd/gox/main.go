@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	_ "github.com/gox-notebook/gox" // its source, for the Go toolchain
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/shell/session"
 	"github.com/gox-notebook/gox/repl"
@@ -58,6 +59,7 @@ func (e usageError) Error() string { return string(e) }
 func usageErrorf(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 
 func main() {
+	compiled.Start(openPlugin)
 	session.Alone = true
 	os.Exit(run(os.Args[1:]))
 }
@@ -83,6 +85,7 @@ func dispatch(args []string) (status int, err error) {
 		return 0, commands[args[0]](args[1:])
 	}
 
+	compiled.UseKernel()
 	var options repl.Options
 	var code *string
 	flags := newFlagSet()

@@ -42,6 +42,9 @@ type compilation struct {
 
 // Compile checks and links a cell. It returns an *Error if the code is at fault.
 func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
+	if err := s.loadPackages(code); err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.compile(code, nil, options)
@@ -51,10 +54,8 @@ func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
 func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
 	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}, keepsType: map[string]bool{}}
 	c.unkeyed, c.renamed = map[*ast.CompositeLit][]ast.Expr{}, map[*ast.Ident]string{}
-	var err error
-	if c.imports, c.ownImports, err = s.imports.with(code.imports); err != nil {
-		return nil, err
-	}
+	c.imports, c.ownImports = s.imports.with(code)
+	maps.Copy(c.ownImports, s.packages.uninitialised)
 	s.resolveReceivers(code)
 	c.body = s.newBody(code, options)
 	for {
@@ -63,6 +64,8 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 			return nil, err
 		} else if k == nil {
 			continue
+		} else if err := k.refuseBroken(); err != nil {
+			return nil, err
 		}
 		if generics := k.genericsOfRetyped(outdated); len(generics) > 0 {
 			k.undoRenaming()

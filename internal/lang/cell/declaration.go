@@ -49,6 +49,8 @@ type use struct {
 	imports      map[string]*types.Package
 	dependencies map[string]*binding // the names that it uses; nil where one was undefined
 	headerUses   []string
+	// headerReloaded is set if a package that the header mentions has been loaded again.
+	headerReloaded bool
 }
 
 func (c *Code) addDeclarations(file *ast.File, e *excerpts) {

@@ -1,7 +1,6 @@
 package cell
 
 import (
-	"errors"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -36,17 +35,17 @@ func newImports(e engine.Engine) *imports {
 }
 
 // with returns i and a cell's imports together, and the names that the cell gave.
-func (i *imports) with(specs []*ast.ImportSpec) (all *imports, own map[string]*types.Package, err error) {
-	if len(specs) == 0 {
-		return i, nil, nil
+func (i *imports) with(code *Code) (all *imports, own map[string]*types.Package) {
+	if len(code.imports) == 0 {
+		return i, map[string]*types.Package{}
 	}
 	all = &imports{i.engine, maps.Clone(i.explicit), slices.Clone(i.dotted), i.automatic}
 	own = map[string]*types.Package{}
-	for _, spec := range specs {
-		importPath, _ := strconv.Unquote(spec.Path.Value)
-		pkg, name, err := i.load(importPath)
-		if err != nil {
-			return nil, nil, errorAt(i.engine.FileSet().Position(spec.Path.Pos()), "cannot import %q: %v", importPath, err)
+	for n, spec := range code.imports {
+		importPath, pkg := pathOf(spec), code.imported[n]
+		name := pkg.Name()
+		if slices.Contains(displayPaths, importPath) {
+			name = path.Base(importPath)
 		}
 		if spec.Name != nil {
 			name = spec.Name.Name
@@ -61,22 +60,15 @@ func (i *imports) with(specs []*ast.ImportSpec) (all *imports, own map[string]*t
 			all.explicit[name], own[name] = pkg, pkg
 		}
 	}
-	return all, own, nil
+	return all, own
 }
 
-// load returns a package, and the name that importing it declares.
-func (i *imports) load(importPath string) (pkg *types.Package, name string, err error) {
-	switch {
-	case importPath == "display" || importPath == "github.com/gopherdata/gophernotes": // its two paths in gophernotes
-		pkg, err = i.engine.Import(module + "/display")
-		return pkg, path.Base(importPath), err
-	case strings.HasPrefix(importPath, "github.com/janpfeifer/gonb/gonbui"):
-		return nil, "", errors.New("it works only in GoNB; package display shows HTML, Markdown, images and plots, as in Display(display.HTML(text))")
-	}
-	if pkg, err = i.engine.Import(importPath); err != nil {
-		return nil, "", err
-	}
-	return pkg, pkg.Name(), i.engine.CheckCurrent(pkg)
+// displayPaths are those of package display in gophernotes.
+var displayPaths = []string{"display", "github.com/gopherdata/gophernotes"}
+
+func pathOf(spec *ast.ImportSpec) string {
+	importPath, _ := strconv.Unquote(spec.Path.Value) // the parser has checked it
+	return importPath
 }
 
 // named returns the package that a name stands for, importing it if need be, or nil.

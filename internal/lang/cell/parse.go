@@ -9,6 +9,7 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"go/types"
 	"runtime"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type Code struct {
 
 	program      bool // it has a package clause
 	imports      []*ast.ImportSpec
+	imported     []*types.Package // what those stand for, once the cell is being compiled
 	declarations []*declaration
 	statements   []ast.Stmt
 	file         *token.File // of the statements

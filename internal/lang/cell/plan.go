@@ -65,7 +65,7 @@ func (s *Scope) plan(code *Code, outdated []*declaration, excluded map[*declarat
 			if d.kind == method && d.generic && s.bindings[d.names[0]] != nil {
 				p.raise(p.current(d.receiver), methodsOnly) // declared again without it
 			}
-		case s.bindings[d.names[0]] == nil || s.outdated(d, d.headerUses) || d.stale != nil && !d.callable():
+		case s.bindings[d.names[0]] == nil || s.outdated(d, d.headerUses) || d.headerReloaded || d.stale != nil && !d.callable():
 			p.raise(d, different)
 		case d.callable():
 			p.include(d)

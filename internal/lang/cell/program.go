@@ -163,6 +163,7 @@ func (p *Program) initialise() {
 	p.linked.Init()
 	saved = nil
 	p.locked(func() {
+		clear(p.scope.packages.uninitialised)
 		for _, d := range p.variables {
 			p.publish(d.binding)
 		}

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"fmt"
 	"go/token"
 	"go/types"
@@ -41,6 +42,7 @@ type Scope struct {
 	pending      map[string]*binding
 	declarations map[string]*declaration
 	imports      *imports
+	packages     packages
 
 	users      map[string]map[*declaration]bool // by each name in their dependencies
 	changed    map[string]bool                  // names whose users have yet to be checked
@@ -55,6 +57,7 @@ func NewScope(e engine.Engine) *Scope {
 }
 
 func (s *Scope) clear() {
+	s.packages = newPackages()
 	s.bindings, s.pending = map[string]*binding{}, map[string]*binding{}
 	s.declarations, s.imports = map[string]*declaration{}, newImports(s.engine)
 	s.users, s.changed, s.newlyStale = map[string]map[*declaration]bool{}, map[string]bool{}, map[*declaration]bool{}
@@ -165,14 +168,18 @@ func (s *Scope) refresh() {
 		if len(outdated) == 0 {
 			return
 		}
-		program, err := s.compile(&Code{}, outdated, Options{})
-		if err == nil {
-			program.commit()
-			continue
-		}
-		for _, d := range outdated {
-			s.markStale(d, err)
-		}
+		s.recompile(outdated)
+	}
+}
+
+func (s *Scope) recompile(outdated []*declaration) {
+	program, err := s.compile(&Code{}, outdated, Options{})
+	if err == nil {
+		program.commit()
+		return
+	}
+	for _, d := range outdated {
+		s.markStale(d, err)
 	}
 }
 
@@ -201,11 +208,12 @@ func (s *Scope) markStale(d *declaration, why error) {
 	}
 }
 
-// Warnings returns, once each, the declarations that have stopped compiling.
+// Warnings returns, once each, the declarations and packages that have stopped compiling.
 func (s *Scope) Warnings() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var warnings []string
+	warnings := s.packages.warnings
+	s.packages.warnings = nil
 	for d := range s.newlyStale {
 		if d.stale != nil {
 			warnings = append(warnings, d.stale.Error())
@@ -324,12 +332,12 @@ func (s *Scope) PackageNames() []string {
 	return slices.Compact(names)
 }
 
-// Import returns the package that a name stands for, or the built-in one with
+// Import returns the package that a name stands for, or the built-in or imported one with
 // that path, or nil.
 func (s *Scope) Import(name string) *types.Package {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if pkg := s.imports.named(name); pkg != nil || !slices.Contains(s.engine.Packages(), name) {
+	if pkg := cmp.Or(s.imports.named(name), s.packages.current[name]); pkg != nil || !slices.Contains(s.engine.Packages(), name) {
 		return pkg
 	}
 	pkg, _ := s.engine.Import(name)
@@ -338,6 +346,13 @@ func (s *Scope) Import(name string) *types.Package {
 
 // ImportPaths returns the paths of the built-in packages.
 func (s *Scope) ImportPaths() []string { return s.engine.Packages() }
+
+// Dir returns where a package's source lies, or "" if it is built in.
+func (s *Scope) Dir(pkg *types.Package) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.engine.Dir(pkg)
+}
 
 // newPackage returns an empty package main whose scope lies within outer.
 func newPackage(outer *types.Scope) *types.Package {

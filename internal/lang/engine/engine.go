@@ -6,7 +6,7 @@
 // Invariants:
 //   - A types.Named has one run-time type for the life of the engine.
 //   - An interrupt and an Abort run deferred calls, but recover cannot stop them.
-//   - Import, Restart and Link are called by one goroutine at a time.
+//   - Import, Edited, Restart, Link and what Resolve returns are called by one goroutine at a time.
 package engine
 
 import (
@@ -22,11 +22,15 @@ import (
 type Engine interface {
 	// FileSet holds the positions of every unit.
 	FileSet() *token.FileSet
-	// Import loads a package, once. Its initialisers wait for Program.Init.
+	// Import returns a built-in package, or by its Path one that Resolve has given.
 	Import(path string) (*types.Package, error)
-	// CheckCurrent returns an error if an imported package, or one beneath it, is
-	// not what the go command would build now.
-	CheckCurrent(imported *types.Package) error
+	// Resolve gives a cell's imports what the go command would build now. It compiles and initialises
+	// what it can, and may run beside the other methods. Interpreted initialisers wait for Program.Init.
+	Resolve(paths []string) types.Importer
+	// Edited lists the resolved paths for which a file has changed, in the package or beneath it.
+	Edited() []string
+	// Dir returns where a package's source lies, unless it is built in.
+	Dir(pkg *types.Package) string
 	// Restart zeroes the variables of each imported package that has a dirty one, and
 	// has its initialisers run again when it is next imported.
 	Restart(dirty func(variable reflect.Value) bool)

@@ -44,12 +44,12 @@ var scenarios = []struct {
 	{name: "general replace last", app: requiresLib + "replace x.test/lib v1.0.0 => ../b\nreplace x.test/lib => ../a", want: "b"},
 	{name: "another version replaced", app: requiresLib + "replace x.test/lib v1.1.0 => ../b", want: "v1.0.0"},
 	{name: "replaced by a module", app: requiresLib + "replace x.test/lib => x.test/Fork v1.5.0", want: "v1.5.0"},
-	{name: "replaced twice", app: requiresLib, then: requiresLib + "replace x.test/lib => ../a\nreplace x.test/lib => ../b", complain: "both"},
+	{name: "replaced twice", app: requiresLib, then: requiresLib + "replace x.test/lib => ../a\nreplace x.test/lib => ../b", complain: "replaced twice"},
 	{name: "replaced by nothing", app: requiresLib, then: requiresLib + "replace x.test/lib => ../none", complain: "none"},
 	{name: "not downloaded", app: requiresLib, then: "go 1.24\nrequire x.test/lib v1.1.0", complain: "go mod download"},
 	{name: "-modfile", app: requiresLib, env: "GOFLAGS=-modcacherw -modfile=alt.mod", want: "a"},
 	{name: "-mod=mod", app: requiresLib, env: "GOFLAGS=-modcacherw -mod=mod", want: "v1.0.0"},
-	{name: "before pruning", app: "go 1.15\nrequire x.test/old v1.0.0", then: "go 1.15\nrequire x.test/old v1.0.0", want: "v1.2.0", needsGo: true, complain: "go get"},
+	{name: "before pruning", app: "go 1.15\nrequire x.test/old v1.0.0", then: "go 1.15\nrequire x.test/old v1.0.0", want: "v1.2.0", needsGo: true, complain: "%get"},
 
 	{name: "vendored", app: requiresLib, vendor: true, want: "v1.0.0"},
 	{name: "vendored replacement", app: requiresLib + "replace x.test/lib => ../b", vendor: true, want: "b"},
@@ -59,7 +59,7 @@ var scenarios = []struct {
 	{name: "a module's vendor in a workspace", app: requiresLib, vendor: true, other: "go 1.24\nrequire x.test/lib v1.1.0", want: "v1.1.0"},
 
 	{name: "the higher of two", app: requiresLib, other: "go 1.24\nrequire x.test/lib v1.1.0", want: "v1.1.0"},
-	{name: "raised from afar", app: requiresLib, other: "go 1.24\nrequire x.test/raises v1.0.0", want: "v1.1.0", needsGo: true, complain: "x.test/raises@v1.0.0 needs v1.1.0"},
+	{name: "raised from afar", app: requiresLib, other: "go 1.24\nrequire x.test/raises v1.0.0", want: "v1.1.0"},
 	{name: "replaced by a later module", app: requiresLib, other: "go 1.24\nreplace x.test/lib => ../a", want: "a"},
 	{name: "go.work replaces first", app: requiresLib + "replace x.test/lib v1.0.0 => ../a", other: "go 1.24", work: "replace x.test/lib => ./b", want: "b"},
 	{name: "in the workspace", app: requiresLib, other: "go 1.24", work: "use ./a", want: "a"},
@@ -101,6 +101,10 @@ func TestFindAgreesWithGoBuild(t *testing.T) {
 				t.Setenv(name, value)
 			}
 
+			if s.other != "" && s.env != "GOWORK=off" {
+				s.needsGo, s.complain = true, "go.work, which only the go command can follow"
+			}
+
 			withGo, errWithGo := NewBuild(nil).Find("x.test/lib")
 			output, err := exec.Command("go", "build", "-n", "x.test/lib").CombinedOutput()
 			t.Setenv("PATH", "")
@@ -122,7 +126,7 @@ func TestFindAgreesWithGoBuild(t *testing.T) {
 			if errWithGo != nil || !isFile(filepath.Join(withGo.Dir, s.want+".go")) || withGo.GoVersion != string(match[1]) {
 				t.Errorf("got %v, %v; want %s.go in %s", withGo, errWithGo, s.want, match[1])
 			}
-			if !s.needsGo && (errWithout != nil || without != withGo) {
+			if !s.needsGo && (errWithout != nil || without.Dir != withGo.Dir || without.GoVersion != withGo.GoVersion || without.Mutable != withGo.Mutable) {
 				t.Errorf("without go: got %v, %v; want %v", without, errWithout, withGo)
 			}
 		})
@@ -144,7 +148,7 @@ func TestFindDownloadsAndChangesNothing(t *testing.T) {
 		t.Errorf("got %v, %v; want the module's own package", found, err)
 	}
 	for path, want := range map[string]string{
-		"x.test/lib": "run: go get x.test/lib", "x.test/app/none": "no such package", "x.test/app/...": "malformed",
+		"x.test/lib": "run: %get x.test/lib", "x.test/app/none": "no such package", "x.test/app/...": "malformed",
 		"-n": "malformed", "all": "not among the standard", "expvar": "not among the standard",
 	} {
 		if found, err := b.Find(path); err == nil || !strings.Contains(err.Error(), want) {
@@ -154,6 +158,33 @@ func TestFindDownloadsAndChangesNothing(t *testing.T) {
 	now, _ := os.ReadFile("go.mod")
 	if _, err := os.Stat("cache/x.test"); string(now) != goMod || !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("go.mod is now %q, and looking for a download gives %v", now, err)
+	}
+}
+
+func TestGetLeavesAFolderWithoutAModuleAlone(t *testing.T) {
+	folder, other := t.TempDir(), t.TempDir()
+	for name, value := range map[string]string{
+		"GOPROXY": "file://" + filepath.ToSlash(publish(t)), "GOMODCACHE": t.TempDir(), "GOFLAGS": "-modcacherw", "GOSUMDB": "off", "GOX_CACHE": t.TempDir(),
+	} {
+		t.Setenv(name, value)
+	}
+	t.Chdir(folder)
+	if _, err := NewBuild(nil).Find("x.test/lib"); err == nil || !strings.Contains(err.Error(), "%get x.test/lib") {
+		t.Errorf("before Get: got the error %v, want advice", err)
+	}
+	if err := Get([]string{"-tool"}); err == nil || RootOf(folder).Dir != "" {
+		t.Errorf("a flag: got the error %v and the module %v, want only an error", err, RootOf(folder))
+	}
+	for _, version := range []string{"v1.1.0", "v1.0.0"} {
+		if err := Get([]string{"x.test/lib@" + version}); err != nil {
+			t.Fatal(err)
+		}
+		if found, err := NewBuild(nil).Find("x.test/lib"); err != nil || !isFile(filepath.Join(found.Dir, version+".go")) {
+			t.Errorf("got %v, %v; want %s", found, err, version)
+		}
+	}
+	if left, _ := os.ReadDir(folder); len(left) > 0 || !RootOf(folder).Fetched || RootOf(other).Dir != "" {
+		t.Errorf("the folder has %v and the module %v, and another has %v", left, RootOf(folder), RootOf(other))
 	}
 }
 

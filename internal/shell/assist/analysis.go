@@ -12,6 +12,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/lex"
+	"github.com/gox-notebook/gox/internal/lang/modules"
 	"github.com/gox-notebook/gox/internal/lang/operators"
 )
 
@@ -116,7 +117,7 @@ func packageByPath(s Scope, importPath string) (string, *types.Package) {
 		name = path.Base(path.Dir(importPath))
 	}
 	for _, key := range []string{importPath, name} {
-		if pkg := s.Import(key); pkg != nil && pkg.Path() == importPath {
+		if pkg := s.Import(key); pkg != nil && modules.PathOf(pkg.Path()) == importPath {
 			return pkg.Name(), pkg
 		}
 	}

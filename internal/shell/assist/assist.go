@@ -71,6 +71,8 @@ type Scope interface {
 	// Import returns the package with such a name, or nil. It is also asked for
 	// the paths that the unfinished cell imports, and may answer those too.
 	Import(name string) *types.Package
+	// Dir returns where a package's source lies, or "" if it is built in.
+	Dir(pkg *types.Package) string
 	// ImportPaths returns every path that can be imported.
 	ImportPaths() []string
 	// Source returns the text of a session's declaration with its doc comment

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/modules"
 	"github.com/gox-notebook/gox/internal/shell/docindex"
 )
 
@@ -47,7 +48,7 @@ func paragraphs(texts ...string) string {
 func (a *analysis) declaration(sym symbol) string {
 	switch obj := sym.Object.(type) {
 	case *types.PkgName:
-		return fmt.Sprintf("package %s // import %q", obj.Imported().Name(), obj.Imported().Path())
+		return fmt.Sprintf("package %s // import %q", obj.Imported().Name(), modules.PathOf(obj.Imported().Path()))
 	case *types.Const:
 		return types.ObjectString(obj, engine.Qualifier) + " = " + obj.Val().String()
 	}
@@ -86,7 +87,7 @@ func oneLine(decl string) string {
 func (a *analysis) signature(sym symbol) string {
 	switch obj := sym.Object.(type) {
 	case *types.PkgName:
-		return obj.Imported().Path()
+		return modules.PathOf(obj.Imported().Path())
 	case *types.TypeName:
 		return ""
 	case *types.Func, *types.Builtin:
@@ -107,7 +108,7 @@ func (a *analysis) signature(sym symbol) string {
 // document finds a symbol in the cell, the session or the index.
 func (a *analysis) document(sym symbol) documentation {
 	if pkgName, ok := sym.Object.(*types.PkgName); ok {
-		entry, _ := docindex.Lookup(pkgName.Imported().Path(), "")
+		entry, _ := docindex.LookupIn(a.scope.Dir(pkgName.Imported()), pkgName.Imported().Path(), "")
 		return documentation{Entry: entry}
 	}
 	if kind := kindOf(sym.Object); kind != kindField && kind != kindMethod {
@@ -144,7 +145,7 @@ func (a *analysis) documentName(obj types.Object, name string) documentation {
 		if obj.Pkg() != nil {
 			path = obj.Pkg().Path()
 		}
-		entry, _ := docindex.Lookup(path, name)
+		entry, _ := docindex.LookupIn(a.scope.Dir(obj.Pkg()), path, name)
 		return documentation{Entry: entry}
 	}
 	if docs := a.declared[name]; docs != (documentation{}) {

@@ -84,6 +84,8 @@ func newScope(t *testing.T) *fakeScope {
 func (s *fakeScope) Package() *types.Package   { return s.pkg }
 func (s *fakeScope) Source(name string) string { return sessionSources[name] }
 
+func (*fakeScope) Dir(*types.Package) string { return "" }
+
 func (s *fakeScope) PackageNames() []string {
 	return []string{"tensor", "strings", "sync", "http", "rand"}
 }

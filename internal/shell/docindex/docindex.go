@@ -10,11 +10,19 @@ import (
 	"archive/zip"
 	_ "embed"
 	"encoding/json"
+	"go/ast"
+	"go/build"
+	"go/parser"
+	"go/token"
 	"io/fs"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/lang/modules"
+	"github.com/gox-notebook/gox/internal/shell/docindex/entries"
 )
 
 //go:generate go run ./gen
@@ -30,10 +38,7 @@ var (
 const Builtin = "builtin"
 
 // An Entry documents one name.
-type Entry struct {
-	Decl string // as written, less bodies and unexported fields
-	Doc  string // plain text, wrapped; may be empty
-}
+type Entry = entries.Entry
 
 var archives = sync.OnceValue(func() []*zip.Reader {
 	return lists.Map([]string{stdArchive, goxArchive}, func(data string) *zip.Reader {
@@ -55,25 +60,45 @@ var latest struct {
 
 // Lookup finds a name in the package with the given import path. A method or
 // field is "Type.Name", and the package itself is "".
-func Lookup(path, name string) (entry Entry, found bool) {
+func Lookup(path, name string) (entry Entry, found bool) { return LookupIn("", path, name) }
+
+// LookupIn is Lookup for a package that is not built in, unless dir, the folder of its source, is "".
+func LookupIn(dir, path, name string) (entry Entry, found bool) {
 	latest.Lock()
 	defer latest.Unlock()
-	if latest.path != path {
-		entries := decode(path)
-		if entries == nil {
+	if latest.path != dir+path {
+		all := decode(path)
+		if dir != "" {
+			all = read(dir, path)
+		}
+		if all == nil {
 			return Entry{}, false
 		}
-		latest.path, latest.entries = path, entries
+		latest.path, latest.entries = dir+path, all
 	}
 	entry, found = latest.entries[name]
 	return entry, found
 }
 
+// read does what it can with files that are being edited.
+func read(dir, path string) map[string]Entry {
+	context, fset := build.Default, token.NewFileSet()
+	context.CgoEnabled = true
+	listing, _ := context.ImportDir(dir, 0)
+	var files []*ast.File
+	for _, name := range slices.Concat(listing.GoFiles, listing.CgoFiles) {
+		if file, err := parser.ParseFile(fset, filepath.Join(dir, name), nil, parser.ParseComments|parser.SkipObjectResolution); err == nil {
+			files = append(files, file)
+		}
+	}
+	return entries.Read(fset, files, modules.PathOf(path))
+}
+
 func decode(path string) map[string]Entry {
 	for _, archive := range archives() {
-		var entries map[string]Entry
-		if data, err := fs.ReadFile(archive, path+".json"); err == nil && json.Unmarshal(data, &entries) == nil {
-			return entries
+		var all map[string]Entry
+		if data, err := fs.ReadFile(archive, path+".json"); err == nil && json.Unmarshal(data, &all) == nil {
+			return all
 		}
 	}
 	return nil

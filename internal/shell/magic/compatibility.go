@@ -92,7 +92,7 @@ func runAsMain(c *Call) error {
 
 // unsupportedMagics has GoNB's commands that gox does not, each with the nearest thing.
 var unsupportedMagics = map[string]string{
-	"%autoget %noautoget":         "imports come from the current directory's module, and !go get PACKAGE adds to it",
+	"%autoget %noautoget":         "imports come from the current directory's module, and %get MODULE adds to it",
 	"%goflags":                    "cells are interpreted, not built; %env GOFLAGS=... reaches the go command that finds imports",
 	"%goworkfix":                  "imports already follow the current directory's go.mod and go.work",
 	"%list %ls":                   "%whos lists the variables, and NAME? describes any definition",

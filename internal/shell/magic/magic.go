@@ -100,7 +100,7 @@ type Call struct {
 var all []*Magic
 
 func init() {
-	all = slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, compatibilityMagics, helpMagics)
+	all = slices.Concat(memoryMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, moduleMagics, compatibilityMagics, helpMagics)
 }
 
 // All lists the magics in the order of the help.

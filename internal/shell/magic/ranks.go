@@ -11,6 +11,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/modules"
 	"github.com/gox-notebook/gox/internal/shell/launch"
 )
 
@@ -113,7 +114,7 @@ func (p *parcel) add(names []string) error {
 				}
 			}
 		} else if slices.Contains(p.packages, name) && p.scope.Import(name) != nil {
-			p.imports = append(p.imports, fmt.Sprintf("import %s %q", name, p.scope.Import(name).Path()))
+			p.imports = append(p.imports, fmt.Sprintf("import %s %q", name, modules.PathOf(p.scope.Import(name).Path())))
 		}
 		needs := lists.FlatMap(uses, func(s cell.Statement) []string { return slices.Concat(s.Reads, s.Assigns) })
 		if err := p.add(append(needs, p.funcs[name]...)); err != nil {

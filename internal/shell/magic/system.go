@@ -49,12 +49,9 @@ func shell(c *Call) error {
 	if c.Args[0] == '*' {
 		return errBuildDirectory
 	}
-	cmd, signal := shellCommand(c.Args)
+	cmd := shellCommand(c.Args)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	return waits.ProcessWith(cmd, signal)
+	return waits.RunGroup(cmd)
 }
 
 func changeDirectory(c *Call) error {

@@ -162,7 +162,7 @@ func (h host) Report(caught *engine.Panic) error {
 	if failure == nil {
 		runtime.Goexit() // which is what the callback called
 	}
-	h.show(failure, "in a goroutine that the standard library started")
+	h.show(failure, "in a goroutine that compiled code started")
 	if h.options.Script && failure.Name != Interrupted {
 		select {} // or the library would carry on as if the callback had returned
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/tools/txtar"
@@ -151,12 +152,12 @@ func TestImportsFromTheCurrentModule(t *testing.T) {
 
 	for path, why := range map[string]string{
 		"example.com/app/fast":   "...fast.go:3:1: Add is written in assembly ...",
-		"example.com/app/uses":   "...could not import example.com/app/fast ...assembly...",
+		"example.com/app/uses":   "...could not import example.com/app/fast: ...assembly...",
 		"example.com/app/native": "it needs cgo...",
 		"example.com/app/broken": `...broken.go:3:13: cannot use "x" ...`,
 		"example.com/app/none":   "module example.com/app has no such package",
 		"example.com/absent":     "example.com/absent@v1.0.0 is not downloaded; run: go mod download",
-		"example.com/unknown":    "no module in go.mod provides it; run: go get example.com/unknown",
+		"example.com/unknown":    "no module in go.mod provides it; run: %get example.com/unknown",
 		"nosuch":                 "it is not among the standard packages ...",
 	} {
 		n.expect("fmt.Println(`ran`)\nimport \""+path+`"`, `CompileError: cell ...:2:8: cannot import "`+path+`": `+why+"\n......")
@@ -218,13 +219,69 @@ func TestImportsAreWhatGoBuildUses(t *testing.T) {
 				n.expect("%%writefile go.mod\nmodule x.test/app\ngo 1.26\n"+lines, "......")
 			}
 			require("require x.test/lib v1.0.0\nreplace x.test/lib => ./general")
-			n.expect(use, "CompileError: ...: x.test/lib has changed since this session loaded it from ...exact; restart ...\n......")
 			n.expect("own.Origin()", "=> exact, tagged")
+			n.expect(use, "general, tagged 1")
 			require("require x.test/lib v1.0.0\nreplace x.test/lib => ./gone")
 			n.expect(use, "CompileError: ...gone...\n......")
-			n.expect("%cd ..\n"+use, "......\nexact, tagged 1")
+			n.expect("%cd ..\n"+use, "......\ngeneral, tagged 1")
 		})
 	}
+}
+
+const edited = `
+-- go.mod --
+module x.test/app
+go 1.26
+-- base/base.go --
+package base
+
+var Factor = 2
+-- model/model.go --
+package model
+
+import "x.test/app/base"
+
+type Net struct{ Bias int }
+
+// Forward is documented.
+func (n Net) Forward(x int) int { return base.Factor*x + n.Bias }
+-- other/other.go --
+package other
+
+var Calls int
+`
+
+func TestAnEditedPackageIsDefinedAgain(t *testing.T) {
+	enter(t, edited)
+	t.Setenv("PATH", "")
+	n := newNotebook(t, Options{NoMemoryLine: true})
+	setBase := func(text string) { n.expect("%%writefile base/base.go\npackage base\n"+text, "wrote ...") }
+	n.expect(`import ("x.test/app/model"; "x.test/app/other"; . "x.test/app/base")
+		type Pair struct{ A, B model.Net }
+		func score(p Pair) int { return p.A.Forward(10) }
+		func fresh() int { return score(Pair{}) + Factor }
+		old := Pair{A: model.Net{Bias: 1}}
+		other.Calls++
+		fresh()`, "=> 22")
+	if text, _ := n.Inspect("old.A.Forward", 13, 0); !strings.Contains(text, "Forward is documented.") {
+		t.Errorf("got the help %q", text)
+	}
+
+	setBase("var Factor = 30")
+	n.expect(`fmt.Println(fresh(), old.A.Forward(10), other.Calls)`, "330 21 1")
+	n.expect(`score(old)`, "CompileError: ......")
+
+	setBase("var Factor int = `text`")
+	n.expect(`other.Calls`, "=> 1\nwarning: x.test/app/base no longer compiles: ...\nwarning: x.test/app/model no longer compiles: ...")
+	n.expect(`other.Calls`, "=> 1")
+	n.expect(`model.Net{}`, "CompileError: ...x.test/app/model no longer compiles: ...base.go:2:18: ......")
+	setBase("var Factor = 400")
+	n.expect(`fresh()`, "=> 4400")
+
+	setBase("var Factor = 400 // and so\nvar _ = undefined")
+	n.expect(`kept := Pair{}`, "......")
+	setBase("var Factor = 400")
+	n.expect(`fmt.Println(score(kept), fresh())`, "4000 4400")
 }
 
 func TestEveryBuiltInPackageImports(t *testing.T) {

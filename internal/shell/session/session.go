@@ -17,6 +17,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/core"
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 	"github.com/gox-notebook/gox/internal/shell/memory"
 	"github.com/gox-notebook/gox/internal/show/output"
@@ -109,6 +110,7 @@ func New(options Options) (*Session, error) {
 	if s.engine, err = chosen.start(host{s}); err != nil {
 		return nil, err
 	}
+	compiled.Serve(host{s})
 	s.scope = cell.NewScope(s.engine)
 	s.inspector = &memory.Inspector{
 		Variables: s.scope.Variables, Declared: s.scope.Declared, Captured: s.engine.Captured, Position: s.engine.Position,

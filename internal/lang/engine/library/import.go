@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/engine"
-	"github.com/gox-notebook/gox/internal/lang/modules"
 )
 
 // Options are what an Importer needs from its engine.
@@ -30,16 +30,19 @@ type Importer struct {
 	options Options
 	Types   *TypeTable
 
-	bound     map[string]*Package
-	imported  map[string]*types.Package
-	importing map[string]bool
-	libraries map[*types.Package]*library // by the package that users import
-	build     *modules.Build              // while a package is loaded from source
+	bound        map[string]*Package
+	imported     map[string]*types.Package
+	importing    map[string]bool
+	libraries    map[*types.Package]*library // by the package that users import
+	sources      map[string]*library         // the last that was interpreted, by path
+	roots        map[string]*root            // of the cells' imports that are not built in, by path
+	hasExplained bool                        // why they are interpreted
 }
 
 // NewImporter returns an importer that has loaded nothing.
 func NewImporter(options Options) *Importer {
 	i := &Importer{options: options, bound: map[string]*Package{}, imported: map[string]*types.Package{}, importing: map[string]bool{}, libraries: map[*types.Package]*library{}}
+	i.sources, i.roots = map[string]*library{}, map[string]*root{}
 	i.Types = &TypeTable{importer: i, packages: map[string]*types.Package{}, described: maps.Clone(predeclared)}
 	return i
 }
@@ -51,9 +54,10 @@ type library struct {
 	program     *engine.Program
 	initialised bool
 	ready       bool // so are the packages that it imports
-	// Of a third party's: where it was read, and its source's digest.
-	dir    string
-	digest [sha256.Size]byte
+	// Of a third party's: where it lies and, if it is interpreted, what from.
+	dir     string
+	digest  [sha256.Size]byte
+	imports map[string]*types.Package
 	// embedded has the variables that go:embed filled, which no initialiser would fill again.
 	embedded []*engine.Slot
 }
@@ -89,8 +93,14 @@ func (i *Importer) Initialiser(pkg *types.Package) func() {
 
 // Restart implements engine.Engine.
 func (i *Importer) Restart(dirty func(variable reflect.Value) bool) {
-	for _, l := range i.libraries {
+	for pkg, l := range i.libraries {
 		l.ready = false
+		if l.dir != "" && i.Types.IsCompiled(pkg) { // its initialisers cannot run twice
+			if slices.ContainsFunc(slices.Collect(maps.Values(i.bound[pkg.Path()].Vars)), func(v reflect.Value) bool { return dirty(v.Elem()) }) {
+				compiled.Forget(pkg.Path())
+			}
+			continue
+		}
 		var variables []*engine.Slot
 		for object, slot := range l.unit.Slots {
 			if _, ok := object.(*types.Var); ok && slot.Get() != nil && !slices.Contains(l.embedded, slot) {
@@ -143,7 +153,7 @@ func (i *Importer) Import(path string) (pkg *types.Package, err error) {
 	var l *library
 	switch bound := i.Bound(path); {
 	case bound == nil:
-		l, err = i.loadSource(path)
+		return nil, fmt.Errorf("%s has not been imported", path)
 	case len(bound.Types)+len(bound.Funcs) == 0 && genericsOf(path) != "":
 		l, err = i.loadText(path, genericsOf(path))
 	default:
@@ -162,7 +172,7 @@ func (i *Importer) loadText(path, source string) (*library, error) {
 	if err != nil {
 		return nil, err
 	}
-	return i.loadLibrary(path, "", []*ast.File{file})
+	return i.loadLibrary(path, "", []*ast.File{file}, i)
 }
 
 // importCompiled declares a compiled package. Generics cannot be compiled ahead
@@ -206,9 +216,9 @@ func genericsOf(path string) string {
 }
 
 // loadLibrary checks and links a package's source.
-func (i *Importer) loadLibrary(path, goVersion string, files []*ast.File) (*library, error) {
+func (i *Importer) loadLibrary(path, goVersion string, files []*ast.File, importer types.Importer) (*library, error) {
 	info := engine.NewInfo()
-	config := types.Config{Importer: i, Sizes: engine.Sizes, GoVersion: goVersion}
+	config := types.Config{Importer: importer, Sizes: engine.Sizes, GoVersion: goVersion}
 	pkg, err := config.Check(path, i.FileSet(), files, info)
 	if err != nil {
 		return nil, err

@@ -1,10 +1,10 @@
-// Package library gives an engine the packages that cells import: compiled ones
-// from their bindings, their generic parts and third parties' from source, and
-// stand-ins for the functions that a session could not survive.
+// Package library gives an engine the packages that cells import: built-in ones from
+// their bindings, and their generic parts from source; a module's from its outline if it is
+// compiled, or else from source; and stand-ins for the functions that a session could not survive.
 //
 // Invariants:
 //   - It knows no interpreter, so every engine sees the same library.
-//   - A package is loaded once for each Importer, and only when it is imported.
+//   - A package of one name is loaded once for each Importer, and only when it is imported.
 package library
 
 import (

@@ -9,10 +9,12 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/embedded"
 	"github.com/gox-notebook/gox/internal/lang/modules"
 )
@@ -22,23 +24,44 @@ var pureGoTags = []string{"purego", "noasm", "safe"}
 
 // A source is a package as it lies on disk.
 type source struct {
-	modules.Package
-	files  []*ast.File
-	embeds []*embedded.Variable
-	digest [sha256.Size]byte // of all that decides what it does, wherever it lies
+	*modules.Package
+	imports []string
+	files   []*ast.File
+	embeds  []*embedded.Variable
+	digest  [sha256.Size]byte // of all that decides what it does, wherever it lies
 }
 
-// loadSource loads a package of the current module or of its dependencies.
-func (i *Importer) loadSource(path string) (*library, error) {
-	if i.build == nil { // the packages that this one imports share it
-		i.build = modules.NewBuild(pureGoTags)
-		defer func() { i.build = nil }()
-	}
-	s, err := readSource(i.FileSet(), i.build, path)
+// loadSource interprets a package of the current module or of its dependencies. The one that
+// was loaded last serves if neither it nor a package beneath it has changed. It adds to watches.
+func (r *resolution) loadSource(path string, watches map[*modules.Watch]bool) (*types.Package, error) {
+	found, err := r.build().Find(path)
 	if err != nil {
 		return nil, err
 	}
-	library, err := i.loadLibrary(path, s.GoVersion, s.files)
+	watch := new(modules.Watch)
+	watch.Add(found)
+	watches[watch] = true
+	s, err := readSource(token.NewFileSet(), r.build(), found)
+	if err != nil {
+		return nil, err
+	}
+	imports := map[string]*types.Package{}
+	for _, path := range s.imports {
+		beneath, err := r.find(path)
+		if err != nil {
+			return nil, fmt.Errorf("could not import %s: %w", path, err)
+		}
+		imports[path] = beneath.pkg
+		maps.Copy(watches, beneath.watches)
+	}
+	if last := r.sources[path]; last != nil && last.digest == s.digest && maps.Equal(last.imports, imports) {
+		return last.unit.Package, nil
+	}
+	if s, err = readSource(r.FileSet(), r.build(), found); err != nil {
+		return nil, err
+	}
+	name := modules.FreeName(path, func(name string) bool { return r.imported[name] == nil && compiled.Reserve(name) })
+	library, err := r.loadLibrary(name, s.GoVersion, s.files, importerFunc(func(path string) (*types.Package, error) { return imports[path], nil }))
 	if err != nil {
 		return nil, err
 	}
@@ -54,15 +77,12 @@ func (i *Importer) loadSource(path string) (*library, error) {
 			library.embedded = append(library.embedded, slot)
 		}
 	}
-	library.dir, library.digest = s.Dir, s.digest
-	return library, nil
+	library.dir, library.digest, library.imports = s.Dir, s.digest, imports
+	r.imported[name], r.libraries[unit.Package], r.sources[path] = unit.Package, library, library
+	return unit.Package, nil
 }
 
-func readSource(fset *token.FileSet, b *modules.Build, path string) (*source, error) {
-	found, err := b.Find(path)
-	if err != nil {
-		return nil, err
-	}
+func readSource(fset *token.FileSet, b *modules.Build, found *modules.Package) (*source, error) {
 	context := build.Default
 	context.GOOS, context.GOARCH = runtime.GOOS, runtime.GOARCH
 	context.CgoEnabled, context.BuildTags = false, b.Tags
@@ -75,7 +95,7 @@ func readSource(fset *token.FileSet, b *modules.Build, path string) (*source, er
 	if listing.Name == "main" {
 		return nil, errors.New("it is a program, not a package")
 	}
-	s, digest := &source{Package: found}, sha256.New()
+	s, digest := &source{Package: found, imports: listing.Imports}, sha256.New()
 	fmt.Fprintln(digest, found.GoVersion)
 	for _, name := range listing.GoFiles {
 		text, err := s.addFile(fset, filepath.Join(found.Dir, name))
@@ -118,37 +138,4 @@ func (s *source) addFile(fset *token.FileSet, name string) (text []byte, err err
 	}
 	s.files, s.embeds = append(s.files, file), append(s.embeds, variables...)
 	return text, nil
-}
-
-// CheckCurrent implements engine.Engine.
-func (i *Importer) CheckCurrent(pkg *types.Package) error {
-	var b *modules.Build
-	seen := map[*types.Package]bool{}
-	for waiting := []*types.Package{pkg}; len(waiting) > 0; waiting = waiting[1:] {
-		pkg, library := waiting[0], i.libraries[waiting[0]]
-		if seen[pkg] {
-			continue
-		}
-		seen[pkg] = true
-		if library == nil || library.dir == "" {
-			if err := modules.CheckBuiltIn(pkg.Path()); err != nil {
-				return err
-			}
-			continue
-		}
-		if b == nil {
-			b = modules.NewBuild(pureGoTags)
-		}
-		switch now, err := readSource(token.NewFileSet(), b, pkg.Path()); {
-		case err != nil && !b.Mentions(pkg.Path()):
-			continue // go build has no version of it, as after leaving its module
-		case err != nil:
-			return err
-		case now.digest != library.digest:
-			return fmt.Errorf("%s has changed since this session loaded it from %s; restart to load it again, "+
-				"or leave out this import to go on with the old code", pkg.Path(), library.dir)
-		}
-		waiting = append(waiting, pkg.Imports()...)
-	}
-	return nil
 }

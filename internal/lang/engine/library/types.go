@@ -45,7 +45,7 @@ func (t *TypeTable) RunType(typ types.Type) (reflect.Type, bool) {
 	return rt, ok
 }
 
-// IsCompiled reports whether a package is built into gox.
+// IsCompiled reports whether a package is built into gox, or is a module's that was compiled.
 func (t *TypeTable) IsCompiled(pkg *types.Package) bool {
 	return pkg != nil && t.packages[pkg.Path()] == pkg
 }

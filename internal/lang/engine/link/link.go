@@ -7,6 +7,7 @@
 package link
 
 import (
+	"cmp"
 	"fmt"
 	"go/token"
 	"go/types"
@@ -152,7 +153,8 @@ func (l *Linker) Export(p *engine.Program) {
 // MethodValue returns a method's function. A value's type can bring in generic
 // methods that the unit never names.
 func (l *Linker) MethodValue(selection *types.Selection) *ssa.Function {
-	if unit := l.shared.genericUnits[selection.Obj().Pkg()]; unit != nil && selection.Obj().(*types.Func).Origin() != selection.Obj() {
+	pkg := selection.Obj().Pkg()
+	if unit := cmp.Or(l.shared.genericUnits[pkg], l.shared.Unit(pkg)); unit != nil && selection.Obj().(*types.Func).Origin() != selection.Obj() {
 		l.Prog.Create(unit)
 	}
 	return l.Prog.MethodValue(selection)

@@ -51,11 +51,26 @@ func (l *Linker) RunType(t types.Type) reflect.Type {
 	case isOpaque(t):
 		rt = reflect.TypeFor[any]()
 	case needsDraft(t):
-		return l.newDraft(t)
+		if rt = l.compiledInstance(t); rt == nil {
+			return l.newDraft(t)
+		}
 	default:
 		rt = l.compose(t, l.RunType)
 	}
 	l.runTypes.Set(t, rt)
+	return rt
+}
+
+// compiledInstance returns the type that compiled code has for an instance of a module's generic type, if it has one.
+func (l *Linker) compiledInstance(t types.Type) reflect.Type {
+	named, ok := t.(*types.Named)
+	if !ok || named.TypeArgs().Len() == 0 || !l.shared.Types.IsCompiled(named.Obj().Pkg()) || MayGainMethods(t) {
+		return nil
+	}
+	rt := rtype.Find(named.Obj().Pkg().Path(), l.TypeString(t, false))
+	if rt != nil {
+		l.shared.Types.Pair(t, rt)
+	}
 	return rt
 }
 

@@ -14,6 +14,21 @@ func Descriptor(t reflect.Type) unsafe.Pointer { return unsafe.Pointer(headerOf(
 // Of returns the type that has a descriptor.
 func Of(descriptor unsafe.Pointer) reflect.Type { return (*header)(descriptor).reflectType() }
 
+// The runtime promises to keep this linkable (go.dev/issue/67401).
+//
+//go:linkname typesByString reflect.typesByString
+func typesByString(text string) []*header
+
+// Find returns the compiled type of a package that prints as text, or nil. The linker lists only the pointer to it.
+func Find(pkgPath, text string) reflect.Type {
+	for _, pointer := range typesByString("*" + text) {
+		if t := pointer.reflectType().Elem(); t.PkgPath() == pkgPath {
+			return t
+		}
+	}
+	return nil
+}
+
 // HasPointers reports whether the collector looks inside a t.
 func HasPointers(t reflect.Type) bool { return headerOf(t).pointerBytes != 0 }
 

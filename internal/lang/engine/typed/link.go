@@ -119,7 +119,11 @@ func (l *linker) slotOf(fn *ssa.Function) *engine.Slot {
 	return nil
 }
 
-func (l *linker) isCompiled(object types.Object) bool { return l.engine.Types.IsCompiled(object.Pkg()) }
+// isCompiled is false for the method of a generic type, which is interpreted wherever it is declared.
+func (l *linker) isCompiled(object types.Object) bool {
+	method, ok := object.(*types.Func)
+	return l.engine.Types.IsCompiled(object.Pkg()) && (!ok || method.Origin() == method)
+}
 
 // compiled returns the func behind a function that has neither a body nor a slot.
 func (l *linker) compiled(fn *ssa.Function) (f any, err error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -28,7 +29,8 @@ const (
 // A raised is a panic.
 type raised struct {
 	value     any
-	innermost *frame // with its callers, the trace
+	innermost *frame         // with its callers, the trace
+	compiled  []engine.Frame // the calls of modules' code within that
 	// abort is set if it is an engine.Abort that has entered compiled code, which must not stop it.
 	abort error
 	// postponed is the unstoppable panic whose deferred call raised this one.
@@ -84,7 +86,7 @@ func (t *thread) catch(value any, top *frame) *raised {
 // leave notes that a panic has left the frames above top. The value is not kept, since compiled code may recover.
 func (t *thread) leave(top *frame) {
 	if t.failed == nil {
-		t.failed = &raised{innermost: t.top}
+		t.failed = &raised{innermost: t.top, compiled: compiled.PanicFrames()}
 	}
 	t.top = top
 	t.seen = callctx.Raises() - 1 // what recovers may be under another context
@@ -271,5 +273,6 @@ func (p *raised) describe() *engine.Panic {
 	if omitted > 0 {
 		caught.Frames[innermost].Omitted = omitted
 	}
+	caught.Frames = slices.Concat(p.compiled, caught.Frames)
 	return caught
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -25,7 +26,11 @@ func asRaised(value any) *raised {
 	if p, ok := value.(*raised); ok {
 		return p
 	}
-	return &raised{value: value, trace: crossings.take(value)}
+	p := &raised{value: value, trace: crossings.take(value)}
+	if p.trace.calls == 0 {
+		p.trace.compiled = compiled.PanicFrames()
+	}
+	return p
 }
 
 // failure is the panic for a fault of the engine's own. Code cannot recover from
@@ -59,6 +64,7 @@ func (p *raised) skipsDeferred() bool {
 
 // A trace is the user's frames that a panic has left, less the middle of a deep stack.
 type trace struct {
+	compiled        []engine.Frame // the calls of modules' code within them
 	steps           []step
 	calls           int
 	leftHidden      bool
@@ -91,7 +97,7 @@ func (t *trace) frames(fset *token.FileSet) (frames []engine.Frame) {
 	if omitted := t.calls - len(t.steps); omitted > 0 {
 		frames[innermost].Omitted = omitted
 	}
-	return frames
+	return slices.Concat(t.compiled, frames)
 }
 
 // crossings has the traces of the latest panics that are passing through

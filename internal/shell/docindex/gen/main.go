@@ -51,8 +51,8 @@ func writeIndex(name, comment string, source tree) error {
 		return err
 	}
 	files := fstest.MapFS{}
-	for path, entries := range packages {
-		data, err := json.Marshal(entries)
+	for path, documented := range packages {
+		data, err := json.Marshal(documented)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 	"testing/fstest"
+
+	"github.com/gox-notebook/gox/internal/shell/docindex/entries"
 )
 
 func sampleTree(t *testing.T) tree {
@@ -74,7 +76,7 @@ func TestIndex(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := map[string]entries{
+	want := map[string]entries.Package{
 		"m.test/a": {
 			"":            {`package a // import "m.test/a"`, "Package a is first."},
 			"Kind":        {"type Kind = core.Kind", "Kind is an alias."},

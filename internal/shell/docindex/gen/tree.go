@@ -15,6 +15,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/errs"
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/shell/docindex/entries"
 )
 
 // A tree is a module's source, or the standard library's.
@@ -27,14 +28,14 @@ type tree struct {
 // index returns the entries of every public package, by import path. An
 // internal type that has a public alias is indexed too, under its own package,
 // because that is where reflection says its methods live.
-func (t tree) index() (map[string]entries, error) {
+func (t tree) index() (map[string]entries.Package, error) {
 	// One fixed platform, so that every machine makes the same index.
 	env := append(os.Environ(), "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-tags=")
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedFiles, Dir: t.dir, Env: env}, t.patterns...)
 	if err != nil {
 		return nil, err
 	}
-	all, index := map[string]entries{}, map[string]entries{}
+	all, index := map[string]entries.Package{}, map[string]entries.Package{}
 	var aliased []qualifiedName
 	for _, pkg := range loaded {
 		within := func(skipped string) bool { return strings.HasPrefix(pkg.PkgPath+"/", skipped+"/") }
@@ -46,13 +47,13 @@ func (t tree) index() (map[string]entries, error) {
 			return errs.Must(parser.ParseFile(fset, name, nil, parser.ParseComments))
 		})
 		targets := lists.FlatMap(files, aliasTargets) // before go/doc strips the files
-		if all[pkg.PkgPath] = indexPackage(fset, files, pkg.PkgPath); !isInternal(pkg.PkgPath) {
+		if all[pkg.PkgPath] = entries.Read(fset, files, pkg.PkgPath); !isInternal(pkg.PkgPath) {
 			index[pkg.PkgPath], aliased = all[pkg.PkgPath], append(aliased, targets...)
 		}
 	}
 	for _, target := range aliased {
 		if index[target.path] == nil && all[target.path] != nil {
-			index[target.path] = entries{}
+			index[target.path] = entries.Package{}
 		}
 		for name, e := range all[target.path] {
 			if owner, _, _ := strings.Cut(name, "."); owner == target.name {

@@ -1,4 +1,6 @@
-package main
+// Package entries reads what docindex holds from a package's source. It is apart from
+// docindex, which cannot be built until its archives have been generated.
+package entries
 
 import (
 	"cmp"
@@ -13,11 +15,14 @@ import (
 	"github.com/gox-notebook/gox/internal/base/errs"
 )
 
-// entry is docindex.Entry. Importing it would need the archives to exist already.
-type entry struct{ Decl, Doc string }
+// An Entry documents one name.
+type Entry struct {
+	Decl string // as written, less bodies and unexported fields
+	Doc  string // plain text, wrapped; may be empty
+}
 
-// entries are keyed as docindex.Lookup's names are.
-type entries map[string]entry
+// A Package is keyed as docindex.Lookup's names are.
+type Package map[string]Entry
 
 // maxValueDecl is the longest variable declaration kept whole. Longer ones are
 // tables, whose content is of no help.
@@ -26,17 +31,18 @@ const maxValueDecl = 200
 type indexer struct {
 	fset    *token.FileSet
 	pkg     *doc.Package
-	entries entries
+	entries Package
 }
 
-func indexPackage(fset *token.FileSet, files []*ast.File, path string) entries {
+// Read documents a package, and strips its files.
+func Read(fset *token.FileSet, files []*ast.File, path string) Package {
 	hidden := hiddenMethods(files) // before go/doc strips them
 	var mode doc.Mode
 	if path == "builtin" {
 		mode = doc.AllDecls
 	}
 	pkg := errs.Must(doc.NewFromFiles(fset, files, path, mode))
-	x := &indexer{fset: fset, pkg: pkg, entries: entries{}}
+	x := &indexer{fset: fset, pkg: pkg, entries: Package{}}
 	x.add("", fmt.Sprintf("package %s // import %q", pkg.Name, path), pkg.Doc)
 	x.addValues(pkg.Consts)
 	x.addValues(pkg.Vars)
@@ -70,7 +76,7 @@ func hiddenMethods(files []*ast.File) map[string]doc.Func {
 }
 
 func (x *indexer) add(name, decl, comment string) {
-	x.entries[name] = entry{Decl: decl, Doc: strings.TrimRight(string(x.pkg.Text(comment)), "\n")}
+	x.entries[name] = Entry{Decl: decl, Doc: strings.TrimRight(string(x.pkg.Text(comment)), "\n")}
 }
 
 func (x *indexer) print(node ast.Node) string {
