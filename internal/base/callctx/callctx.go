@@ -46,6 +46,7 @@ type Context struct {
 	profile   any
 	batch     any
 	late      any
+	observer  any
 }
 
 // New returns a context with a site of its own, no recorder, and the given
@@ -177,6 +178,16 @@ func (c *Context) WithBatch(batch any) *Context {
 
 // Batch returns what WithBatch was given, or nil.
 func (c *Context) Batch() any { return c.orEmpty().batch }
+
+// WithObserver returns c with the value to which package nn's layers tell their results.
+func (c *Context) WithObserver(observer any) *Context {
+	d := c.derive()
+	d.observer = observer
+	return d
+}
+
+// Observer returns what WithObserver was given, or nil.
+func (c *Context) Observer() any { return c.orEmpty().observer }
 
 // Uninterruptible returns c without its interrupt, for work that must not stop
 // half done. A raised interrupt stays pending for the next check under c.
