@@ -102,7 +102,7 @@ type Call struct {
 var all []*Magic
 
 func init() {
-	all = slices.Concat(memoryMagics, fitMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, compatibilityMagics, helpMagics)
+	all = slices.Concat(memoryMagics, fitMagics, variableMagics, timingMagics, sessionMagics, ranksMagics, systemMagics, moduleMagics, compatibilityMagics, helpMagics)
 }
 
 // All lists the magics in the order of the help.
