@@ -98,6 +98,7 @@ func TestGradRecomputesOnAFullCard(t *testing.T) {
 		if got := step(then); !slices.Equal(got, want) || (*pool.Device)(gpu).Recomputed().Bytes == 0 {
 			t.Errorf("%s, the gradient differs or nothing was recomputed", how)
 		}
+		storage.Collect() // the sum
 		wantLive(t, gpu, 4<<16)
 	}
 	gpu.SetLimit(4 * mib)

@@ -54,8 +54,7 @@ func (a *adviser) advise() string {
 	case ahead >= excess:
 		advice = fmt.Sprintf("loaders hold %s of it; lower dataset.Prefetch, or use a smaller batch", size(ahead)) + orFree
 	case running > named:
-		advice = fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch, "+
-			"or keep fewer of its results", size(running)) + orFree
+		advice = fmt.Sprintf("no variable holds %s of it, but running code does; use a smaller batch or shape", size(running)) + orFree
 	default:
 		if advice = cmp.Or(a.cloning(), free); advice == "" {
 			advice = "deleting what this cell does not use would not make room; " + a.shrinking()

@@ -142,7 +142,7 @@ func TestAdviceSaysWhenDeletingCannotHelp(t *testing.T) {
 			"y := mib(6); _ = b", smaller},
 		"too large": {"junk := mib(2)", "y := mib(17)", "this is more than the limit by itself, so freeing cannot help; use a smaller shape or dtype"},
 		"running code": {"", "_ = append(build(), build()...)",
-			"no variable holds 15.0 MiB of it, but running code does; use a smaller batch, or keep fewer of its results"},
+			"no variable holds 15.0 MiB of it, but running code does; use a smaller batch or shape"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n, advice := short(t, c.setup, c.failing)
