@@ -11,6 +11,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/shell/foresight"
 	"github.com/gox-notebook/gox/internal/show/render"
 	"github.com/gox-notebook/gox/storage"
 )
@@ -66,6 +67,13 @@ func (s *Session) describe(caught *engine.Panic, err error) (failure *Error) {
 }
 
 func (s *Session) describeError(err error) *Error {
+	if dry, ok := errors.AsType[*foresight.Failure](err); ok {
+		failure, _ := errors.AsType[*Error](dry.Err)
+		for _, note := range dry.Notes {
+			failure.Trace = append(failure.Trace, "note: "+note)
+		}
+		return failure
+	}
 	compile, ok := errors.AsType[*cell.Error](err)
 	if !ok {
 		return &Error{Name: MagicError, Message: err.Error(), Status: 1}
@@ -92,7 +100,7 @@ func (s *Session) describePanic(caught *engine.Panic) *Error {
 		err = abort.Err
 	}
 	switch cause := err.(type) { //nolint:errorlint // these are never wrapped, and Unwrap may be the user's
-	case *cell.Error, *magicError:
+	case *cell.Error, *magicError, *foresight.Failure:
 		return s.describeError(err)
 	case exitError:
 		failure.Name, failure.Status = Exit, int(cause)
