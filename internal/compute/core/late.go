@@ -234,6 +234,13 @@ func settleAll(claim cuda.Claim) {
 // SettleOwn waits for the caller's late checks, and panics with their error, if they have one.
 func SettleOwn() { settleAll(cuda.Claim{}) }
 
+// SettleGoroutine is SettleOwn for a goroutine's end. The checks of one that a Grad started are that Grad's.
+func SettleGoroutine() {
+	if len(cuda.WatchedStreams()) > 0 {
+		settleAll(cuda.Claim{Reader: callctx.Goroutine()})
+	}
+}
+
 // LateChecks returns how many the process has queued.
 func LateChecks() uint64 { return cuda.LateChecks() }
 

@@ -147,7 +147,7 @@ func (h host) register(parent *callctx.Context) *goroutine {
 func (h host) supervise(g *goroutine, f func()) {
 	defer callctx.Bind(g.context).Restore()
 	g.interrupt.Own()
-	h.report(g, h.settled(core.SettleOwn, h.protect(func() error { f(); return nil })))
+	h.report(g, h.settled(core.SettleGoroutine, h.protect(func() error { f(); return nil })))
 }
 
 // report tells the user how a goroutine failed, if it did.
