@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/operators"
 )
@@ -20,6 +21,8 @@ type Options struct {
 	Repeat bool
 	// Stepwise calls Hooks.After between the statements.
 	Stepwise bool
+
+	checked **check // is given the check that is linked
 }
 
 // A compilation is the work of compiling one cell.
@@ -42,6 +45,9 @@ type compilation struct {
 
 // Compile checks and links a cell. It returns an *Error if the code is at fault.
 func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
+	if err := s.loadPackages(code); err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.compile(code, nil, options)
@@ -49,12 +55,13 @@ func (s *Scope) Compile(code *Code, options Options) (*Program, error) {
 
 // compile compiles code, and with it the earlier declarations that are outdated.
 func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*Program, error) {
+	if ctx := callctx.Current(); ctx.Dry() != nil { // what the engine loads and links outlasts the run
+		defer callctx.Bind(ctx.WithDry(nil)).Restore()
+	}
 	c := &compilation{scope: s, code: code, excluded: map[*declaration]error{}, keepsType: map[string]bool{}}
 	c.unkeyed, c.renamed = map[*ast.CompositeLit][]ast.Expr{}, map[*ast.Ident]string{}
-	var err error
-	if c.imports, c.ownImports, err = s.imports.with(code.imports); err != nil {
-		return nil, err
-	}
+	c.imports, c.ownImports = s.imports.with(code)
+	maps.Copy(c.ownImports, s.packages.uninitialised)
 	s.resolveReceivers(code)
 	c.body = s.newBody(code, options)
 	for {
@@ -63,11 +70,16 @@ func (s *Scope) compile(code *Code, outdated []*declaration, options Options) (*
 			return nil, err
 		} else if k == nil {
 			continue
+		} else if err := k.refuseBroken(); err != nil {
+			return nil, err
 		}
 		if generics := k.genericsOfRetyped(outdated); len(generics) > 0 {
 			k.undoRenaming()
 			outdated = append(outdated, generics...)
 			continue
+		}
+		if options.checked != nil {
+			*options.checked = k
 		}
 		return k.link()
 	}
