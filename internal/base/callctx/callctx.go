@@ -43,6 +43,7 @@ type Context struct {
 	autocast  uint8
 	detector  any
 	draws     any
+	dry       *DryRun
 	profile   any
 	batch     any
 	late      any

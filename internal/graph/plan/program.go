@@ -131,6 +131,12 @@ func (p *Program) FreeGraphs() {
 }
 
 func (p *Program) run(calls []call, m *Memory, draws ir.Draws) {
+	if m.Device.Modelled() {
+		callctx.Current().Check()
+		m.Arena.HasWorkspace(p.Workspace)
+		core.CountStep("a plan", m.Arguments, m.Outputs)
+		return
+	}
 	ctx, stream := callctx.Current(), op.StreamOf(m.Device)
 	r := new(op.Run)
 	for _, c := range calls {

@@ -6,7 +6,7 @@
 // Invariants:
 //   - A types.Named has one run-time type for the life of the engine.
 //   - An interrupt and an Abort run deferred calls, but recover cannot stop them.
-//   - Import, Restart and Link are called by one goroutine at a time.
+//   - Import, Edited, Restart, Link and what Resolve returns are called by one goroutine at a time.
 package engine
 
 import (
@@ -14,6 +14,7 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
+	"unsafe"
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 )
@@ -22,11 +23,15 @@ import (
 type Engine interface {
 	// FileSet holds the positions of every unit.
 	FileSet() *token.FileSet
-	// Import loads a package, once. Its initialisers wait for Program.Init.
+	// Import returns a built-in package, or by its Path one that Resolve has given.
 	Import(path string) (*types.Package, error)
-	// CheckCurrent returns an error if an imported package, or one beneath it, is
-	// not what the go command would build now.
-	CheckCurrent(imported *types.Package) error
+	// Resolve gives a cell's imports what the go command would build now. It compiles and initialises
+	// what it can, and may run beside the other methods. Interpreted initialisers wait for Program.Init.
+	Resolve(paths []string) types.Importer
+	// Edited lists the resolved paths for which a file has changed, in the package or beneath it.
+	Edited() []string
+	// Dir returns where a package's source lies, unless it is built in.
+	Dir(pkg *types.Package) string
 	// Restart zeroes the variables of each imported package that has a dirty one, and
 	// has its initialisers run again when it is next imported.
 	Restart(dirty func(variable reflect.Value) bool)
@@ -41,6 +46,15 @@ type Engine interface {
 	// caller must not change. f may be a func of any type
 	// seen as a func(); it is not called. For a compiled one there is nothing.
 	Captured(f func()) (names []string, values []any)
+	// Reopen returns what Captured does, and a function that makes the same func value with other
+	// captures. For a compiled one that is nil.
+	Reopen(f func()) (captured []any, remake func(captured []any) unsafe.Pointer)
+	// Overrides has the funcs that stand in for the library's, by types.Func.FullName.
+	Overrides() map[string]any
+	// IsCompiled reports whether a package is, rather than interpreted.
+	IsCompiled(*types.Package) bool
+	// LibrarySlots lists those of the packages that are interpreted.
+	LibrarySlots() []*Slot
 	// Position returns where such a func value's code is, or nothing for a compiled one.
 	Position(f func()) token.Position
 	// Protect calls f and returns what it panicked with, if it did.

@@ -100,7 +100,7 @@ func (in *Inspector) lineCosts(r profile.Result) []lineCost {
 	listed := all[:min(len(all), profileRows)]
 	slices.SortFunc(listed, inOrder)
 	costs := lists.Map(listed, func(l *lineCost) lineCost {
-		l.name = markup.Clip(in.quote(l.site), 72)
+		l.name = markup.Clip(in.Quote(l.site), 72)
 		return *l
 	})
 	if len(all) > len(listed) {

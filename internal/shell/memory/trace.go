@@ -67,7 +67,7 @@ func (in *Inspector) WriteTrace(w io.Writer, r profile.Result) (err error) {
 			write(traceEvent{Name: "thread_name", Phase: "M", Process: process, Thread: threads[key], Args: map[string]any{"name": name}})
 		}
 		if lines[s.Site] == "" {
-			lines[s.Site] = in.quote(s.Site)
+			lines[s.Site] = in.Quote(s.Site)
 		}
 		write(traceEvent{
 			Name: s.Name, Phase: "X", Time: micro(s.Start), Duration: micro(max(s.Length, 1)), Process: process, Thread: threads[key],

@@ -133,6 +133,9 @@ func (h host) Go(f, done func()) {
 func (h host) Guard(f func()) func() {
 	parent := callctx.Current().Fork(nil)
 	return func() {
+		if run := parent.Dry(); run != nil && run.Over() {
+			return
+		}
 		g := h.register(parent)
 		defer h.goroutines.remove(g)
 		h.supervise(g, f)
@@ -147,12 +150,14 @@ func (h host) register(parent *callctx.Context) *goroutine {
 func (h host) supervise(g *goroutine, f func()) {
 	defer callctx.Bind(g.context).Restore()
 	g.interrupt.Own()
-	h.report(g, h.settled(core.SettleOwn, h.protect(func() error { f(); return nil })))
+	h.report(g, h.settled(core.SettleGoroutine, h.protect(func() error { f(); return nil })))
 }
 
 // report tells the user how a goroutine failed, if it did.
 func (h host) report(g *goroutine, failure *Error) {
-	if failure != nil {
+	if run := g.context.Dry(); failure != nil && run != nil {
+		noteFailure(run, g.context.Site(), failure)
+	} else if failure != nil {
 		h.show(failure, fmt.Sprintf("in goroutine %d, started at cell %d, line %d", g.id, g.site.Cell, g.site.Line))
 	}
 }
@@ -162,7 +167,7 @@ func (h host) Report(caught *engine.Panic) error {
 	if failure == nil {
 		runtime.Goexit() // which is what the callback called
 	}
-	h.show(failure, "in a goroutine that the standard library started")
+	h.show(failure, "in a goroutine that compiled code started")
 	if h.options.Script && failure.Name != Interrupted {
 		select {} // or the library would carry on as if the callback had returned
 	}
@@ -189,7 +194,7 @@ func (h host) fail(failure *Error) {
 }
 
 func (h host) Exit(status int) {
-	if !h.options.Script {
+	if !h.options.Script || callctx.Dry() != nil {
 		panic(engine.Abort{Err: exitError(status)})
 	}
 	h.fail(&Error{Name: Exit, Message: exitError(status).Error(), Status: status})
