@@ -170,6 +170,18 @@ class LocalModules(InKernel):
         k.run("%reset")  # which frees the package's own tensor
         self.assertEqual(k.run('import "x.test/app/model"\nmodel.Net{}.Forward(tensor.Ones(100)).Sum().Item()').result, "600")
 
+    def test_a_dry_run_calls_only_what_can_change_nothing(self):
+        k = self.start()
+        double = 'package %s\nimport "github.com/gox-notebook/gox/tensor"\n%s\nfunc Double(x *tensor.Tensor) *tensor.Tensor { %s return x.Add(x) }'
+        write(k.folder, {"go.mod": "module app\ngo 1.26\n", "pure/p.go": double % ("pure", "", ""), "counts/c.go": double % ("counts", "var Calls int", "Calls++;")})
+        k.run('import ("app/pure"; "app/counts")')
+        self.assertIn('"fits":true', k.run("%%fit --json\npure.Double(tensor.Ones(1000))").stdout)
+        counting = "%%fit --json\ncounts.Double(tensor.Ones(1000))"
+        self.assertIn("GOX_IMPORTS=interpreted", self.fails(k, counting))
+        self.assertEqual(k.run("counts.Calls").result, "0")
+        k.run('%env GOX_IMPORTS=interpreted\nimport "app/counts"')
+        self.assertIn('"fits":true', k.run(counting).stdout)
+
     def test_the_kernel_survives_a_package(self):
         k = self.start()
         write(k.folder, GO_MOD | {

@@ -20,11 +20,12 @@ type Fork struct {
 
 // Fork returns a copy of the scope that has the same slots.
 func (s *Scope) Fork() Fork {
+	s.reloadEdited()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := &Scope{mu: s.mu, engine: s.engine}
 	f.clear()
-	f.imports = s.imports
+	f.imports, f.packages.broken, f.packages.uninitialised = s.imports, maps.Clone(s.packages.broken), maps.Clone(s.packages.uninitialised)
 	bindings, declarations := map[*binding]*binding{nil: nil}, map[*declaration]*declaration{}
 	copyAll := func(from map[string]*binding) map[string]*binding {
 		to := maps.Clone(from)
@@ -97,6 +98,9 @@ type Checked struct {
 // Rewrite is Compile for code that rewrite changes first. The earlier functions that the code
 // may call are compiled with it, from a copy of their syntax that rewrite has changed too.
 func (f Fork) Rewrite(code *Code, rewrite func(Body)) (*Program, *Checked, error) {
+	if err := f.loadPackages(code); err != nil {
+		return nil, nil, err
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	all := &Checked{TopLevel: map[types.Object]bool{}}

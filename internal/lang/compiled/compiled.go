@@ -48,10 +48,11 @@ func newRegistry() registry {
 var process = struct {
 	sync.Mutex
 	registry
-	asked   []string   // for, by any import
-	spoiled error      // why no more plugins may be opened
-	loading sync.Mutex // held until the initialisers have returned
-}{registry: newRegistry()}
+	asked    []string   // for, by any import
+	spoiled  error      // why no more plugins may be opened
+	loading  sync.Mutex // held until the initialisers have returned
+	harmless map[string]bool
+}{registry: newRegistry(), harmless: map[string]bool{}}
 
 // Add is for the generated code of a plugin or a kernel. Each entry is an identity, a name and a table.
 func Add(entries [][3]any) {
@@ -137,7 +138,7 @@ func (p *plan) collect(set *Set) (lacking []*unit) {
 	set.Watch = p.watches
 	for _, u := range p.units {
 		if table := process.tables[u.name]; table != nil {
-			set.Loaded[u.Path] = &Package{u.name, u.Dir, table}
+			set.Loaded[u.Path], process.harmless[u.name] = &Package{u.name, u.Dir, table}, p.isHarmless(u, table)
 		} else {
 			lacking = append(lacking, u)
 		}

@@ -28,6 +28,8 @@ type Engine interface {
 	// Resolve gives a cell's imports what the go command would build now. It compiles and initialises
 	// what it can, and may run beside the other methods. Interpreted initialisers wait for Program.Init.
 	Resolve(paths []string) types.Importer
+	// Declare is Resolve for code that is only checked. It compiles and runs nothing, and each package has its own path.
+	Declare(paths []string) types.Importer
 	// Edited lists the resolved paths for which a file has changed, in the package or beneath it.
 	Edited() []string
 	// Dir returns where a package's source lies, unless it is built in.

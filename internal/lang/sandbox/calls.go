@@ -17,6 +17,7 @@ import (
 
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/lang/engine/rtype"
 )
 
@@ -169,7 +170,11 @@ func (s *Sandbox) judge(name string) verdict {
 	slash := strings.LastIndex(plain, "/") + 1
 	last, member, _ := strings.Cut(plain[slash:], ".")
 	path, why := plain[:slash]+last, others[name]
-	if r, ok := lists.Find(rules, func(r rule) bool { return within(path, r.path) }); ok {
+	if isImported, isHarmless := compiled.Judge(name); isHarmless {
+		return verdict{}
+	} else if isImported {
+		why = "is compiled, so there is no telling what it changes; with %env GOX_IMPORTS=interpreted, import it again"
+	} else if r, ok := lists.Find(rules, func(r rule) bool { return within(path, r.path) }); ok {
 		if !slices.ContainsFunc(strings.Fields(r.except), func(start string) bool { return start == "*" || strings.HasPrefix(member, start) }) {
 			why = r.why
 		}
