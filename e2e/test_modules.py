@@ -97,6 +97,7 @@ func (b *Box[T]) Last() T          { return *b.last.Load() }
 func (b *Box[T]) All() iter.Seq[T] { return func(yield func(T) bool) { for _, v := range b.items { if !yield(v) { return } } } }
 func count(n int) int              { return n + hidden }
 func Ints() *Box[int]              { b := new(Box[int]); b.Put(5); return b }
+func IsLists(v any) bool           { _, ok := v.(map[string][]uint16); return ok }
 func IsBytes(v any) bool           { _, ok := v.(*Box[byte]); return ok }
 
 type Ordered interface{ cmp.Ordered }
@@ -122,16 +123,18 @@ class LocalModules(InKernel):
     def test_generics_assembly_and_cgo_on_both_engines(self):
         folder = temporary_folder()
         write(folder, GO_MOD | FAST | native(3) | {"shapes/shapes.go": SHAPES, "use.gox": """
+            var earlier any = map[string][]uint16{}
+            %env NEXT=part
             import ("x.test/app/shapes"; "x.test/app/fast"; "x.test/app/native")
             type Point struct{ X int }
             type Mine struct{ *shapes.Square }
             box := new(shapes.Box[Point])
             fmt.Println(box.Put(Point{3}), box.Last(), slices.Collect(box.All()), shapes.Max("a", "b"))
-            fmt.Println(shapes.Ints().Put(2), shapes.Ints().Last(), shapes.IsBytes(new(shapes.Box[byte])))
+            fmt.Println(shapes.Ints().Put(2), shapes.Ints().Last(), shapes.IsBytes(new(shapes.Box[byte])), shapes.IsLists(earlier))
             fmt.Println(shapes.Third*3, shapes.Letter, shapes.Turn, shapes.Huge>>99, shapes.Wait)
             fmt.Println(shapes.Total(shapes.New(2), Mine{shapes.New(3)}), shapes.Made, fast.Add(1, 2), native.Times(5))
             """})
-        want = "105 {3} [{3}] b\n110 5 true\n1 120 (1+2i) 2 3s\n13 2 103 15\n"
+        want = "105 {3} [{3}] b\n110 5 true true\n1 120 (1+2i) 2 3s\n13 2 103 15\n"
         first = run(folder, "use.gox", GOX_CACHE=cache())
         self.assertEqual(first.stdout, want, first.stderr)
         self.assertRegex(first.stderr, r"^compiling x.test/app/shapes, .* done in \d+ s\n$")
@@ -264,64 +267,66 @@ class LocalModules(InKernel):
         self.assertIn("x.test/app/top is interpreted", outcome.stderr)
 
 
+# Each cell, and what it prints.
+PUBLIC = {
+    """%get github.com/parquet-go/parquet-go@v0.32.1
+    import "github.com/parquet-go/parquet-go"
+    type Row struct { X float32 `parquet:"x,lz4"`; Name string `parquet:"name"` }
+    fmt.Println(parquet.WriteFile("rows.parquet", []Row{{1, "a"}, {2.5, "b"}}))
+    rows, err := parquet.ReadFile[Row]("rows.parquet")
+    fromParquet := tensor.From([]float32{rows[0].X, rows[1].X})
+    fmt.Println(rows, err, fromParquet.Sum().Item())""": "<nil>\n[{1 a} {2.5 b}] <nil> 3.5\n",
+
+    """%get github.com/apache/arrow-go/v18@v18.9.0
+    import ("github.com/apache/arrow-go/v18/arrow"; "github.com/apache/arrow-go/v18/arrow/array"; "github.com/apache/arrow-go/v18/arrow/memory")
+    schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: arrow.PrimitiveTypes.Float32}}, nil)
+    table, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{`[{"x": 1}, {"x": 4}]`})
+    fromArrow := tensor.From(table.Column(0).Data().Chunk(0).(*array.Float32).Float32Values())
+    fmt.Println(err, fromArrow.Add(fromParquet).Sum().Item())""": "<nil> 8.5\n",
+
+    # The tag takes the system's library, which saves a minute of compiling C.
+    """%get github.com/mattn/go-sqlite3@v1.14.53
+    %env GOFLAGS=-tags=libsqlite3
+    import _ "github.com/mattn/go-sqlite3"
+    %env GOFLAGS=
+    db, err := sql.Open("sqlite3", ":memory:")
+    var answer int
+    err = db.QueryRow("select 6 * ?", 7).Scan(&answer)
+    fmt.Println(answer, err)""": "42 <nil>\n",
+
+    """%get google.golang.org/grpc@v1.85.0
+    import ("google.golang.org/grpc"; "google.golang.org/grpc/credentials/insecure"; pb "google.golang.org/grpc/health/grpc_health_v1")
+    type health struct{ pb.UnimplementedHealthServer }
+    func (health) Check(context.Context, *pb.HealthCheckRequest) (*pb.HealthCheckResponse, error) { return &pb.HealthCheckResponse{Status: 1}, nil }
+    func (health) Watch(_ *pb.HealthCheckRequest, s grpc.ServerStreamingServer[pb.HealthCheckResponse]) error { return s.Send(&pb.HealthCheckResponse{Status: 2}) }
+    listener, err := net.Listen("tcp", "127.0.0.1:0")
+    server := grpc.NewServer()
+    pb.RegisterHealthServer(server, health{})
+    go server.Serve(listener)
+    conn, err := grpc.NewClient("passthrough:///"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+    reply, err := pb.NewHealthClient(conn).Check(context.Background(), &pb.HealthCheckRequest{})
+    stream, err := pb.NewHealthClient(conn).Watch(context.Background(), &pb.HealthCheckRequest{})
+    streamed, err := stream.Recv()
+    server.Stop()
+    fmt.Println(reply.Status, streamed.Status, err)""": "SERVING NOT_SERVING <nil>\n",
+
+    """%get gonum.org/v1/plot@v0.17.0
+    import ("gonum.org/v1/plot"; "gonum.org/v1/plot/plotter"; "gonum.org/v1/plot/vg")
+    chart := plot.New()
+    line, err := plotter.NewLine(plotter.XYs{{0, 0}, {1, fromArrow.Sum().Item()}})
+    chart.Add(line)
+    drawn, err := chart.WriterTo(2*vg.Inch, vg.Inch, "png")
+    var picture bytes.Buffer
+    drawn.WriteTo(&picture)
+    size, err := png.DecodeConfig(&picture)
+    fmt.Println(size.Width, size.Height, chart.Y.Max, err)""": "192 96 5 <nil>\n",
+}
+
+
 class PublicModules(InKernel):
-    CELLS = {
-        """%get github.com/parquet-go/parquet-go@v0.32.1
-        import "github.com/parquet-go/parquet-go"
-        type Row struct { X float32 `parquet:"x,lz4"`; Name string `parquet:"name"` }
-        fmt.Println(parquet.WriteFile("rows.parquet", []Row{{1, "a"}, {2.5, "b"}}))
-        rows, err := parquet.ReadFile[Row]("rows.parquet")
-        fromParquet := tensor.From([]float32{rows[0].X, rows[1].X})
-        fmt.Println(rows, err, fromParquet.Sum().Item())""": "<nil>\n[{1 a} {2.5 b}] <nil> 3.5\n",
-
-        """%get github.com/apache/arrow-go/v18@v18.9.0
-        import ("github.com/apache/arrow-go/v18/arrow"; "github.com/apache/arrow-go/v18/arrow/array"; "github.com/apache/arrow-go/v18/arrow/memory")
-        schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: arrow.PrimitiveTypes.Float32}}, nil)
-        table, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{`[{"x": 1}, {"x": 4}]`})
-        fromArrow := tensor.From(table.Column(0).Data().Chunk(0).(*array.Float32).Float32Values())
-        fmt.Println(err, fromArrow.Add(fromParquet).Sum().Item())""": "<nil> 8.5\n",
-
-        # The tag takes the system's library, which saves a minute of compiling C.
-        """%get github.com/mattn/go-sqlite3@v1.14.53
-        %env GOFLAGS=-tags=libsqlite3
-        import _ "github.com/mattn/go-sqlite3"
-        %env GOFLAGS=
-        db, err := sql.Open("sqlite3", ":memory:")
-        var answer int
-        err = db.QueryRow("select 6 * ?", 7).Scan(&answer)
-        fmt.Println(answer, err)""": "42 <nil>\n",
-
-        """%get google.golang.org/grpc@v1.85.0
-        import ("google.golang.org/grpc"; "google.golang.org/grpc/credentials/insecure"; pb "google.golang.org/grpc/health/grpc_health_v1")
-        type health struct{ pb.UnimplementedHealthServer }
-        func (health) Check(context.Context, *pb.HealthCheckRequest) (*pb.HealthCheckResponse, error) { return &pb.HealthCheckResponse{Status: 1}, nil }
-        func (health) Watch(_ *pb.HealthCheckRequest, s grpc.ServerStreamingServer[pb.HealthCheckResponse]) error { return s.Send(&pb.HealthCheckResponse{Status: 2}) }
-        listener, err := net.Listen("tcp", "127.0.0.1:0")
-        server := grpc.NewServer()
-        pb.RegisterHealthServer(server, health{})
-        go server.Serve(listener)
-        conn, err := grpc.NewClient("passthrough:///"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-        reply, err := pb.NewHealthClient(conn).Check(context.Background(), &pb.HealthCheckRequest{})
-        stream, err := pb.NewHealthClient(conn).Watch(context.Background(), &pb.HealthCheckRequest{})
-        streamed, err := stream.Recv()
-        server.Stop()
-        fmt.Println(reply.Status, streamed.Status, err)""": "SERVING NOT_SERVING <nil>\n",
-
-        """%get gonum.org/v1/plot@v0.17.0
-        import ("gonum.org/v1/plot"; "gonum.org/v1/plot/plotter"; "gonum.org/v1/plot/vg")
-        chart := plot.New()
-        line, err := plotter.NewLine(plotter.XYs{{0, 0}, {1, fromArrow.Sum().Item()}})
-        chart.Add(line)
-        drawn, err := chart.WriterTo(2*vg.Inch, vg.Inch, "png")
-        var picture bytes.Buffer
-        drawn.WriteTo(&picture)
-        size, err := png.DecodeConfig(&picture)
-        fmt.Println(size.Width, size.Height, chart.Y.Max, err)""": "192 96 5 <nil>\n",
-    }
-
     def test_from_an_empty_folder(self):
         k = self.start()
-        for code, want in self.CELLS.items():
+        for code, want in PUBLIC.items():
             self.assertEqual(k.run(code).stdout, want)
         self.assertEqual(sorted(os.listdir(k.folder)), ["kernel.log", "rows.parquet"])
 
