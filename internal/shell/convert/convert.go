@@ -104,7 +104,7 @@ func ToGo(e engine.Engine, path string, nb *notebook.Notebook) (*Program, error)
 func rehearse(e engine.Engine, path string, nb *notebook.Notebook, packageInitialises bool) (*converter, error) {
 	c := &converter{
 		engine: e, fset: e.FileSet(), program: Program{Embedded: embedded.Files{}}, table: newTable(), flow: newFlow(),
-		outline:      outline{main: &block{}, remarks: map[string]string{}, packageInitialises: packageInitialises},
+		outline:      outline{main: &block{}, imported: map[string]string{}, remarks: map[string]string{}, packageInitialises: packageInitialises},
 		surroundings: surroundings{device: "cpu:0", written: map[string]string{}},
 		cell:         &cellState{}, layouts: map[*token.File]*layout{},
 	}

@@ -79,14 +79,14 @@ func init() {
 		"%%time":       func(u use) error { return u.time(u.Body) },
 		"%timeit":      use.timeit, "%%timeit": use.timeit,
 		"%%memit": use.body, "%%profile": use.body,
-		"%run": use.runFile, "%goroutines": use.goroutines,
+		"%get": use.get, "%run": use.runFile, "%goroutines": use.goroutines,
 		"%%ranks": func(u use) error {
 			return u.cannot("a program's ranks are all started at once; move the cell to a script of its own, build that, and run it with mpiexec")
 		},
 		"!": use.shell, "$": use.execute, "%cd": use.changeDirectory, "%env": use.environment, "%%writefile": use.writeFile,
 		"%%": use.asMain, "%main": use.asMain, "%args": use.arguments,
 	}
-	for _, name := range strings.Fields("%who %whos %history %save %help ? %threads %go111module %get %rebuild %%fit") {
+	for _, name := range strings.Fields("%who %whos %history %save %help ? %threads %go111module %rebuild %%fit") {
 		translations[name] = use.comment
 	}
 }
@@ -297,6 +297,14 @@ func (u use) timeit() error {
 func (u use) goroutines() error {
 	if u.Args != "" && u.goroutine != nil {
 		return u.cannot("a program cannot stop a goroutine; have it return, as when a context ends")
+	}
+	return u.comment()
+}
+
+// get fetches now, since the imports after it are checked now.
+func (u use) get() error {
+	if err := u.Do(); err != nil {
+		return u.cannot(err.Error())
 	}
 	return u.comment()
 }

@@ -55,12 +55,17 @@ func (d *draft) originOf(pos token.Pos) token.Position {
 	return d.origins[i-1].at
 }
 
+// Import implements types.Importer for the program's imports.
+func (c *converter) Import(path string) (*types.Package, error) {
+	return c.engine.Import(c.imported[path])
+}
+
 func (c *converter) check(d *draft) (err error) {
 	if d.file, err = parser.ParseFile(c.fset, "main.go", d.text, parser.ParseComments|parser.SkipObjectResolution); err != nil {
 		return fmt.Errorf("gox has made a program that is not Go, which is its own fault: %w", err)
 	}
 	d.info, d.faults = engine.NewInfo(), nil
-	config := types.Config{Importer: c.engine, Sizes: engine.Sizes, Error: func(err error) {
+	config := types.Config{Importer: c, Sizes: engine.Sizes, Error: func(err error) {
 		d.faults = append(d.faults, err.(types.Error)) //nolint:errorlint // the checker's contract
 	}}
 	_, _ = config.Check("main", c.fset, []*ast.File{d.file}, d.info) // reported above

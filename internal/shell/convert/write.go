@@ -21,6 +21,7 @@ type outline struct {
 	declarations []*declaration
 	main, block  *block
 	remarks      map[string]string // on imports, by path
+	imported     map[string]string // the engine's name for each import path
 	labels       []string
 	goVersion    string
 	hasCode      bool
@@ -292,6 +293,7 @@ func (c *converter) withHeader(text string) string {
 	}
 	var standard, others []string
 	add := func(name, importPath string) {
+		c.imported[modules.PathOf(importPath)], importPath = importPath, modules.PathOf(importPath)
 		line := strings.TrimSpace(name+" "+strconv.Quote(importPath)) + c.remarks[importPath] + "\n"
 		if modules.IsStandard(importPath) {
 			standard = append(standard, line)

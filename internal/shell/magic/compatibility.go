@@ -58,7 +58,7 @@ var compatibilityMagics = []*Magic{
 		Summary: "Sets the program's arguments, as in GoNB.",
 		Details: "They follow the name in `os.Args` until the cell ends, and flags that were set before go back to their defaults.",
 		Run: func(c *Call) error {
-			words, err := c.words()
+			words, err := c.Words()
 			if err == nil {
 				c.SetArguments(words)
 			}
@@ -68,7 +68,7 @@ var compatibilityMagics = []*Magic{
 }
 
 func runAsMain(c *Call) error {
-	words, err := c.words()
+	words, err := c.Words()
 	if err != nil {
 		return err
 	}

@@ -168,10 +168,7 @@ func (c *Call) usageError(format string, args ...any) error {
 }
 
 // Words splits the arguments at spaces that are not in quotes.
-func (c *Call) Words() ([]string, error) { return c.words() }
-
-// words splits the arguments at spaces that are not in quotes.
-func (c *Call) words() ([]string, error) {
+func (c *Call) Words() ([]string, error) {
 	words, _, quote := lex.Words(c.Args+" ", " \t")
 	if quote != 0 {
 		return nil, fmt.Errorf("the %c is never closed", quote)
@@ -182,7 +179,7 @@ func (c *Call) words() ([]string, error) {
 // file reads the arguments as a path, the words after it, and a flag with one of
 // these spellings anywhere among them. need says what a call with no path lacks.
 func (c *Call) file(need string, flag ...string) (path string, rest []string, flagged bool, err error) {
-	words, err := c.words()
+	words, err := c.Words()
 	if err != nil {
 		return "", nil, false, err
 	} else if words, flagged = takeFlag(words, flag...); len(words) == 0 {

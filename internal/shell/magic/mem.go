@@ -37,7 +37,7 @@ func mem(c *Call) error {
 		fmt.Print(c.Memory().Open(c.Args))
 		return nil
 	}
-	words, err := c.words()
+	words, err := c.Words()
 	if err != nil {
 		return err
 	}

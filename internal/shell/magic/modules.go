@@ -14,7 +14,7 @@ var moduleMagics = []*Magic{
 		Summary: "Downloads modules, so that cells can import their packages.",
 		Details: "It is `go get`, in the current directory's module. A folder that has no `go.mod` is left alone: gox keeps a module for it in its cache.",
 		Run: func(c *Call) error {
-			queries, err := c.words()
+			queries, err := c.Words()
 			if err != nil {
 				return err
 			} else if len(queries) == 0 {
@@ -33,7 +33,7 @@ var moduleMagics = []*Magic{
 }
 
 func rebuild(c *Call) error {
-	paths, err := c.words()
+	paths, err := c.Words()
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func profileCell(c *Call) (err error) {
 
 // tracePath refuses a bad path now, rather than after a long run.
 func tracePath(c *Call) (string, error) {
-	words, err := c.words()
+	words, err := c.Words()
 	switch {
 	case err != nil || len(words) == 0:
 		return "", err

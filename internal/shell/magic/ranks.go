@@ -25,7 +25,7 @@ var ranksMagics = []*Magic{{
 
 func onRanks(c *Call) error {
 	const most = 1 << 16
-	words, err := c.words()
+	words, err := c.Words()
 	if err != nil {
 		return err
 	} else if len(words) == 0 {
