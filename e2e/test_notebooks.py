@@ -90,10 +90,10 @@ class Notebooks(unittest.TestCase):
     def assert_same_results(self, printed):
         """A bar or a curve has its place in a notebook from its start, and is printed at its end."""
         def lines(*types):
-            return [line for o in self.outputs if o.output_type in types for line in results(o.get("text") or o.data["text/plain"])]
-        self.assertCountEqual(results(printed), lines("stream", "execute_result", "display_data"))
-        rest = iter(results(printed))
-        self.assertTrue(all(line in rest for line in lines("stream", "execute_result")), printed)
+            return results("".join(o.get("text") or o.data["text/plain"] + "\n" for o in self.outputs if o.output_type in types))
+        in_order, rest = lines("stream", "execute_result"), iter(results(printed))
+        self.assertCountEqual(results(printed), in_order + lines("display_data"))
+        self.assertTrue(all(line in rest for line in in_order), printed)
 
     def test_each_converts_and_passes_vet(self):
         with tempfile.TemporaryDirectory() as work:
@@ -130,7 +130,7 @@ class Notebooks(unittest.TestCase):
         self.assertIn("new allocations from the system: 0", cells[3])
         self.assertIn("keeps 954 MiB", cells[4])
         self.assertLess(figure("pool", cells[5]), 1 << 20)
-        self.assertRegex(self.printed, r"(?s)live 0.00 MiB · cached 954.*live 953.67 MiB.*returned 95.* pool 0.00 MiB")
+        self.assertRegex(self.printed, r"(?s)live 0.00 MiB · cached 953.*live 953.67 MiB.*returned 95.* pool 0.00 MiB")
 
     def test_out_of_memory(self):
         cells = self.execute("out_of_memory")

@@ -10,12 +10,14 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/atomicfile"
+	"github.com/gox-notebook/gox/internal/lang/compiled"
 	"github.com/gox-notebook/gox/internal/shell/convert"
 	"github.com/gox-notebook/gox/internal/shell/script"
 	"github.com/gox-notebook/gox/internal/shell/session"
 )
 
 func programOf(path string) (*convert.Program, error) {
+	compiled.UseKernel() // it may import what this one cannot
 	nb, err := script.Load(path)
 	if err != nil {
 		return nil, err

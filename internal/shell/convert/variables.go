@@ -104,9 +104,6 @@ func (r *reading) definition(at token.Pos, short bool, names []ast.Expr, typ ast
 	}
 	if len(values) > 0 {
 		last := names[len(names)-1].Pos()
-		if len(values) == 1 {
-			last = values[0].Pos()
-		}
 		assignment := &ast.AssignStmt{Lhs: []ast.Expr{&ast.Ident{NamePos: last, Name: "_"}}, TokPos: last, Tok: token.ASSIGN, Rhs: values}
 		_, d.values, _ = strings.Cut(r.print(assignment), "=")
 	}
