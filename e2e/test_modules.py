@@ -109,8 +109,10 @@ func Max[T Ordered](a, b T) T { return max(a, b) }
 ADD = {"x86_64": ("amd64", "MOVQ a+0(FP), R15\nMOVQ b+8(FP), AX\nADDQ ·bias(SB), AX // so\nADDQ R15, AX\nMOVQ AX, ret+16(FP)"),
        "aarch64": ("arm64", "MOVD a+0(FP), R0\nMOVD b+8(FP), R1\nADD R1, R0\nADD $100, R0\nMOVD R0, ret+16(FP)")}
 ARCH, ADD_BODY = ADD[platform.machine()]
-FAST = {"fast/fast.go": "package fast\nvar bias = 100\nfunc Add(a, b int) int\nfunc NeverWritten()\n",
+FAST = {"fast/fast.go": "package fast\nvar bias = 100\nfunc Add(a, b int) int\nfunc NeverWritten()\nfunc Unusable()\n",
         f"fast/fast_{ARCH}.s": f"TEXT ·Add(SB), 4, $0-24\n{ADD_BODY}\nRET\n"}
+# No program could call this one, but it is no reason to refuse the package.
+UNUSABLE = {f"fast/unusable_{ARCH}.s": "TEXT ·Unusable(SB), 0, $8-0\nCALL ·nowhere(SB)\nRET\n"}
 
 
 def native(factor):
@@ -122,7 +124,7 @@ def native(factor):
 class LocalModules(InKernel):
     def test_generics_assembly_and_cgo_on_both_engines(self):
         folder = temporary_folder()
-        write(folder, GO_MOD | FAST | native(3) | {"shapes/shapes.go": SHAPES, "use.gox": """
+        write(folder, GO_MOD | FAST | UNUSABLE | native(3) | {"shapes/shapes.go": SHAPES, "use.gox": """
             var earlier any = map[string][]uint16{}
             %env NEXT=part
             import ("x.test/app/shapes"; "x.test/app/fast"; "x.test/app/native")

@@ -10,9 +10,6 @@ import (
 	"time"
 )
 
-// sink keeps the results alive.
-var sink int
-
 // Report prints each workload's name and its least time, in seconds.
 func Report() {
 	for _, w := range []struct {
@@ -22,7 +19,7 @@ func Report() {
 		least := time.Hour
 		for range 7 {
 			start := time.Now()
-			sink += w.run()
+			w.run()
 			least = min(least, time.Since(start))
 		}
 		fmt.Println(w.name, least.Seconds())

@@ -22,6 +22,8 @@ func NewRehearsal(e engine.Engine, declare func(*Unit)) *Scope {
 
 type idle struct{ engine.Engine }
 
+func (i idle) Resolve(paths []string) types.Importer { return i.Declare(paths) }
+
 func (idle) Link(*engine.Unit) (*engine.Program, error) { return new(engine.Program), nil }
 
 // A Unit is a cell, or some declarations, as the type checker left it.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -28,43 +27,6 @@ type builder struct {
 	*plan
 	source, scratch string
 	orders          orders
-}
-
-// plugin returns the plan's plugin, which it builds if the cache lacks it.
-func (p *plan) plugin() (string, error) {
-	source, err := ownsource.Dir()
-	if err != nil {
-		return "", &Unavailable{err.Error()}
-	}
-	key := digest(source, host.settings, p.rewrites(source), p.env, lists.Map(p.units, func(u *unit) string { return u.identity + u.name }))
-	file, found, err := cached(key + ".so")
-	if err != nil {
-		return "", &Unavailable{err.Error()}
-	} else if found {
-		return file, nil
-	}
-	return file, p.make(strings.Join(p.paths, ", "), source, file, func(b *builder, output string) error {
-		main := filepath.Join(b.scratch, "main.go") // the plugin is known by its content
-		if err := os.WriteFile(main, fmt.Appendf(nil, "// %s\npackage main\n%s", key, b.importsOfHost()), 0o666); err != nil {
-			return err
-		}
-		flag, err := b.bindCLocally()
-		if err != nil {
-			return err
-		}
-		return b.link("command-line-arguments", output, flag, main)
-	})
-}
-
-// bindCLocally returns the linker's flags for a plugin. Go's symbols, which have a dot or a colon, must
-// give way to the process's. A package's C functions must not, to libc's or to an earlier version's.
-func (b *builder) bindCLocally() (string, error) {
-	if runtime.GOOS == "darwin" { // its linker has no such list
-		return stripped, nil
-	}
-	list := filepath.Join(b.scratch, "shared")
-	flag := fmt.Sprintf(`%s "-extldflags=-Xlinker '--dynamic-list=%s'"`, stripped, list)
-	return flag, os.WriteFile(list, []byte("{ *[^A-Za-z0-9_]*; _cgo*; x_cgo*; crosscall*; };\n"), 0o666)
 }
 
 const stripped = "-ldflags=-s -w"
@@ -296,7 +258,7 @@ func (b *builder) run(cmd *exec.Cmd) (string, error) {
 	if err := waits.RunGroup(cmd); err != nil {
 		const most = 12
 		lines := lists.Filter(strings.Split(strings.TrimSpace(complaint.String()), "\n"), func(line string) bool {
-			return !strings.HasPrefix(line, "# ") && !strings.HasPrefix(line, "go: downloading")
+			return !strings.HasPrefix(line, "# ") && !strings.HasPrefix(line, "go: downloading") && !strings.Contains(line, "go.o ") // the C linker's command
 		})
 		return "", errors.New(cmp.Or(strings.Join(lines[:min(most, len(lines))], "\n"), "go: "+err.Error()))
 	}

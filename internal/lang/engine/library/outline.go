@@ -2,6 +2,7 @@ package library
 
 import (
 	"errors"
+	"go/ast"
 	"go/parser"
 	"go/types"
 	"maps"
@@ -24,10 +25,10 @@ func (r *resolution) loadOutline(c *compiled.Package) *types.Package {
 	if pkg := r.imported[c.Name]; pkg != nil {
 		return pkg
 	}
-	unit := &engine.Unit{Info: engine.NewInfo()}
+	var files []*ast.File
 	for text := range strings.SplitSeq(c.Table[0].(string), outline.FileSeparator) {
 		file, _ := parser.ParseFile(r.FileSet(), filepath.Join(c.Dir, "outline"), text, parser.SkipObjectResolution)
-		unit.Files = append(unit.Files, file)
+		files = append(files, file)
 	}
 	// The compiler has passed the package. To the checker, functions lack bodies, a variable's type
 	// may be one that only its own package can name, and a package that cells cannot have is missing.
@@ -40,7 +41,11 @@ func (r *resolution) loadOutline(c *compiled.Package) *types.Package {
 		}
 		return nil, errors.ErrUnsupported
 	})
-	pkg, _ := config.Check(c.Name, r.FileSet(), unit.Files, unit.Info)
+	unit := new(engine.Unit) // the syntax is most of the memory, and only generics need it
+	if slices.ContainsFunc(files, hasBodies) {
+		unit.Files, unit.Info = files, engine.NewInfo()
+	}
+	pkg, _ := config.Check(c.Name, r.FileSet(), files, unit.Info)
 	unit.Package = pkg
 
 	bound := &Package{Name: pkg.Name(), Path: c.Name, Funcs: map[string]reflect.Value{}, Vars: map[string]reflect.Value{}}
@@ -64,6 +69,10 @@ func (r *resolution) loadOutline(c *compiled.Package) *types.Package {
 	r.imported[c.Name], r.bound[c.Name], r.Types.packages[c.Name] = pkg, bound, pkg
 	r.libraries[pkg] = &library{unit: unit, dir: c.Dir, initialised: true, program: &engine.Program{InitLibraries: r.Initialiser(pkg)}}
 	return pkg
+}
+
+func hasBodies(file *ast.File) bool {
+	return slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool { f, ok := decl.(*ast.FuncDecl); return ok && f.Body != nil })
 }
 
 // Pair pins each type within t that reflect could not make to the compiled one in its place within rt.

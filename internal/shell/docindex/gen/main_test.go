@@ -78,22 +78,22 @@ func TestIndex(t *testing.T) {
 	}
 	want := map[string]entries.Package{
 		"m.test/a": {
-			"":            {`package a // import "m.test/a"`, "Package a is first."},
-			"Kind":        {"type Kind = core.Kind", "Kind is an alias."},
-			"Small":       {"const Small = 1", "the least"},
-			"Large":       {"const Large = 2", "Sizes."},
-			"T":           {"type T struct {\n\t// N counts.\n\tN int\n\t// contains filtered or unexported fields\n}", "T has a Kind."},
-			"T.N":         {"field T.N int", "N counts."},
-			"T.Close":     {"func (T) Close()", "Close is promoted."},
-			"inner.Close": {"func (inner) Close()", "Close is promoted."},
-			"New":         {"func New(size int) *T", "New makes a T."},
-			"I":           {"type I interface {\n\tDo(times int) error // does it\n}", ""},
-			"I.Do":        {"func (I) Do(times int) error", "does it"},
+			"":            {Decl: `package a // import "m.test/a"`, Doc: "Package a is first."},
+			"Kind":        {Decl: "type Kind = core.Kind", Doc: "Kind is an alias."},
+			"Small":       {Decl: "const Small = 1", Doc: "the least"},
+			"Large":       {Decl: "const Large = 2", Doc: "Sizes."},
+			"T":           {Decl: "type T struct {\n\t// N counts.\n\tN int\n\t// contains filtered or unexported fields\n}", Doc: "T has a Kind."},
+			"T.N":         {Decl: "field T.N int", Doc: "N counts."},
+			"T.Close":     {Decl: "func (T) Close()", Doc: "Close is promoted."},
+			"inner.Close": {Decl: "func (inner) Close()", Doc: "Close is promoted."},
+			"New":         {Decl: "func New(size int) *T", Doc: "New makes a T."},
+			"I":           {Decl: "type I interface {\n\tDo(times int) error // does it\n}", Doc: ""},
+			"I.Do":        {Decl: "func (I) Do(times int) error", Doc: "does it"},
 		},
-		"m.test/a/b": {"": {`package b // import "m.test/a/b"`, ""}},
+		"m.test/a/b": {"": {Decl: `package b // import "m.test/a/b"`, Doc: ""}},
 		"m.test/internal/core": {
-			"Kind":      {"type Kind int", ""},
-			"Kind.Size": {"func (k Kind) Size() int", "Size is in bytes."},
+			"Kind":      {Decl: "type Kind int", Doc: ""},
+			"Kind.Size": {Decl: "func (k Kind) Size() int", Doc: "Size is in bytes."},
 		},
 	}
 	if !reflect.DeepEqual(got, want) {
