@@ -105,6 +105,14 @@ type Ordered interface{ cmp.Ordered }
 func Max[T Ordered](a, b T) T { return max(a, b) }
 """
 
+# A session gets to know part of shapes through it, and the rest later.
+ABOVE = """package above
+import ("x.test/app/shapes"; . "x.test/app/shapes")
+var Table [shapes.Letter]int
+func Area[T ~int8]() T { return T(Total(shapes.New(2))) }
+func Boxed() *Box[string] { return new(Box[string]) }
+"""
+
 # It has a value in R15 while it reads a global, which Go's assembler refuses in a plugin.
 ADD = {"x86_64": ("amd64", "MOVQ a+0(FP), R15\nMOVQ b+8(FP), AX\nADDQ ·bias(SB), AX // so\nADDQ R15, AX\nMOVQ AX, ret+16(FP)"),
        "aarch64": ("arm64", "MOVD a+0(FP), R0\nMOVD b+8(FP), R1\nADD R1, R0\nADD $100, R0\nMOVD R0, ret+16(FP)")}
@@ -124,8 +132,11 @@ def native(factor):
 class LocalModules(InKernel):
     def test_generics_assembly_and_cgo_on_both_engines(self):
         folder = temporary_folder()
-        write(folder, GO_MOD | FAST | UNUSABLE | native(3) | {"shapes/shapes.go": SHAPES, "use.gox": """
+        write(folder, GO_MOD | FAST | UNUSABLE | native(3) | {"shapes/shapes.go": SHAPES, "above/above.go": ABOVE, "use.gox": """
             var earlier any = map[string][]uint16{}
+            %env NEXT=part
+            import "x.test/app/above"
+            fmt.Println(above.Area[int8](), len(above.Table), above.Boxed().Put("a"))
             %env NEXT=part
             import ("x.test/app/shapes"; "x.test/app/fast"; "x.test/app/native")
             type Point struct{ X int }
@@ -136,10 +147,10 @@ class LocalModules(InKernel):
             fmt.Println(shapes.Third*3, shapes.Letter, shapes.Turn, shapes.Huge>>99, shapes.Wait)
             fmt.Println(shapes.Total(shapes.New(2), Mine{shapes.New(3)}), shapes.Made, fast.Add(1, 2), native.Times(5))
             """})
-        want = "105 {3} [{3}] b\n110 5 true true\n1 120 (1+2i) 2 3s\n13 2 103 15\n"
+        want = "4 120 105\n105 {3} [{3}] b\n110 5 true true\n1 120 (1+2i) 2 3s\n13 3 103 15\n"
         first = run(folder, "use.gox", GOX_CACHE=cache())
         self.assertEqual(first.stdout, want, first.stderr)
-        self.assertRegex(first.stderr, r"^compiling x.test/app/shapes, .* done in \d+ s\n$")
+        self.assertRegex(first.stderr, r"^(compiling x.test/app/.* done in \d+ s\n){2}$")
         second = run(folder, "--engine", "yaegi", "use.gox", GOX_CACHE=cache())
         self.assertEqual((second.stdout, second.stderr), (want, ""))
 

@@ -37,13 +37,14 @@ type Importer struct {
 	libraries    map[*types.Package]*library // by the package that users import
 	sources      map[string]*library         // the last that was interpreted, by path
 	roots        map[string]*root            // of the cells' imports that are not built in, by path
+	outlines     map[string]*outlined        // by name
 	hasExplained bool                        // why they are interpreted
 }
 
 // NewImporter returns an importer that has loaded nothing.
 func NewImporter(options Options) *Importer {
 	i := &Importer{options: options, bound: map[string]*Package{}, imported: map[string]*types.Package{}, importing: map[string]bool{}, libraries: map[*types.Package]*library{}}
-	i.sources, i.roots = map[string]*library{}, map[string]*root{}
+	i.sources, i.roots, i.outlines = map[string]*library{}, map[string]*root{}, map[string]*outlined{}
 	i.Types = &TypeTable{importer: i, packages: map[string]*types.Package{}, described: maps.Clone(predeclared)}
 	return i
 }

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"go/ast"
 	"go/parser"
+	"go/token"
 	"go/types"
 	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
@@ -20,59 +22,127 @@ import (
 // ownLayouts are the packages whose generic types lie otherwise in memory when they are interpreted.
 var ownLayouts = []string{"unique", "weak"}
 
-// loadOutline declares a module's compiled package. Its generics are interpreted, on the rest of it.
-func (r *resolution) loadOutline(c *compiled.Package) *types.Package {
-	if pkg := r.imported[c.Name]; pkg != nil {
-		return pkg
-	}
-	var files []*ast.File
-	for text := range strings.SplitSeq(c.Table[0].(string), outline.FileSeparator) {
-		file, _ := parser.ParseFile(r.FileSet(), filepath.Join(c.Dir, "outline"), text, parser.SkipObjectResolution)
-		files = append(files, file)
-	}
-	// The compiler has passed the package. To the checker, functions lack bodies, a variable's type
-	// may be one that only its own package can name, and a package that cells cannot have is missing.
-	config := types.Config{Sizes: engine.Sizes, Error: func(error) {}, DisableUnusedImportCheck: true}
-	config.Importer = importerFunc(func(name string) (*types.Package, error) {
-		if beneath, ok := lists.Find(slices.Collect(maps.Values(r.compiled.Loaded)), func(p *compiled.Package) bool { return p.Name == name }); ok {
-			return r.loadOutline(beneath), nil
-		} else if r.isBuiltIn(name) && !slices.Contains(ownLayouts, name) {
-			return r.Importer.Import(name)
-		}
-		return nil, errors.ErrUnsupported
-	})
-	unit := new(engine.Unit) // the syntax is most of the memory, and only generics need it
-	if slices.ContainsFunc(files, hasBodies) {
-		unit.Files, unit.Info = files, engine.NewInfo()
-	}
-	pkg, _ := config.Check(c.Name, r.FileSet(), files, unit.Info)
-	unit.Package = pkg
+// An outlined is a module's compiled package. Its generics are interpreted, on the rest of it.
+//
+// A package beneath an import may have tens of thousands of constants and functions. So its
+// values are declared only as other outlines mention them, until a cell imports it.
+type outlined struct {
+	*library
+	checker *types.Checker
+	pending map[string]bool // the values that are not declared yet
+}
 
-	bound := &Package{Name: pkg.Name(), Path: c.Name, Funcs: map[string]reflect.Value{}, Vars: map[string]reflect.Value{}}
-	for entry := range slices.Chunk(c.Table[1:], 2) {
-		name, value := entry[0].(string), reflect.ValueOf(entry[1])
-		switch object := pkg.Scope().Lookup(name).(type) {
-		case *types.Func:
-			bound.Funcs[name] = value
-			r.Types.Pair(object.Type(), value.Type())
-		case *types.TypeName:
-			r.Types.Pair(object.Type(), value.Type().Elem())
-		case *types.Var:
-			bound.Vars[name] = value
-			r.Types.Pair(object.Type(), value.Type().Elem())
-		case nil:
-			if name != "" { // a variable that only Restart looks at
-				bound.Vars[name] = value
+// loadOutline declares a package's types and generics, and those of its values that are wanted.
+func (r *resolution) loadOutline(c *compiled.Package, wanted func(name string) bool) *types.Package {
+	o, isKnown := r.outlines[c.Name]
+	if isKnown && !slices.ContainsFunc(slices.Collect(maps.Keys(o.pending)), wanted) {
+		return o.unit.Package
+	}
+	files := lists.Map(strings.Split(c.Table[0].(string), outline.FileSeparator), func(text string) *ast.File {
+		file, _ := parser.ParseFile(r.FileSet(), filepath.Join(c.Dir, "outline"), text, parser.SkipObjectResolution)
+		return file
+	})
+	if !isKnown {
+		o = r.newOutlined(c, files)
+	}
+	mentioned := o.prune(files, !isKnown, wanted)
+	for _, spec := range lists.FlatMap(files, func(f *ast.File) []*ast.ImportSpec { return f.Imports }) {
+		for _, beneath := range r.compiled.Loaded {
+			if strconv.Quote(beneath.Name) == spec.Path.Value {
+				r.loadOutline(beneath, func(name string) bool { return mentioned[strings.TrimPrefix(spec.Name.Name+"."+name, "..")] })
 			}
 		}
 	}
-	r.imported[c.Name], r.bound[c.Name], r.Types.packages[c.Name] = pkg, bound, pkg
-	r.libraries[pkg] = &library{unit: unit, dir: c.Dir, initialised: true, program: &engine.Program{InitLibraries: r.Initialiser(pkg)}}
+	// The compiler has passed the package. To the checker, functions lack bodies, a variable's type
+	// may be one that only its own package can name, and a package that cells cannot have is missing.
+	_ = o.checker.Files(files)
+	if o.unit.Info != nil {
+		o.unit.Files = append(o.unit.Files, files...)
+	}
+	pkg := o.unit.Package
+	o.program = &engine.Program{InitLibraries: r.Initialiser(pkg)}
+	for entry := range slices.Chunk(c.Table[1:], 2) {
+		name, value := entry[0].(string), reflect.ValueOf(entry[1])
+		switch object := pkg.Scope().Lookup(name); {
+		case object != nil && value.Kind() == reflect.Func:
+			r.bound[c.Name].Funcs[name] = value
+			r.Types.Pair(object.Type(), value.Type())
+		case object != nil:
+			r.Types.Pair(object.Type(), value.Type().Elem())
+		}
+		if value.Kind() == reflect.Pointer && !value.IsNil() { // Restart looks at them all
+			r.bound[c.Name].Vars[name] = value
+		}
+	}
 	return pkg
 }
 
-func hasBodies(file *ast.File) bool {
-	return slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool { f, ok := decl.(*ast.FuncDecl); return ok && f.Body != nil })
+func (r *resolution) newOutlined(c *compiled.Package, files []*ast.File) *outlined {
+	i, pkg := r.Importer, types.NewPackage(c.Name, files[0].Name.Name)
+	o := &outlined{library: &library{unit: &engine.Unit{Package: pkg}, dir: c.Dir, initialised: true}, pending: map[string]bool{}}
+	for _, decl := range lists.FlatMap(files, func(f *ast.File) []ast.Decl { return f.Decls }) {
+		if name := valueName(decl); name != "" {
+			o.pending[name] = true
+		} else if f, ok := decl.(*ast.FuncDecl); ok && f.Body != nil && o.unit.Info == nil {
+			o.unit.Info = engine.NewInfo() // only generics need it
+		}
+	}
+	config := &types.Config{Sizes: engine.Sizes, Error: func(error) {}, DisableUnusedImportCheck: true}
+	config.Importer = importerFunc(func(name string) (*types.Package, error) {
+		if i.outlines[name] != nil || i.isBuiltIn(name) && !slices.Contains(ownLayouts, name) {
+			return i.Import(name)
+		}
+		return nil, errors.ErrUnsupported
+	})
+	o.checker = types.NewChecker(config, i.FileSet(), pkg, o.unit.Info)
+	i.outlines[c.Name], i.imported[c.Name], i.Types.packages[c.Name], i.libraries[pkg] = o, pkg, pkg, o.library
+	i.bound[c.Name] = &Package{Name: pkg.Name(), Path: c.Name, Funcs: map[string]reflect.Value{}, Vars: map[string]reflect.Value{}}
+	return o
+}
+
+// valueName returns the name of an outline's constant, variable or compiled function, or "".
+func valueName(decl ast.Decl) string {
+	switch decl := decl.(type) {
+	case *ast.FuncDecl:
+		if decl.Recv == nil && decl.Body == nil {
+			return decl.Name.Name
+		}
+	case *ast.GenDecl:
+		if spec, ok := decl.Specs[0].(*ast.ValueSpec); ok {
+			return spec.Names[0].Name
+		}
+	}
+	return ""
+}
+
+// prune leaves in files what is to be declared now, and returns what that mentions, such as "x" and "p.X".
+func (o *outlined) prune(files []*ast.File, isFirst bool, wanted func(string) bool) map[string]bool {
+	mentioned, kept := map[string]bool{}, map[ast.Decl]bool{}
+	for before := -1; len(kept) > before; {
+		before = len(kept)
+		for _, decl := range lists.FlatMap(files, func(f *ast.File) []ast.Decl { return f.Decls }) {
+			group, isGroup := decl.(*ast.GenDecl)
+			name, isImport := valueName(decl), isGroup && group.Tok == token.IMPORT
+			isDue := isImport || name == "" && isFirst || o.pending[name] && (wanted(name) || mentioned[name])
+			if kept[decl] || !isDue {
+				continue
+			}
+			kept[decl] = true
+			delete(o.pending, name)
+			for node := range ast.Preorder(decl) {
+				switch node := node.(type) {
+				case *ast.Ident:
+					mentioned[node.Name] = true
+				case *ast.SelectorExpr:
+					mentioned[types.ExprString(node)] = true
+				}
+			}
+		}
+	}
+	for _, file := range files {
+		file.Decls = lists.Filter(file.Decls, func(decl ast.Decl) bool { return kept[decl] })
+	}
+	return mentioned
 }
 
 // Pair pins each type within t that reflect could not make to the compiled one in its place within rt.

@@ -106,7 +106,7 @@ func (r *resolution) find(path string) (_ *root, err error) {
 	r.found[path] = found
 	switch loaded := r.compiled.Loaded[path]; {
 	case loaded != nil:
-		found.pkg = r.loadOutline(loaded)
+		found.pkg = r.loadOutline(loaded, func(string) bool { return true })
 	case r.failure != nil && slices.Contains(r.foreign, path):
 		err = r.failure
 		if one, ok := errors.AsType[*modules.ImportError](err); ok && one.Path == path {
