@@ -41,21 +41,30 @@ func (c *Convolution) axes() ([3]window.Axis, int) {
 	return [3]window.Axis{c.Depth, c.Conv.H, c.Conv.W}, 3
 }
 
-// lengths returns the elements of an image, of the weight and of an image's result, with
-// channels rounded up to a multiple.
-func (c *Convolution) lengths(multiple int) [3]float64 {
+func (c *Convolution) isDepthwise() bool { return c.Conv.Groups > 1 && c.Conv.In == c.Conv.Groups }
+
+// The sizes and exceptions below follow what cuDNN 9's heuristic suggests for an H100.
+
+// lengths returns the elements of an image, of the weight and of an image's result, as tensor
+// cores have them: a group's channels come in eights, unless there are just four.
+func (c *Convolution) lengths() [3]float64 {
 	v := &c.Conv
-	padded := func(channels int) float64 { return float64(ceilDiv(channels, multiple) * multiple) }
+	padded := func(channels, groups int) float64 {
+		if c.isDepthwise() || channels == 4*groups && groups > 1 {
+			groups = 1
+		}
+		return float64(ceilDiv(channels/groups, 8) * 8 * groups)
+	}
 	return [3]float64{
-		padded(v.In) * float64(c.Depth.Size) * float64(v.InPlane()),
-		padded(v.Out) * padded(v.In/v.Groups) * float64(c.Depth.Kernel) * float64(v.Taps()),
-		padded(v.Out) * float64(c.Depth.Out()) * float64(v.OutPlane()),
+		padded(v.In, v.Groups) * float64(c.Depth.Size) * float64(v.InPlane()),
+		padded(v.Out, v.Groups) * padded(v.In/v.Groups, 1) * float64(c.Depth.Kernel) * float64(v.Taps()),
+		padded(v.Out, v.Groups) * float64(c.Depth.Out()) * float64(v.OutPlane()),
 	}
 }
 
-// onTensorCores reports whether cuDNN will want the channels last, in multiples of 8.
-func (c *Convolution) onTensorCores() bool {
-	return c.DType.IsHalf() || c.DType == array.Float32 && driver.TF32()
+// isRearranged reports whether cuDNN's best engines work on copies that have the channels last.
+func (c *Convolution) isRearranged() bool {
+	return c.DType == array.Float16 || c.DType == array.BFloat16 && !c.isDepthwise() || c.DType == array.Float32 && driver.TF32()
 }
 
 // ImageBytes is about the most that cuDNN is given to rearrange at once. Only tests write it.
@@ -63,9 +72,9 @@ var ImageBytes = 256 << 20
 
 // images returns how many go in a call of cuDNN, or 0 if it is not to be called.
 func (c *Convolution) images() int {
-	v, n := &c.Conv, c.lengths(8)
-	// For whole floats, gox's direct kernels serve a depthwise layer, as PyTorch's own do.
-	if v.Batch == 0 || v.Groups > 1 && v.In == v.Groups && !c.DType.IsHalf() {
+	v, n := &c.Conv, c.lengths()
+	// A depthwise layer has gox's direct kernels, unless it would have to be widened for them.
+	if v.Batch == 0 || c.isDepthwise() && !c.DType.IsHalf() {
 		return 0
 	}
 	images := v.Batch
@@ -89,7 +98,7 @@ func (c *Convolution) Workspace() int64 {
 		return 0
 	}
 	// An engine may keep tables of offsets, the weight in another order, and the parts of a split sum.
-	n, size, wide := c.lengths(8), float64(c.DType.Size()), float64(c.DType.Computed().Size())
+	n, size, wide := c.lengths(), float64(c.DType.Size()), float64(c.DType.Computed().Size())
 	bytes := 64<<10 + n[convWeight]*size
 	if c.Computed == convWeight {
 		parts := min(128, max(1, images*n[convResult]/float64(c.Conv.Out)/256))
@@ -97,7 +106,7 @@ func (c *Convolution) Workspace() int64 {
 	} else {
 		bytes += min(4*images*n[c.Computed]*wide, 4<<20)
 	}
-	if c.onTensorCores() {
+	if c.isRearranged() {
 		bytes += images * (n[convInput] + n[convResult]) * size
 	}
 	return libraryRoom(bytes)

@@ -165,3 +165,25 @@ func TestBatchNormMakesNoCopyOfHalves(t *testing.T) {
 		}
 	}
 }
+
+func TestConvolutionsAreReplayedInAGraph(t *testing.T) {
+	gpu := needLibrary(t, driver.DNNLibrary)
+	weight, bias := whole(tensor.BFloat16, 4, 4, 3, 3), whole(tensor.BFloat16, 4)
+	f := func(x, weight, bias *tensor.Tensor) *tensor.Tensor {
+		// The double declines the second, whose padding is uneven.
+		return nn.Convolve(nn.Convolve(x, weight, bias).Sign(), weight.Slice(3, 0, 2), nil, nn.SamePadding())
+	}
+	routine, onGPU := new(cuda.Routine), []*tensor.Tensor{weight.To(gpu), bias.To(gpu)}
+	for i := range 4 {
+		x := whole(tensor.BFloat16, 2, 4, 7, 7)
+		var got *tensor.Tensor
+		moved := x.To(gpu)
+		replay := func() { streamOf(gpu).Replay(routine, func() { got = f(moved, onGPU[0], onGPU[1]) }) }
+		if i < 2 || !OnDouble() {
+			replay()
+		} else if work := Count(t, replay); work != (Work{Graphs: 1}) {
+			t.Errorf("pass %d: got %+v, want one graph", i, work)
+		}
+		near(t, fmt.Sprint("pass ", i), got, f(x, weight, bias), 0)
+	}
+}

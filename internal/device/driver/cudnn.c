@@ -122,7 +122,10 @@ static cudnnStatus_t describe(cudnnHandle_t handle, plan* p, const gox_conv* c, 
 static cudnnStatus_t vet(descriptor engine, const gox_conv* c, const gox_terms* t) {
   enum { ROOM = 32 };
   int notes[ROOM];
-  int64_t count;
+  int64_t count, index;
+  // Engine 0 is the one that takes anything. A weight's gradient is a few long sums, which gox's kernels split.
+  GET_ALL(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, INT64, 1, &count, &index);
+  if (index == 0 && c->computed == 1) return CUDNN_STATUS_NOT_SUPPORTED;
   GET_ALL(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, ROOM, &count, notes);
   for (int i = 0; i < count && i < ROOM; i++) {
     switch (notes[i]) {
@@ -157,14 +160,14 @@ static cudnnStatus_t adopt(cudnnHandle_t handle, plan* p, const gox_conv* c, con
   return bytes <= t->work_bytes ? 0 : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-// choose tries the suggestions of one heuristic in order. A lack of memory passes none over.
-static cudnnStatus_t choose(cudnnHandle_t handle, plan* p, int mode, const gox_conv* c, const gox_terms* t) {
+// choose tries the heuristic's suggestions in order. A lack of memory passes none over. cuDNN's
+// list of fallbacks is not asked for: it has generic kernels, as gox does.
+static cudnnStatus_t choose(cudnnHandle_t handle, plan* p, const gox_conv* c, const gox_terms* t) {
   descriptor* heuristic = &p->parts[HEURISTIC];
   int64_t room, count = 0;
-  drop(p, HEURISTIC);
   GOX_TRY(cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, heuristic));
   SET(*heuristic, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, descriptor, p->parts[GRAPH]);
-  SET(*heuristic, CUDNN_ATTR_ENGINEHEUR_MODE, HEUR_MODE, int, mode);
+  SET(*heuristic, CUDNN_ATTR_ENGINEHEUR_MODE, HEUR_MODE, int, CUDNN_HEUR_MODE_A);
   GOX_TRY(cudnnBackendFinalize(*heuristic));
   GET_ALL(*heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, &room, NULL);
   if (room < 1) return CUDNN_STATUS_NOT_SUPPORTED;
@@ -192,8 +195,7 @@ gox_made gox_plan_conv(CUcontext context, uintptr_t address, gox_conv c, gox_ter
   plan* p = cuCtxSetCurrent(context) == CUDA_SUCCESS ? calloc(1, sizeof *p) : NULL;
   if (!p) return (gox_made){0, GOX_FAILED};
   cudnnStatus_t status = describe(handle, p, &c, &t);
-  if (!status && outcome_of(status = choose(handle, p, CUDNN_HEUR_MODE_A, &c, &t)) == GOX_DECLINED)
-    status = choose(handle, p, CUDNN_HEUR_MODE_FALLBACK, &c, &t);
+  if (!status) status = choose(handle, p, &c, &t);
   if (status) forget(p), p = NULL;
   return (gox_made){(uintptr_t)p, outcome_of(status)};
 }

@@ -54,6 +54,7 @@
   X(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, 1000)                           \
   X(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, 1001)                        \
   X(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, 1003)                            \
+  X(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, 1301)                               \
   X(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, 1303)                             \
   X(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, 1305)                              \
   X(CUDNN_TYPE_HANDLE, 0)                                               \
@@ -85,7 +86,6 @@
   X(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, 4)                           \
   X(CUDNN_NUMERICAL_NOTE_WINOGRAD, 5)                                   \
   X(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION, 0)                         \
-  X(CUDNN_HEUR_MODE_FALLBACK, 2)                                        \
   X(CUDNN_HEUR_MODE_A, 3)
 
 #ifndef CUDNN_GRAPH_H_

@@ -72,11 +72,12 @@ struct Conv {
 };
 
 struct Engine {
-  enum { forbidden, greedy, unbuildable, tensor_cores, plain } kind;
+  enum { generic, forbidden, greedy, unbuildable, tensor_cores, plain } kind;
   std::vector<int> numerical, behaviour;
 };
 
 auto& suggested = *new std::vector<Engine>{
+    {Engine::generic, {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}},
@@ -86,8 +87,8 @@ auto& suggested = *new std::vector<Engine>{
     {Engine::greedy},
     {Engine::unbuildable},
     {Engine::tensor_cores, {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP, CUDNN_NUMERICAL_NOTE_TENSOR_CORE}},
+    {Engine::plain},
 };
-auto& fallbacks = *new std::vector<Engine>{{Engine::plain}};
 
 struct Descriptor {
   cudnnBackendDescriptorType_t kind;
@@ -156,8 +157,10 @@ cudnnStatus_t finish_operation(Descriptor& d) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-// builds says what an engine supports. None takes bfloat16 with uneven padding, so that a refusal is met.
+// builds says what an engine supports. The plain one takes no bfloat16, so that a
+// refusal is met, and a workspace that is too small for tensor cores shows.
 bool builds(const Engine& e, const Conv& c) {
+  if (e.kind == Engine::generic) return c.computed == 1 || (c.shapes[1][1] == 1 && c.shapes[0][1] > 1);
   if (e.kind == Engine::tensor_cores)
     return c.type != CUDA_R_64F && setting("GOX_DOUBLE_MAJOR", 9) >= 8 && std::equal(c.before, c.before + 3, c.after);
   return e.kind != Engine::unbuildable && (e.kind != Engine::plain || c.type != CUDA_R_16BF);
@@ -289,16 +292,18 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
     return is(to, kind, false) && (to->conv = d->conv, to->engine = engine, to->finalized = true);
   };
   if (asks(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR)) {
-    auto& engines = d->one(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK ? fallbacks : suggested;
-    *count = room ? std::min<int64_t>(room, engines.size()) : engines.size() + 1;  // the first answer is only a bound
+    if (d->one(CUDNN_ATTR_ENGINEHEUR_MODE) != CUDNN_HEUR_MODE_A) return bad("that heuristic is not modelled");
+    *count = room ? std::min<int64_t>(room, suggested.size()) : suggested.size() + 1;  // the first answer is only a bound
     for (long i = 0; i < std::min(room, *count); i++)
-      if (!give(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &engines[i])) return bad("a result needs a fresh configuration");
+      if (!give(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &suggested[i])) return bad("a result needs a fresh configuration");
   } else if (asks(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR) && room == 1) {
     if (*count = 1; !give(0, CUDNN_BACKEND_ENGINE_DESCRIPTOR, d->engine)) return bad("a result needs a fresh engine");
   } else if (asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE) ||
              asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)) {
     auto& notes = type == CUDNN_TYPE_NUMERICAL_NOTE ? d->engine->numerical : d->engine->behaviour;
     std::copy_n(notes.begin(), *count = std::min<int64_t>(room, notes.size()), (int*)elements);
+  } else if (asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64) && room == 1) {
+    *count = 1, *(int64_t*)elements = d->engine - suggested.data();
   } else if (asks(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64) && room == 1) {
     *count = 1, *(int64_t*)elements = d->work_bytes();
   } else {
@@ -313,7 +318,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   if (!is(execution, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) || !is(variant, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)) return bad("not a plan and its addresses");
   const Descriptor &plan = *(Descriptor*)execution, &pack = *(Descriptor*)variant;
   if (handle != plan.handle || handle->context != current) return bad("the plan belongs to another handle or context");
-  if (plan.engine->kind == Engine::forbidden) return bad("the engine's notes rule it out");
+  if (plan.engine->kind == Engine::forbidden || (plan.engine->kind == Engine::generic && plan.conv.computed == 1)) return bad("gox's rules exclude that engine");
   const auto &ids = pack.values.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS), &given = pack.values.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   void *addresses[3], *work = (void*)pack.one(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   for (int i = 0; i < 3; i++) {
