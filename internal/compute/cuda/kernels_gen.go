@@ -77,13 +77,17 @@ var attentionMeansKernels = byDType{
 }
 
 var averagePoolKernels = byDType{
-	array.Float32: &kernel{"pooling", "average_pool_f32"},
-	array.Float64: &kernel{"pooling", "average_pool_f64"},
+	array.Float32:  &kernel{"pooling", "average_pool_f32"},
+	array.Float64:  &kernel{"pooling", "average_pool_f64"},
+	array.Float16:  &kernel{"pooling", "average_pool_h16"},
+	array.BFloat16: &kernel{"pooling", "average_pool_h16"},
 }
 
 var averagePoolGradKernels = byDType{
-	array.Float32: &kernel{"pooling", "average_pool_grad_f32"},
-	array.Float64: &kernel{"pooling", "average_pool_grad_f64"},
+	array.Float32:  &kernel{"pooling", "average_pool_grad_f32"},
+	array.Float64:  &kernel{"pooling", "average_pool_grad_f64"},
+	array.Float16:  &kernel{"pooling", "average_pool_grad_h16"},
+	array.BFloat16: &kernel{"pooling", "average_pool_grad_h16"},
 }
 
 var batchApplyKernels = byDType{
@@ -255,13 +259,17 @@ var loadLinesKernels = byDType{
 }
 
 var maxPoolKernels = byDType{
-	array.Float32: &kernel{"pooling", "max_pool_f32"},
-	array.Float64: &kernel{"pooling", "max_pool_f64"},
+	array.Float32:  &kernel{"pooling", "max_pool_f32"},
+	array.Float64:  &kernel{"pooling", "max_pool_f64"},
+	array.Float16:  &kernel{"pooling", "max_pool_h16"},
+	array.BFloat16: &kernel{"pooling", "max_pool_h16"},
 }
 
 var maxPoolGradKernels = byDType{
-	array.Float32: &kernel{"pooling", "max_pool_grad_f32"},
-	array.Float64: &kernel{"pooling", "max_pool_grad_f64"},
+	array.Float32:  &kernel{"pooling", "max_pool_grad_f32"},
+	array.Float64:  &kernel{"pooling", "max_pool_grad_f64"},
+	array.Float16:  &kernel{"pooling", "max_pool_grad_h16"},
+	array.BFloat16: &kernel{"pooling", "max_pool_grad_h16"},
 }
 
 var pickKernels = byDType{
@@ -862,6 +870,7 @@ type poolArgs struct {
 	winners      Ptr
 	count        int64
 	countPadding int64
+	dtype        int64
 	h            poolAxis
 	w            poolAxis
 }

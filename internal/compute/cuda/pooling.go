@@ -16,7 +16,7 @@ func poolAxisOf(a window.Axis) poolAxis {
 
 // launchPooling has a thread for each element of out.
 func launchPooling(s *Stream, kernels byDType, p window.Pool, out, in *array.View, winners Ptr) {
-	args := poolArgs{Addr(out), Addr(in), winners, int64(out.Len()), flag(p.CountPadding), poolAxisOf(p.H), poolAxisOf(p.W)}
+	args := poolArgs{Addr(out), Addr(in), winners, int64(out.Len()), flag(p.CountPadding), int64(in.DType), poolAxisOf(p.H), poolAxisOf(p.W)}
 	launchThreads(s, kernels[in.DType], out.Len(), &args)
 }
 

@@ -33,6 +33,11 @@ func (Rand) TakesHalves(pool.Kind) bool          { return true }
 func (Randn) TakesHalves(pool.Kind) bool         { return true }
 func (RandInt) TakesHalves(pool.Kind) bool       { return true }
 
+// TakesHalves is true of the bias's gradient, which on a GPU is a Reduce.
+func (o Conv2DGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU && o.Input == 2 }
+
+func (Pool2D) TakesHalves(kind pool.Kind) bool        { return kind == pool.KindGPU }
+func (Pool2DGrad) TakesHalves(kind pool.Kind) bool    { return kind == pool.KindGPU }
 func (BatchNorm) TakesHalves(kind pool.Kind) bool     { return kind == pool.KindGPU }
 func (BatchNormGrad) TakesHalves(kind pool.Kind) bool { return kind == pool.KindGPU }
 func (CumSum) TakesHalves(kind pool.Kind) bool        { return kind == pool.KindGPU }

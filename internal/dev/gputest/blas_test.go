@@ -123,11 +123,12 @@ func TestALinearLayerIsOneCallOnPooledWorkspace(t *testing.T) {
 		if n := calls("cublasLtMatmulAlgoGetHeuristic", func() { nn.Affine(in[0], in[1], in[2].Clone()) }); n != 0 {
 			t.Errorf("%v: the algorithm was chosen again", dtype)
 		}
-		// The double has no epilogue for one row.
-		if n := calls("cublasLtMatmul", func() { got = nn.Affine(in[0].At(0), in[1], in[2]) }); n != 1 {
-			t.Errorf("%v: got %d calls for one row, want 1", dtype, n)
+		// The double has no epilogue for such a bias.
+		shifted := tensor.Concat(0, in[2].Slice(0, 0, 1), in[2]).Slice(0, 1, 129)
+		if n := calls("cublasLtMatmul", func() { got = nn.Affine(in[0], in[1], shifted) }); n != 1 {
+			t.Errorf("%v: got %d calls with a misaligned bias, want 1", dtype, n)
 		}
-		near(t, "one row", got, nn.Affine(x.At(0), weight, bias), 0)
+		near(t, "with a misaligned bias", got, nn.Affine(x, weight, bias), 0)
 		runtime.KeepAlive(in)
 	}
 }

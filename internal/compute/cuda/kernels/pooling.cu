@@ -46,76 +46,90 @@ struct PoolArgs {
   void* out;
   const void* in;
   i64* winners;  // where each maximum is in its plane, or -1
-  i64 count, count_padding;
+  i64 count, count_padding, dtype;
   PoolAxis h, w;
 
   DEVICE i64 divisor(const Window& rows, const Window& columns) const {
     return most(1ll, count_padding ? rows.padded * columns.padded : rows.count * columns.count);
   }
+
+  // S is how elements are stored. For either half it is u16, and the arithmetic is float32.
+  template <class S> DEVICE auto load(i64 i) const {
+    if constexpr (sizeof(S) == 2) return widen(dtype, ((const u16*)in)[i]);
+    else return ((const S*)in)[i];
+  }
+
+  template <class S, class T> DEVICE void store(T v) const {
+    if constexpr (sizeof(S) == 2) ((u16*)out)[thread_number()] = narrow(dtype, float(v));
+    else ((S*)out)[thread_number()] = S(v);
+  }
 };
 
 // each_tap calls visit(index, value) for the window of a thread's output.
-template <class T, class Visit> DEVICE i64 each_tap(const PoolArgs& a, Visit visit) {
+template <class S, class Visit> DEVICE i64 each_tap(const PoolArgs& a, Visit visit) {
   i64 plane = thread_number();
   Window columns = a.w.window(a.w.out.peel(plane)), rows = a.h.window(a.h.out.peel(plane));
-  const T* x = (const T*)a.in + plane * a.h.size.value * a.w.size.value;
+  const i64 origin = plane * a.h.size.value * a.w.size.value;
 #pragma unroll 1
   for (i64 r = 0; r < rows.count; r++) {
     i64 index = (rows.first + r * a.h.dilation.value) * a.w.size.value + columns.first;
-    for (i64 c = 0; c < columns.count; c++, index += a.w.dilation.value) visit(index, x[index]);
+    for (i64 c = 0; c < columns.count; c++, index += a.w.dilation.value) visit(index, a.load<S>(origin + index));
   }
   return a.divisor(rows, columns);
 }
 
 // Of equal elements the first wins; a NaN beats all, and the last NaN wins.
-template <class T> DEVICE void max_pool(const PoolArgs& a) {
+template <class S, class T = S> DEVICE void max_pool(const PoolArgs& a) {
   if (thread_number() >= a.count) return;
   T best = T(-infinity());
   i64 where = -1;
-  each_tap<T>(a, [&](i64 index, T v) {
+  each_tap<S>(a, [&](i64 index, T v) {
     if (v > best || v != v || where < 0) best = v, where = index;
   });
   if (a.winners) a.winners[thread_number()] = where;
-  else ((T*)a.out)[thread_number()] = best;
+  else a.store<S>(best);
 }
 
-template <class T> DEVICE void average_pool(const PoolArgs& a) {
+template <class S, class T = S> DEVICE void average_pool(const PoolArgs& a) {
   if (thread_number() >= a.count) return;
   double sum = 0;
-  i64 divisor = each_tap<T>(a, [&](i64, T v) { sum += v; });
-  ((T*)a.out)[thread_number()] = T(sum / divisor);
+  i64 divisor = each_tap<S>(a, [&](i64, T v) { sum += v; });
+  a.store<S>(sum / divisor);
 }
 
-template <class T, bool Max> DEVICE void pool_grad(const PoolArgs& a) {
+template <bool Max, class S, class T = S> DEVICE void pool_grad(const PoolArgs& a) {
   i64 plane = thread_number(), top, bottom, left, right;
   if (plane >= a.count) return;
   i64 column = a.w.size.peel(plane), row = a.h.size.peel(plane);
   a.h.spanning(row, top, bottom);
   a.w.spanning(column, left, right);
-  const T* grad = (const T*)a.in;
   T sum = 0;
 #pragma unroll 1
   for (i64 r = top; r < bottom; r++) {
 #pragma unroll 1
     for (i64 c = left, at = (plane * a.h.out.value + r) * a.w.out.value + c; c < right; c++, at++) {
       if constexpr (Max) {
-        if (a.winners[at] == row * a.w.size.value + column) sum += grad[at];
+        if (a.winners[at] == row * a.w.size.value + column) sum += a.load<S>(at);
       } else {
         Window rows = a.h.window(r), columns = a.w.window(c);
         if (row >= rows.first && column >= columns.first && a.h.on_tap(rows, row) && a.w.on_tap(columns, column)) {
-          sum += grad[at] / T(a.divisor(rows, columns));
+          sum += a.load<S>(at) / T(a.divisor(rows, columns));
         }
       }
     }
   }
-  ((T*)a.out)[thread_number()] = sum;
+  a.store<S>(sum);
 }
 
 KERNEL(max_pool_f32, PoolArgs, 256) { max_pool<float>(a); }
 KERNEL(max_pool_f64, PoolArgs, 256) { max_pool<double>(a); }
+KERNEL(max_pool_h16, PoolArgs, 256) { max_pool<u16, float>(a); }
 KERNEL(average_pool_f32, PoolArgs, 256) { average_pool<float>(a); }
 KERNEL(average_pool_f64, PoolArgs, 256) { average_pool<double>(a); }
-KERNEL(max_pool_grad_f32, PoolArgs, 256) { pool_grad<float, true>(a); }
-KERNEL(max_pool_grad_f64, PoolArgs, 256) { pool_grad<double, true>(a); }
-KERNEL(average_pool_grad_f32, PoolArgs, 256) { pool_grad<float, false>(a); }
-KERNEL(average_pool_grad_f64, PoolArgs, 256) { pool_grad<double, false>(a); }
+KERNEL(average_pool_h16, PoolArgs, 256) { average_pool<u16, float>(a); }
+KERNEL(max_pool_grad_f32, PoolArgs, 256) { pool_grad<true, float>(a); }
+KERNEL(max_pool_grad_f64, PoolArgs, 256) { pool_grad<true, double>(a); }
+KERNEL(max_pool_grad_h16, PoolArgs, 256) { pool_grad<true, u16, float>(a); }
+KERNEL(average_pool_grad_f32, PoolArgs, 256) { pool_grad<false, float>(a); }
+KERNEL(average_pool_grad_f64, PoolArgs, 256) { pool_grad<false, double>(a); }
+KERNEL(average_pool_grad_h16, PoolArgs, 256) { pool_grad<false, u16, float>(a); }

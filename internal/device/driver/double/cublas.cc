@@ -1,6 +1,6 @@
 // The calls of cuBLASLt that gox makes, with the checks that its header and manual list.
 // Its heuristic takes every liberty that it is left: the most alignment, TF32, and parts
-// of a sum in the output's type. It has no epilogue for a single row of results.
+// of a sum in the output's type. It declines a bias that is not aligned to 16 bytes.
 
 #include <stddef.h>
 
@@ -186,7 +186,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   if (cublasStatus_t status = check(handle, p, in, *(Layout*)b, out)) return status;
   if (size_of(out.type) == 2 && wishes.reductions & (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE))
     return invalid("the parts of a sum may be rounded to halves");
-  if ((*count = !p.bias || out.columns > 1) == 0) return CUBLAS_STATUS_SUCCESS;
+  if ((*count = (uintptr_t)p.bias % 16 == 0) == 0) return CUBLAS_STATUS_SUCCESS;
   Algorithm chosen{wishes.work_bytes, {}, true};
   std::copy_n(wishes.alignments, 4, chosen.alignments);
   chosen.alignments[4] = p.bias ? std::min<uintptr_t>(256, (uintptr_t)p.bias & -(uintptr_t)p.bias) : 1;
