@@ -124,29 +124,61 @@ func (c *Convolution) ByLibrary(s *Stream, operands [3]array.View, bias array.Vi
 	if !ok || images == 0 || !s.usesDNN() {
 		return false
 	}
+	// An engine that makes its result in a copy rounds it there, before the bias. So it is
+	// given a result that it can write to directly, or else no room for a copy.
+	rounds := bias.DType != 0 && c.DType.IsHalf()
+	var staging array.View
+	if shape.ChannelsLast = rounds && c.fitsTensorCores(bias.Len()); shape.ChannelsLast {
+		n := images * (operands[c.Computed].Len() / c.Conv.Batch)
+		staging = vectorAt(work.take(n, c.DType.Size()), c.DType, n)
+	} else if rounds {
+		work.Bytes = libraryAlignment
+	}
 	for first := 0; first < c.Conv.Batch; first += images {
 		count, part := min(images, c.Conv.Batch-first), operands
 		for _, i := range [...]int{convInput, convResult} {
 			part[i].Offset += first * (part[i].Len() / c.Conv.Batch)
 			shape.Shapes[i][0] = int64(count)
 		}
+		var out array.View
+		if bias.DType != 0 {
+			out = c.byChannel(part[c.Computed], count, bias.Len())
+			part[c.Computed] = out
+		}
+		if shape.ChannelsLast {
+			staging.Shape, staging.Strides = out.Shape, []int{out.Strides[0], 1, bias.Len()}
+			part[c.Computed] = staging
+		}
 		call := work.call([4]Ptr{Addr(&part[0]), Addr(&part[1]), Addr(&part[2])}, bias.DType != 0)
 		if !ask(s, func() (bool, error) {
 			if call.Adds {
-				c.fillWith(s, part[c.Computed], count, bias)
+				fillChannels(s, part[c.Computed], bias)
 			}
 			return s.gpu.Convolve(&shape, &call)
 		}) {
 			return false
 		}
+		if shape.ChannelsLast {
+			Copy(s, out, staging)
+		}
 	}
 	return true
 }
 
-// fillWith sets each channel of the first so many images of out to its bias.
-func (c *Convolution) fillWith(s *Stream, out array.View, images int, bias array.View) {
-	out.Shape = []int{images, bias.Len(), out.Len() / c.Conv.Batch / bias.Len()}
-	out.Strides = array.DenseStrides(out.Shape)
+// fitsTensorCores reports whether cuDNN takes so many channels as they are, if they come last.
+func (c *Convolution) fitsTensorCores(channels int) bool {
+	each := channels / c.Conv.Groups
+	return !c.isDepthwise() && each%8 == 0 && (c.Conv.Groups == 1 || each&(each-1) == 0)
+}
+
+// byChannel views the first so many images of a batch as [image channel pixel].
+func (c *Convolution) byChannel(v array.View, images, channels int) array.View {
+	v.Shape = []int{images, channels, v.Len() / c.Conv.Batch / channels}
+	v.Strides = array.DenseStrides(v.Shape)
+	return v
+}
+
+func fillChannels(s *Stream, out, bias array.View) {
 	bias.Shape, bias.Strides = []int{bias.Len(), 1}, []int{1, 1}
 	Copy(s, out, bias)
 }
@@ -209,7 +241,7 @@ func (c *Convolution) byProduct(s *Stream, g Gemm, operands [3]array.View, bias 
 	g.A.Ptr, g.B.Ptr, g.C.Ptr = Addr(&operands[factors[0]]), Addr(&operands[factors[1]]), Addr(out)
 	var start func()
 	if bias.DType != 0 {
-		start = func() { c.fillWith(s, *out, g.Batch, bias) }
+		start = func() { fillChannels(s, c.byChannel(*out, g.Batch, bias.Len()), bias) }
 	}
 	if c.sumsRoom(&g) == 0 {
 		return s.blas(&g, 0, start, work)

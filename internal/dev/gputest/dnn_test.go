@@ -43,12 +43,12 @@ func TestEveryKindOfConvolutionGoesToALibrary(t *testing.T) {
 		by        string
 	}{
 		"stem":         {[]int{2, 3, 16, 16}, []int{8, 3, 7, 7}, 0, []nn.Option{nn.Stride(2), nn.Padding(3)}, dnn},
-		"unbatched":    {[]int{4, 9, 7}, []int{5, 4, 3, 2}, 0, []nn.Option{nn.Dilation(2, 1), nn.Padding(1, 0)}, dnn},
-		"grouped":      {[]int{2, 6, 7, 7}, []int{9, 2, 3, 3}, 0, []nn.Option{nn.Groups(3)}, dnn},
+		"unbatched":    {[]int{4, 9, 7}, []int{16, 4, 3, 2}, 0, []nn.Option{nn.Dilation(2, 1), nn.Padding(1, 0)}, dnn},
+		"grouped":      {[]int{2, 6, 7, 7}, []int{24, 2, 3, 3}, 0, []nn.Option{nn.Groups(3)}, dnn},
 		"depthwise":    {[]int{2, 8, 7, 7}, []int{8, 1, 3, 3}, 0, []nn.Option{nn.Groups(8)}, dnn},
-		"transposed":   {[]int{2, 4, 5, 5}, []int{4, 3, 3, 3}, 6, []nn.Option{nn.Groups(2), nn.Stride(2), nn.Padding(1), nn.OutputPadding(1)}, dnn},
-		"one axis":     {[]int{2, 4, 30}, []int{5, 4, 4}, 0, []nn.Option{nn.Stride(3)}, dnn},
-		"three axes":   {[]int{2, 3, 5, 4, 6}, []int{4, 3, 3, 2, 3}, 0, []nn.Option{nn.Padding(1)}, dnn},
+		"transposed":   {[]int{2, 4, 5, 5}, []int{4, 8, 3, 3}, 16, []nn.Option{nn.Groups(2), nn.Stride(2), nn.Padding(1), nn.OutputPadding(1)}, dnn},
+		"one axis":     {[]int{2, 4, 30}, []int{8, 4, 4}, 0, []nn.Option{nn.Stride(3)}, dnn},
+		"three axes":   {[]int{2, 3, 5, 4, 6}, []int{8, 3, 3, 2, 3}, 0, []nn.Option{nn.Padding(1)}, dnn},
 		"strided 1×1":  {[]int{2, 8, 16, 16}, []int{16, 8, 1, 1}, 0, []nn.Option{nn.Stride(2)}, dnn},
 		"1×1":          {[]int{3, 8, 16, 12}, []int{5, 8, 1, 1}, 0, nil, blas},
 		"1×1, one":     {[]int{1, 16, 128}, []int{24, 16, 1}, 0, nil, blas},
@@ -60,7 +60,8 @@ func TestEveryKindOfConvolutionGoesToALibrary(t *testing.T) {
 				convolve, filters = nn.ConvolveTransposed, c.filters
 			}
 			f := func(in []*tensor.Tensor) *tensor.Tensor { return convolve(in[0], in[1], in[2], c.options...) }
-			in, what := []*tensor.Tensor{whole(dtype, c.x...), whole(dtype, c.weight...), whole(dtype, filters)}, fmt.Sprint(name, " of ", dtype)
+			// Halves cannot hold these sums, so one that is rounded before the bias shows.
+			in, what := []*tensor.Tensor{whole(dtype, c.x...).Mul(37), whole(dtype, c.weight...), whole(dtype, filters)}, fmt.Sprint(name, " of ", dtype)
 			got, tolerance := withGradients(gpu, f, in...), 0.0
 			if dtype == tensor.Float32 { // the CPU may transform a filter, which rounds
 				tolerance = 1e-5
@@ -88,7 +89,7 @@ func TestALargeBatchIsConvolvedInParts(t *testing.T) {
 	defer func(usual int) { cuda.ImageBytes = usual }(cuda.ImageBytes)
 	cuda.ImageBytes = 3 * 2 * 8 * 49 * 2
 	f := func(in []*tensor.Tensor) *tensor.Tensor { return nn.Convolve(in[0], in[1], in[2], nn.Padding(1)) }
-	in := []*tensor.Tensor{whole(tensor.BFloat16, 7, 3, 7, 7), whole(tensor.BFloat16, 5, 3, 3, 3), whole(tensor.BFloat16, 5)}
+	in := []*tensor.Tensor{whole(tensor.BFloat16, 7, 3, 7, 7), whole(tensor.BFloat16, 8, 3, 3, 3), whole(tensor.BFloat16, 8)}
 	got := withGradients(gpu, f, in...)
 	for i, want := range withGradients(storage.CPU(0), f, in...) {
 		near(t, fmt.Sprint("result ", i), got[i], want, 0)
@@ -168,14 +169,14 @@ func TestBatchNormMakesNoCopyOfHalves(t *testing.T) {
 
 func TestConvolutionsAreReplayedInAGraph(t *testing.T) {
 	gpu := needLibrary(t, driver.DNNLibrary)
-	weight, bias := whole(tensor.BFloat16, 4, 4, 3, 3), whole(tensor.BFloat16, 4)
+	weight, bias := whole(tensor.BFloat16, 8, 8, 3, 3), whole(tensor.BFloat16, 8)
 	f := func(x, weight, bias *tensor.Tensor) *tensor.Tensor {
 		// The double declines the second, whose padding is uneven.
 		return nn.Convolve(nn.Convolve(x, weight, bias).Sign(), weight.Slice(3, 0, 2), nil, nn.SamePadding())
 	}
 	routine, onGPU := new(cuda.Routine), []*tensor.Tensor{weight.To(gpu), bias.To(gpu)}
 	for i := range 4 {
-		x := whole(tensor.BFloat16, 2, 4, 7, 7)
+		x := whole(tensor.BFloat16, 2, 8, 7, 7)
 		var got *tensor.Tensor
 		moved := x.To(gpu)
 		replay := func() { streamOf(gpu).Replay(routine, func() { got = f(moved, onGPU[0], onGPU[1]) }) }
@@ -201,7 +202,7 @@ func TestAStepOfAConvolutionalNetworkWidensNothing(t *testing.T) {
 	convolved := func() *tensor.Tensor { return nn.Convolve(in[0], in[1], in[2]) }
 	base := kernels(convolved)
 	for what, c := range map[string]struct{ got, want int }{
-		"a bias":     {base - kernels(func() *tensor.Tensor { return nn.Convolve(in[0], in[1], nil) }), 2},
+		"a bias":     {base - kernels(func() *tensor.Tensor { return nn.Convolve(in[0], in[1], nil) }), 2 + 1},
 		"pooling":    {kernels(func() *tensor.Tensor { return pooling.Forward(convolved()) }) - base, 1 + 2},
 		"batch norm": {kernels(func() *tensor.Tensor { return norm.Forward(convolved()) }) - base, 2 + 1 + 2},
 	} {

@@ -56,6 +56,10 @@ static const int types[] = {[GOX_F32] = CUDNN_DATA_FLOAT, [GOX_F64] = CUDNN_DATA
 static cudnnStatus_t describe_tensor(descriptor* d, const gox_conv* c, const gox_terms* t, int operand) {
   int64_t rank = c->axes + 2, strides[5], count = 1;
   for (int i = rank - 1; i >= 0; i--) strides[i] = count, count *= c->shapes[operand][i];
+  if (c->channels_last && operand == c->computed) {
+    for (int i = 2; i < rank; i++) strides[i] *= c->shapes[operand][1];
+    strides[1] = 1;
+  }
   GOX_TRY(cudnnBackendCreateDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, d));
   SET(*d, CUDNN_ATTR_TENSOR_DATA_TYPE, DATA_TYPE, int, types[c->element]);
   SET_ALL(*d, CUDNN_ATTR_TENSOR_DIMENSIONS, INT64, rank, c->shapes[operand]);

@@ -71,7 +71,7 @@ func (c *context) planGemm(handle uintptr, g Gemm, t terms) (uintptr, outcome) {
 }
 
 func (c *context) planConv(handle uintptr, v Conv, t terms) (uintptr, outcome) {
-	native := C.gox_conv{element: C.int(v.Element), computed: C.int(v.Computed), axes: C.int64_t(v.Axes)}
+	native := C.gox_conv{element: C.int(v.Element), computed: C.int(v.Computed), channels_last: C.bool(v.ChannelsLast), axes: C.int64_t(v.Axes)}
 	for i, shape := range v.Shapes {
 		for axis, size := range shape {
 			native.shapes[i][axis] = C.int64_t(size)

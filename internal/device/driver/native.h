@@ -40,6 +40,7 @@ typedef struct {
 
 typedef struct {
   int element, computed;
+  bool channels_last;
   int64_t axes, shapes[3][5], before[3], after[3], stride[3], dilation[3];
 } gox_conv;
 

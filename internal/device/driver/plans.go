@@ -31,6 +31,7 @@ type Gemm struct {
 type Conv struct {
 	Element                         Element
 	Computed                        int32 // which operand
+	ChannelsLast                    bool  // in that one alone
 	Axes                            int64
 	Shapes                          [3][5]int64
 	Before, After, Stride, Dilation [3]int64 // the first two are padding

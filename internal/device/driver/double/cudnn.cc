@@ -64,6 +64,7 @@ struct Conv {
   cudaDataType type;
   long shapes[3][5], ids[3], alignments[3], before[3], after[3], stride[3] = {1, 1, 1}, dilation[3] = {1, 1, 1};
   double alpha, beta;
+  bool channels_last;  // of the operand that is computed
 
   long count(int operand, long multiple = 1) const {
     const long* s = shapes[operand];
@@ -102,9 +103,13 @@ struct Descriptor {
   const Descriptor& part(int name) const { return *(Descriptor*)one(name); }
 
   // Tensor cores work on copies that have the channels last, in multiples of 8.
+  bool copies(int operand) const {
+    return engine->kind == Engine::tensor_cores && !(operand == conv.computed && conv.channels_last && conv.shapes[operand][1] % 8 == 0);
+  }
+
   int64_t work_bytes() const {
     if (engine->kind == Engine::greedy) return 1l << 40;
-    return engine->kind == Engine::tensor_cores ? (conv.count(0, 8) + conv.count(1, 8) + conv.count(2, 8)) * size_of(conv.type) : 256;
+    return (copies(0) * conv.count(0, 8) + copies(1) * conv.count(1, 8) + copies(2) * conv.count(2, 8)) * size_of(conv.type);
   }
 };
 
@@ -134,8 +139,10 @@ cudnnStatus_t finish_operation(Descriptor& d) {
     const auto &shape = t.values.at(CUDNN_ATTR_TENSOR_DIMENSIONS), &strides = t.values.at(CUDNN_ATTR_TENSOR_STRIDES);
     if (shape.size() != axes + 2 || strides.size() != axes + 2) return bad("a tensor has the wrong number of axes");
     c.shapes[i][2] = 1;
+    bool last = i == c.computed && (c.channels_last = strides[1] == 1 && strides.back() == shape[1]);
     for (long k = axes + 1, count = 1; k >= 0; count *= shape[k--]) {
-      if (shape[k] < 1 || strides[k] != count || count * shape[k] > INT32_MAX) return bad("a tensor is empty, not dense, or too large");
+      long stride = !last || k == 0 ? count : k == 1 ? 1 : count * shape[1];
+      if (shape[k] < 1 || strides[k] != stride || count * shape[k] > INT32_MAX) return bad("a tensor is empty, not dense, or too large");
       c.shapes[i][k < 2 ? k : k + 3 - axes] = shape[k];
     }
     long type = t.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
@@ -188,7 +195,8 @@ cudnnStatus_t finish(Descriptor& d) {
 }
 
 // convolve adds the product of every pair of elements that meet to the third that they meet at.
-void convolve(const Conv& c, const Numbers (&operands)[3]) {
+// A sum that goes through a copy is rounded there, before the output is added to it.
+void convolve(const Conv& c, const Numbers (&operands)[3], bool through_copy) {
   std::vector<double> values[3];
   for (int i = 0; i < 3; i++) {
     values[i].resize(c.count(i));
@@ -218,7 +226,13 @@ void convolve(const Conv& c, const Numbers (&operands)[3]) {
         }
     }
   const Numbers& out = operands[c.computed];
-  for (size_t k = 0; k < values[c.computed].size(); k++) out.set(k, c.alpha * values[c.computed][k] + (c.beta == 0 ? 0 : c.beta * out[k]));
+  const long* shape = c.shapes[c.computed];
+  for (long k = 0, channels = shape[1], volume = shape[2] * shape[3] * shape[4]; k < c.count(c.computed); k++) {
+    long at = c.channels_last ? (k / volume / channels * volume + k % volume) * channels + k / volume % channels : k;
+    double sum = values[c.computed][k], start = c.beta == 0 ? 0 : c.beta * out[at];
+    if (through_copy) out.set(at, sum), sum = out[at];
+    out.set(at, c.alpha * sum + start);
+  }
 }
 
 }  // namespace dnn
@@ -328,12 +342,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   }
   if ((uintptr_t)work % 128) return bad("the workspace is not aligned to 128 bytes");
   bool tf32 = plan.engine->kind == Engine::tensor_cores;
-  CUresult queued = enqueue(handle->stream, [=, c = plan.conv, work_bytes = plan.work_bytes(), context = current] {
+  CUresult queued = enqueue(handle->stream, [=, c = plan.conv, work_bytes = plan.work_bytes(), through_copy = plan.copies(plan.conv.computed), context = current] {
     auto find = [&](int i) { return Numbers(context, addresses[i], c.count(i), c.type, tf32 && i != c.computed); };
     const Numbers operands[3] = {find(0), find(1), find(2)};
     if (!operands[0].bytes || !operands[1].bytes || !operands[2].bytes || !spoil(context, work, work_bytes))
       return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "cuDNN: an operand is out of bounds");
-    convolve(c, operands);
+    convolve(c, operands, through_copy);
     return CUDA_SUCCESS;
   });
   return queued == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
