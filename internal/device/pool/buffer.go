@@ -29,6 +29,10 @@ type Buffer struct {
 	// Relied belongs to package core. It counts the Grads that must be told before the contents change.
 	Relied atomic.Int32
 
+	// These belong to package core too. See its layer.go.
+	Name atomic.Pointer[WeightName]
+	Made Whereabouts // of the op that made the contents
+
 	// Marks and Doubt belong to package core, which reads and writes them atomically.
 	Marks, Doubt unsafe.Pointer
 
