@@ -196,15 +196,15 @@ func TestAStepOfAConvolutionalNetworkWidensNothing(t *testing.T) {
 	in, pooling, norm := []*tensor.Tensor{x.To(gpu), weight.To(gpu), bias.To(gpu)}, nn.NewMaxPool2D(2), nn.NewBatchNorm(8)
 	nn.To(norm, gpu)
 	nn.SetTraining(norm, true)
-	kernels := func(f func() *tensor.Tensor) int {
-		return Count(t, func() { tensor.Grad(in, func() *tensor.Tensor { return f().Tanh().Sum() }) }).Kernels
+	kernels := func(params int, f func() *tensor.Tensor) int {
+		return Count(t, func() { tensor.Grad(in[:params], func() *tensor.Tensor { return f().Tanh().Sum() }) }).Kernels
 	}
 	convolved := func() *tensor.Tensor { return nn.Convolve(in[0], in[1], in[2]) }
-	base := kernels(convolved)
+	base := kernels(3, convolved)
 	for what, c := range map[string]struct{ got, want int }{
-		"a bias":     {base - kernels(func() *tensor.Tensor { return nn.Convolve(in[0], in[1], nil) }), 2 + 1},
-		"pooling":    {kernels(func() *tensor.Tensor { return pooling.Forward(convolved()) }) - base, 1 + 2},
-		"batch norm": {kernels(func() *tensor.Tensor { return norm.Forward(convolved()) }) - base, 2 + 1 + 2},
+		"a bias":     {base - kernels(2, func() *tensor.Tensor { return nn.Convolve(in[0], in[1], nil) }), 2 + 1},
+		"pooling":    {kernels(3, func() *tensor.Tensor { return pooling.Forward(convolved()) }) - base, 1 + 2},
+		"batch norm": {kernels(3, func() *tensor.Tensor { return norm.Forward(convolved()) }) - base, 2 + 1 + 2},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s takes %d kernels, forward and back, want %d", what, c.got, c.want)
