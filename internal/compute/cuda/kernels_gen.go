@@ -445,7 +445,6 @@ type attentionArgs struct {
 	outputs   int64
 	back      int64
 	ahead     int64
-	shift     Ptr
 	scale     float64
 	stats     Ptr
 	drops     int64
@@ -494,6 +493,7 @@ type splitArgs struct {
 	pages    [24]page
 	count    int64
 	parts    int64
+	steps    int64
 	logLanes int64
 	fours    divisor
 	ownParts divisor
@@ -920,7 +920,7 @@ type packing struct {
 	groupMins   int32
 	lowMask     uint32
 	highMask    uint32
-	unused      int32
+	twoTo23     uint32
 	runs        [16]runFields
 }
 
