@@ -143,6 +143,9 @@ func TestHeadsAreMultipliedWhereTheyLie(t *testing.T) {
 	}
 }
 
+// side grows, so that each trial has a shape that no library has met.
+var side = 40
+
 func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 	NeedDouble(t)
 	gpu := needBLAS(t)
@@ -150,7 +153,7 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 	convolution := func(x *tensor.Tensor) *tensor.Tensor {
 		return nn.Convolve(x.Reshape(1, 1, x.Shape()[0], -1), x.Slice(0, 0, 3).Slice(1, 0, 3).Reshape(1, 1, 3, 3), nil)
 	}
-	for i, c := range []struct {
+	for _, c := range []struct {
 		f                                  func(*tensor.Tensor) *tensor.Tensor
 		call, runs                         string
 		unsupported, unexplained, noMemory int
@@ -161,7 +164,7 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 		{convolution, "cudnnBackendExecute", "cudnnBackendExecute", 3000, 5000, 4004},
 	} {
 		t.Run(c.call, func(t *testing.T) {
-			side := 40 + 3*i // so that each trial has a shape of its own
+			side++
 			check := func(what string, wantRuns int) {
 				t.Helper()
 				x := whole(tensor.Float16, side, side)
