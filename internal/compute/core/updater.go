@@ -96,7 +96,9 @@ func (u *Updater) Flush() {
 	if len(u.written) > 0 {
 		defer u.release()
 		launch := func() { Write(u.written, func() { u.batch.Launch(u.stream, u.gate) }) }
-		if p := profile.Of(callctx.Current()); p != nil {
+		if u.written[0].modelled() {
+			Write(u.written, func() { CountStep("Update", u.read, u.written) })
+		} else if p := profile.Of(callctx.Current()); p != nil {
 			moved := lists.Sum(slices.Concat(u.written, u.written, u.read), func(o Operand) int64 { return o.Bytes() })
 			p.Time(callctx.Current(), profile.Op{Name: "Update", Device: u.written[0].Device(), Moved: moved}, launch)
 		} else {
