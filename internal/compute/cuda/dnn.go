@@ -168,7 +168,7 @@ func (c *Convolution) ByLibrary(s *Stream, operands [3]array.View, bias array.Vi
 // fitsTensorCores reports whether cuDNN takes so many channels as they are, if they come last.
 func (c *Convolution) fitsTensorCores(channels int) bool {
 	each := channels / c.Conv.Groups
-	return !c.isDepthwise() && each%8 == 0 && (c.Conv.Groups == 1 || each&(each-1) == 0)
+	return each%8 == 0 && (c.Conv.Groups == 1 || !c.isDepthwise() && each >= 16 && each&(each-1) == 0)
 }
 
 // byChannel views the first so many images of a batch as [image channel pixel].

@@ -9,6 +9,8 @@ var joinPartsKernel = &kernel{"attention_split", "join_parts"}
 var halfBatchStatisticsKernel = &kernel{"batch_halves", "half_batch_statistics"}
 var halfBatchSumsKernel = &kernel{"batch_halves", "half_batch_sums"}
 var halfBatchApplyKernel = &kernel{"batch_halves", "half_batch_apply"}
+var chainFloatsKernel = &kernel{"chain", "chain_floats"}
+var chainDoublesKernel = &kernel{"chain", "chain_doubles"}
 var checkKernel = &kernel{"check", "check"}
 var arangeKernel = &kernel{"generate", "arange"}
 var linspaceKernel = &kernel{"generate", "linspace"}
@@ -16,10 +18,12 @@ var normalKernel = &kernel{"generate", "normal"}
 var wholeNumbersKernel = &kernel{"generate", "whole_numbers"}
 var shufflePlacesKernel = &kernel{"generate", "shuffle_places"}
 var shuffleKernel = &kernel{"generate", "shuffle"}
+var factorKernel = &kernel{"linalg", "factor"}
 var mixedProductKernel = &kernel{"matmul_mixed", "mixed_product"}
 var mixedDotsKernel = &kernel{"matmul_mixed", "mixed_dots"}
 var batchUnitsKernel = &kernel{"norm", "batch_units"}
 var batchStatisticsKernel = &kernel{"norm", "batch_statistics"}
+var layerSumsKernel = &kernel{"norm", "layer_sums"}
 var putKernel = &kernel{"put", "put"}
 var dequantizeKernel = &kernel{"quant", "dequantize"}
 var packedProductKernel = &kernel{"quant_sm80", "packed_product"}
@@ -40,7 +44,7 @@ var logSumExpKernel = &kernel{"reduce", "log_sum_exp"}
 var weighKernel = &kernel{"resize", "weigh"}
 var scanFloatsKernel = &kernel{"scan", "scan_floats"}
 var scanIntegersKernel = &kernel{"scan", "scan_integers"}
-var productGradKernel = &kernel{"scan", "product_grad"}
+var productsKernel = &kernel{"scan", "products"}
 var labelWeightKernel = &kernel{"softmax", "label_weight"}
 var sortRunsKernel = &kernel{"sort", "sort_runs"}
 var mergeRunsKernel = &kernel{"sort", "merge_runs"}
@@ -121,13 +125,17 @@ var cellGradKernels = byDType{
 }
 
 var classLossKernels = byDType{
-	array.Float32: &kernel{"softmax", "class_loss_f32"},
-	array.Float64: &kernel{"softmax", "class_loss_f64"},
+	array.Float16:  &kernel{"softmax", "class_loss_h16"},
+	array.BFloat16: &kernel{"softmax", "class_loss_h16"},
+	array.Float32:  &kernel{"softmax", "class_loss_f32"},
+	array.Float64:  &kernel{"softmax", "class_loss_f64"},
 }
 
 var classLossGradKernels = byDType{
-	array.Float32: &kernel{"softmax", "class_loss_grad_f32"},
-	array.Float64: &kernel{"softmax", "class_loss_grad_f64"},
+	array.Float16:  &kernel{"softmax", "class_loss_grad_h16"},
+	array.BFloat16: &kernel{"softmax", "class_loss_grad_h16"},
+	array.Float32:  &kernel{"softmax", "class_loss_grad_f32"},
+	array.Float64:  &kernel{"softmax", "class_loss_grad_f64"},
 }
 
 var compareKernels = byDType{
@@ -184,8 +192,10 @@ var doublesKernels = byDType{
 }
 
 var dropoutKernels = byDType{
-	array.Float32: &kernel{"generate", "dropout_f32"},
-	array.Float64: &kernel{"generate", "dropout_f64"},
+	array.Float16:  &kernel{"generate", "dropout_h16"},
+	array.BFloat16: &kernel{"generate", "dropout_h16"},
+	array.Float32:  &kernel{"generate", "dropout_f32"},
+	array.Float64:  &kernel{"generate", "dropout_f64"},
 }
 
 var filterLinesKernels = byDType{
@@ -234,18 +244,17 @@ var keyGrads64Kernels = byDType{
 }
 
 var layerNormKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_norm_f32"},
-	array.Float64: &kernel{"norm", "layer_norm_f64"},
+	array.Float16:  &kernel{"norm", "layer_norm_h16"},
+	array.BFloat16: &kernel{"norm", "layer_norm_h16"},
+	array.Float32:  &kernel{"norm", "layer_norm_f32"},
+	array.Float64:  &kernel{"norm", "layer_norm_f64"},
 }
 
 var layerNormGradKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_norm_grad_f32"},
-	array.Float64: &kernel{"norm", "layer_norm_grad_f64"},
-}
-
-var layerSumsKernels = byDType{
-	array.Float32: &kernel{"norm", "layer_sums_f32"},
-	array.Float64: &kernel{"norm", "layer_sums_f64"},
+	array.Float16:  &kernel{"norm", "layer_norm_grad_h16"},
+	array.BFloat16: &kernel{"norm", "layer_norm_grad_h16"},
+	array.Float32:  &kernel{"norm", "layer_norm_grad_f32"},
+	array.Float64:  &kernel{"norm", "layer_norm_grad_f64"},
 }
 
 var listTapsKernels = byDType{
@@ -334,13 +343,17 @@ var scatterKernels = byDType{
 }
 
 var softmaxKernels = byDType{
-	array.Float32: &kernel{"softmax", "softmax_f32"},
-	array.Float64: &kernel{"softmax", "softmax_f64"},
+	array.Float16:  &kernel{"softmax", "softmax_h16"},
+	array.BFloat16: &kernel{"softmax", "softmax_h16"},
+	array.Float32:  &kernel{"softmax", "softmax_f32"},
+	array.Float64:  &kernel{"softmax", "softmax_f64"},
 }
 
 var softmaxGradKernels = byDType{
-	array.Float32: &kernel{"softmax", "softmax_grad_f32"},
-	array.Float64: &kernel{"softmax", "softmax_grad_f64"},
+	array.Float16:  &kernel{"softmax", "softmax_grad_h16"},
+	array.BFloat16: &kernel{"softmax", "softmax_grad_h16"},
+	array.Float32:  &kernel{"softmax", "softmax_grad_f32"},
+	array.Float64:  &kernel{"softmax", "softmax_grad_f64"},
 }
 
 var spreadKernels = byDType{
@@ -546,6 +559,35 @@ type halfSumArgs struct {
 	reduction reduction
 }
 
+type chainInput struct {
+	at      Ptr
+	stride  [5]int64
+	dtype   int32
+	aligned int32
+}
+
+type chainLink struct {
+	out      Ptr
+	constant [4]uint64
+	sources  [4]uint8
+	family   uint8
+	function uint8
+	dtype    uint8
+	slot     uint8
+}
+
+type chainArgs struct {
+	count      int64
+	width      int64
+	inputCount int32
+	linkCount  int32
+	rank       int32
+	aligned    int32
+	axes       [5]divisor
+	inputs     [12]chainInput
+	links      [32]chainLink
+}
+
 type checkArgs struct {
 	finding Ptr
 	number  int64
@@ -729,6 +771,7 @@ type shuffleArgs struct {
 type dropoutArgs struct {
 	out       Ptr
 	in        Ptr
+	dtype     int64
 	count     int64
 	first     int64
 	stream    stream
@@ -773,6 +816,8 @@ type scatterArgs struct {
 	order     Ptr
 	orderLine int64
 	orderStep int64
+	sums      Ptr
+	summing   int64
 	lines     divisor
 	count     int64
 	limit     int64
@@ -780,6 +825,26 @@ type scatterArgs struct {
 	add       int64
 	dtype     int64
 	walk      walk
+}
+
+type matrixSource struct {
+	at     Ptr
+	dtype  int64
+	size   [2]int64
+	stride [2]int64
+}
+
+type factorArgs struct {
+	out      [3]Ptr
+	flaws    Ptr
+	work     Ptr
+	task     int64
+	count    int64
+	space    int64
+	outDtype int64
+	limit    float64
+	in       [2]matrixSource
+	batch    walk
 }
 
 type factor struct {
@@ -818,6 +883,7 @@ type normSumArgs struct {
 	measured  int64
 	epsilon   float64
 	width     divisor
+	gradDtype int64
 	reduction reduction
 }
 
@@ -837,21 +903,34 @@ type batchArgs struct {
 	channels divisor
 }
 
+type rowValues struct {
+	at    Ptr
+	dtype int64
+}
+
+type rowSplit struct {
+	partials Ptr
+	rows     int64
+	logLanes int64
+	share    int64
+	phase    int64
+	parts    divisor
+}
+
 type layerArgs struct {
-	out           Ptr
-	x             Ptr
-	grad          Ptr
-	weight        Ptr
-	bias          Ptr
+	out           rowValues
+	x             rowValues
+	grad          rowValues
+	weight        rowValues
+	bias          rowValues
 	statistics    Ptr
-	rows          int64
 	width         int64
-	logLanes      int64
 	uncentred     int64
 	groupChannels int64
 	epsilon       float64
 	groups        divisor
 	plane         divisor
+	split         rowSplit
 }
 
 type poolAxis struct {
@@ -1058,26 +1137,30 @@ type scanArgs struct {
 	walk      walk
 }
 
-type productGradArgs struct {
+type productArgs struct {
 	out      Ptr
 	x        Ptr
 	products Ptr
 	grad     Ptr
+	leaps    Ptr
+	outDtype int64
 	dtype    int64
-	lines    int64
+	lines    divisor
 	count    int64
-	inner    divisor
+	parts    int64
+	share    int64
+	stage    int64
+	walk     walk
 }
 
 type softmaxArgs struct {
-	out       Ptr
-	in        Ptr
-	grad      Ptr
-	rows      int64
+	out       rowValues
+	in        rowValues
+	grad      rowValues
 	count     int64
-	logLanes  int64
 	logarithm int64
 	inner     divisor
+	split     rowSplit
 }
 
 type labels struct {
@@ -1094,15 +1177,14 @@ type labelWeightArgs struct {
 }
 
 type lossArgs struct {
-	out       Ptr
-	scores    Ptr
-	grad      Ptr
+	out       rowValues
+	scores    rowValues
+	grad      rowValues
 	divisor   Ptr
 	labels    labels
-	rows      int64
-	logLanes  int64
 	logits    int64
 	smoothing float64
+	split     rowSplit
 }
 
 type sortArgs struct {

@@ -44,9 +44,9 @@ func TestEveryKindOfConvolutionGoesToALibrary(t *testing.T) {
 	}{
 		"stem":         {[]int{2, 3, 16, 16}, []int{8, 3, 7, 7}, 0, []nn.Option{nn.Stride(2), nn.Padding(3)}, dnn},
 		"unbatched":    {[]int{4, 9, 7}, []int{16, 4, 3, 2}, 0, []nn.Option{nn.Dilation(2, 1), nn.Padding(1, 0)}, dnn},
-		"grouped":      {[]int{2, 6, 7, 7}, []int{24, 2, 3, 3}, 0, []nn.Option{nn.Groups(3)}, dnn},
+		"grouped":      {[]int{2, 6, 7, 7}, []int{48, 2, 3, 3}, 0, []nn.Option{nn.Groups(3)}, dnn},
 		"depthwise":    {[]int{2, 8, 7, 7}, []int{8, 1, 3, 3}, 0, []nn.Option{nn.Groups(8)}, dnn},
-		"transposed":   {[]int{2, 4, 5, 5}, []int{4, 8, 3, 3}, 16, []nn.Option{nn.Groups(2), nn.Stride(2), nn.Padding(1), nn.OutputPadding(1)}, dnn},
+		"transposed":   {[]int{2, 4, 5, 5}, []int{4, 16, 3, 3}, 32, []nn.Option{nn.Groups(2), nn.Stride(2), nn.Padding(1), nn.OutputPadding(1)}, dnn},
 		"one axis":     {[]int{2, 4, 30}, []int{8, 4, 4}, 0, []nn.Option{nn.Stride(3)}, dnn},
 		"three axes":   {[]int{2, 3, 5, 4, 6}, []int{8, 3, 3, 2, 3}, 0, []nn.Option{nn.Padding(1)}, dnn},
 		"strided 1×1":  {[]int{2, 8, 16, 16}, []int{16, 8, 1, 1}, 0, []nn.Option{nn.Stride(2)}, dnn},
