@@ -47,6 +47,8 @@ type Scope struct {
 	users      map[string]map[*declaration]bool // by each name in their dependencies
 	changed    map[string]bool                  // names whose users have yet to be checked
 	newlyStale map[*declaration]bool
+
+	witness func(*Unit) // of a rehearsal
 }
 
 // NewScope returns an empty scope whose code runs on e.

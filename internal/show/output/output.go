@@ -73,7 +73,7 @@ var (
 	erasing sync.RWMutex // keeps placed true to the output while that is cleared
 )
 
-func init() { current.Store(&route{sink: printer{}}) }
+func init() { current.Store(&route{sink: &plain}) }
 
 // Use makes s the sink of the whole process.
 func Use(s Sink) {
@@ -126,14 +126,3 @@ type nowhere struct{}
 
 func (nowhere) ClearOutput(bool)   {}
 func (nowhere) Display(Data, bool) {}
-
-type printer struct{}
-
-func (printer) ClearOutput(bool) {}
-
-// Display cannot know which update is the last unless it says so, as a Live's does.
-func (printer) Display(data Data, _ bool) {
-	if final, says := data.Transient[Final].(bool); final || !says {
-		fmt.Println(data.Data[Plain])
-	}
-}
