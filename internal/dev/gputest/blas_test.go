@@ -179,10 +179,10 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 			}
 			x := whole(tensor.Float16, side, side).To(gpu)
 			Fail(t, c.call, 0, 2, c.noMemory)
-			outOfMemory(t, func() { c.f(x) })
+			mentions(t, outOfMemory(t, func() { c.f(x) }), "more than the driver has left")
 			Occupy(t, 0, 900*mib)
 			Fail(t, c.call, 0, 2, c.unexplained)
-			outOfMemory(t, func() { c.f(x) })
+			mentions(t, outOfMemory(t, func() { c.f(x) }), "more than the driver has left")
 			check("with memory", 1)
 			Fail(t, c.runs, 0, 1, c.noMemory)
 			check("at the second try", 2)
