@@ -47,9 +47,10 @@ func (f Factoring) layout(in []array.Spec) (blocks, space int) {
 	rows, cols := in[0].Shape[rank-2], in[0].Shape[rank-1]
 	least := min(rows, cols)
 	space = [...]int{Solve: 2, Det: 1, Cofactors: 2, Cholesky: 1, QR: 2, Eigh: 3, SVD: 2}[f]*rows*cols + 4*least + 1
-	if f == Solve {
+	switch f {
+	case Solve:
 		space += rows * in[1].Shape[rank-1]
-	} else if f == SVD {
+	case SVD:
 		space += least * least
 	}
 	const plenty = 1 << 23
