@@ -41,21 +41,30 @@ func (c *Convolution) axes() ([3]window.Axis, int) {
 	return [3]window.Axis{c.Depth, c.Conv.H, c.Conv.W}, 3
 }
 
-// lengths returns the elements of an image, of the weight and of an image's result, with
-// channels rounded up to a multiple.
-func (c *Convolution) lengths(multiple int) [3]float64 {
+func (c *Convolution) isDepthwise() bool { return c.Conv.Groups > 1 && c.Conv.In == c.Conv.Groups }
+
+// The sizes and exceptions below follow what cuDNN 9's heuristic suggests for an H100.
+
+// lengths returns the elements of an image, of the weight and of an image's result, as tensor
+// cores have them: a group's channels come in eights, unless there are just four.
+func (c *Convolution) lengths() [3]float64 {
 	v := &c.Conv
-	padded := func(channels int) float64 { return float64(ceilDiv(channels, multiple) * multiple) }
+	padded := func(channels, groups int) float64 {
+		if c.isDepthwise() || channels == 4*groups && groups > 1 {
+			groups = 1
+		}
+		return float64(ceilDiv(channels/groups, 8) * 8 * groups)
+	}
 	return [3]float64{
-		padded(v.In) * float64(c.Depth.Size) * float64(v.InPlane()),
-		padded(v.Out) * padded(v.In/v.Groups) * float64(c.Depth.Kernel) * float64(v.Taps()),
-		padded(v.Out) * float64(c.Depth.Out()) * float64(v.OutPlane()),
+		padded(v.In, v.Groups) * float64(c.Depth.Size) * float64(v.InPlane()),
+		padded(v.Out, v.Groups) * padded(v.In/v.Groups, 1) * float64(c.Depth.Kernel) * float64(v.Taps()),
+		padded(v.Out, v.Groups) * float64(c.Depth.Out()) * float64(v.OutPlane()),
 	}
 }
 
-// onTensorCores reports whether cuDNN will want the channels last, in multiples of 8.
-func (c *Convolution) onTensorCores() bool {
-	return c.DType.IsHalf() || c.DType == array.Float32 && driver.TF32()
+// isRearranged reports whether cuDNN's best engines work on copies that have the channels last.
+func (c *Convolution) isRearranged() bool {
+	return c.DType == array.Float16 || c.DType == array.BFloat16 && !c.isDepthwise() || c.DType == array.Float32 && driver.TF32()
 }
 
 // ImageBytes is about the most that cuDNN is given to rearrange at once. Only tests write it.
@@ -63,9 +72,9 @@ var ImageBytes = 256 << 20
 
 // images returns how many go in a call of cuDNN, or 0 if it is not to be called.
 func (c *Convolution) images() int {
-	v, n := &c.Conv, c.lengths(8)
-	// For whole floats, gox's direct kernels serve a depthwise layer, as PyTorch's own do.
-	if v.Batch == 0 || v.Groups > 1 && v.In == v.Groups && !c.DType.IsHalf() {
+	v, n := &c.Conv, c.lengths()
+	// A depthwise layer has gox's direct kernels, unless it would have to be widened for them.
+	if v.Batch == 0 || c.isDepthwise() && !c.DType.IsHalf() {
 		return 0
 	}
 	images := v.Batch
@@ -89,7 +98,7 @@ func (c *Convolution) Workspace() int64 {
 		return 0
 	}
 	// An engine may keep tables of offsets, the weight in another order, and the parts of a split sum.
-	n, size, wide := c.lengths(8), float64(c.DType.Size()), float64(c.DType.Computed().Size())
+	n, size, wide := c.lengths(), float64(c.DType.Size()), float64(c.DType.Computed().Size())
 	bytes := 64<<10 + n[convWeight]*size
 	if c.Computed == convWeight {
 		parts := min(128, max(1, images*n[convResult]/float64(c.Conv.Out)/256))
@@ -97,7 +106,7 @@ func (c *Convolution) Workspace() int64 {
 	} else {
 		bytes += min(4*images*n[c.Computed]*wide, 4<<20)
 	}
-	if c.onTensorCores() {
+	if c.isRearranged() {
 		bytes += images * (n[convInput] + n[convResult]) * size
 	}
 	return libraryRoom(bytes)
@@ -115,29 +124,61 @@ func (c *Convolution) ByLibrary(s *Stream, operands [3]array.View, bias array.Vi
 	if !ok || images == 0 || !s.usesDNN() {
 		return false
 	}
+	// An engine that makes its result in a copy rounds it there, before the bias. So it is
+	// given a result that it can write to directly, or else no room for a copy.
+	rounds := bias.DType != 0 && c.DType.IsHalf()
+	var staging array.View
+	if shape.ChannelsLast = rounds && c.fitsTensorCores(bias.Len()); shape.ChannelsLast {
+		n := images * (operands[c.Computed].Len() / c.Conv.Batch)
+		staging = vectorAt(work.take(n, c.DType.Size()), c.DType, n)
+	} else if rounds {
+		work.Bytes = libraryAlignment
+	}
 	for first := 0; first < c.Conv.Batch; first += images {
 		count, part := min(images, c.Conv.Batch-first), operands
 		for _, i := range [...]int{convInput, convResult} {
 			part[i].Offset += first * (part[i].Len() / c.Conv.Batch)
 			shape.Shapes[i][0] = int64(count)
 		}
+		var out array.View
+		if bias.DType != 0 {
+			out = c.byChannel(part[c.Computed], count, bias.Len())
+			part[c.Computed] = out
+		}
+		if shape.ChannelsLast {
+			staging.Shape, staging.Strides = out.Shape, []int{out.Strides[0], 1, bias.Len()}
+			part[c.Computed] = staging
+		}
 		call := work.call([4]Ptr{Addr(&part[0]), Addr(&part[1]), Addr(&part[2])}, bias.DType != 0)
 		if !ask(s, func() (bool, error) {
 			if call.Adds {
-				c.fillWith(s, part[c.Computed], count, bias)
+				fillChannels(s, part[c.Computed], bias)
 			}
 			return s.gpu.Convolve(&shape, &call)
 		}) {
 			return false
 		}
+		if shape.ChannelsLast {
+			Copy(s, out, staging)
+		}
 	}
 	return true
 }
 
-// fillWith sets each channel of the first so many images of out to its bias.
-func (c *Convolution) fillWith(s *Stream, out array.View, images int, bias array.View) {
-	out.Shape = []int{images, bias.Len(), out.Len() / c.Conv.Batch / bias.Len()}
-	out.Strides = array.DenseStrides(out.Shape)
+// fitsTensorCores reports whether cuDNN takes so many channels as they are, if they come last.
+func (c *Convolution) fitsTensorCores(channels int) bool {
+	each := channels / c.Conv.Groups
+	return each%8 == 0 && (c.Conv.Groups == 1 || !c.isDepthwise() && each >= 16 && each&(each-1) == 0)
+}
+
+// byChannel views the first so many images of a batch as [image channel pixel].
+func (c *Convolution) byChannel(v array.View, images, channels int) array.View {
+	v.Shape = []int{images, channels, v.Len() / c.Conv.Batch / channels}
+	v.Strides = array.DenseStrides(v.Shape)
+	return v
+}
+
+func fillChannels(s *Stream, out, bias array.View) {
 	bias.Shape, bias.Strides = []int{bias.Len(), 1}, []int{1, 1}
 	Copy(s, out, bias)
 }
@@ -200,7 +241,7 @@ func (c *Convolution) byProduct(s *Stream, g Gemm, operands [3]array.View, bias 
 	g.A.Ptr, g.B.Ptr, g.C.Ptr = Addr(&operands[factors[0]]), Addr(&operands[factors[1]]), Addr(out)
 	var start func()
 	if bias.DType != 0 {
-		start = func() { c.fillWith(s, *out, g.Batch, bias) }
+		start = func() { fillChannels(s, c.byChannel(*out, g.Batch, bias.Len()), bias) }
 	}
 	if c.sumsRoom(&g) == 0 {
 		return s.blas(&g, 0, start, work)
