@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"testing"
 
 	"golang.org/x/mod/module"
 
@@ -34,7 +35,7 @@ func Start(open func(file string) ([][3]any, error)) {
 	}
 	info, ok := debug.ReadBuildInfo()
 	program, err := os.Executable()
-	if !ok || err != nil || strings.HasSuffix(info.Path, ".test") {
+	if !ok || err != nil || testing.Testing() {
 		return
 	}
 	host.program, host.stamp, host.open, host.settings = program, stampOf(program), open, map[string]string{}
