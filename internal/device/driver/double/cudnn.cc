@@ -64,6 +64,7 @@ struct Conv {
   cudaDataType type;
   long shapes[3][5], ids[3], alignments[3], before[3], after[3], stride[3] = {1, 1, 1}, dilation[3] = {1, 1, 1};
   double alpha, beta;
+  bool channels_last;  // of the operand that is computed
 
   long count(int operand, long multiple = 1) const {
     const long* s = shapes[operand];
@@ -72,11 +73,12 @@ struct Conv {
 };
 
 struct Engine {
-  enum { forbidden, greedy, unbuildable, tensor_cores, plain } kind;
+  enum { generic, forbidden, greedy, unbuildable, tensor_cores, plain } kind;
   std::vector<int> numerical, behaviour;
 };
 
 auto& suggested = *new std::vector<Engine>{
+    {Engine::generic, {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}},
     {Engine::forbidden, {CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}},
@@ -86,8 +88,8 @@ auto& suggested = *new std::vector<Engine>{
     {Engine::greedy},
     {Engine::unbuildable},
     {Engine::tensor_cores, {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP, CUDNN_NUMERICAL_NOTE_TENSOR_CORE}},
+    {Engine::plain},
 };
-auto& fallbacks = *new std::vector<Engine>{{Engine::plain}};
 
 struct Descriptor {
   cudnnBackendDescriptorType_t kind;
@@ -101,9 +103,13 @@ struct Descriptor {
   const Descriptor& part(int name) const { return *(Descriptor*)one(name); }
 
   // Tensor cores work on copies that have the channels last, in multiples of 8.
+  bool copies(int operand) const {
+    return engine->kind == Engine::tensor_cores && !(operand == conv.computed && conv.channels_last && conv.shapes[operand][1] % 8 == 0);
+  }
+
   int64_t work_bytes() const {
     if (engine->kind == Engine::greedy) return 1l << 40;
-    return engine->kind == Engine::tensor_cores ? (conv.count(0, 8) + conv.count(1, 8) + conv.count(2, 8)) * size_of(conv.type) : 256;
+    return (copies(0) * conv.count(0, 8) + copies(1) * conv.count(1, 8) + copies(2) * conv.count(2, 8)) * size_of(conv.type);
   }
 };
 
@@ -133,8 +139,10 @@ cudnnStatus_t finish_operation(Descriptor& d) {
     const auto &shape = t.values.at(CUDNN_ATTR_TENSOR_DIMENSIONS), &strides = t.values.at(CUDNN_ATTR_TENSOR_STRIDES);
     if (shape.size() != axes + 2 || strides.size() != axes + 2) return bad("a tensor has the wrong number of axes");
     c.shapes[i][2] = 1;
+    bool last = i == c.computed && (c.channels_last = strides[1] == 1 && strides.back() == shape[1]);
     for (long k = axes + 1, count = 1; k >= 0; count *= shape[k--]) {
-      if (shape[k] < 1 || strides[k] != count || count * shape[k] > INT32_MAX) return bad("a tensor is empty, not dense, or too large");
+      long stride = !last || k == 0 ? count : k == 1 ? 1 : count * shape[1];
+      if (shape[k] < 1 || strides[k] != stride || count * shape[k] > INT32_MAX) return bad("a tensor is empty, not dense, or too large");
       c.shapes[i][k < 2 ? k : k + 3 - axes] = shape[k];
     }
     long type = t.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
@@ -156,8 +164,10 @@ cudnnStatus_t finish_operation(Descriptor& d) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-// builds says what an engine supports. None takes bfloat16 with uneven padding, so that a refusal is met.
+// builds says what an engine supports. The plain one takes no bfloat16, so that a
+// refusal is met, and a workspace that is too small for tensor cores shows.
 bool builds(const Engine& e, const Conv& c) {
+  if (e.kind == Engine::generic) return c.computed == 1 || (c.shapes[1][1] == 1 && c.shapes[0][1] > 1);
   if (e.kind == Engine::tensor_cores)
     return c.type != CUDA_R_64F && setting("GOX_DOUBLE_MAJOR", 9) >= 8 && std::equal(c.before, c.before + 3, c.after);
   return e.kind != Engine::unbuildable && (e.kind != Engine::plain || c.type != CUDA_R_16BF);
@@ -185,7 +195,8 @@ cudnnStatus_t finish(Descriptor& d) {
 }
 
 // convolve adds the product of every pair of elements that meet to the third that they meet at.
-void convolve(const Conv& c, const Numbers (&operands)[3]) {
+// A sum that goes through a copy is rounded there, before the output is added to it.
+void convolve(const Conv& c, const Numbers (&operands)[3], bool through_copy) {
   std::vector<double> values[3];
   for (int i = 0; i < 3; i++) {
     values[i].resize(c.count(i));
@@ -215,7 +226,13 @@ void convolve(const Conv& c, const Numbers (&operands)[3]) {
         }
     }
   const Numbers& out = operands[c.computed];
-  for (size_t k = 0; k < values[c.computed].size(); k++) out.set(k, c.alpha * values[c.computed][k] + (c.beta == 0 ? 0 : c.beta * out[k]));
+  const long* shape = c.shapes[c.computed];
+  for (long k = 0, channels = shape[1], volume = shape[2] * shape[3] * shape[4]; k < c.count(c.computed); k++) {
+    long at = c.channels_last ? (k / volume / channels * volume + k % volume) * channels + k / volume % channels : k;
+    double sum = values[c.computed][k], start = c.beta == 0 ? 0 : c.beta * out[at];
+    if (through_copy) out.set(at, sum), sum = out[at];
+    out.set(at, c.alpha * sum + start);
+  }
 }
 
 }  // namespace dnn
@@ -289,16 +306,18 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
     return is(to, kind, false) && (to->conv = d->conv, to->engine = engine, to->finalized = true);
   };
   if (asks(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR)) {
-    auto& engines = d->one(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK ? fallbacks : suggested;
-    *count = room ? std::min<int64_t>(room, engines.size()) : engines.size() + 1;  // the first answer is only a bound
+    if (d->one(CUDNN_ATTR_ENGINEHEUR_MODE) != CUDNN_HEUR_MODE_A) return bad("that heuristic is not modelled");
+    *count = room ? std::min<int64_t>(room, suggested.size()) : suggested.size() + 1;  // the first answer is only a bound
     for (long i = 0; i < std::min(room, *count); i++)
-      if (!give(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &engines[i])) return bad("a result needs a fresh configuration");
+      if (!give(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &suggested[i])) return bad("a result needs a fresh configuration");
   } else if (asks(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR) && room == 1) {
     if (*count = 1; !give(0, CUDNN_BACKEND_ENGINE_DESCRIPTOR, d->engine)) return bad("a result needs a fresh engine");
   } else if (asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE) ||
              asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)) {
     auto& notes = type == CUDNN_TYPE_NUMERICAL_NOTE ? d->engine->numerical : d->engine->behaviour;
     std::copy_n(notes.begin(), *count = std::min<int64_t>(room, notes.size()), (int*)elements);
+  } else if (asks(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64) && room == 1) {
+    *count = 1, *(int64_t*)elements = d->engine - suggested.data();
   } else if (asks(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64) && room == 1) {
     *count = 1, *(int64_t*)elements = d->work_bytes();
   } else {
@@ -313,7 +332,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   if (!is(execution, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) || !is(variant, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)) return bad("not a plan and its addresses");
   const Descriptor &plan = *(Descriptor*)execution, &pack = *(Descriptor*)variant;
   if (handle != plan.handle || handle->context != current) return bad("the plan belongs to another handle or context");
-  if (plan.engine->kind == Engine::forbidden) return bad("the engine's notes rule it out");
+  if (plan.engine->kind == Engine::forbidden || (plan.engine->kind == Engine::generic && plan.conv.computed == 1)) return bad("gox's rules exclude that engine");
   const auto &ids = pack.values.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS), &given = pack.values.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   void *addresses[3], *work = (void*)pack.one(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   for (int i = 0; i < 3; i++) {
@@ -323,12 +342,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   }
   if ((uintptr_t)work % 128) return bad("the workspace is not aligned to 128 bytes");
   bool tf32 = plan.engine->kind == Engine::tensor_cores;
-  CUresult queued = enqueue(handle->stream, [=, c = plan.conv, work_bytes = plan.work_bytes(), context = current] {
+  CUresult queued = enqueue(handle->stream, [=, c = plan.conv, work_bytes = plan.work_bytes(), through_copy = plan.copies(plan.conv.computed), context = current] {
     auto find = [&](int i) { return Numbers(context, addresses[i], c.count(i), c.type, tf32 && i != c.computed); };
     const Numbers operands[3] = {find(0), find(1), find(2)};
     if (!operands[0].bytes || !operands[1].bytes || !operands[2].bytes || !spoil(context, work, work_bytes))
       return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "cuDNN: an operand is out of bounds");
-    convolve(c, operands);
+    convolve(c, operands, through_copy);
     return CUDA_SUCCESS;
   });
   return queued == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
