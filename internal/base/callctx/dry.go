@@ -126,6 +126,16 @@ func (r *DryRun) Step(shapes uint64) {
 	r.shapes[shapes] = true
 }
 
+// Swept counts a sweep, which takes about as long as so many steps.
+func (r *DryRun) Swept() {
+	const steps = 500
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.bounded == 0 {
+		r.steps.Add(steps)
+	}
+}
+
 // Steps returns how many there have been.
 func (r *DryRun) Steps() int64 { return r.steps.Load() }
 

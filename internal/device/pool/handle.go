@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"weak"
+
+	"github.com/gox-notebook/gox/internal/base/callctx"
 )
 
 // A Handle is one count on a buffer that is released by Drop or, once the
@@ -193,6 +195,9 @@ func collect() Swept {
 }
 
 func sweep() Swept {
+	if run := callctx.Dry(); run != nil {
+		run.Swept()
+	}
 	var swept Swept
 	if weakenHandles() {
 		runtime.GC()

@@ -84,6 +84,8 @@ func Predict(host Host, request Request) (*Report, error) {
 	return r, nil
 }
 
+func (f *foreseer) isLate() bool { return !f.deadline.IsZero() && time.Now().After(f.deadline) }
+
 func isShort(d pool.Prediction) bool { return d.Shortages > 0 || d.Overfull }
 
 func (t *trial) short() bool { return slices.ContainsFunc(t.devices, isShort) }
@@ -138,7 +140,7 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		ctx = ctx.WithAutocast(uint8(array.BFloat16))
 	}
 	loops.start(run, model)
-	stopWatching := watch(caller, ctx, interrupt, box.Channels)
+	stopWatching := f.watch(caller, ctx, interrupt, box.Channels)
 	t := new(trial)
 	failure := f.RunDry(ctx, func() {
 		program.Run(cell.Hooks{Show: func([]any) {}, Magic: func(i int) error { return doMagic(v.source, code.Magics[i]) }})
@@ -182,15 +184,15 @@ func (f *foreseer) doubts(notes []callctx.Note) (doubts []string) {
 	return doubts
 }
 
-var (
+const (
 	// longestWait is how long all of a run may wait before it is taken to wait for the session's goroutines.
 	longestWait = 2 * time.Second
 	// mostSteps ends a run whose loop could not be watched.
-	mostSteps int64 = 3_000_000
+	mostSteps = 3_000_000
 )
 
 // watch interrupts a run that has been ended, that its caller is interrupted in, or that would not end.
-func watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels bool) (stop func()) {
+func (f *foreseer) watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels bool) (stop func()) {
 	run, done, stopped := ctx.Dry(), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -207,6 +209,9 @@ func watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels 
 			}
 			if channels && time.Since(since) > longestWait {
 				run.Add(callctx.Note{Kind: callctx.Refused, Site: ctx.Site(), Text: "it waits, as if for a goroutine of an earlier cell, which takes no part in a dry run"})
+				break
+			} else if f.isLate() {
+				run.Add(callctx.Note{Kind: callctx.Refused, Text: "there is no time left"})
 				break
 			} else if run.Steps() > mostSteps {
 				run.Add(callctx.Note{Kind: callctx.Guessed, Site: ctx.Site(), Text: "the run was ended here, since it is very long"})

@@ -17,14 +17,16 @@ import (
 	"github.com/gox-notebook/gox/storage"
 )
 
-// A loop is looked at after 4 iterations, and then each time that their number has doubled.
-// Both limits count kernels, so that a prediction does not depend on the machine's speed.
+// A loop is looked at after 2 iterations, and then each time that their number has doubled.
+// Both limits count the run's steps, so that a prediction does not depend on the machine's speed.
 const (
-	firstLook = 4
+	firstLook = 2
 	// patience is how long any loop goes on, since what it does only now and then is cheap to find.
 	patience = 10_000
 	// longest is when one is left whose memory has still not repeated.
 	longest = 150_000
+	// leastGrowing is how many iterations it takes for growth to be worth a word, in a loop that ends.
+	leastGrowing = 8
 	// mostEarlyLooks bounds the collections made for one loop that is still within its patience.
 	mostEarlyLooks = 3
 )
@@ -195,7 +197,7 @@ func (l *loops) compare(p *pass, before, now look, risen bool) (growths []Growth
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !core.Recorded() || len(p.growths) > 0 {
+	if now.count >= leastGrowing && (!core.Recorded() || len(p.growths) > 0) {
 		p.growths = growths
 	}
 	return growths

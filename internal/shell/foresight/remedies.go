@@ -6,6 +6,7 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -53,12 +54,13 @@ func (f *foreseer) remedies(limited, free *trial) (all []Remedy) {
 	if tight.Overfull && tight.Start > tight.Limit || free.short() { // no change to the cell makes room for what is there, or for what never ends
 		return nil
 	}
-	return slices.Concat(s.smallerBatch(), s.halves(), s.quantized(), s.recomputation())
+	quick := slices.Concat(s.halves(), s.quantized()) // first, in case the time runs out
+	return slices.Concat(s.smallerBatch(), quick, s.recomputation())
 }
 
 // attempt returns nil if a variant fails, or there is no time left.
 func (s *search) attempt(v variant) *trial {
-	if time.Now().After(s.deadline) {
+	if s.isLate() {
 		return nil
 	}
 	t, _ := s.try(v) // a change that breaks the cell is no remedy
@@ -73,14 +75,16 @@ func (s *search) remedy(kind, text string, v variant, t *trial) Remedy {
 	return r
 }
 
-// consider returns a remedy if the variant fits, or at least lowers the peak.
+// consider returns a remedy if the variant fits, or at least lowers the peak by a twentieth.
 func (s *search) consider(kind, text string, v variant) []Remedy {
 	t := s.attempt(v)
 	if t != nil && t.short() {
 		v.unlimited = true
 		t = s.attempt(v)
 	}
-	if t == nil || t.on(s.device).Peak >= s.free.on(s.device).Peak || !s.limited.short() && t.recomputes() {
+	if t == nil || !s.limited.short() && (v.unlimited || t.recomputes()) {
+		return nil
+	} else if peak := s.free.on(s.device).Peak; v.unlimited && t.on(s.device).Peak > peak-peak/20 {
 		return nil
 	}
 	return []Remedy{s.remedy(kind, text, v, t)}
@@ -284,16 +288,20 @@ func (s *search) smallerBatch() []Remedy {
 		}
 		half := k.set(k.now / 2)
 		half.unlimited = true
-		if t := s.attempt(half); t == nil || t.on(s.device).Peak >= s.free.on(s.device).Peak {
+		halved, whole := s.attempt(half), s.free.on(s.device).Peak
+		if halved == nil || halved.on(s.device).Peak >= whole {
 			continue
 		}
+		// The peak is about linear in the batch, which says where to look first.
+		each := float64(whole-halved.on(s.device).Peak) / float64(k.now-k.now/2)
+		likely := k.now - int(math.Ceil(float64(whole-s.limited.on(s.device).Limit)/each))
 		var found []Remedy
 		add := func(n int, t *trial) {
 			r := s.remedy("batch", fmt.Sprintf("a batch of %s, %s", textfmt.Count(n), k.describe(n)), k.set(n), t)
 			r.Batch = n
 			found = slices.Insert(found, 0, r)
 		}
-		plain, t := s.largest(0, k.now, k.set, func(t *trial) bool { return !t.short() && !t.recomputes() })
+		plain, t := s.largest(0, k.now, k.set, func(t *trial) bool { return !t.short() && !t.recomputes() }, likely+1, likely-likely/16-1)
 		if t != nil {
 			add(plain, t)
 		}
@@ -323,9 +331,13 @@ func (s *search) mayRecompute() bool {
 }
 
 // largest returns the highest number between two whose variant passes, and its trial. If none does, that is good and nil.
-func (s *search) largest(good, bad int, with func(int) variant, passes func(*trial) bool) (_ int, best *trial) {
+// It starts with the numbers in first.
+func (s *search) largest(good, bad int, with func(int) variant, passes func(*trial) bool, first ...int) (_ int, best *trial) {
 	for bad-good > 1 {
 		n := good + (bad-good)/2
+		if len(first) > 0 {
+			n, first = min(max(first[0], good+1), bad-1), first[1:]
+		}
 		if t := s.attempt(with(n)); t != nil && passes(t) {
 			good, best = n, t
 		} else {
