@@ -150,7 +150,7 @@ func (h host) register(parent *callctx.Context) *goroutine {
 func (h host) supervise(g *goroutine, f func()) {
 	defer callctx.Bind(g.context).Restore()
 	g.interrupt.Own()
-	h.report(g, h.settled(core.SettleOwn, h.protect(func() error { f(); return nil })))
+	h.report(g, h.settled(core.SettleGoroutine, h.protect(func() error { f(); return nil })))
 }
 
 // report tells the user how a goroutine failed, if it did.
@@ -167,7 +167,7 @@ func (h host) Report(caught *engine.Panic) error {
 	if failure == nil {
 		runtime.Goexit() // which is what the callback called
 	}
-	h.show(failure, "in a goroutine that the standard library started")
+	h.show(failure, "in a goroutine that compiled code started")
 	if h.options.Script && failure.Name != Interrupted {
 		select {} // or the library would carry on as if the callback had returned
 	}
