@@ -87,10 +87,10 @@ func (c *Context) Interrupted() bool {
 	return c != nil && c.interrupt != nil && c.interrupt.pending.Load()
 }
 
-// Check unwinds if the call should stop.
+// Check unwinds if the call should stop, and waits out a Pause.
 func (c *Context) Check() {
-	if c.Interrupted() {
-		c.Unwind()
+	if c.Interrupted() || paused.Load() != nil {
+		c.heed()
 	}
 }
 

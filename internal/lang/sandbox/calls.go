@@ -173,8 +173,8 @@ func (s *Sandbox) judge(name string) verdict {
 		if !slices.ContainsFunc(strings.Fields(r.except), func(start string) bool { return start == "*" || strings.HasPrefix(member, start) }) {
 			why = r.why
 		}
-	} else if first, _, nested := strings.Cut(path, "/"); nested && strings.Contains(first, ".") && !within(path, module[:len(module)-1], "gonum.org/v1/gonum") {
-		why = "is compiled, so there is no telling what it changes"
+	} else if first, _, _ := strings.Cut(path, "/"); member != "" && !strings.Contains(first, ":") && !s.standard[first] && !within(path, module[:len(module)-1], "gonum.org/v1/gonum") {
+		why = "is of a compiled module, so there is no telling what it changes (GOX_IMPORTS=interpreted has modules interpreted)"
 	}
 	if why == "" {
 		return verdict{}

@@ -39,7 +39,8 @@ type Sandbox struct {
 
 	shadow    *engine.Shadow
 	overrides map[unsafe.Pointer]string
-	verdicts  sync.Map // by a function's code
+	standard  map[string]bool // the first elements of the standard library's paths
+	verdicts  sync.Map        // by a function's code
 	slept     atomic.Int64
 
 	mu    sync.Mutex
@@ -67,6 +68,12 @@ func New(o Options) (s *Sandbox, err error) {
 	s = &Sandbox{Run: &callctx.DryRun{Devices: o.Model}, overrides: map[unsafe.Pointer]string{}}
 	for name, f := range o.Scope.Engine.Overrides() {
 		s.overrides[rtype.Data(f)] = name
+	}
+	s.standard = map[string]bool{"internal": true, "vendor": true, "main": true}
+	for _, path := range o.Scope.Engine.Packages() {
+		if first, _, _ := strings.Cut(path, "/"); !strings.Contains(first, ".") {
+			s.standard[first] = true
+		}
 	}
 	c := &copying{Options: o, sandbox: s, twins: map[unsafe.Pointer]unsafe.Pointer{}}
 	copier := walk.Copier{Pointer: c.pointer, Func: c.function, Reserve: engine.CheckAllocation, Racing: o.Racing}

@@ -120,17 +120,8 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		return nil, err
 	}
 
-	options := pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited}
-	if f.deadline.IsZero() { // a remedy has no parts
-		options.Classify = callersRole
-	}
-	model, err := pool.NewModel(options)
+	model, box, err := f.isolate(scope, v)
 	if err != nil {
-		return nil, err
-	}
-	box, err := sandbox.New(sandbox.Options{Scope: scope, Model: model, Racing: f.Busy(), Found: noteHolder})
-	if err != nil {
-		model.Close()
 		return nil, err
 	}
 	run, interrupt := box.Run, new(callctx.Interrupt)
@@ -164,6 +155,28 @@ func (f *foreseer) try(v variant) (*trial, error) {
 	}
 	t.notes = append(t.notes, flow.dependences(t.notes)...)
 	return t, nil
+}
+
+// isolate copies the devices and the variables, as of one instant.
+func (f *foreseer) isolate(scope cell.Fork, v variant) (model *pool.Model, box *sandbox.Sandbox, err error) {
+	options := pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited}
+	if f.deadline.IsZero() { // a remedy has no parts
+		options.Classify = callersRole
+	}
+	copyAll := func() {
+		if model, err = pool.NewModel(options); err != nil {
+			return
+		}
+		if box, err = sandbox.New(sandbox.Options{Scope: scope, Model: model, Racing: f.Busy(), Found: noteHolder}); err != nil {
+			model.Close()
+		}
+	}
+	if f.Busy() {
+		callctx.Pause(copyAll)
+	} else {
+		copyAll()
+	}
+	return model, box, err
 }
 
 // A Failure is an error of the cell's own, with what may have caused it in a dry run alone.
@@ -230,7 +243,7 @@ func (f *foreseer) watch(caller, ctx *callctx.Context, interrupt *callctx.Interr
 // checkMagics refuses those that the rest of the cell could depend on.
 func checkMagics(source cell.Source, magics []lex.Magic) error {
 	for _, m := range magics {
-		if strings.HasPrefix(m.Name, "%%") || slices.Contains([]string{"%del", "%reset", "%run", "%time", "%timeit", "%cd"}, m.Name) {
+		if strings.HasPrefix(m.Name, "%%") && m.Name != "%%" || slices.Contains([]string{"%del", "%reset", "%run", "%time", "%timeit", "%cd", "%get", "%rebuild"}, m.Name) {
 			return fmt.Errorf("line %d: %s cannot be part of a dry run; put it in a cell of its own", source.Position(m.Start).Line, m.Name)
 		}
 	}

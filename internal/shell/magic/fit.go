@@ -3,6 +3,7 @@ package magic
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -43,7 +44,7 @@ func fit(c *Call) error {
 		}
 	}
 	// These only watch the rest of the cell.
-	if magics := lex.Scan(c.Body.Text).Magics; len(magics) > 0 && (magics[0].Name == "%%time" || magics[0].Name == "%%memit") && strings.TrimSpace(c.Body.Text[:magics[0].Start]) == "" {
+	if magics := lex.Scan(c.Body.Text).Magics; len(magics) > 0 && slices.Contains([]string{"%%time", "%%memit", "%%profile"}, magics[0].Name) && strings.TrimSpace(c.Body.Text[:magics[0].Start]) == "" {
 		request.Source = c.Body.Slice(magics[0].BodyStart, magics[0].End)
 	}
 	if !lex.HasGo(request.Source.Text) {

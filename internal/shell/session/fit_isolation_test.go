@@ -150,11 +150,18 @@ go func() {
 			serve()
 		}
 	}
-}` + "()")
+}()
+var flip any
+var quit atomic.Bool
+go func() {
+	for i := 0; !quit.Load(); i++ {
+		flip = []any{&served, []string{"a"}, nil}[i%3]
+	}
+}()`)
 	for range 5 {
 		n.predict("", "for range 500 { serve() }\nserved.count = -1e6\nsum.Assign(-1e6)")
 	}
-	n.expect("close(stop)\n<-stopped\nfmt.Println(served.count > 5, sum.Max().Item() == float64(served.count))", "true true")
+	n.expect("quit.Store(true)\nclose(stop)\n<-stopped\nfmt.Println(served.count > 5, sum.Max().Item() == float64(served.count))", "true true")
 }
 
 func TestFitStaysInTheProcess(t *testing.T) {
