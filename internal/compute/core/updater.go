@@ -40,7 +40,7 @@ type touch struct {
 // wait to find out, or if the caller has a late error to learn of.
 func NewUpdater(tensors ...[]*Tensor) *Updater {
 	u := new(Updater)
-	if cuda.LateChecks() == 0 {
+	if cuda.LateChecks() == 0 || callctx.Dry() != nil {
 		return u
 	}
 	var all []*contents
