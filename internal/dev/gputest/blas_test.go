@@ -123,11 +123,12 @@ func TestALinearLayerIsOneCallOnPooledWorkspace(t *testing.T) {
 		if n := calls("cublasLtMatmulAlgoGetHeuristic", func() { nn.Affine(in[0], in[1], in[2].Clone()) }); n != 0 {
 			t.Errorf("%v: the algorithm was chosen again", dtype)
 		}
-		// The double has no epilogue for one row.
-		if n := calls("cublasLtMatmul", func() { got = nn.Affine(in[0].At(0), in[1], in[2]) }); n != 1 {
-			t.Errorf("%v: got %d calls for one row, want 1", dtype, n)
+		// The double has no epilogue for such a bias.
+		shifted := tensor.Concat(0, in[2].Slice(0, 0, 1), in[2]).Slice(0, 1, 129)
+		if n := calls("cublasLtMatmul", func() { got = nn.Affine(in[0], in[1], shifted) }); n != 1 {
+			t.Errorf("%v: got %d calls with a misaligned bias, want 1", dtype, n)
 		}
-		near(t, "one row", got, nn.Affine(x.At(0), weight, bias), 0)
+		near(t, "with a misaligned bias", got, nn.Affine(x, weight, bias), 0)
 		runtime.KeepAlive(in)
 	}
 }
@@ -142,6 +143,9 @@ func TestHeadsAreMultipliedWhereTheyLie(t *testing.T) {
 	}
 }
 
+// side grows, so that each trial has a shape that no library has met.
+var side = 40
+
 func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 	NeedDouble(t)
 	gpu := needBLAS(t)
@@ -149,7 +153,7 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 	convolution := func(x *tensor.Tensor) *tensor.Tensor {
 		return nn.Convolve(x.Reshape(1, 1, x.Shape()[0], -1), x.Slice(0, 0, 3).Slice(1, 0, 3).Reshape(1, 1, 3, 3), nil)
 	}
-	for i, c := range []struct {
+	for _, c := range []struct {
 		f                                  func(*tensor.Tensor) *tensor.Tensor
 		call, runs                         string
 		unsupported, unexplained, noMemory int
@@ -160,7 +164,7 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 		{convolution, "cudnnBackendExecute", "cudnnBackendExecute", 3000, 5000, 4004},
 	} {
 		t.Run(c.call, func(t *testing.T) {
-			side := 40 + 3*i // so that each trial has a shape of its own
+			side++
 			check := func(what string, wantRuns int) {
 				t.Helper()
 				x := whole(tensor.Float16, side, side)
@@ -175,10 +179,10 @@ func TestALibraryMayDeclineButNotForLackOfMemory(t *testing.T) {
 			}
 			x := whole(tensor.Float16, side, side).To(gpu)
 			Fail(t, c.call, 0, 2, c.noMemory)
-			outOfMemory(t, func() { c.f(x) })
+			mentions(t, outOfMemory(t, func() { c.f(x) }), "more than the driver has left")
 			Occupy(t, 0, 900*mib)
 			Fail(t, c.call, 0, 2, c.unexplained)
-			outOfMemory(t, func() { c.f(x) })
+			mentions(t, outOfMemory(t, func() { c.f(x) }), "more than the driver has left")
 			check("with memory", 1)
 			Fail(t, c.runs, 0, 1, c.noMemory)
 			check("at the second try", 2)
