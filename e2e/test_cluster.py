@@ -112,7 +112,7 @@ class Job(Launching):
 
     def test_a_built_program_leaves_its_job(self):
         with open(os.path.join(self.folder, "mean.gox"), "w") as script:
-            script.write("world, _ := cluster.Join()\ndefer world.Close()\n// %%\nx := tensor.Full(world.Rank(), 1)\nworld.Average(x)\n"
+            script.write("world, _ := cluster.Join()\ndefer world.Close()\n// %%\nx := tensor.Full(float64(world.Rank()), 1)\nworld.Average(x)\n"
                          'fmt.Println("mean", x.Item())\nif len(os.Args) > 1 { os.Exit(0) }\n')
         subprocess.run([support.gox(), "build", "mean.gox"], cwd=self.folder, check=True, timeout=15 * support.TIMEOUT)
         for args in ([], ["exit"]):

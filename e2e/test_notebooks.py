@@ -19,7 +19,6 @@ import huggingface_hub
 import nbclient
 import nbformat
 from nbconvert import HTMLExporter
-
 from support import ROOT, TIMEOUT, gox, install_kernel
 
 FOLDER = os.path.join(ROOT, "notebooks")
@@ -102,7 +101,7 @@ class Notebooks(unittest.TestCase):
                 os.mkdir(folder)
                 subprocess.run([gox(), "convert", path, os.path.join(folder, "main.go")], check=True, timeout=TIMEOUT)
             for command in ("go mod init programs", f"go work init . {ROOT}", "go vet ./..."):
-                done = subprocess.run(command.split(maxsplit=4), cwd=work, capture_output=True, text=True, timeout=15 * TIMEOUT)
+                done = subprocess.run(command.split(maxsplit=4), check=False, cwd=work, capture_output=True, text=True, timeout=15 * TIMEOUT)
                 self.assertEqual(done.returncode, 0, done.stderr)
             self.assertEqual(subprocess.check_output(["gofmt", "-l", work], text=True), "")
 

@@ -18,7 +18,7 @@ class Build(unittest.TestCase):
 
     def run_there(self, *command, **env):
         env = os.environ | {"GOX_CACHE": str(self.folder / "cache")} | env
-        done = subprocess.run(command, cwd=self.work, env=env, capture_output=True, text=True, timeout=15 * TIMEOUT)
+        done = subprocess.run(command, check=False, cwd=self.work, env=env, capture_output=True, text=True, timeout=15 * TIMEOUT)
         self.assertEqual(done.returncode, 0, done.stderr)
         return done.stdout
 

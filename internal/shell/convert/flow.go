@@ -64,9 +64,10 @@ func (c *converter) run(statement *piece) {
 		c.watch(false) // it may fail for want of memory
 	}
 	for _, r := range statement.references {
-		if r.kind == variableKind {
+		switch r.kind {
+		case variableKind:
 			c.useInMain(r, statement)
-		} else if r.kind == functionKind {
+		case functionKind:
 			r.writtenFor = r.current
 		}
 	}

@@ -70,7 +70,8 @@ func (c *converter) watch(heap bool) {
 }
 
 func (v *variable) keepAlive() {
-	v.global = v.global || v.watched && v.spelled != "" && !(v.captured && holdsLayer(v.typ)) // a model's func must capture it
+	inModel := v.captured && holdsLayer(v.typ) // a model's func must go on capturing it
+	v.global = v.global || v.watched && v.spelled != "" && !inModel
 }
 
 // release lets go of a variable's value, once its name has been deleted or given another type.
