@@ -168,6 +168,7 @@ func (p *plan) open(file string) error {
 			err = spoil(fmt.Sprintf("a plugin does not load: %v", failure))
 		}
 		Add(entries)
+		unmapPages(file)
 	}()
 	call := callctx.Current()
 	select {

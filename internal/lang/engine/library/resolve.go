@@ -6,6 +6,7 @@ import (
 	"go/types"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -67,7 +68,11 @@ func (r *resolution) checkBuiltIn(path string) error {
 // Import returns the package of one of the paths that were resolved.
 func (r *resolution) Import(path string) (_ *types.Package, err error) {
 	defer engine.AsError(&err)
+	outlines := len(r.outlines)
 	found, err := r.find(path)
+	if len(r.outlines) > outlines {
+		debug.FreeOSMemory() // listing and checking them leaves more garbage than the session has heap
+	}
 	if before := r.roots[path]; err != nil && before != nil && !r.build().Mentions(path) {
 		return before.pkg, nil // go build has no version of it, as after leaving its module
 	}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package compiled
+
+func unmapPages(string) {}
