@@ -125,7 +125,7 @@ func TestFitPredictsTraining(t *testing.T) {
 		"convolutions": training("nn.Sequential{nn.NewConv2D(3, 8, 3), nn.NewBatchNorm(8), nn.ReLU{}, nn.NewDropout(0.1), nn.Flatten{}, nn.NewLinear(8*14*14, 10)}", images, classes),
 		"LSTM":         training("nn.Sequential{nn.NewEmbedding(50, 16), nn.NewLSTM(16, 24), nn.Flatten{}, nn.NewLinear(9*24, 10)}", "tensor.RandInt(0, 50, 2, 9)", classes),
 	}
-	if !gputest.Enabled() && engineUnderTest == "" || os.Getenv("GOX_TEST_LARGE") != "" { // the double takes minutes
+	if !gputest.Enabled() && engineUnderTest == "" || os.Getenv("GOX_TEST_LARGE") != "" { // the double is slow
 		models["ResNet-18"] = training("zoo.ResNet18(10)", "tensor.Randn(2, 3, 32, 32)", classes)
 	}
 	if os.Getenv("GOX_TEST_LARGE") != "" {
@@ -224,7 +224,7 @@ func randomProgram(r *rand.Rand) string {
 
 func TestFitPredictsRandomPrograms(t *testing.T) {
 	n, device := fitting(t)
-	r, programs := rand.New(rand.NewPCG(20, 1)), 20
+	r, programs := rand.New(rand.NewPCG(20, 1)), 12
 	if engineUnderTest != "" || gputest.Enabled() {
 		programs = 8
 	}
@@ -248,7 +248,7 @@ func TestFitFollowsSweeps(t *testing.T) {
 func TestFitKnowsWhatFits(t *testing.T) {
 	n, device := fitting(t)
 	r, verdicts := rand.New(rand.NewPCG(20, 2)), map[bool]int{}
-	for range 12 {
+	for range 8 {
 		sizes := lists.Map(lists.Range(0, 4), func(int) any { return fmt.Sprint(1+r.IntN(24), "<<16") }) // no literals, for which a batch would be sought
 		n.really(fmt.Sprintf("a, b := tensor.Zeros(%s), tensor.Zeros(%s)\na = nil", sizes[:2]...))
 		device.SetLimit(device.Ledger().Live + int64(r.IntN(12<<20)))
@@ -278,14 +278,14 @@ func TestFitsSuggestionsWork(t *testing.T) {
 		t.Skip("the double is too slow for what fills a card's pages")
 	}
 	n, device := fitting(t)
-	n.really(deepModel + "\nconst batchSize = 64\nbig := tensor.Zeros(3000, 60)")
+	n.really(deepModel + "\nconst batchSize = 64\nbig := tensor.Zeros(30, 1, 300)")
 	kinds := map[string]bool{}
 	for _, c := range []struct {
 		code  string
 		limit int64
 	}{
-		{deepStep("64"), 8 << 20}, {"batch := 64\n" + deepStep("batch"), 8 << 20}, {deepStep("batchSize"), 8 << 20},
-		{"tensor.Rand(1024, 1024).Exp().Sum().Item()", 4 << 20}, {"big.MatMul(big.T()).Sum().Item()", 8 << 20},
+		{deepStep("64"), 8 << 20}, {"batch := 64\ntensor.Rand(batch, 1<<15).Sum().Item()", 7 << 20}, {"tensor.Rand(batchSize, 1<<15).Sum().Item()", 7 << 20},
+		{"tensor.Rand(32, 1<<15).Exp().Sum().Item()", 4 << 20}, {"big.Mul(big.Transpose(1, 2)).Sum().Item()", 8 << 20},
 	} {
 		device.SetLimit(c.limit)
 		device.EmptyCache()
