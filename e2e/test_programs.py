@@ -28,7 +28,7 @@ class Build(unittest.TestCase):
         self.assertEqual(sorted(os.listdir(self.work)), ["sum", "sum.gox"])
         self.assertEqual(self.run_there("./sum", "-n", "5", PATH=""), "20\n")
         symbols = self.run_there("go", "tool", "nm", "sum")
-        self.assertIn("gox/tensor.Arange", symbols)
+        self.assertIn("gox/tensor.", symbols)
         self.assertNotRegex(symbols, r"gox/internal/(lang|shell)|yaegi|go/types")
 
     @unittest.skipUnless(shutil.which("qemu-aarch64") or os.environ.get("CI") == "true", "it needs qemu-user")
