@@ -84,6 +84,8 @@ func Predict(host Host, request Request) (*Report, error) {
 	return r, nil
 }
 
+func (f *foreseer) isLate() bool { return !f.deadline.IsZero() && time.Now().After(f.deadline) }
+
 func isShort(d pool.Prediction) bool { return d.Shortages > 0 || d.Overfull }
 
 func (t *trial) short() bool { return slices.ContainsFunc(t.devices, isShort) }
@@ -118,17 +120,8 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		return nil, err
 	}
 
-	options := pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited}
-	if f.deadline.IsZero() { // a remedy has no parts
-		options.Classify = callersRole
-	}
-	model, err := pool.NewModel(options)
+	model, box, err := f.isolate(scope, v)
 	if err != nil {
-		return nil, err
-	}
-	box, err := sandbox.New(sandbox.Options{Scope: scope, Model: model, Racing: f.Busy(), Found: noteHolder})
-	if err != nil {
-		model.Close()
 		return nil, err
 	}
 	run, interrupt := box.Run, new(callctx.Interrupt)
@@ -138,7 +131,7 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		ctx = ctx.WithAutocast(uint8(array.BFloat16))
 	}
 	loops.start(run, model)
-	stopWatching := watch(caller, ctx, interrupt, box.Channels)
+	stopWatching := f.watch(caller, ctx, interrupt, box.Channels)
 	t := new(trial)
 	failure := f.RunDry(ctx, func() {
 		program.Run(cell.Hooks{Show: func([]any) {}, Magic: func(i int) error { return doMagic(v.source, code.Magics[i]) }})
@@ -164,6 +157,28 @@ func (f *foreseer) try(v variant) (*trial, error) {
 	return t, nil
 }
 
+// isolate copies the devices and the variables, as of one instant.
+func (f *foreseer) isolate(scope cell.Fork, v variant) (model *pool.Model, box *sandbox.Sandbox, err error) {
+	options := pool.ModelOptions{Device: f.Device, Size: f.Size, Limits: v.limits, Unlimited: v.unlimited}
+	if f.deadline.IsZero() { // a remedy has no parts
+		options.Classify = callersRole
+	}
+	copyAll := func() {
+		if model, err = pool.NewModel(options); err != nil {
+			return
+		}
+		if box, err = sandbox.New(sandbox.Options{Scope: scope, Model: model, Racing: f.Busy(), Found: noteHolder}); err != nil {
+			model.Close()
+		}
+	}
+	if f.Busy() {
+		callctx.Pause(copyAll)
+	} else {
+		copyAll()
+	}
+	return model, box, err
+}
+
 // A Failure is an error of the cell's own, with what may have caused it in a dry run alone.
 type Failure struct {
 	Err   error
@@ -182,15 +197,15 @@ func (f *foreseer) doubts(notes []callctx.Note) (doubts []string) {
 	return doubts
 }
 
-var (
+const (
 	// longestWait is how long all of a run may wait before it is taken to wait for the session's goroutines.
 	longestWait = 2 * time.Second
 	// mostSteps ends a run whose loop could not be watched.
-	mostSteps int64 = 3_000_000
+	mostSteps = 3_000_000
 )
 
 // watch interrupts a run that has been ended, that its caller is interrupted in, or that would not end.
-func watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels bool) (stop func()) {
+func (f *foreseer) watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels bool) (stop func()) {
 	run, done, stopped := ctx.Dry(), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -207,6 +222,9 @@ func watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels 
 			}
 			if channels && time.Since(since) > longestWait {
 				run.Add(callctx.Note{Kind: callctx.Refused, Site: ctx.Site(), Text: "it waits, as if for a goroutine of an earlier cell, which takes no part in a dry run"})
+				break
+			} else if f.isLate() {
+				run.Add(callctx.Note{Kind: callctx.Refused, Text: "there is no time left"})
 				break
 			} else if run.Steps() > mostSteps {
 				run.Add(callctx.Note{Kind: callctx.Guessed, Site: ctx.Site(), Text: "the run was ended here, since it is very long"})
@@ -225,7 +243,7 @@ func watch(caller, ctx *callctx.Context, interrupt *callctx.Interrupt, channels 
 // checkMagics refuses those that the rest of the cell could depend on.
 func checkMagics(source cell.Source, magics []lex.Magic) error {
 	for _, m := range magics {
-		if strings.HasPrefix(m.Name, "%%") || slices.Contains([]string{"%del", "%reset", "%run", "%time", "%timeit", "%cd"}, m.Name) {
+		if strings.HasPrefix(m.Name, "%%") && m.Name != "%%" || slices.Contains([]string{"%del", "%reset", "%run", "%time", "%timeit", "%cd", "%get", "%rebuild"}, m.Name) {
 			return fmt.Errorf("line %d: %s cannot be part of a dry run; put it in a cell of its own", source.Position(m.Start).Line, m.Name)
 		}
 	}
