@@ -38,7 +38,7 @@ def output(command: list[str], folder: str) -> str:
 
 
 def own_code(folder: str, repeats: int) -> bool:
-    shutil.copytree(Path(__file__).parent / "modules" / "work", Path(folder, "work"))
+    shutil.copytree(Path(__file__).parent / "modules" / "internal" / "work", Path(folder, "work"))
     Path(folder, "go.mod").write_text("module bench.test\ngo 1.26\n")
     Path(folder, "main.go").write_text('package main\nimport "bench.test/work"\nfunc main() { work.Report() }\n')
     output(["go", "build", "-o", "program"], folder)

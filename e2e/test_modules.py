@@ -264,7 +264,8 @@ class LocalModules(InKernel):
             write(folder, {"go.mod": f"module x.test/app\ngo 1.26\nrequire {GONUM} {advised}\n"})
             self.assertEqual(run(folder, "-e", code, PATH="").stderr, "")
 
-    def test_without_plugins_a_kernel_has_the_packages(self):
+    @support.long
+    def test_long_without_plugins_a_kernel_has_the_packages(self):
         """With no C compiler, gox does as it must on Windows."""
         folder = temporary_folder()
         top = 'package top\nimport "x.test/app/fast"\nfunc Sum() int { return fast.Add(1, %d) }\n'

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import unittest
 
-from support import TIMEOUT, gox
+from support import TIMEOUT, gox, long
 
 
 class Build(unittest.TestCase):
@@ -31,13 +31,14 @@ class Build(unittest.TestCase):
         self.assertIn("gox/tensor.", symbols)
         self.assertNotRegex(symbols, r"gox/internal/(lang|shell)|yaegi|go/types")
 
-    @unittest.skipUnless(shutil.which("qemu-aarch64") or os.environ.get("CI") == "true", "it needs qemu-user")
-    def test_for_arm64(self):
+    @long
+    def test_long_for_arm64(self):
         (self.work / "a.gox").write_text("fmt.Println(runtime.GOARCH, tensor.Ones(2, 2).MatMul(tensor.Ones(2, 2)).Sum().Item())")
         self.run_there(self.gox, "build", "a.gox", "-o", "bin/", GOARCH="arm64")
         self.assertEqual(self.run_there("qemu-aarch64", "bin/a"), "arm64 8\n")
 
-    def test_for_windows(self):
+    @long
+    def test_long_for_windows(self):
         (self.work / "a.gox").write_text("println(1)")
         self.run_there(self.gox, "build", "a.gox", GOOS="windows")
         self.assertEqual((self.work / "a.exe").read_bytes()[:2], b"MZ")
