@@ -35,7 +35,7 @@ Usage:
   gox fmt [--check] FILE...   format scripts and notebooks
   gox install [--prefix DIR]  register the kernel with Jupyter, as "gox"
   gox kernel -f FILE          be that kernel; Jupyter runs this
-  gox devices                 show the devices that gox found
+  gox devices [--check]       show the devices that gox found, and test the GPUs
   gox version                 show the build
   gox help                    show this text
 

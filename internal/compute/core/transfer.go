@@ -9,6 +9,7 @@ import (
 	"github.com/gox-notebook/gox/internal/compute/cpu"
 	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/op"
+	_ "github.com/gox-notebook/gox/internal/compute/selfcheck" // which no GPU's kernel runs without
 	"github.com/gox-notebook/gox/internal/device/pool"
 )
 

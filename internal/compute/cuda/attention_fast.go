@@ -1,18 +1,24 @@
 package cuda
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gox-notebook/gox/internal/compute/array"
 	"github.com/gox-notebook/gox/internal/compute/attr"
 )
 
-// hasTensorCores reports whether the card can load the modules whose names end in _sm80.
-func (s *Stream) hasTensorCores() bool { return s.gpu.Major >= 8 }
+var errNoTensorCores = errors.New("the card's compute capability is under 8.0")
 
-// These say whether each family of fast kernels is in use. The plain kernels are behind them.
-func (s *Stream) attendsOnTensorCores() bool { return s.hasTensorCores() }
-func (s *Stream) attendsInParts() bool       { return true }
+// lacksTensorCores returns nil if the card can load the modules whose names end in _sm80.
+func (s *Stream) lacksTensorCores() error {
+	if s.gpu.Major < 8 {
+		return errNoTensorCores
+	}
+	return nil
+}
+
+var halfAttentionFamilies = [...]*Family{array.BFloat16: bfloat16AttentionFamily, array.Float16: float16AttentionFamily}
 
 const (
 	fewQueries = 8 // and fewer are taken in parts
@@ -40,7 +46,7 @@ func inVectors(v *array.View, elements int) bool {
 func (s *Stream) onTensorCores(a *attr.Attention, others ...array.View) bool {
 	dtype := a.Query.DType
 	if !dtype.IsHalf() || a.Queries <= fewQueries || min(a.Keys, a.Width, a.Outputs) == 0 || max(a.Width, a.Outputs) > mostHalvesWidth ||
-		max(a.Queries, a.Keys) >= mostHalvesLength || !s.attendsOnTensorCores() {
+		max(a.Queries, a.Keys) >= mostHalvesLength || !s.uses(halfAttentionFamilies[dtype]) {
 		return false
 	}
 	unfit := func(v array.View) bool {
@@ -79,7 +85,7 @@ func splits(s *attr.AttentionShape, computed array.DType) bool {
 
 func (s *Stream) inParts(a *attr.Attention) bool {
 	unfit := func(v array.View) bool { return v.Len() == 0 || !inVectors(&v, 4) }
-	return splits(&a.AttentionShape, a.Stats.DType) && a.Rate == 0 && s.attendsInParts() &&
+	return splits(&a.AttentionShape, a.Stats.DType) && a.Rate == 0 && s.uses(partsFamily) &&
 		!slices.ContainsFunc(a.Key, unfit) && !slices.ContainsFunc(a.Value, unfit)
 }
 

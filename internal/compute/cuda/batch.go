@@ -66,7 +66,11 @@ func (b *Batch) Launch(s *Stream, gate Gate) {
 		if array.DType(g.formula.dtypes[0]).Size() == 8 {
 			k = updateDoublesKernel
 		}
-		for entries := range slices.Chunk(g.entries, len(args.entries)) {
+		together := len(args.entries)
+		if len(g.entries) > 1 && !s.uses(batchFamily) {
+			together = 1
+		}
+		for entries := range slices.Chunk(g.entries, together) {
 			blocks := 0
 			for i, e := range entries {
 				e.firstBlock = int64(blocks)

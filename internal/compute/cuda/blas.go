@@ -44,11 +44,6 @@ func (w Workspace) call(operands [4]Ptr, adds bool) driver.Call {
 	return driver.Call{Operands: operands, Work: w.Base + -w.Base%libraryAlignment, WorkBytes: w.Bytes - libraryAlignment, Adds: adds}
 }
 
-func (s *Stream) usesBLAS() bool {
-	_, err := driver.BLASLibrary()
-	return err == nil
-}
-
 // BLASWorkspace returns the bytes of workspace to give BLAS. It does not depend on
 // whether cuBLASLt is there, so that a plan's size is known without a GPU.
 func BLASWorkspace(dtype array.DType, m, n, k int) int64 {
@@ -74,7 +69,7 @@ func (s *Stream) blas(g *Gemm, bias Ptr, start func(), work Workspace) bool {
 			return false
 		}
 	}
-	if !in.IsFloat() || min(g.M, g.N, g.K, g.Batch) <= 0 || max(g.M, g.N, g.K, g.Batch) > math.MaxInt32 || !s.usesBLAS() {
+	if !in.IsFloat() || min(g.M, g.N, g.K, g.Batch) <= 0 || max(g.M, g.N, g.K, g.Batch) > math.MaxInt32 || !s.uses(blasFamily) {
 		return false
 	}
 	// C in row-major order is its transpose in column-major order: Bᵀ·Aᵀ.
@@ -92,12 +87,12 @@ func (s *Stream) blas(g *Gemm, bias Ptr, start func(), work Workspace) bool {
 		shape.StrideA, shape.StrideB, shape.StrideC = int64(g.B.Batch), int64(g.A.Batch), int64(g.C.Batch)
 	}
 	call := work.call([4]Ptr{g.B.Ptr, g.A.Ptr, g.C.Ptr, bias}, start != nil)
-	return ask(s, func() (bool, error) {
+	return s.took(ask(s, func() (bool, error) {
 		if start != nil {
 			start()
 		}
 		return s.gpu.Multiply(&shape, &call)
-	})
+	}))
 }
 
 // leastCall is the multiplications that pay for a call of their own.

@@ -25,11 +25,6 @@ type Convolution struct {
 	Depth    window.Axis // a third axis, before the others, or else a single point
 }
 
-func (s *Stream) usesDNN() bool {
-	_, err := driver.DNNLibrary()
-	return err == nil
-}
-
 func isPointwise(a window.Axis) bool {
 	return a.Kernel == 1 && a.Stride == 1 && a.Padding == 0 && a.Extra == 0
 }
@@ -121,7 +116,7 @@ func (c *Convolution) ByLibrary(s *Stream, operands [3]array.View, bias array.Vi
 	}
 	shape, ok := c.shape()
 	images := c.images()
-	if !ok || images == 0 || !s.usesDNN() {
+	if !ok || images == 0 || !s.uses(dnnFamily) {
 		return false
 	}
 	// An engine that makes its result in a copy rounds it there, before the bias. So it is
@@ -150,12 +145,12 @@ func (c *Convolution) ByLibrary(s *Stream, operands [3]array.View, bias array.Vi
 			part[c.Computed] = staging
 		}
 		call := work.call([4]Ptr{Addr(&part[0]), Addr(&part[1]), Addr(&part[2])}, bias.DType != 0)
-		if !ask(s, func() (bool, error) {
+		if !s.took(ask(s, func() (bool, error) {
 			if call.Adds {
 				fillChannels(s, part[c.Computed], bias)
 			}
 			return s.gpu.Convolve(&shape, &call)
-		}) {
+		})) {
 			return false
 		}
 		if shape.ChannelsLast {

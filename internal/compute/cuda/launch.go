@@ -27,29 +27,32 @@ func launchBlocks[Args any](s *Stream, k *kernel, blocks, threads int, args *Arg
 	s.must(func() error { return s.gpu.Launch(*f, blocks, threads, unsafe.Pointer(args), unsafe.Sizeof(*args)) })
 }
 
-// loadedKernels are those that are ready on one GPU.
-type loadedKernels struct {
-	functions sync.Map // by *kernel
-	loading   sync.Mutex
-	modules   map[string]driver.Module
+// modules are those that have been compiled for one GPU.
+type modules struct {
+	sync.Mutex
+	loaded map[string]driver.Module
 }
 
 func (s *Stream) function(k *kernel) *driver.Function {
-	l := &s.kernels
-	if f, ok := l.functions.Load(k); ok {
+	if f, ok := s.kernels.Load(k); ok {
 		return f.(*driver.Function)
 	}
-	l.loading.Lock()
-	defer l.loading.Unlock()
-	module, ok := l.modules[k.module]
+	s.admit(k)
+	f, _ := s.kernels.LoadOrStore(k, new(ask(s, func() (driver.Function, error) { return s.modules.find(s.gpu, k) })))
+	return f.(*driver.Function)
+}
+
+func (m *modules) find(gpu *driver.GPU, k *kernel) (f driver.Function, err error) {
+	m.Lock()
+	defer m.Unlock()
+	module, ok := m.loaded[k.module]
 	if !ok {
-		ptx := readPTX(k.module)
-		module = ask(s, func() (driver.Module, error) { return s.gpu.Load(k.module+".cu", ptx) })
-		l.modules[k.module] = module
+		if module, err = gpu.Load(k.module+".cu", readPTX(k.module)); err != nil {
+			return f, err
+		}
+		m.loaded[k.module] = module
 	}
-	f := new(ask(s, func() (driver.Function, error) { return s.gpu.Function(module, k.name) }))
-	l.functions.Store(k, f)
-	return f
+	return gpu.Function(module, k.name)
 }
 
 func readPTX(module string) string {

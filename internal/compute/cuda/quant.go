@@ -64,9 +64,6 @@ func packingOf(f *quant.Format) *packing {
 	return p
 }
 
-// multipliesPacked says whether PackedProduct is in use.
-func (s *Stream) multipliesPacked() bool { return s.hasTensorCores() }
-
 // packedPlan cuts the depth into parts where that fills the card, so its workspace is bounded.
 func packedPlan(tokens, outputs, depth int) productPlan {
 	const side, resident = 128, 2 * 132
@@ -84,7 +81,7 @@ func PackedProductWorkspace(tokens, outputs, depth int) int64 {
 // is quantised, and the others are dense and Float32. It reports false, with nothing written, if tensor cores cannot do that.
 func PackedProduct(s *Stream, out, x, weight, bias array.View, turned bool, work Workspace) bool {
 	m, _ := quant.Of(weight.Spec)
-	if !s.multipliesPacked() || Addr(&weight)%16 != 0 || !turned && Addr(&x)%16 != 0 || max(m.Rows, m.Columns) > 1<<30 {
+	if !s.uses(packedFamily) || Addr(&weight)%16 != 0 || !turned && Addr(&x)%16 != 0 || max(m.Rows, m.Columns) > 1<<30 {
 		return false
 	}
 	plan, k := packedPlan(out.Shape[0], out.Shape[1], x.Shape[1]), packedProductKernel

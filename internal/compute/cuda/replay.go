@@ -10,12 +10,10 @@ import (
 // A Routine is work that is likely to be asked for again. It owns the graphs that Replay makes.
 type Routine = driver.Routine
 
-func (s *Stream) usesGraphs() bool { return s.gpu.Graphs() == nil }
-
 // Replay calls queue, and from a routine's second run on has what that launches go to the GPU as a
 // graph. The results are the same either way, whatever queue does. s is nil for the CPU.
 func (s *Stream) Replay(r *Routine, queue func()) {
-	if s == nil || !s.usesGraphs() || profile.Of(callctx.Current()) != nil { // which times each op
+	if s == nil || profile.Of(callctx.Current()) != nil || !s.uses(graphsFamily) { // a profile times each op
 		queue()
 		return
 	}

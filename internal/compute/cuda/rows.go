@@ -28,6 +28,9 @@ func RowsWorkspace(rows, width int) int64 {
 // launchRows runs a kernel with so many folds, whose arguments include split. logLanes is for whole rows.
 func launchRows[Args any](s *Stream, k *kernel, args *Args, split *rowSplit, rows, width, logLanes, folds int, work Workspace) {
 	parts := rowParts(rows, width)
+	if parts > 1 && !s.uses(longRowsFamily) {
+		parts = 1
+	}
 	*split = rowSplit{rows: int64(rows), logLanes: int64(logLanes), share: int64(width), parts: divisorOf(parts)}
 	if parts == 1 {
 		launchTeams(s, k, rows, logLanes, args)

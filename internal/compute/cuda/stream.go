@@ -29,7 +29,10 @@ type Stream struct {
 	device *pool.Device
 	gpu    *driver.GPU
 
-	kernels loadedKernels
+	modules *modules
+	kernels sync.Map // the functions that are ready, by *kernel
+	trust   trust
+	trial   *Trial // if it is one's stream
 	faults  faultTable
 	staging staging
 }
@@ -40,8 +43,7 @@ var streams sync.Map // by device
 func StreamOf(device *pool.Device) *Stream {
 	s, ok := streams.Load(device)
 	if !ok {
-		fresh := &Stream{device: device, gpu: device.Driver()}
-		fresh.kernels.modules = map[string]driver.Module{}
+		fresh := &Stream{device: device, gpu: device.Driver(), modules: &modules{loaded: map[string]driver.Module{}}}
 		s, _ = streams.LoadOrStore(device, fresh)
 	}
 	return s.(*Stream)
@@ -58,6 +60,8 @@ func (s *Stream) must(call func() error) {
 	err := call()
 	if err == nil {
 		return
+	} else if s.trial != nil { // whoever asked for the trial does the rest, without its lock
+		panic(err)
 	}
 	if driver.IsOutOfMemory(err) {
 		s.device.Reclaim()

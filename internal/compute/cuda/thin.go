@@ -8,9 +8,6 @@ import (
 // FewTokens is the most for which a product takes about as long as reading its weights.
 const FewTokens = 8
 
-// readsWeightsInVectors says whether ThinProducts' fast loops are in use. The plain ones are behind them.
-func (s *Stream) readsWeightsInVectors() bool { return true }
-
 // A ThinLayer has a matrix [outputs inputs] of consecutive rows, or a quantised one, and a dense bias or the zero View.
 type ThinLayer struct{ Weight, Bias array.View }
 
@@ -30,7 +27,7 @@ type Thin struct {
 func (s *Stream) SuitsThin(x, weight array.View) bool {
 	outputs, inputs := weight.Shape[0], weight.Shape[1]
 	return x.Shape[0] <= FewTokens && x.Len() > 0 && x.Strides[1] == 1 && weight.DType.Computed() == array.Float32 && x.DType.Computed() == array.Float32 &&
-		outputs >= max(64, inputs/64) && inVectors(&weight, 16/weight.DType.Size()) && s.readsWeightsInVectors()
+		outputs >= max(64, inputs/64) && inVectors(&weight, 16/weight.DType.Size()) && s.uses(vectorsFamily)
 }
 
 // ThinProducts computes t in one launch, with no workspace.
@@ -44,7 +41,7 @@ func ThinProducts(s *Stream, t *Thin) {
 		in: Addr(&t.In), gains: Addr(&t.Gains), residual: Addr(&t.Residual), out: Addr(&t.Out),
 		inDtype: int64(t.In.DType), gainsDtype: int64(t.Gains.DType), outDtype: int64(t.Out.DType),
 		tokens: int64(tokens), width: int64(width), stride: int64(t.In.Strides[0]), outputs: int64(t.Out.Shape[1]),
-		aligned: flag(inVectors(&t.In, 4) && (t.Gains.DType == 0 || inVectors(&t.Gains, 4)) && s.readsWeightsInVectors()),
+		aligned: flag(inVectors(&t.In, 4) && (t.Gains.DType == 0 || inVectors(&t.Gains, 4)) && s.uses(vectorsFamily)),
 		count:   int64(len(t.Layers)), gated: flag(t.Gated), epsilon: t.Epsilon, tokenBlocks: divisorOf(ceilDiv(tokens, together)),
 	}
 	panels, outputs, each := 0, 0, 16 // columns that a thread takes at once
@@ -61,7 +58,7 @@ func ThinProducts(s *Stream, t *Thin) {
 		} else {
 			aligned, each = inVectors(weight, 16/size), min(each, 16/size)
 		}
-		layer.plain = flag(!aligned || !s.readsWeightsInVectors())
+		layer.plain = flag(!aligned || !s.uses(vectorsFamily))
 		if !t.Gated || i == 0 {
 			panels, outputs = panels+ceilDiv(rows, quant.Panel), outputs+rows
 		}

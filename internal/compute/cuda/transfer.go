@@ -13,8 +13,6 @@ import (
 // outside the pool, so that a tensor can be read when the pool is full.
 type staging struct{ sync.Mutex }
 
-func (s *Stream) usesPinnedMemory() bool { return s.gpu.Pinning() == nil }
-
 // Upload queues a copy from the host. src may be changed as soon as it returns.
 func (s *Stream) Upload(dst Ptr, src []byte) {
 	const mostInAGraph = 16 << 10
@@ -26,7 +24,7 @@ func (s *Stream) Upload(dst Ptr, src []byte) {
 			args.count, dst, src = int64(n), dst+Ptr(n), src[n:]
 			launchBlocks(s, putKernel, 1, len(args.words), &args)
 		}
-	case s.usesPinnedMemory():
+	case s.uses(pinnedFamily):
 		s.must(func() error { return s.gpu.Stage(dst, src, pool.HostHas) })
 	default:
 		s.must(func() error { return s.gpu.Upload(dst, src) })

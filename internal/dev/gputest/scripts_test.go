@@ -30,7 +30,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			for _, pair := range os.Environ() {
 				// HOME has the driver's cache of compiled PTX.
-				for _, prefix := range []string{"LD_LIBRARY_PATH=", "CUDA_", "GOX_CUBLAS=", "GOX_CUDNN=", "GOX_DOUBLE_EXCLUSIVE=", "GOX_TEST_GPU=", "HOME="} {
+				for _, prefix := range []string{"LD_LIBRARY_PATH=", "CUDA_", "GOX_CUBLAS=", "GOX_CUDNN=", "GOX_DOUBLE_EXCLUSIVE=", "GOX_GPU_CHECK=", "GOX_TEST_GPU=", "HOME="} {
 					if strings.HasPrefix(pair, prefix) {
 						env.Vars = append(env.Vars, pair)
 					}

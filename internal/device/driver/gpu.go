@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -54,6 +56,22 @@ func Version() string {
 	return fmt.Sprintf("%d.%d", v/1000, v%1000/10)
 }
 
+// Release tells one installed driver from another, by the name and size of its file, such as libcuda.so.550.54.15.
+// Count must have succeeded.
+var Release = sync.OnceValue(func() string {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(maps)) {
+		if strings.Contains(line, "/libcuda.so") {
+			path := strings.TrimSpace(line[strings.Index(line, "/"):])
+			if info, err := os.Stat(path); err == nil {
+				return fmt.Sprintf("%s, of %d bytes", info.Name(), info.Size())
+			}
+			return filepath.Base(path)
+		}
+	}
+	return "unknown"
+})
+
 // Describe asks about a GPU without taking any of its memory.
 func Describe(index int) (Card, error) {
 	switch n, err := Count(); {
@@ -92,6 +110,7 @@ type GPU struct {
 	noGraphs  error
 	stages    stages
 	noPinning error
+	noChecks  error
 	scratch   atomic.Uint64 // a Ptr; 0 if there is none, or it is taken
 	frees     atomic.Uint64 // how often memory, or a library's plan, has been given back
 }
@@ -107,10 +126,11 @@ func Open(index int) (*GPU, error) {
 	}
 	g := &GPU{Card: card, index: index}
 	g.batching.turn = make(chan struct{}, 1)
-	var bad [3]error
+	var bad [4]error
 	g.noPages, bad[0] = switchedOff("GOX_GPU_VMM")
 	g.noGraphs, bad[1] = switchedOff("GOX_GPU_GRAPHS")
 	g.noPinning, bad[2] = switchedOff("GOX_GPU_PINNED")
+	g.noChecks, bad[3] = switchedOff("GOX_GPU_CHECK")
 	if err := errors.Join(bad[:]...); err != nil {
 		return nil, err
 	}
@@ -125,6 +145,9 @@ func Open(index int) (*GPU, error) {
 	}
 	return g, nil
 }
+
+// ChecksKernels reports whether kernels are to be compared with the CPU before their first use.
+func (g *GPU) ChecksKernels() bool { return g.noChecks == nil }
 
 // switchedOff reads an environment variable that is on by default.
 func switchedOff(variable string) (off, err error) {

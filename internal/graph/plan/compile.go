@@ -22,6 +22,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/compute/autodiff"
 	"github.com/gox-notebook/gox/internal/compute/cpu/nhwc"
+	"github.com/gox-notebook/gox/internal/compute/cuda"
 	"github.com/gox-notebook/gox/internal/compute/ir"
 	"github.com/gox-notebook/gox/internal/compute/op"
 	"github.com/gox-notebook/gox/internal/device/pool"
@@ -153,7 +154,7 @@ func kernels(nodes []*ir.Node) []*ir.Node {
 }
 
 func (c *compiler) program(kind pool.Kind, forward, backward []*ir.Node) *Program {
-	if kind == pool.KindGPU && JoinsElementwise {
+	if kind == pool.KindGPU && JoinsElementwise && cuda.RunsChains() {
 		forward, backward = c.joinElementwise(forward, backward)
 	}
 	p := &Program{

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gox-notebook/gox/internal/lang/ownsource"
+	"github.com/gox-notebook/gox/internal/base/usercache"
 )
 
 // Processes share the cache without a lock: a file arrives by a rename, and is touched before each use.
@@ -27,7 +27,7 @@ const (
 var cacheEntry = regexp.MustCompile(`^(kernel-)?[0-9a-f]{24}\b`)
 
 func cacheFile(name string) (string, error) {
-	dir, err := ownsource.Cache()
+	dir, err := usercache.Dir()
 	return filepath.Join(dir, "compiled", name), err
 }
 

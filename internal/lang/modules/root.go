@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/gox-notebook/gox/internal/lang/ownsource"
 )
 
 // A Root is the module, or the workspace, that a folder's imports come from.
@@ -41,7 +39,7 @@ func RootOf(folder string) Root {
 
 // fetchedRoot returns gox's own module for a folder, which need not exist.
 func fetchedRoot(folder string) (Root, error) {
-	cache, err := ownsource.Cache()
+	cache, err := usercache.Dir()
 	if real, err := filepath.EvalSymlinks(folder); err == nil {
 		folder = real
 	}

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/gox-notebook/gox/internal/base/usercache"
 )
 
 // Module is the path of gox's module.
@@ -29,18 +31,6 @@ var trees []fs.FS
 // Add gives the package some of the module's files. It is for an init function.
 func Add(files fs.FS) { trees = append(trees, files) }
 
-// Cache returns the folder for what gox can make again: $GOX_CACHE, or "gox" in the user's cache.
-func Cache() (string, error) {
-	if dir := os.Getenv("GOX_CACHE"); dir != "" {
-		return filepath.Abs(dir)
-	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no folder for gox's cache, so set GOX_CACHE: %w", err)
-	}
-	return filepath.Join(dir, "gox"), nil
-}
-
 // Dir returns the root of gox's module, which it unpacks on first use. The files
 // are read-only, and enough to build the library and the command for any system.
 //
@@ -50,7 +40,7 @@ func Dir() (string, error) {
 	if len(trees) == 0 {
 		return "", fmt.Errorf("this program does not carry gox's source: it must import %s, and be built without the tag nosource", Module)
 	}
-	cache, err := Cache()
+	cache, err := usercache.Dir()
 	if err != nil {
 		return "", err
 	}

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/mod/modfile"
 
+	"github.com/gox-notebook/gox/internal/base/usercache"
 	"github.com/gox-notebook/gox/internal/lang/modules"
 	"github.com/gox-notebook/gox/internal/lang/ownsource"
 )
@@ -221,7 +222,7 @@ func (b *Builder) forGPU(library string) ([]string, error) {
 		return nil, fmt.Errorf("that needs a C compiler: %w", err)
 	}
 	// As scripts/cuda looks for them.
-	cache, _ := ownsource.Cache()
+	cache, _ := usercache.Dir()
 	homes := []string{os.Getenv("CUDA_PATH"), filepath.Join(cache, "cuda12"), "/usr/local/cuda", "/opt/cuda", os.Getenv("CONDA_PREFIX"), "/usr"}
 	if home := os.Getenv("CUDA_HOME"); home != "" {
 		homes = []string{home}

@@ -215,7 +215,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
   for (int i = 0; i < 5; i++)
     if (addresses[i] % how.alignments[i]) return invalid("an operand is less aligned than the heuristic was told");
   auto scalar = [&](const void* at) { return p.scale == CUDA_R_64F ? *(double*)at : *(float*)at; };
-  CUresult queued = enqueue(stream, [=, alpha = scalar(alpha_at), beta = scalar(beta_at), context = current] {
+  CUresult queued = enqueue(stream, [=, alpha = scalar(alpha_at) * (is_wrong(__func__) ? 1.002 : 1), beta = scalar(beta_at), context = current] {
     Numbers as(context, a_at, a.span(), a.type, how.tf32), bs(context, b_at, b.span(), b.type, how.tf32), cs(context, c_at, c.span(), c.type);
     Numbers bias = p.bias ? Numbers(context, p.bias, c.rows, c.type) : cs;
     if (!as.bytes || !bs.bytes || !cs.bytes || !bias.bytes || !spoil(context, work, work_bytes))

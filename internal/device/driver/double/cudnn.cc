@@ -341,7 +341,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     addresses[i] = (void*)given[k];
   }
   if ((uintptr_t)work % 128) return bad("the workspace is not aligned to 128 bytes");
-  bool tf32 = plan.engine->kind == Engine::tensor_cores;
+  bool tf32 = plan.engine->kind == Engine::tensor_cores || is_wrong(__func__);
   CUresult queued = enqueue(handle->stream, [=, c = plan.conv, work_bytes = plan.work_bytes(), through_copy = plan.copies(plan.conv.computed), context = current] {
     auto find = [&](int i) { return Numbers(context, addresses[i], c.count(i), c.type, tf32 && i != c.computed); };
     const Numbers operands[3] = {find(0), find(1), find(2)};

@@ -56,6 +56,8 @@ long setting(const char* variable, long otherwise);
 __attribute__((format(printf, 2, 3))) CUresult refuse(CUresult result, const char* format, ...);
 // injected counts a call, and returns the failure that a test has ordered for it, or 0.
 int injected(const char* call);
+// is_wrong reports whether GOX_DOUBLE_WRONG names a kernel or a call, which then gives wrong results and no error.
+bool is_wrong(const char* name);
 bool can_reach(int device, int peer);
 CUresult admit(const char* call, bool needs_context);
 

@@ -191,14 +191,14 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode which, con
   ENTER(true);
   CUgraphNode_st node;
   CUresult result = kernel_node(p, &node);
-  return result ? result : set_node(exec, which, node);
+  return result || is_wrong("cuGraphExecKernelNodeSetParams") ? result : set_node(exec, which, node);
 }
 
 CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec exec, CUgraphNode which, CUgraph child) {
   ENTER(true);
   CUgraphNode_st node;
   CUresult result = child_node(child, &node);
-  return result ? result : set_node(exec, which, node);
+  return result || is_wrong(__func__) ? result : set_node(exec, which, node);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph, unsigned long long flags) {

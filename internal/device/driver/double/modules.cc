@@ -47,6 +47,7 @@ CUresult run(CUfunction f, std::vector<uint64_t> args, gox_dim grid, gox_dim blo
   }
   static bool backwards;
   injected(f->name.c_str());  // so that tests can count a kernel's runs
+  if (is_wrong(f->name.c_str())) return CUDA_SUCCESS;
   f->spoil_shared();
   CUresult result = CUresult(run_grid(f->run, args.data(), grid, block, backwards = !backwards));
   return result ? refuse(result, "%s faulted", f->name.c_str()) : result;

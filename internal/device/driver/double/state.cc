@@ -100,6 +100,11 @@ int injected(const char* name) {
   return c.result;
 }
 
+bool is_wrong(const char* name) {
+  const char* chosen = getenv("GOX_DOUBLE_WRONG");
+  return chosen && strcmp(chosen, name) == 0;
+}
+
 bool can_reach(int device, int peer) { return device == 0 && peer == 1; }  // so that both answers are met
 
 CUresult admit(const char* name, bool needs_context) {
