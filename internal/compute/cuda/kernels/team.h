@@ -42,17 +42,3 @@ struct Team {
     }
   }
 };
-
-// Exponentials are the sum of exp(x - top) over a row whose greatest element is top.
-template <class T> struct Exponentials {
-  T top;
-  double sum;
-
-  DEVICE Exponentials(const Team& team, const T* x, i64 n, i64 stride) : top(T(-infinity())), sum(0) {
-    auto load = [&](i64 i) { return x[i * stride]; };
-    team.each(n, load, [&](i64, T v) { top = most(top, v); });  // a NaN spoils the sum instead
-    top = team.combine(top, [](T a, T b) { return most(a, b); });
-    team.each(n, load, [&](i64, T v) { sum += exp(v - top); });
-    sum = team.sum(sum);
-  }
-};
