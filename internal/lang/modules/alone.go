@@ -137,19 +137,12 @@ func (b *Build) locate(file *modfile.File, m module.Version) (string, origin, er
 	if err != nil {
 		return "", origin{}, err
 	}
-	if list, err := os.ReadFile(filepath.Join(b.Dir, "vendor", "modules.txt")); err == nil && cmp.Or(b.flags["mod"], "vendor") == "vendor" {
-		// Its lines are "# PATH VERSION [=> SOURCE]", then "## explicit; go VERSION".
-		head := "# " + m.Path + " " + m.Version
-		if source != m {
-			head = strings.TrimSpace(head + " => " + source.Path + " " + source.Version)
-		}
-		_, rest, isVendored := strings.Cut(strings.ReplaceAll(string(list), "\r", ""), head+"\n")
-		if !isVendored {
+	if all, isUsed := b.Vendor(); isUsed {
+		v, found := lists.Find(all, func(v Vendored) bool { return v.Version == m && v.Source == source })
+		if !found {
 			return "", origin{}, fmt.Errorf("vendor/ does not have %v as go.mod gives it; run: go mod vendor", m)
 		}
-		line, _, _ := strings.Cut(rest, "\n")
-		_, goVersion, _ := strings.Cut(line, "; go ")
-		return filepath.Join(b.Dir, "vendor", filepath.FromSlash(m.Path)), origin{goVersion, true}, nil
+		return v.Dir, origin{v.Language, true}, nil
 	}
 	dir := source.Path
 	if source.Version != "" {

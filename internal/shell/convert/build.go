@@ -101,10 +101,11 @@ func (b *Builder) Build(ctx context.Context, p *Program, output string) error {
 
 // A site is the folder in which a program is built.
 type site struct {
-	ctx context.Context
-	dir string
-	env []string
-	log io.Writer
+	ctx   context.Context
+	dir   string
+	env   []string
+	flags []string // for each go command
+	log   io.Writer
 }
 
 func (s *site) write(files map[string][]byte) error {
@@ -119,30 +120,38 @@ func (s *site) write(files map[string][]byte) error {
 
 // use makes the folder a workspace, with gox's library unless that is "".
 func (s *site) use(library string) error {
-	files, err := workspace(modules.RootOf("."), library)
+	build := modules.NewBuild(nil)
+	vendored, err := s.vendored(build, library)
+	if err != nil {
+		return err
+	}
+	files, err := workspace(build.Root, library, vendored)
+	if err == nil {
+		err = s.addVendored(files, vendored)
+	}
 	if err == nil {
 		err = s.write(files)
 	}
 	if err == nil {
-		_, err = s.goCommand("work", "use") // raises the version of Go to what the modules need
+		_, err = s.goCommand("work use") // raises the version of Go to what the modules need
 	}
 	return err
 }
 
-func (s *site) goCommand(args ...string) (string, error) {
-	command := exec.CommandContext(s.ctx, "go", args...)
+func (s *site) goCommand(verb string, args ...string) (string, error) {
+	command := exec.CommandContext(s.ctx, "go", slices.Concat(strings.Fields(verb), s.flags, args)...)
 	command.Dir, command.Stderr = s.dir, s.log
 	command.Env = slices.Concat(command.Environ(), s.env, []string{"GOWORK=" + filepath.Join(s.dir, "go.work"), "GO111MODULE=on"})
 	output, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("go %s: %w", args[0], cmp.Or(context.Cause(s.ctx), err))
+		return "", fmt.Errorf("go %s: %w", verb, cmp.Or(context.Cause(s.ctx), err))
 	}
 	return string(output), nil
 }
 
 // workspace returns the files of a module for the program, and of a go.work that has that, the
 // user's modules and gox's library. That takes the place of any other gox that they name.
-func workspace(root modules.Root, library string) (map[string][]byte, error) {
+func workspace(root modules.Root, library string, vendored []modules.Vendored) (map[string][]byte, error) {
 	const language = "go 1.26\n"
 	work, dir := &modfile.WorkFile{}, root.Dir
 	files := map[string][]byte{}
@@ -190,7 +199,7 @@ func workspace(root modules.Root, library string) (map[string][]byte, error) {
 		if r.New.Version == "" {
 			target = modfile.AutoQuote(locate(target))
 		}
-		if r.Old.Path != ownsource.Module {
+		if r.Old.Path != ownsource.Module && !slices.ContainsFunc(vendored, func(v modules.Vendored) bool { return v.Path == r.Old.Path }) {
 			text += fmt.Sprintln("replace", r.Old.Path, r.Old.Version, "=>", target, r.New.Version)
 		}
 	}

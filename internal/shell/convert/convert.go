@@ -78,6 +78,7 @@ type cellState struct {
 	ran   bool // any statement
 	// What its code can reach.
 	readsStats, updates, advances bool
+	trains                        bool
 	started, finished             int     // bars and curves
 	savedArgs                     *symbol // if a magic changes os.Args
 }
@@ -113,6 +114,7 @@ func rehearse(e engine.Engine, path string, nb *notebook.Notebook, packageInitia
 		return nil, err
 	}
 	c.catchUp()
+	c.addLater(func() string { return c.wait(c.unawaited) }) // a func value may have trained
 	for _, v := range c.variables {
 		v.keepAlive()
 	}
@@ -189,6 +191,10 @@ func (c *converter) convertCell(source cell.Source, mayFail bool) (err error) {
 		c.add(c.code("fmt.Fprintln(os.Stderr, %q)", err.Error()))
 		err = nil
 	}
+	c.addLater(func() string { return c.wait(state.trains) })
+	if state.ran {
+		c.unawaited = c.trains && !state.trains
+	}
 	if mayFail {
 		c.leave()
 		if state.ran && c.touchesTensors {
@@ -201,6 +207,15 @@ func (c *converter) convertCell(source cell.Source, mayFail bool) (err error) {
 	c.addLater(func() string { return when(state.holds(), release.use()+"()") })
 	end()
 	return err
+}
+
+// wait returns the call that stands for the end of a cell that trains. On a GPU,
+// a bad label's error comes only at a wait, and a program could end without one.
+func (c *converter) wait(trains bool) string {
+	if !trains || !c.program.UsesGPU && !c.findsDevices {
+		return ""
+	}
+	return c.code("tensor.WaitAll()")
 }
 
 // holds reports whether the cell may leave a display that is still changing.

@@ -62,6 +62,63 @@ func TestWhatWouldDifferIsRefusedAtItsLine(t *testing.T) {
 	}
 }
 
+// On a GPU, the error of a bad label comes at a wait, as at the end of a cell.
+func TestTrainingOnAGPUEndsWithAWait(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeFiles(t, ".", map[string]string{
+		"go.mod":     "module example.com/app\ngo 1.26\n",
+		"app.go":     "package app\nimport \"example.com/app/net\"\nfunc Train() { net.Step() }\n",
+		"net/net.go": "package net\nimport \"github.com/gox-notebook/gox/tensor\"\nfunc Step() { tensor.Grad(nil, nil) }\n",
+		"plain/a.go": "package plain\nfunc F() {}\n",
+	})
+	const grad, wait = "tensor.Grad(nil, nil)", "\ttensor.WaitAll()\n"
+	e := newEngine(t)
+	for _, test := range []struct{ text, end string }{
+		{"%device gpu\nfor range 2 { " + grad + " }", "\t}\n" + wait + "}\n"},
+		{"%device gpu\nfor range 2 { " + grad + "; return }", "\t}()\n" + wait + "}\n"},
+		{"func main() { storage.SetDefault(storage.Devices()[1]); " + grad + " }", "\trun()\n" + wait + "}\n"},
+		{"%device gpu\nstep := func() { " + grad + " }\n// %%\nstep()", "\tstep()\n" + wait + "}\n"},
+		{"%device gpu\n// %% {\"tags\":[\"raises-exception\"]}\nfor range 2 { " + grad + " }", "\t" + wait + "\t})\n\tstorage.Collect()\n}\n"},
+		{"import \"example.com/app\"\napp.Train()", "\tapp.Train()\n" + wait + "}\n"},
+		{"import \"example.com/app/plain\"\n%device gpu\nplain.F()", ""},
+		{"for range 2 { " + grad + " }", ""},
+	} {
+		p, err := toGo(e, test.text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if text := string(p.Source); !strings.Contains(text, test.end) || test.end == "" && strings.Contains(text, wait) {
+			t.Errorf("want a main that ends with %q, got\n%s", test.end, text)
+		}
+	}
+}
+
+func TestBuildTakesModulesFromVendor(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs the compiler")
+	}
+	t.Chdir(t.TempDir())
+	t.Setenv("GOPROXY", "off")
+	writeFiles(t, ".", map[string]string{
+		"go.mod": "module example.com/app\ngo 1.26\nrequire (\nexample.com/far v1.0.0\nexample.com/far/near v1.1.0\nexample.com/unused v1.0.0\n)\n" +
+			"replace example.com/far/near => ./near\n",
+		"vendor/modules.txt": "# example.com/far v1.0.0\n## explicit; go 1.22\nexample.com/far\n" +
+			"# example.com/far/near v1.1.0 => ./near\n## explicit\nexample.com/far/near\n" +
+			"# example.com/unused v1.0.0\n## explicit\n# example.com/far/near => ./near\n",
+		"vendor/example.com/far/a.go":      "package far\nimport \"example.com/far/near\"\nfunc Greet() { for range 1 { println(near.Name) } }\n",
+		"vendor/example.com/far/near/a.go": "package near\nconst Name = \"patched\"\n",
+		"near/go.mod":                      "module example.com/far/near\n",
+		"near/a.go":                        "package near\nconst Name = \"original\"\n",
+	})
+	p, err := toGo(newEngine(t), "import \"example.com/far\"\nfar.Greet()")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := runIn(t, nil, exec.Command(build(t, p))); got != (outcome{stderr: "patched\n"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestEveryMagicHasATranslation(t *testing.T) {
 	for _, m := range magic.All() {
 		if translations[m.Name] == nil {

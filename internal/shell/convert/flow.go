@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gox-notebook/gox/internal/base/lists"
+	"github.com/gox-notebook/gox/internal/lang/modules"
 	"github.com/gox-notebook/gox/internal/lang/ownsource"
 )
 
@@ -29,15 +30,18 @@ type flow struct {
 	namesLayers *token.Position
 
 	promotedNames, assertedNames   map[string]bool
+	aboveTensor                    map[string]bool // by import path
 	flags                          map[string]token.Position
 	goroutine                      *token.Position // the first that is started
 	hasRun, reflects, joins        bool
 	touchesTensors, readsArguments bool
+	trains, findsDevices           bool
+	unawaited                      bool // a cell has run since the last that trains
 }
 
 func newFlow() flow {
 	return flow{
-		defined: map[string]bool{}, isLasting: map[*reference]bool{},
+		defined: map[string]bool{}, isLasting: map[*reference]bool{}, aboveTensor: map[string]bool{},
 		promotedNames: map[string]bool{}, assertedNames: map[string]bool{}, flags: map[string]token.Position{},
 	}
 }
@@ -209,6 +213,19 @@ func (p *pass) checkDoubt(s *symbol, at token.Position) {
 	}
 }
 
+// importsTensor reports whether one of gox's tensor packages is beneath an imported one.
+func (c *converter) importsTensor(path string) bool {
+	found, known := c.aboveTensor[path]
+	if !known {
+		pkg, err := c.engine.Import(path)
+		found = err == nil && slices.ContainsFunc(pkg.Imports(), func(p *types.Package) bool {
+			return modules.Within(p.Path(), tensorPath) || !isStandard(p) && c.importsTensor(p.Path())
+		})
+		c.aboveTensor[path] = found
+	}
+	return found
+}
+
 func (p *pass) noteLibrary(use libraryUse) {
 	path, isGox := strings.CutPrefix(use.path, ownsource.Module+"/")
 	p.touchesTensors = p.touchesTensors || isGox
@@ -219,6 +236,11 @@ func (p *pass) noteLibrary(use libraryUse) {
 		p.watches = true
 	case "storage.GPU":
 		p.program.UsesGPU = true
+	case "storage.Devices":
+		p.findsDevices = true
+	case "tensor.Grad", "tensor.VJP", "tensor.Jacobian", "tensor.Hessian", "tensor.HVP",
+		"tensor/optim.Grad", "tensor/optim.Step", "tensor/symbol.WithGrad", "tensor/symbol.Backward":
+		p.trains, p.cell.trains = true, true
 	case "runtime.GC", "runtime.ReadMemStats", "runtime/debug.FreeOSMemory":
 		p.watchesHeap = true
 	case "display.Update":
@@ -239,6 +261,9 @@ func (p *pass) noteLibrary(use libraryUse) {
 		}
 	case "image.Decode", "image.DecodeConfig": // gox has them all linked
 		p.blankImports["image/gif"], p.blankImports["image/jpeg"], p.blankImports["image/png"] = true, true, true
+	}
+	if !isGox && !slices.Contains(p.engine.Packages(), path) && p.importsTensor(path) { // what it does with them cannot be seen
+		p.trains, p.cell.trains, p.findsDevices = true, true, true
 	}
 	p.readsArguments = p.readsArguments || path == "flag" || path == "os" && use.name == "Args"
 	p.reflects = p.reflects || path == "reflect" || strings.HasSuffix(path, "/template")

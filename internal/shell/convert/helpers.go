@@ -23,11 +23,12 @@ import (
 
 	"github.com/gox-notebook/gox/display"
 	"github.com/gox-notebook/gox/storage"
+	"github.com/gox-notebook/gox/tensor"
 	"github.com/gox-notebook/gox/tensor/cluster"
 )
 
 // These are used only by the statements that stand for magics.
-var _, _, _ = errors.New, debug.FreeOSMemory, display.Show
+var _, _, _, _ = errors.New, debug.FreeOSMemory, display.Show, tensor.WaitAll
 
 // try runs code that is expected to fail, and prints why.
 func try(code func()) {

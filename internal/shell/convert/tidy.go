@@ -82,7 +82,7 @@ func (c *converter) tidy(marked string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var edits []edit
+	edits := d.needlessParentheses()
 	for _, fault := range d.faults {
 		if at := d.originOf(fault.Pos); strings.Contains(fault.Msg, "declared and not used") {
 			edits = append(edits, d.markAsUsed(fault.Pos))
@@ -118,6 +118,24 @@ func (d *draft) removeCloses() (found bool) {
 type edit struct {
 	from, to int
 	text     string
+}
+
+// needlessParentheses returns the edits that make x.Sub(y).Abs() of what was (x - y).Abs().
+func (d *draft) needlessParentheses() (edits []edit) {
+	for node := range ast.Preorder(d.file) {
+		selector, ok := node.(*ast.SelectorExpr)
+		if !ok || d.info.Selections[selector] == nil || pathOf(engine.Pointee(d.info.TypeOf(selector.X))) != tensorPath {
+			continue
+		}
+		// Around a literal's brace or a line's end, they may be needed.
+		outer, ok := selector.X.(*ast.ParenExpr)
+		if ok && isNode[*ast.CallExpr](outer.X) && outer.X.Pos() == outer.Lparen+1 &&
+			!slices.ContainsFunc(slices.Collect(ast.Preorder(outer)), isNode[*ast.CompositeLit]) {
+			from, to := d.offset(outer.Lparen), d.offset(outer.Rparen)
+			edits = append(edits, edit{from, from + 1, " "}, edit{to, to + 1, ""})
+		}
+	}
+	return edits
 }
 
 // markAsUsed returns the edit that lets Go accept a variable which nothing reads.
