@@ -26,8 +26,16 @@ MAIN = {
     "resnet18-train-8": ("train resnet18 8x3x224x224 1000", 0.8),
 }
 
-# On a GPU, the most that gox's time may be over PyTorch's.
-GPU_TARGETS = {"matmul-2048": 1.05, "chain-16": 1.0, "mlp-train-128": 1.0}
+# Whole models for an H100, on which gox is also to take no more memory than its peer.
+GPU = {
+    "resnet50-train-64-bf16": ("train resnet50 64x3x224x224 1000 autocast", 1.0),
+    "gpt2-train-8-bf16": ("gpt2 8x1024 12 768 autocast", 1.0),
+    "resnet50-infer-1-bf16": ("infer resnet50 1x3x224x224 bf16", 0.5),
+    "decode-135m-bf16": ("decode 30 576 49152 bf16", 0.2),
+}
+
+# On a GPU, the most that gox's time may be over its peer's.
+GPU_TARGETS = {"matmul-2048": 1.05, "chain-16": 1.0, "mlp-train-128": 1.0} | {name: most for name, (_, most) in GPU.items()}
 
 # Other sizes and models, which show whether a gain is general. They have no targets.
 OTHER = {
@@ -90,6 +98,7 @@ PEERS = {
     "conv": ["pytorch"],
     "unet": ["pytorch"],
     "gpt2": ["pytorch"],
+    "decode": ["transformers"],
     "train": ["pytorch"],
     "recurrent": ["pytorch"],
     "infer": ["pytorch", "onnxruntime"],
@@ -98,7 +107,8 @@ PEERS = {
 
 def recipe(workload):
     """Returns the kind of a workload and its arguments."""
-    text = MAIN[workload][0] if workload in MAIN else OTHER.get(workload, workload.replace(",", " "))
+    targeted = MAIN | GPU
+    text = targeted[workload][0] if workload in targeted else OTHER.get(workload, workload.replace(",", " "))
     kind, _, arguments = text.partition(" ")
     if kind not in PEERS or not arguments:
         raise ValueError(f"{workload!r} is neither a workload nor a recipe; bench/catalog.py lists them")

@@ -1,11 +1,13 @@
-"""Times a workload of catalog.py in PyTorch, NumPy or ONNX Runtime.
+"""Times a workload of catalog.py in PyTorch, transformers, NumPy or ONNX Runtime.
 
-Prints one line of JSON: the median "seconds" of a call and, for PyTorch on the
-CPU, "peak_mib", the most resident memory above that of the process with its
-imports done. A peer that does not do the workload prints nothing.
+Prints one line of JSON: the median "seconds" of a call and, for the first two,
+"peak_mib". That is the most resident memory above that of the process with its
+imports done, or the most allocated on a GPU. A peer that does not do the workload prints nothing.
 """
 import argparse
+import contextlib
 import functools
+import importlib
 import io
 import json
 import os
@@ -132,6 +134,20 @@ class Calls:
     def normal(self, shape, flags=()):
         return torch.randn(sizes(shape), dtype=dtype(flags), device=self.device)
 
+    def mixed(self, flags: tuple[str, ...]) -> contextlib.AbstractContextManager[object]:
+        return torch.autocast(self.device, torch.bfloat16) if "autocast" in flags else contextlib.nullcontext()
+
+    def decode(self, layers: str, width: str, vocabulary: str, *flags: str) -> Callable[[], object]:
+        import transformers
+
+        heads = int(width) // 64
+        config = transformers.LlamaConfig(
+            vocab_size=int(vocabulary), hidden_size=int(width), intermediate_size=int(width) * 8 // 3, num_hidden_layers=int(layers),
+            num_attention_heads=heads, num_key_value_heads=heads // 3, tie_word_embeddings=True, eos_token_id=None, pad_token_id=0)
+        with torch.device(self.device):
+            lm, prompt = transformers.LlamaForCausalLM(config).to(dtype(flags)).eval(), torch.tensor([[1]])
+        return functools.partial(torch.inference_mode()(lm.generate), prompt, max_new_tokens=64, do_sample=False)
+
     def matmul(self, shape, *flags):
         *batch, m, k, n = sizes(shape)
 
@@ -176,14 +192,16 @@ class Calls:
 
         return call
 
-    def gpt2(self, shape: str, layers: str, width: str, *_: str) -> Callable[[], object]:
+    def gpt2(self, shape: str, layers: str, width: str, *flags: str) -> Callable[[], object]:
         net = GPT(int(layers), int(width)).to(self.device)
         ids, labels = torch.randint(net.tokens.num_embeddings, [2, *sizes(shape)], device=self.device)
         adamw = torch.optim.AdamW(net.parameters(), lr=6e-4)
 
         def call() -> None:
             adamw.zero_grad()
-            nn.functional.cross_entropy(net(ids).flatten(0, 1), labels.flatten()).backward()
+            with self.mixed(flags):
+                loss = nn.functional.cross_entropy(net(ids).flatten(0, 1), labels.flatten())
+            loss.backward()
             adamw.step()
 
         return call
@@ -195,8 +213,8 @@ class Calls:
         query, key, value = (x.requires_grad_() for x in inputs)
         return lambda: torch.autograd.grad(attend(query, key, value, is_causal=True).sum(), inputs)
 
-    def infer(self, name, shape):
-        net, x = model(name).to(self.device).eval(), self.normal(shape)
+    def infer(self, name, shape, *flags):
+        net, x = model(name).to(self.device, dtype(flags)).eval(), self.normal(shape, flags)
         if self.peer == "pytorch":
             return functools.partial(torch.inference_mode()(net.forward), x)
         import onnxruntime
@@ -222,14 +240,16 @@ class Calls:
 
         return call
 
-    def train(self, name, shape, classes):
+    def train(self, name, shape, classes, *flags):
         net, x = model(name).to(self.device), self.normal(shape)
         labels = torch.randint(int(classes), [len(x)], device=self.device)
         sgd, loss = torch.optim.SGD(net.parameters(), lr=0.001, momentum=0.9), nn.functional.cross_entropy
 
         def call():
             sgd.zero_grad()
-            loss(net(x), labels).backward()
+            with self.mixed(flags):
+                value = loss(net(x), labels)
+            value.backward()
             sgd.step()
 
         return call
@@ -238,23 +258,29 @@ class Calls:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload")
-    parser.add_argument("--peer", choices=["pytorch", "numpy", "onnxruntime"], default="pytorch")
+    parser.add_argument("--peer", choices=["pytorch", "transformers", "numpy", "onnxruntime"], default="pytorch")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
     try:
         kind, arguments = catalog.recipe(args.workload)
     except ValueError as error:
         parser.error(str(error))
-    on_gpu = args.device == "cuda"
-    if args.peer not in catalog.PEERS[kind] or on_gpu and args.peer != "pytorch":
+    on_gpu, on_pytorch = args.device == "cuda", args.peer in ("pytorch", "transformers")
+    if args.peer not in catalog.PEERS[kind] or on_gpu and not on_pytorch:
         return
     torch.backends.cudnn.allow_tf32 = False  # gox computes in full float32
+    if args.peer == "transformers":
+        importlib.import_module("transformers.models.llama.modeling_llama")
 
     idle = memory_mib("VmRSS")
     call = getattr(Calls(args.peer, args.device), kind)(*arguments)
     result = {"workload": args.workload, "peer": args.peer}
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
     result["seconds"] = measure(call, torch.cuda.synchronize if on_gpu else lambda: None)
-    if args.peer == "pytorch" and not on_gpu:
+    if on_gpu:
+        result["peak_mib"] = torch.cuda.max_memory_allocated() >> 20
+    elif on_pytorch:
         result["peak_mib"] = memory_mib("VmHWM") - idle
     print(json.dumps(result))
 

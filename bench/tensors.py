@@ -2,16 +2,19 @@
 
     python bench/tensors.py                           the main workloads
     python bench/tensors.py other                     other sizes and models
-    python bench/tensors.py 'matmul-*' mlp-train-128  some of either set
+    python bench/tensors.py --device cuda gpu         whole models, for a large GPU
+    python bench/tensors.py 'matmul-*' mlp-train-128  some of any set
     python bench/tensors.py matmul,300x200x100,tb     a recipe; see catalog.py
 
 gox and the peers take turns on the same cores, each in a new process, and every
 figure is the median of the rounds. gox is built from this tree, unless $GOX names
 a binary. The result is a Markdown table, with a ! after each figure that misses its
-target. Memory is the most that was resident, above the idle process.
+target. Memory is the most that was resident, above the idle process; on a GPU, the
+most that was allocated there.
 """
 import argparse
 import fnmatch
+import importlib.util
 import json
 import os
 import pathlib
@@ -24,9 +27,10 @@ import tempfile
 import catalog
 
 BENCH = pathlib.Path(__file__).resolve().parent
-PEER_NAMES = {"pytorch": "PyTorch", "numpy": "NumPy", "onnxruntime": "ONNX Runtime"}
+PEER_NAMES = {"pytorch": "PyTorch", "numpy": "NumPy", "onnxruntime": "ONNX Runtime", "transformers": "transformers"}
 COLUMNS = {"Workload": 30, "gox": 9, "Fastest peer": 22, "Ratio": 6, "Target": 6,
            "PyTorch": 9, "gox MiB": 7, "PyTorch MiB": 11}
+ON_PYTORCH = ("pytorch", "transformers")
 SMALL_MIB = 50  # up to which memory has no target
 
 # ONNX Runtime has no such switch.
@@ -51,10 +55,10 @@ def find_gox(folder: str, device: str = "cpu") -> str:
 
 
 def select(patterns):
-    sets = {"main": list(catalog.MAIN), "other": list(catalog.OTHER)}
+    sets = {"main": list(catalog.MAIN), "other": list(catalog.OTHER), "gpu": list(catalog.GPU)}
     chosen = []
     for pattern in patterns:
-        chosen += sets.get(pattern) or fnmatch.filter(sets["main"] + sets["other"], pattern) or [pattern]
+        chosen += sets.get(pattern) or fnmatch.filter(sets["main"] + sets["other"] + sets["gpu"], pattern) or [pattern]
     for workload in chosen:
         catalog.recipe(workload)
     return chosen
@@ -70,7 +74,9 @@ def contestants(workload, gox, args):
     for peer in catalog.PEERS[kind]:
         if peer == "numpy" and "bf16" in arguments:  # it has no such type
             continue
-        if peer in args.peers and (args.device == "cpu" or peer == "pytorch"):
+        if peer == "transformers" and peer in args.peers and not importlib.util.find_spec(peer):
+            print(f"{workload}: transformers is not installed, so gox runs alone", file=sys.stderr)
+        elif peer in args.peers and (args.device == "cpu" or peer in ON_PYTORCH):
             commands[peer] = [sys.executable, args.peer_script.resolve(), workload, "--peer", peer, "--device", args.device]
     return commands
 
@@ -107,14 +113,17 @@ def rows(workload, results, on_cpu):
             ratio = ours["seconds"] / peers[fastest]
             row["Fastest peer"] = f"{PEER_NAMES[fastest]} {duration(peers[fastest])}"
             row["Ratio"] = f"{ratio:.2f}" + (" !" if target and ratio > target else "")
-        if on_cpu:
-            row["gox MiB"] = f"{ours['peak_mib']:.0f}"
-        if "pytorch" in results:
-            row["PyTorch"] = duration(peers["pytorch"])
-            if (theirs := results["pytorch"].get("peak_mib")) is not None:
+        row["gox MiB"] = f"{ours['peak_mib']:.0f}"
+        for peer in results.keys() & ON_PYTORCH:
+            row["PyTorch"] = duration(peers[peer])
+            if (theirs := results[peer].get("peak_mib")) is not None:
                 row["PyTorch MiB"] = f"{theirs:.0f}"
                 packed_weights = ours["weights_mib"] if form == "hybridized" else 0
-                if ours["peak_mib"] > max(SMALL_MIB, theirs + packed_weights):
+                if on_cpu:
+                    over = ours["peak_mib"] > max(SMALL_MIB, theirs + packed_weights)
+                else:
+                    over = target and workload in catalog.GPU and ours["peak_mib"] > theirs
+                if over:
                     row["gox MiB"] += " !"
         yield row
 
@@ -125,7 +134,7 @@ def print_row(row):
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=["main"], help="main, other, names, patterns or recipes")
+    parser.add_argument("workloads", nargs="*", default=["main"], help="main, other, gpu, names, patterns or recipes")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--peers", nargs="*", choices=PEER_NAMES, default=list(PEER_NAMES), help="with none, gox runs alone")

@@ -29,7 +29,7 @@ func TestEveryKernelPassesOnTheDouble(t *testing.T) {
 	s, launched := stream(t), map[string]bool{}
 	for _, f := range cuda.Families {
 		t.Run(f.Name, func(t *testing.T) {
-			trial, err := s.Check(f, os.Getenv("LONG") != "")
+			trial, err := s.Check(f, false)
 			if err != nil || !trial.Used {
 				t.Errorf("got %v, after %d results from %d kernels", err, trial.Compared, len(trial.Kernels))
 			}

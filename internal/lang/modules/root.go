@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/gox-notebook/gox/internal/base/usercache"
 )
 
 // A Root is the module, or the workspace, that a folder's imports come from.
