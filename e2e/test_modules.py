@@ -205,7 +205,7 @@ class LocalModules(InKernel):
             "boom/boom.go": 'package boom\nimport ("os"; "x.test/app/registry")\n'
                             'func init() { if os.Getenv("CALM") == "" { panic("not calm") }; registry.Names = append(registry.Names, "boom") }',
             "wild/wild.go": """package wild
-                import ("log"; "os"; "sync")
+                import ("log"; "os"; "sync"; "github.com/gox-notebook/gox/tensor")
                 func fail(done *sync.WaitGroup, n int8, why ...string) { defer done.Done(); panic(why[n]) }
                 func Start(why ...string) {
                     var all sync.WaitGroup
@@ -216,7 +216,13 @@ class LocalModules(InKernel):
                 }
                 func Exit()  { os.Exit(3) }
                 func Fatal() { log.Fatalf("fatal %d", 4) }
-                func Index(i int) int { return []int{}[i] }"""})
+                func Index(i int) int { return []int{}[i] }
+                func Count() (n int) {
+                    var all sync.WaitGroup
+                    all.Go(func() { for os.Stdout.WriteString("counting\\n"); ; n++ { tensor.Ones(1 << 10).Exp() } })
+                    all.Wait()
+                    return n
+                }"""})
         k.run("kept := 7")
         imports = 'import (_ "x.test/app/boom"; "x.test/app/registry"; "x.test/app/wild")'
         self.assertRegex(self.fails(k, imports), "boom.go:3: initialising x.test/app/boom: not calm")
@@ -227,6 +233,10 @@ class LocalModules(InKernel):
         self.assertIn("os.Exit(3) ends only the cell", self.fails(k, "wild.Exit()"))
         self.assertIn("os.Exit(1) ends only the cell", self.fails(k, "wild.Fatal()"))
         self.assertIn("wild.go:13, in wild.Index", self.fails(k, "wild.Index(1)"))
+        running = k.client.execute("kept = wild.Count()")  # it returns, with part of its work
+        k.await_text("counting")
+        k.manager.interrupt_kernel()
+        self.assertEqual(k.finish(running).reply["ename"], "Interrupted")
         self.assertEqual(k.run("kept").result, "7")
 
     def test_compiling_can_be_interrupted(self):

@@ -96,3 +96,19 @@ func TestInterruptIsPendingUntilItsOwnerUnwinds(t *testing.T) {
 	default:
 	}
 }
+
+func TestAResultIsSpoiledOnceAHelperHasUnwound(t *testing.T) {
+	interrupt := new(Interrupt)
+	interrupt.Own()
+	c := New(Site{}, interrupt)
+	if interrupt.Raise(); c.Spoiled() {
+		t.Error("work that was finished in spite of an interrupt is whole")
+	}
+	if onGoroutine(func() bool { return unwinds(c) }); !c.Spoiled() {
+		t.Error("work of which a goroutine has dropped its share is not whole")
+	}
+	unwinds(c)
+	if interrupt.Raise(); c.Spoiled() {
+		t.Error("the next interrupt must start afresh")
+	}
+}

@@ -20,6 +20,7 @@ type Interrupt struct {
 	pending   atomic.Bool
 	unwinding atomic.Bool // its owner has begun to
 	abandoned atomic.Bool
+	lostWork  atomic.Bool // another goroutine has unwound, since it became pending
 
 	mu    sync.Mutex
 	owner uint64
@@ -56,9 +57,14 @@ func Nudge() { raises.Add(1) }
 // Abandon marks a call that did not stop in time, and that nobody waits for now.
 func (i *Interrupt) Abandon() { i.abandoned.Store(true) }
 
-// Abandoned reports whether the call was abandoned and has yet to unwind. It
-// must not so much as store the result of what it was waiting for.
+// Abandoned reports whether the call was abandoned and has yet to unwind.
 func (c *Context) Abandoned() bool { return c.Interrupted() && c.interrupt.abandoned.Load() }
+
+// Spoiled reports whether the result of compiled code that has just returned must not so much
+// as be stored: the call was abandoned, or a goroutine that shared the work has unwound.
+func (c *Context) Spoiled() bool {
+	return c.Interrupted() && (c.interrupt.abandoned.Load() || c.interrupt.lostWork.Load())
+}
 
 // Unwinding reports whether the call's owner has been interrupted, so that an
 // interrupt that other code has recovered from can be raised again.
@@ -75,6 +81,7 @@ func (i *Interrupt) Clear() {
 }
 
 func (i *Interrupt) clearLocked() {
+	i.lostWork.Store(false)
 	if i.pending.Swap(false) {
 		i.done = nil
 	}
@@ -102,6 +109,8 @@ func (c *Context) Unwind() {
 		if i.owner == id {
 			i.unwinding.Store(true)
 			i.clearLocked()
+		} else if i.pending.Load() {
+			i.lostWork.Store(true)
 		}
 		i.mu.Unlock()
 	}
@@ -129,8 +138,6 @@ func (c *Context) Done() <-chan struct{} {
 	return i.done
 }
 
-// Goroutine reads the number from "goroutine 7 [running]:". It is slow, and
-// is needed only when a call starts and when it is interrupted.
 // Goroutine returns the caller's number, which is never 0 and is not used again. It takes microseconds.
 func Goroutine() uint64 {
 	var buf [40]byte

@@ -129,7 +129,7 @@ func (site *callSite) callCompiled(t *thread, f *frame, value pointer) {
 		}
 		t.failed = nil
 	}
-	if ctx.Abandoned() || recovered && ctx.Unwinding() {
+	if ctx.Spoiled() || recovered && ctx.Unwinding() {
 		ctx.Unwind()
 	}
 }

@@ -145,7 +145,7 @@ func (s *signature) call(f any, deferredBy *frame, args []any) any {
 	}
 	// Compiled code may have recovered from an interrupt, or outlasted one.
 	ctx := callctx.Current()
-	if recovered := crossings.forget(ctx, before); ctx.Abandoned() || recovered && ctx.Unwinding() {
+	if recovered := crossings.forget(ctx, before); ctx.Spoiled() || recovered && ctx.Unwinding() {
 		ctx.Unwind()
 	}
 	return pack(out)
