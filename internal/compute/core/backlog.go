@@ -172,7 +172,7 @@ func computeKept() {
 // attempt is computeLocked for a bystander, who is neither interrupted nor blamed.
 func (d *deferral) attempt() (failure any) {
 	defer func() { failure = recover() }()
-	d.computeLocked(callctx.Current().Uninterruptible())
+	Peek(func() { d.computeLocked(callctx.Current().Uninterruptible()) })
 	return nil
 }
 

@@ -92,7 +92,7 @@ func reader() uint64 {
 	return callctx.Goroutine()
 }
 
-// Peek calls f, which only shows values, or the error in their place. A late error that it meets is still to come.
+// Peek calls f, whose error will only be shown or kept, and not passed on. A late error that it meets is still to come.
 func Peek(f func()) {
 	if cuda.LateChecks() > 0 {
 		defer callctx.Bind(callctx.Current().WithLate(peeking{})).Restore()

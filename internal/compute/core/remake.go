@@ -215,5 +215,5 @@ func (j *journal) rescue(b *pool.Buffer) {
 	}()
 	source := old.share()
 	defer source.Free()
-	copied = env{ctx: unobserved().ctx.Uninterruptible()}.apply(nil, op.Clone{}, source)
+	Peek(func() { copied = env{ctx: unobserved().ctx.Uninterruptible()}.apply(nil, op.Clone{}, source) })
 }

@@ -55,8 +55,8 @@ func NewUpdater(tensors ...[]*Tensor) *Updater {
 	s := all[0].stream()
 	if !canBatch() || slices.ContainsFunc(all, func(c *contents) bool { return c.stream() != s || !c.IsDense() }) {
 		SettleOwn()
-	} else if s.Watched() {
-		u.gate = s.Hold(reader())
+	} else {
+		u.gate = gateOn(s)
 	}
 	made := false
 	defer func() {
@@ -71,6 +71,19 @@ func NewUpdater(tensors ...[]*Tensor) *Updater {
 	}
 	made = true
 	return u
+}
+
+// gateOn returns a gate on the caller's late checks on s. It waits for those on other GPUs, which s's kernels cannot see.
+func gateOn(s *cuda.Stream) cuda.Gate {
+	for _, other := range cuda.WatchedStreams() {
+		if other != s {
+			settle(other, cuda.Claim{Reader: reader()})
+		}
+	}
+	if !s.Watched() {
+		return cuda.Gate{}
+	}
+	return s.Hold(reader())
 }
 
 // canBatch reports false if something must see each op.
@@ -93,18 +106,22 @@ func (u *Updater) release() {
 
 // Flush queues the changes so far.
 func (u *Updater) Flush() {
-	if len(u.written) > 0 {
-		defer u.release()
-		launch := func() { Write(u.written, func() { u.batch.Launch(u.stream, u.gate) }) }
+	if len(u.written) == 0 {
+		return
+	}
+	defer u.release()
+	// Write may run ops of its own, which must not fall within a profile's timing of this one.
+	Write(u.written, func() {
+		launch := func() { u.batch.Launch(u.stream, u.gate) }
 		if u.written[0].modelled() {
-			Write(u.written, func() { CountStep("Update", u.read, u.written) })
+			CountStep("Update", u.read, u.written)
 		} else if p := profile.Of(callctx.Current()); p != nil {
 			moved := lists.Sum(slices.Concat(u.written, u.written, u.read), func(o Operand) int64 { return o.Bytes() })
 			p.Time(callctx.Current(), profile.Op{Name: "Update", Device: u.written[0].Device(), Moved: moved}, launch)
 		} else {
 			launch()
 		}
-	}
+	})
 }
 
 // enlist is for before an update is added to the batch. It writes so many of the operands.
@@ -222,8 +239,10 @@ func Store(copies []Copy, of Doubts) {
 		written := lists.Set(lists.Map(copies, func(c Copy) unsafe.Pointer { return c.To.Base }))
 		batches = !slices.ContainsFunc(copies, func(c Copy) bool { return written[c.From.Base] || !cuda.Batches(&c.To, &c.From) })
 	}
-	if batches && stream.Watched() {
-		u.gate = stream.Hold(reader())
+	if batches {
+		u.gate = gateOn(stream)
+	} else if stream != nil {
+		SettleOwn()
 	}
 	if doubt != nil && !u.gate.Check.Covers(doubt) {
 		await(doubt)

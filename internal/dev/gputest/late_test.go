@@ -245,6 +245,27 @@ func TestALateErrorIsItsOwnGoroutines(t *testing.T) {
 	}
 }
 
+func TestALateErrorStopsStepsOnAnotherGPU(t *testing.T) {
+	m, other := newTrainee(fresh(t, 0), momentum), fresh(t, 1)
+	w := []*tensor.Tensor{tensor.On(other).Ones(1)}
+	m.grad(m.badLabel())
+	mentions(t, panicOf(func() { optim.NewSGD(w, 1).Step(w) }), "label 7")
+	if got := w[0].Item(); got != 1 {
+		t.Errorf("the weight became %v", got)
+	}
+}
+
+func TestASweepDoesNotSwallowALateError(t *testing.T) {
+	gpu := fresh(t, 0)
+	m, k := newTrainee(gpu, momentum), &keeper{W: tensor.On(gpu).Ones(1)}
+	loss := m.step(m.badLabel())
+	symbol.Hybridize(k).Forward(loss)
+	mentions(t, errors.New(loss.String()), "label 7")
+	storage.Collect()
+	mentions(t, panicOf(tensor.WaitAll), "label 7")
+	mentions(t, tensor.Try(func() { k.kept.Item() }), "label 7")
+}
+
 func TestAnExecutorChecksLate(t *testing.T) {
 	gpu := fresh(t, 0)
 	m := newTrainee(gpu, momentum)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gox-notebook/gox/internal/compute/profile"
 	"github.com/gox-notebook/gox/tensor"
+	"github.com/gox-notebook/gox/tensor/optim"
+	"github.com/gox-notebook/gox/tensor/symbol"
 )
 
 func TestAProfileHasTheCardsTime(t *testing.T) {
@@ -34,5 +36,24 @@ func TestAProfileHasTheCardsTime(t *testing.T) {
 	})
 	if OnDouble() && Calls("cuEventElapsedTime") < 2*rounds {
 		t.Error("the driver was not asked")
+	}
+}
+
+// A keeper keeps a value that its result does not need, so a Hybrid computes that only when it has to.
+type keeper struct{ W, kept *tensor.Tensor }
+
+func (k *keeper) Forward(x *tensor.Tensor) *tensor.Tensor {
+	k.kept = x.Add(k.W)
+	return k.W.Mul(2)
+}
+
+func TestAProfiledStepComputesWhatIsOwedFirst(t *testing.T) {
+	on := tensor.On(fresh(t, 0))
+	k := &keeper{W: on.Ones(1)}
+	symbol.Hybridize(k).Forward(on.Ones(1))
+	params := []*tensor.Tensor{k.W}
+	profile.Take(false, func() { optim.NewSGD(params, 1).Step([]*tensor.Tensor{on.Ones(1)}) }, func(profile.Result) {})
+	if kept, w := k.kept.Item(), k.W.Item(); kept != 2 || w != 0 {
+		t.Errorf("got %v from the old weight, and %v for the new; want 2 and 0", kept, w)
 	}
 }

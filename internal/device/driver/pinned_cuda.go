@@ -16,9 +16,8 @@ static CUresult move_after(CUevent landed, CUdeviceptr to, CUdeviceptr from, siz
   return result ? result : cuEventRecord(done, stream);
 }
 
-// These are macros, which cgo cannot call.
+// This is a macro, which cgo cannot call.
 static void free_twin(CUdeviceptr at) { cuMemFree(at); }
-static void destroy_event(CUevent event) { cuEventDestroy(event); }
 */
 import "C"
 
@@ -48,12 +47,12 @@ func (g *GPU) makeStage(s *stage) error {
 
 // destroyStage is for one that no queued work uses.
 func (g *GPU) destroyStage(s *stage) {
-	g.run(func() error { // nothing more can be done for what the driver will not take back
-		for _, e := range [...]event{s.landed, s.done} {
-			if e != nil {
-				C.destroy_event(e)
-			}
+	for _, e := range [...]event{s.landed, s.done} {
+		if e != nil {
+			g.destroyEvent(e)
 		}
+	}
+	g.run(func() error { // nothing more can be done for what the driver will not take back
 		if s.twin != 0 {
 			C.free_twin(C.CUdeviceptr(s.twin))
 		}

@@ -7,7 +7,7 @@ package driver
 
 // These are macros, which cgo cannot call.
 static CUresult elapsed_time(float* milliseconds, CUevent from, CUevent to) { return cuEventElapsedTime(milliseconds, from, to); }
-static CUresult destroy_timed_event(CUevent event) { return cuEventDestroy(event); }
+static CUresult destroy_event(CUevent event) { return cuEventDestroy(event); }
 */
 import "C"
 
@@ -31,5 +31,5 @@ func (g *GPU) elapsed(from, to event) (time.Duration, error) {
 }
 
 func (g *GPU) destroyEvent(e event) {
-	_ = g.aside(timing, func() C.CUresult { return C.destroy_timed_event(e) }) // nothing more can be done for it
+	_ = g.aside("destroying an event", func() C.CUresult { return C.destroy_event(e) }) // nothing more can be done for it
 }
