@@ -40,6 +40,11 @@ def kinds(cell):
     return {(o.output_type, *sorted(o.get("data", {}))) for o in cell.outputs}
 
 
+def is_report(cell, output):
+    """A program makes no prediction and no profile."""
+    return cell.source.startswith(("%%fit", "%%profile")) and output.output_type == "display_data"
+
+
 def results(text):
     """Returns the lines of some output, without memory's figures and timings."""
     text = re.sub(r"(?m)^(cpu:0 |leak found|no leak|in \d+ runs|freed \d|Go heap).*\n( .*\n)*", "", text.removesuffix("\n") + "\n")
@@ -67,7 +72,7 @@ class Notebooks(unittest.TestCase):
             self.assertEqual((old.execution_count, kinds(old)), (count, kinds(new)), f"the saved outputs are out of date for:\n{new.source}")
             self.assertEqual(("error",) in kinds(new), "raises-exception" in new.metadata.get("tags", []), new.source)
             self.assertNotIn("stderr", [o.get("name") for o in new.outputs], text_of(new))
-        self.outputs = [output for _, new in pairs for output in new.outputs]
+        self.outputs = [output for _, new in pairs for output in new.outputs if not is_report(new, output)]
         if program:
             with self.start_program(name, *files) as process:
                 self.printed, complaints = process.communicate(timeout=5 * TIMEOUT)
@@ -133,9 +138,19 @@ class Notebooks(unittest.TestCase):
 
     def test_out_of_memory(self):
         cells = self.execute("out_of_memory")
-        self.assertIn("out of memory on cpu:0", cells[1])
-        self.assertIn("bytes kept by five failures: 0\n", cells[2])
-        self.assertIn("[96 1000]", cells[4])
+        self.assertRegex(cells[1], r"(?s)does not fit: peak 32\d MiB of 256 MiB.*what would fit:.*a batch of 4\d")
+        self.assertEqual(figure("peak", cells[1]), figure("live", cells[0]))
+        self.assertRegex(cells[2], r"out of memory on cpu:0: Conv2D .* in layer conv1")
+        self.assertIn("bytes kept by five failures: 0\n", cells[3])
+        self.assertIn("[64 1000]", cells[4])
+
+        saved = int(re.search(r"\(model\) .* (\d+) MiB", cells[5])[1]) << 20
+        self.assertGreater(figure("live", cells[5]) + saved, 256 << 20)
+        self.assertRegex(cells[5], r"\nlayer1 .* 82\.7 MiB\n")
+        step, _, cost = cells[6].rpartition("\n")
+        self.assertIn("Grad dropped and recomputed", cost)
+        self.assertLessEqual(figure("peak", step), 256 << 20)
+        self.assertRegex(step, r"(?s)loss 6\.78\n.*line 4: scores := .*Conv2DWeightGrad.*live on cpu:0")
 
     def test_server(self):
         cells = self.execute("server", program=False)
