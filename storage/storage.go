@@ -42,10 +42,6 @@ func Devices() []*Device {
 // magic %device does. Nil means CPU(0).
 func SetDefault(d *Device) { pool.SetDefault((*pool.Device)(d)) }
 
-// WaitAll returns when every device has finished its queued work. Reading a
-// tensor waits by itself, so this is for timing.
-func WaitAll() { pool.WaitAll() }
-
 // Collect releases the buffers that only unreachable tensors hold, and returns
 // when it has. They become cached.
 func Collect() { pool.Collect() }

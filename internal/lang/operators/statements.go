@@ -120,6 +120,9 @@ func (r *Rewriter) storeSeveral(s *ast.AssignStmt, values []types.Type) []ast.St
 	var copies, stores []ast.Stmt
 	for i, target := range s.Lhs {
 		if !r.isPart(target) {
+			if len(s.Rhs) == len(s.Lhs) && r.isPart(s.Rhs[i]) { // or a view would show what replaces it
+				assignment.Rhs[i] = call(s.Rhs[i], "Clone", at, s)
+			}
 			continue
 		}
 		r.checkTarget(target)
@@ -132,7 +135,7 @@ func (r *Rewriter) storeSeveral(s *ast.AssignStmt, values []types.Type) []ast.St
 			value = b.declare("value", anyType(at))
 		}
 		if assignment.Lhs[i] = value(); methodOf(part) == "Index" {
-			whole, index := b.define("whole", receiverOf(part)), b.define("index", part.Args[0])
+			whole, index := b.define("whole", receiverOf(part)), b.define("index", call(part.Args[0], "Clone", at, s))
 			stores = append(stores, store(call(whole(), "Index", at, s, index()), value(), s, at))
 		} else {
 			stores = append(stores, &ast.ExprStmt{X: call(b.define("part", part)(), "Assign", at, s, value())})

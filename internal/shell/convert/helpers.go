@@ -100,12 +100,12 @@ func printGrowth(runs int, code func()) {
 // timeRuns times code in several runs of some loops; with 0 loops, of enough to last 0.2 s.
 func timeRuns(runs, loops int, code func()) {
 	run := func() time.Duration {
-		storage.WaitAll()
+		tensor.WaitAll()
 		start := time.Now()
 		for i := 0; i < loops; i++ {
 			code()
 		}
-		storage.WaitAll()
+		tensor.WaitAll()
 		return time.Since(start)
 	}
 	if loops == 0 {

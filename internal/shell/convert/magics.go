@@ -74,7 +74,7 @@ func init() {
 		"%mem": use.mem, "%%leak": use.leak, "%device": use.setDevice, "%del": use.del, "%reset": use.reset,
 		"%gc":          func(u use) error { return u.watching(true, "storage.Collect()\ndebug.FreeOSMemory()") },
 		"%empty_cache": func(u use) error { return u.watching(false, "emptyCaches()") },
-		"%waitall":     func(u use) error { return u.do("storage.WaitAll()") },
+		"%waitall":     func(u use) error { return u.do("tensor.WaitAll()") },
 		"%time":        func(u use) error { return u.time(u.ArgsCode) },
 		"%%time":       func(u use) error { return u.time(u.Body) },
 		"%timeit":      use.timeit, "%%timeit": use.timeit,
@@ -275,7 +275,7 @@ func (u use) time(code cell.Source) error {
 	if strings.TrimSpace(code.Text) == "" {
 		return errors.New("there is no code to time")
 	}
-	start, wait := u.newLocal("start").use(), func() string { return when(u.program.UsesGPU, u.code("storage.WaitAll()")) }
+	start, wait := u.newLocal("start").use(), func() string { return when(u.program.UsesGPU, u.code("tensor.WaitAll()")) }
 	u.addLater(wait)
 	u.add(u.code("%s := time.Now()", start))
 	u.hasRun = true

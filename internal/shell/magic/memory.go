@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/device/pool"
 	"github.com/gox-notebook/gox/internal/lang/cell"
 	"github.com/gox-notebook/gox/internal/shell/memory"
+	"github.com/gox-notebook/gox/tensor"
 )
 
 var memoryMagics = []*Magic{
@@ -95,7 +96,7 @@ var memoryMagics = []*Magic{
 		Name:    "%waitall",
 		Summary: "Waits until every device has finished its queued work.",
 		Run: func(*Call) error {
-			pool.WaitAll()
+			tensor.WaitAll()
 			return nil
 		},
 	},

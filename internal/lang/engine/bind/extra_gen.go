@@ -100,7 +100,6 @@ var extra = Catalog{
 		{"SetDefault", isFunc, gox_storage.SetDefault},
 		{"Stats", isType, (*gox_storage.Stats)(nil)},
 		{"Unpooled", isConst, gox_storage.Unpooled},
-		{"WaitAll", isFunc, gox_storage.WaitAll},
 	}},
 	{"github.com/gox-notebook/gox/tensor", "tensor", []symbol{
 		{"Arange", isFunc, gox_tensor.Arange},
