@@ -42,7 +42,8 @@ type Pass struct {
 // NewPass returns a backward pass that applies its ops on m, and says whether
 // they will be differentiated in turn.
 func NewPass(m op.Machine, differentiated bool) *Pass {
-	return &Pass{m: m, rule: op.Backward{Differentiated: differentiated}}
+	room := new([16]op.Value) // for most steps, so that these need not grow
+	return &Pass{m: m, made: room[:0:10], rule: op.Backward{Differentiated: differentiated, OutGrads: room[10:10:12], InGrads: room[12:12]}}
 }
 
 // Through passes the gradients of a step's results on to its sources.

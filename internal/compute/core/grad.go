@@ -144,7 +144,11 @@ func (t *tape) use(p part) {
 
 // Values implements autodiff.Saved.
 func (n *node) Values() (in, out []op.Value) {
-	return n.restore(n.savedIn, len(n.In)), n.restore(n.savedOut, len(n.Out))
+	all := make([]op.Value, len(n.In)+len(n.Out))
+	in, out = all[:len(n.In):len(n.In)], all[len(n.In):]
+	n.restore(in, n.savedIn)
+	n.restore(out, n.savedOut)
+	return in, out
 }
 
 // Done implements autodiff.Saved.
@@ -159,8 +163,7 @@ func (n *node) check() {
 	checkUnchanged(n.Name, n.savedOut)
 }
 
-func (n *node) restore(list []*saved, count int) []op.Value {
-	values := make([]op.Value, count)
+func (n *node) restore(values []op.Value, list []*saved) {
 	borrow(list)
 	for i, s := range list {
 		if s == nil {
@@ -172,7 +175,6 @@ func (n *node) restore(list []*saved, count int) []op.Value {
 		values[i] = s.tensor
 	}
 	checkUnchanged(n.Name, list)
-	return values
 }
 
 func checkUnchanged(user string, list []*saved) {

@@ -65,7 +65,17 @@ func adder[T array.Number, A int64 | float64]() folder[T, A] {
 	}
 }
 
+// floatAdders are made once, since their closures would cost a small sum more than its elements do.
+var floatAdders = [...]any{newFloatAdder[float32](), newFloatAdder[float64]()}
+
 func floatAdder[T array.Float]() folder[T, float64] {
+	if f, ok := floatAdders[0].(folder[T, float64]); ok {
+		return f
+	}
+	return floatAdders[1].(folder[T, float64])
+}
+
+func newFloatAdder[T array.Float]() folder[T, float64] {
 	f := adder[T, float64]()
 	f.row = func(acc float64, x []T, _ int) float64 { return acc + vec.Sum(x) }
 	f.columns = byRow(func(acc []float64, x []T, _ int) { vec.AddWidened(acc, x) })

@@ -61,11 +61,12 @@ func (h *Handle) hold(b *Buffer, serial uint64) {
 		h.slot, t.slots = len(t.slots), append(t.slots, slot{})
 	}
 	t.lastSerial++
-	h.serial = cmp.Or(serial, t.lastSerial)
-	t.slots[h.slot] = slot{serial: h.serial, buffer: b, young: h}
-	if t.count++; serial != 0 {
+	if h.serial = t.lastSerial; serial != 0 {
+		h.serial = serial
 		t.base++ // so that the run is swept when a real one would be
 	}
+	t.slots[h.slot] = slot{serial: h.serial, buffer: b, young: h}
+	t.count++
 	crowded := t.count-t.base > max(minHandleAllowance, t.base)
 	if crowded {
 		t.base = t.count // so that only this goroutine sweeps
