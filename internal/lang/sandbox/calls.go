@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"log"
 	"log/slog"
@@ -62,8 +63,9 @@ var ignored = []any{
 	debug.SetGCPercent, debug.SetMemoryLimit, log.SetOutput, log.SetFlags, log.SetPrefix, slog.SetDefault, slog.SetLogLoggerLevel,
 }
 
-// silenced only print, or wait for a disk. They are skipped without a note.
+// silenced only print, wait for a disk, or would act after the run. They are skipped without a note.
 var silenced = []any{
+	runtime.SetFinalizer, debug.PrintStack,
 	fmt.Print, fmt.Printf, fmt.Println, log.Print, log.Printf, log.Println, log.Output, (*os.File).Sync, (*os.File).Close,
 	slog.Debug, slog.Info, slog.Warn, slog.Error, slog.DebugContext, slog.InfoContext, slog.WarnContext, slog.ErrorContext, slog.Log, slog.LogAttrs,
 }
@@ -109,8 +111,18 @@ func (s *Sandbox) standIn(name string) any {
 		return func(int) int { return runtime.GOMAXPROCS(0) }
 	case "log.Default":
 		return func() *log.Logger { null, _ := s.nowhere(); return log.New(null, "", 0) }
+	case "log.Writer":
+		return func() io.Writer { return io.Discard }
 	case "log/slog.Default":
 		return func() *slog.Logger { return slog.New(slog.DiscardHandler) }
+	case "log/slog.With":
+		return func(...any) *slog.Logger { return slog.New(slog.DiscardHandler) }
+	case "fmt.Fprint":
+		return func(w io.Writer, a ...any) (int, error) { return fmt.Fprint(muted(w), a...) }
+	case "fmt.Fprintln":
+		return func(w io.Writer, a ...any) (int, error) { return fmt.Fprintln(muted(w), a...) }
+	case "fmt.Fprintf":
+		return func(w io.Writer, format string, a ...any) (int, error) { return fmt.Fprintf(muted(w), format, a...) }
 	}
 	for i, f := range slices.Concat(ignored, silenced) {
 		if v := reflect.ValueOf(f); nameAt(v.Pointer()) == name {
@@ -123,6 +135,14 @@ func (s *Sandbox) standIn(name string) any {
 		}
 	}
 	return nil
+}
+
+// muted is for a generic function or an earlier closure, whose os.Stdout is the real one.
+func muted(w io.Writer) io.Writer {
+	if w == os.Stdout || w == os.Stderr {
+		return io.Discard
+	}
+	return w
 }
 
 // mostSleeps is how many are cut short, for the sake of other goroutines, before the rest are left out.
@@ -160,6 +180,9 @@ func (s *Sandbox) vet(f unsafe.Pointer) unsafe.Pointer {
 	}
 	return f
 }
+
+// Allows reports whether a dry run calls a compiled function as it is.
+func Allows(name string) bool { return new(Sandbox).judge(name) == verdict{} }
 
 // judge takes a function's name as the runtime gives it.
 func (s *Sandbox) judge(name string) verdict {

@@ -34,7 +34,7 @@ import (
 // A Sandbox is the world of one dry run.
 type Sandbox struct {
 	Run *callctx.DryRun
-	// Channels is set if a variable has one, whose copy no goroutine of the session's serves.
+	// Channels is set if a variable has one, whose copy no goroutine or timer of the session's serves.
 	Channels bool
 
 	shadow    *engine.Shadow
@@ -71,7 +71,7 @@ func New(o Options) (s *Sandbox, err error) {
 	c := &copying{Options: o, sandbox: s, twins: map[unsafe.Pointer]unsafe.Pointer{}}
 	copier := walk.Copier{Pointer: c.pointer, Func: c.function, Reserve: engine.CheckAllocation, Racing: o.Racing}
 	s.shadow = engine.NewShadow(o.Scope.Slots(), copier.Copy)
-	s.shadow.Vet, s.Run.Variables, s.Channels = s.vet, s.shadow, copier.Channels
+	s.shadow.Vet, s.Run.Variables, s.Channels = s.vet, s.shadow, s.Channels || copier.Channels
 	o.Model.Start()
 	return s, nil
 }
@@ -172,8 +172,10 @@ func (c *copying) pointer(to reflect.Type, p unsafe.Pointer, holder reflect.Type
 	case reflect.TypeFor[os.File]():
 		return once(func() unsafe.Pointer { return unsafe.Pointer(c.sandbox.fileLike((*os.File)(p))) }), true
 	case reflect.TypeFor[time.Timer]():
+		c.sandbox.Channels = true
 		return unsafe.Pointer(time.NewTimer(math.MaxInt64)), true
 	case reflect.TypeFor[time.Ticker]():
+		c.sandbox.Channels = true
 		return unsafe.Pointer(time.NewTicker(math.MaxInt64)), true
 	case reflect.TypeFor[time.Location]():
 		return p, true

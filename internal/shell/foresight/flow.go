@@ -13,6 +13,7 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
+	"github.com/gox-notebook/gox/internal/lang/sandbox"
 	"github.com/gox-notebook/gox/internal/lang/engine"
 )
 
@@ -57,6 +58,34 @@ func (f *flow) checkAssignments() error {
 				if name, ok := f.Info.Uses[rootOf(target)].(*types.PkgName); ok && f.IsCompiled(name.Imported()) {
 					at := f.fset.Position(target.Pos())
 					return fmt.Errorf("the cell cannot be sized without running it: %s:%d would change %s", at.Filename, at.Line, types.ExprString(target))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkCallbacks refuses to hand compiled code a function such as os.Remove, since its calls of that are not vetted.
+func (f *flow) checkCallbacks() error {
+	compiled := func(e ast.Expr) *types.Func {
+		if s, ok := ast.Unparen(e).(*ast.SelectorExpr); ok {
+			if function, ok := f.Info.Uses[s.Sel].(*types.Func); ok && function.Pkg() != nil && f.IsCompiled(function.Pkg()) {
+				return function
+			}
+		}
+		return nil
+	}
+	for _, body := range f.Bodies {
+		for node := range ast.Preorder(body.BlockStmt) {
+			call, ok := node.(*ast.CallExpr)
+			if !ok || compiled(call.Fun) == nil {
+				continue
+			}
+			for _, arg := range call.Args {
+				if handed := compiled(arg); handed != nil && handed.Signature().Recv() == nil && !sandbox.Allows(handed.FullName()) {
+					at := f.fset.Position(arg.Pos())
+					return fmt.Errorf("the cell cannot be sized without running it: %s:%d would have %s call %s; pass a func literal that calls it",
+						at.Filename, at.Line, types.ExprString(call.Fun), types.ExprString(arg))
 				}
 			}
 		}

@@ -116,7 +116,7 @@ func (f *foreseer) try(v variant) (*trial, error) {
 		return nil, err
 	}
 	flow := newFlow(scope.Engine.FileSet(), checked)
-	if err := flow.checkAssignments(); err != nil {
+	if err := errors.Join(flow.checkAssignments(), flow.checkCallbacks()); err != nil {
 		return nil, err
 	}
 
@@ -221,7 +221,7 @@ func (f *foreseer) watch(caller, ctx *callctx.Context, interrupt *callctx.Interr
 				calls, since = now, time.Now()
 			}
 			if channels && time.Since(since) > longestWait {
-				run.Add(callctx.Note{Kind: callctx.Refused, Site: ctx.Site(), Text: "it waits, as if for a goroutine of an earlier cell, which takes no part in a dry run"})
+				run.Add(callctx.Note{Kind: callctx.Refused, Site: ctx.Site(), Text: "it waits, as if for a goroutine or a timer of an earlier cell, which takes no part in a dry run"})
 				break
 			} else if f.isLate() {
 				run.Add(callctx.Note{Kind: callctx.Refused, Text: "there is no time left"})

@@ -227,7 +227,7 @@ os.Exit(0)`)
 	n.expect("%%fit\nos.Args[0] = \"\"", "MagicError: ...:2 would change os.Args[0]")
 	n.expect("%%fit\n%reset\nmodel", "MagicError: ...line 2: %reset cannot be part of a dry run...")
 	if engineUnderTest == "" {
-		n.expect("%%fit\njobs <- 1", "MagicError: ...it waits, as if for a goroutine of an earlier cell...\n  at cell ..., line 2: jobs <- 1")
+		n.expect("%%fit\njobs <- 1", "MagicError: ...it waits, as if for a goroutine or a timer of an earlier cell...\n  at cell ..., line 2: jobs <- 1")
 	}
 
 	n.expect(`rest, _ := io.ReadAll(reading)
@@ -238,6 +238,36 @@ pulled()`, `"two\n" <nil> "real" 0`+"\n=> ...1...true...")
 	if files, _ := os.ReadDir(dir); len(files) != 2 || requests.Load() != 0 || os.Getenv("GOX_FIT_TEST") != "" {
 		t.Errorf("got the files %v and %d requests", files, requests.Load())
 	}
+}
+
+func TestFitGuardsCallbacks(t *testing.T) {
+	n, _ := fitting(t)
+	t.Chdir(t.TempDir())
+	t.Setenv("GOX_FIT_TEST", "kept")
+	n.really(`calls := 0
+func tidy() { calls++; os.WriteFile("tidied", nil, 0o666) }
+func say[T any](v T) { fmt.Fprintln(os.Stdout, v) }
+ctx, cancel := context.WithCancel(context.Background())
+context.AfterFunc(ctx, tidy)
+warn := func() { fmt.Fprintf(os.Stderr, "printed") }
+var once sync.Once`)
+	r, _ := n.predict("", `cancel()
+runtime.SetFinalizer(new([64]int), func(*[64]int) { tidy() })
+say("printed")
+warn()
+log.Writer().Write([]byte("logged"))
+slog.With("a", 1).Info("logged")
+for i := 0; calls == 0 && i < 1e6; i++ { runtime.Gosched() }`)
+	if len(r.Notes) != 1 || r.Notes[0].Kind != "skipped" {
+		t.Errorf("got the notes %+v", r.Notes)
+	}
+	n.expect("%%fit\nonce.Do(os.Clearenv)", "MagicError: ...:2 would have once.Do call os.Clearenv; pass a func literal that calls it")
+	n.expect("%%fit\nsync.OnceValue(exec.Command(\"touch\", \"tidied\").Run)()", "MagicError: ...which starts a process\n......")
+	n.predict("", `os.Expand("$HOME", os.Getenv)`)
+	n.expect(`runtime.GC()
+time.Sleep(10 * time.Millisecond)
+_, err := os.Stat("tidied")
+fmt.Println(calls, ctx.Err(), err != nil, os.Getenv("GOX_FIT_TEST"))`, "0 <nil> true kept")
 }
 
 func TestFitCanBeInterrupted(t *testing.T) {

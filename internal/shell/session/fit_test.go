@@ -322,6 +322,26 @@ func TestFitsSuggestionsWork(t *testing.T) {
 	}
 }
 
+func TestFitSuggestsQuantisedWeights(t *testing.T) {
+	if gputest.Enabled() {
+		t.Skip("a card's pages are larger than the model")
+	}
+	n, device := fitting(t)
+	t.Chdir(t.TempDir())
+	n.really(strings.NewReplacer("32", "256", "96", "768", "128", "1024").Replace(writeGPT2("."))) // 6.6 MiB
+	n.run("%empty_cache")
+	device.SetLimit(5 << 20)
+	const code = "lm, err := nlp.LoadLM(dir)\nif err != nil { panic(err) }"
+	r, d := n.predict("", code)
+	remedy, _ := lists.Find(r.Remedies, func(r foresight.Remedy) bool { return r.Kind == "quantize" })
+	if d.Fits || !remedy.Fits || !strings.Contains(remedy.Code, "nlp.LoadLM(dir, nlp.Quantize(") {
+		t.Fatalf("got %+v", r)
+	}
+	if real := n.really(remedy.Code); real != remedy.Peak {
+		t.Errorf("following %v gave a peak of %d", remedy, real)
+	}
+}
+
 func TestFitSizesACardThatIsNotThere(t *testing.T) {
 	if gputest.Enabled() {
 		t.Skip("there is one")

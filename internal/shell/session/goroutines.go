@@ -133,6 +133,10 @@ func (h host) Go(f, done func()) {
 func (h host) Guard(f func()) func() {
 	parent := callctx.Current().Fork(nil)
 	return func() {
+		parent := parent
+		if caller := callctx.Current(); caller.Dry() != nil && parent.Dry() == nil { // a copy, as of a context that a dry run cancels
+			parent = caller
+		}
 		if run := parent.Dry(); run != nil && run.Over() {
 			return
 		}

@@ -178,7 +178,8 @@ func TestTheMemoryLineTellsOfRecomputation(t *testing.T) {
 func TestABadVariableIsAnErrorUntilMended(t *testing.T) {
 	t.Setenv("GOX_CPU_MEM_POOL_TYPE", "fast")
 	n := newNotebook(t, Options{NoMemoryLine: true})
-	n.expect(`on := tensor.On(storage.CPU(77)); on.Ones(1).Item()`, "Panic: ...GOX_CPU_MEM_POOL_TYPE: ...want bestfit, naive, round or unpooled\n......")
+	// A device reads its variables once, so no other test may use this one.
+	n.expect(`on := tensor.On(storage.CPU(76)); on.Ones(1).Item()`, "Panic: ...GOX_CPU_MEM_POOL_TYPE: ...want bestfit, naive, round or unpooled\n......")
 	n.expect("%env GOX_CPU_MEM_POOL_TYPE=round\non.Ones(1).Device().PoolType() == storage.Round", "......\n=> true")
 }
 
