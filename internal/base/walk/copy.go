@@ -219,7 +219,10 @@ func offset(p unsafe.Pointer, bytes uintptr) unsafe.Pointer {
 
 // scan turns a shallow copy into a deep one. original is where it was copied from, or nil if that cannot change.
 func (c *Copier) scan(t reflect.Type, at, original unsafe.Pointer, w way) {
-	first := (*unsafe.Pointer)(at)
+	var first *unsafe.Pointer
+	if uintptr(t.Align()) >= word && t.Size() > 0 { // or else it has no pointer, and may lie where none could
+		first = (*unsafe.Pointer)(at)
+	}
 	switch t.Kind() {
 	case reflect.Array:
 		c.scanAll(t.Elem(), at, original, t.Len(), w)

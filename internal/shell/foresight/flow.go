@@ -13,8 +13,8 @@ import (
 	"github.com/gox-notebook/gox/internal/base/callctx"
 	"github.com/gox-notebook/gox/internal/base/lists"
 	"github.com/gox-notebook/gox/internal/lang/cell"
-	"github.com/gox-notebook/gox/internal/lang/sandbox"
 	"github.com/gox-notebook/gox/internal/lang/engine"
+	"github.com/gox-notebook/gox/internal/lang/sandbox"
 )
 
 // A flow follows placeholders through the code, from the lines on which the run has read one. It takes
