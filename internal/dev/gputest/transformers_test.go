@@ -379,7 +379,7 @@ func TestTokenLinearOnMixedWeights(t *testing.T) {
 func TestACardWithoutTensorCores(t *testing.T) {
 	NeedDouble(t)
 	command := exec.Command(os.Args[0], "-test.run=^Test(AttentionOfHalves|QuantizedProducts)$")
-	command.Env = append(os.Environ(), "GOX_DOUBLE_MAJOR=6")
+	command.Env = append(os.Environ(), "GOX_DOUBLE_MAJOR=6", "GOX_DOUBLE_EXCLUSIVE="+t.TempDir()+"/card") // another card than this process holds
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
