@@ -13,12 +13,11 @@ import json
 import os
 from collections.abc import Callable
 
+import catalog
 import torch
 import torchvision
-from torch import nn
-
-import catalog
 from timing import measure, memory_mib
+from torch import nn
 
 
 def sizes(argument):

@@ -47,8 +47,8 @@ func TestTheLaunchesOfAnLMOnAGPU(t *testing.T) {
 	noError(t, err)
 	defer lm.Free()
 	// A layer has four products, a rotation, two writes to the cache, attention, and here two fresh pages to fill.
-	// Around the layers are the embedding, a norm and the head, and the first two each widen something.
-	const want = 2*(8+2) + 5
+	// Around the layers are the embedding, which is then widened, a norm and the head.
+	const want = 2*(8+2) + 4
 	if got := gputest.Count(t, func() { _ = slices.Collect(lm.Continue([]int{1}, nlp.MaxTokens(1))) }).Kernels; got != want {
 		t.Errorf("got %d launches, want %d", got, want)
 	}

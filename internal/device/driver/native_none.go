@@ -93,3 +93,6 @@ func (*GPU) Connect(CommID, int, int) (*Comm, error) { return nil, errNoSupport 
 func (*Comm) Queue([]CommStep) error                 { return errNoSupport }
 func (*Comm) Rejoin() error                          { return errNoSupport }
 func (*Comm) Close()                                 {}
+
+// Only a build with CUDA uses these fields.
+var _, _ = new(batching).side, new(stage).landed

@@ -139,7 +139,9 @@ func TestFitPredictsTraining(t *testing.T) {
 			r, first := n.foresee(setup + trainingStep)
 			_, second := n.foresee(trainingStep)
 			var bytes int64
-			fmt.Sscan(n.run("bytes := 0\nfor _, p := range params { bytes += 4 * p.Size() }\nfmt.Println(bytes)"), &bytes)
+			if _, err := fmt.Sscan(n.run("bytes := 0\nfor _, p := range params { bytes += 4 * p.Size() }\nfmt.Println(bytes)"), &bytes); err != nil {
+				t.Fatal(err)
+			}
 			for _, d := range []foresight.Device{first, second} { // batch norm has statistics, and each count of steps is in Go
 				if p := d.Parts; p.Weights < bytes || p.Weights > bytes+bytes/100 || p.Gradients == 0 || p.Optimiser > 2*bytes+bytes/100 {
 					t.Errorf("the parameters take %d bytes, but the parts are %+v", bytes, p)

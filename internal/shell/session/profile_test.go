@@ -104,7 +104,10 @@ func TestTheMemoryLineOfARunningCell(t *testing.T) {
 	t.Setenv("SEEN", "")
 	n := newNotebook(t, Options{})
 	n.run("%gc")
-	n.Execute(Cell{Code: `tensor.Ones(2 << 20).Free(); x := tensor.Ones(1 << 18); for os.Getenv("SEEN") == "" { runtime.Gosched() }`}, watcher{})
+	const code = `tensor.Ones(2 << 20).Free(); x := tensor.Ones(1 << 18); for os.Getenv("SEEN") == "" { runtime.Gosched() }`
+	if failure := n.Execute(Cell{Code: code}, watcher{}); failure != nil {
+		t.Fatal(failure)
+	}
 	// The line at the end still counts from the cell's start.
 	for _, got := range []string{os.Getenv("SEEN") + "\n", n.run("")} {
 		if !matches(got, "cpu:0  live 1.00 MiB (+1.00 MiB) · ... · peak 8.00 MiB ...\n......") {
