@@ -3,6 +3,7 @@ package compiled
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,11 +46,20 @@ func Start(open func(file string) ([][3]any, error)) {
 }
 
 func stampOf(program string) string {
-	info, err := os.Stat(program)
+	file, err := os.Open(program)
 	if err != nil {
 		return ""
 	}
-	return digest(info.Size(), info.ModTime().UnixNano())
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return ""
+	} else if !cacheEntry.MatchString(info.Name()) {
+		return digest(info.Size(), info.ModTime().UnixNano())
+	}
+	// A kernel is touched at each use. Go puts its build id this near the start.
+	head, _ := io.ReadAll(io.LimitReader(file, 32<<10))
+	return digest(info.Size(), string(head))
 }
 
 // Wanted reports whether imports are to be compiled, if they can be.
