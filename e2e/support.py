@@ -20,8 +20,9 @@ ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Only a hang takes this long. Speed is measured in bench/, never here.
 TIMEOUT = 60
 
-# A test named test_long_... compiles gox for another system. .ci/long runs those.
-long = unittest.skipUnless(os.environ.get("GOX_TEST_LONG"), "set GOX_TEST_LONG=1")
+# A test named test_long_... compiles a great deal. .ci/long runs those.
+LONG = bool(os.environ.get("GOX_TEST_LONG"))
+long = unittest.skipUnless(LONG, "set GOX_TEST_LONG=1")
 
 
 def gox():

@@ -348,7 +348,8 @@ PUBLIC = {
 
 
 class PublicModules(InKernel):
-    def test_from_an_empty_folder(self):
+    @support.long
+    def test_long_from_an_empty_folder(self):
         k = self.start()
         for code, want in PUBLIC.items():
             self.assertEqual(k.run(code).stdout, want)

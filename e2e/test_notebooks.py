@@ -19,7 +19,7 @@ import huggingface_hub
 import nbclient
 import nbformat
 from nbconvert import HTMLExporter
-from support import ROOT, TIMEOUT, gox, install_kernel
+from support import LONG, ROOT, TIMEOUT, gox, install_kernel
 
 FOLDER = os.path.join(ROOT, "notebooks")
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -226,13 +226,14 @@ class Notebooks(unittest.TestCase):
 
     def test_transformer(self):
         self.assert_frees_nothing("transformer")
-        cells = self.execute("transformer")
+        cells = self.execute("transformer", program=LONG)
         losses, pools = zip(*re.findall(r"loss ([\d.]+)  pool (\d+) bytes", cells[2]))
         self.assertEqual(len(losses), 6)
         self.assertGreater(float(losses[0]), 4)
         self.assertLess(float(losses[-1]), 0.27)
         self.assertEqual(set(pools[1:]), {pools[1]})  # the first step makes the optimiser's state
-        self.assert_level(self.printed, 6)
+        if LONG:
+            self.assert_level(self.printed, 6)
         correct, unseen = re.match(r"(\d+) of 200 are correct, and (\d+)", cells[4]).groups()
         self.assertGreaterEqual(int(correct), 160)
         self.assertGreaterEqual(int(unseen), 150)
@@ -240,11 +241,12 @@ class Notebooks(unittest.TestCase):
     def test_classifier(self):
         self.need("/usr/share/datasets/fashion-mnist")
         self.assert_frees_nothing("classifier")
-        epochs = re.findall(r"test accuracy ([\d.]+)%  pool (\d+) bytes", self.execute("classifier")[2])
+        epochs = re.findall(r"test accuracy ([\d.]+)%  pool (\d+) bytes", self.execute("classifier", program=LONG)[2])
         self.assertEqual(len(epochs), 3)
         self.assertGreaterEqual(float(epochs[-1][0]), 88)
         self.assertEqual([pool for _, pool in epochs], [epochs[0][1]] * 3)
-        self.assert_level(self.printed, 3)
+        if LONG:
+            self.assert_level(self.printed, 3)
 
     def need_model(self, name):
         """Returns the model's folder in the cache. Fetching it here keeps progress bars out of the outputs."""

@@ -13,7 +13,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbformat import v4
 
-from support import ROOT, TIMEOUT
+from support import ROOT, TIMEOUT, long
 
 MODULE = "github.com/gox-notebook/gox"
 
@@ -101,7 +101,8 @@ class Package(unittest.TestCase):
         self.assertEqual(sorted(os.listdir(top)), packed)
         self.check_main_job(os.path.join(top, "gox"))
 
-    def test_install_at_a_version_and_import(self):
+    @long
+    def test_long_install_at_a_version_and_import(self):
         """The module comes from a local git repository, and its dependencies from the module cache."""
         origin = os.path.join(self.folder, "origin")
         run("git", "clone", "--quiet", "--bare", ROOT, origin)

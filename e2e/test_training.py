@@ -124,7 +124,7 @@ class Training(unittest.TestCase):
         found, accuracy, summary = self.run_script(folder / "model.gox").split("\n", 2)
         self.assertEqual(found, "true 22")
         self.assertGreater(float(accuracy), 0.99)
-        self.assertRegex(summary, r"blocks\.1\.attn +MultiheadAttention +\[1 4 16\] +1,088\n")
+        self.assertRegex(summary, r"blocks\.1\.attn +MultiheadAttention +\[1 4 16\] +1,088 +0 B\n")  # a Checkpoint saves nothing
         twin, results = Model(), load_file(folder / "results.safetensors")
         twin.load_state_dict(load_file(folder / "model.safetensors"), strict=True)
         torch.testing.assert_close(results["logits"], twin(results["tokens"]), rtol=1e-4, atol=1e-4)
